@@ -1,0 +1,24 @@
+#include "src/base/buffer.h"
+
+void buffer_deinit(struct buffer *buffer) {
+  free(buffer->data);
+  *buffer = (struct buffer){0};
+}
+
+uint8_t *buffer_grow(struct buffer *buffer, size_t extra) {
+  size_t capacity = MAX(buffer->size + extra + 64, 2 * buffer->capacity);
+  uint8_t *data = extra < SIZE_MAX / 4 ? realloc(buffer->data, capacity) : NULL;
+  if (!data) {
+    buffer->failed = true;
+    return NULL;
+  }
+  buffer->data = data;
+  buffer->capacity = capacity;
+  return data + buffer->size;
+}
+
+void buffer_consume(struct buffer *buffer, size_t size) {
+  if (!size) return;
+  buffer->size -= size;
+  memmove(buffer->data, buffer->data + size, buffer->size);
+}

@@ -1,0 +1,56 @@
+#include "src/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+static bool read_formatted(struct buffer *contents, size_t limit, const char *format,
+                           va_list arguments) {
+  char path[PATH_MAX];
+  vsnprintf(path, sizeof path, format, arguments);
+  buffer_clear(contents);
+  AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return false;
+  for (;;) {
+    size_t wanted = MIN(limit - contents->size, MAX(4 * KIB, contents->size));
+    uint8_t *room = buffer_room(contents, wanted + 1);
+    ssize_t got = room ? TEMP_FAILURE_RETRY(read(fd, room, wanted)) : -1;
+    if (got < 0) return false;
+    room[got] = 0;
+    contents->size += got;
+    if (!got) return true;
+  }
+}
+
+bool file_read(struct buffer *contents, size_t limit, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  bool done = read_formatted(contents, limit, format, arguments);
+  va_end(arguments);
+  return done;
+}
+
+bool file_read_number(int64_t *number, const char *format, ...) {
+  AUTO_BUFFER struct buffer contents = {0};
+  va_list arguments;
+  va_start(arguments, format);
+  bool done = read_formatted(&contents, 32, format, arguments);
+  va_end(arguments);
+  if (!done) return false;
+  char *end;
+  *number = strtoll((char *)contents.data, &end, 10);
+  errno = EINVAL;
+  return end != (char *)contents.data;
+}
+
+bool file_write_all(int fd, const void *data, size_t size) {
+  for (const char *next = data; size;) {
+    ssize_t written = TEMP_FAILURE_RETRY(write(fd, next, size));
+    if (written < 0) return false;
+    next += written;
+    size -= written;
+  }
+  return true;
+}

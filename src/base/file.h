@@ -1,0 +1,17 @@
+// Whole reads and writes of files that the system provides or that we own. A profiled process's
+// files go through src/profiling/common/target instead. Failures leave errno set.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "src/base/buffer.h"
+
+// Replaces the buffer's contents with at most `limit` bytes of the file whose path the format
+// gives. A terminator follows them, outside `size`.
+PRINTF_LIKE(3) bool file_read(struct buffer *contents, size_t limit, const char *format, ...);
+
+// Reads a file that holds one decimal number.
+PRINTF_LIKE(2) bool file_read_number(int64_t *number, const char *format, ...);
+
+bool file_write_all(int fd, const void *data, size_t size);

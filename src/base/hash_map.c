@@ -1,0 +1,72 @@
+#include "src/base/hash_map.h"
+
+#include <stdlib.h>
+#include <xxhash.h>
+
+void hash_map_deinit(struct hash_map *map) {
+  free(map->slots);
+  *map = (struct hash_map){0};
+}
+
+void hash_map_free_all(struct hash_map *map) {
+  for (size_t i = 0; i < map->capacity; i++) free(map->slots[i].value);
+  hash_map_deinit(map);
+}
+
+uint64_t hash_bytes(const void *data, size_t size) { return XXH3_64bits(data, size); }
+
+static bool grow(struct hash_map *map) {
+  struct hash_map grown = {.capacity = map->capacity ? 2 * map->capacity : 8, .count = map->count};
+  grown.slots = calloc(grown.capacity, sizeof *grown.slots);
+  if (!grown.slots) return false;
+  for (size_t i = 0; i < map->capacity; i++) {
+    if (map->slots[i].value) *hash_map_slot(&grown, map->slots[i].key) = map->slots[i];
+  }
+  free(map->slots);
+  *map = grown;
+  return true;
+}
+
+bool hash_map_put(struct hash_map *map, uint64_t key, void *value) {
+  if (!hash_map_get(map, key)) {
+    if (2 * map->count >= map->capacity && !grow(map)) return false;
+    map->count++;
+  }
+  *hash_map_slot(map, key) = (struct hash_map_slot){key, value};
+  return true;
+}
+
+// Later entries move back into the hole, so that no probe stops short of them.
+static void free_slot(struct hash_map *map, size_t hole) {
+  size_t mask = map->capacity - 1;
+  for (size_t next = (hole + 1) & mask; map->slots[next].value; next = (next + 1) & mask) {
+    size_t home = hash_mix(map->slots[next].key) & mask;
+    if (((next - home) & mask) >= ((next - hole) & mask)) {
+      map->slots[hole] = map->slots[next];
+      hole = next;
+    }
+  }
+  map->slots[hole].value = NULL;
+  map->count--;
+}
+
+void *hash_map_remove(struct hash_map *map, uint64_t key) {
+  void *value = hash_map_get(map, key);
+  if (value) free_slot(map, hash_map_slot(map, key) - map->slots);
+  return value;
+}
+
+void hash_map_remove_if(struct hash_map *map, bool (*drop)(void *value, void *context),
+                        void *context) {
+  for (size_t i = 0; i < map->capacity; i++) {
+    while (map->slots[i].value && drop(map->slots[i].value, context)) free_slot(map, i);
+  }
+}
+
+void *hash_map_next(const struct hash_map *map, size_t *index) {
+  while (*index < map->capacity) {
+    void *value = map->slots[(*index)++].value;
+    if (value) return value;
+  }
+  return NULL;
+}

@@ -1,0 +1,34 @@
+// Small macros, and scope guards that release a variable when its block ends.
+#pragma once
+
+#include <stddef.h>
+#include <stdlib.h>
+#include <sys/param.h>  // MIN and MAX
+#include <unistd.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define UNUSED __attribute__((unused))
+#define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+#define KIB ((size_t)1024)
+#define MIB (1024 * KIB)
+
+static inline void free_at(void *pointer) { free(*(void **)pointer); }
+
+// Closes a descriptor unless it is negative, and leaves it so.
+static inline void close_at(int *fd) {
+  if (*fd >= 0) close(*fd);
+  *fd = -1;
+}
+
+// Moves a descriptor out of its variable.
+static inline int take_fd(int *fd) {
+  int taken = *fd;
+  *fd = -1;
+  return taken;
+}
+
+#define AUTO_FREE __attribute__((cleanup(free_at)))
+#define AUTO_CLOSE __attribute__((cleanup(close_at)))

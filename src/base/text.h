@@ -1,0 +1,26 @@
+// Names from a profiled program may hold any bytes. These functions make them text.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+// Returns UTF-8 in which each byte that was not UTF-8 reads \xNN; null when out of memory.
+// The caller frees it.
+char *text_from_bytes(const char *bytes);
+
+// The same, with control characters escaped too.
+char *text_for_terminal(const char *bytes);
+
+// Parses a decimal number that is the whole string, but for a final newline.
+bool text_to_number(const char *text, uint64_t *number);
+
+static inline bool text_starts_with(const char *text, const char *prefix) {
+  return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static inline const char *text_last_path_part(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? slash + 1 : path;
+}

@@ -1,0 +1,40 @@
+// A growing array of any type. All zeros is an empty one. Growth may move the items.
+// The macros evaluate the vector more than once.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdlib.h>
+
+#define VECTOR(type) \
+  struct {           \
+    type *items;     \
+    size_t count;    \
+    size_t capacity; \
+  }
+
+bool vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);
+
+#define VECTOR_ITEM_SIZE(vector) sizeof(__typeof__(*(vector)->items))
+
+// Makes room for `wanted` items in all. The room is zeroed when first made.
+#define VECTOR_RESERVE(vector, wanted) \
+  ((wanted) <= (vector)->capacity ||   \
+   vector_grow(&(vector)->items, &(vector)->capacity, (wanted), VECTOR_ITEM_SIZE(vector)))
+
+// Appends a value. False when out of memory.
+#define VECTOR_PUSH(vector, ...)                  \
+  (VECTOR_RESERVE(vector, (vector)->count + 1) && \
+   ((vector)->items[(vector)->count] = (__VA_ARGS__), ++(vector)->count))
+
+#define VECTOR_EACH(item, vector)                \
+  for (__typeof__((vector)->items)(item) = (vector)->items; \
+       (item) && (item) != (vector)->items + (vector)->count; (item)++)
+
+#define VECTOR_SORT(vector, compare) \
+  ((vector)->count ? qsort((vector)->items, (vector)->count, VECTOR_ITEM_SIZE(vector), compare) : (void)0)
+
+#define VECTOR_FREE(vector) \
+  (free((vector)->items), (vector)->items = NULL, (vector)->count = (vector)->capacity = 0)
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -1,0 +1,21 @@
+// Finds the files that hold a binary's symbols and DWARF, where gdb would. A file counts only if
+// its build id, or for a binary with none its checksum, matches. For the helper process.
+#pragma once
+
+#include "src/profiling/common/symbols/elf_file.h"
+
+struct debug_search {
+  int root;             // The process's, or -1. Our own is searched after it.
+  const char *path;     // The binary's, below that root.
+  const char *folders;  // More places, below our own root, separated by colons.
+};
+
+bool debug_files_open_separate(const struct debug_search *search, const struct elf_file *binary,
+                               struct elf_file *debug);
+
+// Opens the symbols that a binary carries compressed, known as MiniDebugInfo.
+bool debug_files_open_embedded(const struct elf_file *binary, struct elf_file *debug);
+
+// Opens the file into which dwz moved what `debug` shares with others.
+bool debug_files_open_shared(const struct debug_search *search, const struct elf_file *debug,
+                             struct elf_file *shared);

@@ -1,0 +1,66 @@
+// The one way to a profiled process's files: requests to a helper process, and its replies.
+#pragma once
+
+#include <limits.h>
+
+#include "src/profiling/common/target/address_space.h"
+#include "src/profiling/common/target/helper.h"
+
+enum file_operation {
+  FILE_IDENTIFY,      // Finds the mapped file, and replies with its key.
+  FILE_LOAD_IMAGE,    // Replies with a descriptor of the module's image.
+  FILE_READ_CODE,     // Replies with the block at `offset`.
+  FILE_READ_JIT_MAP,  // Replies with a descriptor of a copy of the map, from `offset` on.
+  FILE_FIND_LINES,    // Appends the answers to the questions in the data descriptor, and exits.
+  FILE_FIND_JIT_NAMES,
+};
+
+// The slots of the descriptors that go with a request. A reply uses only the last.
+enum { FILE_SLOT_PIN, FILE_SLOT_ROOT, FILE_SLOT_DATA };
+
+enum { CODE_BLOCK_BYTES = 4096, MAX_SYMBOL_FOLDERS_BYTES = 2048 };
+
+// What tells one version of a file from all others.
+struct file_key {
+  uint64_t device;
+  uint64_t inode;
+  uint64_t size;
+  uint64_t modified_ns;
+};
+
+struct file_request {
+  enum file_operation operation;
+  struct space_owner owner;  // Its root travels as a descriptor.
+  struct file_identity identity;
+  uint64_t start;  // Of the mapping.
+  uint64_t end;
+  uint64_t in_use_at_ns;  // A file written after this time is not the one that ran.
+  struct file_key key;    // From FILE_IDENTIFY, for the operations after it.
+  uint64_t offset;
+  char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];  // Separated by colons.
+  char path[PATH_MAX];
+};
+
+enum file_status { FILE_OK, FILE_MISSING, FILE_BAD, FILE_HUNG };
+
+struct file_reply {
+  enum file_status status;
+  struct file_key key;
+  char problem[160];  // Also with FILE_OK, for a part that could not be read.
+  uint8_t code[CODE_BLOCK_BYTES];
+};
+
+// Starts a request about a mapping, or with none about the owner's JIT map.
+void file_request_init(struct file_request *request, enum file_operation operation,
+                       const struct space_owner *owner, const struct mapping *mapping);
+
+// Sends a request. `data` may be -1, and stays the caller's.
+bool file_request_send(struct helper *helper, const struct file_request *request,
+                       const struct mapping *mapping, int data);
+
+// Sends a request and waits for the reply. Returns the descriptor that came with it, or -1.
+int file_request_call(struct helper *helper, const struct file_request *request,
+                      const struct mapping *mapping, struct file_reply *reply);
+
+// Sets the status and the problem, and returns false.
+bool file_reply_fail(struct file_reply *reply, enum file_status status, const char *problem);

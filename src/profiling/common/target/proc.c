@@ -1,0 +1,187 @@
+#include "src/profiling/common/target/proc.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "src/base/clock.h"
+#include "src/base/file.h"
+#include "src/base/text.h"
+
+enum {
+  MAX_CMDLINE_BYTES = 4096,
+  MAX_STATUS_BYTES = 1024 * 1024,  // The list of groups can be long.
+  PF_KTHREAD = 0x00200000,
+  // The fields of /proc/PID/stat, numbered as in proc(5).
+  STAT_STATE = 3,
+  STAT_PARENT = 4,
+  STAT_FLAGS = 9,
+  STAT_START_TIME = 22,
+};
+
+bool proc_parse_stat(const char *text, struct proc_stat *stat) {
+  const char *open = strchr(text, '('), *close = strrchr(text, ')');
+  if (!open || !close || close < open || close[1] != ' ') return false;
+  *stat = (struct proc_stat){.is_zombie = close[2] == 'Z' || close[2] == 'X'};
+  memcpy(stat->name, open + 1, MIN((size_t)(close - open - 1), sizeof stat->name - 1));
+  const char *field = close + 1;
+  for (int number = STAT_STATE; field; number++, field = strchr(field + 1, ' ')) {
+    uint64_t value = strtoull(field, NULL, 10);
+    if (number == STAT_PARENT) stat->parent = (pid_t)value;
+    if (number == STAT_FLAGS) stat->is_kernel_thread = value & PF_KTHREAD;
+    if (number != STAT_START_TIME) continue;
+    stat->age_ns = clock_ns(CLOCK_BOOTTIME) - value * (NS_PER_S / sysconf(_SC_CLK_TCK));
+    return true;
+  }
+  return false;
+}
+
+bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat) {
+  AUTO_BUFFER struct buffer text = {0};
+  return file_read(&text, KIB, "/proc/%d/task/%d/stat", pid, tid) &&
+         proc_parse_stat((const char *)text.data, stat);
+}
+
+bool proc_read_cmdline(pid_t tid, struct buffer *cmdline) {
+  if (!file_read(cmdline, MAX_CMDLINE_BYTES, "/proc/%d/cmdline", tid)) return false;
+  // A program that rewrites its arguments may leave padding, or no terminator.
+  while (cmdline->size && !cmdline->data[cmdline->size - 1]) cmdline->size--;
+  return cmdline->size && buffer_append(cmdline, "", 1);
+}
+
+// The number in a column of a line of /proc/PID/status, or in the last if there are fewer.
+static bool status_number(const struct buffer *status, const char *key, int column,
+                          uint32_t *number) {
+  char *at = strstr((char *)status->data, key);
+  if (!at) return false;
+  for (at += strlen(key); *at == '\t' && column >= 0; column--) *number = strtoul(at, &at, 10);
+  return true;
+}
+
+bool proc_read_owner(pid_t tid, struct space_owner *owner) {
+  AUTO_BUFFER struct buffer status = {0};
+  enum { FILE_SYSTEM_ID = 3 };
+  uint32_t inner_pid = 0;
+  if (!file_read(&status, MAX_STATUS_BYTES, "/proc/%d/status", tid) ||
+      !status_number(&status, "\nUid:", FILE_SYSTEM_ID, &owner->uid) ||
+      !status_number(&status, "\nGid:", FILE_SYSTEM_ID, &owner->gid)) {
+    return false;
+  }
+  owner->inner_pid =
+      status_number(&status, "\nNStgid:", INT_MAX, &inner_pid) ? (pid_t)inner_pid : owner->pid;
+  return true;
+}
+
+bool proc_read_is_in_cgroup(pid_t tid, const char *pattern, bool *is_inside) {
+  AUTO_BUFFER struct buffer text = {0};
+  if (!file_read(&text, 64 * KIB, "/proc/%d/cgroup", tid)) return false;
+  *is_inside = false;
+  char *rest = (char *)text.data;
+  for (const char *line; (line = strsep(&rest, "\n"));) {
+    const char *path = strstr(line, ":/");
+    if (path && !fnmatch(pattern, path + 1, FNM_LEADING_DIR | FNM_NOESCAPE)) *is_inside = true;
+  }
+  return true;
+}
+
+static bool take_number(const char **text, int base, char separator, uint64_t *number) {
+  char *end;
+  *number = strtoull(*text, &end, base);
+  if (end == *text || *end != separator) return false;
+  *text = end + 1;
+  return true;
+}
+
+bool proc_parse_mapping(const char *line, struct mapping_report *report) {
+  *report = (struct mapping_report){0};
+  if (!take_number(&line, 16, '-', &report->start) || !take_number(&line, 16, ' ', &report->end) ||
+      strnlen(line, 5) < 5 || line[2] != 'x') {
+    return false;
+  }
+  line += 5;
+  uint64_t major, minor;
+  if (!take_number(&line, 16, ' ', &report->offset) || !take_number(&line, 16, ':', &major) ||
+      !take_number(&line, 16, ' ', &minor) ||
+      !take_number(&line, 10, ' ', &report->identity.inode)) {
+    return false;
+  }
+  report->identity.major = (uint32_t)major;
+  report->identity.minor = (uint32_t)minor;
+  report->path = line + strspn(line, " ");
+  return report->start < report->end;
+}
+
+bool proc_read_mappings(pid_t tid, proc_mapping_visitor *visit, void *context) {
+  char path[64], root[PATH_MAX] = "";
+  snprintf(path, sizeof path, "/proc/%d/root", tid);
+  ssize_t root_length = readlink(path, root, sizeof root - 1);
+  snprintf(path, sizeof path, "/proc/%d/maps", tid);
+  FILE *maps = fopen(path, "re");
+  if (!maps) return false;
+  AUTO_FREE char *line = NULL;
+  size_t capacity = 0;
+  bool has_any = false;
+  for (ssize_t length; (length = getline(&line, &capacity, maps)) > 0; has_any = true) {
+    line[length - 1] = '\0';
+    struct mapping_report report;
+    if (!proc_parse_mapping(line, &report)) continue;
+    // /proc gives paths from our root, and the kernel's records from the process's own.
+    if (root_length > 1 && text_starts_with(report.path, root) && report.path[root_length] == '/') {
+      report.path += root_length;
+    }
+    visit(context, &report);
+  }
+  fclose(maps);
+  return has_any;
+}
+
+void proc_list(pid_t pid, void (*visit)(void *context, pid_t id), void *context) {
+  char path[64] = "/proc";
+  if (pid) snprintf(path, sizeof path, "/proc/%d/task", pid);
+  DIR *folder = opendir(path);
+  if (!folder) return;
+  for (const struct dirent *entry; (entry = readdir(folder));) {
+    uint64_t id;
+    if (text_to_number(entry->d_name, &id)) visit(context, (pid_t)id);
+  }
+  closedir(folder);
+}
+
+struct held_file *proc_hold_root(struct held_files *files, pid_t tid) {
+  char path[64];
+  snprintf(path, sizeof path, "/proc/%d/root", tid);
+  AUTO_CLOSE int root = open(path, O_PATH | O_CLOEXEC);
+  struct statx status;
+  if (root < 0 ||
+      statx(root, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_MNT_ID, &status)) {
+    return NULL;
+  }
+  uint64_t place[] = {status.stx_mnt_id, status.stx_ino}, key = hash_bytes(place, sizeof place);
+  struct held_file *held = held_files_find(files, key);
+  if (held) return held;
+  // The mounts below the root last only as long as their namespace.
+  snprintf(path, sizeof path, "/proc/%d/ns/mnt", tid);
+  return held_files_add(files, key, take_fd(&root), open(path, O_RDONLY | O_CLOEXEC));
+}
+
+struct held_file *proc_hold_mapped_file(struct held_files *files, pid_t tid,
+                                        const struct mapping *mapping) {
+  uint64_t key = file_identity_hash(&mapping->file->identity);
+  struct held_file *held = held_files_find(files, key);
+  if (held) return held;
+  char path[96], target[PATH_MAX] = "";
+  snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapping->start,
+           mapping->end);
+  int fd = open(path, O_PATH | O_CLOEXEC);
+  if (fd < 0) {  // Following map_files takes privileges, but following exe does not.
+    snprintf(path, sizeof path, "/proc/%d/exe", tid);
+    if (readlink(path, target, sizeof target - 1) > 0 && strstr(target, mapping->file->path)) {
+      fd = open(path, O_PATH | O_CLOEXEC);
+    }
+  }
+  return held_files_add(files, key, fd, -1);
+}

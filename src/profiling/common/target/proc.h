@@ -1,0 +1,41 @@
+// What /proc says of a live process. Each function fails quietly if the process has gone.
+// A process whose main thread has exited shows little under its pid, so most take a thread's id.
+#pragma once
+
+#include "src/base/buffer.h"
+#include "src/profiling/common/target/address_space.h"
+
+enum { THREAD_NAME_BYTES = 16 };
+
+struct proc_stat {
+  char name[THREAD_NAME_BYTES];
+  pid_t parent;
+  bool is_zombie;
+  bool is_kernel_thread;
+  uint64_t age_ns;
+};
+
+bool proc_parse_stat(const char *text, struct proc_stat *stat);
+bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat);
+
+// Reads the arguments, each with its terminator. There are none during an exec or an exit.
+bool proc_read_cmdline(pid_t tid, struct buffer *cmdline);
+
+// Fills in `inner_pid`, `uid` and `gid`.
+bool proc_read_owner(pid_t tid, struct space_owner *owner);
+
+// Whether the process is in a cgroup that the glob matches, or below one.
+bool proc_read_is_in_cgroup(pid_t tid, const char *pattern, bool *is_inside);
+
+// True if the line is an executable mapping. The report points into the line.
+bool proc_parse_mapping(const char *line, struct mapping_report *report);
+typedef void proc_mapping_visitor(void *context, const struct mapping_report *report);
+bool proc_read_mappings(pid_t tid, proc_mapping_visitor *visit, void *context);
+
+// Visits the threads of a process, or with pid 0 all processes.
+void proc_list(pid_t pid, void (*visit)(void *context, pid_t id), void *context);
+
+// These return a reference, or null.
+struct held_file *proc_hold_root(struct held_files *files, pid_t tid);
+struct held_file *proc_hold_mapped_file(struct held_files *files, pid_t tid,
+                                        const struct mapping *mapping);

@@ -1,0 +1,31 @@
+// One started instance of a data source, as its host drives it. The host is the producer or the
+// `tperf` command; the instance cannot tell which. It belongs to the loop thread.
+#pragma once
+
+#include <stdint.h>
+
+#include "protos/config.pb-c.h"
+#include "src/tracing/trace_writer.h"
+
+// What the host lends to an instance until it destroys it.
+struct data_source_host {
+  uint64_t instance_id;
+  struct trace_writer *writer;
+  // The instance has flushed its writer for this request and all earlier ones.
+  void (*on_flushed)(struct data_source_host *host, uint64_t request_id);
+  // The instance has written its last packet. It calls this from the loop, never from `stop`, as
+  // its last act, so the host may destroy it here.
+  void (*on_stopped)(struct data_source_host *host);
+};
+
+struct data_source {
+  void (*flush)(struct data_source *source, uint64_t request_id);
+  void (*clear_incremental_state)(struct data_source *source);
+  void (*stop)(struct data_source *source);
+  // Allowed in any state. Nothing more is written.
+  void (*destroy)(struct data_source *source);
+};
+
+// Starts an instance. If it refuses the config, it says why in the trace and returns null.
+typedef struct data_source *data_source_start(void *context, struct data_source_host *host,
+                                              const Pb__DataSourceConfig *config);

@@ -1,0 +1,29 @@
+#include "src/tracing/trace_writer.h"
+
+#include "src/base/clock.h"
+#include "src/tracing/wire.h"
+
+bool trace_writer_write_message(struct trace_writer *writer, const Pb__TracePacket *packet) {
+  AUTO_BUFFER struct buffer encoded = {0};
+  return wire_pack(&encoded, &packet->base) && writer->write(writer, encoded.data, encoded.size);
+}
+
+Pb__TraceClock trace_clock_id(clockid_t clock) {
+  switch (clock) {
+    case CLOCK_REALTIME:
+      return PB__TRACE_CLOCK__REALTIME;
+    case CLOCK_MONOTONIC:
+      return PB__TRACE_CLOCK__MONOTONIC;
+    case CLOCK_MONOTONIC_RAW:
+      return PB__TRACE_CLOCK__MONOTONIC_RAW;
+    default:
+      return PB__TRACE_CLOCK__BOOTTIME;
+  }
+}
+
+Pb__TracePacket trace_packet_now(void) {
+  Pb__TracePacket packet = PB__TRACE_PACKET__INIT;
+  WIRE_SET(packet, timestamp, clock_ns(CLOCK_BOOTTIME));
+  WIRE_SET(packet, timestamp_clock_id, PB__TRACE_CLOCK__BOOTTIME);
+  return packet;
+}

@@ -1,0 +1,29 @@
+// One sequence of trace packets, into the service's shared memory or into a file.
+// A data source knows only this interface. It belongs to the loop thread.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <time.h>
+
+#include "protos/trace.pb-c.h"
+
+struct trace_writer {
+  // Writes an encoded TracePacket, whole or not at all. False means that it was dropped.
+  bool (*write)(struct trace_writer *writer, const uint8_t *packet, size_t size);
+  // Hands on what is cheap to hand on. Called after each burst of packets.
+  void (*commit)(struct trace_writer *writer);
+  // Hands on everything written so far.
+  void (*flush)(struct trace_writer *writer);
+  // Whether the start of the sequence may be overwritten before anybody reads it.
+  bool may_wrap;
+};
+
+bool trace_writer_write_message(struct trace_writer *writer, const Pb__TracePacket *packet);
+
+// The id that packets use for a POSIX clock.
+Pb__TraceClock trace_clock_id(clockid_t clock);
+
+// A packet that bears the present time on the boot clock, and so needs no defaults.
+Pb__TracePacket trace_packet_now(void);
