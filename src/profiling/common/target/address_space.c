@@ -8,10 +8,6 @@
 // Above the kernel's default limit on mappings of all kinds, vm.max_map_count.
 enum { MAX_MAPPINGS = 65536 };
 
-uint64_t file_identity_hash(const struct file_identity *identity) {
-  return hash_bytes(identity, sizeof *identity);
-}
-
 void mapped_file_release(struct mapped_file *file) {
   if (!file || --file->references) return;
   held_file_release(file->pin);
@@ -117,7 +113,8 @@ static struct mapped_file *create_file(const struct mapping_report *report, uint
   if (length > suffix && !strcmp(report->path + length - suffix, deleted)) length -= suffix;
   struct mapped_file *file = calloc(1, sizeof *file + length + 1);
   if (!file) return NULL;
-  *file = (struct mapped_file){serial, report->identity, mapped_at_ns, .references = 1};
+  uint64_t hash = hash_bytes(&report->identity, sizeof report->identity);
+  *file = (struct mapped_file){serial, report->identity, hash, mapped_at_ns, .references = 1};
   memcpy(file->path, report->path, length);
   return file;
 }

@@ -21,6 +21,7 @@ struct file_identity {
 struct mapped_file {
   uint64_t serial;  // Never used again.
   struct file_identity identity;
+  uint64_t identity_hash;
   uint64_t mapped_at_ns;  // On the real-time clock, like a file's times.
   struct held_file *pin;
   bool was_pinned;  // Whether we have tried. The fields are final from then on.
@@ -66,7 +67,6 @@ struct mapping_report {
   const char *path;
 };
 
-uint64_t file_identity_hash(const struct file_identity *identity);
 void mapped_file_release(struct mapped_file *file);
 
 struct address_space *address_space_create(void);

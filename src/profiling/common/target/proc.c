@@ -170,7 +170,7 @@ struct held_file *proc_hold_root(struct held_files *files, pid_t tid) {
 
 struct held_file *proc_hold_mapped_file(struct held_files *files, pid_t tid,
                                         const struct mapping *mapping) {
-  uint64_t key = file_identity_hash(&mapping->file->identity);
+  uint64_t key = mapping->file->identity_hash;
   struct held_file *held = held_files_find(files, key);
   if (held) return held;
   char path[96], target[PATH_MAX] = "";

@@ -1,0 +1,65 @@
+// The strings, mappings and frames that all instances share, and what the unwinder's ids stand
+// for among them. A frame holds references to its parts. It belongs to the loop thread, and all
+// zeros is an empty one.
+#pragma once
+
+#include "src/profiling/common/interner.h"
+#include "src/profiling/common/unwind/news.h"
+#include "src/profiling/common/unwind/stack.h"
+
+struct frame {
+  uint32_t mapping;
+  uint32_t name;  // The empty string for a frame that has none.
+  uint64_t address;
+  uint64_t function_offset_plus_one;
+};
+
+struct frame_mapping {
+  uint32_t path;
+  uint32_t build_id;  // Zero if it has none.
+};
+
+// The way back to a mapping's file or JIT map, for names that are looked up later.
+struct late_module {
+  enum late_source source;
+  struct file_key key;
+  struct space_owner owner;
+  struct mapping mapping;
+};
+
+struct frame_table {
+  struct interner strings;
+  struct interner mappings;
+  struct interner frames;
+  VECTOR(uint32_t) by_news_id;
+  VECTOR(uint8_t) news_kinds;
+  struct hash_map late_modules;  // By mapping.
+  uint32_t markers[STACK_END_COUNT];
+};
+
+void frame_table_deinit(struct frame_table *table);
+void frame_table_apply_news(struct frame_table *table, const struct buffer *news);
+
+// The frame of a location, with no new reference. Zero if memory ran out when it was defined.
+static inline uint32_t frame_table_at(const struct frame_table *table, uint32_t location) {
+  return location < table->by_news_id.capacity ? table->by_news_id.items[location] : 0;
+}
+
+// The frame that marks a stack which is not whole, with no new reference. Zero when out of memory.
+uint32_t frame_table_marker(struct frame_table *table, enum stack_end end);
+
+void frame_table_release(struct frame_table *table, uint32_t frame);
+
+static inline const struct frame *frame_table_frame(const struct frame_table *table, uint32_t id) {
+  return (const struct frame *)interner_get(&table->frames, id)->bytes;
+}
+
+static inline const struct frame_mapping *frame_table_mapping(const struct frame_table *table,
+                                                              uint32_t id) {
+  return (const struct frame_mapping *)interner_get(&table->mappings, id)->bytes;
+}
+
+static inline const struct interned *frame_table_string(const struct frame_table *table,
+                                                        uint32_t id) {
+  return interner_get(&table->strings, id);
+}

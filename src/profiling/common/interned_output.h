@@ -1,0 +1,65 @@
+// Writes packets that refer to interned stacks, and tracks what its sequence has been sent. It
+// starts afresh on request, after a drop, and often enough that a wrapped buffer stays readable.
+// It belongs to the loop thread.
+#pragma once
+
+#include "src/profiling/common/callstack_trie.h"
+#include "src/profiling/common/frame_table.h"
+#include "src/tracing/trace_writer.h"
+
+enum interned_kind {
+  INTERNED_NAME,
+  INTERNED_PATH,
+  INTERNED_BUILD_ID,
+  INTERNED_MAPPING,
+  INTERNED_FRAME,
+  INTERNED_KIND_COUNT,
+};
+
+// The sequence's own ids, which count up from 1 so that the commonest take one byte.
+struct sent_items {
+  VECTOR(uint32_t) iids;  // By the frame table's id.
+  VECTOR(uint32_t) ids;   // In the order of sending.
+};
+
+struct interned_output {
+  // Set by the user, in an output that is otherwise all zeros:
+  struct trace_writer *writer;
+  struct frame_table *table;
+  struct buffer defaults;  // An encoded PacketDefaults, or nothing. The output frees it.
+  uint64_t restart_bytes;  // Zero for no restarts of our own accord.
+  uint64_t restart_ns;
+  // Sees each frame that has reached the writer, again after each restart. May be null.
+  void (*on_frame)(struct interned_output *output, uint32_t frame);
+
+  struct buffer packet;  // Between begin and end, the user appends fields to this.
+  uint64_t restarts;
+  uint64_t dropped;
+
+  struct callstack_trie trie;
+  struct sent_items sent[INTERNED_KIND_COUNT];  // Each sent frame holds a reference.
+  size_t frames_seen;
+  bool is_started;
+  bool has_dropped;
+  uint64_t bytes_since_restart;
+  uint64_t restarted_at_ns;
+};
+
+void interned_output_deinit(struct interned_output *output);
+
+// Starts a packet. `time_ns` is on any clock that the user keeps to, or zero. False if the packet
+// cannot be written, and is counted as dropped.
+bool interned_output_begin(struct interned_output *output, uint64_t time_ns);
+
+// Returns the iid of a stack, given the outermost frame first, and adds to the packet what the
+// sequence does not have yet. Zero when out of memory, and the packet is then dropped at its end.
+uint32_t interned_output_stack(struct interned_output *output, const uint32_t *frames, size_t depth);
+
+bool interned_output_end(struct interned_output *output);
+
+// Writes a packet that needs nothing from those before it, and so survives a wrapped buffer.
+bool interned_output_write_plain(struct interned_output *output, const uint8_t *packet, size_t size);
+bool interned_output_write_message(struct interned_output *output, const Pb__TracePacket *packet);
+
+// The service's request. Since it will ask again when needed, restarts of our own stop.
+void interned_output_clear(struct interned_output *output);

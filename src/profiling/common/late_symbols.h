@@ -1,0 +1,37 @@
+// What an instance adds to its frames at the stop: inlined functions and lines from DWARF, and
+// names from JIT maps that were written late. Helper processes look them up, one module at a
+// time, while the loop goes on. It belongs to the loop thread.
+#pragma once
+
+#include <uv.h>
+
+#include "src/profiling/common/trace_notes.h"
+
+struct late_questions;
+
+struct late_symbols {
+  // Set by the user, in a struct that is otherwise all zeros:
+  struct trace_notes *notes;
+  const char *symbol_folders;
+  bool wants_lines;
+  void (*on_done)(struct late_symbols *late);
+
+  VECTOR(uint8_t) is_asked;  // By frame. Each such frame holds a reference.
+  size_t frame_count;
+  struct hash_map by_mapping;
+  VECTOR(struct late_questions *) remaining;  // The last is being looked up.
+  uint64_t deadline_ms;
+  struct helper helper;
+  int data;
+  uv_poll_t *poll;
+  uv_timer_t *timer;
+};
+
+// Notes a frame that is in the trace.
+void late_symbols_add(struct late_symbols *late, uint32_t frame);
+
+// Writes what can be found in the time, then calls `on_done` from the loop. False if it cannot start.
+bool late_symbols_write(struct late_symbols *late, uv_loop_t *loop, uint64_t time_ms);
+
+// Allowed at any time.
+void late_symbols_deinit(struct late_symbols *late);

@@ -1,0 +1,118 @@
+#include "src/profiling/common/process.h"
+
+#include <stdatomic.h>
+
+#include "src/base/clock.h"
+
+// The unwinder keys its caches by serials, whichever instance they come from.
+uint64_t process_next_serial(void) {
+  static atomic_uint_fast64_t last;
+  return ++last;
+}
+
+// /proc shows a process's memory only through a thread that still runs.
+static pid_t live_tid(const struct process *process) {
+  const struct thread *thread;
+  pid_t tid = process->pid;
+  LIST_FOREACH(thread, &process->threads, sibling_link) {
+    if (thread->has_exited) continue;
+    tid = thread->tid;
+    if (tid == process->pid) break;
+  }
+  return tid;
+}
+
+static bool will_be_replaced(const struct process *process, struct process_context *context,
+                             struct address_space **space) {
+  struct future_visitor visitor = {.pid = process->pid, .space = space};
+  context->look_ahead(context, &visitor);
+  return visitor.is_replaced;
+}
+
+bool process_read_cmdline(struct process *process, struct process_context *context) {
+  AUTO_BUFFER struct buffer cmdline = {0};
+  if (process->is_kernel_thread || !proc_read_cmdline(live_tid(process), &cmdline) ||
+      will_be_replaced(process, context, NULL)) {
+    return false;
+  }
+  if (cmdline.size != process->cmdline.size ||
+      memcmp(cmdline.data, process->cmdline.data, cmdline.size) != 0) {
+    buffer_clear(&process->cmdline);
+    buffer_append(&process->cmdline, cmdline.data, cmdline.size);
+    process->named_in_epoch = 0;
+  }
+  return process->is_cmdline_read = true;
+}
+
+void process_read_cgroup(struct process *process, const struct process_context *context) {
+  const char *pattern = context->scope->cgroup;
+  if (pattern) proc_read_is_in_cgroup(live_tid(process), pattern, &process->is_in_cgroup);
+}
+
+void process_drop_space(struct process *process) {
+  address_space_release(process->space);
+  process->space = NULL;
+  process->has_owner = false;
+}
+
+void process_pin(struct process *process, const struct process_context *context,
+                 const struct mapping *mapping) {
+  if (!mapping || !mapping->file || mapping->file->was_pinned) return;
+  mapping->file->was_pinned = true;
+  mapping->file->pin = proc_hold_mapped_file(context->held_files, live_tid(process), mapping);
+}
+
+static void add_mapping(void *context, const struct mapping_report *report) {
+  address_space_map(context, report, process_next_serial(), clock_ns(CLOCK_REALTIME));
+}
+
+static void load_space(struct process *process, struct process_context *context) {
+  process->space = address_space_create();
+  if (!process->space) return;
+  proc_read_mappings(live_tid(process), add_mapping, &process->space);
+  if (will_be_replaced(process, context, &process->space)) {
+    address_space_unmap(&process->space, 0, UINT64_MAX);
+  }
+}
+
+static void take_hold(struct process *process, struct process_context *context,
+                      const struct process *parent) {
+  if (!process->space) load_space(process, context);
+  if (!process->space || process->has_owner) return;
+  struct space_owner owner = {process_next_serial(), process->started_at_ns, .pid = process->pid};
+  pid_t tid = live_tid(process);
+  bool is_known = proc_read_owner(tid, &owner);
+  owner.root = proc_hold_root(context->held_files, tid);
+  if (!owner.root) {  // It has gone, and most likely had its parent's root and user.
+    const struct address_space *family = parent && parent->has_owner ? parent->space : NULL;
+    owner.root = family ? held_file_retain(family->owner.root)
+                        : proc_hold_root(context->held_files, process->parent);
+    if (!is_known && family && family->owner.inner_pid == family->owner.pid) {
+      owner.inner_pid = owner.pid;
+      owner.uid = family->owner.uid;
+      owner.gid = family->owner.gid;
+    }
+  }
+  process->has_owner = address_space_set_owner(&process->space, &owner);
+  held_file_release(owner.root);
+  for (uint32_t i = 0; i < process->space->count; i++) {
+    process_pin(process, context, &process->space->mappings[i]);
+  }
+}
+
+void process_judge(struct process *process, struct process_context *context,
+                   const struct process *parent) {
+  // A process stays a target when it rewrites its arguments.
+  process->was_named |= process->is_cmdline_read && scope_names(context->scope, &process->cmdline);
+  struct scope_facts facts = {process->pid, &process->cmdline,
+                              process->is_descendant || process->is_in_cgroup || process->was_named};
+  process->verdict = scope_judge(context->scope, &facts);
+  if (!context->needs_mappings || process->is_kernel_thread || !process->live_threads) return;
+  // Until its command line can be read, any process may turn out to be wanted.
+  bool is_open = process->exec_state && !process->is_cmdline_read && scope_needs_cmdline(context->scope);
+  if (process_may_be_wanted(process) || is_open) {
+    take_hold(process, context, parent);
+  } else {
+    process_drop_space(process);
+  }
+}

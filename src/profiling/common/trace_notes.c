@@ -1,0 +1,55 @@
+#include "src/profiling/common/trace_notes.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "src/base/log.h"
+#include "src/base/text.h"
+#include "src/tracing/wire.h"
+
+enum { INSTANT = 3 };
+
+void trace_notes_init(struct trace_notes *notes, struct interned_output *output,
+                      const char *track_name) {
+  *notes = (struct trace_notes){output, track_name, 0};
+  arc4random_buf(&notes->track_uuid, sizeof notes->track_uuid);
+}
+
+void trace_notes_figures(struct trace_notes *notes, const char *title,
+                         const struct trace_figure *figures, size_t count) {
+  // The track is described each time, as a wrapped buffer may have lost the first description.
+  Pb__TrackDescriptor track = PB__TRACK_DESCRIPTOR__INIT;
+  WIRE_SET(track, uuid, notes->track_uuid);
+  track.name = (char *)notes->track_name;
+  Pb__TracePacket packet = trace_packet_now();
+  packet.track_descriptor = &track;
+  interned_output_write_message(notes->output, &packet);
+
+  Pb__Annotation annotations[MAX_TRACE_FIGURES], *list[MAX_TRACE_FIGURES];
+  Pb__TrackEvent event = PB__TRACK_EVENT__INIT;
+  WIRE_SET(event, type, INSTANT);
+  WIRE_SET(event, track_uuid, notes->track_uuid);
+  event.name = (char *)title;
+  event.annotations = list;
+  event.n_annotations = MIN(count, MAX_TRACE_FIGURES);
+  for (size_t i = 0; i < event.n_annotations; i++) {
+    pb__annotation__init(list[i] = &annotations[i]);
+    annotations[i].name = (char *)figures[i].name;
+    WIRE_SET(annotations[i], uint_value, figures[i].value);
+  }
+  packet.track_descriptor = NULL;
+  packet.track_event = &event;
+  interned_output_write_message(notes->output, &packet);
+}
+
+void trace_notes_say(struct trace_notes *notes, const char *format, ...) {
+  char message[1024];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(message, sizeof message, format, arguments);
+  va_end(arguments);
+  AUTO_FREE char *text = text_for_terminal(message);
+  if (!text) return;
+  log_line("%s", text);
+  trace_notes_figures(notes, text, NULL, 0);
+}

@@ -1,0 +1,26 @@
+// Messages for whoever opens the trace: instant events, on a track named after the data source.
+#pragma once
+
+#include "src/profiling/common/interned_output.h"
+
+struct trace_figure {
+  const char *name;
+  uint64_t value;
+};
+
+enum { MAX_TRACE_FIGURES = 12 };
+
+struct trace_notes {
+  struct interned_output *output;
+  const char *track_name;
+  uint64_t track_uuid;
+};
+
+void trace_notes_init(struct trace_notes *notes, struct interned_output *output,
+                      const char *track_name);
+
+// Writes a line to the log and to the trace.
+PRINTF_LIKE(2) void trace_notes_say(struct trace_notes *notes, const char *format, ...);
+
+void trace_notes_figures(struct trace_notes *notes, const char *title,
+                         const struct trace_figure *figures, size_t count);

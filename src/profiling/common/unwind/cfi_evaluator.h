@@ -1,0 +1,6 @@
+// The general step for .debug_frame, which evaluates a row as libdw's operations give it.
+#pragma once
+
+#include "src/profiling/common/unwind/cfi.h"
+
+bool cfi_evaluate(Dwarf_Frame *row, struct general_step *step);

@@ -1,0 +1,79 @@
+#include "src/profiling/common/unwind/fde_list.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include "src/base/cursor.h"
+
+// Reads a pointer in one of the encodings of the LSB's "Exception Frames".
+static uint64_t read_pointer(struct cursor *cursor, uint8_t encoding, struct elf_bytes section) {
+  uint64_t base = 0;
+  if ((encoding & 0x70) == DW_EH_PE_pcrel) base = section.address + (cursor->at - section.data);
+  switch (encoding & 0x0f) {
+    case DW_EH_PE_absptr:
+    case DW_EH_PE_udata8:
+    case DW_EH_PE_sdata8:
+      return base + cursor_u64(cursor);
+    case DW_EH_PE_udata4:
+      return base + cursor_u32(cursor);
+    case DW_EH_PE_sdata4:
+      return base + (int32_t)cursor_u32(cursor);
+    case DW_EH_PE_uleb128:
+      return base + cursor_varint(cursor);
+    default:
+      cursor->failed = true;
+      return 0;
+  }
+}
+
+struct elf_bytes fde_list_find_eh_frame(const struct elf_file *file) {
+  struct elf_bytes section = elf_file_section(file, ".eh_frame");
+  GElf_Phdr segment;
+  if (section.data || !elf_file_find_segment(file, PT_GNU_EH_FRAME, &segment)) return section;
+  struct elf_bytes header = elf_file_loaded(file, segment.p_vaddr, 12);
+  struct cursor cursor = cursor_at(header.data, header.size, 4);
+  if (cursor.failed) return section;
+  uint64_t address = read_pointer(&cursor, header.data[1], header);
+  return cursor.failed ? section : elf_file_loaded(file, address, UINT64_MAX);
+}
+
+static uint8_t pointer_encoding(const Dwarf_CIE *cie, struct elf_bytes section) {
+  struct cursor data = cursor_over(cie->augmentation_data, cie->augmentation_data_size);
+  for (const char *letter = cie->augmentation; *letter; letter++) {
+    if (*letter == 'R') return cursor_u8(&data);
+    if (*letter == 'L') cursor_u8(&data);
+    if (*letter == 'P') read_pointer(&data, cursor_u8(&data), section);
+  }
+  return DW_EH_PE_absptr;
+}
+
+static int compare_starts(const void *left, const void *right) {
+  return COMPARE(((const struct symbol *)left)->start, ((const struct symbol *)right)->start);
+}
+
+uint64_t fde_list_collect(const struct elf_file *file, struct elf_bytes section, bool is_eh_frame,
+                          fde_list *list) {
+  if (!section.data) return 0;
+  Elf_Data data = {.d_buf = (void *)section.data, .d_size = section.size, .d_type = ELF_T_BYTE};
+  const unsigned char *ident = file->header.e_ident;
+  Dwarf_Off offset = 0, next, cie_offset = UINT64_MAX, unused;
+  uint8_t encoding = DW_EH_PE_omit;
+  for (Dwarf_CFI_Entry entry, cie; !dwarf_next_cfi(ident, &data, is_eh_frame, offset, &next, &entry);
+       offset = next) {
+    if (dwarf_cfi_cie_p(&entry)) continue;
+    if (entry.fde.CIE_pointer != cie_offset) {
+      cie_offset = entry.fde.CIE_pointer;
+      bool is_cie = cie_offset < section.size &&
+                    !dwarf_next_cfi(ident, &data, is_eh_frame, cie_offset, &unused, &cie) &&
+                    dwarf_cfi_cie_p(&cie);
+      encoding = is_cie ? pointer_encoding(&cie.cie, section) : DW_EH_PE_omit;
+    }
+    struct cursor body = cursor_over(entry.fde.start, entry.fde.end - entry.fde.start);
+    uint64_t start = read_pointer(&body, encoding, section);
+    uint64_t size = read_pointer(&body, encoding & 0x0f, section);
+    if (body.failed || !start || !size || size > UINT32_MAX) continue;
+    (void)VECTOR_PUSH(list, (struct symbol){start, (uint32_t)size, (uint32_t)offset});
+  }
+  VECTOR_SORT(list, compare_starts);
+  return offset;
+}

@@ -1,0 +1,16 @@
+// Lists the functions that a CFI section describes. Linkers write such a list for .eh_frame only,
+// and not always. For the helper process.
+#pragma once
+
+#include "src/profiling/common/symbols/elf_file.h"
+#include "src/profiling/common/symbols/symbol_table.h"
+
+// Sorted ranges of code, in the form of symbols whose `name` is the FDE's offset.
+typedef VECTOR(struct symbol) fde_list;
+
+// Finds .eh_frame, also in a file that has only program headers.
+struct elf_bytes fde_list_find_eh_frame(const struct elf_file *file);
+
+// Returns the bytes of the section that its entries fill.
+uint64_t fde_list_collect(const struct elf_file *file, struct elf_bytes section, bool is_eh_frame,
+                          fde_list *list);

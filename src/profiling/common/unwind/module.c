@@ -1,0 +1,102 @@
+#include "src/profiling/common/unwind/module.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+enum {
+  BASE_BYTES = 32 * 1024,  // What libelf and libdw take, roughly.
+  BYTES_PER_RULE = 160,    // Beside its slot: libdw's FDE, and the frame on the loop's side.
+};
+
+bool module_attach_image(struct module *module, int image_fd) {
+  struct stat status;
+  if (fstat(image_fd, &status) || (size_t)status.st_size < sizeof(struct image)) return false;
+  void *bytes = mmap(NULL, status.st_size, PROT_READ | PROT_WRITE, MAP_PRIVATE, image_fd, 0);
+  if (bytes == MAP_FAILED) return false;
+  module->image = bytes;
+  module->image_bytes = status.st_size;
+  elf_version(EV_CURRENT);
+  module->elf = elf_memory(bytes, status.st_size);
+  if (module->image->parts[IMAGE_EH_FDES].size) module->eh_frame = dwarf_getcfi_elf(module->elf);
+  if (module->image->parts[IMAGE_DEBUG_FDES].size && module->elf) {
+    module->dwarf = dwarf_begin_elf(module->elf, DWARF_C_READ, NULL);
+  }
+  return true;
+}
+
+void module_destroy(struct module *module, struct module_context *context) {
+  for (size_t i = 0; i < module->rules.capacity; i++) {
+    news_retire(&context->news, module->rules.slots[i].location);
+  }
+  news_retire_all(&context->news, &module->names);
+  if (module->jit) range_map_clear(&module->jit->functions);
+  news_retire(&context->news, module->id);
+  hash_map_free_all(&module->code_blocks);
+  if (module->eh_frame) dwarf_cfi_end(module->eh_frame);
+  dwarf_end(module->dwarf);
+  elf_end(module->elf);
+  if (module->image) munmap(module->image, module->image_bytes);
+  free(module->rules.slots);
+  free(module->jit);
+  free(module);
+}
+
+size_t module_memory_bytes(const struct module *module) {
+  return BASE_BYTES + module->image_bytes + module->rules.capacity * sizeof(struct rule) +
+         (module->rules.count + module->names.count) * BYTES_PER_RULE +
+         module->code_blocks.count * CODE_BLOCK_BYTES +
+         (module->jit ? module->jit->functions.bytes : 0);
+}
+
+bool module_address_of(const struct module *module, uint64_t offset, uint64_t *address) {
+  for (size_t i = 0; module->image && i < IMAGE_MAX_SEGMENTS; i++) {
+    const struct image_segment *segment = &module->image->segments[i];
+    if (offset - segment->offset >= segment->size) continue;
+    *address = offset - segment->offset + segment->address;
+    return true;
+  }
+  return false;
+}
+
+struct code_block {
+  bool is_read;
+  uint8_t bytes[CODE_BLOCK_BYTES];
+};
+
+static const struct code_block *block_at(const struct module_view *view, uint64_t offset) {
+  struct code_block *block = hash_map_get(&view->module->code_blocks, offset);
+  if (block) return block;
+  struct file_request request;
+  struct file_reply reply;
+  file_request_init(&request, FILE_READ_CODE, &view->space->owner, view->mapping);
+  request.key = view->module->key;
+  request.offset = offset;
+  AUTO_CLOSE int fd UNUSED =
+      file_request_call(&view->context->helper, &request, view->mapping, &reply);
+  block = malloc(sizeof *block);
+  if (!block || !hash_map_put(&view->module->code_blocks, offset, block)) {
+    free(block);
+    return NULL;
+  }
+  block->is_read = reply.status == FILE_OK;
+  if (block->is_read) memcpy(block->bytes, reply.code, sizeof block->bytes);
+  return block;
+}
+
+bool module_read_code(const struct module_view *view, uint64_t pc, void *out, size_t size) {
+  memset(out, 0, size);
+  if (!view->module->image) return false;
+  uint64_t offset = module_offset_of(view, pc);
+  for (size_t done = 0, part; done < size; done += part) {
+    uint64_t inside = (offset + done) % CODE_BLOCK_BYTES;
+    part = MIN(size - done, CODE_BLOCK_BYTES - inside);
+    const struct code_block *block = block_at(view, offset + done - inside);
+    if (!block || !block->is_read) return false;
+    memcpy((uint8_t *)out + done, block->bytes + inside, part);
+  }
+  return true;
+}
+
+bool module_read_window(const struct module_view *view, uint64_t pc, struct code_window *window) {
+  return module_read_code(view, pc - CODE_WINDOW_SIDE, window->bytes, sizeof window->bytes);
+}

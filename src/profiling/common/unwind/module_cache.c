@@ -1,0 +1,235 @@
+#include "src/profiling/common/unwind/module_cache.h"
+
+#include <stdio.h>
+
+#include "src/base/clock.h"
+#include "src/base/log.h"
+#include "src/base/text.h"
+#include "src/profiling/common/unwind/jit_code.h"
+
+#define RETRY_NS NS_PER_S
+#define HUNG_RETRY_NS (120 * NS_PER_S)
+#define FILE_IDLE_NS (120 * NS_PER_S)
+#define JIT_IDLE_NS (10 * NS_PER_S)  // Its process has probably ended.
+enum { MAX_REMEMBERED_FAILURES = 4096 };
+
+struct binding {
+  struct module *module;
+  uint64_t checked_at_ns;  // A mapping made later may be of a rewritten file.
+};
+
+// The kinds of key that share the map of modules.
+enum key_kind { KEY_FILE, KEY_UNREADABLE, KEY_JIT, KEY_VDSO };
+
+static uint64_t key_of(enum key_kind kind, uint64_t value) { return hash_mix(value) << 2 | kind; }
+
+static void report(struct module_cache *cache, const char *path, const struct file_reply *reply) {
+  uint64_t hash = hash_bytes(path, strlen(path));
+  if (hash_map_get(&cache->reported, hash) || cache->reported.count > MAX_REMEMBERED_FAILURES) return;
+  hash_map_put(&cache->reported, hash, cache);
+  AUTO_FREE char *text = text_for_terminal(path);
+  log_line("%s %s: %s", reply->status == FILE_OK ? "no inline frames from" : "cannot read",
+           text ? text : "a file", reply->problem);
+}
+
+// Takes over the module.
+static struct module *add(struct module_cache *cache, uint64_t key, struct module *module,
+                          const char *path, struct module_news news) {
+  module->id = news_add_module(&cache->context.news, path, &news);
+  cache->has_grown = true;
+  if (module->id && rule_cache_reserve(&module->rules) && hash_map_put(&cache->modules, key, module)) {
+    return module;
+  }
+  module_destroy(module, &cache->context);
+  return NULL;
+}
+
+static struct module *find_generated(struct module_cache *cache, const struct address_space *space) {
+  uint64_t key = key_of(KEY_JIT, space->owner.serial);
+  struct module *module = hash_map_get(&cache->modules, key);
+  if (module) return module;
+  module = jit_code_create(&cache->context);
+  // The importer tells mappings of one path apart by their build ids.
+  struct module_news news = {.build_id.size = 16, .late_source = LATE_JIT_MAP, .space = space};
+  uint64_t process[] = {space->owner.pid, space->owner.started_at_ns};
+  memcpy(news.build_id.bytes, process, sizeof process);
+  return module ? add(cache, key, module, "[jit]", news) : NULL;
+}
+
+// Its frames have a path and a file offset, and nothing more.
+static struct module *find_unreadable(struct module_cache *cache, const char *path) {
+  uint64_t key = key_of(KEY_UNREADABLE, hash_bytes(path, strlen(path)));
+  struct module *module = hash_map_get(&cache->modules, key);
+  if (module) return module;
+  module = calloc(1, sizeof *module);
+  return module ? add(cache, key, module, path, (struct module_news){0}) : NULL;
+}
+
+// A file that is bad gives a module without an image, so that it is not read again.
+static struct module *load(struct module_cache *cache, uint64_t key, struct file_request *request,
+                           const struct module_view *view, struct file_reply *reply) {
+  struct module *module = hash_map_get(&cache->modules, key);
+  if (module) return module;
+  request->operation = FILE_LOAD_IMAGE;
+  snprintf(request->symbol_folders, sizeof request->symbol_folders, "%s",
+           cache->context.symbol_folders);
+  AUTO_CLOSE int image = file_request_call(&cache->context.helper, request, view->mapping, reply);
+  const char *path = view->mapping->file ? view->mapping->file->path : "[vdso]";
+  if (*reply->problem && !text_starts_with(path, "/memfd:")) report(cache, path, reply);
+  if (reply->status != FILE_OK && reply->status != FILE_BAD) return NULL;
+  module = calloc(1, sizeof *module);
+  if (!module) return NULL;
+  module->key = request->key;
+  struct module_news news = {.key = request->key, .space = view->space, .mapping = view->mapping};
+  if (image >= 0 && module_attach_image(module, image)) {
+    news.build_id = module->image->build_id;
+    news.late_source = module->image->has_dwarf && view->mapping->file ? LATE_DWARF : LATE_NOTHING;
+  }
+  return add(cache, key, module, path, news);
+}
+
+static bool must_wait(const struct module_cache *cache, uint64_t key) {
+  const uint64_t *retry_at_ns = hash_map_get(&cache->retries, key);
+  return retry_at_ns && cache->context.now_ns < *retry_at_ns;
+}
+
+// Stores a copy of the value.
+static void remember(struct hash_map *map, uint64_t key, const void *value, size_t size) {
+  free(hash_map_remove(map, key));
+  void *copy = malloc(size);
+  if (copy && !hash_map_put(map, key, memcpy(copy, value, size))) free(copy);
+}
+
+// The same file has other names under other symbol folders.
+static uint64_t folders_hash(const struct module_cache *cache) {
+  const char *folders = cache->context.symbol_folders;
+  return *folders ? hash_bytes(folders, strlen(folders)) : 0;
+}
+
+static struct module *bind_file(struct module_cache *cache, const struct module_view *view) {
+  const struct mapped_file *file = view->mapping->file;
+  if (must_wait(cache, file->serial) || must_wait(cache, file->identity_hash)) return NULL;
+  struct file_request request;
+  struct file_reply reply;
+  struct binding binding = {.checked_at_ns = MAX(clock_ns(CLOCK_REALTIME), file->mapped_at_ns)};
+  file_request_init(&request, FILE_IDENTIFY, &view->space->owner, view->mapping);
+  request.in_use_at_ns = MAX(file->mapped_at_ns, cache->context.sampled_at_ns);
+  AUTO_CLOSE int fd UNUSED = file_request_call(&cache->context.helper, &request, view->mapping, &reply);
+  if (reply.status == FILE_OK) {
+    request.key = reply.key;
+    uint64_t key = key_of(KEY_FILE, hash_bytes(&reply.key, sizeof reply.key) ^ folders_hash(cache));
+    binding.module = load(cache, key, &request, view, &reply);
+  } else {
+    report(cache, file->path, &reply);
+  }
+  if (binding.module) {
+    remember(&cache->bindings, file->identity_hash ^ folders_hash(cache), &binding, sizeof binding);
+    return binding.module;
+  }
+  // Another process may have a better way to a file that is missing, but not to one that hangs.
+  bool is_hung = reply.status == FILE_HUNG;
+  uint64_t retry_at_ns = cache->context.now_ns + (is_hung ? HUNG_RETRY_NS : RETRY_NS);
+  if (cache->retries.count > MAX_REMEMBERED_FAILURES) hash_map_free_all(&cache->retries);
+  remember(&cache->retries, is_hung ? file->identity_hash : file->serial, &retry_at_ns,
+           sizeof retry_at_ns);
+  return NULL;
+}
+
+static struct module *find_file(struct module_cache *cache, const struct module_view *view) {
+  const struct mapped_file *file = view->mapping->file;
+  const struct binding *binding =
+      hash_map_get(&cache->bindings, file->identity_hash ^ folders_hash(cache));
+  struct module *module = binding && file->mapped_at_ns <= binding->checked_at_ns
+                              ? binding->module
+                              : bind_file(cache, view);
+  if (module && module->image) return module;
+  // Some runtimes generate their code into a memory file.
+  if (text_starts_with(file->path, "/memfd:")) return find_generated(cache, view->space);
+  return module ? module : find_unreadable(cache, file->path);
+}
+
+// Every 64-bit process has the same vDSO as we do.
+static struct module *find_vdso(struct module_cache *cache, const struct module_view *view) {
+  struct module *module = hash_map_get(&cache->modules, KEY_VDSO);
+  if (module) return module;
+  struct file_request request;
+  struct file_reply reply;
+  file_request_init(&request, FILE_LOAD_IMAGE, &view->space->owner, NULL);
+  return load(cache, KEY_VDSO, &request, view, &reply);
+}
+
+struct module *module_cache_find(struct module_cache *cache, const struct address_space *space,
+                                 const struct mapping *mapping) {
+  struct module_view view = {&cache->context, NULL, space, mapping};
+  struct module *module = mapping->kind == MAPPING_FILE   ? find_file(cache, &view)
+                          : mapping->kind == MAPPING_VDSO ? find_vdso(cache, &view)
+                                                          : find_generated(cache, space);
+  if (module) module->used_at_ns = cache->context.now_ns;
+  return module;
+}
+
+size_t module_cache_memory_bytes(const struct module_cache *cache) {
+  size_t bytes = 0;
+  const struct module *module;
+  HASH_MAP_EACH(module, &cache->modules) bytes += module_memory_bytes(module);
+  return bytes;
+}
+
+static bool drop_binding(void *value, void *context UNUSED) {
+  if (!((struct binding *)value)->module->is_evicted) return false;
+  free(value);
+  return true;
+}
+
+static bool drop_module(void *value, void *context) {
+  if (!((struct module *)value)->is_evicted) return false;
+  module_destroy(value, context);
+  return true;
+}
+
+static void drop_evicted(struct module_cache *cache) {
+  hash_map_remove_if(&cache->bindings, drop_binding, NULL);
+  hash_map_remove_if(&cache->modules, drop_module, &cache->context);
+}
+
+static int compare_newest_first(const void *left, const void *right) {
+  return COMPARE((*(struct module *const *)right)->used_at_ns,
+                 (*(struct module *const *)left)->used_at_ns);
+}
+
+void module_cache_sweep(struct module_cache *cache) {
+  uint64_t now_ns = cache->context.now_ns;
+  if (!cache->has_grown && now_ns - cache->swept_at_ns < NS_PER_S) return;
+  cache->has_grown = false;
+  cache->swept_at_ns = now_ns;
+  VECTOR(struct module *) by_age = {0};
+  struct module *module;
+  HASH_MAP_EACH(module, &cache->modules) module->is_evicted = !VECTOR_PUSH(&by_age, module);
+  if (module_cache_memory_bytes(cache) > cache->budget_bytes) {
+    VECTOR_SORT(&by_age, compare_newest_first);
+  }
+  size_t bytes = 0;
+  VECTOR_EACH(entry, &by_age) {
+    module = *entry;
+    uint64_t idle_ns = now_ns - module->used_at_ns;
+    bytes += module_memory_bytes(module);
+    // One file larger than the budget stays while it is in use, or it would load for every batch.
+    bool is_over = bytes > cache->budget_bytes &&
+                   (module_memory_bytes(module) <= cache->budget_bytes || idle_ns > NS_PER_S);
+    module->is_evicted = is_over || idle_ns > (module->jit ? JIT_IDLE_NS : FILE_IDLE_NS);
+    if (module->is_evicted || bytes > cache->budget_bytes) bytes -= module_memory_bytes(module);
+  }
+  VECTOR_FREE(&by_age);
+  drop_evicted(cache);
+}
+
+void module_cache_clear(struct module_cache *cache) {
+  struct module *module;
+  HASH_MAP_EACH(module, &cache->modules) module_destroy(module, &cache->context);
+  hash_map_deinit(&cache->modules);
+  hash_map_free_all(&cache->bindings);
+  hash_map_free_all(&cache->retries);
+  hash_map_deinit(&cache->reported);
+  buffer_deinit(&cache->context.scratch);
+  helper_stop(&cache->context.helper);
+}

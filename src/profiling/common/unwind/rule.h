@@ -1,0 +1,64 @@
+// How to get from the frame at one address to its caller, in 16 bytes, and the cache that holds
+// such rules for a module. A warm frame is one lookup in it.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "src/base/hash_map.h"
+
+enum rule_kind {
+  RULE_NONE,
+  // The frame's base is a register plus `base_offset`, and is the caller's stack pointer.
+  RULE_FROM_SP,
+  RULE_FROM_FP,
+  RULE_ROOT,     // There is no caller.
+  RULE_GENERAL,  // The CFI says more than a rule can.
+  // The rest are for code without CFI.
+  RULE_FRAME_POINTER,
+  RULE_NO_FRAME,       // An innermost function that seems to have pushed nothing.
+  RULE_UNKNOWN_LEAF,   // An innermost function whose start is unknown.
+  RULE_SIGNAL_RETURN,  // The stack holds the interrupted registers.
+  RULE_NEW_THREAD,     // Just after clone(), where only the parent has a caller.
+  RULE_NO_DATA,
+  RULE_BAD_DATA,
+  RULE_UNREADABLE_FILE,
+};
+
+enum {
+  RULE_MAX_BASE_OFFSET = (1 << 23) - 1,
+  RULE_MAX_LOCATION = (1 << 24) - 1,
+  RULE_FP_UNCHANGED = 0,
+  RULE_FP_LOST = -2048,
+};
+
+struct rule {
+  uint64_t key : 48;
+  int64_t return_offset : 16;  // Of the return address, from the base, in bytes.
+  uint64_t location : 24;
+  uint64_t kind : 4;
+  int64_t base_offset : 24;
+  int64_t fp_words : 12;  // Where the caller's frame pointer is, from the base.
+};
+
+// All zeros is an empty cache.
+struct rule_cache {
+  struct rule *slots;
+  size_t capacity;  // Zero or a power of two.
+  size_t count;
+};
+
+// An address that is returned to has another rule than the same address when it is running.
+static inline uint64_t rule_key(uint64_t offset, bool is_return) {
+  return (offset << 1 | is_return) & ((UINT64_C(1) << 48) - 1);
+}
+
+// The slot that holds the key, or the free one where it belongs. The cache must have slots.
+static inline struct rule *rule_cache_slot(const struct rule_cache *cache, uint64_t key) {
+  size_t mask = cache->capacity - 1, index = hash_mix(key) & mask;
+  while (cache->slots[index].key != key && cache->slots[index].kind) index = (index + 1) & mask;
+  return &cache->slots[index];
+}
+
+// Makes room for one more rule.
+bool rule_cache_reserve(struct rule_cache *cache);

@@ -1,0 +1,249 @@
+#include "src/profiling/common/unwind_queue.h"
+
+#include <malloc.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+#include "src/base/handle.h"
+
+enum {
+  IDLE_BATCH_MS = 2000,     // After this long unused, a batch's pages are given back.
+  ENTRY_RESERVE_BYTES = 8192,  // So that a job's entry cannot fail after the job was added.
+};
+
+TAILQ_HEAD(batches, unwind_batch);
+
+struct unwind_queue {
+  uv_loop_t *loop;
+  struct frame_table frames;
+  struct held_files held_files;
+  size_t client_count;
+  size_t queued_bytes;
+  struct batches in_flight;
+  struct batches pool;  // The most recently used first, since it is still in the CPU's cache.
+  uv_async_t *returned;
+  bool has_thread;
+  uv_thread_t thread;
+  struct unwinder unwinder;  // The thread's.
+  // Shared:
+  uv_mutex_t mutex;
+  uv_cond_t has_work;
+  struct batches waiting;
+  struct batches done;
+  _Atomic bool is_ending;
+};
+
+static void run_thread(void *argument) {
+  struct unwind_queue *queue = argument;
+  prctl(PR_SET_NAME, "unwinder");
+  uv_mutex_lock(&queue->mutex);
+  while (!queue->is_ending) {
+    struct unwind_batch *batch = TAILQ_FIRST(&queue->waiting);
+    if (!batch) {
+      uv_cond_wait(&queue->has_work, &queue->mutex);
+      continue;
+    }
+    TAILQ_REMOVE(&queue->waiting, batch, link);
+    uv_mutex_unlock(&queue->mutex);
+    unwind_batch_run(batch, &queue->unwinder, &queue->is_ending);
+    uv_mutex_lock(&queue->mutex);
+    TAILQ_INSERT_TAIL(&queue->done, batch, link);
+    uv_mutex_unlock(&queue->mutex);
+    uv_async_send(queue->returned);
+    uv_mutex_lock(&queue->mutex);
+  }
+  uv_mutex_unlock(&queue->mutex);
+}
+
+static void trim_pool(struct unwind_queue *queue, uint64_t idle_ms) {
+  for (struct unwind_batch *oldest = TAILQ_LAST(&queue->pool, batches), *next;
+       oldest && uv_now(queue->loop) - oldest->idle_since_ms >= idle_ms; oldest = next) {
+    next = TAILQ_PREV(oldest, batches, link);
+    TAILQ_REMOVE(&queue->pool, oldest, link);
+    unwind_batch_destroy(oldest);
+  }
+}
+
+static struct unwind_batch *take_batch(struct unwind_queue *queue) {
+  struct unwind_batch *batch = TAILQ_FIRST(&queue->pool);
+  if (!batch) return unwind_batch_create();
+  TAILQ_REMOVE(&queue->pool, batch, link);
+  return batch;
+}
+
+static void finish_batch(struct unwind_queue *queue, struct unwind_batch *batch) {
+  struct unwind_client *client = batch->client;
+  queue->queued_bytes -= batch->job_bytes;
+  if (client) {
+    client->queued_bytes -= batch->job_bytes;
+    client->on_batch(client, batch);
+  }
+  unwind_batch_reset(batch);
+  batch->idle_since_ms = uv_now(queue->loop);
+  TAILQ_INSERT_HEAD(&queue->pool, batch, link);
+  trim_pool(queue, IDLE_BATCH_MS);
+}
+
+static void on_returned(uv_async_t *async) {
+  struct unwind_queue *queue = async->data;
+  struct batches done = TAILQ_HEAD_INITIALIZER(done);
+  uv_mutex_lock(&queue->mutex);
+  TAILQ_CONCAT(&done, &queue->done, link);
+  uv_mutex_unlock(&queue->mutex);
+  bool was_cleared = false;
+  for (struct unwind_batch *batch = TAILQ_FIRST(&done), *next; batch; batch = next) {
+    next = TAILQ_NEXT(batch, link);
+    TAILQ_REMOVE(&queue->in_flight, batch, flight_link);
+    frame_table_apply_news(&queue->frames, &batch->news);
+    was_cleared = batch->order == BATCH_CLEAR_CACHES;
+    if (batch->client) batch->client->batches_out--;
+    finish_batch(queue, batch);
+  }
+  if (was_cleared && !queue->client_count && TAILQ_EMPTY(&queue->in_flight)) {
+    frame_table_deinit(&queue->frames);
+    trim_pool(queue, 0);
+    malloc_trim(0);
+  }
+}
+
+static void send_off(struct unwind_queue *queue, struct unwind_batch *batch) {
+  TAILQ_INSERT_TAIL(&queue->in_flight, batch, flight_link);
+  uv_mutex_lock(&queue->mutex);
+  TAILQ_INSERT_TAIL(&queue->waiting, batch, link);
+  uv_mutex_unlock(&queue->mutex);
+  uv_cond_signal(&queue->has_work);
+}
+
+void unwind_queue_submit(struct unwind_client *client) {
+  struct unwind_batch *batch = client->open;
+  if (!batch) return;
+  client->open = NULL;
+  if (batch->job_bytes || client->batches_out) {
+    client->batches_out++;
+    send_off(client->queue, batch);
+  } else {
+    finish_batch(client->queue, batch);
+  }
+}
+
+void unwind_queue_clear_caches(struct unwind_queue *queue) {
+  struct unwind_batch *batch = take_batch(queue);
+  if (!batch) return;
+  batch->client = NULL;
+  batch->order = BATCH_CLEAR_CACHES;
+  send_off(queue, batch);
+}
+
+static struct unwind_batch *open_batch(struct unwind_client *client) {
+  if (client->open) return client->open;
+  struct unwind_batch *batch = client->open = take_batch(client->queue);
+  if (!batch) return NULL;
+  batch->client = client;
+  snprintf(batch->symbol_folders, sizeof batch->symbol_folders, "%s", client->symbol_folders);
+  return batch;
+}
+
+void *unwind_queue_add_entry(struct unwind_client *client, size_t bytes) {
+  struct unwind_batch *batch = open_batch(client);
+  uint8_t *entry = batch ? buffer_room(&batch->entries, bytes) : NULL;
+  if (entry) batch->entries.size += bytes;
+  return entry;
+}
+
+static bool has_room(const struct unwind_client *client, size_t bytes) {
+  const struct unwind_queue *queue = client->queue;
+  size_t share = UNWIND_QUEUE_BYTES / MIN(queue->client_count, 2);
+  if (client->limit_bytes) share = MIN(share, client->limit_bytes);
+  return queue->queued_bytes + bytes <= UNWIND_QUEUE_BYTES && client->queued_bytes + bytes <= share;
+}
+
+struct unwind_job *unwind_queue_add_job(struct unwind_client *client, struct address_space *space,
+                                        size_t address_count, size_t stack_bytes) {
+  // Whole cache lines make the copy of the stack fastest.
+  size_t head_bytes = roundup(sizeof(struct unwind_job) + address_count * sizeof(uint64_t), 64);
+  size_t bytes = head_bytes + roundup(stack_bytes, 64);
+  if (!has_room(client, bytes)) return NULL;
+  if (client->open && client->open->job_bytes + bytes > BATCH_JOB_BYTES) unwind_queue_submit(client);
+  struct unwind_batch *batch = open_batch(client);
+  if (!batch || !buffer_room(&batch->entries, ENTRY_RESERVE_BYTES)) return NULL;
+  if (space && (!batch->spaces.count || batch->spaces.items[batch->spaces.count - 1] != space)) {
+    if (!VECTOR_PUSH(&batch->spaces, space)) return NULL;
+    address_space_retain(space);
+  }
+  if (!batch->job_bytes) batch->sampled_at_ns = client->sampled_at_ns;
+  struct unwind_job *job = (struct unwind_job *)(batch->jobs + batch->job_bytes);
+  job->bytes = bytes;
+  job->kernel_count = job->user_count = 0;
+  job->end = STACK_WHOLE;
+  job->sample.space = space;
+  job->sample.stack = (struct stack_copy){.bytes = (uint8_t *)job + head_bytes, .size = stack_bytes};
+  batch->job_bytes += bytes;
+  client->queued_bytes += bytes;
+  client->queue->queued_bytes += bytes;
+  return job;
+}
+
+bool unwind_queue_join(struct unwind_queue *queue, struct unwind_client *client) {
+  if (!queue->has_thread && uv_thread_create(&queue->thread, run_thread, queue)) return false;
+  queue->has_thread = true;
+  queue->client_count++;
+  client->queue = queue;
+  return true;
+}
+
+void unwind_queue_leave(struct unwind_client *client) {
+  struct unwind_queue *queue = client->queue;
+  if (!queue) return;
+  struct unwind_batch *batch;
+  TAILQ_FOREACH(batch, &queue->in_flight, flight_link) {
+    if (batch->client == client) batch->client = NULL;
+  }
+  if (client->open) {
+    client->open->client = NULL;
+    finish_batch(queue, client->open);
+  }
+  client->open = NULL;
+  client->queue = NULL;
+  if (!--queue->client_count) unwind_queue_clear_caches(queue);
+}
+
+struct frame_table *unwind_queue_frames(struct unwind_queue *queue) { return &queue->frames; }
+struct held_files *unwind_queue_held_files(struct unwind_queue *queue) { return &queue->held_files; }
+
+struct unwind_queue *unwind_queue_create(uv_loop_t *loop) {
+  struct unwind_queue *queue = calloc(1, sizeof *queue);
+  if (!queue) return NULL;
+  queue->loop = loop;
+  TAILQ_INIT(&queue->in_flight);
+  TAILQ_INIT(&queue->pool);
+  TAILQ_INIT(&queue->waiting);
+  TAILQ_INIT(&queue->done);
+  held_files_init(&queue->held_files);
+  uv_mutex_init(&queue->mutex);
+  uv_cond_init(&queue->has_work);
+  queue->returned = handle_new_async(loop, on_returned, queue);
+  if (unwinder_init(&queue->unwinder) && queue->returned) return queue;
+  unwind_queue_destroy(queue);
+  return NULL;
+}
+
+void unwind_queue_destroy(struct unwind_queue *queue) {
+  if (!queue) return;
+  uv_mutex_lock(&queue->mutex);
+  queue->is_ending = true;
+  uv_mutex_unlock(&queue->mutex);
+  uv_cond_signal(&queue->has_work);
+  if (queue->has_thread) uv_thread_join(&queue->thread);
+  unwinder_deinit(&queue->unwinder);
+  for (struct unwind_batch *batch = TAILQ_FIRST(&queue->in_flight), *next; batch; batch = next) {
+    next = TAILQ_NEXT(batch, flight_link);
+    unwind_batch_destroy(batch);
+  }
+  trim_pool(queue, 0);
+  frame_table_deinit(&queue->frames);
+  held_files_deinit(&queue->held_files);
+  handle_close(queue->returned);
+  uv_cond_destroy(&queue->has_work);
+  uv_mutex_destroy(&queue->mutex);
+  free(queue);
+}
