@@ -16,8 +16,7 @@ struct passed_fds {
 void fd_passing_close(struct passed_fds *passed);
 
 // Sends one message on a socket that keeps message boundaries. The descriptors keep their slots.
-ssize_t fd_passing_send(int socket, const void *data, size_t size,
-                        const struct passed_fds *passed);
+ssize_t fd_passing_send(int socket, const void *data, size_t size, const struct passed_fds *passed);
 ssize_t fd_passing_receive(int socket, void *data, size_t size, struct passed_fds *passed);
 
 // Reads from a stream socket. Descriptors that arrive fill the slots from the first.

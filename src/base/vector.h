@@ -27,12 +27,13 @@ bool vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
   (VECTOR_RESERVE(vector, (vector)->count + 1) && \
    ((vector)->items[(vector)->count] = (__VA_ARGS__), ++(vector)->count))
 
-#define VECTOR_EACH(item, vector)                \
-  for (__typeof__((vector)->items)(item) = (vector)->items; \
+#define VECTOR_EACH(item, vector)                              \
+  for (__typeof__ (&*(vector)->items)(item) = (vector)->items; \
        (item) && (item) != (vector)->items + (vector)->count; (item)++)
 
-#define VECTOR_SORT(vector, compare) \
-  ((vector)->count ? qsort((vector)->items, (vector)->count, VECTOR_ITEM_SIZE(vector), compare) : (void)0)
+#define VECTOR_SORT(vector, compare)                                                            \
+  ((vector)->count ? qsort((vector)->items, (vector)->count, VECTOR_ITEM_SIZE(vector), compare) \
+                   : (void)0)
 
 #define VECTOR_FREE(vector) \
   (free((vector)->items), (vector)->items = NULL, (vector)->count = (vector)->capacity = 0)

@@ -31,7 +31,8 @@ static void close_chunk(struct chunk_writer *chunks) {
 }
 
 static bool open_chunk(struct chunk_writer *chunks, uint16_t flags) {
-  chunks->page = shared_memory_claim(chunks->sink->memory, chunks->id, chunks->next_chunk_id, flags);
+  chunks->page =
+      shared_memory_claim(chunks->sink->memory, chunks->id, chunks->next_chunk_id, flags);
   chunks->next_chunk_id += chunks->page != NULL;
   chunks->used_bytes = 0;
   chunks->count_and_flags = flags;

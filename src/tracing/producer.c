@@ -175,7 +175,8 @@ static uint16_t next_writer_id(struct producer *producer) {
 }
 
 static void start_instance(struct producer *producer, const Pb__StartCommand *command) {
-  if (producer->is_shutting_down || !command->config || find(producer, command->instance_id)) return;
+  if (producer->is_shutting_down || !command->config || find(producer, command->instance_id))
+    return;
   uint16_t writer_id = next_writer_id(producer);
   struct hosted *hosted = writer_id ? calloc(1, sizeof *hosted) : NULL;
   if (!hosted) {

@@ -27,7 +27,8 @@ static struct trie_node *find_or_add(struct callstack_trie *trie, uint32_t paren
   size_t mask = trie->capacity - 1;
   for (size_t index = step->hash & mask;; index = (index + 1) & mask) {
     struct trie_node *node = &trie->nodes[index];
-    if (!node->id) *node = (struct trie_node){step->hash, parent, step->frame, ++trie->count, false};
+    if (!node->id)
+      *node = (struct trie_node){step->hash, parent, step->frame, ++trie->count, false};
     if (node->parent == parent && node->frame == step->frame) return node;
   }
 }

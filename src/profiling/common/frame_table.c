@@ -30,7 +30,8 @@ static bool is_only_reference(const struct interner *interner, uint32_t id) {
 static uint32_t add_mapping(struct frame_table *table, const char *path,
                             const struct build_id *build_id) {
   struct frame_mapping mapping = {add_text(table, path), 0};
-  if (build_id->size) mapping.build_id = interner_add(&table->strings, build_id->bytes, build_id->size);
+  if (build_id->size)
+    mapping.build_id = interner_add(&table->strings, build_id->bytes, build_id->size);
   uint32_t id = mapping.path ? interner_add(&table->mappings, &mapping, sizeof mapping) : 0;
   if (!is_only_reference(&table->mappings, id)) {
     interner_release(&table->strings, mapping.path);
@@ -54,7 +55,8 @@ static void release_mapping(struct frame_table *table, uint32_t id) {
 
 static uint32_t add_frame(struct frame_table *table, struct frame frame) {
   frame.name = frame.name ? interner_retain(&table->strings, frame.name) : add_text(table, "");
-  uint32_t id = frame.name && frame.mapping ? interner_add(&table->frames, &frame, sizeof frame) : 0;
+  uint32_t id =
+      frame.name && frame.mapping ? interner_add(&table->frames, &frame, sizeof frame) : 0;
   if (is_only_reference(&table->frames, id)) {
     interner_retain(&table->mappings, frame.mapping);
   } else {

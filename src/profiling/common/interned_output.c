@@ -25,16 +25,17 @@ static const uint8_t data_fields[INTERNED_KIND_COUNT] = {
 };
 
 enum {
-  DROPPED_FOR_LACK_OF_ROOM = 257,  // The flags for "data was lost" and "the shared buffer was full".
+  DROPPED_FOR_LACK_OF_ROOM =
+      257,  // The flags for "data was lost" and "the shared buffer was full".
   // These bound the memory of a sequence that nothing else restarts, at 16 and about 30 MiB.
   MAX_TRIE_NODES = 750 * 1000,
   MAX_SENT_FRAMES = 250 * 1000,
 };
 
 static void forget_sent(struct interned_output *output) {
-  VECTOR_EACH(id, &output->sent[INTERNED_FRAME].ids) frame_table_release(output->table, *id);
+  VECTOR_EACH (id, &output->sent[INTERNED_FRAME].ids) frame_table_release(output->table, *id);
   for (struct sent_items *sent = output->sent; sent < output->sent + INTERNED_KIND_COUNT; sent++) {
-    VECTOR_EACH(id, &sent->ids) sent->iids.items[*id] = 0;
+    VECTOR_EACH (id, &sent->ids) sent->iids.items[*id] = 0;
     sent->ids.count = 0;
   }
   callstack_trie_clear(&output->trie);

@@ -53,12 +53,14 @@ bool interned_output_begin(struct interned_output *output, uint64_t time_ns);
 
 // Returns the iid of a stack, given the outermost frame first, and adds to the packet what the
 // sequence does not have yet. Zero when out of memory, and the packet is then dropped at its end.
-uint32_t interned_output_stack(struct interned_output *output, const uint32_t *frames, size_t depth);
+uint32_t interned_output_stack(struct interned_output *output, const uint32_t *frames,
+                               size_t depth);
 
 bool interned_output_end(struct interned_output *output);
 
 // Writes a packet that needs nothing from those before it, and so survives a wrapped buffer.
-bool interned_output_write_plain(struct interned_output *output, const uint8_t *packet, size_t size);
+bool interned_output_write_plain(struct interned_output *output, const uint8_t *packet,
+                                 size_t size);
 bool interned_output_write_message(struct interned_output *output, const Pb__TracePacket *packet);
 
 // The service's request. Since it will ask again when needed, restarts of our own stop.

@@ -131,7 +131,8 @@ static bool write_answers(struct late_symbols *late, struct late_questions *set)
     }
     wire_end(&packet, start);
     // Straight to the writer, since a packet that is tried again is no loss to the sequence.
-    if (!packet.failed && !output->writer->write(output->writer, packet.data, packet.size)) return false;
+    if (!packet.failed && !output->writer->write(output->writer, packet.data, packet.size))
+      return false;
     output->writer->commit(output->writer);
     set->written_bytes = is_sound ? set->answers.size - answers.left : set->answers.size;
   }
@@ -188,14 +189,15 @@ static void on_timeout(uv_timer_t *timer) {
 }
 
 static int compare_addresses(const void *left, const void *right) {
-  return COMPARE(((const struct question *)left)->address, ((const struct question *)right)->address);
+  return COMPARE(((const struct question *)left)->address,
+                 ((const struct question *)right)->address);
 }
 
 static bool ask(struct late_symbols *late, struct late_questions *set, uint64_t time_ms) {
   const struct late_module *module = module_of(late, set->mapping);
   VECTOR_SORT(&set->questions, compare_addresses);
   AUTO_BUFFER struct buffer addresses = {0};
-  VECTOR_EACH(question, &set->questions) {
+  VECTOR_EACH (question, &set->questions) {
     buffer_append(&addresses, &question->address, sizeof question->address);
   }
   struct file_request request;
@@ -222,7 +224,8 @@ static bool ask(struct late_symbols *late, struct late_questions *set, uint64_t 
 static void advance(uv_timer_t *timer) {
   struct late_symbols *late = timer->data;
   uv_update_time(timer->loop);
-  for (; late->remaining.count && uv_now(timer->loop) < late->deadline_ms; late->remaining.count--) {
+  for (; late->remaining.count && uv_now(timer->loop) < late->deadline_ms;
+       late->remaining.count--) {
     struct late_questions *set = current(late);
     // One huge file must leave time for the others.
     uint64_t left_ms = late->deadline_ms - uv_now(timer->loop);
@@ -239,7 +242,8 @@ static void advance(uv_timer_t *timer) {
   if (late->remaining.count) {
     trace_notes_say(late->notes,
                     "inline frames and lines are missing for %zu files, for lack of time; raise "
-                    "data_source_stop_timeout_ms", late->remaining.count);
+                    "data_source_stop_timeout_ms",
+                    late->remaining.count);
   }
   late->on_done(late);
 }
@@ -266,7 +270,7 @@ bool late_symbols_write(struct late_symbols *late, uv_loop_t *loop, uint64_t tim
   late->timer = handle_new_timer(loop, late);
   if (!late->timer) return false;
   struct late_questions *set;
-  HASH_MAP_EACH(set, &late->by_mapping) {
+  HASH_MAP_EACH (set, &late->by_mapping) {
     if (set->questions.count && module_of(late, set->mapping)->source &&
         !is_ambiguous(table_of(late), set->mapping)) {
       (void)VECTOR_PUSH(&late->remaining, set);
@@ -283,8 +287,8 @@ void late_symbols_deinit(struct late_symbols *late) {
   if (late->timer) close_at(&late->data);
   handle_close(late->timer);
   struct late_questions *set;
-  HASH_MAP_EACH(set, &late->by_mapping) {
-    VECTOR_EACH(question, &set->questions) frame_table_release(table_of(late), question->frame);
+  HASH_MAP_EACH (set, &late->by_mapping) {
+    VECTOR_EACH (question, &set->questions) frame_table_release(table_of(late), question->frame);
     VECTOR_FREE(&set->questions);
     buffer_deinit(&set->answers);
   }

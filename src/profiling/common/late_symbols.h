@@ -30,7 +30,8 @@ struct late_symbols {
 // Notes a frame that is in the trace.
 void late_symbols_add(struct late_symbols *late, uint32_t frame);
 
-// Writes what can be found in the time, then calls `on_done` from the loop. False if it cannot start.
+// Writes what can be found in the time, then calls `on_done` from the loop. False if it cannot
+// start.
 bool late_symbols_write(struct late_symbols *late, uv_loop_t *loop, uint64_t time_ms);
 
 // Allowed at any time.

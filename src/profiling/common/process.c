@@ -104,12 +104,14 @@ void process_judge(struct process *process, struct process_context *context,
                    const struct process *parent) {
   // A process stays a target when it rewrites its arguments.
   process->was_named |= process->is_cmdline_read && scope_names(context->scope, &process->cmdline);
-  struct scope_facts facts = {process->pid, &process->cmdline,
-                              process->is_descendant || process->is_in_cgroup || process->was_named};
+  struct scope_facts facts = {
+      process->pid, &process->cmdline,
+      process->is_descendant || process->is_in_cgroup || process->was_named};
   process->verdict = scope_judge(context->scope, &facts);
   if (!context->needs_mappings || process->is_kernel_thread || !process->live_threads) return;
   // Until its command line can be read, any process may turn out to be wanted.
-  bool is_open = process->exec_state && !process->is_cmdline_read && scope_needs_cmdline(context->scope);
+  bool is_open =
+      process->exec_state && !process->is_cmdline_read && scope_needs_cmdline(context->scope);
   if (process_may_be_wanted(process) || is_open) {
     take_hold(process, context, parent);
   } else {

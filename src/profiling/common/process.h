@@ -40,7 +40,7 @@ struct process {
   bool is_cmdline_read;  // Otherwise it is the executable's path, or empty.
   bool was_named;        // Whether a pattern has matched since the last exec.
   enum scope_verdict verdict;
-  bool is_settled;  // Whether it was judged at a sample, since the last change.
+  bool is_settled;              // Whether it was judged at a sample, since the last change.
   struct address_space *space;  // Null if its mappings are not being followed.
   bool has_owner;               // Whether the space's owner is this process.
   uint64_t named_in_epoch;
@@ -49,7 +49,7 @@ struct process {
 // The changes to a process that the kernel has reported, but that lie ahead in the stream.
 struct future_visitor {
   pid_t pid;
-  bool is_replaced;  // By an exec, or by another process with its pid.
+  bool is_replaced;              // By an exec, or by another process with its pid.
   struct address_space **space;  // If not null, ranges that will be mapped are taken out of this.
 };
 

@@ -168,7 +168,8 @@ void process_table_on_fork(struct process_table *table, pid_t pid, pid_t tid, pi
   child->parent = parent_pid;
   child->started_at_ns = time_ns;
   child->is_kernel_thread = parent->is_kernel_thread && parent_pid;
-  child->is_descendant = parent->is_descendant || pid_list_has(table->context.scope->ancestors, pid);
+  child->is_descendant =
+      parent->is_descendant || pid_list_has(table->context.scope->ancestors, pid);
   child->is_in_cgroup = parent->is_in_cgroup;
   child->is_cmdline_read = parent->is_cmdline_read;
   buffer_append(&child->cmdline, parent->cmdline.data, parent->cmdline.size);
@@ -186,8 +187,8 @@ void process_table_on_exit(struct process_table *table, pid_t pid, pid_t tid, ui
   table->exited_count++;
   if (!--thread->process->live_threads) process_drop_space(thread->process);
   for (struct thread *oldest = TAILQ_FIRST(&table->exited), *next;
-       oldest != thread && (table->exited_count > MAX_EXITED_THREADS ||
-                            oldest->exited_at_ns + EXIT_GRACE_NS < time_ns);
+       oldest != thread &&
+       (table->exited_count > MAX_EXITED_THREADS || oldest->exited_at_ns + EXIT_GRACE_NS < time_ns);
        oldest = next) {
     next = TAILQ_NEXT(oldest, exited_link);
     remove_thread(table, oldest, NULL);
@@ -236,7 +237,8 @@ void process_table_on_map(struct process_table *table, pid_t pid, pid_t tid,
   }
   if (!process->exec_state || !strcmp(report->path, "//anon")) return;
   // The executable is mapped first, and the vDSO last, just before the arguments are put in place.
-  if (!process->cmdline.size && report->identity.inode) buffer_append_string(&process->cmdline, report->path);
+  if (!process->cmdline.size && report->identity.inode)
+    buffer_append_string(&process->cmdline, report->path);
   if (!strcmp(report->path, "[vdso]")) process->exec_state = EXEC_MAPPED;
   if (process->exec_state == EXEC_MAPPED && !process->is_cmdline_read &&
       (process_may_be_wanted(process) || scope_needs_cmdline(table->context.scope)) &&
@@ -247,7 +249,7 @@ void process_table_on_map(struct process_table *table, pid_t pid, pid_t tid,
 
 void process_table_on_loss(struct process_table *table) {
   struct process *process;
-  HASH_MAP_EACH(process, &table->processes) {
+  HASH_MAP_EACH (process, &table->processes) {
     process_drop_space(process);
     process->is_settled = false;
     process->exec_state = EXEC_NONE;
@@ -263,7 +265,8 @@ static void settle(struct process_table *table, struct process *process) {
   }
   judge(table, process);
   if (process->verdict == SCOPE_MAYBE) {
-    process->verdict = scope_admit_additional(context->scope, &process->cmdline) ? SCOPE_IN : SCOPE_OUT;
+    process->verdict =
+        scope_admit_additional(context->scope, &process->cmdline) ? SCOPE_IN : SCOPE_OUT;
     if (process->verdict == SCOPE_OUT) process_drop_space(process);
   }
   process->is_settled = process->exec_state != EXEC_LOADING;
@@ -289,10 +292,13 @@ static void list_process(void *context, pid_t pid) {
 
 void process_table_begin_scan(struct process_table *table) {
   const struct scope *scope = table->context.scope;
-  if (!scope_is_by_pid_only(scope) && !table->context.is_of_new_processes) proc_list(0, list_process, table);
+  if (!scope_is_by_pid_only(scope) && !table->context.is_of_new_processes)
+    proc_list(0, list_process, table);
   // The list is taken from its end, and these are surely wanted.
-  for (size_t i = 0; i < scope->target_pids.count; i++) list_process(table, scope->target_pids.items[i]);
-  for (size_t i = 0; i < scope->ancestors.count; i++) list_process(table, scope->ancestors.items[i]);
+  for (size_t i = 0; i < scope->target_pids.count; i++)
+    list_process(table, scope->target_pids.items[i]);
+  for (size_t i = 0; i < scope->ancestors.count; i++)
+    list_process(table, scope->ancestors.items[i]);
 }
 
 bool process_table_scan(struct process_table *table) {
@@ -309,19 +315,19 @@ bool process_table_scan(struct process_table *table) {
 void process_table_sweep(struct process_table *table) {
   VECTOR(pid_t) gone = {0};
   struct thread *thread;
-  HASH_MAP_EACH(thread, &table->threads) {
+  HASH_MAP_EACH (thread, &table->threads) {
     if (thread->has_exited || !thread->tid) continue;
     // One that has only just gone still has records on their way.
     if (thread->was_missing) (void)VECTOR_PUSH(&gone, thread->tid);
     thread->was_missing = tgkill(thread->process->pid, thread->tid, 0) && errno == ESRCH;
   }
-  VECTOR_EACH(tid, &gone) remove_thread(table, hash_map_get(&table->threads, *tid), NULL);
+  VECTOR_EACH (tid, &gone) remove_thread(table, hash_map_get(&table->threads, *tid), NULL);
   VECTOR_FREE(&gone);
 }
 
 void process_table_deinit(struct process_table *table) {
   struct process *process;
-  HASH_MAP_EACH(process, &table->processes) {
+  HASH_MAP_EACH (process, &table->processes) {
     process_drop_space(process);
     buffer_deinit(&process->cmdline);
   }

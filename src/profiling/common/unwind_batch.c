@@ -6,7 +6,8 @@ struct unwind_batch *unwind_batch_create(void) {
   struct unwind_batch *batch = calloc(1, sizeof *batch);
   if (!batch) return NULL;
   // Apart from the heap, so that its pages surely go back to the system.
-  batch->jobs = mmap(NULL, BATCH_JOB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  batch->jobs =
+      mmap(NULL, BATCH_JOB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (batch->jobs != MAP_FAILED) {
     madvise(batch->jobs, BATCH_JOB_BYTES, MADV_DONTDUMP);  // It holds other processes' stacks.
     return batch;
@@ -16,7 +17,7 @@ struct unwind_batch *unwind_batch_create(void) {
 }
 
 void unwind_batch_reset(struct unwind_batch *batch) {
-  VECTOR_EACH(space, &batch->spaces) address_space_release(*space);
+  VECTOR_EACH (space, &batch->spaces) address_space_release(*space);
   batch->spaces.count = batch->job_bytes = 0;
   batch->order = BATCH_UNWIND;
   buffer_clear(&batch->results);

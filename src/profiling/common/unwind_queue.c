@@ -7,7 +7,7 @@
 #include "src/base/handle.h"
 
 enum {
-  IDLE_BATCH_MS = 2000,     // After this long unused, a batch's pages are given back.
+  IDLE_BATCH_MS = 2000,        // After this long unused, a batch's pages are given back.
   ENTRY_RESERVE_BYTES = 8192,  // So that a job's entry cannot fail after the job was added.
 };
 
@@ -163,7 +163,8 @@ struct unwind_job *unwind_queue_add_job(struct unwind_client *client, struct add
   size_t head_bytes = roundup(sizeof(struct unwind_job) + address_count * sizeof(uint64_t), 64);
   size_t bytes = head_bytes + roundup(stack_bytes, 64);
   if (!has_room(client, bytes)) return NULL;
-  if (client->open && client->open->job_bytes + bytes > BATCH_JOB_BYTES) unwind_queue_submit(client);
+  if (client->open && client->open->job_bytes + bytes > BATCH_JOB_BYTES)
+    unwind_queue_submit(client);
   struct unwind_batch *batch = open_batch(client);
   if (!batch || !buffer_room(&batch->entries, ENTRY_RESERVE_BYTES)) return NULL;
   if (space && (!batch->spaces.count || batch->spaces.items[batch->spaces.count - 1] != space)) {
@@ -176,7 +177,8 @@ struct unwind_job *unwind_queue_add_job(struct unwind_client *client, struct add
   job->kernel_count = job->user_count = 0;
   job->end = STACK_WHOLE;
   job->sample.space = space;
-  job->sample.stack = (struct stack_copy){.bytes = (uint8_t *)job + head_bytes, .size = stack_bytes};
+  job->sample.stack =
+      (struct stack_copy){.bytes = (uint8_t *)job + head_bytes, .size = stack_bytes};
   batch->job_bytes += bytes;
   client->queued_bytes += bytes;
   client->queue->queued_bytes += bytes;
@@ -207,8 +209,12 @@ void unwind_queue_leave(struct unwind_client *client) {
   if (!--queue->client_count) unwind_queue_clear_caches(queue);
 }
 
-struct frame_table *unwind_queue_frames(struct unwind_queue *queue) { return &queue->frames; }
-struct held_files *unwind_queue_held_files(struct unwind_queue *queue) { return &queue->held_files; }
+struct frame_table *unwind_queue_frames(struct unwind_queue *queue) {
+  return &queue->frames;
+}
+struct held_files *unwind_queue_held_files(struct unwind_queue *queue) {
+  return &queue->held_files;
+}
 
 struct unwind_queue *unwind_queue_create(uv_loop_t *loop) {
   struct unwind_queue *queue = calloc(1, sizeof *queue);

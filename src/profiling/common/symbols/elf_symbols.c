@@ -44,9 +44,9 @@ static void collect(const struct elf_file *file, const struct table *table,
     }
     size_t length = strcspn(name, "@");
     uint64_t limit = has_locals && !symbol.st_size ? code_end(file, &symbol) : 0;
-    symbol_collector_add(collector,
-                         (struct symbol_candidate){symbol.st_value, symbol.st_size, limit, name,
-                                                   length, reach_of(&symbol, name + length, version)});
+    symbol_collector_add(
+        collector, (struct symbol_candidate){symbol.st_value, symbol.st_size, limit, name, length,
+                                             reach_of(&symbol, name + length, version)});
   }
 }
 

@@ -20,7 +20,8 @@ static bool parse_line(struct range_map *map, const char *line, const char *end)
   uint64_t start, size;
   if (end > line && end[-1] == '\r') end--;
   if (line == end) return true;
-  if (!take_hex(&line, &start) || !take_hex(&line, &size) || size > MAX_FUNCTION_BYTES) return false;
+  if (!take_hex(&line, &start) || !take_hex(&line, &size) || size > MAX_FUNCTION_BYTES)
+    return false;
   return !size || range_map_add(map, start, size, line, MIN(end - line, MAX_NAME_BYTES));
 }
 

@@ -14,9 +14,9 @@ static int compare_address(const void *key, const void *item) {
   return *address < range[0] ? -1 : *address >= range[1];
 }
 
-#define FIND_RANGE(vector, address)                                                      \
-  ((vector)->count ? bsearch(&(address), (vector)->items, (vector)->count,               \
-                             VECTOR_ITEM_SIZE(vector), compare_address)                  \
+#define FIND_RANGE(vector, address)                                        \
+  ((vector)->count ? bsearch(&(address), (vector)->items, (vector)->count, \
+                             VECTOR_ITEM_SIZE(vector), compare_address)    \
                    : NULL)
 
 // A linker moves the ranges of code that it discarded to an address near zero or the top.
@@ -25,9 +25,11 @@ static bool is_kept(uint64_t start, uint64_t end) { return start > 1 && start < 
 void line_reader_init(struct line_reader *reader, Dwarf *dwarf) {
   *reader = (struct line_reader){0};
   struct unit_range range;
-  for (Dwarf_CU *unit = NULL; !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &range.unit, NULL);) {
+  for (Dwarf_CU *unit = NULL;
+       !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &range.unit, NULL);) {
     Dwarf_Addr base;
-    for (ptrdiff_t at = 0; (at = dwarf_ranges(&range.unit, at, &base, &range.start, &range.end)) > 0;) {
+    for (ptrdiff_t at = 0;
+         (at = dwarf_ranges(&range.unit, at, &base, &range.start, &range.end)) > 0;) {
       if (is_kept(range.start, range.end)) (void)VECTOR_PUSH(&reader->units, range);
     }
   }

@@ -68,8 +68,8 @@ void symbol_collector_finish(struct symbol_collector *collector, const struct sy
     for (next = i + 1; next < count && candidates[next].start == best->start;) next++;
     uint64_t size = best->size;
     if (!size && best->start >= covered_to) {  // Otherwise it is a label inside a function.
-      size = infer_size(best, next < count ? candidates[next].start : UINT64_MAX, sized,
-                        sized_count);
+      size =
+          infer_size(best, next < count ? candidates[next].start : UINT64_MAX, sized, sized_count);
     }
     struct symbol symbol = {best->start, (uint32_t)size, (uint32_t)collector->names.size};
     if (size && buffer_append(&collector->names, best->name, best->length) &&

@@ -76,6 +76,19 @@ bool proc_read_owner(pid_t tid, struct space_owner *owner) {
   return true;
 }
 
+uint64_t proc_read_own_memory_kb(void) {
+  static const char *const keys[] = {"\nRssAnon:", "\nVmSwap:"};
+  AUTO_BUFFER struct buffer status = {0};
+  uint64_t total_kb = 0;
+  if (!file_read(&status, MAX_STATUS_BYTES, "/proc/self/status")) return 0;
+  for (size_t i = 0; i < COUNT_OF(keys); i++) {
+    uint32_t size_kb = 0;
+    status_number(&status, keys[i], 0, &size_kb);
+    total_kb += size_kb;
+  }
+  return total_kb;
+}
+
 bool proc_read_is_in_cgroup(pid_t tid, const char *pattern, bool *is_inside) {
   AUTO_BUFFER struct buffer text = {0};
   if (!file_read(&text, 64 * KIB, "/proc/%d/cgroup", tid)) return false;

@@ -24,6 +24,9 @@ bool proc_read_cmdline(pid_t tid, struct buffer *cmdline);
 // Fills in `inner_pid`, `uid` and `gid`.
 bool proc_read_owner(pid_t tid, struct space_owner *owner);
 
+// Our anonymous memory, resident or swapped out.
+uint64_t proc_read_own_memory_kb(void);
+
 // Whether the process is in a cgroup that the glob matches, or below one.
 bool proc_read_is_in_cgroup(pid_t tid, const char *pattern, bool *is_inside);
 

@@ -52,9 +52,8 @@ struct rule cfi_rule(const struct module *module, uint64_t address) {
   int base_slot = count == 1 && base->atom == DW_OP_bregx ? cpu_slot_of(base->number) : -1;
   enum saved fp = how_saved(row, cpu.dwarf_numbers[REGISTER_FP], &fp_offset);
   enum saved sp = how_saved(row, cpu.dwarf_numbers[REGISTER_SP], &unused);
-  if (is_signal || returns != SAVED_AT_OFFSET || fp > SAVED_AT_OFFSET ||
-      sp == SAVED_AT_OFFSET || sp == SAVED_OTHERWISE ||
-      (base_slot != REGISTER_SP && base_slot != REGISTER_FP)) {
+  if (is_signal || returns != SAVED_AT_OFFSET || fp > SAVED_AT_OFFSET || sp == SAVED_AT_OFFSET ||
+      sp == SAVED_OTHERWISE || (base_slot != REGISTER_SP && base_slot != REGISTER_FP)) {
     return general;
   }
   struct rule rule = {.kind = base_slot == REGISTER_SP ? RULE_FROM_SP : RULE_FROM_FP,

@@ -107,7 +107,8 @@ bool cfi_evaluate(Dwarf_Frame *row, struct general_step *step) {
   registers_set(&step->caller, REGISTER_SP, base);
   // The return address comes last, so that a failure to read it is the one noted.
   for (int slot = REGISTER_SLOTS - 1; slot >= 0; slot--) {
-    int column = slot == REGISTER_PC ? dwarf_frame_info(row, NULL, NULL, NULL) : cpu.dwarf_numbers[slot];
+    int column =
+        slot == REGISTER_PC ? dwarf_frame_info(row, NULL, NULL, NULL) : cpu.dwarf_numbers[slot];
     struct machine machine = {.step = step, .base = base};
     if (dwarf_frame_register(row, column, storage, &ops, &count)) return false;
     if (!count) {

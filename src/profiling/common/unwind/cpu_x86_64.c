@@ -10,6 +10,7 @@ enum slot { RIP, RSP, RBP, RAX, RDX, RCX, RBX, RSI, RDI, R8, R9, R10, R11, R12, 
 const struct cpu_facts cpu = {
     .elf_machine = EM_X86_64,
     .perf_registers = ((1 << (PERF_REG_X86_IP + 1)) - 1) | 0xff << PERF_REG_X86_R8,
+    .perf_register_count = 17,
     .callee_saved = 1 << RBP | 1 << RBX | 1 << R12 | 1 << R13 | 1 << R14 | 1 << R15,
     .call_bytes = 1,
     .result_slot = RAX,

@@ -58,8 +58,8 @@ uint64_t fde_list_collect(const struct elf_file *file, struct elf_bytes section,
   const unsigned char *ident = file->header.e_ident;
   Dwarf_Off offset = 0, next, cie_offset = UINT64_MAX, unused;
   uint8_t encoding = DW_EH_PE_omit;
-  for (Dwarf_CFI_Entry entry, cie; !dwarf_next_cfi(ident, &data, is_eh_frame, offset, &next, &entry);
-       offset = next) {
+  for (Dwarf_CFI_Entry entry, cie;
+       !dwarf_next_cfi(ident, &data, is_eh_frame, offset, &next, &entry); offset = next) {
     if (dwarf_cfi_cie_p(&entry)) continue;
     if (entry.fde.CIE_pointer != cie_offset) {
       cie_offset = entry.fde.CIE_pointer;

@@ -21,12 +21,12 @@ static void add_part(struct builder *builder, enum image_part part, const void *
   builder->image.parts[part].offset = offset;
   builder->image.parts[part].size = size;
   builder->size = offset + size;
-  builder->failed |= lseek(builder->fd, (off_t)offset, SEEK_SET) < 0 ||
-                     !file_write_all(builder->fd, data, size);
+  builder->failed |=
+      lseek(builder->fd, (off_t)offset, SEEK_SET) < 0 || !file_write_all(builder->fd, data, size);
 }
 
 #define ADD_VECTOR(builder, part, vector) \
-  add_part(builder, part, (vector)->items, (vector)->count * VECTOR_ITEM_SIZE(vector))
+  add_part(builder, part, (vector)->items, (vector)->count *VECTOR_ITEM_SIZE(vector))
 
 // With a search table, libdw reads only the FDEs that it is asked for. This one claims the same
 // address as .eh_frame, so that its entries are plain offsets.
@@ -38,7 +38,7 @@ static void add_search_table(struct builder *builder, const fde_list *fdes) {
   buffer_append(&table, encodings, sizeof encodings);
   buffer_append(&table, &base, sizeof base);
   buffer_append(&table, &count, sizeof count);
-  VECTOR_EACH(fde, fdes) {
+  VECTOR_EACH (fde, fdes) {
     buffer_append(&table, (uint32_t[]){fde->start - base, fde->name}, 2 * sizeof(uint32_t));
   }
   builder->failed |= table.failed;
@@ -144,7 +144,8 @@ int image_build(const struct elf_file *binary, const struct debug_search *search
   struct builder builder = {.fd = fd, .size = sizeof builder.image};
   describe(&builder.image, binary);
   const struct elf_file *dwarf = debug.elf ? &debug : binary;
-  if (elf_file_is_unreadable(dwarf, ".debug_info") || elf_file_is_unreadable(dwarf, ".debug_frame")) {
+  if (elf_file_is_unreadable(dwarf, ".debug_info") ||
+      elf_file_is_unreadable(dwarf, ".debug_frame")) {
     file_reply_fail(reply, FILE_OK,
                     "its DWARF is compressed with zstd, which this libdw cannot read; link with "
                     "--compress-debug-sections=zlib");

@@ -20,6 +20,7 @@ uint32_t kernel_names_locate(struct kernel_names *names, struct module_context *
                              uint64_t address);
 
 // Notes code that was loaded, or with no name unloaded.
-void kernel_names_update(struct kernel_names *names, uint64_t start, uint64_t size, const char *name);
+void kernel_names_update(struct kernel_names *names, uint64_t start, uint64_t size,
+                         const char *name);
 
 void kernel_names_clear(struct kernel_names *names, struct module_context *context);

@@ -33,7 +33,8 @@ static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t
   };
   if (ip < table.start_ip || ip >= table.end_ip) return -UNW_EINVALIDIP;
   call->is_reading_fde = true;
-  int result = UNW_OBJ(dwarf_search_unwind_table)(space, ip, &table, info, need_unwind_info, argument);
+  int result =
+      UNW_OBJ(dwarf_search_unwind_table)(space, ip, &table, info, need_unwind_info, argument);
   call->is_reading_fde = false;
   return result == -UNW_ENOINFO ? -UNW_EINVALIDIP : result;  // The first would make it guess.
 }

@@ -25,7 +25,8 @@ static uint64_t key_of(enum key_kind kind, uint64_t value) { return hash_mix(val
 
 static void report(struct module_cache *cache, const char *path, const struct file_reply *reply) {
   uint64_t hash = hash_bytes(path, strlen(path));
-  if (hash_map_get(&cache->reported, hash) || cache->reported.count > MAX_REMEMBERED_FAILURES) return;
+  if (hash_map_get(&cache->reported, hash) || cache->reported.count > MAX_REMEMBERED_FAILURES)
+    return;
   hash_map_put(&cache->reported, hash, cache);
   AUTO_FREE char *text = text_for_terminal(path);
   log_line("%s %s: %s", reply->status == FILE_OK ? "no inline frames from" : "cannot read",
@@ -37,14 +38,16 @@ static struct module *add(struct module_cache *cache, uint64_t key, struct modul
                           const char *path, struct module_news news) {
   module->id = news_add_module(&cache->context.news, path, &news);
   cache->has_grown = true;
-  if (module->id && rule_cache_reserve(&module->rules) && hash_map_put(&cache->modules, key, module)) {
+  if (module->id && rule_cache_reserve(&module->rules) &&
+      hash_map_put(&cache->modules, key, module)) {
     return module;
   }
   module_destroy(module, &cache->context);
   return NULL;
 }
 
-static struct module *find_generated(struct module_cache *cache, const struct address_space *space) {
+static struct module *find_generated(struct module_cache *cache,
+                                     const struct address_space *space) {
   uint64_t key = key_of(KEY_JIT, space->owner.serial);
   struct module *module = hash_map_get(&cache->modules, key);
   if (module) return module;
@@ -114,7 +117,8 @@ static struct module *bind_file(struct module_cache *cache, const struct module_
   struct binding binding = {.checked_at_ns = MAX(clock_ns(CLOCK_REALTIME), file->mapped_at_ns)};
   file_request_init(&request, FILE_IDENTIFY, &view->space->owner, view->mapping);
   request.in_use_at_ns = MAX(file->mapped_at_ns, cache->context.sampled_at_ns);
-  AUTO_CLOSE int fd UNUSED = file_request_call(&cache->context.helper, &request, view->mapping, &reply);
+  AUTO_CLOSE int fd UNUSED =
+      file_request_call(&cache->context.helper, &request, view->mapping, &reply);
   if (reply.status == FILE_OK) {
     request.key = reply.key;
     uint64_t key = key_of(KEY_FILE, hash_bytes(&reply.key, sizeof reply.key) ^ folders_hash(cache));
@@ -171,7 +175,7 @@ struct module *module_cache_find(struct module_cache *cache, const struct addres
 size_t module_cache_memory_bytes(const struct module_cache *cache) {
   size_t bytes = 0;
   const struct module *module;
-  HASH_MAP_EACH(module, &cache->modules) bytes += module_memory_bytes(module);
+  HASH_MAP_EACH (module, &cache->modules) bytes += module_memory_bytes(module);
   return bytes;
 }
 
@@ -204,12 +208,12 @@ void module_cache_sweep(struct module_cache *cache) {
   cache->swept_at_ns = now_ns;
   VECTOR(struct module *) by_age = {0};
   struct module *module;
-  HASH_MAP_EACH(module, &cache->modules) module->is_evicted = !VECTOR_PUSH(&by_age, module);
+  HASH_MAP_EACH (module, &cache->modules) module->is_evicted = !VECTOR_PUSH(&by_age, module);
   if (module_cache_memory_bytes(cache) > cache->budget_bytes) {
     VECTOR_SORT(&by_age, compare_newest_first);
   }
   size_t bytes = 0;
-  VECTOR_EACH(entry, &by_age) {
+  VECTOR_EACH (entry, &by_age) {
     module = *entry;
     uint64_t idle_ns = now_ns - module->used_at_ns;
     bytes += module_memory_bytes(module);
@@ -225,7 +229,7 @@ void module_cache_sweep(struct module_cache *cache) {
 
 void module_cache_clear(struct module_cache *cache) {
   struct module *module;
-  HASH_MAP_EACH(module, &cache->modules) module_destroy(module, &cache->context);
+  HASH_MAP_EACH (module, &cache->modules) module_destroy(module, &cache->context);
   hash_map_deinit(&cache->modules);
   hash_map_free_all(&cache->bindings);
   hash_map_free_all(&cache->retries);

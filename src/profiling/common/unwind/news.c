@@ -47,13 +47,13 @@ uint32_t news_keep_id(struct news_writer *writer, struct hash_map *map, uint64_t
 
 void news_retire_all(struct news_writer *writer, struct hash_map *map) {
   void *id;
-  HASH_MAP_EACH(id, map) news_retire(writer, (uint32_t)(uintptr_t)id);
+  HASH_MAP_EACH (id, map) news_retire(writer, (uint32_t)(uintptr_t)id);
   hash_map_deinit(map);
 }
 
 void news_begin(struct news_writer *writer, struct buffer *out) {
   writer->out = out;
-  VECTOR_EACH(id, &writer->retired) {
+  VECTOR_EACH (id, &writer->retired) {
     if (append(writer, NEWS_FORGET, *id, NULL, 0, NULL)) id_pool_give_back(&writer->ids, *id);
   }
   VECTOR_FREE(&writer->retired);

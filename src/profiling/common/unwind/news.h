@@ -25,8 +25,8 @@ struct module_news {
 
 struct location_news {
   uint32_t module;
-  uint32_t name;     // Zero if it has none.
-  uint64_t address;  // In the module's own terms.
+  uint32_t name;                      // Zero if it has none.
+  uint64_t address;                   // In the module's own terms.
   uint64_t function_offset_plus_one;  // For one with no name, if its function's start is known.
 };
 

@@ -56,7 +56,8 @@ static struct rule rule_without_cfi(const struct site *site) {
   }
   if (!site->symbol) return site->is_return ? rule : (struct rule){.kind = RULE_UNKNOWN_LEAF};
   if (strstr(name_of(site), ".cold")) return rule;  // Its prologue is elsewhere.
-  uint64_t start = site->pc - (site->address - site->symbol->start) - site->is_return * cpu.call_bytes;
+  uint64_t start =
+      site->pc - (site->address - site->symbol->start) - site->is_return * cpu.call_bytes;
   enum prologue prologue = rule_finder_scan(site->view, start, site->pc);
   if (prologue == PROLOGUE_FRAME_POINTER) return rule;
   // The frame pointer is some outer function's, and following it would skip callers.

@@ -45,7 +45,8 @@ static inline __attribute__((always_inline)) bool add_frame(struct walk *walk, u
       !walk_enter(walk, inside)) {
     return false;
   }
-  *rule = *rule_cache_slot(&view->module->rules, rule_key(module_offset_of(view, pc), walk->is_return));
+  *rule =
+      *rule_cache_slot(&view->module->rules, rule_key(module_offset_of(view, pc), walk->is_return));
   if (UNLIKELY(!rule->kind)) {
     *rule = view->module->jit ? jit_code_rule(view, pc, walk->is_return)
                               : rule_finder_add(view, pc, walk->is_return);
@@ -111,8 +112,9 @@ void unwinder_walk_frame_pointers(struct unwinder *unwinder, const struct stack_
     bool is_frameless = !walk.is_return && rule.kind == RULE_FROM_SP;
     bool has_stepped = rule.kind == RULE_ROOT ? walk_stop(&walk, STACK_WHOLE)
                        : is_frameless         ? walk_step_by_rule(&walk, rule)
-                       : !walk.is_return && rule.kind == RULE_NO_FRAME ? walk_step(&walk, rule)
-                                                   : walk_step_frame_pointer(&walk);
+                       : !walk.is_return && rule.kind == RULE_NO_FRAME
+                           ? walk_step(&walk, rule)
+                           : walk_step_frame_pointer(&walk);
     if (!has_stepped) break;
   }
   result->end = walk.end;

@@ -17,7 +17,8 @@ bool walk_enter(struct walk *walk, uint64_t pc) {
 
 bool walk_miss(struct walk *walk, uint64_t address) {
   const struct stack_copy *stack = &walk->sample->stack;
-  if (walk->is_past_signal && walk->registers.values[REGISTER_SP] - stack->start >= stack->size + 64 * KIB) {
+  if (walk->is_past_signal &&
+      walk->registers.values[REGISTER_SP] - stack->start >= stack->size + 64 * KIB) {
     return walk_stop(walk, STACK_ON_SIGNAL_STACK);
   }
   if (address - stack->start > MAX_FRAME_BYTES) return walk_stop(walk, STACK_BAD_UNWIND_DATA);
@@ -80,7 +81,8 @@ static bool step_leaf(struct walk *walk, bool is_start_known) {
   if (!stack_read(&walk->sample->stack, sp, &top)) return walk_miss(walk, sp);
   enum call_kind call = call_before(walk, top, &start);
   if (call == CALL_NONE) {
-    return is_start_known ? walk_stop(walk, STACK_NO_UNWIND_DATA) : step_checked_frame_pointer(walk);
+    return is_start_known ? walk_stop(walk, STACK_NO_UNWIND_DATA)
+                          : step_checked_frame_pointer(walk);
   }
   if (is_start_known) return walk_step_by_rule(walk, cpu_rule_after_pushing(0));
   // The word may be left over from an earlier call, unless it called this very code.
@@ -117,7 +119,8 @@ static bool step_general(struct walk *walk, struct rule rule) {
 
 static bool step_signal_return(struct walk *walk) {
   uint64_t sp = walk->registers.values[REGISTER_SP];
-  if (!cpu_restore_signal_context(&walk->sample->stack, &walk->registers)) return walk_miss(walk, sp);
+  if (!cpu_restore_signal_context(&walk->sample->stack, &walk->registers))
+    return walk_miss(walk, sp);
   walk->is_return = false;
   walk->is_past_signal = true;
   return true;

@@ -39,9 +39,11 @@ static inline bool walk_stop(struct walk *walk, enum stack_end end) {
 static inline bool walk_step_by_rule(struct walk *walk, struct rule rule) {
   struct registers *registers = &walk->registers;
   const struct stack_copy *stack = &walk->sample->stack;
-  uint64_t sp = registers->values[REGISTER_SP], fp_bit = registers->valid & REGISTER_BIT(REGISTER_FP);
+  uint64_t sp = registers->values[REGISTER_SP],
+           fp_bit = registers->valid & REGISTER_BIT(REGISTER_FP);
   if (UNLIKELY(rule.kind == RULE_FROM_FP && !fp_bit)) return walk_stop(walk, STACK_BAD_UNWIND_DATA);
-  uint64_t base = (rule.kind == RULE_FROM_FP ? registers->values[REGISTER_FP] : sp) + rule.base_offset;
+  uint64_t base =
+      (rule.kind == RULE_FROM_FP ? registers->values[REGISTER_FP] : sp) + rule.base_offset;
   if (UNLIKELY(base <= sp)) return walk_stop(walk, STACK_BAD_UNWIND_DATA);
   if (UNLIKELY(!stack_read(stack, base + rule.return_offset, &registers->values[REGISTER_PC]))) {
     return walk_miss(walk, base + rule.return_offset);

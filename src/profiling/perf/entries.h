@@ -1,0 +1,49 @@
+// What an instance sends through the unwind queue, to get it back in order with its stacks.
+#pragma once
+
+#include "protos/trace.pb-c.h"
+#include "src/profiling/common/unwind_queue.h"
+
+enum entry_kind {
+  ENTRY_SAMPLE,     // Its words are the running totals.
+  ENTRY_POLLED,     // The same, with no task.
+  ENTRY_PACKET,     // Its words are a size, then an encoded packet.
+  ENTRY_LOSS,       // Its word is the number of records that the kernel dropped.
+  ENTRY_BLOCKED,    // A thread leaves the CPU, with this stack.
+  ENTRY_PREEMPTED,  // It could have gone on, so that was no wait.
+  ENTRY_RESUMED,
+  ENTRY_FLUSH,  // Its word is the request.
+  ENTRY_STOP,
+};
+
+struct entry {
+  uint8_t kind;
+  uint8_t cpu_mode;     // As packets number it.
+  uint8_t skip_reason;  // A Pb__SkipReason.
+  bool has_job;
+  uint32_t word_count;
+  uint32_t cpu;
+  int32_t pid;
+  int32_t tid;
+  uint64_t time_ns;
+  uint64_t words[];
+};
+
+// Every sample that was read is in one of the three after it.
+struct sample_books {
+  uint64_t read;
+  uint64_t written;
+  uint64_t skipped;
+  uint64_t out_of_scope;
+  uint64_t lost;  // By the kernel, in which case they were never read.
+  uint64_t lost_changes;
+  uint64_t throttled_ns;
+};
+
+// Adds an entry whose words the caller then fills. Null when out of memory.
+static inline struct entry *entries_add(struct unwind_client *client, struct entry head) {
+  struct entry *entry =
+      unwind_queue_add_entry(client, sizeof head + head.word_count * sizeof(uint64_t));
+  if (entry) *entry = head;
+  return entry;
+}

@@ -1,0 +1,31 @@
+// Decides when an instance's rings are read: at each tick, when a ring of samples is a quarter
+// full, and at once when a process changes, while /proc still shows it. It belongs to the loop
+// thread.
+#pragma once
+
+#include "src/profiling/perf/intake.h"
+
+struct reader {
+  // Set by the user, in a struct that is otherwise all zeros:
+  struct intake *intake;
+  // Called when a pass has ended, before its entries are sent off. Returns whether they are urgent.
+  bool (*on_pass)(struct reader *reader);
+
+  uv_timer_t *tick;
+  uv_timer_t *rest;  // Runs while changes do not wake us.
+  uv_idle_t *turn;
+  bool is_reading;
+  bool must_submit;
+};
+
+// The first tick comes after `phase_ms`.
+bool reader_start(struct reader *reader, uv_loop_t *loop, uint64_t phase_ms);
+
+// Watches the rings of CPUs that were added.
+bool reader_watch_rings(struct reader *reader);
+
+// Starts a pass over everything so far.
+void reader_read_now(struct reader *reader);
+
+// Must come before the events are closed.
+void reader_deinit(struct reader *reader);

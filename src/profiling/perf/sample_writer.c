@@ -1,0 +1,218 @@
+#include "src/profiling/perf/sample_writer.h"
+
+#include "src/tracing/wire.h"
+
+// Field numbers, as in protos/trace.proto.
+enum {
+  PACKET_TIMESTAMP = 8,
+  PACKET_PERF_SAMPLE = 66,
+  SAMPLE_CPU = 1,
+  SAMPLE_PID = 2,
+  SAMPLE_TID = 3,
+  SAMPLE_CALLSTACK = 4,
+  SAMPLE_CPU_MODE = 5,
+  SAMPLE_TIMEBASE_COUNT = 6,
+  SAMPLE_FOLLOWER_COUNTS = 7,
+  SAMPLE_UNWIND_ERROR = 16,
+  SAMPLE_SKIP_REASON = 18,
+  SAMPLE_MAX_FIELDS = 8,  // Beside the counts.
+};
+
+static const uint8_t unwind_errors[STACK_END_COUNT] = {
+    [STACK_TRUNCATED] = PB__UNWIND_ERROR__BAD_MEMORY,
+    [STACK_NOT_RESIDENT] = PB__UNWIND_ERROR__BAD_MEMORY,
+    [STACK_IN_EXEC] = PB__UNWIND_ERROR__NO_MAPPING,
+    [STACK_IN_EXIT] = PB__UNWIND_ERROR__NO_MAPPING,
+    [STACK_ON_SIGNAL_STACK] = PB__UNWIND_ERROR__BAD_MEMORY,
+    [STACK_NO_MAPPING] = PB__UNWIND_ERROR__NO_MAPPING,
+    [STACK_LOST_MAPPINGS] = PB__UNWIND_ERROR__NO_MAPPING,
+    [STACK_NO_UNWIND_DATA] = PB__UNWIND_ERROR__BAD_UNWIND_DATA,
+    [STACK_BAD_UNWIND_DATA] = PB__UNWIND_ERROR__BAD_UNWIND_DATA,
+    [STACK_UNREADABLE_FILE] = PB__UNWIND_ERROR__BAD_ELF,
+    [STACK_NO_FRAME_POINTER] = PB__UNWIND_ERROR__BAD_UNWIND_DATA,
+    [STACK_32_BIT] = PB__UNWIND_ERROR__UNSUPPORTED,
+    [STACK_OUT_OF_MEMORY] = PB__UNWIND_ERROR__UNSUPPORTED,
+};
+
+struct stack {
+  const uint32_t *frames;
+  size_t depth;
+  enum stack_end end;
+};
+
+// A thread that is off the CPU.
+struct wait {
+  int32_t pid;
+  int32_t tid;
+  uint32_t cpu;
+  uint64_t since_ns;
+  struct stack stack;
+  uint32_t frames[];  // Each holds a reference.
+};
+
+static void write_sample(struct sample_writer *writer, const struct entry *entry,
+                         const uint64_t *counts, struct stack stack, uint8_t skip_reason) {
+  struct interned_output *output = writer->output;
+  struct buffer *packet = &output->packet;
+  bool is_written = interned_output_begin(output, entry->time_ns);
+  if (is_written) {
+    uint32_t iid = stack.depth ? interned_output_stack(output, stack.frames, stack.depth) : 0;
+    wire_number(packet, PACKET_TIMESTAMP, entry->time_ns);
+    size_t start = wire_begin(packet, PACKET_PERF_SAMPLE);
+    uint8_t *out =
+        buffer_room(packet, (SAMPLE_MAX_FIELDS + (size_t)entry->word_count) * WIRE_MAX_FIELD_BYTES);
+    if (out) {
+      out = wire_put_number(out, SAMPLE_CPU, entry->cpu);
+      if (entry->kind != ENTRY_POLLED) {
+        out = wire_put_number(out, SAMPLE_PID, MAX(entry->pid, 0));
+        out = wire_put_number(out, SAMPLE_TID, MAX(entry->tid, 0));
+        out = wire_put_number(out, SAMPLE_CPU_MODE, entry->cpu_mode);
+      }
+      if (iid) out = wire_put_number(out, SAMPLE_CALLSTACK, iid);
+      for (uint32_t i = 0; i < entry->word_count; i++) {
+        out = wire_put_number(out, i ? SAMPLE_FOLLOWER_COUNTS : SAMPLE_TIMEBASE_COUNT, counts[i]);
+      }
+      if (stack.end) out = wire_put_number(out, SAMPLE_UNWIND_ERROR, unwind_errors[stack.end]);
+      if (skip_reason) out = wire_put_number(out, SAMPLE_SKIP_REASON, skip_reason);
+      packet->size = out - packet->data;
+    }
+    wire_end(packet, start);
+    is_written = interned_output_end(output);
+  }
+  if (skip_reason == PB__SKIP_REASON__OUT_OF_SCOPE) return;
+  if (is_written && !skip_reason) {
+    writer->books->written++;
+  } else {
+    writer->books->skipped++;
+  }
+}
+
+// The stack is empty if memory ran out anywhere on its way.
+static struct stack take_stack(struct sample_writer *writer, struct cursor *results) {
+  enum stack_end end = cursor_u32(results);
+  size_t depth = cursor_u32(results);
+  const uint32_t *locations = cursor_take_array(results, depth, sizeof *locations);
+  if (!locations || !VECTOR_RESERVE(&writer->frames, depth + 1)) return (struct stack){0};
+  struct frame_table *table = writer->output->table;
+  uint32_t *out = writer->frames.items;
+  bool is_complete = !end || (*out++ = frame_table_marker(table, end));
+  for (size_t i = depth; i--;) is_complete &= (*out++ = frame_table_at(table, locations[i])) != 0;
+  if (!is_complete) return (struct stack){0};
+  return (struct stack){writer->frames.items, out - writer->frames.items, end};
+}
+
+static void free_wait(struct sample_writer *writer, struct wait *wait) {
+  for (size_t i = 0; i < wait->stack.depth; i++)
+    frame_table_release(writer->output->table, wait->frames[i]);
+  free(wait);
+}
+
+static void begin_wait(struct sample_writer *writer, const struct entry *entry,
+                       struct stack stack) {
+  struct wait *old = hash_map_remove(&writer->waits, entry->tid);
+  struct wait *wait =
+      stack.depth ? malloc(sizeof *wait + stack.depth * sizeof *wait->frames) : NULL;
+  writer->books->skipped += old != NULL;
+  if (old) free_wait(writer, old);
+  if (!wait || !hash_map_put(&writer->waits, entry->tid, wait)) {
+    free(wait);
+    writer->books->skipped++;
+    return;
+  }
+  *wait = (struct wait){
+      entry->pid, entry->tid, entry->cpu, entry->time_ns, {wait->frames, stack.depth, stack.end}};
+  for (size_t i = 0; i < stack.depth; i++) {
+    wait->frames[i] = interner_retain(&writer->output->table->frames, stack.frames[i]);
+  }
+}
+
+static void write_wait(struct sample_writer *writer, const struct wait *wait, uint32_t number,
+                       uint64_t time_ns) {
+  enum { KERNEL_MODE = 1 };
+  if (!VECTOR_RESERVE(&writer->blocked_ns, number + (size_t)1)) {
+    writer->books->skipped++;
+    return;
+  }
+  writer->blocked_ns.items[number] += time_ns - MIN(wait->since_ns, time_ns);
+  struct entry entry = {ENTRY_SAMPLE, KERNEL_MODE, .word_count = 1, number,
+                        wait->pid,    wait->tid,   time_ns};
+  write_sample(writer, &entry, &writer->blocked_ns.items[number], wait->stack, 0);
+}
+
+static void end_wait(struct sample_writer *writer, const struct entry *entry) {
+  struct wait *wait = hash_map_remove(&writer->waits, entry->tid);
+  if (!wait) return;
+  if (entry->kind == ENTRY_RESUMED) write_wait(writer, wait, entry->cpu, entry->time_ns);
+  if (entry->kind == ENTRY_PREEMPTED) writer->books->out_of_scope++;
+  free_wait(writer, wait);
+}
+
+// With no time, the waits are given up: their ends may be among records that were lost.
+static void end_all_waits(struct sample_writer *writer, uint64_t time_ns) {
+  struct wait *wait;
+  HASH_MAP_EACH (wait, &writer->waits) {
+    if (time_ns) write_wait(writer, wait, wait->cpu, time_ns);
+    if (!time_ns) writer->books->skipped++;
+    free_wait(writer, wait);
+  }
+  hash_map_deinit(&writer->waits);
+}
+
+static void write_loss(struct sample_writer *writer, const struct entry *entry) {
+  Pb__PerfSample sample = PB__PERF_SAMPLE__INIT;
+  WIRE_SET(sample, cpu, entry->cpu);
+  WIRE_SET(sample, kernel_records_lost, entry->words[0]);
+  Pb__TracePacket packet = trace_packet_now();
+  packet.perf_sample = &sample;
+  interned_output_write_message(writer->output, &packet);
+  writer->books->lost += entry->words[0];
+  end_all_waits(writer, 0);
+}
+
+static void write_entry(struct sample_writer *writer, const struct entry *entry,
+                        struct cursor *results) {
+  struct stack stack = entry->has_job ? take_stack(writer, results) : (struct stack){0};
+  switch ((enum entry_kind)entry->kind) {
+    case ENTRY_SAMPLE:
+    case ENTRY_POLLED:
+      write_sample(
+          writer, entry, entry->words, stack,
+          entry->has_job && !stack.depth ? PB__SKIP_REASON__UNWIND_STAGE : entry->skip_reason);
+      break;
+    case ENTRY_PACKET:
+      interned_output_write_plain(writer->output, (const uint8_t *)(entry->words + 1),
+                                  entry->words[0]);
+      break;
+    case ENTRY_LOSS:
+      write_loss(writer, entry);
+      break;
+    case ENTRY_BLOCKED:
+      begin_wait(writer, entry, stack);
+      break;
+    case ENTRY_PREEMPTED:
+    case ENTRY_RESUMED:
+      end_wait(writer, entry);
+      break;
+    case ENTRY_STOP:
+    case ENTRY_FLUSH:
+      if (entry->kind == ENTRY_STOP) end_all_waits(writer, entry->time_ns);
+      writer->on_marker(writer, entry);
+      break;
+  }
+}
+
+void sample_writer_write_batch(struct sample_writer *writer, const struct unwind_batch *batch) {
+  struct cursor results = cursor_over(batch->results.data, batch->results.size);
+  for (size_t offset = 0; offset < batch->entries.size;) {
+    const struct entry *entry = (const struct entry *)(batch->entries.data + offset);
+    offset += sizeof *entry + entry->word_count * sizeof(uint64_t);
+    write_entry(writer, entry, &results);
+  }
+  writer->output->writer->commit(writer->output->writer);
+}
+
+void sample_writer_deinit(struct sample_writer *writer) {
+  if (writer->waits.capacity) end_all_waits(writer, 0);
+  VECTOR_FREE(&writer->frames);
+  VECTOR_FREE(&writer->blocked_ns);
+}
