@@ -1,5 +1,8 @@
 #include "src/base/buffer.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 void buffer_deinit(struct buffer *buffer) {
   free(buffer->data);
   *buffer = (struct buffer){0};
@@ -21,4 +24,17 @@ void buffer_consume(struct buffer *buffer, size_t size) {
   if (!size) return;
   buffer->size -= size;
   memmove(buffer->data, buffer->data + size, buffer->size);
+}
+
+const char *buffer_format(struct buffer *buffer, const char *format, ...) {
+  char *text;
+  va_list arguments;
+  va_start(arguments, format);
+  int length = vasprintf(&text, format, arguments);
+  va_end(arguments);
+  buffer_deinit(buffer);
+  buffer->failed = length < 0;
+  if (buffer->failed) return "";
+  *buffer = (struct buffer){(uint8_t *)text, length, length + (size_t)1, false};
+  return text;
 }

@@ -46,3 +46,7 @@ static inline void buffer_clear(struct buffer *buffer) {
 
 // Removes bytes from the front.
 void buffer_consume(struct buffer *buffer, size_t size);
+
+// Replaces the contents with a string, whose terminator is outside `size`. Returns that string, or
+// an empty one when out of memory. No argument may point into the buffer.
+PRINTF_LIKE(2) const char *buffer_format(struct buffer *buffer, const char *format, ...);

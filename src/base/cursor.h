@@ -65,8 +65,9 @@ CURSOR_READER(cursor_u64, uint64_t)
 // Reads a protobuf varint, which is also DWARF's unsigned LEB128.
 static inline uint64_t cursor_varint(struct cursor *cursor) {
   uint64_t value = 0;
-  for (unsigned shift = 0; shift < 64; shift += 7) {
-    uint8_t byte = cursor_u8(cursor);
+  for (unsigned shift = 0; shift < 64 && cursor->left && !cursor->failed; shift += 7) {
+    uint8_t byte = *cursor->at++;
+    cursor->left--;
     value |= (uint64_t)(byte & 0x7f) << shift;
     if (!(byte & 0x80)) return value;
   }

@@ -6,13 +6,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static bool read_formatted(struct buffer *contents, size_t limit, const char *format,
-                           va_list arguments) {
-  char path[PATH_MAX];
-  vsnprintf(path, sizeof path, format, arguments);
+bool file_read_fd(struct buffer *contents, size_t limit, int fd) {
   buffer_clear(contents);
-  AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return false;
   for (;;) {
     size_t wanted = MIN(limit - contents->size, MAX(4 * KIB, contents->size));
     uint8_t *room = buffer_room(contents, wanted + 1);
@@ -22,6 +17,14 @@ static bool read_formatted(struct buffer *contents, size_t limit, const char *fo
     contents->size += got;
     if (!got) return true;
   }
+}
+
+static bool read_formatted(struct buffer *contents, size_t limit, const char *format,
+                           va_list arguments) {
+  char path[PATH_MAX];
+  vsnprintf(path, sizeof path, format, arguments);
+  AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+  return fd >= 0 && file_read_fd(contents, limit, fd);
 }
 
 bool file_read(struct buffer *contents, size_t limit, const char *format, ...) {

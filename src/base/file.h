@@ -10,6 +10,7 @@
 // Replaces the buffer's contents with at most `limit` bytes of the file whose path the format
 // gives. A terminator follows them, outside `size`.
 PRINTF_LIKE(3) bool file_read(struct buffer *contents, size_t limit, const char *format, ...);
+bool file_read_fd(struct buffer *contents, size_t limit, int fd);
 
 // Reads a file that holds one decimal number.
 PRINTF_LIKE(2) bool file_read_number(int64_t *number, const char *format, ...);

@@ -43,6 +43,15 @@ static inline void *hash_map_get(const struct hash_map *map, uint64_t key) {
 // Adds or replaces. False when out of memory, which replacing never is.
 bool hash_map_put(struct hash_map *map, uint64_t key, void *value);
 
+// For a map whose values are ids other than zero.
+static inline uint32_t hash_map_get_id(const struct hash_map *map, uint64_t key) {
+  return (uint32_t)(uintptr_t)hash_map_get(map, key);
+}
+
+static inline bool hash_map_put_id(struct hash_map *map, uint64_t key, uint32_t id) {
+  return hash_map_put(map, key, (void *)(uintptr_t)id);  // NOLINT(performance-no-int-to-ptr)
+}
+
 // Returns the value that it removed, or null.
 void *hash_map_remove(struct hash_map *map, uint64_t key);
 

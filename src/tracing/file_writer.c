@@ -4,19 +4,20 @@
 
 #include "src/base/clock.h"
 #include "src/base/file.h"
-#include "src/tracing/wire.h"
+#include "src/tracing/wire_reader.h"
 
 enum {
   TRACE_PACKET_FIELD = 1,
   SEQUENCE_ID_FIELD = 10,
-  SEQUENCE_ID = 2,  // The service keeps 1 for itself.
-  WRITE_BYTES = 64 * 1024,
+  FIRST_SEQUENCE_ID = 2,  // The service keeps 1 for itself.
 };
 
 static bool write_packet(struct trace_writer *writer, const uint8_t *packet, size_t size) {
-  struct file_writer *file = CONTAINER_OF(writer, struct file_writer, writer);
+  struct file_writer *sequence = CONTAINER_OF(writer, struct file_writer, writer);
+  struct trace_file *file = sequence->file;
   uint8_t trailer[WIRE_MAX_FIELD_BYTES];
-  size_t trailer_bytes = wire_put_number(trailer, SEQUENCE_ID_FIELD, SEQUENCE_ID) - trailer;
+  size_t trailer_bytes =
+      wire_put_number(trailer, SEQUENCE_ID_FIELD, sequence->sequence_id) - trailer;
   uint8_t *out = buffer_room(&file->pending, size + trailer_bytes + WIRE_MAX_FIELD_BYTES);
   if (!out || file->failure) return false;
   *out++ = TRACE_PACKET_FIELD << 3 | WIRE_BYTES;
@@ -25,19 +26,32 @@ static bool write_packet(struct trace_writer *writer, const uint8_t *packet, siz
   return true;
 }
 
-static void flush(struct trace_writer *writer) {
-  struct file_writer *file = CONTAINER_OF(writer, struct file_writer, writer);
-  if (!file->pending.size) return;
-  if (!file_write_all(file->fd, file->pending.data, file->pending.size)) {
-    file->failure = errno;
-  } else if (file->observer) {
-    file->observer(file->context, file->pending.data, file->pending.size);
-  }
-  buffer_clear(&file->pending);
+// Takes back the last packet if only a part of it was written. The descriptor may be appending.
+static void cut_to_whole_packets(struct trace_file *file, size_t written) {
+  struct cursor rest = cursor_over(file->pending.data, written);
+  size_t whole = 0;
+  for (struct wire_field packet; wire_next(&rest, &packet);) whole = rest.at - file->pending.data;
+  off_t end = lseek(file->fd, 0, SEEK_CUR);
+  if (end >= 0 && whole < written) (void)!ftruncate(file->fd, end - (off_t)(written - whole));
+  file->pending.size = whole;
 }
 
-static void commit(struct trace_writer *writer) {
-  if (CONTAINER_OF(writer, struct file_writer, writer)->pending.size >= WRITE_BYTES) flush(writer);
+static void flush(struct trace_writer *writer) {
+  struct trace_file *file = CONTAINER_OF(writer, struct file_writer, writer)->file;
+  if (!file->pending.size) return;
+  for (size_t done = 0; done < file->pending.size;) {
+    ssize_t written =
+        TEMP_FAILURE_RETRY(write(file->fd, file->pending.data + done, file->pending.size - done));
+    if (written < 0) {
+      file->failure = errno;
+      cut_to_whole_packets(file, done);
+      break;
+    }
+    done += written;
+  }
+  if (file->observer) file->observer(file->context, file->pending.data, file->pending.size);
+  file->written_bytes += file->pending.size;
+  buffer_clear(&file->pending);
 }
 
 static void write_clock_snapshot(struct trace_writer *writer) {
@@ -58,15 +72,12 @@ static void write_clock_snapshot(struct trace_writer *writer) {
   trace_writer_write_message(writer, &packet);
 }
 
-void file_writer_init(struct file_writer *file, int fd, file_writer_observer *observer,
-                      void *context) {
-  *file = (struct file_writer){
-      .writer = {.write = write_packet, .commit = commit, .flush = flush},
-      .fd = fd,
-      .observer = observer,
-      .context = context,
-  };
-  write_clock_snapshot(&file->writer);
+// A commit is one write for a whole burst, and after it a kill loses nothing.
+void file_writer_init(struct file_writer *sequence, struct trace_file *file) {
+  *sequence = (struct file_writer){{.write = write_packet, .commit = flush, .flush = flush},
+                                   file,
+                                   FIRST_SEQUENCE_ID + file->sequence_count};
+  if (!file->sequence_count++) write_clock_snapshot(&sequence->writer);
 }
 
-void file_writer_deinit(struct file_writer *file) { buffer_deinit(&file->pending); }
+void trace_file_deinit(struct trace_file *file) { buffer_deinit(&file->pending); }

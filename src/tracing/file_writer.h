@@ -1,4 +1,4 @@
-// A trace_writer into a file. It adds what the service would have added: a sequence id on each
+// trace_writers into one file. They add what the service would have added: a sequence id on each
 // packet, and a snapshot of the clocks.
 #pragma once
 
@@ -6,18 +6,29 @@
 #include "src/tracing/trace_writer.h"
 
 // Sees the bytes of the trace as they are written, always whole packets.
-typedef void file_writer_observer(void *context, const uint8_t *bytes, size_t size);
+typedef void trace_file_observer(void *context, const uint8_t *bytes, size_t size);
+
+// The user sets the first three fields, and the rest are zeros. The descriptor stays the user's.
+struct trace_file {
+  int fd;
+  trace_file_observer *observer;  // May be null.
+  void *context;
+
+  // The errno of the first write that failed. The file then ends with the last whole packet, and
+  // every later one is dropped.
+  int failure;
+  uint64_t written_bytes;
+  uint32_t sequence_count;
+  struct buffer pending;
+};
 
 struct file_writer {
   struct trace_writer writer;
-  int fd;
-  int failure;  // The errno of the first write that failed. Every later packet is dropped.
-  struct buffer pending;
-  file_writer_observer *observer;
-  void *context;
+  struct trace_file *file;
+  uint32_t sequence_id;
 };
 
-// The descriptor stays the caller's. Nothing is written to it before the first commit or flush.
-void file_writer_init(struct file_writer *file, int fd, file_writer_observer *observer,
-                      void *context);
-void file_writer_deinit(struct file_writer *file);
+// Starts a sequence. Nothing reaches the descriptor before the first commit or flush.
+void file_writer_init(struct file_writer *sequence, struct trace_file *file);
+
+void trace_file_deinit(struct trace_file *file);

@@ -9,7 +9,9 @@
 
 enum {
   WIRE_VARINT = 0,
+  WIRE_FIXED64 = 1,
   WIRE_BYTES = 2,
+  WIRE_FIXED32 = 5,
   WIRE_MAX_VARINT_BYTES = 10,
   WIRE_MAX_FIELD_BYTES = 13,  // A tag below 2^21, and a varint.
 };

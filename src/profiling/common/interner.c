@@ -2,11 +2,23 @@
 
 #include <string.h>
 
+static struct interned *find_in(struct interned *entry, const void *value, size_t size) {
+  while (entry && (entry->size != size || memcmp(entry->bytes, value, size) != 0))
+    entry = entry->next;
+  return entry;
+}
+
+uint32_t interner_find(const struct interner *interner, const void *value, size_t size) {
+  const struct interned *entry =
+      find_in(hash_map_get(&interner->by_hash, hash_bytes(value, size)), value, size);
+  return entry ? entry->id : 0;
+}
+
 uint32_t interner_add(struct interner *interner, const void *value, size_t size) {
   uint64_t hash = hash_bytes(value, size);
-  struct interned *first = hash_map_get(&interner->by_hash, hash), *entry;
-  for (entry = first; entry; entry = entry->next) {
-    if (entry->size != size || memcmp(entry->bytes, value, size) != 0) continue;
+  struct interned *first = hash_map_get(&interner->by_hash, hash),
+                  *entry = find_in(first, value, size);
+  if (entry) {
     entry->references++;
     return entry->id;
   }

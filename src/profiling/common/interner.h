@@ -23,6 +23,9 @@ struct interner {
 // Returns a reference, or zero when out of memory.
 uint32_t interner_add(struct interner *interner, const void *value, size_t size);
 
+// Zero if the value is not there. It takes no reference.
+uint32_t interner_find(const struct interner *interner, const void *value, size_t size);
+
 static inline struct interned *interner_get(const struct interner *interner, uint32_t id) {
   return interner->by_id.items[id];
 }

@@ -56,12 +56,7 @@ static void answer(struct answers *answers, uint32_t index, const struct source_
   for (const struct source_line *line = lines; line < lines + count; line++) {
     buffer_append(out, &line->line, sizeof line->line);
     buffer_append_string(out, demangle(line->function, &answers->scratch));
-    // libdw has joined the two already if the folder is relative.
-    if (*line->file && *line->file != '/' && *line->folder == '/') {
-      buffer_append(out, line->folder, strlen(line->folder));
-      buffer_append(out, "/", 1);
-    }
-    buffer_append_string(out, line->file);
+    buffer_append_string(out, line_reader_path(line, &answers->scratch));
   }
   if (out->size >= WRITE_BYTES) write_pending(answers);
 }

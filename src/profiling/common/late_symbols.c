@@ -7,24 +7,12 @@
 #include "src/base/file.h"
 #include "src/base/handle.h"
 #include "src/base/text.h"
+#include "src/profiling/common/module_symbols.h"
 #include "src/tracing/wire.h"
-
-// Field numbers, as in protos/trace.proto.
-enum {
-  PACKET_MODULE_SYMBOLS = 61,
-  MODULE_PATH = 1,
-  MODULE_BUILD_ID = 2,
-  MODULE_ADDRESSES = 3,
-  ADDRESS_VALUE = 1,
-  ADDRESS_LINES = 2,
-  LINE_FUNCTION = 1,
-  LINE_FILE = 2,
-  LINE_NUMBER = 3,
-};
 
 enum {
   MAX_FRAMES = 500 * 1000,
-  PACKET_BYTES = 32 * 1024,
+
   MAX_ANSWER_BYTES = 256 * 1024 * 1024,
   WRITE_RETRY_MS = 5,
 };
@@ -78,31 +66,22 @@ void late_symbols_add(struct late_symbols *late, uint32_t id) {
   late->frame_count++;
 }
 
-static void put_text(struct buffer *packet, uint32_t field, const char *bytes) {
-  AUTO_FREE char *text = text_from_bytes(bytes);
-  if (text) wire_bytes(packet, field, text, strlen(text));
-}
-
 // The helper has read hostile data, so what it wrote is checked too.
 static bool put_answer(const struct late_symbols *late, const struct late_questions *set,
                        struct cursor *answers, struct buffer *packet) {
   uint32_t index = cursor_u32(answers), count = cursor_u32(answers);
-  if (answers->failed || index >= set->questions.count) return false;
+  if (answers->failed || index >= set->questions.count || !count || count > MAX_INLINE_DEPTH)
+    return false;
   const struct frame *frame = frame_table_frame(table_of(late), set->questions.items[index].frame);
   const char *own_name = (const char *)frame_table_string(table_of(late), frame->name)->bytes;
-  size_t before = packet->size, address = wire_begin(packet, MODULE_ADDRESSES);
-  wire_number(packet, ADDRESS_VALUE, frame->address);
-  for (uint32_t i = 0; i < count && !answers->failed; i++) {
-    uint32_t number = cursor_u32(answers);
-    const char *function = cursor_string(answers), *file = cursor_string(answers);
-    size_t line = wire_begin(packet, ADDRESS_LINES);
-    put_text(packet, LINE_FUNCTION, i + 1 == count && *own_name ? own_name : function);
-    if (*file) put_text(packet, LINE_FILE, file);
-    if (*file) wire_number(packet, LINE_NUMBER, number);
-    wire_end(packet, line);
+  struct source_line lines[MAX_INLINE_DEPTH];
+  for (uint32_t i = 0; i < count; i++) {
+    lines[i] = (struct source_line){.folder = "", .line = cursor_u32(answers)};
+    lines[i].function = cursor_string(answers);
+    lines[i].file = cursor_string(answers);
   }
-  wire_end(packet, address);
-  if (answers->failed) packet->size = before;
+  if (*own_name) lines[count - 1].function = own_name;
+  if (!answers->failed) module_symbols_add(packet, frame->address, lines, count);
   return !answers->failed;
 }
 
@@ -113,20 +92,11 @@ static bool write_answers(struct late_symbols *late, struct late_questions *set)
   AUTO_BUFFER struct buffer packet = {0};
   while (set->written_bytes < set->answers.size) {
     struct cursor answers = cursor_at(set->answers.data, set->answers.size, set->written_bytes);
-    buffer_clear(&packet);
-    size_t start = wire_begin(&packet, PACKET_MODULE_SYMBOLS);
-    // The importer makes every path absolute.
-    const char *path = path_of(late, set->mapping);
-    size_t path_start = wire_begin(&packet, MODULE_PATH);
-    buffer_append(&packet, "/", *path != '/');
-    buffer_append(&packet, path, strlen(path));
-    wire_end(&packet, path_start);
-    if (build_id) {
-      const struct interned *bytes = frame_table_string(output->table, build_id);
-      wire_bytes(&packet, MODULE_BUILD_ID, bytes->bytes, bytes->size);
-    }
+    const struct interned *id = build_id ? frame_table_string(output->table, build_id) : NULL;
+    size_t start = module_symbols_begin(&packet, path_of(late, set->mapping), id ? id->bytes : NULL,
+                                        id ? id->size : 0);
     bool is_sound = true;
-    while (is_sound && answers.left && packet.size < PACKET_BYTES) {
+    while (is_sound && answers.left && packet.size < MODULE_SYMBOLS_PACKET_BYTES) {
       is_sound = put_answer(late, set, &answers, &packet);
     }
     wire_end(&packet, start);
@@ -242,7 +212,7 @@ static void advance(uv_timer_t *timer) {
   if (late->remaining.count) {
     trace_notes_say(late->notes,
                     "inline frames and lines are missing for %zu files, for lack of time; raise "
-                    "data_source_stop_timeout_ms",
+                    "data_source_stop_timeout_ms, or run `tperf symbolize`",
                     late->remaining.count);
   }
   late->on_done(late);
@@ -280,6 +250,11 @@ bool late_symbols_write(struct late_symbols *late, uv_loop_t *loop, uint64_t tim
   late->deadline_ms = uv_now(loop) + time_ms;
   uv_timer_start(late->timer, advance, 0, 0);
   return true;
+}
+
+void late_symbols_hurry(struct late_symbols *late) {
+  late->deadline_ms = 0;
+  if (late->poll) collect_answers(late, current(late), "");
 }
 
 void late_symbols_deinit(struct late_symbols *late) {

@@ -34,5 +34,6 @@ void late_symbols_add(struct late_symbols *late, uint32_t frame);
 // start.
 bool late_symbols_write(struct late_symbols *late, uv_loop_t *loop, uint64_t time_ms);
 
-// Allowed at any time.
+// These are allowed at any time. The first moves the deadline to now.
+void late_symbols_hurry(struct late_symbols *late);
 void late_symbols_deinit(struct late_symbols *late);

@@ -31,7 +31,8 @@ static void plan_layout(struct event_set *set) {
   const struct event_config *config = set->config;
   // An inherited event may not carry its count before Linux 6.12, and counts per thread after.
   uint64_t type =
-      BASE_SAMPLE_TYPE | (set->tasks.threads.count ? PERF_SAMPLE_PERIOD : PERF_SAMPLE_READ);
+      BASE_SAMPLE_TYPE | (set->tasks.threads.count && config->events.count == 1 ? PERF_SAMPLE_PERIOD
+                                                                                : PERF_SAMPLE_READ);
   if (config->kernel_frames ||
       config->user_frames == PB__UNWIND_MODE__UNWIND_KERNEL_FRAME_POINTER) {
     type |= PERF_SAMPLE_CALLCHAIN;

@@ -32,6 +32,7 @@ static void destroy_cpu(struct cpu_events *events) {
   close_events(events);
   close_ring(&events->samples);
   close_ring(&events->changes);
+  hash_map_free_all(&events->thread_counts);
   free(events);
 }
 
@@ -165,14 +166,23 @@ static bool counts_lost_records(const struct event_set *set) {
   return fd >= 0;
 }
 
+static bool inherits_readings(const struct event_set *set) {
+  struct perf_event_attr attr = event_attrs_for_ring(set, 1);
+  attr.inherit = true;
+  attr.sample_type |= PERF_SAMPLE_READ;
+  AUTO_CLOSE int fd = kernel_open_event(&attr, 0, sched_getcpu(), -1);
+  return fd >= 0 || errno != EINVAL;
+}
+
 bool event_set_open(struct event_set *set, const struct event_config *config,
                     struct task_targets tasks, struct error *error) {
   set->config = config;
   set->tasks = tasks;
-  if (follows_tasks(set) && (config->events.count > 1 || config->poll_period_ms)) {
-    return error_set(error,
-                     "followers and poll_period_ms need events on whole CPUs; remove them, or run "
-                     "with sudo and without --inherit");
+  if (follows_tasks(set) &&
+      (config->poll_period_ms || (config->events.count > 1 && !inherits_readings(set)))) {
+    return error_set(
+        error, "%s events on whole CPUs; run with sudo and without --inherit",
+        config->poll_period_ms ? "poll_period_ms needs" : "before Linux 6.12, followers need");
   }
   struct cpu_mask online;
   if (!cpu_choice_read_online(&online))

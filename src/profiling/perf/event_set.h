@@ -39,8 +39,9 @@ struct cpu_events {
   uint64_t lost_in_records;
   uint64_t lost_reported;
   uint64_t throttled_at_ns;
-  uint64_t overflow_position;  // In `changes`. Zero unless records may be missing there.
-  bool has_held_sample;        // Out of scope, and written only if one in scope follows.
+  uint64_t overflow_position;     // In `changes`. Zero unless records may be missing there.
+  struct hash_map thread_counts;  // With inherited followers, each thread's last reading.
+  bool has_held_sample;           // Out of scope, and written only if one in scope follows.
   int32_t held_pid;
   int32_t held_tid;
   uint16_t held_misc;

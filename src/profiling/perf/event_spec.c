@@ -147,3 +147,10 @@ bool event_spec_is_clock(const struct event_spec *spec) {
   return spec->attr.type == PERF_TYPE_SOFTWARE && (spec->attr.config == PERF_COUNT_SW_CPU_CLOCK ||
                                                    spec->attr.config == PERF_COUNT_SW_TASK_CLOCK);
 }
+
+void event_spec_leave_out_kernel(struct event_spec *spec) {
+  bool is_of_kernel = spec->tracepoint || spec->counter == PB__COUNTER__SW_CONTEXT_SWITCHES ||
+                      spec->counter == PB__COUNTER__SW_CPU_MIGRATIONS;
+  if (!spec->modifier_count && !is_of_kernel)
+    spec->attr.exclude_kernel = spec->attr.exclude_hv = true;
+}

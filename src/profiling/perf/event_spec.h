@@ -27,3 +27,6 @@ bool event_spec_is_clock(const struct event_spec *spec);
 
 // Where tracefs is mounted, or null.
 const char *event_spec_find_tracefs(void);
+
+// Counts a resolved event outside the kernel only, unless it has modifiers or happens only there.
+void event_spec_leave_out_kernel(struct event_spec *spec);

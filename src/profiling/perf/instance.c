@@ -27,7 +27,8 @@ struct instance {
   enum state state;
   bool is_stop_asked;      // A guardrail drains an instance before its host asks.
   uint64_t flush_request;  // Zero unless one awaits the end of a pass.
-  uint64_t stopped_at_ns;
+  bool needs_stop_marker;
+  uint64_t ended_at_ns;    // When sampling did, on the events' clock.
   uint64_t stopped_at_ms;  // On the loop's clock.
   uint64_t upkeeps;
   uv_timer_t *upkeep;
@@ -126,13 +127,13 @@ static void add_flush_marker(struct instance *instance) {
 
 static bool on_pass(struct reader *reader) {
   struct instance *instance = CONTAINER_OF(reader, struct instance, reader);
-  if (!instance->flush_request && !instance->stopped_at_ns) return false;
+  if (!instance->flush_request && !instance->needs_stop_marker) return false;
   intake_collect_losses(&instance->intake);
   if (instance->flush_request) add_flush_marker(instance);
-  if (instance->stopped_at_ns &&
+  if (instance->needs_stop_marker &&
       entries_add(&instance->client,
-                  (struct entry){ENTRY_STOP, .time_ns = instance->stopped_at_ns})) {
-    instance->stopped_at_ns = 0;
+                  (struct entry){ENTRY_STOP, .time_ns = instance->ended_at_ns})) {
+    instance->needs_stop_marker = false;
     uv_timer_stop(reader->tick);
   }
   return true;
@@ -149,14 +150,27 @@ static void flush(struct data_source *source, uint64_t request_id) {
   }
 }
 
+void perf_instance_end_sampling(struct data_source *source) {
+  struct instance *instance = instance_of(source);
+  if (!instance->events.is_enabled) return;
+  if (instance->config.poll_period_ms) intake_poll(&instance->intake);
+  event_set_disable(&instance->events);
+  instance->ended_at_ns = clock_ns(instance->config.clock);
+}
+
+void perf_instance_hurry(struct data_source *source) {
+  struct instance *instance = instance_of(source);
+  instance->config.stop_timeout_ms = 0;
+  late_symbols_hurry(&instance->late);
+}
+
 static void drain(struct instance *instance) {
   instance->state = DRAINING;
   uv_timer_stop(instance->upkeep);
   uv_timer_stop(instance->clear);
   uv_timer_stop(instance->step);
-  if (instance->config.poll_period_ms) intake_poll(&instance->intake);
-  event_set_disable(&instance->events);
-  instance->stopped_at_ns = clock_ns(instance->config.clock);
+  perf_instance_end_sampling(&instance->source);
+  instance->needs_stop_marker = true;
   instance->stopped_at_ms = uv_now(instance->context->loop);
   reader_read_now(&instance->reader);
 }
@@ -258,9 +272,14 @@ static bool open_events(struct instance *instance, const Pb__DataSourceConfig *s
                         struct error *error) {
   struct event_config *config = &instance->config;
   if (!event_config_parse(config, source, instance->context->shard_seed, error)) return false;
+  if (instance->context->scope && !config->poll_period_ms) {
+    config->scope = *instance->context->scope;
+    config->has_scope = true;
+  }
   rss_trigger_prepare(&instance->trigger, config, &instance->notes);
   VECTOR_EACH (spec, &config->events) {
     if (!event_spec_resolve(spec, error)) return false;
+    if (instance->context->sees_only_user_time) event_spec_leave_out_kernel(spec);
   }
   return event_set_open(&instance->events, config, instance->context->tasks, error);
 }

@@ -11,6 +11,8 @@ struct perf_context {
   uv_loop_t *loop;
   struct unwind_queue *queue;
   uint64_t shard_seed;
+  const struct scope *scope;  // If not null, this replaces each config's.
+  bool sees_only_user_time;   // Whether events with no modifiers must leave out the kernel.
   struct task_targets tasks;  // With no threads, events are on whole CPUs.
   bool is_of_new_processes;   // Whether the config's ancestors have no descendants yet.
   bool hides_refusals;        // Whether the host reports them, in place of the log.
@@ -26,3 +28,9 @@ void perf_context_deinit(struct perf_context *context);
 data_source_start perf_instance_start;
 
 const struct sample_books *perf_instance_books(struct data_source *source);
+
+// Takes no more samples. The instance lasts until its stop.
+void perf_instance_end_sampling(struct data_source *source);
+
+// Makes a stop give up on the inline frames and lines that it has not found yet.
+void perf_instance_hurry(struct data_source *source);

@@ -88,6 +88,10 @@ static void on_change(struct intake *intake, const struct perf_event_header *hea
                           time_ns);
   } else if (header->type == PERF_RECORD_EXIT) {
     process_table_on_exit(table, record->pid, record->tid, time_ns);
+    if (intake->events->tasks.threads.count) {
+      VECTOR_EACH (events, &intake->events->cpus)
+        free(hash_map_remove(&(*events)->thread_counts, record->tid));
+    }
   } else if (is_exec(header)) {
     process_table_on_exec(table, record->pid, record->name, time_ns);
   } else if (header->type == PERF_RECORD_COMM) {

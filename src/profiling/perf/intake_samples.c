@@ -27,9 +27,27 @@ static void add_held_sample(struct intake *intake, struct cpu_events *events) {
                                  .tid = events->held_tid, .time_ns = events->held_time_ns});
 }
 
+// An inherited event reads only its own thread's counts on this CPU.
+static void add_thread_reading(struct cpu_events *events, size_t count,
+                               const struct sample_record *sample) {
+  uint64_t *last = hash_map_get(&events->thread_counts, sample->tid);
+  if (!last) last = calloc(count, sizeof *last);
+  if (!last || !hash_map_put(&events->thread_counts, sample->tid, last)) {
+    free(last);
+    return;
+  }
+  for (size_t i = 0; i < MIN(count, sample->group.count); i++) {
+    uint64_t value = sample->group.words[i * sample->group.stride];
+    events->counts[i].total += value - MIN(last[i], value);
+    last[i] = value;
+  }
+}
+
 static void update_counts(const struct intake *intake, struct cpu_events *events,
                           const struct sample_record *sample) {
-  if (sample->group.count) {
+  if (sample->group.count && intake->events->tasks.threads.count) {
+    add_thread_reading(events, intake->events->config->events.count, sample);
+  } else if (sample->group.count) {
     event_set_note_reading(intake->events, events, &sample->group);
   } else {
     events->counts[0].total += sample->period ?: intake->events->config->period;

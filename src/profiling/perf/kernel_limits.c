@@ -35,6 +35,17 @@ enum perf_access kernel_access(void) {
   return access;
 }
 
+bool kernel_can_sample(Pb__Counter counter, enum perf_access access) {
+  struct event_spec spec = {.counter = counter};
+  struct error error;
+  if (!event_spec_resolve(&spec, &error)) return false;
+  if (access == ACCESS_OWN_USER_TIME) event_spec_leave_out_kernel(&spec);
+  spec.attr.disabled = true;
+  spec.attr.sample_period = 1000 * 1000;
+  AUTO_CLOSE int fd = kernel_open_event(&spec.attr, 0, -1, -1);
+  return fd >= 0;
+}
+
 uint64_t kernel_lockable_bytes(void) {
   cap_flag_value_t may_lock = CAP_CLEAR;
   cap_t capabilities = cap_get_proc();

@@ -16,6 +16,9 @@ enum perf_access {
 // Finds out by trying. With ACCESS_NONE, errno says why.
 enum perf_access kernel_access(void);
 
+// Finds out by trying, on our own task.
+bool kernel_can_sample(Pb__Counter counter, enum perf_access access);
+
 // How much ring memory we may lock, if no other instance has any.
 uint64_t kernel_lockable_bytes(void);
 

@@ -33,23 +33,25 @@ static bool take_switch(struct word word, bool *is_on, struct error *error) {
                    word.value);
 }
 
-static bool take_cgroup(struct perf_options *options, const char *path, struct error *error) {
+char *perf_options_cgroup_pattern(const char *path) {
   static const char *const mounts[] = {"/sys/fs/cgroup/unified/", "/sys/fs/cgroup/"};
-  if (options->cgroup || !*path) {
-    return error_set(error, "legacy_config: give cgroup once, with a path or a unit's name");
-  }
   for (size_t i = 0; i < COUNT_OF(mounts); i++) {
     if (text_starts_with(path, mounts[i])) path += strlen(mounts[i]) - 1;
   }
   int length = (int)strlen(path);
   while (length && path[length - 1] == '/') length--;
   // A name with no leading slash may be anywhere in the hierarchy.
-  return asprintf(&options->cgroup, "%s%.*s",
-                  !length        ? "*"
-                  : *path == '/' ? ""
-                                 : "*/",
-                  length, path) >= 0 ||
-         error_out_of_memory(error);
+  const char *prefix = !length ? "*" : *path == '/' ? "" : "*/";
+  char *pattern;
+  return asprintf(&pattern, "%s%.*s", prefix, length, path) < 0 ? NULL : pattern;
+}
+
+static bool take_cgroup(struct perf_options *options, const char *path, struct error *error) {
+  if (options->cgroup || !*path) {
+    return error_set(error, "legacy_config: give cgroup once, with a path or a unit's name");
+  }
+  options->cgroup = perf_options_cgroup_pattern(path);
+  return options->cgroup || error_out_of_memory(error);
 }
 
 static bool take_folder(struct perf_options *options, const char *path, struct error *error) {

@@ -27,3 +27,6 @@ struct perf_options {
 // `text` may be null. The options need a deinit whether or not this succeeds.
 bool perf_options_parse(struct perf_options *options, const char *text, struct error *error);
 void perf_options_deinit(struct perf_options *options);
+
+// The glob for a cgroup's path or name, which the caller frees. Null when out of memory.
+char *perf_options_cgroup_pattern(const char *path);

@@ -29,7 +29,8 @@ static void read_unless_busy(struct reader *reader, bool must_submit) {
 
 static void on_tick(uv_timer_t *timer) {
   struct reader *reader = timer->data;
-  if (reader->intake->events->config->poll_period_ms) intake_poll(reader->intake);
+  const struct event_set *events = reader->intake->events;
+  if (events->config->poll_period_ms && events->is_enabled) intake_poll(reader->intake);
   read_unless_busy(reader, true);
 }
 

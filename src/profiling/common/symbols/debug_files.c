@@ -114,7 +114,7 @@ static bool try_everywhere(struct wanted *wanted) {
 bool debug_files_open_separate(const struct debug_search *search, const struct elf_file *binary,
                                struct elf_file *debug) {
   struct wanted wanted = {.search = search, .build_id = binary->build_id, .found = debug};
-  wanted.link = dwelf_elf_gnu_debuglink(binary->elf, &wanted.checksum);
+  if (binary->elf) wanted.link = dwelf_elf_gnu_debuglink(binary->elf, &wanted.checksum);
   if (wanted.link && strchr(wanted.link, '/')) wanted.link = NULL;
   return try_everywhere(&wanted);
 }

@@ -144,3 +144,9 @@ size_t line_reader_find(struct line_reader *reader, uint64_t address,
   }
   return count > 1 || *lines[0].file ? count : 0;
 }
+
+const char *line_reader_path(const struct source_line *line, struct buffer *scratch) {
+  // libdw has joined the two already if the folder is relative.
+  if (!*line->file || *line->file == '/' || *line->folder != '/') return line->file;
+  return buffer_format(scratch, "%s/%s", line->folder, line->file);
+}

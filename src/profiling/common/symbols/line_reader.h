@@ -43,3 +43,6 @@ void line_reader_deinit(struct line_reader *reader);
 // when asked in the order of addresses.
 size_t line_reader_find(struct line_reader *reader, uint64_t address,
                         struct source_line lines[MAX_INLINE_DEPTH]);
+
+// The line's file, joined to its folder in `scratch` if need be.
+const char *line_reader_path(const struct source_line *line, struct buffer *scratch);

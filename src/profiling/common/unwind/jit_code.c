@@ -89,9 +89,9 @@ static uint32_t locate(const struct module_view *view, struct named_range *funct
                        uint64_t address) {
   struct news_writer *news = &view->context->news;
   struct hash_map *ids = function ? &function->notes : &view->module->names;
-  uint32_t id = news_id_in(ids, address);
+  uint32_t id = hash_map_get_id(ids, address);
   if (id) return id;
-  uint32_t name = function ? news_id_in(ids, NAME_KEY) : 0;
+  uint32_t name = function ? hash_map_get_id(ids, NAME_KEY) : 0;
   if (function && !name) {
     const char *text = demangle(function->name, &view->context->scratch);
     name = news_keep_id(news, ids, NAME_KEY, news_add_name(news, text));

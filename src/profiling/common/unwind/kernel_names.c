@@ -31,7 +31,7 @@ static uint32_t locate_name(struct kernel_names *names, struct module_context *c
                             const char *name) {
   struct news_writer *news = &context->news;
   uint64_t hash = hash_bytes(name, strlen(name));
-  uint32_t id = news_id_in(&names->by_name, hash);
+  uint32_t id = hash_map_get_id(&names->by_name, hash);
   if (id) return id;
   if (!names->module) names->module = news_add_module(news, "kernel", &(struct module_news){0});
   struct location_news location = {.module = names->module};
@@ -43,12 +43,12 @@ static uint32_t locate_name(struct kernel_names *names, struct module_context *c
 
 uint32_t kernel_names_locate(struct kernel_names *names, struct module_context *context,
                              uint64_t address) {
-  uint32_t id = news_id_in(&names->by_address, address);
+  uint32_t id = hash_map_get_id(&names->by_address, address);
   if (id) return id;
   if (!find_name(names, address)) read_table(names, context->now_ns);
   const char *name = find_name(names, address);
   id = locate_name(names, context, name ? name : "");
-  if (id && name) hash_map_put(&names->by_address, address, NEWS_ID_AS_VALUE(id));
+  if (id && name) hash_map_put_id(&names->by_address, address, id);
   return id;
 }
 

@@ -40,7 +40,7 @@ void news_retire(struct news_writer *writer, uint32_t id) {
 }
 
 uint32_t news_keep_id(struct news_writer *writer, struct hash_map *map, uint64_t key, uint32_t id) {
-  if (!id || hash_map_put(map, key, NEWS_ID_AS_VALUE(id))) return id;
+  if (!id || hash_map_put_id(map, key, id)) return id;
   news_retire(writer, id);
   return 0;
 }

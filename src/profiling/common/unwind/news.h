@@ -58,11 +58,6 @@ uint32_t news_add_location(struct news_writer *writer, struct location_news loca
 // The id stays valid for the present batch. Zero is ignored.
 void news_retire(struct news_writer *writer, uint32_t id);
 
-// Ids as the values of a hash map.
-#define NEWS_ID_AS_VALUE(id) ((void *)(uintptr_t)(id))  // NOLINT(performance-no-int-to-ptr)
-static inline uint32_t news_id_in(const struct hash_map *map, uint64_t key) {
-  return (uint32_t)(uintptr_t)hash_map_get(map, key);
-}
 // Returns the id, or retires it and returns zero when out of memory.
 uint32_t news_keep_id(struct news_writer *writer, struct hash_map *map, uint64_t key, uint32_t id);
 // Retires every id in the map, and empties it.

@@ -91,7 +91,7 @@ static uint32_t locate(const struct site *site) {
   struct module_context *context = site->view->context;
   struct location_news location = {.module = module->id, .address = site->address};
   if (site->symbol) {
-    location.name = news_id_in(&module->names, site->symbol->start);
+    location.name = hash_map_get_id(&module->names, site->symbol->start);
     if (!location.name) {
       uint32_t name = news_add_name(&context->news, demangle(name_of(site), &context->scratch));
       location.name = news_keep_id(&context->news, &module->names, site->symbol->start, name);

@@ -1,0 +1,13 @@
+// The subcommands of tperf. Each gets its own name as argv[0], and returns the exit status.
+#pragma once
+
+enum { EXIT_USAGE = 2, EXIT_CANNOT_START = 127 };
+
+#define DEFAULT_TRACE "tperf.pftrace"
+
+int record_main(int argc, char **argv);
+int report_main(int argc, char **argv);
+int symbolize_main(int argc, char **argv);
+int open_main(int argc, char **argv);
+int doctor_main(int argc, char **argv);
+int list_main(int argc, char **argv);

@@ -1,0 +1,17 @@
+// Reads an event as `perf` spells it: page-faults, sched:sched_switch, r1a8 or cpu/config=0x3c/,
+// each perhaps with the modifiers :u, :k and :h.
+#pragma once
+
+#include "protos/events.pb-c.h"
+#include "src/base/error.h"
+
+// It points into itself, so it must stay where it is.
+struct event_text {
+  Pb__Follower event;
+  Pb__Tracepoint tracepoint;
+  Pb__RawEvent raw;
+  Pb__Modifier modifiers[3];
+  char words[256];
+};
+
+bool event_text_parse(struct event_text *parsed, const char *text, struct error *error);

@@ -1,0 +1,211 @@
+#include "src/cli/record_options.h"
+
+#include "src/base/clock.h"
+#include "src/cli/arguments.h"
+#include "src/cli/commands.h"
+
+static const char help[] =
+    "Usage: tperf record [OPTION]... -- COMMAND [ARGUMENT]...\n"
+    "       tperf record [OPTION]... -p PID | -a | --cgroup NAME | --cmdline GLOB | -c CONFIG\n"
+    "\n"
+    "Samples callstacks into a Perfetto trace, until the target ends, -t passes or Ctrl-C.\n"
+    "\n"
+    "Targets:\n"
+    "  -- COMMAND            Run it, and follow its descendants. Its exit status becomes ours.\n"
+    "                        Beside another target, it only sets how long to record.\n"
+    "  -p, --pid PID[,PID]   Running processes, with all their threads.\n"
+    "  -a, --all-cpus        Every process. This and the next two need root or CAP_PERFMON.\n"
+    "      --cgroup NAME     A cgroup's path, or the name of a systemd unit or container.\n"
+    "      --cmdline GLOB    Processes whose program matches, also those that start later.\n"
+    "      --inherit         Put events on the target's tasks, even if we may use whole CPUs.\n"
+    "\n"
+    "Output:\n"
+    "  -o, --out FILE        The trace, or - for the standard output. Default: " DEFAULT_TRACE
+    "\n"
+    "  -t, --time TIME       Stop after a time such as 500ms, 10s or 2m, and end the command.\n"
+    "  -q, --quiet           Print no progress and no summary.\n"
+    "\n"
+    "Events:\n"
+    "  -F, --freq HZ         Samples a second on each CPU. Default: 1000\n"
+    "  -e, --event EVENT     One from `tperf list`. Default: cpu-clock\n"
+    "      --period N        Sample every Nth event. Default for a tracepoint: 1\n"
+    "      --filter TEXT     A filter for the tracepoint, such as 'prev_pid > 0'.\n"
+    "      --follower EVENT  Also read this counter at each sample. May be repeated.\n"
+    "      --off-cpu         Show where threads wait, and for how long.\n"
+    "  -c, --config FILE     Take the events from a Perfetto session config, or - for stdin.\n"
+    "      --txt             That config is text, not binary.\n"
+    "\n"
+    "Stacks:\n"
+    "  -k, --kernel          Include the kernel's frames.\n"
+    "      --unwind MODE     dwarf (default), fp, kernel-fp or none.\n"
+    "      --stack-bytes N   How much of the stack a sample copies. Default: 64K\n"
+    "  -m, --ring-size N     Bytes of each CPU's ring, such as 8M. Default: from the rate\n"
+    "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
+    "      --no-inline       Do not look up inlined functions and lines.\n"
+    "\n"
+    "Examples:\n"
+    "  tperf record -- make -j8\n"
+    "  tperf record -p 1234 -t 10s -o server.pftrace\n"
+    "  tperf record -e page-faults --period 100 -- ./load\n"
+    "  sudo tperf record --off-cpu -k -- ./client\n";
+
+enum {
+  CGROUP = 256,
+  CMDLINE,
+  INHERIT,
+  PERIOD,
+  FILTER,
+  FOLLOWER,
+  OFF_CPU,
+  TXT,
+  UNWIND,
+  STACK_BYTES,
+  SYMBOL_DIR,
+  NO_INLINE
+};
+
+static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
+                                      {"all-cpus", no_argument, NULL, 'a'},
+                                      {"cgroup", required_argument, NULL, CGROUP},
+                                      {"cmdline", required_argument, NULL, CMDLINE},
+                                      {"inherit", no_argument, NULL, INHERIT},
+                                      {"out", required_argument, NULL, 'o'},
+                                      {"output", required_argument, NULL, 'o'},
+                                      {"time", required_argument, NULL, 't'},
+                                      {"quiet", no_argument, NULL, 'q'},
+                                      {"freq", required_argument, NULL, 'F'},
+                                      {"event", required_argument, NULL, 'e'},
+                                      {"period", required_argument, NULL, PERIOD},
+                                      {"filter", required_argument, NULL, FILTER},
+                                      {"follower", required_argument, NULL, FOLLOWER},
+                                      {"off-cpu", no_argument, NULL, OFF_CPU},
+                                      {"config", required_argument, NULL, 'c'},
+                                      {"txt", no_argument, NULL, TXT},
+                                      {"kernel", no_argument, NULL, 'k'},
+                                      {"unwind", required_argument, NULL, UNWIND},
+                                      {"stack-bytes", required_argument, NULL, STACK_BYTES},
+                                      {"ring-size", required_argument, NULL, 'm'},
+                                      {"symbol-dir", required_argument, NULL, SYMBOL_DIR},
+                                      {"no-inline", no_argument, NULL, NO_INLINE},
+                                      {"help", no_argument, NULL, 'h'},
+                                      {0}};
+
+static void take_event(struct record_options *options, const struct arguments *arguments,
+                       size_t index) {
+  struct error error;
+  if (index == MAX_EVENTS)
+    arguments_fail(arguments, "there are over %d followers; give fewer", MAX_EVENTS - 1);
+  if (options->events[index].event.event_case)
+    arguments_fail(arguments, "-e is given twice; add more events with --follower");
+  if (!event_text_parse(&options->events[index], optarg, &error))
+    arguments_fail(arguments, "%s", error.message);
+}
+
+// False if the option is none of those that a config replaces.
+static bool take_sampling(struct record_options *options, const struct arguments *arguments,
+                          int option) {
+  static const char *const modes[] = {"none", "dwarf", "fp", "kernel-fp", NULL};
+  if (option == 'F') {
+    options->frequency = arguments_number(arguments, 1, NS_PER_S);
+  } else if (option == PERIOD) {
+    options->period = arguments_number(arguments, 1, INT64_MAX);
+  } else if (option == 'e' || option == FOLLOWER) {
+    take_event(options, arguments, option == 'e' ? 0 : ++options->follower_count);
+  } else if (option == FILTER) {
+    options->filter = optarg;
+  } else if (option == OFF_CPU) {
+    options->off_cpu = true;
+  } else if (option == 'k') {
+    options->kernel_frames = true;
+  } else if (option == UNWIND) {
+    options->unwind = PB__UNWIND_MODE__UNWIND_SKIP + arguments_choice(arguments, modes);
+  } else if (option == 'm') {
+    uint64_t bytes = arguments_bytes(arguments, 64 * KIB, 1024 * MIB);
+    for (options->ring_pages = 1; 4 * KIB * options->ring_pages < bytes;) options->ring_pages *= 2;
+  } else {
+    return false;
+  }
+  return true;
+}
+
+static void take_target(struct record_options *options, const struct arguments *arguments,
+                        int option) {
+  bool has_memory = true;
+  if (option == 'a') options->wants_all = true;
+  if (option == INHERIT) options->wants_inherit = true;
+  if (option == CMDLINE) has_memory = VECTOR_PUSH(&options->patterns, optarg);
+  if (option == CGROUP) {
+    if (options->cgroup || !*optarg)
+      arguments_fail(arguments, "give --cgroup once, with a path or a unit's name");
+    has_memory = (options->cgroup = perf_options_cgroup_pattern(optarg)) != NULL;
+  }
+  for (char *rest = option == 'p' ? optarg : NULL; rest;) {
+    optarg = strsep(&rest, ",");
+    has_memory &= VECTOR_PUSH(&options->pids, (int32_t)arguments_number(arguments, 1, INT32_MAX));
+  }
+  if (!has_memory) arguments_fail(arguments, "there is no memory for the targets; give fewer");
+}
+
+static void take_other(struct record_options *options, const struct arguments *arguments,
+                       int option) {
+  if (option == 'o') options->output = optarg;
+  if (option == 'q') options->is_quiet = true;
+  if (option == 'c') options->config_path = optarg;
+  if (option == TXT) options->is_config_text = true;
+  if (option == NO_INLINE) options->hides_inlined = true;
+  if (option == STACK_BYTES) options->stack_bytes = arguments_bytes(arguments, 64, 64 * KIB);
+  if (option == SYMBOL_DIR)
+    arguments_folder(arguments, options->symbol_folders, sizeof options->symbol_folders);
+  if (option == 't') options->duration_ms = arguments_time_ns(arguments) / NS_PER_MS;
+  if (option == 't' && !options->duration_ms)
+    arguments_fail(arguments, "-t is under a millisecond; give a longer time");
+}
+
+static const char *find_conflict(const struct record_options *options) {
+  const Pb__Follower *timebase = &options->events[0].event;
+  if (!options->command && !options->config_path && !record_options_attach(options))
+    return "there is nothing to record; give a command after --, or -p PID";
+  if (options->frequency && options->period) return "-F and --period both set the rate; give one";
+  if (options->is_config_text && !options->config_path)
+    return "--txt describes a config; add -c FILE";
+  if (options->filter && timebase->event_case != PB__FOLLOWER__EVENT_TRACEPOINT)
+    return "--filter is for a tracepoint; add one with -e";
+  if (options->off_cpu &&
+      (options->frequency || options->period || timebase->event_case || options->follower_count)) {
+    return "--off-cpu chooses its own event; remove -F, -e, --period and --follower";
+  }
+  if (options->unwind == PB__UNWIND_MODE__UNWIND_SKIP && options->off_cpu &&
+      !options->kernel_frames)
+    return "--off-cpu needs stacks; add -k, or remove --unwind none";
+  if (options->wants_all && (options->pids.count || options->patterns.count || options->cgroup))
+    return "-a takes in every process; remove it or the other targets";
+  if (options->wants_inherit && (options->wants_all || options->patterns.count || options->cgroup ||
+                                 !(options->command || options->pids.count))) {
+    return "--inherit follows a command or -p, and no other target; remove it";
+  }
+  return NULL;
+}
+
+void record_options_parse(struct record_options *options, int argc, char **argv) {
+  struct arguments arguments = {argc, argv, "+:p:ao:t:qF:e:c:km:h", flags, .help = help};
+  char sampling_flag[sizeof arguments.flag] = "";
+  options->output = DEFAULT_TRACE;
+  for (int option; (option = arguments_next(&arguments)) != -1;) {
+    if (take_sampling(options, &arguments, option))
+      memcpy(sampling_flag, arguments.flag, sizeof sampling_flag);
+    take_target(options, &arguments, option);
+    take_other(options, &arguments, option);
+  }
+  if (optind < argc) options->command = argv + optind;
+  if (options->config_path && *sampling_flag)
+    arguments_fail(&arguments, "-c and %s both describe the events; set it in the config",
+                   sampling_flag);
+  const char *conflict = find_conflict(options);
+  if (conflict) arguments_fail(&arguments, "%s", conflict);
+}
+
+void record_options_deinit(struct record_options *options) {
+  VECTOR_FREE(&options->pids);
+  VECTOR_FREE(&options->patterns);
+  free(options->cgroup);
+}

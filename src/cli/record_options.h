@@ -1,0 +1,49 @@
+// The command line of `tperf record`.
+#pragma once
+
+#include "protos/config.pb-c.h"
+#include "src/base/vector.h"
+#include "src/cli/event_text.h"
+#include "src/profiling/common/target/file_request.h"
+#include "src/profiling/perf/event_config.h"
+
+struct record_options {
+  const char *output;
+  uint64_t duration_ms;  // Zero for no limit.
+  bool is_quiet;
+
+  char **command;  // Null if none. With another target, it only sets how long to record.
+  VECTOR(int32_t) pids;
+  VECTOR(char *) patterns;
+  char *cgroup;  // A glob.
+  bool wants_all;
+  bool wants_inherit;
+
+  const char *config_path;
+  bool is_config_text;
+
+  // Without a config:
+  struct event_text events[MAX_EVENTS];  // The timebase first, which is all zeros unless given.
+  size_t follower_count;
+  char *filter;
+  uint64_t frequency;
+  uint64_t period;
+  Pb__UnwindMode unwind;
+  bool kernel_frames;
+  bool off_cpu;
+  uint32_t ring_pages;
+
+  // With or without one:
+  uint32_t stack_bytes;
+  bool hides_inlined;
+  char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES - 2];
+};
+
+// The options must be all zeros before. A mistake ends the process.
+void record_options_parse(struct record_options *options, int argc, char **argv);
+void record_options_deinit(struct record_options *options);
+
+// Whether it names targets other than by running them.
+static inline bool record_options_attach(const struct record_options *options) {
+  return options->pids.count || options->patterns.count || options->cgroup || options->wants_all;
+}

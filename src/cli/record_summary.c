@@ -1,0 +1,143 @@
+#include "src/cli/record_summary.h"
+
+#include <inttypes.h>
+
+#include "src/base/clock.h"
+#include "src/base/text.h"
+#include "src/cli/arguments.h"
+#include "src/cli/commands.h"
+#include "src/report/formats.h"
+
+enum { ROWS = 8, NAME_COLUMNS = 72 };
+
+static double seconds_of(struct timeval time) {
+  return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
+
+static void print_counts(const struct record_summary *summary) {
+  const struct sample_books *books = &summary->books;
+  fprintf(stderr,
+          "\nKept %" PRIu64 " samples and lost %" PRIu64 " in %.2f s; the trace has %" PRIu64
+          " KiB.\n",
+          books->written, books->lost + books->skipped, (double)summary->duration_ms / 1e3,
+          howmany(summary->written_bytes, KIB));
+  if (books->lost)
+    fprintf(stderr,
+            "The kernel's rings overflowed, losing %" PRIu64
+            "; lower the rate or --stack-bytes, or raise -m.\n",
+            books->lost);
+  if (books->skipped)
+    fprintf(stderr,
+            "Unwinding or writing fell behind, losing %" PRIu64
+            "; lower the rate or --stack-bytes.\n",
+            books->skipped);
+  if (books->throttled_ns) {
+    fprintf(stderr,
+            "The kernel throttled sampling for %.2f s; lower the rate, or raise "
+            "kernel.perf_event_max_sample_rate.\n",
+            (double)books->throttled_ns / 1e9);
+  }
+}
+
+static void compare_with_cpu_time(const struct record_summary *summary,
+                                  const struct call_tree *tree) {
+  double kernel = seconds_of(summary->usage->ru_stime),
+         used = seconds_of(summary->usage->ru_utime) + kernel;
+  double sampled = (double)tree->nodes.items[0].total.of[SIDE_NEW] / 1e9, gap = used - sampled;
+  // Less than this is the noise of sampling.
+  double least = MAX(used / 20, 3 * sampled / (double)MAX(tree->samples[SIDE_NEW], 1));
+  fprintf(stderr, "The samples cover %.2f s; the command used %.2f s of CPU time.\n", sampled,
+          used);
+  if (gap < -MAX(least, 0.02))
+    fputs("The rest is of processes that it did not wait for, or time that a hypervisor took.\n",
+          stderr);
+  if (gap <= MAX(least, 0.02)) return;
+  if (summary->sees_only_user_time) {
+    fprintf(stderr,
+            "%.2f s were in the kernel, which this user may not sample; use sudo, or: sudo sysctl "
+            "kernel.perf_event_paranoid=1\n",
+            kernel);
+    gap -= kernel;
+  }
+  const struct sample_books *books = &summary->books;
+  if (gap <= least) return;
+  if (books->lost || books->skipped || books->throttled_ns) {
+    fprintf(stderr, "%.2f s are missing, from the loss or throttling above.\n", gap);
+  } else if (summary->is_inherited) {
+    fprintf(stderr,
+            "%.2f s are missing: each task's last part of a period goes unsampled; raise -F, or "
+            "use sudo without --inherit.\n",
+            gap);
+  } else {
+    fprintf(stderr,
+            "%.2f s are missing: the event's modifiers or CPUs left them out, or they fell between "
+            "samples.\n",
+            gap);
+  }
+}
+
+static void print_gaps_in_stacks(const struct profile *profile, const struct call_tree *tree) {
+  uint64_t unnamed = 0, all = tree->nodes.items[0].total.of[SIDE_NEW], most = 0;
+  AUTO_FREE uint64_t *by_module = calloc(tree->names.ids.highest + (size_t)1, sizeof *by_module);
+  uint32_t worst = 0;
+  for (size_t i = 1; by_module && i < tree->nodes.count; i++) {
+    const struct call_node *node = &tree->nodes.items[i];
+    const struct call_function *function = &tree->functions.items[node->function];
+    if (!function->is_unnamed) continue;
+    unnamed += node->self.of[SIDE_NEW];
+    by_module[function->module] += node->self.of[SIDE_NEW];
+    if (by_module[function->module] > most) most = by_module[worst = function->module];
+  }
+  AUTO_FREE char *module = text_for_terminal(call_tree_name(tree, worst));
+  if (module && unnamed > all / 10) {
+    const char *cure =
+        !strcmp(module, "[jit]")
+            ? "Have the runtime write its map: node --perf-basic-prof, python3 -X perf, or java "
+              "-XX:+PreserveFramePointer\n-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit."
+        : !strcmp(module, "kernel") ? "Record with sudo, and with kernel.kptr_restrict at most 1."
+                                    : "Install its debug package (NAME-dbgsym or NAME-dbg) or set "
+                                      "DEBUGINFOD_URLS, then run `tperf symbolize`.";
+    fprintf(stderr, "\n%.0f%% of this is in code with no name, mostly in %s.\n%s\n",
+            100.0 * (double)unnamed / (double)all, module, cure);
+  }
+  if (profile->unfinished > MAX(profile->samples / 20, 4)) {
+    fprintf(stderr,
+            "\n%.0f%% of the stacks are not whole; `tperf report --tree` shows the reason at each "
+            "one's root.\n",
+            100.0 * (double)profile->unfinished / (double)profile->samples);
+  }
+}
+
+static void print_next_steps(const char *output) {
+  AUTO_FREE char *name = text_for_terminal(output);
+  if (!name || !strcmp(name, "-")) return;
+  const char *quote = strpbrk(name, " \"$&()*;<>?[]|") ? "'" : "";
+  fprintf(stderr,
+          "\nIn the Perfetto UI:  tperf open %s%s%s\nAs a flame graph:    tperf report %s%s%s -o "
+          "flame.html\n",
+          quote, name, quote, quote, name, quote);
+}
+
+void record_summary_print(const struct record_summary *summary) {
+  const struct profile *profile = summary->profile;
+  struct view view = {.event = profile_first_sampled_event(profile)};
+  struct text_style style = {stderr, arguments_allow_color(stderr), ROWS,
+                             .max_name_columns = NAME_COLUMNS};
+  struct call_tree tree = {0};
+  print_counts(summary);
+  if (call_tree_add(&tree, profile, &view, SIDE_NEW) && call_tree_finish(&tree)) {
+    bool is_cpu_time =
+        view.event
+            ? tree.is_time && !profile->events.items[view.event - 1].is_off_cpu
+            : !summary->books.written && profile->events.count && profile->events.items->is_time;
+    if (summary->usage && is_cpu_time) compare_with_cpu_time(summary, &tree);
+    for (int by_total = 0; view.event && by_total <= 1; by_total++) {
+      fprintf(stderr, "\nHottest by %s %s:\n", by_total ? "total" : "self",
+              tree.is_time ? "time" : "count");
+      format_hottest(&tree, &style, by_total);
+    }
+    print_gaps_in_stacks(profile, &tree);
+  }
+  call_tree_deinit(&tree);
+  print_next_steps(summary->output);
+}

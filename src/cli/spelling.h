@@ -1,0 +1,13 @@
+// Finds the known name that is nearest to a misspelt one.
+#pragma once
+
+#include <stddef.h>
+
+// The user sets `word`, and the rest are zeros.
+struct spelling {
+  const char *word;
+  const char *nearest;  // Null until a name is offered.
+  size_t edits;
+};
+
+void spelling_offer(struct spelling *spelling, const char *name);

@@ -1,0 +1,65 @@
+// The stacks of a view, merged by the names of their functions. It holds two profiles side by
+// side, for comparing them. All zeros is an empty tree.
+#pragma once
+
+#include "src/report/view.h"
+
+enum side { SIDE_NEW, SIDE_OLD, SIDE_COUNT };
+
+struct weights {
+  uint64_t of[SIDE_COUNT];
+};
+
+// Node zero is the root, and a parent comes before its children.
+struct call_node {
+  uint32_t parent;
+  uint32_t function;
+  uint32_t first_child;  // The heaviest. Zero if there is none.
+  uint32_t next_sibling;
+  struct weights self;
+  struct weights total;
+};
+
+struct call_function {
+  uint32_t module;  // Zero if it is in several, or in none.
+  bool is_unnamed;
+  bool is_known;
+};
+
+struct call_tree {
+  struct interner names;  // Of functions and modules. A function's id is that of its name.
+  VECTOR(struct call_function) functions;
+  VECTOR(struct call_node) nodes;
+  struct hash_map children;
+  uint64_t samples[SIDE_COUNT];
+  bool is_time;  // Whether weights are nanoseconds.
+  bool has_old;
+  char unit[64];  // What is counted: "samples", or the event's name.
+};
+
+void call_tree_deinit(struct call_tree *tree);
+
+// These are false when out of memory. The second sums and sorts, after the last of the first.
+bool call_tree_add(struct call_tree *tree, const struct profile *profile, const struct view *view,
+                   enum side side);
+bool call_tree_finish(struct call_tree *tree);
+
+static inline const char *call_tree_name(const struct call_tree *tree, uint32_t id) {
+  return id ? (const char *)interner_get(&tree->names, id)->bytes : "";
+}
+
+// The node after this one, depth first, or zero at the end. It keeps `depth` up to date.
+uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool enters, uint32_t *depth);
+
+struct function_sum {
+  uint32_t function;
+  struct weights self;
+  struct weights total;  // A stack counts once, however often it recurses.
+};
+
+enum sum_kind { SUM_FUNCTIONS, SUM_CALLERS, SUM_CALLEES };
+
+// Sums every function, or the calls to or from `subject`. The caller frees the array, which is
+// null when out of memory.
+struct function_sum *call_tree_sum(const struct call_tree *tree, enum sum_kind kind,
+                                   uint32_t subject, size_t *count);

@@ -1,0 +1,156 @@
+#include <zlib.h>
+
+#include "protos/pprof.pb-c.h"
+#include "src/report/formats.h"
+#include "src/tracing/wire.h"
+
+struct writer {
+  const struct profile *profile;
+  const struct view *view;
+  struct buffer out;
+  struct interner strings;  // An id is an index, since index zero is the empty string.
+  struct interner functions;
+  struct hash_map locations;  // Those that were written.
+  struct hash_map modules;
+  struct buffer scratch;
+};
+
+#define WRITE(writer, field, value)             \
+  do {                                          \
+    Pprof__Profile part = PPROF__PROFILE__INIT; \
+    part.field = (value);                       \
+    wire_pack(&(writer)->out, &part.base);      \
+  } while (0)
+
+// Whether this is the first time.
+static bool is_new(struct writer *writer, struct hash_map *written, uint32_t id) {
+  if (hash_map_get(written, id)) return false;
+  writer->out.failed |= !hash_map_put_id(written, id, 1);
+  return true;
+}
+
+static uint32_t add_string(struct writer *writer, const char *text) {
+  size_t count = writer->strings.count;
+  uint32_t id = *text ? interner_add(&writer->strings, text, strlen(text)) : 0;
+  writer->out.failed |= *text && !id;
+  if (writer->strings.count > count) WRITE(writer, strings, (char *)text);
+  return id;
+}
+
+static uint32_t add_function(struct writer *writer, struct view_frame frame) {
+  uint32_t names[] = {add_string(writer, frame.function), add_string(writer, frame.file)};
+  size_t count = writer->functions.count;
+  Pprof__Function function = PPROF__FUNCTION__INIT;
+  WIRE_SET(function, id, interner_add(&writer->functions, names, sizeof names));
+  WIRE_SET(function, name, names[0]);
+  WIRE_SET(function, file, names[1]);
+  writer->out.failed |= !function.id;
+  if (writer->functions.count > count) WRITE(writer, function, &function);
+  return function.id;
+}
+
+static void add_module(struct writer *writer, uint32_t id) {
+  const struct profile_module *module = profile_module(writer->profile, id);
+  const struct interned *bytes =
+      module->build_id ? interner_get(&writer->profile->strings, module->build_id) : NULL;
+  char hex[129] = "";
+  for (size_t i = 0; bytes && i < MIN(bytes->size, sizeof hex / 2); i++)
+    snprintf(hex + 2 * i, 3, "%02x", bytes->bytes[i]);
+  Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+  WIRE_SET(mapping, id, id);
+  WIRE_SET(mapping, path, add_string(writer, profile_text(writer->profile, module->path)));
+  WIRE_SET(mapping, build_id, add_string(writer, hex));
+  WIRE_SET(mapping, has_functions, true);
+  WRITE(writer, mapping, &mapping);
+}
+
+static void add_location(struct writer *writer, uint32_t id) {
+  struct profile_place place = profile_location(writer->profile, id)->place;
+  size_t count = view_frame_count(writer->view, writer->profile, id);
+  Pprof__Line lines[count], *list[count];
+  for (size_t i = 0; i < count; i++) {
+    struct view_frame frame = view_frame_at(writer->profile, id, count - 1 - i, &writer->scratch);
+    pprof__line__init(list[i] = &lines[i]);
+    WIRE_SET(lines[i], function_id, add_function(writer, frame));
+    WIRE_SET(lines[i], number, frame.line);
+  }
+  if (is_new(writer, &writer->modules, place.module)) add_module(writer, place.module);
+  Pprof__Location location = PPROF__LOCATION__INIT;
+  WIRE_SET(location, id, id);
+  WIRE_SET(location, mapping_id, place.module);
+  WIRE_SET(location, address, place.address);
+  location.lines = list;
+  location.n_lines = count;
+  WRITE(writer, location, &location);
+}
+
+static void add_sample(struct writer *writer, const struct profile_total *total) {
+  Pprof__Sample sample = PPROF__SAMPLE__INIT;
+  const uint32_t *stack = profile_stack(writer->profile, total->key.stack, &sample.n_location_ids);
+  AUTO_FREE uint64_t *ids = sample.location_ids = calloc(sample.n_location_ids, sizeof *ids);
+  writer->out.failed |= !ids;
+  if (!ids) return;
+  for (size_t i = 0; i < sample.n_location_ids; i++) {
+    ids[sample.n_location_ids - 1 - i] = stack[i];
+    if (is_new(writer, &writer->locations, stack[i])) add_location(writer, stack[i]);
+  }
+  Pprof__Label labels[2], *list[2];
+  sample.labels = list;
+  for (uint32_t task = total->key.thread; task;
+       task = profile_task(writer->profile, task)->process) {
+    Pprof__Label *label = list[sample.n_labels] = &labels[sample.n_labels];
+    pprof__label__init(label);
+    WIRE_SET(*label, key, add_string(writer, sample.n_labels++ ? "process" : "thread"));
+    WIRE_SET(*label, text,
+             add_string(writer, view_task_name(writer->profile, task, &writer->scratch)));
+  }
+  sample.values = (int64_t[]){(int64_t)total->samples, (int64_t)total->weight};
+  sample.n_values = writer->view->counts_samples ? 1 : 2;
+  WRITE(writer, sample, &sample);
+}
+
+static void add_type(struct writer *writer, const char *name, const char *unit) {
+  Pprof__ValueType type = PPROF__VALUE_TYPE__INIT;
+  WIRE_SET(type, type, add_string(writer, name));
+  WIRE_SET(type, unit, add_string(writer, unit));
+  WRITE(writer, sample_type, &type);
+}
+
+static bool write_gzipped(const struct buffer *bytes, FILE *out) {
+  uint8_t block[64 * KIB];
+  z_stream state = {.next_in = bytes->data, .avail_in = bytes->size};
+  int result =
+      deflateInit2(&state, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY);
+  while (result == Z_OK) {
+    state.next_out = block;
+    state.avail_out = sizeof block;
+    result = deflate(&state, Z_FINISH);
+    fwrite(block, 1, sizeof block - state.avail_out, out);
+  }
+  deflateEnd(&state);
+  return result == Z_STREAM_END;
+}
+
+bool format_pprof(const struct profile *profile, const struct view *view, FILE *out) {
+  struct writer writer = {profile, .view = view};
+  WRITE(&writer, strings, "");
+  add_type(&writer, "samples", "count");
+  if (!view->counts_samples) {  // pprof shows the last type unless told otherwise.
+    const struct profile_event *event = &profile->events.items[view->event - 1];
+    add_type(&writer, profile_text(profile, event->name), event->is_time ? "nanoseconds" : "count");
+  }
+  VECTOR_EACH (total, &profile->totals) {
+    if (view_shows(view, profile, total)) add_sample(&writer, total);
+  }
+  Pprof__Profile last = PPROF__PROFILE__INIT;
+  WIRE_SET(last, duration_ns, (int64_t)profile->duration_ns);
+  bool is_written =
+      wire_pack(&writer.out, &last.base) && !writer.out.failed && write_gzipped(&writer.out, out);
+  buffer_deinit(&writer.out);
+  buffer_deinit(&writer.scratch);
+  interner_deinit(&writer.strings);
+  interner_deinit(&writer.functions);
+  hash_map_deinit(&writer.locations);
+  hash_map_deinit(&writer.modules);
+  return is_written;
+}

@@ -1,0 +1,236 @@
+#include "src/report/packet_reader.h"
+
+#include "protos/trace.pb-c.h"
+#include "src/base/text.h"
+#include "src/profiling/common/symbols/demangle.h"
+#include "src/report/sequence.h"
+#include "src/tracing/wire_reader.h"
+
+// Field numbers, as in protos/trace.proto.
+enum {
+  PACKET_PROCESS_TREE = 2,
+  PACKET_CLOCK_SNAPSHOT = 6,
+  PACKET_TIMESTAMP = 8,
+  PACKET_SEQUENCE_ID = 10,
+  PACKET_INTERNED_DATA = 12,
+  PACKET_SEQUENCE_FLAGS = 13,
+  PACKET_STATE_CLEARED = 41,  // The older form of the flag.
+  PACKET_PREVIOUS_DROPPED = 42,
+  PACKET_CLOCK = 58,
+  PACKET_DEFAULTS = 59,
+  PACKET_MODULE_SYMBOLS = 61,
+  PACKET_PERF_SAMPLE = 66,
+  PACKET_FIRST_ON_SEQUENCE = 87,
+  SAMPLE_CPU = 1,
+  SAMPLE_PID = 2,
+  SAMPLE_TID = 3,
+  SAMPLE_CALLSTACK = 4,
+  SAMPLE_CPU_MODE = 5,
+  SAMPLE_TIMEBASE_COUNT = 6,
+  SAMPLE_FOLLOWER_COUNTS = 7,
+  SAMPLE_UNWIND_ERROR = 16,
+  SAMPLE_RECORDS_LOST = 17,
+  SAMPLE_SKIP_REASON = 18,
+  SAMPLE_FIELD_COUNT,
+};
+
+enum { KERNEL_MODE = 1, MAX_LINES = 256 };
+
+void packet_reader_deinit(struct packet_reader *reader) {
+  struct sequence *sequence;
+  HASH_MAP_EACH (sequence, &reader->sequences) sequence_deinit(sequence);
+  hash_map_free_all(&reader->sequences);
+  hash_map_deinit(&reader->processes);
+  hash_map_deinit(&reader->threads);
+}
+
+static uint32_t add_name(struct profile *profile, const char *name) {
+  return name ? profile_add_text(profile, cursor_over(name, strlen(name))) : 0;
+}
+
+static uint32_t start_task(struct packet_reader *reader, struct hash_map *present,
+                           struct profile_task task) {
+  uint32_t id = profile_add_task(reader->profile, task);
+  reader->profile->is_out_of_memory |= id && !hash_map_put_id(present, task.id, id);
+  return id;
+}
+
+// A name may come after the samples. Another name for a process means that it ran another program.
+static uint32_t find_process(struct packet_reader *reader, int32_t pid, uint32_t name) {
+  uint32_t id = hash_map_get_id(&reader->processes, pid);
+  struct profile_task *process = id ? profile_task(reader->profile, id) : NULL;
+  if (!process || (name && process->name && process->name != name)) {
+    return start_task(reader, &reader->processes, (struct profile_task){pid, name, 0});
+  }
+  if (name) process->name = name;
+  return id;
+}
+
+static uint32_t find_thread(struct packet_reader *reader, int32_t pid, int32_t tid, uint32_t name) {
+  uint32_t id = hash_map_get_id(&reader->threads, tid), process = find_process(reader, pid, 0);
+  struct profile_task *thread = id ? profile_task(reader->profile, id) : NULL;
+  if (!process) return 0;
+  if (!thread || thread->process != process)
+    return start_task(reader, &reader->threads, (struct profile_task){tid, name, process});
+  if (name) thread->name = name;
+  return id;
+}
+
+static void read_names(struct packet_reader *reader, struct cursor bytes) {
+  AUTO_MESSAGE Pb__ProcessTree *tree = pb__process_tree__unpack(NULL, bytes.left, bytes.at);
+  for (size_t i = 0; tree && i < tree->n_processes; i++) {
+    const Pb__Process *process = tree->processes[i];
+    if (process->n_cmdline)
+      find_process(reader, process->pid, add_name(reader->profile, process->cmdline[0]));
+  }
+  for (size_t i = 0; tree && i < tree->n_threads; i++) {
+    const Pb__Thread *thread = tree->threads[i];
+    find_thread(reader, thread->tgid, thread->tid, add_name(reader->profile, thread->name));
+  }
+}
+
+static void read_clocks(struct packet_reader *reader, struct cursor bytes) {
+  AUTO_MESSAGE Pb__ClockSnapshot *snapshot = pb__clock_snapshot__unpack(NULL, bytes.left, bytes.at);
+  for (size_t i = 0; snapshot && i < snapshot->n_clocks; i++) {
+    uint32_t clock = snapshot->clocks[i]->clock_id;
+    if (clock < COUNT_OF(reader->starts_ns) && !reader->starts_ns[clock])
+      reader->starts_ns[clock] = snapshot->clocks[i]->timestamp;
+  }
+}
+
+static void read_symbols(struct profile *profile, struct cursor bytes) {
+  AUTO_MESSAGE Pb__ModuleSymbols *symbols = pb__module_symbols__unpack(NULL, bytes.left, bytes.at);
+  if (!symbols) return;
+  AUTO_BUFFER struct buffer scratch = {0};
+  struct profile_module module = {add_name(profile, symbols->path), 0};
+  if (symbols->build_id.len)
+    module.build_id =
+        profile_intern(profile, &profile->strings, symbols->build_id.data, symbols->build_id.len);
+  struct profile_place place = {interner_find(&profile->modules, &module, sizeof module), 0};
+  for (size_t i = 0; place.module && i < symbols->n_address_symbols; i++) {
+    const Pb__AddressSymbols *address = symbols->address_symbols[i];
+    struct profile_line lines[MAX_LINES];
+    size_t count = MIN(address->n_lines, MAX_LINES);
+    for (size_t j = 0; j < count; j++) {
+      const Pb__Line *line = address->lines[j];
+      lines[j] =
+          (struct profile_line){add_name(profile, demangle(line->function_name ?: "", &scratch)),
+                                add_name(profile, line->source_file_name), line->line_number};
+    }
+    place.address = address->address;
+    profile_set_lines(profile, place, lines, count);
+  }
+}
+
+struct packet {
+  uint64_t timestamp;
+  uint32_t clock;
+  uint32_t sequence_id;
+  uint32_t flags;
+  bool follows_loss;
+  bool is_first;
+  struct cursor defaults;
+  struct cursor interned;
+  struct cursor sample;
+};
+
+static bool is_in_range(struct packet_reader *reader, const struct sequence *sequence,
+                        const struct packet *packet) {
+  uint32_t clock = packet->clock ?: sequence->clock ?: PB__TRACE_CLOCK__BOOTTIME;
+  uint64_t *start_ns = &reader->starts_ns[clock < COUNT_OF(reader->starts_ns) ? clock : 0];
+  if (!*start_ns) *start_ns = packet->timestamp;
+  uint64_t time_ns = packet->timestamp - MIN(*start_ns, packet->timestamp);
+  reader->profile->duration_ns = MAX(reader->profile->duration_ns, time_ns);
+  return time_ns >= reader->options.from_ns &&
+         (!reader->options.to_ns || time_ns < reader->options.to_ns);
+}
+
+static void read_sample(struct packet_reader *reader, struct sequence *sequence,
+                        const struct packet *packet) {
+  struct profile *profile = reader->profile;
+  uint64_t values[SAMPLE_FIELD_COUNT] = {0}, follower = 0;
+  WIRE_EACH (field, packet->sample) {
+    if (field.number == SAMPLE_FOLLOWER_COUNTS && ++follower != sequence->counter_index) continue;
+    if (field.number < SAMPLE_FIELD_COUNT) values[field.number] = field.value;
+  }
+  if (values[SAMPLE_RECORDS_LOST]) {
+    profile->lost += values[SAMPLE_RECORDS_LOST];
+    if (!sequence->event || !profile->events.items[sequence->event - 1].is_off_cpu)
+      sequence_note_gap(sequence);
+    return;
+  }
+  if (!sequence->event) return;
+  uint64_t count = values[sequence->counter_index ? SAMPLE_FOLLOWER_COUNTS : SAMPLE_TIMEBASE_COUNT];
+  uint64_t weight = sequence_weigh(sequence, profile, values[SAMPLE_CPU], count);
+  struct profile_key key = {
+      hash_map_get_id(&sequence->tables[TABLE_STACKS], values[SAMPLE_CALLSTACK]), 0,
+      sequence->event};
+  uint64_t skip_reason = values[SAMPLE_SKIP_REASON];
+  if (skip_reason == PB__SKIP_REASON__OUT_OF_SCOPE || !is_in_range(reader, sequence, packet))
+    return;
+  profile->skipped += skip_reason || (values[SAMPLE_CALLSTACK] && !key.stack);
+  if (skip_reason || !key.stack) return;
+  if (reader->options.by_thread)
+    key.thread = find_thread(reader, (int32_t)values[SAMPLE_PID], (int32_t)values[SAMPLE_TID], 0);
+  profile_add_sample(profile, key, weight);
+  profile->samples++;
+  profile->kernel_samples += values[SAMPLE_CPU_MODE] == KERNEL_MODE;
+  profile->unfinished += values[SAMPLE_UNWIND_ERROR] != 0;
+}
+
+static struct sequence *find_sequence(struct packet_reader *reader, uint32_t id) {
+  struct sequence *sequence = hash_map_get(&reader->sequences, id);
+  if (sequence) return sequence;
+  sequence = calloc(1, sizeof *sequence);
+  if (sequence && hash_map_put(&reader->sequences, id, sequence)) return sequence;
+  free(sequence);
+  reader->profile->is_out_of_memory = true;
+  return NULL;
+}
+
+static void apply_to_sequence(struct packet_reader *reader, struct sequence *sequence,
+                              const struct packet *packet) {
+  if (packet->follows_loss) sequence_note_gap(sequence);
+  if (packet->is_first) sequence->counts_from_zero = true;
+  if (packet->flags & PB__SEQUENCE_FLAG__STATE_CLEARED) {
+    sequence_forget_interned(sequence);
+    sequence->has_state = true;
+  } else if (packet->follows_loss) {
+    sequence->has_state = false;
+  }
+  if (packet->defaults.at)
+    sequence_read_defaults(sequence, reader->profile, packet->defaults, reader->options.event);
+  if (!sequence->has_state && (packet->flags & PB__SEQUENCE_FLAG__NEEDS_STATE)) {
+    reader->profile->skipped += packet->sample.at != NULL;
+    sequence_note_gap(sequence);
+    return;
+  }
+  if (packet->interned.at && sequence->has_state)
+    sequence_read_interned(sequence, reader->profile, packet->interned);
+  if (packet->sample.at) read_sample(reader, sequence, packet);
+}
+
+bool packet_reader_visit(void *context, struct cursor bytes) {
+  struct packet_reader *reader = context;
+  struct packet packet = {0};
+  for (struct wire_field field; wire_next(&bytes, &field);) {
+    if (field.number == PACKET_TIMESTAMP) packet.timestamp = field.value;
+    if (field.number == PACKET_CLOCK) packet.clock = field.value;
+    if (field.number == PACKET_SEQUENCE_ID) packet.sequence_id = field.value;
+    if (field.number == PACKET_SEQUENCE_FLAGS) packet.flags |= field.value;
+    if (field.number == PACKET_STATE_CLEARED && field.value)
+      packet.flags |= PB__SEQUENCE_FLAG__STATE_CLEARED;
+    if (field.number == PACKET_PREVIOUS_DROPPED) packet.follows_loss = field.value;
+    if (field.number == PACKET_FIRST_ON_SEQUENCE) packet.is_first = field.value;
+    if (field.number == PACKET_DEFAULTS) packet.defaults = field.bytes;
+    if (field.number == PACKET_INTERNED_DATA) packet.interned = field.bytes;
+    if (field.number == PACKET_PERF_SAMPLE) packet.sample = field.bytes;
+    if (field.number == PACKET_CLOCK_SNAPSHOT) read_clocks(reader, field.bytes);
+    if (field.number == PACKET_MODULE_SYMBOLS) read_symbols(reader->profile, field.bytes);
+    if (field.number == PACKET_PROCESS_TREE && reader->options.by_thread)
+      read_names(reader, field.bytes);
+  }
+  struct sequence *sequence = bytes.failed ? NULL : find_sequence(reader, packet.sequence_id);
+  if (sequence) apply_to_sequence(reader, sequence, &packet);
+  return !bytes.failed;
+}

@@ -1,0 +1,30 @@
+// Adds the packets of a trace to a profile. It keeps and drops the same samples as Perfetto's
+// trace processor.
+#pragma once
+
+#include "src/report/profile.h"
+#include "src/report/trace_stream.h"
+
+struct read_options {
+  const char *event;  // A timebase or a follower. Null for every timebase.
+  bool by_thread;     // Whether totals are kept apart by thread.
+  uint64_t from_ns;   // Since the start of the trace.
+  uint64_t to_ns;     // Zero for its end.
+};
+
+// The user sets the first two fields, and the rest are zeros.
+struct packet_reader {
+  struct profile *profile;
+  struct read_options options;
+
+  struct hash_map sequences;
+  struct hash_map processes;  // The present tasks, by id.
+  struct hash_map threads;
+  uint64_t starts_ns[8];  // Of the trace, by clock. Zero until known.
+};
+
+void packet_reader_deinit(struct packet_reader *reader);
+
+// Its context is the reader. False if the packet is malformed. One of compressed packets is not
+// opened here.
+trace_stream_visitor packet_reader_visit;

@@ -1,0 +1,125 @@
+// What a trace says about stacks, summed over time. Its memory follows the distinct stacks and not
+// the samples. Ids start at 1, and zero stands for none. All zeros is an empty profile.
+#pragma once
+
+#include "src/base/cursor.h"
+#include "src/profiling/common/interner.h"
+
+struct profile_module {
+  uint32_t path;      // As the trace processor names it, with a leading slash.
+  uint32_t build_id;  // Raw bytes.
+};
+
+struct profile_place {
+  uint64_t module;
+  uint64_t address;
+};
+
+struct profile_location {
+  struct profile_place place;
+  uint64_t function_offset_plus_one;
+  uint64_t name;
+};
+
+struct profile_line {
+  uint32_t function;
+  uint32_t file;
+  uint32_t number;
+};
+
+struct profile_lines {
+  size_t count;
+  struct profile_line items[];  // The innermost inlined function first.
+};
+
+// A process from one exec to the next, or a thread of one.
+struct profile_task {
+  int32_t id;
+  uint32_t name;
+  uint32_t process;  // Of a thread.
+};
+
+struct profile_event {
+  uint32_t name;
+  bool is_time;  // Whether it counts nanoseconds.
+  bool is_off_cpu;
+  uint64_t samples;
+};
+
+struct profile_key {
+  uint32_t stack;
+  uint32_t thread;
+  uint32_t event;
+};
+
+struct profile_total {
+  struct profile_key key;
+  uint64_t samples;
+  uint64_t weight;  // How far the event's count rose.
+};
+
+struct profile {
+  struct interner strings;
+  struct interner modules;
+  struct interner locations;
+  struct interner stacks;  // Arrays of locations, the outermost first.
+  struct interner places;
+  struct hash_map lines;  // By place.
+  struct interner keys;
+  VECTOR(struct profile_total) totals;  // A key's is at its id, less one. So are the next two.
+  VECTOR(struct profile_task) tasks;
+  VECTOR(struct profile_event) events;
+
+  uint64_t samples;  // With stacks.
+  uint64_t kernel_samples;
+  uint64_t unfinished;  // Of those, the stacks that are not whole.
+  uint64_t lost;        // By the kernel.
+  uint64_t skipped;     // By the producer, or for lack of what came before in the trace.
+  uint64_t duration_ns;
+  bool is_out_of_memory;
+};
+
+void profile_deinit(struct profile *profile);
+
+// These note a lack of memory in the profile, and then return zero.
+uint32_t profile_intern(struct profile *profile, struct interner *interner, const void *value,
+                        size_t size);
+// Bytes that are not UTF-8 are escaped. The empty string is zero.
+uint32_t profile_add_text(struct profile *profile, struct cursor bytes);
+uint32_t profile_add_task(struct profile *profile, struct profile_task task);
+uint32_t profile_add_event(struct profile *profile, struct profile_event event);
+void profile_add_sample(struct profile *profile, struct profile_key key, uint64_t weight);
+void profile_set_lines(struct profile *profile, struct profile_place place,
+                       const struct profile_line *lines, size_t count);
+
+// Zero if no event has samples.
+uint32_t profile_first_sampled_event(const struct profile *profile);
+
+// Null if the place has none.
+const struct profile_lines *profile_lines_at(const struct profile *profile,
+                                             struct profile_place place);
+
+static inline const char *profile_text(const struct profile *profile, uint32_t id) {
+  return id ? (const char *)interner_get(&profile->strings, id)->bytes : "";
+}
+
+static inline const struct profile_module *profile_module(const struct profile *profile,
+                                                          uint32_t id) {
+  return (const struct profile_module *)interner_get(&profile->modules, id)->bytes;
+}
+
+static inline const struct profile_location *profile_location(const struct profile *profile,
+                                                              uint32_t id) {
+  return (const struct profile_location *)interner_get(&profile->locations, id)->bytes;
+}
+
+static inline const uint32_t *profile_stack(const struct profile *profile, uint32_t id,
+                                            size_t *depth) {
+  const struct interned *stack = interner_get(&profile->stacks, id);
+  *depth = stack->size / sizeof(uint32_t);
+  return (const uint32_t *)stack->bytes;
+}
+
+static inline struct profile_task *profile_task(const struct profile *profile, uint32_t id) {
+  return &profile->tasks.items[id - 1];
+}

@@ -1,0 +1,229 @@
+#include "src/report/sequence.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "protos/trace.pb-c.h"
+#include "src/base/clock.h"
+#include "src/profiling/common/symbols/demangle.h"
+#include "src/tracing/event_names.h"
+#include "src/tracing/wire_reader.h"
+
+// Field numbers, as in protos/trace.proto and protos/events.proto.
+enum {
+  IID = 1,
+  STRING_TEXT = 2,
+  MAPPING_BUILD_ID = 2,
+  MAPPING_PATH = 7,
+  FRAME_NAME = 2,
+  FRAME_MAPPING = 3,
+  FRAME_REL_PC = 4,
+  FRAME_FUNCTION_OFFSET = 2000,
+  CALLSTACK_FRAMES = 2,
+  DEFAULTS_SAMPLE = 12,
+  DEFAULTS_CLOCK = 58,
+};
+
+static const uint8_t data_fields[TABLE_COUNT] = {
+    [TABLE_NAMES] = 5,     [TABLE_PATHS] = 17, [TABLE_BUILD_IDS] = 16,
+    [TABLE_MAPPINGS] = 19, [TABLE_FRAMES] = 6, [TABLE_STACKS] = 7,
+};
+
+struct reading {
+  struct sequence *sequence;
+  struct profile *profile;
+  struct buffer scratch;
+  uint64_t iid;
+};
+
+void sequence_forget_interned(struct sequence *sequence) {
+  for (size_t i = 0; i < TABLE_COUNT; i++) hash_map_deinit(&sequence->tables[i]);
+}
+
+void sequence_deinit(struct sequence *sequence) {
+  sequence_forget_interned(sequence);
+  hash_map_free_all(&sequence->counts);
+}
+
+static uint32_t id_of(const struct reading *reading, enum sequence_table table, uint64_t iid) {
+  return hash_map_get_id(&reading->sequence->tables[table], iid);
+}
+
+static uint32_t read_string(struct reading *reading, enum sequence_table table,
+                            struct cursor item) {
+  struct profile *profile = reading->profile;
+  struct wire_field fields[STRING_TEXT + 1];
+  wire_collect(item, fields, COUNT_OF(fields));
+  struct cursor text = fields[STRING_TEXT].bytes;
+  reading->iid = fields[IID].value;
+  if (table == TABLE_BUILD_IDS)
+    return text.left ? profile_intern(profile, &profile->strings, text.at, text.left) : 0;
+  uint32_t id = profile_add_text(profile, text);
+  if (table != TABLE_NAMES) return id;
+  // Perfetto's producer leaves names mangled.
+  const char *name = profile_text(profile, id), *readable = demangle(name, &reading->scratch);
+  return readable == name ? id : profile_add_text(profile, cursor_over(readable, strlen(readable)));
+}
+
+static uint32_t read_mapping(struct reading *reading, struct cursor item) {
+  struct profile_module module = {0};
+  struct buffer *path = &reading->scratch;
+  WIRE_EACH (field, item) {
+    if (field.number == IID) reading->iid = field.value;
+    if (field.number == MAPPING_BUILD_ID)
+      module.build_id = id_of(reading, TABLE_BUILD_IDS, field.value);
+    if (field.number != MAPPING_PATH || path->size > PATH_MAX) continue;
+    const char *part = profile_text(reading->profile, id_of(reading, TABLE_PATHS, field.value));
+    buffer_append(path, "/", *part != '/');
+    buffer_append(path, part, strlen(part));
+  }
+  module.path = profile_add_text(reading->profile, cursor_over(path->data, path->size));
+  return profile_intern(reading->profile, &reading->profile->modules, &module, sizeof module);
+}
+
+static uint32_t read_frame(struct reading *reading, struct cursor item) {
+  struct profile *profile = reading->profile;
+  struct profile_location location = {0};
+  WIRE_EACH (field, item) {
+    if (field.number == IID) reading->iid = field.value;
+    if (field.number == FRAME_NAME) location.name = id_of(reading, TABLE_NAMES, field.value);
+    if (field.number == FRAME_MAPPING)
+      location.place.module = id_of(reading, TABLE_MAPPINGS, field.value);
+    if (field.number == FRAME_REL_PC) location.place.address = field.value;
+    if (field.number == FRAME_FUNCTION_OFFSET) location.function_offset_plus_one = field.value + 1;
+  }
+  if (!location.place.module) {
+    location.place.module = profile_intern(profile, &profile->modules, &(struct profile_module){0},
+                                           sizeof(struct profile_module));
+  }
+  return location.place.module
+             ? profile_intern(profile, &profile->locations, &location, sizeof location)
+             : 0;
+}
+
+static uint32_t read_stack(struct reading *reading, struct cursor item) {
+  uint32_t *locations = (uint32_t *)buffer_room(&reading->scratch, item.left * sizeof *locations);
+  size_t depth = 0;
+  bool is_complete = locations;
+  for (struct wire_field field; is_complete && wire_next(&item, &field);) {
+    if (field.number == IID) reading->iid = field.value;
+    if (field.number == CALLSTACK_FRAMES)
+      is_complete = (locations[depth++] = id_of(reading, TABLE_FRAMES, field.value)) != 0;
+  }
+  if (!is_complete || !depth) return 0;
+  return profile_intern(reading->profile, &reading->profile->stacks, locations,
+                        depth * sizeof *locations);
+}
+
+// An item may come before its parts in a packet, so the tables are read in the order of need.
+void sequence_read_interned(struct sequence *sequence, struct profile *profile,
+                            struct cursor data) {
+  struct reading reading = {sequence, profile, {0}, 0};
+  for (enum sequence_table table = 0; table < TABLE_COUNT; table++) {
+    WIRE_EACH (item, data) {
+      if (item.number != data_fields[table]) continue;
+      buffer_clear(&reading.scratch);
+      reading.iid = 0;
+      uint32_t id = table == TABLE_STACKS     ? read_stack(&reading, item.bytes)
+                    : table == TABLE_FRAMES   ? read_frame(&reading, item.bytes)
+                    : table == TABLE_MAPPINGS ? read_mapping(&reading, item.bytes)
+                                              : read_string(&reading, table, item.bytes);
+      if (id && !id_of(&reading, table, reading.iid)) {
+        profile->is_out_of_memory |= !hash_map_put_id(&sequence->tables[table], reading.iid, id);
+      }
+    }
+  }
+  buffer_deinit(&reading.scratch);
+}
+
+struct description {
+  const char *name;
+  Pb__Counter counter;
+  const Pb__Tracepoint *tracepoint;
+  const Pb__RawEvent *raw;
+};
+
+#define DESCRIBE(message, CASES)                                                          \
+  ((struct description){                                                                  \
+      (message)->name, (message)->event_case == CASES##_COUNTER ? (message)->counter : 0, \
+      (message)->event_case == CASES##_TRACEPOINT ? (message)->tracepoint : NULL,         \
+      (message)->event_case == CASES##_RAW_EVENT ? (message)->raw_event : NULL})
+
+static uint32_t add_event(struct profile *profile, struct description event) {
+  char name[256] = "cpu-clock";
+  const char *counter = event_names_of_counter(event.counter);
+  if (event.name && *event.name) {
+    snprintf(name, sizeof name, "%s", event.name);
+  } else if (event.raw) {
+    snprintf(name, sizeof name, "raw:%u:0x%" PRIx64, event.raw->type, event.raw->config);
+  } else if (event.tracepoint && event.tracepoint->name) {
+    snprintf(name, sizeof name, "%s", event.tracepoint->name);
+    if (strchr(name, '/')) *strchr(name, '/') = ':';
+  } else if (counter) {
+    snprintf(name, sizeof name, "%s", counter);
+  }
+  bool is_off_cpu = event.counter == PB__COUNTER__SW_DUMMY && !strcmp(name, OFF_CPU_EVENT_NAME);
+  bool is_clock = event.counter == PB__COUNTER__SW_CPU_CLOCK ||
+                  event.counter == PB__COUNTER__SW_TASK_CLOCK ||
+                  (!event.counter && !event.raw && !event.tracepoint);
+  return profile_add_event(
+      profile, (struct profile_event){profile_add_text(profile, cursor_over(name, strlen(name))),
+                                      is_clock || is_off_cpu, is_off_cpu, 0});
+}
+
+static void choose_event(struct sequence *sequence, struct profile *profile,
+                         const Pb__PerfSampleDefaults *defaults, const char *wanted) {
+  Pb__Timebase unset = PB__TIMEBASE__INIT;
+  const Pb__Timebase *timebase = defaults && defaults->timebase ? defaults->timebase : &unset;
+  sequence->event = 0;
+  for (size_t i = 0; i <= (defaults ? defaults->n_followers : 0); i++) {
+    uint32_t id = add_event(profile, i ? DESCRIBE(defaults->followers[i - 1], PB__FOLLOWER__EVENT)
+                                       : DESCRIBE(timebase, PB__TIMEBASE__EVENT));
+    if (!id || sequence->event ||
+        (wanted && strcmp(wanted, profile_text(profile, profile->events.items[id - 1].name)) != 0))
+      continue;
+    sequence->event = id;
+    sequence->counter_index = i;
+    sequence->usual_weight = 0;
+    if (i || profile->events.items[id - 1].is_off_cpu) continue;
+    if (timebase->interval_case == PB__TIMEBASE__INTERVAL_PERIOD)
+      sequence->usual_weight = timebase->period;
+    if (timebase->interval_case == PB__TIMEBASE__INTERVAL_FREQUENCY && timebase->frequency &&
+        profile->events.items[id - 1].is_time) {
+      sequence->usual_weight = NS_PER_S / timebase->frequency;
+    }
+  }
+}
+
+void sequence_read_defaults(struct sequence *sequence, struct profile *profile,
+                            struct cursor defaults, const char *wanted_event) {
+  WIRE_EACH (field, defaults) {
+    if (field.number == DEFAULTS_CLOCK) sequence->clock = field.value;
+    if (field.number != DEFAULTS_SAMPLE) continue;
+    AUTO_MESSAGE Pb__PerfSampleDefaults *sample =
+        pb__perf_sample_defaults__unpack(NULL, field.bytes.left, field.bytes.at);
+    choose_event(sequence, profile, sample, wanted_event);
+  }
+}
+
+void sequence_note_gap(struct sequence *sequence) {
+  sequence->counts_from_zero = false;
+  hash_map_free_all(&sequence->counts);
+}
+
+uint64_t sequence_weigh(struct sequence *sequence, const struct profile *profile, uint32_t cpu,
+                        uint64_t total) {
+  uint64_t *last = hash_map_get(&sequence->counts, cpu), usual = sequence->usual_weight;
+  bool is_known = last ? *last <= total : sequence->counts_from_zero;
+  uint64_t weight = total - (last ? *last : 0);
+  if (!last && (last = malloc(sizeof *last)) && !hash_map_put(&sequence->counts, cpu, last)) {
+    free(last);
+    return usual;
+  }
+  if (last) *last = total;
+  // A clock runs on through time that is not sampled, such as the kernel's under a modifier. That
+  // time is not this stack's.
+  bool has_gap = usual && profile->events.items[sequence->event - 1].is_time && weight / 2 >= usual;
+  return is_known && !has_gap ? weight : usual;
+}

@@ -1,0 +1,40 @@
+// What one sequence of a trace has interned, as ids of a profile, and what its samples count.
+// All zeros is a fresh one.
+#pragma once
+
+#include "src/report/profile.h"
+
+enum sequence_table {
+  TABLE_NAMES,
+  TABLE_PATHS,
+  TABLE_BUILD_IDS,
+  TABLE_MAPPINGS,
+  TABLE_FRAMES,
+  TABLE_STACKS,
+  TABLE_COUNT
+};
+
+struct sequence {
+  bool has_state;  // From a reset until a loss.
+  struct hash_map tables[TABLE_COUNT];
+  uint32_t clock;
+
+  uint32_t event;          // Zero if it has none of the events that are wanted.
+  uint32_t counter_index;  // Zero for the timebase, and otherwise which follower.
+  uint64_t usual_weight;   // Zero if it varies.
+  bool counts_from_zero;   // Whether the sequence is whole so far.
+  struct hash_map counts;  // The last running totals, by CPU.
+};
+
+void sequence_deinit(struct sequence *sequence);
+void sequence_forget_interned(struct sequence *sequence);
+void sequence_read_interned(struct sequence *sequence, struct profile *profile, struct cursor data);
+
+// Reads a PacketDefaults. With no wanted event, the timebase is taken.
+void sequence_read_defaults(struct sequence *sequence, struct profile *profile,
+                            struct cursor defaults, const char *wanted_event);
+
+// Returns the weight of a sample with this running total.
+uint64_t sequence_weigh(struct sequence *sequence, const struct profile *profile, uint32_t cpu,
+                        uint64_t total);
+void sequence_note_gap(struct sequence *sequence);

@@ -1,0 +1,22 @@
+// Reads a trace file as a stream of packets. The file may be gzipped, and may hold packets that
+// the service compressed with deflate or zstd.
+#pragma once
+
+#include "src/base/cursor.h"
+#include "src/base/error.h"
+
+// Perfetto's own limit on a packet. It also bounds what one of compressed packets inflates to.
+#define MAX_PACKET_BYTES (256 * MIB)
+
+// Returns false if the packet is malformed.
+typedef bool trace_stream_visitor(void *context, struct cursor packet);
+
+enum trace_state { TRACE_UNREADABLE, TRACE_DAMAGED, TRACE_CUT_OFF, TRACE_WHOLE };
+
+// Reads to the end, and closes the descriptor. A trace that is cut off or damaged gives the packets
+// before that point, and a warning that starts with `name`. One that is unreadable sets the error.
+enum trace_state trace_stream_read(int fd, const char *name, trace_stream_visitor *visit,
+                                   void *context, struct error *error);
+
+// The same for whole packets in memory, with no warning.
+bool trace_stream_visit(struct cursor bytes, trace_stream_visitor *visit, void *context);

@@ -1,0 +1,63 @@
+#include "src/report/view.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+
+#include "src/base/text.h"
+
+static bool matches(const char *pattern, const struct profile *profile,
+                    const struct profile_task *task) {
+  uint64_t id;
+  const char *name = profile_text(profile, task->name);
+  if (!pattern) return true;
+  if (text_to_number(pattern, &id)) return id == (uint64_t)task->id;
+  return !strcmp(pattern, name) || !fnmatch(pattern, name, 0) ||
+         !fnmatch(pattern, text_last_path_part(name), 0);
+}
+
+bool view_shows(const struct view *view, const struct profile *profile,
+                const struct profile_total *total) {
+  if (view->event && view->event != total->key.event) return false;
+  if (!total->key.thread) return true;
+  const struct profile_task *thread = profile_task(profile, total->key.thread);
+  return matches(view->thread, profile, thread) &&
+         matches(view->process, profile, profile_task(profile, thread->process));
+}
+
+size_t view_frame_count(const struct view *view, const struct profile *profile, uint32_t location) {
+  const struct profile_lines *lines =
+      profile_lines_at(profile, profile_location(profile, location)->place);
+  return lines && !view->hides_inlined ? lines->count : 1;
+}
+
+struct view_frame view_frame_at(const struct profile *profile, uint32_t id, size_t index,
+                                struct buffer *scratch) {
+  const struct profile_location *location = profile_location(profile, id);
+  const struct profile_lines *lines = profile_lines_at(profile, location->place);
+  struct profile_line line =
+      lines ? lines->items[lines->count - 1 - index] : (struct profile_line){0};
+  const char *path = profile_text(profile, profile_module(profile, location->place.module)->path);
+  struct view_frame frame = {profile_text(profile, line.function
+                                                       ?: index ? 0
+                                                                : location->name),
+                             profile_text(profile, line.file), line.number,
+                             text_last_path_part(path), false};
+  if (*frame.function) return frame;
+  uint64_t offset = location->function_offset_plus_one;
+  frame.is_unnamed = true;
+  // The addresses of generated code and of the kernel say nothing about their functions.
+  frame.function = !strcmp(path, "/[jit]") ? "[jit]"
+                   : !strcmp(path, "/kernel")
+                       ? "[kernel]"
+                       : buffer_format(scratch, "%s+0x%" PRIx64, frame.module,
+                                       location->place.address - (offset ? offset - 1 : 0));
+  return frame;
+}
+
+const char *view_task_name(const struct profile *profile, uint32_t id, struct buffer *scratch) {
+  const struct profile_task *task = profile_task(profile, id);
+  const char *name = profile_text(profile, task->name);
+  if (!*name)
+    return buffer_format(scratch, "[%s %d]", task->process ? "thread" : "process", task->id);
+  return task->process ? name : text_last_path_part(name);
+}

@@ -1,0 +1,42 @@
+// Which of a profile's totals a report shows, what each weighs, and what its frames are called.
+#pragma once
+
+#include "src/base/buffer.h"
+#include "src/report/profile.h"
+
+enum view_group { GROUP_NONE, GROUP_PROCESS, GROUP_THREAD };
+
+struct view {
+  const char *process;  // An id, or a glob for the name. Null for all.
+  const char *thread;
+  uint32_t event;  // Zero for all.
+  bool counts_samples;
+  bool hides_inlined;
+  bool by_line;  // Whether each line of a function is a frame of its own.
+  enum view_group group;
+};
+
+bool view_shows(const struct view *view, const struct profile *profile,
+                const struct profile_total *total);
+
+static inline uint64_t view_weight(const struct view *view, const struct profile_total *total) {
+  return view->counts_samples ? total->samples : total->weight;
+}
+
+struct view_frame {
+  const char *function;
+  const char *file;  // Empty if unknown.
+  uint32_t line;
+  const char *module;
+  bool is_unnamed;
+};
+
+// A location is one frame, and one more for each function inlined there.
+size_t view_frame_count(const struct view *view, const struct profile *profile, uint32_t location);
+
+// Index zero is the outermost. Code with no name is called module+0x…, in `scratch`.
+struct view_frame view_frame_at(const struct profile *profile, uint32_t location, size_t index,
+                                struct buffer *scratch);
+
+// The name of a process or thread, or else its id, in `scratch`.
+const char *view_task_name(const struct profile *profile, uint32_t task, struct buffer *scratch);

@@ -1,0 +1,46 @@
+// Walks the fields of an encoded message in place. Reading a trace needs this: protobuf-c
+// allocates for each message and each repeated number, and a trace has tens of millions.
+#pragma once
+
+#include "src/base/cursor.h"
+#include "src/tracing/wire.h"
+
+struct wire_field {
+  uint32_t number;
+  uint64_t value;       // Zero for a field of bytes.
+  struct cursor bytes;  // Its `at` is null for a number.
+};
+
+// False at the end, and on a malformed field, which also fails the cursor.
+static inline bool wire_next(struct cursor *in, struct wire_field *field) {
+  if (!in->left || in->failed) return false;
+  uint64_t tag = cursor_varint(in);
+  *field = (struct wire_field){.number = (uint32_t)(tag >> 3)};
+  if ((tag & 7) == WIRE_VARINT) {
+    field->value = cursor_varint(in);
+  } else if ((tag & 7) == WIRE_BYTES) {
+    uint64_t size = cursor_varint(in);
+    field->bytes = cursor_over(cursor_take(in, size), size);
+  } else if ((tag & 7) == WIRE_FIXED64) {
+    field->value = cursor_u64(in);
+  } else if ((tag & 7) == WIRE_FIXED32) {
+    field->value = cursor_u32(in);
+  } else {
+    in->failed = true;
+  }
+  in->failed |= !field->number;
+  return !in->failed;
+}
+
+// Declares `field`, and sets it to each field of a message in turn.
+#define WIRE_EACH(field, message)                                                       \
+  for (struct cursor field##_rest = (message); field##_rest.at; field##_rest.at = NULL) \
+    for (struct wire_field(field); wire_next(&field##_rest, &(field));)
+
+// Keeps the last of each field whose number is below `count`, by number. The rest are zeros.
+static inline void wire_collect(struct cursor message, struct wire_field *fields, uint32_t count) {
+  memset(fields, 0, count * sizeof *fields);
+  WIRE_EACH (field, message) {
+    if (field.number < count) fields[field.number] = field;
+  }
+}
