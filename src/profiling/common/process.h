@@ -58,7 +58,8 @@ struct process_context {
   struct scope *scope;
   struct held_files *held_files;
   bool needs_mappings;
-  bool is_of_new_processes;  // Whether the targets are known to have no descendants yet.
+  bool is_of_new_processes;  // Whether the ancestors have no descendants yet, and are wanted from
+                             // their next exec.
   void (*look_ahead)(struct process_context *context, struct future_visitor *visitor);
 };
 

@@ -90,6 +90,10 @@ static void judge(struct process_table *table, struct process *process) {
   process_judge(process, &table->context, find_process(table, process->parent));
 }
 
+static bool is_ancestor(const struct process_table *table, pid_t pid) {
+  return pid_list_has(table->context.scope->ancestors, pid);
+}
+
 static bool descends_from_target(const struct process_table *table, pid_t pid, pid_t parent) {
   struct pid_list ancestors = table->context.scope->ancestors;
   if (!ancestors.count || pid_list_has(ancestors, pid)) return ancestors.count;
@@ -124,7 +128,8 @@ static struct process *discover(struct process_table *table, pid_t pid) {
   process->parent = stat.parent;
   process->is_kernel_thread = stat.is_kernel_thread;
   process->started_at_ns = clock_ns(CLOCK_REALTIME) - stat.age_ns;
-  process->is_descendant = descends_from_target(table, pid, stat.parent);
+  bool awaits_exec = table->context.is_of_new_processes && is_ancestor(table, pid);
+  process->is_descendant = !awaits_exec && descends_from_target(table, pid, stat.parent);
   if (stat.is_zombie) {
     proc_list(pid, add_listed_thread, &(struct listing){table, process});
   } else if (exists) {
@@ -168,8 +173,7 @@ void process_table_on_fork(struct process_table *table, pid_t pid, pid_t tid, pi
   child->parent = parent_pid;
   child->started_at_ns = time_ns;
   child->is_kernel_thread = parent->is_kernel_thread && parent_pid;
-  child->is_descendant =
-      parent->is_descendant || pid_list_has(table->context.scope->ancestors, pid);
+  child->is_descendant = parent->is_descendant || is_ancestor(table, pid);
   child->is_in_cgroup = parent->is_in_cgroup;
   child->is_cmdline_read = parent->is_cmdline_read;
   buffer_append(&child->cmdline, parent->cmdline.data, parent->cmdline.size);
@@ -214,6 +218,7 @@ void process_table_on_exec(struct process_table *table, pid_t pid, const char *n
   if (table->context.needs_mappings) process->space = address_space_create();
   process->started_at_ns = time_ns;
   process->exec_state = EXEC_LOADING;
+  process->is_descendant |= is_ancestor(table, pid);
   process->is_kernel_thread = process->is_cmdline_read = false;
   process->is_settled = process->was_named = false;
   process->named_in_epoch = 0;
@@ -253,6 +258,7 @@ void process_table_on_loss(struct process_table *table) {
     process_drop_space(process);
     process->is_settled = false;
     process->exec_state = EXEC_NONE;
+    process->is_descendant |= is_ancestor(table, process->pid);
     process->was_named = false;
   }
 }

@@ -55,6 +55,13 @@ static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
   } else if (job->method == UNWIND_GIVEN_CHAIN) {
     unwinder_name_chain(unwinder, job->sample.space, job->addresses + job->kernel_count,
                         job->user_count, &user);
+  } else if (job->method == UNWIND_INNERMOST) {
+    // A 32-bit process has another vDSO than the one that we know.
+    const uint64_t *pc = &job->sample.registers.values[REGISTER_PC];
+    const struct mapping *mapping = address_space_find(job->sample.space, *pc);
+    unwinder_name_chain(unwinder, job->sample.space, pc, mapping && mapping->kind != MAPPING_VDSO,
+                        &user);
+    user.end = job->end;
   }
   result[RESULT_END] = !user.depth && job->end ? job->end : user.end;
   result[RESULT_DEPTH] = job->kernel_count + user.depth;

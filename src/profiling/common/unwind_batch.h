@@ -11,6 +11,7 @@ enum unwind_method {
   UNWIND_BY_CFI,
   UNWIND_BY_FRAME_POINTERS,
   UNWIND_GIVEN_CHAIN,
+  UNWIND_INNERMOST,         // Only the sampled frame, under the job's marker.
   UNWIND_NOTE_KERNEL_CODE,  // No sample. Its addresses are a start and a size, its bytes a name.
 };
 

@@ -92,13 +92,15 @@ static enum unwind_method choose_method(const struct intake *intake, const struc
     *end = STACK_LOST_MAPPINGS;
   } else if (process->exec_state == EXEC_LOADING) {
     *end = STACK_IN_EXEC;
-  } else if (sample->register_abi == PERF_SAMPLE_REGS_ABI_32) {
-    *end = STACK_32_BIT;
   } else if (!process->space) {
     *end = STACK_NO_MAPPING;
   }
   if (*end) return UNWIND_NOTHING;
   if (process->exec_state == EXEC_MAPPED) *end = STACK_IN_EXEC;
+  if (sample->register_abi == PERF_SAMPLE_REGS_ABI_32) {
+    *end = STACK_32_BIT;
+    return UNWIND_INNERMOST;
+  }
   if (is_given) return UNWIND_GIVEN_CHAIN;
   return config->user_frames == PB__UNWIND_MODE__UNWIND_DWARF ? UNWIND_BY_CFI
                                                               : UNWIND_BY_FRAME_POINTERS;
@@ -130,8 +132,9 @@ static void add_job(struct intake *intake, const struct thread *thread, uint16_t
     memcpy(job->addresses, sample->kernel_chain.items, kernel_count * sizeof(uint64_t));
   if (user_count)
     memcpy(job->addresses + kernel_count, sample->user_chain.items, user_count * sizeof(uint64_t));
+  if (method && sample->registers)
+    cpu_read_perf_registers(sample->registers, &job->sample.registers);
   if (!needs_stack) return;
-  cpu_read_perf_registers(sample->registers, &job->sample.registers);
   job->sample.stack.start = job->sample.registers.values[REGISTER_SP];
   job->sample.is_copy_full = sample->is_stack_full;
   if (sample->stack_bytes)

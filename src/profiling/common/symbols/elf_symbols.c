@@ -24,6 +24,18 @@ static enum symbol_reach reach_of(const Elf64_Sym *symbol, const char *suffix, u
   return ELF64_ST_BIND(symbol->st_info) == STB_WEAK ? SYMBOL_WEAK : SYMBOL_GLOBAL;
 }
 
+static bool read_symbol(const struct elf_file *file, struct cursor *symbols, Elf64_Sym *symbol) {
+  if (file->header.e_ident[EI_CLASS] == ELFCLASS64)
+    return cursor_read(symbols, symbol, sizeof *symbol);
+  Elf32_Sym small;
+  cursor_read(symbols, &small, sizeof small);
+  Elf32_Addr thumb_bit = file->header.e_machine == EM_ARM;
+  *symbol = (Elf64_Sym){
+      small.st_name, small.st_info, small.st_other, small.st_shndx, small.st_value & ~thumb_bit,
+      small.st_size};
+  return !symbols->failed;
+}
+
 static void collect(const struct elf_file *file, const struct table *table,
                     struct symbol_collector *collector) {
   const char *names = (const char *)table->names.data;
@@ -32,7 +44,7 @@ static void collect(const struct elf_file *file, const struct table *table,
   struct cursor versions = cursor_over(table->versions.data, table->versions.size);
   // Only if no local function was stripped does a symbol reach as far as the next.
   bool has_locals = false;
-  for (Elf64_Sym symbol; cursor_read(&symbols, &symbol, sizeof symbol);) {
+  for (Elf64_Sym symbol; read_symbol(file, &symbols, &symbol);) {
     uint16_t version = cursor_u16(&versions);
     int type = ELF64_ST_TYPE(symbol.st_info);
     has_locals |= type == STT_FUNC && ELF64_ST_BIND(symbol.st_info) == STB_LOCAL && !symbol.st_size;
@@ -78,7 +90,7 @@ static struct table dynamic_table(const struct elf_file *file) {
   struct table table = {elf_file_section(file, ".dynsym"), elf_file_section(file, ".dynstr"),
                         elf_file_section(file, ".gnu.version")};
   if (table.symbols.data) return table;
-  uint64_t count = count_dynamic_symbols(file);
+  uint64_t count = file->header.e_ident[EI_CLASS] == ELFCLASS64 ? count_dynamic_symbols(file) : 0;
   if (!count) return table;
   table.symbols =
       elf_file_loaded(file, elf_file_dynamic(file, DT_SYMTAB), count * sizeof(Elf64_Sym));
@@ -88,7 +100,7 @@ static struct table dynamic_table(const struct elf_file *file) {
 }
 
 void elf_symbols_collect(const struct elf_file *file, struct symbol_collector *collector) {
-  if (!file->elf || file->header.e_ident[EI_CLASS] != ELFCLASS64) return;
+  if (!file->elf) return;
   struct table full = {elf_file_section(file, ".symtab"), elf_file_section(file, ".strtab"), {0}};
   collect(file, &full, collector);
   struct table dynamic = dynamic_table(file);

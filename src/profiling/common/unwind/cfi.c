@@ -100,6 +100,15 @@ void cfi_restore_from(struct general_step *step, int slot, uint64_t address) {
   }
 }
 
+// libunwind would restore that register first, and then take the wrong value from it.
+static bool returns_by_register(Dwarf_Frame *row) {
+  Dwarf_Op storage[3], *ops;
+  size_t count;
+  return !dwarf_frame_register(row, dwarf_frame_info(row, NULL, NULL, NULL), storage, &ops,
+                               &count) &&
+         count == 1 && ops->atom == DW_OP_regx;
+}
+
 enum step_result cfi_step(unw_addr_space_t libunwind, struct general_step *step) {
   bool is_eh_frame;
   AUTO_FREE Dwarf_Frame *row = find_row(step->module, step->address, &is_eh_frame);
@@ -107,7 +116,8 @@ enum step_result cfi_step(unw_addr_space_t libunwind, struct general_step *step)
   step->failure = STEP_FAILED;
   step->caller.valid = 0;
   // libunwind reads no .debug_frame, and where it finds no entry it guesses without saying so.
-  bool is_done = is_eh_frame ? libunwind_step(libunwind, step) : cfi_evaluate(row, step);
+  bool is_done = is_eh_frame && !returns_by_register(row) ? libunwind_step(libunwind, step)
+                                                          : cfi_evaluate(row, step);
   return is_done && registers_have(&step->caller, REGISTER_PC) &&
                  registers_have(&step->caller, REGISTER_SP)
              ? STEP_DONE

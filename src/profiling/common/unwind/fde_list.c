@@ -53,7 +53,7 @@ static int compare_starts(const void *left, const void *right) {
 
 uint64_t fde_list_collect(const struct elf_file *file, struct elf_bytes section, bool is_eh_frame,
                           fde_list *list) {
-  if (!section.data) return 0;
+  if (!section.data || file->header.e_ident[EI_CLASS] != ELFCLASS64) return 0;
   Elf_Data data = {.d_buf = (void *)section.data, .d_size = section.size, .d_type = ELF_T_BYTE};
   const unsigned char *ident = file->header.e_ident;
   Dwarf_Off offset = 0, next, cie_offset = UINT64_MAX, unused;

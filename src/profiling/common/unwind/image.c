@@ -125,12 +125,12 @@ static void add_tables(struct builder *builder, const struct elf_file *binary,
 
 static bool check_kind(const struct elf_file *binary, struct file_reply *reply) {
   if (!binary->elf) return file_reply_fail(reply, FILE_BAD, "it is not an ELF file");
-  if (binary->header.e_machine == cpu.elf_machine &&
-      binary->header.e_ident[EI_CLASS] == ELFCLASS64 &&
+  if ((binary->header.e_machine == cpu.elf_machine ||
+       binary->header.e_ident[EI_CLASS] == ELFCLASS32) &&
       binary->header.e_ident[EI_DATA] == ELFDATA2LSB) {
     return true;
   }
-  return file_reply_fail(reply, FILE_BAD, "it is not a 64-bit file for this CPU");
+  return file_reply_fail(reply, FILE_BAD, "it is not a file for this CPU");
 }
 
 int image_build(const struct elf_file *binary, const struct debug_search *search,

@@ -78,12 +78,25 @@ static bool find_landing(struct site *site, struct rule *rule) {
   return true;
 }
 
+// Faulty CFI can lead to a pointer to code, from which the walk would find its way back to the
+// root. Reading code is slow, so it is read only where the stack is not aligned as the ABI asks of
+// a call.
+static bool is_false_return(const struct site *site, struct rule rule) {
+  struct code_window code;
+  int64_t distance;
+  return site->is_return && rule.kind == RULE_FROM_SP && rule.base_offset % 16 &&
+         module_read_window(site->view, site->pc, &code) &&
+         cpu_call_before(&code, &distance) == CALL_NONE;
+}
+
 static struct rule rule_at(struct site *site) {
   struct rule rule = {.kind = RULE_ROOT};
   const struct symbol *row = image_find(site->image, IMAGE_GO_ROWS, site->address);
   if (row) return row->name == GO_STACK_ROOT ? rule : cpu_rule_after_pushing(row->name);
   if (is_at_entry(site) || find_landing(site, &rule)) return rule;
-  return site->fde ? cfi_rule(site->view->module, site->address) : rule_without_cfi(site);
+  if (!site->fde) return rule_without_cfi(site);
+  rule = cfi_rule(site->view->module, site->address);
+  return is_false_return(site, rule) ? (struct rule){.kind = RULE_BAD_DATA} : rule;
 }
 
 static uint32_t locate(const struct site *site) {

@@ -1,0 +1,178 @@
+"""Stacks stay right through everything that a process does in its life."""
+
+import os
+import shutil
+
+from test.rigs.cases import each
+from test.rigs.processes import AS_NOBODY, let_run, run, running
+from test.rigs.service import Service, sampling, stopped_target, measured
+from test.rigs.tperf import as_nobody, record
+from test.rigs.trace import Trace, is_marker
+from test.rigs.workloads import CHAIN, compile_c, program
+
+TAIL = CHAIN[2:]
+
+
+def lives(folder):
+    return program(folder, source="lives.c")
+
+
+def launch(folder, *command, **options):
+    with Service(folder).start() as service:
+        return service.launch(*command, **options)
+
+
+def test_fork_without_exec(folder):
+    launch(folder, lives(folder), "forks", 300).check("main", "forks", "in_child", *TAIL, at_least=250)
+
+
+def test_vfork(folder):
+    trace = launch(folder, lives(folder), "vforks", 200)
+    trace.check("main", "vforks", "...", *TAIL)
+    assert min(trace.count("vforks", "in_child", "outer"), trace.count("vforks", "in_parent", "outer")) > 170
+
+
+def test_stacks_before_and_after_an_exec(folder):
+    trace = launch(folder, lives(folder), "execs", 200, program(folder), "ends_in_call", 200)
+    trace.check("main", "...", "spin")
+    assert min(trace.count("main", "execs", "in_parent", *TAIL),
+               trace.count("main", "ends_in_call", "never_returns", "spin")) > 170, trace.describe()
+
+
+@each(out_of_scope=("lives", "in_parent", "never_returns"), into_scope=("known", "never_returns", "in_parent"))
+def test_scope_is_judged_again_at_exec(folder, wanted, seen, unseen):
+    with Service(folder).start() as service:
+        with service.session(sampling(f'target_cmdline: "{folder}/{wanted}"')) as session:
+            run(lives(folder), "execs", 200, program(folder), "ends_in_call", 200)
+            trace = session.trace()
+    assert trace.count(seen) > 170 and not trace.count(unseen), trace.describe()
+
+
+def test_a_pid_that_is_used_again(folder):
+    trace = launch(folder, lives(folder), "reuses_pid", 0, program(folder), lives(folder).with_name("lives"))
+    trace.check("main", "...", *TAIL)
+    assert min(trace.count(*CHAIN), trace.count("main", "forks", "in_child")) > 70, trace.describe()
+
+
+def test_threads_that_live_a_millisecond(folder):
+    trace = launch(folder, lives(folder), "brief_threads", 1, 400)
+    trace.check("worker", *TAIL, at_least=300, root="")
+    assert not any(is_marker(stack[0]) for stack in trace.stacks if "spin" in stack)
+
+
+@each(before_the_trace=True, during_it=False)
+def test_a_main_thread_that_has_exited(folder, is_before):
+    command = lives(folder), "many_threads", 60000 if is_before else 300, 1
+    with Service(folder).start() as service:
+        if is_before:
+            with running(*command) as target:
+                let_run(target.pid, 0.05)
+                trace = service.watch(sampling(f'target_cmdline: "{command[0]}"'), target.pid)
+        else:
+            trace = service.launch(*command)
+    trace.check("worker", *TAIL, at_least=250, root="")
+
+
+def check_brief_processes(trace, due):
+    """Outside exec and exit, 99% are whole, and the others say that they are not."""
+    counted = {stack: count for stack, count in trace.stacks.items()
+               if stack[0] not in ("[exec]", "[unwind failed: exiting]")}
+    whole = sum(count for stack, count in counted.items() if not is_marker(stack[0]))
+    assert whole >= 0.99 * sum(counted.values()) and trace.count("_start", "...", *CHAIN) > 0.9 * due, \
+        trace.describe()
+    marked = sum(count for stack, count in trace.stacks.items() if is_marker(stack[0]))
+    assert marked == trace.value("select count(unwind_error) from perf_sample")
+    return f"{whole / sum(counted.values()):.2%} whole"
+
+
+def test_a_thousand_processes_of_five_milliseconds(folder):
+    return check_brief_processes(launch(folder, lives(folder), "spawns", 0, 1000, program(folder), "chain", 5),
+                                 5000)
+
+
+def test_libraries_that_take_turns_at_one_address(folder):
+    libraries = [compile_c(folder / f"{name}.so", "-shared", "-fPIC", f"-DENTRY=entry_{name}",
+                           f"-DFRAME_BYTES={size}", source="plugin.c") for name, size in (("a", 40), ("b", 104))]
+    trace = launch(folder, lives(folder), "plugins", 5, 40, *libraries)
+    counts = [trace.count("main", "plugins", f"use_{name}", "use_plugin", f"entry_{name}", "spin") for name in "ab"]
+    assert sum(counts) == trace.count("spin") and min(counts) > 150, trace.describe()
+
+
+def replace_file(path):
+    os.replace(program(path.parent, source="lives.c"), path)
+
+
+@each(deleted=os.unlink, replaced=replace_file, renamed=lambda path: path.rename(f"{path}.old"))
+def test_a_binary_that_changed_on_disk(folder, change):
+    with Service(folder).start() as service, running(program(folder), "chain") as target:
+        let_run(target.pid, 0.02)
+        change(folder / "known")
+        service.watch(sampling(f"target_pid: {target.pid}"), target.pid).check(*CHAIN)
+
+
+def test_a_deleted_binary_without_root(folder):
+    with running(*AS_NOBODY, program(folder), "chain") as target:
+        let_run(target.pid, 0.05)
+        (folder / "known").unlink()
+        run(*as_nobody(folder), "record", "-p", target.pid, "-t", "300ms", cwd=folder)
+    Trace(folder / "tperf.pftrace").check(*CHAIN)
+
+
+def test_a_binary_that_is_rebuilt_between_runs(folder):
+    script = f"./a chain 150; cat {lives(folder)} >a; ./a forks 150"
+    trace = record(folder, "sh", "-c", script.replace("./a chain", f"cp {program(folder)} a; ./a chain")
+                   .replace("; cat", "; sleep 0.3; cat"))
+    assert min(trace.count(*CHAIN), trace.count("main", "forks", "in_child")) > 120, trace.describe()
+
+
+def test_a_binary_that_never_had_a_path(folder):
+    launch(folder, lives(folder), "from_memory", 0, program(folder), "chain", 300).check(*CHAIN)
+
+
+CONTAINERS = {
+    "mount_namespace": ("-m", "mount --bind inside host && exec {run} $PWD/host/app {mode}"),
+    "pid_namespace": ("-mpf", "mount --bind inside host && exec {run} $PWD/host/app {mode}"),
+    "changed_root": ("-m", "mkdir -p root$PWD/host && cp static root$PWD/host/app && cp spawner root && "
+                           "exec chroot root {run} $PWD/host/app {mode}"),
+    "overlay": ("-mpf", "mount -t tmpfs none work && mkdir work/up work/work && mount -t overlay none "
+                        "-o lowerdir=inside,upperdir=work/up,workdir=work/work host && "
+                        "exec {run} $PWD/host/app {mode}"),
+}
+
+
+def prepare_container(folder):
+    """The host has another program at the same path."""
+    for name in "inside", "host", "work":
+        (folder / name).mkdir()
+    program(folder / "inside", name="app")
+    program(folder / "host", source="neighbours.c", name="app")
+    program(folder, "-static", name="static")
+    program(folder, "-static", "-w", source="lives.c", name="spawner")
+
+
+@each(**CONTAINERS)
+def test_a_process_in_a_container(folder, flags, script):
+    prepare_container(folder)
+    with Service(folder).start() as service, running(
+            "unshare", flags, "sh", "-c", script.format(run="", mode="chain"), cwd=folder):
+        service.launch("sleep", 0.5).check(*CHAIN)
+
+
+@each(**CONTAINERS)
+def test_brief_processes_in_a_container(folder, flags, script):
+    prepare_container(folder)
+    trace = launch(folder, "unshare", flags, "sh", "-c", script.format(run="./spawner spawns 0 100", mode="chain 5"))
+    return check_brief_processes(trace, 500)
+
+
+def test_names_with_any_bytes(folder):
+    path = os.fsdecode(bytes(folder) + b"/a b\n\xff;\xe2\x82\xac\x1b")
+    shutil.copy(lives(folder), path)
+    with Service(folder).start() as service, stopped_target(path, "brief_threads", 9000, 1, "t\udcfe\n)") as pid:
+        with service.session(sampling(f"target_pid: {pid}")) as session:
+            with measured(pid):
+                let_run(pid, 0.3)
+            trace = session.trace()
+    trace.check("worker", *TAIL, root="")
+    assert trace.value(f"select name from process where pid = {pid}") == f"{folder}/a b\n\\xff;€\x1b"
+    assert "t\\xfe\n)" in trace.column("select name from thread")

@@ -1,0 +1,23 @@
+"""A test is a function named test_*, which takes an empty folder. It may return figures to print."""
+
+from pathlib import Path
+from typing import Any, Callable, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+class CannotRun(Exception):
+    """This machine lacks what the test needs. In CI that is a failure."""
+
+
+def each(**variants: Any) -> Callable[[Function], Function]:
+    """Runs a test once for each value, which follows the folder. A tuple is several arguments."""
+    def mark(function: Function) -> Function:
+        setattr(function, "variants",
+                {name: value if isinstance(value, tuple) else (value,) for name, value in variants.items()})
+        return function
+    return mark
+
+
+def call(function: Callable[..., object], arguments: tuple[Any, ...], folder: Path) -> object:
+    return function(folder, *arguments)

@@ -1,0 +1,90 @@
+"""Starts processes, and ends only those that it started."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+from typing import Any, Callable, Iterator, TypeVar
+
+Value = TypeVar("Value")
+
+AS_NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
+
+
+def words_of(command: tuple[object, ...]) -> list[str]:
+    return [str(word) for word in command]
+
+
+def run(*command: object, status: int | None = 0, **options: Any) -> "subprocess.CompletedProcess[Any]":
+    """Fails unless the command exits with `status`. None allows any."""
+    text = {"errors": "backslashreplace"} if options.get("text", True) else {}
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    result = subprocess.run(words_of(command), capture_output=True, **{"timeout": 180, **text, **options})
+    if status is not None and result.returncode != status:
+        raise AssertionError(f"{words_of(command)} exited with {result.returncode}:\n{result.stderr[-3000:]}")
+    return result
+
+
+@contextlib.contextmanager
+def running(*command: object, **options: Any) -> Iterator["subprocess.Popen[Any]"]:
+    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(words_of(command), start_new_session=True, **{**quiet, **options}) as process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+@contextlib.contextmanager
+def paused(pid: int) -> Iterator[None]:
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def wait_until(condition: Callable[[], Value], seconds: float = 20) -> Value:
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still false after {seconds} s")
+        time.sleep(0.01)
+    return value
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of a running process, with its threads that have ended."""
+    return time.clock_gettime((~pid << 3) | 2)
+
+
+def let_run(pid: int, seconds: float) -> None:
+    """Waits until a process has used so much more CPU time."""
+    end = cpu_seconds(pid) + seconds
+    wait_until(lambda: cpu_seconds(pid) >= end, 20 + 10 * seconds)
+
+
+def status_number(pid: int, field: str) -> int:
+    lines = Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:"))
+
+
+def descriptors(pid: int) -> list[str]:
+    """What each open descriptor leads to."""
+    targets = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            targets.append(os.readlink(link))
+    return targets
+
+
+def children(pid: int) -> list[int]:
+    found = []
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):
+            found += [int(word) for word in (task / "children").read_text().split()]
+    return found

@@ -1,0 +1,33 @@
+"""Runs the tperf command."""
+
+import shutil
+import subprocess
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from test.rigs import paths
+from test.rigs.processes import AS_NOBODY, run
+from test.rigs.trace import Stack, Trace
+
+
+def tperf(*arguments: object, **options: Any) -> "subprocess.CompletedProcess[Any]":
+    return run(paths.OUT / "tperf", *arguments, **options)
+
+
+def record(folder: Path, *command: object, flags: tuple[object, ...] = (), name: str = "out",
+           **options: Any) -> Trace:
+    path = folder / f"{name}.pftrace"
+    return Trace(path, tperf("record", "-o", path, *flags, "--", *command, cwd=folder, **options).stderr)
+
+
+def as_nobody(folder: Path) -> tuple[object, ...]:
+    """The command for tperf with no privileges, and Debian's limit on locked memory."""
+    folder.chmod(0o777)
+    return ("prlimit", f"--memlock={8 << 20}", *AS_NOBODY, shutil.copy(paths.OUT / "tperf", folder))
+
+
+def folded(path: Path, *flags: object) -> Counter[Stack]:
+    lines = tperf("report", "-f", "folded", *flags, path).stdout.splitlines()
+    return Counter({tuple(stack.split(";")): int(weight)
+                    for stack, _, weight in (line.rpartition(" ") for line in lines)})

@@ -1,0 +1,121 @@
+"""A trace as Perfetto's own trace processor reads it."""
+
+import functools
+import json
+import subprocess
+import weakref
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from test.rigs.paths import RIGS, ROOT
+
+Stack = tuple[str, ...]  # Outermost first. A frame with no name is "?".
+
+
+def has_run(stack: Stack, path: Stack) -> bool:
+    """Whether the names follow each other in the stack. "..." stands for any number of frames."""
+    at = 0
+    for part in "\0".join(path).split("\0...\0") if path else []:
+        names = tuple(part.split("\0"))
+        at = next((i + len(names) for i in range(at, len(stack)) if stack[i:i + len(names)] == names), -1)
+        if at < 0:
+            return False
+    return True
+
+
+def is_marker(name: str) -> bool:
+    return name in ("[truncated]", "[stack not resident]", "[exec]") or name.startswith("[unwind failed")
+
+
+class Trace:
+    def __init__(self, path: Path, log: str = "") -> None:
+        self.path = path
+        self.log = log  # What the profiler printed.
+        self.engine = subprocess.Popen(["node", ROOT / "test/rigs/query.js", RIGS / "trace-processor", path],
+                                       stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        weakref.finalize(self, self.engine.communicate)
+
+    def rows(self, sql: str) -> list[list[Any]]:
+        assert self.engine.stdin and self.engine.stdout
+        print(json.dumps(sql), file=self.engine.stdin, flush=True)
+        reply = json.loads(self.engine.stdout.readline())
+        assert "rows" in reply, reply
+        return list(reply["rows"])
+
+    def column(self, sql: str) -> list[Any]:
+        return [row[0] for row in self.rows(sql)]
+
+    def value(self, sql: str) -> Any:
+        return self.rows(sql)[0][0]
+
+    @functools.cached_property
+    def callsites(self) -> dict[int | None, Stack]:
+        """With the inlined functions and late names that the trace adds to its frames."""
+        added: dict[int, Stack] = {}
+        for group, name in self.rows("select symbol_set_id, name from stack_profile_symbol order by id desc"):
+            added[group] = added.get(group, ()) + (name or "?",)
+        stacks: dict[int | None, Stack] = {None: ()}
+        for site, parent, name, group in self.rows(
+                "select c.id, c.parent_id, f.name, f.symbol_set_id from stack_profile_callsite c "
+                "join stack_profile_frame f on f.id = c.frame_id order by c.depth"):
+            stacks[site] = stacks[parent] + added.get(group, (name or "?",))
+        return stacks
+
+    def stacks_where(self, condition: str) -> Counter[Stack]:
+        stacks: Counter[Stack] = Counter()
+        for site, count in self.rows("select callsite_id, count(*) from perf_sample join thread using (utid) "
+                                     f"where callsite_id is not null and {condition} group by 1"):
+            stacks[self.callsites[site]] += count
+        return stacks
+
+    @functools.cached_property
+    def stacks(self) -> Counter[Stack]:
+        return self.stacks_where("true")
+
+    @property
+    def samples(self) -> int:
+        return self.stacks.total()
+
+    @property
+    def problems(self) -> dict[str, int]:
+        """The importer's statistics of errors and loss."""
+        return {name: count for name, count in self.rows(
+            "select name, sum(value) from stats where severity != 'info' and value > 0 group by 1")}
+
+    @property
+    def notes(self) -> str:
+        return "\n".join(self.column("select name from slice where name != 'sample totals'"))
+
+    @property
+    def pids(self) -> set[int]:
+        return set(self.column("select distinct pid from perf_sample join thread using (utid) "
+                               "join process using (upid) where callsite_id is not null"))
+
+    @property
+    def books(self) -> dict[str, int]:
+        """The last totals in the trace."""
+        return {key.removeprefix("debug."): value for key, value in self.rows(
+            "select key, int_value from args where key like 'debug.%' and arg_set_id = (select arg_set_id "
+            "from slice where name = 'sample totals' order by ts desc limit 1)")}
+
+    def count(self, *path: str) -> int:
+        return sum(count for stack, count in self.stacks.items() if has_run(stack, path))
+
+    def describe(self, stacks: Counter[Stack] | None = None) -> str:
+        lines = [f"{count} {';'.join(stack)[-400:]}" for stack, count in (stacks or self.stacks).most_common(8)]
+        return "\n".join([f"{self.samples} samples, {self.problems}", *lines, self.notes])
+
+    def check(self, *path: str, at_least: int = 50, root: str = "_start") -> None:
+        """Every sample in the path's last function has that path and is whole, and nothing was lost."""
+        wrong = Counter({stack: count for stack, count in self.stacks.items()
+                         if path[-1] in stack and not (has_run(stack, path) and root in (stack[0], ""))})
+        assert not wrong and self.count(*path) >= at_least and not self.problems, self.describe(wrong)
+
+    def check_books(self, due: float | None = None) -> None:
+        """`due` is the number of samples that the CPU time in scope should have given."""
+        books = self.books
+        assert books["read"] == books["written"] + books["skipped"] + books["out_of_scope"], books
+        if due is not None:
+            kept = books["written"] + books["skipped"]
+            assert kept + books["lost_by_kernel"] >= 0.85 * due and kept <= 1.25 * due + 20, (due, books)

@@ -1,0 +1,43 @@
+"""Builds the programs in test/workloads, whose call paths the tests know."""
+
+import atexit
+import functools
+import shutil
+import tempfile
+from pathlib import Path
+
+from test.rigs.paths import WORKLOADS
+from test.rigs.processes import run
+
+# What `known chain` runs under, from the outermost frame. Every name is next to the one before.
+CHAIN = ("main", "chain", "outer", "inner", "recurse", "recurse", "recurse", "spin")
+
+
+def compile_c(output: Path, *flags: object, source: str = "known.c", compiler: str = "gcc") -> Path:
+    output.parent.mkdir(parents=True, exist_ok=True)
+    run(compiler, "-O2", "-fomit-frame-pointer", "-pthread", "-D_GNU_SOURCE", WORKLOADS / source,
+        "-o", output, *flags, cwd=output.parent)
+    return output
+
+
+@functools.cache
+def built_once(source: str, flags: tuple[str, ...]) -> Path:
+    folder = tempfile.mkdtemp(prefix="tperf-")
+    atexit.register(shutil.rmtree, folder)
+    return compile_c(Path(folder) / "program", *flags, source=source)
+
+
+def program(folder: Path, *flags: str, source: str = "known.c", name: str = "") -> Path:
+    """A copy of its own, so that a test can scope by its path, and may change it."""
+    return Path(shutil.copy(built_once(source, flags), folder / (name or Path(source).stem)))
+
+
+def compiler_command(folder: Path) -> list[str]:
+    """cc1plus, with work for many seconds."""
+    run("g++", "-E", WORKLOADS / "templates.cc", "-o", folder / "templates.ii")
+    return [run("g++", "-print-prog-name=cc1plus").stdout.strip(), "-quiet", "-O2", "-fpreprocessed",
+            str(folder / "templates.ii"), "-o", "/dev/null"]
+
+
+def python_command(seconds: float) -> list[str]:
+    return ["/usr/bin/python3", str(WORKLOADS / "interpreter.py"), str(seconds)]

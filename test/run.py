@@ -1,0 +1,92 @@
+"""Runs a suite of tests: python3 -m test.run OUT_FOLDER SUITE [GLOB]... tools/test calls it."""
+
+import fnmatch
+import functools
+import importlib
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+from typing import Callable, Iterator, NamedTuple
+
+from test.rigs import cases, paths
+
+# The modules of each suite.
+SUITES = {
+    "default": ["e2e/test_*"], "unit": [], "guest": ["guest/test_*"], "html": ["ui/test_html"],
+    "ui": ["ui/test_*"], "package": ["package/test_*"], "seeds": ["fuzz/test_seeds"],
+    "fuzz": ["fuzz/test_search"], "soak": ["soak/test_*"],
+}
+
+
+class Outcome(NamedTuple):
+    name: str
+    verdict: str  # ok, FAIL or skip.
+    detail: str = ""
+
+
+def run_unit_program(program: Path) -> Iterator[Outcome]:
+    result = subprocess.run([program], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+                            errors="replace", env={**os.environ, "CMOCKA_MESSAGE_OUTPUT": "TAP"})
+    lines = re.findall(r"^(ok|not ok) \d+ - (\w+)", result.stdout, re.MULTILINE)
+    for verdict, name in lines:
+        is_ok = verdict == "ok"
+        yield Outcome(f"{program.name}.{name}", "ok" if is_ok else "FAIL", "" if is_ok else result.stdout)
+    if not lines or (result.returncode and all(verdict == "ok" for verdict, _ in lines)):
+        yield Outcome(program.name, "FAIL", f"exit status {result.returncode}\n{result.stdout}")
+
+
+def run_function(name: str, function: Callable[[Path], object]) -> Outcome:
+    started = time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="tperf-") as folder:
+        os.chmod(folder, 0o755)
+        try:
+            figures = function(Path(folder))
+        except cases.CannotRun as reason:
+            return Outcome(name, "FAIL" if os.environ.get("CI") else "skip", f"cannot run: {reason}")
+        except Exception:
+            return Outcome(name, "FAIL", traceback.format_exc(limit=-3))
+    return Outcome(name, "ok", f"({time.monotonic() - started:.1f} s) {figures or ''}")
+
+
+def list_functions(suite: str) -> Iterator[tuple[str, Callable[[Path], object]]]:
+    for pattern in SUITES[suite]:
+        for path in sorted((paths.ROOT / "test").glob(f"{pattern}.py")):
+            module = importlib.import_module(f"test.{path.parent.name}.{path.stem}")
+            for name, function in vars(module).items():
+                if not name.startswith("test_"):
+                    continue
+                for label, arguments in getattr(function, "variants", {"": ()}).items():
+                    full = f"{path.stem[5:]}.{name[5:]}" + (f"[{label}]" if label else "")
+                    yield full, functools.partial(cases.call, function, arguments)
+
+
+def run_suite(suite: str, globs: list[str]) -> Iterator[Outcome]:
+    def is_wanted(name: str) -> bool:
+        return not globs or any(fnmatch.fnmatch(name, f"*{glob}*") for glob in globs)
+
+    if suite in ("default", "unit"):
+        for source in sorted(paths.ROOT.glob("src/**/*_unittest.c")):
+            if is_wanted(source.stem):
+                yield from run_unit_program(paths.OUT / "unittests" / source.stem)
+    yield from (run_function(name, function) for name, function in list_functions(suite) if is_wanted(name))
+
+
+def main(out: str, suite: str, *globs: str) -> int:
+    paths.choose_build(Path(out))
+    counts = {"ok": 0, "FAIL": 0, "skip": 0}
+    for outcome in run_suite(suite, list(globs)):
+        counts[outcome.verdict] += 1
+        print(f"{outcome.verdict:4} {outcome.name} {outcome.detail}".rstrip(), flush=True)
+    if counts["skip"]:
+        print(f"{counts['skip']} could not run")
+    print(f"{counts['ok']} passed, {counts['FAIL']} failed")
+    return int(counts["FAIL"] > 0 or counts["ok"] == 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

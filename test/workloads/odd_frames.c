@@ -1,0 +1,76 @@
+// x86-64 code that no compiler would write, or that none has described.
+#include <signal.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "frames.h"
+
+// Defines `void NAME_code(void (*callee)(void))`, and a mode NAME that calls spin through it.
+#define ASSEMBLY(name, body)                                                                \
+  void name##_code(void (*callee)(void));                                                   \
+  __asm__(".text\n.type " #name "_code, @function\n" #name "_code:\n" body "\n.size " #name \
+          "_code, . - " #name "_code");                                                     \
+  CALLER(name, name##_code(spin))
+
+ASSEMBLY(base_in_rbx,
+         ".cfi_startproc; push %rbx; .cfi_adjust_cfa_offset 8; .cfi_offset rbx, -16\n"
+         "mov %rsp, %rbx; .cfi_def_cfa_register rbx; sub $200, %rsp; and $-64, %rsp; call *%rdi\n"
+         "mov %rbx, %rsp; pop %rbx; .cfi_def_cfa rsp, 8; ret; .cfi_endproc")
+
+ASSEMBLY(return_in_r12,
+         ".cfi_startproc; xchg %r12, (%rsp); .cfi_register rip, r12; .cfi_offset r12, -8\n"
+         "push %rax; .cfi_adjust_cfa_offset 8; call *%rdi; pop %rax; .cfi_adjust_cfa_offset -8\n"
+         "xchg %r12, (%rsp); .cfi_restore rip; .cfi_restore r12; ret; .cfi_endproc")
+
+// The base is read from the stack: DW_CFA_def_cfa_expression {breg7 0; deref; plus_uconst 8}.
+ASSEMBLY(base_in_memory,
+         ".cfi_startproc; mov %rsp, %rax; .cfi_def_cfa_register rax; sub $100, %rsp\n"
+         "and $-32, %rsp; mov %rax, (%rsp); .cfi_escape 0x0f, 5, 0x77, 0, 0x06, 0x23, 8\n"
+         "call *%rdi; mov (%rsp), %rsp; .cfi_def_cfa rsp, 8; ret; .cfi_endproc")
+
+ASSEMBLY(frame_pointer_only, "push %rbp; mov %rsp, %rbp; sub $32, %rsp; call *%rdi; leave; ret")
+
+ASSEMBLY(undescribed, "sub $40, %rsp; call *%rdi; add $40, %rsp; ret")
+
+// These two forget a push, so that their CFI leads to a zero, and to code that made no call.
+ASSEMBLY(faulty_to_zero, ".cfi_startproc; push $0; call *%rdi; pop %rax; ret; .cfi_endproc")
+ASSEMBLY(faulty_to_code,
+         ".cfi_startproc; lea inner+1(%rip), %rax; push %rax; call *%rdi; pop %rax; ret\n"
+         ".cfi_endproc")
+
+void restorer(void);
+__asm__(".text\nnop\nrestorer: mov $15, %eax; syscall");
+
+FRAME static void handler(int number) {
+  spin();
+  sink += number;
+}
+
+FRAME static void own_restorer(void) {
+  enum { HAS_RESTORER = 0x04000000 };
+  uintptr_t action[] = {(uintptr_t)handler, HAS_RESTORER, (uintptr_t)restorer, 0};
+  syscall(SYS_rt_sigaction, SIGUSR1, action, NULL, 8);
+  sink += raise(SIGUSR1);
+}
+
+// Runs generated code. Its operands are formats for the lines of its map, given the address: one
+// for before each of two rounds.
+FRAME static void generated(void) {
+  void *code =
+      mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  char path[64];
+  snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
+  for (size_t round = 0; round < 2; round++) {
+    void *function = memcpy((char *)code + 64 * round, "\x55\x48\x89\xe5\xff\xd7\x5d\xc3", 8);
+    FILE *map = operands[0] ? fopen(path, "a") : NULL;
+    if (map) fprintf(map, operands[round], function);
+    if (map) fclose(map);
+    ((void (*)(void (*)(void)))function)(spin);
+  }
+}
+
+MAIN(MODE(base_in_rbx), MODE(return_in_r12), MODE(base_in_memory), MODE(frame_pointer_only),
+     MODE(undescribed), MODE(faulty_to_zero), MODE(faulty_to_code), MODE(own_restorer),
+     MODE(generated))
