@@ -9,11 +9,16 @@ enum { WORDS = 20000, LETTERS = 4 };
 
 typedef char word[LETTERS + 1];
 
+__attribute__((noinline)) void invent_text(word *text, uint32_t seed);
+__attribute__((noinline)) int count_by_sorting(word *text);
+__attribute__((noinline)) int count_one_word(word *text, const char *wanted);
+__attribute__((noinline)) int count_by_searching(word *text);
+
 static uint32_t next_random(uint32_t *state) {
   return (*state = *state * 1664525 + 1013904223) >> 16;
 }
 
-__attribute__((noinline)) static void invent_text(word *text, uint32_t seed) {
+void invent_text(word *text, uint32_t seed) {
   for (int i = 0; i < WORDS; i++) {
     for (int j = 0; j < LETTERS; j++) text[i][j] = (char)('a' + next_random(&seed) % 6);
   }
@@ -21,7 +26,7 @@ __attribute__((noinline)) static void invent_text(word *text, uint32_t seed) {
 
 static int compare_words(const void *left, const void *right) { return strcmp(left, right); }
 
-__attribute__((noinline)) static int count_by_sorting(word *text) {
+int count_by_sorting(word *text) {
   qsort(text, WORDS, sizeof *text, compare_words);
   int most = 0;
   for (int i = 1, run = 1; i < WORDS; i++) {
@@ -31,13 +36,13 @@ __attribute__((noinline)) static int count_by_sorting(word *text) {
   return most;
 }
 
-__attribute__((noinline)) static int count_one_word(word *text, const char *wanted) {
+int count_one_word(word *text, const char *wanted) {
   int count = 0;
   for (int i = 0; i < WORDS; i++) count += !strcmp(text[i], wanted);
   return count;
 }
 
-__attribute__((noinline)) static int count_by_searching(word *text) {
+int count_by_searching(word *text) {
   int most = 0;
   for (int i = 0; i < WORDS; i += 200) {
     int count = count_one_word(text, text[i]);

@@ -70,7 +70,7 @@ void symbol_source_open(struct symbol_source *source, const char *path,
                         const struct build_id *build_id, const char *folders) {
   *source = (struct symbol_source){0};
   if (!build_id->size) return;
-  struct debug_search search = {-1, path, folders};
+  struct debug_search search = {-1, path, folders, NULL};
   open_if_matching(&source->binary, file_finder_open(-1, path), build_id);
   source->binary.build_id = *build_id;  // It leads to the debug file without the binary too.
   if (!elf_file_has_dwarf(&source->binary) &&

@@ -122,6 +122,15 @@ static bool read_name(struct reader *reader, message_type message, uint64_t *see
   if (*field) {
     uint64_t bit = UINT64_C(1) << (*field - message->fields);
     bool is_again = (*seen & bit) && (*field)->label != PROTOBUF_C_LABEL_REPEATED;
+    for (unsigned i = 0; (*field)->flags & PROTOBUF_C_FIELD_FLAG_ONEOF && i < message->n_fields;
+         i++) {
+      field_type other = &message->fields[i];
+      if (other != *field && (*seen >> i & 1) &&
+          other->quantifier_offset == (*field)->quantifier_offset) {
+        return FAIL(reader, "%s and %s exclude each other; remove one", (*field)->name,
+                    other->name);
+      }
+    }
     *seen |= bit;
     return !is_again || FAIL(reader, "%s is given twice; remove one", (*field)->name);
   }

@@ -211,17 +211,19 @@ def test_a_bad_jit_map_leaves_frames_unnamed(folder, spoil):
 
 
 def test_node(folder):
-    shutil.copy(paths.WORKLOADS / "hot.js", folder)
-    trace = record(folder, *in_own_tmp(folder, "node", "--perf-basic-prof", "--no-turbo-inlining", "hot.js"))
+    (folder / "tmp").mkdir()
+    shutil.copy(paths.WORKLOADS / "hot.js", folder / "tmp")
+    trace = record(folder, *in_own_tmp(folder, "node", "--perf-basic-prof", "--no-turbo-inlining",
+                                       "--interpreted-frames-native-stack", "/tmp/hot.js"))
     named = sum(count for stack, count in trace.stacks.items() if stack[0] == "_start"
                 and any("hotOuter" in outer and "hotInner" in inner for outer, inner in zip(stack, stack[1:])))
     assert named > 0.6 * trace.samples, trace.describe()
 
 
 def test_the_jvm_which_writes_its_map_at_exit(folder):
-    run("javac", "-d", folder, paths.WORKLOADS / "Hot.java")
+    run("javac", "-d", folder / "tmp", paths.WORKLOADS / "Hot.java")
     trace = record(folder, *in_own_tmp(folder, "java", "-XX:+PreserveFramePointer", "-XX:-Inline",
-                                       "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "Hot"))
+                                       "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "-cp", "/tmp", "Hot"))
     named = sum(count for stack, count in trace.stacks.items()
                 if "JavaMain" in stack and "hotInner" in stack[-1] and "hotOuter" in stack[-2])
     assert named > 0.5 * trace.samples, trace.describe()

@@ -111,7 +111,7 @@ def test_weights(folder):
 def test_a_diff(folder):
     old = record(folder, program(folder), "chain", 100, name="old").path
     new = record(folder, "sh", "-c", "./known chain 100; ./known vdso 300").path
-    assert re.search(r"Function\n.*\+(29|30|31)\d ms +0\.0 ms .* (vdso|main|_start|__libc.*)",
+    assert re.search(r"\+(29|30|31)\d ms +0\.0 ms +\d+ ms  vdso",
                      tperf("report", "--diff", old, "--sort", "total", new).stdout)
     assert re.search(r";main;vdso\S* 0 \d+\n", tperf("report", "--diff", old, "-f", "folded", new).stdout)
 

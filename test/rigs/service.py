@@ -17,7 +17,7 @@ PERFETTO = paths.perfetto_program("perfetto")
 
 def source(config: str, options: str = "") -> str:
     """A linux.perf data source, from the fields of its perf_event_config and our own options."""
-    return (f'data_sources {{ config {{ name: "linux.perf" legacy_config: "{options}" '
+    return (f' data_sources {{ config {{ name: "linux.perf" legacy_config: "{options}" '
             f"perf_event_config {{ {config} }} }} }}\n")
 
 
@@ -56,8 +56,8 @@ class Service(contextlib.ExitStack):
             self.start_traced()
             self.start_producer()
             self.wait_for("linux.perf")
-        except BaseException:
-            self.close()
+        except BaseException as failure:
+            self.__exit__(failure)
             raise
         return self
 
@@ -75,7 +75,7 @@ class Service(contextlib.ExitStack):
                 self.producer.terminate()
                 assert self.producer.wait(30) == 0, self.log()
         finally:
-            self.close()
+            super().__exit__(None, None, None)
         return False
 
     def query(self) -> str:

@@ -1,5 +1,6 @@
 #include "src/profiling/common/helper_main.h"
 
+#include <grp.h>
 #include <signal.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -22,13 +23,19 @@ static int copy_own_vdso(void) {
   return fd;
 }
 
+static int open_code(const struct file_request *request, const struct passed_fds *fds,
+                     struct file_reply *reply) {
+  return *request->path ? file_finder_open_mapped(request, fds, reply) : copy_own_vdso();
+}
+
 static int load_image(const struct file_request *request, const struct passed_fds *fds,
                       struct file_reply *reply) {
-  int fd = *request->path ? file_finder_open_mapped(request, fds, reply) : copy_own_vdso();
+  int fd = open_code(request, fds, reply);
   if (fd < 0) return -1;
   AUTO_ELF_FILE struct elf_file binary;
   elf_file_open(&binary, fd);
-  struct debug_search search = {fds->fds[FILE_SLOT_ROOT], request->path, request->symbol_folders};
+  struct debug_search search = {fds->fds[FILE_SLOT_ROOT], request->path, request->symbol_folders,
+                                &request->owner};
   return image_build(&binary, &search, reply);
 }
 
@@ -55,7 +62,7 @@ static int serve(const struct file_request *request, const struct passed_fds *fd
     late_lookup_answer(request, fds, reply);
     return -1;
   }
-  AUTO_CLOSE int fd = file_finder_open_mapped(request, fds, reply);
+  AUTO_CLOSE int fd = open_code(request, fds, reply);
   if (fd >= 0 && request->operation == FILE_READ_CODE &&
       pread(fd, reply->code, sizeof reply->code, (off_t)request->offset) < 0) {
     file_reply_fail(reply, FILE_MISSING, "reading it failed");
@@ -66,6 +73,7 @@ static int serve(const struct file_request *request, const struct passed_fds *fd
 static void limit_self(void) {
   prctl(PR_SET_NAME, "tperf-helper");
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  if (!geteuid()) setgroups(0, NULL);  // Or they would count when it acts as another user.
   setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
   // The limit counts the memory that a sanitizer has reserved, which is far beyond it.
 #if !defined(SANITIZED)

@@ -14,7 +14,7 @@
 #include "src/profiling/common/symbols/line_reader.h"
 #include "src/profiling/common/target/file_finder.h"
 
-enum { MAX_CPU_SECONDS = 120, WRITE_BYTES = 8192, NOBODY = 65534 };
+enum { MAX_CPU_SECONDS = 120, WRITE_BYTES = 8192 };
 
 struct answers {
   int fd;
@@ -28,8 +28,8 @@ struct answers {
 // its DWARF opens only what it could open itself. Without the right to, we are that user already.
 static bool give_up_privileges(const struct space_owner *owner, int root) {
   if (root >= 0 && !fchdir(root) && chroot(".") && chdir("/")) return false;
-  uid_t uid = owner->inner_pid ? owner->uid : NOBODY;
-  gid_t gid = owner->inner_pid ? owner->gid : NOBODY;
+  uid_t uid = space_owner_uid(owner);
+  gid_t gid = space_owner_gid(owner);
   if (!setgroups(0, NULL) && (setresgid(gid, gid, gid) || setresuid(uid, uid, uid))) return false;
   cap_t none = cap_init();
   bool is_dropped = none && !cap_set_proc(none);
@@ -109,7 +109,8 @@ static void hide_unused_sections(const struct elf_file *file) {
 static void open_dwarf_and_answer(const struct file_request *request, const struct passed_fds *fds,
                                   struct answers *answers, struct file_reply *reply) {
   AUTO_ELF_FILE struct elf_file binary = {0}, separate = {0}, shared = {0};
-  struct debug_search search = {fds->fds[FILE_SLOT_ROOT], request->path, request->symbol_folders};
+  struct debug_search search = {fds->fds[FILE_SLOT_ROOT], request->path, request->symbol_folders,
+                                &request->owner};
   if (!elf_file_open(&binary, file_finder_open_mapped(request, fds, reply))) return;
   const struct elf_file *file = elf_file_has_dwarf(&binary) ? &binary : &separate;
   if (file == &separate && !debug_files_open_separate(&search, &binary, &separate)) return;

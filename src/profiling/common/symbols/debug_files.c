@@ -66,12 +66,20 @@ static bool try_folder(const struct wanted *wanted, int root, const char *folder
   return wanted->link && try(wanted, root, "%s/%.*s%s", folder, parent, path, wanted->link);
 }
 
-static bool try_root(const struct wanted *wanted, int root) {
+static bool try_usual_places(const struct wanted *wanted, int root) {
   const char *path = wanted->search->path, *link = wanted->link;
   int parent = (int)(text_last_path_part(path) - path);
   return try_folder(wanted, root, DEBUG_FOLDER) ||
          (link && (try(wanted, root, "%.*s%s", parent, path, link) ||
                    try(wanted, root, "%.*s.debug/%s", parent, path, link)));
+}
+
+// A process chooses its build id and its links, so they must not lead to another user's secrets.
+static bool try_root(const struct wanted *wanted, int root) {
+  struct file_user own = file_finder_act_as(wanted->search->owner);
+  bool is_found = try_usual_places(wanted, root);
+  file_finder_resume(own);
+  return is_found;
 }
 
 static bool try_extra_folders(const struct wanted *wanted) {
@@ -146,6 +154,9 @@ bool debug_files_open_shared(const struct debug_search *search, const struct elf
   int parent = *name != '/' && readlink(own, place, sizeof place - 1) > 0
                    ? (int)(text_last_path_part(place) - place)
                    : 0;
-  return try(&wanted, search->root, "%.*s%s", parent, place, name) ||
-         try(&wanted, -1, "%.*s%s", parent, place, name) || try_everywhere(&wanted);
+  struct file_user user = file_finder_act_as(search->owner);
+  bool is_found = try(&wanted, search->root, "%.*s%s", parent, place, name) ||
+                  try(&wanted, -1, "%.*s%s", parent, place, name);
+  file_finder_resume(user);
+  return is_found || try_everywhere(&wanted);
 }

@@ -50,6 +50,15 @@ struct space_owner {
   struct held_file *root;
 };
 
+// A process that ended before we could ask counts as the user nobody.
+enum { NOBODY = 65534 };
+static inline uid_t space_owner_uid(const struct space_owner *owner) {
+  return owner->inner_pid ? owner->uid : NOBODY;
+}
+static inline gid_t space_owner_gid(const struct space_owner *owner) {
+  return owner->inner_pid ? owner->gid : NOBODY;
+}
+
 struct address_space {
   struct space_owner owner;
   uint32_t references;

@@ -7,6 +7,7 @@
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
+#include <sys/fsuid.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -157,4 +158,16 @@ int file_finder_open_jit_map(const struct file_request *request, const struct pa
     return take_fd(&fd);
   }
   return -1;
+}
+
+struct file_user file_finder_act_as(const struct space_owner *owner) {
+  struct file_user own = {geteuid(), getegid()};
+  if (owner) file_finder_resume((struct file_user){space_owner_uid(owner), space_owner_gid(owner)});
+  return own;
+}
+
+// The kernel takes away, and gives back, the capabilities that override a file's permissions.
+void file_finder_resume(struct file_user own) {
+  setfsgid(own.gid);
+  setfsuid(own.uid);
 }

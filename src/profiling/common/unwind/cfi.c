@@ -42,18 +42,21 @@ struct rule cfi_rule(const struct module *module, uint64_t address) {
   if (return_column < 0) return (struct rule){.kind = RULE_BAD_DATA};
   int64_t return_offset = 0, fp_offset = 0, unused;
   enum saved returns = how_saved(row, return_column, &return_offset);
-  if (returns == SAVED_NOWHERE && cpu_slot_of(return_column) == REGISTER_PC) {
+  if (returns == SAVED_NOWHERE && cpu_slot_of(return_column) == cpu.return_slot) {
     return (struct rule){.kind = RULE_ROOT};
   }
-  if (returns == SAVED_UNCHANGED || returns == SAVED_NOWHERE ||
+  if ((returns == SAVED_UNCHANGED && cpu.return_slot == REGISTER_PC) || returns == SAVED_NOWHERE ||
       dwarf_frame_cfa(row, &base, &count) || !count) {
     return (struct rule){.kind = RULE_BAD_DATA};
   }
   int base_slot = count == 1 && base->atom == DW_OP_bregx ? cpu_slot_of(base->number) : -1;
   enum saved fp = how_saved(row, cpu.dwarf_numbers[REGISTER_FP], &fp_offset);
   enum saved sp = how_saved(row, cpu.dwarf_numbers[REGISTER_SP], &unused);
-  if (is_signal || returns != SAVED_AT_OFFSET || fp > SAVED_AT_OFFSET || sp == SAVED_AT_OFFSET ||
-      sp == SAVED_OTHERWISE || (base_slot != REGISTER_SP && base_slot != REGISTER_FP)) {
+  bool is_linked = returns == SAVED_UNCHANGED && cpu_slot_of(return_column) == cpu.return_slot &&
+                   base_slot == REGISTER_SP && fp == SAVED_UNCHANGED;
+  if (is_signal || (returns != SAVED_AT_OFFSET && !is_linked) || fp > SAVED_AT_OFFSET ||
+      sp == SAVED_AT_OFFSET || sp == SAVED_OTHERWISE ||
+      (base_slot != REGISTER_SP && base_slot != REGISTER_FP)) {
     return general;
   }
   struct rule rule = {.kind = base_slot == REGISTER_SP ? RULE_FROM_SP : RULE_FROM_FP,
@@ -65,6 +68,7 @@ struct rule cfi_rule(const struct module *module, uint64_t address) {
     return general;
   }
   if (fp == SAVED_NOWHERE) rule.fp_words = RULE_FP_LOST;
+  if (is_linked) rule.kind = RULE_LINK_REGISTER;
   return rule;
 }
 
@@ -116,8 +120,10 @@ enum step_result cfi_step(unw_addr_space_t libunwind, struct general_step *step)
   step->failure = STEP_FAILED;
   step->caller.valid = 0;
   // libunwind reads no .debug_frame, and where it finds no entry it guesses without saying so.
-  bool is_done = is_eh_frame && !returns_by_register(row) ? libunwind_step(libunwind, step)
-                                                          : cfi_evaluate(row, step);
+  bool is_done = is_eh_frame && !returns_by_register(row) && libunwind_step(libunwind, step);
+  // Nor does it know the operation that marks a signed return address.
+  if (!is_done && step->failure == STEP_FAILED) is_done = cfi_evaluate(row, step);
+  step->caller.values[REGISTER_PC] &= cpu.code_address_mask;
   return is_done && registers_have(&step->caller, REGISTER_PC) &&
                  registers_have(&step->caller, REGISTER_SP)
              ? STEP_DONE

@@ -111,7 +111,9 @@ bool cfi_evaluate(Dwarf_Frame *row, struct general_step *step) {
         slot == REGISTER_PC ? dwarf_frame_info(row, NULL, NULL, NULL) : cpu.dwarf_numbers[slot];
     struct machine machine = {.step = step, .base = base};
     if (dwarf_frame_register(row, column, storage, &ops, &count)) return false;
-    if (!count) {
+    if (!count && slot == REGISTER_PC) {
+      if (cfi_read_register(step, column, &result)) registers_set(&step->caller, slot, result);
+    } else if (!count) {
       cfi_keep(step, slot);
     } else if (!evaluate(&machine, ops, count, &result)) {
       step->caller.valid &= ~REGISTER_BIT(slot);

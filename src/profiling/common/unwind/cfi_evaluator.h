@@ -1,4 +1,5 @@
-// The general step for .debug_frame, which evaluates a row as libdw's operations give it.
+// The general step where libunwind cannot take it. It evaluates a row as libdw's operations give
+// it.
 #pragma once
 
 #include "src/profiling/common/unwind/cfi.h"

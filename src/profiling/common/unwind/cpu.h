@@ -10,9 +10,11 @@ struct cpu_facts {
   uint16_t elf_machine;
   uint64_t perf_registers;  // The mask that asks the kernel for what we need.
   uint8_t perf_register_count;
-  uint64_t callee_saved;  // A mask of slots.
-  uint8_t call_bytes;     // Taken from a return address, this gives an address in the call.
-  uint8_t result_slot;    // Where a system call leaves its result.
+  uint64_t callee_saved;       // A mask of slots.
+  uint64_t code_address_mask;  // Takes the signature off a return address.
+  uint8_t call_bytes;          // Taken from a return address, this gives an address in the call.
+  uint8_t result_slot;         // Where a system call leaves its result.
+  uint8_t return_slot;  // The link register, or REGISTER_PC if a call pushes its return address.
   uint8_t dwarf_numbers[REGISTER_SLOTS];  // By slot. libunwind uses the same numbers.
 };
 

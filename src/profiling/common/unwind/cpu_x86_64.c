@@ -12,8 +12,10 @@ const struct cpu_facts cpu = {
     .perf_registers = ((1 << (PERF_REG_X86_IP + 1)) - 1) | 0xff << PERF_REG_X86_R8,
     .perf_register_count = 17,
     .callee_saved = 1 << RBP | 1 << RBX | 1 << R12 | 1 << R13 | 1 << R14 | 1 << R15,
+    .code_address_mask = UINT64_MAX,
     .call_bytes = 1,
     .result_slot = RAX,
+    .return_slot = RIP,
     .dwarf_numbers = {16, 7, 6, 0, 1, 2, 3, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15},
 };
 

@@ -56,7 +56,8 @@ static int access_mem(unw_addr_space_t space UNUSED, unw_word_t address, unw_wor
     return 0;
   }
   // It also follows the pointer to a personality routine, which nothing here uses.
-  if (call->is_reading_fde) return 0;
+  // And on arm64 it looks at the code for a signal's return, which we have done already.
+  if (call->is_reading_fde || address - (call->step->address + call->step->bias) < 8) return 0;
   return cfi_read_stack(call->step, address, value) ? 0 : -UNW_EINVAL;
 }
 
@@ -64,7 +65,8 @@ static int access_reg(unw_addr_space_t space UNUSED, unw_regnum_t number, unw_wo
                       int write, void *argument) {
   struct general_step *step = ((struct call *)argument)->step;
   if (write) return -UNW_EREADONLYREG;
-  if (number != UNW_REG_IP) return cfi_read_register(step, number, value) ? 0 : -UNW_EBADREG;
+  if (number != cpu.dwarf_numbers[REGISTER_PC])
+    return cfi_read_register(step, number, value) ? 0 : -UNW_EBADREG;
   *value = step->address + step->bias;
   return 0;
 }
@@ -101,7 +103,7 @@ bool libunwind_step(unw_addr_space_t space, struct general_step *step) {
   unw_cursor_t cursor;
   if (!call.fde || unw_init_remote(&cursor, space, &call) || unw_step(&cursor) < 0) return false;
   for (int slot = 0; slot < REGISTER_SLOTS; slot++) {
-    int number = cpu.dwarf_numbers[slot];
+    int number = slot == REGISTER_PC ? UNW_REG_IP : cpu.dwarf_numbers[slot];
     unw_save_loc_t place = {.type = UNW_SLT_NONE};
     unw_word_t value;
     if (slot > REGISTER_SP) unw_get_save_loc(&cursor, number, &place);

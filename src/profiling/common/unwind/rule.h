@@ -12,8 +12,9 @@ enum rule_kind {
   // The frame's base is a register plus `base_offset`, and is the caller's stack pointer.
   RULE_FROM_SP,
   RULE_FROM_FP,
-  RULE_ROOT,     // There is no caller.
-  RULE_GENERAL,  // The CFI says more than a rule can.
+  RULE_LINK_REGISTER,  // As from the stack pointer, but the return address is not saved yet.
+  RULE_ROOT,           // There is no caller.
+  RULE_GENERAL,        // The CFI says more than a rule can.
   // The rest are for code without CFI.
   RULE_FRAME_POINTER,
   RULE_NO_FRAME,       // An innermost function that seems to have pushed nothing.

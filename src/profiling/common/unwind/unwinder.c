@@ -59,13 +59,14 @@ static inline __attribute__((always_inline)) bool add_frame(struct walk *walk, u
 static void restart(struct walk *walk, struct unwound *result) {
   walk->view = (struct module_view){&walk->unwinder->cache.context, .space = walk->sample->space};
   walk->registers = walk->sample->registers;
-  walk->is_return = walk->is_past_signal = walk->lacked_register = false;
+  walk->is_return = walk->is_past_signal = walk->is_sp_too_low = walk->lacked_register = false;
   result->depth = 0;
 }
 
 static void run(struct walk *walk, struct unwound *result) {
   restart(walk, result);
   for (struct rule rule; add_frame(walk, walk->registers.values[REGISTER_PC], result, &rule);) {
+    if (UNLIKELY(walk->is_sp_too_low) && !walk_recover_sp(walk, rule)) return;
     bool is_simple = rule.kind <= RULE_FROM_FP && !walk->keeps_all_registers;
     if (!(is_simple ? walk_step_by_rule(walk, rule) : walk_step(walk, rule))) return;
     if (UNLIKELY(walk->checks_calls) && walk->is_return &&
@@ -110,11 +111,12 @@ void unwinder_walk_frame_pointers(struct unwinder *unwinder, const struct stack_
   for (struct rule rule; add_frame(&walk, walk.registers.values[REGISTER_PC], result, &rule);) {
     // Where the innermost function has no frame yet, the frame pointer would skip its caller.
     bool is_frameless = !walk.is_return && rule.kind == RULE_FROM_SP;
-    bool has_stepped = rule.kind == RULE_ROOT ? walk_stop(&walk, STACK_WHOLE)
-                       : is_frameless         ? walk_step_by_rule(&walk, rule)
-                       : !walk.is_return && rule.kind == RULE_NO_FRAME
-                           ? walk_step(&walk, rule)
-                           : walk_step_frame_pointer(&walk);
+    bool has_stepped =
+        rule.kind == RULE_ROOT ? walk_stop(&walk, STACK_WHOLE)
+        : is_frameless         ? walk_step_by_rule(&walk, rule)
+        : !walk.is_return && (rule.kind == RULE_NO_FRAME || rule.kind == RULE_LINK_REGISTER)
+            ? walk_step(&walk, rule)
+            : walk_step_frame_pointer(&walk);
     if (!has_stepped) break;
   }
   result->end = walk.end;

@@ -55,6 +55,7 @@ bool walk_step_frame_pointer(struct walk *walk) {
   if (!stack_read(stack, fp, &next_fp) || !stack_read(stack, fp + 8, &pc)) {
     return walk_miss(walk, fp + 8);
   }
+  pc &= cpu.code_address_mask;
   if (!address_space_find(walk->view.space, pc - cpu.call_bytes)) {
     return walk_stop(walk, STACK_NO_FRAME_POINTER);
   }
@@ -63,7 +64,38 @@ bool walk_step_frame_pointer(struct walk *walk) {
   registers_set(registers, REGISTER_SP, fp + 16);
   registers_set(registers, REGISTER_FP, next_fp);
   walk->is_return = true;
+  walk->is_sp_too_low = cpu.return_slot != REGISTER_PC;
   return true;
+}
+
+bool walk_recover_sp(struct walk *walk, struct rule rule) {
+  uint64_t *values = walk->registers.values;
+  walk->is_sp_too_low = false;
+  if (rule.kind != RULE_FROM_SP && rule.kind != RULE_GENERAL && rule.kind != RULE_SIGNAL_RETURN)
+    return true;
+  uint64_t sp = values[REGISTER_FP] - rule.fp_words * INT64_C(8) - rule.base_offset;
+  if (rule.kind != RULE_FROM_SP || !rule.fp_words || rule.fp_words == RULE_FP_LOST ||
+      sp < values[REGISTER_SP]) {
+    return walk_stop(walk, STACK_NO_UNWIND_DATA);
+  }
+  values[REGISTER_SP] = sp;
+  return true;
+}
+
+bool walk_step_link_register(struct walk *walk, struct rule rule) {
+  struct registers *registers = &walk->registers;
+  if (walk->is_return) return walk_stop(walk, STACK_BAD_UNWIND_DATA);
+  registers->values[REGISTER_PC] = registers->values[cpu.return_slot] & cpu.code_address_mask;
+  registers->values[REGISTER_SP] += rule.base_offset;
+  registers->valid &=
+      REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(REGISTER_FP);
+  walk->is_return = true;
+  return true;
+}
+
+static bool step_simple(struct walk *walk, struct rule rule) {
+  return rule.kind == RULE_LINK_REGISTER ? walk_step_link_register(walk, rule)
+                                         : walk_step_by_rule(walk, rule);
 }
 
 static bool step_checked_frame_pointer(struct walk *walk) {
@@ -77,20 +109,21 @@ static bool step_checked_frame_pointer(struct walk *walk) {
 // An innermost function may have made no frame, and then the frame pointer is still its caller's.
 static bool step_leaf(struct walk *walk, bool is_start_known) {
   uint64_t pc = walk->registers.values[REGISTER_PC], sp = walk->registers.values[REGISTER_SP];
-  uint64_t top, start = 0;
-  if (!stack_read(&walk->sample->stack, sp, &top)) return walk_miss(walk, sp);
+  uint64_t top = walk->registers.values[cpu.return_slot] & cpu.code_address_mask, start = 0;
+  if (cpu.return_slot == REGISTER_PC && !stack_read(&walk->sample->stack, sp, &top))
+    return walk_miss(walk, sp);
   enum call_kind call = call_before(walk, top, &start);
   if (call == CALL_NONE) {
     return is_start_known ? walk_stop(walk, STACK_NO_UNWIND_DATA)
                           : step_checked_frame_pointer(walk);
   }
-  if (is_start_known) return walk_step_by_rule(walk, cpu_rule_after_pushing(0));
+  if (is_start_known) return step_simple(walk, cpu_rule_after_pushing(0));
   // The word may be left over from an earlier call, unless it called this very code.
   if (call != CALL_DIRECT || pc - start > MAX_LEAF_BYTES || start < walk->view.mapping->start) {
     return walk_stop(walk, STACK_NO_UNWIND_DATA);
   }
   enum prologue prologue = rule_finder_scan(&walk->view, start, pc);
-  if (prologue == PROLOGUE_NONE) return walk_step_by_rule(walk, cpu_rule_after_pushing(0));
+  if (prologue == PROLOGUE_NONE) return step_simple(walk, cpu_rule_after_pushing(0));
   return prologue == PROLOGUE_FRAME_POINTER ? step_checked_frame_pointer(walk)
                                             : walk_stop(walk, STACK_NO_UNWIND_DATA);
 }
@@ -101,7 +134,7 @@ static bool step_general(struct walk *walk, struct rule rule) {
       .module = walk->view.module, .stack = &walk->sample->stack, .callee = &walk->registers};
   if (!module_address_of(step.module, module_offset_of(&walk->view, pc), &step.address) ||
       !cfi_find_function(step.module, step.address)) {
-    return walk_step_by_rule(walk, rule);
+    return step_simple(walk, rule);
   }
   step.bias = pc - step.address;
   enum step_result result = cfi_step(walk->unwinder->libunwind, &step);
@@ -132,6 +165,9 @@ bool walk_step(struct walk *walk, struct rule rule) {
     case RULE_FROM_FP:
     case RULE_GENERAL:
       return step_general(walk, rule);
+    case RULE_LINK_REGISTER:
+      return walk->keeps_all_registers ? step_general(walk, rule)
+                                       : walk_step_link_register(walk, rule);
     case RULE_ROOT:
       return walk_stop(walk, STACK_WHOLE);
     case RULE_FRAME_POINTER:

@@ -1,6 +1,7 @@
 // The state of one walk up a stack, shared by the files that step it.
 #pragma once
 
+#include "src/profiling/common/unwind/cpu.h"
 #include "src/profiling/common/unwind/unwinder.h"
 
 struct walk {
@@ -14,6 +15,7 @@ struct walk {
   bool checks_calls;
   bool lacked_register;
   bool is_past_signal;
+  bool is_sp_too_low;  // After a step by a frame pointer that does not lie at the top of its frame.
   enum stack_end end;
 };
 
@@ -29,6 +31,10 @@ bool walk_miss(struct walk *walk, uint64_t address);
 // Each moves the registers to the caller, or sets `end` and returns false.
 bool walk_step(struct walk *walk, struct rule rule);
 bool walk_step_frame_pointer(struct walk *walk);
+bool walk_step_link_register(struct walk *walk, struct rule rule);
+
+// Works out the stack pointer of a frame from its frame pointer, or sets `end`.
+bool walk_recover_sp(struct walk *walk, struct rule rule);
 
 static inline bool walk_stop(struct walk *walk, enum stack_end end) {
   walk->end = end;
@@ -54,6 +60,7 @@ static inline bool walk_step_by_rule(struct walk *walk, struct rule rule) {
   } else if (rule.fp_words && saved_fp >= stack->start) {  // Below that, an epilogue has popped it.
     fp_bit = (uint64_t)stack_read(stack, saved_fp, &registers->values[REGISTER_FP]) << REGISTER_FP;
   }
+  registers->values[REGISTER_PC] &= cpu.code_address_mask;
   registers->values[REGISTER_SP] = base;
   registers->valid = REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP) | fp_bit;
   walk->is_return = true;

@@ -1,0 +1,118 @@
+#include "src/profiling/common/daemon.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+#include "src/base/handle.h"
+#include "src/base/log.h"
+#include "src/base/version.h"
+#include "src/profiling/common/helper_main.h"
+
+enum { EXIT_USAGE = 2 };
+
+struct daemon {
+  const struct daemon_options *options;
+  struct producer *producer;
+  uv_signal_t *signals[2];
+};
+
+static bool is_among(cap_value_t value, const cap_value_t *list, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    if (list[i] == value) return true;
+  }
+  return false;
+}
+
+// docs/security.md gives the reason for each. With no new privileges, a helper's exec regains none.
+static bool drop_capabilities(const struct daemon_options *options) {
+  static const cap_value_t shared[] = {
+      CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH, CAP_DAC_OVERRIDE, CAP_CHECKPOINT_RESTORE,
+      CAP_SETUID,     CAP_SETGID,          CAP_SYS_CHROOT,   CAP_KILL};
+  cap_t set = cap_get_proc();
+  for (cap_value_t value = 0; set && value < (cap_value_t)cap_max_bits(); value++) {
+    if (is_among(value, shared, COUNT_OF(shared)) ||
+        is_among(value, options->capabilities, options->capability_count))
+      continue;
+    for (cap_flag_t flag = CAP_EFFECTIVE; flag <= CAP_INHERITABLE; flag++)
+      cap_set_flag(set, flag, 1, &value, CAP_CLEAR);
+  }
+  bool is_dropped = set && !cap_set_proc(set) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  cap_free(set);
+  return is_dropped;
+}
+
+static void release(void *context) {
+  struct daemon *daemon = context;
+  producer_destroy(daemon->producer);
+  daemon->options->deinit(daemon->options->context);
+  for (size_t i = 0; i < COUNT_OF(daemon->signals); i++) handle_close(daemon->signals[i]);
+}
+
+static struct data_source *start(void *context, struct data_source_host *host,
+                                 const Pb__DataSourceConfig *config) {
+  const struct daemon_options *options = ((struct daemon *)context)->options;
+  return options->start(options->context, host, config);
+}
+
+static void on_signal(uv_signal_t *watcher, int number UNUSED) {
+  producer_shut_down(((struct daemon *)watcher->data)->producer);
+}
+
+static int serve(const struct daemon_options *options) {
+  uv_loop_t loop;
+  int failure = drop_capabilities(options) ? uv_loop_init(&loop) : -errno;
+  if (failure) {
+    log_line("cannot start: %s", uv_strerror(failure));
+    return EXIT_FAILURE;
+  }
+  signal(SIGPIPE, SIG_IGN);
+  struct daemon daemon = {.options = options};
+  struct error error;
+  struct producer_options producer = {options->producer_name, options->source_name, start, release,
+                                      &daemon};
+  if (options->init(options->context, &loop, &error))
+    daemon.producer = producer_create(&loop, &producer, &error);
+  if (daemon.producer) {
+    daemon.signals[0] = handle_new_signal(&loop, SIGTERM, on_signal, &daemon);
+    daemon.signals[1] = handle_new_signal(&loop, SIGINT, on_signal, &daemon);
+  } else {
+    log_line("cannot start: %s", error.message);
+    release(&daemon);
+  }
+  uv_run(&loop, UV_RUN_DEFAULT);
+  uv_loop_close(&loop);
+  return daemon.producer ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+// The working folder stays, since the socket's name may be relative.
+static void detach(void) {
+  pid_t pid = fork();
+  if (pid < 0) log_line("cannot go into the background: %s", strerror(errno));
+  if (pid > 0) printf("%d\n", pid);
+  if (pid) exit(pid < 0);
+  setsid();
+  AUTO_CLOSE int null = open("/dev/null", O_RDWR);
+  for (int fd = 0; fd <= STDERR_FILENO; fd++) dup2(null, fd);
+}
+
+int daemon_main(int argc, char **argv, const struct daemon_options *options) {
+  helper_main_if_asked(argc, argv);
+  static const struct option flags[] = {{"background", no_argument, NULL, 'b'},
+                                        {"version", no_argument, NULL, 'v'},
+                                        {"help", no_argument, NULL, 'h'},
+                                        {0}};
+  bool in_background = false;
+  int flag;
+  while ((flag = getopt_long(argc, argv, "h", flags, NULL)) == 'b') in_background = true;
+  if (flag == 'h') return fputs(options->help, stdout) < 0;
+  if (flag == 'v') return printf("%s " TPERF_VERSION "\n", options->program) < 0;
+  if (flag != -1 || optind < argc) {
+    log_line("it takes only --background, --version and --help");
+    return EXIT_USAGE;
+  }
+  if (in_background) detach();
+  return serve(options);
+}

@@ -1,0 +1,24 @@
+// The program of a daemon that offers one data source to the tracing service.
+#pragma once
+
+#include <sys/capability.h>
+
+#include "src/tracing/producer.h"
+
+struct daemon_options {
+  const char *program;
+  const char *help;
+  const char *producer_name;
+  const char *source_name;
+  const cap_value_t *capabilities;  // Those that it needs beyond reading other processes' files.
+  size_t capability_count;
+
+  // These get the context. The deinit is also called after an init that failed.
+  void *context;
+  bool (*init)(void *context, uv_loop_t *loop, struct error *error);
+  void (*deinit)(void *context);
+  data_source_start *start;
+};
+
+// Returns the exit status.
+int daemon_main(int argc, char **argv, const struct daemon_options *options);

@@ -1,0 +1,17 @@
+// Real samples of a command's main thread, held in memory, and its mappings after the last one.
+#pragma once
+
+#include "src/profiling/common/unwind/unwinder.h"
+#include "src/profiling/perf/records.h"
+
+struct capture {
+  pid_t pid;  // Stopped, until the deinit kills it.
+  struct address_space *space;
+  VECTOR(struct stack_sample) samples;
+};
+
+// A failure ends the process.
+void capture_init(struct capture *capture, char **command, unsigned seconds);
+void capture_deinit(struct capture *capture);
+
+void require(bool condition, const char *what);

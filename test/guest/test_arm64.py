@@ -1,0 +1,66 @@
+"""The unit tests and known stacks on arm64."""
+
+import re
+import struct
+
+from test.rigs import paths
+from test.rigs.cases import each
+from test.rigs.guest import guest
+from test.rigs.trace import is_marker
+from test.rigs.workloads import CHAIN
+
+PLAIN = "arm64", "cortex-a72"
+SIGNING = "arm64-16k", "max,pauth-impdef=on"  # Its pages are 16 KiB, too.
+
+
+def test_units(folder):
+    output = guest(*PLAIN).sh("for program in /opt/*_unittest; do $program; done")
+    assert output.count("[  PASSED  ]") == len(list(paths.ROOT.glob("src/**/*_unittest.c")))
+    return f"{output.count('[       OK ]')} tests"
+
+
+@each(plain=(PLAIN, "known"), signed_on_16k_pages=(SIGNING, "known-signed"))
+def test_known_stacks(folder, machine, program):
+    paths_by_mode = {
+        "chain": CHAIN[2:], "prologues": ("saves_registers", "tiny"), "plt": (), "vdso": ("clock_gettime",),
+        "ends_in_call": ("never_returns", "spin"), "expression": ("realigned", "spin"),
+        "signals": ("...", "first_handler", "...", "second_handler", "spin")}
+    script = "; ".join(f"{program} {mode} 400" for mode in (*paths_by_mode, "coroutine"))
+    trace = guest(*machine).record(f"-- sh -c '{script}'")
+    for mode, path in paths_by_mode.items():
+        assert trace.count("_start", "...", "main", mode) == trace.count(mode) > 40, (mode, trace.describe())
+        assert trace.count(mode, *path) > 0, (mode, trace.describe())
+    assert trace.count("coroutine_body", *CHAIN[2:]) > 40 and not trace.problems
+    marked = {stack: count for stack, count in trace.stacks.items()
+              if is_marker(stack[0]) and stack[0] not in ("[exec]", "[unwind failed: exiting]")}
+    assert sum(marked.values()) <= 0.005 * trace.samples, marked
+    page_kb = re.search(r"KernelPageSize: +(\d+)", guest(*machine).sh("cat /proc/self/smaps"))[1]
+    assert page_kb == ("16" if machine == SIGNING else "4")
+    return f"{1 - sum(marked.values()) / trace.samples:.2%} of {trace.samples} whole"
+
+
+def test_code_without_cfi_and_frame_pointer_modes(folder):
+    machine = guest(*PLAIN)
+    trace = machine.record("-- known-no-cfi chain 500")
+    assert trace.count("_start", "...", *CHAIN) > 0.9 * trace.count("spin") > 50, trace.describe()
+    for mode in "fp", "kernel-fp":
+        assert machine.record(f"--unwind {mode} -- known-no-cfi chain 400").count(*CHAIN) > 40
+
+
+def test_the_cycle_counter(folder):
+    trace = guest(*PLAIN).record("-e cycles --follower page-faults -k -- known chain 1000")
+    trace.check(*CHAIN, at_least=30)
+    assert trace.value("select max(value) from counter c join perf_counter_track t on t.id = track_id "
+                       "where name = 'cpu-cycles'") > 1e6
+
+
+def test_a_32_bit_process(folder):
+    """A whole ELF file for Arm, which counts down and exits."""
+    code = struct.pack("<6I", 0xe3a01302, 0xe2511001, 0x1afffffd, 0xe3a00000, 0xe3a07001, 0xef000000)
+    elf = (b"\x7fELF\1\1\1" + bytes(9) + struct.pack("<HHIIIIIHHHHHH", 2, 40, 1, 0x10054, 52, 0, 0x5000000, 52, 32, 1, 0, 0, 0)
+           + struct.pack("<8I", 1, 0, 0x10000, 0x10000, 108, 108, 5, 0x1000) + code)
+    machine = guest(*PLAIN)
+    machine.sh("printf '" + "".join(f"\\{byte:03o}" for byte in elf) + "' >loop; chmod +x loop")
+    trace = machine.record("-- ./loop")
+    assert trace.stacks.most_common(1)[0][0] == ("[unwind failed: 32-bit process]", "?"), trace.describe()
+    assert 0x10058 in trace.column("select rel_pc from stack_profile_frame")
