@@ -12,6 +12,7 @@ from test.rigs.processes import AS_NOBODY, children, let_run, run, running, wait
 from test.rigs.service import PERFETTO, Service, sampling, source
 from test.rigs.tperf import folded, tperf
 from test.rigs.trace import Trace
+from test.rigs.wire import field
 from test.rigs.workloads import CHAIN, program
 
 WITH_TRACEFS = "unshare", "-m", "sh", "-c", 'mount -t tracefs none /sys/kernel/tracing; exec "$@"', "sh"
@@ -238,13 +239,6 @@ def test_the_kernels_refusals(folder, launcher, config, remedy):
         with service.session(source(f"{SCOPED} {config}")) as session:
             trace = session.trace()
         assert remedy in trace.notes and service.producer.poll() is None, trace.notes
-
-
-def field(number, value):
-    def varint(n):
-        return bytes([n]) if n < 128 else bytes([n & 127 | 128]) + varint(n >> 7)
-    return varint(number << 3) + varint(value) if isinstance(value, int) else \
-        varint(number << 3 | 2) + varint(len(value)) + value
 
 
 def binary_config(event_config):

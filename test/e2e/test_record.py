@@ -6,12 +6,13 @@ import re
 import signal
 import subprocess
 
-from test.e2e.test_config import WITH_TRACEFS, binary_config, field
+from test.e2e.test_config import WITH_TRACEFS, binary_config
 from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.processes import AS_NOBODY, children, let_run, run, running, wait_until
 from test.rigs.tperf import as_nobody, folded, record, tperf
 from test.rigs.trace import Trace
+from test.rigs.wire import field
 from test.rigs.workloads import CHAIN, program, python_command
 
 TPERF = paths.OUT / "tperf"

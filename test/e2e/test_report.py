@@ -5,13 +5,13 @@ import re
 import zlib
 from collections import Counter
 
-from test.e2e.test_config import field
 from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.processes import run, running
 from test.rigs.service import Service, sampling
 from test.rigs.tperf import folded, record, tperf
 from test.rigs.trace import Trace
+from test.rigs.wire import field
 from test.rigs.workloads import CHAIN, compile_c, program, python_command
 
 

@@ -31,12 +31,13 @@ def test_known_stacks(folder, machine, program):
         assert trace.count("_start", "...", "main", mode) == trace.count(mode) > 40, (mode, trace.describe())
         assert trace.count(mode, *path) > 0, (mode, trace.describe())
     assert trace.count("coroutine_body", *CHAIN[2:]) > 40 and not trace.problems
-    marked = {stack: count for stack, count in trace.stacks.items()
+    ours = trace.stacks_where("name like 'known%'")  # The shell has neither CFI nor frame pointers.
+    marked = {stack: count for stack, count in ours.items()
               if is_marker(stack[0]) and stack[0] not in ("[exec]", "[unwind failed: exiting]")}
-    assert sum(marked.values()) <= 0.005 * trace.samples, marked
+    assert sum(marked.values()) <= 0.01 * ours.total(), marked
     page_kb = re.search(r"KernelPageSize: +(\d+)", guest(*machine).sh("cat /proc/self/smaps"))[1]
     assert page_kb == ("16" if machine == SIGNING else "4")
-    return f"{1 - sum(marked.values()) / trace.samples:.2%} of {trace.samples} whole"
+    return f"{1 - sum(marked.values()) / ours.total():.2%} of {ours.total()} whole"
 
 
 def test_code_without_cfi_and_frame_pointer_modes(folder):

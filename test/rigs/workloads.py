@@ -32,9 +32,9 @@ def program(folder: Path, *flags: str, source: str = "known.c", name: str = "") 
     return Path(shutil.copy(built_once(source, flags), folder / (name or Path(source).stem)))
 
 
-def compiler_command(folder: Path) -> list[str]:
+def compiler_command(folder: Path, stages: int = 250) -> list[str]:
     """cc1plus, with work for many seconds."""
-    run("g++", "-E", WORKLOADS / "templates.cc", "-o", folder / "templates.ii")
+    run("g++", "-E", f"-DSTAGES={stages}", WORKLOADS / "templates.cc", "-o", folder / "templates.ii")
     return [run("g++", "-print-prog-name=cc1plus").stdout.strip(), "-quiet", "-O2", "-fpreprocessed",
             str(folder / "templates.ii"), "-o", "/dev/null"]
 

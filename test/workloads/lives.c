@@ -116,4 +116,4 @@ FRAME static void floods_mappings(void) {
 }
 
 MAIN(MODE(forks), MODE(vforks), MODE(execs), MODE(from_memory), MODE(reuses_pid), MODE(spawns),
-     MODE(brief_threads), MODE(many_threads), MODE(plugins), MODE(floods_mappings))
+     MODE(brief_threads), MODE(many_threads), MODE(plugins), MODE(use_a), MODE(floods_mappings))

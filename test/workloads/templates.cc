@@ -20,4 +20,8 @@ struct Stage<0> {
   static size_t run(const std::string &) { return 0; }
 };
 
-int main() { return Stage<250>::run("aa") > 0; }
+#if !defined(STAGES)
+#define STAGES 250
+#endif
+
+int main() { return Stage<STAGES>::run("aa") > 0; }

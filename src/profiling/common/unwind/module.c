@@ -58,11 +58,6 @@ bool module_address_of(const struct module *module, uint64_t offset, uint64_t *a
   return false;
 }
 
-struct code_block {
-  bool is_read;
-  uint8_t bytes[CODE_BLOCK_BYTES];
-};
-
 static const struct code_block *block_at(const struct module_view *view, uint64_t offset) {
   struct code_block *block = hash_map_get(&view->module->code_blocks, offset);
   if (block) return block;

@@ -30,6 +30,11 @@ struct jit_code {
   bool was_reported;
 };
 
+struct code_block {
+  bool is_read;
+  uint8_t bytes[CODE_BLOCK_BYTES];
+};
+
 struct module {
   struct rule_cache rules;  // By file offset.
   uint64_t used_at_ns;

@@ -1,0 +1,134 @@
+"""One run of a piece of work: alone, under a linux.perf producer, or under perf."""
+
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from test.bench.table import Figures
+from test.rigs.processes import children, cpu_seconds, run, running, status_number, words_of
+from test.rigs.service import Service, sampling
+from test.rigs.trace import Trace, is_marker
+from test.rigs.workloads import compiler_command, program, python_command
+
+Command = tuple[object, ...]
+ROOTS = "_start", "clone3", "__clone3", "__GI___clone3", "clone", "__clone"
+
+
+class Work(NamedTuple):
+    """Its programs are started by names in `folder`, which is what a session's scope matches."""
+    folder: Path
+    command: Command
+
+
+def linked(folder: Path, command: list[str]) -> Command:
+    link = folder / Path(command[0]).name
+    link.symlink_to(command[0])
+    return (link, *command[1:])
+
+
+def make_works(folder: Path) -> dict[str, Work]:
+    """Each takes about three seconds."""
+    python, compiler = linked(folder, python_command(1000)), linked(folder, compiler_command(folder, 8))
+    for name in "cc1", "as":
+        linked(folder, [run("sh", "-c", f"command -v $(gcc -print-prog-name={name})").stdout.strip()])
+    (folder / "unit.c").write_text("#include <stdio.h>\nint main(void) { return puts(\"\"); }\n")
+    (folder / "Makefile").write_text(f"all: {' '.join(f'{i}.none' for i in range(400))}\n%.none:\n"
+                                     f"\t@{linked(folder, ['/usr/bin/gcc'])[0]} -B{folder}/ -O2 -c unit.c -o /dev/null\n")
+    commands = {"python3": (*python, 80), "cc1plus": compiler,
+                "threads": (program(folder, source="crowd.c"), 1, 64, 1000, 400000),
+                "build": (*linked(folder, ["/usr/bin/make"]), f"-j{os.cpu_count()}")}
+    return {name: Work(folder, command) for name, command in commands.items()}
+
+
+def timed(command: Command, folder: Path) -> Figures:
+    start = time.monotonic()
+    with running(*command, cwd=folder) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = status
+    assert status == 0, command
+    return {"wall": time.monotonic() - start, "cpu": usage.ru_utime + usage.ru_stime, "peak_mb": usage.ru_maxrss / 1024}
+
+
+def ring_kb(pid: int) -> int:
+    blocks = re.findall(r"\[perf_event\]\n(?:.*\n)*?Rss: +(\d+)", Path(f"/proc/{pid}/smaps").read_text())
+    return sum(int(size) for size in blocks)
+
+
+def memory_of(pid: int) -> Figures:
+    rings = ring_kb(pid)
+    return {"peak_mb": (status_number(pid, "VmHWM") - rings) / 1024, "locked_mb": rings / 1024,
+            "helper_mb": sum(status_number(child, "VmHWM") for child in children(pid)) / 1024}
+
+
+def thread_seconds(task: Path) -> float:
+    return int((task / "schedstat").read_text().split()[0]) / 1e9
+
+
+def count_whole(trace: Trace) -> int:
+    """Another producer names no root of a thread, and marks failure in its own way."""
+    return sum(count for stack, count in trace.stacks.items() if not is_marker(stack[0]) and "ERROR" not in stack[0])
+
+
+def under_producer(work: Work, hz: int, producer: Path | None = None, extra: str = "", options: str = "",
+                   is_bystander: bool = False) -> Figures:
+    scope = f'target_cmdline: "{work.folder}/{"absent" if is_bystander else "*"}"'
+    config = sampling(scope, f"frequency: {hz}", extra=extra, options=f"inline_frames=off {options}")
+    with Service(work.folder, producer=producer).start() as service:
+        pid = service.producer.pid
+        idle = cpu_seconds(pid)
+        with service.session(config, buffer_kb=262144) as session:
+            before = cpu_seconds(pid)
+            ran = timed(work.command, work.folder)
+            busy = cpu_seconds(pid) - before + sum(cpu_seconds(child) for child in children(pid))
+            memory = memory_of(pid)
+            threads = [thread_seconds(task) for task in sorted(Path(f"/proc/{pid}/task").iterdir())]
+            stopped = time.monotonic()
+            session.stop()
+            stop_ms = 1000 * (time.monotonic() - stopped)
+        service.producer.terminate()
+        _, service.producer.returncode, usage = os.wait4(pid, 0)
+    trace = Trace(session.path)
+    samples, whole, size = max(trace.samples, 1), max(count_whole(trace), 1), session.path.stat().st_size
+    lost = trace.problems.get("perf_cpu_lost_records", 0) + trace.problems.get("perf_samples_skipped_dataloss", 0)
+    session.path.unlink()
+    return {**memory, "wall": ran["wall"], "us": 1e6 * (usage.ru_utime + usage.ru_stime - idle) / whole,
+            "running_us": 1e6 * busy / whole, "share": 100 * busy / ran["wall"] / len(os.sched_getaffinity(0)),
+            "loop_us": 1e6 * (threads[0] - before) / samples, "unwinder_us": 1e6 * threads[-1] / samples,
+            "delivered": 100 * samples / (ran["cpu"] * hz), "whole": 100 * whole / samples, "lost": lost,
+            "bytes": size / samples, "stop_ms": stop_ms}
+
+
+def perf_record(hz: int, stack_bytes: int, output: object) -> Command:
+    return ("perf", "record", "-q", "-N", "-B", "-e", "cpu-clock", "-F", hz, "-m", 4096, "-o", output,
+            "--call-graph", f"dwarf,{stack_bytes}")
+
+
+def timed_inside(work: Work, wrapper: Command) -> tuple[Figures, Figures]:
+    """The figures of a wrapper with its work, and of the work alone."""
+    script = f'TIMEFORMAT="%R %U %S"; {{ time "$@" 2>/dev/null; }} 2>{work.folder}/times'
+    both = timed((*wrapper, "--", "bash", "-c", script, "bash", *work.command), work.folder)
+    wall, user, system = (float(word) for word in (work.folder / "times").read_text().split())
+    return both, {"wall": wall, "cpu": user + system}
+
+
+def under_perf(work: Work, hz: int) -> Figures:
+    """With its default copy of 8 KiB, which is its cheapest."""
+    data, text = work.folder / "perf.data", work.folder / "perf.txt"
+    both, ran = timed_inside(work, perf_record(hz, 8192, data))
+    start = time.monotonic()
+    with open(text, "w") as file, subprocess.Popen(
+            words_of(("perf", "script", "--no-inline", "-F", "ip,sym", "-i", data)), stdout=file,
+            stderr=subprocess.DEVNULL) as script:
+        _, script.returncode, usage = os.wait4(script.pid, 0)
+    stop_ms = 1000 * (time.monotonic() - start)
+    stacks = [block for block in text.read_text(errors="replace").split("\n\n") if block.strip()]
+    whole = max(sum(block.split()[-1] in ROOTS for block in stacks), 1)
+    seconds, size = both["cpu"] - ran["cpu"] + usage.ru_utime + usage.ru_stime, data.stat().st_size
+    data.unlink()
+    return {"us": 1e6 * seconds / whole, "sample_us": 1e6 * seconds / len(stacks), "bytes": size / len(stacks),
+            "delivered": 100 * len(stacks) / (ran["cpu"] * hz), "whole": 100 * whole / len(stacks),
+            "peak_mb": usage.ru_maxrss / 1024, "locked_mb": 16 * len(os.sched_getaffinity(0)), "stop_ms": stop_ms,
+            "wall": timed_inside(work, perf_record(hz, 65528, "/dev/null"))[1]["wall"]}

@@ -1,0 +1,171 @@
+"""The daemon lives through each fault, says what it lost, and is right again afterwards."""
+
+import itertools
+import mmap
+import os
+import signal
+import struct
+import time
+from pathlib import Path
+
+from test.rigs.cases import each
+from test.rigs.processes import children, descriptors, let_run, paused, run, running, wait_until
+from test.rigs.service import PERFETTO, Service, measured, sampling, stopped_target
+from test.rigs.workloads import CHAIN, compile_c, program
+
+
+def check_next_trace(service):
+    with running(program(service.folder, name="next"), "chain") as target:
+        service.watch(sampling(f"target_pid: {target.pid}"), target.pid, 0.2).check(*CHAIN)
+
+
+def idle_descriptors(service):
+    wait_until(lambda: not service.event_count() and not children(service.producer.pid))
+    time.sleep(0.2)
+    return len(descriptors(service.producer.pid))
+
+
+def test_shared_memory_that_fills_while_the_service_stalls(folder):
+    with Service(folder).start() as service, running(program(folder), "faults") as target:
+        scope = f"target_pid: {target.pid}"
+        flood = sampling(scope, "counter: SW_PAGE_FAULTS period: 1", "user_frames: UNWIND_SKIP",
+                         "ring_buffer_pages: 8192" + " followers { counter: SW_CPU_CLOCK }" * 30)
+        with service.session("buffers { size_kb: 32768 } buffers { size_kb: 4096 }" + flood + sampling(scope)
+                             .replace('"linux.perf"', '"linux.perf" target_buffer: 1')) as session:
+            with paused(service.traced.pid):
+                let_run(target.pid, 2)
+                before = service.memory_kb()
+                let_run(target.pid, 2)
+                growth = service.memory_kb() - before
+            resumed_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+            let_run(target.pid, 0.3)
+            trace = session.trace()
+        check_next_trace(service)
+    trace.check_books()
+    later = trace.stacks_where(f"ts > {resumed_ns}")
+    assert trace.books["skipped"] > 0 and any("packet_loss" in name for name in trace.problems), trace.describe()
+    assert later.total() > 100 and all(stack[0] == "_start" for stack in later) and growth < 16384
+
+
+def test_a_service_that_dies_at_each_point_of_a_trace(folder):
+    with Service(folder).start() as service, running(program(folder, "-g"), "inlines") as target:
+        check_next_trace(service)
+        idle = idle_descriptors(service)
+        (folder / "config").write_text("buffers { size_kb: 4096 } duration_ms: 60 flush_period_ms: 20"
+                                       + sampling(f"target_pid: {target.pid}"))
+        for delay_ms in range(0, 240, 12):
+            with running(PERFETTO, "--txt", "-c", folder / "config", "-o", folder / "out", env=service.env):
+                time.sleep(delay_ms / 1000)
+                service.traced.kill()
+                service.traced.wait()
+            service.start_traced()
+            service.wait_for("linux.perf")
+        check_next_trace(service)
+        assert idle_descriptors(service) == idle
+
+
+def test_a_kernel_ring_that_fills(folder):
+    with Service(folder).start() as service, stopped_target(program(folder), "chain") as pid:
+        with service.session(sampling(f"target_pid: {pid}", extra="ring_buffer_pages: 1024")) as session:
+            with measured(pid) as used:
+                with paused(service.producer.pid):
+                    let_run(pid, 0.5)
+                let_run(pid, 0.5)
+            trace = session.trace()
+    trace.check_books(due=1000 * used[0])
+    assert trace.problems == {"perf_cpu_lost_records": trace.books["lost_by_kernel"]}
+    assert trace.count("_start", "...", *CHAIN) == trace.count("spin") > 400
+
+
+def test_mapping_records_that_are_lost(folder):
+    library = compile_c(folder / "a.so", "-shared", "-fPIC", source="plugin.c")
+    with Service(folder).start() as service, service.session(sampling(f'target_cmdline: "{folder}/*"')) as session, \
+            running(program(folder, source="lives.c"), "floods_mappings", 60000, 20000, library) as target:
+        wait_until(lambda: ") T" in Path(f"/proc/{target.pid}/stat").read_text())
+        time.sleep(0.2)
+        with paused(service.producer.pid):
+            target.send_signal(signal.SIGCONT)
+            wait_until(lambda: "a.so" in Path(f"/proc/{target.pid}/maps").read_text())
+            let_run(target.pid, 0.05)
+        let_run(target.pid, 0.4)
+        trace = session.trace()
+    whole = trace.count("_start", "...", "main", "floods_mappings", "use_a", "use_plugin", "entry_a", "spin")
+    assert whole == trace.count("spin") > 300 and trace.count("[unwind failed: lost mappings]") > 20, trace.describe()
+    assert trace.books["lost_process_records"] > 10000, trace.books
+
+
+def test_a_consumer_that_is_killed(folder):
+    with Service(folder).start() as service, running(program(folder), "chain") as target:
+        with service.session(sampling(f"target_pid: {target.pid}")) as session:
+            session.consumer.kill()
+            wait_until(lambda: not service.event_count())
+        check_next_trace(service)
+
+
+def brief_config(folder, pid, duration_ms=1):
+    (folder / "config").write_text(f"buffers {{ size_kb: 64 }} duration_ms: {duration_ms}" + sampling(
+        f"target_pid: {pid}", extra="ring_buffer_pages: 64 ring_buffer_read_period_ms: 2", options="inline_frames=off"))
+    return "--txt", "-c", folder / "config", "-o", folder / "out"
+
+
+def test_a_thousand_starts_and_stops(folder):
+    with Service(folder).start() as service, stopped_target(program(folder), "chain") as pid:
+        check_next_trace(service)
+        idle, memory_kb = idle_descriptors(service), service.memory_kb()
+        run("xargs", "-P", 4, "-I{}", PERFETTO, *brief_config(folder, pid), input="x\n" * 1000, env=service.env)
+        check_next_trace(service)
+        assert idle_descriptors(service) == idle and service.memory_kb() < memory_kb + 2048
+
+
+@each(terminated=(signal.SIGTERM, 0, 0.95), killed=(signal.SIGKILL, -9, 0.8))
+def test_the_trace_keeps_the_samples_of_a_producer_that_ends(folder, number, status, share):
+    with Service(folder).start() as service, stopped_target(program(folder), "chain") as pid:
+        with service.session(sampling(f"target_pid: {pid}", "frequency: 200")) as session:
+            with measured(pid) as used:
+                let_run(pid, 1)
+            service.producer.send_signal(number)
+            assert service.producer.wait(30) == status
+            trace = session.trace()
+    assert trace.count("_start", "...", *CHAIN) >= share * 200 * used[0], trace.describe()
+
+
+def test_each_allocation_of_a_trace_fails_in_turn(folder):
+    library = compile_c(folder / "failing.so", "-shared", "-fPIC", source="failing_malloc.c")
+    (folder / "count").write_bytes(bytes(8))
+    launcher = "env", f"LD_PRELOAD={library}", f"FAILING_MALLOC={folder}/count"
+    with open(folder / "count", "r+b") as file, mmap.mmap(file.fileno(), 8) as count, \
+            Service(folder, launcher=launcher).start() as service, running(program(folder), "chain") as target:
+        check_next_trace(service)
+        idle = idle_descriptors(service)
+        for nth in itertools.count(1):
+            count[:] = struct.pack("q", nth)
+            run(PERFETTO, *brief_config(folder, target.pid, 15), env=service.env)
+            is_beyond = struct.unpack("q", count)[0] > 0
+            count[:] = bytes(8)
+            assert service.producer.poll() is None, f"allocation {nth}\n{service.log()[-500:]}"
+            service.wait_for("linux.perf")
+            if is_beyond and nth > 200:
+                break
+        check_next_trace(service)
+        assert idle_descriptors(service) == idle and "out of memory" in service.log()
+    return f"{nth} allocations"
+
+
+def test_descriptors_stay_bounded_over_ten_thousand_processes(folder):
+    with Service(folder, launcher=("prlimit", "--nofile=128")).start() as service:
+        with service.session(sampling(f'target_cmdline: "{folder}/*"')) as session:
+            run(program(folder, source="lives.c"), "spawns", 0, 10000, program(folder, "-static"), "chain", 0)
+            run(folder / "known", "chain", 200)
+            held = len(descriptors(service.producer.pid))
+            trace = session.trace()
+    trace.check(*CHAIN)
+    assert held < 50
+
+
+def test_a_full_descriptor_table_refuses_only_that_instance(folder):
+    with Service(folder, launcher=("prlimit", f"--nofile={40 + 8 * os.cpu_count()}")).start() as service, \
+            running(program(folder), "chain") as target:
+        scope = f"target_pid: {target.pid}"
+        trace = service.watch(sampling(scope, extra="followers { counter: SW_DUMMY }" * 60) + sampling(scope), target.pid)
+    trace.check(*CHAIN)
+    assert "ulimit -n" in trace.notes

@@ -1,0 +1,27 @@
+// An encoded DataSourceConfig, as far as the attributes of its events.
+#include "src/profiling/perf/event_attrs.h"
+#include "src/tracing/wire.h"
+#include "test/fuzz/fuzzer.h"
+
+static void plan(struct event_config *config) {
+  struct error error;
+  VECTOR_EACH (spec, &config->events) {
+    if (!event_spec_resolve(spec, &error)) return;
+  }
+  struct event_set set = {.config = config};
+  event_attrs_plan(&set, 2, 8 * MIB);
+  event_attrs_for_counting(&set, 0);
+  AUTO_BUFFER struct buffer defaults = {0};
+  event_config_pack_defaults(config, &defaults);
+  scope_judge(
+      &config->scope,
+      &(struct scope_facts){7, &(struct buffer){.data = (uint8_t *)"/bin/sh", .size = 8}, false});
+}
+
+FUZZ() {
+  AUTO_MESSAGE Pb__DataSourceConfig *source = pb__data_source_config__unpack(NULL, in.left, in.at);
+  struct event_config config = {0};
+  struct error error;
+  if (source && event_config_parse(&config, source, 1, &error)) plan(&config);
+  event_config_deinit(&config);
+}

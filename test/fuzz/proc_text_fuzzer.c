@@ -1,0 +1,23 @@
+// Text from /proc and /sys.
+#include "src/profiling/common/symbols/kallsyms.h"
+#include "src/profiling/common/target/proc.h"
+#include "src/profiling/perf/cpu_choice.h"
+#include "test/fuzz/fuzzer.h"
+
+FUZZ() {
+  static struct cpu_mask mask;
+  AUTO_FREE char *text = fuzz_text(in);
+  proc_parse_stat(text, &(struct proc_stat){0});
+  cpu_choice_parse_list(text, &mask);
+  FILE *file = fmemopen(text, in.left + 1, "r");
+  struct kallsyms table = {0};
+  kallsyms_read(&table, file);
+  kallsyms_deinit(&table);
+  fclose(file);
+  struct address_space *space = address_space_create();
+  struct mapping_report report;
+  for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+    if (proc_parse_mapping(line, &report)) address_space_map(&space, &report, 1, 0);
+  }
+  address_space_release(space);
+}

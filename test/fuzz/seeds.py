@@ -1,0 +1,100 @@
+"""The first inputs of each fuzzer, and how to run one."""
+
+import gzip
+import struct
+import zlib
+
+from test.e2e.test_record import CONFIG
+from test.e2e.test_report import stock_trace
+from test.rigs import paths
+from test.rigs.processes import run
+from test.rigs.wire import field
+
+FINDINGS = paths.ROOT / "test/fuzz/findings"
+
+
+def parts(*items):
+    return b"".join(struct.pack("<H", len(item)) + item for item in items)
+
+
+def configs():
+    timebase = field(2, 100) + field(4, 1) + field(11, 2) + field(12, 1)
+    scope = field(1, 7) + field(2, b"s*") + field(4, b"/x") + field(5, 1) + field(6, 2)
+    followers = field(19, field(3, field(5, b"software"))) + field(19, field(2, field(1, b"a/b")))
+    return [field(111, field(15, timebase) + field(16, field(1, scope) + field(3, 2)) + followers + field(3, 16))
+            + field(1000, b"stack_bytes=64 cgroup='a b' symbol_dir=/a descendants_of=1 restart_kb=1 restart_ms=1"),
+            field(111, field(16, b"")) + field(1000, b"off_cpu=on inline_frames=off")]
+
+
+def conversation():
+    def reply(request, result):
+        return field(2, request) + field(6, field(1, 1) + field(3, result))
+
+    names = (b"InitializeConnection GetAsyncCommand RegisterDataSource RegisterTraceWriter UnregisterTraceWriter "
+             b"CommitData NotifyDataSourceStarted NotifyDataSourceStopped Sync").split()
+    methods = b"".join(field(3, field(1, i) + field(2, name)) for i, name in enumerate(names, 1))
+    commands = (field(3, field(1, 4)), field(1, field(1, 1) + field(2, field(1, b"s"))),
+                field(1, field(1, 2) + field(2, b"")), field(5, field(1, 1) + field(2, 9)), field(7, field(1, 1)),
+                field(2, field(1, 1)))
+    frames = [field(4, field(1, 1) + methods), reply(2, field(3, 1)), reply(4, b""), *(reply(3, c) for c in commands)]
+    return b"".join(struct.pack("<I", len(frame)) + frame for frame in frames)
+
+
+def records():
+    def record(kind, misc, body, time):
+        return bytes([kind, misc]) + bytes(6) + body + struct.pack("<IIQ", 2, 2, time)
+
+    sample = struct.pack("<QIIQ4Q3QQ", 9, 2, 2, 5, 1, 0, 7, 0, 2, 2**64 - 128, 1, 2) + bytes(136) + struct.pack("<3Q", 8, 0, 8)
+    return struct.pack("<IB", 0x3036, 16) + parts(
+        record(7, 0, struct.pack("<4IQ", 2, 1, 2, 1, 1), 1), record(3, 1, struct.pack("<II8s", 2, 2, b"a"), 2),
+        record(10, 0, struct.pack("<II3QII3Q8s", 2, 2, 4096, 4096, 0, 1, 1, 9, 0, 0, b"/a"), 3),
+        record(4, 0, struct.pack("<4IQ", 2, 1, 2, 1, 6), 6), record(2, 0, bytes(16), 7), b"", sample)
+
+
+def call_frames(instructions, is_eh_frame):
+    def entry(body):
+        body += bytes(-len(body) % 4)
+        return struct.pack("<I", len(body)) + body
+
+    cie = entry(struct.pack("<i", 0 if is_eh_frame else -1) + b"\x01\0\x01\x78\x10\x0c\x07\x08\x90\x01")
+    return cie + entry(struct.pack("<IQQ", len(cie) + 4 if is_eh_frame else 0, 0x1000, 0x100) + instructions)
+
+
+def walks():
+    stack = struct.pack("<8Q", 0x7020, 0x1025, 0x1045, 0x1225, 0x7030, 0x1025, 0, 0)
+    registers = struct.pack("<17H", 0x1010, 0x7000, *[0x7000] * 15)
+    code = (b"\x55\x48\x89\xe5" + bytes(28) + b"\xe8\0\0\0\0" + bytes(27)) * 10
+    programs = (b"\x41\x0e\x10\x86\x02\x43\x0d\x06\x0a\x60\x0c\x07\x08\x0b", b"\x0f\x05\x77\x00\x06\x23\x08",
+                b"\x0c\x03\x10\x10\x06\x02\x77\x08\x09\x10\x0c")
+    return [parts(stack, registers, code, *([frames, b""] if is_eh_frame else [b"", frames]))
+            for program in programs for is_eh_frame in (True, False) for frames in [call_frames(program, is_eh_frame)]]
+
+
+def traces(folder):
+    run(paths.OUT / "tperf", "record", "-q", "-o", folder / "seed", "--", "sh", "-c", "i=0; while [ $((i+=1)) -lt 3000 ]; do :; done")
+    return [(folder / "seed").read_bytes(), stock_trace(), gzip.compress(stock_trace()),
+            field(1, field(50, zlib.compress(stock_trace())))]
+
+
+SEEDS = {
+    "config": lambda folder: configs(),
+    "ipc": lambda folder: [conversation()],
+    "jit_map": lambda folder: [b"100 40 _ZN1a1bIiEEvT_\n0x200 10 _RNvCs1234_4shop4sort\r\n120 400 \xff\n3"],
+    "proc_text": lambda folder: [b"9 (a) b) R 7" + b" 0" * 20, b"0-3,8", b"1000 T a\n2000 t b\t[c]\n",
+                                 b"1000-3000 r-xp 0000a000 fe:01 42  /a (deleted)\n2000-4000 rwxp 0 0:0 0 [vdso]\n"],
+    "records": lambda folder: [records()],
+    "text_config": lambda folder: [CONFIG.encode(), *(path.read_bytes() for path in paths.ROOT.glob("examples/*.txtpb"))],
+    "trace": traces,
+    "unwinder": lambda folder: walks(),
+}
+
+
+def fuzz(folder, name, *flags):
+    """Returns libFuzzer's last line of figures. A finding is left in the build's folder."""
+    corpus = folder / name
+    corpus.mkdir()
+    for number, seed in enumerate([*SEEDS[name](folder), *(path.read_bytes() for path in FINDINGS.glob(f"{name}-*"))]):
+        (corpus / str(number)).write_bytes(seed)
+    log = run(paths.OUT / f"{name}_fuzzer", "-timeout=10", "-rss_limit_mb=2048", "-close_fd_mask=2",
+              f"-artifact_prefix={paths.OUT}/{name}-", *flags, corpus, timeout=None).stderr
+    return " ".join(next(line for line in reversed(log.splitlines()) if "DONE" in line).split()[:6])

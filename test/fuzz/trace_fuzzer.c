@@ -1,0 +1,35 @@
+// A trace file, into each format of report.
+#include <sys/mman.h>
+
+#include "src/base/file.h"
+#include "src/report/formats.h"
+#include "src/report/packet_reader.h"
+#include "test/fuzz/fuzzer.h"
+
+static void report(const struct profile *profile, const struct view *view, FILE *out) {
+  struct call_tree tree = {0};
+  struct text_style style = {out, .max_name_columns = 10};
+  if (call_tree_add(&tree, profile, view, SIDE_NEW) && call_tree_finish(&tree)) {
+    format_hottest(&tree, &style, false);
+    format_tree(&tree, &style);
+    format_folded(&tree, out);
+    format_html(&tree, "", out);
+    format_pprof(profile, view, out);
+  }
+  call_tree_deinit(&tree);
+}
+
+FUZZ() {
+  static FILE *out;
+  if (!out) out = fopen("/dev/null", "w");
+  int fd = memfd_create("trace", 0);
+  if (pwrite(fd, in.at, in.left, 0) < 0) abort();
+  struct profile profile = {0};
+  struct packet_reader reader = {&profile, .options.by_thread = true};
+  if (trace_stream_read(fd, "trace", packet_reader_visit, &reader, &(struct error){0}) &&
+      profile.events.count) {
+    report(&profile, &(struct view){.event = 1, .by_line = true, .group = GROUP_THREAD}, out);
+  }
+  packet_reader_deinit(&reader);
+  profile_deinit(&profile);
+}

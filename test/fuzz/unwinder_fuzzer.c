@@ -1,0 +1,83 @@
+// A walk over any stack, registers, code, .eh_frame and .debug_frame, in that order.
+#include <sys/mman.h>
+
+#include "src/base/file.h"
+#include "src/profiling/common/unwind/cpu.h"
+#include "src/profiling/common/unwind/unwinder.h"
+#include "test/fuzz/fuzzer.h"
+
+enum { CODE = 0x1000, EH_FRAME = 0x2000, STACK = 0x7000, VDSO_KEY = 3 };
+
+static int make_elf(struct cursor eh_frame, struct cursor debug_frame) {
+  struct layout {
+    Elf64_Ehdr file;
+    Elf64_Phdr code;
+    Elf64_Shdr sections[4];
+    char names[32];
+  } elf = {{{ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+            ET_DYN,
+            cpu.elf_machine,
+            EV_CURRENT,
+            .e_phoff = offsetof(struct layout, code),
+            offsetof(struct layout, sections),
+            0,
+            sizeof elf.file,
+            sizeof elf.code,
+            1,
+            sizeof *elf.sections,
+            4,
+            1},
+           {PT_LOAD, PF_X, CODE, CODE, .p_filesz = CODE_BLOCK_BYTES},
+           {{0},
+            {0, SHT_STRTAB, .sh_offset = offsetof(struct layout, names), sizeof elf.names},
+            {1, SHT_PROGBITS, 0, EH_FRAME, .sh_offset = sizeof elf, eh_frame.left},
+            {11, SHT_PROGBITS, .sh_offset = sizeof elf + eh_frame.left, debug_frame.left}},
+           "\0.eh_frame\0.debug_frame"};
+  int fd = memfd_create("elf", 0);
+  file_write_all(fd, &elf, sizeof elf);
+  file_write_all(fd, eh_frame.at, eh_frame.left);
+  file_write_all(fd, debug_frame.at, debug_frame.left);
+  return fd;
+}
+
+// The module stands in for the vDSO, with all its code read, so that no helper process is needed.
+static void add_module(struct unwinder *unwinder, struct cursor *in) {
+  struct cursor code = fuzz_part(in), eh_frame = fuzz_part(in), debug_frame = fuzz_part(in);
+  AUTO_ELF_FILE struct elf_file binary;
+  elf_file_open(&binary, make_elf(eh_frame, debug_frame));
+  AUTO_CLOSE int image =
+      image_build(&binary, &(struct debug_search){-1, "", "", NULL}, &(struct file_reply){0});
+  struct module *module = calloc(1, sizeof *module);
+  if (!module || !module_attach_image(module, image) || !rule_cache_reserve(&module->rules))
+    abort();
+  for (uint64_t offset = 0; offset <= CODE + CODE_BLOCK_BYTES; offset += CODE_BLOCK_BYTES) {
+    struct code_block *block = calloc(1, sizeof *block);
+    if (!block) abort();
+    block->is_read = true;
+    memcpy(block->bytes, code.at, MIN(code.left, sizeof block->bytes));
+    hash_map_put(&module->code_blocks, offset, block);
+  }
+  hash_map_put(&unwinder->cache.modules, VDSO_KEY, module);
+}
+
+FUZZ() {
+  static uint32_t locations[MAX_USER_FRAMES];
+  struct cursor stack = fuzz_part(&in), registers = fuzz_part(&in);
+  AUTO_FREE uint8_t *bytes = (uint8_t *)fuzz_text(stack);
+  struct address_space *space = address_space_create();
+  address_space_map(&space,
+                    &(struct mapping_report){CODE, CODE + CODE_BLOCK_BYTES, CODE, .path = "[vdso]"},
+                    1, 0);
+  struct stack_sample sample = {space, .stack = {bytes, STACK, stack.left}};
+  for (int slot = 0; slot < REGISTER_SLOTS; slot++)
+    registers_set(&sample.registers, slot, cursor_u16(&registers));
+  AUTO_BUFFER struct buffer news = {0};
+  struct unwinder unwinder;
+  unwinder_init(&unwinder);
+  unwinder_begin_batch(&unwinder, &news, 0, "");
+  add_module(&unwinder, &in);
+  unwinder_walk(&unwinder, &sample, &(struct unwound){.locations = locations});
+  unwinder_walk_frame_pointers(&unwinder, &sample, &(struct unwound){.locations = locations});
+  unwinder_deinit(&unwinder);
+  address_space_release(space);
+}

@@ -1,0 +1,59 @@
+"""Overlapping traces over short processes and changing libraries, for a long time."""
+
+import collections
+import contextlib
+import os
+import statistics
+import time
+
+from test.e2e.test_faults import check_next_trace, idle_descriptors
+from test.rigs.processes import running, status_number
+from test.rigs.service import Service, sampling
+from test.rigs.workloads import compile_c, program
+
+SECONDS = int(os.environ.get("SOAK_SECONDS", 1800))
+PROCESSES = 50000 * SECONDS // 1800
+ROUNDS = SECONDS // 20
+
+# Each library is a new file. Each turn runs 20 processes in scope.
+WORK = 'for i in $(seq {count}); do cp plugin.so $i.so; {lives} spawns 0 19 {lives} use_a 4 0 ./$i.so; ' \
+       'rm $i.so; sleep {pause}; done'
+
+
+def test_memory_and_descriptors_stay_level(folder):
+    compile_c(folder / "plugin.so", "-shared", "-fPIC", "-g", source="plugin.c")
+    lives = program(folder, "-g", source="lives.c")
+    script = WORK.format(count=PROCESSES // 20 // ROUNDS + 1, lives=lives, pause=0.4)
+    config = sampling(f'target_cmdline: "{folder}/*"', "frequency: 500", "kernel_frames: true")
+    memory_kb, totals = [], collections.Counter()
+    with Service(folder).start() as service:
+        check_next_trace(service)
+        idle, open_sessions = idle_descriptors(service), collections.deque()
+
+        def finish_oldest():
+            owner, session = open_sessions.popleft()
+            with owner:
+                trace = session.trace()
+            trace.check_books()
+            assert trace.samples == trace.books["written"] and trace.count("entry_a", "spin") > 0, trace.describe()
+            totals.update(trace.books)
+            trace.path.unlink()
+
+        for _ in range(ROUNDS):
+            end = time.monotonic() + SECONDS / ROUNDS
+            owner = service.enter_context(contextlib.ExitStack())
+            open_sessions.append((owner, owner.enter_context(service.session(config, buffer_kb=16384))))
+            with running("sh", "-ec", script, cwd=folder) as work:
+                assert work.wait() == 0
+            memory_kb.append(sum(status_number(service.producer.pid, kind) for kind in ("RssAnon", "RssShmem")))
+            if len(open_sessions) == 3:
+                finish_oldest()
+            time.sleep(max(0, end - time.monotonic()))
+        while open_sessions:
+            finish_oldest()
+        assert idle_descriptors(service) == idle
+    sixth = max(ROUNDS // 6, 1)
+    early, late = statistics.median(memory_kb[sixth:2 * sixth]), statistics.median(memory_kb[-sixth:])
+    figures = f"{early} KiB after the first sixth, {late} KiB in the last; {dict(totals)}"
+    assert SECONDS < 1800 or late < 1.05 * early, figures
+    return figures

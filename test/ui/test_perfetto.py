@@ -1,0 +1,19 @@
+"""Our traces in the real Perfetto UI, opened by tperf open. Screenshots go to the build's folder."""
+
+import json
+
+from test.rigs import paths
+from test.rigs.cases import each
+from test.rigs.processes import run
+from test.rigs.tperf import tperf
+from test.rigs.workloads import python_command
+
+
+@each(demo=("demo", ("record", "--no-inline", "--", paths.OUT / "demo"), "count_by_searching"),
+      python=("python", ("record", "--no-inline", "--", *python_command(1)), "_PyEval_EvalFrameDefault"))
+def test_the_flame_graph(folder, name, arguments, function):
+    tperf(*arguments, cwd=folder)
+    seen = json.loads(run("unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", "node",
+                          paths.ROOT / "test/ui/perfetto.js", paths.OUT / "tperf", folder / "tperf.pftrace",
+                          paths.OUT / f"ui-{name}.png").stdout)
+    assert {"_start", function} <= set(seen["drawn"]) and seen["openStatus"] == 0, seen
