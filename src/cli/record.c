@@ -58,6 +58,7 @@ static struct sample_books sum_books(const struct recording *recording) {
     sum.written += books->written;
     sum.skipped += books->skipped;
     sum.lost += books->lost;
+    sum.missed_periods += books->missed_periods;
     sum.throttled_ns += books->throttled_ns;
   }
   return sum;

@@ -31,6 +31,12 @@ static void print_counts(const struct record_summary *summary) {
             "Unwinding or writing fell behind, losing %" PRIu64
             "; lower the rate or --stack-bytes.\n",
             books->skipped);
+  if (books->missed_periods > books->written / 20 + 20) {
+    fprintf(stderr,
+            "The kernel's timer fell behind, and missed %" PRIu64
+            " periods on all CPUs; lower the rate.\n",
+            books->missed_periods);
+  }
   if (books->throttled_ns) {
     fprintf(stderr,
             "The kernel throttled sampling for %.2f s; lower the rate, or raise "
@@ -61,7 +67,8 @@ static void compare_with_cpu_time(const struct record_summary *summary,
   }
   const struct sample_books *books = &summary->books;
   if (gap <= least) return;
-  if (books->lost || books->skipped || books->throttled_ns) {
+  if (books->lost || books->skipped || books->throttled_ns ||
+      books->missed_periods > books->written / 20) {
     fprintf(stderr, "%.2f s are missing, from the loss or throttling above.\n", gap);
   } else if (summary->is_inherited) {
     fprintf(stderr,

@@ -49,14 +49,14 @@ def bystander(works: Works, options: argparse.Namespace) -> None:
 
 def cost(works: Works, options: argparse.Namespace) -> None:
     heading("At 10 kHz, with a large ring and no interning restarts", "Work", "µs a sample", "perf", "Ratio",
-            "Loop saturates at", "Unwinder saturates at", "Peak MB", "Helper MB", "Bytes a sample")
+            "Loop µs", "Unwinder µs", "Peak MB", "Helper MB", "Bytes a sample")
     for name in "python3", "cc1plus":
         ours, theirs = in_turn(options.runs, ours=functools.partial(
             under_producer, works[name], 10000, extra=LARGE_RING, options="restart_kb=0 restart_ms=0"),
             perf=functools.partial(under_perf, works[name], 10000)).values()
         row(name, ours.show("running_us"), theirs.show("sample_us"),
             f"{theirs.median('sample_us') / ours.median('running_us'):.1f}",
-            *(f"{1000 / ours.median(key):.0f} kHz" for key in ("loop_us", "unwinder_us")),
+            *(ours.show(key) for key in ("loop_us", "unwinder_us")),
             *(ours.show(key, ".0f") for key in ("peak_mb", "helper_mb", "bytes")))
 
 
@@ -81,7 +81,7 @@ def targets(works: Works, options: argparse.Namespace) -> None:
 
 def replay(works: Works, options: argparse.Namespace) -> None:
     def measure(command: list[str]) -> Figures:
-        lines = run(paths.OUT / "replay", "time", 2, *command).stdout.splitlines()
+        lines = run(paths.OUT / "replay", "time", 4, *command).stdout.splitlines()
         figures = {name: float(value) for name, value in (line.split() for line in lines)}
         return {**figures, "times_libunwind": figures["libunwind_ns"] / figures["unwinding_ns"]}
 

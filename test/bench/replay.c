@@ -5,6 +5,7 @@
 #include "src/base/clock.h"
 #include "src/profiling/common/helper_main.h"
 #include "test/bench/oracle.h"
+#include "test/bench/saturation.h"
 #include "test/bench/stages.h"
 
 struct replay {
@@ -90,6 +91,9 @@ static void time_stages(struct replay *replay) {
   printf("encoding_with_protobuf_c_ns %.0f\n", stages_encode_with_library(&stacks) - interning_ns);
   for (size_t rings = 4; rings <= 256; rings *= 4)
     printf("merging_%zu_rings_ns %.0f\n", rings, stages_read_rings(capture, rings, false));
+  struct thread_costs costs = saturation_measure(capture);
+  printf("loop_saturates_at_kHz %.0f\nunwinder_saturates_at_kHz %.0f\n", 1e6 / costs.loop_ns,
+         1e6 / costs.unwinder_ns);
   VECTOR_FREE(&stacks.words);
 }
 

@@ -71,10 +71,17 @@ double stages_read_rings(const struct capture *capture, size_t ring_count, bool 
   for (const uint32_t *(at) = (stacks)->words.items; \
        (at) < (stacks)->words.items + (stacks)->words.count; (at) += 1 + *(at))
 
+// About as often as interning restarts by default.
+static bool is_restart_due(size_t *count) { return ++*count % 2000 == 0; }
+
 double stages_intern(const struct stack_list *stacks) {
   struct callstack_trie trie = {0};
   uint64_t start_ns = now_ns();
-  EACH_STACK (at, stacks) callstack_trie_add(&trie, at + 1, *at, &(bool){false});
+  size_t count = 0;
+  EACH_STACK (at, stacks) {
+    if (is_restart_due(&count)) callstack_trie_clear(&trie);
+    callstack_trie_add(&trie, at + 1, *at, &(bool){false});
+  }
   uint64_t total_ns = now_ns() - start_ns;
   callstack_trie_deinit(&trie);
   return (double)total_ns / (double)stacks->count;
@@ -85,10 +92,19 @@ static bool discard(struct trace_writer *writer UNUSED, const uint8_t *packet UN
   return true;
 }
 
+static void do_nothing(struct trace_writer *writer UNUSED) {}
+
+struct trace_writer stages_discarding_writer(void) {
+  return (struct trace_writer){discard, do_nothing, do_nothing, false};
+}
+
 double stages_intern_and_encode(const struct stack_list *stacks, struct frame_table *frames) {
-  struct interned_output output = {&(struct trace_writer){.write = discard}, .table = frames};
+  struct trace_writer sink = stages_discarding_writer();
+  struct interned_output output = {&sink, .table = frames};
   uint64_t start_ns = now_ns();
+  size_t count = 0;
   EACH_STACK (at, stacks) {
+    if (is_restart_due(&count)) interned_output_clear(&output);
     interned_output_begin(&output, 0);
     uint32_t iid = interned_output_stack(&output, at + 1, *at);
     wire_number(&output.packet, 8, start_ns);
@@ -107,7 +123,9 @@ double stages_encode_with_library(const struct stack_list *stacks) {
   struct callstack_trie trie = {0};
   AUTO_BUFFER struct buffer out = {0};
   uint64_t start_ns = now_ns();
+  size_t count = 0;
   EACH_STACK (at, stacks) {
+    if (is_restart_due(&count)) callstack_trie_clear(&trie);
     bool is_new = false;
     Pb__Callstack stack = PB__CALLSTACK__INIT, *list = &stack;
     WIRE_SET(stack, iid, callstack_trie_add(&trie, at + 1, *at, &is_new));

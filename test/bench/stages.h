@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/profiling/common/frame_table.h"
+#include "src/tracing/trace_writer.h"
 #include "test/bench/capture.h"
 
 // Merges simulated rings, parses their records, and copies the stacks out. Without stacks, what
@@ -13,6 +14,8 @@ struct stack_list {
   VECTOR(uint32_t) words;
   size_t count;
 };
+
+struct trace_writer stages_discarding_writer(void);
 
 double stages_intern(const struct stack_list *stacks);
 double stages_intern_and_encode(const struct stack_list *stacks, struct frame_table *frames);

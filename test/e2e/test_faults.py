@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from test.rigs.cases import each
-from test.rigs.processes import children, descriptors, let_run, paused, run, running, wait_until
+from test.rigs.processes import children, descriptors, let_run, paused, run, running, status_number, wait_until
 from test.rigs.service import PERFETTO, Service, measured, sampling, stopped_target
 from test.rigs.workloads import CHAIN, compile_c, program
 
@@ -34,17 +34,19 @@ def test_shared_memory_that_fills_while_the_service_stalls(folder):
                              .replace('"linux.perf"', '"linux.perf" target_buffer: 1')) as session:
             with paused(service.traced.pid):
                 let_run(target.pid, 2)
-                before = service.memory_kb()
+                before = status_number(service.producer.pid, "RssAnon")
                 let_run(target.pid, 2)
-                growth = service.memory_kb() - before
+                growth = status_number(service.producer.pid, "RssAnon") - before
             resumed_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
             let_run(target.pid, 0.3)
             trace = session.trace()
         check_next_trace(service)
     trace.check_books()
     later = trace.stacks_where(f"ts > {resumed_ns}")
-    assert trace.books["skipped"] > 0 and any("packet_loss" in name for name in trace.problems), trace.describe()
-    assert later.total() > 100 and all(stack[0] == "_start" for stack in later) and growth < 16384
+    assert trace.problems["traced_buf_sequence_packet_loss"] > 0, trace.describe()
+    assert trace.value("select max(int_value) from args where key = 'debug.skipped'") > 0
+    assert later.total() > 100 and all(stack[0] == "_start" for stack in later), trace.describe(later)
+    assert growth < 16384, growth
 
 
 def test_a_service_that_dies_at_each_point_of_a_trace(folder):
@@ -169,3 +171,22 @@ def test_a_full_descriptor_table_refuses_only_that_instance(folder):
         trace = service.watch(sampling(scope, extra="followers { counter: SW_DUMMY }" * 60) + sampling(scope), target.pid)
     trace.check(*CHAIN)
     assert "ulimit -n" in trace.notes
+
+
+def test_a_timer_that_falls_behind_is_no_overflow(folder):
+    """The ring holds every sample of the run."""
+    with Service(folder).start() as service:
+        trace = service.launch(program(folder), "faults", 200, timebase="frequency: 50000",
+                               stacks="user_frames: UNWIND_SKIP", extra="ring_buffer_pages: 8192")
+    assert trace.books["written"] > 2000 and not trace.books["lost_by_kernel"] and not trace.problems
+    return f"{trace.books['missed_by_timer']} periods missed"
+
+
+def test_a_ring_that_is_still_full_at_the_stop(folder):
+    with Service(folder).start() as service, stopped_target(program(folder), "chain") as pid:
+        with service.session(sampling(f"target_pid: {pid}", "counter: SW_TASK_CLOCK frequency: 1000 "
+                                      "modifiers: EVENT_MODIFIER_COUNT_USERSPACE", extra="ring_buffer_pages: 256")) as session:
+            with paused(service.producer.pid), measured(pid) as used:
+                let_run(pid, 0.4)
+            trace = session.trace()
+    trace.check_books(due=1000 * used[0])

@@ -28,7 +28,7 @@ def test_the_daemon_and_its_helper_keep_only_what_they_need(folder):
         assert permitted(service.producer.pid) == permitted(helper) == wanted != permitted(os.getpid())
 
 
-@each(readable=(0o644, INLINED), secret=(0o640, UNNAMED[:4]))
+@each(readable=(0o644, INLINED), secret=(0o640, UNNAMED[:3]))
 def test_a_debug_file_counts_only_if_the_process_may_read_it(folder, mode, path):
     split_off(program(folder, "-g"), folder / "known.debug", link=True).chmod(mode)
     trace = record(folder, *AS_NOBODY, "./known", "inlines", 200)

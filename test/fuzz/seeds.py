@@ -80,7 +80,7 @@ SEEDS = {
     "config": lambda folder: configs(),
     "ipc": lambda folder: [conversation()],
     "jit_map": lambda folder: [b"100 40 _ZN1a1bIiEEvT_\n0x200 10 _RNvCs1234_4shop4sort\r\n120 400 \xff\n3"],
-    "proc_text": lambda folder: [b"9 (a) b) R 7" + b" 0" * 20, b"0-3,8", b"1000 T a\n2000 t b\t[c]\n",
+    "proc_text": lambda folder: [b"9 (a) b) R 7" + b" 0" * 26, b"0-3,8", b"1000 T a\n2000 t b\t[c]\n",
                                  b"1000-3000 r-xp 0000a000 fe:01 42  /a (deleted)\n2000-4000 rwxp 0 0:0 0 [vdso]\n"],
     "records": lambda folder: [records()],
     "text_config": lambda folder: [CONFIG.encode(), *(path.read_bytes() for path in paths.ROOT.glob("examples/*.txtpb"))],

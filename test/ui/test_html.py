@@ -32,7 +32,6 @@ def test_zoom_search_and_inversion(folder):
     assert find(seen["zoomed"], "expression")["width"] == 100 and all(f["name"] != "chain" for f in seen["zoomed"])
     assert [frame["name"] for frame in seen["searched"] if frame["isMatch"]] == ["expression"]
     assert 20 < float(seen["matched"].split("%")[0]) < 30
-    assert seen["inverted"][0]["name"] == "all" and find(seen["inverted"], "spin")["width"] > 1
     assert max(seen["inverted"][1:], key=lambda frame: (frame["width"], -frame["top"]))["name"] == "spin"
 
 

@@ -49,7 +49,20 @@ void process_read_cgroup(struct process *process, const struct process_context *
   if (pattern) proc_read_is_in_cgroup(live_tid(process), pattern, &process->is_in_cgroup);
 }
 
+size_t process_stack_bytes(struct process *process, struct process_context *context, uint64_t sp,
+                           size_t copied) {
+  enum { SAMPLES_WORTH_A_READ = 32, MARGIN_BYTES = 64 };
+  struct proc_stat stat;
+  if (UNLIKELY(++process->samples_since_exec == SAMPLES_WORTH_A_READ) &&
+      proc_read_stat(process->pid, process->pid, &stat) &&
+      !will_be_replaced(process, context, NULL)) {
+    process->stack_end = stat.first_stack_pointer + MARGIN_BYTES;
+  }
+  return sp < process->stack_end ? MIN(process->stack_end - sp, copied) : copied;
+}
+
 void process_drop_space(struct process *process) {
+  process->stack_end = process->samples_since_exec = 0;
   address_space_release(process->space);
   process->space = NULL;
   process->has_owner = false;

@@ -42,7 +42,9 @@ struct process {
   enum scope_verdict verdict;
   bool is_settled;              // Whether it was judged at a sample, since the last change.
   struct address_space *space;  // Null if its mappings are not being followed.
-  bool has_owner;               // Whether the space's owner is this process.
+  uint32_t samples_since_exec;
+  uint64_t stack_end;  // Of the main thread's frames. Zero if unknown.
+  bool has_owner;      // Whether the space's owner is this process.
   uint64_t named_in_epoch;
 };
 
@@ -73,6 +75,11 @@ void process_read_cgroup(struct process *process, const struct process_context *
 // need, while it is still alive. `parent` may be null.
 void process_judge(struct process *process, struct process_context *context,
                    const struct process *parent);
+
+// How much of a stack that starts at `sp` can hold frames. Above the main thread's are only its
+// arguments and environment, which are often half of what the kernel copies.
+size_t process_stack_bytes(struct process *process, struct process_context *context, uint64_t sp,
+                           size_t copied);
 
 // Takes hold of the file of a mapping that was just added.
 void process_pin(struct process *process, const struct process_context *context,

@@ -10,6 +10,7 @@ struct unwind_batch *unwind_batch_create(void) {
       mmap(NULL, BATCH_JOB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (batch->jobs != MAP_FAILED) {
     madvise(batch->jobs, BATCH_JOB_BYTES, MADV_DONTDUMP);  // It holds other processes' stacks.
+
     return batch;
   }
   free(batch);
@@ -73,9 +74,13 @@ void unwind_batch_run(struct unwind_batch *batch, struct unwinder *unwinder,
                       const _Atomic bool *is_cancelled) {
   if (batch->order == BATCH_CLEAR_CACHES) unwinder_clear(unwinder);
   unwinder_begin_batch(unwinder, &batch->news, batch->sampled_at_ns, batch->symbol_folders);
-  for (size_t offset = 0; offset < batch->job_bytes && !*is_cancelled;) {
+  enum { PREFETCH_BYTES = 4096 };
+  for (size_t offset = 0, prefetched = 0; offset < batch->job_bytes && !*is_cancelled;) {
     const struct unwind_job *job = (const struct unwind_job *)(batch->jobs + offset);
     offset += job->bytes;
+    // A walk reads the stack in jumps that each depend on the last, and would wait for every line.
+    for (; prefetched < MIN(offset + PREFETCH_BYTES, batch->job_bytes); prefetched += 64)
+      __builtin_prefetch(batch->jobs + prefetched);
     if (job->method == UNWIND_NOTE_KERNEL_CODE) {
       kernel_names_update(&unwinder->kernel, job->addresses[0], job->addresses[1],
                           (const char *)job->sample.stack.bytes);

@@ -29,7 +29,7 @@ struct unwind_job {
 // A result is these two words, then `depth` locations, the innermost first.
 enum { RESULT_END, RESULT_DEPTH, RESULT_HEADER_WORDS };
 
-enum { BATCH_JOB_BYTES = 1024 * 1024 };
+enum { BATCH_JOB_BYTES = 2 * 1024 * 1024 };
 
 enum batch_order { BATCH_UNWIND, BATCH_CLEAR_CACHES };
 
@@ -45,6 +45,7 @@ struct unwind_batch {
   struct unwind_client *client;  // Null once it has left.
   struct buffer entries;
   VECTOR(struct address_space *) spaces;
+  bool is_huge;
   uint64_t idle_since_ms;
   TAILQ_ENTRY(unwind_batch) flight_link;
   // Under the queue's lock, or in its pool:

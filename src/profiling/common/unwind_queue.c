@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include "src/base/handle.h"
@@ -163,9 +164,13 @@ struct unwind_job *unwind_queue_add_job(struct unwind_client *client, struct add
   size_t head_bytes = roundup(sizeof(struct unwind_job) + address_count * sizeof(uint64_t), 64);
   size_t bytes = head_bytes + roundup(stack_bytes, 64);
   if (!has_room(client, bytes)) return NULL;
-  if (client->open && client->open->job_bytes + bytes > BATCH_JOB_BYTES)
+  size_t after = client->open ? client->open->job_bytes + bytes : 0;
+  if (after > BATCH_JOB_BYTES || (client->limit_bytes && after > client->limit_bytes / 4))
     unwind_queue_submit(client);
   struct unwind_batch *batch = open_batch(client);
+  // At a rate that fills batches, a huge page wastes no memory and saves misses of the TLB.
+  if (batch && after > BATCH_JOB_BYTES && !batch->is_huge)
+    batch->is_huge = !madvise(batch->jobs, BATCH_JOB_BYTES, MADV_HUGEPAGE);
   if (!batch || !buffer_room(&batch->entries, ENTRY_RESERVE_BYTES)) return NULL;
   if (space && (!batch->spaces.count || batch->spaces.items[batch->spaces.count - 1] != space)) {
     if (!VECTOR_PUSH(&batch->spaces, space)) return NULL;

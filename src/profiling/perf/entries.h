@@ -35,7 +35,8 @@ struct sample_books {
   uint64_t written;
   uint64_t skipped;
   uint64_t out_of_scope;
-  uint64_t lost;  // By the kernel, in which case they were never read.
+  uint64_t lost;            // By the kernel, in which case they were never read.
+  uint64_t missed_periods;  // In which the kernel's timer was too late to take a sample.
   uint64_t lost_changes;
   uint64_t throttled_ns;
 };

@@ -38,6 +38,8 @@ struct cpu_events {
   uint64_t taken_in_turn;
   uint64_t lost_in_records;
   uint64_t lost_reported;
+  uint64_t missed_periods;
+  uint64_t full_position;  // In `samples`: its head when it was last seen with no room.
   uint64_t throttled_at_ns;
   uint64_t overflow_position;     // In `changes`. Zero unless records may be missing there.
   struct hash_map thread_counts;  // With inherited followers, each thread's last reading.

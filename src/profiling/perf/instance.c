@@ -64,6 +64,7 @@ static void write_books(struct instance *instance) {
       {"skipped", books->skipped},
       {"out_of_scope", books->out_of_scope},
       {"lost_by_kernel", books->lost},
+      {"missed_by_timer", books->missed_periods},
       {"lost_process_records", books->lost_changes},
       {"throttled_ns", books->throttled_ns},
   };

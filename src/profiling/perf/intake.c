@@ -51,16 +51,20 @@ void intake_distrust_processes(struct intake *intake) {
   intake->blind_until_ns = clock_ns(intake->events->config->clock);
 }
 
+// Returns the ring's head if it had no room for a record of that size, and otherwise zero.
+static uint64_t release_and_check(struct ring *ring, size_t record_bytes) {
+  uint64_t released = ring->released;
+  ring_release(ring);
+  uint64_t head = ring_head(ring);
+  return head - released + record_bytes > ring->size ? head : 0;
+}
+
 // The kernel reports a loss only with the next record that fits, which may be long after the
 // samples that needed the lost ones. So a ring that was nearly full counts as having lost some.
 static void release_changes(struct intake *intake, struct cpu_events *events) {
   struct ring *ring = &events->changes.source.ring;
-  uint64_t released = ring->released;
-  ring_release(ring);
-  uint64_t head = ring_head(ring);
-  if (!events->overflow_position && head - released > ring->size - LARGEST_CHANGE_BYTES) {
-    events->overflow_position = head;
-  }
+  uint64_t full_position = release_and_check(ring, LARGEST_CHANGE_BYTES);
+  events->overflow_position = events->overflow_position ?: full_position;
   if (events->overflow_position && ring->position >= events->overflow_position) {
     events->overflow_position = 0;
     intake_distrust_processes(intake);
@@ -112,9 +116,18 @@ static void report_loss(struct intake *intake, struct cpu_events *events, uint64
   events->lost_reported = total;
 }
 
+// Newer kernels add to an event's count of lost records each period that its timer missed. A ring's
+// own losses are all announced by its next record, so only a ring that ended full owes any.
 void intake_collect_losses(struct intake *intake) {
-  VECTOR_EACH (events, &intake->events->cpus) {
-    report_loss(intake, *events, event_set_read_lost(intake->events, *events));
+  intake->books->missed_periods = 0;
+  VECTOR_EACH (each, &intake->events->cpus) {
+    struct cpu_events *events = *each;
+    uint64_t total = event_set_read_lost(intake->events, events);
+    if (events->full_position && events->samples.source.ring.position <= events->full_position) {
+      report_loss(intake, events, total - MIN(events->missed_periods, total));
+    }
+    events->missed_periods = total - MIN(events->lost_reported, total);
+    intake->books->missed_periods += events->missed_periods;
   }
 }
 
@@ -169,7 +182,9 @@ bool intake_take_turn(struct intake *intake) {
       if (ring == &events->samples) on_sampling_notice(intake, events, header, &record);
     }
     if (ring == &events->changes) release_changes(intake, events);
-    if (ring == &events->samples) ring_release(&source->ring);
+    if (ring == &events->samples)
+      events->full_position =
+          release_and_check(&source->ring, MAX_RECORD_BYTES + KIB) ?: events->full_position;
   }
   return true;
 }

@@ -49,6 +49,9 @@ static void update_counts(const struct intake *intake, struct cpu_events *events
     add_thread_reading(events, intake->events->config->events.count, sample);
   } else if (sample->group.count) {
     event_set_note_reading(intake->events, events, &sample->group);
+    if (sample->group.stride > 1)
+      events->missed_periods =
+          sample->group.words[1] - MIN(events->lost_in_records, sample->group.words[1]);
   } else {
     events->counts[0].total += sample->period ?: intake->events->config->period;
   }
@@ -115,10 +118,16 @@ static void add_job(struct intake *intake, const struct thread *thread, uint16_t
   size_t user_count = method == UNWIND_GIVEN_CHAIN ? sample->user_chain.count : 0;
   bool needs_stack = method == UNWIND_BY_CFI || method == UNWIND_BY_FRAME_POINTERS;
   if (!method && !end && !kernel_count) return;
+  struct registers registers = {0};
+  size_t stack_bytes = 0;
+  if (method && sample->registers) cpu_read_perf_registers(sample->registers, &registers);
+  if (needs_stack)
+    stack_bytes = process_stack_bytes(thread->process, &intake->processes.context,
+                                      registers.values[REGISTER_SP], sample->stack_bytes);
   intake->client->sampled_at_ns = sample->time_ns + intake->realtime_offset_ns;
   struct unwind_job *job =
       unwind_queue_add_job(intake->client, method ? thread->process->space : NULL,
-                           kernel_count + user_count, needs_stack ? sample->stack_bytes : 0);
+                           kernel_count + user_count, stack_bytes);
   head->has_job = job;
   if (!job) {
     head->skip_reason = PB__SKIP_REASON__QUEUE_FULL;
@@ -132,13 +141,10 @@ static void add_job(struct intake *intake, const struct thread *thread, uint16_t
     memcpy(job->addresses, sample->kernel_chain.items, kernel_count * sizeof(uint64_t));
   if (user_count)
     memcpy(job->addresses + kernel_count, sample->user_chain.items, user_count * sizeof(uint64_t));
-  if (method && sample->registers)
-    cpu_read_perf_registers(sample->registers, &job->sample.registers);
-  if (!needs_stack) return;
-  job->sample.stack.start = job->sample.registers.values[REGISTER_SP];
+  job->sample.registers = registers;
+  job->sample.stack.start = registers.values[REGISTER_SP];
   job->sample.is_copy_full = sample->is_stack_full;
-  if (sample->stack_bytes)
-    memcpy((void *)job->sample.stack.bytes, sample->stack, sample->stack_bytes);
+  if (stack_bytes) memcpy((void *)job->sample.stack.bytes, sample->stack, stack_bytes);
 }
 
 static struct thread *find_in_scope(struct intake *intake, const struct sample_record *sample) {

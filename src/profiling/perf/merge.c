@@ -43,11 +43,28 @@ void merge_begin(struct merge *merge, uint64_t now_ns) {
   for (size_t i = merge->heap.count / 2; i--;) sift_down(merge, i);
 }
 
+// Another CPU wrote the ring, so each line of it is a cache miss. The next records are most likely
+// of the same size, which tells where their starts and their last words are.
+static void prefetch_records(const struct merge_source *source, size_t size) {
+  enum { NEAR_BYTES = 2048, LINE = 64 };
+  const struct ring *ring = &source->ring;
+  if (size < NEAR_BYTES) {
+    __builtin_prefetch(ring_at(ring, ring->position + 8 * LINE));
+  } else if (ring->position + size < source->end) {
+    for (size_t offset = 0; offset < NEAR_BYTES; offset += LINE)
+      __builtin_prefetch(ring_at(ring, ring->position + offset));
+    __builtin_prefetch(ring_at(ring, ring->position + 2 * size - 8));
+    __builtin_prefetch(ring_at(ring, ring->position + 2 * size));
+    __builtin_prefetch(ring_at(ring, ring->position + 2 * size + 16));
+  }
+}
+
 void merge_advance(struct merge *merge) {
   struct merge_item *first = merge->heap.items;
   struct ring *ring = &first->source->ring;
   const struct perf_event_header *header = ring_at(ring, ring->position);
   ring->position = header->size ? ring->position + header->size : first->source->end;
+  prefetch_records(first->source, header->size);
   if (!look(merge, first)) *first = merge->heap.items[--merge->heap.count];
   if (merge->heap.count > 1) sift_down(merge, 0);
 }

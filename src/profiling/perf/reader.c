@@ -5,6 +5,10 @@
 // A build makes tens of thousands of changes a second, which are not worth a wake-up each.
 enum { REST_MS = 1 };
 
+// Waking the unwinder, with its caches cold, costs as much as a hundred samples do. So however
+// often the rings are read, a batch that is not full waits this long for more.
+enum { MIN_BATCH_MS = 40 };
+
 static void take_turn(uv_idle_t *turn) {
   struct reader *reader = turn->data;
   reader->is_reading = !intake_take_turn(reader->intake);
@@ -13,7 +17,12 @@ static void take_turn(uv_idle_t *turn) {
     return;
   }
   uv_idle_stop(turn);
-  if (reader->on_pass(reader) || reader->must_submit) unwind_queue_submit(reader->intake->client);
+  uint64_t now_ms = uv_now(turn->loop);
+  if (reader->on_pass(reader) ||
+      (reader->must_submit && now_ms - reader->submitted_at_ms >= MIN_BATCH_MS)) {
+    unwind_queue_submit(reader->intake->client);
+    reader->submitted_at_ms = now_ms;
+  }
   reader->must_submit = false;
 }
 

@@ -16,6 +16,7 @@ struct reader {
   uv_idle_t *turn;
   bool is_reading;
   bool must_submit;
+  uint64_t submitted_at_ms;
 };
 
 // The first tick comes after `phase_ms`.

@@ -21,6 +21,7 @@ enum {
   STAT_PARENT = 4,
   STAT_FLAGS = 9,
   STAT_START_TIME = 22,
+  STAT_START_STACK = 28,
 };
 
 bool proc_parse_stat(const char *text, struct proc_stat *stat) {
@@ -33,8 +34,10 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat) {
     uint64_t value = strtoull(field, NULL, 10);
     if (number == STAT_PARENT) stat->parent = (pid_t)value;
     if (number == STAT_FLAGS) stat->is_kernel_thread = value & PF_KTHREAD;
-    if (number != STAT_START_TIME) continue;
-    stat->age_ns = clock_ns(CLOCK_BOOTTIME) - value * (NS_PER_S / sysconf(_SC_CLK_TCK));
+    if (number == STAT_START_TIME)
+      stat->age_ns = clock_ns(CLOCK_BOOTTIME) - value * (NS_PER_S / sysconf(_SC_CLK_TCK));
+    if (number != STAT_START_STACK) continue;
+    stat->first_stack_pointer = value;
     return true;
   }
   return false;

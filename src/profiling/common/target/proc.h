@@ -13,6 +13,7 @@ struct proc_stat {
   bool is_zombie;
   bool is_kernel_thread;
   uint64_t age_ns;
+  uint64_t first_stack_pointer;  // Zero if we may not see it.
 };
 
 bool proc_parse_stat(const char *text, struct proc_stat *stat);

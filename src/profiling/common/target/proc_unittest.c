@@ -4,10 +4,11 @@
 
 TEST(a_name_may_look_like_the_fields_after_it) {
   struct proc_stat stat;
-  assert_true(
-      proc_parse_stat("9 (a) Z 1 (b) R 7 0 0 0 0 2097152 0 0 0 0 0 0 0 0 0 0 0 0 5 0", &stat));
+  assert_true(proc_parse_stat(
+      "9 (a) Z 1 (b) R 7 0 0 0 0 2097152 0 0 0 0 0 0 0 0 0 0 0 0 5 0 0 0 0 0 64 0", &stat));
   assert_string_equal(stat.name, "a) Z 1 (b");
-  assert_true(stat.parent == 7 && stat.is_kernel_thread && !stat.is_zombie);
+  assert_true(stat.parent == 7 && stat.first_stack_pointer == 64 && stat.is_kernel_thread &&
+              !stat.is_zombie);
   assert_false(proc_parse_stat("9 (a) R 7", &stat));
 }
 

@@ -80,6 +80,7 @@ bool cpu_rule_for_python_trampoline(uint64_t size, uint64_t offset, struct rule 
 #define BR_X17 0xd61f0220
 #define PUSH_X16_LR 0xa9bf7bf0
 #define BRANCH_TARGET 0xd503245f
+#define NOP 0xd503201f
 #define SIGN_LR 0xd503233f
 #define AUTHENTICATE_LR 0xd50323bf
 #define MOV_X8(number) (0xd2800008 | (number) << 5)
@@ -107,7 +108,7 @@ bool cpu_is_after_exec(const struct code_window *code) {
 bool cpu_rule_for_landing(const struct code_window *code, struct rule *rule) {
   // glibc's __startcontext, under a function that makecontext() started: `mov x0, x19`, and a
   // branch on whether that is zero.
-  int start = at(code, 0) == BRANCH_TARGET;
+  int start = at(code, 0) == BRANCH_TARGET || at(code, 0) == NOP;
   bool starts_context =
       at(code, start) == 0xaa1303e0 && (at(code, start + 1) & 0xfe00001f) == 0xb4000000;
   if (!starts_context && (at(code, 0) != MOV_X8(139) || at(code, 1) != SVC)) return false;
