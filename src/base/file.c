@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 bool file_read_fd(struct buffer *contents, size_t limit, int fd) {
   buffer_clear(contents);
@@ -56,4 +57,10 @@ bool file_write_all(int fd, const void *data, size_t size) {
     size -= written;
   }
   return true;
+}
+
+void file_lift_descriptor_limit(void) {
+  struct rlimit limit;
+  if (!getrlimit(RLIMIT_NOFILE, &limit))
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }

@@ -16,3 +16,6 @@ bool file_read_fd(struct buffer *contents, size_t limit, int fd);
 PRINTF_LIKE(2) bool file_read_number(int64_t *number, const char *format, ...);
 
 bool file_write_all(int fd, const void *data, size_t size);
+
+// Raises the limit on open descriptors as far as it goes.
+void file_lift_descriptor_limit(void);

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "src/base/buffer.h"
+#include "src/base/clock.h"
 #include "src/base/log.h"
 #include "src/base/text.h"
 #include "src/cli/commands.h"
@@ -91,6 +92,13 @@ uint64_t arguments_time_ns(const struct arguments *arguments) {
   if (time_ns >= 0 && time_ns < 0x1p62) return (uint64_t)time_ns;
   arguments_fail(arguments, "%s is '%s'; give a time such as 500ms, 10s, 2m or 1h", arguments->flag,
                  optarg);
+}
+
+uint64_t arguments_duration_ms(const struct arguments *arguments) {
+  uint64_t time_ms = arguments_time_ns(arguments) / NS_PER_MS;
+  if (!time_ms)
+    arguments_fail(arguments, "%s is under a millisecond; give a longer time", arguments->flag);
+  return time_ms;
 }
 
 int arguments_choice(const struct arguments *arguments, const char *const *choices) {

@@ -27,6 +27,7 @@ _Noreturn void arguments_fail(const struct arguments *arguments, const char *for
 uint64_t arguments_number(const struct arguments *arguments, uint64_t lowest, uint64_t highest);
 uint64_t arguments_bytes(const struct arguments *arguments, uint64_t lowest, uint64_t highest);
 uint64_t arguments_time_ns(const struct arguments *arguments);
+uint64_t arguments_duration_ms(const struct arguments *arguments);  // Never zero.
 // Returns its index in a list that ends with null.
 int arguments_choice(const struct arguments *arguments, const char *const *choices);
 // Appends a folder, made absolute, and a colon.

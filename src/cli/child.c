@@ -22,13 +22,15 @@ static _Noreturn void wait_and_exec(int gate, char **command, bool yields_stdout
   _exit(EXIT_CANNOT_START);
 }
 
-bool child_fork(struct child *child, char **command, bool yields_stdout, struct error *error) {
+bool child_fork(struct child *child, char **command, char **variables, bool yields_stdout,
+                struct error *error) {
   int ends[2] = {-1, -1};
   pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ? -1 : fork();
   if (pid < 0)
     error_set(error, "cannot start %s: %s; check ulimit -u and ulimit -n", command[0],
               strerror(errno));
   if (pid <= 0) close_at(&ends[0]);
+  for (; !pid && variables && *variables; variables++) putenv(*variables);
   if (!pid) wait_and_exec(ends[1], command, yields_stdout);
   close_at(&ends[1]);
   signal(SIGCHLD, SIG_DFL);  // If it is ignored, there is no status to wait for.

@@ -20,8 +20,10 @@ struct child {
   struct rusage usage;  // Includes the descendants that were waited for.
 };
 
-// With `yields_stdout`, what the command prints there goes to stderr instead.
-bool child_fork(struct child *child, char **command, bool yields_stdout, struct error *error);
+// With `yields_stdout`, what the command prints there goes to stderr instead. `variables` is null,
+// or a list of NAME=VALUE for its environment that ends with null.
+bool child_fork(struct child *child, char **command, char **variables, bool yields_stdout,
+                struct error *error);
 // Lets it exec. False if that fails.
 bool child_release(struct child *child, struct error *error);
 // Signals the command and its descendants.

@@ -6,6 +6,7 @@ enum { EXIT_USAGE = 2, EXIT_CANNOT_START = 127 };
 #define DEFAULT_TRACE "tperf.pftrace"
 
 int record_main(int argc, char **argv);
+int heap_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int symbolize_main(int argc, char **argv);
 int open_main(int argc, char **argv);

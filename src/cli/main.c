@@ -16,6 +16,7 @@ static const struct {
   const char *summary;
 } commands[] = {
     {"record", record_main, "Sample the callstacks of a command or of running processes"},
+    {"heap", heap_main, "Record where a command allocates memory"},
     {"report", report_main, "Show a trace as text, a flame graph, folded stacks or pprof"},
     {"open", open_main, "Show a trace in the Perfetto UI"},
     {"symbolize", symbolize_main, "Name a trace's frames from debug files that were found later"},

@@ -156,9 +156,7 @@ static void take_other(struct record_options *options, const struct arguments *a
   if (option == STACK_BYTES) options->stack_bytes = arguments_bytes(arguments, 64, 64 * KIB);
   if (option == SYMBOL_DIR)
     arguments_folder(arguments, options->symbol_folders, sizeof options->symbol_folders);
-  if (option == 't') options->duration_ms = arguments_time_ns(arguments) / NS_PER_MS;
-  if (option == 't' && !options->duration_ms)
-    arguments_fail(arguments, "-t is under a millisecond; give a longer time");
+  if (option == 't') options->duration_ms = arguments_duration_ms(arguments);
 }
 
 static const char *find_conflict(const struct record_options *options) {

@@ -2,9 +2,10 @@
 
 #include "src/base/log.h"
 #include "src/cli/config_file.h"
+#include "src/cli/recording.h"
 #include "src/tracing/wire.h"
 
-enum { DEFAULT_FREQUENCY = 1000, MAX_SOURCES = 64 };
+enum { DEFAULT_FREQUENCY = 1000 };
 
 static void append_text(struct buffer *words, const char *text) {
   buffer_append(words, text, strlen(text));
@@ -30,8 +31,9 @@ static void write_options(struct buffer *words, const char *own,
 static bool add_source(struct record_plan *plan, ProtobufCBinaryData config,
                        const char *own_options, const struct record_options *options,
                        struct error *error) {
-  if (plan->sources.count == MAX_SOURCES)
-    return error_set(error, "the config has over %d linux.perf sources; give fewer", MAX_SOURCES);
+  if (plan->sources.count == MAX_HOSTED_SOURCES)
+    return error_set(error, "the config has over %d linux.perf sources; give fewer",
+                     MAX_HOSTED_SOURCES);
   if (!VECTOR_PUSH(&plan->sources, (struct planned_source){0})) return error_out_of_memory(error);
   struct planned_source *source = &plan->sources.items[plan->sources.count - 1];
   write_options(&source->options, own_options, options);

@@ -125,11 +125,15 @@ static void print_next_steps(const char *output) {
           quote, name, quote, quote, name, quote);
 }
 
+static struct text_style summary_style(void) {
+  return (struct text_style){stderr, arguments_allow_color(stderr), ROWS,
+                             .max_name_columns = NAME_COLUMNS};
+}
+
 void record_summary_print(const struct record_summary *summary) {
   const struct profile *profile = summary->profile;
   struct view view = {.event = profile_first_sampled_event(profile)};
-  struct text_style style = {stderr, arguments_allow_color(stderr), ROWS,
-                             .max_name_columns = NAME_COLUMNS};
+  struct text_style style = summary_style();
   struct call_tree tree = {0};
   print_counts(summary);
   if (call_tree_add(&tree, profile, &view, SIDE_NEW) && call_tree_finish(&tree)) {
@@ -147,4 +151,27 @@ void record_summary_print(const struct record_summary *summary) {
   }
   call_tree_deinit(&tree);
   print_next_steps(summary->output);
+}
+
+void record_summary_print_heap(const struct profile *profile, bool is_peak, const char *output) {
+  const struct {
+    enum heap_measure measure;
+    const char *title;
+  } tables[] = {{HEAP_SPACE, is_peak ? "Held at the peak" : "Top leaks, not freed by the end"},
+                {HEAP_ALLOC_SPACE, "Top allocators"}};
+  struct text_style style = summary_style();
+  style.hides_callers = true;
+  for (size_t i = 0, count = is_peak ? 1 : 2; i < count && profile->heap_events[0]; i++) {
+    struct call_tree tree = {0};
+    if (call_tree_add(&tree, profile,
+                      &(struct view){.event = profile->heap_events[tables[i].measure]}, SIDE_NEW) &&
+        call_tree_finish(&tree)) {
+      uint64_t bytes = tree.nodes.items[0].total.of[SIDE_NEW];
+      fprintf(stderr, "\n%s: %s in all\n", tables[i].title, format_weight(&tree, bytes).text);
+      if (bytes) format_hottest(&tree, &style, false);
+      if (i + 1 == count) print_gaps_in_stacks(profile, &tree);
+    }
+    call_tree_deinit(&tree);
+  }
+  print_next_steps(output);
 }

@@ -1,4 +1,4 @@
-// What `tperf record` says on stderr when it has finished.
+// What `tperf record` and `tperf heap` say on stderr when they have finished.
 #pragma once
 
 #include <sys/resource.h>
@@ -19,3 +19,6 @@ struct record_summary {
 };
 
 void record_summary_print(const struct record_summary *summary);
+
+// The part of the summary of `tperf heap` that follows its counts.
+void record_summary_print_heap(const struct profile *profile, bool is_peak, const char *output);

@@ -48,24 +48,29 @@ static bool choose_event(struct report *report, enum side side, struct error *er
   *view = options->view;
   view->event = wanted ? find_event(profile, wanted) : profile_first_sampled_event(profile) ?: profile->events.count > 0;
   if (!profile->events.count)
-    return error_set(
-        error,
-        "%s has no linux.perf samples; record it with `tperf record`, or with that data source",
-        path);
+    return error_set(error,
+                     "%s has no linux.perf samples and no heap profile; record it with `tperf "
+                     "record`, `tperf heap` or their data sources",
+                     path);
   if (!view->event)
     return error_set(error, "%s has no event '%s'; choose with -e from: %s", path, wanted,
                      list_events(profile, &list));
 
+  bool is_heap = profile->events.items[view->event - 1].is_heap;
+  if (is_heap && options->weight == WEIGHT_SAMPLES && !wanted)
+    view->event = profile->heap_events[HEAP_ALLOC_OBJECTS];
   bool has_off_cpu = false, has_others = false;
   VECTOR_EACH (event, &profile->events) {
     bool is_chosen = event == &profile->events.items[view->event - 1];
     has_off_cpu |= event->is_off_cpu && (is_chosen || event->samples);
     has_others |= !is_chosen && event->samples;
   }
-  view->counts_samples = side == SIDE_OLD ? report->views[SIDE_NEW].counts_samples
-                                          : options->weight == WEIGHT_SAMPLES ||
-                                                (options->weight == WEIGHT_BY_FORMAT &&
-                                                 options->format == REPORT_FOLDED && !has_off_cpu);
+  view->counts_samples =
+      is_heap ? false
+      : side == SIDE_OLD
+          ? report->views[SIDE_NEW].counts_samples
+          : options->weight == WEIGHT_SAMPLES || (options->weight == WEIGHT_BY_FORMAT &&
+                                                  options->format == REPORT_FOLDED && !has_off_cpu);
   if (!wanted && view->counts_samples) view->event = 0;
   if (!wanted && view->event && has_others) {
     log_line("showing %s; choose with -e from: %s",
@@ -87,6 +92,11 @@ static bool load(struct report *report, enum side side, struct error *error) {
   if (profile->lost || profile->skipped)
     log_line("warning: %s lacks %" PRIu64 " samples, which were lost or skipped", path,
              profile->lost + profile->skipped);
+
+  if (profile->cut_short)
+    log_line(
+        "warning: %s has heap profiles that are cut short; its notes in the Perfetto UI say why",
+        path);
 
   bool shows_any = false;
   VECTOR_EACH (total, &profile->totals)

@@ -119,6 +119,10 @@ static bool read_name(struct reader *reader, message_type message, uint64_t *see
                     is(reader, '/') ? "a field's name, or # for a comment," : "a field's name");
   if (!message) return true;
   *field = protobuf_c_message_descriptor_get_field_by_name(message, text_of(reader));
+  if (*field && !strcmp((*field)->name, "heapprofd_config")) {  // Its data source is skipped.
+    *field = NULL;
+    return true;
+  }
   if (*field) {
     uint64_t bit = UINT64_C(1) << (*field - message->fields);
     bool is_again = (*seen & bit) && (*field)->label != PROTOBUF_C_LABEL_REPEATED;

@@ -95,6 +95,7 @@ bool call_tree_add(struct call_tree *tree, const struct profile *profile, const 
   snprintf(tree->unit, sizeof tree->unit, "%s",
            event ? profile_text(profile, event->name) : "samples");
   tree->is_time = event && event->is_time;
+  tree->is_bytes = event && event->is_bytes;
   tree->has_old |= side == SIDE_OLD;
   builder.failed = (!tree->nodes.count && !VECTOR_PUSH(&tree->nodes, (struct call_node){0})) ||
                    !VECTOR_RESERVE(&builder.starts, profile->locations.ids.highest + (size_t)1) ||

@@ -33,6 +33,7 @@ struct call_tree {
   struct hash_map children;
   uint64_t samples[SIDE_COUNT];
   bool is_time;  // Whether weights are nanoseconds.
+  bool is_bytes;
   bool has_old;
   char unit[64];  // What is counted: "samples", or the event's name.
 };

@@ -15,7 +15,7 @@ static void add_stack(struct profile *profile, const char *names, uint64_t weigh
   uint32_t stack = profile_intern(profile, &profile->stacks, locations, depth * sizeof *locations);
   profile_add_sample(
       profile,
-      (struct profile_key){stack, 0, profile_add_event(profile, (struct profile_event){0})},
+      (struct profile_key){stack, 0, profile_add_event(profile, (struct profile_event){0})}, 1,
       weight);
 }
 

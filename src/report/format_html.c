@@ -34,7 +34,8 @@ bool format_html(const struct call_tree *tree, const char *title, FILE *out) {
   bool has_memory = print_string(title, out);
   fputs(",\"unit\":", out);
   has_memory &= print_string(tree->unit, out);
-  fprintf(out, ",\"isTime\":%d,\"hasOld\":%d,\n\"names\":[\"\"", tree->is_time, tree->has_old);
+  fprintf(out, ",\"isTime\":%d,\"isBytes\":%d,\"hasOld\":%d,\n\"names\":[\"\"", tree->is_time,
+          tree->is_bytes, tree->has_old);
   for (uint32_t id = 1; id <= tree->names.ids.highest; id++) {
     fputs(",\n", out);
     has_memory &= print_string(call_tree_name(tree, id), out);

@@ -7,6 +7,7 @@
 struct writer {
   const struct profile *profile;
   const struct view *view;
+  bool is_heap;
   struct buffer out;
   struct interner strings;  // An id is an index, since index zero is the empty string.
   struct interner functions;
@@ -104,8 +105,14 @@ static void add_sample(struct writer *writer, const struct profile_total *total)
     WIRE_SET(*label, text,
              add_string(writer, view_task_name(writer->profile, task, &writer->scratch)));
   }
-  sample.values = (int64_t[]){(int64_t)total->samples, (int64_t)total->weight};
-  sample.n_values = writer->view->counts_samples ? 1 : 2;
+  int64_t values[HEAP_MEASURE_COUNT] = {(int64_t)total->samples, (int64_t)total->weight};
+  sample.values = values;
+  sample.n_values = writer->is_heap ? HEAP_MEASURE_COUNT : writer->view->counts_samples ? 1 : 2;
+  for (size_t i = 0; writer->is_heap && i < HEAP_MEASURE_COUNT; i++) {
+    values[i] = (int64_t)profile_weight_at(
+        writer->profile,
+        (struct profile_key){total->key.stack, total->key.thread, writer->profile->heap_events[i]});
+  }
   WRITE(writer, sample, &sample);
 }
 
@@ -131,14 +138,23 @@ static bool write_gzipped(const struct buffer *bytes, FILE *out) {
   return result == Z_STREAM_END;
 }
 
+static void add_event_type(struct writer *writer, uint32_t id) {
+  const struct profile_event *event = &writer->profile->events.items[id - 1];
+  add_type(writer, profile_text(writer->profile, event->name),
+           event->is_time    ? "nanoseconds"
+           : event->is_bytes ? "bytes"
+                             : "count");
+}
+
 bool format_pprof(const struct profile *profile, const struct view *view, FILE *out) {
-  struct writer writer = {profile, .view = view};
+  struct writer writer = {profile, view,
+                          .is_heap = view->event && profile->events.items[view->event - 1].is_heap};
   WRITE(&writer, strings, "");
-  add_type(&writer, "samples", "count");
-  if (!view->counts_samples) {  // pprof shows the last type unless told otherwise.
-    const struct profile_event *event = &profile->events.items[view->event - 1];
-    add_type(&writer, profile_text(profile, event->name), event->is_time ? "nanoseconds" : "count");
-  }
+  // pprof shows the last type unless told otherwise.
+  for (size_t i = 0; writer.is_heap && i < HEAP_MEASURE_COUNT; i++)
+    add_event_type(&writer, profile->heap_events[i]);
+  if (!writer.is_heap) add_type(&writer, "samples", "count");
+  if (!writer.is_heap && !view->counts_samples) add_event_type(&writer, view->event);
   VECTOR_EACH (total, &profile->totals) {
     if (view_shows(view, profile, total)) add_sample(&writer, total);
   }

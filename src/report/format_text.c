@@ -7,7 +7,13 @@ enum { MAX_INDENT = 60 };
 
 struct weight_text format_weight(const struct call_tree *tree, uint64_t weight) {
   struct weight_text result;
-  if (!tree->is_time) {
+  if (tree->is_bytes) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    size_t power = 0;
+    while (power + 1 < COUNT_OF(units) && weight >> 10 * power >= 1000) power++;
+    double amount = (double)weight / (double)(UINT64_C(1) << 10 * power);
+    snprintf(result.text, sizeof result.text, "%.*f %s", power ? 1 : 0, amount, units[power]);
+  } else if (!tree->is_time) {
     snprintf(result.text, sizeof result.text, "%" PRIu64, weight);
   } else if (weight >= 1000000000) {
     snprintf(result.text, sizeof result.text, "%.2f s", (double)weight / 1e9);
@@ -113,6 +119,7 @@ bool format_hottest(const struct call_tree *tree, const struct text_style *style
     if (style->only_function &&
         !format_is_name_of(call_tree_name(tree, sums[i].function), style->only_function))
       continue;
+    if (style->hides_callers && !change_of(sums[i].self)) continue;
     rows++;
     print_weights(tree, style, sums[i].self);
     print_weights(tree, style, sums[i].total);

@@ -13,6 +13,7 @@ struct text_style {
   double min_percent;         // Of a call tree's rows.
   const char *only_function;  // Null for all, in a list of the hottest.
   int max_name_columns;       // Zero for no limit.
+  bool hides_callers;         // Whether that list leaves out functions with no weight of their own.
 };
 
 // With two profiles, these rank and show what changed.

@@ -14,6 +14,7 @@ enum {
   PACKET_SEQUENCE_ID = 10,
   PACKET_INTERNED_DATA = 12,
   PACKET_SEQUENCE_FLAGS = 13,
+  PACKET_HEAP = 37,
   PACKET_STATE_CLEARED = 41,  // The older form of the flag.
   PACKET_PREVIOUS_DROPPED = 42,
   PACKET_CLOCK = 58,
@@ -132,6 +133,7 @@ struct packet {
   struct cursor defaults;
   struct cursor interned;
   struct cursor sample;
+  struct cursor heap;
 };
 
 static bool is_in_range(struct packet_reader *reader, const struct sequence *sequence,
@@ -172,10 +174,25 @@ static void read_sample(struct packet_reader *reader, struct sequence *sequence,
   if (skip_reason || !key.stack) return;
   if (reader->options.by_thread)
     key.thread = find_thread(reader, (int32_t)values[SAMPLE_PID], (int32_t)values[SAMPLE_TID], 0);
-  profile_add_sample(profile, key, weight);
+  profile_add_sample(profile, key, 1, weight);
   profile->samples++;
   profile->kernel_samples += values[SAMPLE_CPU_MODE] == KERNEL_MODE;
   profile->unfinished += values[SAMPLE_UNWIND_ERROR] != 0;
+}
+
+static void read_heap(struct packet_reader *reader, struct sequence *sequence,
+                      const struct packet *packet) {
+  AUTO_MESSAGE Pb__HeapPacket *part =
+      pb__heap_packet__unpack(NULL, packet->heap.left, packet->heap.at);
+  if (!part) return;
+  for (size_t i = 0; i < part->n_dumps; i++) {
+    int32_t pid = (int32_t)part->dumps[i]->pid;
+    heap_dumps_add(&sequence->heap, reader->profile, part->dumps[i],
+                   reader->options.by_thread ? find_thread(reader, pid, pid, 0) : 0,
+                   is_in_range(reader, sequence, packet));
+  }
+  if (!part->is_continued)
+    heap_dumps_commit(&sequence->heap, reader->profile, &sequence->tables[TABLE_STACKS]);
 }
 
 static struct sequence *find_sequence(struct packet_reader *reader, uint32_t id) {
@@ -202,12 +219,14 @@ static void apply_to_sequence(struct packet_reader *reader, struct sequence *seq
     sequence_read_defaults(sequence, reader->profile, packet->defaults, reader->options.event);
   if (!sequence->has_state && (packet->flags & PB__SEQUENCE_FLAG__NEEDS_STATE)) {
     reader->profile->skipped += packet->sample.at != NULL;
+    reader->profile->cut_short += packet->heap.at && !reader->profile->cut_short;
     sequence_note_gap(sequence);
     return;
   }
   if (packet->interned.at && sequence->has_state)
     sequence_read_interned(sequence, reader->profile, packet->interned);
   if (packet->sample.at) read_sample(reader, sequence, packet);
+  if (packet->heap.at) read_heap(reader, sequence, packet);
 }
 
 bool packet_reader_visit(void *context, struct cursor bytes) {
@@ -225,6 +244,7 @@ bool packet_reader_visit(void *context, struct cursor bytes) {
     if (field.number == PACKET_DEFAULTS) packet.defaults = field.bytes;
     if (field.number == PACKET_INTERNED_DATA) packet.interned = field.bytes;
     if (field.number == PACKET_PERF_SAMPLE) packet.sample = field.bytes;
+    if (field.number == PACKET_HEAP) packet.heap = field.bytes;
     if (field.number == PACKET_CLOCK_SNAPSHOT) read_clocks(reader, field.bytes);
     if (field.number == PACKET_MODULE_SYMBOLS) read_symbols(reader->profile, field.bytes);
     if (field.number == PACKET_PROCESS_TREE && reader->options.by_thread)

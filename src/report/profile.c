@@ -44,7 +44,8 @@ uint32_t profile_add_event(struct profile *profile, struct profile_event event) 
   return checked(profile, VECTOR_PUSH(&profile->events, event) ? profile->events.count : 0);
 }
 
-void profile_add_sample(struct profile *profile, struct profile_key key, uint64_t weight) {
+void profile_add_sample(struct profile *profile, struct profile_key key, uint64_t samples,
+                        uint64_t weight) {
   bool has_room = VECTOR_RESERVE(&profile->totals, profile->totals.count + 1);
   uint32_t id =
       checked(profile, has_room && key.event ? interner_add(&profile->keys, &key, sizeof key) : 0);
@@ -52,9 +53,14 @@ void profile_add_sample(struct profile *profile, struct profile_key key, uint64_
   struct profile_total *total = &profile->totals.items[id - 1];
   profile->totals.count = MAX(profile->totals.count, id);
   total->key = key;
-  total->samples++;
+  total->samples += samples;
   total->weight += weight;
-  profile->events.items[key.event - 1].samples++;
+  profile->events.items[key.event - 1].samples += samples;
+}
+
+uint64_t profile_weight_at(const struct profile *profile, struct profile_key key) {
+  uint32_t id = interner_find(&profile->keys, &key, sizeof key);
+  return id ? profile_weight(&profile->totals.items[id - 1]) : 0;
 }
 
 void profile_set_lines(struct profile *profile, struct profile_place place,

@@ -44,6 +44,17 @@ struct profile_event {
   bool is_time;  // Whether it counts nanoseconds.
   bool is_off_cpu;
   uint64_t samples;
+  bool is_heap;  // Its weights may fall, and it has no samples that could be counted.
+  bool is_bytes;
+};
+
+// The events of a heap profile, in pprof's order. Objects are those that were sampled.
+enum heap_measure {
+  HEAP_OBJECTS,
+  HEAP_ALLOC_OBJECTS,
+  HEAP_ALLOC_SPACE,
+  HEAP_SPACE,
+  HEAP_MEASURE_COUNT
 };
 
 struct profile_key {
@@ -58,6 +69,11 @@ struct profile_total {
   uint64_t weight;  // How far the event's count rose.
 };
 
+// Over a part of a heap profile, a stack may free more than it allocates. That is no growth.
+static inline uint64_t profile_weight(const struct profile_total *total) {
+  return (int64_t)total->weight < 0 ? 0 : total->weight;
+}
+
 struct profile {
   struct interner strings;
   struct interner modules;
@@ -69,12 +85,14 @@ struct profile {
   VECTOR(struct profile_total) totals;  // A key's is at its id, less one. So are the next two.
   VECTOR(struct profile_task) tasks;
   VECTOR(struct profile_event) events;
+  uint32_t heap_events[HEAP_MEASURE_COUNT];
 
   uint64_t samples;  // With stacks.
   uint64_t kernel_samples;
   uint64_t unfinished;  // Of those, the stacks that are not whole.
   uint64_t lost;        // By the kernel.
   uint64_t skipped;     // By the producer, or for lack of what came before in the trace.
+  uint64_t cut_short;   // Heap profiles that ended before their process and their session.
   uint64_t duration_ns;
   bool is_out_of_memory;
 };
@@ -88,9 +106,13 @@ uint32_t profile_intern(struct profile *profile, struct interner *interner, cons
 uint32_t profile_add_text(struct profile *profile, struct cursor bytes);
 uint32_t profile_add_task(struct profile *profile, struct profile_task task);
 uint32_t profile_add_event(struct profile *profile, struct profile_event event);
-void profile_add_sample(struct profile *profile, struct profile_key key, uint64_t weight);
+void profile_add_sample(struct profile *profile, struct profile_key key, uint64_t samples,
+                        uint64_t weight);
 void profile_set_lines(struct profile *profile, struct profile_place place,
                        const struct profile_line *lines, size_t count);
+
+// Zero if the key has none.
+uint64_t profile_weight_at(const struct profile *profile, struct profile_key key);
 
 // Zero if no event has samples.
 uint32_t profile_first_sampled_event(const struct profile *profile);

@@ -44,6 +44,7 @@ void sequence_forget_interned(struct sequence *sequence) {
 void sequence_deinit(struct sequence *sequence) {
   sequence_forget_interned(sequence);
   hash_map_free_all(&sequence->counts);
+  heap_dumps_deinit(&sequence->heap);
 }
 
 static uint32_t id_of(const struct reading *reading, enum sequence_table table, uint64_t iid) {
@@ -169,7 +170,7 @@ static uint32_t add_event(struct profile *profile, struct description event) {
                   (!event.counter && !event.raw && !event.tracepoint);
   return profile_add_event(
       profile, (struct profile_event){profile_add_text(profile, cursor_over(name, strlen(name))),
-                                      is_clock || is_off_cpu, is_off_cpu, 0});
+                                      is_clock || is_off_cpu, .is_off_cpu = is_off_cpu});
 }
 
 static void choose_event(struct sequence *sequence, struct profile *profile,

@@ -2,7 +2,7 @@
 // All zeros is a fresh one.
 #pragma once
 
-#include "src/report/profile.h"
+#include "src/report/heap_dumps.h"
 
 enum sequence_table {
   TABLE_NAMES,
@@ -24,6 +24,7 @@ struct sequence {
   uint64_t usual_weight;   // Zero if it varies.
   bool counts_from_zero;   // Whether the sequence is whole so far.
   struct hash_map counts;  // The last running totals, by CPU.
+  struct heap_dumps heap;
 };
 
 void sequence_deinit(struct sequence *sequence);

@@ -18,6 +18,7 @@ static bool matches(const char *pattern, const struct profile *profile,
 bool view_shows(const struct view *view, const struct profile *profile,
                 const struct profile_total *total) {
   if (view->event && view->event != total->key.event) return false;
+  if (!view->event && profile->events.items[total->key.event - 1].is_heap) return false;
   if (!total->key.thread) return true;
   const struct profile_task *thread = profile_task(profile, total->key.thread);
   return matches(view->thread, profile, thread) &&

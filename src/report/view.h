@@ -20,7 +20,7 @@ bool view_shows(const struct view *view, const struct profile *profile,
                 const struct profile_total *total);
 
 static inline uint64_t view_weight(const struct view *view, const struct profile_total *total) {
-  return view->counts_samples ? total->samples : total->weight;
+  return view->counts_samples ? total->samples : profile_weight(total);
 }
 
 struct view_frame {

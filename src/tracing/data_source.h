@@ -24,6 +24,10 @@ struct data_source {
   void (*stop)(struct data_source *source);
   // Allowed in any state. Nothing more is written.
   void (*destroy)(struct data_source *source);
+  // Takes no more samples. The instance lasts until its stop.
+  void (*end_sampling)(struct data_source *source);
+  // Makes a stop give up on the inline frames and lines that it has not found yet.
+  void (*hurry)(struct data_source *source);
 };
 
 // Starts an instance. If it refuses the config, it says why in the trace and returns null.

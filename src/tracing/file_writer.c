@@ -56,7 +56,7 @@ static void flush(struct trace_writer *writer) {
 
 static void write_clock_snapshot(struct trace_writer *writer) {
   static const clockid_t clocks[] = {CLOCK_BOOTTIME, CLOCK_MONOTONIC_RAW, CLOCK_MONOTONIC,
-                                     CLOCK_REALTIME};
+                                     CLOCK_REALTIME, CLOCK_MONOTONIC_COARSE};
   Pb__ClockReading readings[COUNT_OF(clocks)], *list[COUNT_OF(clocks)];
   for (size_t i = 0; i < COUNT_OF(clocks); i++) {
     pb__clock_reading__init(&readings[i]);

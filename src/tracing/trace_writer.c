@@ -14,6 +14,8 @@ Pb__TraceClock trace_clock_id(clockid_t clock) {
       return PB__TRACE_CLOCK__REALTIME;
     case CLOCK_MONOTONIC:
       return PB__TRACE_CLOCK__MONOTONIC;
+    case CLOCK_MONOTONIC_COARSE:
+      return PB__TRACE_CLOCK__MONOTONIC_COARSE;
     case CLOCK_MONOTONIC_RAW:
       return PB__TRACE_CLOCK__MONOTONIC_RAW;
     default:

@@ -1,4 +1,5 @@
 // An encoded DataSourceConfig, as far as the attributes of its events.
+#include "src/profiling/memory/heap_config.h"
 #include "src/profiling/perf/event_attrs.h"
 #include "src/tracing/wire.h"
 #include "test/fuzz/fuzzer.h"
@@ -24,4 +25,7 @@ FUZZ() {
   struct error error;
   if (source && event_config_parse(&config, source, 1, &error)) plan(&config);
   event_config_deinit(&config);
+  struct heap_config heap = {0};
+  if (source && heap_config_parse(&heap, source, &error)) heap_config_names(&heap, 7, "/bin/sh@1");
+  heap_config_deinit(&heap);
 }

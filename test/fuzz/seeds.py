@@ -23,7 +23,8 @@ def configs():
     followers = field(19, field(3, field(5, b"software"))) + field(19, field(2, field(1, b"a/b")))
     return [field(111, field(15, timebase) + field(16, field(1, scope) + field(3, 2)) + followers + field(3, 16))
             + field(1000, b"stack_bytes=64 cgroup='a b' symbol_dir=/a descendants_of=1 restart_kb=1 restart_ms=1"),
-            field(111, field(16, b"")) + field(1000, b"off_cpu=on inline_frames=off")]
+            field(111, field(16, b"")) + field(1000, b"off_cpu=on inline_frames=off"),
+            field(105, field(1, 64) + field(2, b"s*") + field(2, b"/a@b") + field(6, field(6, 5)) + field(20, b"x"))]
 
 
 def conversation():
@@ -70,14 +71,24 @@ def walks():
             for program in programs for is_eh_frame in (True, False) for frames in [call_frames(program, is_eh_frame)]]
 
 
+def heap_rings():
+    line = b"1000-3000 r-xp 0000a000 fe:01 42  /a"
+    contents = [(4, b"", 1), (5, line, 1), (2, bytes(200), 100), (2, bytes(136), 9000), (3, b"", 3), (1, bytes(32), 0)]
+    ring = b"".join(struct.pack("<4I2Q", kind, len(body), 2, 0, sequence, value) + body + bytes(-len(body) % 32)
+                    for sequence, (kind, body, value) in enumerate(contents, 1))
+    return [struct.pack("<BBHB", at_max, 7, len(ring), 0) + ring for at_max in (0, 1)]
+
+
 def traces(folder):
     run(paths.OUT / "tperf", "record", "-q", "-o", folder / "seed", "--", "sh", "-c", "i=0; while [ $((i+=1)) -lt 3000 ]; do :; done")
-    return [(folder / "seed").read_bytes(), stock_trace(), gzip.compress(stock_trace()),
+    run(paths.OUT / "tperf", "heap", "-q", "-i", 1, "-o", folder / "heap", "--", "sh", "-c", ":")
+    return [(folder / "seed").read_bytes(), (folder / "heap").read_bytes(), stock_trace(), gzip.compress(stock_trace()),
             field(1, field(50, zlib.compress(stock_trace())))]
 
 
 SEEDS = {
     "config": lambda folder: configs(),
+    "heap_ring": lambda folder: heap_rings(),
     "ipc": lambda folder: [conversation()],
     "jit_map": lambda folder: [b"100 40 _ZN1a1bIiEEvT_\n0x200 10 _RNvCs1234_4shop4sort\r\n120 400 \xff\n3"],
     "proc_text": lambda folder: [b"9 (a) b) R 7" + b" 0" * 26, b"0-3,8", b"1000 T a\n2000 t b\t[c]\n",

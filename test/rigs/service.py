@@ -43,6 +43,8 @@ class Session:
 class Service(contextlib.ExitStack):
     """`launcher` is a command that runs the producer."""
 
+    data_source = "linux.perf"
+
     def __init__(self, folder: Path, socket: str = "", launcher: tuple[object, ...] = (),
                  producer: Path | None = None) -> None:
         super().__init__()
@@ -55,7 +57,7 @@ class Service(contextlib.ExitStack):
         try:
             self.start_traced()
             self.start_producer()
-            self.wait_for("linux.perf")
+            self.wait_for(self.data_source)
         except BaseException as failure:
             self.__exit__(failure)
             raise

@@ -5,6 +5,11 @@
 
 #include "src/tracing/producer.h"
 
+#define DAEMON_FLAGS_HELP                                          \
+  "  --background  Detach from the terminal, and print the pid.\n" \
+  "  --version     Print the version.\n"                           \
+  "  -h, --help    Print this.\n"
+
 struct daemon_options {
   const char *program;
   const char *help;

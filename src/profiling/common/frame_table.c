@@ -83,6 +83,18 @@ uint32_t frame_table_marker(struct frame_table *table, enum stack_end end) {
   return table->markers[end];
 }
 
+struct frame_stack frame_table_take_stack(struct frame_table *table, struct cursor *results) {
+  enum stack_end end = cursor_u32(results);
+  size_t depth = cursor_u32(results);
+  const uint32_t *locations = cursor_take_array(results, depth, sizeof *locations);
+  if (!locations || !VECTOR_RESERVE(&table->taken, depth + 1)) return (struct frame_stack){0};
+  uint32_t *out = table->taken.items;
+  bool is_complete = !end || (*out++ = frame_table_marker(table, end));
+  for (size_t i = depth; i--;) is_complete &= (*out++ = frame_table_at(table, locations[i])) != 0;
+  if (!is_complete) return (struct frame_stack){0};
+  return (struct frame_stack){table->taken.items, out - table->taken.items, end};
+}
+
 static uint32_t add_module(struct frame_table *table, const char *path,
                            const struct module_news *module) {
   uint32_t id = add_mapping(table, path, &module->build_id);
@@ -146,6 +158,7 @@ void frame_table_deinit(struct frame_table *table) {
   for (int end = 0; end < STACK_END_COUNT; end++) frame_table_release(table, table->markers[end]);
   VECTOR_FREE(&table->by_news_id);
   VECTOR_FREE(&table->news_kinds);
+  VECTOR_FREE(&table->taken);
   hash_map_deinit(&table->late_modules);
   *table = (struct frame_table){0};
 }

@@ -35,6 +35,7 @@ struct frame_table {
   VECTOR(uint8_t) news_kinds;
   struct hash_map late_modules;  // By mapping.
   uint32_t markers[STACK_END_COUNT];
+  VECTOR(uint32_t) taken;
 };
 
 void frame_table_deinit(struct frame_table *table);
@@ -49,6 +50,17 @@ static inline uint32_t frame_table_at(const struct frame_table *table, uint32_t 
 uint32_t frame_table_marker(struct frame_table *table, enum stack_end end);
 
 void frame_table_release(struct frame_table *table, uint32_t frame);
+
+// The outermost frame comes first. Each lasts until the next batch's news.
+struct frame_stack {
+  const uint32_t *frames;
+  size_t depth;
+  enum stack_end end;
+};
+
+// Takes the next of a batch's results. The stack lasts until the next call, and is empty if memory
+// ran out anywhere on its way.
+struct frame_stack frame_table_take_stack(struct frame_table *table, struct cursor *results);
 
 static inline const struct frame *frame_table_frame(const struct frame_table *table, uint32_t id) {
   return (const struct frame *)interner_get(&table->frames, id)->bytes;

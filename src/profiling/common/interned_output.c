@@ -90,6 +90,7 @@ static bool restart(struct interned_output *output, uint64_t time_ns) {
 }
 
 static bool is_restart_due(struct interned_output *output, uint64_t time_ns) {
+  if (output->keeps_state) return !output->is_started;
   if (!output->restarted_at_ns) output->restarted_at_ns = time_ns;
   return !output->is_started || output->trie.count > MAX_TRIE_NODES ||
          output->sent[INTERNED_FRAME].ids.count > MAX_SENT_FRAMES ||
@@ -191,8 +192,8 @@ static void send_frame(struct interned_output *output, uint32_t id) {
   wire_end(&output->packet, start);
 }
 
-static void send_stack(struct interned_output *output, uint32_t iid, const uint32_t *frames,
-                       size_t depth) {
+void interned_output_define_stack(struct interned_output *output, uint64_t iid,
+                                  const uint32_t *frames, size_t depth) {
   struct buffer *packet = &output->packet;
   size_t data = wire_begin(packet, PACKET_INTERNED_DATA);
   for (size_t i = 0; i < depth; i++) {
@@ -213,7 +214,7 @@ uint32_t interned_output_stack(struct interned_output *output, const uint32_t *f
                                size_t depth) {
   bool is_new = false;
   uint32_t iid = callstack_trie_add(&output->trie, frames, depth, &is_new);
-  if (is_new) send_stack(output, iid, frames, depth);
+  if (is_new) interned_output_define_stack(output, iid, frames, depth);
   output->packet.failed |= !iid;
   return iid;
 }

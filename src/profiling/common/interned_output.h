@@ -29,6 +29,7 @@ struct interned_output {
   struct buffer defaults;  // An encoded PacketDefaults, or nothing. The output frees it.
   uint64_t restart_bytes;  // Zero for no restarts of our own accord.
   uint64_t restart_ns;
+  bool keeps_state;  // Whether it goes without even the restarts that bound its memory.
   // Sees each frame that has reached the writer, again after each restart. May be null.
   void (*on_frame)(struct interned_output *output, uint32_t frame);
 
@@ -55,6 +56,10 @@ bool interned_output_begin(struct interned_output *output, uint64_t time_ns);
 // sequence does not have yet. Zero when out of memory, and the packet is then dropped at its end.
 uint32_t interned_output_stack(struct interned_output *output, const uint32_t *frames,
                                size_t depth);
+
+// The same for a user that chooses the iids itself.
+void interned_output_define_stack(struct interned_output *output, uint64_t iid,
+                                  const uint32_t *frames, size_t depth);
 
 bool interned_output_end(struct interned_output *output);
 

@@ -235,7 +235,8 @@ static int compare_sizes(const void *left, const void *right) {
                  (*(struct late_questions *const *)right)->questions.count);
 }
 
-bool late_symbols_write(struct late_symbols *late, uv_loop_t *loop, uint64_t time_ms) {
+bool late_symbols_write(struct late_symbols *late, uv_loop_t *loop, uint64_t stopped_at_ms,
+                        uint32_t timeout_ms) {
   late->data = -1;
   late->timer = handle_new_timer(loop, late);
   if (!late->timer) return false;
@@ -247,7 +248,8 @@ bool late_symbols_write(struct late_symbols *late, uv_loop_t *loop, uint64_t tim
     }
   }
   VECTOR_SORT(&late->remaining, compare_sizes);
-  late->deadline_ms = uv_now(loop) + time_ms;
+  // The host gives up at its time-out, and what is still in our buffers by then is lost.
+  late->deadline_ms = stopped_at_ms + timeout_ms * UINT64_C(7) / 10;
   uv_timer_start(late->timer, advance, 0, 0);
   return true;
 }

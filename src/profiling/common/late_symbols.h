@@ -30,9 +30,10 @@ struct late_symbols {
 // Notes a frame that is in the trace.
 void late_symbols_add(struct late_symbols *late, uint32_t frame);
 
-// Writes what can be found in the time, then calls `on_done` from the loop. False if it cannot
-// start.
-bool late_symbols_write(struct late_symbols *late, uv_loop_t *loop, uint64_t time_ms);
+// Writes what can be found well within the time-out of a stop, then calls `on_done` from the loop.
+// False if it cannot start.
+bool late_symbols_write(struct late_symbols *late, uv_loop_t *loop, uint64_t stopped_at_ms,
+                        uint32_t timeout_ms);
 
 // These are allowed at any time. The first moves the deadline to now.
 void late_symbols_hurry(struct late_symbols *late);

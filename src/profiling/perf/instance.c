@@ -1,7 +1,5 @@
 #include "src/profiling/perf/instance.h"
 
-#include <sys/resource.h>
-
 #include "src/base/clock.h"
 #include "src/base/file.h"
 #include "src/base/handle.h"
@@ -92,12 +90,8 @@ static void on_symbols_written(struct late_symbols *late) {
 static void write_symbols(uv_timer_t *timer) {
   struct instance *instance = timer->data;
   close_events(instance);
-  // The host gives up at its time-out, and what is still in our buffers by then is lost.
-  uint64_t deadline_ms =
-      instance->stopped_at_ms + instance->config.stop_timeout_ms * UINT64_C(7) / 10;
-  uv_update_time(timer->loop);
-  if (!late_symbols_write(&instance->late, timer->loop,
-                          deadline_ms - MIN(deadline_ms, uv_now(timer->loop))))
+  if (!late_symbols_write(&instance->late, timer->loop, instance->stopped_at_ms,
+                          instance->config.stop_timeout_ms))
     finish(timer);
 }
 
@@ -151,7 +145,7 @@ static void flush(struct data_source *source, uint64_t request_id) {
   }
 }
 
-void perf_instance_end_sampling(struct data_source *source) {
+static void end_sampling(struct data_source *source) {
   struct instance *instance = instance_of(source);
   if (!instance->events.is_enabled) return;
   if (instance->config.poll_period_ms) intake_poll(&instance->intake);
@@ -159,7 +153,7 @@ void perf_instance_end_sampling(struct data_source *source) {
   instance->ended_at_ns = clock_ns(instance->config.clock);
 }
 
-void perf_instance_hurry(struct data_source *source) {
+static void hurry(struct data_source *source) {
   struct instance *instance = instance_of(source);
   instance->config.stop_timeout_ms = 0;
   late_symbols_hurry(&instance->late);
@@ -170,7 +164,7 @@ static void drain(struct instance *instance) {
   uv_timer_stop(instance->upkeep);
   uv_timer_stop(instance->clear);
   uv_timer_stop(instance->step);
-  perf_instance_end_sampling(&instance->source);
+  end_sampling(&instance->source);
   instance->needs_stop_marker = true;
   instance->stopped_at_ms = uv_now(instance->context->loop);
   reader_read_now(&instance->reader);
@@ -326,7 +320,8 @@ struct data_source *perf_instance_start(void *untyped, struct data_source_host *
   error_out_of_memory(error);
   struct instance *instance = calloc(1, sizeof *instance);
   if (!instance) return NULL;
-  instance->source = (struct data_source){flush, clear_incremental_state, stop, destroy};
+  instance->source =
+      (struct data_source){flush, clear_incremental_state, stop, destroy, end_sampling, hurry};
   instance->host = host;
   instance->context = context;
   instance->output =
@@ -350,10 +345,7 @@ struct data_source *perf_instance_start(void *untyped, struct data_source_host *
 }
 
 bool perf_context_init(struct perf_context *context, uv_loop_t *loop, struct error *error) {
-  struct rlimit descriptors;
-  if (!getrlimit(RLIMIT_NOFILE, &descriptors)) {
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors.rlim_max, descriptors.rlim_max});
-  }
+  file_lift_descriptor_limit();
   *context = (struct perf_context){loop, .queue = unwind_queue_create(loop)};
   arc4random_buf(&context->shard_seed, sizeof context->shard_seed);
   rss_trigger_clean_up();

@@ -28,9 +28,3 @@ void perf_context_deinit(struct perf_context *context);
 data_source_start perf_instance_start;
 
 const struct sample_books *perf_instance_books(struct data_source *source);
-
-// Takes no more samples. The instance lasts until its stop.
-void perf_instance_end_sampling(struct data_source *source);
-
-// Makes a stop give up on the inline frames and lines that it has not found yet.
-void perf_instance_hurry(struct data_source *source);

@@ -8,10 +8,7 @@ static const char help[] =
     "Offers the linux.perf data source, which samples callstacks and counters, to a Perfetto\n"
     "tracing service. It waits for the service, and reconnects when that restarts. SIGTERM or\n"
     "Ctrl-C finishes the running traces and exits.\n"
-    "\n"
-    "  --background  Detach from the terminal, and print the pid.\n"
-    "  --version     Print the version.\n"
-    "  -h, --help    Print this.\n"
+    "\n" DAEMON_FLAGS_HELP
     "\n"
     "PERFETTO_PRODUCER_SOCK_NAME names the service's socket: a path, @abstract, host:port or\n"
     "vsock://cid:port. By default it is /run/perfetto/traced-producer.sock if that folder\n"

@@ -34,24 +34,18 @@ static const uint8_t unwind_errors[STACK_END_COUNT] = {
     [STACK_OUT_OF_MEMORY] = PB__UNWIND_ERROR__UNSUPPORTED,
 };
 
-struct stack {
-  const uint32_t *frames;
-  size_t depth;
-  enum stack_end end;
-};
-
 // A thread that is off the CPU.
 struct wait {
   int32_t pid;
   int32_t tid;
   uint32_t cpu;
   uint64_t since_ns;
-  struct stack stack;
+  struct frame_stack stack;
   uint32_t frames[];  // Each holds a reference.
 };
 
 static void write_sample(struct sample_writer *writer, const struct entry *entry,
-                         const uint64_t *counts, struct stack stack, uint8_t skip_reason) {
+                         const uint64_t *counts, struct frame_stack stack, uint8_t skip_reason) {
   struct interned_output *output = writer->output;
   struct buffer *packet = &output->packet;
   bool is_written = interned_output_begin(output, entry->time_ns);
@@ -87,20 +81,6 @@ static void write_sample(struct sample_writer *writer, const struct entry *entry
   }
 }
 
-// The stack is empty if memory ran out anywhere on its way.
-static struct stack take_stack(struct sample_writer *writer, struct cursor *results) {
-  enum stack_end end = cursor_u32(results);
-  size_t depth = cursor_u32(results);
-  const uint32_t *locations = cursor_take_array(results, depth, sizeof *locations);
-  if (!locations || !VECTOR_RESERVE(&writer->frames, depth + 1)) return (struct stack){0};
-  struct frame_table *table = writer->output->table;
-  uint32_t *out = writer->frames.items;
-  bool is_complete = !end || (*out++ = frame_table_marker(table, end));
-  for (size_t i = depth; i--;) is_complete &= (*out++ = frame_table_at(table, locations[i])) != 0;
-  if (!is_complete) return (struct stack){0};
-  return (struct stack){writer->frames.items, out - writer->frames.items, end};
-}
-
 static void free_wait(struct sample_writer *writer, struct wait *wait) {
   for (size_t i = 0; i < wait->stack.depth; i++)
     frame_table_release(writer->output->table, wait->frames[i]);
@@ -108,7 +88,7 @@ static void free_wait(struct sample_writer *writer, struct wait *wait) {
 }
 
 static void begin_wait(struct sample_writer *writer, const struct entry *entry,
-                       struct stack stack) {
+                       struct frame_stack stack) {
   struct wait *old = hash_map_remove(&writer->waits, entry->tid);
   struct wait *wait =
       stack.depth ? malloc(sizeof *wait + stack.depth * sizeof *wait->frames) : NULL;
@@ -171,7 +151,8 @@ static void write_loss(struct sample_writer *writer, const struct entry *entry) 
 
 static void write_entry(struct sample_writer *writer, const struct entry *entry,
                         struct cursor *results) {
-  struct stack stack = entry->has_job ? take_stack(writer, results) : (struct stack){0};
+  struct frame_stack stack = entry->has_job ? frame_table_take_stack(writer->output->table, results)
+                                            : (struct frame_stack){0};
   switch ((enum entry_kind)entry->kind) {
     case ENTRY_SAMPLE:
     case ENTRY_POLLED:
@@ -213,6 +194,5 @@ void sample_writer_write_batch(struct sample_writer *writer, const struct unwind
 
 void sample_writer_deinit(struct sample_writer *writer) {
   if (writer->waits.capacity) end_all_waits(writer, 0);
-  VECTOR_FREE(&writer->frames);
   VECTOR_FREE(&writer->blocked_ns);
 }

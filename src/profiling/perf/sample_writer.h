@@ -12,7 +12,6 @@ struct sample_writer {
   // Gets each ENTRY_FLUSH and ENTRY_STOP, once all before it are written.
   void (*on_marker)(struct sample_writer *writer, const struct entry *marker);
 
-  VECTOR(uint32_t) frames;      // Of the present sample, the outermost first.
   struct hash_map waits;        // By thread.
   VECTOR(uint64_t) blocked_ns;  // Running totals, by CPU.
 };

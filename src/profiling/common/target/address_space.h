@@ -15,6 +15,9 @@ struct file_identity {
   uint32_t minor;
   uint64_t inode;
   uint64_t generation;  // Zero if unknown.
+  // Zero if the kernel reported it. Otherwise a process did, and this is its uid plus one: the path
+  // is opened with that user's rights, and shares no cache entry with another's claim.
+  uint64_t claimant_plus_one;
 };
 
 // A file as one call to mmap saw it.

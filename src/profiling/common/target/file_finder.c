@@ -90,20 +90,28 @@ static struct file_key key_of(const struct stat *status) {
 
 enum place { PIN, MAP_FILES, HELD_ROOT, LIVE_ROOT, OWN_ROOT, PLACE_COUNT };
 
-static int locate_candidate(enum place place, const struct file_request *request,
-                            const struct passed_fds *fds) {
+static int open_by_path(int root, const struct file_request *request, struct stat *status) {
+  struct file_user own =
+      file_finder_act_as(request->identity.claimant_plus_one ? &request->owner : NULL);
+  int fd = open_regular(locate(root, request->path, 0), status);
+  file_finder_resume(own);
+  return fd;
+}
+
+static int open_candidate(enum place place, const struct file_request *request,
+                          const struct passed_fds *fds, struct stat *status) {
   char path[96];
-  if (place == PIN) return dup(fds->fds[FILE_SLOT_PIN]);
-  if (place == OWN_ROOT) return locate(-1, request->path, 0);
+  if (place == PIN) return open_regular(dup(fds->fds[FILE_SLOT_PIN]), status);
+  if (place == OWN_ROOT) return open_by_path(-1, request, status);
   if (place == MAP_FILES) {
     snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, request->owner.pid,
              request->start, request->end);
-    return open(path, O_PATH | O_CLOEXEC);
+    return open_regular(open(path, O_PATH | O_CLOEXEC), status);
   }
   snprintf(path, sizeof path, "/proc/%d/root", request->owner.pid);
   AUTO_CLOSE int root =
       place == HELD_ROOT ? dup(fds->fds[FILE_SLOT_ROOT]) : open(path, O_PATH | O_CLOEXEC);
-  return root < 0 ? -1 : locate(root, request->path, 0);
+  return root < 0 ? -1 : open_by_path(root, request, status);
 }
 
 static bool is_unchanged(const struct file_request *request, const struct stat *status) {
@@ -122,7 +130,7 @@ int file_finder_open_mapped(const struct file_request *request, const struct pas
   const char *problem = "it is gone, or we may not read it";
   for (enum place place = PIN; place < PLACE_COUNT; place++) {
     struct stat status;
-    AUTO_CLOSE int fd = open_regular(locate_candidate(place, request, fds), &status);
+    AUTO_CLOSE int fd = open_candidate(place, request, fds, &status);
     if (fd < 0 || !has_identity(fd, &status, &request->identity)) continue;
     if (!is_unchanged(request, &status)) {
       problem = "it was rewritten after it ran";

@@ -1,0 +1,149 @@
+// tperf heap: hosts an android.heapprofd instance that writes into a file.
+#include <inttypes.h>
+
+#include "src/base/log.h"
+#include "src/cli/arguments.h"
+#include "src/cli/commands.h"
+#include "src/cli/preload.h"
+#include "src/cli/record_summary.h"
+#include "src/cli/recording.h"
+#include "src/profiling/memory/instance.h"
+#include "src/tracing/wire.h"
+
+static const char help[] =
+    "Usage: tperf heap [OPTION]... -- COMMAND [ARGUMENT]...\n"
+    "\n"
+    "Runs a command, and records where it and its descendants allocate memory into a Perfetto\n"
+    "trace. The command's exit status becomes ours.\n"
+    "\n"
+    "  -i, --interval BYTES  Sample once in so many bytes, on average. 1 is exact. Default: 4096\n"
+    "  -o, --out FILE        The trace, or - for the standard output. Default: " DEFAULT_TRACE
+    "\n"
+    "  -t, --time TIME       Stop after a time such as 500ms, 10s or 2m, and end the command.\n"
+    "  -q, --quiet           Print no progress and no summary.\n"
+    "      --peak            Show what each process held when it held most, not at its end.\n"
+    "      --every TIME      Also write the state of the heap this often.\n"
+    "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
+    "      --no-inline       Do not look up inlined functions and lines.\n"
+    "\n"
+    "Examples:\n"
+    "  tperf heap -- ./server\n"
+    "  tperf heap --peak -o peak.pftrace -- g++ -c large.cc\n";
+
+struct job {
+  char **command;
+  const char *output;
+  uint64_t duration_ms;
+  bool hides_inlined;
+  char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];
+  Pb__HeapprofdConfig config;
+  Pb__ContinuousDumpConfig dumps;
+  struct preload preload;
+  struct heap_context context;
+  struct recording recording;
+};
+
+static void parse_options(struct job *job, int argc, char **argv) {
+  enum { PEAK = 256, EVERY, SYMBOL_DIR, NO_INLINE };
+  static const struct option flags[] = {{"interval", required_argument, NULL, 'i'},
+                                        {"peak", no_argument, NULL, PEAK},
+                                        {"every", required_argument, NULL, EVERY},
+                                        {"time", required_argument, NULL, 't'},
+                                        {"out", required_argument, NULL, 'o'},
+                                        {"output", required_argument, NULL, 'o'},
+                                        {"symbol-dir", required_argument, NULL, SYMBOL_DIR},
+                                        {"no-inline", no_argument, NULL, NO_INLINE},
+                                        {"quiet", no_argument, NULL, 'q'},
+                                        {"help", no_argument, NULL, 'h'},
+                                        {0}};
+  struct arguments arguments = {argc, argv, "+:i:o:t:qh", flags, .help = help};
+  for (int option; (option = arguments_next(&arguments)) != -1;) {
+    if (option == 'i')
+      WIRE_SET(job->config, sampling_interval_bytes,
+               arguments_bytes(&arguments, 1, MAX_INTERVAL_BYTES));
+    if (option == 'o') job->output = optarg;
+    if (option == 't') job->duration_ms = arguments_duration_ms(&arguments);
+    if (option == 'q') job->recording.is_quiet = true;
+    if (option == PEAK) WIRE_SET(job->config, dump_at_max, true);
+    if (option == EVERY)
+      WIRE_SET(job->dumps, dump_interval_ms, MIN(arguments_duration_ms(&arguments), UINT32_MAX));
+    if (option == SYMBOL_DIR)
+      arguments_folder(&arguments, job->symbol_folders, sizeof job->symbol_folders);
+    if (option == NO_INLINE) job->hides_inlined = true;
+  }
+  if (optind == argc)
+    arguments_fail(&arguments, "there is nothing to record; give a command after --");
+  if (job->config.dump_at_max && job->dumps.dump_interval_ms)
+    arguments_fail(&arguments, "--peak writes one state of the heap; remove --every");
+  job->command = argv + optind;
+}
+
+// Only the command's family knows the socket, so that is what `all` comes to.
+static bool start(struct job *job, struct error *error) {
+  struct recording *recording = &job->recording;
+  struct heap_context *context = &job->context;
+  if (!preload_init(&job->preload, job->command[0], error) ||
+      !recording_prepare(recording, job->output, job->command, job->preload.variables, error) ||
+      !heap_context_init(context, &recording->loop, job->preload.socket_name, error))
+    return false;
+  context->clients.family = getpid();
+  context->symbol_folders = job->symbol_folders;
+  context->wants_lines = !job->hides_inlined;
+  context->hides_refusals = true;
+  WIRE_SET(job->dumps, dump_phase_ms, job->dumps.dump_interval_ms);
+  WIRE_SET(job->config, all, true);
+  WIRE_SET(job->config, no_running, true);
+  WIRE_SET(job->config, block_client, true);
+  job->config.continuous_dump_config = &job->dumps;
+  AUTO_BUFFER struct buffer encoded = {0};
+  if (!wire_pack(&encoded, &job->config.base)) return error_out_of_memory(error);
+  Pb__DataSourceConfig source = PB__DATA_SOURCE_CONFIG__INIT;
+  WIRE_SET(source, heapprofd_config, ((ProtobufCBinaryData){encoded.size, encoded.data}));
+  return recording_add_source(recording, heap_instance_start, context, source, &context->refusal,
+                              error);
+}
+
+static void print_progress(const struct recording *recording) {
+  const struct heap_totals *totals = heap_instance_totals(recording->instances->source);
+  fprintf(stderr, "%" PRIu64 " samples, %" PRIu64 " profiles cut short", totals->samples,
+          totals->cut_short);
+}
+
+static void summarize(const struct job *job) {
+  const struct recording *recording = &job->recording;
+  const struct heap_totals *totals = heap_instance_totals(recording->instances->source);
+  if (!totals->processes) {
+    log_line(
+        "warning: %s never loaded the heap profiler's library; give a 64-bit program that is "
+        "linked dynamically with glibc",
+        job->command[0]);
+  } else if (!recording->is_quiet) {
+    fprintf(stderr,
+            "\nSampled %" PRIu64 " allocations of %" PRIu64
+            " process%s in %.2f s; the trace has %" PRIu64 " KiB.\n",
+            totals->samples, totals->processes, totals->processes == 1 ? "" : "es",
+            (double)recording->duration_ms / 1e3, howmany(recording->file.written_bytes, KIB));
+    record_summary_print_heap(&recording->profile, job->config.dump_at_max, recording->output.name);
+  }
+}
+
+int heap_main(int argc, char **argv) {
+  struct job job = {.output = DEFAULT_TRACE,
+                    .config = PB__HEAPPROFD_CONFIG__INIT,
+                    .dumps = PB__CONTINUOUS_DUMP_CONFIG__INIT,
+                    .recording.print_progress = print_progress};
+  struct error error;
+  int status = EXIT_FAILURE;
+  parse_options(&job, argc, argv);
+  if (start(&job, &error) &&
+      recording_run(&job.recording, (struct pid_list){0}, job.duration_ms, &status, &error)) {
+    summarize(&job);
+  } else {
+    log_line("%s", error.message);
+  }
+  recording_destroy_sources(&job.recording);
+  heap_context_deinit(&job.context);
+  recording_deinit(&job.recording);
+  preload_deinit(&job.preload);
+  return status;
+}

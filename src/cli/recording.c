@@ -1,0 +1,144 @@
+#include "src/cli/recording.h"
+
+#include <inttypes.h>
+
+#include "src/base/handle.h"
+#include "src/base/log.h"
+#include "src/cli/commands.h"
+#include "src/tracing/wire.h"
+
+enum {
+  PROGRESS_MS = 200,
+  STOP_TIMEOUT_MS = 60 * 1000,  // For the DWARF of a large program. A second Ctrl-C cuts it short.
+};
+
+static struct recording *recording_of(struct run_control *control) {
+  return CONTAINER_OF(control, struct recording, control);
+}
+
+// A job in the background leaves the terminal alone. The cursor goes back to the line's start, so
+// that what the command prints overwrites the line and is not appended to it.
+static void show_progress(struct recording *recording) {
+  if (!recording->shows_progress || tcgetpgrp(STDERR_FILENO) != getpgrp()) return;
+  uint64_t time_ms = recording->duration_ms ?: uv_now(&recording->loop) - recording->started_at_ms;
+  fprintf(stderr, "\033[Ktperf: %.1f s, ", (double)time_ms / 1e3);
+  recording->print_progress(recording);
+  fputs(recording->control.is_over ? "; reading debug files (Ctrl-C skips them)\r" : "\r", stderr);
+}
+
+static void on_progress(uv_timer_t *timer) {
+  struct recording *recording = timer->data;
+  if (recording->file.failure) run_control_give_up(&recording->control);
+  show_progress(recording);
+}
+
+#define CALL_EACH_SOURCE(recording, method)                \
+  for (size_t i = 0; i < (recording)->instance_count; i++) \
+  (recording)->instances[i].source->method((recording)->instances[i].source)
+
+static void on_enough(struct run_control *control) {
+  struct recording *recording = recording_of(control);
+  recording->duration_ms = uv_now(&recording->loop) - recording->started_at_ms;
+  CALL_EACH_SOURCE(recording, end_sampling);
+}
+
+// The stop comes after the command's exit, at which a runtime may write the names of its code.
+static void on_over(struct run_control *control) { CALL_EACH_SOURCE(recording_of(control), stop); }
+
+static void on_hurry(struct run_control *control) {
+  CALL_EACH_SOURCE(recording_of(control), hurry);
+}
+
+static void on_stopped(struct data_source_host *host) {
+  struct recording *recording = CONTAINER_OF(host, struct hosted, host)->recording;
+  if (++recording->stopped_count == recording->instance_count) uv_stop(&recording->loop);
+}
+
+static void on_written(void *context, const uint8_t *bytes, size_t size) {
+  trace_stream_visit(cursor_over(bytes, size), packet_reader_visit, context);
+}
+
+bool recording_prepare(struct recording *recording, const char *output, char **command,
+                       char **variables, struct error *error) {
+  int failure = uv_loop_init(&recording->loop);
+  if (failure) return error_set(error, "cannot start: %s; check ulimit -n", uv_strerror(failure));
+  recording->has_loop = true;
+  recording->control =
+      (struct run_control){&recording->child, on_enough, on_over, .on_hurry = on_hurry};
+  if (!output_file_open(&recording->output, output, 0600, error)) return false;
+  if (isatty(recording->output.fd))
+    return error_set(error,
+                     "a trace is binary, and this is a terminal; redirect it, or give -o FILE");
+  recording->reader.profile = &recording->profile;
+  recording->file = (struct trace_file){
+      recording->output.fd, recording->is_quiet ? NULL : on_written, .context = &recording->reader};
+  if (command && !child_fork(&recording->child, command, variables,
+                             !strcmp(recording->output.name, "-"), error))
+    return false;
+  // With these ignored, a closed pipe and a limit on the file's size are errors like a full disk.
+  signal(SIGPIPE, SIG_IGN);
+  signal(SIGXFSZ, SIG_IGN);
+  recording->progress = handle_new_timer(&recording->loop, recording);
+  return recording->progress || error_out_of_memory(error);
+}
+
+bool recording_add_source(struct recording *recording, data_source_start *start, void *context,
+                          Pb__DataSourceConfig config, const struct error *refusal,
+                          struct error *error) {
+  struct hosted *hosted = &recording->instances[recording->instance_count];
+  WIRE_SET(config, stop_timeout_ms, STOP_TIMEOUT_MS);
+  file_writer_init(&hosted->writer, &recording->file);
+  hosted->recording = recording;
+  hosted->host = (struct data_source_host){recording->instance_count + 1, &hosted->writer.writer,
+                                           .on_stopped = on_stopped};
+  hosted->source = start(context, &hosted->host, &config);
+  if (!hosted->source) return error_set(error, "%.600s", refusal->message);
+  recording->instance_count++;
+  hosted->host.writer->flush(hosted->host.writer);
+  return !recording->file.failure ||
+         output_file_fail(&recording->output, recording->file.failure, error);
+}
+
+bool recording_run(struct recording *recording, struct pid_list pids, uint64_t duration_ms,
+                   int *status, struct error *error) {
+  *status = EXIT_FAILURE;
+  if (!run_control_start(&recording->control, &recording->loop, pids, duration_ms, error))
+    return false;
+  if (recording->child.pid && !child_release(&recording->child, error)) {
+    *status = EXIT_CANNOT_START;
+    return false;
+  }
+  if (!output_file_publish(&recording->output, error)) return false;
+
+  recording->shows_progress =
+      !recording->is_quiet && isatty(STDERR_FILENO) && strcmp(getenv("TERM") ?: "", "dumb") != 0;
+  recording->started_at_ms = uv_now(&recording->loop);
+  uv_timer_start(recording->progress, on_progress, PROGRESS_MS, PROGRESS_MS);
+  uv_run(&recording->loop, UV_RUN_DEFAULT);
+  if (recording->shows_progress) fputs("\033[K", stderr);
+
+  if (!recording->file.failure) {
+    *status = run_control_exit_status(&recording->control);
+    return true;
+  }
+  log_line("the trace is readable, but ends after %" PRIu64 " KiB",
+           recording->file.written_bytes / KIB);
+  return output_file_fail(&recording->output, recording->file.failure, error);
+}
+
+void recording_destroy_sources(struct recording *recording) {
+  child_deinit(&recording->child);
+  CALL_EACH_SOURCE(recording, destroy);
+}
+
+void recording_deinit(struct recording *recording) {
+  if (!recording->has_loop) return;
+  run_control_deinit(&recording->control);
+  handle_close(recording->progress);
+  uv_run(&recording->loop, UV_RUN_DEFAULT);
+  uv_loop_close(&recording->loop);
+  packet_reader_deinit(&recording->reader);
+  profile_deinit(&recording->profile);
+  trace_file_deinit(&recording->file);
+  output_file_deinit(&recording->output);
+}

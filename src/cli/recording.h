@@ -1,0 +1,59 @@
+// What `tperf record` and `tperf heap` share: a command, and data sources that write into a file
+// until it ends. Each mistake sets the error and returns false.
+#pragma once
+
+#include "src/cli/output_file.h"
+#include "src/cli/run_control.h"
+#include "src/report/packet_reader.h"
+#include "src/tracing/data_source.h"
+#include "src/tracing/file_writer.h"
+
+enum { MAX_HOSTED_SOURCES = 64 };
+
+struct hosted {
+  struct data_source_host host;
+  struct file_writer writer;
+  struct data_source *source;
+  struct recording *recording;
+};
+
+struct recording {
+  // Set by the user, in a struct that is otherwise all zeros:
+  bool is_quiet;
+  void (*print_progress)(const struct recording *recording);  // Its part of the line, on stderr.
+
+  uv_loop_t loop;
+  bool has_loop;
+  struct child child;
+  struct run_control control;
+  struct output_file output;
+  struct trace_file file;
+  struct profile profile;  // Of what was written, unless it is quiet.
+  struct packet_reader reader;
+  struct hosted instances[MAX_HOSTED_SOURCES];
+  size_t instance_count;
+  size_t stopped_count;
+  uv_timer_t *progress;
+  bool shows_progress;
+  uint64_t started_at_ms;
+  uint64_t duration_ms;
+};
+
+// Opens the output, and forks the command if there is one, with these variables if they are not
+// null.
+bool recording_prepare(struct recording *recording, const char *output, char **command,
+                       char **variables, struct error *error);
+
+// `refusal` is where the context keeps its reason for refusing a config.
+bool recording_add_source(struct recording *recording, data_source_start *start, void *context,
+                          Pb__DataSourceConfig config, const struct error *refusal,
+                          struct error *error);
+
+// Records until the command or the last of `pids` ends. Zero is no time limit. On failure it gives
+// the exit status, and otherwise the command's.
+bool recording_run(struct recording *recording, struct pid_list pids, uint64_t duration_ms,
+                   int *status, struct error *error);
+
+// Between these two, the user frees what else it has put on the loop.
+void recording_destroy_sources(struct recording *recording);
+void recording_deinit(struct recording *recording);

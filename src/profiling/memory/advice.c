@@ -1,0 +1,61 @@
+#include "src/profiling/memory/advice.h"
+
+#include <elf.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "src/base/cursor.h"
+#include "src/base/file.h"
+
+char *heap_advice_find_library(void) {
+  static const char *const folders[] = {"", "../lib/tperf/"};
+  AUTO_FREE char *own = realpath("/proc/self/exe", NULL);
+  AUTO_BUFFER struct buffer path = {0};
+  char *found = NULL;
+  if (own) *strrchr(own, '/') = '\0';
+  for (size_t i = 0; own && !found && i < COUNT_OF(folders); i++)
+    found = realpath(buffer_format(&path, "%s/%s" HEAP_LIBRARY_NAME, own, folders[i]), NULL);
+  return found;
+}
+
+void heap_advice_on_starting(const struct heap_clients *clients, struct error *advice) {
+  AUTO_FREE char *library = heap_advice_find_library();
+  const char *path = clients->address.sun_path;
+  bool is_default = !strcmp(path, HEAP_DEFAULT_SOCKET);
+  error_set(advice, "LD_PRELOAD=%s%s%s%s", library ?: HEAP_LIBRARY_NAME,
+            is_default ? "" : " " HEAP_SOCKET_VARIABLE "=", *path ? "" : "@",
+            is_default ? "" : path + !*path);
+}
+
+// What the kernel told the program at its start shows both cases, with no read of its file.
+static const char *find_obstacle(pid_t pid) {
+  AUTO_BUFFER struct buffer words = {0};
+  if (!file_read(&words, 4 * KIB, "/proc/%d/auxv", pid)) return NULL;
+  struct cursor rest = cursor_over(words.data, words.size);
+  for (Elf64_auxv_t pair; cursor_read(&rest, &pair, sizeof pair) && pair.a_type;) {
+    if (pair.a_type > UINT32_MAX)
+      return "is a 32-bit program, which the heap profiler's library does not fit; build it for 64 "
+             "bits";
+    if (pair.a_type == AT_BASE && !pair.a_un.a_val) return HEAP_IS_STATIC;
+    if (pair.a_type == AT_SECURE && pair.a_un.a_val) return HEAP_IS_SETUID;
+  }
+  return NULL;
+}
+
+void heap_advice_for(const struct heap_clients *clients, pid_t pid, enum heap_presence presence,
+                     struct error *advice) {
+  static const char *const texts[] = {
+      [LIBRARY_ABSENT] = "lacks the heap profiler's library; start it with",
+      [LIBRARY_UNREACHABLE] =
+          "is out of reach, since it started before heapprofd or belongs to another user; run "
+          "heapprofd with sudo, or start it again with",
+      [LIBRARY_FOR_OTHER_SOCKET] = "reports to another heap profiler's socket; start it with"};
+  const char *obstacle = find_obstacle(pid);
+  struct error how;
+  heap_advice_on_starting(clients, &how);
+  if (obstacle) {
+    error_set(advice, "%s", obstacle);
+  } else {
+    error_set(advice, "%s %.400s", texts[presence], how.message);
+  }
+}

@@ -1,0 +1,21 @@
+// Why a process cannot be profiled, and what to do about it. Each text follows its subject.
+#pragma once
+
+#include "src/profiling/memory/clients.h"
+
+#define HEAP_LIBRARY_NAME "libtperf_heap.so"
+#define HEAP_IS_STATIC \
+  "is linked statically, so it cannot load the heap profiler's library; link it dynamically"
+#define HEAP_IS_SETUID                                                                           \
+  "is setuid, setgid or has file capabilities, so the loader keeps the heap profiler's library " \
+  "out; profile a plain copy of it"
+
+// The library that belongs to this program, in a build or in an installation. The caller frees the
+// path, which is null if it is not there.
+char *heap_advice_find_library(void);
+
+void heap_advice_for(const struct heap_clients *clients, pid_t pid, enum heap_presence presence,
+                     struct error *advice);
+
+// How to start a program so that it can be profiled.
+void heap_advice_on_starting(const struct heap_clients *clients, struct error *advice);

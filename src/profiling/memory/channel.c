@@ -1,0 +1,92 @@
+#include "src/profiling/memory/channel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+enum { TICK_US = 100 * 1000, THREAD_STACK_BYTES = 256 * 1024 };
+
+bool channel_is_safe_file(int file) {
+  int seals = fcntl(file, F_GET_SEALS);  // Of any other kind of file, this asks nothing.
+  struct statfs system;
+  struct stat status;
+  return seals >= 0 && (seals & F_SEAL_SHRINK) && !fstatfs(file, &system) &&
+         system.f_type == TMPFS_MAGIC && !fstat(file, &status) &&
+         status.st_size >= HEAP_RING_OFFSET;
+}
+
+static void listen_for_bell(void *argument) {
+  struct channel *channel = argument;
+  _Atomic uint32_t *doorbell = &channel->reader.control->doorbell;
+  prctl(PR_SET_NAME, "doorbell");
+  for (uint32_t seen = *doorbell; !channel->is_closing; seen = *doorbell) {
+    channel->is_due = true;
+    uv_async_send(channel->waker);
+    if (!channel->is_closing) heap_futex_wait(doorbell, seen, TICK_US);
+  }
+}
+
+bool channel_activate(struct channel *channel, const struct heap_config *config) {
+  size_t bytes = HEAP_RING_OFFSET + config->ring_bytes;
+  // The file keeps the size of its largest ring.
+  if (ftruncate(channel->file, (off_t)bytes) && lseek(channel->file, 0, SEEK_END) < (off_t)bytes)
+    return false;
+  struct heap_control *control =
+      mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, channel->file, 0);
+  if (control == MAP_FAILED) return false;
+  madvise(control, bytes, MADV_DONTDUMP);
+  channel->reader =
+      (struct ring_reader){control, (uint8_t *)control + HEAP_RING_OFFSET, config->ring_bytes,
+                           .generation = control->last_generation + 1 ?: 1};
+  errno = EPROTO;
+  if (control->version != HEAP_PROTOCOL_VERSION) return false;
+  uv_thread_options_t options = {UV_THREAD_HAS_STACK_SIZE, THREAD_STACK_BYTES};
+  errno = -uv_thread_create_ex(&channel->thread, &options, listen_for_bell, channel);
+  channel->has_thread = !errno;
+  if (!channel->has_thread) return false;
+  control->generation = 0;  // A daemon that was killed has left its own.
+  control->last_generation = channel->reader.generation;
+  control->interval_bytes = config->interval_bytes;
+  control->ring_bytes = config->ring_bytes;
+  control->blocks = config->message->block_client;
+  control->timeout_us = config->message->block_client_timeout_us;
+  control->tail = 0;
+  control->generation = channel->reader.generation;
+  return true;
+}
+
+void channel_deactivate(struct channel *channel) {
+  struct heap_control *control = channel->reader.control;
+  uint32_t generation = channel->reader.generation;
+  if (!control || !atomic_compare_exchange_strong(&control->generation, &generation, 0)) return;
+  control->pulse++;
+  heap_futex_wake(&control->pulse);
+}
+
+void channel_deinit(struct channel *channel) {
+  struct heap_control *control = channel->reader.control;
+  channel_deactivate(channel);
+  if (channel->has_thread) {
+    channel->is_closing = true;
+    control->doorbell++;
+    heap_futex_wake(&control->doorbell);
+    uv_thread_join(&channel->thread);
+    fallocate(channel->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, HEAP_RING_OFFSET,
+              (off_t)channel->reader.ring_bytes);
+  }
+  if (control) munmap(control, HEAP_RING_OFFSET + channel->reader.ring_bytes);
+  close_at(&channel->file);
+  channel->has_thread = false;
+  channel->reader = (struct ring_reader){0};
+}
+
+enum heap_failure channel_failure(const struct channel *channel) {
+  const struct heap_control *control = channel->reader.control;
+  if (control->failed_generation != channel->reader.generation) return 0;
+  uint32_t failure = control->failure;
+  return failure == HEAP_TIMED_OUT || failure == HEAP_OUT_OF_MEMORY ? failure : HEAP_OVERRAN;
+}

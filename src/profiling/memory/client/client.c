@@ -1,0 +1,147 @@
+#include "src/profiling/memory/client/client.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "src/base/clock.h"
+#include "src/base/hash_map.h"
+#include "src/profiling/memory/client/connection.h"
+
+struct client client;
+__thread struct client_thread client_thread __attribute__((tls_model("initial-exec")));
+
+// What a child keeps from its parent.
+static struct {
+  enum { NOT_LINKED, LINKING, LINKED, CONFIGURED } stage;
+  const struct r_debug *loader;
+  uintptr_t main_stack_top;
+  struct heap_control unreachable;  // For a process that could not make a control page.
+} process;
+
+static void start_in_child(void) { client_start(); }
+
+static void configure(void) {
+  enum { MARGIN_BYTES = 64 };  // The arguments lie above the main stack's end.
+  process.stage = CONFIGURED;
+  process.main_stack_top = *(uintptr_t *)dlsym(RTLD_NEXT, "__libc_stack_end") + MARGIN_BYTES;
+  operator_new_find_next();
+  if (!madvise(&client, sizeof client, MADV_WIPEONFORK)) connection_configure();
+  // A child would start at its first allocation anyway, but by then it may be in a sandbox.
+  pthread_atfork(NULL, NULL, start_in_child);
+}
+
+// The process has one thread here: making another allocates.
+bool client_start(void) {
+  if (process.stage == LINKING) return false;
+  int program_errno = errno;
+  if (process.stage == NOT_LINKED) {
+    process.stage = LINKING;
+    malloc_find_next();
+    process.stage = LINKED;
+  }
+  // The loader may allocate before libc has its environment.
+  if (!client.control && (environ || process.stage == CONFIGURED)) {
+    process.loader = process.loader ?: dlsym(RTLD_NEXT, "_r_debug");
+    client.loader = process.loader;
+    client.control = &process.unreachable;
+    if (process.stage == LINKED) configure();
+    client.control = connection_open() ?: &process.unreachable;
+    client_thread.generation = 0;
+  }
+  errno = program_errno;
+  return true;
+}
+
+__attribute__((constructor)) static void start_with_program(void) { client_start(); }
+
+void client_join(uint32_t generation) {
+  client_thread.generation = generation;
+  sampler_init(&client_thread.sampler, client.control->interval_bytes,
+               hash_mix(clock_ns(CLOCK_MONOTONIC)) ^ (uintptr_t)&client_thread);
+}
+
+static void unlock(int program_errno) {
+  pthread_mutex_unlock(&client.lock);
+  client_thread.is_inside = false;
+  errno = program_errno;
+}
+
+// False if the generation has ended since the call began, which then belongs to no other.
+static bool lock(uint32_t generation) {
+  if (client_thread.is_inside || !generation) return false;
+  client_thread.is_inside = true;
+  // The holder is usually copying a stack, which takes less time than going to sleep.
+  int tries = 100;
+  while (tries && pthread_mutex_trylock(&client.lock)) tries--;
+  if (!tries) pthread_mutex_lock(&client.lock);
+  if (client.control->generation != generation) {
+    unlock(errno);
+    return false;
+  }
+  if (client.writer.generation != generation) {
+    sampled_blocks_clear(&client.blocks);
+    ring_writer_start(&client.writer, client.control, generation);
+    client.are_mappings_sent = false;
+  }
+  return true;
+}
+
+static void send_mappings_if_due(void) {
+  if (client.are_mappings_sent && !client.control->wants_mappings) return;
+  client.are_mappings_sent = true;
+  client.control->wants_mappings = false;
+  mappings_send(&client.writer, &client.scratch);
+}
+
+static void remember(const void *block, uint64_t sequence) {
+  if (!sampled_blocks_add(&client.blocks, (struct sampled_block){(uintptr_t)block, sequence}))
+    ring_writer_fail(&client.writer, HEAP_OUT_OF_MEMORY);
+}
+
+static uint64_t withdraw(const void *block, bool is_freed) {
+  uint64_t sequence = sampled_blocks_remove(&client.blocks, (uintptr_t)block);
+  if (sequence && is_freed) ring_writer_say(&client.writer, HEAP_FREE, sequence);
+  return sequence;
+}
+
+void client_sample(uint32_t generation, const void *block, size_t size) {
+  int program_errno = errno;
+  if (!lock(generation)) return;
+  send_mappings_if_due();
+  // A block at this address was freed by a function that we do not see, such as sdallocx.
+  if (client_may_have(block)) withdraw(block, true);
+  uint64_t registers[HEAP_REGISTER_COUNT] = {0};
+  struct stack_range range =
+      stack_copy_plan(&client_thread.stack, process.main_stack_top, stack_copy_registers(registers),
+                      MIN(client.writer.ring_bytes / 4, HEAP_MAX_STACK_BYTES));
+  uint8_t *body = ring_writer_reserve(&client.writer, sizeof registers + range.size);
+  if (body) {
+    size_t copied =
+        stack_copy_take(&client_thread.stack, range, mempcpy(body, registers, sizeof registers));
+    struct heap_record record = {HEAP_ALLOCATION, sizeof registers + copied,
+                                 .is_copy_full = copied == range.size && !range.reaches_top,
+                                 .value = size};
+    remember(block, ring_writer_send(&client.writer, record));
+  }
+  unlock(program_errno);
+}
+
+uint64_t client_withdraw(uint32_t generation, const void *block, bool is_freed) {
+  int program_errno = errno;
+  if (!lock(generation)) return 0;
+  uint64_t sequence = withdraw(block, is_freed);
+  unlock(program_errno);
+  return sequence;
+}
+
+void client_settle(uint32_t generation, const void *block, uint64_t sequence, bool is_freed) {
+  int program_errno = errno;
+  if (!lock(generation)) return;
+  if (is_freed) {
+    ring_writer_say(&client.writer, HEAP_FREE, sequence);
+  } else {
+    remember(block, sequence);
+  }
+  unlock(program_errno);
+}

@@ -1,0 +1,107 @@
+// The state of the preload library, and what its allocation functions do around a call to the next
+// allocator. Any thread may use it. It starts no thread, takes no signal and holds no descriptor.
+#pragma once
+
+#include <link.h>
+#include <pthread.h>
+
+#include "src/base/macros.h"
+#include "src/profiling/memory/client/mappings.h"
+#include "src/profiling/memory/client/sampled_blocks.h"
+#include "src/profiling/memory/client/sampler.h"
+#include "src/profiling/memory/client/stack_copy.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+#pragma GCC visibility push(hidden)
+
+#if defined(__x86_64__)
+#define LARGEST_PAGE_BYTES 4096
+#else
+#define LARGEST_PAGE_BYTES 65536
+#endif
+
+// It has pages of its own, which the kernel zeroes in a child however that was forked.
+struct client {
+  _Alignas(LARGEST_PAGE_BYTES) struct heap_control *control;  // Null until it has started.
+  const struct r_debug *loader;
+  _Atomic bool are_mappings_sent;
+  struct sampled_blocks blocks;
+  _Alignas(64) pthread_mutex_t lock;
+  struct ring_writer writer;
+  struct mappings_scratch scratch;
+};
+
+struct client_thread {
+  uint32_t generation;  // That the sampler is for.
+  bool is_inside;       // A signal handler that allocates must not wait for our lock.
+  struct sampler sampler;
+  uintptr_t last_block;  // The last that was counted, sampled or not.
+  size_t last_size;
+  struct known_stack stack;
+};
+
+extern struct client client;
+extern __thread struct client_thread client_thread __attribute__((tls_model("initial-exec")));
+
+// Each file of allocation functions finds the next allocator's, once.
+void malloc_find_next(void);
+void operator_new_find_next(void);
+
+// False during the search for the next allocator, when there is nothing to allocate from.
+bool client_start(void);
+
+static inline bool client_is_idle(void) {
+  return __builtin_expect(
+      client.control && !atomic_load_explicit(&client.control->generation, memory_order_relaxed),
+      1);
+}
+
+// Zero if the process is not being profiled.
+static inline uint32_t client_generation(void) {
+  if (UNLIKELY(!client.control)) return 0;
+  // The loader allocates after it has mapped a library, and frees after it has unmapped one. Asking
+  // it for its list would take a lock, which a fork may leave held.
+  if (UNLIKELY(client.loader->r_state != RT_CONSISTENT)) client.are_mappings_sent = false;
+  return atomic_load_explicit(&client.control->generation, memory_order_acquire);
+}
+
+// Comes before the next allocator makes a block. Returns the generation.
+static inline uint32_t client_begin(void) {
+  client_thread.last_block = client_thread.last_size = 0;
+  return client_generation();
+}
+
+void client_join(uint32_t generation);
+void client_sample(uint32_t generation, const void *block, size_t size);
+
+// Counts a new block, unless the next allocator got it from another of our functions.
+static inline __attribute__((always_inline)) void *client_count(uint32_t generation, void *block,
+                                                                size_t size) {
+  struct client_thread *thread = &client_thread;
+  if (!generation || !block || (uintptr_t)block - thread->last_block <= thread->last_size)
+    return block;
+  if (UNLIKELY(thread->generation != generation)) client_join(generation);
+  if (UNLIKELY(sampler_chooses(&thread->sampler, size))) client_sample(generation, block, size);
+  thread->last_block = (uintptr_t)block;
+  thread->last_size = size;
+  return block;
+}
+
+// Takes a block out of those sampled, before another thread can be given its address. Returns its
+// sequence number, or zero. Unless `is_freed`, the caller follows with client_settle.
+uint64_t client_withdraw(uint32_t generation, const void *block, bool is_freed);
+void client_settle(uint32_t generation, const void *block, uint64_t sequence, bool is_freed);
+
+static inline bool client_may_have(const void *block) {
+  return UNLIKELY(sampled_blocks_may_have(&client.blocks, (uintptr_t)block));
+}
+
+// Comes before the next allocator frees the block.
+static inline void client_note_free(const void *block) {
+  uint32_t generation = client_generation();
+  if (client_may_have(block)) client_withdraw(generation, block, true);
+}
+
+static inline bool client_is_ready(void) { return client.control || client_start(); }
+
+#pragma GCC visibility pop

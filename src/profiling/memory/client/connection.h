@@ -1,0 +1,12 @@
+// Introduces this process to the daemon. System calls are made directly, here and in the rest of
+// the library: libc's wrappers would let a thread be cancelled inside malloc.
+#pragma once
+
+#include "src/profiling/memory/protocol.h"
+
+// Reads the environment, which the program may change before it forks.
+void connection_configure(void);
+
+// Returns a new control page, or null. If a daemon listens, this waits a moment for its answer, so
+// that a session sees the first allocation. A daemon that starts later finds the page in /proc.
+struct heap_control *connection_open(void);

@@ -1,0 +1,37 @@
+#include "src/profiling/memory/client/mappings.h"
+
+#include <fcntl.h>
+
+#include "src/base/clock.h"
+
+static void send_if_executable(struct ring_writer *writer, const char *line, size_t length,
+                               uint64_t time_ns) {
+  const char *rights = memchr(line, ' ', length);
+  if (!rights || rights + 3 >= line + length || rights[3] != 'x' || length >= HEAP_MAX_LINE_BYTES ||
+      heap_record_room(length) > writer->ring_bytes / 2) {
+    return;
+  }
+  void *body = ring_writer_reserve(writer, length);
+  if (!body) return;
+  memcpy(body, line, length);
+  ring_writer_send(writer, (struct heap_record){HEAP_MAPPING, length, .value = time_ns});
+}
+
+void mappings_send(struct ring_writer *writer, struct mappings_scratch *scratch) {
+  uint64_t time_ns = clock_ns(CLOCK_REALTIME);
+  // Once the main thread has exited, /proc/self shows none.
+  long fd = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+  ring_writer_say(writer, fd < 0 ? HEAP_MAPPINGS_UNKNOWN : HEAP_MAPPINGS_START, time_ns);
+  char *text = scratch->text;
+  size_t size = 0;
+  for (long got; (got = syscall(SYS_read, fd, text + size, sizeof scratch->text - size)) > 0;) {
+    size += got;
+    char *line = text;
+    for (char *end; (end = memchr(line, '\n', text + size - line)); line = end + 1)
+      send_if_executable(writer, line, end - line, time_ns);
+    size = (text + size - line) % sizeof scratch->text;  // A line that fills it is dropped.
+    memmove(text, line, size);
+  }
+  syscall(SYS_close, fd);
+  ring_writer_ring_bell(writer);
+}

@@ -1,0 +1,25 @@
+// Books the allocations that come back from the unwind queue, and writes the books as packets.
+//
+// A dump holds running totals, of which the importer takes differences. It forgets the earlier
+// totals when interning restarts, so this sequence never does. It belongs to the loop thread.
+#pragma once
+
+#include "src/profiling/common/trace_notes.h"
+#include "src/profiling/memory/target.h"
+
+struct dump_writer {
+  // Set by the user, in a struct that is otherwise all zeros:
+  struct trace_notes *notes;
+  const struct heap_config *config;
+
+  uint64_t last_iid;
+  uint64_t packet_count;
+};
+
+// False if the books can take no more.
+bool dump_writer_book(struct dump_writer *writer, const struct heap_entry *entry,
+                      struct frame_stack stack);
+
+// Writes the sites that have changed. The last dump also says how the profile ended.
+void dump_writer_dump(struct dump_writer *writer, struct heap_target *target, uint64_t time_ns,
+                      bool is_last);

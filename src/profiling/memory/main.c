@@ -1,0 +1,38 @@
+// heapprofd: offers the android.heapprofd data source to a Perfetto tracing service.
+#include "src/profiling/common/daemon.h"
+#include "src/profiling/memory/advice.h"
+#include "src/profiling/memory/instance.h"
+
+static const char help[] =
+    "Usage: heapprofd [--background]\n"
+    "\n"
+    "Offers the android.heapprofd data source, which shows who allocates memory, to a Perfetto\n"
+    "tracing service. It profiles processes that were started with " HEAP_LIBRARY_NAME
+    " in\n"
+    "LD_PRELOAD. SIGTERM or Ctrl-C finishes the running traces and exits.\n"
+    "\n" DAEMON_FLAGS_HELP "\n" HEAP_SOCKET_VARIABLE
+    " names the socket at which those processes find it: a path or @abstract.\n"
+    "By default it is " HEAP_DEFAULT_SOCKET
+    ". PERFETTO_PRODUCER_SOCK_NAME names the\n"
+    "service's socket, as for traced_perf.\n"
+    "\n"
+    "Example:\n"
+    "  sudo heapprofd --background\n"
+    "  LD_PRELOAD=/usr/lib/tperf/" HEAP_LIBRARY_NAME
+    " my-server &\n"
+    "  perfetto --txt -c examples/heap.txtpb -o heap.pftrace\n";
+
+static bool init(void *context, uv_loop_t *loop, struct error *error) {
+  const char *name = getenv(HEAP_SOCKET_VARIABLE);
+  return heap_context_init(context, loop, name && *name ? name : HEAP_DEFAULT_SOCKET, error);
+}
+
+static void deinit(void *context) { heap_context_deinit(context); }
+
+int main(int argc, char **argv) {
+  struct heap_context context = {0};
+  struct daemon_options options = {
+      "heapprofd",         help, HEAP_SOURCE_NAME, HEAP_SOURCE_NAME,
+      .context = &context, init, deinit,           heap_instance_start};
+  return daemon_main(argc, argv, &options);
+}

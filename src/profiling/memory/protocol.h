@@ -1,0 +1,107 @@
+// What the preload library and its daemon share. The client makes a memory file, hands it over
+// through the daemon's socket, and keeps no descriptor. The file starts with a control page. While
+// a session wants the process, the daemon extends it by a ring, which the client fills.
+//
+// A library outlives the daemon that was installed with it, so a change here needs a new version.
+#pragma once
+
+#include <linux/futex.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <time.h>
+#include <unistd.h>
+
+#define HEAP_SOCKET_VARIABLE "TPERF_HEAP_SOCKET"
+#define HEAP_WAIT_VARIABLE "TPERF_HEAP_WAIT_MS"
+#define HEAP_DEFAULT_SOCKET "/run/tperf-heap/socket"
+#define HEAP_FILE_NAME "tperf-heap"
+
+enum {
+  HEAP_PROTOCOL_VERSION = 1,
+  HEAP_RING_OFFSET = 64 * 1024,  // A whole page on any machine.
+  HEAP_MAX_STACK_BYTES = 256 * 1024,
+  HEAP_MAX_LINE_BYTES = 4096 + 256,
+  HEAP_REGISTER_COUNT = 17,
+};
+
+// Why a client has given up on a generation.
+enum heap_failure { HEAP_OVERRAN = 1, HEAP_TIMED_OUT, HEAP_OUT_OF_MEMORY };
+
+// Its three parts are on cache lines of their own, since the first is read at every allocation.
+struct heap_control {
+  // The daemon's. Zero while no session wants the process. The settings are written before it.
+  _Atomic uint32_t generation;
+  uint32_t last_generation;
+  uint64_t interval_bytes;
+  uint32_t ring_bytes;
+  uint32_t blocks;
+  uint32_t timeout_us;  // Zero to wait for as long as the daemon shows a pulse.
+  uint8_t unused[36];
+
+  // The daemon's.
+  _Atomic uint64_t tail;
+  _Atomic uint32_t pulse;  // A futex, which rises whenever it has looked at the ring.
+  _Atomic uint32_t wants_mappings;
+  uint8_t also_unused[48];
+
+  // The client's.
+  _Atomic uint64_t head;
+  _Atomic uint32_t head_generation;  // The head means nothing in any other.
+  _Atomic uint32_t failed_generation;
+  _Atomic uint32_t failure;
+  _Atomic uint32_t doorbell;  // A futex.
+  _Atomic uint32_t is_waiting;
+  uint32_t version;
+  char socket_name[sizeof(((struct sockaddr_un *)0)->sun_path)];
+};
+
+enum heap_record_kind {
+  HEAP_PADDING = 1,  // Up to the end of the ring, since no record wraps.
+  // The value is its size. Registers follow in the order of a perf sample's, and then the stack.
+  HEAP_ALLOCATION,
+  HEAP_FREE,  // The value is the sequence number of its allocation, so frees may come in any order.
+  // These replace all mappings. The value of each is the real time at which they were read.
+  HEAP_MAPPINGS_START,
+  HEAP_MAPPING,          // A line of /proc/self/maps follows.
+  HEAP_MAPPINGS_UNKNOWN  // The client cannot read them.
+};
+
+// A record's room in the ring is a multiple of this header's size.
+struct heap_record {
+  uint32_t kind;
+  uint32_t body_bytes;
+  uint32_t generation;
+  uint32_t is_copy_full;  // Whether the stack goes on beyond the copy.
+  uint64_t sequence;      // From 1 in each generation.
+  uint64_t value;
+};
+
+static inline uint64_t heap_record_room(uint64_t body_bytes) {
+  const uint64_t unit = sizeof(struct heap_record);
+  return (body_bytes + 2 * unit - 1) / unit * unit;
+}
+
+// Takes a path or @abstract. Returns the address's size, or zero if the name is too long.
+static inline socklen_t heap_socket_address(const char *name, struct sockaddr_un *address) {
+  size_t length = strlen(name);
+  *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+  if (length >= sizeof address->sun_path) return 0;
+  memcpy(address->sun_path, name, length);
+  if (*name == '@') address->sun_path[0] = '\0';
+  return offsetof(struct sockaddr_un, sun_path) + length;
+}
+
+// The time is under a second.
+static inline void heap_futex_wait(_Atomic uint32_t *word, uint32_t seen, uint32_t time_us) {
+  syscall(SYS_futex, word, FUTEX_WAIT, seen, &(struct timespec){0, time_us * 1000L}, NULL, 0);
+}
+
+static inline void heap_futex_wake(_Atomic uint32_t *word) {
+  syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+}

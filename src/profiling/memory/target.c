@@ -1,0 +1,168 @@
+#include "src/profiling/memory/target.h"
+
+#include "src/base/clock.h"
+#include "src/profiling/common/process.h"
+
+enum {
+  MAX_ENTRIES_OUT = 1000 * 1000,  // A free has no job, so the queue's own limit does not cover it.
+  ASK_EVERY_MS = 20,
+};
+
+bool heap_feed_add(struct heap_feed *feed, struct heap_entry entry) {
+  struct heap_entry *room = unwind_queue_add_entry(&feed->client, sizeof entry);
+  if (room) *room = entry;
+  feed->entries_out += room != NULL;
+  return room;
+}
+
+static struct held_files *files_of(const struct heap_feed *feed) {
+  return unwind_queue_held_files(feed->client.queue);
+}
+
+// Root may have become anybody. Any other change of user means that the pid is a stranger's now.
+static bool read_owner(const struct heap_target *target, struct heap_feed *feed,
+                       struct space_owner *owner) {
+  if (!target->client || !proc_read_owner(target->pid, owner) ||
+      (target->client->uid && target->client->uid != owner->uid))
+    return false;
+  owner->root = proc_hold_root(files_of(feed), target->pid);
+  return true;
+}
+
+bool heap_target_take_hold(struct heap_target *target, struct heap_feed *feed,
+                           uint64_t started_at_ns) {
+  struct space_owner owner = {process_next_serial(), started_at_ns, .pid = target->pid};
+  target->space = address_space_create();
+  bool is_held = target->space && read_owner(target, feed, &owner) &&
+                 address_space_set_owner(&target->space, &owner);
+  held_file_release(owner.root);
+  return is_held;
+}
+
+// It may have changed its root or given up its rights meanwhile.
+static void start_mappings(struct heap_target *target, struct heap_feed *feed) {
+  struct space_owner owner = target->space->owner;
+  struct address_space *space = address_space_create();
+  owner.root = NULL;
+  bool is_current = read_owner(target, feed, &owner) && owner.root;
+  if (space && address_space_set_owner(&space, is_current ? &owner : &target->space->owner)) {
+    address_space_release(target->previous_space);
+    target->previous_space = target->space;
+    target->space = space;
+  } else {
+    address_space_release(space);
+    address_space_unmap(&target->space, 0, UINT64_MAX);
+  }
+  held_file_release(owner.root);
+  target->mapping_reads++;
+}
+
+struct mapping_context {
+  struct heap_target *target;
+  struct heap_feed *feed;
+  uint64_t time_ns;
+};
+
+static void add_mapping(void *untyped, const struct mapping_report *report) {
+  const struct mapping_context *context = untyped;
+  struct heap_target *target = context->target;
+  if (!address_space_map(&target->space, report, process_next_serial(), context->time_ns)) return;
+  const struct mapping *mapping = address_space_find(target->space, report->start);
+  if (!mapping->file || !target->client) return;
+  mapping->file->was_pinned = true;
+  mapping->file->pin = proc_hold_mapped_file(files_of(context->feed), target->pid, mapping);
+}
+
+static void read_mappings(struct heap_target *target, struct heap_feed *feed,
+                          const struct heap_record *record, const uint8_t *body) {
+  struct mapping_context context = {target, feed, MIN(record->value, clock_ns(CLOCK_REALTIME))};
+  if (record->kind != HEAP_MAPPING) {
+    start_mappings(target, feed);
+    if (record->kind == HEAP_MAPPINGS_UNKNOWN && target->client)
+      proc_read_mappings(target->pid, add_mapping, &context);
+    return;
+  }
+  char line[HEAP_MAX_LINE_BYTES];
+  *(char *)mempcpy(line, body, record->body_bytes) = '\0';
+  struct mapping_report report;
+  if (!proc_parse_mapping(line, &report)) return;
+  report.identity.claimant_plus_one = space_owner_uid(&target->space->owner) + UINT64_C(1);
+  add_mapping(&context, &report);
+}
+
+static bool add_allocation(struct heap_target *target, struct heap_feed *feed,
+                           const struct heap_record *record, const uint8_t *body) {
+  const uint8_t *stack = body + HEAP_REGISTER_COUNT * sizeof(uint64_t);
+  size_t stack_bytes = body + record->body_bytes - stack;
+  struct unwind_job *job = unwind_queue_add_job(&feed->client, target->space, 0, stack_bytes);
+  if (!job) return false;
+  struct registers *registers = &job->sample.registers;
+  cpu_read_perf_registers(body, registers);
+  registers->valid = cpu.callee_saved | REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP) |
+                     REGISTER_BIT(cpu.return_slot);
+  job->method = UNWIND_BY_CFI;
+  job->sample.stack.start = registers->values[REGISTER_SP];
+  job->sample.is_copy_full = record->is_copy_full;
+  memcpy((void *)job->sample.stack.bytes, stack, stack_bytes);
+  return heap_feed_add(
+      feed, (struct heap_entry){HEAP_ENTRY_ALLOCATION, target, record->sequence, record->value});
+}
+
+static bool take_record(struct heap_target *target, struct heap_feed *feed,
+                        const struct heap_record *record, const uint8_t *body) {
+  if (feed->entries_out >= MAX_ENTRIES_OUT) return false;
+  if (record->kind == HEAP_ALLOCATION) return add_allocation(target, feed, record, body);
+  if (record->kind == HEAP_FREE)
+    return heap_feed_add(feed,
+                         (struct heap_entry){HEAP_ENTRY_FREE, target, .sequence = record->value});
+  if (record->kind != HEAP_PADDING) read_mappings(target, feed, record, body);
+  return true;
+}
+
+void heap_target_end(struct heap_target *target, enum heap_ending ending) {
+  if (target->ending) {
+    if (target->ending < ENDED_BY_OVERRUN && ending >= ENDED_BY_OVERRUN) target->ending = ending;
+    return;
+  }
+  static const enum heap_ending by_failure[] = {[HEAP_OVERRAN] = ENDED_BY_OVERRUN,
+                                                [HEAP_TIMED_OUT] = ENDED_BY_TIMEOUT,
+                                                [HEAP_OUT_OF_MEMORY] = ENDED_BY_CLIENT_MEMORY};
+  channel_deactivate(&target->channel);
+  target->ending = by_failure[channel_failure(&target->channel)] ?: ending;
+  target->ended_at_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
+  ring_reader_begin_pass(&target->channel.reader);
+}
+
+bool heap_target_read(struct heap_target *target, struct heap_feed *feed) {
+  struct ring_reader *reader = &target->channel.reader;
+  if (channel_failure(&target->channel)) heap_target_end(target, NOT_ENDED);
+  if (!target->ending) ring_reader_begin_pass(reader);
+  struct heap_record record;
+  const uint8_t *body;
+  while ((body = ring_reader_peek(reader, &record)) && take_record(target, feed, &record, body))
+    ring_reader_advance(reader, &record);
+  if (reader->is_corrupted) heap_target_end(target, ENDED_BY_CORRUPTION);
+  if (!target->ending) ring_reader_end_pass(reader);
+  return !body;
+}
+
+void heap_target_ask_for_mappings(struct heap_target *target, uint64_t now_ms) {
+  if (target->ending || now_ms - target->asked_at_ms < ASK_EVERY_MS) return;
+  target->asked_at_ms = now_ms;
+  target->channel.reader.control->wants_mappings = true;
+}
+
+void heap_target_let_go(struct heap_target *target) {
+  if (target->client) target->client->target = NULL;
+  target->client = NULL;
+  channel_deinit(&target->channel);
+}
+
+void heap_target_destroy(struct heap_target *target) {
+  heap_target_let_go(target);
+  address_space_release(target->space);
+  address_space_release(target->previous_space);
+  heap_books_deinit(&target->books);
+  buffer_deinit(&target->name_packet);
+  free(target);
+}

@@ -1,0 +1,63 @@
+#include "src/report/heap_dumps.h"
+
+void heap_dumps_deinit(struct heap_dumps *dumps) {
+  interner_deinit(&dumps->sites);
+  VECTOR_FREE(&dumps->totals);
+  VECTOR_FREE(&dumps->pending);
+}
+
+// The first that is added is the one that a report shows by default.
+static void add_events(struct profile *profile) {
+  static const char *const names[] = {"objects", "alloc_objects", "alloc_space", "space"};
+  for (int measure = HEAP_SPACE; measure >= 0 && !profile->heap_events[measure]; measure--) {
+    uint32_t name = profile_add_text(profile, cursor_over(names[measure], strlen(names[measure])));
+    profile->heap_events[measure] = profile_add_event(
+        profile,
+        (struct profile_event){name, .is_heap = true, .is_bytes = measure >= HEAP_ALLOC_SPACE});
+  }
+}
+
+static struct heap_change totals_of(const Pb__HeapSample *sample) {
+  uint64_t bytes = sample->has_peak_bytes ? sample->peak_bytes : sample->allocated_bytes;
+  uint64_t blocks = sample->has_peak_bytes ? sample->peak_blocks : sample->allocations;
+  return (struct heap_change){.of = {[HEAP_OBJECTS] = blocks - sample->frees,
+                                     [HEAP_ALLOC_OBJECTS] = blocks,
+                                     [HEAP_ALLOC_SPACE] = bytes,
+                                     [HEAP_SPACE] = bytes - sample->freed_bytes}};
+}
+
+void heap_dumps_add(struct heap_dumps *dumps, struct profile *profile, const Pb__HeapDump *dump,
+                    uint32_t thread, bool is_wanted) {
+  add_events(profile);
+  profile->cut_short += dump->has_overrun || dump->is_corrupted || dump->has_hit_guardrail ||
+                        dump->is_rejected || dump->client_error;
+  if (dump->statistics) profile->unfinished += dump->statistics->unfinished_stacks;
+  uint64_t heap = dump->heap_name ? hash_bytes(dump->heap_name, strlen(dump->heap_name)) : 0;
+  for (size_t i = 0; i < dump->n_samples; i++) {
+    uint64_t site[] = {dump->pid, heap, dump->samples[i]->callstack_iid};
+    uint32_t id = profile_intern(profile, &dumps->sites, site, sizeof site);
+    profile->is_out_of_memory |= !VECTOR_RESERVE(&dumps->totals, id + (size_t)1);
+    if (profile->is_out_of_memory) return;
+    struct heap_change now = totals_of(dump->samples[i]),
+                       change = {dump->samples[i]->callstack_iid, .thread = thread};
+    for (int measure = 0; measure < HEAP_MEASURE_COUNT; measure++)
+      change.of[measure] = now.of[measure] - dumps->totals.items[id].of[measure];
+    dumps->totals.items[id] = now;
+    if (is_wanted) profile->is_out_of_memory |= !VECTOR_PUSH(&dumps->pending, change);
+  }
+}
+
+void heap_dumps_commit(struct heap_dumps *dumps, struct profile *profile,
+                       const struct hash_map *stacks) {
+  VECTOR_EACH (change, &dumps->pending) {
+    uint32_t stack = hash_map_get_id(stacks, change->iid);
+    uint64_t samples = change->of[HEAP_ALLOC_OBJECTS];
+    *(stack ? &profile->samples : &profile->skipped) += samples;
+    for (int measure = 0; stack && measure < HEAP_MEASURE_COUNT; measure++) {
+      profile_add_sample(profile,
+                         (struct profile_key){stack, change->thread, profile->heap_events[measure]},
+                         samples, change->of[measure]);
+    }
+  }
+  dumps->pending.count = 0;
+}
