@@ -16,7 +16,7 @@ from typing import Callable, Iterator, NamedTuple
 from test.rigs import cases, paths
 
 # The modules of each suite.
-SUITES = {
+SUITES: dict[str, list[str]] = {
     "default": ["e2e/test_*"], "unit": [], "guest": ["guest/test_*"], "html": ["ui/test_html"],
     "ui": ["ui/test_*"], "package": ["package/test_*"], "seeds": ["fuzz/test_seeds"],
     "fuzz": ["fuzz/test_search"], "soak": ["soak/test_*"],

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Callable
 
+from test.bench.heap import heap
 from test.bench.measure import Work, make_works, timed, under_perf, under_producer
 from test.bench.table import Figures, heading, in_turn, row
 from test.rigs import paths
@@ -130,7 +131,8 @@ def report(works: Works, options: argparse.Namespace) -> None:
         row(form, f"{runs.median('wall') * 1e6 / samples:.2f}", runs.show("peak_mb", ".0f"))
 
 
-SECTIONS = {section.__name__: section for section in (cost, targets, peers, bystander, replay, growth, copy, report)}
+SECTIONS = {section.__name__: section
+            for section in (cost, targets, peers, bystander, replay, growth, copy, report, heap)}
 
 
 def main() -> None:

@@ -14,7 +14,8 @@ from test.rigs.trace import Trace, is_marker
 from test.rigs.workloads import compiler_command, program, python_command
 
 Command = tuple[object, ...]
-ROOTS = "_start", "clone3", "__clone3", "__GI___clone3", "clone", "__clone"
+# A stripped program has no name for its root, so the frames next to it count too.
+ROOTS = re.compile(r" (_start|__libc_start_main\w*|start_thread|_dl_start\w*)\b")
 
 
 class Work(NamedTuple):
@@ -52,14 +53,14 @@ def timed(command: Command, folder: Path) -> Figures:
     return {"wall": time.monotonic() - start, "cpu": usage.ru_utime + usage.ru_stime, "peak_mb": usage.ru_maxrss / 1024}
 
 
-def ring_kb(pid: int) -> int:
-    blocks = re.findall(r"\[perf_event\]\n(?:.*\n)*?Rss: +(\d+)", Path(f"/proc/{pid}/smaps").read_text())
+def ring_kb(pid: int, field: str) -> int:
+    blocks = re.findall(rf"\[perf_event\]\n(?:.*\n)*?{field}: +(\d+)", Path(f"/proc/{pid}/smaps").read_text())
     return sum(int(size) for size in blocks)
 
 
 def memory_of(pid: int) -> Figures:
-    rings = ring_kb(pid)
-    return {"peak_mb": (status_number(pid, "VmHWM") - rings) / 1024, "locked_mb": rings / 1024,
+    return {"peak_mb": (status_number(pid, "VmHWM") - ring_kb(pid, "Rss")) / 1024,
+            "locked_mb": ring_kb(pid, "Size") / 1024,
             "helper_mb": sum(status_number(child, "VmHWM") for child in children(pid)) / 1024}
 
 
@@ -125,7 +126,7 @@ def under_perf(work: Work, hz: int) -> Figures:
         _, script.returncode, usage = os.wait4(script.pid, 0)
     stop_ms = 1000 * (time.monotonic() - start)
     stacks = [block for block in text.read_text(errors="replace").split("\n\n") if block.strip()]
-    whole = max(sum(block.split()[-1] in ROOTS for block in stacks), 1)
+    whole = max(sum(bool(ROOTS.search(block)) for block in stacks), 1)
     seconds, size = both["cpu"] - ran["cpu"] + usage.ru_utime + usage.ru_stime, data.stat().st_size
     data.unlink()
     return {"us": 1e6 * seconds / whole, "sample_us": 1e6 * seconds / len(stacks), "bytes": size / len(stacks),

@@ -13,6 +13,9 @@ class Runs:
     def median(self, name: str) -> float:
         return statistics.median(figures[name] for figures in self.all)
 
+    def least(self, name: str) -> float:
+        return min(figures[name] for figures in self.all)
+
     def show(self, name: str, form: str = ".1f") -> str:
         """The median, and half the range as a share of it."""
         values, median = [figures[name] for figures in self.all], self.median(name)

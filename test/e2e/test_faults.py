@@ -185,7 +185,8 @@ def test_a_timer_that_falls_behind_is_no_overflow(folder):
 def test_a_ring_that_is_still_full_at_the_stop(folder):
     with Service(folder).start() as service, stopped_target(program(folder), "chain") as pid:
         with service.session(sampling(f"target_pid: {pid}", "counter: SW_TASK_CLOCK frequency: 1000 "
-                                      "modifiers: EVENT_MODIFIER_COUNT_USERSPACE", extra="ring_buffer_pages: 256")) as session:
+                                      "modifiers: EVENT_MODIFIER_COUNT_USERSPACE",
+                                      extra="ring_buffer_pages: 256")) as session:
             with paused(service.producer.pid), measured(pid) as used:
                 let_run(pid, 0.4)
             trace = session.trace()

@@ -38,7 +38,7 @@ static struct data_source *start(void *loop, struct data_source_host *host,
   struct answerer *answerer = config->name ? malloc(sizeof *answerer) : NULL;
   if (answerer)
     *answerer = (struct answerer){
-        {flush, write_some, stop, destroy}, host, handle_new_timer(loop, answerer)};
+        {flush, write_some, stop, .destroy = destroy}, host, handle_new_timer(loop, answerer)};
   return (struct data_source *)answerer;
 }
 
@@ -47,7 +47,7 @@ static int listen_once(void) {
   struct socket_address address;
   snprintf(name, sizeof name, "@tperf-fuzzer-%d", getpid());
   setenv("PERFETTO_PRODUCER_SOCK_NAME", name, true);
-  int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+  int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
   if (!socket_address_parse(name, &address, &(struct error){0}) ||
       bind(fd, (struct sockaddr *)&address.storage, address.size) || listen(fd, 8))
     abort();
@@ -63,9 +63,11 @@ FUZZ() {
       &loop, &(struct producer_options){"p", "s", start, .context = &loop}, &(struct error){0});
   uv_run(&loop, UV_RUN_NOWAIT);
   AUTO_CLOSE int service = accept(listener, NULL, NULL);
-  send(service, in.at, in.left, MSG_DONTWAIT);
+  send(service, in.at, in.left, MSG_DONTWAIT | MSG_NOSIGNAL);
   for (int turn = 0; turn < 4; turn++) uv_run(&loop, UV_RUN_NOWAIT);
   producer_destroy(producer);
   uv_run(&loop, UV_RUN_DEFAULT);
   uv_loop_close(&loop);
+  // On a slow machine the producer has connected again, which the next input must not get.
+  while (!close(accept(listener, NULL, NULL))) continue;
 }

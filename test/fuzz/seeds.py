@@ -45,7 +45,8 @@ def records():
     def record(kind, misc, body, time):
         return bytes([kind, misc]) + bytes(6) + body + struct.pack("<IIQ", 2, 2, time)
 
-    sample = struct.pack("<QIIQ4Q3QQ", 9, 2, 2, 5, 1, 0, 7, 0, 2, 2**64 - 128, 1, 2) + bytes(136) + struct.pack("<3Q", 8, 0, 8)
+    sample = struct.pack("<QIIQ4Q3QQ", 9, 2, 2, 5, 1, 0, 7, 0, 2, 2**64 - 128, 1, 2) + bytes(136)
+    sample += struct.pack("<3Q", 8, 0, 8)
     return struct.pack("<IB", 0x3036, 16) + parts(
         record(7, 0, struct.pack("<4IQ", 2, 1, 2, 1, 1), 1), record(3, 1, struct.pack("<II8s", 2, 2, b"a"), 2),
         record(10, 0, struct.pack("<II3QII3Q8s", 2, 2, 4096, 4096, 0, 1, 1, 9, 0, 0, b"/a"), 3),
@@ -80,7 +81,8 @@ def heap_rings():
 
 
 def traces(folder):
-    run(paths.OUT / "tperf", "record", "-q", "-o", folder / "seed", "--", "sh", "-c", "i=0; while [ $((i+=1)) -lt 3000 ]; do :; done")
+    run(paths.OUT / "tperf", "record", "-q", "-o", folder / "seed", "--",
+        "sh", "-c", "i=0; while [ $((i+=1)) -lt 3000 ]; do :; done")
     run(paths.OUT / "tperf", "heap", "-q", "-i", 1, "-o", folder / "heap", "--", "sh", "-c", ":")
     return [(folder / "seed").read_bytes(), (folder / "heap").read_bytes(), stock_trace(), gzip.compress(stock_trace()),
             field(1, field(50, zlib.compress(stock_trace())))]

@@ -3,9 +3,11 @@
 import re
 import struct
 
+from test.e2e.test_heap import check_exact
 from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.guest import guest
+from test.rigs.heap import amounts
 from test.rigs.trace import is_marker
 from test.rigs.workloads import CHAIN
 
@@ -58,10 +60,20 @@ def test_the_cycle_counter(folder):
 def test_a_32_bit_process(folder):
     """A whole ELF file for Arm, which counts down and exits."""
     code = struct.pack("<6I", 0xe3a01302, 0xe2511001, 0x1afffffd, 0xe3a00000, 0xe3a07001, 0xef000000)
-    elf = (b"\x7fELF\1\1\1" + bytes(9) + struct.pack("<HHIIIIIHHHHHH", 2, 40, 1, 0x10054, 52, 0, 0x5000000, 52, 32, 1, 0, 0, 0)
+    elf = (b"\x7fELF\1\1\1" + bytes(9)
+           + struct.pack("<HHIIIIIHHHHHH", 2, 40, 1, 0x10054, 52, 0, 0x5000000, 52, 32, 1, 0, 0, 0)
            + struct.pack("<8I", 1, 0, 0x10000, 0x10000, 108, 108, 5, 0x1000) + code)
     machine = guest(*PLAIN)
     machine.sh("printf '" + "".join(f"\\{byte:03o}" for byte in elf) + "' >loop; chmod +x loop")
     trace = machine.record("-- ./loop")
     assert trace.stacks.most_common(1)[0][0] == ("[unwind failed: 32-bit process]", "?"), trace.describe()
     assert 0x10058 in trace.column("select rel_pc from stack_profile_frame")
+
+
+@each(plain=(PLAIN, "heap"), signed_on_16k_pages=(SIGNING, "heap-signed"))
+def test_the_heap_profiler(folder, machine, program):
+    script = "; ".join(f"{program} {mode}" for mode in ("edges", "family 300"))
+    trace = guest(*machine).trace(log=guest(*machine).sh(f"tperf heap -i 1 -- sh -c '{script}'"))
+    check_exact(trace)
+    assert amounts(trace, "_start", "...", "in_child").kept == 50 * 301 and amounts(trace, "in_raw_child").kept == 302
+    assert amounts(trace, *["deep"] * 151).kept == 505 and amounts(trace, "coroutine_body").kept == 502

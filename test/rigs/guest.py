@@ -64,12 +64,14 @@ def fill_arm64(root: Path) -> None:
     for library in sysroot.glob("**/aarch64-linux-gnu/*.so.*"):
         if library.name.partition(".so.")[2].isdigit() or library.name == "libbz2.so.1.0":
             shutil.copy(library, root / "lib")
-    for program in out / "tperf", out / "replay", *out.glob("unittests/*"):
+    for program in out / "tperf", out / "libtperf_heap.so", out / "replay", *out.glob("unittests/*"):
         shutil.copy(program, root / "opt")
     for name, flags in (("known", ()), ("known-signed", ("-mbranch-protection=standard",)),
                         ("known-no-cfi", ("-fno-omit-frame-pointer", "-fno-asynchronous-unwind-tables",
                                           "-fno-unwind-tables"))):
         compile_c(root / "opt" / name, *flags, compiler="aarch64-linux-gnu-gcc")
+    for name, flags in ("heap", ()), ("heap-signed", ("-mbranch-protection=standard",)):
+        compile_c(root / "opt" / name, *flags, source="heap.c", compiler="aarch64-linux-gnu-gcc")
     for program in (root / "opt").iterdir():
         run("aarch64-linux-gnu-strip", "-g", program)
 

@@ -19,10 +19,12 @@ def words_of(command: tuple[object, ...]) -> list[str]:
 
 def run(*command: object, status: int | None = 0, **options: Any) -> "subprocess.CompletedProcess[Any]":
     """Fails unless the command exits with `status`. None allows any."""
-    text = {"errors": "backslashreplace"} if options.get("text", True) else {}
+    options.setdefault("timeout", 180)
+    if options.get("text", True):
+        options["errors"] = "backslashreplace"
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
-    result = subprocess.run(words_of(command), capture_output=True, **{"timeout": 180, **text, **options})
+    result = subprocess.run(words_of(command), capture_output=True, **options)
     if status is not None and result.returncode != status:
         raise AssertionError(f"{words_of(command)} exited with {result.returncode}:\n{result.stderr[-3000:]}")
     return result
@@ -30,7 +32,7 @@ def run(*command: object, status: int | None = 0, **options: Any) -> "subprocess
 
 @contextlib.contextmanager
 def running(*command: object, **options: Any) -> Iterator["subprocess.Popen[Any]"]:
-    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    quiet: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(words_of(command), start_new_session=True, **{**quiet, **options}) as process:
         try:
             yield process

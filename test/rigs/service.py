@@ -6,13 +6,14 @@ import os
 import signal
 import subprocess
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, Literal, TypeVar
 
 from test.rigs import paths
 from test.rigs.processes import cpu_seconds, descriptors, let_run, run, running, status_number, wait_until
 from test.rigs.trace import Trace
 
 PERFETTO = paths.perfetto_program("perfetto")
+AnyService = TypeVar("AnyService", bound="Service")
 
 
 def source(config: str, options: str = "") -> str:
@@ -53,7 +54,7 @@ class Service(contextlib.ExitStack):
                     "PERFETTO_PRODUCER_SOCK_NAME": socket or str(folder / "producer")}
         self.numbers = itertools.count()
 
-    def start(self) -> "Service":
+    def start(self: AnyService) -> AnyService:
         try:
             self.start_traced()
             self.start_producer()
@@ -70,7 +71,7 @@ class Service(contextlib.ExitStack):
         with open(self.folder / "producer.log", "ab") as log:
             self.producer = self.enter_context(running(*self.launcher, self.program, env=self.env, stderr=log))
 
-    def __exit__(self, *failure: Any) -> bool:
+    def __exit__(self, *failure: Any) -> Literal[False]:
         """A producer that still runs must end cleanly, which under a sanitizer means with no finding."""
         try:
             if not failure[0] and self.producer.returncode is None and self.program.parent == paths.OUT:

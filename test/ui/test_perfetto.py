@@ -10,7 +10,9 @@ from test.rigs.workloads import python_command
 
 
 @each(demo=("demo", ("record", "--no-inline", "--", paths.OUT / "demo"), "count_by_searching"),
-      python=("python", ("record", "--no-inline", "--", *python_command(1)), "_PyEval_EvalFrameDefault"))
+      python=("python", ("record", "--no-inline", "--", *python_command(1)), "_PyEval_EvalFrameDefault"),
+      heap=("heap", ("heap", "--no-inline", "--", "env", "PYTHONMALLOC=malloc", "/usr/bin/python3", "-c",
+                     "import json, os; kept = json.loads(str([[7.5] * 9] * 99999)); os._exit(0)"), "Py_RunMain"))
 def test_the_flame_graph(folder, name, arguments, function):
     tperf(*arguments, cwd=folder)
     seen = json.loads(run("unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", "node",

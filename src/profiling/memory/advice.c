@@ -47,8 +47,8 @@ void heap_advice_for(const struct heap_clients *clients, pid_t pid, enum heap_pr
   static const char *const texts[] = {
       [LIBRARY_ABSENT] = "lacks the heap profiler's library; start it with",
       [LIBRARY_UNREACHABLE] =
-          "is out of reach, since it started before heapprofd or belongs to another user; run "
-          "heapprofd with sudo, or start it again with",
+          ("is out of reach, since it started before heapprofd or belongs to another user; run "
+           "heapprofd with sudo, or start it again with"),
       [LIBRARY_FOR_OTHER_SOCKET] = "reports to another heap profiler's socket; start it with"};
   const char *obstacle = find_obstacle(pid);
   struct error how;

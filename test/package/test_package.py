@@ -1,0 +1,82 @@
+"""The .deb and tools/install. What they install runs where the build is out of sight."""
+
+import os
+import re
+
+from test.rigs import paths
+from test.rigs.cases import each
+from test.rigs.heap import HeapService, amounts, heap_source
+from test.rigs.processes import AS_NOBODY, run
+from test.rigs.service import Service
+from test.rigs.trace import Trace
+from test.rigs.workloads import CHAIN, program
+
+WITHOUT_CHECKOUT = ("unshare", "-m", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', paths.ROOT)
+
+
+def unpack(folder, *architecture):
+    package = paths.ROOT / run(paths.ROOT / "tools/package", *architecture, timeout=600).stdout.strip()
+    run("lintian", "--fail-on", "error", package)
+    run("dpkg-deb", "-x", package, folder / "root")
+    return package, folder / "root/usr"
+
+
+def check_programs(folder, prefix):
+    tperf = (*WITHOUT_CHECKOUT, prefix / "bin/tperf")
+    run(*tperf, "record", "--", program(folder), "chain", 200, cwd=folder)
+    Trace(folder / "tperf.pftrace").check(*CHAIN)
+    assert "spin" in run(*tperf, "report", "-f", "html", cwd=folder).stdout
+    run(*tperf, "heap", "-i", 1, program(folder, source="heap.c"), "exact", cwd=folder)
+    assert amounts(Trace(folder / "tperf.pftrace"), "_start", "...", "by_malloc").kept == 101
+    with Service(folder, launcher=WITHOUT_CHECKOUT, producer=prefix / "sbin/traced_perf").start() as service:
+        service.launch(folder / "known", "chain", 200).check(*CHAIN)
+    manuals = {**os.environ, "MANPATH": str(prefix / "share/man")}
+    for page, text in ("tperf-record", "--off-cpu"), ("tperf-heap", "--peak"), ("traced_perf", "linux.perf"):
+        assert text in run("man", page, env=manuals).stdout
+
+
+def test_the_deb(folder):
+    package, prefix = unpack(folder)
+    check_programs(folder, prefix)
+    assert "libuv1" in run("dpkg-deb", "-f", package, "Depends").stdout
+    assert "traced-perf.service" in run("dpkg-deb", "-I", package, "postinst").stdout
+    ours = {path.relative_to(prefix) for path in prefix.rglob("*") if path.is_file()}
+    assert not [path for path in ours if (paths.RIGS / "perfetto/usr" / path).exists()]
+
+
+def test_the_deb_for_arm64(folder):
+    package, prefix = unpack(folder, "arm64")
+    assert run("dpkg-deb", "-f", package, "Architecture").stdout == "arm64\n"
+    for name in "bin/tperf", "sbin/traced_perf", "sbin/heapprofd", "lib/tperf/libtperf_heap.so":
+        assert "AArch64" in run("readelf", "-h", prefix / name).stdout
+
+
+def test_an_installation_and_its_units(folder):
+    prefix = folder / "my prefix"
+    run(paths.ROOT / "tools/install", "--prefix", prefix.name, cwd=folder, timeout=600)
+    check_programs(folder, prefix)
+    for unit in "traced-perf", "heapprofd":
+        checked = run("systemd-analyze", "verify", "--man=no", prefix / f"lib/systemd/system/{unit}.service")
+        assert unit not in checked.stderr, checked.stderr
+    assert "prefix is missing" in run(paths.ROOT / "tools/install", "--prefix", status=2).stderr
+
+
+def test_the_capabilities_of_heapprofds_unit_are_enough(folder):
+    unit = (paths.ROOT / "debian/tperf.heapprofd.service").read_text()
+    names = ",+".join(re.findall(r"\bcap_(\w+)", unit.lower()))
+    with HeapService(folder, launcher=("setpriv", "--no-new-privs", f"--bounding-set=-all,+{names}")) as service:
+        service.client_env["LD_PRELOAD"] = str(folder / "library.so")
+        run("cp", paths.OUT / "libtperf_heap.so", folder / "library.so")
+        with service.client(*AS_NOBODY, program(folder, "-g", source="heap.c")) as client, \
+                service.start().session(heap_source(f"pid: {client.process.pid} sampling_interval_bytes: 1")) as session:
+            client.do("1")
+            trace = session.trace()
+    assert amounts(trace, "_start", "...", "serve", "first").kept == 1000 and not trace.notes, trace.notes
+
+
+@each(commands=("re", ["record", "report"]), flags=("record --of", ["--off-cpu"]), values=("report -f p", ["pprof"]),
+      events=("record -e page-f", ["page-faults"]), command=("heap -- dpkg-qu", ["dpkg-query"]))
+def test_completion(folder, line, expected):
+    script = (f". {paths.ROOT}/src/cli/completion.bash; COMP_WORDS=(tperf {line}); COMP_CWORD={len(line.split())}; "
+              f'_tperf {paths.OUT}/tperf; echo "${{COMPREPLY[@]}}"')
+    assert sorted(set(run("bash", "-c", script).stdout.split())) == expected
