@@ -66,7 +66,7 @@ CURSOR_READER(cursor_u64, uint64_t)
 static inline uint64_t cursor_varint(struct cursor *cursor) {
   uint64_t value = 0;
   for (unsigned shift = 0; shift < 64 && cursor->left && !cursor->failed; shift += 7) {
-    uint8_t byte = *cursor->at++;
+    uint8_t byte = *cursor->at++;  // NOLINT(*NullDereference): only an empty cursor is null.
     cursor->left--;
     value |= (uint64_t)(byte & 0x7f) << shift;
     if (!(byte & 0x80)) return value;

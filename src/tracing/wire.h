@@ -60,6 +60,7 @@ void wire_end_long(struct buffer *out, size_t start);
 static inline void wire_end(struct buffer *out, size_t start) {
   if (UNLIKELY(out->failed)) return;
   if (out->size - start < 0x80) {
+    // NOLINTNEXTLINE(*NullDereference): a buffer with no data has failed.
     out->data[start - 1] = (uint8_t)(out->size - start);
   } else {
     wire_end_long(out, start);

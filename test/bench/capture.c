@@ -11,8 +11,7 @@
 #include "src/profiling/common/unwind/cpu.h"
 #include "src/profiling/perf/kernel_limits.h"
 
-void require(bool condition, const char *what) {
-  if (condition) return;
+void give_up(const char *what) {
   log_line("cannot %s: %s", what, strerror(errno));
   exit(EXIT_FAILURE);
 }

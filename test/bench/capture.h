@@ -14,4 +14,8 @@ struct capture {
 void capture_init(struct capture *capture, char **command, unsigned seconds);
 void capture_deinit(struct capture *capture);
 
-void require(bool condition, const char *what);
+_Noreturn void give_up(const char *what);
+
+static inline void require(bool condition, const char *what) {
+  if (!condition) give_up(what);
+}

@@ -40,7 +40,7 @@ void interner_release(struct interner *interner, uint32_t id) {
   if (!entry || --entry->references) return;
   uint64_t hash = hash_bytes(entry->bytes, entry->size);
   struct interned *first = hash_map_get(&interner->by_hash, hash), **link = &first;
-  while (*link != entry) link = &(*link)->next;
+  while (*link && *link != entry) link = &(*link)->next;
   *link = entry->next;
   if (first) {
     hash_map_put(&interner->by_hash, hash, first);

@@ -9,7 +9,7 @@
 
 bool elf_file_open(struct elf_file *file, int fd) {
   *file = (struct elf_file){.fd = fd};
-  struct stat status;
+  struct stat status = {0};
   elf_version(EV_CURRENT);
   if (fd >= 0 && !fstat(fd, &status)) file->elf = elf_begin(fd, ELF_C_READ, NULL);
   if (!file->elf || !gelf_getehdr(file->elf, &file->header)) {

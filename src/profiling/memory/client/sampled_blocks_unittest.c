@@ -5,7 +5,7 @@
 TEST(it_agrees_with_an_array) {
   enum { ADDRESSES = 5000 };
   static uint64_t model[ADDRESSES];
-  struct sampled_blocks blocks = {0};
+  struct sampled_blocks blocks = {.count = 0};
   uint64_t seed = 1;
   for (uint64_t sequence = 1; sequence < 100000; sequence++) {
     uint32_t index = random_below(&seed, ADDRESSES);
