@@ -19,6 +19,7 @@ static bool write_packet(struct trace_writer *writer, const uint8_t *packet, siz
   size_t trailer_bytes =
       wire_put_number(trailer, SEQUENCE_ID_FIELD, sequence->sequence_id) - trailer;
   uint8_t *out = buffer_room(&file->pending, size + trailer_bytes + WIRE_MAX_FIELD_BYTES);
+  writer->is_closed = file->failure;
   if (!out || file->failure) return false;
   *out++ = TRACE_PACKET_FIELD << 3 | WIRE_BYTES;
   out = mempcpy(wire_put_varint(out, size + trailer_bytes), packet, size);

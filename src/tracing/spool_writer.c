@@ -6,6 +6,8 @@ static bool write_packet(struct trace_writer *writer, const uint8_t *packet, siz
   struct spool_writer *spooler = CONTAINER_OF(writer, struct spool_writer, writer);
   if (spooler->has_overflowed) return false;
   if (!spooler->spool.size && spooler->next->write(spooler->next, packet, size)) return true;
+  writer->is_closed = spooler->next->is_closed;
+  if (writer->is_closed) return true;  // Its host reports that.
   spooler->has_overflowed = spooler->spool.size + size > MAX_SPOOL_BYTES ||
                             !buffer_room(&spooler->spool, size + 2 * WIRE_MAX_FIELD_BYTES);
   if (!spooler->has_overflowed) wire_bytes(&spooler->spool, 1, packet, size);
@@ -40,7 +42,8 @@ static void flush(struct trace_writer *writer) {
 }
 
 void spool_writer_init(struct spool_writer *spooler, struct trace_writer *next) {
-  *spooler = (struct spool_writer){{write_packet, commit, flush, next->may_wrap}, .next = next};
+  *spooler = (struct spool_writer){{write_packet, commit, flush, .may_wrap = next->may_wrap},
+                                   .next = next};
 }
 
 void spool_writer_deinit(struct spool_writer *spooler) { buffer_deinit(&spooler->spool); }

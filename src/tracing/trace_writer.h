@@ -18,6 +18,8 @@ struct trace_writer {
   void (*flush)(struct trace_writer *writer);
   // Whether the start of the sequence may be overwritten before anybody reads it.
   bool may_wrap;
+  // Set by a write that was dropped, if every later one will be too.
+  bool is_closed;
 };
 
 bool trace_writer_write_message(struct trace_writer *writer, const Pb__TracePacket *packet);

@@ -67,14 +67,18 @@ def without_root(work: Work) -> Figures:
 
 
 def targets(works: Works, options: argparse.Namespace) -> None:
-    folder = works["python3"].folder
+    folder, (crowd, *_) = works["threads"]
+    cpus = len(os.sched_getaffinity(0))
+    busy = Work(folder, (crowd, 1, cpus, 1000, 800000 * cpus))  # For ten seconds, so that the start counts little.
     results = in_turn(options.runs, fast=functools.partial(under_producer, works["python3"], 10000),
-                      nobody=functools.partial(without_root, works["threads"]),
-                      slow=functools.partial(under_producer, works["threads"], 100),
+                      nobody=functools.partial(without_root, busy),
+                      crowded=functools.partial(without_root, works["threads"]),
+                      slow=functools.partial(under_producer, busy, 100),
                       true=functools.partial(timed, (paths.OUT / "tperf", "record", "--", "true"), folder))
     heading("Other targets", "Figure", "Value")
-    for title, name in ("at 10 kHz, default settings, one busy thread", "fast"), \
-            ("at 1 kHz, without root, every core busy", "nobody"):
+    for title, name in (("at 10 kHz, default settings, one busy thread", "fast"),
+                        ("at 1 kHz, without root, a busy thread on every core", "nobody"),
+                        ("at 1 kHz, without root, 64 busy threads", "crowded")):
         row(f"Samples lost {title}, in all runs", f"{sum(figures['lost'] for figures in results[name].all):.0f}")
     row("Our CPU at 100 Hz, every core busy, % of the machine", results["slow"].show("share", ".2f"))
     row("`tperf record -- true`, seconds", results["true"].show("wall", ".3f"))

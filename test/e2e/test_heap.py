@@ -159,3 +159,10 @@ def test_reports_in_every_format(folder):
     assert "objects/count alloc_objects/count alloc_space/bytes space/bytes" in raw
     assert re.search(r"^ +0 +1 +70 +0:", raw, re.MULTILINE), raw
     assert re.search(r"Type: space.*108B .* by_valloc", run(*pprof, "-top", folder / "heap.pprof").stdout, re.DOTALL)
+
+
+def test_a_full_disk(folder):
+    (folder / "disk").mkdir()
+    script = f'mount -t tmpfs -o size=16k none disk; exec {paths.OUT}/tperf heap -o disk/out "$@"'
+    log = run("unshare", "-m", "sh", "-c", script, "sh", *python_command(0.3), cwd=folder, status=1).stderr
+    assert "No space left" in log and "stopping early" not in log and "lack of time" not in log

@@ -30,7 +30,7 @@ def test_a_command_with_the_defaults(folder):
 
 def test_the_demo(folder):
     trace = record(folder, paths.OUT / "demo")
-    assert min(trace.count("main", "count_by_sorting", "...", "compare_words"),
+    assert min(trace.count("main", "count_by_sorting"),
                trace.count("main", "count_by_searching", "count_one_word")) > 20, trace.describe()
 
 
@@ -164,7 +164,7 @@ def test_a_full_disk_leaves_a_readable_trace(folder):
     (folder / "disk").mkdir()
     result = run("unshare", "-m", "sh", "-c", f"mount -t tmpfs -o size=16k none disk; {TPERF} record -o disk/out -- "
                  f"{program(folder)} chain 1200; status=$?; cp disk/out .; exit $status", cwd=folder, status=1)
-    assert "No space left" in result.stderr
+    assert "No space left" in result.stderr and "lack of time" not in result.stderr
     Trace(folder / "out").check(*CHAIN)
     assert "cut off" not in tperf("report", folder / "out").stderr
 

@@ -19,7 +19,7 @@ static inline bool memory_writer_write(struct trace_writer *writer, const uint8_
 
 static inline void memory_writer_flush(struct trace_writer *writer UNUSED) {}
 
-#define MEMORY_WRITER                                                                 \
-  {                                                                                   \
-    .writer = { memory_writer_write, memory_writer_flush, memory_writer_flush, true } \
+#define MEMORY_WRITER                                                                             \
+  {                                                                                               \
+    .writer = { memory_writer_write, memory_writer_flush, memory_writer_flush, .may_wrap = true } \
   }

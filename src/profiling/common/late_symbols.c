@@ -102,7 +102,7 @@ static bool write_answers(struct late_symbols *late, struct late_questions *set)
     wire_end(&packet, start);
     // Straight to the writer, since a packet that is tried again is no loss to the sequence.
     if (!packet.failed && !output->writer->write(output->writer, packet.data, packet.size))
-      return false;
+      return output->writer->is_closed;
     output->writer->commit(output->writer);
     set->written_bytes = is_sound ? set->answers.size - answers.left : set->answers.size;
   }

@@ -71,6 +71,14 @@ void event_attrs_plan(struct event_set *set, size_t cpu_count, uint64_t lockable
   }
 }
 
+// At a low rate the wake-ups are most of our cost, so a ring that the tick can keep up with leaves
+// the reading to that.
+size_t event_attrs_wake_bytes(const struct event_set *set) {
+  bool is_roomy = set->config->frequency && bytes_for(set, MAX(set->config->read_period_ms,
+                                                               RING_MS / 2)) <= set->ring_bytes / 2;
+  return set->ring_bytes / (is_roomy ? 2 : 4);
+}
+
 static struct perf_event_attr with_common_fields(const struct event_set *set,
                                                  struct perf_event_attr attr) {
   attr.size = sizeof attr;
@@ -114,6 +122,7 @@ struct perf_event_attr event_attrs_for_changes(const struct event_set *set) {
   struct perf_event_attr attr = dummy(set);
   attr.enable_on_exec = set->tasks.starts_at_exec;
   attr.task = attr.comm = attr.comm_exec = attr.mmap = attr.mmap2 = true;
+  attr.read_format = set->layout.read_format & PERF_FORMAT_LOST;
   attr.ksymbol = set->config->kernel_frames;
   return attr;
 }

@@ -15,3 +15,6 @@ struct perf_event_attr event_attrs_for_counting(const struct event_set *set, siz
 struct perf_event_attr event_attrs_for_changes(const struct event_set *set);
 // Of a ring's owner, which wakes its reader each time that so many bytes were written.
 struct perf_event_attr event_attrs_for_ring(const struct event_set *set, uint32_t wake_bytes);
+
+// How full a ring of samples is when it wakes the loop.
+size_t event_attrs_wake_bytes(const struct event_set *set);

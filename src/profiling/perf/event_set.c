@@ -131,7 +131,7 @@ static enum outcome add_cpu(struct event_set *set, uint32_t number, struct error
   enum outcome outcome = OPENED;
   if (config->has_scope) outcome = open_ring(set, &events->changes, CHANGES_RING_BYTES, 1, error);
   if (outcome == OPENED && !config->poll_period_ms && cpu_choice_wants(config, number)) {
-    outcome = open_ring(set, &events->samples, set->ring_bytes, set->ring_bytes / 4, error);
+    outcome = open_ring(set, &events->samples, set->ring_bytes, event_attrs_wake_bytes(set), error);
   }
   if (outcome != OPENED) {
     destroy_cpu(events);
@@ -259,6 +259,15 @@ uint64_t event_set_read_lost(const struct event_set *set, const struct cpu_event
     reading_words words;
     struct group_reading group;
     if (read_group(set, *leader, words, &group) && group.stride > 1) lost += group.words[1];
+  }
+  return lost;
+}
+
+// A follower's reading is one word.
+uint64_t event_set_read_lost_changes(const struct cpu_events *events) {
+  uint64_t lost = 0, words[2];
+  VECTOR_EACH (fd, &events->others) {
+    if (read(*fd, words, sizeof words) == sizeof words) lost += words[1];
   }
   return lost;
 }

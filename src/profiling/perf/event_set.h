@@ -90,3 +90,4 @@ bool event_set_read_counts(const struct event_set *set, struct cpu_events *event
 // The records that the kernel has dropped on a CPU, also those that it has not reported yet.
 // Zero before Linux 6.0.
 uint64_t event_set_read_lost(const struct event_set *set, const struct cpu_events *events);
+uint64_t event_set_read_lost_changes(const struct cpu_events *events);

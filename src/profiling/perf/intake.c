@@ -103,7 +103,7 @@ static void on_change(struct intake *intake, const struct perf_event_header *hea
   } else if (header->type == PERF_RECORD_KSYMBOL) {
     note_kernel_code(intake, record);
   } else if (header->type == PERF_RECORD_LOST) {
-    intake->books->lost_changes += record->lost;
+    intake->announced_lost_changes += record->lost;
   }
 }
 
@@ -119,6 +119,7 @@ static void report_loss(struct intake *intake, struct cpu_events *events, uint64
 // Newer kernels add to an event's count of lost records each period that its timer missed. A ring's
 // own losses are all announced by its next record, so only a ring that ended full owes any.
 void intake_collect_losses(struct intake *intake) {
+  uint64_t lost_changes = 0;
   intake->books->missed_periods = 0;
   VECTOR_EACH (each, &intake->events->cpus) {
     struct cpu_events *events = *each;
@@ -128,7 +129,9 @@ void intake_collect_losses(struct intake *intake) {
     }
     events->missed_periods = total - MIN(events->lost_reported, total);
     intake->books->missed_periods += events->missed_periods;
+    lost_changes += event_set_read_lost_changes(events);
   }
+  intake->books->lost_changes = MAX(lost_changes, intake->announced_lost_changes);
 }
 
 static void on_sampling_notice(struct intake *intake, struct cpu_events *events,

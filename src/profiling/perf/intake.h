@@ -21,6 +21,7 @@ struct intake {
   bool elides;          // Whether only the last of a run of samples out of scope matters.
   uint64_t
       blind_until_ns;  // Zero unless changes were lost, in which case none is known before this.
+  uint64_t announced_lost_changes;
   struct hash_map blocked;  // Threads whose return to a CPU is awaited.
   _Alignas(8) uint8_t scratch[2][MAX_RECORD_BYTES];
 };

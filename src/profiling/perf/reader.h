@@ -1,5 +1,5 @@
-// Decides when an instance's rings are read: at each tick, when a ring of samples is a quarter
-// full, and at once when a process changes, while /proc still shows it. It belongs to the loop
+// Decides when an instance's rings are read: at each tick, when a ring of samples is filling
+// up, and at once when a process changes, while /proc still shows it. It belongs to the loop
 // thread.
 #pragma once
 
