@@ -3,6 +3,7 @@
 import argparse
 import functools
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 from test.bench.measure import Work, timed
 from test.bench.table import Figures, heading, in_turn, row
@@ -13,9 +14,19 @@ from test.rigs.workloads import program
 
 
 def under_tperf(work: Work) -> Figures:
-    """The time includes the start and the end of the profiler, as it does for heaptrack."""
+    """The time includes the start and the end of the profiler, as it does for heaptrack, which with --raw
+    leaves its own reading of the stacks for later."""
     figures = timed((paths.OUT / "tperf", "heap", "-q", "--no-inline", "--", *work.command), work.folder)
     return {**figures, "cut_short": "cut short" in run(paths.OUT / "tperf", "report", cwd=work.folder).stderr}
+
+
+def idle_cost(work: Work) -> Figures:
+    """Both take turns on one CPU at once, so that the machine's noise touches them alike."""
+    pinned = "taskset", "-c", min(os.sched_getaffinity(0)), "env"
+    loaded = f"LD_PRELOAD={paths.OUT}/libtperf_heap.so", f"TPERF_HEAP_SOCKET={work.folder}/absent"
+    with ThreadPoolExecutor() as pool:
+        plain, idle = pool.map(lambda extra: timed((*pinned, *extra, *work.command), work.folder), ((), loaded))
+    return {"cost": idle["cpu"] / plain["cpu"] - 1}
 
 
 def slowdowns(works: dict[str, Work], runs: int) -> None:
@@ -25,13 +36,11 @@ def slowdowns(works: dict[str, Work], runs: int) -> None:
         def wrapped(*wrapper: object) -> "functools.partial[Figures]":
             return functools.partial(timed, (*wrapper, *work.command), work.folder)
 
-        # A difference of a hundredth takes more runs to see, and the fastest are the least disturbed.
-        plain, idle = in_turn(4 * runs, plain=wrapped("env"), idle=wrapped(
-            "env", f"LD_PRELOAD={paths.OUT}/libtperf_heap.so", f"TPERF_HEAP_SOCKET={work.folder}/absent")).values()
-        alone, ours, theirs = in_turn(runs, alone=wrapped(), ours=functools.partial(under_tperf, work),
-                                      theirs=wrapped("heaptrack", "-o", "heaptrack")).values()
+        idle, alone, ours, theirs = in_turn(
+            runs, idle=functools.partial(idle_cost, work), alone=wrapped(), ours=functools.partial(under_tperf, work),
+            theirs=wrapped("heaptrack", "--raw", "-o", "heaptrack")).values()
         added, their_added = (results.median("wall") - alone.median("wall") for results in (ours, theirs))
-        row(name, alone.show("wall", ".2f"), f"{idle.least('wall') / plain.least('wall') - 1:+.1%}", f"{added:.2f}",
+        row(name, alone.show("wall", ".2f"), f"{idle.median('cost'):+.1%}", f"{added:.2f}",
             f"{their_added:.2f}", f"{added / their_added:.2f}", sum(figures["cut_short"] for figures in ours.all))
 
 
@@ -51,11 +60,11 @@ def heap(works: dict[str, Work], options: argparse.Namespace) -> None:
     workload = program(folder, source="heap.c")
     os.environ["PYTHONMALLOC"] = "malloc"
     slowdowns({"python3": works["python3"], "cc1plus": works["cc1plus"],
-               "4 threads": Work(folder, (workload, "loop", 10000000))}, options.runs)
+               "4 threads": Work(folder, (workload, "loop", 5000000))}, options.runs)
     del os.environ["PYTHONMALLOC"]
     short, long, errors = in_turn(
-        options.runs, short=functools.partial(daemon_memory, Work(folder, (workload, "loop", 10000000))),
-        long=functools.partial(daemon_memory, Work(folder, (workload, "loop", 100000000))),
+        options.runs, short=functools.partial(daemon_memory, Work(folder, (workload, "loop", 5000000))),
+        long=functools.partial(daemon_memory, Work(folder, (workload, "loop", 50000000))),
         errors=functools.partial(estimates, Work(folder, (workload, "estimates")))).values()
     heading("The heap profiler: memory and accuracy", "Figure", "Value")
     row("heapprofd's peak MB on 4 threads, with the ring", short.show("mb"))

@@ -10,7 +10,7 @@ from typing import Callable
 
 from test.bench.heap import heap
 from test.bench.measure import Work, make_works, timed, under_perf, under_producer
-from test.bench.table import Figures, heading, in_turn, row
+from test.bench.table import Figures, Runs, heading, in_turn, row
 from test.rigs import paths
 from test.rigs.processes import run
 from test.rigs.tperf import as_nobody
@@ -18,6 +18,11 @@ from test.rigs.workloads import compiler_command, python_command
 
 LARGE_RING = "ring_buffer_pages: 8192 ring_buffer_read_period_ms: 10"
 Works = dict[str, Work]
+
+
+def slowdown(runs: Runs, alone: Runs) -> str:
+    """Of the fastest runs, which the machine has disturbed least."""
+    return f"{runs.least('wall') / alone.least('wall') - 1:+.0%}"
 
 
 def peers(works: Works, options: argparse.Namespace) -> None:
@@ -31,10 +36,10 @@ def peers(works: Works, options: argparse.Namespace) -> None:
             for path in options.producer:
                 measures[str(path)] = functools.partial(under_producer, work, hz, path.resolve())
             results = in_turn(options.runs, **measures)
-            alone = results.pop("alone").median("wall")
+            alone = results.pop("alone")
             for profiler, runs in results.items():
                 row(name, hz, profiler, runs.show("us"), f"{runs.median('us') / results['tperf'].median('us'):.1f}",
-                    runs.show("delivered", ".0f"), runs.show("whole"), f"{runs.median('wall') / alone - 1:+.0%}",
+                    runs.show("delivered", ".0f"), runs.show("whole"), slowdown(runs, alone),
                     *(runs.show(key, ".0f") for key in ("peak_mb", "locked_mb", "bytes", "stop_ms")))
 
 
@@ -43,9 +48,9 @@ def bystander(works: Works, options: argparse.Namespace) -> None:
     work = works["python3"]
     results = in_turn(options.runs, alone=functools.partial(timed, work.command, work.folder), **{
         str(hz): functools.partial(under_producer, work, hz, is_bystander=True) for hz in (100, 1000, 10000)})
-    alone = results.pop("alone").median("wall")
+    alone = results.pop("alone")
     for hz, runs in results.items():
-        row(hz, f"{runs.median('wall') / alone - 1:+.0%}")
+        row(hz, slowdown(runs, alone))
 
 
 def cost(works: Works, options: argparse.Namespace) -> None:
@@ -118,9 +123,9 @@ def copy(works: Works, options: argparse.Namespace) -> None:
         results = in_turn(options.runs, alone=functools.partial(timed, work.command, work.folder), **{
             str(size): functools.partial(under_producer, work, 10000, options=f"stack_bytes={size}")
             for size in (65536, 16384, 8192)})
-        alone = results.pop("alone").median("wall")
+        alone = results.pop("alone")
         for size, runs in results.items():
-            row(name, size, f"{runs.median('wall') / alone - 1:+.0%}",
+            row(name, size, slowdown(runs, alone),
                 f"{runs.median('running_us') * runs.median('whole') / 100:.1f}", runs.show("whole"))
 
 

@@ -31,15 +31,15 @@ def linked(folder: Path, command: list[str]) -> Command:
 
 
 def make_works(folder: Path) -> dict[str, Work]:
-    """Each takes about three seconds."""
-    python, compiler = linked(folder, python_command(1000)), linked(folder, compiler_command(folder, 8))
+    """Each takes a second or two."""
+    python, compiler = linked(folder, python_command(1000)), linked(folder, compiler_command(folder, 16))
     for name in "cc1", "as":
         linked(folder, [run("sh", "-c", f"command -v $(gcc -print-prog-name={name})").stdout.strip()])
     (folder / "unit.c").write_text("#include <stdio.h>\nint main(void) { return puts(\"\"); }\n")
-    (folder / "Makefile").write_text(f"all: {' '.join(f'{i}.none' for i in range(400))}\n%.none:\n"
+    (folder / "Makefile").write_text(f"all: {' '.join(f'{i}.none' for i in range(150))}\n%.none:\n"
                                      f"\t@{linked(folder, ['/usr/bin/gcc'])[0]} -B{folder}/ -O2 -c unit.c -o /dev/null\n")
-    commands = {"python3": (*python, 80), "cc1plus": compiler,
-                "threads": (program(folder, source="crowd.c"), 1, 64, 1000, 400000),
+    commands = {"python3": (*python, 25), "cc1plus": compiler,
+                "threads": (program(folder, source="crowd.c"), 1, 64, 1000, 250000),
                 "build": (*linked(folder, ["/usr/bin/make"]), f"-j{os.cpu_count()}")}
     return {name: Work(folder, command) for name, command in commands.items()}
 

@@ -95,7 +95,7 @@ static bool discard(struct trace_writer *writer UNUSED, const uint8_t *packet UN
 static void do_nothing(struct trace_writer *writer UNUSED) {}
 
 struct trace_writer stages_discarding_writer(void) {
-  return (struct trace_writer){discard, do_nothing, do_nothing, false};
+  return (struct trace_writer){discard, do_nothing, do_nothing, .may_wrap = false};
 }
 
 double stages_intern_and_encode(const struct stack_list *stacks, struct frame_table *frames) {

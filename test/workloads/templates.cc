@@ -1,8 +1,21 @@
 // Many seconds of varied work for a C++ compiler.
 #include <functional>
-#include <regex>
 #include <set>
+#include <string>
 #include <unordered_map>
+#include <vector>
+
+#if !defined(STAGES)
+#define STAGES 250
+#endif
+
+// Its templates alone take seconds, which a short run has no time for.
+#if STAGES < 100
+#define MATCHES(text) (text).size()
+#else
+#include <regex>
+#define MATCHES(text) std::regex_match(text, std::regex("a+"))
+#endif
 
 template <int N>
 struct Stage {
@@ -11,7 +24,7 @@ struct Stage {
     std::set<Stage *> seen;
     std::function<size_t()> count = [&] { return groups[N].size() + seen.size(); };
     seen.insert(&groups[N].emplace_back());
-    return count() + std::regex_match(text, std::regex("a+")) + Stage<N - 1>::run(text);
+    return count() + MATCHES(text) + Stage<N - 1>::run(text);
   }
 };
 
@@ -19,9 +32,5 @@ template <>
 struct Stage<0> {
   static size_t run(const std::string &) { return 0; }
 };
-
-#if !defined(STAGES)
-#define STAGES 250
-#endif
 
 int main() { return Stage<STAGES>::run("aa") > 0; }

@@ -12,6 +12,9 @@
 #include "src/profiling/memory/dump_writer.h"
 #include "src/tracing/spool_writer.h"
 
+// A client that waits loses nothing by a short queue.
+#define BLOCKING_QUEUE_BYTES (16 * MIB)
+
 enum { UPKEEP_MS = 1000, RETRY_MS = 5, MAX_ADVICE = 100 };
 
 enum state {
@@ -367,8 +370,9 @@ static bool connect_parts(struct heap_instance *instance) {
   instance->writer = (struct dump_writer){&instance->notes, .config = &instance->config};
   instance->late = (struct late_symbols){&instance->notes, context->symbol_folders,
                                          context->wants_lines, .on_done = on_symbols_written};
-  instance->feed.client =
-      (struct unwind_client){on_batch, .symbol_folders = context->symbol_folders};
+  instance->feed.client = (struct unwind_client){
+      on_batch, context->symbol_folders,
+      .limit_bytes = instance->config.message->block_client ? BLOCKING_QUEUE_BYTES : 0};
   instance->waker = handle_new_async(context->loop, on_wake, instance);
   instance->upkeep = handle_new_timer(context->loop, instance);
   instance->dumps = handle_new_timer(context->loop, instance);

@@ -45,8 +45,14 @@ const uint8_t *ring_reader_peek(struct ring_reader *reader, struct heap_record *
 }
 
 void ring_reader_advance(struct ring_reader *reader, const struct heap_record *record) {
-  reader->tail += heap_record_room(record->body_bytes);
+  enum { PREFETCH_BYTES = 2048 };
+  uint64_t room = heap_record_room(record->body_bytes);
+  reader->tail += room;
   reader->sequence++;
+  // Each header says where the next one is, so without this every record would wait for memory.
+  for (size_t ahead = 0; ahead < room && ahead < PREFETCH_BYTES; ahead += 64)
+    __builtin_prefetch(reader->ring +
+                       ((reader->tail + PREFETCH_BYTES - ahead) & (reader->ring_bytes - 1)));
 }
 
 void ring_reader_end_pass(struct ring_reader *reader) {

@@ -15,16 +15,15 @@ __thread struct client_thread client_thread __attribute__((tls_model("initial-ex
 static struct {
   enum { NOT_LINKED, LINKING, LINKED, CONFIGURED } stage;
   const struct r_debug *loader;
-  uintptr_t main_stack_top;
+  struct stack_layout layout;
   struct heap_control unreachable;  // For a process that could not make a control page.
 } process;
 
 static void start_in_child(void) { client_start(); }
 
 static void configure(void) {
-  enum { MARGIN_BYTES = 64 };  // The arguments lie above the main stack's end.
   process.stage = CONFIGURED;
-  process.main_stack_top = *(uintptr_t *)dlsym(RTLD_NEXT, "__libc_stack_end") + MARGIN_BYTES;
+  process.layout = stack_copy_find_layout();
   operator_new_find_next();
   if (!madvise(&client, sizeof client, MADV_WIPEONFORK)) connection_configure();
   // A child would start at its first allocation anyway, but by then it may be in a sandbox.
@@ -113,7 +112,7 @@ void client_sample(uint32_t generation, const void *block, size_t size) {
   if (client_may_have(block)) withdraw(block, true);
   uint64_t registers[HEAP_REGISTER_COUNT] = {0};
   struct stack_range range =
-      stack_copy_plan(&client_thread.stack, process.main_stack_top, stack_copy_registers(registers),
+      stack_copy_plan(&client_thread.stack, process.layout, stack_copy_registers(registers),
                       MIN(client.writer.ring_bytes / 4, HEAP_MAX_STACK_BYTES));
   uint8_t *body = ring_writer_reserve(&client.writer, sizeof registers + range.size);
   if (body) {

@@ -26,7 +26,7 @@ struct client {
   const struct r_debug *loader;
   _Atomic bool are_mappings_sent;
   struct sampled_blocks blocks;
-  _Alignas(64) pthread_mutex_t lock;
+  pthread_mutex_t lock;
   struct ring_writer writer;
   struct mappings_scratch scratch;
 };

@@ -7,6 +7,7 @@
 
 enum {
   BELL_BYTES = 512 * 1024,
+  PREFETCH_BYTES = 2048,
   WAIT_SLICE_US = 20 * 1000,
   MAX_SILENCE_US = 5 * 1000 * 1000,  // After this long with no pulse, the daemon counts as gone.
 };
@@ -97,7 +98,12 @@ uint64_t ring_writer_send(struct ring_writer *writer, struct heap_record record)
   record.generation = writer->generation;
   record.sequence = ++writer->sequence;
   *next_record(writer) = record;
-  writer->head += heap_record_room(record.body_bytes);
+  size_t room = heap_record_room(record.body_bytes);
+  writer->head += room;
+  // The ring is larger than the cache, and the next records would wait for it with the lock held.
+  for (size_t ahead = 0; ahead < MIN(room, PREFETCH_BYTES); ahead += 64)
+    __builtin_prefetch(
+        writer->ring + ((writer->head + PREFETCH_BYTES - ahead) & (writer->ring_bytes - 1)), 1);
   atomic_store_explicit(&writer->control->head, writer->head, memory_order_release);
   if (writer->head - writer->rung_at >= MIN(writer->ring_bytes / 8, BELL_BYTES))
     ring_writer_ring_bell(writer);

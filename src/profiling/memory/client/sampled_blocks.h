@@ -17,8 +17,8 @@ struct sampled_block {
 
 struct sampled_blocks {
   _Atomic(_Atomic uint8_t *) filter;  // Counts the blocks at each index. It is never unmapped.
-  struct sampled_block *slots;
-  size_t capacity;  // Zero or a power of two.
+  _Alignas(64) struct sampled_block *slots;  // Apart from the filter, which every free reads.
+  size_t capacity;                           // Zero or a power of two.
   size_t count;
 };
 

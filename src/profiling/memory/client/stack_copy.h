@@ -9,6 +9,14 @@ struct known_stack {
   uintptr_t lowest;  // All from here to the top is readable.
 };
 
+// Where frames end in this process.
+struct stack_layout {
+  uintptr_t main_top;
+  size_t below_descriptor_bytes;  // From the top of a thread's frames to its pthread_t.
+};
+
+struct stack_layout stack_copy_find_layout(void);
+
 struct stack_range {
   uintptr_t start;
   size_t size;
@@ -37,8 +45,7 @@ static inline __attribute__((always_inline)) uintptr_t stack_copy_registers(
 #endif
 }
 
-// `main_top` is where the main thread's frames end.
-struct stack_range stack_copy_plan(const struct known_stack *known, uintptr_t main_top,
+struct stack_range stack_copy_plan(struct known_stack *known, struct stack_layout layout,
                                    uintptr_t sp, size_t limit_bytes);
 
 // Returns how many bytes could be read.
