@@ -107,18 +107,26 @@ def perf_record(hz: int, stack_bytes: int, output: object) -> Command:
             "--call-graph", f"dwarf,{stack_bytes}")
 
 
-def timed_inside(work: Work, wrapper: Command) -> tuple[Figures, Figures]:
-    """The figures of a wrapper with its work, and of the work alone."""
-    script = f'TIMEFORMAT="%R %U %S"; {{ time "$@" 2>/dev/null; }} 2>{work.folder}/times'
-    both = timed((*wrapper, "--", "bash", "-c", script, "bash", *work.command), work.folder)
-    wall, user, system = (float(word) for word in (work.folder / "times").read_text().split())
-    return both, {"wall": wall, "cpu": user + system}
+def recorded_by_perf(work: Work, hz: int, output: Path) -> tuple[float, float]:
+    """The CPU seconds of perf and of the work. It starts the work itself, since after a shell's fork and exec it
+    often fails to unwind."""
+    with running(*perf_record(hz, 8192, output), "--", *work.command, cwd=work.folder) as perf:
+        os.waitid(os.P_PID, perf.pid, os.WEXITED | os.WNOWAIT)
+        own = cpu_seconds(perf.pid)
+        _, perf.returncode, usage = os.wait4(perf.pid, 0)
+    return own, usage.ru_utime + usage.ru_stime - own
+
+
+def wall_inside(work: Work, wrapper: Command) -> float:
+    script = f'TIMEFORMAT=%R; {{ time "$@" 2>/dev/null; }} 2>{work.folder}/time'
+    timed((*wrapper, "--", "bash", "-c", script, "bash", *work.command), work.folder)
+    return float((work.folder / "time").read_text())
 
 
 def under_perf(work: Work, hz: int) -> Figures:
     """With its default copy of 8 KiB, which is its cheapest."""
     data, text = work.folder / "perf.data", work.folder / "perf.txt"
-    both, ran = timed_inside(work, perf_record(hz, 8192, data))
+    own_seconds, work_seconds = recorded_by_perf(work, hz, data)
     start = time.monotonic()
     with open(text, "w") as file, subprocess.Popen(
             words_of(("perf", "script", "--no-inline", "-F", "ip,sym", "-i", data)), stdout=file,
@@ -127,9 +135,9 @@ def under_perf(work: Work, hz: int) -> Figures:
     stop_ms = 1000 * (time.monotonic() - start)
     stacks = [block for block in text.read_text(errors="replace").split("\n\n") if block.strip()]
     whole = max(sum(bool(ROOTS.search(block)) for block in stacks), 1)
-    seconds, size = both["cpu"] - ran["cpu"] + usage.ru_utime + usage.ru_stime, data.stat().st_size
+    seconds, size = own_seconds + usage.ru_utime + usage.ru_stime, data.stat().st_size
     data.unlink()
     return {"us": 1e6 * seconds / whole, "sample_us": 1e6 * seconds / len(stacks), "bytes": size / len(stacks),
-            "delivered": 100 * len(stacks) / (ran["cpu"] * hz), "whole": 100 * whole / len(stacks),
+            "delivered": 100 * len(stacks) / (work_seconds * hz), "whole": 100 * whole / len(stacks),
             "peak_mb": usage.ru_maxrss / 1024, "locked_mb": 16 * len(os.sched_getaffinity(0)), "stop_ms": stop_ms,
-            "wall": timed_inside(work, perf_record(hz, 65528, "/dev/null"))[1]["wall"]}
+            "wall": wall_inside(work, perf_record(hz, 65528, "/dev/null"))}

@@ -193,6 +193,9 @@ static void add_target(struct heap_instance *instance, struct heap_client *clien
       !proc_read_stat(client->pid, client->pid, &stat))
     return;
 
+  // Where the library is preloaded everywhere, our own helpers carry it, and must never wait for
+  // us.
+  if (stat.parent == getpid() && !instance->context->clients.family) return;
   instance->totals.processes++;
   uint64_t now_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
   if (client->target) {
