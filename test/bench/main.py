@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Callable
 
 from test.bench.heap import heap
-from test.bench.measure import Work, make_works, timed, under_perf, under_producer
+from test.bench.measure import Work, make_works, noted_peak_mb, noting_peak, timed, under_perf, under_producer
 from test.bench.table import Figures, Runs, heading, in_turn, row
 from test.rigs import paths
 from test.rigs.processes import run
@@ -133,7 +133,11 @@ def report(works: Works, options: argparse.Namespace) -> None:
     folder, tperf = works["python3"].folder, paths.OUT / "tperf"
     log = run(tperf, "record", "-F", 40000, "--stack-bytes", "32K", "--", *python_command(25), cwd=folder).stderr
     samples = int(re.findall(r"Kept (\d+)", log)[0])
-    results = in_turn(options.runs, **{form: functools.partial(timed, (tperf, "report", "-f", form), folder)
+
+    def measure(form: str) -> Figures:
+        return {**timed((*noting_peak(folder), tperf, "report", "-f", form), folder), "peak_mb": noted_peak_mb(folder)}
+
+    results = in_turn(options.runs, **{form: functools.partial(measure, form)
                                        for form in ("text", "folded", "html", "pprof")})
     heading(f"tperf report, on {samples} samples of python3", "Format", "Seconds a million", "Peak MB")
     for form, runs in results.items():

@@ -50,7 +50,16 @@ def timed(command: Command, folder: Path) -> Figures:
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = status
     assert status == 0, command
-    return {"wall": time.monotonic() - start, "cpu": usage.ru_utime + usage.ru_stime, "peak_mb": usage.ru_maxrss / 1024}
+    return {"wall": time.monotonic() - start, "cpu": usage.ru_utime + usage.ru_stime}
+
+
+def noting_peak(folder: Path) -> Command:
+    """A wrapper. The peak that wait4 gives for our own child is never below ours."""
+    return "/usr/bin/time", "-f", "%M", "-o", folder / "peak"
+
+
+def noted_peak_mb(folder: Path) -> float:
+    return int((folder / "peak").read_text()) / 1024
 
 
 def ring_kb(pid: int, field: str) -> int:
@@ -129,8 +138,8 @@ def under_perf(work: Work, hz: int) -> Figures:
     own_seconds, work_seconds = recorded_by_perf(work, hz, data)
     start = time.monotonic()
     with open(text, "w") as file, subprocess.Popen(
-            words_of(("perf", "script", "--no-inline", "-F", "ip,sym", "-i", data)), stdout=file,
-            stderr=subprocess.DEVNULL) as script:
+            words_of((*noting_peak(work.folder), "perf", "script", "--no-inline", "-F", "ip,sym", "-i", data)),
+            stdout=file, stderr=subprocess.DEVNULL) as script:
         _, script.returncode, usage = os.wait4(script.pid, 0)
     stop_ms = 1000 * (time.monotonic() - start)
     stacks = [block for block in text.read_text(errors="replace").split("\n\n") if block.strip()]
@@ -139,5 +148,5 @@ def under_perf(work: Work, hz: int) -> Figures:
     data.unlink()
     return {"us": 1e6 * seconds / whole, "sample_us": 1e6 * seconds / len(stacks), "bytes": size / len(stacks),
             "delivered": 100 * len(stacks) / (work_seconds * hz), "whole": 100 * whole / len(stacks),
-            "peak_mb": usage.ru_maxrss / 1024, "locked_mb": 16 * len(os.sched_getaffinity(0)), "stop_ms": stop_ms,
+            "peak_mb": noted_peak_mb(work.folder), "locked_mb": 16 * len(os.sched_getaffinity(0)), "stop_ms": stop_ms,
             "wall": wall_inside(work, perf_record(hz, 65528, "/dev/null"))}

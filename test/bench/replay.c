@@ -1,5 +1,6 @@
 // replay compare|time SECONDS COMMAND...: samples the command at 10 kHz, and replays the samples.
 // It compares our stacks with libunwind's, or times each stage. Each line is a name and a number.
+#include <math.h>
 #include <stdio.h>
 
 #include "src/base/clock.h"
@@ -66,6 +67,17 @@ static double time_walks(struct replay *replay, bool is_ours) {
   return (double)total_ns / (double)replay->capture.samples.count;
 }
 
+// The fastest of several passes is the one that the machine has disturbed least.
+#define FASTEST(time_ns)                   \
+  ({                                       \
+    double least = INFINITY;               \
+    for (int pass = 0; pass < 3; pass++) { \
+      double each = (time_ns);             \
+      least = MIN(least, each);            \
+    }                                      \
+    least;                                 \
+  })
+
 static void time_stages(struct replay *replay) {
   const struct capture *capture = &replay->capture;
   struct stack_list stacks = {0};
@@ -82,18 +94,20 @@ static void time_stages(struct replay *replay) {
   }
   printf("frames %.1f\nstack_bytes %.0f\n", (double)stacks.words.count / (double)stacks.count - 1,
          bytes / (double)stacks.count);
-  printf("ring_parsing_ns %.0f\n", stages_read_rings(capture, 2, true));
-  printf("unwinding_ns %.0f\nlibunwind_ns %.0f\n", time_walks(replay, true),
-         time_walks(replay, false));
-  double interning_ns = stages_intern(&stacks);
+  printf("ring_parsing_ns %.0f\n", FASTEST(stages_read_rings(capture, 2, true)));
+  printf("unwinding_ns %.0f\nlibunwind_ns %.0f\n", FASTEST(time_walks(replay, true)),
+         FASTEST(time_walks(replay, false)));
+  double interning_ns = FASTEST(stages_intern(&stacks));
   printf("interning_ns %.0f\nencoding_ns %.0f\n", interning_ns,
-         stages_intern_and_encode(&stacks, &replay->frames) - interning_ns);
-  printf("encoding_with_protobuf_c_ns %.0f\n", stages_encode_with_library(&stacks) - interning_ns);
+         FASTEST(stages_intern_and_encode(&stacks, &replay->frames)) - interning_ns);
+  printf("encoding_with_protobuf_c_ns %.0f\n",
+         FASTEST(stages_encode_with_library(&stacks)) - interning_ns);
   for (size_t rings = 4; rings <= 256; rings *= 4)
-    printf("merging_%zu_rings_ns %.0f\n", rings, stages_read_rings(capture, rings, false));
-  struct thread_costs costs = saturation_measure(capture);
-  printf("loop_saturates_at_kHz %.0f\nunwinder_saturates_at_kHz %.0f\n", 1e6 / costs.loop_ns,
-         1e6 / costs.unwinder_ns);
+    printf("merging_%zu_rings_ns %.0f\n", rings, FASTEST(stages_read_rings(capture, rings, false)));
+
+  printf("loop_saturates_at_kHz %.0f\nunwinder_saturates_at_kHz %.0f\n",
+         1e6 / FASTEST(saturation_measure(capture).loop_ns),
+         1e6 / FASTEST(saturation_measure(capture).unwinder_ns));
   VECTOR_FREE(&stacks.words);
 }
 

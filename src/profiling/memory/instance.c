@@ -107,10 +107,12 @@ static void read_targets(struct heap_instance *instance, bool reads_all) {
   }
 }
 
+// While the unwinder is busy a batch fills up, so that the memory in flight is well used. Each
+// batch that comes back wakes us again.
 static void on_wake(uv_async_t *waker) {
   struct heap_instance *instance = waker->data;
   read_targets(instance, false);
-  unwind_queue_submit(&instance->feed.client);
+  if (instance->feed.client.batches_out < 2) unwind_queue_submit(&instance->feed.client);
 }
 
 static void finish_target(struct heap_instance *instance, struct heap_target *target) {
