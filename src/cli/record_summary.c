@@ -127,7 +127,7 @@ static void print_next_steps(const char *output) {
 
 static struct text_style summary_style(void) {
   return (struct text_style){stderr, arguments_allow_color(stderr), ROWS,
-                             .max_name_columns = NAME_COLUMNS};
+                             .max_name_columns = NAME_COLUMNS, .hides_trunk = true};
 }
 
 void record_summary_print(const struct record_summary *summary) {

@@ -109,16 +109,24 @@ bool format_is_name_of(const char *name, const char *wanted) {
   return !*name || *name == '(' || text_starts_with(name, "  ");
 }
 
+static bool is_trunk(const struct call_tree *tree, const struct function_sum *sum) {
+  return percent_of(tree, sum->total, SIDE_NEW) > 90 && percent_of(tree, sum->self, SIDE_NEW) < 1;
+}
+
 bool format_hottest(const struct call_tree *tree, const struct text_style *style, bool by_total) {
   size_t count;
   AUTO_FREE struct function_sum *sums = call_tree_sum(tree, SUM_FUNCTIONS, 0, &count);
   if (!sums) return false;
   qsort(sums, count, sizeof *sums, by_total ? compare_by_total : compare_by_self);
   print_heading(tree, style, "Self", "Total", "Function");
+  size_t branches = 0;
+  for (size_t i = 0; style->hides_trunk && i < count; i++)
+    branches += !is_trunk(tree, &sums[i]) && percent_of(tree, sums[i].total, SIDE_NEW) >= 5;
   for (size_t i = 0, rows = 0; i < count && rows < rows_of(style, count); i++) {
     if (style->only_function &&
         !format_is_name_of(call_tree_name(tree, sums[i].function), style->only_function))
       continue;
+    if (style->hides_trunk && branches >= style->max_rows && is_trunk(tree, &sums[i])) continue;
     if (style->hides_callers && !change_of(sums[i].self)) continue;
     rows++;
     print_weights(tree, style, sums[i].self);

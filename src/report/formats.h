@@ -13,7 +13,8 @@ struct text_style {
   double min_percent;         // Of a call tree's rows.
   const char *only_function;  // Null for all, in a list of the hottest.
   int max_name_columns;       // Zero for no limit.
-  bool hides_callers;         // Whether that list leaves out functions with no weight of their own.
+  bool hides_trunk;    // Whether a full list leaves out those that only lead to nearly everything.
+  bool hides_callers;  // Whether the list leaves out functions with no weight of their own.
 };
 
 // With two profiles, these rank and show what changed.

@@ -4,36 +4,8 @@
 #include "src/base/text.h"
 #include "src/profiling/common/symbols/demangle.h"
 #include "src/report/sequence.h"
+#include "src/tracing/trace_fields.h"
 #include "src/tracing/wire_reader.h"
-
-// Field numbers, as in protos/trace.proto.
-enum {
-  PACKET_PROCESS_TREE = 2,
-  PACKET_CLOCK_SNAPSHOT = 6,
-  PACKET_TIMESTAMP = 8,
-  PACKET_SEQUENCE_ID = 10,
-  PACKET_INTERNED_DATA = 12,
-  PACKET_SEQUENCE_FLAGS = 13,
-  PACKET_HEAP = 37,
-  PACKET_STATE_CLEARED = 41,  // The older form of the flag.
-  PACKET_PREVIOUS_DROPPED = 42,
-  PACKET_CLOCK = 58,
-  PACKET_DEFAULTS = 59,
-  PACKET_MODULE_SYMBOLS = 61,
-  PACKET_PERF_SAMPLE = 66,
-  PACKET_FIRST_ON_SEQUENCE = 87,
-  SAMPLE_CPU = 1,
-  SAMPLE_PID = 2,
-  SAMPLE_TID = 3,
-  SAMPLE_CALLSTACK = 4,
-  SAMPLE_CPU_MODE = 5,
-  SAMPLE_TIMEBASE_COUNT = 6,
-  SAMPLE_FOLLOWER_COUNTS = 7,
-  SAMPLE_UNWIND_ERROR = 16,
-  SAMPLE_RECORDS_LOST = 17,
-  SAMPLE_SKIP_REASON = 18,
-  SAMPLE_FIELD_COUNT,
-};
 
 enum { KERNEL_MODE = 1, MAX_LINES = 256 };
 

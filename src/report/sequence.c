@@ -8,22 +8,8 @@
 #include "src/base/clock.h"
 #include "src/profiling/common/symbols/demangle.h"
 #include "src/tracing/event_names.h"
+#include "src/tracing/trace_fields.h"
 #include "src/tracing/wire_reader.h"
-
-// Field numbers, as in protos/trace.proto and protos/events.proto.
-enum {
-  IID = 1,
-  STRING_TEXT = 2,
-  MAPPING_BUILD_ID = 2,
-  MAPPING_PATH = 7,
-  FRAME_NAME = 2,
-  FRAME_MAPPING = 3,
-  FRAME_REL_PC = 4,
-  FRAME_FUNCTION_OFFSET = 2000,
-  CALLSTACK_FRAMES = 2,
-  DEFAULTS_SAMPLE = 12,
-  DEFAULTS_CLOCK = 58,
-};
 
 static const uint8_t data_fields[TABLE_COUNT] = {
     [TABLE_NAMES] = 5,     [TABLE_PATHS] = 17, [TABLE_BUILD_IDS] = 16,

@@ -1,23 +1,7 @@
 #include "src/profiling/common/interned_output.h"
 
+#include "src/tracing/trace_fields.h"
 #include "src/tracing/wire.h"
-
-// Field numbers, as in protos/trace.proto.
-enum {
-  PACKET_INTERNED_DATA = 12,
-  PACKET_SEQUENCE_FLAGS = 13,
-  PACKET_DEFAULTS = 59,
-  DATA_CALLSTACKS = 7,
-  IID = 1,
-  STRING_TEXT = 2,
-  MAPPING_BUILD_ID = 2,
-  MAPPING_PATH = 7,
-  FRAME_NAME = 2,
-  FRAME_MAPPING = 3,
-  FRAME_REL_PC = 4,
-  FRAME_FUNCTION_OFFSET = 2000,
-  CALLSTACK_FRAMES = 2,
-};
 
 static const uint8_t data_fields[INTERNED_KIND_COUNT] = {
     [INTERNED_NAME] = 5,     [INTERNED_PATH] = 17, [INTERNED_BUILD_ID] = 16,

@@ -1,22 +1,9 @@
 #include "src/profiling/perf/sample_writer.h"
 
+#include "src/tracing/trace_fields.h"
 #include "src/tracing/wire.h"
 
-// Field numbers, as in protos/trace.proto.
-enum {
-  PACKET_TIMESTAMP = 8,
-  PACKET_PERF_SAMPLE = 66,
-  SAMPLE_CPU = 1,
-  SAMPLE_PID = 2,
-  SAMPLE_TID = 3,
-  SAMPLE_CALLSTACK = 4,
-  SAMPLE_CPU_MODE = 5,
-  SAMPLE_TIMEBASE_COUNT = 6,
-  SAMPLE_FOLLOWER_COUNTS = 7,
-  SAMPLE_UNWIND_ERROR = 16,
-  SAMPLE_SKIP_REASON = 18,
-  SAMPLE_MAX_FIELDS = 8,  // Beside the counts.
-};
+enum { SAMPLE_MAX_FIELDS = 8 };  // Beside the counts.
 
 static const uint8_t unwind_errors[STACK_END_COUNT] = {
     [STACK_TRUNCATED] = PB__UNWIND_ERROR__BAD_MEMORY,
