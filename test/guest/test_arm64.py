@@ -34,12 +34,13 @@ def test_known_stacks(folder, machine, program):
         assert trace.count(mode, *path) > 0, (mode, trace.describe())
     assert trace.count("coroutine_body", *CHAIN[2:]) > 40 and not trace.problems
     ours = trace.stacks_where("name like 'known%'")  # The shell has neither CFI nor frame pointers.
+    # Emulation makes the kernel slow, so many samples fall in an exec, an exit or a fault on a new page of stack.
     marked = {stack: count for stack, count in ours.items()
-              if is_marker(stack[0]) and stack[0] not in ("[exec]", "[unwind failed: exiting]")}
+              if is_marker(stack[0]) and stack[0] not in ("[exec]", "[unwind failed: exiting]", "[stack not resident]")}
     assert sum(marked.values()) <= 0.01 * ours.total(), marked
     page_kb = re.search(r"KernelPageSize: +(\d+)", guest(*machine).sh("cat /proc/self/smaps"))[1]
     assert page_kb == ("16" if machine == SIGNING else "4")
-    return f"{1 - sum(marked.values()) / ours.total():.2%} of {ours.total()} whole"
+    return f"{1 - sum(marked.values()) / ours.total():.2%} of {ours.total()} whole, or in the kernel's hands"
 
 
 def test_code_without_cfi_and_frame_pointer_modes(folder):
@@ -72,8 +73,11 @@ def test_a_32_bit_process(folder):
 
 @each(plain=(PLAIN, "heap"), signed_on_16k_pages=(SIGNING, "heap-signed"))
 def test_the_heap_profiler(folder, machine, program):
-    script = "; ".join(f"{program} {mode}" for mode in ("edges", "family 300"))
-    trace = guest(*machine).trace(log=guest(*machine).sh(f"tperf heap -i 1 -- sh -c '{script}'"))
+    def record(mode):
+        return guest(*machine).trace(log=guest(*machine).sh(f"tperf heap -i 1 -- {program} {mode}"))
+
+    trace = record("family 300")
     check_exact(trace)
     assert amounts(trace, "_start", "...", "in_child").kept == 50 * 301 and amounts(trace, "in_raw_child").kept == 302
+    trace = record("edges")
     assert amounts(trace, *["deep"] * 151).kept == 505 and amounts(trace, "coroutine_body").kept == 502
