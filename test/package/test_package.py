@@ -11,11 +11,13 @@ from test.rigs.service import Service
 from test.rigs.trace import Trace
 from test.rigs.workloads import CHAIN, program
 
+# The tests run as root, and the build's folder must stay its owner's.
+AS_OWNER = "setpriv", f"--reuid={paths.ROOT.stat().st_uid}", f"--regid={paths.ROOT.stat().st_gid}", "--keep-groups"
 WITHOUT_CHECKOUT = ("unshare", "-m", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', paths.ROOT)
 
 
 def unpack(folder, *architecture):
-    package = paths.ROOT / run(paths.ROOT / "tools/package", *architecture, timeout=600).stdout.strip()
+    package = paths.ROOT / run(*AS_OWNER, paths.ROOT / "tools/package", *architecture, timeout=600).stdout.strip()
     run("lintian", "--fail-on", "error", package)
     run("dpkg-deb", "-x", package, folder / "root")
     return package, folder / "root/usr"
@@ -53,7 +55,8 @@ def test_the_deb_for_arm64(folder):
 
 def test_an_installation_and_its_units(folder):
     prefix = folder / "my prefix"
-    run(paths.ROOT / "tools/install", "--prefix", prefix.name, cwd=folder, timeout=600)
+    folder.chmod(0o777)
+    run(*AS_OWNER, paths.ROOT / "tools/install", "--prefix", prefix.name, cwd=folder, timeout=600)
     check_programs(folder, prefix)
     for unit in "traced-perf", "heapprofd":
         checked = run("systemd-analyze", "verify", "--man=no", prefix / f"lib/systemd/system/{unit}.service")
