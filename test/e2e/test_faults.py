@@ -29,11 +29,11 @@ def test_shared_memory_that_fills_while_the_service_stalls(folder):
     with Service(folder).start() as service, running(program(folder), "faults") as target:
         scope = f"target_pid: {target.pid}"
         flood = sampling(scope, "counter: SW_PAGE_FAULTS period: 1", "user_frames: UNWIND_SKIP",
-                         "ring_buffer_pages: 8192" + " followers { counter: SW_CPU_CLOCK }" * 30)
-        with service.session("buffers { size_kb: 32768 } buffers { size_kb: 4096 }" + flood + sampling(scope)
+                         "ring_buffer_pages: 512" + " followers { counter: SW_CPU_CLOCK }" * 30)
+        with service.session("buffers { size_kb: 65536 } buffers { size_kb: 4096 }" + flood + sampling(scope)
                              .replace('"linux.perf"', '"linux.perf" target_buffer: 1')) as session:
             with paused(service.traced.pid):
-                let_run(target.pid, 2)
+                wait_until(lambda: status_number(service.producer.pid, "RssShmem") > 16000, 120)
                 before = status_number(service.producer.pid, "RssAnon")
                 let_run(target.pid, 2)
                 growth = status_number(service.producer.pid, "RssAnon") - before
@@ -43,7 +43,7 @@ def test_shared_memory_that_fills_while_the_service_stalls(folder):
         check_next_trace(service)
     trace.check_books()
     later = trace.stacks_where(f"ts > {resumed_ns}")
-    assert trace.problems["traced_buf_sequence_packet_loss"] > 0, trace.describe()
+    assert trace.problems.get("traced_buf_sequence_packet_loss"), trace.describe()
     assert trace.value("select max(int_value) from args where key = 'debug.skipped'") > 0
     assert later.total() > 100 and all(stack[0] == "_start" for stack in later), trace.describe(later)
     assert growth < 16384, growth
