@@ -211,8 +211,10 @@ def test_a_snapshot_has_the_samples_so_far(folder):
 def test_streaming_into_a_file_with_periodic_flushes(folder):
     with Service(folder).start() as service, running(program(folder), "chain") as target:
         with service.session("write_into_file: true file_write_period_ms: 100 flush_period_ms: 200 "
+                             "write_flush_mode: WRITE_FLUSH_DISABLED "  # Or the service ignores that period.
                              + sampling(f"target_pid: {target.pid}")) as session:
-            wait_until(lambda: session.path.stat().st_size > 40000)
+            wait_until(lambda: session.path.read_bytes().count(b"sample totals") >= 2
+                       and session.path.stat().st_size > 40000)
             trace = session.trace()
     trace.check(*CHAIN, at_least=500)
     assert trace.value("select count(*) from slice where name = 'sample totals'") > 2
