@@ -10,8 +10,6 @@
 #include "src/cli/commands.h"
 #include "src/profiling/common/target/proc.h"
 
-enum { MAX_ANCESTORS = 256 };
-
 static _Noreturn void wait_and_exec(int gate, char **command, bool yields_stdout) {
   char go;
   if (yields_stdout) dup2(STDERR_FILENO, STDOUT_FILENO);
@@ -53,12 +51,8 @@ bool child_release(struct child *child, struct error *error) {
 static void note_if_descendant(void *context, pid_t pid) {
   struct child *child = context;
   AUTO_CLOSE int fd = pidfd_open(pid, 0);
-  struct proc_stat stat = {.parent = pid};
-  for (int depth = 0; fd >= 0 && depth < MAX_ANCESTORS && stat.parent &&
-                      proc_read_stat(stat.parent, stat.parent, &stat);
-       depth++) {
-    if (stat.parent == child->pid && VECTOR_PUSH(&child->family, fd)) take_fd(&fd);
-  }
+  if (fd >= 0 && proc_descends_from(pid, child->pid) && VECTOR_PUSH(&child->family, fd))
+    take_fd(&fd);
 }
 
 void child_signal(struct child *child, int signal) {

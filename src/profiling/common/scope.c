@@ -11,13 +11,13 @@ bool pid_list_has(struct pid_list list, pid_t pid) {
   return false;
 }
 
-// An absolute pattern is compared with the whole first argument, any other with its last part.
+bool scope_glob_matches(const char *pattern, const char *program) {
+  return !fnmatch(pattern, *pattern == '/' ? program : text_last_path_part(program), FNM_NOESCAPE);
+}
+
 static bool matches(struct pattern_list patterns, const struct buffer *cmdline) {
   for (size_t i = 0; cmdline->size && i < patterns.count; i++) {
-    const char *program = (const char *)cmdline->data, *pattern = patterns.items[i];
-    if (!fnmatch(pattern, *pattern == '/' ? program : text_last_path_part(program), FNM_NOESCAPE)) {
-      return true;
-    }
+    if (scope_glob_matches(patterns.items[i], (const char *)cmdline->data)) return true;
   }
   return false;
 }

@@ -43,6 +43,9 @@ enum scope_verdict {
 
 bool pid_list_has(struct pid_list list, pid_t pid);
 
+// An absolute pattern is compared with the whole first argument, any other with its last part.
+bool scope_glob_matches(const char *pattern, const char *program);
+
 bool scope_has_targets(const struct scope *scope);
 bool scope_needs_cmdline(const struct scope *scope);
 // Whether nothing but `target_pids` can be in scope.

@@ -15,7 +15,7 @@
 #include "src/profiling/common/target/proc.h"
 #include "src/profiling/memory/channel.h"
 
-enum { MAX_CALLERS = 256, ACCEPTS_PER_TURN = 64, PAUSE_MS = 100, MAX_ANCESTORS = 256 };
+enum { MAX_CALLERS = 256, ACCEPTS_PER_TURN = 64, PAUSE_MS = 100 };
 
 struct heap_caller {
   struct heap_clients *clients;
@@ -67,11 +67,7 @@ static struct heap_client *add(struct heap_clients *clients, pid_t pid, uid_t ui
 
 static bool is_admitted(const struct heap_clients *clients, struct ucred peer) {
   if (!clients->family || peer.uid == geteuid()) return peer.pid > 0;
-  struct proc_stat stat = {.parent = peer.pid};
-  for (int depth = 0; depth < MAX_ANCESTORS && stat.parent != clients->family; depth++) {
-    if (!proc_read_stat(stat.parent, stat.parent, &stat)) break;
-  }
-  return stat.parent == clients->family;
+  return proc_descends_from(peer.pid, clients->family);
 }
 
 static void hang_up(struct heap_caller *caller) {

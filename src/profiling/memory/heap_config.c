@@ -1,9 +1,9 @@
 #include "src/profiling/memory/heap_config.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 
 #include "src/base/text.h"
+#include "src/profiling/common/scope.h"
 
 enum {
   MIN_RING_BYTES = 8192,
@@ -99,8 +99,7 @@ void heap_config_deinit(struct heap_config *config) {
 // Without a wildcard, both sides lose their folders and whatever follows an @.
 static bool matches(const char *pattern, const char *program) {
   const char *name = text_last_path_part(program);
-  if (strchr(pattern, '*'))
-    return !fnmatch(pattern, *pattern == '/' ? program : name, FNM_NOESCAPE);
+  if (strchr(pattern, '*')) return scope_glob_matches(pattern, program);
   pattern = text_last_path_part(pattern);
   size_t length = strcspn(pattern, "@");
   return length == strcspn(name, "@") && !strncmp(pattern, name, length);

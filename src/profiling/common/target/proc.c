@@ -49,6 +49,17 @@ bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat) {
          proc_parse_stat((const char *)text.data, stat);
 }
 
+bool proc_descends_from(pid_t pid, pid_t ancestor) {
+  enum { MAX_ANCESTORS = 256 };
+  struct proc_stat stat = {.parent = pid};
+  for (int depth = 0;
+       depth < MAX_ANCESTORS && stat.parent && proc_read_stat(stat.parent, stat.parent, &stat);
+       depth++) {
+    if (stat.parent == ancestor) return true;
+  }
+  return false;
+}
+
 bool proc_read_cmdline(pid_t tid, struct buffer *cmdline) {
   if (!file_read(cmdline, MAX_CMDLINE_BYTES, "/proc/%d/cmdline", tid)) return false;
   // A program that rewrites its arguments may leave padding, or no terminator.

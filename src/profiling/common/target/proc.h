@@ -19,6 +19,8 @@ struct proc_stat {
 bool proc_parse_stat(const char *text, struct proc_stat *stat);
 bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat);
 
+bool proc_descends_from(pid_t pid, pid_t ancestor);
+
 // Reads the arguments, each with its terminator. There are none during an exec or an exit.
 bool proc_read_cmdline(pid_t tid, struct buffer *cmdline);
 
