@@ -1,5 +1,5 @@
 // Whole reads and writes of files that the system provides or that we own. A profiled process's
-// files go through src/profiling/common/target instead. Failures leave errno set.
+// files go through src/profiling/helper instead. Failures leave errno set.
 #pragma once
 
 #include <stdbool.h>

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 
 #include "src/cli/commands.h"
-#include "src/profiling/common/target/proc.h"
+#include "src/profiling/process/proc.h"
 
 static _Noreturn void wait_and_exec(int gate, char **command, bool yields_stdout) {
   char go;

@@ -7,8 +7,8 @@
 #include "src/base/file.h"
 #include "src/cli/arguments.h"
 #include "src/cli/commands.h"
-#include "src/profiling/common/symbols/kallsyms.h"
-#include "src/profiling/perf/kernel_limits.h"
+#include "src/profiling/capture/perf/kernel_limits.h"
+#include "src/profiling/symbols/kallsyms.h"
 #include "src/tracing/socket_address.h"
 
 static const char help[] =

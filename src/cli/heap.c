@@ -86,7 +86,7 @@ static bool start(struct job *job, struct error *error) {
       !recording_prepare(recording, job->output, job->command, job->preload.variables, error) ||
       !heap_context_init(context, &recording->loop, job->preload.socket_name, error))
     return false;
-  context->clients.family = getpid();
+  context->registry.family = getpid();
   context->symbol_folders = job->symbol_folders;
   context->wants_lines = !job->hides_inlined;
   context->hides_refusals = true;

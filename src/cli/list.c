@@ -7,7 +7,7 @@
 #include "src/base/log.h"
 #include "src/cli/arguments.h"
 #include "src/cli/commands.h"
-#include "src/profiling/perf/kernel_limits.h"
+#include "src/profiling/capture/perf/kernel_limits.h"
 #include "src/tracing/event_names.h"
 
 static const char help[] =

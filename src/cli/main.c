@@ -8,7 +8,7 @@
 #include "src/cli/arguments.h"
 #include "src/cli/commands.h"
 #include "src/cli/spelling.h"
-#include "src/profiling/common/helper_main.h"
+#include "src/profiling/helper/helper_main.h"
 
 static const struct {
   const char *name;

@@ -65,8 +65,8 @@ static int listen_on_loopback(uint16_t *port) {
   return take_fd(&fd);
 }
 
-static void send_head(const struct server *server, int client, const char *status, off_t bytes) {
-  dprintf(client,
+static void send_head(const struct server *server, int browser, const char *status, off_t bytes) {
+  dprintf(browser,
           "HTTP/1.1 %s\r\nAccess-Control-Allow-Origin: %s\r\n"
           "Access-Control-Allow-Private-Network: true\r\nCache-Control: no-store\r\n"
           "Content-Type: application/octet-stream\r\nContent-Length: %lld\r\n"
@@ -75,24 +75,24 @@ static void send_head(const struct server *server, int client, const char *statu
 }
 
 // True once the whole trace is sent. A browser may open a connection and never use it.
-static bool answer(const struct server *server, int client) {
+static bool answer(const struct server *server, int browser) {
   char request[8192] = "", method[8] = "", path[sizeof server->path + 1] = "";
-  setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){REQUEST_TIMEOUT_S, 0},
+  setsockopt(browser, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){REQUEST_TIMEOUT_S, 0},
              sizeof(struct timeval));
   for (size_t size = 0; !strstr(request, "\r\n\r\n");) {
-    ssize_t got = read(client, request + size, sizeof request - 1 - size);
+    ssize_t got = read(browser, request + size, sizeof request - 1 - size);
     if (got <= 0) return false;
     size += got;
   }
   bool is_ours = sscanf(request, "%7s %128s", method, path) == 2 && !strcmp(path, server->path);
   if (!is_ours || strcmp(method, "GET") != 0) {
-    send_head(server, client,
+    send_head(server, browser,
               is_ours && !strcmp(method, "OPTIONS") ? "204 No Content" : "404 Not Found", 0);
     return false;
   }
-  send_head(server, client, "200 OK", server->trace_bytes);
+  send_head(server, browser, "200 OK", server->trace_bytes);
   for (off_t sent = 0; sent < server->trace_bytes;) {
-    if (sendfile(client, server->trace, &sent, server->trace_bytes - sent) <= 0) return false;
+    if (sendfile(browser, server->trace, &sent, server->trace_bytes - sent) <= 0) return false;
   }
   return true;
 }
@@ -138,9 +138,9 @@ static bool serve(struct server *server, const char *file, bool wants_browser) {
   announce(server, wants_browser);
   signal(SIGPIPE, SIG_IGN);
   for (;;) {
-    AUTO_CLOSE int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    if (client >= 0 && answer(server, client)) return true;
-    if (client < 0 && errno != EINTR && errno != ECONNABORTED) {
+    AUTO_CLOSE int browser = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    if (browser >= 0 && answer(server, browser)) return true;
+    if (browser < 0 && errno != EINTR && errno != ECONNABORTED) {
       log_line("cannot accept a connection: %s; open the file from the UI's menu", strerror(errno));
       return false;
     }

@@ -7,7 +7,7 @@
 #include <sys/xattr.h>
 
 #include "src/base/buffer.h"
-#include "src/profiling/common/symbols/elf_file.h"
+#include "src/profiling/helper/elf_file.h"
 #include "src/profiling/memory/advice.h"
 
 // The daemon is this process, so a wait for it always ends, and only the profile would be hurt by

@@ -17,23 +17,23 @@ struct job {
   struct recording recording;
 };
 
-static struct sample_books sum_books(const struct recording *recording) {
-  struct sample_books sum = {0};
+static struct sample_totals sum_totals(const struct recording *recording) {
+  struct sample_totals sum = {0};
   for (size_t i = 0; i < recording->instance_count; i++) {
-    const struct sample_books *books = perf_instance_books(recording->instances[i].source);
-    sum.written += books->written;
-    sum.skipped += books->skipped;
-    sum.lost += books->lost;
-    sum.missed_periods += books->missed_periods;
-    sum.throttled_ns += books->throttled_ns;
+    const struct sample_totals *totals = perf_instance_totals(recording->instances[i].source);
+    sum.written += totals->written;
+    sum.skipped += totals->skipped;
+    sum.lost += totals->lost;
+    sum.missed_periods += totals->missed_periods;
+    sum.throttled_ns += totals->throttled_ns;
   }
   return sum;
 }
 
 static void print_progress(const struct recording *recording) {
-  struct sample_books books = sum_books(recording);
-  fprintf(stderr, "%" PRIu64 " samples, %" PRIu64 " lost", books.written,
-          books.lost + books.skipped);
+  struct sample_totals totals = sum_totals(recording);
+  fprintf(stderr, "%" PRIu64 " samples, %" PRIu64 " lost", totals.written,
+          totals.lost + totals.skipped);
 }
 
 static bool start(struct job *job, struct error *error) {
@@ -64,7 +64,7 @@ static void summarize(const struct job *job) {
   bool is_whole = job->context.is_of_new_processes && recording->instance_count == 1 &&
                   !recording->child.family.count;
   record_summary_print(
-      &(struct record_summary){&recording->profile, sum_books(recording), recording->output.name,
+      &(struct record_summary){&recording->profile, sum_totals(recording), recording->output.name,
                                recording->file.written_bytes, recording->duration_ms,
                                is_whole ? &recording->child.usage : NULL,
                                job->context.tasks.threads.count, job->context.sees_only_user_time});

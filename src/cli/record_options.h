@@ -4,7 +4,7 @@
 #include "protos/config.pb-c.h"
 #include "src/base/vector.h"
 #include "src/cli/event_text.h"
-#include "src/profiling/common/target/file_request.h"
+#include "src/profiling/helper/protocol.h"
 #include "src/profiling/perf/event_config.h"
 
 struct record_options {

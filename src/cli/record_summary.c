@@ -15,33 +15,33 @@ static double seconds_of(struct timeval time) {
 }
 
 static void print_counts(const struct record_summary *summary) {
-  const struct sample_books *books = &summary->books;
+  const struct sample_totals *totals = &summary->totals;
   fprintf(stderr,
           "\nKept %" PRIu64 " samples and lost %" PRIu64 " in %.2f s; the trace has %" PRIu64
           " KiB.\n",
-          books->written, books->lost + books->skipped, (double)summary->duration_ms / 1e3,
+          totals->written, totals->lost + totals->skipped, (double)summary->duration_ms / 1e3,
           howmany(summary->written_bytes, KIB));
-  if (books->lost)
+  if (totals->lost)
     fprintf(stderr,
             "The kernel's rings overflowed, losing %" PRIu64
             "; lower the rate or --stack-bytes, or raise -m.\n",
-            books->lost);
-  if (books->skipped)
+            totals->lost);
+  if (totals->skipped)
     fprintf(stderr,
             "Unwinding or writing fell behind, losing %" PRIu64
             "; lower the rate or --stack-bytes.\n",
-            books->skipped);
-  if (books->missed_periods > books->written / 20 + 20) {
+            totals->skipped);
+  if (totals->missed_periods > totals->written / 20 + 20) {
     fprintf(stderr,
             "The kernel's timer fell behind, and missed %" PRIu64
             " periods on all CPUs; lower the rate.\n",
-            books->missed_periods);
+            totals->missed_periods);
   }
-  if (books->throttled_ns) {
+  if (totals->throttled_ns) {
     fprintf(stderr,
             "The kernel throttled sampling for %.2f s; lower the rate, or raise "
             "kernel.perf_event_max_sample_rate.\n",
-            (double)books->throttled_ns / 1e9);
+            (double)totals->throttled_ns / 1e9);
   }
 }
 
@@ -65,10 +65,10 @@ static void compare_with_cpu_time(const struct record_summary *summary,
             kernel);
     gap -= kernel;
   }
-  const struct sample_books *books = &summary->books;
+  const struct sample_totals *totals = &summary->totals;
   if (gap <= least) return;
-  if (books->lost || books->skipped || books->throttled_ns ||
-      books->missed_periods > books->written / 20) {
+  if (totals->lost || totals->skipped || totals->throttled_ns ||
+      totals->missed_periods > totals->written / 20) {
     fprintf(stderr, "%.2f s are missing, from the loss or throttling above.\n", gap);
   } else if (summary->is_inherited) {
     fprintf(stderr,
@@ -140,7 +140,7 @@ void record_summary_print(const struct record_summary *summary) {
     bool is_cpu_time =
         view.event
             ? tree.is_time && !profile->events.items[view.event - 1].is_off_cpu
-            : !summary->books.written && profile->events.count && profile->events.items->is_time;
+            : !summary->totals.written && profile->events.count && profile->events.items->is_time;
     if (summary->usage && is_cpu_time) compare_with_cpu_time(summary, &tree);
     for (int by_total = 0; view.event && by_total <= 1; by_total++) {
       fprintf(stderr, "\nHottest by %s %s:\n", by_total ? "total" : "self",

@@ -9,7 +9,7 @@
 
 struct record_summary {
   const struct profile *profile;
-  struct sample_books books;
+  struct sample_totals totals;
   const char *output;
   uint64_t written_bytes;
   uint64_t duration_ms;

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "src/profiling/common/target/proc.h"
-#include "src/profiling/perf/kernel_limits.h"
+#include "src/profiling/capture/perf/kernel_limits.h"
+#include "src/profiling/process/proc.h"
 
 static void add_thread(void *context, pid_t tid) {
   (void)VECTOR_PUSH(&((struct record_targets *)context)->threads, tid);

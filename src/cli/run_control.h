@@ -5,7 +5,7 @@
 #include <uv.h>
 
 #include "src/cli/child.h"
-#include "src/profiling/common/scope.h"
+#include "src/profiling/process/scope.h"
 
 struct run_control {
   // Set by the user, in a struct that is otherwise all zeros:

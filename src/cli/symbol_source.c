@@ -6,9 +6,9 @@
 #include <errno.h>
 
 #include "src/base/log.h"
-#include "src/profiling/common/symbols/debug_files.h"
-#include "src/profiling/common/symbols/elf_symbols.h"
-#include "src/profiling/common/target/file_finder.h"
+#include "src/profiling/helper/debug_files.h"
+#include "src/profiling/helper/elf_symbols.h"
+#include "src/profiling/helper/file_finder.h"
 
 static bool open_if_matching(struct elf_file *file, int fd, const struct build_id *build_id) {
   if (elf_file_open(file, fd) && memcmp(&file->build_id, build_id, sizeof *build_id) != 0)
@@ -98,7 +98,7 @@ size_t symbol_source_find(struct symbol_source *source, uint64_t address, const 
                           struct source_line lines[MAX_INLINE_DEPTH]) {
   const struct symbol_collector *table = &source->symbols;
   const struct symbol *symbol =
-      *name ? NULL : symbol_table_find(table->symbols.items, table->symbols.count, address);
+      *name ? NULL : ranges_find(table->symbols.items, table->symbols.count, address);
   size_t count = line_reader_find(&source->lines, address, lines);
   if (symbol) name = (const char *)table->names.data + symbol->name;
   if (symbol && !count) lines[count++] = (struct source_line){name, "", "", 0};

@@ -1,9 +1,9 @@
 // The names and lines of one module of a recorded trace, from files that match its build id.
 #pragma once
 
-#include "src/profiling/common/symbols/elf_file.h"
-#include "src/profiling/common/symbols/line_reader.h"
-#include "src/profiling/common/symbols/symbol_table.h"
+#include "src/profiling/helper/elf_file.h"
+#include "src/profiling/helper/line_reader.h"
+#include "src/profiling/helper/symbol_collector.h"
 
 struct symbol_source {
   struct elf_file binary;  // Each may be closed.

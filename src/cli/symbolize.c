@@ -11,7 +11,7 @@
 #include "src/cli/symbol_source.h"
 #include "src/cli/trace_input.h"
 #include "src/profiling/common/module_symbols.h"
-#include "src/profiling/common/target/file_request.h"
+#include "src/profiling/helper/protocol.h"
 #include "src/report/packet_reader.h"
 #include "src/tracing/wire.h"
 

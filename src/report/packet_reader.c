@@ -2,7 +2,7 @@
 
 #include "protos/trace.pb-c.h"
 #include "src/base/text.h"
-#include "src/profiling/common/symbols/demangle.h"
+#include "src/profiling/symbols/demangle.h"
 #include "src/report/sequence.h"
 #include "src/tracing/trace_fields.h"
 #include "src/tracing/wire_reader.h"

@@ -6,7 +6,7 @@
 
 #include "protos/trace.pb-c.h"
 #include "src/base/clock.h"
-#include "src/profiling/common/symbols/demangle.h"
+#include "src/profiling/symbols/demangle.h"
 #include "src/tracing/event_names.h"
 #include "src/tracing/trace_fields.h"
 #include "src/tracing/wire_reader.h"

@@ -7,9 +7,9 @@
 
 #include "src/base/clock.h"
 #include "src/base/log.h"
-#include "src/profiling/common/process.h"
-#include "src/profiling/common/unwind/cpu.h"
-#include "src/profiling/perf/kernel_limits.h"
+#include "src/profiling/capture/perf/kernel_limits.h"
+#include "src/profiling/process/process.h"
+#include "src/profiling/unwind/cpu.h"
 
 void give_up(const char *what) {
   log_line("cannot %s: %s", what, strerror(errno));

@@ -1,8 +1,8 @@
 // Real samples of a command's main thread, held in memory, and its mappings after the last one.
 #pragma once
 
-#include "src/profiling/common/unwind/unwinder.h"
-#include "src/profiling/perf/records.h"
+#include "src/profiling/capture/perf/records.h"
+#include "src/profiling/unwind/unwinder.h"
 
 struct capture {
   pid_t pid;  // Stopped, until the deinit kills it.

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "src/base/clock.h"
-#include "src/profiling/common/helper_main.h"
+#include "src/profiling/helper/helper_main.h"
 #include "test/bench/oracle.h"
 #include "test/bench/saturation.h"
 #include "test/bench/stages.h"
@@ -12,7 +12,7 @@
 struct replay {
   struct capture capture;
   struct unwinder unwinder;
-  struct buffer news;
+  struct buffer definitions;
   struct frame_table frames;
   struct oracle oracle;
   uint32_t locations[MAX_USER_FRAMES];
@@ -121,12 +121,12 @@ int main(int argc, char **argv) {
   capture_init(&replay.capture, argv + 3, strtoul(argv[2], NULL, 10));
   oracle_init(&replay.oracle, replay.capture.pid);
   require(unwinder_init(&replay.unwinder), "make an unwinder");
-  unwinder_begin_batch(&replay.unwinder, &replay.news, clock_ns(CLOCK_REALTIME), "");
+  unwinder_begin_batch(&replay.unwinder, &replay.definitions, clock_ns(CLOCK_REALTIME), "");
   uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
   walk(&replay, replay.capture.samples.items);
   printf("first_sample_ms %.1f\n", (double)(clock_ns(CLOCK_MONOTONIC) - start_ns) / 1e6);
   printf("cold_unwinding_ns %.0f\n", time_walks(&replay, true));
-  frame_table_apply_news(&replay.frames, &replay.news);
+  frame_table_apply_definitions(&replay.frames, &replay.definitions);
   if (strcmp(argv[1], "compare") != 0) {
     time_stages(&replay);
   } else {
@@ -134,7 +134,7 @@ int main(int argc, char **argv) {
   }
   unwinder_deinit(&replay.unwinder);
   frame_table_deinit(&replay.frames);
-  buffer_deinit(&replay.news);
+  buffer_deinit(&replay.definitions);
   oracle_deinit(&replay.oracle);
   capture_deinit(&replay.capture);
   return EXIT_SUCCESS;

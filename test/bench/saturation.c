@@ -5,19 +5,19 @@
 #include "test/bench/stages.h"
 
 struct pipeline {
-  struct unwind_client client;
+  struct unwind_feed feed;
   struct sample_writer writer;
 };
 
-static void on_batch(struct unwind_client *client, const struct unwind_batch *batch) {
-  sample_writer_write_batch(&((struct pipeline *)client)->writer, batch);
+static void on_batch(struct unwind_feed *feed, const struct unwind_batch *batch) {
+  sample_writer_write_batch(&((struct pipeline *)feed)->writer, batch);
 }
 
-static void push(struct unwind_client *client, struct address_space *space,
+static void push(struct unwind_feed *feed, struct address_space *space,
                  const struct stack_sample *sample) {
-  struct unwind_job *job = unwind_queue_add_job(client, space, 0, sample->stack.size);
+  struct unwind_job *job = unwind_queue_add_job(feed, space, 0, sample->stack.size);
   struct entry *entry =
-      entries_add(client, (struct entry){ENTRY_SAMPLE, .has_job = true, .word_count = 1});
+      entries_add(feed, (struct entry){ENTRY_SAMPLE, .has_job = true, .word_count = 1});
   require(job && entry, "queue a sample");
   entry->words[0] = 0;
   job->method = UNWIND_BY_CFI;
@@ -27,8 +27,8 @@ static void push(struct unwind_client *client, struct address_space *space,
   job->sample.stack.bytes = copy;
 }
 
-static void wait_for_batches(uv_loop_t *loop, const struct unwind_client *client, size_t allowed) {
-  while (client->batches_out > allowed) uv_run(loop, UV_RUN_ONCE);
+static void wait_for_batches(uv_loop_t *loop, const struct unwind_feed *feed, size_t allowed) {
+  while (feed->batches_out > allowed) uv_run(loop, UV_RUN_ONCE);
 }
 
 struct thread_costs saturation_measure(const struct capture *capture) {
@@ -39,22 +39,22 @@ struct thread_costs saturation_measure(const struct capture *capture) {
   struct trace_writer sink = stages_discarding_writer();
   struct interned_output output = {&sink, unwind_queue_frames(queue), .restart_bytes = 256 * KIB};
   struct pipeline pipeline = {{on_batch, "", .sampled_at_ns = clock_ns(CLOCK_REALTIME)},
-                              {&output, .books = &(struct sample_books){0}}};
-  require(unwind_queue_join(queue, &pipeline.client), "start the unwinder");
+                              {&output, .totals = &(struct sample_totals){0}}};
+  require(unwind_queue_join(queue, &pipeline.feed), "start the unwinder");
   uint64_t loop_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), all_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
   VECTOR_EACH (sample, &capture->samples) {
-    push(&pipeline.client, capture->space, sample);
-    wait_for_batches(&loop, &pipeline.client, 2);
+    push(&pipeline.feed, capture->space, sample);
+    wait_for_batches(&loop, &pipeline.feed, 2);
   }
-  unwind_queue_submit(&pipeline.client);
-  wait_for_batches(&loop, &pipeline.client, 0);
+  unwind_queue_submit(&pipeline.feed);
+  wait_for_batches(&loop, &pipeline.feed, 0);
   loop_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - loop_ns;
   all_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - all_ns;
-  require(pipeline.writer.books->written == capture->samples.count, "write every sample");
+  require(pipeline.writer.totals->written == capture->samples.count, "write every sample");
 
   sample_writer_deinit(&pipeline.writer);
   interned_output_deinit(&output);
-  unwind_queue_leave(&pipeline.client);
+  unwind_queue_leave(&pipeline.feed);
   unwind_queue_destroy(queue);
   uv_run(&loop, UV_RUN_DEFAULT);
   uv_loop_close(&loop);

@@ -86,7 +86,7 @@ def test_counters_only(folder, rate):
     with Service(folder).start() as service, running(program(folder), "faults") as target:
         trace = service.watch(source(f"timebase {{ {rate} }} followers {{ counter: SW_PAGE_FAULTS }}"),
                               target.pid, 0.5)
-    assert not trace.samples and not trace.problems and trace.books["written"] >= 20, trace.describe()
+    assert not trace.samples and not trace.problems and trace.totals["written"] >= 20, trace.describe()
     assert counters(trace)["page-faults"] > 1000
 
 
@@ -111,7 +111,7 @@ def test_scope(folder, scope, wanted):
         pids = [stack.enter_context(running(program(folder, name=stem + name), "chain")).pid for name in "abc"]
         trace = service.watch(sampling(scope.format(*pids, stem=stem, folder=folder)), pids[0], 0.2)
     assert trace.pids == {pids["abc".index(name)] for name in wanted} and not trace.problems
-    trace.check_books()
+    trace.check_totals()
 
 
 def test_the_old_forms(folder):
@@ -185,8 +185,8 @@ def test_inline_frames_off(folder):
 
 def test_max_enqueued_footprint(folder):
     trace = launch(folder, "kib_20", 400, extra="max_enqueued_footprint_kb: 64")
-    trace.check_books(due=400)
-    assert trace.problems == {"perf_samples_skipped_dataloss": trace.books["skipped"]} and trace.samples > 0
+    trace.check_totals(due=400)
+    assert trace.problems == {"perf_samples_skipped_dataloss": trace.totals["skipped"]} and trace.samples > 0
 
 
 def test_max_daemon_memory_stops_early(folder):

@@ -20,7 +20,7 @@ def check_next_trace(service):
             let_run(pid, 0.2)
         trace = session.trace()
     trace.check(*CHAIN)
-    trace.check_books(due=1000 * used[0])
+    trace.check_totals(due=1000 * used[0])
 
 
 def flood(scope):
@@ -42,7 +42,7 @@ def test_shared_memory_that_fills_while_the_service_stalls(folder):
             let_run(target.pid, 0.3)
             trace = session.trace()
         check_next_trace(service)
-    trace.check_books()
+    trace.check_totals()
     later = trace.stacks_where(f"ts > {resumed_ns}")
     assert trace.problems.get("traced_buf_sequence_packet_loss"), trace.describe()
     assert trace.value("select max(int_value) from args where key = 'debug.skipped'") > 0
@@ -59,8 +59,8 @@ def test_a_service_that_stalls_until_we_have_gone_learns_of_the_loss(folder):
             service.producer.terminate()
             assert service.producer.wait(30) == 0
         trace = session.trace()
-    assert trace.books.get("skipped") and trace.problems.get("traced_buf_sequence_packet_loss"), trace.describe()
-    trace.check_books()
+    assert trace.totals.get("skipped") and trace.problems.get("traced_buf_sequence_packet_loss"), trace.describe()
+    trace.check_totals()
 
 
 @each(shared=("",), over_tcp=("127.0.0.1:{port}",))
@@ -77,7 +77,7 @@ def test_memory_comes_back_after_a_burst_while_a_trace_runs(folder, socket):
         wait_until(lambda: service.own_memory_kb() < before + 2500)
         let_run(steady.pid, 0.1)
         trace = session.trace()
-    trace.check_books()
+    trace.check_totals()
     later = trace.stacks_where(f"tid = {steady.pid} and ts > trace_end() - 1e9")
     assert later.total() > 50 and all(stack[0] == "_start" for stack in later), trace.describe(later)
 
@@ -121,8 +121,8 @@ def test_a_kernel_ring_that_fills(folder):
                     let_run(pid, 0.5)
                 let_run(pid, 0.5)
             trace = session.trace()
-    trace.check_books(due=1000 * used[0])
-    assert trace.problems == {"perf_cpu_lost_records": trace.books["lost_by_kernel"]}
+    trace.check_totals(due=1000 * used[0])
+    assert trace.problems == {"perf_cpu_lost_records": trace.totals["lost_by_kernel"]}
     assert trace.count("_start", "...", *CHAIN) == trace.count("spin") > 400
 
 
@@ -140,8 +140,8 @@ def test_mapping_records_that_are_lost(folder):
         trace = session.trace()
     whole = trace.count("_start", "...", "main", "floods_mappings", "use_a", "use_plugin", "entry_a", "spin")
     assert whole == trace.count("spin") > 300 and trace.count("[unwind failed: lost mappings]") > 20, trace.describe()
-    assert trace.books["lost_process_records"] > 10000, trace.books
-    trace.check_books()
+    assert trace.totals["lost_process_records"] > 10000, trace.totals
+    trace.check_totals()
 
 
 @contextlib.contextmanager
@@ -162,9 +162,9 @@ def test_a_stop_that_cannot_wait_for_the_unwinder(folder):
         with service.session(config) as session, helper_paused(service, target.pid):
             trace = session.trace()
         check_next_trace(service)
-    trace.check_books()
-    assert trace.samples == trace.books["written"] and trace.books["skipped"] > 50, trace.books
-    assert trace.problems["perf_samples_skipped"] == trace.books["skipped"], trace.problems
+    trace.check_totals()
+    assert trace.samples == trace.totals["written"] and trace.totals["skipped"] > 50, trace.totals
+    assert trace.problems["perf_samples_skipped"] == trace.totals["skipped"], trace.problems
     assert "the unwinder is still busy" in trace.notes
 
 
@@ -178,8 +178,8 @@ def test_a_stop_that_has_no_time_to_read_the_rings(folder):
             service.producer.terminate()
         assert service.producer.wait(30) == 0
         trace = session.trace()
-    trace.check_books(due=5000 * used[0])
-    assert trace.problems["perf_cpu_lost_records"] == trace.books["lost_by_kernel"] > 1000, trace.books
+    trace.check_totals(due=5000 * used[0])
+    assert trace.problems["perf_cpu_lost_records"] == trace.totals["lost_by_kernel"] > 1000, trace.totals
     assert trace.notes.count("the stop left no time") == 1, trace.notes
 
 
@@ -198,7 +198,7 @@ def test_a_starved_producer_says_so_before_the_stop(folder):
         service.producer.kill()
         service.producer.wait()
         trace = session.trace()
-    assert trace.notes.count("falling behind") == 1 and not trace.books, trace.describe()
+    assert trace.notes.count("falling behind") == 1 and not trace.totals, trace.describe()
 
 
 def test_a_helper_that_is_killed_costs_no_stack(folder):
@@ -208,7 +208,7 @@ def test_a_helper_that_is_killed_costs_no_stack(folder):
             os.kill(helper, signal.SIGKILL)
         trace = session.trace()
     trace.check(*CHAIN)
-    trace.check_books()
+    trace.check_totals()
     assert len(trace.pids) == 2 and not trace.count("[unwind failed: unreadable file]") and "cannot" not in trace.log
 
 
@@ -249,7 +249,7 @@ def end_producer(folder, number, status, rest_seconds=0):
 
 def test_a_producer_that_is_terminated_drains(folder):
     trace, due = end_producer(folder, signal.SIGTERM, 0)
-    trace.check_books(due)
+    trace.check_totals(due)
     assert trace.count("_start", "...", *CHAIN) >= 0.95 * due, trace.describe()
 
 
@@ -279,7 +279,7 @@ def test_descriptors_stay_bounded_over_ten_thousand_processes(folder):
             held = len(descriptors(service.producer.pid))
             trace = session.trace()
     trace.check(*CHAIN)
-    trace.check_books()
+    trace.check_totals()
     assert held < 50
 
 
@@ -289,7 +289,7 @@ def test_a_full_descriptor_table_refuses_only_that_instance(folder):
         scope = f"target_pid: {target.pid}"
         trace = service.watch(sampling(scope, extra="followers { counter: SW_DUMMY }" * 60) + sampling(scope), target.pid)
     trace.check(*CHAIN)
-    trace.check_books()
+    trace.check_totals()
     assert "ulimit -n" in trace.notes
 
 
@@ -298,8 +298,8 @@ def test_a_timer_that_falls_behind_is_no_overflow(folder):
     with Service(folder).start() as service:
         trace = service.launch(program(folder), "faults", 200, timebase="frequency: 50000",
                                stacks="user_frames: UNWIND_SKIP", extra="ring_buffer_pages: 8192")
-    assert trace.books["written"] > 2000 and not trace.books["lost_by_kernel"] and not trace.problems
-    return f"{trace.books['missed_by_timer']} periods missed"
+    assert trace.totals["written"] > 2000 and not trace.totals["lost_by_kernel"] and not trace.problems
+    return f"{trace.totals['missed_by_timer']} periods missed"
 
 
 def test_a_ring_that_is_still_full_at_the_stop(folder):
@@ -310,4 +310,4 @@ def test_a_ring_that_is_still_full_at_the_stop(folder):
             with paused(service.producer.pid), measured(pid) as used:
                 let_run(pid, 0.4)
             trace = session.trace()
-    trace.check_books(due=1000 * used[0])
+    trace.check_totals(due=1000 * used[0])

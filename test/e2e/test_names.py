@@ -259,4 +259,4 @@ def test_a_binary_that_changes_while_it_runs(folder, change):
             let_run(target.pid, 0.3)
             trace = session.trace()
     trace.check("main", "plugins", "use_a", "use_plugin", "entry_a", "spin", at_least=500)
-    trace.check_books()
+    trace.check_totals()

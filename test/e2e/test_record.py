@@ -22,7 +22,7 @@ def test_a_command_with_the_defaults(folder):
     result = tperf("record", "--", program(folder), "chain", 500, cwd=folder, umask=0)
     trace = Trace(folder / "tperf.pftrace")
     trace.check(*CHAIN, at_least=450)
-    trace.check_books(due=500)
+    trace.check_totals(due=500)
     assert trace.path.stat().st_mode & 0o777 == 0o600 and not result.stdout
     assert f"Kept {trace.samples} samples and lost 0" in result.stderr and "tperf open tperf.pftrace" in result.stderr
     assert re.search(r"by self time:\n.*\n.* spin  \(known\)", result.stderr) and "\033" not in result.stderr
@@ -197,7 +197,7 @@ def test_off_cpu_weighs_by_time(folder, flags):
     once, often = (sum(weight for stack, weight in folded(trace.path).items() if name in stack)
                    for name in ("waits_once", "waits_often"))
     assert 0.49e9 < once < 0.7e9 and 0.05e9 < often < 0.45e9 and not trace.problems, (once, often)
-    trace.check_books()
+    trace.check_totals()
 
 
 def test_off_cpu_counts_a_wait_that_outlasts_the_trace_and_no_preemption(folder):

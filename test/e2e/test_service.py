@@ -22,8 +22,8 @@ def test_default_settings_lose_nothing_at_1_khz(folder):
                 let_run(pid, 1)
             trace = session.trace()
     trace.check(*CHAIN)
-    trace.check_books(due=1000 * used[0])
-    assert trace.samples == trace.books["written"] and not trace.books["lost_by_kernel"]
+    trace.check_totals(due=1000 * used[0])
+    assert trace.samples == trace.totals["written"] and not trace.totals["lost_by_kernel"]
     assert trace.rows(f"select p.name, t.name from thread t join process p using (upid) where tid = {pid}") \
         == [[str(folder / "known"), "known"]]
     build_id = run("readelf", "-n", folder / "known").stdout.split("Build ID: ")[1].split()[0]
@@ -121,7 +121,7 @@ def test_a_slow_unwind_stops_neither_the_rings_nor_the_answers(folder):
             trace = session.trace()
     assert Trace(counters.path).value("select count(*) from counter") > 0
     times = trace.column(f"select ts from perf_sample join thread using (utid) where tid = {target.pid}")
-    assert times[-1] - times[0] > 1.3e9 and not trace.problems and not trace.books["skipped"], trace.describe()
+    assert times[-1] - times[0] > 1.3e9 and not trace.problems and not trace.totals["skipped"], trace.describe()
 
 
 def test_a_refusal_spares_other_instances(folder):
@@ -167,7 +167,7 @@ def test_a_wrapped_buffer_stays_readable(folder, options, extra):
 def test_transports(folder, address):
     with Service(folder, address()).start() as service, running(*python_command(60)) as python:
         trace = service.watch(sampling(f"target_pid: {python.pid}", "frequency: 4000"), python.pid, 1)
-    assert trace.samples == trace.books["written"] > 3000 and not trace.problems, trace.describe()
+    assert trace.samples == trace.totals["written"] > 3000 and not trace.problems, trace.describe()
 
 
 def test_tcp_from_another_network_namespace(folder):
@@ -212,7 +212,7 @@ def test_streaming_into_a_file_with_periodic_flushes(folder):
             trace = session.trace()
     trace.check(*CHAIN, at_least=500)
     assert trace.value("select count(*) from slice where name = 'sample totals'") > 2
-    assert trace.samples == trace.books["written"]
+    assert trace.samples == trace.totals["written"]
 
 
 def test_a_deferred_start_samples_nothing_before_its_trigger(folder):
@@ -249,5 +249,5 @@ def test_a_stalled_service_loses_nothing_in_three_seconds(folder):
                 time.sleep(3)
             trace = session.trace()
     trace.check(*CHAIN)
-    trace.check_books(due=4000 * used[0])
-    assert trace.samples == trace.books["written"] and not trace.books["skipped"]
+    trace.check_totals(due=4000 * used[0])
+    assert trace.samples == trace.totals["written"] and not trace.totals["skipped"]

@@ -1,6 +1,6 @@
 // An encoded DataSourceConfig, as far as the attributes of its events.
+#include "src/profiling/capture/perf/event_attrs.h"
 #include "src/profiling/memory/heap_config.h"
-#include "src/profiling/perf/event_attrs.h"
 #include "src/tracing/wire.h"
 #include "test/fuzz/fuzzer.h"
 

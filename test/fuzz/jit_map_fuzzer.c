@@ -1,7 +1,7 @@
 // The text of a JIT map, and the names in it.
 #include "src/base/text.h"
-#include "src/profiling/common/symbols/demangle.h"
-#include "src/profiling/common/symbols/jit_map.h"
+#include "src/profiling/symbols/demangle.h"
+#include "src/profiling/symbols/jit_map.h"
 #include "test/fuzz/fuzzer.h"
 
 FUZZ() {

@@ -1,7 +1,7 @@
 // Text from /proc and /sys.
-#include "src/profiling/common/symbols/kallsyms.h"
-#include "src/profiling/common/target/proc.h"
-#include "src/profiling/perf/cpu_choice.h"
+#include "src/profiling/capture/perf/cpu_choice.h"
+#include "src/profiling/process/proc.h"
+#include "src/profiling/symbols/kallsyms.h"
 #include "test/fuzz/fuzzer.h"
 
 FUZZ() {

@@ -1,8 +1,8 @@
 // Records in two rings, through the merge into a process table.
-#include "src/profiling/common/process_table.h"
-#include "src/profiling/common/unwind/cpu.h"
-#include "src/profiling/perf/merge.h"
-#include "src/profiling/perf/records.h"
+#include "src/profiling/capture/perf/merge.h"
+#include "src/profiling/capture/perf/records.h"
+#include "src/profiling/process/process_table.h"
+#include "src/profiling/unwind/cpu.h"
 #include "test/fuzz/fuzzer.h"
 
 enum { RING_BYTES = 4096 };

@@ -2,8 +2,9 @@
 #include <sys/mman.h>
 
 #include "src/base/file.h"
-#include "src/profiling/common/unwind/cpu.h"
-#include "src/profiling/common/unwind/unwinder.h"
+#include "src/profiling/helper/image_builder.h"
+#include "src/profiling/unwind/cpu.h"
+#include "src/profiling/unwind/unwinder.h"
 #include "test/fuzz/fuzzer.h"
 
 enum { CODE = 0x1000, EH_FRAME = 0x2000, STACK = 0x7000, VDSO_KEY = 3 };
@@ -71,10 +72,10 @@ FUZZ() {
   struct stack_sample sample = {space, .stack = {bytes, STACK, stack.left}};
   for (int slot = 0; slot < REGISTER_SLOTS; slot++)
     registers_set(&sample.registers, slot, cursor_u16(&registers));
-  AUTO_BUFFER struct buffer news = {0};
+  AUTO_BUFFER struct buffer definitions = {0};
   struct unwinder unwinder;
   unwinder_init(&unwinder);
-  unwinder_begin_batch(&unwinder, &news, 0, "");
+  unwinder_begin_batch(&unwinder, &definitions, 0, "");
   add_module(&unwinder, &in);
   unwinder_walk(&unwinder, &sample, &(struct unwound){.locations = locations});
   unwinder_walk_frame_pointers(&unwinder, &sample, &(struct unwound){.locations = locations});

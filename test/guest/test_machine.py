@@ -109,8 +109,8 @@ def test_throttling_is_in_the_trace(folder):
         log = machine.sh("tperf record --period 500000 --stack-bytes 4K -- known chain 1000")
     trace = machine.trace()
     trace.check(*CHAIN)
-    trace.check_books()
-    assert trace.books["throttled_ns"] > 0.1e9 and "throttled" in log, trace.books
+    trace.check_totals()
+    assert trace.totals["throttled_ns"] > 0.1e9 and "throttled" in log, trace.totals
 
 
 @each_kernel
@@ -155,7 +155,7 @@ def test_a_file_system_that_never_answers(folder, count):
             machine.service():  # Its end waits for the producer's exit.
         trace = session(machine, "flush_period_ms: 500" + slowly('target_cmdline: "known*"'),
                         "sleep 1; kill -STOP $(cat stuck); known vdso 1000")
-    trace.check_books()
+    trace.check_totals()
     trace.check("main", "vdso", at_least=150)
     assert trace.count("[unwind failed: unreadable file]") > 50 and trace.log.count("took too long") == count, trace.log
 
@@ -184,7 +184,7 @@ def test_a_process_that_holds_its_locks_while_it_waits(folder, kernel, mode):
         with machine.service():
             freed = session(machine, config, "kill -CONT $(cat fs.pid); known vdso 1000")
     for trace in stuck, freed:
-        trace.check_books()
+        trace.check_totals()
         trace.check("main", "vdso")
         assert trace.notes.count(f"cannot read process {pid} while") == 1, trace.notes
     assert mode == "exec" or freed.count("start_thread", "spin") > 50, freed.describe()

@@ -86,7 +86,7 @@ class Trace:
                                "join process using (upid) where callsite_id is not null"))
 
     @property
-    def books(self) -> dict[str, int]:
+    def totals(self) -> dict[str, int]:
         """The last totals in the trace."""
         return {key.removeprefix("debug."): value for key, value in self.rows(
             "select key, int_value from args where key like 'debug.%' and arg_set_id = (select arg_set_id "
@@ -105,9 +105,9 @@ class Trace:
                          if path[-1] in stack and not (has_run(stack, path) and root in (stack[0], ""))})
         assert not wrong and self.count(*path) >= at_least and not self.problems, self.describe(wrong)
 
-    def check_books(self, due: float | None = None) -> None:
+    def check_totals(self, due: float | None = None) -> None:
         """`due` is the number of samples that the CPU time in scope should have given."""
-        books = self.books
+        books = self.totals
         assert books["read"] == books["written"] + books["skipped"] + books["out_of_scope"], books
         if due is not None:
             kept = books["written"] + books["skipped"]

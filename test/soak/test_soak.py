@@ -35,9 +35,9 @@ def test_memory_and_descriptors_stay_level(folder):
             owner, session = open_sessions.popleft()
             with owner:
                 trace = session.trace()
-            trace.check_books()
-            assert trace.samples == trace.books["written"] and trace.count("entry_a", "spin") > 0, trace.describe()
-            totals.update(trace.books)
+            trace.check_totals()
+            assert trace.samples == trace.totals["written"] and trace.count("entry_a", "spin") > 0, trace.describe()
+            totals.update(trace.totals)
             trace.path.unlink()
 
         for _ in range(ROUNDS):

@@ -41,9 +41,9 @@ def random_config(folder, dice):
 
 def check_trace(path):
     trace = Trace(path)
-    assert trace.books and trace.samples == trace.books["written"], \
-        (path.with_suffix(".txtpb").read_text(), trace.books, trace.describe())
-    trace.check_books()
+    assert trace.totals and trace.samples == trace.totals["written"], \
+        (path.with_suffix(".txtpb").read_text(), trace.totals, trace.describe())
+    trace.check_totals()
     assert trace.count("_start", "...", "chain", "...", "spin") == trace.count("_start", "...", *CHAIN), trace.describe()
     return trace.samples
 

@@ -10,7 +10,7 @@
 #include "src/base/handle.h"
 #include "src/base/log.h"
 #include "src/base/version.h"
-#include "src/profiling/common/helper_main.h"
+#include "src/profiling/helper/helper_main.h"
 
 enum { EXIT_USAGE = 2 };
 

@@ -44,10 +44,10 @@ static void release_mapping(struct frame_table *table, uint32_t id) {
   if (is_only_reference(&table->mappings, id)) {
     interner_release(&table->strings, frame_table_mapping(table, id)->path);
     interner_release(&table->strings, frame_table_mapping(table, id)->build_id);
-    AUTO_FREE struct late_module *late = hash_map_remove(&table->late_modules, id);
-    if (late) {
-      held_file_release(late->owner.root);
-      mapped_file_release(late->mapping.file);
+    AUTO_FREE struct lookup_module *lookup = hash_map_remove(&table->lookup_modules, id);
+    if (lookup) {
+      held_file_release(lookup->owner.root);
+      mapped_file_release(lookup->mapping.file);
     }
   }
   interner_release(&table->mappings, id);
@@ -96,69 +96,70 @@ struct frame_stack frame_table_take_stack(struct frame_table *table, struct curs
 }
 
 static uint32_t add_module(struct frame_table *table, const char *path,
-                           const struct module_news *module) {
+                           const struct module_definition *module) {
   uint32_t id = add_mapping(table, path, &module->build_id);
-  struct late_module *late = hash_map_get(&table->late_modules, id);
-  if (!id || (!late && !module->late_source)) return id;
-  if (late) {
+  struct lookup_module *lookup = hash_map_get(&table->lookup_modules, id);
+  if (!id || (!lookup && !module->lookup_source)) return id;
+  if (lookup) {
     // Without a build id, a trace cannot tell two versions of one path apart.
-    if (!module->build_id.size && memcmp(&late->key, &module->key, sizeof late->key) != 0) {
-      late->source = LATE_NOTHING;
+    if (!module->build_id.size && memcmp(&lookup->key, &module->key, sizeof lookup->key) != 0) {
+      lookup->source = LOOKUP_NOTHING;
     }
     return id;
   }
   if (!module->build_id.size && !is_only_reference(&table->mappings, id)) return id;
-  late = malloc(sizeof *late);
-  if (!late || !hash_map_put(&table->late_modules, id, late)) {
-    free(late);
+  lookup = malloc(sizeof *lookup);
+  if (!lookup || !hash_map_put(&table->lookup_modules, id, lookup)) {
+    free(lookup);
     return id;
   }
-  *late = (struct late_module){module->late_source, module->key, .owner = module->space->owner};
-  if (module->mapping) late->mapping = *module->mapping;
-  if (late->mapping.file) late->mapping.file->references++;
-  held_file_retain(late->owner.root);
+  *lookup =
+      (struct lookup_module){module->lookup_source, module->key, .owner = module->space->owner};
+  if (module->mapping) lookup->mapping = *module->mapping;
+  if (lookup->mapping.file) lookup->mapping.file->references++;
+  held_file_retain(lookup->owner.root);
   return id;
 }
 
-static void forget(struct frame_table *table, uint32_t news_id) {
-  uint32_t id = table->by_news_id.items[news_id];
-  enum news_kind kind = table->news_kinds.items[news_id];
-  table->by_news_id.items[news_id] = 0;
-  if (kind == NEWS_MODULE) release_mapping(table, id);
-  if (kind == NEWS_NAME) interner_release(&table->strings, id);
-  if (kind == NEWS_LOCATION) frame_table_release(table, id);
+static void forget(struct frame_table *table, uint32_t unwinder_id) {
+  uint32_t id = table->by_unwinder_id.items[unwinder_id];
+  enum definition_kind kind = table->definition_kinds.items[unwinder_id];
+  table->by_unwinder_id.items[unwinder_id] = 0;
+  if (kind == DEFINES_MODULE) release_mapping(table, id);
+  if (kind == DEFINES_NAME) interner_release(&table->strings, id);
+  if (kind == DEFINES_LOCATION) frame_table_release(table, id);
 }
 
-static uint32_t define(struct frame_table *table, const struct news_item *item) {
-  if (item->kind == NEWS_MODULE) return add_module(table, item->text, &item->module);
-  if (item->kind == NEWS_NAME) return add_text(table, item->text);
-  const struct location_news *location = &item->location;
+static uint32_t define(struct frame_table *table, const struct definition *item) {
+  if (item->kind == DEFINES_MODULE) return add_module(table, item->text, &item->module);
+  if (item->kind == DEFINES_NAME) return add_text(table, item->text);
+  const struct location_definition *location = &item->location;
   return add_frame(table, (struct frame){frame_table_at(table, location->module),
                                          frame_table_at(table, location->name), location->address,
                                          location->function_offset_plus_one});
 }
 
-void frame_table_apply_news(struct frame_table *table, const struct buffer *news) {
-  struct cursor cursor = cursor_over(news->data, news->size);
-  for (struct news_item item; cursor.left && news_next(&cursor, &item);) {
-    if (!VECTOR_RESERVE(&table->news_kinds, item.id + (size_t)1) ||
-        !VECTOR_RESERVE(&table->by_news_id, item.id + (size_t)1)) {
+void frame_table_apply_definitions(struct frame_table *table, const struct buffer *definitions) {
+  struct cursor cursor = cursor_over(definitions->data, definitions->size);
+  for (struct definition item; cursor.left && definitions_next(&cursor, &item);) {
+    if (!VECTOR_RESERVE(&table->definition_kinds, item.id + (size_t)1) ||
+        !VECTOR_RESERVE(&table->by_unwinder_id, item.id + (size_t)1)) {
       continue;
     }
     forget(table, item.id);
-    if (item.kind == NEWS_FORGET) continue;
-    table->news_kinds.items[item.id] = item.kind;
-    table->by_news_id.items[item.id] = define(table, &item);
+    if (item.kind == DEFINITION_ENDS) continue;
+    table->definition_kinds.items[item.id] = item.kind;
+    table->by_unwinder_id.items[item.id] = define(table, &item);
   }
 }
 
 void frame_table_deinit(struct frame_table *table) {
-  size_t count = MIN(table->by_news_id.capacity, table->news_kinds.capacity);
+  size_t count = MIN(table->by_unwinder_id.capacity, table->definition_kinds.capacity);
   for (size_t id = 0; id < count; id++) forget(table, id);
   for (int end = 0; end < STACK_END_COUNT; end++) frame_table_release(table, table->markers[end]);
-  VECTOR_FREE(&table->by_news_id);
-  VECTOR_FREE(&table->news_kinds);
+  VECTOR_FREE(&table->by_unwinder_id);
+  VECTOR_FREE(&table->definition_kinds);
   VECTOR_FREE(&table->taken);
-  hash_map_deinit(&table->late_modules);
+  hash_map_deinit(&table->lookup_modules);
   *table = (struct frame_table){0};
 }

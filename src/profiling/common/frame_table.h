@@ -4,8 +4,8 @@
 #pragma once
 
 #include "src/profiling/common/interner.h"
-#include "src/profiling/common/unwind/news.h"
-#include "src/profiling/common/unwind/stack.h"
+#include "src/profiling/unwind/definitions.h"
+#include "src/profiling/unwind/stack.h"
 
 struct frame {
   uint32_t mapping;
@@ -20,8 +20,8 @@ struct frame_mapping {
 };
 
 // The way back to a mapping's file or JIT map, for names that are looked up later.
-struct late_module {
-  enum late_source source;
+struct lookup_module {
+  enum lookup_source source;
   struct file_key key;
   struct space_owner owner;
   struct mapping mapping;
@@ -31,19 +31,19 @@ struct frame_table {
   struct interner strings;
   struct interner mappings;
   struct interner frames;
-  VECTOR(uint32_t) by_news_id;
-  VECTOR(uint8_t) news_kinds;
-  struct hash_map late_modules;  // By mapping.
+  VECTOR(uint32_t) by_unwinder_id;
+  VECTOR(uint8_t) definition_kinds;
+  struct hash_map lookup_modules;  // By mapping.
   uint32_t markers[STACK_END_COUNT];
   VECTOR(uint32_t) taken;
 };
 
 void frame_table_deinit(struct frame_table *table);
-void frame_table_apply_news(struct frame_table *table, const struct buffer *news);
+void frame_table_apply_definitions(struct frame_table *table, const struct buffer *definitions);
 
 // The frame of a location, with no new reference. Zero if memory ran out when it was defined.
 static inline uint32_t frame_table_at(const struct frame_table *table, uint32_t location) {
-  return location < table->by_news_id.capacity ? table->by_news_id.items[location] : 0;
+  return location < table->by_unwinder_id.capacity ? table->by_unwinder_id.items[location] : 0;
 }
 
 // The frame that marks a stack which is not whole, with no new reference. Zero when out of memory.
@@ -51,7 +51,7 @@ uint32_t frame_table_marker(struct frame_table *table, enum stack_end end);
 
 void frame_table_release(struct frame_table *table, uint32_t frame);
 
-// The outermost frame comes first. Each lasts until the next batch's news.
+// The outermost frame comes first. Each lasts until the next batch's definitions.
 struct frame_stack {
   const uint32_t *frames;
   size_t depth;

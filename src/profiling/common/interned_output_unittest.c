@@ -42,7 +42,7 @@ static void read_packet(struct reader *reader, struct cursor bytes) {
 
 struct world {
   struct frame_table table;
-  struct news_writer news;
+  struct definition_writer definitions;
   uint32_t module;
   uint32_t locations[SLOTS];
   uint64_t addresses[SLOTS];
@@ -50,16 +50,19 @@ struct world {
 
 // As when a module is evicted, the old location's id is soon used for another.
 static void replace_location(struct world *world, size_t slot, uint64_t address) {
-  AUTO_BUFFER struct buffer news = {0};
-  news_retire(&world->news, world->locations[slot]);
-  news_begin(&world->news, &news);
-  if (!world->module) world->module = news_add_module(&world->news, "/a", &(struct module_news){0});
-  uint32_t name = news_add_name(&world->news, (char[]){(char)('a' + address % 26), 0});
-  world->locations[slot] =
-      news_add_location(&world->news, (struct location_news){world->module, name, address, 0});
+  AUTO_BUFFER struct buffer definitions = {0};
+  definitions_retire(&world->definitions, world->locations[slot]);
+  definitions_begin(&world->definitions, &definitions);
+  if (!world->module)
+    world->module =
+        definitions_add_module(&world->definitions, "/a", &(struct module_definition){0});
+  uint32_t name =
+      definitions_add_name(&world->definitions, (char[]){(char)('a' + address % 26), 0});
+  world->locations[slot] = definitions_add_location(
+      &world->definitions, (struct location_definition){world->module, name, address, 0});
   world->addresses[slot] = address;
-  news_retire(&world->news, name);
-  frame_table_apply_news(&world->table, &news);
+  definitions_retire(&world->definitions, name);
+  frame_table_apply_definitions(&world->table, &definitions);
 }
 
 TEST(a_reader_gets_each_stack_through_drops_restarts_and_evictions) {
@@ -92,7 +95,7 @@ TEST(a_reader_gets_each_stack_through_drops_restarts_and_evictions) {
   interned_output_deinit(&output);
   assert_in_range(world.table.frames.count, 1, SLOTS);
   frame_table_deinit(&world.table);
-  news_writer_deinit(&world.news);
+  definition_writer_deinit(&world.definitions);
   buffer_deinit(&memory.trace);
 }
 

@@ -1,7 +1,7 @@
 #include "src/profiling/common/module_symbols.h"
 
 #include "src/base/text.h"
-#include "src/profiling/common/symbols/demangle.h"
+#include "src/profiling/symbols/demangle.h"
 #include "src/tracing/wire.h"
 
 // Field numbers, as in protos/trace.proto.
@@ -43,7 +43,7 @@ void module_symbols_add(struct buffer *packet, uint64_t address, const struct so
     size_t line_start = wire_begin(packet, ADDRESS_LINES);
     put_text(packet, LINE_FUNCTION, demangle(line->function, &scratch));
     if (*line->file) {
-      put_text(packet, LINE_FILE, line_reader_path(line, &scratch));
+      put_text(packet, LINE_FILE, source_line_path(line, &scratch));
       wire_number(packet, LINE_NUMBER, line->line);
     }
     wire_end(packet, line_start);

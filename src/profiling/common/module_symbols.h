@@ -1,8 +1,7 @@
 // Encodes the packet that gives a module's addresses their functions, files and lines.
 #pragma once
 
-#include "src/base/buffer.h"
-#include "src/profiling/common/symbols/line_reader.h"
+#include "src/profiling/symbols/symbol_table.h"
 
 // A module's addresses go into several packets of about this size.
 enum { MODULE_SYMBOLS_PACKET_BYTES = 32 * 1024 };

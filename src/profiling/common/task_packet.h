@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#include "src/profiling/common/process.h"
+#include "src/profiling/process/process.h"
 
 bool task_packet_pack(struct buffer *out, const struct thread *thread, bool has_process,
                       clockid_t clock, uint64_t time_ns);

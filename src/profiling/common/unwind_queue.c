@@ -17,13 +17,13 @@ TAILQ_HEAD(batches, unwind_batch);
 struct unwind_queue {
   struct frame_table frames;
   struct held_files held_files;
-  size_t client_count;
+  size_t feed_count;
   uint64_t cleared_at_ms;
   size_t queued_bytes;
   struct batches in_flight;
   struct batches pool;  // The most recently used first, since it is still in the CPU's cache.
   uv_async_t *returned;
-  uv_timer_t *shrink_timer;  // Runs while there are clients.
+  uv_timer_t *shrink_timer;  // Runs while there are feeds.
   bool has_thread;
   uv_thread_t thread;
   struct unwinder unwinder;  // The thread's.
@@ -80,11 +80,11 @@ static struct unwind_batch *take_batch(struct unwind_queue *queue) {
 }
 
 static void finish_batch(struct unwind_queue *queue, struct unwind_batch *batch) {
-  struct unwind_client *client = batch->client;
+  struct unwind_feed *feed = batch->feed;
   queue->queued_bytes -= batch->job_bytes;
-  if (client) {
-    client->queued_bytes -= batch->job_bytes;
-    client->on_batch(client, batch);
+  if (feed) {
+    feed->queued_bytes -= batch->job_bytes;
+    feed->on_batch(feed, batch);
   }
   unwind_batch_reset(batch);
   TAILQ_INSERT_HEAD(&queue->pool, batch, link);
@@ -100,12 +100,12 @@ static void on_returned(uv_async_t *async) {
   for (struct unwind_batch *batch = TAILQ_FIRST(&done), *next; batch; batch = next) {
     next = TAILQ_NEXT(batch, link);
     TAILQ_REMOVE(&queue->in_flight, batch, flight_link);
-    frame_table_apply_news(&queue->frames, &batch->news);
+    frame_table_apply_definitions(&queue->frames, &batch->definitions);
     was_cleared = batch->order == BATCH_CLEAR_CACHES;
-    if (batch->client) batch->client->batches_out--;
+    if (batch->feed) batch->feed->batches_out--;
     finish_batch(queue, batch);
   }
-  if (was_cleared && !queue->client_count && TAILQ_EMPTY(&queue->in_flight)) {
+  if (was_cleared && !queue->feed_count && TAILQ_EMPTY(&queue->in_flight)) {
     frame_table_deinit(&queue->frames);
     shrink(queue->shrink_timer);
   }
@@ -119,22 +119,22 @@ static void send_off(struct unwind_queue *queue, struct unwind_batch *batch) {
   uv_cond_signal(&queue->has_work);
 }
 
-void unwind_queue_submit(struct unwind_client *client) {
-  struct unwind_batch *batch = client->open;
+void unwind_queue_submit(struct unwind_feed *feed) {
+  struct unwind_batch *batch = feed->open;
   if (!batch) return;
-  client->open = NULL;
-  if (batch->job_bytes || client->batches_out) {
-    client->batches_out++;
-    send_off(client->queue, batch);
+  feed->open = NULL;
+  if (batch->job_bytes || feed->batches_out) {
+    feed->batches_out++;
+    send_off(feed->queue, batch);
   } else {
-    finish_batch(client->queue, batch);
+    finish_batch(feed->queue, batch);
   }
 }
 
 static void clear_caches(struct unwind_queue *queue) {
   struct unwind_batch *batch = take_batch(queue);
   if (!batch) return;
-  batch->client = NULL;
+  batch->feed = NULL;
   batch->order = BATCH_CLEAR_CACHES;
   send_off(queue, batch);
 }
@@ -148,39 +148,39 @@ uint64_t unwind_queue_expire_caches(struct unwind_queue *queue, uint64_t lifetim
   return queue->cleared_at_ms + lifetime_ms - now_ms;
 }
 
-static struct unwind_batch *open_batch(struct unwind_client *client) {
-  if (client->open) return client->open;
-  struct unwind_batch *batch = client->open = take_batch(client->queue);
+static struct unwind_batch *open_batch(struct unwind_feed *feed) {
+  if (feed->open) return feed->open;
+  struct unwind_batch *batch = feed->open = take_batch(feed->queue);
   if (!batch) return NULL;
-  batch->client = client;
-  snprintf(batch->symbol_folders, sizeof batch->symbol_folders, "%s", client->symbol_folders);
+  batch->feed = feed;
+  snprintf(batch->symbol_folders, sizeof batch->symbol_folders, "%s", feed->symbol_folders);
   return batch;
 }
 
-void *unwind_queue_add_entry(struct unwind_client *client, size_t bytes) {
-  struct unwind_batch *batch = open_batch(client);
+void *unwind_queue_add_entry(struct unwind_feed *feed, size_t bytes) {
+  struct unwind_batch *batch = open_batch(feed);
   uint8_t *entry = batch ? buffer_room(&batch->entries, bytes) : NULL;
   if (entry) batch->entries.size += bytes;
   return entry;
 }
 
-static bool has_room(const struct unwind_client *client, size_t bytes) {
-  const struct unwind_queue *queue = client->queue;
-  size_t share = UNWIND_QUEUE_BYTES / MIN(queue->client_count, 2);
-  if (client->limit_bytes) share = MIN(share, client->limit_bytes);
-  return queue->queued_bytes + bytes <= UNWIND_QUEUE_BYTES && client->queued_bytes + bytes <= share;
+static bool has_room(const struct unwind_feed *feed, size_t bytes) {
+  const struct unwind_queue *queue = feed->queue;
+  size_t share = UNWIND_QUEUE_BYTES / MIN(queue->feed_count, 2);
+  if (feed->limit_bytes) share = MIN(share, feed->limit_bytes);
+  return queue->queued_bytes + bytes <= UNWIND_QUEUE_BYTES && feed->queued_bytes + bytes <= share;
 }
 
-struct unwind_job *unwind_queue_add_job(struct unwind_client *client, struct address_space *space,
+struct unwind_job *unwind_queue_add_job(struct unwind_feed *feed, struct address_space *space,
                                         size_t address_count, size_t stack_bytes) {
   // Whole cache lines make the copy of the stack fastest.
   size_t head_bytes = roundup(sizeof(struct unwind_job) + address_count * sizeof(uint64_t), 64);
   size_t bytes = head_bytes + roundup(stack_bytes, 64);
-  if (!has_room(client, bytes)) return NULL;
-  size_t after = client->open ? client->open->job_bytes + bytes : 0;
-  if (after > BATCH_JOB_BYTES || (client->limit_bytes && after > client->limit_bytes / 4))
-    unwind_queue_submit(client);
-  struct unwind_batch *batch = open_batch(client);
+  if (!has_room(feed, bytes)) return NULL;
+  size_t after = feed->open ? feed->open->job_bytes + bytes : 0;
+  if (after > BATCH_JOB_BYTES || (feed->limit_bytes && after > feed->limit_bytes / 4))
+    unwind_queue_submit(feed);
+  struct unwind_batch *batch = open_batch(feed);
   // At a rate that fills batches, a huge page wastes no memory and saves misses of the TLB.
   if (batch && after > BATCH_JOB_BYTES && !batch->is_huge)
     batch->is_huge = !madvise(batch->jobs, BATCH_JOB_BYTES, MADV_HUGEPAGE);
@@ -189,7 +189,7 @@ struct unwind_job *unwind_queue_add_job(struct unwind_client *client, struct add
     if (!VECTOR_PUSH(&batch->spaces, space)) return NULL;
     address_space_retain(space);
   }
-  if (!batch->job_bytes) batch->sampled_at_ns = client->sampled_at_ns;
+  if (!batch->job_bytes) batch->sampled_at_ns = feed->sampled_at_ns;
   struct unwind_job *job = (struct unwind_job *)(batch->jobs + batch->job_bytes);
   job->bytes = bytes;
   job->kernel_count = job->user_count = 0;
@@ -198,54 +198,54 @@ struct unwind_job *unwind_queue_add_job(struct unwind_client *client, struct add
   job->sample.stack =
       (struct stack_copy){.bytes = (uint8_t *)job + head_bytes, .size = stack_bytes};
   batch->job_bytes += bytes;
-  client->queued_bytes += bytes;
-  client->queue->queued_bytes += bytes;
+  feed->queued_bytes += bytes;
+  feed->queue->queued_bytes += bytes;
   return job;
 }
 
-bool unwind_queue_join(struct unwind_queue *queue, struct unwind_client *client) {
+bool unwind_queue_join(struct unwind_queue *queue, struct unwind_feed *feed) {
   if (!queue->has_thread && uv_thread_create(&queue->thread, run_thread, queue)) return false;
   queue->has_thread = true;
-  if (!queue->client_count++) {
+  if (!queue->feed_count++) {
     queue->cleared_at_ms = uv_now(queue->shrink_timer->loop);
     uv_timer_start(queue->shrink_timer, shrink, SHRINK_MS, SHRINK_MS);
   }
-  client->queue = queue;
+  feed->queue = queue;
   return true;
 }
 
-// Its news must still come back.
+// Its definitions must still come back.
 static void cancel(struct unwind_batch *batch) {
-  batch->client->batches_out--;
-  batch->client->queued_bytes -= batch->job_bytes;
-  batch->client = NULL;
+  batch->feed->batches_out--;
+  batch->feed->queued_bytes -= batch->job_bytes;
+  batch->feed = NULL;
   batch->is_cancelled = true;
 }
 
-void unwind_queue_give_up(struct unwind_client *client) {
-  unwind_queue_submit(client);
+void unwind_queue_give_up(struct unwind_feed *feed) {
+  unwind_queue_submit(feed);
   struct unwind_batch *batch;
-  TAILQ_FOREACH(batch, &client->queue->in_flight, flight_link) {
-    if (batch->client != client) continue;
+  TAILQ_FOREACH(batch, &feed->queue->in_flight, flight_link) {
+    if (batch->feed != feed) continue;
     cancel(batch);
-    client->on_batch(client, &(struct unwind_batch){.entries = batch->entries});
+    feed->on_batch(feed, &(struct unwind_batch){.entries = batch->entries});
   }
 }
 
-void unwind_queue_leave(struct unwind_client *client) {
-  struct unwind_queue *queue = client->queue;
+void unwind_queue_leave(struct unwind_feed *feed) {
+  struct unwind_queue *queue = feed->queue;
   if (!queue) return;
   struct unwind_batch *batch;
   TAILQ_FOREACH(batch, &queue->in_flight, flight_link) {
-    if (batch->client == client) cancel(batch);
+    if (batch->feed == feed) cancel(batch);
   }
-  if (client->open) {
-    client->open->client = NULL;
-    finish_batch(queue, client->open);
+  if (feed->open) {
+    feed->open->feed = NULL;
+    finish_batch(queue, feed->open);
   }
-  client->open = NULL;
-  client->queue = NULL;
-  if (--queue->client_count) return;
+  feed->open = NULL;
+  feed->queue = NULL;
+  if (--queue->feed_count) return;
   uv_timer_stop(queue->shrink_timer);
   clear_caches(queue);
 }

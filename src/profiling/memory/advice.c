@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "src/base/cursor.h"
-#include "src/profiling/common/target/proc_file.h"
+#include "src/profiling/process/proc_file.h"
 
 char *heap_advice_find_library(void) {
   static const char *const folders[] = {"", "../lib/tperf/"};
@@ -18,9 +18,9 @@ char *heap_advice_find_library(void) {
   return found;
 }
 
-void heap_advice_on_starting(const struct heap_clients *clients, struct error *advice) {
+void heap_advice_on_starting(const struct heap_registry *registry, struct error *advice) {
   AUTO_FREE char *library = heap_advice_find_library();
-  const char *path = clients->address.sun_path;
+  const char *path = registry->address.sun_path;
   bool is_default = !strcmp(path, HEAP_DEFAULT_SOCKET);
   error_set(advice, "LD_PRELOAD=%s%s%s%s", library ?: HEAP_LIBRARY_NAME,
             is_default ? "" : " " HEAP_SOCKET_VARIABLE "=", *path ? "" : "@",
@@ -42,7 +42,7 @@ static const char *find_obstacle(pid_t pid) {
   return NULL;
 }
 
-void heap_advice_for(const struct heap_clients *clients, pid_t pid, enum heap_presence presence,
+void heap_advice_for(const struct heap_registry *registry, pid_t pid, enum heap_presence presence,
                      struct error *advice) {
   static const char *const texts[] = {
       [LIBRARY_ABSENT] = "lacks the heap profiler's library; start it with",
@@ -55,7 +55,7 @@ void heap_advice_for(const struct heap_clients *clients, pid_t pid, enum heap_pr
       [LIBRARY_FOR_OTHER_SOCKET] = "reports to another heap profiler's socket; start it with"};
   const char *obstacle = find_obstacle(pid);
   struct error how;
-  heap_advice_on_starting(clients, &how);
+  heap_advice_on_starting(registry, &how);
   if (obstacle) {
     error_set(advice, "%s", obstacle);
   } else {

@@ -1,7 +1,7 @@
 // Why a process cannot be profiled, and what to do about it. Each text follows its subject.
 #pragma once
 
-#include "src/profiling/memory/clients.h"
+#include "src/profiling/memory/registry.h"
 
 #define HEAP_LIBRARY_NAME "libtperf_heap.so"
 #define HEAP_IS_STATIC \
@@ -14,8 +14,8 @@
 // path, which is null if it is not there.
 char *heap_advice_find_library(void);
 
-void heap_advice_for(const struct heap_clients *clients, pid_t pid, enum heap_presence presence,
+void heap_advice_for(const struct heap_registry *registry, pid_t pid, enum heap_presence presence,
                      struct error *advice);
 
 // How to start a program so that it can be profiled.
-void heap_advice_on_starting(const struct heap_clients *clients, struct error *advice);
+void heap_advice_on_starting(const struct heap_registry *registry, struct error *advice);

@@ -13,15 +13,15 @@ static size_t depth_without_library(const struct frame_table *table, struct fram
   return depth;
 }
 
-bool dump_writer_book(struct dump_writer *writer, const struct heap_entry *entry,
-                      struct frame_stack stack) {
+bool dump_writer_count(struct dump_writer *writer, const struct heap_entry *entry,
+                       struct frame_stack stack) {
   struct interned_output *output = writer->notes->output;
   struct heap_target *target = entry->target;
   if (!stack.depth) return false;
   size_t depth = depth_without_library(output->table, stack);
   struct heap_site *site =
-      heap_books_allocate(&target->books, stack.frames, depth, entry->sequence,
-                          heap_books_weigh(entry->value, writer->config->interval_bytes));
+      heap_usage_allocate(&target->usage, stack.frames, depth, entry->sequence,
+                          heap_usage_weigh(entry->value, writer->config->interval_bytes));
   if (!site) return false;
   target->samples++;
   target->unfinished += stack.end != STACK_WHOLE;
@@ -33,13 +33,13 @@ bool dump_writer_book(struct dump_writer *writer, const struct heap_entry *entry
   return site->iid;
 }
 
-static Pb__HeapSample sample_of(const struct dump_writer *writer, const struct heap_books *books,
+static Pb__HeapSample sample_of(const struct dump_writer *writer, const struct heap_usage *usage,
                                 const struct heap_site *site) {
   Pb__HeapSample sample = PB__HEAP_SAMPLE__INIT;
   WIRE_SET(sample, callstack_iid, site->iid);
   if (writer->config->message->dump_at_max) {
-    WIRE_SET(sample, peak_bytes, heap_books_at_peak(books, site).bytes);
-    WIRE_SET(sample, peak_blocks, heap_books_at_peak(books, site).blocks);
+    WIRE_SET(sample, peak_bytes, heap_usage_at_peak(usage, site).bytes);
+    WIRE_SET(sample, peak_blocks, heap_usage_at_peak(usage, site).blocks);
   } else {
     WIRE_SET(sample, allocated_bytes, site->allocated.bytes);
     WIRE_SET(sample, freed_bytes, site->freed.bytes);
@@ -115,11 +115,11 @@ void dump_writer_dump(struct dump_writer *writer, struct heap_target *target, ui
   WIRE_SET(dump, configured_interval_bytes, writer->config->interval_bytes);
   WIRE_SET(dump, start_ns, target->dumped_at_ns);
   WIRE_SET(dump, end_ns, target->dumped_at_ns = time_ns);
-  VECTOR_EACH (site, &target->books.sites) {
+  VECTOR_EACH (site, &target->usage.sites) {
     if (!site->has_changed || !site->iid) continue;
     site->has_changed = false;
     if (dump.n_samples == SITES_PER_PACKET) write_part(writer, &dump, true);
-    samples[dump.n_samples] = sample_of(writer, &target->books, site);
+    samples[dump.n_samples] = sample_of(writer, &target->usage, site);
     list[dump.n_samples] = &samples[dump.n_samples];
     dump.n_samples++;
   }

@@ -17,8 +17,8 @@ struct dump_writer {
 };
 
 // False if the books can take no more.
-bool dump_writer_book(struct dump_writer *writer, const struct heap_entry *entry,
-                      struct frame_stack stack);
+bool dump_writer_count(struct dump_writer *writer, const struct heap_entry *entry,
+                       struct frame_stack stack);
 
 // Writes the sites that have changed. The last dump also says how the profile ended.
 void dump_writer_dump(struct dump_writer *writer, struct heap_target *target, uint64_t time_ns,

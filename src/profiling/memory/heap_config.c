@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "src/base/text.h"
-#include "src/profiling/common/scope.h"
+#include "src/profiling/process/scope.h"
 #include "src/tracing/data_source.h"
 
 enum {

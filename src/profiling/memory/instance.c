@@ -3,8 +3,8 @@
 #include "src/base/clock.h"
 #include "src/base/file.h"
 #include "src/base/handle.h"
-#include "src/profiling/common/late_symbols.h"
-#include "src/profiling/common/target/proc.h"
+#include "src/profiling/common/stop_lookup.h"
+#include "src/profiling/process/proc.h"
 #include "src/tracing/spool_writer.h"
 
 // A client that waits loses nothing by a short queue.
@@ -40,7 +40,7 @@ struct heap_instance {
   struct interned_output output;
   struct trace_notes notes;
   struct dump_writer writer;
-  struct late_symbols late;
+  struct stop_lookup lookup;
   LIST_ENTRY(heap_instance) link;
 };
 
@@ -54,8 +54,8 @@ const struct heap_totals *heap_instance_totals(struct data_source *source) {
 
 static void on_step(uv_timer_t *timer);
 
-static void on_symbols_written(struct late_symbols *late) {
-  struct heap_instance *instance = CONTAINER_OF(late, struct heap_instance, late);
+static void on_symbols_written(struct stop_lookup *lookup) {
+  struct heap_instance *instance = CONTAINER_OF(lookup, struct heap_instance, lookup);
   instance->state = EMPTYING;
   uv_timer_start(instance->step, on_step, 0, 0);
 }
@@ -74,9 +74,9 @@ static void on_step(uv_timer_t *timer) {
   if (instance->state == ENDING && instance->is_stop_asked &&
       LIST_EMPTY(&instance->roster.targets)) {
     instance->state = SYMBOLIZING;
-    if (!late_symbols_write(&instance->late, timer->loop, instance->stopped_at_ms,
-                            instance->config.stop_timeout_ms))
-      on_symbols_written(&instance->late);
+    if (!stop_lookup_write(&instance->lookup, timer->loop, instance->stopped_at_ms,
+                           instance->config.stop_timeout_ms))
+      on_symbols_written(&instance->lookup);
   } else if (instance->state == EMPTYING &&
              (is_empty ||
               uv_now(timer->loop) > instance->stopped_at_ms + instance->config.stop_timeout_ms)) {
@@ -106,7 +106,7 @@ static void read_targets(struct heap_instance *instance, bool reads_all) {
 static void on_wake(uv_async_t *waker) {
   struct heap_instance *instance = waker->data;
   read_targets(instance, false);
-  if (instance->feed.client.batches_out < 2) unwind_queue_submit(&instance->feed.client);
+  if (instance->feed.lane.batches_out < 2) unwind_queue_submit(&instance->feed.lane);
 }
 
 static void finish_target(struct heap_instance *instance, struct heap_target *target) {
@@ -117,27 +117,27 @@ static void finish_target(struct heap_instance *instance, struct heap_target *ta
   if (instance->is_stop_asked) uv_timer_start(instance->step, on_step, 0, 0);
 }
 
-static void book_allocation(struct heap_instance *instance, const struct heap_entry *entry,
-                            struct frame_stack stack) {
+static void count_allocation(struct heap_instance *instance, const struct heap_entry *entry,
+                             struct frame_stack stack) {
   struct heap_target *target = entry->target;
   if (stack.end == STACK_NO_MAPPING)
     heap_target_ask_for_mappings(target, uv_now(instance->context->loop));
   target->is_past_limit =
-      target->is_past_limit || !dump_writer_book(&instance->writer, entry, stack);
+      target->is_past_limit || !dump_writer_count(&instance->writer, entry, stack);
   if (target->is_past_limit) heap_target_end(target, ENDED_BY_LIMIT);
   instance->roster.totals.samples += !target->is_past_limit;
 }
 
-static void on_batch(struct unwind_client *client, const struct unwind_batch *batch) {
-  struct heap_instance *instance = CONTAINER_OF(client, struct heap_instance, feed.client);
+static void on_batch(struct unwind_feed *process, const struct unwind_batch *batch) {
+  struct heap_instance *instance = CONTAINER_OF(process, struct heap_instance, feed.lane);
   struct cursor results = cursor_over(batch->results.data, batch->results.size);
   for (size_t offset = 0; offset < batch->entries.size; offset += sizeof(struct heap_entry)) {
     const struct heap_entry *entry = (const struct heap_entry *)(batch->entries.data + offset);
     instance->feed.entries_out--;
     if (entry->kind == HEAP_ENTRY_ALLOCATION)
-      book_allocation(instance, entry, frame_table_take_stack(instance->output.table, &results));
+      count_allocation(instance, entry, frame_table_take_stack(instance->output.table, &results));
     if (entry->kind == HEAP_ENTRY_FREE && !entry->target->is_past_limit)
-      heap_books_free(&entry->target->books, entry->sequence);
+      heap_usage_free(&entry->target->usage, entry->sequence);
     if (entry->kind == HEAP_ENTRY_DUMP)
       dump_writer_dump(&instance->writer, entry->target, entry->value, false);
     if (entry->kind == HEAP_ENTRY_END) finish_target(instance, entry->target);
@@ -161,32 +161,32 @@ static void on_dump_due(uv_timer_t *timer) {
           &instance->feed,
           (struct heap_entry){HEAP_ENTRY_DUMP, target, .value = clock_ns(CLOCK_MONOTONIC_COARSE)});
   }
-  unwind_queue_submit(&instance->feed.client);
+  unwind_queue_submit(&instance->feed.lane);
 }
 
 static void flush(struct data_source *source, uint64_t request_id) {
   struct heap_instance *instance = instance_of(source);
   read_targets(instance, true);
   heap_feed_add(&instance->feed, (struct heap_entry){HEAP_ENTRY_FLUSH, .value = request_id});
-  unwind_queue_submit(&instance->feed.client);
+  unwind_queue_submit(&instance->feed.lane);
 }
 
-static void on_arrival(struct heap_clients *clients, struct heap_client *client) {
-  struct heap_context *context = CONTAINER_OF(clients, struct heap_context, clients);
+static void on_arrival(struct heap_registry *registry, struct heap_process *process) {
+  struct heap_context *context = CONTAINER_OF(registry, struct heap_context, registry);
   AUTO_BUFFER struct buffer cmdline = {0};
-  if (!LIST_EMPTY(&context->instances)) proc_read_cmdline(client->pid, &cmdline);
+  if (!LIST_EMPTY(&context->instances)) proc_read_cmdline(process->pid, &cmdline);
   struct heap_instance *instance;
   LIST_FOREACH(instance, &context->instances, link) {
-    heap_roster_take_new(&instance->roster, client, &cmdline);
+    heap_roster_take_new(&instance->roster, process, &cmdline);
   }
 }
 
 // Its ring outlives it, and is read to the end.
-static void on_departure(struct heap_client *client) {
-  struct heap_target *target = client->target;
+static void on_departure(struct heap_process *process) {
+  struct heap_target *target = process->target;
   if (!target) return;
   heap_target_end(target, ENDED_BY_EXIT);
-  target->client = NULL;
+  target->process = NULL;
   on_wake(target->roster->waker);
 }
 
@@ -213,7 +213,7 @@ static void on_out_of_patience(uv_timer_t *timer) {
     heap_target_end(target, ENDED_BY_DEADLINE);
     target->is_past_limit = true;
   }
-  unwind_queue_give_up(&instance->feed.client);
+  unwind_queue_give_up(&instance->feed.lane);
   while ((target = LIST_FIRST(&instance->roster.targets))) finish_target(instance, target);
 }
 
@@ -230,7 +230,7 @@ static void stop(struct data_source *source) {
 
 static void hurry(struct data_source *source) {
   instance_of(source)->config.stop_timeout_ms = 0;
-  late_symbols_hurry(&instance_of(source)->late);
+  stop_lookup_hurry(&instance_of(source)->lookup);
 }
 
 static void on_upkeep(uv_timer_t *timer) {
@@ -261,34 +261,34 @@ static void destroy(struct data_source *source) {
   handle_close(instance->upkeep);
   handle_close(instance->dumps);
   handle_close(instance->step);
-  late_symbols_deinit(&instance->late);
+  stop_lookup_deinit(&instance->lookup);
   interned_output_deinit(&instance->output);
-  unwind_queue_leave(&instance->feed.client);
+  unwind_queue_leave(&instance->feed.lane);
   spool_writer_deinit(&instance->spooler);
   heap_config_deinit(&instance->config);
   free(instance);
 }
 
 static void on_frame(struct interned_output *output, uint32_t frame) {
-  late_symbols_add(&CONTAINER_OF(output, struct heap_instance, output)->late, frame);
+  stop_lookup_add(&CONTAINER_OF(output, struct heap_instance, output)->lookup, frame);
 }
 
 static bool connect_parts(struct heap_instance *instance) {
   struct heap_context *context = instance->context;
   instance->writer = (struct dump_writer){&instance->notes, .config = &instance->config};
-  instance->late = (struct late_symbols){&instance->notes, context->symbol_folders,
-                                         context->wants_lines, .on_done = on_symbols_written};
-  instance->feed.client = (struct unwind_client){
+  instance->lookup = (struct stop_lookup){&instance->notes, context->symbol_folders,
+                                          context->wants_lines, .on_done = on_symbols_written};
+  instance->feed.lane = (struct unwind_feed){
       on_batch, context->symbol_folders,
       .limit_bytes = instance->config.message->block_client ? BLOCKING_QUEUE_BYTES : 0};
   instance->waker = handle_new_async(context->loop, on_wake, instance);
-  instance->roster = (struct heap_roster){&instance->config, &context->clients, &instance->feed,
+  instance->roster = (struct heap_roster){&instance->config, &context->registry, &instance->feed,
                                           &instance->writer, .waker = instance->waker};
   instance->upkeep = handle_new_timer(context->loop, instance);
   instance->dumps = handle_new_timer(context->loop, instance);
   instance->step = handle_new_timer(context->loop, instance);
   return instance->waker && instance->upkeep && instance->dumps && instance->step &&
-         unwind_queue_join(context->queue, &instance->feed.client);
+         unwind_queue_join(context->queue, &instance->feed.lane);
 }
 
 struct data_source *heap_instance_start(void *untyped, struct data_source_host *host,
@@ -333,10 +333,10 @@ bool heap_context_init(struct heap_context *context, uv_loop_t *loop, const char
                                    .symbol_folders = "",
                                    .wants_lines = true};
   return (context->queue || error_out_of_memory(error)) &&
-         heap_clients_listen(&context->clients, loop, socket_name, error);
+         heap_registry_listen(&context->registry, loop, socket_name, error);
 }
 
 void heap_context_deinit(struct heap_context *context) {
-  heap_clients_deinit(&context->clients);
+  heap_registry_deinit(&context->registry);
   unwind_queue_destroy(context->queue);
 }

@@ -12,7 +12,7 @@
 struct heap_context {
   uv_loop_t *loop;
   struct unwind_queue *queue;
-  struct heap_clients clients;
+  struct heap_registry registry;
   LIST_HEAD(, heap_instance) instances;
   const char *symbol_folders;
   bool wants_lines;

@@ -20,22 +20,22 @@ static struct buffer pack_name(pid_t pid, const struct buffer *cmdline,
   return packet;
 }
 
-static void add_target(struct heap_roster *roster, struct heap_client *client,
+static void add_target(struct heap_roster *roster, struct heap_process *process,
                        const struct buffer *cmdline, bool is_from_startup) {
   struct proc_stat stat;
-  if ((client->target && client->target->roster == roster) ||
-      !proc_read_stat(client->pid, client->pid, &stat))
+  if ((process->target && process->target->roster == roster) ||
+      !proc_read_stat(process->pid, process->pid, &stat))
     return;
 
   // Under a preload for all programs, our own helpers carry the library, and must not wait for us.
-  if (stat.parent == getpid() && !roster->clients->family) return;
+  if (stat.parent == getpid() && !roster->registry->family) return;
   roster->totals.processes++;
   uint64_t now_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
-  if (client->target) {
+  if (process->target) {
     dump_writer_dump(
         roster->writer,
         &(struct heap_target){
-            .pid = client->pid, .ending = ENDED_BY_OTHER_SESSION, .dumped_at_ns = now_ns},
+            .pid = process->pid, .ending = ENDED_BY_OTHER_SESSION, .dumped_at_ns = now_ns},
         now_ns, true);
     return;
   }
@@ -43,13 +43,13 @@ static void add_target(struct heap_roster *roster, struct heap_client *client,
   if (target) {
     *target = (struct heap_target){
         roster,
-        client,
-        client->pid,
+        process,
+        process->pid,
         is_from_startup,
         .dumped_at_ns = now_ns,
-        .channel = {roster->waker, .file = fcntl(client->file, F_DUPFD_CLOEXEC, 0)}};
-    target->name_packet = pack_name(client->pid, cmdline, &stat);
-    client->target = target;
+        .channel = {roster->waker, .file = fcntl(process->file, F_DUPFD_CLOEXEC, 0)}};
+    target->name_packet = pack_name(process->pid, cmdline, &stat);
+    process->target = target;
     errno = ESRCH;
     if (heap_target_take_hold(target, roster->feed, clock_ns(CLOCK_REALTIME) - stat.age_ns) &&
         channel_activate(&target->channel, roster->config)) {
@@ -58,7 +58,7 @@ static void add_target(struct heap_roster *roster, struct heap_client *client,
     }
   }
   trace_notes_say(roster->writer->notes, "cannot profile the heap of process %d: %s; %s",
-                  client->pid, strerror(errno),
+                  process->pid, strerror(errno),
                   errno == EPROTO ? "start it again with this version's library"
                                   : "check heapprofd's limits on descriptors, threads and memory");
   roster->totals.cut_short++;
@@ -79,15 +79,15 @@ static void look_at_process(void *context, pid_t pid) {
     proc_read_cmdline(pid, &cmdline);
   bool is_wanted_by_name = is_named(roster, pid, &cmdline);
   if (pid == getpid() || !(is_wanted_by_name || (message->all && !roster->is_closed))) return;
-  struct heap_client *client;
-  enum heap_presence presence = heap_clients_find(roster->clients, pid, &client);
-  if (client && !roster->is_closed) add_target(roster, client, &cmdline, false);
-  if (client || !is_wanted_by_name || !cmdline.size || roster->advised.count == MAX_ADVICE ||
+  struct heap_process *process;
+  enum heap_presence presence = heap_registry_find(roster->registry, pid, &process);
+  if (process && !roster->is_closed) add_target(roster, process, &cmdline, false);
+  if (process || !is_wanted_by_name || !cmdline.size || roster->advised.count == MAX_ADVICE ||
       hash_map_get(&roster->advised, pid))
     return;
   hash_map_put(&roster->advised, pid, roster);
   struct error advice;
-  heap_advice_for(roster->clients, pid, presence, &advice);
+  heap_advice_for(roster->registry, pid, presence, &advice);
   trace_notes_say(roster->writer->notes, "process %d (%.200s) %s", pid, cmdline.data,
                   advice.message);
 }
@@ -96,12 +96,12 @@ void heap_roster_take_running(struct heap_roster *roster) {
   if (!roster->config->message->no_running) proc_list(0, look_at_process, roster);
 }
 
-void heap_roster_take_new(struct heap_roster *roster, struct heap_client *client,
+void heap_roster_take_new(struct heap_roster *roster, struct heap_process *process,
                           const struct buffer *cmdline) {
   const Pb__HeapprofdConfig *message = roster->config->message;
   if (!roster->is_closed && !message->no_startup &&
-      (message->all || is_named(roster, client->pid, cmdline)))
-    add_target(roster, client, cmdline, true);
+      (message->all || is_named(roster, process->pid, cmdline)))
+    add_target(roster, process, cmdline, true);
 }
 
 void heap_roster_explain_missing(struct heap_roster *roster) {
@@ -109,7 +109,7 @@ void heap_roster_explain_missing(struct heap_roster *roster) {
   if (!message->no_startup) proc_list(0, look_at_process, roster);
   if (roster->totals.processes || roster->advised.count) return;
   struct error how;
-  heap_advice_on_starting(roster->clients, &how);
+  heap_advice_on_starting(roster->registry, &how);
   trace_notes_say(roster->writer->notes,
                   "no process with the heap profiler's library matched; check the targets, and "
                   "start them with %s",

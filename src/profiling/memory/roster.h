@@ -13,7 +13,7 @@ struct heap_totals {
 struct heap_roster {
   // Set by the user, in a struct that is otherwise all zeros:
   const struct heap_config *config;
-  struct heap_clients *clients;
+  struct heap_registry *registry;
   struct heap_feed *feed;
   struct dump_writer *writer;
   uv_async_t *waker;  // Sent when a target's ring has records.
@@ -27,7 +27,7 @@ struct heap_roster {
 void heap_roster_take_running(struct heap_roster *roster);
 
 // Offers a process that has just started. It waits for our answer.
-void heap_roster_take_new(struct heap_roster *roster, struct heap_client *client,
+void heap_roster_take_new(struct heap_roster *roster, struct heap_process *process,
                           const struct buffer *cmdline);
 
 // Says which wanted processes lack the library, or that none matched. The roster must be closed.

@@ -1,7 +1,7 @@
 #include "src/profiling/memory/target.h"
 
 #include "src/base/clock.h"
-#include "src/profiling/common/process.h"
+#include "src/profiling/process/process.h"
 
 enum {
   MAX_ENTRIES_OUT = 1000 * 1000,  // A free has no job, so the queue's own limit does not cover it.
@@ -9,21 +9,21 @@ enum {
 };
 
 bool heap_feed_add(struct heap_feed *feed, struct heap_entry entry) {
-  struct heap_entry *room = unwind_queue_add_entry(&feed->client, sizeof entry);
+  struct heap_entry *room = unwind_queue_add_entry(&feed->lane, sizeof entry);
   if (room) *room = entry;
   feed->entries_out += room != NULL;
   return room;
 }
 
 static struct held_files *files_of(const struct heap_feed *feed) {
-  return unwind_queue_held_files(feed->client.queue);
+  return unwind_queue_held_files(feed->lane.queue);
 }
 
 // Root may have become anybody. Any other change of user means that the pid is a stranger's now.
 static bool read_owner(const struct heap_target *target, struct heap_feed *feed,
                        struct space_owner *owner) {
-  if (!target->client || !proc_read_owner(target->pid, owner) ||
-      (target->client->uid && target->client->uid != owner->uid))
+  if (!target->process || !proc_read_owner(target->pid, owner) ||
+      (target->process->uid && target->process->uid != owner->uid))
     return false;
   owner->root = proc_hold_root(files_of(feed), target->pid);
   return true;
@@ -68,7 +68,7 @@ static void add_mapping(void *untyped, const struct mapping_report *report) {
   struct heap_target *target = context->target;
   if (!address_space_map(&target->space, report, process_next_serial(), context->time_ns)) return;
   const struct mapping *mapping = address_space_find(target->space, report->start);
-  if (!mapping->file || !target->client) return;
+  if (!mapping->file || !target->process) return;
   mapping->file->was_pinned = true;
   mapping->file->pin = proc_hold_mapped_file(files_of(context->feed), target->pid, mapping);
 }
@@ -78,7 +78,7 @@ static void read_mappings(struct heap_target *target, struct heap_feed *feed,
   struct mapping_context context = {target, feed, MIN(record->value, clock_ns(CLOCK_REALTIME))};
   if (record->kind != HEAP_MAPPING) {
     start_mappings(target, feed);
-    if (record->kind == HEAP_MAPPINGS_UNKNOWN && target->client)
+    if (record->kind == HEAP_MAPPINGS_UNKNOWN && target->process)
       proc_read_mappings(target->pid, add_mapping, &context);
     return;
   }
@@ -94,7 +94,7 @@ static bool add_allocation(struct heap_target *target, struct heap_feed *feed,
                            const struct heap_record *record, const uint8_t *body) {
   const uint8_t *stack = body + HEAP_REGISTER_COUNT * sizeof(uint64_t);
   size_t stack_bytes = body + record->body_bytes - stack;
-  struct unwind_job *job = unwind_queue_add_job(&feed->client, target->space, 0, stack_bytes);
+  struct unwind_job *job = unwind_queue_add_job(&feed->lane, target->space, 0, stack_bytes);
   if (!job) return false;
   struct registers *registers = &job->sample.registers;
   cpu_read_perf_registers(body, registers);
@@ -153,8 +153,8 @@ void heap_target_ask_for_mappings(struct heap_target *target, uint64_t now_ms) {
 }
 
 void heap_target_let_go(struct heap_target *target) {
-  if (target->client) target->client->target = NULL;
-  target->client = NULL;
+  if (target->process) target->process->target = NULL;
+  target->process = NULL;
   channel_deinit(&target->channel);
 }
 
@@ -162,7 +162,7 @@ void heap_target_destroy(struct heap_target *target) {
   heap_target_let_go(target);
   address_space_release(target->space);
   address_space_release(target->previous_space);
-  heap_books_deinit(&target->books);
+  heap_usage_deinit(&target->usage);
   buffer_deinit(&target->name_packet);
   free(target);
 }

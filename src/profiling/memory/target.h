@@ -3,9 +3,9 @@
 #pragma once
 
 #include "src/profiling/common/unwind_queue.h"
-#include "src/profiling/memory/books.h"
 #include "src/profiling/memory/channel.h"
-#include "src/profiling/memory/clients.h"
+#include "src/profiling/memory/registry.h"
+#include "src/profiling/memory/usage.h"
 
 // Why a profile has ended. Those from ENDED_BY_OVERRUN on leave it short.
 enum heap_ending {
@@ -25,7 +25,7 @@ enum heap_ending {
 
 struct heap_target {
   struct heap_roster *roster;
-  struct heap_client *client;  // Null once the program has gone, or its ring is drained.
+  struct heap_process *process;  // Null once the program has gone, or its ring is drained.
   pid_t pid;
   bool is_from_startup;
   enum heap_ending ending;
@@ -38,7 +38,7 @@ struct heap_target {
   uint64_t asked_at_ms;  // When we last asked for its mappings.
 
   // For the entries that come back:
-  struct heap_books books;
+  struct heap_usage usage;
   struct buffer name_packet;  // It comes before each dump, since the pid may have run others since.
   bool is_past_limit;
   uint64_t dumped_at_ns;
@@ -64,7 +64,7 @@ struct heap_entry {
 
 // An instance's way into the queue.
 struct heap_feed {
-  struct unwind_client client;
+  struct unwind_feed lane;
   size_t entries_out;
 };
 

@@ -30,7 +30,7 @@ struct entry {
 };
 
 // Every sample that was read is in one of the three after it.
-struct sample_books {
+struct sample_totals {
   uint64_t read;
   uint64_t written;
   uint64_t skipped;
@@ -42,9 +42,9 @@ struct sample_books {
 };
 
 // Adds an entry whose words the caller then fills. Null when out of memory.
-static inline struct entry *entries_add(struct unwind_client *client, struct entry head) {
+static inline struct entry *entries_add(struct unwind_feed *feed, struct entry head) {
   struct entry *entry =
-      unwind_queue_add_entry(client, sizeof head + head.word_count * sizeof(uint64_t));
+      unwind_queue_add_entry(feed, sizeof head + head.word_count * sizeof(uint64_t));
   if (entry) *entry = head;
   return entry;
 }

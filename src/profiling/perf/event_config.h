@@ -4,9 +4,9 @@
 #include <time.h>
 
 #include "protos/config.pb-c.h"
-#include "src/profiling/common/scope.h"
-#include "src/profiling/perf/event_spec.h"
+#include "src/profiling/capture/event_spec.h"
 #include "src/profiling/perf/options.h"
+#include "src/profiling/process/scope.h"
 
 // The timebase and its followers. A PMU has far fewer counters.
 enum { MAX_EVENTS = 64 };

@@ -3,9 +3,9 @@
 #include "src/base/clock.h"
 #include "src/base/file.h"
 #include "src/base/handle.h"
-#include "src/profiling/common/late_symbols.h"
-#include "src/profiling/perf/reader.h"
-#include "src/profiling/perf/rss_trigger.h"
+#include "src/profiling/capture/perf/reader.h"
+#include "src/profiling/capture/perf/rss_trigger.h"
+#include "src/profiling/common/stop_lookup.h"
 #include "src/profiling/perf/sample_writer.h"
 #include "src/tracing/wire.h"
 
@@ -38,12 +38,12 @@ struct instance {
   struct rss_trigger trigger;
   struct event_set events;
   struct reader reader;
-  struct unwind_client client;
+  struct unwind_feed feed;
   struct sample_writer writer;
   struct interned_output output;
   struct trace_notes notes;
-  struct late_symbols late;
-  struct sample_books books;
+  struct stop_lookup lookup;
+  struct sample_totals totals;
   struct intake intake;
 };
 
@@ -51,21 +51,21 @@ static struct instance *instance_of(struct data_source *source) {
   return CONTAINER_OF(source, struct instance, source);
 }
 
-const struct sample_books *perf_instance_books(struct data_source *source) {
-  return &instance_of(source)->books;
+const struct sample_totals *perf_instance_totals(struct data_source *source) {
+  return &instance_of(source)->totals;
 }
 
-static void write_books(struct instance *instance) {
-  const struct sample_books *books = &instance->books;
+static void write_totals(struct instance *instance) {
+  const struct sample_totals *totals = &instance->totals;
   const struct trace_figure figures[] = {
-      {"read", books->read},
-      {"written", books->written},
-      {"skipped", books->skipped},
-      {"out_of_scope", books->out_of_scope},
-      {"lost_by_kernel", books->lost},
-      {"missed_by_timer", books->missed_periods},
-      {"lost_process_records", books->lost_changes},
-      {"throttled_ns", books->throttled_ns},
+      {"read", totals->read},
+      {"written", totals->written},
+      {"skipped", totals->skipped},
+      {"out_of_scope", totals->out_of_scope},
+      {"lost_by_kernel", totals->lost},
+      {"missed_by_timer", totals->missed_periods},
+      {"lost_process_records", totals->lost_changes},
+      {"throttled_ns", totals->throttled_ns},
   };
   trace_notes_figures(&instance->notes, "sample totals", figures, COUNT_OF(figures));
 }
@@ -84,15 +84,15 @@ static void finish(uv_timer_t *timer) {
   if (instance->is_stop_asked) instance->host->on_stopped(instance->host);
 }
 
-static void on_symbols_written(struct late_symbols *late) {
-  finish(CONTAINER_OF(late, struct instance, late)->step);
+static void on_symbols_written(struct stop_lookup *lookup) {
+  finish(CONTAINER_OF(lookup, struct instance, lookup)->step);
 }
 
 static void write_symbols(uv_timer_t *timer) {
   struct instance *instance = timer->data;
   close_events(instance);
-  if (!late_symbols_write(&instance->late, timer->loop, instance->stopped_at_ms,
-                          instance->config.stop_timeout_ms))
+  if (!stop_lookup_write(&instance->lookup, timer->loop, instance->stopped_at_ms,
+                         instance->config.stop_timeout_ms))
     finish(timer);
 }
 
@@ -101,7 +101,7 @@ static void on_marker(struct sample_writer *writer, const struct entry *marker) 
   struct trace_writer *packets = instance->host->writer;
   // A service that stalls until we have gone must still learn what was dropped.
   packets->uses_reserve = marker->kind == ENTRY_STOP;
-  write_books(instance);
+  write_totals(instance);
   packets->uses_reserve = false;
   packets->flush(packets);
   if (marker->kind == ENTRY_FLUSH) instance->host->on_flushed(instance->host, marker->words[0]);
@@ -110,18 +110,17 @@ static void on_marker(struct sample_writer *writer, const struct entry *marker) 
   uv_timer_start(instance->step, write_symbols, 0, 0);
 }
 
-static void on_batch(struct unwind_client *client, const struct unwind_batch *batch) {
-  sample_writer_write_batch(&CONTAINER_OF(client, struct instance, client)->writer, batch);
+static void on_batch(struct unwind_feed *feed, const struct unwind_batch *batch) {
+  sample_writer_write_batch(&CONTAINER_OF(feed, struct instance, feed)->writer, batch);
 }
 
 static void on_frame(struct interned_output *output, uint32_t frame) {
-  late_symbols_add(&CONTAINER_OF(output, struct instance, output)->late, frame);
+  stop_lookup_add(&CONTAINER_OF(output, struct instance, output)->lookup, frame);
 }
 
 // Without the memory for a marker, the next pass tries again.
 static void add_flush_marker(struct instance *instance) {
-  struct entry *marker =
-      entries_add(&instance->client, (struct entry){ENTRY_FLUSH, .word_count = 1});
+  struct entry *marker = entries_add(&instance->feed, (struct entry){ENTRY_FLUSH, .word_count = 1});
   if (!marker) return;
   marker->words[0] = instance->flush_request;
   instance->flush_request = 0;
@@ -133,8 +132,7 @@ static bool on_pass(struct reader *reader) {
   intake_collect_losses(&instance->intake);
   if (instance->flush_request) add_flush_marker(instance);
   if (instance->needs_stop_marker &&
-      entries_add(&instance->client,
-                  (struct entry){ENTRY_STOP, .time_ns = instance->ended_at_ns})) {
+      entries_add(&instance->feed, (struct entry){ENTRY_STOP, .time_ns = instance->ended_at_ns})) {
     instance->needs_stop_marker = false;
     uv_timer_stop(reader->tick);
   }
@@ -148,7 +146,7 @@ static void flush(struct data_source *source, uint64_t request_id) {
     reader_read_now(&instance->reader);
   } else {
     add_flush_marker(instance);
-    unwind_queue_submit(&instance->client);
+    unwind_queue_submit(&instance->feed);
   }
 }
 
@@ -163,7 +161,7 @@ static void end_sampling(struct data_source *source) {
 static void hurry(struct data_source *source) {
   struct instance *instance = instance_of(source);
   instance->config.stop_timeout_ms = 0;
-  late_symbols_hurry(&instance->late);
+  stop_lookup_hurry(&instance->lookup);
 }
 
 // Otherwise the host would end the trace without these samples, and without a word of them.
@@ -176,11 +174,11 @@ static void on_out_of_patience(uv_timer_t *timer) {
     instance->intake.is_out_of_time = true;
     reader_read_now(&instance->reader);
   }
-  if (!instance->client.batches_out) return;
+  if (!instance->feed.batches_out) return;
   trace_notes_say(&instance->notes,
                   "the last samples are written as skipped, since the unwinder is still busy; "
                   "raise data_source_stop_timeout_ms, or lower the rate");
-  unwind_queue_give_up(&instance->client);
+  unwind_queue_give_up(&instance->feed);
 }
 
 static void drain(struct instance *instance) {
@@ -212,10 +210,10 @@ static void destroy(struct data_source *source) {
   handle_close(instance->clear);
   handle_close(instance->step);
   close_events(instance);
-  late_symbols_deinit(&instance->late);
+  stop_lookup_deinit(&instance->lookup);
   sample_writer_deinit(&instance->writer);
   interned_output_deinit(&instance->output);
-  unwind_queue_leave(&instance->client);
+  unwind_queue_leave(&instance->feed);
   event_config_deinit(&instance->config);
   free(instance);
 }
@@ -327,17 +325,17 @@ static bool connect_parts(struct instance *instance) {
   output->restart_bytes = output->writer->may_wrap ? config->options.restart_bytes : 0;
   output->restart_ns = output->writer->may_wrap ? config->options.restart_ms * NS_PER_MS : 0;
   interned_output_begin(output, 0);
-  instance->late =
-      (struct late_symbols){&instance->notes, config->options.symbol_folders,
-                            config->options.inline_frames, .on_done = on_symbols_written};
-  instance->writer = (struct sample_writer){output, &instance->books, .on_marker = on_marker};
-  instance->client = (struct unwind_client){
+  instance->lookup =
+      (struct stop_lookup){&instance->notes, config->options.symbol_folders,
+                           config->options.inline_frames, .on_done = on_symbols_written};
+  instance->writer = (struct sample_writer){output, &instance->totals, .on_marker = on_marker};
+  instance->feed = (struct unwind_feed){
       on_batch, config->options.symbol_folders,
       .limit_bytes = MIN(config->message->max_enqueued_footprint_kb, UINT32_MAX) * KIB};
-  if (!unwind_queue_join(context->queue, &instance->client)) return false;
+  if (!unwind_queue_join(context->queue, &instance->feed)) return false;
   instance->intake.events = &instance->events;
-  instance->intake.client = &instance->client;
-  instance->intake.books = &instance->books;
+  instance->intake.feed = &instance->feed;
+  instance->intake.totals = &instance->totals;
   instance->intake.notes = &instance->notes;
   instance->intake.epoch = &output->restarts;
   intake_init(&instance->intake, &config->scope, context->is_of_new_processes);

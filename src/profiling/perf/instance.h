@@ -2,8 +2,8 @@
 // and not the service, so `tperf record` runs the same code. It belongs to the loop thread.
 #pragma once
 
+#include "src/profiling/capture/perf/event_set.h"
 #include "src/profiling/perf/entries.h"
-#include "src/profiling/perf/event_set.h"
 #include "src/tracing/data_source.h"
 
 // What a host gives to all its instances.
@@ -27,4 +27,4 @@ void perf_context_deinit(struct perf_context *context);
 // `context` is a perf_context.
 data_source_start perf_instance_start;
 
-const struct sample_books *perf_instance_books(struct data_source *source);
+const struct sample_totals *perf_instance_totals(struct data_source *source);

@@ -32,12 +32,19 @@ static void look_ahead(struct process_context *context, struct future_visitor *v
   }
 }
 
+static void on_stall(const struct process_context *context, pid_t pid) {
+  trace_notes_say(CONTAINER_OF(context, struct intake, processes.context)->notes,
+                  "cannot read process %d while it holds a lock on its memory, so its stacks may "
+                  "be marked or missing; if that lasts, look for a file system that it waits for",
+                  pid);
+}
+
 void intake_init(struct intake *intake, struct scope *scope, bool is_of_new_processes) {
   const struct event_config *config = intake->events->config;
   process_table_init(&intake->processes,
-                     (struct process_context){scope, unwind_queue_held_files(intake->client->queue),
+                     (struct process_context){scope, unwind_queue_held_files(intake->feed->queue),
                                               event_config_has_user_frames(config),
-                                              is_of_new_processes, look_ahead, intake->notes});
+                                              is_of_new_processes, look_ahead, on_stall});
   intake->elides = config->events.count == 1 && event_spec_is_clock(config->events.items);
 }
 
@@ -74,7 +81,7 @@ static void release_changes(struct intake *intake, struct cpu_events *events) {
 
 static void note_kernel_code(struct intake *intake, const struct side_record *record) {
   size_t size = strlen(record->name) + 1;
-  struct unwind_job *job = unwind_queue_add_job(intake->client, NULL, 2, size);
+  struct unwind_job *job = unwind_queue_add_job(intake->feed, NULL, 2, size);
   if (!job) return;
   job->method = UNWIND_NOTE_KERNEL_CODE;
   job->addresses[0] = record->mapping.start;
@@ -109,8 +116,8 @@ static void on_change(struct intake *intake, const struct perf_event_header *hea
 }
 
 static bool add_loss(struct intake *intake, const struct cpu_events *events, uint64_t count) {
-  struct entry *entry = entries_add(
-      intake->client, (struct entry){ENTRY_LOSS, .word_count = 1, .cpu = events->number});
+  struct entry *entry =
+      entries_add(intake->feed, (struct entry){ENTRY_LOSS, .word_count = 1, .cpu = events->number});
   if (entry) entry->words[0] = count;
   return entry;
 }
@@ -124,7 +131,7 @@ static void report_loss(struct intake *intake, struct cpu_events *events, uint64
 // own losses are all announced by its next record, so only a ring that ended full owes any.
 void intake_collect_losses(struct intake *intake) {
   uint64_t lost_changes = 0;
-  intake->books->missed_periods = 0;
+  intake->totals->missed_periods = 0;
   VECTOR_EACH (each, &intake->events->cpus) {
     struct cpu_events *events = *each;
     if (events->dropped && add_loss(intake, events, events->dropped)) events->dropped = 0;
@@ -133,10 +140,10 @@ void intake_collect_losses(struct intake *intake) {
       report_loss(intake, events, total - MIN(events->missed_periods, total));
     }
     events->missed_periods = total - MIN(events->lost_reported, total);
-    intake->books->missed_periods += events->missed_periods;
+    intake->totals->missed_periods += events->missed_periods;
     lost_changes += event_set_read_lost_changes(events);
   }
-  intake->books->lost_changes = MAX(lost_changes, intake->announced_lost_changes);
+  intake->totals->lost_changes = MAX(lost_changes, intake->announced_lost_changes);
 }
 
 static void on_sampling_notice(struct intake *intake, struct cpu_events *events,
@@ -148,7 +155,7 @@ static void on_sampling_notice(struct intake *intake, struct cpu_events *events,
   } else if (header->type == PERF_RECORD_THROTTLE) {
     events->throttled_at_ns = record->time_ns;
   } else if (header->type == PERF_RECORD_UNTHROTTLE && events->throttled_at_ns) {
-    intake->books->throttled_ns += record->time_ns - events->throttled_at_ns;
+    intake->totals->throttled_ns += record->time_ns - events->throttled_at_ns;
     events->throttled_at_ns = 0;
   } else if (header->type == PERF_RECORD_SWITCH || header->type == PERF_RECORD_SWITCH_CPU_WIDE) {
     intake_on_switch(intake, events, header->misc, record);
@@ -207,10 +214,10 @@ void intake_poll(struct intake *intake) {
     struct cpu_events *events = *each;
     if (!event_set_read_counts(intake->events, events)) continue;
     struct entry *entry = entries_add(
-        intake->client, (struct entry){ENTRY_POLLED, .word_count = count, .cpu = events->number,
-                                       .time_ns = clock_ns(CLOCK_BOOTTIME)});
+        intake->feed, (struct entry){ENTRY_POLLED, .word_count = count, .cpu = events->number,
+                                     .time_ns = clock_ns(CLOCK_BOOTTIME)});
     for (size_t i = 0; entry && i < count; i++) entry->words[i] = events->counts[i].total;
-    intake->books->read++;
-    intake->books->skipped += !entry;
+    intake->totals->read++;
+    intake->totals->skipped += !entry;
   }
 }

@@ -2,15 +2,16 @@
 // jobs and entries for the unwind queue. It belongs to the loop thread.
 #pragma once
 
-#include "src/profiling/common/process_table.h"
+#include "src/profiling/capture/perf/event_set.h"
+#include "src/profiling/common/trace_notes.h"
 #include "src/profiling/perf/entries.h"
-#include "src/profiling/perf/event_set.h"
+#include "src/profiling/process/process_table.h"
 
 struct intake {
   // Set by the user, in a struct that is otherwise all zeros:
   struct event_set *events;
-  struct unwind_client *client;
-  struct sample_books *books;
+  struct unwind_feed *feed;
+  struct sample_totals *totals;
   struct trace_notes *notes;
   const uint64_t *epoch;  // Names are written again when this changes. Never zero.
 

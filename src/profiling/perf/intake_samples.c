@@ -14,7 +14,7 @@ static bool add_with_counts(struct intake *intake, const struct cpu_events *even
                             struct entry head) {
   head.cpu = events->number;
   head.word_count = intake->events->config->events.count;
-  struct entry *entry = entries_add(intake->client, head);
+  struct entry *entry = entries_add(intake->feed, head);
   for (size_t i = 0; entry && i < head.word_count; i++) entry->words[i] = events->counts[i].total;
   return entry;
 }
@@ -60,7 +60,7 @@ static void update_counts(const struct intake *intake, struct cpu_events *events
 
 static void leave_out(struct intake *intake, struct cpu_events *events, uint16_t misc,
                       const struct sample_record *sample) {
-  intake->books->out_of_scope++;
+  intake->totals->out_of_scope++;
   if (intake->events->config->options.off_cpu) return;
   update_counts(intake, events, sample);
   events->has_held_sample = true;
@@ -138,10 +138,9 @@ static void add_job(struct intake *intake, const struct thread *thread, uint16_t
   if (needs_stack)
     stack_bytes = process_stack_bytes(thread->process, &intake->processes.context,
                                       registers.values[REGISTER_SP], sample->stack_bytes);
-  intake->client->sampled_at_ns = sample->time_ns + intake->realtime_offset_ns;
-  struct unwind_job *job =
-      unwind_queue_add_job(intake->client, method ? thread->process->space : NULL,
-                           kernel_count + user_count, stack_bytes);
+  intake->feed->sampled_at_ns = sample->time_ns + intake->realtime_offset_ns;
+  struct unwind_job *job = unwind_queue_add_job(
+      intake->feed, method ? thread->process->space : NULL, kernel_count + user_count, stack_bytes);
   head->has_job = job;
   if (!job) {
     head->skip_reason = PB__SKIP_REASON__QUEUE_FULL;
@@ -176,9 +175,9 @@ void intake_on_sample(struct intake *intake, struct cpu_events *events,
                       const struct perf_event_header *header) {
   const struct event_config *config = intake->events->config;
   struct sample_record sample;
-  intake->books->read++;
+  intake->totals->read++;
   if (!records_parse_sample(header, &intake->events->layout, &sample)) {
-    intake->books->skipped++;
+    intake->totals->skipped++;
     return;
   }
   struct thread *thread = config->has_scope ? find_in_scope(intake, header->misc, &sample) : NULL;
@@ -191,14 +190,14 @@ void intake_on_sample(struct intake *intake, struct cpu_events *events,
   struct entry head = {ENTRY_SAMPLE, cpu_mode_of(header->misc), .pid = sample.pid,
                        .tid = sample.tid, .time_ns = sample.time_ns};
   if (thread) {
-    task_names_add(intake->client, thread, *intake->epoch, config->clock, sample.time_ns);
+    task_names_add(intake->feed, thread, *intake->epoch, config->clock, sample.time_ns);
     add_job(intake, thread, header->misc, &sample, &head);
   }
   if (config->options.off_cpu && head.has_job &&
       hash_map_put(&intake->blocked, sample.tid, intake)) {
     head.kind = ENTRY_BLOCKED;
   }
-  intake->books->skipped += !add_with_counts(intake, events, head);
+  intake->totals->skipped += !add_with_counts(intake, events, head);
 }
 
 void intake_on_switch(struct intake *intake, const struct cpu_events *events, uint16_t misc,
@@ -206,7 +205,7 @@ void intake_on_switch(struct intake *intake, const struct cpu_events *events, ui
   bool is_out = misc & PERF_RECORD_MISC_SWITCH_OUT;
   if (is_out && !(misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT)) return;
   if (!hash_map_remove(&intake->blocked, record->tid)) return;
-  entries_add(intake->client,
+  entries_add(intake->feed,
               (struct entry){is_out ? ENTRY_PREEMPTED : ENTRY_RESUMED, .cpu = events->number,
                              .tid = record->tid, .time_ns = record->time_ns});
 }

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "src/base/text.h"
-#include "src/profiling/common/target/file_request.h"
+#include "src/profiling/helper/protocol.h"
 
 // Whatever part of a wrapped buffer survives, at most this much of it is unreadable.
 enum { DEFAULT_RESTART_BYTES = 256 * 1024, DEFAULT_RESTART_MS = 5000 };

@@ -62,9 +62,9 @@ static void write_sample(struct sample_writer *writer, const struct entry *entry
   }
   if (skip_reason == PB__SKIP_REASON__OUT_OF_SCOPE) return;
   if (is_written && !skip_reason) {
-    writer->books->written++;
+    writer->totals->written++;
   } else {
-    writer->books->skipped++;
+    writer->totals->skipped++;
   }
 }
 
@@ -79,11 +79,11 @@ static void begin_wait(struct sample_writer *writer, const struct entry *entry,
   struct wait *old = hash_map_remove(&writer->waits, entry->tid);
   struct wait *wait =
       stack.depth ? malloc(sizeof *wait + stack.depth * sizeof *wait->frames) : NULL;
-  writer->books->skipped += old != NULL;
+  writer->totals->skipped += old != NULL;
   if (old) free_wait(writer, old);
   if (!wait || !hash_map_put(&writer->waits, entry->tid, wait)) {
     free(wait);
-    writer->books->skipped++;
+    writer->totals->skipped++;
     return;
   }
   *wait = (struct wait){
@@ -97,7 +97,7 @@ static void write_wait(struct sample_writer *writer, const struct wait *wait, ui
                        uint64_t time_ns) {
   enum { KERNEL_MODE = 1 };
   if (!VECTOR_RESERVE(&writer->blocked_ns, number + (size_t)1)) {
-    writer->books->skipped++;
+    writer->totals->skipped++;
     return;
   }
   writer->blocked_ns.items[number] += time_ns - MIN(wait->since_ns, time_ns);
@@ -110,7 +110,7 @@ static void end_wait(struct sample_writer *writer, const struct entry *entry) {
   struct wait *wait = hash_map_remove(&writer->waits, entry->tid);
   if (!wait) return;
   if (entry->kind == ENTRY_RESUMED) write_wait(writer, wait, entry->cpu, entry->time_ns);
-  if (entry->kind == ENTRY_PREEMPTED) writer->books->out_of_scope++;
+  if (entry->kind == ENTRY_PREEMPTED) writer->totals->out_of_scope++;
   free_wait(writer, wait);
 }
 
@@ -119,7 +119,7 @@ static void end_all_waits(struct sample_writer *writer, uint64_t time_ns) {
   struct wait *wait;
   HASH_MAP_EACH (wait, &writer->waits) {
     if (time_ns) write_wait(writer, wait, wait->cpu, time_ns);
-    if (!time_ns) writer->books->skipped++;
+    if (!time_ns) writer->totals->skipped++;
     free_wait(writer, wait);
   }
   hash_map_deinit(&writer->waits);
@@ -132,7 +132,7 @@ static void write_loss(struct sample_writer *writer, const struct entry *entry) 
   Pb__TracePacket packet = trace_packet_now();
   packet.perf_sample = &sample;
   interned_output_write_message(writer->output, &packet);
-  writer->books->lost += entry->words[0];
+  writer->totals->lost += entry->words[0];
   end_all_waits(writer, 0);
 }
 

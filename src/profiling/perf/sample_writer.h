@@ -8,7 +8,7 @@
 struct sample_writer {
   // Set by the user, in a struct that is otherwise all zeros:
   struct interned_output *output;
-  struct sample_books *books;
+  struct sample_totals *totals;
   // Gets each ENTRY_FLUSH and ENTRY_STOP, once all before it are written.
   void (*on_marker)(struct sample_writer *writer, const struct entry *marker);
 

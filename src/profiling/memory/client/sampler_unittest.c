@@ -1,6 +1,6 @@
 #include "src/profiling/memory/client/sampler.h"
 
-#include "src/profiling/memory/books.h"
+#include "src/profiling/memory/usage.h"
 #include "test/unit/unit.h"
 
 // The sizes take turns, as in a loop, which a sampler with a fixed stride would get wrong.
@@ -15,7 +15,7 @@ TEST(estimates_are_unbiased_for_every_size) {
   }
   for (size_t i = 0; i < COUNT_OF(sizes); i++) {
     uint64_t per_mille =
-        1000 * chosen[i] * heap_books_weigh(sizes[i], INTERVAL) / (sizes[i] * ROUNDS);
+        1000 * chosen[i] * heap_usage_weigh(sizes[i], INTERVAL) / (sizes[i] * ROUNDS);
     uint64_t margin = sizes[i] < 100 ? 100 : sizes[i] < 1000 ? 30 : sizes[i] < INTERVAL ? 10 : 0;
     assert_in_range(per_mille, 1000 - margin, 1000 + margin);
   }
@@ -26,7 +26,7 @@ TEST(an_interval_of_one_chooses_everything) {
   sampler_init(&sampler, 1, 2);
   for (size_t size = 0; size < 100; size++) {
     assert_true(sampler_chooses(&sampler, size));
-    assert_int_equal(heap_books_weigh(size, 1), size);
+    assert_int_equal(heap_usage_weigh(size, 1), size);
   }
 }
 

@@ -1,0 +1,156 @@
+#include "src/profiling/capture/event_spec.h"
+
+#include <errno.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
+
+#include "src/base/file.h"
+#include "src/base/text.h"
+#include "src/tracing/event_names.h"
+
+#define SOFTWARE(config) \
+  { PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##config }
+#define HARDWARE(config) \
+  { PERF_TYPE_HARDWARE, PERF_COUNT_HW_##config }
+
+static const struct {
+  uint32_t type;
+  uint32_t config;
+} counters[] = {
+    [PB__COUNTER__SW_CPU_CLOCK] = SOFTWARE(CPU_CLOCK),
+    [PB__COUNTER__SW_PAGE_FAULTS] = SOFTWARE(PAGE_FAULTS),
+    [PB__COUNTER__SW_TASK_CLOCK] = SOFTWARE(TASK_CLOCK),
+    [PB__COUNTER__SW_CONTEXT_SWITCHES] = SOFTWARE(CONTEXT_SWITCHES),
+    [PB__COUNTER__SW_CPU_MIGRATIONS] = SOFTWARE(CPU_MIGRATIONS),
+    [PB__COUNTER__SW_PAGE_FAULTS_MIN] = SOFTWARE(PAGE_FAULTS_MIN),
+    [PB__COUNTER__SW_PAGE_FAULTS_MAJ] = SOFTWARE(PAGE_FAULTS_MAJ),
+    [PB__COUNTER__SW_ALIGNMENT_FAULTS] = SOFTWARE(ALIGNMENT_FAULTS),
+    [PB__COUNTER__SW_EMULATION_FAULTS] = SOFTWARE(EMULATION_FAULTS),
+    [PB__COUNTER__SW_DUMMY] = SOFTWARE(DUMMY),
+    [PB__COUNTER__HW_CPU_CYCLES] = HARDWARE(CPU_CYCLES),
+    [PB__COUNTER__HW_INSTRUCTIONS] = HARDWARE(INSTRUCTIONS),
+    [PB__COUNTER__HW_CACHE_REFERENCES] = HARDWARE(CACHE_REFERENCES),
+    [PB__COUNTER__HW_CACHE_MISSES] = HARDWARE(CACHE_MISSES),
+    [PB__COUNTER__HW_BRANCH_INSTRUCTIONS] = HARDWARE(BRANCH_INSTRUCTIONS),
+    [PB__COUNTER__HW_BRANCH_MISSES] = HARDWARE(BRANCH_MISSES),
+    [PB__COUNTER__HW_BUS_CYCLES] = HARDWARE(BUS_CYCLES),
+    [PB__COUNTER__HW_STALLED_CYCLES_FRONTEND] = HARDWARE(STALLED_CYCLES_FRONTEND),
+    [PB__COUNTER__HW_STALLED_CYCLES_BACKEND] = HARDWARE(STALLED_CYCLES_BACKEND),
+    [PB__COUNTER__HW_REF_CPU_CYCLES] = HARDWARE(REF_CPU_CYCLES),
+};
+
+const char *event_spec_find_tracefs(void) {
+  static const char *const places[] = {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"};
+  for (size_t i = 0; i < COUNT_OF(places); i++) {
+    struct statfs system;
+    if (!statfs(places[i], &system) && system.f_type == TRACEFS_MAGIC) return places[i];
+  }
+  return NULL;
+}
+
+static bool resolve_counter(struct event_spec *spec, struct error *error) {
+  if (!event_names_of_counter(spec->counter)) {
+    return error_set(
+        error,
+        "%s.counter is %d, which is no counter that we know; choose one such as SW_CPU_CLOCK",
+        spec->field, spec->counter);
+  }
+  spec->attr.type = counters[spec->counter].type;
+  spec->attr.config = counters[spec->counter].config;
+  return true;
+}
+
+static bool resolve_tracepoint(struct event_spec *spec, struct error *error) {
+  const char *name = spec->tracepoint->name ? spec->tracepoint->name : "";
+  int group = (int)strcspn(name, ":/");
+  if (!group || !name[group] || !name[group + 1] || strchr(name + group + 1, '/') ||
+      strstr(name, "..")) {
+    return error_set(
+        error, "%s.tracepoint.name is '%.80s'; write it as group/event, such as sched/sched_switch",
+        spec->field, name);
+  }
+  const char *tracefs = event_spec_find_tracefs();
+  if (!tracefs) {
+    return error_set(error,
+                     "%s.tracepoint needs tracefs, which is not mounted; run: sudo mount -t "
+                     "tracefs none /sys/kernel/tracing",
+                     spec->field);
+  }
+  int64_t id;
+  if (!file_read_number(&id, "%s/events/%.*s/%s/id", tracefs, group, name, name + group + 1)) {
+    return errno == EACCES
+               ? error_set(error, "%s.tracepoint needs %s, which we may not read; run as root",
+                           spec->field, tracefs)
+               : error_set(error,
+                           "%s.tracepoint.name is '%.80s', which this kernel lacks; choose one "
+                           "from %s/available_events",
+                           spec->field, name, tracefs);
+  }
+  spec->attr.type = PERF_TYPE_TRACEPOINT;
+  spec->attr.config = id;
+  return true;
+}
+
+static bool resolve_raw(struct event_spec *spec, struct error *error) {
+  Pb__RawEvent *raw = spec->raw;
+  const char *pmu = raw->pmu_name;
+  int64_t type = raw->type;
+  if (!raw->has_type == !pmu) {
+    return error_set(error, "%s.raw_event needs exactly one of type and pmu_name; set one",
+                     spec->field);
+  }
+  if (pmu && (strchr(pmu, '/') || text_starts_with(pmu, "..") ||
+              !file_read_number(&type, "/sys/bus/event_source/devices/%s/type", pmu))) {
+    return error_set(error,
+                     "%s.raw_event.pmu_name is '%.80s', which this machine lacks; choose one from "
+                     "/sys/bus/event_source/devices",
+                     spec->field, pmu);
+  }
+  free(raw->pmu_name);
+  raw->pmu_name = NULL;
+  raw->has_type = true;
+  raw->type = spec->attr.type = type;
+  spec->attr.config = raw->config;
+  spec->attr.config1 = raw->config1;
+  spec->attr.config2 = raw->config2;
+  return true;
+}
+
+static bool resolve_modifiers(struct event_spec *spec, struct error *error) {
+  struct perf_event_attr *attr = &spec->attr;
+  attr->exclude_user = attr->exclude_kernel = attr->exclude_hv = spec->modifier_count > 0;
+  for (size_t i = 0; i < spec->modifier_count; i++) {
+    if (spec->modifiers[i] == PB__MODIFIER__EVENT_MODIFIER_COUNT_USERSPACE) {
+      attr->exclude_user = false;
+    } else if (spec->modifiers[i] == PB__MODIFIER__EVENT_MODIFIER_COUNT_KERNEL) {
+      attr->exclude_kernel = false;
+    } else if (spec->modifiers[i] == PB__MODIFIER__EVENT_MODIFIER_COUNT_HYPERVISOR) {
+      attr->exclude_hv = false;
+    } else {
+      return error_set(error,
+                       "%s.modifiers has %d, which we do not know; use "
+                       "EVENT_MODIFIER_COUNT_USERSPACE, _KERNEL or _HYPERVISOR",
+                       spec->field, spec->modifiers[i]);
+    }
+  }
+  return true;
+}
+
+bool event_spec_resolve(struct event_spec *spec, struct error *error) {
+  spec->attr = (struct perf_event_attr){.size = sizeof spec->attr};
+  if (!resolve_modifiers(spec, error)) return false;
+  if (spec->tracepoint) return resolve_tracepoint(spec, error);
+  return spec->raw ? resolve_raw(spec, error) : resolve_counter(spec, error);
+}
+
+bool event_spec_is_clock(const struct event_spec *spec) {
+  return spec->attr.type == PERF_TYPE_SOFTWARE && (spec->attr.config == PERF_COUNT_SW_CPU_CLOCK ||
+                                                   spec->attr.config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
+void event_spec_leave_out_kernel(struct event_spec *spec) {
+  bool is_of_kernel = spec->tracepoint || spec->counter == PB__COUNTER__SW_CONTEXT_SWITCHES ||
+                      spec->counter == PB__COUNTER__SW_CPU_MIGRATIONS;
+  if (!spec->modifier_count && !is_of_kernel)
+    spec->attr.exclude_kernel = spec->attr.exclude_hv = true;
+}

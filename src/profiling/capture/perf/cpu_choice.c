@@ -1,0 +1,47 @@
+#include "src/profiling/capture/perf/cpu_choice.h"
+
+#include <stdio.h>
+
+#include "src/base/file.h"
+#include "src/base/text.h"
+
+bool cpu_choice_parse_list(const char *text, struct cpu_mask *mask) {
+  *mask = (struct cpu_mask){0};
+  for (char *end;; text = end + 1) {
+    unsigned long first = strtoul(text, &end, 10), last = first;
+    if (end != text && *end == '-') last = strtoul(text = end + 1, &end, 10);
+    if (end == text || last >= MAX_CPUS) return false;
+    for (unsigned long number = first; number <= last; number++) mask->has[number] = true;
+    mask->end = MAX(mask->end, last + 1);
+    if (*end != ',') return true;
+  }
+}
+
+bool cpu_choice_read_online(struct cpu_mask *mask) {
+  AUTO_BUFFER struct buffer text = {0};
+  return file_read(&text, 64 * KIB, "/sys/devices/system/cpu/online") &&
+         cpu_choice_parse_list((const char *)text.data, mask);
+}
+
+// The id is the implementer, part, variant and revision, in hexadecimal without padding.
+bool cpu_choice_matches_id(uint64_t midr, const char *prefix) {
+  char id[16];
+  unsigned bits = (unsigned)midr;
+  snprintf(id, sizeof id, "%x%x%x%x", bits >> 24, bits >> 4 & 0xfff, bits >> 20 & 0xf, bits & 0xf);
+  return text_starts_with(id, prefix);
+}
+
+bool cpu_choice_wants(const struct event_config *config, uint32_t number) {
+  const Pb__PerfEventConfig *message = config->message;
+  bool is_target = !message->n_target_cpu;
+  for (size_t i = 0; i < message->n_target_cpu; i++) is_target |= message->target_cpu[i] == number;
+  if (!is_target || !message->n_cpuid) return is_target;
+  AUTO_BUFFER struct buffer text = {0};
+  if (!file_read(&text, 64, "/sys/devices/system/cpu/cpu%u/regs/identification/midr_el1", number))
+    return false;
+  for (size_t i = 0; i < message->n_cpuid; i++) {
+    if (cpu_choice_matches_id(strtoull((const char *)text.data, NULL, 16), message->cpuid[i]))
+      return true;
+  }
+  return false;
+}

@@ -1,0 +1,136 @@
+#include "src/profiling/capture/perf/event_attrs.h"
+
+#include "src/base/clock.h"
+#include "src/profiling/unwind/cpu.h"
+
+enum {
+  CONFIG_PAGE_BYTES = 4096,  // The unit of ring_buffer_pages, whatever the machine's pages are.
+  MIN_RING_BYTES = 128 * 1024,
+  MAX_RING_BYTES = 32 * 1024 * 1024,
+  RING_MS = 250,
+  // A ring that holds less overflows while the scheduler keeps us waiting.
+  MIN_RING_MS = 50,
+  MIN_REDUCED_STACK_BYTES = 8192,
+  ASSUMED_RATE = 2000,  // For a period of anything but time, whose rate nobody knows.
+};
+
+static uint64_t samples_per_second(const struct event_config *config) {
+  if (config->frequency) return MIN(config->frequency, NS_PER_S);
+  return event_spec_is_clock(config->events.items) ? NS_PER_S / config->period + 1 : ASSUMED_RATE;
+}
+
+static uint64_t bytes_for(const struct event_set *set, uint64_t time_ms) {
+  enum { SAMPLE_BYTES = 256, CHAIN_BYTES = 1024, MIN_SAMPLES = 4 };
+  uint64_t sample = SAMPLE_BYTES + set->stack_bytes;
+  if (set->layout.sample_type & PERF_SAMPLE_CALLCHAIN)
+    sample = MIN(sample + CHAIN_BYTES, MAX_RECORD_BYTES);
+  return sample * MAX(samples_per_second(set->config) * time_ms / 1000, MIN_SAMPLES);
+}
+
+static void plan_layout(struct event_set *set) {
+  const struct event_config *config = set->config;
+  // An inherited event may not carry its count before Linux 6.12, and counts per thread after.
+  uint64_t type =
+      BASE_SAMPLE_TYPE | (set->tasks.threads.count && config->events.count == 1 ? PERF_SAMPLE_PERIOD
+                                                                                : PERF_SAMPLE_READ);
+  if (config->kernel_frames ||
+      config->user_frames == PB__UNWIND_MODE__UNWIND_KERNEL_FRAME_POINTER) {
+    type |= PERF_SAMPLE_CALLCHAIN;
+  }
+  if (event_config_copies_stacks(config)) type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+  if (config->scope.cgroup) type |= PERF_SAMPLE_CGROUP;
+  // With its period in the sample, a software event is sampled every time, whatever the period.
+  if (config->period) type &= ~(uint64_t)PERF_SAMPLE_PERIOD;
+  set->layout.sample_type = type;
+}
+
+void event_attrs_plan(struct event_set *set, size_t cpu_count, uint64_t lockable_bytes) {
+  const struct event_config *config = set->config;
+  size_t page = getpagesize();
+  plan_layout(set);
+  set->stack_bytes =
+      event_config_copies_stacks(config) ? config->options.stack_bytes ?: MAX_STACK_BYTES : 0;
+  set->has_reduced_stack = false;
+  if (config->poll_period_ms) return;
+  if (config->ring_pages) {
+    set->ring_bytes = MAX((size_t)config->ring_pages * CONFIG_PAGE_BYTES, page);
+  } else {
+    uint64_t each = MIN(lockable_bytes, (uint64_t)sysconf(_SC_PHYS_PAGES) * page / 32) / cpu_count;
+    set->ring_bytes = MIN_RING_BYTES;
+    while (set->ring_bytes < MIN(bytes_for(set, RING_MS), MAX_RING_BYTES) &&
+           2 * set->ring_bytes + CHANGES_RING_BYTES + 2 * page <= each) {
+      set->ring_bytes *= 2;
+    }
+  }
+  // Shorter copies cut the deepest stacks, with a marker. That is better than losing any sample.
+  uint64_t must_hold_ms = config->ring_pages || set->ring_bytes == MAX_RING_BYTES ? 0 : MIN_RING_MS;
+  while (!config->options.stack_bytes && set->stack_bytes > MIN_REDUCED_STACK_BYTES &&
+         bytes_for(set, must_hold_ms) > set->ring_bytes) {
+    set->stack_bytes = roundup(set->stack_bytes, MIN_REDUCED_STACK_BYTES) / 2;
+    set->has_reduced_stack = true;
+  }
+}
+
+// At a low rate the wake-ups are most of our cost, so a ring that the tick can keep up with leaves
+// the reading to that.
+size_t event_attrs_wake_bytes(const struct event_set *set) {
+  bool is_roomy = set->config->frequency && bytes_for(set, MAX(set->config->read_period_ms,
+                                                               RING_MS / 2)) <= set->ring_bytes / 2;
+  return set->ring_bytes / (is_roomy ? 2 : 4);
+}
+
+static struct perf_event_attr with_common_fields(const struct event_set *set,
+                                                 struct perf_event_attr attr) {
+  attr.size = sizeof attr;
+  attr.use_clockid = !set->config->poll_period_ms;
+  attr.clockid = attr.use_clockid ? set->config->clock : 0;
+  attr.inherit = set->tasks.threads.count > 0;
+  return attr;
+}
+
+struct perf_event_attr event_attrs_for_counting(const struct event_set *set, size_t index) {
+  const struct event_config *config = set->config;
+  struct perf_event_attr attr = with_common_fields(set, config->events.items[index].attr);
+  if (index) return attr;
+  attr.disabled = true;
+  attr.enable_on_exec = set->tasks.starts_at_exec;
+  attr.read_format = set->layout.read_format;
+  if (config->poll_period_ms) return attr;
+  attr.freq = config->frequency > 0;
+  attr.sample_period = config->frequency ?: config->period;
+  attr.sample_type = set->layout.sample_type;
+  attr.sample_id_all = true;
+  attr.context_switch = config->options.off_cpu;
+  attr.exclude_callchain_kernel = !config->kernel_frames;
+  attr.exclude_callchain_user = config->user_frames != PB__UNWIND_MODE__UNWIND_KERNEL_FRAME_POINTER;
+  attr.sample_regs_user = set->stack_bytes ? cpu.perf_registers : 0;
+  attr.sample_stack_user = set->stack_bytes;
+  return attr;
+}
+
+static struct perf_event_attr dummy(const struct event_set *set) {
+  return with_common_fields(set, (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
+                                                          .config = PERF_COUNT_SW_DUMMY,
+                                                          .sample_type = BASE_SAMPLE_TYPE,
+                                                          .sample_id_all = true,
+                                                          .disabled = true,
+                                                          .exclude_kernel = true,
+                                                          .exclude_hv = true});
+}
+
+struct perf_event_attr event_attrs_for_changes(const struct event_set *set) {
+  struct perf_event_attr attr = dummy(set);
+  attr.enable_on_exec = set->tasks.starts_at_exec;
+  attr.task = attr.comm = attr.comm_exec = attr.mmap = attr.mmap2 = true;
+  attr.read_format = set->layout.read_format & PERF_FORMAT_LOST;
+  attr.ksymbol = set->config->kernel_frames;
+  return attr;
+}
+
+struct perf_event_attr event_attrs_for_ring(const struct event_set *set, uint32_t wake_bytes) {
+  struct perf_event_attr attr = dummy(set);
+  attr.inherit = false;
+  attr.watermark = true;
+  attr.wakeup_watermark = wake_bytes;
+  return attr;
+}

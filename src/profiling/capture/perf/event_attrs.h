@@ -1,0 +1,20 @@
+// What we ask of the kernel for a config: the attributes of its events and the sizes of its rings.
+#pragma once
+
+#include "src/profiling/capture/perf/event_set.h"
+
+enum { CHANGES_RING_BYTES = 256 * 1024 };  // About 2,000 mappings, or 100 short processes.
+
+// Sets the layout, and the sizes of rings and stacks for so many CPUs. Unless the config sets the
+// ring, those of all CPUs take at most `lockable_bytes`.
+void event_attrs_plan(struct event_set *set, size_t cpu_count, uint64_t lockable_bytes);
+
+// Of the timebase or a follower.
+struct perf_event_attr event_attrs_for_counting(const struct event_set *set, size_t index);
+// Of the event that reports mappings, names, forks and exits.
+struct perf_event_attr event_attrs_for_changes(const struct event_set *set);
+// Of a ring's owner, which wakes its reader each time that so many bytes were written.
+struct perf_event_attr event_attrs_for_ring(const struct event_set *set, uint32_t wake_bytes);
+
+// How full a ring of samples is when it wakes the loop.
+size_t event_attrs_wake_bytes(const struct event_set *set);

@@ -1,0 +1,32 @@
+#include "src/profiling/capture/perf/event_attrs.h"
+
+#include "test/unit/unit.h"
+
+static struct event_set plan(uint64_t frequency, uint32_t ring_pages, uint64_t lockable_bytes) {
+  struct event_config config = {.frequency = frequency,
+                                .ring_pages = ring_pages,
+                                .user_frames = PB__UNWIND_MODE__UNWIND_DWARF};
+  struct event_set set = {.config = &config};
+  event_attrs_plan(&set, 1, lockable_bytes);
+  set.config = NULL;
+  return set;
+}
+
+TEST(an_unset_ring_holds_a_quarter_of_a_second) {
+  assert_int_equal(plan(100, 0, UINT64_MAX).ring_bytes, 2 * MIB);
+  assert_int_equal(plan(400, 0, UINT64_MAX).ring_bytes, 8 * MIB);
+  assert_int_equal(plan(400, 0, UINT64_MAX).stack_bytes, MAX_STACK_BYTES);
+}
+
+TEST(little_locked_memory_shortens_the_copy) {
+  struct event_set set = plan(1000, 0, MIB);
+  assert_true(set.ring_bytes == 512 * KIB && set.stack_bytes == 8 * KIB && set.has_reduced_stack);
+}
+
+TEST(a_ring_that_is_set_stays) {
+  struct event_set set = plan(10000, 256, 0);
+  assert_true(set.ring_bytes == MIB && set.stack_bytes == MAX_STACK_BYTES);
+}
+
+RUN_TESTS(CASE(an_unset_ring_holds_a_quarter_of_a_second),
+          CASE(little_locked_memory_shortens_the_copy), CASE(a_ring_that_is_set_stays))

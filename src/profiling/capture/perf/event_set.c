@@ -1,0 +1,315 @@
+#include "src/profiling/capture/perf/event_set.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+
+#include "src/profiling/capture/perf/cpu_choice.h"
+#include "src/profiling/capture/perf/event_attrs.h"
+#include "src/profiling/capture/perf/kernel_limits.h"
+
+enum outcome { OPENED, FAILED, RING_TOO_LARGE };
+
+// The largest reading of a group.
+typedef uint64_t reading_words[2 + 2 * MAX_EVENTS];
+
+static bool follows_tasks(const struct event_set *set) { return set->tasks.threads.count; }
+
+static void close_events(struct cpu_events *events) {
+  VECTOR_EACH (fd, &events->leaders) close_at(fd);
+  VECTOR_EACH (fd, &events->others) close_at(fd);
+  VECTOR_FREE(&events->leaders);
+  VECTOR_FREE(&events->others);
+  events->is_open = false;
+}
+
+static void close_ring(struct event_ring *ring) {
+  ring_unmap(&ring->source.ring);
+  close_at(&ring->fd);
+}
+
+static void destroy_cpu(struct cpu_events *events) {
+  close_events(events);
+  close_ring(&events->samples);
+  close_ring(&events->changes);
+  hash_map_free_all(&events->thread_counts);
+  free(events);
+}
+
+void event_set_deinit(struct event_set *set) {
+  VECTOR_EACH (events, &set->cpus) destroy_cpu(*events);
+  VECTOR_FREE(&set->cpus);
+}
+
+static bool explain(const struct event_set *set, size_t index, struct error *error) {
+  const struct event_spec *spec = &set->config->events.items[index];
+  enum perf_access needed = !follows_tasks(set) ? ACCESS_ALL_TASKS
+                            : spec->attr.exclude_kernel && !set->config->kernel_frames
+                                ? ACCESS_OWN_USER_TIME
+                                : ACCESS_OWN_TASKS;
+  return kernel_explain_open(errno, set->config, spec, needed, error);
+}
+
+static enum outcome open_ring(const struct event_set *set, struct event_ring *ring, size_t bytes,
+                              size_t wake_bytes, struct error *error) {
+  struct perf_event_attr attr = event_attrs_for_ring(set, MIN(wake_bytes, INT32_MAX));
+  ring->fd = kernel_open_event(&attr, follows_tasks(set) ? 0 : -1, (int)ring->cpu->number, -1);
+  if (ring->fd < 0) {
+    explain(set, 0, error);
+    return FAILED;
+  }
+  if (ring_map(&ring->source.ring, ring->fd, bytes)) return OPENED;
+  kernel_explain_map(errno, set->ring_bytes, error);
+  return RING_TOO_LARGE;
+}
+
+// Opens one event, which the CPU then owns. Returns -1, with errno, on failure.
+static int open_event(struct cpu_events *events, const struct perf_event_attr *attr, pid_t task,
+                      int group, const struct event_ring *ring) {
+  AUTO_CLOSE int fd = kernel_open_event(attr, task, (int)events->number, group);
+  if (fd < 0 || (ring && ring->fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd)))
+    return -1;
+  bool is_kept = ring == &events->samples ? VECTOR_PUSH(&events->leaders, fd)
+                                          : VECTOR_PUSH(&events->others, fd);
+  return is_kept ? take_fd(&fd) : -1;
+}
+
+// A task that has just ended is no failure.
+static bool open_group(const struct event_set *set, struct cpu_events *events, pid_t task,
+                       struct error *error) {
+  int leader = -1;
+  for (size_t i = 0; i < set->config->events.count; i++) {
+    const struct event_spec *spec = &set->config->events.items[i];
+    struct perf_event_attr attr = event_attrs_for_counting(set, i);
+    int fd = open_event(events, &attr, task, leader, i ? NULL : &events->samples);
+    if (fd < 0) return errno == ESRCH || explain(set, i, error);
+    if (!i) leader = fd;
+    const char *filter = spec->tracepoint ? spec->tracepoint->filter : NULL;
+    if (filter && *filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter)) {
+      return error_set(error,
+                       "the kernel refuses %s.tracepoint.filter '%.200s'; use the fields in the "
+                       "event's format file in tracefs",
+                       spec->field, filter);
+    }
+  }
+  return true;
+}
+
+static bool open_events(const struct event_set *set, struct cpu_events *events,
+                        struct error *error) {
+  struct perf_event_attr changes = event_attrs_for_changes(set);
+  bool is_sampled = cpu_choice_wants(set->config, events->number), has_all = true;
+  for (size_t i = 0; i < MAX(set->tasks.threads.count, 1); i++) {
+    pid_t task = follows_tasks(set) ? set->tasks.threads.items[i] : -1;
+    if (events->changes.fd >= 0 && open_event(events, &changes, task, -1, &events->changes) < 0 &&
+        errno != ESRCH) {
+      return explain(set, 0, error);
+    }
+    if (is_sampled && has_all) has_all = open_group(set, events, task, error);
+  }
+  if (!has_all) {  // Its changes are still needed, for the samples of other CPUs.
+    VECTOR_EACH (fd, &events->leaders) close_at(fd);
+    events->leaders.count = 0;
+  }
+  events->is_open = true;
+  events->enabled_ns = 0;
+  return has_all;
+}
+
+// A process may map its code on a CPU that is not sampled, so changes are taken from all.
+static enum outcome add_cpu(struct event_set *set, uint32_t number, struct error *error) {
+  const struct event_config *config = set->config;
+  struct cpu_events *events =
+      calloc(1, sizeof *events + config->events.count * sizeof *events->counts);
+  if (!events || !VECTOR_RESERVE(&set->cpus, set->cpus.count + 1)) {
+    free(events);
+    error_out_of_memory(error);
+    return FAILED;
+  }
+  events->number = number;
+  events->samples = events->changes = (struct event_ring){.cpu = events, .fd = -1};
+  enum outcome outcome = OPENED;
+  if (config->has_scope) outcome = open_ring(set, &events->changes, CHANGES_RING_BYTES, 1, error);
+  if (outcome == OPENED && !config->poll_period_ms && cpu_choice_wants(config, number)) {
+    outcome = open_ring(set, &events->samples, set->ring_bytes, event_attrs_wake_bytes(set), error);
+  }
+  if (outcome != OPENED) {
+    destroy_cpu(events);
+    return outcome;
+  }
+  set->cpus.items[set->cpus.count++] = events;
+  return open_events(set, events, error) ? OPENED : FAILED;
+}
+
+static enum outcome open_all(struct event_set *set, const struct cpu_mask *online,
+                             struct error *error) {
+  set->failed_cpus = 0;
+  size_t sampled = 0;
+  for (uint32_t number = 0; number < online->end; number++) {
+    enum outcome outcome = online->has[number] ? add_cpu(set, number, error) : OPENED;
+    if (outcome == RING_TOO_LARGE ||
+        (outcome == FAILED && !set->config->message->ignore_open_failure)) {
+      return outcome;
+    }
+    if (outcome == FAILED && !set->failed_cpus++) set->first_failure = *error;
+  }
+  VECTOR_EACH (events, &set->cpus) sampled += (*events)->leaders.count;
+  if (!sampled && !set->failed_cpus)
+    error_set(error, "the process has ended; choose one that runs");
+  return sampled ? OPENED : FAILED;
+}
+
+static bool counts_lost_records(const struct event_set *set) {
+  struct perf_event_attr attr = event_attrs_for_ring(set, 1);
+  attr.read_format = PERF_FORMAT_LOST;
+  AUTO_CLOSE int fd = kernel_open_event(&attr, follows_tasks(set) ? 0 : -1, sched_getcpu(), -1);
+  return fd >= 0;
+}
+
+static bool inherits_readings(const struct event_set *set) {
+  struct perf_event_attr attr = event_attrs_for_ring(set, 1);
+  attr.inherit = true;
+  attr.sample_type |= PERF_SAMPLE_READ;
+  AUTO_CLOSE int fd = kernel_open_event(&attr, 0, sched_getcpu(), -1);
+  return fd >= 0 || errno != EINVAL;
+}
+
+bool event_set_open(struct event_set *set, const struct event_config *config,
+                    struct task_targets tasks, struct error *error) {
+  set->config = config;
+  set->tasks = tasks;
+  if (follows_tasks(set) &&
+      (config->poll_period_ms || (config->events.count > 1 && !inherits_readings(set)))) {
+    return error_set(
+        error, "%s events on whole CPUs; run with sudo and without --inherit",
+        config->poll_period_ms ? "poll_period_ms needs" : "before Linux 6.12, followers need");
+  }
+  struct cpu_mask online;
+  if (!cpu_choice_read_online(&online))
+    return error_set(error, "cannot list the CPUs; mount sysfs at /sys");
+  size_t count = 0;
+  for (uint32_t number = 0; number < online.end; number++) {
+    count += online.has[number] && cpu_choice_wants(config, number);
+  }
+  if (!count)
+    return error_set(
+        error,
+        "target_cpu and cpuid leave no CPU that is online; choose others, or leave them out");
+  set->layout.read_format = BASE_READ_FORMAT | (counts_lost_records(set) ? PERF_FORMAT_LOST : 0);
+  // Other instances, and this user's other processes, share the limit. Only trying finds what is
+  // left.
+  for (uint64_t lockable = kernel_lockable_bytes(), tried = 0;; lockable = tried * count) {
+    event_attrs_plan(set, count, lockable);
+    if (tried && tried == set->ring_bytes) return false;
+    enum outcome outcome = open_all(set, &online, error);
+    if (outcome != RING_TOO_LARGE || !set->ring_bytes) return outcome == OPENED;
+    tried = set->ring_bytes;
+    event_set_deinit(set);
+  }
+}
+
+static void start_changes(const struct cpu_events *events) {
+  VECTOR_EACH (fd, &events->others) ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
+}
+
+static void start_sampling(const struct cpu_events *events) {
+  VECTOR_EACH (fd, &events->leaders) ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
+}
+
+void event_set_enable(struct event_set *set) {
+  set->is_enabled = true;
+  if (set->tasks.starts_at_exec) return;
+  VECTOR_EACH (events, &set->cpus) start_changes(*events);
+  VECTOR_EACH (events, &set->cpus) start_sampling(*events);
+}
+
+// Changes are still reported, since what /proc shows is corrected by them.
+void event_set_disable(struct event_set *set) {
+  set->is_enabled = false;
+  VECTOR_EACH (events, &set->cpus) {
+    VECTOR_EACH (fd, &(*events)->leaders) ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
+  }
+}
+
+static bool read_group(const struct event_set *set, int leader, reading_words words,
+                       struct group_reading *group) {
+  ssize_t size = read(leader, words, sizeof(reading_words));
+  return size > 0 && records_parse_group(words, size, &set->layout, group);
+}
+
+void event_set_note_reading(const struct event_set *set, struct cpu_events *events,
+                            const struct group_reading *group) {
+  for (size_t i = 0; i < MIN(group->count, set->config->events.count); i++) {
+    events->counts[i].total = events->counts[i].offset + group->words[i * group->stride];
+  }
+}
+
+bool event_set_read_counts(const struct event_set *set, struct cpu_events *events) {
+  reading_words words;
+  struct group_reading group;
+  if (!events->leaders.count || !read_group(set, events->leaders.items[0], words, &group))
+    return false;
+  event_set_note_reading(set, events, &group);
+  return true;
+}
+
+uint64_t event_set_read_lost(const struct event_set *set, const struct cpu_events *events) {
+  uint64_t lost = 0;
+  VECTOR_EACH (leader, &events->leaders) {
+    reading_words words;
+    struct group_reading group;
+    if (read_group(set, *leader, words, &group) && group.stride > 1) lost += group.words[1];
+  }
+  return lost;
+}
+
+// A follower's reading is one word.
+uint64_t event_set_read_lost_changes(const struct cpu_events *events) {
+  uint64_t lost = 0, words[2];
+  VECTOR_EACH (fd, &events->others) {
+    if (read(*fd, words, sizeof words) == sizeof words) lost += words[1];
+  }
+  return lost;
+}
+
+static bool has_been_offline(const struct event_set *set, struct cpu_events *events) {
+  reading_words words;
+  struct group_reading group;
+  if (!events->leaders.count || !read_group(set, events->leaders.items[0], words, &group))
+    return false;
+  bool stands_still = group.enabled_ns == events->enabled_ns;
+  events->enabled_ns = group.enabled_ns;
+  return stands_still;
+}
+
+bool event_set_follow_hotplug(struct event_set *set) {
+  struct cpu_mask online;
+  struct error ignored;
+  bool has_changed = false;
+  if (!set->is_enabled || follows_tasks(set) || !cpu_choice_read_online(&online)) return false;
+  VECTOR_EACH (entry, &set->cpus) {
+    struct cpu_events *events = *entry;
+    if (!online.has[events->number] || has_been_offline(set, events)) close_events(events);
+    // What its old events wrote is read first, with the old offsets.
+    const struct ring *ring = &events->samples.source.ring;
+    if (online.has[events->number] && !events->is_open &&
+        (!ring->control || ring->position == ring_head(ring))) {
+      for (size_t i = 0; i < set->config->events.count; i++)
+        events->counts[i].offset = events->counts[i].total;
+      open_events(set, events, &ignored);
+      start_changes(events);
+      start_sampling(events);
+      has_changed = true;
+    }
+    online.has[events->number] = false;
+  }
+  for (uint32_t number = 0; number < online.end; number++) {
+    size_t count = set->cpus.count;
+    if (online.has[number]) add_cpu(set, number, &ignored);
+    if (set->cpus.count == count) continue;
+    start_changes(set->cpus.items[count]);
+    start_sampling(set->cpus.items[count]);
+    has_changed = true;
+  }
+  return has_changed;
+}

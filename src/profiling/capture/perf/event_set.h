@@ -1,0 +1,93 @@
+// An instance's perf events and their rings, on each CPU. It belongs to the loop thread.
+//
+// A ring is owned by an event that counts nothing, and the real events write into it. So it
+// outlives the tasks that they follow, and the events that end when a CPU goes offline.
+#pragma once
+
+#include <uv.h>
+
+#include "src/profiling/capture/perf/merge.h"
+#include "src/profiling/capture/perf/records.h"
+#include "src/profiling/perf/event_config.h"
+
+// Threads to follow, with their descendants, in place of whole CPUs.
+struct task_targets {
+  struct pid_list threads;
+  bool starts_at_exec;
+};
+
+struct cpu_events;
+
+struct event_ring {
+  struct merge_source source;
+  struct cpu_events *cpu;
+  int fd;
+  uv_poll_t *poll;  // The reader's.
+};
+
+struct cpu_events {
+  uint32_t number;
+  struct event_ring samples;  // Not mapped if the CPU is not sampled, or when polling.
+  struct event_ring changes;  // Mappings, names, forks and exits. Mapped only with a scope.
+  VECTOR(int) leaders;        // One, or one for each task.
+  VECTOR(int) others;
+  bool is_open;
+  uint64_t enabled_ns;  // At the last check. It stands still once the CPU has been offline.
+
+  // The reader's:
+  uint64_t dropped;  // Samples that a stop had no time for, until they are reported.
+  uint64_t lost_in_records;
+  uint64_t lost_reported;
+  uint64_t missed_periods;
+  uint64_t full_position;  // In `samples`: its head when it was last seen with no room.
+  uint64_t throttled_at_ns;
+  uint64_t overflow_position;     // In `changes`. Zero unless records may be missing there.
+  struct hash_map thread_counts;  // With inherited followers, each thread's last reading.
+  bool has_held_sample;           // Out of scope, and written only if one in scope follows.
+  int32_t held_pid;
+  int32_t held_tid;
+  uint16_t held_misc;
+  uint64_t held_time_ns;
+
+  // For each event: its latest running total, and what its closed predecessors had counted.
+  struct {
+    uint64_t total;
+    uint64_t offset;
+  } counts[];
+};
+
+struct event_set {
+  const struct event_config *config;
+  struct task_targets tasks;
+  struct record_layout layout;
+  size_t ring_bytes;
+  uint32_t stack_bytes;
+  bool has_reduced_stack;  // To fit the locked-memory limit.
+  bool is_enabled;
+  VECTOR(struct cpu_events *) cpus;
+  size_t failed_cpus;  // Under `ignore_open_failure`.
+  struct error first_failure;
+};
+
+// Opens the events, not yet enabled. The config's must be resolved. The set must be all zeros
+// before, and needs a deinit whether or not this succeeds.
+bool event_set_open(struct event_set *set, const struct event_config *config,
+                    struct task_targets tasks, struct error *error);
+void event_set_deinit(struct event_set *set);
+
+void event_set_enable(struct event_set *set);
+void event_set_disable(struct event_set *set);
+
+// Opens events on CPUs that have come online since, and again on those that have been away. New
+// CPUs are appended. Returns whether there were any: records from them have been missed.
+bool event_set_follow_hotplug(struct event_set *set);
+
+// Updates a CPU's running totals from a sample's reading, or from the kernel.
+void event_set_note_reading(const struct event_set *set, struct cpu_events *events,
+                            const struct group_reading *group);
+bool event_set_read_counts(const struct event_set *set, struct cpu_events *events);
+
+// The records that the kernel has dropped on a CPU, also those that it has not reported yet.
+// Zero before Linux 6.0.
+uint64_t event_set_read_lost(const struct event_set *set, const struct cpu_events *events);
+uint64_t event_set_read_lost_changes(const struct cpu_events *events);

@@ -1,0 +1,114 @@
+#include "src/profiling/capture/perf/records.h"
+
+#include "src/base/cursor.h"
+#include "src/profiling/unwind/cpu.h"
+
+static void take_group(struct cursor *in, const struct record_layout *layout,
+                       struct group_reading *group) {
+  group->count = cursor_u64(in);
+  group->enabled_ns = cursor_u64(in);
+  group->stride = layout->read_format & PERF_FORMAT_LOST ? 2 : 1;
+  group->words = cursor_take_array(in, group->count, group->stride * sizeof(uint64_t));
+}
+
+bool records_parse_group(const uint64_t *words, size_t bytes, const struct record_layout *layout,
+                         struct group_reading *group) {
+  struct cursor in = cursor_over(words, bytes);
+  take_group(&in, layout, group);
+  return !in.failed && group->count;
+}
+
+// Each part of a chain begins with a word that names its context.
+static void take_chain(struct cursor *in, struct sample_record *sample) {
+  uint64_t count = cursor_u64(in);
+  const uint64_t *words = cursor_take_array(in, count, sizeof *words);
+  struct address_list *part = NULL;
+  for (uint64_t i = 0; words && i < count; i++) {
+    if (words[i] < (uint64_t)PERF_CONTEXT_MAX) {
+      if (part) part->count++;
+      continue;
+    }
+    part = words[i] == (uint64_t)PERF_CONTEXT_KERNEL ? &sample->kernel_chain
+           : words[i] == (uint64_t)PERF_CONTEXT_USER ? &sample->user_chain
+                                                     : NULL;
+    if (part) *part = (struct address_list){words + i + 1, 0};
+  }
+}
+
+static void take_stack(struct cursor *in, struct sample_record *sample) {
+  uint64_t allowance = cursor_u64(in);
+  if (!allowance) return;
+  sample->stack = cursor_take(in, allowance);
+  sample->stack_bytes = cursor_u64(in);
+  sample->is_stack_full = sample->stack_bytes == allowance;
+  in->failed |= sample->stack_bytes > allowance;
+}
+
+bool records_parse_sample(const struct perf_event_header *header,
+                          const struct record_layout *layout, struct sample_record *sample) {
+  struct cursor in = cursor_at(header, header->size, sizeof *header);
+  uint64_t type = layout->sample_type;
+  *sample = (struct sample_record){0};
+  sample->pid = (int32_t)cursor_u32(&in);
+  sample->tid = (int32_t)cursor_u32(&in);
+  sample->time_ns = cursor_u64(&in);
+  if (type & PERF_SAMPLE_PERIOD) sample->period = cursor_u64(&in);
+  if (type & PERF_SAMPLE_READ) take_group(&in, layout, &sample->group);
+  if (type & PERF_SAMPLE_CALLCHAIN) take_chain(&in, sample);
+  if (type & PERF_SAMPLE_REGS_USER) sample->register_abi = cursor_u64(&in);
+  if (sample->register_abi) {
+    sample->registers = cursor_take_array(&in, cpu.perf_register_count, sizeof(uint64_t));
+  }
+  if (type & PERF_SAMPLE_STACK_USER) take_stack(&in, sample);
+  if (type & PERF_SAMPLE_CGROUP) sample->cgroup_id = cursor_u64(&in);
+  return !in.failed;
+}
+
+static void take_mapping(struct cursor *in, struct mapping_report *mapping) {
+  mapping->start = cursor_u64(in);
+  mapping->end = mapping->start + cursor_u64(in);
+  mapping->offset = cursor_u64(in);
+  mapping->identity.major = cursor_u32(in);
+  mapping->identity.minor = cursor_u32(in);
+  mapping->identity.inode = cursor_u64(in);
+  mapping->identity.generation = cursor_u64(in);
+  cursor_take(in, 8);  // The protection and the flags.
+  mapping->path = cursor_string(in);
+  in->failed |= mapping->end <= mapping->start;
+}
+
+static void take_kernel_code(struct cursor *in, struct side_record *record) {
+  record->mapping.start = cursor_u64(in);
+  record->mapping.end = record->mapping.start + cursor_u32(in);
+  cursor_u16(in);
+  bool is_gone = cursor_u16(in) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
+  record->name = is_gone ? "" : cursor_string(in);
+}
+
+bool records_parse_side(const struct perf_event_header *header, struct side_record *record) {
+  enum { TRAILER_BYTES = 16 };
+  if (header->size < sizeof *header + TRAILER_BYTES) return false;
+  struct cursor in = cursor_at(header, header->size - TRAILER_BYTES, sizeof *header);
+  struct cursor trailer = cursor_at(header, header->size, header->size - TRAILER_BYTES);
+  *record = (struct side_record){.name = ""};
+  record->pid = (int32_t)cursor_u32(&trailer);
+  record->tid = (int32_t)cursor_u32(&trailer);
+  record->time_ns = cursor_u64(&trailer);
+  if (header->type == PERF_RECORD_FORK || header->type == PERF_RECORD_EXIT) {
+    record->pid = (int32_t)cursor_u32(&in);
+    record->parent_pid = (int32_t)cursor_u32(&in);
+    record->tid = (int32_t)cursor_u32(&in);
+    record->parent_tid = (int32_t)cursor_u32(&in);
+  } else if (header->type == PERF_RECORD_COMM || header->type == PERF_RECORD_MMAP2) {
+    record->pid = (int32_t)cursor_u32(&in);
+    record->tid = (int32_t)cursor_u32(&in);
+    if (header->type == PERF_RECORD_COMM) record->name = cursor_string(&in);
+    if (header->type == PERF_RECORD_MMAP2) take_mapping(&in, &record->mapping);
+  } else if (header->type == PERF_RECORD_LOST) {
+    cursor_u64(&in);
+    record->lost = cursor_u64(&in);
+  } else if (header->type == PERF_RECORD_KSYMBOL) {
+    take_kernel_code(&in, record);
+  }
+  return !in.failed;
+}

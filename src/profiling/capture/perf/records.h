@@ -1,0 +1,70 @@
+// Decodes the kernel's records, as perf_event_open(2) lays them out for the attributes that we
+// set. The results point into the record.
+#pragma once
+
+#include "src/profiling/capture/perf/ring.h"
+#include "src/profiling/process/address_space.h"
+
+// Every event of ours asks for these, and for them on every other kind of record too.
+#define BASE_SAMPLE_TYPE (PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
+#define BASE_READ_FORMAT (PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED)
+
+struct record_layout {
+  uint64_t sample_type;
+  uint64_t read_format;
+};
+
+// The counters of a group, from a sample or from read(2).
+struct group_reading {
+  uint64_t count;
+  uint64_t enabled_ns;
+  const uint64_t *words;  // For each event its value, then with PERF_FORMAT_LOST its lost records.
+  size_t stride;
+};
+
+struct address_list {
+  const uint64_t *items;
+  size_t count;
+};
+
+struct sample_record {
+  int32_t pid;
+  int32_t tid;
+  uint64_t time_ns;
+  uint64_t period;
+  struct group_reading group;
+  struct address_list kernel_chain;  // The innermost first.
+  struct address_list user_chain;
+  uint64_t register_abi;
+  const void *registers;
+  const uint8_t *stack;
+  uint64_t stack_bytes;  // Those that the kernel filled.
+  bool is_stack_full;
+  uint64_t cgroup_id;
+};
+
+// Any record but a sample. Each kind sets the fields that it has.
+struct side_record {
+  int32_t pid;
+  int32_t tid;
+  int32_t parent_pid;
+  int32_t parent_tid;
+  uint64_t time_ns;
+  uint64_t lost;
+  const char *name;               // Of a thread or of kernel code. Empty for code that is unloaded.
+  struct mapping_report mapping;  // Its start and end also serve for kernel code.
+};
+
+// These are false if the record is malformed.
+bool records_parse_sample(const struct perf_event_header *header,
+                          const struct record_layout *layout, struct sample_record *sample);
+bool records_parse_side(const struct perf_event_header *header, struct side_record *record);
+bool records_parse_group(const uint64_t *words, size_t bytes, const struct record_layout *layout,
+                         struct group_reading *group);
+
+// The time of the record at a position, which need not be copied for this.
+static inline uint64_t records_time_at(const struct ring *ring, uint64_t position) {
+  const struct perf_event_header *header = ring_at(ring, position);
+  size_t offset = header->type == PERF_RECORD_SAMPLE ? 16 : header->size - 8u;
+  return *(const uint64_t *)ring_at(ring, position + offset);
+}

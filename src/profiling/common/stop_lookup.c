@@ -1,0 +1,278 @@
+#include "src/profiling/common/stop_lookup.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "src/base/file.h"
+#include "src/base/handle.h"
+#include "src/base/text.h"
+#include "src/profiling/common/module_symbols.h"
+#include "src/tracing/wire.h"
+
+enum {
+  MAX_FRAMES = 500 * 1000,
+
+  MAX_ANSWER_BYTES = 256 * 1024 * 1024,
+  WRITE_RETRY_MS = 5,
+};
+
+struct question {
+  uint64_t address;
+  uint32_t frame;
+};
+
+struct lookup_questions {
+  uint32_t mapping;
+  VECTOR(struct question) questions;
+  bool is_asked;
+  struct buffer answers;
+  size_t written_bytes;  // Of the answers.
+};
+
+static struct frame_table *table_of(const struct stop_lookup *lookup) {
+  return lookup->notes->output->table;
+}
+
+static const struct lookup_module *module_of(const struct stop_lookup *lookup, uint32_t mapping) {
+  return hash_map_get(&table_of(lookup)->lookup_modules, mapping);
+}
+
+static const char *path_of(const struct stop_lookup *lookup, uint32_t mapping) {
+  uint32_t path = frame_table_mapping(table_of(lookup), mapping)->path;
+  return (const char *)frame_table_string(table_of(lookup), path)->bytes;
+}
+
+void stop_lookup_add(struct stop_lookup *lookup, uint32_t id) {
+  const struct frame *frame = frame_table_frame(table_of(lookup), id);
+  const struct lookup_module *module = module_of(lookup, frame->mapping);
+  if (!module || lookup->frame_count >= MAX_FRAMES ||
+      !(module->source == LOOKUP_JIT_MAP ? !frame_table_string(table_of(lookup), frame->name)->size
+                                         : lookup->wants_lines) ||
+      !VECTOR_RESERVE(&lookup->is_asked, id + (size_t)1) || lookup->is_asked.items[id]) {
+    return;
+  }
+  struct lookup_questions *set = hash_map_get(&lookup->by_mapping, frame->mapping);
+  if (!set) {
+    set = calloc(1, sizeof *set);
+    if (!set || !hash_map_put(&lookup->by_mapping, frame->mapping, set)) {
+      free(set);
+      return;
+    }
+    set->mapping = frame->mapping;
+  }
+  if (!VECTOR_PUSH(&set->questions, (struct question){frame->address, id})) return;
+  lookup->is_asked.items[interner_retain(&table_of(lookup)->frames, id)] = true;
+  // It keeps its name in memory.
+  lookup->frame_count += 1 + frame_table_string(table_of(lookup), frame->name)->size / KIB;
+}
+
+// The helper has read hostile data, so what it wrote is checked too.
+static bool put_answer(const struct stop_lookup *lookup, const struct lookup_questions *set,
+                       struct cursor *answers, struct buffer *packet) {
+  uint32_t index = cursor_u32(answers), count = cursor_u32(answers);
+  if (answers->failed || index >= set->questions.count || !count || count > MAX_INLINE_DEPTH)
+    return false;
+  const struct frame *frame =
+      frame_table_frame(table_of(lookup), set->questions.items[index].frame);
+  const char *own_name = (const char *)frame_table_string(table_of(lookup), frame->name)->bytes;
+  struct source_line lines[MAX_INLINE_DEPTH];
+  for (uint32_t i = 0; i < count; i++) {
+    lines[i] = (struct source_line){.folder = "", .line = cursor_u32(answers)};
+    lines[i].function = cursor_string(answers);
+    lines[i].file = cursor_string(answers);
+  }
+  if (*own_name) lines[count - 1].function = own_name;
+  if (!answers->failed) module_symbols_add(packet, frame->address, lines, count);
+  return !answers->failed;
+}
+
+// False if the writer had no room. The next call goes on from there.
+static bool write_answers(struct stop_lookup *lookup, struct lookup_questions *set) {
+  struct interned_output *output = lookup->notes->output;
+  uint32_t build_id = frame_table_mapping(output->table, set->mapping)->build_id;
+  AUTO_BUFFER struct buffer packet = {0};
+  while (set->written_bytes < set->answers.size) {
+    struct cursor answers = cursor_at(set->answers.data, set->answers.size, set->written_bytes);
+    const struct interned *id = build_id ? frame_table_string(output->table, build_id) : NULL;
+    size_t start = module_symbols_begin(&packet, path_of(lookup, set->mapping),
+                                        id ? id->bytes : NULL, id ? id->size : 0);
+    bool is_sound = true;
+    while (is_sound && answers.left && packet.size < MODULE_SYMBOLS_PACKET_BYTES) {
+      is_sound = put_answer(lookup, set, &answers, &packet);
+    }
+    wire_end(&packet, start);
+    // Straight to the writer, since a packet that is tried again is no loss to the sequence.
+    if (!packet.failed && !output->writer->write(output->writer, packet.data, packet.size))
+      return output->writer->is_closed;
+    output->writer->commit(output->writer);
+    set->written_bytes = is_sound ? set->answers.size - answers.left : set->answers.size;
+  }
+  return true;
+}
+
+static void stop_helper(struct stop_lookup *lookup) {
+  handle_close(lookup->poll);
+  lookup->poll = NULL;
+  helper_stop(&lookup->helper);
+}
+
+static void advance(uv_timer_t *timer);
+
+static void collect_answers(struct stop_lookup *lookup, struct lookup_questions *set,
+                            const char *problem) {
+  if (*problem && module_of(lookup, set->mapping)->source == LOOKUP_DWARF) {
+    trace_notes_say(lookup->notes, "inline frames and lines are missing for %s: %s",
+                    path_of(lookup, set->mapping), problem);
+  }
+  stop_helper(lookup);
+  off_t start = (off_t)(set->questions.count * sizeof(uint64_t));
+  struct stat status;
+  if (!fstat(lookup->data, &status) && status.st_size > start) {
+    size_t size = MIN(status.st_size - start, MAX_ANSWER_BYTES);
+    uint8_t *room = buffer_room(&set->answers, size);
+    ssize_t got = room ? pread(lookup->data, room, size, start) : 0;
+    set->answers.size = MAX(got, 0);
+  }
+  close_at(&lookup->data);
+  uv_timer_start(lookup->timer, advance, 0, 0);
+}
+
+static struct lookup_questions *current(const struct stop_lookup *lookup) {
+  return lookup->remaining.items[lookup->remaining.count - 1];
+}
+
+static void on_reply(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
+  struct stop_lookup *lookup = poll->data;
+  struct file_reply reply;
+  struct passed_fds fds;
+  if (fd_passing_receive(lookup->helper.socket, &reply, sizeof reply, &fds) != sizeof reply) {
+    file_reply_fail(&reply, FILE_BAD, "its DWARF is damaged or too large");
+  }
+  fd_passing_close(&fds);
+  reply.problem[sizeof reply.problem - 1] = '\0';
+  collect_answers(lookup, current(lookup), reply.problem);
+}
+
+static void on_timeout(uv_timer_t *timer) {
+  collect_answers(timer->data, current(timer->data),
+                  "its DWARF takes longer to read than the stop allows; raise "
+                  "data_source_stop_timeout_ms");
+}
+
+static int compare_addresses(const void *left, const void *right) {
+  return COMPARE(((const struct question *)left)->address,
+                 ((const struct question *)right)->address);
+}
+
+static bool ask(struct stop_lookup *lookup, struct lookup_questions *set, uint64_t time_ms) {
+  const struct lookup_module *module = module_of(lookup, set->mapping);
+  VECTOR_SORT(&set->questions, compare_addresses);
+  AUTO_BUFFER struct buffer addresses = {0};
+  VECTOR_EACH (question, &set->questions) {
+    buffer_append(&addresses, &question->address, sizeof question->address);
+  }
+  struct file_request request;
+  file_request_init(&request,
+                    module->source == LOOKUP_DWARF ? FILE_FIND_LINES : FILE_FIND_JIT_NAMES,
+                    &module->owner, &module->mapping);
+  request.key = module->key;
+  request.offset = addresses.size;
+  snprintf(request.symbol_folders, sizeof request.symbol_folders, "%s", lookup->symbol_folders);
+  lookup->data = memfd_create("questions", MFD_CLOEXEC);
+  if (!addresses.failed && file_write_all(lookup->data, addresses.data, addresses.size) &&
+      file_request_send(&lookup->helper, &request, &module->mapping, lookup->data)) {
+    lookup->poll = handle_new_poll(lookup->timer->loop, lookup->helper.socket, lookup);
+  }
+  if (lookup->poll) {
+    uv_poll_start(lookup->poll, UV_READABLE, on_reply);
+    uv_timer_start(lookup->timer, on_timeout, time_ms, 0);
+    return true;
+  }
+  stop_helper(lookup);
+  close_at(&lookup->data);
+  return false;
+}
+
+static void advance(uv_timer_t *timer) {
+  struct stop_lookup *lookup = timer->data;
+  uv_update_time(timer->loop);
+  for (; lookup->remaining.count && uv_now(timer->loop) < lookup->deadline_ms;
+       lookup->remaining.count--) {
+    struct lookup_questions *set = current(lookup);
+    // One huge file must leave time for the others.
+    uint64_t left_ms = lookup->deadline_ms - uv_now(timer->loop);
+    if (!set->is_asked) {
+      set->is_asked = true;
+      if (ask(lookup, set, left_ms * (lookup->remaining.count > 1 ? 6 : 9) / 10)) return;
+    }
+    if (!write_answers(lookup, set)) {
+      uv_timer_start(timer, advance, WRITE_RETRY_MS, 0);
+      return;
+    }
+    buffer_deinit(&set->answers);
+  }
+  if (lookup->remaining.count) {
+    trace_notes_say(lookup->notes,
+                    "inline frames and lines are missing for %zu files, for lack of time; raise "
+                    "data_source_stop_timeout_ms, or run `tperf symbolize`",
+                    lookup->remaining.count);
+  }
+  lookup->on_done(lookup);
+}
+
+// With no build id to go by, the importer applies a module's lines to every mapping of its path.
+static bool is_ambiguous(const struct frame_table *table, uint32_t id) {
+  const struct frame_mapping *mapping = frame_table_mapping(table, id);
+  for (uint32_t other = 1; !mapping->build_id && other <= table->mappings.ids.highest; other++) {
+    if (other != id && interner_get(&table->mappings, other) &&
+        frame_table_mapping(table, other)->path == mapping->path) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static int compare_sizes(const void *left, const void *right) {
+  return COMPARE((*(struct lookup_questions *const *)left)->questions.count,
+                 (*(struct lookup_questions *const *)right)->questions.count);
+}
+
+bool stop_lookup_write(struct stop_lookup *lookup, uv_loop_t *loop, uint64_t stopped_at_ms,
+                       uint32_t timeout_ms) {
+  lookup->data = -1;
+  lookup->timer = handle_new_timer(loop, lookup);
+  if (!lookup->timer) return false;
+  struct lookup_questions *set;
+  HASH_MAP_EACH (set, &lookup->by_mapping) {
+    if (set->questions.count && module_of(lookup, set->mapping)->source &&
+        !is_ambiguous(table_of(lookup), set->mapping)) {
+      (void)VECTOR_PUSH(&lookup->remaining, set);
+    }
+  }
+  VECTOR_SORT(&lookup->remaining, compare_sizes);
+  // The host gives up at its time-out, and what is still in our buffers by then is lost.
+  lookup->deadline_ms = stopped_at_ms + timeout_ms * UINT64_C(7) / 10;
+  uv_timer_start(lookup->timer, advance, 0, 0);
+  return true;
+}
+
+void stop_lookup_hurry(struct stop_lookup *lookup) {
+  lookup->deadline_ms = 0;
+  if (lookup->poll) collect_answers(lookup, current(lookup), "");
+}
+
+void stop_lookup_deinit(struct stop_lookup *lookup) {
+  stop_helper(lookup);
+  if (lookup->timer) close_at(&lookup->data);
+  handle_close(lookup->timer);
+  struct lookup_questions *set;
+  HASH_MAP_EACH (set, &lookup->by_mapping) {
+    VECTOR_EACH (question, &set->questions) frame_table_release(table_of(lookup), question->frame);
+    VECTOR_FREE(&set->questions);
+    buffer_deinit(&set->answers);
+  }
+  hash_map_free_all(&lookup->by_mapping);
+  VECTOR_FREE(&lookup->remaining);
+  VECTOR_FREE(&lookup->is_asked);
+}

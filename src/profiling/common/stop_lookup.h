@@ -1,0 +1,40 @@
+// What an instance adds to its frames at the stop: inlined functions and lines from DWARF, and
+// names from JIT maps that were written late. Helper processes look them up, one module at a
+// time, while the loop goes on. It belongs to the loop thread.
+#pragma once
+
+#include <uv.h>
+
+#include "src/profiling/common/trace_notes.h"
+
+struct lookup_questions;
+
+struct stop_lookup {
+  // Set by the user, in a struct that is otherwise all zeros:
+  struct trace_notes *notes;
+  const char *symbol_folders;
+  bool wants_lines;
+  void (*on_done)(struct stop_lookup *lookup);
+
+  VECTOR(uint8_t) is_asked;  // By frame. Each such frame holds a reference.
+  size_t frame_count;
+  struct hash_map by_mapping;
+  VECTOR(struct lookup_questions *) remaining;  // The last is being looked up.
+  uint64_t deadline_ms;
+  struct helper helper;
+  int data;
+  uv_poll_t *poll;
+  uv_timer_t *timer;
+};
+
+// Notes a frame that is in the trace.
+void stop_lookup_add(struct stop_lookup *lookup, uint32_t frame);
+
+// Writes what can be found well within the time-out of a stop, then calls `on_done` from the loop.
+// False if it cannot start.
+bool stop_lookup_write(struct stop_lookup *lookup, uv_loop_t *loop, uint64_t stopped_at_ms,
+                       uint32_t timeout_ms);
+
+// These are allowed at any time. The first moves the deadline to now.
+void stop_lookup_hurry(struct stop_lookup *lookup);
+void stop_lookup_deinit(struct stop_lookup *lookup);

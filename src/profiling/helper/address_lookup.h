@@ -1,0 +1,12 @@
+// Answers questions about addresses once their frames are written: from DWARF, or from a JIT map.
+// It gives up the helper process's privileges for good, so that helper serves nothing else.
+//
+// The data file holds `request->offset` bytes of sorted 64-bit addresses. An answer is appended
+// for each address that is known: its 32-bit index, a 32-bit count, and that many lines, the
+// innermost first. A line is a 32-bit number, a function and a file, each with its terminator.
+#pragma once
+
+#include "src/profiling/helper/protocol.h"
+
+void address_lookup_answer(const struct file_request *request, const struct passed_fds *fds,
+                           struct file_reply *reply);

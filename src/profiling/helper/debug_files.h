@@ -1,0 +1,24 @@
+// Finds the files that hold a binary's symbols and DWARF, where gdb would. A file counts only if
+// its build id, or for a binary with none its checksum, matches. For the helper process.
+#pragma once
+
+#include "src/profiling/helper/elf_file.h"
+#include "src/profiling/helper/file_rights.h"
+
+struct debug_search {
+  int root;             // The process's, or -1.
+  const char *path;     // The binary's, below that root.
+  const char *folders;  // More places, below our own root, separated by colons.
+  // The process's. With null there is none, and our own root and rights serve.
+  const struct file_rights *rights;
+};
+
+bool debug_files_open_separate(const struct debug_search *search, const struct elf_file *binary,
+                               struct elf_file *debug);
+
+// Opens the symbols that a binary carries compressed, known as MiniDebugInfo.
+bool debug_files_open_embedded(const struct elf_file *binary, struct elf_file *debug);
+
+// Opens the file into which dwz moved what `debug` shares with others.
+bool debug_files_open_shared(const struct debug_search *search, const struct elf_file *debug,
+                             struct elf_file *shared);

@@ -1,0 +1,46 @@
+// An ELF file opened with libelf, which reads it and does not map it. For the helper process.
+#pragma once
+
+#include <gelf.h>
+
+#include "src/profiling/helper/protocol.h"
+
+// No section that we load for unwinding or for names is larger, before or after inflating it.
+#define MAX_SECTION_BYTES (UINT64_C(256) << 20)
+
+struct elf_file {
+  int fd;
+  Elf *elf;  // Null if not open.
+  GElf_Ehdr header;
+  uint64_t size;
+  struct build_id build_id;
+  bool is_operators;  // Whether it was found in a folder that no profiled process chooses.
+  bool is_run_only;   // Whether its names, lines and build id must stay out of the trace.
+};
+
+// Bytes that last as long as their file is open.
+struct elf_bytes {
+  const uint8_t *data;  // Null if absent.
+  uint64_t size;
+  uint64_t address;
+};
+
+// Takes over the descriptor, which may be -1.
+bool elf_file_open(struct elf_file *file, int fd);
+void elf_file_close(struct elf_file *file);
+#define AUTO_ELF_FILE __attribute__((cleanup(elf_file_close)))
+
+// Finds a section that has contents.
+Elf_Scn *elf_file_find_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
+// A section's contents, inflated. ".debug_x" also finds ".zdebug_x".
+struct elf_bytes elf_file_section(const struct elf_file *file, const char *name);
+// That we may use.
+bool elf_file_has_dwarf(const struct elf_file *file);
+// Whether a section is compressed in a way that our libelf cannot undo.
+bool elf_file_is_unreadable(const struct elf_file *file, const char *name);
+
+bool elf_file_find_segment(const struct elf_file *file, uint32_t type, GElf_Phdr *header);
+// At most `limit` of the bytes that are loaded from an address to the end of its segment.
+struct elf_bytes elf_file_loaded(const struct elf_file *file, uint64_t address, uint64_t limit);
+// A value of the dynamic segment, or zero.
+uint64_t elf_file_dynamic(const struct elf_file *file, int64_t tag);

@@ -1,0 +1,12 @@
+// The function table that Go 1.18 and later puts in every binary, stripped or not. It gives
+// names, and the size of each frame. For the helper process.
+#pragma once
+
+#include "src/profiling/helper/elf_file.h"
+#include "src/profiling/helper/image.h"
+#include "src/profiling/helper/symbol_collector.h"
+
+typedef VECTOR(struct go_row) go_rows;
+
+void go_table_collect(const struct elf_file *file, struct symbol_collector *collector,
+                      go_rows *rows);

@@ -1,0 +1,100 @@
+#include "src/profiling/helper/helper_main.h"
+
+#include <grp.h>
+#include <signal.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/sendfile.h>
+
+#include "src/base/file.h"
+#include "src/profiling/helper/address_lookup.h"
+#include "src/profiling/helper/file_finder.h"
+#include "src/profiling/helper/image_builder.h"
+#include "src/profiling/symbols/jit_map.h"
+
+#define MAX_HEAP_BYTES (2048 * MIB)
+
+static int copy_own_vdso(void) {
+  const Elf64_Ehdr *vdso = (const void *)getauxval(AT_SYSINFO_EHDR);  // NOLINT(*-int-to-ptr)
+  int fd = vdso ? memfd_create("vdso", MFD_CLOEXEC) : -1;
+  if (fd >= 0) file_write_all(fd, vdso, vdso->e_shoff + vdso->e_shnum * sizeof(Elf64_Shdr));
+  return fd;
+}
+
+static int open_code(const struct file_request *request, const struct passed_fds *fds,
+                     struct file_reply *reply) {
+  return *request->path ? file_finder_open_mapped(request, fds, reply) : copy_own_vdso();
+}
+
+static int load_image(const struct file_request *request, const struct passed_fds *fds,
+                      struct file_reply *reply) {
+  int fd = open_code(request, fds, reply);
+  if (fd < 0) return -1;
+  AUTO_ELF_FILE struct elf_file binary;
+  elf_file_open(&binary, fd);
+  binary.is_run_only = request->key.is_run_only;
+  struct file_rights rights = file_rights_of(&request->owner, fd);
+  struct debug_search search = {fds->fds[FILE_SLOT_ROOT], request->path, request->symbol_folders,
+                                &rights};
+  return image_build(&binary, &search, reply);
+}
+
+static int copy_jit_map(const struct file_request *request, const struct passed_fds *fds,
+                        struct file_reply *reply) {
+  AUTO_CLOSE int map = file_finder_open_jit_map(request, fds, reply);
+  if (map < 0) return -1;
+  if (reply->key.size > MAX_JIT_MAP_BYTES) {
+    file_reply_fail(reply, FILE_BAD, "it is over 128 MiB, and is read no further");
+    return -1;
+  }
+  int copy = memfd_create("jit-map", MFD_CLOEXEC);
+  off_t offset = (off_t)request->offset;
+  if (request->offset < reply->key.size) sendfile(copy, map, &offset, reply->key.size - offset);
+  return copy;
+}
+
+// Returns the descriptor that goes with the reply, or -1.
+static int serve(const struct file_request *request, const struct passed_fds *fds,
+                 struct file_reply *reply) {
+  if (request->operation == FILE_LOAD_IMAGE) return load_image(request, fds, reply);
+  if (request->operation == FILE_READ_JIT_MAP) return copy_jit_map(request, fds, reply);
+  if (request->operation == FILE_FIND_LINES || request->operation == FILE_FIND_JIT_NAMES) {
+    address_lookup_answer(request, fds, reply);
+    return -1;
+  }
+  AUTO_CLOSE int fd = open_code(request, fds, reply);
+  if (fd >= 0 && request->operation == FILE_READ_CODE &&
+      pread(fd, reply->code, sizeof reply->code, (off_t)request->offset) < 0) {
+    file_reply_fail(reply, FILE_MISSING, "reading it failed");
+  }
+  return -1;
+}
+
+static void limit_self(void) {
+  prctl(PR_SET_NAME, "tperf-helper");
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  setgroups(0, NULL);  // Or they would count when it acts as another user.
+  setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+  // The limit counts the memory that a sanitizer has reserved, which is far beyond it.
+#if !defined(SANITIZED)
+  setrlimit(RLIMIT_DATA, &(struct rlimit){MAX_HEAP_BYTES, MAX_HEAP_BYTES});
+#endif
+  // A service manager ends all our processes at once, but the parent needs us while it drains.
+  signal(SIGTERM, SIG_IGN);
+}
+
+void helper_main_if_asked(int argc, char **argv) {
+  if (argc != 2 || strcmp(argv[1], HELPER_ARGUMENT) != 0) return;
+  limit_self();
+  struct file_request request;
+  struct passed_fds fds;
+  while (fd_passing_receive(STDIN_FILENO, &request, sizeof request, &fds) > 0) {
+    struct file_reply reply = {0};
+    AUTO_CLOSE int data = serve(&request, &fds, &reply);
+    fd_passing_close(&fds);
+    fd_passing_send(STDIN_FILENO, &reply, sizeof reply, &(struct passed_fds){{-1, -1, data}});
+  }
+  _exit(0);
+}

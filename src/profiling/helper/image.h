@@ -1,0 +1,72 @@
+// An image is all that unwinding and naming need of one ELF file and its debug files. The helper
+// process writes it into a memory file, which the unwinder maps: nothing can truncate that, and
+// only the pages that samples touch are ever read.
+#pragma once
+
+#include <elf.h>
+
+#include "src/profiling/helper/protocol.h"
+#include "src/profiling/symbols/symbol_table.h"
+
+// The code that one entry of a CFI section describes.
+struct fde_range {
+  uint64_t start;
+  uint32_t size;
+  uint32_t offset;  // Of the entry, in its section.
+};
+
+// Go code over which the size of the frame stays the same.
+struct go_row {
+  uint64_t start;
+  uint32_t size;
+  uint32_t pushed_bytes : 31;  // Since the function was called.
+  uint32_t is_root : 1;        // Whether the function starts a stack or switches to another.
+};
+
+enum image_part {
+  IMAGE_SYMBOLS,  // Functions, as struct symbol. This array and the next three are sorted.
+  IMAGE_EH_FDES,  // struct fde_range, as is the next.
+  IMAGE_DEBUG_FDES,
+  IMAGE_GO_ROWS,
+  IMAGE_DATA_SYMBOLS,  // Exported variables, each as a 64-bit address and a terminated name.
+  IMAGE_NAMES,
+  // The sections of the small ELF file with which an image begins, for libdw to read.
+  IMAGE_EH_FRAME,
+  IMAGE_EH_FRAME_HDR,
+  IMAGE_DEBUG_FRAME,
+  IMAGE_SECTION_NAMES,
+  IMAGE_PART_COUNT,
+};
+
+enum { IMAGE_MAX_SEGMENTS = 16 };
+
+struct image_segment {
+  uint64_t offset;
+  uint64_t size;
+  uint64_t address;
+};
+
+struct image {
+  Elf64_Ehdr elf;
+  Elf64_Shdr sections[1 + IMAGE_PART_COUNT - IMAGE_EH_FRAME];
+  struct {
+    uint64_t offset;
+    uint64_t size;
+  } parts[IMAGE_PART_COUNT];
+  struct image_segment segments[IMAGE_MAX_SEGMENTS];
+  struct build_id build_id;
+  uint64_t eh_frame_address;
+  uint64_t entry;             // Zero unless a process can start there.
+  uint64_t expression_bytes;  // In its CFI.
+  bool has_dwarf;
+};
+
+static inline const void *image_part(const struct image *image, enum image_part part) {
+  return (const uint8_t *)image + image->parts[part].offset;
+}
+
+static inline const void *image_find(const struct image *image, enum image_part part,
+                                     uint64_t address) {
+  return ranges_find(image_part(image, part),
+                     image->parts[part].size / sizeof(struct address_range), address);
+}

@@ -1,0 +1,177 @@
+#include "src/profiling/helper/image_builder.h"
+
+#include <dwarf.h>
+#include <sys/mman.h>
+
+#include "src/base/file.h"
+#include "src/profiling/helper/elf_symbols.h"
+#include "src/profiling/helper/fde_list.h"
+#include "src/profiling/helper/go_table.h"
+#include "src/profiling/helper/image.h"
+#include "src/profiling/unwind/cpu.h"
+
+struct builder {
+  int fd;
+  uint64_t size;
+  bool failed;
+  struct image image;
+};
+
+static void add_part(struct builder *builder, enum image_part part, const void *data, size_t size) {
+  uint64_t offset = roundup(builder->size, 16);
+  builder->image.parts[part].offset = offset;
+  builder->image.parts[part].size = size;
+  builder->size = offset + size;
+  builder->failed |=
+      lseek(builder->fd, (off_t)offset, SEEK_SET) < 0 || !file_write_all(builder->fd, data, size);
+}
+
+#define ADD_VECTOR(builder, part, vector) \
+  add_part(builder, part, (vector)->items, (vector)->count *VECTOR_ITEM_SIZE(vector))
+
+// With a search table, libdw reads only the FDEs that it is asked for. This one claims the same
+// address as .eh_frame, so that its entries are plain offsets.
+static void add_search_table(struct builder *builder, const fde_list *fdes) {
+  AUTO_BUFFER struct buffer table = {0};
+  uint8_t encodings[] = {1, DW_EH_PE_udata8, DW_EH_PE_udata4, DW_EH_PE_datarel | DW_EH_PE_sdata4};
+  uint64_t base = builder->image.eh_frame_address;
+  uint32_t count = fdes->count;
+  buffer_append(&table, encodings, sizeof encodings);
+  buffer_append(&table, &base, sizeof base);
+  buffer_append(&table, &count, sizeof count);
+  VECTOR_EACH (fde, fdes) {
+    buffer_append(&table, (uint32_t[]){fde->start - base, fde->offset}, 2 * sizeof(uint32_t));
+  }
+  builder->failed |= table.failed;
+  add_part(builder, IMAGE_EH_FRAME_HDR, table.data, table.size);
+}
+
+static void add_elf_headers(struct builder *builder) {
+  static const char names[] = "\0.eh_frame\0.eh_frame_hdr\0.debug_frame\0.shstrtab";
+  struct image *image = &builder->image;
+  add_part(builder, IMAGE_SECTION_NAMES, names, sizeof names);
+  image->elf = (Elf64_Ehdr){
+      .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+      .e_type = ET_DYN,
+      .e_machine = cpu.elf_machine,
+      .e_version = EV_CURRENT,
+      .e_shoff = offsetof(struct image, sections),
+      .e_ehsize = sizeof image->elf,
+      .e_shentsize = sizeof image->sections[0],
+      .e_shnum = COUNT_OF(image->sections),
+      .e_shstrndx = COUNT_OF(image->sections) - 1,
+  };
+  uint32_t name = 1;
+  for (int part = IMAGE_EH_FRAME; part < IMAGE_PART_COUNT; part++) {
+    image->sections[1 + part - IMAGE_EH_FRAME] = (Elf64_Shdr){
+        .sh_name = name,
+        .sh_type = part == IMAGE_SECTION_NAMES ? SHT_STRTAB : SHT_PROGBITS,
+        .sh_addr = part < IMAGE_DEBUG_FRAME ? image->eh_frame_address : 0,
+        .sh_offset = image->parts[part].offset,
+        .sh_size = image->parts[part].size,
+    };
+    name += strlen(names + name) + 1;
+  }
+}
+
+static void describe(struct image *image, const struct elf_file *binary) {
+  GElf_Phdr segment;
+  size_t count = 0;
+  for (int i = 0; count < IMAGE_MAX_SEGMENTS && gelf_getphdr(binary->elf, i, &segment); i++) {
+    if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X)) continue;
+    image->segments[count++] =
+        (struct image_segment){segment.p_offset, segment.p_filesz, segment.p_vaddr};
+  }
+  // Libraries may have an entry point that means nothing. The loader needs no library.
+  if (binary->header.e_type == ET_EXEC || elf_file_find_segment(binary, PT_INTERP, &segment) ||
+      (elf_file_dynamic(binary, DT_FLAGS_1) & DF_1_PIE) ||
+      (!elf_file_dynamic(binary, DT_NEEDED) && elf_file_dynamic(binary, DT_SONAME))) {
+    image->entry = binary->header.e_entry;
+  }
+  // With it, the frames would also get the lines that are found for a user who may read the file.
+  if (!binary->is_run_only) image->build_id = binary->build_id;
+}
+
+static void add_tables(struct builder *builder, const struct elf_file *binary,
+                       const struct elf_file *debug, const struct elf_file *embedded) {
+  fde_list eh_fdes = {0}, debug_fdes = {0};
+  struct elf_bytes eh_frame = fde_list_find_eh_frame(binary);
+  builder->image.eh_frame_address = eh_frame.address;
+  add_part(builder, IMAGE_EH_FRAME, eh_frame.data,
+           fde_list_collect(binary, eh_frame, true, &eh_fdes, &builder->image.expression_bytes));
+  add_search_table(builder, &eh_fdes);
+  ADD_VECTOR(builder, IMAGE_EH_FDES, &eh_fdes);
+
+  struct elf_bytes debug_frame = elf_file_section(binary, ".debug_frame");
+  if (!debug_frame.data) debug_frame = elf_file_section(debug, ".debug_frame");
+  if (!debug_frame.data) debug_frame = elf_file_section(embedded, ".debug_frame");
+  add_part(
+      builder, IMAGE_DEBUG_FRAME, debug_frame.data,
+      fde_list_collect(binary, debug_frame, false, &debug_fdes, &builder->image.expression_bytes));
+  ADD_VECTOR(builder, IMAGE_DEBUG_FDES, &debug_fdes);
+
+  struct symbol_collector collector = {0};
+  go_rows rows = {0};
+  go_table_collect(binary, &collector, &rows);
+  elf_symbols_collect(binary, &collector);
+  elf_symbols_collect(embedded, &collector);
+  if (binary->is_run_only) {
+    symbol_collector_deinit(&collector);
+    collector = (struct symbol_collector){0};
+  }
+  elf_symbols_collect(debug, &collector);
+  symbol_collector_finish(&collector, eh_fdes.items, eh_fdes.count);
+  ADD_VECTOR(builder, IMAGE_GO_ROWS, &rows);
+  ADD_VECTOR(builder, IMAGE_SYMBOLS, &collector.symbols);
+  add_part(builder, IMAGE_DATA_SYMBOLS, collector.data_symbols.data, collector.data_symbols.size);
+  add_part(builder, IMAGE_NAMES, collector.names.data, collector.names.size);
+  symbol_collector_deinit(&collector);
+  VECTOR_FREE(&rows);
+  VECTOR_FREE(&debug_fdes);
+  VECTOR_FREE(&eh_fdes);
+}
+
+static bool check_kind(const struct elf_file *binary, struct file_reply *reply) {
+  if (!binary->elf) return file_reply_fail(reply, FILE_BAD, "it is not an ELF file");
+  if ((binary->header.e_machine == cpu.elf_machine ||
+       binary->header.e_ident[EI_CLASS] == ELFCLASS32) &&
+      binary->header.e_ident[EI_DATA] == ELFDATA2LSB) {
+    return true;
+  }
+  return file_reply_fail(reply, FILE_BAD, "it is not a file for this CPU");
+}
+
+int image_build(const struct elf_file *binary, const struct debug_search *search,
+                struct file_reply *reply) {
+  if (!check_kind(binary, reply)) return -1;
+  AUTO_ELF_FILE struct elf_file debug = {0}, embedded = {0};
+  if (!elf_file_has_dwarf(binary) && !debug_files_open_separate(search, binary, &debug)) {
+    debug_files_open_embedded(binary, &embedded);
+  }
+  AUTO_CLOSE int fd = memfd_create("tperf-image", MFD_CLOEXEC);
+  struct builder builder = {.fd = fd, .size = sizeof builder.image};
+  describe(&builder.image, binary);
+  const struct elf_file *dwarf = debug.elf ? &debug : binary;
+  if (dwarf->is_run_only) {
+    file_reply_fail(reply, FILE_OK,
+                    "its process may run it but not read it; make it readable, or put a copy in "
+                    "a symbol folder");
+  } else if (elf_file_is_unreadable(dwarf, ".debug_info") ||
+             elf_file_is_unreadable(dwarf, ".debug_frame")) {
+    file_reply_fail(reply, FILE_OK,
+                    "its DWARF is compressed with zstd, which this libdw cannot read; link with "
+                    "--compress-debug-sections=zlib");
+  } else {
+    builder.image.has_dwarf = elf_file_has_dwarf(dwarf);
+  }
+  add_tables(&builder, binary, &debug, &embedded);
+  add_elf_headers(&builder);
+  if (!builder.image.segments[0].size) {
+    file_reply_fail(reply, FILE_BAD, "it has no executable segment");
+  } else if (builder.failed || pwrite(fd, &builder.image, sizeof builder.image, 0) < 0) {
+    file_reply_fail(reply, FILE_MISSING, "there was no memory for its tables");
+  } else {
+    return take_fd(&fd);
+  }
+  return -1;
+}

@@ -1,0 +1,79 @@
+#include "src/profiling/helper/open_broker.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+
+#include "src/base/macros.h"
+#include "src/profiling/helper/file_finder.h"
+
+#if defined(__x86_64__)
+#define SECOND_ARGUMENT(context) (context)->uc_mcontext.gregs[REG_RSI]
+#define RESULT(context) (context)->uc_mcontext.gregs[REG_RAX]
+#else
+#define SECOND_ARGUMENT(context) (context)->uc_mcontext.regs[1]
+#define RESULT(context) (context)->uc_mcontext.regs[0]
+#endif
+
+static int broker = -1;  // A signal handler has no other way to it.
+
+_Noreturn static void serve(int socket, int root, const struct file_rights *rights) {
+  file_rights_assume(rights);
+  char path[PATH_MAX + 1];
+  struct passed_fds none;
+  for (ssize_t size; (size = fd_passing_receive(socket, path, PATH_MAX, &none)) > 0;) {
+    path[size] = '\0';
+    AUTO_CLOSE int fd = file_finder_open(root, path);
+    fd_passing_send(socket, "", 0, &(struct passed_fds){{fd, -1, -1}});
+  }
+  _exit(0);
+}
+
+static void on_open(int number UNUSED, siginfo_t *info UNUSED, void *untyped) {
+  ucontext_t *context = untyped;
+  const char *path = (const char *)SECOND_ARGUMENT(context);  // NOLINT(*-int-to-ptr)
+  struct passed_fds answer = NO_PASSED_FDS;
+  if (fd_passing_send(broker, path, strnlen(path, PATH_MAX - 1) + 1, &answer) > 0)
+    fd_passing_receive(broker, NULL, 0, &answer);
+  RESULT(context) = answer.fds[0] >= 0 ? answer.fds[0] : -ENOENT;
+}
+
+// Every open of glibc's is an openat.
+static bool trap_opens(void) {
+  struct sock_filter steps[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  };
+  struct sigaction action = {.sa_sigaction = on_open, .sa_flags = SA_SIGINFO};
+  return !sigaction(SIGSYS, &action, NULL) && !sigprocmask(SIG_SETMASK, &action.sa_mask, NULL) &&
+         !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(steps), steps});
+}
+
+void open_broker_start(int root, const struct file_rights *rights) {
+  int sockets[2];
+  if (root >= 0 && !socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets)) {
+    if (!fork()) {
+      close(STDIN_FILENO);
+      close(sockets[0]);
+      serve(sockets[1], root, rights);
+    }
+    close(sockets[1]);
+    broker = sockets[0];
+  }
+  if (!trap_opens()) setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0});
+}
+
+void open_broker_stop(void) {
+  close_at(&broker);
+  wait(NULL);
+}

@@ -1,0 +1,73 @@
+// The one way to a profiled process's files: requests to a helper process, and its replies.
+#pragma once
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "src/base/fd_passing.h"
+#include "src/profiling/process/proc_text.h"
+
+// The only argument of a helper. Its socket is its standard input.
+#define HELPER_ARGUMENT "--file-helper"
+
+enum file_operation {
+  FILE_IDENTIFY,      // Finds the mapped file, and replies with its key.
+  FILE_LOAD_IMAGE,    // Replies with a descriptor of the module's image.
+  FILE_READ_CODE,     // Replies with the block at `offset`.
+  FILE_READ_JIT_MAP,  // Replies with a descriptor of a copy of the map, from `offset` on.
+  FILE_FIND_LINES,    // Appends the answers to the questions in the data descriptor, and exits.
+  FILE_FIND_JIT_NAMES,
+};
+
+// The slots of the descriptors that go with a request. A reply uses only the last.
+enum { FILE_SLOT_PIN, FILE_SLOT_ROOT, FILE_SLOT_DATA };
+
+enum { CODE_BLOCK_BYTES = 4096, MAX_SYMBOL_FOLDERS_BYTES = 2048, MAX_BUILD_ID_BYTES = 64 };
+
+struct build_id {
+  uint32_t size;
+  uint8_t bytes[MAX_BUILD_ID_BYTES];
+};
+
+// What tells one version of a file from all others.
+struct file_key {
+  uint64_t device;
+  uint64_t inode;
+  uint64_t size;
+  uint64_t modified_ns;
+  // Whether the process may run it but not read it. Then only its unwind tables are used.
+  uint64_t is_run_only;
+};
+
+struct file_request {
+  enum file_operation operation;
+  struct space_owner owner;  // Its root travels as a descriptor.
+  struct file_identity identity;
+  uint64_t start;  // Of the mapping.
+  uint64_t end;
+  bool is_behind_lock;    // Whether the way through the process's map_files would hang.
+  uint64_t in_use_at_ns;  // A file written after this time is not the one that ran.
+  struct file_key key;    // From FILE_IDENTIFY, for the operations after it.
+  uint64_t offset;
+  char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];  // Separated by colons.
+  char path[PATH_MAX];
+};
+
+enum file_status { FILE_OK, FILE_MISSING, FILE_BAD, FILE_HUNG };
+#define FILE_TOOK_TOO_LONG "reading it took too long"
+
+struct file_reply {
+  enum file_status status;
+  struct file_key key;
+  bool is_per_user;   // Whether the key might differ for another user.
+  char problem[160];  // Also with FILE_OK, for a part that could not be read.
+  uint8_t code[CODE_BLOCK_BYTES];
+};
+
+// Sets the status and the problem, and returns false.
+static inline bool file_reply_fail(struct file_reply *reply, enum file_status status,
+                                   const char *problem) {
+  reply->status = status;
+  snprintf(reply->problem, sizeof reply->problem, "%s", problem);
+  return false;
+}

@@ -1,0 +1,256 @@
+#include "src/profiling/memory/registry.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/pidfd.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "src/base/fd_passing.h"
+#include "src/base/handle.h"
+#include "src/profiling/memory/channel.h"
+#include "src/profiling/process/proc.h"
+#include "src/profiling/process/proc_file.h"
+#include "src/profiling/process/stall_guard.h"
+
+enum { MAX_CALLERS = 256, ACCEPTS_PER_TURN = 64, PAUSE_MS = 100 };
+
+struct heap_caller {
+  struct heap_registry *registry;
+  int fd;
+  uv_poll_t *poll;
+  TAILQ_ENTRY(heap_caller) link;
+};
+
+static void destroy_process(struct heap_process *process) {
+  handle_close(process->exit);
+  close_at(&process->pidfd);
+  close_at(&process->file);
+  free(process);
+}
+
+static void depart(struct heap_process *process) {
+  if (!process) return;
+  hash_map_remove(&process->registry->by_pid, process->pid);
+  process->registry->on_departure(process);
+  destroy_process(process);
+}
+
+static void on_exit_of_process(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
+  depart(poll->data);
+}
+
+static bool is_same_file(int left, int right) {
+  struct stat a, b;
+  return !fstat(left, &a) && !fstat(right, &b) && a.st_ino == b.st_ino;
+}
+
+// Takes over the file if it succeeds. A pid that comes with a new one has run another program.
+static struct heap_process *add(struct heap_registry *registry, pid_t pid, uid_t uid, int *file) {
+  if (!channel_is_safe_file(*file)) return NULL;
+  struct heap_process *process = hash_map_get(&registry->by_pid, pid);
+  if (process && is_same_file(process->file, *file)) return process;
+  depart(process);
+  process = malloc(sizeof *process);
+  if (!process) return NULL;
+  *process = (struct heap_process){registry, pid, uid, take_fd(file), .pidfd = pidfd_open(pid, 0)};
+  if (process->pidfd >= 0) process->exit = handle_new_poll(registry->loop, process->pidfd, process);
+  if (process->exit && hash_map_put(&registry->by_pid, pid, process)) {
+    uv_poll_start(process->exit, UV_READABLE, on_exit_of_process);
+    return process;
+  }
+  destroy_process(process);
+  return NULL;
+}
+
+static bool is_admitted(const struct heap_registry *registry, struct ucred peer) {
+  if (!registry->family || peer.uid == geteuid()) return peer.pid > 0;
+  return proc_descends_from(peer.pid, registry->family);
+}
+
+static void hang_up(struct heap_caller *caller) {
+  TAILQ_REMOVE(&caller->registry->callers, caller, link);
+  caller->registry->caller_count--;
+  handle_close(caller->poll);
+  stall_guard_close(&caller->fd);
+  free(caller);
+}
+
+struct introduction {
+  int socket;
+  struct passed_fds passed;
+  bool has_spoken;
+};
+
+// The kernel closes the descriptors that do not fit, and a close can wait.
+static void read_introduction(void *data) {
+  struct introduction *heard = data;
+  heard->has_spoken = fd_passing_read(heard->socket, (char[1]){0}, 1, &heard->passed) == 1;
+}
+
+static void discard_introduction(void *data) {
+  fd_passing_close(&((struct introduction *)data)->passed);
+}
+
+static void on_introduction(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
+  struct heap_caller *caller = poll->data;
+  struct heap_registry *registry = caller->registry;
+  struct introduction heard = {caller->fd, .passed = NO_PASSED_FDS};
+  stall_guard_run((struct guarded_call){0, read_introduction, discard_introduction}, &heard,
+                  sizeof heard);
+  struct ucred peer;
+  if (heard.has_spoken &&
+      !getsockopt(caller->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) &&
+      is_admitted(registry, peer)) {
+    struct heap_process *process = add(registry, peer.pid, peer.uid, &heard.passed.fds[0]);
+    if (process && !process->target) registry->on_arrival(registry, process);
+  }
+  for (int i = 0; i < FD_PASSING_MAX; i++) stall_guard_close(&heard.passed.fds[i]);
+  hang_up(caller);
+}
+
+static void add_caller(struct heap_registry *registry, int fd) {
+  if (registry->caller_count == MAX_CALLERS) hang_up(TAILQ_FIRST(&registry->callers));
+  struct heap_caller *caller = malloc(sizeof *caller);
+  uv_poll_t *poll = caller ? handle_new_poll(registry->loop, fd, caller) : NULL;
+  if (!poll) {
+    free(caller);
+    stall_guard_close(&fd);
+    return;
+  }
+  *caller = (struct heap_caller){registry, fd, .poll = poll};
+  TAILQ_INSERT_TAIL(&registry->callers, caller, link);
+  registry->caller_count++;
+  uv_poll_start(poll, UV_READABLE, on_introduction);
+}
+
+static void on_connection(uv_poll_t *listener, int status, int events);
+
+static void resume(uv_timer_t *timer) {
+  uv_poll_start(((struct heap_registry *)timer->data)->listener, UV_READABLE, on_connection);
+}
+
+static void on_connection(uv_poll_t *listener, int status UNUSED, int events UNUSED) {
+  struct heap_registry *registry = listener->data;
+  int fd = 0;
+  for (int i = 0; i < ACCEPTS_PER_TURN &&
+                  (fd = accept4(registry->socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;
+       i++)
+    add_caller(registry, fd);
+  if (fd >= 0 || errno == EAGAIN) return;
+  uv_poll_stop(listener);  // We are out of descriptors or memory, and it would wake us at once.
+  uv_timer_start(registry->pause, resume, PAUSE_MS, 0);
+}
+
+// Any user's process may be a target, so anybody may connect.
+static bool bind_path(struct heap_registry *registry, socklen_t size) {
+  const struct sockaddr *address = (struct sockaddr *)&registry->address;
+  const char *path = registry->address.sun_path;
+  AUTO_CLOSE int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  struct stat status;
+  if (!lstat(path, &status) && S_ISSOCK(status.st_mode) && connect(probe, address, size) &&
+      errno == ECONNREFUSED)
+    unlink(path);
+  struct sockaddr_un folder = registry->address;
+  mode_t mask = umask(0);
+  mkdir(dirname(folder.sun_path), 0755);
+  bool is_bound = !bind(registry->socket, address, size);
+  umask(mask);
+  return is_bound;
+}
+
+bool heap_registry_listen(struct heap_registry *registry, uv_loop_t *loop, const char *name,
+                          struct error *error) {
+  registry->loop = loop;
+  TAILQ_INIT(&registry->callers);
+  registry->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  socklen_t size = heap_socket_address(name, &registry->address);
+  if (!size)
+    return error_set(error, HEAP_SOCKET_VARIABLE " is over %zu bytes; choose a shorter name",
+                     sizeof registry->address.sun_path - 1);
+  if (registry->socket < 0 ||
+      !(*name == '@' ? !bind(registry->socket, (struct sockaddr *)&registry->address, size)
+                     : bind_path(registry, size)) ||
+      listen(registry->socket, SOMAXCONN)) {
+    return error_set(
+        error, "cannot listen at %s: %s; %s, or set " HEAP_SOCKET_VARIABLE " to another place",
+        name, strerror(errno),
+        errno == EADDRINUSE ? "stop the heapprofd that is there" : "run with sudo");
+  }
+  registry->pause = handle_new_timer(loop, registry);
+  registry->listener = handle_new_poll(loop, registry->socket, registry);
+  if (!registry->pause || !registry->listener) return error_out_of_memory(error);
+  resume(registry->pause);
+  return true;
+}
+
+void heap_registry_deinit(struct heap_registry *registry) {
+  if (!registry->loop) return;
+  for (struct heap_caller *caller = TAILQ_FIRST(&registry->callers), *next; caller; caller = next) {
+    next = TAILQ_NEXT(caller, link);
+    hang_up(caller);
+  }
+  struct heap_process *process;
+  HASH_MAP_EACH (process, &registry->by_pid) destroy_process(process);
+  hash_map_deinit(&registry->by_pid);
+  if (registry->listener && *registry->address.sun_path) unlink(registry->address.sun_path);
+  handle_close(registry->listener);
+  handle_close(registry->pause);
+  stall_guard_close(&registry->socket);
+}
+
+// False if the process surely has no control page. Otherwise `file` is its descriptor, or -1.
+static bool open_control(pid_t pid, int *file) {
+  AUTO_BUFFER struct buffer maps = {0};
+  int failure = proc_file_read(&maps, MAX_MAPS_BYTES, pid, "maps");
+  if (failure) return failure == EACCES;
+  char *rest = (char *)maps.data, *line, *dash, path[32];
+  while ((line = strsep(&rest, "\n"))) {
+    if (strstr(line, " rw-s 00000000 00:") && strstr(line, " /memfd:" HEAP_FILE_NAME " (deleted)"))
+      break;
+  }
+  if (!line) return false;
+  uint64_t start = strtoull(line, &dash, 16);
+  // The mapping may have changed since, and only a memory file may be opened for writing.
+  AUTO_CLOSE int place = proc_file_open_mapped(pid, start, strtoull(dash + 1, NULL, 16));
+  struct statx status;
+  if (place < 0 || statx(place, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status)) return true;
+  AUTO_CLOSE int own = memfd_create(HEAP_FILE_NAME, MFD_CLOEXEC);
+  struct stat own_status;
+  if (fstat(own, &own_status) ||
+      own_status.st_dev != makedev(status.stx_dev_major, status.stx_dev_minor))
+    return false;
+  snprintf(path, sizeof path, "/proc/self/fd/%d", place);
+  *file = open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+  return true;
+}
+
+// /proc shows no mappings under the pid of such a process.
+static bool is_led_by_zombie(pid_t pid) {
+  struct proc_stat stat;
+  return proc_read_stat(pid, pid, &stat) && stat.is_zombie;
+}
+
+enum heap_presence heap_registry_find(struct heap_registry *registry, pid_t pid,
+                                      struct heap_process **process) {
+  AUTO_CLOSE int file = -1;
+  struct space_owner owner = {0};
+  struct heap_control control;
+  *process = hash_map_get(&registry->by_pid, pid);
+  uint64_t stalls = stall_guard_failures();
+  // It may have run a program that lacks the library since it introduced itself.
+  if (!open_control(pid, &file) && !(*process && is_led_by_zombie(pid))) {
+    *process = NULL;
+    return stall_guard_failures() == stalls ? LIBRARY_ABSENT : LIBRARY_BEHIND_LOCK;
+  }
+  if (*process) return LIBRARY_PRESENT;
+  if (pread(file, &control, sizeof control, 0) != sizeof control || !proc_read_owner(pid, &owner))
+    return LIBRARY_UNREACHABLE;
+  if (memcmp(control.socket_name, registry->address.sun_path, sizeof control.socket_name) != 0)
+    return LIBRARY_FOR_OTHER_SOCKET;
+  *process = add(registry, pid, owner.uid, &file);
+  return *process ? LIBRARY_PRESENT : LIBRARY_UNREACHABLE;
+}

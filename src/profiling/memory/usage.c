@@ -1,0 +1,71 @@
+#include "src/profiling/memory/usage.h"
+
+#include <math.h>
+
+#include "src/base/macros.h"
+
+enum { BYTES_BITS = 41 };  // Sites take the other 23.
+#define MAX_BYTES ((UINT64_C(1) << BYTES_BITS) - 1)
+
+void heap_usage_deinit(struct heap_usage *usage) {
+  callstack_trie_deinit(&usage->trie);
+  hash_map_deinit(&usage->site_numbers);
+  hash_map_deinit(&usage->blocks);
+  VECTOR_FREE(&usage->sites);
+}
+
+uint64_t heap_usage_weigh(uint64_t size, uint64_t interval_bytes) {
+  if (!size || size >= interval_bytes) return size;
+  return llround((double)size / -expm1(-(double)size / (double)interval_bytes));
+}
+
+// A site that has not changed since the peak still holds what it held then.
+struct heap_amount heap_usage_at_peak(const struct heap_usage *usage,
+                                      const struct heap_site *site) {
+  if (site->saved_peak == usage->peak_number) return site->saved;
+  return (struct heap_amount){site->allocated.bytes - site->freed.bytes,
+                              site->allocated.blocks - site->freed.blocks};
+}
+
+static void count(const struct heap_usage *usage, struct heap_site *site,
+                  struct heap_amount *amount, uint64_t bytes) {
+  site->saved = heap_usage_at_peak(usage, site);
+  site->saved_peak = usage->peak_number;
+  site->has_changed = true;
+  amount->bytes += bytes;
+  amount->blocks++;
+}
+
+static uint32_t find_site(struct heap_usage *usage, const uint32_t *frames, size_t depth) {
+  bool is_new = false;
+  uint32_t id = usage->trie.count < MAX_SITE_FRAMES
+                    ? callstack_trie_add(&usage->trie, frames, depth, &is_new)
+                    : 0;
+  if (is_new && usage->sites.count < MAX_SITES && VECTOR_PUSH(&usage->sites, (struct heap_site){0}))
+    hash_map_put_id(&usage->site_numbers, id, usage->sites.count);
+  return hash_map_get_id(&usage->site_numbers, id);
+}
+
+struct heap_site *heap_usage_allocate(struct heap_usage *usage, const uint32_t *frames,
+                                      size_t depth, uint64_t sequence, uint64_t bytes) {
+  uint64_t number = find_site(usage, frames, depth);
+  bytes = MIN(bytes, MAX_BYTES);
+  void *packed = (void *)(number << BYTES_BITS | bytes);  // NOLINT(performance-no-int-to-ptr)
+  if (!number || usage->blocks.count == MAX_LIVE_BLOCKS ||
+      !hash_map_put(&usage->blocks, sequence, packed))
+    return NULL;
+  struct heap_site *site = &usage->sites.items[number - 1];
+  count(usage, site, &site->allocated, bytes);
+  usage->live_bytes += bytes;
+  usage->peak_number += usage->live_bytes > usage->peak_bytes;
+  usage->peak_bytes = MAX(usage->peak_bytes, usage->live_bytes);
+  return site;
+}
+
+void heap_usage_free(struct heap_usage *usage, uint64_t sequence) {
+  uint64_t packed = (uintptr_t)hash_map_remove(&usage->blocks, sequence);
+  if (!packed) return;
+  struct heap_site *site = &usage->sites.items[(packed >> BYTES_BITS) - 1];
+  count(usage, site, &site->freed, packed & MAX_BYTES);
+  usage->live_bytes -= packed & MAX_BYTES;
+}

@@ -1,0 +1,53 @@
+// What each stack of one process has allocated and freed, and which sampled blocks are live. Its
+// memory follows those two. It belongs to the loop thread, and all zeros is empty usage.
+#pragma once
+
+#include "src/base/hash_map.h"
+#include "src/profiling/common/callstack_trie.h"
+
+// They bound what one process can make the daemon hold, at about 1 GiB each.
+enum {
+  MAX_LIVE_BLOCKS = 24 * 1000 * 1000,
+  MAX_SITES = 8 * 1000 * 1000,
+  MAX_SITE_FRAMES = 48 * 1000 * 1000
+};
+
+struct heap_amount {
+  uint64_t bytes;   // An estimate of the truth.
+  uint64_t blocks;  // That were sampled.
+};
+
+struct heap_site {
+  uint64_t iid;  // Zero in a new site, for the user to set.
+  struct heap_amount allocated;
+  struct heap_amount freed;
+  struct heap_amount saved;  // What was live at the peak with this number.
+  uint64_t saved_peak;
+  bool has_changed;  // For the user to clear.
+};
+
+struct heap_usage {
+  struct callstack_trie trie;
+  struct hash_map site_numbers;  // From 1, by the trie's id.
+  VECTOR(struct heap_site) sites;
+  struct hash_map blocks;  // By sequence number. A value packs a site's number and the bytes.
+  uint64_t live_bytes;
+  uint64_t peak_bytes;
+  uint64_t peak_number;
+};
+
+void heap_usage_deinit(struct heap_usage *usage);
+
+// The bytes that a sampled block stands for: its size over the chance that it was sampled.
+uint64_t heap_usage_weigh(uint64_t size, uint64_t interval_bytes);
+
+// Takes at least one frame, the outermost first. The site lasts until the next call. Null past a
+// limit, or when out of memory.
+struct heap_site *heap_usage_allocate(struct heap_usage *usage, const uint32_t *frames,
+                                      size_t depth, uint64_t sequence, uint64_t bytes);
+
+// A block that is not live is ignored.
+void heap_usage_free(struct heap_usage *usage, uint64_t sequence);
+
+// What a site held when the process held most.
+struct heap_amount heap_usage_at_peak(const struct heap_usage *usage, const struct heap_site *site);

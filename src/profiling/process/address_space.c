@@ -1,0 +1,162 @@
+#include "src/profiling/process/address_space.h"
+
+#include <string.h>
+
+#include "src/base/macros.h"
+#include "src/base/text.h"
+
+// Above the kernel's default limit on mappings of all kinds, vm.max_map_count.
+enum { MAX_MAPPINGS = 65536 };
+
+// The kernel does not report munmap, so a process can make us remember what costs it nothing, and
+// then fork. Past the budget, only spaces within these bounds grow or are copied.
+enum { USUAL_MAPPINGS = 512, USUAL_PATH_BYTES = 256 };
+static size_t total_bytes;
+
+static bool is_affordable(const struct address_space *space, const char *path) {
+  return total_bytes < ADDRESS_SPACES_BUDGET_BYTES ||
+         (space->count < USUAL_MAPPINGS && strlen(path) < USUAL_PATH_BYTES);
+}
+
+void mapped_file_release(struct mapped_file *file) {
+  if (!file || --file->references) return;
+  held_file_release(file->pin);
+  total_bytes -= sizeof *file + strlen(file->path);
+  free(file);
+}
+
+struct address_space *address_space_create(void) {
+  struct address_space *space = calloc(1, sizeof *space);
+  if (space) space->references = 1;
+  return space;
+}
+
+void address_space_release(struct address_space *space) {
+  if (!space || --space->references) return;
+  for (uint32_t i = 0; i < space->count; i++) mapped_file_release(space->mappings[i].file);
+  held_file_release(space->owner.root);
+  total_bytes -= space->capacity * sizeof(struct mapping);
+  free(space);
+}
+
+static bool make_writable(struct address_space **space, uint32_t extra) {
+  struct address_space *old = *space;
+  if (old->references == 1 && old->count + extra <= old->capacity) return true;
+  if (old->references > 1 && !is_affordable(old, "")) return false;
+  uint32_t capacity = old->count + old->count / 4 + extra * 4;
+  struct address_space *copy = malloc(sizeof *copy + capacity * sizeof(struct mapping));
+  if (!copy) return false;
+  memcpy(copy, old, sizeof *old + old->count * sizeof(struct mapping));
+  copy->references = 1;
+  copy->capacity = capacity;
+  total_bytes += capacity * sizeof(struct mapping);
+  held_file_retain(copy->owner.root);
+  for (uint32_t i = 0; i < copy->count; i++) {
+    if (copy->mappings[i].file) copy->mappings[i].file->references++;
+  }
+  address_space_release(old);
+  *space = copy;
+  return true;
+}
+
+// The index of the first mapping that ends after the address.
+static uint32_t first_after(const struct address_space *space, uint64_t address) {
+  uint32_t low = 0, high = space->count;
+  while (low < high) {
+    uint32_t middle = (low + high) / 2;
+    if (space->mappings[middle].end <= address) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+const struct mapping *address_space_find(const struct address_space *space, uint64_t address) {
+  uint32_t index = first_after(space, address);
+  bool is_inside = index < space->count && space->mappings[index].start <= address;
+  return is_inside ? &space->mappings[index] : NULL;
+}
+
+static void insert(struct address_space *space, uint32_t index, struct mapping mapping) {
+  memmove(&space->mappings[index + 1], &space->mappings[index],
+          (space->count++ - index) * sizeof mapping);
+  space->mappings[index] = mapping;
+}
+
+// Makes the address a boundary between mappings, and returns the index of the one above it.
+static uint32_t split(struct address_space *space, uint64_t address) {
+  uint32_t index = first_after(space, address);
+  if (index == space->count || space->mappings[index].start >= address) return index;
+  struct mapping upper = space->mappings[index];
+  upper.offset += address - upper.start;
+  upper.start = space->mappings[index].end = address;
+  if (upper.file) upper.file->references++;
+  insert(space, index + 1, upper);
+  return index + 1;
+}
+
+bool address_space_unmap(struct address_space **writable, uint64_t start, uint64_t end) {
+  if (start >= end || !make_writable(writable, 3)) return false;
+  struct address_space *space = *writable;
+  uint32_t first = split(space, start), last = split(space, end);
+  for (uint32_t i = first; i < last; i++) mapped_file_release(space->mappings[i].file);
+  memmove(&space->mappings[first], &space->mappings[last],
+          (space->count - last) * sizeof(struct mapping));
+  space->count -= last - first;
+  return true;
+}
+
+static enum mapping_kind kind_of(const struct mapping_report *report) {
+  if (!report->identity.inode) {
+    return strcmp(report->path, "[vdso]") ? MAPPING_ANONYMOUS : MAPPING_VDSO;
+  }
+  // Shared anonymous memory has an inode.
+  static const char *const anonymous[] = {"/dev/zero", "/anon_hugepage", "/SYSV", "[anon"};
+  for (size_t i = 0; i < COUNT_OF(anonymous); i++) {
+    if (text_starts_with(report->path, anonymous[i])) return MAPPING_ANONYMOUS;
+  }
+  return MAPPING_FILE;
+}
+
+static struct mapped_file *create_file(const struct mapping_report *report, uint64_t serial,
+                                       uint64_t mapped_at_ns) {
+  static const char deleted[] = " (deleted)";
+  size_t length = strlen(report->path), suffix = sizeof deleted - 1;
+  if (length > suffix && !strcmp(report->path + length - suffix, deleted)) length -= suffix;
+  struct mapped_file *file = calloc(1, sizeof *file + length + 1);
+  if (!file) return NULL;
+  uint64_t hash = hash_bytes(&report->identity, sizeof report->identity);
+  *file = (struct mapped_file){serial, report->identity, hash, mapped_at_ns, .references = 1};
+  memcpy(file->path, report->path, length);
+  total_bytes += sizeof *file + length;
+  return file;
+}
+
+bool address_space_map(struct address_space **space, const struct mapping_report *report,
+                       uint64_t serial, uint64_t mapped_at_ns) {
+  struct mapping mapping = {report->start, report->end, report->offset, kind_of(report), NULL};
+  // A JIT compiler makes the same pages executable again and again.
+  const struct mapping *old = address_space_find(*space, mapping.start);
+  if (old && old->kind == MAPPING_ANONYMOUS && mapping.kind == MAPPING_ANONYMOUS &&
+      old->end >= mapping.end) {
+    return true;
+  }
+  if (!address_space_unmap(space, mapping.start, mapping.end)) return false;
+  if ((*space)->count >= MAX_MAPPINGS || !is_affordable(*space, report->path)) return false;
+  if (mapping.kind == MAPPING_FILE) {
+    mapping.file = create_file(report, serial, mapped_at_ns);
+    if (!mapping.file) return false;
+  }
+  insert(*space, first_after(*space, mapping.start), mapping);
+  return true;
+}
+
+bool address_space_set_owner(struct address_space **space, const struct space_owner *owner) {
+  if (!make_writable(space, 0)) return false;
+  held_file_retain(owner->root);
+  held_file_release((*space)->owner.root);
+  (*space)->owner = *owner;
+  return true;
+}

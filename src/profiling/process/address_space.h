@@ -1,0 +1,60 @@
+// The executable mappings of a process at one moment. A sample holds a reference to the space of
+// its own moment, and a space that is shared is copied before it changes, so another thread may
+// read it without a lock. Only the loop thread makes, changes, retains and releases these objects.
+#pragma once
+
+#include "src/profiling/process/held_file.h"
+#include "src/profiling/process/proc_text.h"
+
+// A file as one call to mmap saw it.
+struct mapped_file {
+  uint64_t serial;  // Never used again.
+  struct file_identity identity;
+  uint64_t identity_hash;
+  uint64_t mapped_at_ns;  // On the real-time clock, like a file's times.
+  struct held_file *pin;
+  bool was_pinned;              // Whether we have tried. The fields are final from then on.
+  _Atomic bool is_behind_lock;  // Whether that stalled.
+  uint32_t references;
+  char path[];
+};
+
+enum mapping_kind { MAPPING_FILE, MAPPING_VDSO, MAPPING_ANONYMOUS };
+
+struct mapping {
+  uint64_t start;
+  uint64_t end;
+  uint64_t offset;
+  enum mapping_kind kind;
+  struct mapped_file *file;  // For MAPPING_FILE.
+};
+
+struct address_space {
+  struct space_owner owner;
+  uint32_t references;
+  uint32_t count;
+  uint32_t capacity;
+  struct mapping mappings[];  // Sorted, and disjoint.
+};
+
+void mapped_file_release(struct mapped_file *file);
+
+struct address_space *address_space_create(void);
+static inline struct address_space *address_space_retain(struct address_space *space) {
+  space->references++;
+  return space;
+}
+void address_space_release(struct address_space *space);
+
+// Those below may replace `*space` by a copy. They are false when out of memory, and for an
+// unusually large space once all spaces together have passed this:
+#define ADDRESS_SPACES_BUDGET_BYTES (256 * MIB)
+
+// Replaces whatever the mapping overlaps.
+bool address_space_map(struct address_space **space, const struct mapping_report *report,
+                       uint64_t serial, uint64_t mapped_at_ns);
+bool address_space_unmap(struct address_space **space, uint64_t start, uint64_t end);
+// Takes a reference of its own to the root.
+bool address_space_set_owner(struct address_space **space, const struct space_owner *owner);
+
+const struct mapping *address_space_find(const struct address_space *space, uint64_t address);

@@ -1,0 +1,150 @@
+#include "src/profiling/process/helper_process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "src/base/clock.h"
+#include "src/base/macros.h"
+#include "src/base/vector.h"
+
+enum {
+  MAX_WAIT_MS = 10000,
+  EXIT_WAIT_MS = 20,
+};
+
+static bool start(struct helper *helper) {
+  int sockets[2];
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets)) return false;
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, sockets[1], STDIN_FILENO);
+  // One that hangs must not hold a pipe open that somebody reads to its end.
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  // Out of reach of the terminal's Ctrl-C, after which there is still work to do.
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  char *arguments[] = {"tperf-helper", HELPER_ARGUMENT, NULL};
+  int failure =
+      posix_spawn(&helper->pid, "/proc/self/exe", &actions, &attributes, arguments, environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  close(sockets[1]);
+  helper->socket = sockets[0];
+  if (failure) {
+    helper->pid = 0;
+    close_at(&helper->socket);
+  }
+  return !failure;
+}
+
+bool helper_send(struct helper *helper, const void *request, size_t size,
+                 const struct passed_fds *fds) {
+  if (helper->pid && fd_passing_send(helper->socket, request, size, fds) >= 0) return true;
+  helper_stop(helper);
+  return start(helper) && fd_passing_send(helper->socket, request, size, fds) >= 0;
+}
+
+static uint64_t cpu_time_ns(pid_t pid) {
+  clockid_t clock;
+  return clock_getcpuclockid(pid, &clock) ? 0 : clock_ns(clock);
+}
+
+static bool wait_for_input(const struct helper *helper, int stall_ms) {
+  int step_ms = stall_ms / 4;
+  struct pollfd input = {.fd = helper->socket, .events = POLLIN};
+  uint64_t used_ns = 0;
+  for (int waited_ms = 0, stalled_ms = 0; waited_ms < MAX_WAIT_MS && stalled_ms < stall_ms;
+       waited_ms += step_ms) {
+    if (TEMP_FAILURE_RETRY(poll(&input, 1, step_ms))) return true;
+    uint64_t before_ns = used_ns;
+    used_ns = cpu_time_ns(helper->pid);
+    stalled_ms = used_ns == before_ns ? stalled_ms + step_ms : 0;
+  }
+  return false;
+}
+
+enum helper_outcome helper_receive(struct helper *helper, int stall_ms, void *reply, size_t size,
+                                   struct passed_fds *fds) {
+  *fds = NO_PASSED_FDS;
+  bool has_input = wait_for_input(helper, stall_ms);
+  if (has_input && fd_passing_receive(helper->socket, reply, size, fds) == (ssize_t)size) {
+    return HELPER_ANSWERED;
+  }
+  fd_passing_close(fds);
+  helper_stop(helper);
+  return has_input ? HELPER_DIED : HELPER_HUNG;
+}
+
+// One that was killed in a wait, or with a large heap, may outlast its owner. So the process has
+// one list of those that it has yet to reap.
+static void abandon_and_reap(pid_t pid) {
+  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  static VECTOR(pid_t) abandoned;
+  pthread_mutex_lock(&mutex);
+  if (pid) (void)VECTOR_PUSH(&abandoned, pid);
+  for (size_t i = abandoned.count; i--;) {
+    if (waitpid(abandoned.items[i], NULL, WNOHANG))
+      abandoned.items[i] = abandoned.items[--abandoned.count];
+  }
+  pthread_mutex_unlock(&mutex);
+}
+
+void helper_stop(struct helper *helper) {
+  pid_t pid = helper->pid;
+  if (pid) {
+    helper->pid = 0;
+    close_at(&helper->socket);
+    kill(-pid, SIGKILL);  // With its broker.
+    for (int step = 0; pid && step < EXIT_WAIT_MS * 5; step++) {
+      usleep(200);
+      if (waitpid(pid, NULL, WNOHANG)) pid = 0;
+    }
+  }
+  abandon_and_reap(pid);
+}
+
+void file_request_init(struct file_request *request, enum file_operation operation,
+                       const struct space_owner *owner, const struct mapping *mapping) {
+  *request = (struct file_request){.operation = operation, .owner = *owner};
+  if (!mapping || !mapping->file) return;
+  request->identity = mapping->file->identity;
+  request->start = mapping->start;
+  request->end = mapping->end;
+  request->is_behind_lock = mapping->file->is_behind_lock;
+  snprintf(request->path, sizeof request->path, "%s", mapping->file->path);
+}
+
+bool file_request_send(struct helper *helper, const struct file_request *request,
+                       const struct mapping *mapping, int data) {
+  AUTO_CLOSE int pin = held_file_duplicate(mapping && mapping->file ? mapping->file->pin : NULL);
+  AUTO_CLOSE int root = held_file_duplicate(request->owner.root);
+  size_t size = offsetof(struct file_request, path) + strlen(request->path) + 1;
+  return helper_send(helper, request, size, &(struct passed_fds){{pin, root, data}});
+}
+
+// One death does not show that the file is bad: the helper may have been killed for its memory.
+int file_request_call(struct helper *helper, int stall_ms, const struct file_request *request,
+                      const struct mapping *mapping, struct file_reply *reply) {
+  struct passed_fds fds;
+  enum helper_outcome outcome = HELPER_DIED;
+  for (int tries = 0; tries < 2 && outcome == HELPER_DIED; tries++) {
+    if (!file_request_send(helper, request, mapping, -1)) {
+      file_reply_fail(reply, FILE_MISSING, "the helper process that reads files did not start");
+      return -1;
+    }
+    outcome = helper_receive(helper, stall_ms, reply, sizeof *reply, &fds);
+  }
+  if (outcome == HELPER_HUNG) file_reply_fail(reply, FILE_HUNG, FILE_TOOK_TOO_LONG);
+  if (outcome == HELPER_DIED) file_reply_fail(reply, FILE_BAD, "it is damaged or too large");
+  return fds.fds[FILE_SLOT_DATA];
+}

@@ -1,0 +1,64 @@
+// What the kernel says about a process, and parsers for the text in which /proc says it.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+enum { THREAD_NAME_BYTES = 16, MAX_MAPS_BYTES = 128 * 1024 * 1024 };
+
+struct proc_stat {
+  char name[THREAD_NAME_BYTES];
+  pid_t parent;
+  bool is_zombie;
+  bool is_kernel_thread;
+  uint64_t age_ns;
+  uint64_t first_stack_pointer;  // Zero if we may not see it.
+};
+
+// How the kernel names a mapped file. On some file systems stat() gives other numbers.
+struct file_identity {
+  uint32_t major;
+  uint32_t minor;
+  uint64_t inode;
+  uint64_t generation;  // Zero if unknown.
+  // Zero if the kernel reported it. Otherwise a process did, and this is its uid plus one: the path
+  // is opened with that user's rights, and shares no cache entry with another's claim.
+  uint64_t claimant_plus_one;
+};
+
+// A mapping as the kernel reports it, in a record or in /proc.
+struct mapping_report {
+  uint64_t start;
+  uint64_t end;
+  uint64_t offset;
+  struct file_identity identity;
+  const char *path;
+};
+
+// Who runs in a space, as far as finding files and JIT maps needs it.
+struct space_owner {
+  uint64_t serial;  // New after each fork and exec.
+  uint64_t started_at_ns;
+  pid_t pid;
+  pid_t inner_pid;  // In its own pid namespace. Zero if unknown.
+  uid_t uid;
+  gid_t gid;
+  bool reads_all;  // Whether it is root, with a capability that overrides permissions.
+  bool was_root;   // Since its last exec.
+  bool is_guess;   // Whether it ended before we could ask, so that these are its parent's or old.
+  struct held_file *root;
+};
+
+// These return false if the text is not of their file.
+bool proc_parse_stat(const char *text, struct proc_stat *stat);
+// Fills in `inner_pid` and the rights, from /proc/PID/status.
+bool proc_parse_owner(const char *status, struct space_owner *owner);
+// The number in a column of a line of /proc/PID/status, or in the last if there are fewer.
+bool proc_parse_status_number(const char *status, const char *key, int column, uint32_t *number);
+
+// Whether /proc/PID/cgroup names a cgroup that the glob matches, or one below it.
+bool proc_parse_is_in_cgroup(char *text, const char *pattern);
+
+// True if this line of /proc/PID/maps is an executable mapping. The report points into the line.
+bool proc_parse_mapping(const char *line, struct mapping_report *report);

@@ -1,0 +1,25 @@
+#include "src/profiling/process/proc_text.h"
+
+#include "test/unit/unit.h"
+
+TEST(a_name_may_look_like_the_fields_after_it) {
+  struct proc_stat stat;
+  assert_true(proc_parse_stat(
+      "9 (a) Z 1 (b) R 7 0 0 0 0 2097152 0 0 0 0 0 0 0 0 0 0 0 0 5 0 0 0 0 0 64 0", &stat));
+  assert_string_equal(stat.name, "a) Z 1 (b");
+  assert_true(stat.parent == 7 && stat.first_stack_pointer == 64 && stat.is_kernel_thread &&
+              !stat.is_zombie);
+  assert_false(proc_parse_stat("9 (a) R 7", &stat));
+}
+
+TEST(only_executable_mappings_count) {
+  struct mapping_report report;
+  assert_true(proc_parse_mapping("1000-3000 r-xp 0000a000 fe:01 42      /my dir/a", &report));
+  assert_true(report.end == 0x3000 && report.offset == 0xa000 && report.identity.major == 0xfe &&
+              report.identity.inode == 42);
+  assert_string_equal(report.path, "/my dir/a");
+  assert_false(proc_parse_mapping("1000-3000 rw-p 00000000 00:00 0 ", &report));
+  assert_false(proc_parse_mapping("1000-3000 r-x", &report));
+}
+
+RUN_TESTS(CASE(a_name_may_look_like_the_fields_after_it), CASE(only_executable_mappings_count))

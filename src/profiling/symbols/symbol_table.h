@@ -1,0 +1,38 @@
+// Function names by address, in a form that can be copied between processes.
+#pragma once
+
+#include <stdint.h>
+
+#include "src/base/buffer.h"
+#include "src/base/vector.h"
+
+struct symbol {
+  uint64_t start;
+  uint32_t size;
+  uint32_t name;  // An offset among the names.
+};
+
+// The functions below serve for any array of 16-byte items that begin with these two fields, as a
+// symbol does.
+struct __attribute__((may_alias)) address_range {
+  uint64_t start;
+  uint32_t size;
+};
+
+int ranges_compare(const void *left, const void *right);  // For qsort.
+// These two take sorted ranges. The first counts those that start at or before the address.
+size_t ranges_count_up_to(const void *ranges, size_t count, uint64_t address);
+// The innermost range that holds the address, or null.
+const void *ranges_find(const void *ranges, size_t count, uint64_t address);
+
+struct source_line {
+  const char *function;  // Mangled. Empty if unknown, as is the file.
+  const char *folder;    // What a relative file is relative to.
+  const char *file;
+  uint32_t line;
+};
+
+enum { MAX_INLINE_DEPTH = 64 };
+
+// The line's file, joined to its folder in `scratch` if need be.
+const char *source_line_path(const struct source_line *line, struct buffer *scratch);

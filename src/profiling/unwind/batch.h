@@ -1,0 +1,62 @@
+// The only thing that crosses between the loop thread and the unwinder thread: a series of jobs
+// on the way there, and their stacks and definitions on the way back. One thread has it at a time.
+#pragma once
+
+#include <sys/queue.h>
+
+#include "src/profiling/unwind/unwinder.h"
+
+enum unwind_method {
+  UNWIND_NOTHING,  // The job has only kernel frames, or only a marker.
+  UNWIND_BY_CFI,
+  UNWIND_BY_FRAME_POINTERS,
+  UNWIND_GIVEN_CHAIN,
+  UNWIND_INNERMOST,         // Only the sampled frame, under the job's marker.
+  UNWIND_NOTE_KERNEL_CODE,  // No sample. Its addresses are a start and a size, its bytes a name.
+};
+
+struct unwind_job {
+  uint32_t bytes;  // Of the whole job.
+  enum unwind_method method;
+  uint32_t kernel_count;
+  uint32_t user_count;
+  // With UNWIND_NOTHING, how the stack ends. Otherwise it explains a first frame with no mapping.
+  enum stack_end end;
+  struct stack_sample sample;
+  uint64_t addresses[];  // The kernel's, the user's, then the bytes of the stack.
+};
+
+// A result is these two words, then `depth` locations, the innermost first.
+enum { RESULT_END, RESULT_DEPTH, RESULT_HEADER_WORDS };
+
+enum { BATCH_JOB_BYTES = 2 * 1024 * 1024 };
+
+enum batch_order { BATCH_UNWIND, BATCH_CLEAR_CACHES };
+
+struct unwind_batch {
+  enum batch_order order;
+  uint8_t *jobs;
+  size_t job_bytes;
+  uint64_t sampled_at_ns;
+  char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];
+  struct buffer results;  // One for each sample, unless memory ran out.
+  struct buffer definitions;
+  // The loop thread may set this at any time.
+  _Atomic bool is_cancelled;
+  // The loop thread's alone:
+  struct unwind_feed *feed;  // Null once it has left.
+  struct buffer entries;
+  VECTOR(struct address_space *) spaces;
+  bool is_huge;
+  TAILQ_ENTRY(unwind_batch) flight_link;
+  // Under the queue's lock, or in its pool:
+  TAILQ_ENTRY(unwind_batch) link;
+};
+
+struct unwind_batch *unwind_batch_create(void);
+void unwind_batch_destroy(struct unwind_batch *batch);
+// Empties it for its next use. For the loop thread.
+void unwind_batch_reset(struct unwind_batch *batch);
+
+// Does the jobs, unless and until it is cancelled.
+void unwind_batch_run(struct unwind_batch *batch, struct unwinder *unwinder);

@@ -1,0 +1,68 @@
+#include "src/profiling/unwind/cfi.h"
+
+#include <dwarf.h>
+
+const struct fde_range *cfi_find_function(const struct module *module, uint64_t address) {
+  return image_find(module->image, IMAGE_EH_FDES, address)
+             ?: image_find(module->image, IMAGE_DEBUG_FDES, address);
+}
+
+Dwarf_Frame *cfi_find_row(const struct module *module, uint64_t address) {
+  Dwarf_Frame *row = NULL;
+  if (module->eh_frame && !dwarf_cfi_addrframe(module->eh_frame, address, &row)) return row;
+  Dwarf_CFI *debug_frame = module->dwarf ? dwarf_getcfi(module->dwarf) : NULL;
+  return debug_frame && !dwarf_cfi_addrframe(debug_frame, address, &row) ? row : NULL;
+}
+
+enum saved { SAVED_NOWHERE, SAVED_UNCHANGED, SAVED_AT_OFFSET, SAVED_IS_BASE, SAVED_OTHERWISE };
+
+static enum saved how_saved(Dwarf_Frame *row, int dwarf_number, int64_t *offset) {
+  Dwarf_Op storage[3], *ops;
+  size_t count;
+  if (dwarf_frame_register(row, dwarf_number, storage, &ops, &count)) return SAVED_OTHERWISE;
+  if (!count) return ops ? SAVED_NOWHERE : SAVED_UNCHANGED;
+  if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa) return SAVED_OTHERWISE;
+  if (ops[1].atom == DW_OP_stack_value) return SAVED_IS_BASE;
+  *offset = (int64_t)ops[1].number;
+  return ops[1].atom == DW_OP_plus_uconst ? SAVED_AT_OFFSET : SAVED_OTHERWISE;
+}
+
+struct rule cfi_rule(const struct module *module, uint64_t address) {
+  const struct rule general = {.kind = RULE_GENERAL};
+  bool is_signal;
+  AUTO_FREE Dwarf_Frame *row = cfi_find_row(module, address);
+  int return_column = row ? dwarf_frame_info(row, NULL, NULL, &is_signal) : -1;
+  Dwarf_Op *base;
+  size_t count;
+  if (return_column < 0) return (struct rule){.kind = RULE_BAD_DATA};
+  int64_t return_offset = 0, fp_offset = 0, unused;
+  enum saved returns = how_saved(row, return_column, &return_offset);
+  if (returns == SAVED_NOWHERE && cpu_slot_of(return_column) == cpu.return_slot) {
+    return (struct rule){.kind = RULE_ROOT};
+  }
+  if ((returns == SAVED_UNCHANGED && cpu.return_slot == REGISTER_PC) || returns == SAVED_NOWHERE ||
+      dwarf_frame_cfa(row, &base, &count) || !count) {
+    return (struct rule){.kind = RULE_BAD_DATA};
+  }
+  int base_slot = count == 1 && base->atom == DW_OP_bregx ? cpu_slot_of(base->number) : -1;
+  enum saved fp = how_saved(row, cpu.dwarf_numbers[REGISTER_FP], &fp_offset);
+  enum saved sp = how_saved(row, cpu.dwarf_numbers[REGISTER_SP], &unused);
+  bool is_linked = returns == SAVED_UNCHANGED && cpu_slot_of(return_column) == cpu.return_slot &&
+                   base_slot == REGISTER_SP && fp == SAVED_UNCHANGED;
+  if (is_signal || (returns != SAVED_AT_OFFSET && !is_linked) || fp > SAVED_AT_OFFSET ||
+      sp == SAVED_AT_OFFSET || sp == SAVED_OTHERWISE ||
+      (base_slot != REGISTER_SP && base_slot != REGISTER_FP)) {
+    return general;
+  }
+  struct rule rule = {.kind = base_slot == REGISTER_SP ? RULE_FROM_SP : RULE_FROM_FP,
+                      .base_offset = (int64_t)base->number2,
+                      .return_offset = return_offset,
+                      .fp_words = fp_offset / 8};
+  if (rule.base_offset != (int64_t)base->number2 || rule.return_offset != return_offset ||
+      rule.fp_words * INT64_C(8) != fp_offset || rule.fp_words == RULE_FP_LOST) {
+    return general;
+  }
+  if (fp == SAVED_NOWHERE) rule.fp_words = RULE_FP_LOST;
+  if (is_linked) rule.kind = RULE_LINK_REGISTER;
+  return rule;
+}

@@ -1,0 +1,60 @@
+// All that the unwinder knows of the CPU. Each CPU implements it in one file.
+#pragma once
+
+#include <stddef.h>
+
+#include "src/profiling/unwind/rule.h"
+#include "src/profiling/unwind/stack.h"
+
+struct cpu_facts {
+  uint16_t elf_machine;
+  uint64_t perf_registers;  // The mask that asks the kernel for what we need.
+  uint8_t perf_register_count;
+  uint64_t callee_saved;       // A mask of slots.
+  uint64_t code_address_mask;  // Takes the signature off a return address.
+  uint8_t call_bytes;          // Taken from a return address, this gives an address in the call.
+  uint8_t result_slot;         // Where a system call leaves its result.
+  uint8_t return_slot;  // The link register, or REGISTER_PC if a call pushes its return address.
+  uint8_t dwarf_numbers[REGISTER_SLOTS];  // By slot. libunwind uses the same numbers.
+};
+
+extern const struct cpu_facts cpu;
+
+// The slot of a DWARF register, or -1.
+int cpu_slot_of(uint64_t dwarf_number);
+
+// Reads one word for each bit of `cpu.perf_registers`.
+void cpu_read_perf_registers(const void *words, struct registers *registers);
+
+// Loads the registers that the kernel saved for a signal handler, which has just returned.
+bool cpu_restore_signal_context(const struct stack_copy *stack, struct registers *registers);
+
+// The rule for a function that has pushed so many bytes since it was called.
+struct rule cpu_rule_after_pushing(uint32_t bytes);
+
+// The rule inside one of the trampolines that Python's -X perf generates.
+bool cpu_rule_for_python_trampoline(uint64_t size, uint64_t offset, struct rule *rule);
+
+// The rest reads machine code, where there is no CFI.
+enum { CODE_WINDOW_SIDE = 16 };
+
+// The bytes on both sides of an address. Those that could not be read are zero.
+struct code_window {
+  uint8_t bytes[2 * CODE_WINDOW_SIDE];
+};
+
+enum call_kind { CALL_NONE, CALL_INDIRECT, CALL_DIRECT };
+
+// What comes just before the address. A direct call gives the distance to its target.
+enum call_kind cpu_call_before(const struct code_window *code, int64_t *distance);
+bool cpu_is_after_exec(const struct code_window *code);
+
+// Knows code that is returned to although it made no call.
+bool cpu_rule_for_landing(const struct code_window *code, struct rule *rule);
+// Knows running code that shows where the return address is: stubs, prologues and returns.
+bool cpu_rule_for_instruction(const struct code_window *code, struct rule *rule);
+
+enum prologue { PROLOGUE_NONE, PROLOGUE_FRAME_POINTER, PROLOGUE_OTHER };
+
+// What the first bytes of a function have done to the stack.
+enum prologue cpu_scan_prologue(const uint8_t *code, size_t size);

@@ -1,0 +1,69 @@
+// How the unwinder tells its user what its numbers mean. A stack comes back as location ids. Each
+// id is defined once, by value, in the definitions of the batch that first uses it, and is
+// forgotten in later definitions before it is used again. Modules and names have ids from the same
+// pool.
+#pragma once
+
+#include "src/base/buffer.h"
+#include "src/base/cursor.h"
+#include "src/base/id_pool.h"
+#include "src/profiling/process/helper_process.h"
+
+enum definition_kind { DEFINES_MODULE, DEFINES_NAME, DEFINES_LOCATION, DEFINITION_ENDS };
+
+// What can be learned of a module's frames after they are written.
+enum lookup_source { LOOKUP_NOTHING, LOOKUP_DWARF, LOOKUP_JIT_MAP };
+
+struct module_definition {
+  struct build_id build_id;
+  enum lookup_source lookup_source;
+  struct file_key key;
+  // Where it was first seen. The space lasts as long as the batch.
+  const struct address_space *space;
+  const struct mapping *mapping;
+};
+
+struct location_definition {
+  uint32_t module;
+  uint32_t name;                      // Zero if it has none.
+  uint64_t address;                   // In the module's own terms.
+  uint64_t function_offset_plus_one;  // For one with no name, if its function's start is known.
+};
+
+struct definition {
+  enum definition_kind kind;
+  uint32_t id;
+  struct module_definition module;
+  struct location_definition location;
+  const char *text;  // A module's path, or a name.
+};
+
+// The unwinder's side. All zeros is a fresh one.
+struct definition_writer {
+  struct buffer *out;
+  struct id_pool ids;
+  VECTOR(uint32_t) retired;
+};
+
+// Directs the definitions to a batch, and forgets in it what was retired so far.
+void definitions_begin(struct definition_writer *writer, struct buffer *out);
+void definition_writer_deinit(struct definition_writer *writer);
+
+// These return the new id, or zero when out of memory.
+uint32_t definitions_add_module(struct definition_writer *writer, const char *path,
+                                const struct module_definition *module);
+uint32_t definitions_add_name(struct definition_writer *writer, const char *name);
+uint32_t definitions_add_location(struct definition_writer *writer,
+                                  struct location_definition location);
+
+// The id stays valid for the present batch. Zero is ignored.
+void definitions_retire(struct definition_writer *writer, uint32_t id);
+
+// Returns the id, or retires it and returns zero when out of memory.
+uint32_t definitions_keep_id(struct definition_writer *writer, struct hash_map *map, uint64_t key,
+                             uint32_t id);
+// Retires every id in the map, and empties it.
+void definitions_retire_all(struct definition_writer *writer, struct hash_map *map);
+
+// The reader's side. False at the end.
+bool definitions_next(struct cursor *definitions, struct definition *item);

@@ -1,0 +1,149 @@
+#include "src/profiling/unwind/module.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "src/base/clock.h"
+
+#define HUNG_NS (120 * NS_PER_S)
+
+enum {
+  STALL_MS = 1000,
+  // On a file system whose last request hung, and which may hold many more files.
+  SECOND_STALL_MS = 100,
+  BASE_BYTES = 32 * 1024,    // What libelf and libdw take, roughly.
+  BYTES_PER_OPERATION = 32,  // Of an expression that libdw has decoded. One may take a single byte.
+  BYTES_PER_RULE = 160,      // Beside its slot: libdw's FDE, and the frame on the loop's side.
+};
+
+// What hangs may be a folder of debug files that only one user or one container sees, and must not
+// cost the others a library that they share.
+int module_ask(const struct module_view *view, const struct file_request *request,
+               struct file_reply *reply) {
+  struct module_context *context = view->context;
+  bool is_jit_map = request->operation == FILE_READ_JIT_MAP;
+  const struct mapping *mapping = is_jit_map ? NULL : view->mapping;
+  uint64_t way[] = {mapping && mapping->file ? mapping->file->identity_hash : is_jit_map,
+                    (uintptr_t)request->owner.root, request->owner.uid};
+  uint64_t key = hash_bytes(way, sizeof way);
+  if (context->is_ending) {
+    *reply = (struct file_reply){.status = FILE_MISSING};
+    return -1;
+  }
+  if (back_off_lasts(&context->hung, key, context->now_ns)) {
+    file_reply_fail(reply, FILE_HUNG, FILE_TOOK_TOO_LONG);
+    return -1;
+  }
+  uint64_t system[] = {request->operation, request->identity.major, request->identity.minor, way[1],
+                       way[2]};
+  uint64_t system_key = hash_bytes(system, sizeof system);
+  bool is_suspect = back_off_lasts(&context->hung, system_key, context->now_ns);
+  int fd = file_request_call(&context->helper, is_suspect ? SECOND_STALL_MS : STALL_MS, request,
+                             mapping, reply);
+  if (reply->status == FILE_HUNG) {
+    back_off_begin(&context->hung, key, context->now_ns + HUNG_NS);
+    back_off_begin(&context->hung, system_key, context->now_ns + HUNG_NS);
+  } else {
+    back_off_end(&context->hung, system_key);
+  }
+  return fd;
+}
+
+bool module_attach_image(struct module *module, int image_fd) {
+  struct stat status;
+  if (fstat(image_fd, &status) || (size_t)status.st_size < sizeof(struct image)) return false;
+  void *bytes = mmap(NULL, status.st_size, PROT_READ | PROT_WRITE, MAP_PRIVATE, image_fd, 0);
+  if (bytes == MAP_FAILED) return false;
+  module->image = bytes;
+  module->image_bytes = status.st_size;
+  elf_version(EV_CURRENT);
+  module->elf = elf_memory(bytes, status.st_size);
+  if (module->image->parts[IMAGE_EH_FDES].size) module->eh_frame = dwarf_getcfi_elf(module->elf);
+  if (module->image->parts[IMAGE_DEBUG_FDES].size && module->elf) {
+    module->dwarf = dwarf_begin_elf(module->elf, DWARF_C_READ, NULL);
+  }
+  return true;
+}
+
+void module_destroy(struct module *module, struct module_context *context) {
+  for (size_t i = 0; i < module->rules.capacity; i++) {
+    definitions_retire(&context->definitions, module->rules.slots[i].location);
+  }
+  definitions_retire_all(&context->definitions, &module->names);
+  if (module->jit) range_map_clear(&module->jit->functions);
+  definitions_retire(&context->definitions, module->id);
+  hash_map_free_all(&module->code_blocks);
+  if (module->eh_frame) dwarf_cfi_end(module->eh_frame);
+  dwarf_end(module->dwarf);
+  elf_end(module->elf);
+  if (module->image) munmap(module->image, module->image_bytes);
+  free(module->rules.slots);
+  free(module->jit);
+  free(module);
+}
+
+size_t module_memory_bytes(const struct module *module) {
+  return BASE_BYTES + module->image_bytes + module->rules.capacity * sizeof(struct rule) +
+         (module->rules.count + module->names.count) * BYTES_PER_RULE +
+         module->code_blocks.count * CODE_BLOCK_BYTES +
+         (module->image ? module->image->expression_bytes * BYTES_PER_OPERATION : 0) +
+         (module->jit ? module->jit->functions.bytes : 0);
+}
+
+bool module_address_of(const struct module *module, uint64_t offset, uint64_t *address) {
+  for (size_t i = 0; module->image && i < IMAGE_MAX_SEGMENTS; i++) {
+    const struct image_segment *segment = &module->image->segments[i];
+    if (offset - segment->offset >= segment->size) continue;
+    *address = offset - segment->offset + segment->address;
+    return true;
+  }
+  return false;
+}
+
+uint64_t module_find_data_symbol(const struct module *module, const char *name) {
+  if (!module->image) return 0;
+  struct cursor rest = cursor_over(image_part(module->image, IMAGE_DATA_SYMBOLS),
+                                   module->image->parts[IMAGE_DATA_SYMBOLS].size);
+  while (rest.left && !rest.failed) {
+    uint64_t address = cursor_u64(&rest);
+    if (!strcmp(cursor_string(&rest), name)) return address;
+  }
+  return 0;
+}
+
+static const struct code_block *block_at(const struct module_view *view, uint64_t offset) {
+  struct code_block *block = hash_map_get(&view->module->code_blocks, offset);
+  if (block) return block;
+  struct file_request request;
+  struct file_reply reply;
+  file_request_init(&request, FILE_READ_CODE, &view->space->owner, view->mapping);
+  request.key = view->module->key;
+  request.offset = offset;
+  AUTO_CLOSE int fd UNUSED = module_ask(view, &request, &reply);
+  block = malloc(sizeof *block);
+  if (!block || !hash_map_put(&view->module->code_blocks, offset, block)) {
+    free(block);
+    return NULL;
+  }
+  block->is_read = reply.status == FILE_OK;
+  if (block->is_read) memcpy(block->bytes, reply.code, sizeof block->bytes);
+  return block;
+}
+
+bool module_read_code(const struct module_view *view, uint64_t pc, void *out, size_t size) {
+  memset(out, 0, size);
+  if (!view->module->image) return false;
+  uint64_t offset = module_offset_of(view, pc);
+  for (size_t done = 0, part; done < size; done += part) {
+    uint64_t inside = (offset + done) % CODE_BLOCK_BYTES;
+    part = MIN(size - done, CODE_BLOCK_BYTES - inside);
+    const struct code_block *block = block_at(view, offset + done - inside);
+    if (!block || !block->is_read) return false;
+    memcpy((uint8_t *)out + done, block->bytes + inside, part);
+  }
+  return true;
+}
+
+bool module_read_window(const struct module_view *view, uint64_t pc, struct code_window *window) {
+  return module_read_code(view, pc - CODE_WINDOW_SIDE, window->bytes, sizeof window->bytes);
+}

@@ -1,0 +1,88 @@
+// One file's code, as the unwinder knows it: shared by every process that maps the file. A
+// process's generated code is a module too. Modules belong to their unwinder's thread.
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "src/profiling/helper/image.h"
+#include "src/profiling/symbols/range_map.h"
+#include "src/profiling/unwind/back_off.h"
+#include "src/profiling/unwind/cpu.h"
+#include "src/profiling/unwind/definitions.h"
+
+// What an unwinder lends to its modules.
+struct module_context {
+  struct helper helper;
+  struct back_off hung;
+  struct definition_writer definitions;
+  struct buffer scratch;
+  _Atomic bool is_ending;  // Any thread may set this, and then no more files are read.
+  size_t loaded_bytes;     // Of tables and JIT maps, since the last sweep.
+  // Of the present batch:
+  uint64_t batch;
+  uint64_t now_ns;
+  uint64_t sampled_at_ns;  // Its first sample's time, on the real-time clock.
+  const char *symbol_folders;
+};
+
+struct jit_code {
+  struct range_map functions;
+  uint64_t read_in_batch;
+  uint64_t inode;
+  uint64_t read_bytes;
+  uint8_t last_read[64];  // To notice a map that was written afresh.
+  bool was_reported;
+  bool must_wait;  // Whether too much has been loaded for now.
+};
+
+struct code_block {
+  bool is_read;
+  uint8_t bytes[CODE_BLOCK_BYTES];
+};
+
+struct module {
+  struct rule_cache rules;  // By file offset.
+  uint64_t used_at_ns;
+  uint32_t id;
+  struct file_key key;
+  struct jit_code *jit;  // Null for a file.
+  struct image *image;   // Null for generated code, and for a file that we could not read.
+  size_t image_bytes;
+  Elf *elf;
+  Dwarf_CFI *eh_frame;
+  Dwarf *dwarf;
+  struct hash_map names;        // News ids, by the start of their symbol.
+  struct hash_map code_blocks;  // By file offset.
+  bool is_evicted;
+};
+
+// A module, and one process's mapping of it.
+struct module_view {
+  struct module_context *context;
+  struct module *module;
+  const struct address_space *space;
+  const struct mapping *mapping;
+};
+
+// As file_request_call, but what has lately hung fails at once.
+int module_ask(const struct module_view *view, const struct file_request *request,
+               struct file_reply *reply);
+
+// Maps an image into a module that has none.
+bool module_attach_image(struct module *module, int image_fd);
+void module_destroy(struct module *module, struct module_context *context);
+size_t module_memory_bytes(const struct module *module);
+
+// The address in the ELF file's own terms. False if no executable segment holds the offset.
+bool module_address_of(const struct module *module, uint64_t offset, uint64_t *address);
+
+// The address of an exported variable, in the file's own terms, or zero. It searches them all.
+uint64_t module_find_data_symbol(const struct module *module, const char *name);
+
+static inline uint64_t module_offset_of(const struct module_view *view, uint64_t pc) {
+  return pc - view->mapping->start + view->mapping->offset;
+}
+
+// Reads code from the file. False if a part is missing, which is then zeros.
+bool module_read_code(const struct module_view *view, uint64_t pc, void *out, size_t size);
+bool module_read_window(const struct module_view *view, uint64_t pc, struct code_window *window);

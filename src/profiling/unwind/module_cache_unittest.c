@@ -1,0 +1,106 @@
+// It lies a layer above the cache, since it is its own helper process.
+#include "src/profiling/unwind/module_cache.h"
+
+#include "src/base/clock.h"
+#include "src/profiling/helper/helper_main.h"
+#include "src/profiling/process/proc.h"
+#include "test/unit/unit.h"
+
+__attribute__((constructor)) static void become_helper(int argc, char **argv) {
+  helper_main_if_asked(argc, argv);
+}
+
+struct rig {
+  struct module_cache cache;
+  struct address_space *space;
+  struct buffer definitions;
+};
+
+static void add_file(void *space, const struct mapping_report *report) {
+  if (report->identity.inode)
+    address_space_map(space, report, report->start, clock_ns(CLOCK_REALTIME));
+}
+
+// Its files are this program and its libraries.
+static void set_up(struct rig *rig, size_t budget_bytes) {
+  *rig = (struct rig){{.budget_bytes = budget_bytes, .context.symbol_folders = ""},
+                      .space = address_space_create()};
+  address_space_set_owner(&rig->space, &(struct space_owner){.pid = getpid()});
+  assert_true(proc_read_mappings(getpid(), add_file, &rig->space));
+  assert_in_range(rig->space->count, 6, 100);
+  definitions_begin(&rig->cache.context.definitions, &rig->definitions);
+}
+
+static void tear_down(struct rig *rig) {
+  module_cache_clear(&rig->cache);
+  definition_writer_deinit(&rig->cache.context.definitions);
+  address_space_release(rig->space);
+  buffer_deinit(&rig->definitions);
+}
+
+// Returns how many files have their tables.
+static uint32_t use_all(struct rig *rig) {
+  uint32_t loaded = 0;
+  for (uint32_t i = 0; i < rig->space->count; i++) {
+    rig->cache.context.now_ns++;
+    const struct module *module =
+        module_cache_find(&rig->cache, rig->space, &rig->space->mappings[i]);
+    assert_present(module);
+    loaded += module->image != NULL;
+  }
+  return loaded;
+}
+
+static void sweep_after(struct rig *rig, uint64_t seconds) {
+  rig->cache.context.now_ns += seconds * NS_PER_S;
+  module_cache_sweep(&rig->cache);
+}
+
+TEST(a_sweep_keeps_the_budget_and_drops_what_is_idle) {
+  struct rig rig;
+  set_up(&rig, MODULE_BUDGET_BYTES);
+  assert_int_equal(use_all(&rig), rig.space->count);
+  rig.cache.budget_bytes = module_cache_memory_bytes(&rig.cache) - 1;
+  sweep_after(&rig, 2);
+  assert_int_equal(rig.cache.modules.count, rig.space->count - 1);
+  assert_in_range(module_cache_memory_bytes(&rig.cache), 1, rig.cache.budget_bytes);
+  sweep_after(&rig, 120);
+  assert_int_equal(module_cache_memory_bytes(&rig.cache), 0);
+  tear_down(&rig);
+}
+
+TEST(files_larger_than_the_budget_do_not_pile_up) {
+  struct rig rig;
+  set_up(&rig, 1);
+  assert_int_equal(use_all(&rig), 1);
+  sweep_after(&rig, 0);
+  assert_int_equal(rig.cache.modules.count, 1);
+  sweep_after(&rig, 2);
+  assert_int_equal(use_all(&rig), 1);
+  tear_down(&rig);
+}
+
+TEST(a_jit_map_is_not_read_once_too_much_has_been_loaded) {
+  struct rig rig;
+  set_up(&rig, 1);
+  const struct mapping generated = {.kind = MAPPING_ANONYMOUS};
+  assert_false(module_cache_find(&rig.cache, rig.space, &generated)->jit->must_wait);
+  use_all(&rig);
+  assert_true(module_cache_find(&rig.cache, rig.space, &generated)->jit->must_wait);
+  sweep_after(&rig, 2);
+  assert_false(module_cache_find(&rig.cache, rig.space, &generated)->jit->must_wait);
+  tear_down(&rig);
+}
+
+TEST(no_file_is_read_on_the_way_out) {
+  struct rig rig;
+  set_up(&rig, MODULE_BUDGET_BYTES);
+  rig.cache.context.is_ending = true;
+  assert_true(!use_all(&rig) && !rig.cache.context.helper.pid);
+  tear_down(&rig);
+}
+
+RUN_TESTS(CASE(no_file_is_read_on_the_way_out),
+          CASE(a_jit_map_is_not_read_once_too_much_has_been_loaded),
+          CASE(a_sweep_keeps_the_budget_and_drops_what_is_idle),
+          CASE(files_larger_than_the_budget_do_not_pile_up))

@@ -1,0 +1,137 @@
+#include "src/profiling/unwind/rule_finder.h"
+
+#include "src/base/text.h"
+#include "src/profiling/symbols/demangle.h"
+#include "src/profiling/unwind/cfi.h"
+
+enum {
+  MAX_ENTRY_BYTES = 128,     // The code at an entry point, where nothing gives its size.
+  MAX_PROLOGUE_BYTES = 512,  // A compiler may put early exits before the prologue.
+};
+
+struct site {
+  const struct module_view *view;
+  const struct image *image;
+  uint64_t pc;
+  bool is_return;
+  uint64_t address;  // In the file's terms, and for a return address inside the call.
+  const struct fde_range *fde;
+  const struct symbol *symbol;
+};
+
+static const char *name_of(const struct site *site) {
+  return (const char *)image_part(site->image, IMAGE_NAMES) + site->symbol->name;
+}
+
+static void look_up(struct site *site) {
+  site->fde = cfi_find_function(site->view->module, site->address);
+  site->symbol = image_find(site->image, IMAGE_SYMBOLS, site->address);
+}
+
+static bool is_at_entry(const struct site *site) {
+  uint64_t entry = site->image->entry;
+  if (!entry || site->address < entry) return false;
+  if (site->fde) return site->fde->start == entry;
+  if (site->symbol && site->symbol->start == entry) return true;
+  // The loader's entry runs on into a label of its own.
+  return site->address - entry < MAX_ENTRY_BYTES && !cfi_find_function(site->view->module, entry) &&
+         (!site->symbol || !strcmp(name_of(site), "_dl_start_user"));
+}
+
+enum prologue rule_finder_scan(const struct module_view *view, uint64_t start, uint64_t pc) {
+  uint8_t code[MAX_PROLOGUE_BYTES];
+  size_t size = MIN(pc - start, sizeof code);
+  return module_read_code(view, start, code, size) ? cpu_scan_prologue(code, size) : PROLOGUE_OTHER;
+}
+
+static struct rule rule_without_cfi(const struct site *site) {
+  struct rule rule = {.kind = RULE_FRAME_POINTER};
+  struct code_window code;
+  // V8's builtins run in the frames of generated code, and move the stack in ways of their own.
+  if (site->symbol && text_starts_with(name_of(site), "Builtins_")) return rule;
+  if (!site->is_return && module_read_window(site->view, site->pc, &code) &&
+      (cpu_rule_for_landing(&code, &rule) || cpu_rule_for_instruction(&code, &rule))) {
+    return rule;
+  }
+  if (!site->symbol) return site->is_return ? rule : (struct rule){.kind = RULE_UNKNOWN_LEAF};
+  if (strstr(name_of(site), ".cold")) return rule;  // Its prologue is elsewhere.
+  uint64_t start =
+      site->pc - (site->address - site->symbol->start) - site->is_return * cpu.call_bytes;
+  enum prologue prologue = rule_finder_scan(site->view, start, site->pc);
+  if (prologue == PROLOGUE_FRAME_POINTER) return rule;
+  // The frame pointer is some outer function's, and following it would skip callers.
+  rule.kind = prologue == PROLOGUE_NONE && !site->is_return ? RULE_NO_FRAME : RULE_NO_DATA;
+  return rule;
+}
+
+// A return address that starts a function may have been planted there, and follows no call.
+static bool find_landing(struct site *site, struct rule *rule) {
+  uint64_t landing = site->address + cpu.call_bytes;
+  struct code_window code;
+  if (!site->is_return || (site->fde && landing - site->fde->start < site->fde->size) ||
+      !module_read_window(site->view, site->pc, &code) || !cpu_rule_for_landing(&code, rule)) {
+    return false;
+  }
+  site->address = landing;
+  look_up(site);
+  return true;
+}
+
+// Faulty CFI can lead to a pointer to code, from which the walk would find its way back to the
+// root. Reading code is slow, so it is read only where the stack is not aligned as the ABI asks of
+// a call.
+static bool is_false_return(const struct site *site, struct rule rule) {
+  struct code_window code;
+  int64_t distance;
+  return site->is_return && rule.kind == RULE_FROM_SP && rule.base_offset % 16 &&
+         module_read_window(site->view, site->pc, &code) &&
+         cpu_call_before(&code, &distance) == CALL_NONE;
+}
+
+static struct rule rule_at(struct site *site) {
+  struct rule rule = {.kind = RULE_ROOT};
+  const struct go_row *row = image_find(site->image, IMAGE_GO_ROWS, site->address);
+  if (row) return row->is_root ? rule : cpu_rule_after_pushing(row->pushed_bytes);
+  if (is_at_entry(site) || find_landing(site, &rule)) return rule;
+  if (!site->fde) return rule_without_cfi(site);
+  rule = cfi_rule(site->view->module, site->address);
+  return is_false_return(site, rule) ? (struct rule){.kind = RULE_BAD_DATA} : rule;
+}
+
+static uint32_t locate(const struct site *site) {
+  struct module *module = site->view->module;
+  struct module_context *context = site->view->context;
+  struct location_definition location = {.module = module->id, .address = site->address};
+  if (site->symbol) {
+    location.name = hash_map_get_id(&module->names, site->symbol->start);
+    if (!location.name) {
+      uint32_t name =
+          definitions_add_name(&context->definitions, demangle(name_of(site), &context->scratch));
+      location.name =
+          definitions_keep_id(&context->definitions, &module->names, site->symbol->start, name);
+    }
+  } else if (site->fde) {
+    location.function_offset_plus_one = site->address - site->fde->start + 1;
+  }
+  return definitions_add_location(&context->definitions, location);
+}
+
+struct rule rule_finder_add(const struct module_view *view, uint64_t pc, bool is_return) {
+  struct module *module = view->module;
+  if (!rule_cache_reserve(&module->rules)) return (struct rule){0};
+  uint64_t offset = module_offset_of(view, pc);
+  struct site site = {view, module->image, pc, is_return,
+                      .address = offset - is_return * cpu.call_bytes};
+  struct rule rule = {.kind = module->image ? RULE_NO_DATA : RULE_UNREADABLE_FILE};
+  if (module_address_of(module, site.address, &site.address)) {
+    look_up(&site);
+    rule = rule_at(&site);
+  }
+  rule.key = rule_key(offset, is_return);
+  rule.location = locate(&site);
+  if (rule.location) {
+    *rule_cache_slot(&module->rules, rule.key) = rule;
+    module->rules.count++;
+  }
+  return rule;
+}

@@ -1,0 +1,137 @@
+#include "src/profiling/unwind/unwinder.h"
+
+#include "src/base/clock.h"
+#include "src/profiling/unwind/jit_code.h"
+#include "src/profiling/unwind/rule_finder.h"
+#include "src/profiling/unwind/walk.h"
+
+bool unwinder_init(struct unwinder *unwinder) {
+  *unwinder = (struct unwinder){.cache.budget_bytes = MODULE_BUDGET_BYTES,
+                                .libunwind = general_step_create_space()};
+  return unwinder->libunwind;
+}
+
+void unwinder_clear(struct unwinder *unwinder) {
+  kernel_names_clear(&unwinder->kernel, &unwinder->cache.context);
+  module_cache_clear(&unwinder->cache);
+}
+
+void unwinder_deinit(struct unwinder *unwinder) {
+  unwinder_clear(unwinder);
+  definition_writer_deinit(&unwinder->cache.context.definitions);
+  if (unwinder->libunwind) unw_destroy_addr_space(unwinder->libunwind);
+}
+
+void unwinder_begin_batch(struct unwinder *unwinder, struct buffer *definitions,
+                          uint64_t sampled_at_ns, const char *symbol_folders) {
+  struct module_context *context = &unwinder->cache.context;
+  context->batch++;
+  context->now_ns = clock_ns(CLOCK_MONOTONIC);
+  context->sampled_at_ns = sampled_at_ns;
+  context->symbol_folders = symbol_folders;
+  module_cache_sweep(&unwinder->cache);
+  definitions_begin(&context->definitions, definitions);
+}
+
+// Adds the frame at an address to the result, and gives its rule.
+static inline __attribute__((always_inline)) bool add_frame(struct walk *walk, uint64_t pc,
+                                                            struct unwound *result,
+                                                            struct rule *rule) {
+  const struct module_view *view = &walk->view;
+  uint64_t inside = pc - walk->is_return;
+  if (UNLIKELY(result->depth == MAX_USER_FRAMES)) return walk_stop(walk, STACK_TRUNCATED);
+  if (UNLIKELY(!view->module || inside < view->mapping->start || inside >= view->mapping->end) &&
+      !walk_enter(walk, inside)) {
+    return false;
+  }
+  *rule =
+      *rule_cache_slot(&view->module->rules, rule_key(module_offset_of(view, pc), walk->is_return));
+  if (UNLIKELY(!rule->kind)) {
+    const struct buffer *definitions = view->context->definitions.out;
+    size_t old_bytes = definitions->size;
+    *rule = view->module->jit ? jit_code_rule(view, pc, walk->is_return)
+                              : rule_finder_add(view, pc, walk->is_return);
+    if (!rule->location) return walk_stop(walk, STACK_OUT_OF_MEMORY);
+    if (definitions->size != old_bytes && !walk_has_time(walk)) return false;
+  }
+  result->locations[result->depth++] = rule->location;
+  return true;
+}
+
+static void restart(struct walk *walk, struct unwound *result) {
+  walk->view = (struct module_view){&walk->unwinder->cache.context, .space = walk->sample->space};
+  walk->registers = walk->sample->registers;
+  walk->is_return = walk->is_past_signal = walk->is_sp_too_low = walk->lacked_register = false;
+  result->depth = 0;
+}
+
+static void run(struct walk *walk, struct unwound *result) {
+  restart(walk, result);
+  for (struct rule rule; add_frame(walk, walk->registers.values[REGISTER_PC], result, &rule);) {
+    if (UNLIKELY(walk->is_sp_too_low) && !walk_recover_sp(walk, rule)) return;
+    bool is_simple = rule.kind <= RULE_FROM_FP && !walk->keeps_all_registers;
+    if (!(is_simple ? walk_step_by_rule(walk, rule) : walk_step(walk, rule))) return;
+    if (UNLIKELY(walk->checks_calls) && walk->is_return &&
+        !walk_is_plausible_return(walk, walk->registers.values[REGISTER_PC])) {
+      walk->end = STACK_BAD_UNWIND_DATA;
+      return;
+    }
+  }
+}
+
+// From the moment that an exec replaces the memory, the old registers point at nothing.
+static bool is_in_exec(struct walk *walk, const struct unwound *result) {
+  struct code_window code;
+  uint64_t pc = walk->sample->registers.values[REGISTER_PC];
+  return result->depth == 1 && walk_enter(walk, pc) && module_read_window(&walk->view, pc, &code) &&
+         cpu_is_after_exec(&code);
+}
+
+void unwinder_walk(struct unwinder *unwinder, const struct stack_sample *sample,
+                   struct unwound *result) {
+  struct walk walk = {.unwinder = unwinder, .sample = sample};
+  run(&walk, result);
+  if (UNLIKELY(walk.lacked_register)) {
+    walk.keeps_all_registers = true;
+    run(&walk, result);
+  }
+  // Faulty CFI leads to a word that only looks like a return address, and from there astray.
+  if (UNLIKELY(walk.end != STACK_WHOLE && walk.end != STACK_TRUNCATED)) {
+    walk.checks_calls = true;
+    run(&walk, result);
+  }
+  result->end = walk.end;
+  if (UNLIKELY(walk.end != STACK_WHOLE) && is_in_exec(&walk, result)) result->end = STACK_IN_EXEC;
+}
+
+// The ABI asks the outermost frame to clear the frame pointer, but code that keeps none may clear
+// it too. So a stack is whole only at a known root.
+void unwinder_walk_frame_pointers(struct unwinder *unwinder, const struct stack_sample *sample,
+                                  struct unwound *result) {
+  struct walk walk = {.unwinder = unwinder, .sample = sample};
+  restart(&walk, result);
+  for (struct rule rule; add_frame(&walk, walk.registers.values[REGISTER_PC], result, &rule);) {
+    // Where the innermost function has no frame yet, the frame pointer would skip its caller.
+    bool is_frameless = !walk.is_return && rule.kind == RULE_FROM_SP;
+    bool has_stepped =
+        rule.kind == RULE_ROOT ? walk_stop(&walk, STACK_WHOLE)
+        : is_frameless         ? walk_step_by_rule(&walk, rule)
+        : !walk.is_return && (rule.kind == RULE_NO_FRAME || rule.kind == RULE_LINK_REGISTER)
+            ? walk_step(&walk, rule)
+            : walk_step_frame_pointer(&walk);
+    if (!has_stepped) break;
+  }
+  result->end = walk.end;
+}
+
+void unwinder_name_chain(struct unwinder *unwinder, const struct address_space *space,
+                         const uint64_t *addresses, size_t count, struct unwound *result) {
+  struct walk walk = {.unwinder = unwinder, .view = {&unwinder->cache.context, .space = space}};
+  struct rule rule = {0};
+  result->depth = 0;
+  for (size_t i = 0; i < count && rule.kind != RULE_ROOT; i++) {
+    walk.is_return = i;
+    if (!add_frame(&walk, addresses[i], result, &rule)) break;
+  }
+  result->end = rule.kind == RULE_ROOT ? STACK_WHOLE : STACK_NO_FRAME_POINTER;
+}

@@ -1,0 +1,201 @@
+#include "src/profiling/unwind/walk.h"
+
+#include "src/base/clock.h"
+#include "src/profiling/unwind/cfi.h"
+#include "src/profiling/unwind/rule_finder.h"
+
+enum {
+  MAX_FRAME_BYTES = 64 * 1024 * 1024,  // An address further up is not on this stack.
+  MAX_LEAF_BYTES = 512,
+};
+
+bool walk_enter(struct walk *walk, uint64_t pc) {
+  struct module_view *view = &walk->view;
+  view->mapping = address_space_find(view->space, pc);
+  if (!view->mapping) return walk_stop(walk, STACK_NO_MAPPING);
+  view->module = module_cache_find(&walk->unwinder->cache, view->space, view->mapping);
+  return view->module || walk_stop(walk, STACK_OUT_OF_MEMORY);
+}
+
+bool walk_has_time(struct walk *walk) {
+  enum { STEPS_PER_LOOK = 16, MAX_MS = 100 };
+  if (++walk->slow_steps % STEPS_PER_LOOK) return true;
+  uint64_t now_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+  if (!walk->deadline_ns) walk->deadline_ns = now_ns + MAX_MS * NS_PER_MS;
+  return now_ns < walk->deadline_ns || walk_stop(walk, STACK_TRUNCATED);
+}
+
+bool walk_miss(struct walk *walk, uint64_t address) {
+  const struct stack_copy *stack = &walk->sample->stack;
+  if (walk->is_past_signal &&
+      walk->registers.values[REGISTER_SP] - stack->start >= stack->size + 64 * KIB) {
+    return walk_stop(walk, STACK_ON_SIGNAL_STACK);
+  }
+  if (address - stack->start > MAX_FRAME_BYTES) return walk_stop(walk, STACK_BAD_UNWIND_DATA);
+  return walk_stop(walk, walk->sample->is_copy_full ? STACK_TRUNCATED : STACK_NOT_RESIDENT);
+}
+
+// CALL_INDIRECT also stands for code that we cannot read, and for a landing.
+static enum call_kind call_before(const struct walk *walk, uint64_t pc, uint64_t *target) {
+  struct walk caller = {.unwinder = walk->unwinder, .view = walk->view};
+  struct code_window code;
+  struct rule landing;
+  int64_t distance = 0;
+  if (!walk_enter(&caller, pc - cpu.call_bytes)) return CALL_NONE;
+  if (!module_read_window(&caller.view, pc, &code)) return CALL_INDIRECT;
+  enum call_kind kind = cpu_call_before(&code, &distance);
+  *target = pc + distance;
+  return kind == CALL_NONE && cpu_rule_for_landing(&code, &landing) ? CALL_INDIRECT : kind;
+}
+
+bool walk_is_plausible_return(const struct walk *walk, uint64_t pc) {
+  uint64_t target;
+  return call_before(walk, pc, &target) != CALL_NONE;
+}
+
+// Both CPUs that we target store the caller's frame pointer with the return address above it.
+bool walk_step_frame_pointer(struct walk *walk) {
+  struct registers *registers = &walk->registers;
+  const struct stack_copy *stack = &walk->sample->stack;
+  uint64_t fp = registers->values[REGISTER_FP], next_fp, pc;
+  if (!registers_have(registers, REGISTER_FP) || fp % 8 ||
+      fp - registers->values[REGISTER_SP] > 16 * MIB) {
+    return walk_stop(walk, STACK_NO_FRAME_POINTER);
+  }
+  if (!stack_read(stack, fp, &next_fp) || !stack_read(stack, fp + 8, &pc)) {
+    return walk_miss(walk, fp + 8);
+  }
+  pc &= cpu.code_address_mask;
+  if (!address_space_find(walk->view.space, pc - cpu.call_bytes)) {
+    return walk_stop(walk, STACK_NO_FRAME_POINTER);
+  }
+  registers->valid = 0;
+  registers_set(registers, REGISTER_PC, pc);
+  registers_set(registers, REGISTER_SP, fp + 16);
+  registers_set(registers, REGISTER_FP, next_fp);
+  walk->is_return = true;
+  walk->is_sp_too_low = cpu.return_slot != REGISTER_PC;
+  return true;
+}
+
+bool walk_recover_sp(struct walk *walk, struct rule rule) {
+  uint64_t *values = walk->registers.values;
+  walk->is_sp_too_low = false;
+  if (rule.kind != RULE_FROM_SP && rule.kind != RULE_GENERAL && rule.kind != RULE_SIGNAL_RETURN)
+    return true;
+  uint64_t sp = values[REGISTER_FP] - rule.fp_words * INT64_C(8) - rule.base_offset;
+  if (rule.kind != RULE_FROM_SP || !rule.fp_words || rule.fp_words == RULE_FP_LOST ||
+      sp < values[REGISTER_SP]) {
+    return walk_stop(walk, STACK_NO_UNWIND_DATA);
+  }
+  values[REGISTER_SP] = sp;
+  return true;
+}
+
+bool walk_step_link_register(struct walk *walk, struct rule rule) {
+  struct registers *registers = &walk->registers;
+  if (walk->is_return) return walk_stop(walk, STACK_BAD_UNWIND_DATA);
+  registers->values[REGISTER_PC] = registers->values[cpu.return_slot] & cpu.code_address_mask;
+  registers->values[REGISTER_SP] += rule.base_offset;
+  registers->valid &=
+      REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(REGISTER_FP);
+  walk->is_return = true;
+  return true;
+}
+
+static bool step_simple(struct walk *walk, struct rule rule) {
+  return rule.kind == RULE_LINK_REGISTER ? walk_step_link_register(walk, rule)
+                                         : walk_step_by_rule(walk, rule);
+}
+
+static bool step_checked_frame_pointer(struct walk *walk) {
+  if (walk_step_frame_pointer(walk)) {
+    return walk_is_plausible_return(walk, walk->registers.values[REGISTER_PC]) ||
+           walk_stop(walk, STACK_NO_UNWIND_DATA);
+  }
+  return walk->end == STACK_NO_FRAME_POINTER && walk_stop(walk, STACK_NO_UNWIND_DATA);
+}
+
+// An innermost function may have made no frame, and then the frame pointer is still its caller's.
+static bool step_leaf(struct walk *walk, bool is_start_known) {
+  uint64_t pc = walk->registers.values[REGISTER_PC], sp = walk->registers.values[REGISTER_SP];
+  uint64_t top = walk->registers.values[cpu.return_slot] & cpu.code_address_mask, start = 0;
+  if (cpu.return_slot == REGISTER_PC && !stack_read(&walk->sample->stack, sp, &top))
+    return walk_miss(walk, sp);
+  enum call_kind call = call_before(walk, top, &start);
+  if (call == CALL_NONE) {
+    return is_start_known ? walk_stop(walk, STACK_NO_UNWIND_DATA)
+                          : step_checked_frame_pointer(walk);
+  }
+  if (is_start_known) return step_simple(walk, cpu_rule_after_pushing(0));
+  // The word may be left over from an earlier call, unless it called this very code.
+  if (call != CALL_DIRECT || pc - start > MAX_LEAF_BYTES || start < walk->view.mapping->start) {
+    return walk_stop(walk, STACK_NO_UNWIND_DATA);
+  }
+  enum prologue prologue = rule_finder_scan(&walk->view, start, pc);
+  if (prologue == PROLOGUE_NONE) return step_simple(walk, cpu_rule_after_pushing(0));
+  return prologue == PROLOGUE_FRAME_POINTER ? step_checked_frame_pointer(walk)
+                                            : walk_stop(walk, STACK_NO_UNWIND_DATA);
+}
+
+static bool step_general(struct walk *walk, struct rule rule) {
+  uint64_t pc = walk->registers.values[REGISTER_PC] - walk->is_return * cpu.call_bytes;
+  uint64_t address;
+  if (!module_address_of(walk->view.module, module_offset_of(&walk->view, pc), &address) ||
+      !cfi_find_function(walk->view.module, address)) {
+    return step_simple(walk, rule);
+  }
+  if (!walk_has_time(walk)) return false;
+  struct general_step step = {&walk->sample->stack, .callee = &walk->registers};
+  AUTO_FREE Dwarf_Frame *row = cfi_find_row(walk->view.module, address);
+  enum step_result result = general_step_take(walk->unwinder->libunwind, row, &step);
+  walk->lacked_register = result == STEP_NEEDS_REGISTER;
+  if (result == STEP_OUTSIDE_COPY) return walk_miss(walk, step.failed_address);
+  if (result != STEP_DONE ||
+      (step.caller.values[REGISTER_SP] == walk->registers.values[REGISTER_SP] && walk->is_return)) {
+    return walk_stop(walk, STACK_BAD_UNWIND_DATA);
+  }
+  walk->registers = step.caller;
+  walk->is_return = !step.is_signal_frame;
+  walk->is_past_signal |= step.is_signal_frame;
+  return true;
+}
+
+static bool step_signal_return(struct walk *walk) {
+  uint64_t sp = walk->registers.values[REGISTER_SP];
+  if (!cpu_restore_signal_context(&walk->sample->stack, &walk->registers))
+    return walk_miss(walk, sp);
+  walk->is_return = false;
+  walk->is_past_signal = true;
+  return true;
+}
+
+bool walk_step(struct walk *walk, struct rule rule) {
+  switch ((enum rule_kind)rule.kind) {
+    case RULE_FROM_SP:
+    case RULE_FROM_FP:
+    case RULE_GENERAL:
+      return step_general(walk, rule);
+    case RULE_LINK_REGISTER:
+      return walk->keeps_all_registers ? step_general(walk, rule)
+                                       : walk_step_link_register(walk, rule);
+    case RULE_ROOT:
+      return walk_stop(walk, STACK_WHOLE);
+    case RULE_FRAME_POINTER:
+      return step_checked_frame_pointer(walk);
+    case RULE_NO_FRAME:
+    case RULE_UNKNOWN_LEAF:
+      return step_leaf(walk, rule.kind == RULE_NO_FRAME);
+    case RULE_SIGNAL_RETURN:
+      return step_signal_return(walk);
+    case RULE_NEW_THREAD:
+      return walk->registers.values[cpu.result_slot] ? walk_step_by_rule(walk, rule)
+                                                     : walk_stop(walk, STACK_WHOLE);
+    case RULE_BAD_DATA:
+      return walk_stop(walk, STACK_BAD_UNWIND_DATA);
+    case RULE_UNREADABLE_FILE:
+      return walk_stop(walk, STACK_UNREADABLE_FILE);
+    default:
+      return walk_stop(walk, STACK_NO_UNWIND_DATA);
+  }
+}

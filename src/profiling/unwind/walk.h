@@ -1,0 +1,73 @@
+// The state of one walk up a stack, shared by the files that step it.
+#pragma once
+
+#include "src/profiling/unwind/cpu.h"
+#include "src/profiling/unwind/unwinder.h"
+
+struct walk {
+  struct unwinder *unwinder;
+  const struct stack_sample *sample;
+  struct module_view view;  // Of the present frame.
+  struct registers registers;
+  bool is_return;  // Whether the frame is in a call, and was not interrupted.
+  // The fast path keeps three registers and trusts CFI. A walk that fails is repeated with these.
+  bool keeps_all_registers;
+  bool checks_calls;
+  bool lacked_register;
+  bool is_past_signal;
+  bool is_sp_too_low;  // After a step by a frame pointer that does not lie at the top of its frame.
+  uint32_t slow_steps;
+  uint64_t deadline_ns;  // On the thread's CPU clock.
+  enum stack_end end;
+};
+
+// Points the view at the code that holds the address. On failure it sets `end`.
+bool walk_enter(struct walk *walk, uint64_t pc);
+
+// Whether a return address lies in code and, as far as we can see, after a call.
+bool walk_is_plausible_return(const struct walk *walk, uint64_t pc);
+
+// For each step that a program can make slow, by its CFI or its names. False, with `end` set, if
+// time has run out.
+bool walk_has_time(struct walk *walk);
+// Sets `end` for a read outside the copy, and returns false.
+bool walk_miss(struct walk *walk, uint64_t address);
+
+// Each moves the registers to the caller, or sets `end` and returns false.
+bool walk_step(struct walk *walk, struct rule rule);
+bool walk_step_frame_pointer(struct walk *walk);
+bool walk_step_link_register(struct walk *walk, struct rule rule);
+
+// Works out the stack pointer of a frame from its frame pointer, or sets `end`.
+bool walk_recover_sp(struct walk *walk, struct rule rule);
+
+static inline bool walk_stop(struct walk *walk, enum stack_end end) {
+  walk->end = end;
+  return false;
+}
+
+// The step for RULE_FROM_SP and RULE_FROM_FP.
+static inline bool walk_step_by_rule(struct walk *walk, struct rule rule) {
+  struct registers *registers = &walk->registers;
+  const struct stack_copy *stack = &walk->sample->stack;
+  uint64_t sp = registers->values[REGISTER_SP],
+           fp_bit = registers->valid & REGISTER_BIT(REGISTER_FP);
+  if (UNLIKELY(rule.kind == RULE_FROM_FP && !fp_bit)) return walk_stop(walk, STACK_BAD_UNWIND_DATA);
+  uint64_t base =
+      (rule.kind == RULE_FROM_FP ? registers->values[REGISTER_FP] : sp) + rule.base_offset;
+  if (UNLIKELY(base <= sp)) return walk_stop(walk, STACK_BAD_UNWIND_DATA);
+  if (UNLIKELY(!stack_read(stack, base + rule.return_offset, &registers->values[REGISTER_PC]))) {
+    return walk_miss(walk, base + rule.return_offset);
+  }
+  uint64_t saved_fp = base + rule.fp_words * INT64_C(8);
+  if (UNLIKELY(rule.fp_words == RULE_FP_LOST)) {
+    fp_bit = 0;
+  } else if (rule.fp_words && saved_fp >= stack->start) {  // Below that, an epilogue has popped it.
+    fp_bit = (uint64_t)stack_read(stack, saved_fp, &registers->values[REGISTER_FP]) << REGISTER_FP;
+  }
+  registers->values[REGISTER_PC] &= cpu.code_address_mask;
+  registers->values[REGISTER_SP] = base;
+  registers->valid = REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP) | fp_bit;
+  walk->is_return = true;
+  return true;
+}
