@@ -1,6 +1,5 @@
 #include "src/base/buffer.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 void buffer_deinit(struct buffer *buffer) {
@@ -28,10 +27,7 @@ void buffer_consume(struct buffer *buffer, size_t size) {
 
 const char *buffer_format(struct buffer *buffer, const char *format, ...) {
   char *text;
-  va_list arguments;
-  va_start(arguments, format);
-  int length = vasprintf(&text, format, arguments);
-  va_end(arguments);
+  int length = CALL_WITH_FORMAT(vasprintf, &text);
   buffer_deinit(buffer);
   buffer->failed = length < 0;
   if (buffer->failed) return "";

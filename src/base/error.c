@@ -1,13 +1,9 @@
 #include "src/base/error.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 bool error_set(struct error *error, const char *format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(error->message, sizeof error->message, format, arguments);
-  va_end(arguments);
+  CALL_WITH_FORMAT(vsnprintf, error->message, sizeof error->message);
   return false;
 }
 

@@ -40,14 +40,15 @@ ssize_t fd_passing_send(int socket, const void *data, size_t size,
   return sent > 0 ? sent - 1 : sent;
 }
 
-static ssize_t receive(int socket, struct iovec *parts, size_t count, struct passed_fds *passed) {
+static ssize_t receive(int socket, struct iovec *parts, size_t count, int flags,
+                       struct passed_fds *passed) {
   union control control;
   struct msghdr message = {.msg_iov = parts,
                            .msg_iovlen = count,
                            .msg_control = &control,
                            .msg_controllen = CMSG_LEN(sizeof *passed)};
   *passed = NO_PASSED_FDS;
-  ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
+  ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC));
   const struct cmsghdr *header = got < 0 ? NULL : CMSG_FIRSTHDR(&message);
   if (header && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS) {
     memcpy(passed->fds, CMSG_DATA(header), header->cmsg_len - CMSG_LEN(0));
@@ -59,7 +60,7 @@ ssize_t fd_passing_receive(int socket, void *data, size_t size, struct passed_fd
   uint8_t filled = 0;
   struct iovec parts[] = {{&filled, 1}, {data, size}};
   struct passed_fds dense;
-  ssize_t got = receive(socket, parts, COUNT_OF(parts), &dense);
+  ssize_t got = receive(socket, parts, COUNT_OF(parts), 0, &dense);
   for (int slot = 0, next = 0; slot < FD_PASSING_MAX; slot++) {
     passed->fds[slot] = filled >> slot & 1 ? take_fd(&dense.fds[next++]) : -1;
   }
@@ -67,6 +68,6 @@ ssize_t fd_passing_receive(int socket, void *data, size_t size, struct passed_fd
   return got > 0 ? got - 1 : got;
 }
 
-ssize_t fd_passing_read(int socket, void *data, size_t size, struct passed_fds *passed) {
-  return receive(socket, &(struct iovec){data, size}, 1, passed);
+ssize_t fd_passing_read(int socket, void *data, size_t size, int flags, struct passed_fds *passed) {
+  return receive(socket, &(struct iovec){data, size}, 1, flags, passed);
 }

@@ -20,4 +20,4 @@ ssize_t fd_passing_send(int socket, const void *data, size_t size, const struct 
 ssize_t fd_passing_receive(int socket, void *data, size_t size, struct passed_fds *passed);
 
 // Reads from a stream socket. Descriptors that arrive fill the slots from the first.
-ssize_t fd_passing_read(int socket, void *data, size_t size, struct passed_fds *passed);
+ssize_t fd_passing_read(int socket, void *data, size_t size, int flags, struct passed_fds *passed);

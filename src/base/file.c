@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/resource.h>
 
@@ -29,19 +28,13 @@ static bool read_formatted(struct buffer *contents, size_t limit, const char *fo
 }
 
 bool file_read(struct buffer *contents, size_t limit, const char *format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  bool done = read_formatted(contents, limit, format, arguments);
-  va_end(arguments);
+  bool done = CALL_WITH_FORMAT(read_formatted, contents, limit);
   return done;
 }
 
 bool file_read_number(int64_t *number, const char *format, ...) {
   AUTO_BUFFER struct buffer contents = {0};
-  va_list arguments;
-  va_start(arguments, format);
-  bool done = read_formatted(&contents, 32, format, arguments);
-  va_end(arguments);
+  bool done = CALL_WITH_FORMAT(read_formatted, &contents, 32);
   if (!done) return false;
   char *end;
   *number = strtoll((char *)contents.data, &end, 10);

@@ -39,6 +39,3 @@ TEST(it_shrinks_after_a_burst) {
   assert_in_range(map.capacity, 32, 1024);
   hash_map_deinit(&map);
 }
-
-RUN_TESTS(CASE(it_agrees_with_an_array), CASE(it_shrinks_after_a_burst),
-          CASE(removing_by_a_condition_misses_nothing))

@@ -1,6 +1,7 @@
 // Small macros, and scope guards that release a variable when its block ends.
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <sys/param.h>  // MIN and MAX
@@ -8,8 +9,20 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+// A function of a library that dlopen has loaded, with the type that its header gives it.
+#define FIND_FUNCTION(library, name) ((__typeof__(name) *)dlsym(library, #name))
 #define UNUSED __attribute__((unused))
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
+// In a PRINTF_LIKE function: calls one such as vsnprintf, with the arguments given here and then
+// those that follow `format`.
+#define CALL_WITH_FORMAT(function, ...)                           \
+  ({                                                              \
+    va_list values;                                               \
+    va_start(values, format);                                     \
+    __auto_type returned = function(__VA_ARGS__, format, values); \
+    va_end(values);                                               \
+    returned;                                                     \
+  })
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 #define KIB ((size_t)1024)

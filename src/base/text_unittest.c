@@ -18,6 +18,3 @@ TEST(a_number_is_the_whole_text) {
   const char *bad[] = {"", "-1", " 1", "1x", "18446744073709551616"};
   for (size_t i = 0; i < COUNT_OF(bad); i++) assert_false(text_to_number(bad[i], &number));
 }
-
-RUN_TESTS(CASE(bytes_that_are_not_utf8_are_escaped), CASE(a_terminal_gets_no_control_characters),
-          CASE(a_number_is_the_whole_text))

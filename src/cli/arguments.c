@@ -7,7 +7,6 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "src/base/buffer.h"
 #include "src/base/clock.h"
 #include "src/base/log.h"
 #include "src/base/text.h"

@@ -51,13 +51,14 @@ bool child_release(struct child *child, struct error *error) {
 static void note_if_descendant(void *context, pid_t pid) {
   struct child *child = context;
   AUTO_CLOSE int fd = pidfd_open(pid, 0);
-  if (fd >= 0 && proc_descends_from(pid, child->pid) && VECTOR_PUSH(&child->family, fd))
+  if (fd >= 0 && proc_descends_from(&(struct proc){0}, pid, child->pid) &&
+      VECTOR_PUSH(&child->family, fd))
     take_fd(&fd);
 }
 
 void child_signal(struct child *child, int signal) {
   child->was_signalled = true;
-  if (child->pid) proc_list(0, note_if_descendant, child);
+  if (child->pid) proc_list(&(struct proc){0}, 0, note_if_descendant, child);
   if (child->pid) kill(child->pid, signal);
   VECTOR_EACH (fd, &child->family) pidfd_send_signal(*fd, signal, NULL, 0);
 }

@@ -1,12 +1,11 @@
 // tperf doctor: checks what profiling needs of this machine, and says how to mend what it lacks.
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <sys/resource.h>
 
-#include "src/base/file.h"
 #include "src/cli/arguments.h"
 #include "src/cli/commands.h"
+#include "src/profiling/capture/perf/access.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
 #include "src/profiling/symbols/kallsyms.h"
 #include "src/tracing/socket_address.h"
@@ -28,20 +27,17 @@ PRINTF_LIKE(3) static void say(enum verdict verdict, const char *subject, const 
   bool has_color = arguments_allow_color(stdout);
   if (has_color) printf("\033[%sm", colors[verdict]);
   printf("%-6s%s%-14s ", words[verdict], has_color ? "\033[0m" : "", subject);
-  va_list values;
-  va_start(values, format);
-  vprintf(format, values);
-  va_end(values);
+  CALL_WITH_FORMAT(vfprintf, stdout);
   putchar('\n');
 }
 
 #define MEND "\n                       $ "
 
 static enum perf_access check_permissions(void) {
-  enum perf_access access = kernel_access();
+  enum perf_access access = access_find();
   struct error error;
   if (access == ACCESS_NONE) {
-    kernel_explain_access(errno, ACCESS_OWN_USER_TIME, &error);
+    access_explain(errno, ACCESS_OWN_USER_TIME, &error);
     say(BROKEN, "permissions", "%s", error.message);
   } else if (access == ACCESS_OWN_USER_TIME) {
     say(LIMITED, "permissions",
@@ -70,8 +66,7 @@ static void check_limits(void) {
         "sudo sysctl kernel.perf_event_mlock_kb=17408",
         lockable / cpus / KIB);
   }
-  int64_t rate = 0;
-  file_read_number(&rate, "/proc/sys/kernel/perf_event_max_sample_rate");
+  int64_t rate = kernel_setting("max_sample_rate");
   say(rate >= WANTED_RATE ? FINE : LIMITED, "sample rate", "up to %" PRId64 " Hz%s", rate,
       rate >= WANTED_RATE ? ""
                           : "; for more:" MEND
@@ -84,7 +79,7 @@ static void check_limits(void) {
 }
 
 static void check_events(enum perf_access rights) {
-  if (kernel_can_sample(PB__COUNTER__HW_CPU_CYCLES, rights)) {
+  if (access_can_sample(PB__COUNTER__HW_CPU_CYCLES, rights)) {
     say(FINE, "PMU", "hardware events work");
   } else if (rights) {
     say(LIMITED, "PMU",

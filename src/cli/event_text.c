@@ -3,6 +3,7 @@
 #include <linux/perf_event.h>
 #include <stdio.h>
 
+#include "src/cli/hardware_events.h"
 #include "src/cli/spelling.h"
 #include "src/tracing/event_names.h"
 #include "src/tracing/wire.h"
@@ -47,7 +48,8 @@ static bool take_counter(Pb__Follower *event, const char *name, struct error *er
   struct spelling spelling = {.word = name};
   event->event_case = PB__FOLLOWER__EVENT_COUNTER;
   for (event->counter = 1; event->counter <= (Pb__Counter)LAST_COUNTER; event->counter++) {
-    const char *known = event_names_of_counter(event->counter), *alias = aliases[event->counter];
+    const char *known = event_names_of_counter(event->counter).name,
+               *alias = aliases[event->counter];
     if (!strcmp(name, known) || (alias && !strcmp(name, alias))) return true;
     spelling_offer(&spelling, known);
   }
@@ -67,7 +69,10 @@ bool event_text_parse(struct event_text *parsed, const char *text, struct error 
   bool is_pmu = slash && strchr(slash + 1, '/');
   bool is_number =
       words[0] == 'r' && words[1] && !words[1 + strspn(words + 1, "0123456789abcdefABCDEF")];
-  if (is_pmu || is_number) {
+  bool is_plain = !is_number && !strpbrk(words, ":/");
+  if (is_plain && take_counter(&parsed->event, words, error)) return true;
+  bool is_hardware = !slash && !is_number && hardware_events_find(words, &parsed->raw);
+  if (is_pmu || is_number || is_hardware) {
     parsed->event.event_case = PB__FOLLOWER__EVENT_RAW_EVENT;
     parsed->event.raw_event = &parsed->raw;
     parsed->event.name = (char *)text;
@@ -82,7 +87,7 @@ bool event_text_parse(struct event_text *parsed, const char *text, struct error 
     WIRE_SET(parsed->raw, config, strtoull(words + 1, NULL, 16));
     return true;
   }
-  if (!strpbrk(words, ":/")) return take_counter(&parsed->event, words, error);
+  if (is_hardware || is_plain) return is_hardware;
   parsed->event.event_case = PB__FOLLOWER__EVENT_TRACEPOINT;
   parsed->event.tracepoint = &parsed->tracepoint;
   parsed->tracepoint.name = words;

@@ -1,5 +1,5 @@
-// Reads an event as `perf` spells it: page-faults, sched:sched_switch, r1a8 or cpu/config=0x3c/,
-// each perhaps with the modifiers :u, :k and :h.
+// Reads an event as `perf` spells it: page-faults, sched:sched_switch, r1a8, cpu/config=0x3c/ or a
+// name of libpfm4's, each perhaps with the modifiers :u, :k and :h.
 #pragma once
 
 #include "protos/events.pb-c.h"

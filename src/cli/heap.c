@@ -89,7 +89,6 @@ static bool start(struct job *job, struct error *error) {
   context->registry.family = getpid();
   context->symbol_folders = job->symbol_folders;
   context->wants_lines = !job->hides_inlined;
-  context->hides_refusals = true;
   WIRE_SET(job->dumps, dump_phase_ms, job->dumps.dump_interval_ms);
   WIRE_SET(job->config, all, true);
   WIRE_SET(job->config, no_running, true);
@@ -99,20 +98,20 @@ static bool start(struct job *job, struct error *error) {
   if (!wire_pack(&encoded, &job->config.base)) return error_out_of_memory(error);
   Pb__DataSourceConfig source = PB__DATA_SOURCE_CONFIG__INIT;
   WIRE_SET(source, heapprofd_config, ((ProtobufCBinaryData){encoded.size, encoded.data}));
-  return recording_add_source(recording, heap_instance_start, context, source, &context->refusal,
-                              error);
+  return recording_add_source(recording, &context->base, source, error);
 }
 
 static void print_progress(const struct recording *recording) {
-  const struct heap_totals *totals = heap_instance_totals(recording->instances->source);
-  fprintf(stderr, "%" PRIu64 " samples, %" PRIu64 " profiles cut short", totals->samples,
-          totals->cut_short);
+  const struct instance *instance = instance_of(recording->instances->source);
+  fprintf(stderr, "%" PRIu64 " samples, %" PRIu64 " profiles cut short", instance->totals.written,
+          heap_instance_count_processes(instance).cut_short);
 }
 
 static void summarize(const struct job *job) {
   const struct recording *recording = &job->recording;
-  const struct heap_totals *totals = heap_instance_totals(recording->instances->source);
-  if (!totals->processes) {
+  const struct instance *instance = instance_of(recording->instances->source);
+  uint64_t processes = heap_instance_count_processes(instance).processes;
+  if (!processes) {
     log_line(
         "warning: %s never loaded the heap profiler's library; give a 64-bit program that is "
         "linked dynamically with glibc",
@@ -121,7 +120,7 @@ static void summarize(const struct job *job) {
     fprintf(stderr,
             "\nSampled %" PRIu64 " allocations of %" PRIu64
             " process%s in %.2f s; the trace has %" PRIu64 " KiB.\n",
-            totals->samples, totals->processes, totals->processes == 1 ? "" : "es",
+            instance->totals.written, processes, processes == 1 ? "" : "es",
             (double)recording->duration_ms / 1e3, howmany(recording->file.written_bytes, KIB));
     record_summary_print_heap(&recording->profile, job->config.dump_at_max, recording->output.name);
   }

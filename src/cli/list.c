@@ -1,13 +1,12 @@
 // tperf list: the events that can be sampled here, found by opening each.
 #include <errno.h>
 #include <fnmatch.h>
-#include <sched.h>
+#include <tracefs/tracefs.h>
 
-#include "src/base/file.h"
 #include "src/base/log.h"
 #include "src/cli/arguments.h"
 #include "src/cli/commands.h"
-#include "src/profiling/capture/perf/kernel_limits.h"
+#include "src/profiling/capture/perf/access.h"
 #include "src/tracing/event_names.h"
 
 static const char help[] =
@@ -28,9 +27,9 @@ static void show(const char *name, const char *kind, const char *wanted) {
 static void list_counters(enum perf_access access, const char *wanted) {
   bool has_hardware = false;
   for (int counter = 1; counter < PB__COUNTER__SW_DUMMY; counter++) {
-    if (!kernel_can_sample(counter, access)) continue;
+    if (!access_can_sample(counter, access)) continue;
     bool is_hardware = counter >= PB__COUNTER__HW_CPU_CYCLES;
-    show(event_names_of_counter(counter), is_hardware ? "hardware" : "software", wanted);
+    show(event_names_of_counter(counter).name, is_hardware ? "hardware" : "software", wanted);
     has_hardware |= is_hardware;
   }
   if (!has_hardware && !*wanted)
@@ -40,16 +39,16 @@ static void list_counters(enum perf_access access, const char *wanted) {
 // Closing an event on a tracepoint takes tens of milliseconds, so these are not tried.
 static void list_tracepoints(enum perf_access access, const char *wanted) {
   const char *tracefs = event_spec_find_tracefs();
-  AUTO_BUFFER struct buffer names = {0};
+  AUTO_FREE char *names = NULL;
   if (!tracefs) {
     log_line(
         "no tracepoints: tracefs is not mounted; run: sudo mount -t tracefs none "
         "/sys/kernel/tracing");
   } else if (access < ACCESS_OWN_TASKS ||
-             !file_read(&names, 16 * MIB, "%s/available_events", tracefs)) {
+             !(names = tracefs_instance_file_read(NULL, "available_events", NULL))) {
     log_line("no tracepoints: this user may not use them; run with sudo");
   } else {
-    for (char *rest = (char *)names.data, *name; (name = strsep(&rest, "\n")) && *name;)
+    for (char *rest = names, *name; (name = strsep(&rest, "\n")) && *name;)
       show(name, "tracepoint", wanted);
   }
 }
@@ -59,10 +58,10 @@ int list_main(int argc, char **argv) {
   struct arguments arguments = {argc, argv, ":h", flags, .help = help};
   arguments_next(&arguments);
   const char *wanted = arguments_operand(&arguments, "");
-  enum perf_access access = kernel_access();
+  enum perf_access access = access_find();
   if (access == ACCESS_NONE) {
     struct error error;
-    kernel_explain_access(errno, ACCESS_OWN_USER_TIME, &error);
+    access_explain(errno, ACCESS_OWN_USER_TIME, &error);
     log_line("%s", error.message);
     return EXIT_FAILURE;
   }

@@ -5,33 +5,29 @@
 #include "src/cli/commands.h"
 #include "src/cli/record_plan.h"
 #include "src/cli/record_summary.h"
-#include "src/cli/record_targets.h"
-#include "src/cli/recording.h"
-#include "src/tracing/wire.h"
 
 struct job {
   struct record_options options;
   struct record_plan plan;
-  struct record_targets targets;
   struct perf_context context;
   struct recording recording;
 };
 
-static struct sample_totals sum_totals(const struct recording *recording) {
-  struct sample_totals sum = {0};
+static struct record_summary sum_sources(const struct recording *recording) {
+  struct record_summary sum = {0};
   for (size_t i = 0; i < recording->instance_count; i++) {
-    const struct sample_totals *totals = perf_instance_totals(recording->instances[i].source);
-    sum.written += totals->written;
-    sum.skipped += totals->skipped;
-    sum.lost += totals->lost;
-    sum.missed_periods += totals->missed_periods;
-    sum.throttled_ns += totals->throttled_ns;
+    const struct instance *instance = instance_of(recording->instances[i].source);
+    sum.totals.written += instance->totals.written;
+    sum.totals.skipped += instance->totals.skipped;
+    sum.totals.lost += instance->totals.lost;
+    sum.losses.missed_periods += perf_instance_losses(instance).missed_periods;
+    sum.losses.throttled_ns += perf_instance_losses(instance).throttled_ns;
   }
   return sum;
 }
 
 static void print_progress(const struct recording *recording) {
-  struct sample_totals totals = sum_totals(recording);
+  struct sample_totals totals = sum_sources(recording).totals;
   fprintf(stderr, "%" PRIu64 " samples, %" PRIu64 " lost", totals.written,
           totals.lost + totals.skipped);
 }
@@ -39,21 +35,14 @@ static void print_progress(const struct recording *recording) {
 static bool start(struct job *job, struct error *error) {
   struct record_options *options = &job->options;
   struct recording *recording = &job->recording;
-  if (!record_plan_make(&job->plan, options, error) ||
+  job->context.overrides = &options->overrides;
+  if (!record_plan_choose_sources(&job->plan, options, error) ||
       !recording_prepare(recording, options->output, options->command, NULL, error) ||
-      !perf_context_init(&job->context, &recording->loop, error))
+      !perf_context_init(&job->context.base, &recording->loop, error) ||
+      !record_plan_choose_targets(&job->plan, options, recording->child.pid, &job->context, error))
     return false;
-  job->context.hides_refusals = true;
-  if (!record_targets_choose(&job->targets, options, recording->child.pid, &job->context, error))
-    return false;
-  VECTOR_EACH (planned, &job->plan.sources) {
-    Pb__DataSourceConfig config = PB__DATA_SOURCE_CONFIG__INIT;
-    WIRE_SET(config, perf_event_config,
-             ((ProtobufCBinaryData){planned->event_config.size, planned->event_config.data}));
-    config.legacy_config = (char *)planned->options.data;
-    if (!recording_add_source(recording, perf_instance_start, &job->context, config,
-                              &job->context.refusal, error))
-      return false;
+  VECTOR_EACH (source, &job->plan.sources) {
+    if (!recording_add_source(recording, &job->context.base, *source, error)) return false;
   }
   return true;
 }
@@ -63,11 +52,12 @@ static void summarize(const struct job *job) {
   // The kernel does not count the time of descendants that we ended together with their parent.
   bool is_whole = job->context.is_of_new_processes && recording->instance_count == 1 &&
                   !recording->child.family.count;
-  record_summary_print(
-      &(struct record_summary){&recording->profile, sum_totals(recording), recording->output.name,
-                               recording->file.written_bytes, recording->duration_ms,
-                               is_whole ? &recording->child.usage : NULL,
-                               job->context.tasks.threads.count, job->context.sees_only_user_time});
+  struct record_summary sum = sum_sources(recording);
+  record_summary_print(&(struct record_summary){
+      &recording->profile, sum.totals, sum.losses, recording->output.name,
+      recording->file.written_bytes, recording->duration_ms,
+      is_whole ? &recording->child.usage : NULL, job->context.tasks.threads.count,
+      job->context.tasks.sees_only_user_time});
 }
 
 int record_main(int argc, char **argv) {
@@ -84,9 +74,8 @@ int record_main(int argc, char **argv) {
     summarize(&job);
   }
   recording_destroy_sources(&job.recording);
-  perf_context_deinit(&job.context);
+  instance_context_deinit(&job.context.base);
   recording_deinit(&job.recording);
-  record_targets_deinit(&job.targets);
   record_plan_deinit(&job.plan);
   record_options_deinit(&job.options);
   return status;

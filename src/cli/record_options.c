@@ -114,7 +114,7 @@ static bool take_sampling(struct record_options *options, const struct arguments
   } else if (option == FILTER) {
     options->filter = optarg;
   } else if (option == OFF_CPU) {
-    options->off_cpu = true;
+    options->overrides.off_cpu = true;
   } else if (option == 'k') {
     options->kernel_frames = true;
   } else if (option == UNWIND) {
@@ -152,10 +152,12 @@ static void take_other(struct record_options *options, const struct arguments *a
   if (option == 'q') options->is_quiet = true;
   if (option == 'c') options->config_path = optarg;
   if (option == TXT) options->is_config_text = true;
-  if (option == NO_INLINE) options->hides_inlined = true;
-  if (option == STACK_BYTES) options->stack_bytes = arguments_bytes(arguments, 64, 64 * KIB);
+  if (option == NO_INLINE) options->overrides.hides_inlined = true;
+  if (option == STACK_BYTES)
+    options->overrides.stack_bytes = arguments_bytes(arguments, 64, 64 * KIB);
   if (option == SYMBOL_DIR)
-    arguments_folder(arguments, options->symbol_folders, sizeof options->symbol_folders);
+    arguments_folder(arguments, options->overrides.symbol_folders,
+                     sizeof options->overrides.symbol_folders);
   if (option == 't') options->duration_ms = arguments_duration_ms(arguments);
 }
 
@@ -168,11 +170,11 @@ static const char *find_conflict(const struct record_options *options) {
     return "--txt describes a config; add -c FILE";
   if (options->filter && timebase->event_case != PB__FOLLOWER__EVENT_TRACEPOINT)
     return "--filter is for a tracepoint; add one with -e";
-  if (options->off_cpu &&
+  if (options->overrides.off_cpu &&
       (options->frequency || options->period || timebase->event_case || options->follower_count)) {
     return "--off-cpu chooses its own event; remove -F, -e, --period and --follower";
   }
-  if (options->unwind == PB__UNWIND_MODE__UNWIND_SKIP && options->off_cpu &&
+  if (options->unwind == PB__UNWIND_MODE__UNWIND_SKIP && options->overrides.off_cpu &&
       !options->kernel_frames)
     return "--off-cpu needs stacks; add -k, or remove --unwind none";
   if (options->wants_all && (options->pids.count || options->patterns.count || options->cgroup))

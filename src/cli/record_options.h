@@ -4,7 +4,6 @@
 #include "protos/config.pb-c.h"
 #include "src/base/vector.h"
 #include "src/cli/event_text.h"
-#include "src/profiling/helper/protocol.h"
 #include "src/profiling/perf/event_config.h"
 
 struct record_options {
@@ -30,13 +29,9 @@ struct record_options {
   uint64_t period;
   Pb__UnwindMode unwind;
   bool kernel_frames;
-  bool off_cpu;
   uint32_t ring_pages;
 
-  // With or without one:
-  uint32_t stack_bytes;
-  bool hides_inlined;
-  char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES - 2];
+  struct perf_options overrides;  // With or without one.
 };
 
 // The options must be all zeros before. A mistake ends the process.

@@ -1,63 +1,32 @@
 #include "src/cli/record_plan.h"
 
+#include <errno.h>
+#include <signal.h>
+
 #include "src/base/log.h"
 #include "src/cli/config_file.h"
-#include "src/cli/recording.h"
+#include "src/profiling/capture/perf/access.h"
 #include "src/tracing/wire.h"
 
 enum { DEFAULT_FREQUENCY = 1000 };
 
-static void append_text(struct buffer *words, const char *text) {
-  buffer_append(words, text, strlen(text));
-}
-
-// Later words win, so the flags overrule the config's own.
-static void write_options(struct buffer *words, const char *own,
-                          const struct record_options *options) {
-  AUTO_BUFFER struct buffer scratch = {0};
-  append_text(words, own ?: "");
-  if (options->off_cpu) append_text(words, " off_cpu=on");
-  if (options->hides_inlined) append_text(words, " inline_frames=off");
-  if (options->stack_bytes)
-    append_text(words, buffer_format(&scratch, " stack_bytes=%u", options->stack_bytes));
-  for (const char *at = options->symbol_folders; *at; at++) {
-    append_text(words, " symbol_dir=");
-    for (; *at != ':'; at++) buffer_append(words, (char[]){'\\', *at}, 2);
-  }
-  buffer_append(words, "", 1);
-  words->failed |= scratch.failed;
-}
-
-static bool add_source(struct record_plan *plan, ProtobufCBinaryData config,
-                       const char *own_options, const struct record_options *options,
-                       struct error *error) {
-  if (plan->sources.count == MAX_HOSTED_SOURCES)
-    return error_set(error, "the config has over %d linux.perf sources; give fewer",
-                     MAX_HOSTED_SOURCES);
-  if (!VECTOR_PUSH(&plan->sources, (struct planned_source){0})) return error_out_of_memory(error);
-  struct planned_source *source = &plan->sources.items[plan->sources.count - 1];
-  write_options(&source->options, own_options, options);
-  return (buffer_append(&source->event_config, config.data, config.len) &&
-          !source->options.failed) ||
-         error_out_of_memory(error);
-}
-
 static bool plan_from_config(struct record_plan *plan, const struct record_options *options,
                              struct error *error) {
-  AUTO_MESSAGE Pb__TraceConfig *session =
-      config_file_load(options->config_path, options->is_config_text, error);
-  if (!session) return false;
-  plan->duration_ms = plan->duration_ms ?: session->duration_ms;
-  for (size_t i = 0; i < session->n_data_sources; i++) {
-    const Pb__DataSourceConfig *config = session->data_sources[i]->config;
+  plan->session = config_file_load(options->config_path, options->is_config_text, error);
+  if (!plan->session) return false;
+  plan->duration_ms = plan->duration_ms ?: plan->session->duration_ms;
+  for (size_t i = 0; i < plan->session->n_data_sources; i++) {
+    const Pb__DataSourceConfig *config = plan->session->data_sources[i]->config;
     const char *name = config && config->name ? config->name : "";
     if (strcmp(name, "linux.perf") != 0) {
       log_line(
           "warning: skipping the data source '%s', which needs the tracing service and `perfetto`",
           name);
-    } else if (!add_source(plan, config->perf_event_config, config->legacy_config, options,
-                           error)) {
-      return false;
+    } else if (plan->sources.count == MAX_HOSTED_SOURCES) {
+      return error_set(error, "the config has over %d linux.perf sources; give fewer",
+                       MAX_HOSTED_SOURCES);
+    } else if (!VECTOR_PUSH(&plan->sources, *config)) {
+      return error_out_of_memory(error);
     }
   }
   return plan->sources.count ||
@@ -67,7 +36,7 @@ static bool plan_from_config(struct record_plan *plan, const struct record_optio
 static Pb__Timebase timebase_of(struct record_options *options) {
   Pb__Timebase timebase = PB__TIMEBASE__INIT;
   const Pb__Follower *event = &options->events[0].event;
-  if (options->off_cpu) return timebase;
+  if (options->overrides.off_cpu) return timebase;
   timebase.name = event->name;
   timebase.modifiers = event->modifiers;
   timebase.n_modifiers = event->n_modifiers;
@@ -93,8 +62,8 @@ static Pb__Timebase timebase_of(struct record_options *options) {
   return timebase;
 }
 
-bool record_plan_make(struct record_plan *plan, struct record_options *options,
-                      struct error *error) {
+bool record_plan_choose_sources(struct record_plan *plan, struct record_options *options,
+                                struct error *error) {
   plan->duration_ms = options->duration_ms;
   if (options->config_path) return plan_from_config(plan, options, error);
 
@@ -110,15 +79,53 @@ bool record_plan_make(struct record_plan *plan, struct record_options *options,
   config.n_followers = options->follower_count;
   config.callstack_sampling = &sampling;
   WIRE_SET(config, ring_buffer_pages, options->ring_pages);
-  AUTO_BUFFER struct buffer encoded = {0};
-  if (!wire_pack(&encoded, &config.base)) return error_out_of_memory(error);
-  return add_source(plan, (ProtobufCBinaryData){encoded.size, encoded.data}, NULL, options, error);
+  if (!wire_pack(&plan->from_flags, &config.base)) return error_out_of_memory(error);
+  Pb__DataSourceConfig source = PB__DATA_SOURCE_CONFIG__INIT;
+  WIRE_SET(source, perf_event_config,
+           ((ProtobufCBinaryData){plan->from_flags.size, plan->from_flags.data}));
+  return VECTOR_PUSH(&plan->sources, source) || error_out_of_memory(error);
+}
+
+static void add_thread(void *plan, pid_t tid) {
+  (void)VECTOR_PUSH(&((struct record_plan *)plan)->threads, tid);
+}
+
+bool record_plan_choose_targets(struct record_plan *plan, const struct record_options *options,
+                                pid_t command_pid, struct perf_context *context,
+                                struct error *error) {
+  bool is_of_command = command_pid && !record_options_attach(options);
+  bool can_inherit =
+      is_of_command || (options->pids.count && !options->patterns.count && !options->cgroup);
+  enum perf_access access = access_choose(can_inherit, options->wants_inherit, error);
+  if (!access) return false;
+  VECTOR_EACH (pid, &options->pids) {
+    if (!tgkill(*pid, *pid, 0) || errno != ESRCH) continue;
+    return error_set(
+        error, "there is no process %d; give the id of a running process, not that of a thread",
+        *pid);
+  }
+  plan->command_pid = command_pid;
+  plan->scope =
+      (struct scope){.target_pids = {options->pids.items, options->pids.count},
+                     .target_cmdlines = {options->patterns.items, options->patterns.count},
+                     .ancestors = {&plan->command_pid, is_of_command},
+                     .cgroup = options->cgroup};
+  context->scope = is_of_command || record_options_attach(options) ? &plan->scope : NULL;
+  context->is_of_new_processes = is_of_command;
+  if (access == ACCESS_ALL_TASKS) return true;
+
+  if (is_of_command) add_thread(plan, command_pid);
+  VECTOR_EACH (pid, &options->pids) proc_list(&(struct proc){0}, *pid, add_thread, plan);
+  context->tasks = (struct task_targets){
+      {plan->threads.items, plan->threads.count}, is_of_command, access == ACCESS_OWN_USER_TIME};
+  return plan->threads.count ||
+         error_set(error,
+                   "the process has ended, or is hidden from us; choose another, or run with sudo");
 }
 
 void record_plan_deinit(struct record_plan *plan) {
-  VECTOR_EACH (source, &plan->sources) {
-    buffer_deinit(&source->event_config);
-    buffer_deinit(&source->options);
-  }
+  pb__trace_config__free_unpacked(plan->session, NULL);
+  buffer_deinit(&plan->from_flags);
   VECTOR_FREE(&plan->sources);
+  VECTOR_FREE(&plan->threads);
 }

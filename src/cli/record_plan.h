@@ -1,20 +1,28 @@
-// The data sources that `tperf record` starts, from its flags or from a session config.
+// What `tperf record` records: its data sources, from its flags or from a session config, and how
+// it reaches its targets.
 #pragma once
 
-#include "src/base/buffer.h"
+#include "protos/session.pb-c.h"
 #include "src/cli/record_options.h"
+#include "src/cli/recording.h"
+#include "src/profiling/perf/instance.h"
 
-struct planned_source {
-  struct buffer event_config;  // An encoded PerfEventConfig.
-  struct buffer options;       // Its legacy_config, with a terminator.
-};
-
+// All zeros is an empty plan.
 struct record_plan {
-  VECTOR(struct planned_source) sources;
+  Pb__TraceConfig *session;  // Null without a config.
+  struct buffer from_flags;  // An encoded PerfEventConfig, in that case.
+  VECTOR(Pb__DataSourceConfig) sources;
   uint64_t duration_ms;
+  int32_t command_pid;
+  struct scope scope;
+  VECTOR(int32_t) threads;
 };
 
-// The plan must be all zeros before, and needs a deinit whether or not this succeeds.
-bool record_plan_make(struct record_plan *plan, struct record_options *options,
-                      struct error *error);
+bool record_plan_choose_sources(struct record_plan *plan, struct record_options *options,
+                                struct error *error);
+// Sets the context's scope and tasks, which then point into the plan and the options. `command_pid`
+// is zero if there is no command.
+bool record_plan_choose_targets(struct record_plan *plan, const struct record_options *options,
+                                pid_t command_pid, struct perf_context *context,
+                                struct error *error);
 void record_plan_deinit(struct record_plan *plan);

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "src/base/clock.h"
 #include "src/base/text.h"
 #include "src/cli/arguments.h"
 #include "src/cli/commands.h"
@@ -31,17 +30,17 @@ static void print_counts(const struct record_summary *summary) {
             "Unwinding or writing fell behind, losing %" PRIu64
             "; lower the rate or --stack-bytes.\n",
             totals->skipped);
-  if (totals->missed_periods > totals->written / 20 + 20) {
+  if (summary->losses.missed_periods > totals->written / 20 + 20) {
     fprintf(stderr,
             "The kernel's timer fell behind, and missed %" PRIu64
             " periods on all CPUs; lower the rate.\n",
-            totals->missed_periods);
+            summary->losses.missed_periods);
   }
-  if (totals->throttled_ns) {
+  if (summary->losses.throttled_ns) {
     fprintf(stderr,
             "The kernel throttled sampling for %.2f s; lower the rate, or raise "
             "kernel.perf_event_max_sample_rate.\n",
-            (double)totals->throttled_ns / 1e9);
+            (double)summary->losses.throttled_ns / 1e9);
   }
 }
 
@@ -67,8 +66,8 @@ static void compare_with_cpu_time(const struct record_summary *summary,
   }
   const struct sample_totals *totals = &summary->totals;
   if (gap <= least) return;
-  if (totals->lost || totals->skipped || totals->throttled_ns ||
-      totals->missed_periods > totals->written / 20) {
+  if (totals->lost || totals->skipped || summary->losses.throttled_ns ||
+      summary->losses.missed_periods > totals->written / 20) {
     fprintf(stderr, "%.2f s are missing, from the loss or throttling above.\n", gap);
   } else if (summary->is_inherited) {
     fprintf(stderr,

@@ -3,13 +3,13 @@
 
 #include <sys/resource.h>
 
-#include "src/profiling/perf/entries.h"
 #include "src/profiling/perf/instance.h"
 #include "src/report/profile.h"
 
 struct record_summary {
   const struct profile *profile;
   struct sample_totals totals;
+  struct capture_losses losses;
   const char *output;
   uint64_t written_bytes;
   uint64_t duration_ms;

@@ -82,17 +82,17 @@ bool recording_prepare(struct recording *recording, const char *output, char **c
   return recording->progress || error_out_of_memory(error);
 }
 
-bool recording_add_source(struct recording *recording, data_source_start *start, void *context,
-                          Pb__DataSourceConfig config, const struct error *refusal,
-                          struct error *error) {
+bool recording_add_source(struct recording *recording, struct instance_context *context,
+                          Pb__DataSourceConfig config, struct error *error) {
   struct hosted *hosted = &recording->instances[recording->instance_count];
   WIRE_SET(config, stop_timeout_ms, STOP_TIMEOUT_MS);
   file_writer_init(&hosted->writer, &recording->file);
   hosted->recording = recording;
   hosted->host = (struct data_source_host){recording->instance_count + 1, &hosted->writer.writer,
                                            .on_stopped = on_stopped};
-  hosted->source = start(context, &hosted->host, &config);
-  if (!hosted->source) return error_set(error, "%.600s", refusal->message);
+  context->hides_refusals = true;
+  hosted->source = instance_start(context, &hosted->host, &config);
+  if (!hosted->source) return error_set(error, "%.600s", context->refusal.message);
   recording->instance_count++;
   hosted->host.writer->flush(hosted->host.writer);
   return !recording->file.failure ||

@@ -4,8 +4,8 @@
 
 #include "src/cli/output_file.h"
 #include "src/cli/run_control.h"
+#include "src/profiling/common/instance.h"
 #include "src/report/packet_reader.h"
-#include "src/tracing/data_source.h"
 #include "src/tracing/file_writer.h"
 
 enum { MAX_HOSTED_SOURCES = 64 };
@@ -18,7 +18,7 @@ struct hosted {
 };
 
 struct recording {
-  // Set by the user, in a struct that is otherwise all zeros:
+  // The caller sets these, and zeroes the rest:
   bool is_quiet;
   void (*print_progress)(const struct recording *recording);  // Its part of the line, on stderr.
 
@@ -44,16 +44,14 @@ struct recording {
 bool recording_prepare(struct recording *recording, const char *output, char **command,
                        char **variables, struct error *error);
 
-// `refusal` is where the context keeps its reason for refusing a config.
-bool recording_add_source(struct recording *recording, data_source_start *start, void *context,
-                          Pb__DataSourceConfig config, const struct error *refusal,
-                          struct error *error);
+bool recording_add_source(struct recording *recording, struct instance_context *context,
+                          Pb__DataSourceConfig config, struct error *error);
 
 // Records until the command or the last of `pids` ends. Zero is no time limit. On failure it gives
 // the exit status, and otherwise the command's.
 bool recording_run(struct recording *recording, struct pid_list pids, uint64_t duration_ms,
                    int *status, struct error *error);
 
-// Between these two, the user frees what else it has put on the loop.
+// Between these two, the caller frees what else it has put on the loop.
 void recording_destroy_sources(struct recording *recording);
 void recording_deinit(struct recording *recording);

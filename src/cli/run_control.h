@@ -8,7 +8,7 @@
 #include "src/profiling/process/scope.h"
 
 struct run_control {
-  // Set by the user, in a struct that is otherwise all zeros:
+  // The caller sets these, and zeroes the rest:
   struct child *child;
   // No more is wanted, though the command may still have to exit. It is called first, and once.
   void (*on_enough)(struct run_control *control);

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-// The user sets `word`, and the rest are zeros.
+// The caller sets `word`, and zeroes the rest.
 struct spelling {
   const char *word;
   const char *nearest;  // Null until a name is offered.

@@ -49,5 +49,3 @@ TEST(an_error_has_its_place_and_its_remedy) {
     assert_contains(error.message, cases[i][1]);
   }
 }
-
-RUN_TESTS(CASE(every_spelling_gives_the_same_bytes), CASE(an_error_has_its_place_and_its_remedy))

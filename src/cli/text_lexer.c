@@ -1,7 +1,6 @@
 #include "src/cli/text_lexer.h"
 
 #include <ctype.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "src/base/text.h"
@@ -18,10 +17,7 @@ bool text_lexer_fail(const struct text_lexer *lexer, const char *place, const ch
         ends_line ? 1 : column + ((*at & 0xc0) != 0x80 && !text_starts_with(at, BYTE_ORDER_MARK));
   }
   char message[400];
-  va_list values;
-  va_start(values, format);
-  vsnprintf(message, sizeof message, format, values);
-  va_end(values);
+  CALL_WITH_FORMAT(vsnprintf, message, sizeof message);
   return error_set(lexer->error, "%s:%zu:%zu: %s", lexer->file, line, column, message);
 }
 

@@ -13,7 +13,7 @@ enum token_kind {
 };
 
 struct text_lexer {
-  // Set by the user, in a struct that is otherwise all zeros:
+  // The caller sets these, and zeroes the rest:
   const char *start;  // Of the text, which has a terminator at `end`.
   const char *end;
   const char *file;

@@ -50,18 +50,18 @@ static uint32_t list_functions(struct builder *builder, uint32_t location) {
 
 static uint32_t descend(struct builder *builder, uint32_t parent, uint32_t function) {
   struct call_tree *tree = builder->tree;
-  // Until the tree is finished, this is the child that was last asked for.
-  uint32_t child = tree->nodes.items[parent].first_child;
+  uint32_t child = tree->nodes.items[parent].latest_child;
   if (child && tree->nodes.items[child].function == function) return child;
   uint64_t key = (uint64_t)parent << 32 | function;
   child = hash_map_get_id(&tree->children, key);
   if (!child) {
     child = tree->nodes.count;
+    tree->nodes.items[parent].child_count++;
     builder->failed |=
         !VECTOR_PUSH(&tree->nodes, (struct call_node){.parent = parent, .function = function}) ||
         !hash_map_put_id(&tree->children, key, child);
   }
-  return tree->nodes.items[parent].first_child = builder->failed ? 0 : child;
+  return tree->nodes.items[parent].latest_child = builder->failed ? 0 : child;
 }
 
 static uint32_t descend_to_task(struct builder *builder, uint32_t node, uint32_t task) {
@@ -127,18 +127,13 @@ bool call_tree_finish(struct call_tree *tree) {
   if (!order) return false;
   hash_map_deinit(&tree->children);
   for (size_t i = tree->nodes.count; i--;) {
-    nodes[i].first_child = 0;
+    struct call_node *parent = &nodes[nodes[i].parent];
     add_weights(&nodes[i].total, nodes[i].self);
-    if (i) add_weights(&nodes[nodes[i].parent].total, nodes[i].total);
-    if (i) nodes[nodes[i].parent].next_sibling++;  // For now, its number of children.
+    if (!i) break;
+    add_weights(&parent->total, nodes[i].total);
+    if (parent->child_count > 1) order[shared++] = i;
+    if (parent->child_count == 1) parent->first_child = i;  // An only child needs no sorting.
   }
-  // Most nodes are only children, which need no sorting.
-  for (size_t i = tree->nodes.count; --i;) {
-    if (nodes[nodes[i].parent].next_sibling > 1) order[shared++] = i;
-    nodes[nodes[i].parent].first_child = nodes[nodes[i].parent].next_sibling > 1 ? 0 : i;
-    nodes[i].next_sibling = 0;
-  }
-  nodes[0].next_sibling = 0;
   qsort_r(order, shared, sizeof *order, compare_lightest_first, tree);
   for (size_t i = 0; i < shared; i++) {
     struct call_node *node = &nodes[order[i]];

@@ -16,6 +16,8 @@ struct call_node {
   uint32_t function;
   uint32_t first_child;  // The heaviest. Zero if there is none.
   uint32_t next_sibling;
+  uint32_t child_count;
+  uint32_t latest_child;  // To be added to, which the next stack often repeats.
   struct weights self;
   struct weights total;
 };

@@ -45,5 +45,3 @@ TEST(a_stack_counts_once_however_it_recurses) {
   call_tree_deinit(&tree);
   profile_deinit(&profile);
 }
-
-RUN_TESTS(CASE(a_stack_counts_once_however_it_recurses))

@@ -1,7 +1,6 @@
 #include "src/report/packet_reader.h"
 
 #include "protos/trace.pb-c.h"
-#include "src/base/text.h"
 #include "src/profiling/symbols/demangle.h"
 #include "src/report/sequence.h"
 #include "src/tracing/trace_fields.h"

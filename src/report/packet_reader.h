@@ -12,7 +12,7 @@ struct read_options {
   uint64_t to_ns;     // Zero for its end.
 };
 
-// The user sets the first two fields, and the rest are zeros.
+// The caller sets the first two fields, and zeroes the rest.
 struct packet_reader {
   struct profile *profile;
   struct read_options options;

@@ -1,5 +1,5 @@
-// What a trace says about stacks, summed over time. Its memory follows the distinct stacks and not
-// the samples. Ids start at 1, and zero stands for none. All zeros is an empty profile.
+// What a trace says about stacks, summed over time. Its memory grows with the distinct stacks, and
+// not with the samples. Ids start at 1, and zero stands for none. All zeros is an empty profile.
 #pragma once
 
 #include "src/base/cursor.h"
@@ -82,7 +82,8 @@ struct profile {
   struct interner places;
   struct hash_map lines;  // By place.
   struct interner keys;
-  VECTOR(struct profile_total) totals;  // A key's is at its id, less one. So are the next two.
+  // In these three, the item with id N is at index N - 1. A total has the id of its key.
+  VECTOR(struct profile_total) totals;
   VECTOR(struct profile_task) tasks;
   VECTOR(struct profile_event) events;
   uint32_t heap_events[HEAP_MEASURE_COUNT];

@@ -139,7 +139,7 @@ struct description {
 
 static uint32_t add_event(struct profile *profile, struct description event) {
   char name[256] = "cpu-clock";
-  const char *counter = event_names_of_counter(event.counter);
+  const char *counter = event_names_of_counter(event.counter).name;
   if (event.name && *event.name) {
     snprintf(name, sizeof name, "%s", event.name);
   } else if (event.raw) {

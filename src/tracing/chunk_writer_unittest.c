@@ -70,5 +70,3 @@ TEST(packets_arrive_whole_or_not_at_all) {
   buffer_deinit(&service.received);
   shared_memory_deinit(&service.memory);
 }
-
-RUN_TESTS(CASE(packets_arrive_whole_or_not_at_all))

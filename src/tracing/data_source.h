@@ -10,7 +10,7 @@
 // How long the service waits for a stop, unless the config says.
 enum { DEFAULT_STOP_TIMEOUT_MS = 5000 };
 
-// What the host lends to an instance until it destroys it.
+// What an instance may use of its host, until the host destroys it.
 struct data_source_host {
   uint64_t instance_id;
   struct trace_writer *writer;

@@ -1,27 +1,33 @@
 #include "src/tracing/event_names.h"
 
-const char *event_names_of_counter(Pb__Counter counter) {
-  static const char *const names[LAST_COUNTER + 1] = {
-      [PB__COUNTER__SW_CPU_CLOCK] = "cpu-clock",
-      [PB__COUNTER__SW_PAGE_FAULTS] = "page-faults",
-      [PB__COUNTER__SW_TASK_CLOCK] = "task-clock",
-      [PB__COUNTER__SW_CONTEXT_SWITCHES] = "context-switches",
-      [PB__COUNTER__SW_CPU_MIGRATIONS] = "cpu-migrations",
-      [PB__COUNTER__SW_PAGE_FAULTS_MIN] = "minor-faults",
-      [PB__COUNTER__SW_PAGE_FAULTS_MAJ] = "major-faults",
-      [PB__COUNTER__SW_ALIGNMENT_FAULTS] = "alignment-faults",
-      [PB__COUNTER__SW_EMULATION_FAULTS] = "emulation-faults",
-      [PB__COUNTER__SW_DUMMY] = "dummy",
-      [PB__COUNTER__HW_CPU_CYCLES] = "cycles",
-      [PB__COUNTER__HW_INSTRUCTIONS] = "instructions",
-      [PB__COUNTER__HW_CACHE_REFERENCES] = "cache-references",
-      [PB__COUNTER__HW_CACHE_MISSES] = "cache-misses",
-      [PB__COUNTER__HW_BRANCH_INSTRUCTIONS] = "branches",
-      [PB__COUNTER__HW_BRANCH_MISSES] = "branch-misses",
-      [PB__COUNTER__HW_BUS_CYCLES] = "bus-cycles",
-      [PB__COUNTER__HW_STALLED_CYCLES_FRONTEND] = "stalled-cycles-frontend",
-      [PB__COUNTER__HW_STALLED_CYCLES_BACKEND] = "stalled-cycles-backend",
-      [PB__COUNTER__HW_REF_CPU_CYCLES] = "ref-cycles",
+#include <linux/perf_event.h>
+
+// Perfetto's names are the kernel's. Configs and traces use these numbers, so libpfm4 cannot help.
+#define SW(id, name) [PB__COUNTER__SW_##id] = {name, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##id}
+#define HW(id, name) [PB__COUNTER__HW_##id] = {name, PERF_TYPE_HARDWARE, PERF_COUNT_HW_##id}
+
+struct counter_facts event_names_of_counter(Pb__Counter counter) {
+  static const struct counter_facts counters[LAST_COUNTER + 1] = {
+      SW(CPU_CLOCK, "cpu-clock"),
+      SW(PAGE_FAULTS, "page-faults"),
+      SW(TASK_CLOCK, "task-clock"),
+      SW(CONTEXT_SWITCHES, "context-switches"),
+      SW(CPU_MIGRATIONS, "cpu-migrations"),
+      SW(PAGE_FAULTS_MIN, "minor-faults"),
+      SW(PAGE_FAULTS_MAJ, "major-faults"),
+      SW(ALIGNMENT_FAULTS, "alignment-faults"),
+      SW(EMULATION_FAULTS, "emulation-faults"),
+      SW(DUMMY, "dummy"),
+      HW(CPU_CYCLES, "cycles"),
+      HW(INSTRUCTIONS, "instructions"),
+      HW(CACHE_REFERENCES, "cache-references"),
+      HW(CACHE_MISSES, "cache-misses"),
+      HW(BRANCH_INSTRUCTIONS, "branches"),
+      HW(BRANCH_MISSES, "branch-misses"),
+      HW(BUS_CYCLES, "bus-cycles"),
+      HW(STALLED_CYCLES_FRONTEND, "stalled-cycles-frontend"),
+      HW(STALLED_CYCLES_BACKEND, "stalled-cycles-backend"),
+      HW(REF_CPU_CYCLES, "ref-cycles"),
   };
-  return (unsigned)counter <= LAST_COUNTER ? names[counter] : NULL;
+  return counters[(unsigned)counter <= LAST_COUNTER ? counter : 0];
 }

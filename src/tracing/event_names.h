@@ -8,5 +8,9 @@
 
 enum { LAST_COUNTER = PB__COUNTER__SW_DUMMY };
 
-// The name that `perf` gives a counter, or null if there is no such counter.
-const char *event_names_of_counter(Pb__Counter counter);
+struct counter_facts {
+  const char *name;  // As `perf` spells it. Null if there is no such counter.
+  uint32_t type;     // This and the next are for perf_event_open(2).
+  uint32_t config;
+};
+struct counter_facts event_names_of_counter(Pb__Counter counter);

@@ -70,7 +70,8 @@ static void write_clock_snapshot(struct trace_writer *writer) {
   snapshot.clocks = list;
   Pb__TracePacket packet = PB__TRACE_PACKET__INIT;
   packet.clock_snapshot = &snapshot;
-  trace_writer_write_message(writer, &packet);
+  AUTO_BUFFER struct buffer encoded = {0};
+  if (wire_pack(&encoded, &packet.base)) writer->write(writer, encoded.data, encoded.size);
 }
 
 // A commit is one write for a whole burst, and after it a kill loses nothing.

@@ -8,7 +8,7 @@
 // Sees the bytes of the trace as they are written, always whole packets.
 typedef void trace_file_observer(void *context, const uint8_t *bytes, size_t size);
 
-// The user sets the first three fields, and the rest are zeros. The descriptor stays the user's.
+// The caller sets the first three fields, and zeroes the rest. The descriptor stays the caller's.
 struct trace_file {
   int fd;
   trace_file_observer *observer;  // May be null.

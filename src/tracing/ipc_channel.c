@@ -80,7 +80,7 @@ static void deliver_frames(struct ipc_channel *channel) {
 static void read_input(struct ipc_channel *channel) {
   uint8_t *room = buffer_room(&channel->input, READ_BYTES);
   struct passed_fds passed = NO_PASSED_FDS;
-  ssize_t got = room ? fd_passing_read(channel->fd, room, READ_BYTES, &passed) : -1;
+  ssize_t got = room ? fd_passing_read(channel->fd, room, READ_BYTES, 0, &passed) : -1;
   if (got <= 0) {
     if (!got) ipc_channel_fail(channel, "the service closed the connection");
     if (got && errno != EAGAIN) ipc_channel_fail(channel, strerror(errno));

@@ -201,7 +201,7 @@ static void start_instance(struct producer *producer, const Pb__StartCommand *co
   LIST_INSERT_HEAD(&producer->instances, hosted, link);
   call_with_writer(hosted, PORT_REGISTER_WRITER);
   hosted->source =
-      producer->options.start(producer->options.context, &hosted->host, command->config);
+      producer->options.start(producer->options.start_context, &hosted->host, command->config);
   if (!hosted->source) hosted->host.writer->flush(hosted->host.writer);
 }
 

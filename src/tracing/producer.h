@@ -13,6 +13,7 @@ struct producer_options {
   const char *producer_name;
   const char *source_name;
   data_source_start *start;
+  void *start_context;
   // The last call after producer_shut_down, from the loop. The producer may be destroyed in it.
   void (*on_shut_down)(void *context);
   void *context;

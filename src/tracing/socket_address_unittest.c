@@ -31,5 +31,3 @@ TEST(a_bad_name_gets_its_remedy) {
   assert_false(socket_address_parse("vsock://x", &address, &error));
   assert_contains(error.message, "CID:PORT");
 }
-
-RUN_TESTS(CASE(each_form_has_its_family), CASE(a_bad_name_gets_its_remedy))

@@ -3,11 +3,6 @@
 #include "src/base/clock.h"
 #include "src/tracing/wire.h"
 
-bool trace_writer_write_message(struct trace_writer *writer, const Pb__TracePacket *packet) {
-  AUTO_BUFFER struct buffer encoded = {0};
-  return wire_pack(&encoded, &packet->base) && writer->write(writer, encoded.data, encoded.size);
-}
-
 Pb__TraceClock trace_clock_id(clockid_t clock) {
   switch (clock) {
     case CLOCK_REALTIME:

@@ -20,11 +20,9 @@ struct trace_writer {
   bool may_wrap;
   // Set by a write that was dropped, if every later one will be too.
   bool is_closed;
-  // Set by the user for its last account, which may take the room that others must leave.
+  // Set by the caller for its last totals, which may use room that is kept free of other packets.
   bool uses_reserve;
 };
-
-bool trace_writer_write_message(struct trace_writer *writer, const Pb__TracePacket *packet);
 
 // The id that packets use for a POSIX clock.
 Pb__TraceClock trace_clock_id(clockid_t clock);

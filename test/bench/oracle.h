@@ -4,7 +4,7 @@
 
 #include <libunwind.h>
 
-#include "test/bench/capture.h"
+#include "test/bench/recorded.h"
 
 struct oracle_module {
   uint64_t start;

@@ -10,38 +10,37 @@
 #include "test/bench/stages.h"
 
 struct replay {
-  struct capture capture;
+  struct recorded recorded;
   struct unwinder unwinder;
   struct buffer definitions;
   struct frame_table frames;
   struct oracle oracle;
-  uint32_t locations[MAX_USER_FRAMES];
   uint64_t addresses[MAX_USER_FRAMES];
 };
 
 static struct unwound walk(struct replay *replay, const struct stack_sample *sample) {
-  struct unwound result = {.locations = replay->locations};
+  struct unwound result = {.frames = replay->unwinder.frames};
   unwinder_walk(&replay->unwinder, sample, &result);
   return result;
 }
 
 static void compare(struct replay *replay) {
   size_t compared = 0, different = 0;
-  VECTOR_EACH (sample, &replay->capture.samples) {
+  VECTOR_EACH (sample, &replay->recorded.samples) {
     struct unwound ours = walk(replay, sample);
     size_t depth = oracle_walk(&replay->oracle, sample, replay->addresses);
     if (ours.end == STACK_TRUNCATED || ours.end == STACK_NOT_RESIDENT) continue;
     bool is_same = depth <= ours.depth;
     for (size_t i = 0; is_same && i < depth; i++) {
-      is_same =
-          frame_table_frame(&replay->frames, frame_table_at(&replay->frames, ours.locations[i]))
-              ->address == replay->addresses[i];
+      is_same = frame_table_frame(&replay->frames,
+                                  frame_table_at(&replay->frames, ours.frames[i].location))
+                    ->address == replay->addresses[i];
     }
     // libunwind gives up in an epilogue, at a register that is saved below the stack pointer.
     compared += depth == ours.depth;
     different += !is_same;
   }
-  printf("samples %zu\ncompared %zu\ndifferent %zu\n", replay->capture.samples.count, compared,
+  printf("samples %zu\ncompared %zu\ndifferent %zu\n", replay->recorded.samples.count, compared,
          different);
 }
 
@@ -51,10 +50,10 @@ static double time_walks(struct replay *replay, bool is_ours) {
   static uint8_t copies[BATCH][MAX_RECORD_BYTES + 64];
   struct stack_sample batch[BATCH];
   uint64_t total_ns = 0;
-  for (size_t first = 0, count = replay->capture.samples.count; first < count; first += BATCH) {
+  for (size_t first = 0, count = replay->recorded.samples.count; first < count; first += BATCH) {
     size_t size = MIN(BATCH, count - first);
     for (size_t i = 0; i < size; i++) {
-      batch[i] = replay->capture.samples.items[first + i];
+      batch[i] = replay->recorded.samples.items[first + i];
       batch[i].stack.bytes = memcpy(copies[i], batch[i].stack.bytes, batch[i].stack.size);
     }
     uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
@@ -64,7 +63,7 @@ static double time_walks(struct replay *replay, bool is_ours) {
     }
     total_ns += clock_ns(CLOCK_MONOTONIC) - start_ns;
   }
-  return (double)total_ns / (double)replay->capture.samples.count;
+  return (double)total_ns / (double)replay->recorded.samples.count;
 }
 
 // The fastest of several passes is the one that the machine has disturbed least.
@@ -79,22 +78,22 @@ static double time_walks(struct replay *replay, bool is_ours) {
   })
 
 static void time_stages(struct replay *replay) {
-  const struct capture *capture = &replay->capture;
+  const struct recorded *recorded = &replay->recorded;
   struct stack_list stacks = {0};
   double bytes = 0;
-  VECTOR_EACH (sample, &capture->samples) {
+  VECTOR_EACH (sample, &recorded->samples) {
     struct unwound result = walk(replay, sample);
     bool has_room = VECTOR_PUSH(&stacks.words, result.depth);
     while (result.depth--)
-      has_room &= VECTOR_PUSH(&stacks.words,
-                              frame_table_at(&replay->frames, result.locations[result.depth]));
+      has_room &= VECTOR_PUSH(
+          &stacks.words, frame_table_at(&replay->frames, result.frames[result.depth].location));
     require(has_room, "hold the stacks");
     stacks.count++;
     bytes += (double)sample->stack.size;
   }
   printf("frames %.1f\nstack_bytes %.0f\n", (double)stacks.words.count / (double)stacks.count - 1,
          bytes / (double)stacks.count);
-  printf("ring_parsing_ns %.0f\n", FASTEST(stages_read_rings(capture, 2, true)));
+  printf("ring_parsing_ns %.0f\n", FASTEST(stages_read_rings(recorded, 2, true)));
   printf("unwinding_ns %.0f\nlibunwind_ns %.0f\n", FASTEST(time_walks(replay, true)),
          FASTEST(time_walks(replay, false)));
   double interning_ns = FASTEST(stages_intern(&stacks));
@@ -103,11 +102,12 @@ static void time_stages(struct replay *replay) {
   printf("encoding_with_protobuf_c_ns %.0f\n",
          FASTEST(stages_encode_with_library(&stacks)) - interning_ns);
   for (size_t rings = 4; rings <= 256; rings *= 4)
-    printf("merging_%zu_rings_ns %.0f\n", rings, FASTEST(stages_read_rings(capture, rings, false)));
+    printf("merging_%zu_rings_ns %.0f\n", rings,
+           FASTEST(stages_read_rings(recorded, rings, false)));
 
   printf("loop_saturates_at_kHz %.0f\nunwinder_saturates_at_kHz %.0f\n",
-         1e6 / FASTEST(saturation_measure(capture).loop_ns),
-         1e6 / FASTEST(saturation_measure(capture).unwinder_ns));
+         1e6 / FASTEST(saturation_measure(recorded).loop_ns),
+         1e6 / FASTEST(saturation_measure(recorded).unwinder_ns));
   VECTOR_FREE(&stacks.words);
 }
 
@@ -118,12 +118,12 @@ int main(int argc, char **argv) {
     fputs("Usage: replay compare|time SECONDS COMMAND...\n", stderr);
     return 2;
   }
-  capture_init(&replay.capture, argv + 3, strtoul(argv[2], NULL, 10));
-  oracle_init(&replay.oracle, replay.capture.pid);
+  recorded_init(&replay.recorded, argv + 3, strtoul(argv[2], NULL, 10));
+  oracle_init(&replay.oracle, replay.recorded.pid);
   require(unwinder_init(&replay.unwinder), "make an unwinder");
-  unwinder_begin_batch(&replay.unwinder, &replay.definitions, clock_ns(CLOCK_REALTIME), "");
+  unwinder_begin_batch(&replay.unwinder, &replay.definitions, "");
   uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
-  walk(&replay, replay.capture.samples.items);
+  walk(&replay, replay.recorded.samples.items);
   printf("first_sample_ms %.1f\n", (double)(clock_ns(CLOCK_MONOTONIC) - start_ns) / 1e6);
   printf("cold_unwinding_ns %.0f\n", time_walks(&replay, true));
   frame_table_apply_definitions(&replay.frames, &replay.definitions);
@@ -136,6 +136,6 @@ int main(int argc, char **argv) {
   frame_table_deinit(&replay.frames);
   buffer_deinit(&replay.definitions);
   oracle_deinit(&replay.oracle);
-  capture_deinit(&replay.capture);
+  recorded_deinit(&replay.recorded);
   return EXIT_SUCCESS;
 }

@@ -2,7 +2,7 @@
 // they go, and starting cold.
 #pragma once
 
-#include "test/bench/capture.h"
+#include "test/bench/recorded.h"
 
 // Nanoseconds of each thread's CPU time for one sample.
 struct thread_costs {
@@ -10,4 +10,4 @@ struct thread_costs {
   double unwinder_ns;
 };
 
-struct thread_costs saturation_measure(const struct capture *capture);
+struct thread_costs saturation_measure(const struct recorded *recorded);

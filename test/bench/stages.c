@@ -1,9 +1,9 @@
 #include "test/bench/stages.h"
 
 #include "src/base/clock.h"
+#include "src/profiling/capture/perf/event_attrs.h"
 #include "src/profiling/capture/perf/merge.h"
 #include "src/profiling/common/interned_output.h"
-#include "src/profiling/perf/options.h"
 #include "src/profiling/unwind/cpu.h"
 #include "src/tracing/wire.h"
 
@@ -40,13 +40,13 @@ static uint64_t time_pass(struct merge *merge) {
                                  &layout, &record),
             "parse a record");
     merge_advance(merge);
-    if (record.stack_bytes) memcpy(copy, record.stack, record.stack_bytes);
+    if (record.sample.stack.size) memcpy(copy, record.sample.stack.bytes, record.sample.stack.size);
     __asm__ volatile("" ::"r"(copy) : "memory");
   }
   return now_ns() - start_ns;
 }
 
-double stages_read_rings(const struct capture *capture, size_t ring_count, bool with_stacks) {
+double stages_read_rings(const struct recorded *recorded, size_t ring_count, bool with_stacks) {
   size_t ring_bytes = with_stacks ? 32 * MIB : 256 * KIB, each_pass = with_stacks ? 100 : 1000;
   AUTO_FREE struct merge_source *sources = calloc(ring_count, sizeof *sources);
   AUTO_FREE struct perf_event_mmap_page *controls = calloc(ring_count, sizeof *controls);
@@ -58,13 +58,13 @@ double stages_read_rings(const struct capture *capture, size_t ring_count, bool 
     require(merge_add(&merge, &sources[i]), "make rings");
   }
   uint64_t total_ns = 0;
-  for (size_t i = 0; i < capture->samples.count; i++) {
+  for (size_t i = 0; i < recorded->samples.count; i++) {
     put_record(&sources[hash_mix(i) % ring_count].ring, i,
-               with_stacks ? &capture->samples.items[i].stack : NULL);
-    if ((i + 1) % each_pass == 0 || i + 1 == capture->samples.count) total_ns += time_pass(&merge);
+               with_stacks ? &recorded->samples.items[i].stack : NULL);
+    if ((i + 1) % each_pass == 0 || i + 1 == recorded->samples.count) total_ns += time_pass(&merge);
   }
   merge_deinit(&merge);
-  return (double)total_ns / (double)capture->samples.count;
+  return (double)total_ns / (double)recorded->samples.count;
 }
 
 #define EACH_STACK(at, stacks)                       \

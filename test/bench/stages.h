@@ -3,11 +3,11 @@
 
 #include "src/profiling/common/frame_table.h"
 #include "src/tracing/trace_writer.h"
-#include "test/bench/capture.h"
+#include "test/bench/recorded.h"
 
 // Merges simulated rings, parses their records, and copies the stacks out. Without stacks, what
 // remains is the merge.
-double stages_read_rings(const struct capture *capture, size_t ring_count, bool with_stacks);
+double stages_read_rings(const struct recorded *recorded, size_t ring_count, bool with_stacks);
 
 // Each stack is its depth and then its frames, the outermost first.
 struct stack_list {

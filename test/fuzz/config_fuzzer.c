@@ -1,15 +1,16 @@
 // An encoded DataSourceConfig, as far as the attributes of its events.
 #include "src/profiling/capture/perf/event_attrs.h"
 #include "src/profiling/memory/heap_config.h"
+#include "src/profiling/perf/event_config.h"
 #include "src/tracing/wire.h"
 #include "test/fuzz/fuzzer.h"
 
 static void plan(struct event_config *config) {
   struct error error;
-  VECTOR_EACH (spec, &config->events) {
+  VECTOR_EACH (spec, &config->capture.events) {
     if (!event_spec_resolve(spec, &error)) return;
   }
-  struct event_set set = {.config = config};
+  struct event_set set = {.config = &config->capture};
   event_attrs_plan(&set, 2, 8 * MIB);
   event_attrs_for_counting(&set, 0);
   AUTO_BUFFER struct buffer defaults = {0};
@@ -23,7 +24,7 @@ FUZZ() {
   AUTO_MESSAGE Pb__DataSourceConfig *source = pb__data_source_config__unpack(NULL, in.left, in.at);
   struct event_config config = {0};
   struct error error;
-  if (source && event_config_parse(&config, source, 1, &error)) plan(&config);
+  if (source && event_config_parse(&config, source, NULL, 1, &error)) plan(&config);
   event_config_deinit(&config);
   struct heap_config heap = {0};
   if (source && heap_config_parse(&heap, source, &error)) heap_config_names(&heap, 7, "/bin/sh@1");

@@ -1,4 +1,5 @@
-// What a client may write into its ring, through a target into the queue and the usage.
+// What a client may write into its ring, through a target into the queue and the totals of each
+// stack.
 #include "src/profiling/memory/dump_writer.h"
 #include "test/fuzz/fuzzer.h"
 #include "test/unit/memory_writer.h"
@@ -9,9 +10,9 @@ static struct dump_writer writer;
 
 // The jobs are taken as they were queued, and each gets a stack from its own bytes. The unwinder
 // has a fuzzer of its own.
-static void count(struct heap_feed *feed) {
+static void count(struct unwind_feed *feed) {
   struct frame_table *table = writer.notes->output->table;
-  const struct unwind_batch *batch = feed->lane.open;
+  const struct unwind_batch *batch = feed->open;
   const uint8_t *jobs = batch ? batch->jobs : NULL;
   for (size_t offset = 0; batch && offset < batch->entries.size;
        offset += sizeof(struct heap_entry)) {
@@ -19,7 +20,7 @@ static void count(struct heap_feed *feed) {
     if (entry->kind == HEAP_ENTRY_FREE) heap_usage_free(&entry->target->usage, entry->sequence);
     if (entry->kind != HEAP_ENTRY_ALLOCATION) continue;
     const struct unwind_job *job = (const struct unwind_job *)jobs;
-    jobs += job->bytes;
+    jobs += job->header.bytes;
     uint32_t frame = frame_table_marker(
         table, 1 + hash_bytes(job->sample.stack.bytes, job->sample.stack.size) % 4);
     if (!dump_writer_count(&writer, entry, (struct frame_stack){&frame, 1, STACK_TRUNCATED}))
@@ -29,12 +30,12 @@ static void count(struct heap_feed *feed) {
 
 FUZZ() {
   static struct unwind_queue *queue;
-  static struct heap_feed resident = {.lane.symbol_folders = ""};  // It keeps the queue's caches.
+  static struct unwind_feed resident = {.symbol_folders = ""};  // It keeps the queue's caches.
   if (!queue && (!(queue = unwind_queue_create(uv_default_loop())) ||
                  !unwind_queue_join(queue, &resident.process)))
     abort();
   struct memory_writer memory = MEMORY_WRITER;
-  struct interned_output output = {&memory.writer, unwind_queue_frames(queue), .keeps_state = true};
+  struct interned_output output = {&memory.writer, &queue->frames, .keeps_state = true};
   struct trace_notes notes = {&output, "", 1};
   Pb__HeapprofdConfig message = PB__HEAPPROFD_CONFIG__INIT;
   message.dump_at_max = cursor_u8(&in) & 1;
@@ -51,13 +52,13 @@ FUZZ() {
   target->space = address_space_create();
   target->channel =
       (struct channel){.file = -1, .reader = {&control, ring, RING_BYTES, 2, tail, .tail = tail}};
-  struct heap_feed feed = {.lane.symbol_folders = ""};
-  unwind_queue_join(queue, &feed.lane);
+  struct unwind_feed feed = {.symbol_folders = ""};
+  unwind_queue_join(queue, &feed);
   heap_target_read(target, &feed);
   count(&feed);
   dump_writer_dump(&writer, target, 1, true);
 
-  unwind_queue_leave(&feed.lane);
+  unwind_queue_leave(&feed);
   target->channel.reader.control = NULL;
   heap_target_destroy(target);
   interned_output_deinit(&output);

@@ -1,6 +1,6 @@
 // Text from /proc and /sys.
 #include "src/profiling/capture/perf/cpu_choice.h"
-#include "src/profiling/process/proc.h"
+#include "src/profiling/process/address_space.h"
 #include "src/profiling/symbols/kallsyms.h"
 #include "test/fuzz/fuzzer.h"
 

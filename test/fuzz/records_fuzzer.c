@@ -1,80 +1,105 @@
-// Records in two rings, through the merge into a process table.
-#include "src/profiling/capture/perf/merge.h"
-#include "src/profiling/capture/perf/records.h"
-#include "src/profiling/process/process_table.h"
-#include "src/profiling/unwind/cpu.h"
+// Records in one CPU's two rings, through the decoder and the intake, into the process table, the
+// unwind queue and the writer.
+#include "src/profiling/capture/perf/decoder.h"
+#include "src/profiling/perf/intake.h"
+#include "src/profiling/perf/sample_writer.h"
 #include "test/fuzz/fuzzer.h"
+#include "test/unit/memory_writer.h"
 
 enum { RING_BYTES = 4096 };
 
-// Above any real one, so that no process is touched.
-static pid_t unreal(int32_t id) { return 1 << 30 | (id & 7); }
+static struct decoder decoder;
+static struct sample_writer writer;
 
-static void look_ahead(struct process_context *context UNUSED,
-                       struct future_visitor *visitor UNUSED) {}
-
-static void apply(struct process_table *table, const struct perf_event_header *header,
-                  const struct record_layout *layout) {
-  struct sample_record sample;
-  struct side_record side;
-  if (header->type == PERF_RECORD_SAMPLE) {
-    if (!records_parse_sample(header, layout, &sample)) return;
-    if (sample.registers) cpu_read_perf_registers(sample.registers, &(struct registers){0});
-    if (sample.stack) hash_bytes(sample.stack, sample.stack_bytes);
-    process_table_for_sample(table, unreal(sample.pid), unreal(sample.tid), sample.cgroup_id,
-                             header->misc & 1);
-  } else if (records_parse_side(header, &side)) {
-    pid_t pid = unreal(side.pid), tid = unreal(side.tid);
-    if (header->type == PERF_RECORD_FORK)
-      process_table_on_fork(table, pid, tid, unreal(side.parent_pid), unreal(side.parent_tid),
-                            side.time_ns);
-    if (header->type == PERF_RECORD_EXIT) process_table_on_exit(table, pid, tid, side.time_ns);
-    if (header->type == PERF_RECORD_MMAP2)
-      process_table_on_map(table, pid, tid, &side.mapping, side.time_ns);
-    if (header->type == PERF_RECORD_COMM && header->misc)
-      process_table_on_exec(table, pid, side.name, side.time_ns);
-    if (header->type == PERF_RECORD_COMM && !header->misc)
-      process_table_on_rename(table, pid, tid, side.name);
-    if (header->type == PERF_RECORD_LOST) process_table_on_loss(table);
-  }
+static bool look_ahead(struct capture *capture UNUSED, pid_t pid, struct address_space **space) {
+  return decoder_look_ahead(&decoder, pid, space);
 }
 
 // The kernel frames its records rightly, whatever is in them. The ring starts near its end.
 static void fill(struct ring *ring, struct cursor *in) {
-  uint64_t head = ring->position = RING_BYTES - 64;
+  uint64_t head = ring->position = ring->released = RING_BYTES - 64;
   for (struct cursor body;
        (body = fuzz_part(in)).left > 8 && head - ring->position + body.left < RING_BYTES;) {
-    struct perf_event_header header = {body.at[0], body.at[1], body.left & ~7};
+    struct perf_event_header header = {body.at[0], body.at[1] | body.at[2] << 8, body.left & ~7};
     for (size_t i = 0; i < header.size; i += 8, head += 8)
       memcpy((void *)ring_at(ring, head), i ? body.at + i : (void *)&header, 8);
   }
   ring->control->data_head = head;
 }
 
+// The unwinder has a fuzzer of its own, so each job gets a marker for its stack.
+static void write_open_batch(struct unwind_batch *batch) {
+  for (size_t offset = 0; offset < batch->job_bytes;) {
+    const struct job_header *job = (const struct job_header *)(batch->jobs + offset);
+    if (job->kind == JOB_UNWIND)
+      buffer_append(&batch->results, (uint32_t[]){STACK_TRUNCATED, 0}, 8);
+    offset += job->bytes;
+  }
+  sample_writer_write_batch(&writer, batch);
+}
+
+static struct instance_context *shared_context(void) {
+  static struct instance_context context;
+  static struct unwind_feed resident = {.symbol_folders = ""};  // It keeps the queue's caches.
+  if (!context.queue && (!(context.queue = unwind_queue_create(uv_default_loop())) ||
+                         !unwind_queue_join(context.queue, &resident)))
+    abort();
+  return &context;
+}
+
 FUZZ() {
-  static uint64_t data[2][RING_BYTES / 8], scratch[MAX_RECORD_BYTES / 8];
+  static uint64_t data[2][RING_BYTES / 8];
   struct record_layout layout = {cursor_u32(&in), cursor_u8(&in)};
+  uint8_t choices = cursor_u8(&in);
+  struct event_spec specs[2] = {{.attr.type = PERF_TYPE_SOFTWARE}};
+  struct event_config config = {
+      {.events = {specs, 1 + (choices & 1), 2},
+       .clock = CLOCK_MONOTONIC,
+       .kernel_frames = choices & 2,
+       .user_frames = 1 + (choices >> 2 & 3),
+       .off_cpu = choices & 16,
+       .has_scope = true,
+       .tasks.threads.count = choices >> 5 & 1},
+      .scope = {.target_cmdlines = {(char *[]){"a*"}, 1}, .ancestors = {(int32_t[]){1}, 1}}};
+  struct memory_writer memory = MEMORY_WRITER;
+  struct instance instance = {.context = shared_context(), .feed.symbol_folders = ""};
+  instance.output =
+      (struct interned_output){&memory.writer, .table = &instance.context->queue->frames};
+  interned_output_begin(&instance.output, 0);
+  unwind_queue_join(instance.context->queue, &instance.feed);
+  struct intake intake;
+  intake_init(&intake, &instance, &config, false);
+  intake.processes.context.proc.root = "/nonexistent";  // So that no real process is touched.
+  struct capture capture = {&(struct capture_operations){.look_ahead = look_ahead},
+                            .sink = &intake.sink};
+  intake.capture = &capture;
+
   struct perf_event_mmap_page controls[2];
-  struct merge_source sources[2];
-  struct merge merge = {0};
+  struct cpu_events events = {0}, *list = &events;
+  struct event_ring *rings[] = {&events.changes, &events.samples};
   for (size_t i = 0; i < 2; i++) {
-    sources[i] =
-        (struct merge_source){.ring = {&controls[i], (uint8_t *)data[i], .size = RING_BYTES}};
-    fill(&sources[i].ring, &in);
-    merge_add(&merge, &sources[i]);
+    *rings[i] = (struct event_ring){
+        .source.ring = {&controls[i], (uint8_t *)data[i], .size = RING_BYTES}, .cpu = &events};
+    fill(&rings[i]->source.ring, &in);
   }
-  struct scope scope = {.target_cmdlines = {(char *[]){"a*"}, 1},
-                        .ancestors = {(int32_t[]){unreal(1)}, 1}};
-  struct held_files files;
-  struct process_table table;
-  held_files_init(&files);
-  process_table_init(
-      &table, (struct process_context){&scope, &files, true, false, .look_ahead = look_ahead});
-  merge_begin(&merge, UINT64_MAX);
-  for (struct merge_source *source; (source = merge_peek(&merge)); merge_advance(&merge)) {
-    apply(&table, ring_record(&source->ring, source->ring.position, scratch), &layout);
-  }
-  process_table_deinit(&table);
-  held_files_deinit(&files);
-  merge_deinit(&merge);
+  struct event_set set = {&config.capture, layout, .cpus = {&list, 1, 1}};
+  // A ring this small would always count as nearly full, and make the intake distrust every
+  // mapping.
+  if (!(choices & 64)) events.losses.overflow_position = UINT64_MAX;
+  decoder = (struct decoder){&capture, .events = &set};
+  decoder_begin_pass(&decoder);
+  while (!decoder_take_turn(&decoder)) continue;
+
+  struct sample_totals totals = instance.taken_in;
+  writer = (struct sample_writer){&instance.output, .totals = &totals};
+  if (instance.feed.open) write_open_batch(instance.feed.open);
+  sample_writer_deinit(&writer);
+  if (totals.read != totals.written + totals.skipped + totals.out_of_scope) abort();
+
+  unwind_queue_leave(&instance.feed);
+  intake_deinit(&intake);
+  merge_deinit(&decoder.merge);
+  hash_map_free_all(&events.thread_counts);
+  interned_output_deinit(&instance.output);
+  buffer_deinit(&memory.trace);
 }

@@ -44,12 +44,12 @@ def conversation():
 
 def records():
     def record(kind, misc, body, time):
-        return bytes([kind, misc]) + bytes(6) + body + struct.pack("<IIQ", 2, 2, time)
+        return struct.pack("<BH5x", kind, misc) + body + struct.pack("<IIQ", 2, 2, time)
 
     sample = struct.pack("<QIIQ4Q3QQ", 9, 2, 2, 5, 1, 0, 7, 0, 2, 2**64 - 128, 1, 2) + bytes(136)
     sample += struct.pack("<3Q", 8, 0, 8)
-    return struct.pack("<IB", 0x3036, 16) + parts(
-        record(7, 0, struct.pack("<4IQ", 2, 1, 2, 1, 1), 1), record(3, 1, struct.pack("<II8s", 2, 2, b"a"), 2),
+    return struct.pack("<IBB", 0x3036, 16, 6) + parts(
+        record(7, 0, struct.pack("<4IQ", 2, 1, 2, 1, 1), 1), record(3, 1 << 13, struct.pack("<II8s", 2, 2, b"a"), 2),
         record(10, 0, struct.pack("<II3QII3Q8s", 2, 2, 4096, 4096, 0, 1, 1, 9, 0, 0, b"/a"), 3),
         record(4, 0, struct.pack("<4IQ", 2, 1, 2, 1, 6), 6), record(2, 0, bytes(16), 7), b"", sample)
 

@@ -62,7 +62,6 @@ static void add_module(struct unwinder *unwinder, struct cursor *in) {
 }
 
 FUZZ() {
-  static uint32_t locations[MAX_USER_FRAMES];
   struct cursor stack = fuzz_part(&in), registers = fuzz_part(&in);
   AUTO_FREE uint8_t *bytes = (uint8_t *)fuzz_text(stack);
   struct address_space *space = address_space_create();
@@ -75,10 +74,10 @@ FUZZ() {
   AUTO_BUFFER struct buffer definitions = {0};
   struct unwinder unwinder;
   unwinder_init(&unwinder);
-  unwinder_begin_batch(&unwinder, &definitions, 0, "");
+  unwinder_begin_batch(&unwinder, &definitions, "");
   add_module(&unwinder, &in);
-  unwinder_walk(&unwinder, &sample, &(struct unwound){.locations = locations});
-  unwinder_walk_frame_pointers(&unwinder, &sample, &(struct unwound){.locations = locations});
+  unwinder_walk(&unwinder, &sample, &(struct unwound){.frames = unwinder.frames});
+  unwinder_walk_frame_pointers(&unwinder, &sample, &(struct unwound){.frames = unwinder.frames});
   unwinder_deinit(&unwinder);
   address_space_release(space);
 }

@@ -14,14 +14,15 @@
 #include "src/base/hash_map.h"
 #include "src/base/macros.h"
 
-#define TEST(name) static void name(void **state UNUSED)
-#define CASE cmocka_unit_test
+// Defines a test. The program runs all that it defines, so none can be left out of a list.
+#define TEST(name)                                            \
+  static void name(void **state);                             \
+  __attribute__((constructor)) static void add_##name(void) { \
+    unit_add((struct CMUnitTest)cmocka_unit_test(name));      \
+  }                                                           \
+  static void name(void **state UNUSED)
 
-#define RUN_TESTS(...)                                    \
-  int main(void) {                                        \
-    const struct CMUnitTest tests[] = {__VA_ARGS__};      \
-    return cmocka_run_group_tests(tests, NULL, NULL) > 0; \
-  }
+void unit_add(struct CMUnitTest test);
 
 // As cmocka's own, but the analyzer can see that a failure does not return.
 #define assert_present(pointer) \

@@ -3,60 +3,37 @@
 #include <errno.h>
 #include <linux/magic.h>
 #include <sys/statfs.h>
+#include <tracefs/tracefs.h>
 
 #include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/tracing/event_names.h"
 
-#define SOFTWARE(config) \
-  { PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##config }
-#define HARDWARE(config) \
-  { PERF_TYPE_HARDWARE, PERF_COUNT_HW_##config }
+static bool use_if_tracefs(const char *path) {
+  struct statfs system;
+  return path && !statfs(path, &system) && system.f_type == TRACEFS_MAGIC &&
+         !tracefs_set_tracing_dir((char *)path);
+}
 
-static const struct {
-  uint32_t type;
-  uint32_t config;
-} counters[] = {
-    [PB__COUNTER__SW_CPU_CLOCK] = SOFTWARE(CPU_CLOCK),
-    [PB__COUNTER__SW_PAGE_FAULTS] = SOFTWARE(PAGE_FAULTS),
-    [PB__COUNTER__SW_TASK_CLOCK] = SOFTWARE(TASK_CLOCK),
-    [PB__COUNTER__SW_CONTEXT_SWITCHES] = SOFTWARE(CONTEXT_SWITCHES),
-    [PB__COUNTER__SW_CPU_MIGRATIONS] = SOFTWARE(CPU_MIGRATIONS),
-    [PB__COUNTER__SW_PAGE_FAULTS_MIN] = SOFTWARE(PAGE_FAULTS_MIN),
-    [PB__COUNTER__SW_PAGE_FAULTS_MAJ] = SOFTWARE(PAGE_FAULTS_MAJ),
-    [PB__COUNTER__SW_ALIGNMENT_FAULTS] = SOFTWARE(ALIGNMENT_FAULTS),
-    [PB__COUNTER__SW_EMULATION_FAULTS] = SOFTWARE(EMULATION_FAULTS),
-    [PB__COUNTER__SW_DUMMY] = SOFTWARE(DUMMY),
-    [PB__COUNTER__HW_CPU_CYCLES] = HARDWARE(CPU_CYCLES),
-    [PB__COUNTER__HW_INSTRUCTIONS] = HARDWARE(INSTRUCTIONS),
-    [PB__COUNTER__HW_CACHE_REFERENCES] = HARDWARE(CACHE_REFERENCES),
-    [PB__COUNTER__HW_CACHE_MISSES] = HARDWARE(CACHE_MISSES),
-    [PB__COUNTER__HW_BRANCH_INSTRUCTIONS] = HARDWARE(BRANCH_INSTRUCTIONS),
-    [PB__COUNTER__HW_BRANCH_MISSES] = HARDWARE(BRANCH_MISSES),
-    [PB__COUNTER__HW_BUS_CYCLES] = HARDWARE(BUS_CYCLES),
-    [PB__COUNTER__HW_STALLED_CYCLES_FRONTEND] = HARDWARE(STALLED_CYCLES_FRONTEND),
-    [PB__COUNTER__HW_STALLED_CYCLES_BACKEND] = HARDWARE(STALLED_CYCLES_BACKEND),
-    [PB__COUNTER__HW_REF_CPU_CYCLES] = HARDWARE(REF_CPU_CYCLES),
-};
-
+// Left to itself, libtracefs would mount tracefs, and would take a mount that another hides.
 const char *event_spec_find_tracefs(void) {
-  static const char *const places[] = {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"};
-  for (size_t i = 0; i < COUNT_OF(places); i++) {
-    struct statfs system;
-    if (!statfs(places[i], &system) && system.f_type == TRACEFS_MAGIC) return places[i];
-  }
-  return NULL;
+  AUTO_FREE const char *elsewhere = NULL;
+  bool is_found =
+      use_if_tracefs("/sys/kernel/tracing") ||
+      (tracefs_tracing_dir_is_mounted(false, &elsewhere) > 0 && use_if_tracefs(elsewhere));
+  return is_found ? tracefs_tracing_dir() : NULL;
 }
 
 static bool resolve_counter(struct event_spec *spec, struct error *error) {
-  if (!event_names_of_counter(spec->counter)) {
+  struct counter_facts counter = event_names_of_counter(spec->counter);
+  if (!counter.name) {
     return error_set(
         error,
         "%s.counter is %d, which is no counter that we know; choose one such as SW_CPU_CLOCK",
         spec->field, spec->counter);
   }
-  spec->attr.type = counters[spec->counter].type;
-  spec->attr.config = counters[spec->counter].config;
+  spec->attr.type = counter.type;
+  spec->attr.config = counter.config;
   return true;
 }
 
@@ -76,8 +53,10 @@ static bool resolve_tracepoint(struct event_spec *spec, struct error *error) {
                      "tracefs none /sys/kernel/tracing",
                      spec->field);
   }
-  int64_t id;
-  if (!file_read_number(&id, "%s/events/%.*s/%s/id", tracefs, group, name, name + group + 1)) {
+  AUTO_FREE char *system = strndup(name, group);
+  AUTO_FREE char *id =
+      system ? tracefs_event_file_read(NULL, system, name + group + 1, "id", NULL) : NULL;
+  if (!id) {
     return errno == EACCES
                ? error_set(error, "%s.tracepoint needs %s, which we may not read; run as root",
                            spec->field, tracefs)
@@ -87,7 +66,7 @@ static bool resolve_tracepoint(struct event_spec *spec, struct error *error) {
                            spec->field, name, tracefs);
   }
   spec->attr.type = PERF_TYPE_TRACEPOINT;
-  spec->attr.config = id;
+  spec->attr.config = strtoull(id, NULL, 10);
   return true;
 }
 
@@ -146,11 +125,4 @@ bool event_spec_resolve(struct event_spec *spec, struct error *error) {
 bool event_spec_is_clock(const struct event_spec *spec) {
   return spec->attr.type == PERF_TYPE_SOFTWARE && (spec->attr.config == PERF_COUNT_SW_CPU_CLOCK ||
                                                    spec->attr.config == PERF_COUNT_SW_TASK_CLOCK);
-}
-
-void event_spec_leave_out_kernel(struct event_spec *spec) {
-  bool is_of_kernel = spec->tracepoint || spec->counter == PB__COUNTER__SW_CONTEXT_SWITCHES ||
-                      spec->counter == PB__COUNTER__SW_CPU_MIGRATIONS;
-  if (!spec->modifier_count && !is_of_kernel)
-    spec->attr.exclude_kernel = spec->attr.exclude_hv = true;
 }

@@ -25,8 +25,5 @@ bool event_spec_resolve(struct event_spec *spec, struct error *error);
 // Whether it counts nanoseconds of CPU time.
 bool event_spec_is_clock(const struct event_spec *spec);
 
-// Where tracefs is mounted, or null.
+// Where tracefs is mounted, or null. Call libtracefs only after this has found it.
 const char *event_spec_find_tracefs(void);
-
-// Counts a resolved event outside the kernel only, unless it has modifiers or happens only there.
-void event_spec_leave_out_kernel(struct event_spec *spec);

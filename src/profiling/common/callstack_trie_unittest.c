@@ -26,5 +26,3 @@ TEST(two_stacks_have_one_id_only_if_they_are_equal) {
   }
   callstack_trie_deinit(&trie);
 }
-
-RUN_TESTS(CASE(two_stacks_have_one_id_only_if_they_are_equal))

@@ -21,9 +21,8 @@ struct daemon {
 };
 
 static bool is_among(cap_value_t value, const cap_value_t *list, size_t count) {
-  for (size_t i = 0; i < count; i++) {
+  for (size_t i = 0; i < count; i++)
     if (list[i] == value) return true;
-  }
   return false;
 }
 
@@ -52,12 +51,6 @@ static void release(void *context) {
   for (size_t i = 0; i < COUNT_OF(daemon->signals); i++) handle_close(daemon->signals[i]);
 }
 
-static struct data_source *start(void *context, struct data_source_host *host,
-                                 const Pb__DataSourceConfig *config) {
-  const struct daemon_options *options = ((struct daemon *)context)->options;
-  return options->start(options->context, host, config);
-}
-
 static void on_signal(uv_signal_t *watcher, int number UNUSED) {
   producer_shut_down(((struct daemon *)watcher->data)->producer);
 }
@@ -75,7 +68,11 @@ static int serve(const struct daemon_options *options) {
   mallopt(M_MMAP_THRESHOLD, 256 * KIB);
   struct daemon daemon = {.options = options};
   struct error error;
-  struct producer_options producer = {options->producer_name, options->source_name, start, release,
+  struct producer_options producer = {options->producer_name,
+                                      options->source_name,
+                                      instance_start,
+                                      options->context,
+                                      release,
                                       &daemon};
   if (options->init(options->context, &loop, &error))
     daemon.producer = producer_create(&loop, &producer, &error);

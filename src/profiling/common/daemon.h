@@ -3,6 +3,7 @@
 
 #include <sys/capability.h>
 
+#include "src/profiling/common/instance.h"
 #include "src/tracing/producer.h"
 
 #define DAEMON_FLAGS_HELP                                          \
@@ -18,11 +19,10 @@ struct daemon_options {
   const cap_value_t *capabilities;  // Those that it needs beyond reading other processes' files.
   size_t capability_count;
 
-  // These get the context. The deinit is also called after an init that failed.
-  void *context;
-  bool (*init)(void *context, uv_loop_t *loop, struct error *error);
-  void (*deinit)(void *context);
-  data_source_start *start;
+  // The deinit is also called after an init that failed.
+  struct instance_context *context;
+  bool (*init)(struct instance_context *context, uv_loop_t *loop, struct error *error);
+  void (*deinit)(struct instance_context *context);
 };
 
 // Returns the exit status.

@@ -59,6 +59,7 @@ static uint32_t add_frame(struct frame_table *table, struct frame frame) {
       frame.name && frame.mapping ? interner_add(&table->frames, &frame, sizeof frame) : 0;
   if (is_only_reference(&table->frames, id)) {
     interner_retain(&table->mappings, frame.mapping);
+    interner_retain(&table->strings, frame.file);
   } else {
     interner_release(&table->strings, frame.name);
   }
@@ -68,6 +69,7 @@ static uint32_t add_frame(struct frame_table *table, struct frame frame) {
 void frame_table_release(struct frame_table *table, uint32_t frame) {
   if (is_only_reference(&table->frames, frame)) {
     interner_release(&table->strings, frame_table_frame(table, frame)->name);
+    interner_release(&table->strings, frame_table_frame(table, frame)->file);
     release_mapping(table, frame_table_frame(table, frame)->mapping);
   }
   interner_release(&table->frames, frame);
@@ -102,9 +104,8 @@ static uint32_t add_module(struct frame_table *table, const char *path,
   if (!id || (!lookup && !module->lookup_source)) return id;
   if (lookup) {
     // Without a build id, a trace cannot tell two versions of one path apart.
-    if (!module->build_id.size && memcmp(&lookup->key, &module->key, sizeof lookup->key) != 0) {
+    if (!module->build_id.size && memcmp(&lookup->key, &module->key, sizeof lookup->key) != 0)
       lookup->source = LOOKUP_NOTHING;
-    }
     return id;
   }
   if (!module->build_id.size && !is_only_reference(&table->mappings, id)) return id;
@@ -136,16 +137,16 @@ static uint32_t define(struct frame_table *table, const struct definition *item)
   const struct location_definition *location = &item->location;
   return add_frame(table, (struct frame){frame_table_at(table, location->module),
                                          frame_table_at(table, location->name), location->address,
-                                         location->function_offset_plus_one});
+                                         location->function_offset_plus_one,
+                                         frame_table_at(table, location->file), location->line});
 }
 
 void frame_table_apply_definitions(struct frame_table *table, const struct buffer *definitions) {
   struct cursor cursor = cursor_over(definitions->data, definitions->size);
   for (struct definition item; cursor.left && definitions_next(&cursor, &item);) {
     if (!VECTOR_RESERVE(&table->definition_kinds, item.id + (size_t)1) ||
-        !VECTOR_RESERVE(&table->by_unwinder_id, item.id + (size_t)1)) {
+        !VECTOR_RESERVE(&table->by_unwinder_id, item.id + (size_t)1))
       continue;
-    }
     forget(table, item.id);
     if (item.kind == DEFINITION_ENDS) continue;
     table->definition_kinds.items[item.id] = item.kind;

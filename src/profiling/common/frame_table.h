@@ -12,6 +12,8 @@ struct frame {
   uint32_t name;  // The empty string for a frame that has none.
   uint64_t address;
   uint64_t function_offset_plus_one;
+  uint32_t file;  // Zero if unknown.
+  uint32_t line;
 };
 
 struct frame_mapping {
@@ -19,7 +21,7 @@ struct frame_mapping {
   uint32_t build_id;  // Zero if it has none.
 };
 
-// The way back to a mapping's file or JIT map, for names that are looked up later.
+// What the look-up at the stop needs to find a mapping's file or JIT map again.
 struct lookup_module {
   enum lookup_source source;
   struct file_key key;
@@ -51,7 +53,7 @@ uint32_t frame_table_marker(struct frame_table *table, enum stack_end end);
 
 void frame_table_release(struct frame_table *table, uint32_t frame);
 
-// The outermost frame comes first. Each lasts until the next batch's definitions.
+// The outermost frame comes first. Each lasts until the next batch comes back.
 struct frame_stack {
   const uint32_t *frames;
   size_t depth;

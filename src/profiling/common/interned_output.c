@@ -60,9 +60,8 @@ static bool restart(struct interned_output *output, uint64_t time_ns) {
   if (output->has_dropped) WIRE_SET(packet, previous_packet_dropped, DROPPED_FOR_LACK_OF_ROOM);
   buffer_clear(&output->packet);
   wire_pack(&output->packet, &packet.base);
-  if (output->defaults.size) {
+  if (output->defaults.size)
     wire_bytes(&output->packet, PACKET_DEFAULTS, output->defaults.data, output->defaults.size);
-  }
   if (!write_packet(output)) return false;
   forget_sent(output);
   output->restarts++;
@@ -98,9 +97,8 @@ bool interned_output_end(struct interned_output *output) {
     return false;
   }
   const struct sent_items *frames = &output->sent[INTERNED_FRAME];
-  while (output->on_frame && output->frames_seen < frames->ids.count) {
+  while (output->on_frame && output->frames_seen < frames->ids.count)
     output->on_frame(output, frames->ids.items[output->frames_seen++]);
-  }
   return true;
 }
 
@@ -170,9 +168,8 @@ static void send_frame(struct interned_output *output, uint32_t id) {
   wire_number(&output->packet, FRAME_NAME, name);
   wire_number(&output->packet, FRAME_MAPPING, mapping);
   wire_number(&output->packet, FRAME_REL_PC, frame->address);
-  if (frame->function_offset_plus_one) {
+  if (frame->function_offset_plus_one)
     wire_number(&output->packet, FRAME_FUNCTION_OFFSET, frame->function_offset_plus_one - 1);
-  }
   wire_end(&output->packet, start);
 }
 
@@ -180,9 +177,8 @@ void interned_output_define_stack(struct interned_output *output, uint64_t iid,
                                   const uint32_t *frames, size_t depth) {
   struct buffer *packet = &output->packet;
   size_t data = wire_begin(packet, PACKET_INTERNED_DATA);
-  for (size_t i = 0; i < depth; i++) {
+  for (size_t i = 0; i < depth; i++)
     if (UNLIKELY(!iid_of(output, INTERNED_FRAME, frames[i]))) send_frame(output, frames[i]);
-  }
   size_t stack = wire_begin(packet, DATA_CALLSTACKS);
   uint8_t *out = buffer_room(packet, (depth + 1) * WIRE_MAX_FIELD_BYTES);
   if (!out || packet->failed) return;

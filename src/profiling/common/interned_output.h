@@ -23,17 +23,17 @@ struct sent_items {
 };
 
 struct interned_output {
-  // Set by the user, in an output that is otherwise all zeros:
+  // The caller sets these, and zeroes the rest:
   struct trace_writer *writer;
   struct frame_table *table;
   struct buffer defaults;  // An encoded PacketDefaults, or nothing. The output frees it.
   uint64_t restart_bytes;  // Zero for no restarts of our own accord.
   uint64_t restart_ns;
-  bool keeps_state;  // Whether it goes without even the restarts that bound its memory.
+  bool keeps_state;  // Whether it never restarts, not even to bound its memory.
   // Sees each frame that has reached the writer, again after each restart. May be null.
   void (*on_frame)(struct interned_output *output, uint32_t frame);
 
-  struct buffer packet;  // Between begin and end, the user appends fields to this.
+  struct buffer packet;  // Between begin and end, the caller appends fields to this.
   uint64_t restarts;
   uint64_t dropped;
 
@@ -48,7 +48,7 @@ struct interned_output {
 
 void interned_output_deinit(struct interned_output *output);
 
-// Starts a packet. `time_ns` is on any clock that the user keeps to, or zero. False if the packet
+// Starts a packet. `time_ns` is on any clock that the caller keeps to, or zero. False if the packet
 // cannot be written, and is counted as dropped.
 bool interned_output_begin(struct interned_output *output, uint64_t time_ns);
 
@@ -68,5 +68,6 @@ bool interned_output_write_plain(struct interned_output *output, const uint8_t *
                                  size_t size);
 bool interned_output_write_message(struct interned_output *output, const Pb__TracePacket *packet);
 
-// The service's request. Since it will ask again when needed, restarts of our own stop.
+// Restarts interning at the service's request. It will ask again when needed, so this also ends our
+// own periodic restarts.
 void interned_output_clear(struct interned_output *output);

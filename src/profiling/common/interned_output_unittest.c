@@ -59,7 +59,7 @@ static void replace_location(struct world *world, size_t slot, uint64_t address)
   uint32_t name =
       definitions_add_name(&world->definitions, (char[]){(char)('a' + address % 26), 0});
   world->locations[slot] = definitions_add_location(
-      &world->definitions, (struct location_definition){world->module, name, address, 0});
+      &world->definitions, (struct location_definition){world->module, name, .address = address});
   world->addresses[slot] = address;
   definitions_retire(&world->definitions, name);
   frame_table_apply_definitions(&world->table, &definitions);
@@ -98,5 +98,3 @@ TEST(a_reader_gets_each_stack_through_drops_restarts_and_evictions) {
   definition_writer_deinit(&world.definitions);
   buffer_deinit(&memory.trace);
 }
-
-RUN_TESTS(CASE(a_reader_gets_each_stack_through_drops_restarts_and_evictions))

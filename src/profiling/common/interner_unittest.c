@@ -25,10 +25,7 @@ TEST(it_agrees_with_a_table_of_counts) {
     }
     assert_int_equal(interner_find(&interner, &value, sizeof value), model[value].id);
   }
-  for (uint32_t value = 0; value < VALUES; value++) {
+  for (uint32_t value = 0; value < VALUES; value++)
     while (model[value].references--) interner_release(&interner, model[value].id);
-  }
   assert_int_equal(interner.count + interner.by_id.capacity, 0);
 }
-
-RUN_TESTS(CASE(it_agrees_with_a_table_of_counts))

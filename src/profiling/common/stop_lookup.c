@@ -6,13 +6,11 @@
 
 #include "src/base/file.h"
 #include "src/base/handle.h"
-#include "src/base/text.h"
 #include "src/profiling/common/module_symbols.h"
 #include "src/tracing/wire.h"
 
 enum {
   MAX_FRAMES = 500 * 1000,
-
   MAX_ANSWER_BYTES = 256 * 1024 * 1024,
   WRITE_RETRY_MS = 5,
 };
@@ -98,9 +96,8 @@ static bool write_answers(struct stop_lookup *lookup, struct lookup_questions *s
     size_t start = module_symbols_begin(&packet, path_of(lookup, set->mapping),
                                         id ? id->bytes : NULL, id ? id->size : 0);
     bool is_sound = true;
-    while (is_sound && answers.left && packet.size < MODULE_SYMBOLS_PACKET_BYTES) {
+    while (is_sound && answers.left && packet.size < MODULE_SYMBOLS_PACKET_BYTES)
       is_sound = put_answer(lookup, set, &answers, &packet);
-    }
     wire_end(&packet, start);
     // Straight to the writer, since a packet that is tried again is no loss to the sequence.
     if (!packet.failed && !output->writer->write(output->writer, packet.data, packet.size))
@@ -146,9 +143,8 @@ static void on_reply(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
   struct stop_lookup *lookup = poll->data;
   struct file_reply reply;
   struct passed_fds fds;
-  if (fd_passing_receive(lookup->helper.socket, &reply, sizeof reply, &fds) != sizeof reply) {
+  if (fd_passing_receive(lookup->helper.socket, &reply, sizeof reply, &fds) != sizeof reply)
     file_reply_fail(&reply, FILE_BAD, "its DWARF is damaged or too large");
-  }
   fd_passing_close(&fds);
   reply.problem[sizeof reply.problem - 1] = '\0';
   collect_answers(lookup, current(lookup), reply.problem);
@@ -169,9 +165,8 @@ static bool ask(struct stop_lookup *lookup, struct lookup_questions *set, uint64
   const struct lookup_module *module = module_of(lookup, set->mapping);
   VECTOR_SORT(&set->questions, compare_addresses);
   AUTO_BUFFER struct buffer addresses = {0};
-  VECTOR_EACH (question, &set->questions) {
+  VECTOR_EACH (question, &set->questions)
     buffer_append(&addresses, &question->address, sizeof question->address);
-  }
   struct file_request request;
   file_request_init(&request,
                     module->source == LOOKUP_DWARF ? FILE_FIND_LINES : FILE_FIND_JIT_NAMES,

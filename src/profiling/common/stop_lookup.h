@@ -1,6 +1,6 @@
 // What an instance adds to its frames at the stop: inlined functions and lines from DWARF, and
-// names from JIT maps that were written late. Helper processes look them up, one module at a
-// time, while the loop goes on. It belongs to the loop thread.
+// names from JIT maps that were written only as their process ended. Helper processes look them up,
+// one module at a time, while the loop goes on. It belongs to the loop thread.
 #pragma once
 
 #include <uv.h>
@@ -10,7 +10,7 @@
 struct lookup_questions;
 
 struct stop_lookup {
-  // Set by the user, in a struct that is otherwise all zeros:
+  // The caller sets these, and zeroes the rest:
   struct trace_notes *notes;
   const char *symbol_folders;
   bool wants_lines;

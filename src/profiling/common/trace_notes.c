@@ -1,6 +1,5 @@
 #include "src/profiling/common/trace_notes.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "src/base/log.h"
@@ -44,10 +43,7 @@ void trace_notes_figures(struct trace_notes *notes, const char *title,
 
 void trace_notes_say(struct trace_notes *notes, const char *format, ...) {
   char message[1024];
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(message, sizeof message, format, arguments);
-  va_end(arguments);
+  CALL_WITH_FORMAT(vsnprintf, message, sizeof message);
   AUTO_FREE char *text = text_for_terminal(message);
   if (!text) return;
   log_line("%s", text);

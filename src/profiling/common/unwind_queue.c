@@ -12,29 +12,6 @@ enum {
   ENTRY_RESERVE_BYTES = 8192,  // So that a job's entry cannot fail after the job was added.
 };
 
-TAILQ_HEAD(batches, unwind_batch);
-
-struct unwind_queue {
-  struct frame_table frames;
-  struct held_files held_files;
-  size_t feed_count;
-  uint64_t cleared_at_ms;
-  size_t queued_bytes;
-  struct batches in_flight;
-  struct batches pool;  // The most recently used first, since it is still in the CPU's cache.
-  uv_async_t *returned;
-  uv_timer_t *shrink_timer;  // Runs while there are feeds.
-  bool has_thread;
-  uv_thread_t thread;
-  struct unwinder unwinder;  // The thread's.
-  // Shared:
-  uv_mutex_t mutex;
-  uv_cond_t has_work;
-  struct batches waiting;
-  struct batches done;
-  bool is_ending;
-};
-
 static void run_thread(void *argument) {
   struct unwind_queue *queue = argument;
   prctl(PR_SET_NAME, "unwinder");
@@ -84,6 +61,7 @@ static void finish_batch(struct unwind_queue *queue, struct unwind_batch *batch)
   queue->queued_bytes -= batch->job_bytes;
   if (feed) {
     feed->queued_bytes -= batch->job_bytes;
+    feed->entry_bytes -= batch->entries.size;
     feed->on_batch(feed, batch);
   }
   unwind_batch_reset(batch);
@@ -160,7 +138,9 @@ static struct unwind_batch *open_batch(struct unwind_feed *feed) {
 void *unwind_queue_add_entry(struct unwind_feed *feed, size_t bytes) {
   struct unwind_batch *batch = open_batch(feed);
   uint8_t *entry = batch ? buffer_room(&batch->entries, bytes) : NULL;
-  if (entry) batch->entries.size += bytes;
+  if (!entry) return NULL;
+  batch->entries.size += bytes;
+  feed->entry_bytes += bytes;
   return entry;
 }
 
@@ -171,11 +151,9 @@ static bool has_room(const struct unwind_feed *feed, size_t bytes) {
   return queue->queued_bytes + bytes <= UNWIND_QUEUE_BYTES && feed->queued_bytes + bytes <= share;
 }
 
-struct unwind_job *unwind_queue_add_job(struct unwind_feed *feed, struct address_space *space,
-                                        size_t address_count, size_t stack_bytes) {
-  // Whole cache lines make the copy of the stack fastest.
-  size_t head_bytes = roundup(sizeof(struct unwind_job) + address_count * sizeof(uint64_t), 64);
-  size_t bytes = head_bytes + roundup(stack_bytes, 64);
+// Returns a job of which only the header is filled in. Its size must be whole cache lines.
+static void *add_job(struct unwind_feed *feed, enum job_kind kind, size_t bytes,
+                     struct address_space *space) {
   if (!has_room(feed, bytes)) return NULL;
   size_t after = feed->open ? feed->open->job_bytes + bytes : 0;
   if (after > BATCH_JOB_BYTES || (feed->limit_bytes && after > feed->limit_bytes / 4))
@@ -189,18 +167,51 @@ struct unwind_job *unwind_queue_add_job(struct unwind_feed *feed, struct address
     if (!VECTOR_PUSH(&batch->spaces, space)) return NULL;
     address_space_retain(space);
   }
-  if (!batch->job_bytes) batch->sampled_at_ns = feed->sampled_at_ns;
-  struct unwind_job *job = (struct unwind_job *)(batch->jobs + batch->job_bytes);
-  job->bytes = bytes;
-  job->kernel_count = job->user_count = 0;
-  job->end = STACK_WHOLE;
-  job->sample.space = space;
-  job->sample.stack =
-      (struct stack_copy){.bytes = (uint8_t *)job + head_bytes, .size = stack_bytes};
+  struct job_header *job = (struct job_header *)(batch->jobs + batch->job_bytes);
+  *job = (struct job_header){bytes, kind};
   batch->job_bytes += bytes;
   feed->queued_bytes += bytes;
   feed->queue->queued_bytes += bytes;
   return job;
+}
+
+bool unwind_queue_add_sample(struct unwind_feed *feed, const struct sample *sample,
+                             struct address_space *space, enum unwind_method method,
+                             enum stack_end end) {
+  size_t kernel_count = sample->kernel_chain.count;
+  size_t user_count = method == UNWIND_GIVEN_CHAIN ? sample->user_chain.count : 0;
+  size_t stack_bytes =
+      method == UNWIND_BY_CFI || method == UNWIND_BY_FRAME_POINTERS ? sample->stack.size : 0;
+  // Whole cache lines make the copy of the stack fastest.
+  size_t head_bytes =
+      roundup(sizeof(struct unwind_job) + (kernel_count + user_count) * sizeof(uint64_t), 64);
+  struct unwind_job *job = add_job(feed, JOB_UNWIND, head_bytes + roundup(stack_bytes, 64), space);
+  if (!job) return false;
+  uint8_t *stack = (uint8_t *)job + head_bytes;
+  *job = (struct unwind_job){
+      job->header,
+      method,
+      end,
+      kernel_count,
+      user_count,
+      sample->real_time_ns,
+      {space, sample->registers, {stack, sample->stack.start, stack_bytes}, sample->is_copy_full}};
+  if (kernel_count)
+    memcpy(job->addresses, sample->kernel_chain.items, kernel_count * sizeof(uint64_t));
+  if (user_count)
+    memcpy(job->addresses + kernel_count, sample->user_chain.items, user_count * sizeof(uint64_t));
+  if (stack_bytes) memcpy(stack, sample->stack.bytes, stack_bytes);
+  return true;
+}
+
+void unwind_queue_add_kernel_code(struct unwind_feed *feed, uint64_t start, uint64_t size,
+                                  const char *name) {
+  size_t name_bytes = strlen(name) + 1;
+  struct kernel_code_job *job =
+      add_job(feed, JOB_KERNEL_CODE, roundup(sizeof *job + name_bytes, 64), NULL);
+  if (!job) return;
+  *job = (struct kernel_code_job){job->header, start, size};
+  memcpy(job->name, name, name_bytes);
 }
 
 bool unwind_queue_join(struct unwind_queue *queue, struct unwind_feed *feed) {
@@ -218,6 +229,7 @@ bool unwind_queue_join(struct unwind_queue *queue, struct unwind_feed *feed) {
 static void cancel(struct unwind_batch *batch) {
   batch->feed->batches_out--;
   batch->feed->queued_bytes -= batch->job_bytes;
+  batch->feed->entry_bytes -= batch->entries.size;
   batch->feed = NULL;
   batch->is_cancelled = true;
 }
@@ -248,13 +260,6 @@ void unwind_queue_leave(struct unwind_feed *feed) {
   if (--queue->feed_count) return;
   uv_timer_stop(queue->shrink_timer);
   clear_caches(queue);
-}
-
-struct frame_table *unwind_queue_frames(struct unwind_queue *queue) {
-  return &queue->frames;
-}
-struct held_files *unwind_queue_held_files(struct unwind_queue *queue) {
-  return &queue->held_files;
 }
 
 struct unwind_queue *unwind_queue_create(uv_loop_t *loop) {

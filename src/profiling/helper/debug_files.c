@@ -75,7 +75,8 @@ static bool try_beside(const struct wanted *wanted, int root) {
                   try(wanted, root, "%.*s.debug/%s", parent, path, link));
 }
 
-// Otherwise its folder there is none of the process's business.
+// Whether the mapped file lies at the same path in our own root. If it does not, the process must
+// not be able to make us look in that folder.
 static bool is_in_our_root(const struct wanted *wanted) {
   if (!wanted->search->rights) return true;
   AUTO_CLOSE int fd = wanted->link ? file_finder_open(-1, wanted->search->path) : -1;

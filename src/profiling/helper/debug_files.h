@@ -1,5 +1,5 @@
 // Finds the files that hold a binary's symbols and DWARF, where gdb would. A file counts only if
-// its build id, or for a binary with none its checksum, matches. For the helper process.
+// its build id, or for a binary with none its checksum, matches.
 #pragma once
 
 #include "src/profiling/helper/elf_file.h"

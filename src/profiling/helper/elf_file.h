@@ -1,4 +1,4 @@
-// An ELF file opened with libelf, which reads it and does not map it. For the helper process.
+// An ELF file opened with libelf, which reads it and does not map it.
 #pragma once
 
 #include <gelf.h>
@@ -14,7 +14,7 @@ struct elf_file {
   GElf_Ehdr header;
   uint64_t size;
   struct build_id build_id;
-  bool is_operators;  // Whether it was found in a folder that no profiled process chooses.
+  bool is_operators;  // Whether the profiler's own user chose its folder, and no profiled process.
   bool is_run_only;   // Whether its names, lines and build id must stay out of the trace.
 };
 
@@ -34,7 +34,7 @@ void elf_file_close(struct elf_file *file);
 Elf_Scn *elf_file_find_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
 // A section's contents, inflated. ".debug_x" also finds ".zdebug_x".
 struct elf_bytes elf_file_section(const struct elf_file *file, const char *name);
-// That we may use.
+// False too for a file that its process may not read, whose DWARF must stay out of the trace.
 bool elf_file_has_dwarf(const struct elf_file *file);
 // Whether a section is compressed in a way that our libelf cannot undo.
 bool elf_file_is_unreadable(const struct elf_file *file, const char *name);

@@ -1,4 +1,4 @@
-// Reads the function symbols of an ELF file. For the helper process.
+// Reads the function symbols of an ELF file.
 #pragma once
 
 #include "src/profiling/helper/elf_file.h"

@@ -1,5 +1,5 @@
 // Lists the functions that a CFI section describes. Linkers write such a list for .eh_frame only,
-// and not always. For the helper process.
+// and not always.
 #pragma once
 
 #include "src/profiling/helper/elf_file.h"

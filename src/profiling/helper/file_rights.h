@@ -1,4 +1,4 @@
-// Whose rights open the paths that a profiled process chooses. For the helper process.
+// Whose rights open the paths that a profiled process chooses.
 #pragma once
 
 #include <sys/capability.h>
@@ -12,8 +12,8 @@ struct file_rights {
 };
 
 // A process whose user we never learned counts as nobody. `file` is one that it has mapped, or -1.
-// Root may have become anybody before we could ask, and then that file's owner stands in, who
-// chose the paths in it.
+// A process of root's that ended before we could ask may have changed its user. It then gets the
+// rights of that file's owner, who chose the paths in the file.
 struct file_rights file_rights_of(const struct space_owner *owner, int file);
 
 // Opens files with these rights, until the result is passed to the second function. With null it

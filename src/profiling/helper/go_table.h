@@ -1,5 +1,5 @@
 // The function table that Go 1.18 and later puts in every binary, stripped or not. It gives
-// names, and the size of each frame. For the helper process.
+// names, and the size of each frame.
 #pragma once
 
 #include "src/profiling/helper/elf_file.h"

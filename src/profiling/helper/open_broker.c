@@ -1,14 +1,11 @@
 #include "src/profiling/helper/open_broker.h"
 
 #include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
+#include <seccomp.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 
@@ -46,17 +43,15 @@ static void on_open(int number UNUSED, siginfo_t *info UNUSED, void *untyped) {
   RESULT(context) = answer.fds[0] >= 0 ? answer.fds[0] : -ENOENT;
 }
 
-// Every open of glibc's is an openat.
+// Every open of glibc's is an openat. A call by another architecture's numbers ends the process.
 static bool trap_opens(void) {
-  struct sock_filter steps[] = {
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-  };
   struct sigaction action = {.sa_sigaction = on_open, .sa_flags = SA_SIGINFO};
-  return !sigaction(SIGSYS, &action, NULL) && !sigprocmask(SIG_SETMASK, &action.sa_mask, NULL) &&
-         !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(steps), steps});
+  scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+  bool is_trapped = filter && !seccomp_rule_add(filter, SCMP_ACT_TRAP, SCMP_SYS(openat), 0) &&
+                    !sigaction(SIGSYS, &action, NULL) &&
+                    !sigprocmask(SIG_SETMASK, &action.sa_mask, NULL) && !seccomp_load(filter);
+  seccomp_release(filter);
+  return is_trapped;
 }
 
 void open_broker_start(int root, const struct file_rights *rights) {

@@ -1,4 +1,5 @@
-// The one way to a profiled process's files: requests to a helper process, and its replies.
+// Requests to a helper process, and its replies. A daemon reads a profiled process's files in no
+// other way. The rest of this folder runs in the helper.
 #pragma once
 
 #include <limits.h>
@@ -45,7 +46,7 @@ struct file_request {
   struct file_identity identity;
   uint64_t start;  // Of the mapping.
   uint64_t end;
-  bool is_behind_lock;    // Whether the way through the process's map_files would hang.
+  bool is_behind_lock;    // Whether opening it through /proc/PID/map_files would hang.
   uint64_t in_use_at_ns;  // A file written after this time is not the one that ran.
   struct file_key key;    // From FILE_IDENTIFY, for the operations after it.
   uint64_t offset;

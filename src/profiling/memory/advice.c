@@ -2,7 +2,6 @@
 
 #include <elf.h>
 #include <limits.h>
-#include <stdio.h>
 
 #include "src/base/cursor.h"
 #include "src/profiling/process/proc_file.h"
@@ -30,7 +29,7 @@ void heap_advice_on_starting(const struct heap_registry *registry, struct error 
 // What the kernel told the program at its start shows both cases, with no read of its file.
 static const char *find_obstacle(pid_t pid) {
   AUTO_BUFFER struct buffer words = {0};
-  if (proc_file_read(&words, 4 * KIB, pid, "auxv")) return NULL;
+  if (proc_file_read(&(struct proc){0}, &words, 4 * KIB, pid, "auxv")) return NULL;
   struct cursor rest = cursor_over(words.data, words.size);
   for (Elf64_auxv_t pair; cursor_read(&rest, &pair, sizeof pair) && pair.a_type;) {
     if (pair.a_type > UINT32_MAX)

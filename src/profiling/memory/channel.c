@@ -30,24 +30,23 @@ static void listen_for_bell(void *argument) {
   }
 }
 
-bool channel_activate(struct channel *channel, const struct heap_config *config) {
+int channel_activate(struct channel *channel, const struct heap_config *config) {
   size_t bytes = HEAP_RING_OFFSET + config->ring_bytes;
   // The file keeps the size of its largest ring.
   if (ftruncate(channel->file, (off_t)bytes) && lseek(channel->file, 0, SEEK_END) < (off_t)bytes)
-    return false;
+    return errno;
   struct heap_control *control =
       mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, channel->file, 0);
-  if (control == MAP_FAILED) return false;
+  if (control == MAP_FAILED) return errno;
   madvise(control, bytes, MADV_DONTDUMP);
   channel->reader =
       (struct ring_reader){control, (uint8_t *)control + HEAP_RING_OFFSET, config->ring_bytes,
                            .generation = control->last_generation + 1 ?: 1};
-  errno = EPROTO;
-  if (control->version != HEAP_PROTOCOL_VERSION) return false;
+  if (control->version != HEAP_PROTOCOL_VERSION) return EPROTO;
   uv_thread_options_t options = {UV_THREAD_HAS_STACK_SIZE, THREAD_STACK_BYTES};
-  errno = -uv_thread_create_ex(&channel->thread, &options, listen_for_bell, channel);
-  channel->has_thread = !errno;
-  if (!channel->has_thread) return false;
+  int failure = -uv_thread_create_ex(&channel->thread, &options, listen_for_bell, channel);
+  if (failure) return failure;
+  channel->has_thread = true;
   control->generation = 0;  // A daemon that was killed has left its own.
   control->last_generation = channel->reader.generation;
   control->interval_bytes = config->interval_bytes;
@@ -56,7 +55,7 @@ bool channel_activate(struct channel *channel, const struct heap_config *config)
   control->timeout_us = config->message->block_client_timeout_us;
   control->tail = 0;
   control->generation = channel->reader.generation;
-  return true;
+  return 0;
 }
 
 void channel_deactivate(struct channel *channel) {

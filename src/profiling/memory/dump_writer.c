@@ -21,7 +21,7 @@ bool dump_writer_count(struct dump_writer *writer, const struct heap_entry *entr
   size_t depth = depth_without_library(output->table, stack);
   struct heap_site *site =
       heap_usage_allocate(&target->usage, stack.frames, depth, entry->sequence,
-                          heap_usage_weigh(entry->value, writer->config->interval_bytes));
+                          heap_usage_weigh(entry->size, writer->config->interval_bytes));
   if (!site) return false;
   target->samples++;
   target->unfinished += stack.end != STACK_WHOLE;

@@ -1,4 +1,4 @@
-// Books the allocations that come back from the unwind queue, and writes the books as packets.
+// Counts the allocations that come back from the unwind queue, and writes the counts as dumps.
 //
 // A dump holds running totals, of which the importer takes differences. It forgets the earlier
 // totals when interning restarts, so this sequence never does. It belongs to the loop thread.
@@ -8,7 +8,7 @@
 #include "src/profiling/memory/target.h"
 
 struct dump_writer {
-  // Set by the user, in a struct that is otherwise all zeros:
+  // The caller sets these, and zeroes the rest:
   struct trace_notes *notes;
   const struct heap_config *config;
 
@@ -16,7 +16,7 @@ struct dump_writer {
   uint64_t packet_count;
 };
 
-// False if the books can take no more.
+// Adds an allocation to its process's usage. False if that has reached a limit.
 bool dump_writer_count(struct dump_writer *writer, const struct heap_entry *entry,
                        struct frame_stack stack);
 

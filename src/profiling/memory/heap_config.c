@@ -4,7 +4,6 @@
 
 #include "src/base/text.h"
 #include "src/profiling/process/scope.h"
-#include "src/tracing/data_source.h"
 
 enum {
   MIN_RING_BYTES = 8192,
@@ -82,7 +81,6 @@ bool heap_config_parse(struct heap_config *config, const Pb__DataSourceConfig *s
   config->interval_bytes = message->sampling_interval_bytes ?: DEFAULT_INTERVAL_BYTES;
   if (config->interval_bytes > MAX_INTERVAL_BYTES)
     return error_set(error, "sampling_interval_bytes is over 2^40; lower it");
-  config->stop_timeout_ms = source->stop_timeout_ms ?: DEFAULT_STOP_TIMEOUT_MS;
   if (source->legacy_config && *source->legacy_config)
     buffer_append_string(&config->warnings,
                          "ignoring legacy_config, whose options are for linux.perf");
@@ -107,11 +105,9 @@ static bool matches(const char *pattern, const char *program) {
 
 bool heap_config_names(const struct heap_config *config, pid_t pid, const char *program) {
   const Pb__HeapprofdConfig *message = config->message;
-  for (size_t i = 0; i < message->n_pid; i++) {
+  for (size_t i = 0; i < message->n_pid; i++)
     if (message->pid[i] == (uint64_t)pid) return true;
-  }
-  for (size_t i = 0; *program && i < message->n_process_cmdline; i++) {
+  for (size_t i = 0; *program && i < message->n_process_cmdline; i++)
     if (matches(message->process_cmdline[i], program)) return true;
-  }
   return false;
 }

@@ -16,8 +16,7 @@ struct heap_config {
   uint32_t ring_bytes;
   uint32_t dump_phase_ms;
   uint32_t dump_interval_ms;  // Zero for a dump at the end alone.
-  uint32_t stop_timeout_ms;
-  struct buffer warnings;  // Terminated strings, one after another.
+  struct buffer warnings;     // Terminated strings, one after another.
 };
 
 // The config must be all zeros before, and needs a deinit whether or not this succeeds.

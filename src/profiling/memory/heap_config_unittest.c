@@ -18,5 +18,3 @@ TEST(plain_names_lose_folders_and_versions_and_globs_do_not) {
   assert_false(names("serve", "server"));
   assert_false(names("*", ""));
 }
-
-RUN_TESTS(CASE(plain_names_lose_folders_and_versions_and_globs_do_not))

@@ -22,17 +22,20 @@ static const char help[] =
     " my-server &\n"
     "  perfetto --txt -c examples/heap.txtpb -o heap.pftrace\n";
 
-static bool init(void *context, uv_loop_t *loop, struct error *error) {
+static bool init(struct instance_context *base, uv_loop_t *loop, struct error *error) {
   const char *name = getenv(HEAP_SOCKET_VARIABLE);
-  return heap_context_init(context, loop, name && *name ? name : HEAP_DEFAULT_SOCKET, error);
+  return heap_context_init((struct heap_context *)base, loop,
+                           name && *name ? name : HEAP_DEFAULT_SOCKET, error);
 }
 
-static void deinit(void *context) { heap_context_deinit(context); }
+static void deinit(struct instance_context *base) {
+  heap_context_deinit((struct heap_context *)base);
+}
 
 int main(int argc, char **argv) {
   struct heap_context context = {0};
   struct daemon_options options = {
-      "heapprofd",         help, HEAP_SOURCE_NAME, HEAP_SOURCE_NAME,
-      .context = &context, init, deinit,           heap_instance_start};
+      "heapprofd", help,  HEAP_SOURCE_NAME, HEAP_SOURCE_NAME, .context = &context.base,
+      init,        deinit};
   return daemon_main(argc, argv, &options);
 }

@@ -1,6 +1,6 @@
-// What the preload library and its daemon share. The client makes a memory file, hands it over
+// What the preload library and its daemon share. The library makes a memory file, hands it over
 // through the daemon's socket, and keeps no descriptor. The file starts with a control page. While
-// a session wants the process, the daemon extends it by a ring, which the client fills.
+// a session wants the process, the daemon extends it by a ring, which the library fills.
 //
 // A library outlives the daemon that was installed with it, so a change here needs a new version.
 #pragma once
@@ -30,12 +30,13 @@ enum {
   HEAP_REGISTER_COUNT = 17,
 };
 
-// Why a client has given up on a generation.
+// Why a library has given up on a generation.
 enum heap_failure { HEAP_OVERRAN = 1, HEAP_TIMED_OUT, HEAP_OUT_OF_MEMORY };
 
 // Its three parts are on cache lines of their own, since the first is read at every allocation.
 struct heap_control {
-  // The daemon's. Zero while no session wants the process. The settings are written before it.
+  // The daemon's. A generation is one session's profile of the process, and zero is none. The
+  // settings below are written before it.
   _Atomic uint32_t generation;
   uint32_t last_generation;
   uint64_t interval_bytes;
@@ -46,11 +47,11 @@ struct heap_control {
 
   // The daemon's.
   _Atomic uint64_t tail;
-  _Atomic uint32_t pulse;  // A futex, which rises whenever it has looked at the ring.
+  _Atomic uint32_t pulse;  // A futex, which rises whenever the daemon has read the ring.
   _Atomic uint32_t wants_mappings;
   uint8_t also_unused[48];
 
-  // The client's.
+  // The library's.
   _Atomic uint64_t head;
   _Atomic uint32_t head_generation;  // The head means nothing in any other.
   _Atomic uint32_t failed_generation;
@@ -69,7 +70,7 @@ enum heap_record_kind {
   // These replace all mappings. The value of each is the real time at which they were read.
   HEAP_MAPPINGS_START,
   HEAP_MAPPING,          // A line of /proc/self/maps follows.
-  HEAP_MAPPINGS_UNKNOWN  // The client cannot read them.
+  HEAP_MAPPINGS_UNKNOWN  // The library cannot read them.
 };
 
 // A record's room in the ring is a multiple of this header's size.

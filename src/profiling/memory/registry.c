@@ -12,9 +12,8 @@
 #include "src/base/fd_passing.h"
 #include "src/base/handle.h"
 #include "src/profiling/memory/channel.h"
+#include "src/profiling/process/background_close.h"
 #include "src/profiling/process/proc.h"
-#include "src/profiling/process/proc_file.h"
-#include "src/profiling/process/stall_guard.h"
 
 enum { MAX_CALLERS = 256, ACCEPTS_PER_TURN = 64, PAUSE_MS = 100 };
 
@@ -68,47 +67,32 @@ static struct heap_process *add(struct heap_registry *registry, pid_t pid, uid_t
 
 static bool is_admitted(const struct heap_registry *registry, struct ucred peer) {
   if (!registry->family || peer.uid == geteuid()) return peer.pid > 0;
-  return proc_descends_from(peer.pid, registry->family);
+  return proc_descends_from(&(struct proc){0}, peer.pid, registry->family);
 }
 
 static void hang_up(struct heap_caller *caller) {
   TAILQ_REMOVE(&caller->registry->callers, caller, link);
   caller->registry->caller_count--;
   handle_close(caller->poll);
-  stall_guard_close(&caller->fd);
+  shutdown(caller->fd, SHUT_RDWR);  // The program waits for this.
+  background_close(&caller->fd);
   free(caller);
 }
 
-struct introduction {
-  int socket;
-  struct passed_fds passed;
-  bool has_spoken;
-};
-
-// The kernel closes the descriptors that do not fit, and a close can wait.
-static void read_introduction(void *data) {
-  struct introduction *heard = data;
-  heard->has_spoken = fd_passing_read(heard->socket, (char[1]){0}, 1, &heard->passed) == 1;
-}
-
-static void discard_introduction(void *data) {
-  fd_passing_close(&((struct introduction *)data)->passed);
-}
-
+// The message stays in the socket. Taking it out would make the kernel close the descriptors that
+// do not fit, on this thread.
 static void on_introduction(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
   struct heap_caller *caller = poll->data;
   struct heap_registry *registry = caller->registry;
-  struct introduction heard = {caller->fd, .passed = NO_PASSED_FDS};
-  stall_guard_run((struct guarded_call){0, read_introduction, discard_introduction}, &heard,
-                  sizeof heard);
+  struct passed_fds passed;
   struct ucred peer;
-  if (heard.has_spoken &&
+  if (fd_passing_read(caller->fd, (char[1]){0}, 1, MSG_PEEK, &passed) == 1 &&
       !getsockopt(caller->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) &&
       is_admitted(registry, peer)) {
-    struct heap_process *process = add(registry, peer.pid, peer.uid, &heard.passed.fds[0]);
+    struct heap_process *process = add(registry, peer.pid, peer.uid, &passed.fds[0]);
     if (process && !process->target) registry->on_arrival(registry, process);
   }
-  for (int i = 0; i < FD_PASSING_MAX; i++) stall_guard_close(&heard.passed.fds[i]);
+  for (int i = 0; i < FD_PASSING_MAX; i++) background_close(&passed.fds[i]);
   hang_up(caller);
 }
 
@@ -118,7 +102,7 @@ static void add_caller(struct heap_registry *registry, int fd) {
   uv_poll_t *poll = caller ? handle_new_poll(registry->loop, fd, caller) : NULL;
   if (!poll) {
     free(caller);
-    stall_guard_close(&fd);
+    background_close(&fd);
     return;
   }
   *caller = (struct heap_caller){registry, fd, .poll = poll};
@@ -199,13 +183,13 @@ void heap_registry_deinit(struct heap_registry *registry) {
   if (registry->listener && *registry->address.sun_path) unlink(registry->address.sun_path);
   handle_close(registry->listener);
   handle_close(registry->pause);
-  stall_guard_close(&registry->socket);
+  background_close(&registry->socket);
 }
 
 // False if the process surely has no control page. Otherwise `file` is its descriptor, or -1.
-static bool open_control(pid_t pid, int *file) {
+static bool open_control(struct proc *proc, pid_t pid, int *file) {
   AUTO_BUFFER struct buffer maps = {0};
-  int failure = proc_file_read(&maps, MAX_MAPS_BYTES, pid, "maps");
+  int failure = proc_file_read(proc, &maps, MAX_MAPS_BYTES, pid, "maps");
   if (failure) return failure == EACCES;
   char *rest = (char *)maps.data, *line, *dash, path[32];
   while ((line = strsep(&rest, "\n"))) {
@@ -215,7 +199,7 @@ static bool open_control(pid_t pid, int *file) {
   if (!line) return false;
   uint64_t start = strtoull(line, &dash, 16);
   // The mapping may have changed since, and only a memory file may be opened for writing.
-  AUTO_CLOSE int place = proc_file_open_mapped(pid, start, strtoull(dash + 1, NULL, 16));
+  AUTO_CLOSE int place = proc_file_open_mapped(proc, pid, start, strtoull(dash + 1, NULL, 16));
   struct statx status;
   if (place < 0 || statx(place, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status)) return true;
   AUTO_CLOSE int own = memfd_create(HEAP_FILE_NAME, MFD_CLOEXEC);
@@ -231,7 +215,7 @@ static bool open_control(pid_t pid, int *file) {
 // /proc shows no mappings under the pid of such a process.
 static bool is_led_by_zombie(pid_t pid) {
   struct proc_stat stat;
-  return proc_read_stat(pid, pid, &stat) && stat.is_zombie;
+  return proc_read_stat(&(struct proc){0}, pid, pid, &stat) && stat.is_zombie;
 }
 
 enum heap_presence heap_registry_find(struct heap_registry *registry, pid_t pid,
@@ -240,14 +224,15 @@ enum heap_presence heap_registry_find(struct heap_registry *registry, pid_t pid,
   struct space_owner owner = {0};
   struct heap_control control;
   *process = hash_map_get(&registry->by_pid, pid);
-  uint64_t stalls = stall_guard_failures();
+  struct proc proc = {0};
   // It may have run a program that lacks the library since it introduced itself.
-  if (!open_control(pid, &file) && !(*process && is_led_by_zombie(pid))) {
+  if (!open_control(&proc, pid, &file) && !(*process && is_led_by_zombie(pid))) {
     *process = NULL;
-    return stall_guard_failures() == stalls ? LIBRARY_ABSENT : LIBRARY_BEHIND_LOCK;
+    return proc.stalls ? LIBRARY_BEHIND_LOCK : LIBRARY_ABSENT;
   }
   if (*process) return LIBRARY_PRESENT;
-  if (pread(file, &control, sizeof control, 0) != sizeof control || !proc_read_owner(pid, &owner))
+  if (pread(file, &control, sizeof control, 0) != sizeof control ||
+      !proc_read_owner(&proc, pid, &owner))
     return LIBRARY_UNREACHABLE;
   if (memcmp(control.socket_name, registry->address.sun_path, sizeof control.socket_name) != 0)
     return LIBRARY_FOR_OTHER_SOCKET;

@@ -20,7 +20,7 @@ struct heap_process {
 };
 
 struct heap_registry {
-  // Set by the user, in a struct that is otherwise all zeros:
+  // The caller sets these, and zeroes the rest:
   pid_t family;  // If not zero, other users' processes are admitted only if they descend from it.
   void (*on_arrival)(struct heap_registry *registry,
                      struct heap_process *process);  // It is waiting.
@@ -49,7 +49,7 @@ enum heap_presence {
   LIBRARY_PRESENT,
 };
 
-// Looks at a running process, and takes it up if it has not introduced itself. The client is null
+// Looks at a running process, and takes it up if it has not introduced itself. `process` is null
 // unless the library is present.
 enum heap_presence heap_registry_find(struct heap_registry *registry, pid_t pid,
                                       struct heap_process **process);

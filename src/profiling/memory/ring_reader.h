@@ -1,11 +1,11 @@
-// The daemon's end of one generation's ring. The client may write anything there at any time, so
+// The daemon's end of one generation's ring. The library may write anything there at any time, so
 // each header is copied before it is checked, and a body is only ever copied. It belongs to the
 // loop thread.
 #pragma once
 
 #include "src/profiling/memory/protocol.h"
 
-// The user sets the first four fields, and the rest are zeros.
+// The caller sets the first four fields, and zeroes the rest.
 struct ring_reader {
   struct heap_control *control;
   const uint8_t *ring;

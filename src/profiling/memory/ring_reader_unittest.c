@@ -87,7 +87,3 @@ TEST(damage_stops_the_reader) {
     assert_true(reader.is_corrupted);
   }
 }
-
-RUN_TESTS(CASE(records_of_any_size_go_round), CASE(late_records_of_an_older_generation_are_dropped),
-          CASE(a_full_ring_ends_the_generation_and_keeps_what_it_holds),
-          CASE(damage_stops_the_reader))

@@ -24,12 +24,12 @@ static void add_target(struct heap_roster *roster, struct heap_process *process,
                        const struct buffer *cmdline, bool is_from_startup) {
   struct proc_stat stat;
   if ((process->target && process->target->roster == roster) ||
-      !proc_read_stat(process->pid, process->pid, &stat))
+      !proc_read_stat(&(struct proc){0}, process->pid, process->pid, &stat))
     return;
 
   // Under a preload for all programs, our own helpers carry the library, and must not wait for us.
   if (stat.parent == getpid() && !roster->registry->family) return;
-  roster->totals.processes++;
+  roster->counts.processes++;
   uint64_t now_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
   if (process->target) {
     dump_writer_dump(
@@ -40,28 +40,31 @@ static void add_target(struct heap_roster *roster, struct heap_process *process,
     return;
   }
   struct heap_target *target = malloc(sizeof *target);
+  int failure = ENOMEM;
   if (target) {
     *target = (struct heap_target){
         roster,
         process,
-        process->pid,
+        .pid = process->pid,
         is_from_startup,
         .dumped_at_ns = now_ns,
         .channel = {roster->waker, .file = fcntl(process->file, F_DUPFD_CLOEXEC, 0)}};
     target->name_packet = pack_name(process->pid, cmdline, &stat);
     process->target = target;
-    errno = ESRCH;
-    if (heap_target_take_hold(target, roster->feed, clock_ns(CLOCK_REALTIME) - stat.age_ns) &&
-        channel_activate(&target->channel, roster->config)) {
-      LIST_INSERT_HEAD(&roster->targets, target, link);
-      return;
-    }
+    failure = heap_target_take_hold(target, roster->feed, clock_ns(CLOCK_REALTIME) - stat.age_ns)
+                  ? channel_activate(&target->channel, roster->config)
+                  : ESRCH;
+  }
+  if (!failure) {
+    LIST_INSERT_HEAD(&roster->targets, target, link);
+    return;
   }
   trace_notes_say(roster->writer->notes, "cannot profile the heap of process %d: %s; %s",
-                  process->pid, strerror(errno),
-                  errno == EPROTO ? "start it again with this version's library"
-                                  : "check heapprofd's limits on descriptors, threads and memory");
-  roster->totals.cut_short++;
+                  process->pid, strerror(failure),
+                  failure == EPROTO
+                      ? "start it again with this version's library"
+                      : "check heapprofd's limits on descriptors, threads and memory");
+  roster->counts.cut_short++;
   if (target) heap_target_destroy(target);
 }
 
@@ -76,7 +79,7 @@ static void look_at_process(void *context, pid_t pid) {
   const Pb__HeapprofdConfig *message = roster->config->message;
   AUTO_BUFFER struct buffer cmdline = {0};
   if (message->all || message->n_process_cmdline || is_named(roster, pid, &cmdline))
-    proc_read_cmdline(pid, &cmdline);
+    proc_read_cmdline(&(struct proc){0}, pid, &cmdline);
   bool is_wanted_by_name = is_named(roster, pid, &cmdline);
   if (pid == getpid() || !(is_wanted_by_name || (message->all && !roster->is_closed))) return;
   struct heap_process *process;
@@ -93,7 +96,8 @@ static void look_at_process(void *context, pid_t pid) {
 }
 
 void heap_roster_take_running(struct heap_roster *roster) {
-  if (!roster->config->message->no_running) proc_list(0, look_at_process, roster);
+  if (!roster->config->message->no_running)
+    proc_list(&(struct proc){0}, 0, look_at_process, roster);
 }
 
 void heap_roster_take_new(struct heap_roster *roster, struct heap_process *process,
@@ -106,8 +110,8 @@ void heap_roster_take_new(struct heap_roster *roster, struct heap_process *proce
 
 void heap_roster_explain_missing(struct heap_roster *roster) {
   const Pb__HeapprofdConfig *message = roster->config->message;
-  if (!message->no_startup) proc_list(0, look_at_process, roster);
-  if (roster->totals.processes || roster->advised.count) return;
+  if (!message->no_startup) proc_list(&(struct proc){0}, 0, look_at_process, roster);
+  if (roster->counts.processes || roster->advised.count) return;
   struct error how;
   heap_advice_on_starting(roster->registry, &how);
   trace_notes_say(roster->writer->notes,

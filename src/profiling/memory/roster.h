@@ -4,23 +4,22 @@
 
 #include "src/profiling/memory/dump_writer.h"
 
-struct heap_totals {
+struct heap_process_counts {
   uint64_t processes;
   uint64_t cut_short;  // Of those.
-  uint64_t samples;
 };
 
 struct heap_roster {
-  // Set by the user, in a struct that is otherwise all zeros:
+  // The caller sets these, and zeroes the rest:
   const struct heap_config *config;
   struct heap_registry *registry;
-  struct heap_feed *feed;
+  struct unwind_feed *feed;
   struct dump_writer *writer;
   uv_async_t *waker;  // Sent when a target's ring has records.
-  bool is_closed;     // To further targets.
+  bool is_closed;     // Whether it takes no further targets.
 
   LIST_HEAD(, heap_target) targets;
-  struct heap_totals totals;
+  struct heap_process_counts counts;
   struct hash_map advised;  // By pid.
 };
 

@@ -8,28 +8,23 @@ enum {
   ASK_EVERY_MS = 20,
 };
 
-bool heap_feed_add(struct heap_feed *feed, struct heap_entry entry) {
-  struct heap_entry *room = unwind_queue_add_entry(&feed->lane, sizeof entry);
+bool heap_feed_add(struct unwind_feed *feed, struct heap_entry entry) {
+  struct heap_entry *room = unwind_queue_add_entry(feed, sizeof entry);
   if (room) *room = entry;
-  feed->entries_out += room != NULL;
   return room;
 }
 
-static struct held_files *files_of(const struct heap_feed *feed) {
-  return unwind_queue_held_files(feed->lane.queue);
-}
-
 // Root may have become anybody. Any other change of user means that the pid is a stranger's now.
-static bool read_owner(const struct heap_target *target, struct heap_feed *feed,
+static bool read_owner(struct heap_target *target, struct unwind_feed *feed,
                        struct space_owner *owner) {
-  if (!target->process || !proc_read_owner(target->pid, owner) ||
+  if (!target->process || !proc_read_owner(&target->proc, target->pid, owner) ||
       (target->process->uid && target->process->uid != owner->uid))
     return false;
-  owner->root = proc_hold_root(files_of(feed), target->pid);
+  owner->root = proc_hold_root(&target->proc, &feed->queue->held_files, target->pid);
   return true;
 }
 
-bool heap_target_take_hold(struct heap_target *target, struct heap_feed *feed,
+bool heap_target_take_hold(struct heap_target *target, struct unwind_feed *feed,
                            uint64_t started_at_ns) {
   struct space_owner owner = {process_next_serial(), started_at_ns, .pid = target->pid};
   target->space = address_space_create();
@@ -40,7 +35,7 @@ bool heap_target_take_hold(struct heap_target *target, struct heap_feed *feed,
 }
 
 // It may have changed its root or given up its rights meanwhile.
-static void start_mappings(struct heap_target *target, struct heap_feed *feed) {
+static void start_mappings(struct heap_target *target, struct unwind_feed *feed) {
   struct space_owner owner = target->space->owner;
   struct address_space *space = address_space_create();
   owner.root = NULL;
@@ -59,7 +54,7 @@ static void start_mappings(struct heap_target *target, struct heap_feed *feed) {
 
 struct mapping_context {
   struct heap_target *target;
-  struct heap_feed *feed;
+  struct unwind_feed *feed;
   uint64_t time_ns;
 };
 
@@ -70,16 +65,17 @@ static void add_mapping(void *untyped, const struct mapping_report *report) {
   const struct mapping *mapping = address_space_find(target->space, report->start);
   if (!mapping->file || !target->process) return;
   mapping->file->was_pinned = true;
-  mapping->file->pin = proc_hold_mapped_file(files_of(context->feed), target->pid, mapping);
+  mapping->file->pin =
+      proc_hold_mapped_file(&target->proc, &context->feed->queue->held_files, target->pid, mapping);
 }
 
-static void read_mappings(struct heap_target *target, struct heap_feed *feed,
+static void read_mappings(struct heap_target *target, struct unwind_feed *feed,
                           const struct heap_record *record, const uint8_t *body) {
   struct mapping_context context = {target, feed, MIN(record->value, clock_ns(CLOCK_REALTIME))};
   if (record->kind != HEAP_MAPPING) {
     start_mappings(target, feed);
     if (record->kind == HEAP_MAPPINGS_UNKNOWN && target->process)
-      proc_read_mappings(target->pid, add_mapping, &context);
+      proc_read_mappings(&target->proc, target->pid, add_mapping, &context);
     return;
   }
   char line[HEAP_MAX_LINE_BYTES];
@@ -90,27 +86,23 @@ static void read_mappings(struct heap_target *target, struct heap_feed *feed,
   add_mapping(&context, &report);
 }
 
-static bool add_allocation(struct heap_target *target, struct heap_feed *feed,
+static bool add_allocation(struct heap_target *target, struct unwind_feed *feed,
                            const struct heap_record *record, const uint8_t *body) {
   const uint8_t *stack = body + HEAP_REGISTER_COUNT * sizeof(uint64_t);
-  size_t stack_bytes = body + record->body_bytes - stack;
-  struct unwind_job *job = unwind_queue_add_job(&feed->lane, target->space, 0, stack_bytes);
-  if (!job) return false;
-  struct registers *registers = &job->sample.registers;
-  cpu_read_perf_registers(body, registers);
-  registers->valid = cpu.callee_saved | REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP) |
-                     REGISTER_BIT(cpu.return_slot);
-  job->method = UNWIND_BY_CFI;
-  job->sample.stack.start = registers->values[REGISTER_SP];
-  job->sample.is_copy_full = record->is_copy_full;
-  memcpy((void *)job->sample.stack.bytes, stack, stack_bytes);
-  return heap_feed_add(
-      feed, (struct heap_entry){HEAP_ENTRY_ALLOCATION, target, record->sequence, record->value});
+  struct sample sample = {.pid = target->pid, .is_copy_full = record->is_copy_full};
+  cpu_read_perf_registers(body, &sample.registers);
+  sample.registers.valid = cpu.callee_saved | REGISTER_BIT(REGISTER_PC) |
+                           REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(cpu.return_slot);
+  sample.stack = (struct stack_copy){stack, sample.registers.values[REGISTER_SP],
+                                     body + record->body_bytes - stack};
+  return unwind_queue_add_sample(feed, &sample, target->space, UNWIND_BY_CFI, STACK_WHOLE) &&
+         heap_feed_add(feed, (struct heap_entry){HEAP_ENTRY_ALLOCATION, target, record->sequence,
+                                                 .size = record->value});
 }
 
-static bool take_record(struct heap_target *target, struct heap_feed *feed,
+static bool take_record(struct heap_target *target, struct unwind_feed *feed,
                         const struct heap_record *record, const uint8_t *body) {
-  if (feed->entries_out >= MAX_ENTRIES_OUT) return false;
+  if (feed->entry_bytes >= MAX_ENTRIES_OUT * sizeof(struct heap_entry)) return false;
   if (record->kind == HEAP_ALLOCATION) return add_allocation(target, feed, record, body);
   if (record->kind == HEAP_FREE)
     return heap_feed_add(feed,
@@ -133,7 +125,7 @@ void heap_target_end(struct heap_target *target, enum heap_ending ending) {
   ring_reader_begin_pass(&target->channel.reader);
 }
 
-bool heap_target_read(struct heap_target *target, struct heap_feed *feed) {
+bool heap_target_read(struct heap_target *target, struct unwind_feed *feed) {
   struct ring_reader *reader = &target->channel.reader;
   if (channel_failure(&target->channel)) heap_target_end(target, NOT_ENDED);
   if (!target->ending) ring_reader_begin_pass(reader);

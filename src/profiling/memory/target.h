@@ -6,6 +6,7 @@
 #include "src/profiling/memory/channel.h"
 #include "src/profiling/memory/registry.h"
 #include "src/profiling/memory/usage.h"
+#include "src/profiling/process/proc.h"
 
 // Why a profile has ended. Those from ENDED_BY_OVERRUN on leave it short.
 enum heap_ending {
@@ -26,6 +27,7 @@ enum heap_ending {
 struct heap_target {
   struct heap_roster *roster;
   struct heap_process *process;  // Null once the program has gone, or its ring is drained.
+  struct proc proc;
   pid_t pid;
   bool is_from_startup;
   enum heap_ending ending;
@@ -52,38 +54,32 @@ enum heap_entry_kind {
   HEAP_ENTRY_FREE,
   HEAP_ENTRY_DUMP,
   HEAP_ENTRY_END,
-  HEAP_ENTRY_FLUSH,  // It has no target.
 };
 
 struct heap_entry {
   enum heap_entry_kind kind;
   struct heap_target *target;
-  uint64_t sequence;
-  uint64_t value;  // A size, the time of a dump, or a request.
-};
-
-// An instance's way into the queue.
-struct heap_feed {
-  struct unwind_feed lane;
-  size_t entries_out;
+  uint64_t sequence;  // Of an allocation, or of the one that is freed.
+  uint64_t size;
+  uint64_t time_ns;  // Of a dump.
 };
 
 // False when out of memory.
-bool heap_feed_add(struct heap_feed *feed, struct heap_entry entry);
+bool heap_feed_add(struct unwind_feed *feed, struct heap_entry entry);
 
 // Takes hold of the process, which has a channel. False if its pid is now another user's.
-bool heap_target_take_hold(struct heap_target *target, struct heap_feed *feed,
+bool heap_target_take_hold(struct heap_target *target, struct unwind_feed *feed,
                            uint64_t started_at_ns);
 
 // Queues what the ring holds. False if the queue is full, and some is left.
-bool heap_target_read(struct heap_target *target, struct heap_feed *feed);
+bool heap_target_read(struct heap_target *target, struct unwind_feed *feed);
 
-// Makes the client idle. The first reason stands, unless this one tells of loss.
+// Makes the library idle. The first reason stands, unless this one tells of loss.
 void heap_target_end(struct heap_target *target, enum heap_ending ending);
 
-// Has the client send its mappings again, for code that the loader did not map.
+// Has the library send its mappings again, for code that the loader did not map.
 void heap_target_ask_for_mappings(struct heap_target *target, uint64_t now_ms);
 
-// Leaves the client to other sessions.
+// Frees the process for other sessions to profile.
 void heap_target_let_go(struct heap_target *target);
 void heap_target_destroy(struct heap_target *target);

@@ -1,5 +1,6 @@
 // What each stack of one process has allocated and freed, and which sampled blocks are live. Its
-// memory follows those two. It belongs to the loop thread, and all zeros is empty usage.
+// memory grows with those stacks and blocks. It belongs to the loop thread, and starts as all
+// zeros.
 #pragma once
 
 #include "src/base/hash_map.h"
@@ -18,12 +19,12 @@ struct heap_amount {
 };
 
 struct heap_site {
-  uint64_t iid;  // Zero in a new site, for the user to set.
+  uint64_t iid;  // Zero in a new site, for the caller to set.
   struct heap_amount allocated;
   struct heap_amount freed;
   struct heap_amount saved;  // What was live at the peak with this number.
   uint64_t saved_peak;
-  bool has_changed;  // For the user to clear.
+  bool has_changed;  // For the caller to clear.
 };
 
 struct heap_usage {

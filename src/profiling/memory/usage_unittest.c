@@ -35,5 +35,3 @@ TEST(totals_and_the_peak_agree_with_a_naive_model_whatever_the_order_of_frees) {
   }
   heap_usage_deinit(&usage);
 }
-
-RUN_TESTS(CASE(totals_and_the_peak_agree_with_a_naive_model_whatever_the_order_of_frees))

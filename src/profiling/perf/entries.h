@@ -2,7 +2,7 @@
 #pragma once
 
 #include "protos/trace.pb-c.h"
-#include "src/profiling/common/unwind_queue.h"
+#include "src/profiling/common/instance.h"
 
 enum entry_kind {
   ENTRY_SAMPLE,     // Its words are the running totals.
@@ -12,13 +12,11 @@ enum entry_kind {
   ENTRY_BLOCKED,    // A thread leaves the CPU, with this stack.
   ENTRY_PREEMPTED,  // It could have gone on, so that was no wait.
   ENTRY_RESUMED,
-  ENTRY_FLUSH,  // Its word is the request.
-  ENTRY_STOP,
 };
 
 struct entry {
   uint8_t kind;
-  uint8_t cpu_mode;     // As packets number it.
+  uint8_t cpu_mode;
   uint8_t skip_reason;  // A Pb__SkipReason.
   bool has_job;
   uint32_t word_count;
@@ -27,18 +25,6 @@ struct entry {
   int32_t tid;
   uint64_t time_ns;
   uint64_t words[];
-};
-
-// Every sample that was read is in one of the three after it.
-struct sample_totals {
-  uint64_t read;
-  uint64_t written;
-  uint64_t skipped;
-  uint64_t out_of_scope;
-  uint64_t lost;            // By the kernel, in which case they were never read.
-  uint64_t missed_periods;  // In which the kernel's timer was too late to take a sample.
-  uint64_t lost_changes;
-  uint64_t throttled_ns;
 };
 
 // Adds an entry whose words the caller then fills. Null when out of memory.

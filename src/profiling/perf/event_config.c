@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "src/tracing/data_source.h"
 #include "src/tracing/event_names.h"
 #include "src/tracing/trace_writer.h"
 #include "src/tracing/wire.h"
@@ -23,30 +22,26 @@ static void warn(struct event_config *config, const char *text) {
 // Takes any message, or null.
 static void warn_of_unknown_fields(struct event_config *config, const void *any, const char *name) {
   const ProtobufCMessage *message = any;
-  for (unsigned i = 0; message && i < message->n_unknown_fields; i++) {
-    char text[160];
-    snprintf(text, sizeof text, "ignoring field number %u of %s, which this version does not know",
-             message->unknown_fields[i].tag, name);
-    warn(config, text);
-  }
+  AUTO_BUFFER struct buffer text = {0};
+  for (unsigned i = 0; message && i < message->n_unknown_fields; i++)
+    warn(config,
+         buffer_format(&text, "ignoring field number %u of %s, which this version does not know",
+                       message->unknown_fields[i].tag, name));
 }
 
 static bool add_event(struct event_config *config, struct event_spec spec, const void *message,
                       struct error *error) {
-  if (config->events.count == MAX_EVENTS) {
+  if (config->capture.events.count == MAX_EVENTS) {
     return error_set(error,
                      "followers has more than %d events; split them over several data sources",
                      MAX_EVENTS - 1);
   }
-  if (config->events.count) {
-    snprintf(spec.field, sizeof spec.field, "followers[%d]", (int)config->events.count - 1);
-  } else {
-    snprintf(spec.field, sizeof spec.field, "timebase");
-  }
+  int follower = (int)config->capture.events.count - 1;
+  snprintf(spec.field, sizeof spec.field, follower < 0 ? "timebase" : "followers[%d]", follower);
   warn_of_unknown_fields(config, message, spec.field);
   warn_of_unknown_fields(config, spec.tracepoint, "tracepoint");
   warn_of_unknown_fields(config, spec.raw, "raw_event");
-  return VECTOR_PUSH(&config->events, spec) || error_out_of_memory(error);
+  return VECTOR_PUSH(&config->capture.events, spec) || error_out_of_memory(error);
 }
 
 // Timebase and Follower name these fields alike.
@@ -59,14 +54,14 @@ static bool add_event(struct event_config *config, struct event_spec spec, const
       .modifier_count = (message)->n_modifiers})
 
 static bool parse_events(struct event_config *config, struct error *error) {
-  Pb__Timebase *timebase = config->message->timebase;
+  Pb__Timebase *timebase = config->capture.message->timebase;
   if (!timebase->event_case) {
     timebase->event_case = PB__TIMEBASE__EVENT_COUNTER;
     timebase->counter = PB__COUNTER__SW_CPU_CLOCK;
   }
   if (!add_event(config, SPEC_OF(timebase, PB__TIMEBASE__EVENT), timebase, error)) return false;
-  for (size_t i = 0; i < config->message->n_followers; i++) {
-    Pb__Follower *follower = config->message->followers[i];
+  for (size_t i = 0; i < config->capture.message->n_followers; i++) {
+    Pb__Follower *follower = config->capture.message->followers[i];
     if (!follower->event_case) {
       return error_set(
           error, "followers[%zu] names no event; give it a counter, tracepoint or raw_event", i);
@@ -84,39 +79,40 @@ static bool parse_clock(struct event_config *config, struct error *error) {
       [PB__PERF_CLOCK__PERF_CLOCK_MONOTONIC_RAW] = CLOCK_MONOTONIC_RAW,
       [PB__PERF_CLOCK__PERF_CLOCK_BOOTTIME] = CLOCK_BOOTTIME,
   };
-  Pb__PerfClock clock = config->message->timebase->timestamp_clock;
+  Pb__PerfClock clock = config->capture.message->timebase->timestamp_clock;
   if ((size_t)clock >= COUNT_OF(clocks)) {
     return error_set(error,
                      "timebase.timestamp_clock is %d, which we do not know; leave it out, or use "
                      "one such as PERF_CLOCK_MONOTONIC",
                      clock);
   }
-  config->clock = config->poll_period_ms ? CLOCK_BOOTTIME : clocks[clock];
+  config->capture.clock = config->capture.poll_period_ms ? CLOCK_BOOTTIME : clocks[clock];
   return true;
 }
 
 static bool parse_rate(struct event_config *config, struct error *error) {
-  const Pb__PerfEventConfig *message = config->message;
+  const Pb__PerfEventConfig *message = config->capture.message;
   Pb__Timebase *timebase = message->timebase;
-  if (timebase->interval_case == PB__TIMEBASE__INTERVAL_PERIOD) config->period = timebase->period;
+  if (timebase->interval_case == PB__TIMEBASE__INTERVAL_PERIOD)
+    config->capture.period = timebase->period;
   if (timebase->interval_case == PB__TIMEBASE__INTERVAL_FREQUENCY)
-    config->frequency = timebase->frequency;
+    config->capture.frequency = timebase->frequency;
   if (timebase->interval_case == PB__TIMEBASE__INTERVAL_POLL_PERIOD_MS)
-    config->poll_period_ms = timebase->poll_period_ms;
-  if (!config->period && !config->frequency && !config->poll_period_ms) {
-    config->frequency =
+    config->capture.poll_period_ms = timebase->poll_period_ms;
+  if (!config->capture.period && !config->capture.frequency && !config->capture.poll_period_ms) {
+    config->capture.frequency =
         message->sampling_frequency ? message->sampling_frequency : DEFAULT_FREQUENCY;
     timebase->interval_case = PB__TIMEBASE__INTERVAL_FREQUENCY;
-    timebase->frequency = config->frequency;
+    timebase->frequency = config->capture.frequency;
   }
-  if (config->period > INT64_MAX)
+  if (config->capture.period > INT64_MAX)
     return error_set(error, "timebase.period is 2^63 or more; lower it");
   const char *conflict = message->callstack_sampling           ? "callstack_sampling"
                          : message->ring_buffer_read_period_ms ? "ring_buffer_read_period_ms"
                          : message->all_cpus                   ? "all_cpus"
-                         : config->has_scope ? "the cgroup and descendants_of options"
-                                             : NULL;
-  if (config->poll_period_ms && conflict) {
+                         : config->capture.has_scope ? "the cgroup and descendants_of options"
+                                                     : NULL;
+  if (config->capture.poll_period_ms && conflict) {
     return error_set(error,
                      "timebase.poll_period_ms only reads counters; remove %s, or use a frequency",
                      conflict);
@@ -134,10 +130,10 @@ static bool parse_rate(struct event_config *config, struct error *error) {
 
 static bool parse_callstacks(struct event_config *config, uint64_t shard_hash,
                              struct error *error) {
-  const Pb__PerfEventConfig *message = config->message;
+  const Pb__PerfEventConfig *message = config->capture.message;
   const Pb__CallstackSampling *sampling = message->callstack_sampling;
   const Pb__Scope *scope = sampling ? sampling->scope : NULL;
-  config->user_frames = PB__UNWIND_MODE__UNWIND_SKIP;
+  config->capture.user_frames = PB__UNWIND_MODE__UNWIND_SKIP;
   if (!sampling && !message->all_cpus) return true;
   if (scope && scope->base.n_unknown_fields) {
     return error_set(
@@ -146,31 +142,34 @@ static bool parse_callstacks(struct event_config *config, uint64_t shard_hash,
         scope->base.unknown_fields[0].tag);
   }
   warn_of_unknown_fields(config, sampling, "callstack_sampling");
-  config->has_scope = true;
+  config->capture.has_scope = true;
   config->scope = scope ? SCOPE_OF(scope) : SCOPE_OF(message);
   if (scope && scope->process_shard_count) {
     config->scope.shard_count = scope->process_shard_count;
     config->scope.chosen_shard = shard_hash % scope->process_shard_count;
   }
-  config->kernel_frames = message->kernel_frames || (sampling && sampling->kernel_frames);
-  config->user_frames =
+  config->capture.kernel_frames = message->kernel_frames || (sampling && sampling->kernel_frames);
+  config->capture.user_frames =
       sampling && sampling->user_frames ? sampling->user_frames : PB__UNWIND_MODE__UNWIND_DWARF;
-  if ((unsigned)config->user_frames <= PB__UNWIND_MODE__UNWIND_KERNEL_FRAME_POINTER) return true;
+  if ((unsigned)config->capture.user_frames <= PB__UNWIND_MODE__UNWIND_KERNEL_FRAME_POINTER)
+    return true;
   return error_set(error,
                    "callstack_sampling.user_frames is %d, which we do not know; leave it out, or "
                    "use one such as UNWIND_DWARF",
-                   config->user_frames);
+                   config->capture.user_frames);
 }
 
 static bool apply_options(struct event_config *config, struct error *error) {
   const struct perf_options *options = &config->options;
   config->scope.ancestors = (struct pid_list){options->ancestors.items, options->ancestors.count};
   config->scope.cgroup = options->cgroup;
-  config->has_scope |= options->ancestors.count || options->cgroup;
+  config->capture.has_scope |= options->ancestors.count || options->cgroup;
+  config->capture.stack_bytes = options->stack_bytes;
+  config->capture.off_cpu = options->off_cpu;
   if (!options->off_cpu) return true;
-  Pb__Timebase *timebase = config->message->timebase;
-  if (timebase->interval_case || timebase->event_case || config->message->n_followers ||
-      config->message->sampling_frequency || !config->message->callstack_sampling) {
+  Pb__Timebase *timebase = config->capture.message->timebase;
+  if (timebase->interval_case || timebase->event_case || config->capture.message->n_followers ||
+      config->capture.message->sampling_frequency || !config->capture.message->callstack_sampling) {
     return error_set(error,
                      "off_cpu chooses its own event; remove the timebase's rate and event and any "
                      "followers, and set callstack_sampling");
@@ -182,31 +181,29 @@ static bool apply_options(struct event_config *config, struct error *error) {
   return true;
 }
 
-static bool parse_limits(struct event_config *config, const Pb__DataSourceConfig *source,
-                         struct error *error) {
-  const Pb__PerfEventConfig *message = config->message;
-  config->ring_pages = message->ring_buffer_pages;
-  if (!powerof2(config->ring_pages)) {
+static bool parse_limits(struct event_config *config, struct error *error) {
+  const Pb__PerfEventConfig *message = config->capture.message;
+  config->capture.ring_pages = message->ring_buffer_pages;
+  if (!powerof2(config->capture.ring_pages)) {
     return error_set(error,
                      "ring_buffer_pages is %u, which is not a power of two; use one such as 4096, "
                      "or leave it out",
-                     config->ring_pages);
+                     config->capture.ring_pages);
   }
-  config->read_period_ms = message->ring_buffer_read_period_ms ?: DEFAULT_READ_PERIOD_MS;
+  config->capture.read_period_ms = message->ring_buffer_read_period_ms ?: DEFAULT_READ_PERIOD_MS;
   config->clear_period_ms = message->unwind_state_clear_period_ms ?: DEFAULT_CLEAR_PERIOD_MS;
-  config->stop_timeout_ms = source->stop_timeout_ms ?: DEFAULT_STOP_TIMEOUT_MS;
   if (message->n_target_installed_by)
     warn(config, "ignoring target_installed_by, which is for Android");
-  if (message->remote_descriptor_timeout_ms) {
+  if (message->remote_descriptor_timeout_ms)
     warn(config, "ignoring remote_descriptor_timeout_ms, which is for Android");
-  }
   warn_of_unknown_fields(config, message, "perf_event_config");
   return true;
 }
 
 bool event_config_parse(struct event_config *config, const Pb__DataSourceConfig *source,
-                        uint64_t shard_seed, struct error *error) {
-  Pb__PerfEventConfig *message = config->message = pb__perf_event_config__unpack(
+                        const struct perf_options *overrides, uint64_t shard_seed,
+                        struct error *error) {
+  Pb__PerfEventConfig *message = config->capture.message = pb__perf_event_config__unpack(
       NULL, source->perf_event_config.len, source->perf_event_config.data);
   if (!message)
     return error_set(error,
@@ -214,35 +211,36 @@ bool event_config_parse(struct event_config *config, const Pb__DataSourceConfig 
   if (!message->timebase) message->timebase = pb__timebase__unpack(NULL, 0, NULL);
   if (!message->timebase) return error_out_of_memory(error);
   return perf_options_parse(&config->options, source->legacy_config, error) &&
+         (!overrides || perf_options_override(&config->options, overrides, error)) &&
          parse_callstacks(config, hash_mix(shard_seed ^ source->tracing_session_id), error) &&
          apply_options(config, error) && parse_rate(config, error) && parse_clock(config, error) &&
-         parse_events(config, error) && parse_limits(config, source, error);
+         parse_events(config, error) && parse_limits(config, error);
 }
 
 void event_config_deinit(struct event_config *config) {
-  pb__perf_event_config__free_unpacked(config->message, NULL);
+  pb__perf_event_config__free_unpacked(config->capture.message, NULL);
   perf_options_deinit(&config->options);
-  VECTOR_FREE(&config->events);
+  VECTOR_FREE(&config->capture.events);
   scope_deinit(&config->scope);
   buffer_deinit(&config->warnings);
 }
 
 bool event_config_pack_defaults(const struct event_config *config, struct buffer *defaults) {
-  Pb__Timebase timebase = *config->message->timebase;
+  Pb__Timebase timebase = *config->capture.message->timebase;
   if (config->options.off_cpu) {  // The counts are nanoseconds, and no longer switches.
     timebase.counter = PB__COUNTER__SW_DUMMY;
     timebase.name = OFF_CPU_EVENT_NAME;
   }
   Pb__PerfSampleDefaults sample = PB__PERF_SAMPLE_DEFAULTS__INIT;
   sample.timebase = &timebase;
-  sample.followers = config->message->followers;
-  sample.n_followers = config->message->n_followers;
+  sample.followers = config->capture.message->followers;
+  sample.n_followers = config->capture.message->n_followers;
   if (config->scope.shard_count) {
     WIRE_SET(sample, process_shard_count, config->scope.shard_count);
     WIRE_SET(sample, chosen_process_shard, config->scope.chosen_shard);
   }
   Pb__PacketDefaults packet = PB__PACKET_DEFAULTS__INIT;
   packet.perf_sample_defaults = &sample;
-  WIRE_SET(packet, timestamp_clock_id, trace_clock_id(config->clock));
+  WIRE_SET(packet, timestamp_clock_id, trace_clock_id(config->capture.clock));
   return wire_pack(defaults, &packet.base);
 }

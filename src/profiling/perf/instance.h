@@ -1,30 +1,22 @@
-// One started linux.perf data source, from its config to its last packet. It knows a trace_writer
-// and not the service, so `tperf record` runs the same code. It belongs to the loop thread.
+// The linux.perf data source: it opens a capture for a config, and connects that to the unwind
+// queue and the trace. It belongs to the loop thread.
 #pragma once
 
-#include "src/profiling/capture/perf/event_set.h"
-#include "src/profiling/perf/entries.h"
-#include "src/tracing/data_source.h"
+#include "src/profiling/common/instance.h"
+#include "src/profiling/perf/event_config.h"
 
-// What a host gives to all its instances.
 struct perf_context {
-  uv_loop_t *loop;
-  struct unwind_queue *queue;
+  struct instance_context base;
   uint64_t shard_seed;
-  const struct scope *scope;  // If not null, this replaces each config's.
-  bool sees_only_user_time;   // Whether events with no modifiers must leave out the kernel.
-  struct task_targets tasks;  // With no threads, events are on whole CPUs.
-  bool is_of_new_processes;   // Whether the config's ancestors have no descendants yet.
-  bool hides_refusals;        // Whether the host reports them, in place of the log.
-  struct error refusal;       // The latest.
+  // `tperf record` sets these:
+  const struct scope *scope;             // If not null, this replaces each config's.
+  const struct perf_options *overrides;  // If not null, these overrule each config's.
+  struct task_targets tasks;
+  bool is_of_new_processes;  // Whether the scope's ancestors have no descendants yet.
 };
 
-// Also lifts the limit on descriptors as far as it goes, since each CPU takes several.
-bool perf_context_init(struct perf_context *context, uv_loop_t *loop, struct error *error);
-// Every instance must have been destroyed.
-void perf_context_deinit(struct perf_context *context);
+// As instance_context_init, for the base of a perf_context.
+bool perf_context_init(struct instance_context *base, uv_loop_t *loop, struct error *error);
 
-// `context` is a perf_context.
-data_source_start perf_instance_start;
-
-const struct sample_totals *perf_instance_totals(struct data_source *source);
+// As of the last flush or the stop.
+struct capture_losses perf_instance_losses(const struct instance *instance);

@@ -1,223 +1,241 @@
 #include "src/profiling/perf/intake.h"
 
 #include "src/base/clock.h"
+#include "src/base/text.h"
+#include "src/profiling/common/task_packet.h"
 
-// The largest record of a change has a path in it. With less room than that, one may be lost.
-enum { LARGEST_CHANGE_BYTES = PATH_MAX + 256 };
+// How the user-space part of a stack is found, and how it ends if that finds nothing.
+struct unwind_plan {
+  enum unwind_method method;
+  enum stack_end end;
+};
 
-// Commands and timers wait for a turn. A record that needs a look at /proc costs as much as
-// hundreds of others, so the time has a limit too.
-enum { RECORDS_PER_TURN = 256, TURN_MS = 5 };
-
-static bool is_exec(const struct perf_event_header *header) {
-  return header->type == PERF_RECORD_COMM && (header->misc & PERF_RECORD_MISC_COMM_EXEC);
+static bool add_with_counts(struct intake *intake, struct entry head, const uint64_t *counts) {
+  head.word_count = intake->config->events.count;
+  struct entry *entry = entries_add(&intake->instance->feed, head);
+  for (size_t i = 0; entry && i < head.word_count; i++) entry->words[i] = counts[i];
+  return entry;
 }
 
-static void look_ahead(struct process_context *context, struct future_visitor *visitor) {
-  struct intake *intake = CONTAINER_OF(context, struct intake, processes.context);
-  VECTOR_EACH (events, &intake->events->cpus) {
-    const struct ring *ring = &(*events)->changes.source.ring;
-    for (uint64_t at = ring->position, end = ring_head(ring); at < end;) {
-      const struct perf_event_header *header = ring_record(ring, at, intake->scratch[1]);
-      struct side_record record;
-      if (!records_parse_side(header, &record)) break;
-      at += header->size;
-      if (record.pid != visitor->pid) continue;
-      visitor->is_replaced |=
-          is_exec(header) || (header->type == PERF_RECORD_FORK && record.tid == record.pid);
-      if (header->type == PERF_RECORD_MMAP2 && visitor->space) {
-        address_space_unmap(visitor->space, record.mapping.start, record.mapping.end);
-      }
-    }
+// Counts are running totals, so the sample before one in scope gives that one its weight. With a
+// clock alone, no other sample out of scope matters.
+static void leave_out(struct intake *intake, struct entry head, const uint64_t *counts) {
+  const struct capture_config *config = intake->config;
+  intake->instance->taken_in.read++;
+  intake->instance->taken_in.out_of_scope++;
+  head.skip_reason = PB__SKIP_REASON__OUT_OF_SCOPE;
+  if (config->events.count == 1 && event_spec_is_clock(config->events.items) &&
+      VECTOR_RESERVE(&intake->held, head.cpu + (size_t)1)) {
+    intake->held.items[head.cpu] =
+        (struct held_sample){head.time_ns, head.pid, head.tid, head.cpu_mode, counts[0]};
+  } else if (!config->off_cpu) {
+    add_with_counts(intake, head, counts);
   }
 }
 
-static void on_stall(const struct process_context *context, pid_t pid) {
-  trace_notes_say(CONTAINER_OF(context, struct intake, processes.context)->notes,
+static void add_held_sample(struct intake *intake, uint32_t number) {
+  struct held_sample *held = number < intake->held.capacity ? &intake->held.items[number] : NULL;
+  if (!held || !held->time_ns) return;
+  add_with_counts(intake,
+                  (struct entry){ENTRY_SAMPLE, held->cpu_mode, PB__SKIP_REASON__OUT_OF_SCOPE,
+                                 .cpu = number, held->pid, held->tid, held->time_ns},
+                  &held->count);
+  held->time_ns = 0;
+}
+
+// Names are written again whenever interning has restarted, so that a wrapped buffer has them.
+static void add_names(struct intake *intake, struct thread *thread, uint64_t time_ns) {
+  uint64_t epoch = intake->instance->output.restarts;
+  bool has_process = thread->process->named_in_epoch != epoch;
+  if (!has_process && thread->named_in_epoch == epoch) return;
+  thread->named_in_epoch = thread->process->named_in_epoch = epoch;
+  AUTO_BUFFER struct buffer packet = {0};
+  // The importer names the idle task itself.
+  if (!thread->tid ||
+      !task_packet_pack(&packet, thread, has_process, intake->config->clock, time_ns))
+    return;
+  struct entry *entry =
+      entries_add(&intake->instance->feed,
+                  (struct entry){ENTRY_PACKET, .word_count = 1 + howmany(packet.size, 8)});
+  if (!entry) return;
+  entry->words[0] = packet.size;
+  memcpy(entry->words + 1, packet.data, packet.size);
+}
+
+// The kernel also starts threads inside a process, which never leave the kernel.
+static bool has_no_user_side(const struct thread *thread, const struct sample *sample) {
+  return thread->process->state == PROCESS_KERNEL_THREAD ||
+         (sample->cpu_mode == CPU_MODE_KERNEL &&
+          (text_starts_with(thread->name, "iou-wrk-") ||
+           text_starts_with(thread->name, "iou-sqp-") || text_starts_with(thread->name, "vhost-")));
+}
+
+// After its last mapping, an exec goes on for a moment with the old program's registers. Their
+// address may lie in the new program, but they lead to no stack. A chain may be as short for lack
+// of frame pointers, so it counts only while the exec is fresh.
+static bool has_old_registers(const struct process *process, const struct sample *sample,
+                              bool is_given) {
+  enum { FRESH_MS = 100 };
+  if (process->state != PROCESS_EXEC_MAPPED) return process->state == PROCESS_EXEC_LOADING;
+  if (!is_given) return !sample->stack.size;
+  return sample->user_chain.count == 1 &&
+         sample->real_time_ns < process->started_at_ns + FRESH_MS * NS_PER_MS;
+}
+
+static struct unwind_plan choose_plan(const struct intake *intake, const struct thread *thread,
+                                      const struct sample *sample) {
+  Pb__UnwindMode mode = intake->config->user_frames;
+  const struct process *process = thread->process;
+  bool is_given = mode == PB__UNWIND_MODE__UNWIND_KERNEL_FRAME_POINTER;
+  if (mode == PB__UNWIND_MODE__UNWIND_SKIP || has_no_user_side(thread, sample))
+    return (struct unwind_plan){0};
+  if (thread->has_exited || (is_given ? !sample->user_chain.count : !sample->registers.valid))
+    return (struct unwind_plan){.end = STACK_IN_EXIT};
+  if (intake->blind_until_ns) return (struct unwind_plan){.end = STACK_LOST_MAPPINGS};
+  if (has_old_registers(process, sample, is_given))
+    return (struct unwind_plan){.end = STACK_IN_EXEC};
+  if (!process->space) return (struct unwind_plan){.end = STACK_NO_MAPPING};
+  if (sample->is_32_bit) return (struct unwind_plan){UNWIND_INNERMOST, STACK_32_BIT};
+  return (struct unwind_plan){is_given                                ? UNWIND_GIVEN_CHAIN
+                              : mode == PB__UNWIND_MODE__UNWIND_DWARF ? UNWIND_BY_CFI
+                                                                      : UNWIND_BY_FRAME_POINTERS,
+                              process_is_in_exec(process) ? STACK_IN_EXEC : STACK_WHOLE};
+}
+
+// Sets the entry's `has_job`, or its reason if the queue is full.
+static void add_job(struct intake *intake, const struct thread *thread, struct sample *sample,
+                    struct entry *head) {
+  struct process *process = thread->process;
+  if (sample->cpu_mode == CPU_MODE_USER) process_end_exec(process);
+  struct unwind_plan plan = choose_plan(intake, thread, sample);
+  if (!plan.method && !plan.end && !sample->kernel_chain.count) return;
+  if (plan.method && (sample->stack.size || sample->user_chain.count > 1))
+    process_end_exec(process);
+  if (plan.method && sample->stack.size) process_count_sample(process, &intake->processes.context);
+  if (sample->stack.start < process->stack_end)
+    sample->stack.size = MIN(process->stack_end - sample->stack.start, sample->stack.size);
+  head->has_job = unwind_queue_add_sample(
+      &intake->instance->feed, sample, plan.method ? process->space : NULL, plan.method, plan.end);
+  if (!head->has_job) head->skip_reason = PB__SKIP_REASON__QUEUE_FULL;
+}
+
+static struct thread *find_in_scope(struct intake *intake, const struct sample *sample) {
+  struct thread *thread =
+      process_table_for_sample(&intake->processes, sample->pid, sample->tid, sample->cgroup_id,
+                               sample->cpu_mode == CPU_MODE_KERNEL);
+  if (!thread ||
+      (thread->process->state == PROCESS_KERNEL_THREAD && !intake->config->kernel_frames))
+    return NULL;
+  // Neither an idle CPU nor a thread that has ended is waiting for anything.
+  return intake->config->off_cpu && (!sample->tid || thread->has_exited) ? NULL : thread;
+}
+
+// Once the stream has passed a loss of changes, /proc is read again. What it showed at the loss has
+// since been mixed with older changes.
+static void reach_time(struct intake *intake, uint64_t time_ns) {
+  if (!UNLIKELY(intake->blind_until_ns) || time_ns < intake->blind_until_ns) return;
+  intake->blind_until_ns = 0;
+  process_table_on_loss(&intake->processes);
+}
+
+static void on_sample(struct capture_sink *sink, struct sample *sample) {
+  struct intake *intake = (struct intake *)sink;
+  struct entry head = {ENTRY_SAMPLE, sample->cpu_mode, .cpu = sample->cpu,
+                       sample->pid,  sample->tid,      sample->time_ns};
+  reach_time(intake, sample->time_ns);
+  struct thread *thread = intake->config->has_scope ? find_in_scope(intake, sample) : NULL;
+  if (intake->config->has_scope && !thread) return leave_out(intake, head, sample->counts);
+  add_held_sample(intake, sample->cpu);
+  if (thread) {
+    add_names(intake, thread, sample->time_ns);
+    add_job(intake, thread, sample, &head);
+  }
+  if (intake->config->off_cpu && head.has_job &&
+      hash_map_put(&intake->blocked, sample->tid, intake))
+    head.kind = ENTRY_BLOCKED;
+  bool is_added = add_with_counts(intake, head, sample->counts);
+  // A wait counts as read only when it ends, since only then is it known what becomes of it.
+  intake->instance->taken_in.read += !is_added || head.kind != ENTRY_BLOCKED;
+  intake->instance->taken_in.skipped += !is_added;
+}
+
+static void on_reading(struct capture_sink *sink, const struct sample *sample) {
+  struct intake *intake = (struct intake *)sink;
+  intake->instance->taken_in.read++;
+  intake->instance->taken_in.skipped += !add_with_counts(
+      intake, (struct entry){ENTRY_POLLED, .cpu = sample->cpu, .time_ns = sample->time_ns},
+      sample->counts);
+}
+
+static void on_change(struct capture_sink *sink, const struct task_change *change) {
+  struct intake *intake = (struct intake *)sink;
+  reach_time(intake, change->time_ns);
+  if (change->kind != TASK_PREEMPTED && change->kind != TASK_RESUMED) {
+    process_table_apply(&intake->processes, change);
+  } else if (hash_map_remove(&intake->blocked, change->tid)) {
+    entries_add(&intake->instance->feed,
+                (struct entry){change->kind == TASK_RESUMED ? ENTRY_RESUMED : ENTRY_PREEMPTED,
+                               .cpu = change->cpu, .tid = change->tid, .time_ns = change->time_ns});
+  }
+}
+
+static void on_kernel_code(struct capture_sink *sink, uint64_t start, uint64_t size,
+                           const char *name) {
+  unwind_queue_add_kernel_code(&((struct intake *)sink)->instance->feed, start, size, name);
+}
+
+static bool on_lost_samples(struct capture_sink *sink, uint32_t cpu_number, uint64_t count) {
+  struct intake *intake = (struct intake *)sink;
+  struct entry *entry = entries_add(&intake->instance->feed,
+                                    (struct entry){ENTRY_LOSS, .word_count = 1, .cpu = cpu_number});
+  if (entry) entry->words[0] = count;
+  hash_map_deinit(&intake->blocked);
+  return entry;
+}
+
+static void on_lost_changes(struct capture_sink *sink) {
+  struct intake *intake = (struct intake *)sink;
+  process_table_on_loss(&intake->processes);
+  intake->blind_until_ns = clock_ns(intake->config->clock);
+}
+
+static void on_pass(struct capture_sink *sink, bool is_due) {
+  struct intake *intake = (struct intake *)sink;
+  if (instance_wants_mark(intake->instance)) {
+    intake->capture->operations->flush(intake->capture);
+    instance_mark(intake->instance, true);
+  } else if (is_due) {
+    unwind_queue_submit(&intake->instance->feed);
+  }
+}
+
+static bool look_ahead(struct process_context *context, pid_t pid, struct address_space **space) {
+  struct capture *capture = CONTAINER_OF(context, struct intake, processes.context)->capture;
+  return capture->operations->look_ahead(capture, pid, space);
+}
+
+static void on_first_stall(const struct process_context *context, pid_t pid) {
+  trace_notes_say(&CONTAINER_OF(context, struct intake, processes.context)->instance->notes,
                   "cannot read process %d while it holds a lock on its memory, so its stacks may "
                   "be marked or missing; if that lasts, look for a file system that it waits for",
                   pid);
 }
 
-void intake_init(struct intake *intake, struct scope *scope, bool is_of_new_processes) {
-  const struct event_config *config = intake->events->config;
-  process_table_init(&intake->processes,
-                     (struct process_context){scope, unwind_queue_held_files(intake->feed->queue),
-                                              event_config_has_user_frames(config),
-                                              is_of_new_processes, look_ahead, on_stall});
-  intake->elides = config->events.count == 1 && event_spec_is_clock(config->events.items);
+void intake_init(struct intake *intake, struct instance *instance, struct event_config *config,
+                 bool is_of_new_processes) {
+  *intake = (struct intake){
+      {on_sample, on_reading, on_change, on_kernel_code, on_lost_samples, on_lost_changes, on_pass},
+      instance,
+      .config = &config->capture};
+  process_table_init(
+      &intake->processes,
+      (struct process_context){&config->scope, &instance->context->queue->held_files,
+                               config->capture.user_frames != PB__UNWIND_MODE__UNWIND_SKIP,
+                               is_of_new_processes, look_ahead, .on_first_stall = on_first_stall});
 }
 
 void intake_deinit(struct intake *intake) {
   process_table_deinit(&intake->processes);
-  merge_deinit(&intake->merge);
+  VECTOR_FREE(&intake->held);
   hash_map_deinit(&intake->blocked);
-}
-
-void intake_distrust_processes(struct intake *intake) {
-  process_table_on_loss(&intake->processes);
-  intake->blind_until_ns = clock_ns(intake->events->config->clock);
-}
-
-// Returns the ring's head if it had no room for a record of that size, and otherwise zero.
-static uint64_t release_and_check(struct ring *ring, size_t record_bytes) {
-  uint64_t released = ring->released;
-  ring_release(ring);
-  uint64_t head = ring_head(ring);
-  return head - released + record_bytes > ring->size ? head : 0;
-}
-
-// The kernel reports a loss only with the next record that fits, which may be long after the
-// samples that needed the lost ones. So a ring that was nearly full counts as having lost some.
-static void release_changes(struct intake *intake, struct cpu_events *events) {
-  struct ring *ring = &events->changes.source.ring;
-  uint64_t full_position = release_and_check(ring, LARGEST_CHANGE_BYTES);
-  events->overflow_position = events->overflow_position ?: full_position;
-  if (events->overflow_position && ring->position >= events->overflow_position) {
-    events->overflow_position = 0;
-    intake_distrust_processes(intake);
-  }
-}
-
-static void note_kernel_code(struct intake *intake, const struct side_record *record) {
-  size_t size = strlen(record->name) + 1;
-  struct unwind_job *job = unwind_queue_add_job(intake->feed, NULL, 2, size);
-  if (!job) return;
-  job->method = UNWIND_NOTE_KERNEL_CODE;
-  job->addresses[0] = record->mapping.start;
-  job->addresses[1] = record->mapping.end - record->mapping.start;
-  memcpy((void *)job->sample.stack.bytes, record->name, size);
-}
-
-static void on_change(struct intake *intake, const struct perf_event_header *header,
-                      const struct side_record *record) {
-  struct process_table *table = &intake->processes;
-  uint64_t time_ns = record->time_ns + intake->realtime_offset_ns;
-  if (header->type == PERF_RECORD_MMAP2) {
-    process_table_on_map(table, record->pid, record->tid, &record->mapping, time_ns);
-  } else if (header->type == PERF_RECORD_FORK) {
-    process_table_on_fork(table, record->pid, record->tid, record->parent_pid, record->parent_tid,
-                          time_ns);
-  } else if (header->type == PERF_RECORD_EXIT) {
-    process_table_on_exit(table, record->pid, record->tid, time_ns);
-    if (intake->events->tasks.threads.count) {
-      VECTOR_EACH (events, &intake->events->cpus)
-        free(hash_map_remove(&(*events)->thread_counts, record->tid));
-    }
-  } else if (is_exec(header)) {
-    process_table_on_exec(table, record->pid, record->name, time_ns);
-  } else if (header->type == PERF_RECORD_COMM) {
-    process_table_on_rename(table, record->pid, record->tid, record->name);
-  } else if (header->type == PERF_RECORD_KSYMBOL) {
-    note_kernel_code(intake, record);
-  } else if (header->type == PERF_RECORD_LOST) {
-    intake->announced_lost_changes += record->lost;
-  }
-}
-
-static bool add_loss(struct intake *intake, const struct cpu_events *events, uint64_t count) {
-  struct entry *entry =
-      entries_add(intake->feed, (struct entry){ENTRY_LOSS, .word_count = 1, .cpu = events->number});
-  if (entry) entry->words[0] = count;
-  return entry;
-}
-
-static void report_loss(struct intake *intake, struct cpu_events *events, uint64_t total) {
-  if (total > events->lost_reported && add_loss(intake, events, total - events->lost_reported))
-    events->lost_reported = total;
-}
-
-// Newer kernels add to an event's count of lost records each period that its timer missed. A ring's
-// own losses are all announced by its next record, so only a ring that ended full owes any.
-void intake_collect_losses(struct intake *intake) {
-  uint64_t lost_changes = 0;
-  intake->totals->missed_periods = 0;
-  VECTOR_EACH (each, &intake->events->cpus) {
-    struct cpu_events *events = *each;
-    if (events->dropped && add_loss(intake, events, events->dropped)) events->dropped = 0;
-    uint64_t total = event_set_read_lost(intake->events, events);
-    if (events->full_position && events->samples.source.ring.position <= events->full_position) {
-      report_loss(intake, events, total - MIN(events->missed_periods, total));
-    }
-    events->missed_periods = total - MIN(events->lost_reported, total);
-    intake->totals->missed_periods += events->missed_periods;
-    lost_changes += event_set_read_lost_changes(events);
-  }
-  intake->totals->lost_changes = MAX(lost_changes, intake->announced_lost_changes);
-}
-
-static void on_sampling_notice(struct intake *intake, struct cpu_events *events,
-                               const struct perf_event_header *header,
-                               const struct side_record *record) {
-  if (header->type == PERF_RECORD_LOST) {
-    report_loss(intake, events, events->lost_in_records += record->lost);
-    hash_map_deinit(&intake->blocked);
-  } else if (header->type == PERF_RECORD_THROTTLE) {
-    events->throttled_at_ns = record->time_ns;
-  } else if (header->type == PERF_RECORD_UNTHROTTLE && events->throttled_at_ns) {
-    intake->totals->throttled_ns += record->time_ns - events->throttled_at_ns;
-    events->throttled_at_ns = 0;
-  } else if (header->type == PERF_RECORD_SWITCH || header->type == PERF_RECORD_SWITCH_CPU_WIDE) {
-    intake_on_switch(intake, events, header->misc, record);
-  }
-}
-
-void intake_begin_pass(struct intake *intake) {
-  const struct event_set *set = intake->events;
-  // Without the memory, the next pass tries again.
-  for (; intake->merged_cpus < set->cpus.count && merge_reserve(&intake->merge, 2);
-       intake->merged_cpus++) {
-    struct cpu_events *events = set->cpus.items[intake->merged_cpus];
-    if (events->changes.fd >= 0) merge_add(&intake->merge, &events->changes.source);
-    if (events->samples.fd >= 0) merge_add(&intake->merge, &events->samples.source);
-  }
-  uint64_t now_ns = clock_ns(set->config->clock);
-  intake->realtime_offset_ns = clock_ns(CLOCK_REALTIME) - now_ns;
-  merge_begin(&intake->merge, set->is_enabled ? now_ns : UINT64_MAX);
-}
-
-bool intake_take_turn(struct intake *intake) {
-  uint64_t taken = 0, end_ns = clock_ns(CLOCK_MONOTONIC_COARSE) + TURN_MS * NS_PER_MS;
-  for (struct merge_source *source; (source = merge_peek(&intake->merge));) {
-    struct event_ring *ring = CONTAINER_OF(source, struct event_ring, source);
-    struct cpu_events *events = ring->cpu;
-    if (!intake->is_out_of_time && taken++ &&
-        (taken > RECORDS_PER_TURN || clock_ns(CLOCK_MONOTONIC_COARSE) > end_ns))
-      return false;
-    if (UNLIKELY(intake->blind_until_ns) &&
-        intake->merge.heap.items[0].time_ns >= intake->blind_until_ns) {
-      intake->blind_until_ns = 0;
-      process_table_on_loss(&intake->processes);  // Older records have been applied since.
-    }
-    const struct perf_event_header *header =
-        ring_record(&source->ring, source->ring.position, intake->scratch[0]);
-    struct side_record record;
-    merge_advance(&intake->merge);
-    if (header->type == PERF_RECORD_SAMPLE) {
-      events->dropped += intake->is_out_of_time;
-      if (!intake->is_out_of_time) intake_on_sample(intake, events, header);
-    } else if (records_parse_side(header, &record)) {
-      if (ring == &events->changes && !intake->is_out_of_time) on_change(intake, header, &record);
-      if (ring == &events->samples) on_sampling_notice(intake, events, header, &record);
-    }
-    if (ring == &events->changes) release_changes(intake, events);
-    if (ring == &events->samples)
-      events->full_position =
-          release_and_check(&source->ring, MAX_RECORD_BYTES + KIB) ?: events->full_position;
-  }
-  return true;
-}
-
-void intake_poll(struct intake *intake) {
-  size_t count = intake->events->config->events.count;
-  VECTOR_EACH (each, &intake->events->cpus) {
-    struct cpu_events *events = *each;
-    if (!event_set_read_counts(intake->events, events)) continue;
-    struct entry *entry = entries_add(
-        intake->feed, (struct entry){ENTRY_POLLED, .word_count = count, .cpu = events->number,
-                                     .time_ns = clock_ns(CLOCK_BOOTTIME)});
-    for (size_t i = 0; entry && i < count; i++) entry->words[i] = events->counts[i].total;
-    intake->totals->read++;
-    intake->totals->skipped += !entry;
-  }
 }

@@ -18,19 +18,14 @@ static const char help[] =
     "  sudo traced_perf --background\n"
     "  perfetto --txt -c examples/cpu.txtpb -o cpu.pftrace\n";
 
-static bool init(void *context, uv_loop_t *loop, struct error *error) {
-  return perf_context_init(context, loop, error);
-}
-
-static void deinit(void *context) { perf_context_deinit(context); }
-
 int main(int argc, char **argv) {
   // Debian's kernels ask for CAP_SYS_ADMIN when perf_event_paranoid is 3, as it is by default.
   static const cap_value_t capabilities[] = {CAP_PERFMON, CAP_SYS_ADMIN, CAP_IPC_LOCK, CAP_SYSLOG};
   struct perf_context context = {0};
-  struct daemon_options options = {"traced_perf",      help,         "perfetto.traced_perf",
-                                   "linux.perf",       capabilities, COUNT_OF(capabilities),
-                                   &context,           init,         deinit,
-                                   perf_instance_start};
+  struct daemon_options options = {"traced_perf",          help,
+                                   "perfetto.traced_perf", "linux.perf",
+                                   capabilities,           COUNT_OF(capabilities),
+                                   &context.base,          perf_context_init,
+                                   instance_context_deinit};
   return daemon_main(argc, argv, &options);
 }

@@ -11,7 +11,7 @@ TEST(words_may_be_quoted_and_repeated) {
                                  &error));
   assert_string_equal(options.symbol_folders, "/a b:/c d:");
   assert_string_equal(options.cgroup, "/x");
-  assert_true(options.stack_bytes == MAX_STACK_BYTES && !options.inline_frames);
+  assert_true(options.stack_bytes == 65536 && options.hides_inlined);
   perf_options_deinit(&options);
 }
 
@@ -27,5 +27,3 @@ TEST(a_mistake_is_named) {
     perf_options_deinit(&options);
   }
 }
-
-RUN_TESTS(CASE(words_may_be_quoted_and_repeated), CASE(a_mistake_is_named))

@@ -50,9 +50,8 @@ static void write_sample(struct sample_writer *writer, const struct entry *entry
         out = wire_put_number(out, SAMPLE_CPU_MODE, entry->cpu_mode);
       }
       if (iid) out = wire_put_number(out, SAMPLE_CALLSTACK, iid);
-      for (uint32_t i = 0; i < entry->word_count; i++) {
+      for (uint32_t i = 0; i < entry->word_count; i++)
         out = wire_put_number(out, i ? SAMPLE_FOLLOWER_COUNTS : SAMPLE_TIMEBASE_COUNT, counts[i]);
-      }
       if (stack.end) out = wire_put_number(out, SAMPLE_UNWIND_ERROR, unwind_errors[stack.end]);
       if (skip_reason) out = wire_put_number(out, SAMPLE_SKIP_REASON, skip_reason);
       packet->size = out - packet->data;
@@ -72,6 +71,7 @@ static void free_wait(struct sample_writer *writer, struct wait *wait) {
   for (size_t i = 0; i < wait->stack.depth; i++)
     frame_table_release(writer->output->table, wait->frames[i]);
   free(wait);
+  writer->totals->read++;
 }
 
 static void begin_wait(struct sample_writer *writer, const struct entry *entry,
@@ -83,26 +83,25 @@ static void begin_wait(struct sample_writer *writer, const struct entry *entry,
   if (old) free_wait(writer, old);
   if (!wait || !hash_map_put(&writer->waits, entry->tid, wait)) {
     free(wait);
+    writer->totals->read++;
     writer->totals->skipped++;
     return;
   }
   *wait = (struct wait){
       entry->pid, entry->tid, entry->cpu, entry->time_ns, {wait->frames, stack.depth, stack.end}};
-  for (size_t i = 0; i < stack.depth; i++) {
+  for (size_t i = 0; i < stack.depth; i++)
     wait->frames[i] = interner_retain(&writer->output->table->frames, stack.frames[i]);
-  }
 }
 
 static void write_wait(struct sample_writer *writer, const struct wait *wait, uint32_t number,
                        uint64_t time_ns) {
-  enum { KERNEL_MODE = 1 };
   if (!VECTOR_RESERVE(&writer->blocked_ns, number + (size_t)1)) {
     writer->totals->skipped++;
     return;
   }
   writer->blocked_ns.items[number] += time_ns - MIN(wait->since_ns, time_ns);
-  struct entry entry = {ENTRY_SAMPLE, KERNEL_MODE, .word_count = 1, number,
-                        wait->pid,    wait->tid,   time_ns};
+  struct entry entry = {ENTRY_SAMPLE, CPU_MODE_KERNEL, .word_count = 1, number,
+                        wait->pid,    wait->tid,       time_ns};
   write_sample(writer, &entry, &writer->blocked_ns.items[number], wait->stack, 0);
 }
 
@@ -114,8 +113,7 @@ static void end_wait(struct sample_writer *writer, const struct entry *entry) {
   free_wait(writer, wait);
 }
 
-// With no time, the waits are given up: their ends may be among records that were lost.
-static void end_all_waits(struct sample_writer *writer, uint64_t time_ns) {
+void sample_writer_end_waits(struct sample_writer *writer, uint64_t time_ns) {
   struct wait *wait;
   HASH_MAP_EACH (wait, &writer->waits) {
     if (time_ns) write_wait(writer, wait, wait->cpu, time_ns);
@@ -133,7 +131,7 @@ static void write_loss(struct sample_writer *writer, const struct entry *entry) 
   packet.perf_sample = &sample;
   interned_output_write_message(writer->output, &packet);
   writer->totals->lost += entry->words[0];
-  end_all_waits(writer, 0);
+  sample_writer_end_waits(writer, 0);  // Their ends may be among the records that were lost.
 }
 
 static void write_entry(struct sample_writer *writer, const struct entry *entry,
@@ -161,11 +159,6 @@ static void write_entry(struct sample_writer *writer, const struct entry *entry,
     case ENTRY_RESUMED:
       end_wait(writer, entry);
       break;
-    case ENTRY_STOP:
-    case ENTRY_FLUSH:
-      if (entry->kind == ENTRY_STOP) end_all_waits(writer, entry->time_ns);
-      writer->on_marker(writer, entry);
-      break;
   }
 }
 
@@ -176,10 +169,9 @@ void sample_writer_write_batch(struct sample_writer *writer, const struct unwind
     offset += sizeof *entry + entry->word_count * sizeof(uint64_t);
     write_entry(writer, entry, &results);
   }
-  writer->output->writer->commit(writer->output->writer);
 }
 
 void sample_writer_deinit(struct sample_writer *writer) {
-  if (writer->waits.capacity) end_all_waits(writer, 0);
+  sample_writer_end_waits(writer, 0);
   VECTOR_FREE(&writer->blocked_ns);
 }

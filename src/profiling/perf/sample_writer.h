@@ -6,15 +6,15 @@
 #include "src/profiling/perf/entries.h"
 
 struct sample_writer {
-  // Set by the user, in a struct that is otherwise all zeros:
+  // The caller sets these, and zeroes the rest:
   struct interned_output *output;
   struct sample_totals *totals;
-  // Gets each ENTRY_FLUSH and ENTRY_STOP, once all before it are written.
-  void (*on_marker)(struct sample_writer *writer, const struct entry *marker);
 
   struct hash_map waits;        // By thread.
   VECTOR(uint64_t) blocked_ns;  // Running totals, by CPU.
 };
 
 void sample_writer_deinit(struct sample_writer *writer);
+// Writes the waits that still go on as ending at this time. With zero, they count as skipped.
+void sample_writer_end_waits(struct sample_writer *writer, uint64_t time_ns);
 void sample_writer_write_batch(struct sample_writer *writer, const struct unwind_batch *batch);

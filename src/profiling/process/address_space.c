@@ -51,9 +51,8 @@ static bool make_writable(struct address_space **space, uint32_t extra) {
   copy->capacity = capacity;
   total_bytes += capacity * sizeof(struct mapping);
   held_file_retain(copy->owner.root);
-  for (uint32_t i = 0; i < copy->count; i++) {
+  for (uint32_t i = 0; i < copy->count; i++)
     if (copy->mappings[i].file) copy->mappings[i].file->references++;
-  }
   address_space_release(old);
   *space = copy;
   return true;
@@ -109,14 +108,12 @@ bool address_space_unmap(struct address_space **writable, uint64_t start, uint64
 }
 
 static enum mapping_kind kind_of(const struct mapping_report *report) {
-  if (!report->identity.inode) {
+  if (!report->identity.inode)
     return strcmp(report->path, "[vdso]") ? MAPPING_ANONYMOUS : MAPPING_VDSO;
-  }
   // Shared anonymous memory has an inode.
   static const char *const anonymous[] = {"/dev/zero", "/anon_hugepage", "/SYSV", "[anon"};
-  for (size_t i = 0; i < COUNT_OF(anonymous); i++) {
+  for (size_t i = 0; i < COUNT_OF(anonymous); i++)
     if (text_starts_with(report->path, anonymous[i])) return MAPPING_ANONYMOUS;
-  }
   return MAPPING_FILE;
 }
 

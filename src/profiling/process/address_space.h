@@ -11,10 +11,10 @@ struct mapped_file {
   uint64_t serial;  // Never used again.
   struct file_identity identity;
   uint64_t identity_hash;
-  uint64_t mapped_at_ns;  // On the real-time clock, like a file's times.
-  struct held_file *pin;
-  bool was_pinned;              // Whether we have tried. The fields are final from then on.
-  _Atomic bool is_behind_lock;  // Whether that stalled.
+  uint64_t mapped_at_ns;        // On the real-time clock, like a file's times.
+  struct held_file *pin;        // Keeps the file reachable after its process has gone. May be null.
+  bool was_pinned;              // Whether we have tried to set `pin`, which then never changes.
+  _Atomic bool is_behind_lock;  // Whether that try stalled on the process's lock.
   uint32_t references;
   char path[];
 };

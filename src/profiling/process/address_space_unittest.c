@@ -54,6 +54,3 @@ TEST(past_the_budget_only_usual_spaces_grow) {
   assert_true(map_page(&usual, 0, long_path));
   address_space_release(usual);
 }
-
-RUN_TESTS(CASE(a_mapping_replaces_what_it_overlaps_and_leaves_earlier_moments_alone),
-          CASE(past_the_budget_only_usual_spaces_grow))

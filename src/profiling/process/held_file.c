@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 
 #include "src/base/macros.h"
-#include "src/profiling/process/stall_guard.h"
+#include "src/profiling/process/background_close.h"
 
 // A desktop has about two thousand distinct libraries in use.
 enum { MAX_HELD_FILES = 2048 };
@@ -40,8 +40,8 @@ static void let_go(struct held_file *file) {
   int fd = take_fd(&file->fd);
   uv_mutex_unlock(&files->mutex);
   // Ours may be the last hold on a mount, whose end waits for its file system.
-  stall_guard_close(&fd);
-  stall_guard_close(&file->companion);
+  background_close(&fd);
+  background_close(&file->companion);
 }
 
 struct held_file *held_files_find(struct held_files *files, uint64_t key) {

@@ -22,5 +22,3 @@ TEST(files_close_before_an_older_root) {
   }
   held_files_deinit(&files);
 }
-
-RUN_TESTS(CASE(files_close_before_an_older_root))

@@ -77,9 +77,8 @@ enum helper_outcome helper_receive(struct helper *helper, int stall_ms, void *re
                                    struct passed_fds *fds) {
   *fds = NO_PASSED_FDS;
   bool has_input = wait_for_input(helper, stall_ms);
-  if (has_input && fd_passing_receive(helper->socket, reply, size, fds) == (ssize_t)size) {
+  if (has_input && fd_passing_receive(helper->socket, reply, size, fds) == (ssize_t)size)
     return HELPER_ANSWERED;
-  }
   fd_passing_close(fds);
   helper_stop(helper);
   return has_input ? HELPER_DIED : HELPER_HUNG;

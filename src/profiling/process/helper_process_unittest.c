@@ -17,5 +17,3 @@ TEST(a_helper_that_outlasts_its_owner_is_reaped_by_another) {
   helper_stop(&(struct helper){0});
   assert_true(waitpid(pid, NULL, WNOHANG) < 0 && errno == ECHILD);
 }
-
-RUN_TESTS(CASE(a_helper_that_outlasts_its_owner_is_reaped_by_another))

@@ -7,42 +7,41 @@
 
 #include "src/base/file.h"
 #include "src/base/text.h"
-#include "src/profiling/process/proc_file.h"
-#include "src/profiling/process/stall_guard.h"
 
 enum {
   MAX_CMDLINE_BYTES = 4096,
   MAX_STATUS_BYTES = 1024 * 1024,  // The list of groups can be long.
 };
 
-bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat) {
+bool proc_read_stat(struct proc *proc, pid_t pid, pid_t tid, struct proc_stat *stat) {
   AUTO_BUFFER struct buffer text = {0};
   char name[32];
   snprintf(name, sizeof name, "task/%d/stat", tid);
-  return !proc_file_read(&text, KIB, pid, name) && proc_parse_stat((const char *)text.data, stat);
+  return !proc_file_read(proc, &text, KIB, pid, name) &&
+         proc_parse_stat((const char *)text.data, stat);
 }
 
-bool proc_descends_from(pid_t pid, pid_t ancestor) {
+bool proc_descends_from(struct proc *proc, pid_t pid, pid_t ancestor) {
   enum { MAX_ANCESTORS = 256 };
   struct proc_stat stat = {.parent = pid};
-  for (int depth = 0;
-       depth < MAX_ANCESTORS && stat.parent && proc_read_stat(stat.parent, stat.parent, &stat);
+  for (int depth = 0; depth < MAX_ANCESTORS && stat.parent &&
+                      proc_read_stat(proc, stat.parent, stat.parent, &stat);
        depth++) {
     if (stat.parent == ancestor) return true;
   }
   return false;
 }
 
-bool proc_read_cmdline(pid_t tid, struct buffer *cmdline) {
-  if (proc_file_read(cmdline, MAX_CMDLINE_BYTES, tid, "cmdline")) return false;
+bool proc_read_cmdline(struct proc *proc, pid_t tid, struct buffer *cmdline) {
+  if (proc_file_read(proc, cmdline, MAX_CMDLINE_BYTES, tid, "cmdline")) return false;
   // A program that rewrites its arguments may leave padding, or no terminator.
   while (cmdline->size && !cmdline->data[cmdline->size - 1]) cmdline->size--;
   return cmdline->size && buffer_append(cmdline, "", 1);
 }
 
-bool proc_read_owner(pid_t tid, struct space_owner *owner) {
+bool proc_read_owner(struct proc *proc, pid_t tid, struct space_owner *owner) {
   AUTO_BUFFER struct buffer status = {0};
-  return !proc_file_read(&status, MAX_STATUS_BYTES, tid, "status") &&
+  return !proc_file_read(proc, &status, MAX_STATUS_BYTES, tid, "status") &&
          proc_parse_owner((const char *)status.data, owner);
 }
 
@@ -59,35 +58,35 @@ uint64_t proc_read_own_memory_kb(void) {
   return total_kb;
 }
 
-bool proc_read_is_in_cgroup(pid_t tid, const char *pattern, bool *is_inside) {
+bool proc_read_is_in_cgroup(struct proc *proc, pid_t tid, const char *pattern, bool *is_inside) {
   AUTO_BUFFER struct buffer text = {0};
-  if (proc_file_read(&text, 64 * KIB, tid, "cgroup")) return false;
+  if (proc_file_read(proc, &text, 64 * KIB, tid, "cgroup")) return false;
   *is_inside = proc_parse_is_in_cgroup((char *)text.data, pattern);
   return true;
 }
 
-bool proc_read_mappings(pid_t tid, proc_mapping_visitor *visit, void *context) {
-  AUTO_FREE char *root = proc_file_read_link(tid, "root");
+bool proc_read_mappings(struct proc *proc, pid_t tid, proc_mapping_visitor *visit, void *context) {
+  AUTO_FREE char *root = proc_file_read_link(proc, tid, "root");
   size_t root_length = root ? strlen(root) : 0;
   AUTO_BUFFER struct buffer maps = {0};
-  if (proc_file_read(&maps, MAX_MAPS_BYTES, tid, "maps")) return false;
+  if (proc_file_read(proc, &maps, MAX_MAPS_BYTES, tid, "maps")) return false;
   for (char *line = (char *)maps.data, *end; (end = strchr(line, '\n')); line = end + 1) {
     *end = '\0';
     struct mapping_report report;
     if (!proc_parse_mapping(line, &report)) continue;
     // /proc gives paths from our root, and the kernel's records from the process's own.
-    if (root_length > 1 && text_starts_with(report.path, root) && report.path[root_length] == '/') {
+    if (root_length > 1 && text_starts_with(report.path, root) && report.path[root_length] == '/')
       report.path += root_length;
-    }
     visit(context, &report);
   }
   return maps.size;
 }
 
-void proc_list(pid_t pid, void (*visit)(void *context, pid_t id), void *context) {
-  char path[64] = "/proc";
-  if (pid) snprintf(path, sizeof path, "/proc/%d/task", pid);
-  DIR *folder = opendir(path);
+void proc_list(struct proc *proc, pid_t pid, void (*visit)(void *context, pid_t id),
+               void *context) {
+  AUTO_BUFFER struct buffer path = {0};
+  const char *root = proc->root ?: "/proc";
+  DIR *folder = opendir(pid ? buffer_format(&path, "%s/%d/task", root, pid) : root);
   if (!folder) return;
   for (const struct dirent *entry; (entry = readdir(folder));) {
     uint64_t id;
@@ -96,8 +95,8 @@ void proc_list(pid_t pid, void (*visit)(void *context, pid_t id), void *context)
   closedir(folder);
 }
 
-struct held_file *proc_hold_root(struct held_files *files, pid_t tid) {
-  AUTO_CLOSE int root = proc_file_open(tid, "root", O_PATH);
+struct held_file *proc_hold_root(struct proc *proc, struct held_files *files, pid_t tid) {
+  AUTO_CLOSE int root = proc_file_open(proc, tid, "root", O_PATH);
   struct statx status;
   if (root < 0 ||
       statx(root, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_MNT_ID, &status)) {
@@ -107,19 +106,20 @@ struct held_file *proc_hold_root(struct held_files *files, pid_t tid) {
   struct held_file *held = held_files_find(files, key);
   if (held) return held;
   // The mounts below the root last only as long as their namespace.
-  return held_files_add(files, key, take_fd(&root), proc_file_open(tid, "ns/mnt", O_RDONLY));
+  return held_files_add(files, key, take_fd(&root), proc_file_open(proc, tid, "ns/mnt", O_RDONLY));
 }
 
-struct held_file *proc_hold_mapped_file(struct held_files *files, pid_t tid,
+struct held_file *proc_hold_mapped_file(struct proc *proc, struct held_files *files, pid_t tid,
                                         const struct mapping *mapping) {
   uint64_t key = mapping->file->identity_hash;
   struct held_file *held = held_files_find(files, key);
   if (held) return held;
-  uint64_t stalls = stall_guard_failures();
-  int fd = proc_file_open_mapped(tid, mapping->start, mapping->end);
-  mapping->file->is_behind_lock = stall_guard_failures() != stalls;
+  uint64_t stalls = proc->stalls;
+  int fd = proc_file_open_mapped(proc, tid, mapping->start, mapping->end);
+  mapping->file->is_behind_lock = proc->stalls != stalls;
   // Following map_files takes privileges, but following exe does not.
-  AUTO_FREE char *program = fd < 0 ? proc_file_read_link(tid, "exe") : NULL;
-  if (program && strstr(program, mapping->file->path)) fd = proc_file_open(tid, "exe", O_PATH);
+  AUTO_FREE char *program = fd < 0 ? proc_file_read_link(proc, tid, "exe") : NULL;
+  if (program && strstr(program, mapping->file->path))
+    fd = proc_file_open(proc, tid, "exe", O_PATH);
   return held_files_add(files, key, fd, -1);
 }

@@ -1,33 +1,34 @@
-// What /proc says of a live process. Each function fails quietly if it has gone or stalls us.
+// What /proc says of a live process. Each function fails quietly if the process has gone, or if the
+// read stalls; proc_file.h says what that means for the caller.
 // A process whose main thread has exited shows little under its pid, so most take a thread's id.
 #pragma once
 
-#include "src/base/buffer.h"
 #include "src/profiling/process/address_space.h"
+#include "src/profiling/process/proc_file.h"
 
-bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat);
+bool proc_read_stat(struct proc *proc, pid_t pid, pid_t tid, struct proc_stat *stat);
 
-bool proc_descends_from(pid_t pid, pid_t ancestor);
+bool proc_descends_from(struct proc *proc, pid_t pid, pid_t ancestor);
 
 // Reads the arguments, each with its terminator. There are none during an exec or an exit.
-bool proc_read_cmdline(pid_t tid, struct buffer *cmdline);
+bool proc_read_cmdline(struct proc *proc, pid_t tid, struct buffer *cmdline);
 
 // Fills in `inner_pid` and the rights.
-bool proc_read_owner(pid_t tid, struct space_owner *owner);
+bool proc_read_owner(struct proc *proc, pid_t tid, struct space_owner *owner);
 
 // Our anonymous memory, resident or swapped out.
 uint64_t proc_read_own_memory_kb(void);
 
 // Whether the process is in a cgroup that the glob matches, or below one.
-bool proc_read_is_in_cgroup(pid_t tid, const char *pattern, bool *is_inside);
+bool proc_read_is_in_cgroup(struct proc *proc, pid_t tid, const char *pattern, bool *is_inside);
 
 typedef void proc_mapping_visitor(void *context, const struct mapping_report *report);
-bool proc_read_mappings(pid_t tid, proc_mapping_visitor *visit, void *context);
+bool proc_read_mappings(struct proc *proc, pid_t tid, proc_mapping_visitor *visit, void *context);
 
 // Visits the threads of a process, or with pid 0 all processes.
-void proc_list(pid_t pid, void (*visit)(void *context, pid_t id), void *context);
+void proc_list(struct proc *proc, pid_t pid, void (*visit)(void *context, pid_t id), void *context);
 
 // These return a reference, or null.
-struct held_file *proc_hold_root(struct held_files *files, pid_t tid);
-struct held_file *proc_hold_mapped_file(struct held_files *files, pid_t tid,
+struct held_file *proc_hold_root(struct proc *proc, struct held_files *files, pid_t tid);
+struct held_file *proc_hold_mapped_file(struct proc *proc, struct held_files *files, pid_t tid,
                                         const struct mapping *mapping);

@@ -11,7 +11,7 @@
 #include "src/profiling/process/stall_guard.h"
 
 struct access {
-  char path[96];
+  char path[160];
   size_t limit;
   int flags;
   // The results:
@@ -28,18 +28,15 @@ static void discard(void *data) {
   free(access->link);
 }
 
-static struct access make(void (*run)(void *), pid_t id, const char *name, size_t limit,
-                          int flags) {
-  struct access access = {.limit = limit, .flags = flags, .failure = ETIMEDOUT, .fd = -1};
-  snprintf(access.path, sizeof access.path, "/proc/%d/%s", id, name);
+static struct access make(struct proc *proc, void (*run)(void *), pid_t id, const char *name,
+                          struct access access) {
+  access.failure = ETIMEDOUT;
+  access.fd = -1;
+  snprintf(access.path, sizeof access.path, "%s/%d/%s", proc->root ?: "/proc", id, name);
   // The files of one folder need the same locks.
   uint64_t key = hash_bytes(name, strcspn(name, "/")) + id;
-  // A helper reads only its own, and must start no thread that would keep its privileges.
-  if (id == getpid()) {
-    run(&access);
-  } else {
-    stall_guard_run((struct guarded_call){key, run, discard}, &access, sizeof access);
-  }
+  proc->stalls +=
+      !stall_guard_run((struct guarded_call){key, run, discard}, &access, sizeof access);
   return access;
 }
 
@@ -48,8 +45,9 @@ static void run_read(void *data) {
   access->failure = file_read(&access->contents, access->limit, "%s", access->path) ? 0 : errno;
 }
 
-int proc_file_read(struct buffer *contents, size_t limit, pid_t id, const char *name) {
-  struct access access = make(run_read, id, name, limit, 0);
+int proc_file_read(struct proc *proc, struct buffer *contents, size_t limit, pid_t id,
+                   const char *name) {
+  struct access access = make(proc, run_read, id, name, (struct access){.limit = limit});
   buffer_deinit(contents);
   *contents = access.contents;
   return access.failure;
@@ -60,14 +58,14 @@ static void run_open(void *data) {
   access->fd = open(access->path, access->flags | O_CLOEXEC);
 }
 
-int proc_file_open(pid_t id, const char *name, int flags) {
-  return make(run_open, id, name, 0, flags).fd;
+int proc_file_open(struct proc *proc, pid_t id, const char *name, int flags) {
+  return make(proc, run_open, id, name, (struct access){.flags = flags}).fd;
 }
 
-int proc_file_open_mapped(pid_t id, uint64_t start, uint64_t end) {
+int proc_file_open_mapped(struct proc *proc, pid_t id, uint64_t start, uint64_t end) {
   char name[64];
   snprintf(name, sizeof name, "map_files/%" PRIx64 "-%" PRIx64, start, end);
-  return proc_file_open(id, name, O_PATH);
+  return proc_file_open(proc, id, name, O_PATH);
 }
 
 static void run_read_link(void *data) {
@@ -77,6 +75,6 @@ static void run_read_link(void *data) {
   if (length > 0) access->link = strndup(link, length);
 }
 
-char *proc_file_read_link(pid_t id, const char *name) {
-  return make(run_read_link, id, name, 0, 0).link;
+char *proc_file_read_link(struct proc *proc, pid_t id, const char *name) {
+  return make(proc, run_read_link, id, name, (struct access){0}).link;
 }

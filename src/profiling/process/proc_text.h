@@ -22,8 +22,8 @@ struct file_identity {
   uint32_t minor;
   uint64_t inode;
   uint64_t generation;  // Zero if unknown.
-  // Zero if the kernel reported it. Otherwise a process did, and this is its uid plus one: the path
-  // is opened with that user's rights, and shares no cache entry with another's claim.
+  // Zero if the kernel reported the file. If a process did, this is its uid plus one: the path is
+  // then opened with that user's rights, and never shares a cache entry with another user's.
   uint64_t claimant_plus_one;
 };
 
@@ -46,7 +46,8 @@ struct space_owner {
   gid_t gid;
   bool reads_all;  // Whether it is root, with a capability that overrides permissions.
   bool was_root;   // Since its last exec.
-  bool is_guess;   // Whether it ended before we could ask, so that these are its parent's or old.
+  bool is_guess;   // Whether it ended before we could ask, so that its ids are its parent's or out
+                   // of date.
   struct held_file *root;
 };
 

@@ -21,5 +21,3 @@ TEST(only_executable_mappings_count) {
   assert_false(proc_parse_mapping("1000-3000 rw-p 00000000 00:00 0 ", &report));
   assert_false(proc_parse_mapping("1000-3000 r-x", &report));
 }
-
-RUN_TESTS(CASE(a_name_may_look_like_the_fields_after_it), CASE(only_executable_mappings_count))

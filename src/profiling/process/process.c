@@ -3,7 +3,6 @@
 #include <stdatomic.h>
 
 #include "src/base/clock.h"
-#include "src/profiling/process/stall_guard.h"
 
 // The unwinder keys its caches by serials, whichever instance they come from.
 uint64_t process_next_serial(void) {
@@ -23,30 +22,27 @@ static pid_t live_tid(const struct process *process) {
   return tid;
 }
 
-static bool will_be_replaced(const struct process *process, struct process_context *context,
-                             struct address_space **space) {
-  struct future_visitor visitor = {.pid = process->pid, .space = space};
-  context->look_ahead(context, &visitor);
-  return visitor.is_replaced;
+static bool has_owner(const struct process *process) {
+  return process && process->space && process->owner_serial &&
+         process->space->owner.serial == process->owner_serial;
 }
 
-// Whether a read has stalled since the guard's count was taken. The next sample then tries again.
-static bool has_stalled(struct process *process, const struct process_context *context,
-                        uint64_t failures) {
-  if (stall_guard_failures() == failures) return false;
-  process->is_stalled = true;
-  process->is_settled = false;
-  if (context->on_stall && !process->was_reported) context->on_stall(context, process->pid);
-  return process->was_reported = true;
+// For reads that began when /proc had counted so many stalls. False if none of them stalled.
+static bool note_stall(struct process *process, const struct process_context *context,
+                       uint64_t stalls) {
+  if (context->proc.stalls == stalls) return false;
+  process->review = REVIEW_STALLED;
+  if (!process->stalls++) context->on_first_stall(context, process->pid);
+  return true;
 }
 
 bool process_read_cmdline(struct process *process, struct process_context *context) {
   AUTO_BUFFER struct buffer cmdline = {0};
-  uint64_t failures = stall_guard_failures();
-  if (process->is_kernel_thread) return false;
-  bool is_read = proc_read_cmdline(live_tid(process), &cmdline);
-  if (has_stalled(process, context, failures) || !is_read ||
-      will_be_replaced(process, context, NULL))
+  uint64_t stalls = context->proc.stalls;
+  if (process->state == PROCESS_KERNEL_THREAD) return false;
+  bool is_read = proc_read_cmdline(&context->proc, live_tid(process), &cmdline);
+  if (note_stall(process, context, stalls) || !is_read ||
+      context->look_ahead(context, process->pid, NULL))
     return false;
   if (cmdline.size != process->cmdline.size ||
       memcmp(cmdline.data, process->cmdline.data, cmdline.size) != 0) {
@@ -57,35 +53,37 @@ bool process_read_cmdline(struct process *process, struct process_context *conte
   return process->is_cmdline_read = true;
 }
 
-void process_read_cgroup(struct process *process, const struct process_context *context) {
+void process_read_cgroup(struct process *process, struct process_context *context) {
   const char *pattern = context->scope->cgroup;
-  if (pattern) proc_read_is_in_cgroup(live_tid(process), pattern, &process->is_in_cgroup);
+  bool is_inside;
+  if (!pattern || !proc_read_is_in_cgroup(&context->proc, live_tid(process), pattern, &is_inside))
+    return;
+  process->target_reasons &= ~TARGET_BY_CGROUP;
+  if (is_inside) process->target_reasons |= TARGET_BY_CGROUP;
 }
 
-size_t process_stack_bytes(struct process *process, struct process_context *context, uint64_t sp,
-                           size_t copied) {
+void process_count_sample(struct process *process, struct process_context *context) {
   enum { SAMPLES_WORTH_A_READ = 32, MARGIN_BYTES = 64 };
   struct proc_stat stat;
   if (UNLIKELY(++process->samples_since_exec == SAMPLES_WORTH_A_READ) &&
-      proc_read_stat(process->pid, process->pid, &stat) &&
-      !will_be_replaced(process, context, NULL)) {
+      proc_read_stat(&context->proc, process->pid, process->pid, &stat) &&
+      !context->look_ahead(context, process->pid, NULL)) {
     process->stack_end = stat.first_stack_pointer + MARGIN_BYTES;
   }
-  return sp < process->stack_end ? MIN(process->stack_end - sp, copied) : copied;
 }
 
 void process_drop_space(struct process *process) {
-  process->stack_end = process->samples_since_exec = 0;
+  process->stack_end = process->samples_since_exec = process->owner_serial = 0;
   address_space_release(process->space);
   process->space = NULL;
-  process->has_owner = false;
 }
 
-void process_pin(struct process *process, const struct process_context *context,
-                 const struct mapping *mapping) {
+static void pin_file(struct process *process, struct process_context *context,
+                     const struct mapping *mapping) {
   if (!mapping || !mapping->file || mapping->file->was_pinned) return;
   mapping->file->was_pinned = true;
-  mapping->file->pin = proc_hold_mapped_file(context->held_files, live_tid(process), mapping);
+  mapping->file->pin =
+      proc_hold_mapped_file(&context->proc, context->held_files, live_tid(process), mapping);
 }
 
 static void add_mapping(void *context, const struct mapping_report *report) {
@@ -95,31 +93,30 @@ static void add_mapping(void *context, const struct mapping_report *report) {
 static void load_space(struct process *process, struct process_context *context) {
   process->space = address_space_create();
   if (!process->space) return;
-  proc_read_mappings(live_tid(process), add_mapping, &process->space);
-  if (will_be_replaced(process, context, &process->space)) {
+  proc_read_mappings(&context->proc, live_tid(process), add_mapping, &process->space);
+  if (context->look_ahead(context, process->pid, &process->space))
     address_space_unmap(&process->space, 0, UINT64_MAX);
-  }
 }
 
 static void take_hold(struct process *process, struct process_context *context,
                       const struct process *parent) {
-  uint64_t failures = stall_guard_failures();
+  uint64_t stalls = context->proc.stalls;
   if (!process->space) load_space(process, context);
-  if (!process->space || process->has_owner) return;
+  if (!process->space || has_owner(process)) return;
   struct space_owner owner = {process_next_serial(), process->started_at_ns, .pid = process->pid};
   pid_t tid = live_tid(process);
   process->owner_read_at_ns = clock_ns(CLOCK_REALTIME);
-  bool is_known = proc_read_owner(tid, &owner);
-  owner.root = proc_hold_root(context->held_files, tid);
-  if (has_stalled(process, context, failures)) {
+  bool is_known = proc_read_owner(&context->proc, tid, &owner);
+  owner.root = proc_hold_root(&context->proc, context->held_files, tid);
+  if (note_stall(process, context, stalls)) {
     held_file_release(owner.root);
     process_drop_space(process);
     return;
   }
   if (!owner.root) {  // It has gone, and most likely had its parent's root and user.
-    const struct address_space *family = parent && parent->has_owner ? parent->space : NULL;
+    const struct address_space *family = has_owner(parent) ? parent->space : NULL;
     owner.root = family ? held_file_retain(family->owner.root)
-                        : proc_hold_root(context->held_files, process->parent);
+                        : proc_hold_root(&context->proc, context->held_files, process->parent);
     if (!is_known && family && family->owner.inner_pid == family->owner.pid) {
       owner.inner_pid = owner.pid;
       owner.uid = family->owner.uid;
@@ -128,29 +125,30 @@ static void take_hold(struct process *process, struct process_context *context,
       owner.is_guess = true;
     }
   }
-  process->has_owner = address_space_set_owner(&process->space, &owner);
+  process->owner_serial = owner.serial;
+  if (!address_space_set_owner(&process->space, &owner)) process_drop_space(process);
   held_file_release(owner.root);
-  if (!process->has_owner) process_drop_space(process);  // It is still the parent's.
-  for (uint32_t i = 0; process->space && i < process->space->count; i++) {
-    process_pin(process, context, &process->space->mappings[i]);
-  }
+  for (uint32_t i = 0; process->space && i < process->space->count; i++)
+    pin_file(process, context, &process->space->mappings[i]);
 }
 
-void process_check_owner(struct process *process, const struct process_context *context,
-                         uint64_t time_ns) {
-  if (!process->has_owner || process->space->owner.uid || time_ns < process->owner_read_at_ns)
+// For a mapping made at that time: root may have changed its user or its root since we last asked.
+static void check_owner(struct process *process, struct process_context *context,
+                        uint64_t time_ns) {
+  if (!has_owner(process) || process->space->owner.uid || time_ns < process->owner_read_at_ns)
     return;
   const struct space_owner *old = &process->space->owner;
   struct space_owner owner = *old;
   pid_t tid = live_tid(process);
   process->owner_read_at_ns = clock_ns(CLOCK_REALTIME);
-  owner.is_guess = !proc_read_owner(tid, &owner);
-  owner.root = proc_hold_root(context->held_files, tid) ?: held_file_retain(old->root);
+  owner.is_guess = !proc_read_owner(&context->proc, tid, &owner);
+  owner.root =
+      proc_hold_root(&context->proc, context->held_files, tid) ?: held_file_retain(old->root);
   bool has_changed = owner.uid || owner.gid != old->gid || owner.reads_all != old->reads_all ||
                      owner.is_guess != old->is_guess || owner.root != old->root;
   if (has_changed && !address_space_set_owner(&process->space, &owner)) {
     process_drop_space(process);
-    process->is_settled = false;
+    process_reconsider(process);
   }
   held_file_release(owner.root);
 }
@@ -158,18 +156,85 @@ void process_check_owner(struct process *process, const struct process_context *
 void process_judge(struct process *process, struct process_context *context,
                    const struct process *parent) {
   // A process stays a target when it rewrites its arguments.
-  process->was_named |= process->is_cmdline_read && scope_names(context->scope, &process->cmdline);
-  struct scope_facts facts = {
-      process->pid, &process->cmdline,
-      process->is_descendant || process->is_in_cgroup || process->was_named};
-  process->verdict = scope_judge(context->scope, &facts);
-  if (!context->needs_mappings || process->is_kernel_thread || !process->live_threads) return;
+  if (process->is_cmdline_read && scope_names(context->scope, &process->cmdline))
+    process->target_reasons |= TARGET_BY_EARLIER_CMDLINE;
+  process->verdict =
+      scope_judge(context->scope,
+                  &(struct scope_facts){process->pid, &process->cmdline, process->target_reasons});
+  if (!context->needs_mappings || process->state == PROCESS_KERNEL_THREAD || !process->live_threads)
+    return;
   // Until its command line can be read, any process may turn out to be wanted.
-  bool is_open =
-      process->exec_state && !process->is_cmdline_read && scope_needs_cmdline(context->scope);
+  bool is_open = process_is_in_exec(process) && !process->is_cmdline_read &&
+                 scope_needs_cmdline(context->scope);
   if (process_may_be_wanted(process) || is_open) {
     take_hold(process, context, parent);
   } else {
     process_drop_space(process);
   }
+}
+
+void process_begin_exec(struct process *process, struct process_context *context,
+                        uint64_t time_ns) {
+  process_drop_space(process);
+  if (context->needs_mappings) process->space = address_space_create();
+  process->state = PROCESS_EXEC_LOADING;
+  process->started_at_ns = time_ns;
+  process->target_reasons &= ~TARGET_BY_EARLIER_CMDLINE;
+  process->is_cmdline_read = false;
+  process->named_in_epoch = 0;
+  buffer_clear(&process->cmdline);
+  process_read_cgroup(process, context);
+  process_reconsider(process);
+}
+
+static bool wants_cmdline(const struct process *process, const struct process_context *context) {
+  return process_may_be_wanted(process) || scope_needs_cmdline(context->scope);
+}
+
+void process_map(struct process *process, struct process_context *context,
+                 const struct process *parent, const struct mapping_report *report,
+                 uint64_t time_ns) {
+  check_owner(process, context, time_ns);
+  // What it replaces must not stay, or stacks would be wrong.
+  if (process->space &&
+      !address_space_map(&process->space, report, process_next_serial(), time_ns) &&
+      !address_space_unmap(&process->space, report->start, report->end)) {
+    process_drop_space(process);
+    process_reconsider(process);
+  }
+  if (has_owner(process))
+    pin_file(process, context, address_space_find(process->space, report->start));
+  if (!process_is_in_exec(process) || !strcmp(report->path, "//anon")) return;
+  // The executable is mapped first, and the vDSO last, just before the arguments are put in place.
+  if (!process->cmdline.size && report->identity.inode)
+    buffer_append_string(&process->cmdline, report->path);
+  if (!strcmp(report->path, "[vdso]")) process->state = PROCESS_EXEC_MAPPED;
+  if (process->state != PROCESS_EXEC_MAPPED) return;
+  if (!process->is_cmdline_read && wants_cmdline(process, context) &&
+      process_read_cmdline(process, context))
+    process_judge(process, context, parent);
+  // Any file after the vDSO is the new program's own doing.
+  if (report->identity.inode && process->is_cmdline_read) process_end_exec(process);
+}
+
+// Servers rewrite their arguments after a fork, so they are read again at the first sample.
+void process_review(struct process *process, struct process_context *context,
+                    const struct process *parent, bool is_in_kernel) {
+  process_reconsider(process);
+  if (wants_cmdline(process, context)) process_read_cmdline(process, context);
+  if (process->review == REVIEW_STALLED && !process->is_cmdline_read &&
+      scope_needs_cmdline(context->scope)) {
+    process->verdict = SCOPE_OUT;  // For now: its command line may exclude it.
+    return;
+  }
+  process_judge(process, context, parent);
+  if (process->verdict == SCOPE_MAYBE) {
+    // During an exec we have only the program's path, which would use up a place of its own.
+    if (is_in_kernel && process_is_in_exec(process) && !process->is_cmdline_read) return;
+    process->verdict =
+        scope_admit_additional(context->scope, &process->cmdline) ? SCOPE_IN : SCOPE_OUT;
+    if (process->verdict == SCOPE_OUT) process_drop_space(process);
+  }
+  if (process->review == REVIEW_DUE && process->state != PROCESS_EXEC_LOADING)
+    process->review = REVIEW_DONE;
 }

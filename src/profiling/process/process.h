@@ -1,5 +1,5 @@
-// One process, and its threads, at the moment that the stream of records has reached. /proc shows
-// a later moment, so what is read there is corrected by the records still to come.
+// One process, and its threads, at the moment that the stream of changes has reached. /proc shows a
+// later moment, so what is read there is corrected by the changes still to come.
 #pragma once
 
 #include <sys/queue.h>
@@ -19,11 +19,25 @@ struct thread {
   TAILQ_ENTRY(thread) exited_link;
 };
 
-enum exec_state {
-  EXEC_NONE,
-  EXEC_LOADING,  // The mappings are the new program's, and the registers still the old one's.
-  EXEC_MAPPED,   // The kernel has mapped everything, and has not yet been seen to return.
+// What a process is running. Each state names the transition that leads to it.
+enum process_state {
+  PROCESS_RUNNING,        // Its own program: process_end_exec.
+  PROCESS_KERNEL_THREAD,  // No program. Only a new process can be in this state.
+  // process_begin_exec: the mappings are the new program's, and the registers still the old one's.
+  PROCESS_EXEC_LOADING,
+  // process_map, of the vDSO: all is mapped, and the kernel has not yet been seen to return.
+  PROCESS_EXEC_MAPPED,
 };
+
+// How far its verdict can be trusted.
+enum process_review {
+  REVIEW_DUE,      // process_reconsider: something has changed, so its next sample judges it again.
+  REVIEW_STALLED,  // The same, because a read of /proc was given up.
+  REVIEW_DONE,     // process_review.
+};
+
+// What makes a process a target, beside its pid and its present command line.
+enum { TARGET_BY_DESCENT = 1, TARGET_BY_CGROUP = 2, TARGET_BY_EARLIER_CMDLINE = 4 };
 
 struct process {
   pid_t pid;
@@ -31,31 +45,20 @@ struct process {
   LIST_HEAD(, thread) threads;
   uint32_t live_threads;
   uint64_t started_at_ns;
-  bool is_kernel_thread;
-  bool is_descendant;
-  bool is_in_cgroup;
+  enum process_state state;
+  enum process_review review;
+  enum scope_verdict verdict;
+  unsigned target_reasons;
   uint64_t cgroup_id;
-  enum exec_state exec_state;
   struct buffer cmdline;
   bool is_cmdline_read;  // Otherwise it is the executable's path, or empty.
-  bool was_named;        // Whether a pattern has matched since the last exec.
-  enum scope_verdict verdict;
-  bool is_settled;  // Whether it was judged at a sample, since the last change.
-  bool is_stalled;  // Whether a read of /proc was given up, since it was last judged at a sample.
-  bool was_reported;
+  uint32_t stalls;
   struct address_space *space;  // Null if its mappings are not being followed.
+  uint64_t owner_serial;        // Until its space has this owner, the space is its parent's.
+  uint64_t owner_read_at_ns;
   uint32_t samples_since_exec;
   uint64_t stack_end;  // Of the main thread's frames. Zero if unknown.
-  bool has_owner;      // Whether the space's owner is this process.
-  uint64_t owner_read_at_ns;
   uint64_t named_in_epoch;
-};
-
-// The changes to a process that the kernel has reported, but that lie ahead in the stream.
-struct future_visitor {
-  pid_t pid;
-  bool is_replaced;              // By an exec, or by another process with its pid.
-  struct address_space **space;  // If not null, ranges that will be mapped are taken out of this.
 };
 
 // What the processes of one instance share.
@@ -63,37 +66,45 @@ struct process_context {
   struct scope *scope;
   struct held_files *held_files;
   bool needs_mappings;
-  bool is_of_new_processes;  // Whether the ancestors have no descendants yet, and are wanted from
-                             // their next exec.
-  void (*look_ahead)(struct process_context *context, struct future_visitor *visitor);
-  void (*on_stall)(const struct process_context *context, pid_t pid);
+  // Whether the scope's ancestors have no descendants yet, and are wanted from their next exec.
+  bool is_of_new_processes;
+  // Whether the changes still to come replace the process, by an exec or by another with its pid.
+  // If `space` is not null, the ranges that they map are taken out of it.
+  bool (*look_ahead)(struct process_context *context, pid_t pid, struct address_space **space);
+  void (*on_first_stall)(const struct process_context *context, pid_t pid);
+  struct proc proc;
 };
 
 uint64_t process_next_serial(void);
 
+// The transitions. `parent` may be null, and times are on the real-time clock.
+void process_begin_exec(struct process *process, struct process_context *context, uint64_t time_ns);
+void process_map(struct process *process, struct process_context *context,
+                 const struct process *parent, const struct mapping_report *report,
+                 uint64_t time_ns);
+void process_review(struct process *process, struct process_context *context,
+                    const struct process *parent, bool is_in_kernel);
+static inline void process_reconsider(struct process *process) { process->review = REVIEW_DUE; }
+static inline bool process_is_in_exec(const struct process *process) {
+  return process->state >= PROCESS_EXEC_LOADING;
+}
+static inline void process_end_exec(struct process *process) {
+  if (process_is_in_exec(process)) process->state = PROCESS_RUNNING;
+}
+
 // Reads the command line again. False if /proc no longer shows the one of this moment.
 bool process_read_cmdline(struct process *process, struct process_context *context);
-void process_read_cgroup(struct process *process, const struct process_context *context);
+void process_read_cgroup(struct process *process, struct process_context *context);
 
-// Sets the verdict. If the process may be wanted, this also takes hold of what its samples will
-// need, while it is still alive. `parent` may be null.
+// Stores the scope's verdict. If the process may be wanted, this also takes hold of what its
+// samples will need, while it is still alive.
 void process_judge(struct process *process, struct process_context *context,
                    const struct process *parent);
-
-// How much of a stack that starts at `sp` can hold frames. Above the main thread's are only its
-// arguments and environment, which are often half of what the kernel copies.
-size_t process_stack_bytes(struct process *process, struct process_context *context, uint64_t sp,
-                           size_t copied);
-
-// For a mapping made at that time: root may have changed its user or its root since we last asked.
-void process_check_owner(struct process *process, const struct process_context *context,
-                         uint64_t time_ns);
-// Takes hold of the file of a mapping that was just added.
-void process_pin(struct process *process, const struct process_context *context,
-                 const struct mapping *mapping);
-
-void process_drop_space(struct process *process);
-
 static inline bool process_may_be_wanted(const struct process *process) {
   return process->verdict >= SCOPE_IN;
 }
+void process_drop_space(struct process *process);
+
+// After a few samples, this learns where the main thread's frames end. Above that are only its
+// arguments and environment, which are often half of what the kernel copies.
+void process_count_sample(struct process *process, struct process_context *context);

@@ -71,7 +71,7 @@ static struct thread *add_thread(struct process_table *table, struct process *pr
   thread->process = process;
   LIST_INSERT_HEAD(&process->threads, thread, sibling_link);
   // A process that seemed to have ended had a thread that we did not know.
-  if (!process->live_threads++) process->is_settled = false;
+  if (!process->live_threads++) process_reconsider(process);
   return thread;
 }
 
@@ -94,14 +94,19 @@ static bool is_ancestor(const struct process_table *table, pid_t pid) {
   return pid_list_has(table->context.scope->ancestors, pid);
 }
 
-static bool descends_from_target(const struct process_table *table, pid_t pid, pid_t parent) {
+static void mark_if_ancestor(const struct process_table *table, struct process *process) {
+  if (is_ancestor(table, process->pid)) process->target_reasons |= TARGET_BY_DESCENT;
+}
+
+static bool descends_from_target(struct process_table *table, pid_t pid, pid_t parent) {
   struct pid_list ancestors = table->context.scope->ancestors;
   if (!ancestors.count || pid_list_has(ancestors, pid)) return ancestors.count;
   struct proc_stat stat = {.parent = parent};
   for (int depth = 0; stat.parent && depth < MAX_ANCESTORS; depth++) {
     const struct process *known = find_process(table, stat.parent);
-    if (known || pid_list_has(ancestors, stat.parent)) return !known || known->is_descendant;
-    if (!proc_read_stat(stat.parent, stat.parent, &stat)) break;
+    if (known || pid_list_has(ancestors, stat.parent))
+      return !known || (known->target_reasons & TARGET_BY_DESCENT);
+    if (!proc_read_stat(&table->context.proc, stat.parent, stat.parent, &stat)) break;
   }
   return false;
 }
@@ -114,7 +119,8 @@ struct listing {
 static void add_listed_thread(void *context, pid_t tid) {
   const struct listing *listing = context;
   struct proc_stat stat;
-  if (proc_read_stat(listing->process->pid, tid, &stat) && !stat.is_zombie) {
+  if (proc_read_stat(&listing->table->context.proc, listing->process->pid, tid, &stat) &&
+      !stat.is_zombie) {
     add_thread(listing->table, listing->process, tid, stat.name);
   }
 }
@@ -124,23 +130,23 @@ static struct process *discover(struct process_table *table, pid_t pid) {
   struct process *process = add_process(table, pid);
   if (!process) return NULL;
   struct proc_stat stat = {.name = "swapper", .is_kernel_thread = !pid};
-  bool exists = !pid || proc_read_stat(pid, pid, &stat);
+  bool exists = !pid || proc_read_stat(&table->context.proc, pid, pid, &stat);
   process->parent = stat.parent;
-  process->is_kernel_thread = stat.is_kernel_thread;
+  if (stat.is_kernel_thread) process->state = PROCESS_KERNEL_THREAD;
   process->started_at_ns = clock_ns(CLOCK_REALTIME) - stat.age_ns;
   bool awaits_exec = table->context.is_of_new_processes && is_ancestor(table, pid);
-  process->is_descendant = !awaits_exec && descends_from_target(table, pid, stat.parent);
+  if (!awaits_exec && descends_from_target(table, pid, stat.parent))
+    process->target_reasons = TARGET_BY_DESCENT;
   if (stat.is_zombie) {
-    proc_list(pid, add_listed_thread, &(struct listing){table, process});
+    proc_list(&table->context.proc, pid, add_listed_thread, &(struct listing){table, process});
   } else if (exists) {
     add_thread(table, process, pid, stat.name);
   }
   process_read_cgroup(process, &table->context);
   if (scope_needs_cmdline(table->context.scope)) process_read_cmdline(process, &table->context);
   judge(table, process);
-  if (process_may_be_wanted(process) && !process->is_cmdline_read) {
+  if (process_may_be_wanted(process) && !process->is_cmdline_read)
     process_read_cmdline(process, &table->context);
-  }
   return process;
 }
 
@@ -154,15 +160,14 @@ static struct thread *get_thread(struct process_table *table, pid_t pid, pid_t t
   thread = hash_map_get(&table->threads, tid);
   if (thread && thread->process == process) return thread;
   struct proc_stat stat = {0};
-  proc_read_stat(pid, tid, &stat);
+  proc_read_stat(&table->context.proc, pid, tid, &stat);
   return add_thread(table, process, tid, stat.name);
 }
 
-void process_table_on_fork(struct process_table *table, pid_t pid, pid_t tid, pid_t parent_pid,
-                           pid_t parent_tid, uint64_t time_ns) {
-  if (pid <= 0) return;  // It is outside our pid namespace.
-  const struct thread *creator = get_thread(table, parent_pid, parent_tid);
-  if (!creator || tid == parent_tid) return;
+static void on_fork(struct process_table *table, const struct task_change *change) {
+  pid_t pid = change->pid, tid = change->tid, parent_pid = change->parent_pid;
+  const struct thread *creator = get_thread(table, parent_pid, change->parent_tid);
+  if (!creator || tid == change->parent_tid) return;
   struct process *parent = creator->process;
   if (pid == parent_pid) {
     add_thread(table, parent, tid, creator->name);
@@ -171,10 +176,10 @@ void process_table_on_fork(struct process_table *table, pid_t pid, pid_t tid, pi
   struct process *child = add_process(table, pid);
   if (!child) return;
   child->parent = parent_pid;
-  child->started_at_ns = time_ns;
-  child->is_kernel_thread = parent->is_kernel_thread && parent_pid;
-  child->is_descendant = parent->is_descendant || is_ancestor(table, pid);
-  child->is_in_cgroup = parent->is_in_cgroup;
+  child->started_at_ns = change->real_time_ns;
+  if (parent->state == PROCESS_KERNEL_THREAD && parent_pid) child->state = PROCESS_KERNEL_THREAD;
+  child->target_reasons = parent->target_reasons & ~TARGET_BY_EARLIER_CMDLINE;
+  mark_if_ancestor(table, child);
   child->is_cmdline_read = parent->is_cmdline_read;
   buffer_append(&child->cmdline, parent->cmdline.data, parent->cmdline.size);
   if (parent->space) child->space = address_space_retain(parent->space);
@@ -182,9 +187,8 @@ void process_table_on_fork(struct process_table *table, pid_t pid, pid_t tid, pi
   judge(table, child);
 }
 
-void process_table_on_exit(struct process_table *table, pid_t pid, pid_t tid, uint64_t time_ns) {
-  struct thread *thread = pid > 0 ? get_thread(table, pid, tid) : NULL;
-  if (!thread || thread->has_exited) return;
+static void on_thread_exit(struct process_table *table, struct thread *thread, uint64_t time_ns) {
+  if (thread->has_exited) return;
   thread->has_exited = true;
   thread->exited_at_ns = time_ns;
   TAILQ_INSERT_TAIL(&table->exited, thread, exited_link);
@@ -199,97 +203,45 @@ void process_table_on_exit(struct process_table *table, pid_t pid, pid_t tid, ui
   }
 }
 
-void process_table_on_rename(struct process_table *table, pid_t pid, pid_t tid, const char *name) {
-  struct thread *thread = pid > 0 ? get_thread(table, pid, tid) : NULL;
-  if (!thread) return;
-  snprintf(thread->name, sizeof thread->name, "%s", name);
-  thread->named_in_epoch = 0;
-  if (tid == pid) thread->process->is_settled = false;  // It may have rewritten its arguments too.
-}
-
-void process_table_on_exec(struct process_table *table, pid_t pid, const char *name,
-                           uint64_t time_ns) {
-  const struct thread *thread = pid > 0 ? get_thread(table, pid, pid) : NULL;
-  if (!thread) return;
-  struct process *process = thread->process;
+static void on_exec(struct process_table *table, struct process *process,
+                    const struct task_change *change) {
   free_threads(table, process);
-  add_thread(table, process, pid, name);
-  process_drop_space(process);
-  if (table->context.needs_mappings) process->space = address_space_create();
-  process->started_at_ns = time_ns;
-  process->exec_state = EXEC_LOADING;
-  process->is_descendant |= is_ancestor(table, pid);
-  process->is_kernel_thread = process->is_cmdline_read = false;
-  process->is_settled = process->was_named = false;
-  process->named_in_epoch = 0;
-  buffer_clear(&process->cmdline);
-  process_read_cgroup(process, &table->context);
+  add_thread(table, process, process->pid, change->name);
+  process_begin_exec(process, &table->context, change->real_time_ns);
+  mark_if_ancestor(table, process);
   judge(table, process);
 }
 
-void process_table_on_map(struct process_table *table, pid_t pid, pid_t tid,
-                          const struct mapping_report *report, uint64_t time_ns) {
-  const struct thread *thread = pid > 0 ? get_thread(table, pid, tid) : NULL;
+void process_table_apply(struct process_table *table, const struct task_change *change) {
+  if (change->pid <= 0) return;  // It is outside our pid namespace.
+  if (change->kind == TASK_FORKED) return on_fork(table, change);
+  struct thread *thread =
+      get_thread(table, change->pid, change->kind == TASK_RAN_EXEC ? change->pid : change->tid);
   if (!thread) return;
   struct process *process = thread->process;
-  process_check_owner(process, &table->context, time_ns);
-  if (process->space) {
-    // What it replaces must not stay, or stacks would be wrong.
-    if (!address_space_map(&process->space, report, process_next_serial(), time_ns) &&
-        !address_space_unmap(&process->space, report->start, report->end)) {
-      process_drop_space(process);
-      process->is_settled = false;
-    }
-    if (process->has_owner) {
-      process_pin(process, &table->context, address_space_find(process->space, report->start));
-    }
+  if (change->kind == TASK_EXITED) {
+    on_thread_exit(table, thread, change->real_time_ns);
+  } else if (change->kind == TASK_RAN_EXEC) {
+    on_exec(table, process, change);
+  } else if (change->kind == TASK_MAPPED_CODE) {
+    process_map(process, &table->context, find_process(table, process->parent), &change->mapping,
+                change->real_time_ns);
+  } else if (change->kind == TASK_RENAMED) {
+    snprintf(thread->name, sizeof thread->name, "%s", change->name);
+    thread->named_in_epoch = 0;
+    if (thread->tid == process->pid) process_reconsider(process);  // Its arguments may be new too.
   }
-  if (!process->exec_state || !strcmp(report->path, "//anon")) return;
-  // The executable is mapped first, and the vDSO last, just before the arguments are put in place.
-  if (!process->cmdline.size && report->identity.inode)
-    buffer_append_string(&process->cmdline, report->path);
-  if (!strcmp(report->path, "[vdso]")) process->exec_state = EXEC_MAPPED;
-  if (process->exec_state == EXEC_MAPPED && !process->is_cmdline_read &&
-      (process_may_be_wanted(process) || scope_needs_cmdline(table->context.scope)) &&
-      process_read_cmdline(process, &table->context)) {
-    judge(table, process);
-  }
-  // Any file after the vDSO is the new program's own doing.
-  if (process->exec_state == EXEC_MAPPED && report->identity.inode && process->is_cmdline_read)
-    process->exec_state = EXEC_NONE;
 }
 
 void process_table_on_loss(struct process_table *table) {
   struct process *process;
   HASH_MAP_EACH (process, &table->processes) {
     process_drop_space(process);
-    process->is_settled = false;
-    process->exec_state = EXEC_NONE;
-    process->is_descendant |= is_ancestor(table, process->pid);
-    process->was_named = false;
+    process_end_exec(process);
+    process_reconsider(process);
+    process->target_reasons &= ~TARGET_BY_EARLIER_CMDLINE;
+    mark_if_ancestor(table, process);
   }
-}
-
-// Servers rewrite their arguments after a fork, so they are read again at the first sample.
-static void settle(struct process_table *table, struct process *process, bool is_in_kernel) {
-  struct process_context *context = &table->context;
-  process->is_stalled = false;
-  if (process_may_be_wanted(process) || scope_needs_cmdline(context->scope)) {
-    process_read_cmdline(process, context);
-  }
-  if (process->is_stalled && !process->is_cmdline_read && scope_needs_cmdline(context->scope)) {
-    process->verdict = SCOPE_OUT;  // For now: its command line may exclude it.
-    return;
-  }
-  judge(table, process);
-  if (process->verdict == SCOPE_MAYBE) {
-    // During an exec we have only the program's path, which would use up a place of its own.
-    if (is_in_kernel && process->exec_state && !process->is_cmdline_read) return;
-    process->verdict =
-        scope_admit_additional(context->scope, &process->cmdline) ? SCOPE_IN : SCOPE_OUT;
-    if (process->verdict == SCOPE_OUT) process_drop_space(process);
-  }
-  process->is_settled = process->exec_state != EXEC_LOADING && !process->is_stalled;
 }
 
 struct thread *process_table_for_sample(struct process_table *table, pid_t pid, pid_t tid,
@@ -299,10 +251,11 @@ struct thread *process_table_for_sample(struct process_table *table, pid_t pid, 
   struct process *process = thread->process;
   if (UNLIKELY(process->cgroup_id != cgroup_id) && !thread->has_exited) {
     process->cgroup_id = cgroup_id;
-    process->is_settled = false;
+    process_reconsider(process);
     process_read_cgroup(process, &table->context);
   }
-  if (UNLIKELY(!process->is_settled)) settle(table, process, is_in_kernel);
+  if (UNLIKELY(process->review != REVIEW_DONE))
+    process_review(process, &table->context, find_process(table, process->parent), is_in_kernel);
   return process->verdict == SCOPE_IN ? thread : NULL;
 }
 
@@ -313,7 +266,7 @@ static void list_process(void *context, pid_t pid) {
 void process_table_begin_scan(struct process_table *table) {
   const struct scope *scope = table->context.scope;
   if (!scope_is_by_pid_only(scope) && !table->context.is_of_new_processes)
-    proc_list(0, list_process, table);
+    proc_list(&table->context.proc, 0, list_process, table);
   // The list is taken from its end, and these are surely wanted.
   for (size_t i = 0; i < scope->target_pids.count; i++)
     list_process(table, scope->target_pids.items[i]);

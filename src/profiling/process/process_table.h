@@ -1,10 +1,35 @@
-// An instance's processes and threads, kept up to date from the kernel's records, which must
-// arrive in the order of time. /proc supplies only what existed before. It belongs to the loop
-// thread. Times are on the real-time clock, to be compared with those of files.
+// An instance's processes and threads, kept up to date from a capture's reports of changes, which
+// must arrive in the order of time. /proc supplies only what existed before. It belongs to the loop
+// thread.
 #pragma once
 
 #include "src/base/vector.h"
 #include "src/profiling/process/process.h"
+
+enum task_change_kind {
+  TASK_FORKED,  // The ids are the new thread's or process's.
+  TASK_RAN_EXEC,
+  TASK_RENAMED,
+  TASK_MAPPED_CODE,
+  TASK_EXITED,
+  // Only for off-CPU time, and the table ignores them:
+  TASK_PREEMPTED,
+  TASK_RESUMED,
+};
+
+// Each kind sets the fields that it has.
+struct task_change {
+  enum task_change_kind kind;
+  uint64_t time_ns;  // These two are as in a sample.
+  uint64_t real_time_ns;
+  pid_t pid;
+  pid_t tid;
+  pid_t parent_pid;
+  pid_t parent_tid;
+  uint32_t cpu;
+  const char *name;
+  struct mapping_report mapping;
+};
 
 struct process_table {
   struct process_context context;
@@ -23,15 +48,8 @@ void process_table_deinit(struct process_table *table);
 void process_table_begin_scan(struct process_table *table);
 bool process_table_scan(struct process_table *table);
 
-void process_table_on_fork(struct process_table *table, pid_t pid, pid_t tid, pid_t parent_pid,
-                           pid_t parent_tid, uint64_t time_ns);
-void process_table_on_exit(struct process_table *table, pid_t pid, pid_t tid, uint64_t time_ns);
-void process_table_on_rename(struct process_table *table, pid_t pid, pid_t tid, const char *name);
-void process_table_on_exec(struct process_table *table, pid_t pid, const char *name,
-                           uint64_t time_ns);
-void process_table_on_map(struct process_table *table, pid_t pid, pid_t tid,
-                          const struct mapping_report *report, uint64_t time_ns);
-// Records were lost, so everything must be read again.
+void process_table_apply(struct process_table *table, const struct task_change *change);
+// Changes were lost, so everything must be read again.
 void process_table_on_loss(struct process_table *table);
 
 // The thread of a sample, or null if it is out of scope. `cgroup_id` only needs to change when

@@ -5,9 +5,8 @@
 #include "src/base/text.h"
 
 bool pid_list_has(struct pid_list list, pid_t pid) {
-  for (size_t i = 0; i < list.count; i++) {
+  for (size_t i = 0; i < list.count; i++)
     if (list.items[i] == pid) return true;
-  }
   return false;
 }
 
@@ -16,9 +15,8 @@ bool scope_glob_matches(const char *pattern, const char *program) {
 }
 
 static bool matches(struct pattern_list patterns, const struct buffer *cmdline) {
-  for (size_t i = 0; cmdline->size && i < patterns.count; i++) {
+  for (size_t i = 0; cmdline->size && i < patterns.count; i++)
     if (scope_glob_matches(patterns.items[i], (const char *)cmdline->data)) return true;
-  }
   return false;
 }
 
@@ -53,9 +51,8 @@ enum scope_verdict scope_judge(const struct scope *scope, const struct scope_fac
       pid_list_has(scope->target_pids, facts->pid) || facts->is_target) {
     return SCOPE_IN;
   }
-  if (scope->shard_count) {
+  if (scope->shard_count)
     return (uint32_t)facts->pid % scope->shard_count == scope->chosen_shard ? SCOPE_IN : SCOPE_OUT;
-  }
   return scope->additional_cmdline_count && facts->cmdline->size ? SCOPE_MAYBE : SCOPE_OUT;
 }
 

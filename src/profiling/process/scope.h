@@ -38,7 +38,7 @@ struct scope_facts {
 enum scope_verdict {
   SCOPE_OUT,
   SCOPE_IN,
-  SCOPE_MAYBE,  // It depends on scope_admit_additional, at the first sample.
+  SCOPE_MAYBE,  // In scope only if additional_cmdline_count has room at its first sample.
 };
 
 bool pid_list_has(struct pid_list list, pid_t pid);

@@ -31,6 +31,3 @@ TEST(the_first_few_command_lines_are_admitted) {
   }
   scope_deinit(&scope);
 }
-
-RUN_TESTS(CASE(exclusions_come_before_targets_and_those_before_shards),
-          CASE(the_first_few_command_lines_are_admitted))

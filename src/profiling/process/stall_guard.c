@@ -44,9 +44,7 @@ static struct {
   size_t threads;
   size_t spares;  // With the one that watches.
   LIST_HEAD(, carrier) stalled;
-  // The loop thread's alone:
-  struct place caller;
-  uint64_t failures;
+  struct place caller;  // The loop thread's alone.
 } guard = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
            .has_call = PTHREAD_COND_INITIALIZER};
 
@@ -90,7 +88,7 @@ static void make_calls(struct carrier *self) {
     pthread_mutex_unlock(&guard.mutex);
     if (is_given_up) break;
   }
-  if (self->call.discard) self->call.discard(self->data);
+  self->call.discard(self->data);
   pthread_mutex_lock(&guard.mutex);
   LIST_REMOVE(self, link);
   guard.spares++;
@@ -172,21 +170,9 @@ bool stall_guard_run(struct guarded_call call, void *data, size_t size) {
   assert(size <= STALL_GUARD_DATA_BYTES);
   if (!guard.loop) guard.loop = first_carrier();
   struct carrier *carrier = guard.loop;
-  if (!call.key || !is_stalled(call.key)) {
-    carrier->call = call;
-    memcpy(carrier->data, data, size);
-    switch_stacks(&guard.caller, &carrier->place);
-    if (guard.loop == carrier) return memcpy(data, carrier->data, size);
-  }
-  guard.failures += call.key != 0;
-  return false;
-}
-
-uint64_t stall_guard_failures(void) { return guard.failures; }
-
-static void run_close(void *fd) { close_at(fd); }
-
-void stall_guard_close(int *fd) {
-  if (*fd >= 0) stall_guard_run((struct guarded_call){.run = run_close}, fd, sizeof *fd);
-  *fd = -1;
+  if (is_stalled(call.key)) return false;
+  carrier->call = call;
+  memcpy(carrier->data, data, size);
+  switch_stacks(&guard.caller, &carrier->place);
+  return guard.loop == carrier && memcpy(data, carrier->data, size);
 }

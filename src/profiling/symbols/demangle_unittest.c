@@ -11,5 +11,3 @@ TEST(cpp_and_rust_names_are_readable_and_others_stay) {
   assert_string_equal(demangle("_Zbroken", &scratch), "_Zbroken");
   assert_string_equal(demangle("main", &scratch), "main");
 }
-
-RUN_TESTS(CASE(cpp_and_rust_names_are_readable_and_others_stay))

@@ -22,6 +22,3 @@ TEST(a_full_map_takes_no_name_and_keeps_no_old_one) {
   assert_int_equal(jit_map_parse(&map, "100 40 new\n", 11).bad_lines, 1);
   assert_null(range_map_find(&map, 0x100));
 }
-
-RUN_TESTS(CASE(a_later_line_wins_and_an_unfinished_one_waits),
-          CASE(a_full_map_takes_no_name_and_keeps_no_old_one))

@@ -29,5 +29,3 @@ TEST(functions_of_the_kernel_of_modules_and_of_bpf_have_their_ranges) {
   kallsyms_deinit(&table);
   fclose(file);
 }
-
-RUN_TESTS(CASE(functions_of_the_kernel_of_modules_and_of_bpf_have_their_ranges))

@@ -11,7 +11,7 @@
 struct named_range {
   uint64_t start;
   uint64_t size;
-  struct hash_map notes;  // The user's, who empties it in `on_remove`.
+  struct hash_map notes;  // For the caller's own use. It empties this in `on_remove`.
   char name[];
 };
 

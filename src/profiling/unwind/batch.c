@@ -10,7 +10,6 @@ struct unwind_batch *unwind_batch_create(void) {
       mmap(NULL, BATCH_JOB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (batch->jobs != MAP_FAILED) {
     madvise(batch->jobs, BATCH_JOB_BYTES, MADV_DONTDUMP);  // It holds other processes' stacks.
-
     return batch;
   }
   free(batch);
@@ -49,7 +48,8 @@ static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
     locations[i] = kernel_names_locate(&unwinder->kernel, &unwinder->cache.context,
                                        job->addresses[i] - (i > 0));
   }
-  struct unwound user = {locations + job->kernel_count, 0, job->end};
+  struct unwound user = {unwinder->frames, 0, job->end};
+  unwinder->cache.context.sampled_at_ns = job->time_ns;
   if (job->method == UNWIND_BY_CFI) {
     unwinder_walk(unwinder, &job->sample, &user);
   } else if (job->method == UNWIND_BY_FRAME_POINTERS) {
@@ -65,6 +65,8 @@ static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
                         &user);
     user.end = job->end;
   }
+  for (uint32_t i = 0; i < user.depth; i++)
+    locations[job->kernel_count + i] = user.frames[i].location;
   result[RESULT_END] = !user.depth && job->end ? job->end : user.end;
   result[RESULT_DEPTH] = job->kernel_count + user.depth;
   results->size += (RESULT_HEADER_WORDS + result[RESULT_DEPTH]) * sizeof *result;
@@ -73,18 +75,18 @@ static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
 
 void unwind_batch_run(struct unwind_batch *batch, struct unwinder *unwinder) {
   if (batch->order == BATCH_CLEAR_CACHES) unwinder_clear(unwinder);
-  unwinder_begin_batch(unwinder, &batch->definitions, batch->sampled_at_ns, batch->symbol_folders);
+  unwinder_begin_batch(unwinder, &batch->definitions, batch->symbol_folders);
   enum { PREFETCH_BYTES = 4096 };
   for (size_t offset = 0, prefetched = 0; offset < batch->job_bytes && !batch->is_cancelled;) {
-    const struct unwind_job *job = (const struct unwind_job *)(batch->jobs + offset);
+    const struct job_header *job = (const struct job_header *)(batch->jobs + offset);
     offset += job->bytes;
     // A walk reads the stack in jumps that each depend on the last, and would wait for every line.
     for (; prefetched < MIN(offset + PREFETCH_BYTES, batch->job_bytes); prefetched += 64)
       __builtin_prefetch(batch->jobs + prefetched);
-    if (job->method == UNWIND_NOTE_KERNEL_CODE) {
-      kernel_names_update(&unwinder->kernel, job->addresses[0], job->addresses[1],
-                          (const char *)job->sample.stack.bytes);
-    } else if (!run_sample(job, unwinder, &batch->results)) {
+    if (job->kind == JOB_KERNEL_CODE) {
+      const struct kernel_code_job *code = (const struct kernel_code_job *)job;
+      kernel_names_update(&unwinder->kernel, code->start, code->size, code->name);
+    } else if (!run_sample((const struct unwind_job *)job, unwinder, &batch->results)) {
       return;
     }
   }

@@ -1,29 +1,46 @@
-// The only thing that crosses between the loop thread and the unwinder thread: a series of jobs
-// on the way there, and their stacks and definitions on the way back. One thread has it at a time.
+// The only thing that crosses between the loop thread and the unwinder thread: a series of jobs on
+// the way there, and their stacks and definitions on the way back. One thread has it at a time.
 #pragma once
 
 #include <sys/queue.h>
 
 #include "src/profiling/unwind/unwinder.h"
 
+// How the user-space part of a stack is found.
 enum unwind_method {
   UNWIND_NOTHING,  // The job has only kernel frames, or only a marker.
   UNWIND_BY_CFI,
   UNWIND_BY_FRAME_POINTERS,
   UNWIND_GIVEN_CHAIN,
-  UNWIND_INNERMOST,         // Only the sampled frame, under the job's marker.
-  UNWIND_NOTE_KERNEL_CODE,  // No sample. Its addresses are a start and a size, its bytes a name.
+  UNWIND_INNERMOST,  // Only the sampled frame, under the job's marker.
+};
+
+enum job_kind { JOB_UNWIND, JOB_KERNEL_CODE };
+
+// Every job starts with this.
+struct job_header {
+  uint32_t bytes;  // Of the whole job.
+  enum job_kind kind;
 };
 
 struct unwind_job {
-  uint32_t bytes;  // Of the whole job.
+  struct job_header header;
   enum unwind_method method;
-  uint32_t kernel_count;
-  uint32_t user_count;
   // With UNWIND_NOTHING, how the stack ends. Otherwise it explains a first frame with no mapping.
   enum stack_end end;
+  uint32_t kernel_count;
+  uint32_t user_count;
+  uint64_t time_ns;  // Of the sample, on the real-time clock. Zero if unknown.
   struct stack_sample sample;
-  uint64_t addresses[];  // The kernel's, the user's, then the bytes of the stack.
+  uint64_t addresses[];  // The kernel's chain, then the other. The stack's bytes follow.
+};
+
+// Tells the unwinder of code that the kernel has loaded, or with an empty name unloaded.
+struct kernel_code_job {
+  struct job_header header;
+  uint64_t start;
+  uint64_t size;
+  char name[];
 };
 
 // A result is these two words, then `depth` locations, the innermost first.
@@ -37,14 +54,13 @@ struct unwind_batch {
   enum batch_order order;
   uint8_t *jobs;
   size_t job_bytes;
-  uint64_t sampled_at_ns;
   char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];
   struct buffer results;  // One for each sample, unless memory ran out.
   struct buffer definitions;
   // The loop thread may set this at any time.
   _Atomic bool is_cancelled;
   // The loop thread's alone:
-  struct unwind_feed *feed;  // Null once it has left.
+  struct unwind_feed *feed;  // Null once it has left the queue.
   struct buffer entries;
   VECTOR(struct address_space *) spaces;
   bool is_huge;

@@ -21,7 +21,12 @@ struct cpu_facts {
 extern const struct cpu_facts cpu;
 
 // The slot of a DWARF register, or -1.
-int cpu_slot_of(uint64_t dwarf_number);
+static inline int cpu_slot_of(uint64_t dwarf_number) {
+  for (int slot = 0; slot < REGISTER_SLOTS; slot++) {
+    if (cpu.dwarf_numbers[slot] == dwarf_number) return slot;
+  }
+  return -1;
+}
 
 // Reads one word for each bit of `cpu.perf_registers`.
 void cpu_read_perf_registers(const void *words, struct registers *registers);
@@ -49,9 +54,9 @@ enum call_kind { CALL_NONE, CALL_INDIRECT, CALL_DIRECT };
 enum call_kind cpu_call_before(const struct code_window *code, int64_t *distance);
 bool cpu_is_after_exec(const struct code_window *code);
 
-// Knows code that is returned to although it made no call.
+// Recognizes a landing: code that is returned to although it made no call, as after a signal.
 bool cpu_rule_for_landing(const struct code_window *code, struct rule *rule);
-// Knows running code that shows where the return address is: stubs, prologues and returns.
+// Recognizes running code that shows where the return address is: stubs, prologues and returns.
 bool cpu_rule_for_instruction(const struct code_window *code, struct rule *rule);
 
 enum prologue { PROLOGUE_NONE, PROLOGUE_FRAME_POINTER, PROLOGUE_OTHER };

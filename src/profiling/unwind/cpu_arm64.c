@@ -22,13 +22,6 @@ const struct cpu_facts cpu = {
     .dwarf_numbers = {32, 31, 29, 30, 0, 11, 15, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28},
 };
 
-int cpu_slot_of(uint64_t dwarf_number) {
-  for (int slot = 0; slot < REGISTER_SLOTS; slot++) {
-    if (cpu.dwarf_numbers[slot] == dwarf_number) return slot;
-  }
-  return -1;
-}
-
 // The kernel numbers registers as DWARF does, here and in a signal's context.
 void cpu_read_perf_registers(const void *words, struct registers *registers) {
   registers->valid = REGISTER_BIT(REGISTER_SLOTS) - 1;

@@ -19,12 +19,6 @@ const struct cpu_facts cpu = {
     .dwarf_numbers = {16, 7, 6, 0, 1, 2, 3, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15},
 };
 
-int cpu_slot_of(uint64_t dwarf_number) {
-  static const uint8_t slots[] = {RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8,
-                                  R9,  R10, R11, R12, R13, R14, R15, RIP};
-  return dwarf_number < COUNT_OF(slots) ? slots[dwarf_number] : -1;
-}
-
 void cpu_read_perf_registers(const void *words, struct registers *registers) {
   static const uint8_t order[] = {RAX, RBX, RCX, RDX, RSI, RDI, RBP, RSP, RIP,
                                   R8,  R9,  R10, R11, R12, R13, R14, R15};

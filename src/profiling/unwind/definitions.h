@@ -1,7 +1,7 @@
-// How the unwinder tells its user what its numbers mean. A stack comes back as location ids. Each
-// id is defined once, by value, in the definitions of the batch that first uses it, and is
-// forgotten in later definitions before it is used again. Modules and names have ids from the same
-// pool.
+// How the unwinder tells the loop thread what its numbers mean. A stack comes back as ids of
+// locations. Beside its stacks a batch holds definitions, which give the meaning of each id that is
+// new in it, and end those that are no longer used. An id that has ended may be defined again.
+// Modules and names have ids from the same pool.
 #pragma once
 
 #include "src/base/buffer.h"
@@ -11,7 +11,7 @@
 
 enum definition_kind { DEFINES_MODULE, DEFINES_NAME, DEFINES_LOCATION, DEFINITION_ENDS };
 
-// What can be learned of a module's frames after they are written.
+// Where the look-up at the stop can learn more about a module's frames.
 enum lookup_source { LOOKUP_NOTHING, LOOKUP_DWARF, LOOKUP_JIT_MAP };
 
 struct module_definition {
@@ -28,6 +28,9 @@ struct location_definition {
   uint32_t name;                      // Zero if it has none.
   uint64_t address;                   // In the module's own terms.
   uint64_t function_offset_plus_one;  // For one with no name, if its function's start is known.
+  uint32_t
+      file;  // A name's id. Zero, like the line, where only the look-up at the stop finds them.
+  uint32_t line;
 };
 
 struct definition {
@@ -45,7 +48,7 @@ struct definition_writer {
   VECTOR(uint32_t) retired;
 };
 
-// Directs the definitions to a batch, and forgets in it what was retired so far.
+// Starts a batch's definitions, by ending the ids that were retired so far.
 void definitions_begin(struct definition_writer *writer, struct buffer *out);
 void definition_writer_deinit(struct definition_writer *writer);
 
@@ -56,7 +59,7 @@ uint32_t definitions_add_name(struct definition_writer *writer, const char *name
 uint32_t definitions_add_location(struct definition_writer *writer,
                                   struct location_definition location);
 
-// The id stays valid for the present batch. Zero is ignored.
+// Ends an id when the next batch starts. Zero is ignored.
 void definitions_retire(struct definition_writer *writer, uint32_t id);
 
 // Returns the id, or retires it and returns zero when out of memory.

@@ -102,8 +102,8 @@ static uint32_t locate(const struct module_view *view, struct named_range *funct
     const char *text = demangle(function->name, &view->context->scratch);
     name = definitions_keep_id(definitions, ids, NAME_KEY, definitions_add_name(definitions, text));
   }
-  id = definitions_add_location(definitions,
-                                (struct location_definition){view->module->id, name, address, 0});
+  id = definitions_add_location(
+      definitions, (struct location_definition){view->module->id, name, .address = address});
   return definitions_keep_id(definitions, ids, address, id);
 }
 

@@ -10,7 +10,7 @@
 #include "src/profiling/unwind/cpu.h"
 #include "src/profiling/unwind/definitions.h"
 
-// What an unwinder lends to its modules.
+// What all of an unwinder's modules share.
 struct module_context {
   struct helper helper;
   struct back_off hung;
@@ -21,8 +21,8 @@ struct module_context {
   // Of the present batch:
   uint64_t batch;
   uint64_t now_ns;
-  uint64_t sampled_at_ns;  // Its first sample's time, on the real-time clock.
   const char *symbol_folders;
+  uint64_t sampled_at_ns;  // The present job's time, on the real-time clock. Zero if unknown.
 };
 
 struct jit_code {
@@ -51,7 +51,7 @@ struct module {
   Elf *elf;
   Dwarf_CFI *eh_frame;
   Dwarf *dwarf;
-  struct hash_map names;        // News ids, by the start of their symbol.
+  struct hash_map names;        // Their ids, by the start of their symbol.
   struct hash_map code_blocks;  // By file offset.
   bool is_evicted;
 };
@@ -64,7 +64,7 @@ struct module_view {
   const struct mapping *mapping;
 };
 
-// As file_request_call, but what has lately hung fails at once.
+// As file_request_call, but a request like one that has recently hung fails at once.
 int module_ask(const struct module_view *view, const struct file_request *request,
                struct file_reply *reply);
 

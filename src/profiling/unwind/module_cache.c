@@ -12,9 +12,10 @@
 #define JIT_IDLE_NS (10 * NS_PER_S)  // Its process has probably ended.
 enum { MAX_REMEMBERED_FAILURES = 4096 };
 
-// Nothing is evicted during a batch, nor is a file larger than the budget while it is in use. Each
-// of the two may take this many budgets, and one file more.
-enum { OVERDRAFT = 2 };
+// Two things can pass the memory budget: what one batch loads, since nothing is evicted during a
+// batch, and files in use that are each larger than the budget. Each stops once it has passed this
+// multiple of the budget.
+enum { MAX_BUDGETS = 2 };
 
 struct binding {
   struct module *module;
@@ -26,8 +27,8 @@ enum key_kind { KEY_FILE, KEY_UNREADABLE, KEY_JIT, KEY_VDSO };
 
 static uint64_t key_of(enum key_kind kind, uint64_t value) { return hash_mix(value) << 2 | kind; }
 
-static bool is_overdrawn(const struct module_cache *cache) {
-  return cache->context.loaded_bytes > OVERDRAFT * cache->budget_bytes;
+static bool has_loaded_too_much(const struct module_cache *cache) {
+  return cache->context.loaded_bytes > MAX_BUDGETS * cache->budget_bytes;
 }
 
 static void report(struct module_cache *cache, const char *path, const struct file_request *request,
@@ -83,7 +84,7 @@ static struct module *load(struct module_cache *cache, uint64_t key, struct file
                            const struct module_view *view, struct file_reply *reply) {
   struct module *module = hash_map_get(&cache->modules, key);
   if (module) return module;
-  if (is_overdrawn(cache)) {
+  if (has_loaded_too_much(cache)) {
     file_reply_fail(reply, FILE_MISSING, "too many large files came at once");
     return NULL;
   }
@@ -183,7 +184,7 @@ struct module *module_cache_find(struct module_cache *cache, const struct addres
                           : mapping->kind == MAPPING_VDSO ? find_vdso(cache, &view)
                                                           : find_generated(cache, space);
   if (module) module->used_at_ns = cache->context.now_ns;
-  if (module && module->jit) module->jit->must_wait = is_overdrawn(cache);
+  if (module && module->jit) module->jit->must_wait = has_loaded_too_much(cache);
   return module;
 }
 
@@ -234,7 +235,8 @@ void module_cache_sweep(struct module_cache *cache) {
     uint64_t idle_ns = now_ns - module->used_at_ns;
     size_t bytes = module_memory_bytes(module);
     if (bytes > cache->budget_bytes) {  // Evicting it would make it load for every batch.
-      module->is_evicted = idle_ns > NS_PER_S || oversized_bytes > OVERDRAFT * cache->budget_bytes;
+      module->is_evicted =
+          idle_ns > NS_PER_S || oversized_bytes > MAX_BUDGETS * cache->budget_bytes;
       if (!module->is_evicted) oversized_bytes += bytes;
     } else {
       module->is_evicted = kept_bytes + bytes > cache->budget_bytes ||

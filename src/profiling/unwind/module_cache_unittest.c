@@ -1,5 +1,7 @@
-// It lies a layer above the cache, since it is its own helper process.
+// This program is its own helper process.
 #include "src/profiling/unwind/module_cache.h"
+
+#include <dlfcn.h>
 
 #include "src/base/clock.h"
 #include "src/profiling/helper/helper_main.h"
@@ -26,7 +28,7 @@ static void set_up(struct rig *rig, size_t budget_bytes) {
   *rig = (struct rig){{.budget_bytes = budget_bytes, .context.symbol_folders = ""},
                       .space = address_space_create()};
   address_space_set_owner(&rig->space, &(struct space_owner){.pid = getpid()});
-  assert_true(proc_read_mappings(getpid(), add_file, &rig->space));
+  assert_true(proc_read_mappings(&(struct proc){0}, getpid(), add_file, &rig->space));
   assert_in_range(rig->space->count, 6, 100);
   definitions_begin(&rig->cache.context.definitions, &rig->definitions);
 }
@@ -100,7 +102,16 @@ TEST(no_file_is_read_on_the_way_out) {
   tear_down(&rig);
 }
 
-RUN_TESTS(CASE(no_file_is_read_on_the_way_out),
-          CASE(a_jit_map_is_not_read_once_too_much_has_been_loaded),
-          CASE(a_sweep_keeps_the_budget_and_drops_what_is_idle),
-          CASE(files_larger_than_the_budget_do_not_pile_up))
+TEST(an_exported_variable_is_found_by_its_name) {
+  struct rig rig;
+  set_up(&rig, MODULE_BUDGET_BYTES);
+  Dl_info libc;
+  const void *variable = dlsym(RTLD_NEXT, "_IO_2_1_stdin_");
+  assert_true(dladdr(variable, &libc));
+  const struct module *module = module_cache_find(
+      &rig.cache, rig.space, address_space_find(rig.space, (uintptr_t)dlsym(RTLD_NEXT, "getppid")));
+  assert_int_equal(module_find_data_symbol(module, "_IO_2_1_stdin_"),
+                   (uintptr_t)variable - (uintptr_t)libc.dli_fbase);
+  assert_int_equal(module_find_data_symbol(module, "getppid"), 0);
+  tear_down(&rig);
+}

@@ -7,8 +7,9 @@
 
 bool unwinder_init(struct unwinder *unwinder) {
   *unwinder = (struct unwinder){.cache.budget_bytes = MODULE_BUDGET_BYTES,
-                                .libunwind = general_step_create_space()};
-  return unwinder->libunwind;
+                                .libunwind = general_step_create_space(),
+                                .frames = calloc(MAX_USER_FRAMES, sizeof *unwinder->frames)};
+  return unwinder->libunwind && unwinder->frames;
 }
 
 void unwinder_clear(struct unwinder *unwinder) {
@@ -19,15 +20,15 @@ void unwinder_clear(struct unwinder *unwinder) {
 void unwinder_deinit(struct unwinder *unwinder) {
   unwinder_clear(unwinder);
   definition_writer_deinit(&unwinder->cache.context.definitions);
+  free(unwinder->frames);
   if (unwinder->libunwind) unw_destroy_addr_space(unwinder->libunwind);
 }
 
 void unwinder_begin_batch(struct unwinder *unwinder, struct buffer *definitions,
-                          uint64_t sampled_at_ns, const char *symbol_folders) {
+                          const char *symbol_folders) {
   struct module_context *context = &unwinder->cache.context;
   context->batch++;
   context->now_ns = clock_ns(CLOCK_MONOTONIC);
-  context->sampled_at_ns = sampled_at_ns;
   context->symbol_folders = symbol_folders;
   module_cache_sweep(&unwinder->cache);
   definitions_begin(&context->definitions, definitions);
@@ -54,7 +55,9 @@ static inline __attribute__((always_inline)) bool add_frame(struct walk *walk, u
     if (!rule->location) return walk_stop(walk, STACK_OUT_OF_MEMORY);
     if (definitions->size != old_bytes && !walk_has_time(walk)) return false;
   }
-  result->locations[result->depth++] = rule->location;
+  result->frames[result->depth++] =
+      (struct unwound_frame){rule->location, view->module->jit ? FRAME_JIT : FRAME_NATIVE,
+                             walk->registers.values[REGISTER_SP]};
   return true;
 }
 

@@ -10,12 +10,7 @@
 // More than fit in the largest copy of a stack.
 enum { MAX_USER_FRAMES = 8192 };
 
-struct unwinder {
-  struct module_cache cache;
-  struct kernel_names kernel;
-  unw_addr_space_t libunwind;
-};
-
+// What a walk needs of a sample.
 struct stack_sample {
   const struct address_space *space;
   struct registers registers;
@@ -23,21 +18,36 @@ struct stack_sample {
   bool is_copy_full;  // Whether it is as long as was asked for.
 };
 
-// Locations, the innermost first.
+enum frame_kind { FRAME_KERNEL, FRAME_NATIVE, FRAME_INTERPRETER, FRAME_JIT };
+
+// One frame of a stack. Its location gives its code, its name, and any file and line.
+struct unwound_frame {
+  uint32_t location;
+  enum frame_kind kind;
+  uint64_t stack_pointer;  // Zero in a chain that the kernel walked.
+};
+
 struct unwound {
-  uint32_t *locations;  // With room for MAX_USER_FRAMES.
+  struct unwound_frame *frames;  // The innermost first, with room for MAX_USER_FRAMES.
   uint32_t depth;
   enum stack_end end;
+};
+
+struct unwinder {
+  struct module_cache cache;
+  struct kernel_names kernel;
+  unw_addr_space_t libunwind;
+  struct unwound_frame *frames;  // Room for the result of one walk.
 };
 
 bool unwinder_init(struct unwinder *unwinder);
 void unwinder_deinit(struct unwinder *unwinder);
 
-// Starts a series of samples, all taken before this call and none before `sampled_at_ns`, on the
-// real-time clock. What their locations mean is appended to `definitions`.
+// Starts a series of samples, all taken before this call. What their locations mean is appended to
+// `definitions`.
 void unwinder_begin_batch(struct unwinder *unwinder, struct buffer *definitions,
-                          uint64_t sampled_at_ns, const char *symbol_folders);
-// Drops every cache. The next batch's definitions forgets their ids.
+                          const char *symbol_folders);
+// Drops every cache. Their ids end with the next batch.
 void unwinder_clear(struct unwinder *unwinder);
 
 void unwinder_walk(struct unwinder *unwinder, const struct stack_sample *sample,

@@ -31,7 +31,7 @@ bool cpu_choice_matches_id(uint64_t midr, const char *prefix) {
   return text_starts_with(id, prefix);
 }
 
-bool cpu_choice_wants(const struct event_config *config, uint32_t number) {
+bool cpu_choice_wants(const struct capture_config *config, uint32_t number) {
   const Pb__PerfEventConfig *message = config->message;
   bool is_target = !message->n_target_cpu;
   for (size_t i = 0; i < message->n_target_cpu; i++) is_target |= message->target_cpu[i] == number;

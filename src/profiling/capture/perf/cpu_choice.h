@@ -1,7 +1,7 @@
 // Which CPUs a config samples on.
 #pragma once
 
-#include "src/profiling/perf/event_config.h"
+#include "src/profiling/capture/capture.h"
 
 enum { MAX_CPUS = 8192 };  // The most that a kernel can be built for.
 
@@ -18,4 +18,4 @@ bool cpu_choice_read_online(struct cpu_mask *mask);
 bool cpu_choice_matches_id(uint64_t midr, const char *prefix);
 
 // Applies `target_cpu` and `cpuid`.
-bool cpu_choice_wants(const struct event_config *config, uint32_t number);
+bool cpu_choice_wants(const struct capture_config *config, uint32_t number);

@@ -15,5 +15,3 @@ TEST(an_id_is_matched_by_its_start) {
               cpu_choice_matches_id(0x410fd083, "41d0803"));
   assert_false(cpu_choice_matches_id(0x410fd083, "41d05"));
 }
-
-RUN_TESTS(CASE(lists_of_cpus), CASE(an_id_is_matched_by_its_start))

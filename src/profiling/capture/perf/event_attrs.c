@@ -14,7 +14,7 @@ enum {
   ASSUMED_RATE = 2000,  // For a period of anything but time, whose rate nobody knows.
 };
 
-static uint64_t samples_per_second(const struct event_config *config) {
+static uint64_t samples_per_second(const struct capture_config *config) {
   if (config->frequency) return MIN(config->frequency, NS_PER_S);
   return event_spec_is_clock(config->events.items) ? NS_PER_S / config->period + 1 : ASSUMED_RATE;
 }
@@ -28,28 +28,29 @@ static uint64_t bytes_for(const struct event_set *set, uint64_t time_ms) {
 }
 
 static void plan_layout(struct event_set *set) {
-  const struct event_config *config = set->config;
+  const struct capture_config *config = set->config;
   // An inherited event may not carry its count before Linux 6.12, and counts per thread after.
-  uint64_t type =
-      BASE_SAMPLE_TYPE | (set->tasks.threads.count && config->events.count == 1 ? PERF_SAMPLE_PERIOD
-                                                                                : PERF_SAMPLE_READ);
+  uint64_t type = BASE_SAMPLE_TYPE | (set->config->tasks.threads.count && config->events.count == 1
+                                          ? PERF_SAMPLE_PERIOD
+                                          : PERF_SAMPLE_READ);
   if (config->kernel_frames ||
       config->user_frames == PB__UNWIND_MODE__UNWIND_KERNEL_FRAME_POINTER) {
     type |= PERF_SAMPLE_CALLCHAIN;
   }
-  if (event_config_copies_stacks(config)) type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-  if (config->scope.cgroup) type |= PERF_SAMPLE_CGROUP;
+  if (capture_config_copies_stacks(config)) type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+  if (config->needs_cgroup) type |= PERF_SAMPLE_CGROUP;
   // With its period in the sample, a software event is sampled every time, whatever the period.
   if (config->period) type &= ~(uint64_t)PERF_SAMPLE_PERIOD;
   set->layout.sample_type = type;
 }
 
 void event_attrs_plan(struct event_set *set, size_t cpu_count, uint64_t lockable_bytes) {
-  const struct event_config *config = set->config;
+  const struct capture_config *config = set->config;
   size_t page = getpagesize();
   plan_layout(set);
-  set->stack_bytes =
-      event_config_copies_stacks(config) ? config->options.stack_bytes ?: MAX_STACK_BYTES : 0;
+  set->stack_bytes = capture_config_copies_stacks(config)
+                         ? MIN(roundup(config->stack_bytes, 8) ?: MAX_STACK_BYTES, MAX_STACK_BYTES)
+                         : 0;
   set->has_reduced_stack = false;
   if (config->poll_period_ms) return;
   if (config->ring_pages) {
@@ -64,7 +65,7 @@ void event_attrs_plan(struct event_set *set, size_t cpu_count, uint64_t lockable
   }
   // Shorter copies cut the deepest stacks, with a marker. That is better than losing any sample.
   uint64_t must_hold_ms = config->ring_pages || set->ring_bytes == MAX_RING_BYTES ? 0 : MIN_RING_MS;
-  while (!config->options.stack_bytes && set->stack_bytes > MIN_REDUCED_STACK_BYTES &&
+  while (!config->stack_bytes && set->stack_bytes > MIN_REDUCED_STACK_BYTES &&
          bytes_for(set, must_hold_ms) > set->ring_bytes) {
     set->stack_bytes = roundup(set->stack_bytes, MIN_REDUCED_STACK_BYTES) / 2;
     set->has_reduced_stack = true;
@@ -84,23 +85,23 @@ static struct perf_event_attr with_common_fields(const struct event_set *set,
   attr.size = sizeof attr;
   attr.use_clockid = !set->config->poll_period_ms;
   attr.clockid = attr.use_clockid ? set->config->clock : 0;
-  attr.inherit = set->tasks.threads.count > 0;
+  attr.inherit = set->config->tasks.threads.count > 0;
   return attr;
 }
 
 struct perf_event_attr event_attrs_for_counting(const struct event_set *set, size_t index) {
-  const struct event_config *config = set->config;
+  const struct capture_config *config = set->config;
   struct perf_event_attr attr = with_common_fields(set, config->events.items[index].attr);
   if (index) return attr;
   attr.disabled = true;
-  attr.enable_on_exec = set->tasks.starts_at_exec;
+  attr.enable_on_exec = set->config->tasks.starts_at_exec;
   attr.read_format = set->layout.read_format;
   if (config->poll_period_ms) return attr;
   attr.freq = config->frequency > 0;
   attr.sample_period = config->frequency ?: config->period;
   attr.sample_type = set->layout.sample_type;
   attr.sample_id_all = true;
-  attr.context_switch = config->options.off_cpu;
+  attr.context_switch = config->off_cpu;
   attr.exclude_callchain_kernel = !config->kernel_frames;
   attr.exclude_callchain_user = config->user_frames != PB__UNWIND_MODE__UNWIND_KERNEL_FRAME_POINTER;
   attr.sample_regs_user = set->stack_bytes ? cpu.perf_registers : 0;
@@ -120,7 +121,7 @@ static struct perf_event_attr dummy(const struct event_set *set) {
 
 struct perf_event_attr event_attrs_for_changes(const struct event_set *set) {
   struct perf_event_attr attr = dummy(set);
-  attr.enable_on_exec = set->tasks.starts_at_exec;
+  attr.enable_on_exec = set->config->tasks.starts_at_exec;
   attr.task = attr.comm = attr.comm_exec = attr.mmap = attr.mmap2 = true;
   attr.read_format = set->layout.read_format & PERF_FORMAT_LOST;
   attr.ksymbol = set->config->kernel_frames;

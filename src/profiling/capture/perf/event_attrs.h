@@ -3,6 +3,8 @@
 
 #include "src/profiling/capture/perf/event_set.h"
 
+// A record's size has 16 bits, and this leaves room for what comes with the stack.
+enum { MAX_STACK_BYTES = 65280 };
 enum { CHANGES_RING_BYTES = 256 * 1024 };  // About 2,000 mappings, or 100 short processes.
 
 // Sets the layout, and the sizes of rings and stacks for so many CPUs. Unless the config sets the

@@ -3,9 +3,9 @@
 #include "test/unit/unit.h"
 
 static struct event_set plan(uint64_t frequency, uint32_t ring_pages, uint64_t lockable_bytes) {
-  struct event_config config = {.frequency = frequency,
-                                .ring_pages = ring_pages,
-                                .user_frames = PB__UNWIND_MODE__UNWIND_DWARF};
+  struct capture_config config = {.frequency = frequency,
+                                  .ring_pages = ring_pages,
+                                  .user_frames = PB__UNWIND_MODE__UNWIND_DWARF};
   struct event_set set = {.config = &config};
   event_attrs_plan(&set, 1, lockable_bytes);
   set.config = NULL;
@@ -23,10 +23,15 @@ TEST(little_locked_memory_shortens_the_copy) {
   assert_true(set.ring_bytes == 512 * KIB && set.stack_bytes == 8 * KIB && set.has_reduced_stack);
 }
 
+TEST(a_copy_that_is_set_fits_a_record) {
+  struct event_set set = {
+      .config = &(struct capture_config){
+          .frequency = 1, .stack_bytes = 65536, .user_frames = PB__UNWIND_MODE__UNWIND_DWARF}};
+  event_attrs_plan(&set, 1, UINT64_MAX);
+  assert_int_equal(set.stack_bytes, MAX_STACK_BYTES);
+}
+
 TEST(a_ring_that_is_set_stays) {
   struct event_set set = plan(10000, 256, 0);
   assert_true(set.ring_bytes == MIB && set.stack_bytes == MAX_STACK_BYTES);
 }
-
-RUN_TESTS(CASE(an_unset_ring_holds_a_quarter_of_a_second),
-          CASE(little_locked_memory_shortens_the_copy), CASE(a_ring_that_is_set_stays))

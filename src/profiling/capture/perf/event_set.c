@@ -13,7 +13,7 @@ enum outcome { OPENED, FAILED, RING_TOO_LARGE };
 // The largest reading of a group.
 typedef uint64_t reading_words[2 + 2 * MAX_EVENTS];
 
-static bool follows_tasks(const struct event_set *set) { return set->tasks.threads.count; }
+static bool follows_tasks(const struct event_set *set) { return set->config->tasks.threads.count; }
 
 static void close_events(struct cpu_events *events) {
   VECTOR_EACH (fd, &events->leaders) close_at(fd);
@@ -42,12 +42,7 @@ void event_set_deinit(struct event_set *set) {
 }
 
 static bool explain(const struct event_set *set, size_t index, struct error *error) {
-  const struct event_spec *spec = &set->config->events.items[index];
-  enum perf_access needed = !follows_tasks(set) ? ACCESS_ALL_TASKS
-                            : spec->attr.exclude_kernel && !set->config->kernel_frames
-                                ? ACCESS_OWN_USER_TIME
-                                : ACCESS_OWN_TASKS;
-  return kernel_explain_open(errno, set->config, spec, needed, error);
+  return kernel_explain_open(errno, set->config, &set->config->events.items[index], error);
 }
 
 static enum outcome open_ring(const struct event_set *set, struct event_ring *ring, size_t bytes,
@@ -99,8 +94,8 @@ static bool open_events(const struct event_set *set, struct cpu_events *events,
                         struct error *error) {
   struct perf_event_attr changes = event_attrs_for_changes(set);
   bool is_sampled = cpu_choice_wants(set->config, events->number), has_all = true;
-  for (size_t i = 0; i < MAX(set->tasks.threads.count, 1); i++) {
-    pid_t task = follows_tasks(set) ? set->tasks.threads.items[i] : -1;
+  for (size_t i = 0; i < MAX(set->config->tasks.threads.count, 1); i++) {
+    pid_t task = follows_tasks(set) ? set->config->tasks.threads.items[i] : -1;
     if (events->changes.fd >= 0 && open_event(events, &changes, task, -1, &events->changes) < 0 &&
         errno != ESRCH) {
       return explain(set, 0, error);
@@ -118,9 +113,8 @@ static bool open_events(const struct event_set *set, struct cpu_events *events,
 
 // A process may map its code on a CPU that is not sampled, so changes are taken from all.
 static enum outcome add_cpu(struct event_set *set, uint32_t number, struct error *error) {
-  const struct event_config *config = set->config;
-  struct cpu_events *events =
-      calloc(1, sizeof *events + config->events.count * sizeof *events->counts);
+  const struct capture_config *config = set->config;
+  struct cpu_events *events = calloc(1, sizeof *events);
   if (!events || !VECTOR_RESERVE(&set->cpus, set->cpus.count + 1)) {
     free(events);
     error_out_of_memory(error);
@@ -130,9 +124,8 @@ static enum outcome add_cpu(struct event_set *set, uint32_t number, struct error
   events->samples = events->changes = (struct event_ring){.cpu = events, .fd = -1};
   enum outcome outcome = OPENED;
   if (config->has_scope) outcome = open_ring(set, &events->changes, CHANGES_RING_BYTES, 1, error);
-  if (outcome == OPENED && !config->poll_period_ms && cpu_choice_wants(config, number)) {
+  if (outcome == OPENED && !config->poll_period_ms && cpu_choice_wants(config, number))
     outcome = open_ring(set, &events->samples, set->ring_bytes, event_attrs_wake_bytes(set), error);
-  }
   if (outcome != OPENED) {
     destroy_cpu(events);
     return outcome;
@@ -174,10 +167,9 @@ static bool inherits_readings(const struct event_set *set) {
   return fd >= 0 || errno != EINVAL;
 }
 
-bool event_set_open(struct event_set *set, const struct event_config *config,
-                    struct task_targets tasks, struct error *error) {
+bool event_set_open(struct event_set *set, const struct capture_config *config,
+                    struct error *error) {
   set->config = config;
-  set->tasks = tasks;
   if (follows_tasks(set) &&
       (config->poll_period_ms || (config->events.count > 1 && !inherits_readings(set)))) {
     return error_set(
@@ -188,9 +180,8 @@ bool event_set_open(struct event_set *set, const struct event_config *config,
   if (!cpu_choice_read_online(&online))
     return error_set(error, "cannot list the CPUs; mount sysfs at /sys");
   size_t count = 0;
-  for (uint32_t number = 0; number < online.end; number++) {
+  for (uint32_t number = 0; number < online.end; number++)
     count += online.has[number] && cpu_choice_wants(config, number);
-  }
   if (!count)
     return error_set(
         error,
@@ -208,27 +199,26 @@ bool event_set_open(struct event_set *set, const struct event_config *config,
   }
 }
 
-static void start_changes(const struct cpu_events *events) {
+static void start_cpu(const struct cpu_events *events) {
   VECTOR_EACH (fd, &events->others) ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
-}
-
-static void start_sampling(const struct cpu_events *events) {
   VECTOR_EACH (fd, &events->leaders) ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
 }
 
+// No CPU takes a sample until all report their changes.
 void event_set_enable(struct event_set *set) {
   set->is_enabled = true;
-  if (set->tasks.starts_at_exec) return;
-  VECTOR_EACH (events, &set->cpus) start_changes(*events);
-  VECTOR_EACH (events, &set->cpus) start_sampling(*events);
+  if (set->config->tasks.starts_at_exec) return;
+  VECTOR_EACH (events, &set->cpus) {
+    VECTOR_EACH (fd, &(*events)->others) ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
+  }
+  VECTOR_EACH (events, &set->cpus) start_cpu(*events);
 }
 
 // Changes are still reported, since what /proc shows is corrected by them.
 void event_set_disable(struct event_set *set) {
   set->is_enabled = false;
-  VECTOR_EACH (events, &set->cpus) {
+  VECTOR_EACH (events, &set->cpus)
     VECTOR_EACH (fd, &(*events)->leaders) ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
-  }
 }
 
 static bool read_group(const struct event_set *set, int leader, reading_words words,
@@ -239,18 +229,16 @@ static bool read_group(const struct event_set *set, int leader, reading_words wo
 
 void event_set_note_reading(const struct event_set *set, struct cpu_events *events,
                             const struct group_reading *group) {
-  for (size_t i = 0; i < MIN(group->count, set->config->events.count); i++) {
-    events->counts[i].total = events->counts[i].offset + group->words[i * group->stride];
-  }
+  for (size_t i = 0; i < MIN(group->count, set->config->events.count); i++)
+    events->totals[i] = events->offsets[i] + group->words[i * group->stride];
 }
 
 bool event_set_read_counts(const struct event_set *set, struct cpu_events *events) {
   reading_words words;
   struct group_reading group;
-  if (!events->leaders.count || !read_group(set, events->leaders.items[0], words, &group))
-    return false;
-  event_set_note_reading(set, events, &group);
-  return true;
+  bool is_read = events->leaders.count && read_group(set, *events->leaders.items, words, &group);
+  if (is_read) event_set_note_reading(set, events, &group);
+  return is_read;
 }
 
 uint64_t event_set_read_lost(const struct event_set *set, const struct cpu_events *events) {
@@ -266,9 +254,8 @@ uint64_t event_set_read_lost(const struct event_set *set, const struct cpu_event
 // A follower's reading is one word.
 uint64_t event_set_read_lost_changes(const struct cpu_events *events) {
   uint64_t lost = 0, words[2];
-  VECTOR_EACH (fd, &events->others) {
+  VECTOR_EACH (fd, &events->others)
     if (read(*fd, words, sizeof words) == sizeof words) lost += words[1];
-  }
   return lost;
 }
 
@@ -294,11 +281,9 @@ bool event_set_follow_hotplug(struct event_set *set) {
     const struct ring *ring = &events->samples.source.ring;
     if (online.has[events->number] && !events->is_open &&
         (!ring->control || ring->position == ring_head(ring))) {
-      for (size_t i = 0; i < set->config->events.count; i++)
-        events->counts[i].offset = events->counts[i].total;
+      memcpy(events->offsets, events->totals, sizeof events->totals);
       open_events(set, events, &ignored);
-      start_changes(events);
-      start_sampling(events);
+      start_cpu(events);
       has_changed = true;
     }
     online.has[events->number] = false;
@@ -307,8 +292,7 @@ bool event_set_follow_hotplug(struct event_set *set) {
     size_t count = set->cpus.count;
     if (online.has[number]) add_cpu(set, number, &ignored);
     if (set->cpus.count == count) continue;
-    start_changes(set->cpus.items[count]);
-    start_sampling(set->cpus.items[count]);
+    start_cpu(set->cpus.items[count]);
     has_changed = true;
   }
   return has_changed;

@@ -1,4 +1,4 @@
-// An instance's perf events and their rings, on each CPU. It belongs to the loop thread.
+// A capture's perf events and their rings, on each CPU. It belongs to the loop thread.
 //
 // A ring is owned by an event that counts nothing, and the real events write into it. So it
 // outlives the tasks that they follow, and the events that end when a CPU goes offline.
@@ -6,15 +6,9 @@
 
 #include <uv.h>
 
+#include "src/profiling/capture/capture.h"
 #include "src/profiling/capture/perf/merge.h"
 #include "src/profiling/capture/perf/records.h"
-#include "src/profiling/perf/event_config.h"
-
-// Threads to follow, with their descendants, in place of whole CPUs.
-struct task_targets {
-  struct pid_list threads;
-  bool starts_at_exec;
-};
 
 struct cpu_events;
 
@@ -22,7 +16,18 @@ struct event_ring {
   struct merge_source source;
   struct cpu_events *cpu;
   int fd;
-  uv_poll_t *poll;  // The reader's.
+  uv_poll_t *poll;  // Set and closed by whoever watches the ring.
+};
+
+// What the decoder knows of the records that one CPU has lost.
+struct cpu_losses {
+  uint64_t dropped;    // Samples that we could not use, until they are reported.
+  uint64_t announced;  // By the kernel's records.
+  uint64_t reported;   // To the sink.
+  uint64_t missed_periods;
+  uint64_t full_position;      // In `samples`: its head when it was last seen with no room.
+  uint64_t overflow_position;  // In `changes`. Zero unless records may be missing there.
+  uint64_t throttled_at_ns;
 };
 
 struct cpu_events {
@@ -32,33 +37,15 @@ struct cpu_events {
   VECTOR(int) leaders;        // One, or one for each task.
   VECTOR(int) others;
   bool is_open;
-  uint64_t enabled_ns;  // At the last check. It stands still once the CPU has been offline.
-
-  // The reader's:
-  uint64_t dropped;  // Samples that a stop had no time for, until they are reported.
-  uint64_t lost_in_records;
-  uint64_t lost_reported;
-  uint64_t missed_periods;
-  uint64_t full_position;  // In `samples`: its head when it was last seen with no room.
-  uint64_t throttled_at_ns;
-  uint64_t overflow_position;     // In `changes`. Zero unless records may be missing there.
+  uint64_t enabled_ns;  // The event's time at the last check, which stops once the CPU was offline.
+  uint64_t totals[MAX_EVENTS];    // Each event's latest running total.
+  uint64_t offsets[MAX_EVENTS];   // What it had counted before it was last opened again.
   struct hash_map thread_counts;  // With inherited followers, each thread's last reading.
-  bool has_held_sample;           // Out of scope, and written only if one in scope follows.
-  int32_t held_pid;
-  int32_t held_tid;
-  uint16_t held_misc;
-  uint64_t held_time_ns;
-
-  // For each event: its latest running total, and what its closed predecessors had counted.
-  struct {
-    uint64_t total;
-    uint64_t offset;
-  } counts[];
+  struct cpu_losses losses;
 };
 
 struct event_set {
-  const struct event_config *config;
-  struct task_targets tasks;
+  const struct capture_config *config;
   struct record_layout layout;
   size_t ring_bytes;
   uint32_t stack_bytes;
@@ -71,8 +58,8 @@ struct event_set {
 
 // Opens the events, not yet enabled. The config's must be resolved. The set must be all zeros
 // before, and needs a deinit whether or not this succeeds.
-bool event_set_open(struct event_set *set, const struct event_config *config,
-                    struct task_targets tasks, struct error *error);
+bool event_set_open(struct event_set *set, const struct capture_config *config,
+                    struct error *error);
 void event_set_deinit(struct event_set *set);
 
 void event_set_enable(struct event_set *set);

@@ -11,7 +11,7 @@
 struct merge_source {
   struct ring ring;
   uint64_t end;      // The ring's head when this pass began.
-  uint64_t old_end;  // And when the last one did.
+  uint64_t old_end;  // Its head when the previous pass began.
 };
 
 struct merge_item {

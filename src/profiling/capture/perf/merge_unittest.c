@@ -33,5 +33,3 @@ TEST(records_come_in_the_order_of_time_and_none_from_after_the_pass) {
   }
   merge_deinit(&merge);
 }
-
-RUN_TESTS(CASE(records_come_in_the_order_of_time_and_none_from_after_the_pass))

@@ -2,8 +2,8 @@
 // set. The results point into the record.
 #pragma once
 
+#include "src/profiling/capture/capture.h"
 #include "src/profiling/capture/perf/ring.h"
-#include "src/profiling/process/address_space.h"
 
 // Every event of ours asks for these, and for them on every other kind of record too.
 #define BASE_SAMPLE_TYPE (PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
@@ -22,42 +22,25 @@ struct group_reading {
   size_t stride;
 };
 
-struct address_list {
-  const uint64_t *items;
-  size_t count;
-};
-
 struct sample_record {
-  int32_t pid;
-  int32_t tid;
-  uint64_t time_ns;
+  struct sample sample;  // Without its CPU, counts and real time.
   uint64_t period;
   struct group_reading group;
-  struct address_list kernel_chain;  // The innermost first.
-  struct address_list user_chain;
-  uint64_t register_abi;
-  const void *registers;
-  const uint8_t *stack;
-  uint64_t stack_bytes;  // Those that the kernel filled.
-  bool is_stack_full;
-  uint64_t cgroup_id;
 };
 
 // Any record but a sample. Each kind sets the fields that it has.
 struct side_record {
-  int32_t pid;
-  int32_t tid;
-  int32_t parent_pid;
-  int32_t parent_tid;
-  uint64_t time_ns;
+  bool is_change;  // Otherwise the change has only its ids and its time.
+  struct task_change change;
   uint64_t lost;
-  const char *name;               // Of a thread or of kernel code. Empty for code that is unloaded.
-  struct mapping_report mapping;  // Its start and end also serve for kernel code.
+  uint64_t code_start;  // These are of the kernel's own code. Its name is empty if it is unloaded.
+  uint32_t code_size;
+  const char *code_name;
 };
 
 // These are false if the record is malformed.
 bool records_parse_sample(const struct perf_event_header *header,
-                          const struct record_layout *layout, struct sample_record *sample);
+                          const struct record_layout *layout, struct sample_record *record);
 bool records_parse_side(const struct perf_event_header *header, struct side_record *record);
 bool records_parse_group(const uint64_t *words, size_t bytes, const struct record_layout *layout,
                          struct group_reading *group);

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <tracefs/tracefs.h>
 
 #include "src/base/file.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
@@ -35,20 +36,13 @@ static bool lock(int fd, int command, short type, off_t byte) {
 }
 
 static bool tracefs_has(const char *file, const char *text) {
-  AUTO_BUFFER struct buffer contents = {0};
-  const char *tracefs = event_spec_find_tracefs();
-  return tracefs && file_read(&contents, MIB, "%s/%s", tracefs, file) &&
-         strstr((const char *)contents.data, text);
+  AUTO_FREE char *contents = tracefs_instance_file_read(NULL, file, NULL);
+  return contents && strstr(contents, text);
 }
 
-// Opening either file with O_TRUNC would remove everything in it.
+// libtracefs can make a synthetic event only from a pair of events, so we write the text ourselves.
 static bool tracefs_append(const char *file, const char *text) {
-  char path[128];
-  const char *tracefs = event_spec_find_tracefs();
-  if (!tracefs) return false;
-  snprintf(path, sizeof path, "%s/%s", tracefs, file);
-  AUTO_CLOSE int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
-  return fd >= 0 && file_write_all(fd, text, strlen(text));
+  return tracefs_instance_file_append(NULL, file, text) > 0;
 }
 
 static bool has_event(void) { return tracefs_has(EVENT_FILE, EVENT_NAME "\t"); }
@@ -138,7 +132,7 @@ static bool is_throttled_event(const struct event_spec *spec) {
   return name && (!strcmp(name, "synthetic/" EVENT_NAME) || !strcmp(name, "synthetic:" EVENT_NAME));
 }
 
-void rss_trigger_prepare(struct rss_trigger *trigger, struct event_config *config,
+void rss_trigger_prepare(struct rss_trigger *trigger, struct capture_config *config,
                          struct trace_notes *notes) {
   const char *obstacle = NULL;
   VECTOR_EACH (spec, &config->events) {

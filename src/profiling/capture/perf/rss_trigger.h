@@ -1,13 +1,13 @@
 // The synthetic event rss_stat_throttled, and the histogram trigger that feeds it. The trigger
 // costs CPU on every change of any process's memory, so it exists only while an instance uses it.
 //
-// A file under /run records what we made, with the boot id. Each user holds a shared lock on it,
-// which the kernel drops if the user is killed. Whoever finds no other user removes what the file
-// lists. Instances in one process and in several are therefore alike.
+// A file under /run records what we made, with the boot id. Each instance that needs the trigger
+// holds a shared lock on the file, which the kernel drops if its process is killed. The last to
+// leave removes what the file lists, whether or not they are in one process.
 #pragma once
 
+#include "src/profiling/capture/capture.h"
 #include "src/profiling/common/trace_notes.h"
-#include "src/profiling/perf/event_config.h"
 
 // All zeros is a trigger that is not held.
 struct rss_trigger {
@@ -17,7 +17,7 @@ struct rss_trigger {
 
 // If the config has the event, this holds the trigger. Where that cannot work, it says so and puts
 // kmem/rss_stat in the event's place.
-void rss_trigger_prepare(struct rss_trigger *trigger, struct event_config *config,
+void rss_trigger_prepare(struct rss_trigger *trigger, struct capture_config *config,
                          struct trace_notes *notes);
 
 // Puts the trigger back if another program has removed it.

@@ -21,5 +21,3 @@ TEST(it_agrees_with_an_array) {
   for (uintptr_t i = 0; i < ADDRESSES; i++)
     assert_int_equal(sampled_blocks_remove(&blocks, 0x10000 + i * 8), 0);
 }
-
-RUN_TESTS(CASE(it_agrees_with_an_array))

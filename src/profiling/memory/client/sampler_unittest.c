@@ -29,5 +29,3 @@ TEST(an_interval_of_one_chooses_everything) {
     assert_int_equal(heap_usage_weigh(size, 1), size);
   }
 }
-
-RUN_TESTS(CASE(estimates_are_unbiased_for_every_size), CASE(an_interval_of_one_chooses_everything))

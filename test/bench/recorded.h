@@ -4,15 +4,15 @@
 #include "src/profiling/capture/perf/records.h"
 #include "src/profiling/unwind/unwinder.h"
 
-struct capture {
+struct recorded {
   pid_t pid;  // Stopped, until the deinit kills it.
   struct address_space *space;
   VECTOR(struct stack_sample) samples;
 };
 
 // A failure ends the process.
-void capture_init(struct capture *capture, char **command, unsigned seconds);
-void capture_deinit(struct capture *capture);
+void recorded_init(struct recorded *recorded, char **command, unsigned seconds);
+void recorded_deinit(struct recorded *recorded);
 
 _Noreturn void give_up(const char *what);
 

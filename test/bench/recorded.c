@@ -1,4 +1,4 @@
-#include "test/bench/capture.h"
+#include "test/bench/recorded.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -7,6 +7,7 @@
 
 #include "src/base/clock.h"
 #include "src/base/log.h"
+#include "src/profiling/capture/perf/event_attrs.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
 #include "src/profiling/process/process.h"
 #include "src/profiling/unwind/cpu.h"
@@ -16,21 +17,20 @@ void give_up(const char *what) {
   exit(EXIT_FAILURE);
 }
 
-static void take_samples(struct capture *capture, struct ring *ring,
+static void take_samples(struct recorded *recorded, struct ring *ring,
                          const struct record_layout *layout) {
   static _Alignas(8) uint8_t scratch[MAX_RECORD_BYTES];
   while (ring->position < ring_head(ring)) {
     const struct perf_event_header *header = ring_record(ring, ring->position, scratch);
     struct sample_record record;
     if (header->type == PERF_RECORD_SAMPLE && records_parse_sample(header, layout, &record) &&
-        record.stack_bytes) {
-      struct stack_sample sample = {.is_copy_full = record.is_stack_full};
-      cpu_read_perf_registers(record.registers, &sample.registers);
-      uint8_t *copy = malloc(record.stack_bytes);
+        record.sample.stack.size) {
+      struct stack_sample sample = {NULL, record.sample.registers, record.sample.stack,
+                                    record.sample.is_copy_full};
+      uint8_t *copy = malloc(sample.stack.size);
       require(copy, "hold a sample");
-      sample.stack = (struct stack_copy){memcpy(copy, record.stack, record.stack_bytes),
-                                         sample.registers.values[REGISTER_SP], record.stack_bytes};
-      require(VECTOR_PUSH(&capture->samples, sample), "hold a sample");
+      sample.stack.bytes = memcpy(copy, sample.stack.bytes, sample.stack.size);
+      require(VECTOR_PUSH(&recorded->samples, sample), "hold a sample");
     }
     ring->position += header->size;
     ring_release(ring);
@@ -41,10 +41,10 @@ static void add_mapping(void *space, const struct mapping_report *report) {
   address_space_map(space, report, process_next_serial(), clock_ns(CLOCK_REALTIME));
 }
 
-void capture_init(struct capture *capture, char **command, unsigned seconds) {
-  *capture = (struct capture){fork(), .space = address_space_create()};
-  require(capture->pid >= 0 && capture->space, "fork");
-  if (!capture->pid) {
+void recorded_init(struct recorded *recorded, char **command, unsigned seconds) {
+  *recorded = (struct recorded){fork(), .space = address_space_create()};
+  require(recorded->pid >= 0 && recorded->space, "fork");
+  if (!recorded->pid) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     execvp(command[0], command);
     require(false, "run the command");
@@ -59,25 +59,26 @@ void capture_init(struct capture *capture, char **command, unsigned seconds) {
                                  .sample_type = layout.sample_type,
                                  .sample_regs_user = cpu.perf_registers,
                                  .sample_stack_user = MAX_STACK_BYTES};
-  AUTO_CLOSE int fd = kernel_open_event(&attr, capture->pid, -1, -1);
+  AUTO_CLOSE int fd = kernel_open_event(&attr, recorded->pid, -1, -1);
   struct ring ring;
   require(fd >= 0 && ring_map(&ring, fd, 32 * MIB), "sample the command");
   for (uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + seconds * NS_PER_S;
        clock_ns(CLOCK_MONOTONIC) < end_ns; usleep(5000)) {
-    take_samples(capture, &ring, &layout);
+    take_samples(recorded, &ring, &layout);
   }
   ring_unmap(&ring);
-  kill(capture->pid, SIGSTOP);
-  require(capture->samples.count && proc_read_mappings(capture->pid, add_mapping, &capture->space),
+  kill(recorded->pid, SIGSTOP);
+  require(recorded->samples.count &&
+              proc_read_mappings(&(struct proc){0}, recorded->pid, add_mapping, &recorded->space),
           "read the command's mappings");
-  capture->space->owner.pid = capture->pid;
-  VECTOR_EACH (sample, &capture->samples) sample->space = capture->space;
+  recorded->space->owner.pid = recorded->pid;
+  VECTOR_EACH (sample, &recorded->samples) sample->space = recorded->space;
 }
 
-void capture_deinit(struct capture *capture) {
-  kill(capture->pid, SIGKILL);
-  waitpid(capture->pid, NULL, 0);
-  VECTOR_EACH (sample, &capture->samples) free((void *)sample->stack.bytes);
-  VECTOR_FREE(&capture->samples);
-  address_space_release(capture->space);
+void recorded_deinit(struct recorded *recorded) {
+  kill(recorded->pid, SIGKILL);
+  waitpid(recorded->pid, NULL, 0);
+  VECTOR_EACH (sample, &recorded->samples) free((void *)sample->stack.bytes);
+  VECTOR_FREE(&recorded->samples);
+  address_space_release(recorded->space);
 }

@@ -1,0 +1,97 @@
+// A source of samples, and of the changes to tasks that are needed to understand them. It hands
+// both to a sink, in the order of time. Each way to capture is a folder beside this file. Captures
+// belong to the loop thread.
+#pragma once
+
+#include "protos/config.pb-c.h"
+#include "src/profiling/capture/event_spec.h"
+#include "src/profiling/common/sample.h"
+#include "src/profiling/common/trace_notes.h"
+#include "src/profiling/process/process_table.h"
+
+// The timebase and its followers. A PMU has far fewer counters.
+enum { MAX_EVENTS = 64 };
+
+// Threads to follow, with their descendants. With none, whole CPUs are sampled.
+struct task_targets {
+  struct pid_list threads;
+  bool starts_at_exec;
+  bool sees_only_user_time;  // Whether we may not sample them inside the kernel.
+};
+
+// What to capture.
+struct capture_config {
+  Pb__PerfEventConfig *message;      // For the fields that need no checking.
+  VECTOR(struct event_spec) events;  // The timebase first. The capture resolves them.
+  // Exactly one of these three is not zero.
+  uint64_t frequency;
+  uint64_t period;
+  uint32_t poll_period_ms;
+
+  clockid_t clock;
+  uint32_t read_period_ms;
+  uint32_t ring_pages;   // Zero if unset.
+  uint32_t stack_bytes;  // Zero if unset.
+  bool kernel_frames;
+  Pb__UnwindMode user_frames;  // Never UNWIND_UNKNOWN.
+  bool off_cpu;
+  bool has_scope;  // Without one, samples are only counters and no changes are needed.
+  bool needs_cgroup;
+  struct task_targets tasks;
+};
+
+struct capture_sink {
+  void (*on_sample)(struct capture_sink *sink, struct sample *sample);
+  // For a config that polls. The sample has only a time, a CPU and counts.
+  void (*on_reading)(struct capture_sink *sink, const struct sample *sample);
+  void (*on_change)(struct capture_sink *sink, const struct task_change *change);
+  // The kernel has loaded code, or with an empty name unloaded it.
+  void (*on_kernel_code)(struct capture_sink *sink, uint64_t start, uint64_t size,
+                         const char *name);
+  // False if it could not be noted, and is to be told again.
+  bool (*on_lost_samples)(struct capture_sink *sink, uint32_t cpu, uint64_t count);
+  void (*on_lost_changes)(struct capture_sink *sink);  // Any up to the present may be missing.
+  // All up to the start of a pass was handed over. `is_due` says not to hold it back for more.
+  void (*on_pass)(struct capture_sink *sink, bool is_due);
+};
+
+// What went missing, beside the samples that the sink was told of.
+struct capture_losses {
+  uint64_t missed_periods;  // In which the kernel's timer was too slow to take a sample.
+  uint64_t lost_changes;
+  uint64_t throttled_ns;
+};
+
+// An implementation's own struct starts with this one.
+struct capture {
+  const struct capture_operations *operations;
+  struct capture_sink *sink;
+  struct capture_losses losses;
+  uint64_t reading_since_ms;  // On the loop's clock. Zero unless a pass is going on.
+  // Set by the caller at a stop that is out of time: what is still unread then counts as lost.
+  bool is_out_of_time;
+};
+
+// A capture reads by itself, in passes that yield to the loop.
+struct capture_operations {
+  void (*start)(struct capture *capture);
+  void (*read)(struct capture *capture);  // Starts a pass over everything so far.
+  // After a pass: reports the losses that are not reported yet, and brings `losses` up to date.
+  void (*flush)(struct capture *capture);
+  // As in a process_context.
+  bool (*look_ahead)(struct capture *capture, pid_t pid, struct address_space **space);
+  void (*upkeep)(struct capture *capture);  // Once a second.
+  void (*end_sampling)(struct capture *capture);
+  void (*close)(struct capture *capture);
+};
+
+// Each way to capture has a function of this type, which returns null on failure. In `notes` it
+// says where it has to differ from the config. All that it is given must outlive the capture.
+typedef struct capture *capture_open(struct capture_config *config, struct capture_sink *sink,
+                                     uv_loop_t *loop, struct trace_notes *notes,
+                                     struct error *error);
+
+static inline bool capture_config_copies_stacks(const struct capture_config *config) {
+  return config->user_frames == PB__UNWIND_MODE__UNWIND_DWARF ||
+         config->user_frames == PB__UNWIND_MODE__UNWIND_FRAME_POINTER;
+}

@@ -1,0 +1,194 @@
+#include "src/profiling/capture/perf/decoder.h"
+
+#include "src/base/clock.h"
+
+// The largest record of a change has a path in it. With less room than that, one may be lost.
+enum { LARGEST_CHANGE_BYTES = PATH_MAX + 256 };
+
+// Commands and timers wait for a turn. A record that needs a look at /proc costs as much as
+// hundreds of others, so the time has a limit too.
+enum { RECORDS_PER_TURN = 256, TURN_MS = 5 };
+
+bool decoder_look_ahead(struct decoder *decoder, pid_t pid, struct address_space **space) {
+  bool is_replaced = false;
+  VECTOR_EACH (events, &decoder->events->cpus) {
+    const struct ring *ring = &(*events)->changes.source.ring;
+    for (uint64_t at = ring->position, end = ring_head(ring); at < end;) {
+      const struct perf_event_header *header = ring_record(ring, at, decoder->scratch[1]);
+      struct side_record record;
+      const struct task_change *change = &record.change;
+      if (!records_parse_side(header, &record)) break;
+      at += header->size;
+      if (!record.is_change || change->pid != pid) continue;
+      is_replaced |=
+          change->kind == TASK_RAN_EXEC || (change->kind == TASK_FORKED && change->tid == pid);
+      if (change->kind == TASK_MAPPED_CODE && space)
+        address_space_unmap(space, change->mapping.start, change->mapping.end);
+    }
+  }
+  return is_replaced;
+}
+
+static void report_loss(struct capture_sink *sink, struct cpu_events *events, uint64_t total) {
+  uint64_t *reported = &events->losses.reported;
+  if (total > *reported && sink->on_lost_samples(sink, events->number, total - *reported))
+    *reported = total;
+}
+
+// Newer kernels add to an event's count of lost records each period that its timer missed. A ring's
+// own losses are all announced by its next record, so only a ring that ended full owes any.
+void decoder_collect_losses(struct decoder *decoder) {
+  struct capture *capture = decoder->capture;
+  uint64_t lost_changes = 0;
+  capture->losses.missed_periods = 0;
+  VECTOR_EACH (each, &decoder->events->cpus) {
+    struct cpu_events *events = *each;
+    struct cpu_losses *losses = &events->losses;
+    if (losses->dropped &&
+        capture->sink->on_lost_samples(capture->sink, events->number, losses->dropped))
+      losses->dropped = 0;
+    uint64_t total = event_set_read_lost(decoder->events, events);
+    if (losses->full_position && events->samples.source.ring.position <= losses->full_position)
+      report_loss(capture->sink, events, total - MIN(losses->missed_periods, total));
+    losses->missed_periods = total - MIN(losses->reported, total);
+    capture->losses.missed_periods += losses->missed_periods;
+    lost_changes += event_set_read_lost_changes(events);
+  }
+  capture->losses.lost_changes = MAX(lost_changes, decoder->announced_lost_changes);
+}
+
+// An inherited event reads only its own thread's counts on this CPU.
+static void add_thread_reading(struct cpu_events *events, size_t count,
+                               const struct sample_record *record) {
+  uint64_t *last = hash_map_get(&events->thread_counts, record->sample.tid);
+  if (!last) last = calloc(count, sizeof *last);
+  if (!last || !hash_map_put(&events->thread_counts, record->sample.tid, last)) {
+    free(last);
+    return;
+  }
+  for (size_t i = 0; i < MIN(count, record->group.count); i++) {
+    uint64_t value = record->group.words[i * record->group.stride];
+    events->totals[i] += value - MIN(last[i], value);
+    last[i] = value;
+  }
+}
+
+static void update_counts(const struct event_set *set, struct cpu_events *events,
+                          const struct sample_record *record) {
+  const struct group_reading *group = &record->group;
+  if (!group->count) {
+    events->totals[0] += record->period ?: set->config->period;
+  } else if (set->config->tasks.threads.count) {
+    add_thread_reading(events, set->config->events.count, record);
+  } else {
+    event_set_note_reading(set, events, group);
+    if (group->stride > 1)
+      events->losses.missed_periods =
+          group->words[1] - MIN(events->losses.announced, group->words[1]);
+  }
+}
+
+static void take_sample(struct decoder *decoder, struct cpu_events *events,
+                        const struct perf_event_header *header) {
+  struct sample_record record;
+  if (decoder->capture->is_out_of_time ||
+      !records_parse_sample(header, &decoder->events->layout, &record)) {
+    events->losses.dropped++;
+    return;
+  }
+  update_counts(decoder->events, events, &record);
+  record.sample.cpu = events->number;
+  record.sample.counts = events->totals;
+  record.sample.real_time_ns = record.sample.time_ns + decoder->real_time_offset_ns;
+  decoder->capture->sink->on_sample(decoder->capture->sink, &record.sample);
+}
+
+static void take_change(struct decoder *decoder, struct task_change *change) {
+  change->real_time_ns = change->time_ns + decoder->real_time_offset_ns;
+  decoder->capture->sink->on_change(decoder->capture->sink, change);
+  if (change->kind != TASK_EXITED || !decoder->events->config->tasks.threads.count) return;
+  VECTOR_EACH (events, &decoder->events->cpus)
+    free(hash_map_remove(&(*events)->thread_counts, change->tid));
+}
+
+static void take_side_record(struct decoder *decoder, struct event_ring *ring,
+                             const struct perf_event_header *header) {
+  struct capture *capture = decoder->capture;
+  struct cpu_losses *losses = &ring->cpu->losses;
+  bool is_of_samples = ring == &ring->cpu->samples;
+  struct side_record record;
+  if ((capture->is_out_of_time && !is_of_samples) || !records_parse_side(header, &record)) return;
+  record.change.cpu = ring->cpu->number;
+  if (record.is_change) {
+    take_change(decoder, &record.change);
+  } else if (header->type == PERF_RECORD_KSYMBOL) {
+    capture->sink->on_kernel_code(capture->sink, record.code_start, record.code_size,
+                                  record.code_name);
+  } else if (header->type == PERF_RECORD_LOST) {
+    if (is_of_samples) report_loss(capture->sink, ring->cpu, losses->announced += record.lost);
+    if (!is_of_samples) decoder->announced_lost_changes += record.lost;
+  } else if (header->type == PERF_RECORD_THROTTLE) {
+    losses->throttled_at_ns = record.change.time_ns;
+  } else if (header->type == PERF_RECORD_UNTHROTTLE && losses->throttled_at_ns) {
+    capture->losses.throttled_ns += record.change.time_ns - losses->throttled_at_ns;
+    losses->throttled_at_ns = 0;
+  }
+}
+
+// The kernel reports a loss only with the next record that fits, which may be long after the
+// samples that needed the lost changes. So a ring of changes that was nearly full counts as having
+// lost some.
+static void release(struct capture_sink *sink, struct event_ring *owner) {
+  struct ring *ring = &owner->source.ring;
+  struct cpu_losses *losses = &owner->cpu->losses;
+  bool is_of_samples = owner == &owner->cpu->samples;
+  uint64_t released = ring->released;
+  ring_release(ring);
+  uint64_t head = ring_head(ring);
+  bool was_full =
+      head - released + (is_of_samples ? MAX_RECORD_BYTES + KIB : LARGEST_CHANGE_BYTES) >
+      ring->size;
+  if (is_of_samples) {
+    if (was_full) losses->full_position = head;
+    return;
+  }
+  if (was_full && !losses->overflow_position) losses->overflow_position = head;
+  if (losses->overflow_position && ring->position >= losses->overflow_position) {
+    losses->overflow_position = 0;
+    sink->on_lost_changes(sink);
+  }
+}
+
+void decoder_begin_pass(struct decoder *decoder) {
+  const struct event_set *set = decoder->events;
+  // Without the memory, the next pass tries again.
+  for (; decoder->merged_cpus < set->cpus.count && merge_reserve(&decoder->merge, 2);
+       decoder->merged_cpus++) {
+    struct cpu_events *events = set->cpus.items[decoder->merged_cpus];
+    if (events->changes.source.ring.control) merge_add(&decoder->merge, &events->changes.source);
+    if (events->samples.source.ring.control) merge_add(&decoder->merge, &events->samples.source);
+  }
+  uint64_t now_ns = clock_ns(set->config->clock);
+  decoder->real_time_offset_ns = clock_ns(CLOCK_REALTIME) - now_ns;
+  merge_begin(&decoder->merge, set->is_enabled ? now_ns : UINT64_MAX);
+}
+
+bool decoder_take_turn(struct decoder *decoder) {
+  uint64_t end_ns = clock_ns(CLOCK_MONOTONIC_COARSE) + TURN_MS * NS_PER_MS;
+  struct merge_source *source;
+  for (size_t taken = 1; (source = merge_peek(&decoder->merge)); taken++) {
+    struct event_ring *ring = CONTAINER_OF(source, struct event_ring, source);
+    const struct perf_event_header *header =
+        ring_record(&source->ring, source->ring.position, decoder->scratch[0]);
+    merge_advance(&decoder->merge);
+    if (header->type == PERF_RECORD_SAMPLE) {
+      take_sample(decoder, ring->cpu, header);
+    } else {
+      take_side_record(decoder, ring, header);
+    }
+    release(decoder->capture->sink, ring);
+    bool is_turn_over = taken == RECORDS_PER_TURN || clock_ns(CLOCK_MONOTONIC_COARSE) > end_ns;
+    if (is_turn_over && !decoder->capture->is_out_of_time) break;
+  }
+  return !merge_peek(&decoder->merge);
+}

@@ -1,0 +1,27 @@
+// Turns the records in an event set's rings into calls of a capture's sink, in the order of time,
+// and keeps count of what the rings have lost. It belongs to the loop thread.
+#pragma once
+
+#include "src/profiling/capture/perf/event_set.h"
+
+struct decoder {
+  // The caller sets these, and zeroes the rest:
+  struct capture *capture;
+  struct event_set *events;
+
+  struct merge merge;  // The caller deinits it.
+  size_t merged_cpus;
+  uint64_t real_time_offset_ns;
+  uint64_t announced_lost_changes;
+  _Alignas(
+      8) uint8_t scratch[2][MAX_RECORD_BYTES];  // For the present record, and for looking ahead.
+};
+
+// Starts a pass over what has been written so far, on any CPU of the set.
+void decoder_begin_pass(struct decoder *decoder);
+// Reads on. False if it stopped at the limit of one turn, with more to read.
+bool decoder_take_turn(struct decoder *decoder);
+
+// These two serve the capture's operations `look_ahead` and `flush`.
+bool decoder_look_ahead(struct decoder *decoder, pid_t pid, struct address_space **space);
+void decoder_collect_losses(struct decoder *decoder);

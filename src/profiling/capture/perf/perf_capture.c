@@ -1,0 +1,200 @@
+#include "src/profiling/capture/perf/perf_capture.h"
+
+#include "src/base/clock.h"
+#include "src/base/handle.h"
+#include "src/profiling/capture/perf/access.h"
+#include "src/profiling/capture/perf/decoder.h"
+#include "src/profiling/capture/perf/rss_trigger.h"
+
+// A build makes tens of thousands of changes a second, which are not worth a wake-up each.
+enum { REST_MS = 1 };
+
+// Waking the unwinder, with its caches cold, costs as much as a hundred samples do. So however
+// often the rings are read, a batch that is not full waits this long for more.
+enum { MIN_BATCH_MS = 40 };
+
+struct perf_capture {
+  struct capture base;
+  struct trace_notes *notes;
+  struct rss_trigger trigger;
+  struct event_set events;
+  uv_timer_t *tick;
+  uv_timer_t *rest;  // Runs while changes do not wake us.
+  uv_idle_t *turn;
+  bool is_batch_due;
+  uint64_t batch_began_at_ms;
+  struct decoder decoder;
+};
+
+static void take_turn(uv_idle_t *turn) {
+  struct perf_capture *perf = turn->data;
+  if (!decoder_take_turn(&perf->decoder)) {
+    uv_idle_start(turn, take_turn);
+    return;
+  }
+  uv_idle_stop(turn);
+  perf->base.reading_since_ms = 0;
+  if (perf->is_batch_due) perf->batch_began_at_ms = uv_now(turn->loop);
+  perf->base.sink->on_pass(perf->base.sink, perf->is_batch_due);
+  perf->is_batch_due = false;
+}
+
+static void read_now(struct capture *capture) {
+  struct perf_capture *perf = (struct perf_capture *)capture;
+  if (!capture->reading_since_ms) capture->reading_since_ms = uv_now(perf->turn->loop);
+  decoder_begin_pass(&perf->decoder);
+  take_turn(perf->turn);
+}
+
+static void read_unless_busy(struct perf_capture *perf, bool is_batch_due) {
+  perf->is_batch_due |= is_batch_due;
+  if (!perf->base.reading_since_ms) read_now(&perf->base);
+}
+
+static bool has_batch_waited(const struct perf_capture *perf) {
+  return uv_now(perf->tick->loop) - perf->batch_began_at_ms >= MIN_BATCH_MS;
+}
+
+static void poll_counters(struct perf_capture *perf) {
+  if (!perf->events.config->poll_period_ms || !perf->events.is_enabled) return;
+  VECTOR_EACH (events, &perf->events.cpus) {
+    if (!event_set_read_counts(&perf->events, *events)) continue;
+    struct sample reading = {clock_ns(CLOCK_BOOTTIME), .cpu = (*events)->number,
+                             .counts = (*events)->totals};
+    perf->base.sink->on_reading(perf->base.sink, &reading);
+  }
+}
+
+// Unless the ticks come faster than MIN_BATCH_MS, a kill loses only what is newer than the last
+// one.
+static void on_tick(uv_timer_t *timer) {
+  poll_counters(timer->data);
+  read_unless_busy(timer->data,
+                   uv_timer_get_repeat(timer) >= MIN_BATCH_MS || has_batch_waited(timer->data));
+}
+
+static void on_samples(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
+  read_unless_busy(poll->data, has_batch_waited(poll->data));
+}
+
+static void on_changes(uv_poll_t *poll, int status, int events);
+
+static void on_rested(uv_timer_t *timer) {
+  VECTOR_EACH (events, &((struct perf_capture *)timer->data)->events.cpus) {
+    uv_poll_t *poll = (*events)->changes.poll;
+    if (poll && !uv_is_active((uv_handle_t *)poll)) uv_poll_start(poll, UV_READABLE, on_changes);
+  }
+}
+
+static void on_changes(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
+  struct perf_capture *perf = poll->data;
+  uv_poll_stop(poll);
+  if (!uv_is_active((uv_handle_t *)perf->rest)) uv_timer_start(perf->rest, on_rested, REST_MS, 0);
+  read_unless_busy(perf, false);
+}
+
+static bool watch(struct perf_capture *perf, struct event_ring *ring, uv_poll_cb callback) {
+  if (ring->fd < 0 || ring->poll) return true;
+  ring->poll = handle_new_poll(perf->tick->loop, ring->fd, perf);
+  return ring->poll && !uv_poll_start(ring->poll, UV_READABLE, callback);
+}
+
+static bool watch_new_rings(struct perf_capture *perf) {
+  VECTOR_EACH (events, &perf->events.cpus) {
+    if (!watch(perf, &(*events)->samples, on_samples) ||
+        !watch(perf, &(*events)->changes, on_changes))
+      return false;
+  }
+  return true;
+}
+
+// The first tick comes at random, so that captures which start together do not read together.
+static void start(struct capture *capture) {
+  struct perf_capture *perf = (struct perf_capture *)capture;
+  const struct capture_config *config = perf->events.config;
+  uv_update_time(perf->tick->loop);
+  uv_timer_start(perf->tick, on_tick,
+                 config->poll_period_ms ? 0 : arc4random_uniform(config->read_period_ms),
+                 config->poll_period_ms ?: config->read_period_ms);
+  event_set_enable(&perf->events);
+}
+
+static void flush(struct capture *capture) {
+  decoder_collect_losses(&((struct perf_capture *)capture)->decoder);
+}
+
+static bool look_ahead(struct capture *capture, pid_t pid, struct address_space **space) {
+  return decoder_look_ahead(&((struct perf_capture *)capture)->decoder, pid, space);
+}
+
+static void upkeep(struct capture *capture) {
+  struct perf_capture *perf = (struct perf_capture *)capture;
+  if (event_set_follow_hotplug(&perf->events)) {
+    watch_new_rings(perf);
+    capture->sink->on_lost_changes(capture->sink);
+  }
+  rss_trigger_check(&perf->trigger, perf->notes);
+}
+
+static void end_sampling(struct capture *capture) {
+  poll_counters((struct perf_capture *)capture);
+  event_set_disable(&((struct perf_capture *)capture)->events);
+}
+
+static void close_capture(struct capture *capture) {
+  struct perf_capture *perf = (struct perf_capture *)capture;
+  VECTOR_EACH (events, &perf->events.cpus) {
+    handle_close((*events)->samples.poll);
+    handle_close((*events)->changes.poll);
+  }
+  handle_close(perf->tick);
+  handle_close(perf->rest);
+  handle_close(perf->turn);
+  merge_deinit(&perf->decoder.merge);
+  event_set_deinit(&perf->events);
+  rss_trigger_release(&perf->trigger);
+  free(perf);
+}
+
+static bool open_events(struct perf_capture *perf, struct capture_config *config,
+                        struct error *error) {
+  struct event_set *events = &perf->events;
+  rss_trigger_prepare(&perf->trigger, config, perf->notes);
+  VECTOR_EACH (spec, &config->events) {
+    if (!event_spec_resolve(spec, error)) return false;
+    if (config->tasks.sees_only_user_time) access_leave_out_kernel(spec);
+  }
+  if (!event_set_open(events, config, error)) return false;
+  if (events->failed_cpus) {
+    trace_notes_say(perf->notes, "going on without %zu CPUs, under ignore_open_failure: %s",
+                    events->failed_cpus, events->first_failure.message);
+  }
+  if (events->has_reduced_stack) {
+    trace_notes_say(perf->notes,
+                    "copying %u bytes of each stack, so that a ring of %zu KiB holds enough "
+                    "samples; for deeper stacks, %s",
+                    events->stack_bytes, events->ring_bytes / KIB,
+                    config->ring_pages ? "raise ring_buffer_pages"
+                                       : "lower the rate, raise ulimit -l or grant CAP_IPC_LOCK");
+  }
+  return (perf->tick && perf->rest && perf->turn && watch_new_rings(perf)) ||
+         error_out_of_memory(error);
+}
+
+struct capture *perf_capture_open(struct capture_config *config, struct capture_sink *sink,
+                                  uv_loop_t *loop, struct trace_notes *notes, struct error *error) {
+  static const struct capture_operations operations = {
+      start, read_now, flush, look_ahead, upkeep, end_sampling, close_capture};
+  struct perf_capture *perf = calloc(1, sizeof *perf);
+  if (!perf) return error_out_of_memory(error), NULL;
+  perf->base = (struct capture){&operations, .sink = sink};
+  perf->notes = notes;
+  perf->decoder.capture = &perf->base;
+  perf->decoder.events = &perf->events;
+  perf->tick = handle_new_timer(loop, perf);
+  perf->rest = handle_new_timer(loop, perf);
+  perf->turn = handle_new_idle(loop, perf);
+  if (open_events(perf, config, error)) return &perf->base;
+  close_capture(&perf->base);
+  return NULL;
+}

@@ -1,0 +1,209 @@
+#include "src/profiling/common/instance.h"
+
+#include "src/base/file.h"
+#include "src/base/handle.h"
+
+enum { UPKEEP_MS = 1000, RETRY_MS = 5 };
+
+#define CALL_KIND(instance, function, ...) \
+  (instance)->context->kind->function(instance, ##__VA_ARGS__)
+
+static void on_step(uv_timer_t *timer);
+
+static void on_looked_up(struct stop_lookup *lookup) {
+  struct instance *instance = CONTAINER_OF(lookup, struct instance, lookup);
+  instance->state = INSTANCE_EMPTYING;
+  uv_timer_start(instance->step, on_step, 0, 0);
+}
+
+static void on_step(uv_timer_t *timer) {
+  struct instance *instance = timer->data;
+  instance->output.writer->flush(instance->output.writer);
+  bool is_empty = spool_writer_is_empty(&instance->spooler);
+  if (!is_empty) uv_timer_start(timer, on_step, RETRY_MS, 0);
+  if (is_empty && instance->flush_to_answer) {
+    instance->host->on_flushed(instance->host, instance->flush_to_answer);
+    instance->flush_to_answer = 0;
+  }
+  bool is_overdue = uv_now(timer->loop) > instance->stopped_at_ms + instance->stop_timeout_ms;
+  if (instance->state == INSTANCE_WRITTEN) {
+    CALL_KIND(instance, close);
+    instance->state = INSTANCE_LOOKING_UP;
+    if (!stop_lookup_write(&instance->lookup, timer->loop, instance->stopped_at_ms,
+                           instance->stop_timeout_ms))
+      on_looked_up(&instance->lookup);
+  } else if (instance->state == INSTANCE_EMPTYING && instance->is_stop_asked &&
+             (is_empty || is_overdue)) {
+    instance->host->on_stopped(instance->host);
+  }
+}
+
+static void pass_markers(struct instance *instance) {
+  while (instance->markers.count &&
+         instance->markers.items->after_batches <= instance->batches_back) {
+    struct marker marker = instance->markers.items[0];
+    memmove(instance->markers.items, instance->markers.items + 1,
+            --instance->markers.count * sizeof marker);
+    instance->totals.read += marker.taken_in.read;
+    instance->totals.skipped += marker.taken_in.skipped;
+    instance->totals.out_of_scope += marker.taken_in.out_of_scope;
+    CALL_KIND(instance, on_marker, marker.is_last);
+    instance->output.writer->flush(instance->output.writer);
+    instance->flush_to_answer = marker.flush_request ?: instance->flush_to_answer;
+    uv_timer_start(instance->step, on_step, 0, 0);
+    if (!marker.is_last) continue;
+    instance->state = INSTANCE_WRITTEN;
+    uv_timer_stop(instance->upkeep);
+  }
+}
+
+// Without the memory for a marker, the next call tries again.
+void instance_mark(struct instance *instance, bool is_drained) {
+  bool is_last = is_drained && instance->state == INSTANCE_DRAINING;
+  if (!(is_last || instance->flush_to_mark) ||
+      !VECTOR_RESERVE(&instance->markers, instance->markers.count + 1))
+    return;
+  if (is_last) instance->state = INSTANCE_UNWINDING;
+  unwind_queue_submit(&instance->feed);
+  instance->markers.items[instance->markers.count++] =
+      (struct marker){instance->batches_back + instance->feed.batches_out, instance->flush_to_mark,
+                      is_last, instance->taken_in};
+  instance->flush_to_mark = 0;
+  instance->taken_in = (struct sample_totals){0};
+  pass_markers(instance);
+}
+
+static void on_batch(struct unwind_feed *feed, const struct unwind_batch *batch) {
+  struct instance *instance = CONTAINER_OF(feed, struct instance, feed);
+  CALL_KIND(instance, write_batch, batch);
+  instance->output.writer->commit(instance->output.writer);
+  if (!spool_writer_is_empty(&instance->spooler)) uv_timer_start(instance->step, on_step, 0, 0);
+  instance->batches_back++;
+  pass_markers(instance);
+}
+
+static void flush(struct data_source *source, uint64_t request_id) {
+  struct instance *instance = instance_of(source);
+  instance->flush_to_mark = request_id;
+  if (instance->state <= INSTANCE_DRAINING) {
+    CALL_KIND(instance, read);
+  } else {
+    instance_mark(instance, false);
+  }
+}
+
+static void on_out_of_patience(uv_timer_t *timer) {
+  CALL_KIND((struct instance *)timer->data, give_up);
+}
+
+// At its time-out the host would end the trace without the last samples, and without a word of
+// them. So the last fifth of that time is kept for writing.
+static void drain(struct instance *instance) {
+  instance->stopped_at_ms = uv_now(instance->context->loop);
+  if (instance->state != INSTANCE_RUNNING) return;
+  instance->state = INSTANCE_DRAINING;
+  uv_timer_start(instance->upkeep, on_out_of_patience, instance->stop_timeout_ms * UINT64_C(8) / 10,
+                 RETRY_MS);
+  CALL_KIND(instance, end_sampling);
+  CALL_KIND(instance, read);
+}
+
+void instance_stop_early(struct instance *instance, const char *cause) {
+  trace_notes_say(&instance->notes, "stopping early: %s", cause);
+  drain(instance);
+}
+
+static void stop(struct data_source *source) {
+  struct instance *instance = instance_of(source);
+  instance->is_stop_asked = true;
+  drain(instance);
+  if (instance->state == INSTANCE_EMPTYING) uv_timer_start(instance->step, on_step, 0, 0);
+}
+
+static void end_sampling(struct data_source *source) {
+  if (instance_of(source)->state == INSTANCE_RUNNING) CALL_KIND(instance_of(source), end_sampling);
+}
+
+static void hurry(struct data_source *source) {
+  instance_of(source)->stop_timeout_ms = 0;
+  stop_lookup_hurry(&instance_of(source)->lookup);
+}
+
+static void clear_incremental_state(struct data_source *source) {
+  struct interned_output *output = &instance_of(source)->output;
+  if (!output->keeps_state) interned_output_clear(output);
+}
+
+static void destroy(struct data_source *source) {
+  struct instance *instance = instance_of(source);
+  if (instance->state < INSTANCE_LOOKING_UP) CALL_KIND(instance, close);
+  handle_close(instance->upkeep);
+  handle_close(instance->step);
+  stop_lookup_deinit(&instance->lookup);
+  CALL_KIND(instance, deinit);
+  interned_output_deinit(&instance->output);
+  unwind_queue_leave(&instance->feed);
+  spool_writer_deinit(&instance->spooler);
+  VECTOR_FREE(&instance->markers);
+  free(instance);
+}
+
+static void on_frame(struct interned_output *output, uint32_t frame) {
+  stop_lookup_add(&CONTAINER_OF(output, struct instance, output)->lookup, frame);
+}
+
+static void on_upkeep(uv_timer_t *timer) { CALL_KIND((struct instance *)timer->data, upkeep); }
+
+bool instance_connect(struct instance *instance, const char *symbol_folders, bool wants_lines,
+                      const struct buffer *warnings, struct error *error) {
+  struct instance_context *context = instance->context;
+  instance->lookup =
+      (struct stop_lookup){&instance->notes, symbol_folders, wants_lines, .on_done = on_looked_up};
+  instance->feed = (struct unwind_feed){on_batch, .symbol_folders = symbol_folders};
+  instance->upkeep = handle_new_timer(context->loop, instance);
+  instance->step = handle_new_timer(context->loop, instance);
+  if (!instance->upkeep || !instance->step || !unwind_queue_join(context->queue, &instance->feed))
+    return error_out_of_memory(error);
+  trace_notes_say_each(&instance->notes, warnings);
+  return true;
+}
+
+struct data_source *instance_start(void *untyped, struct data_source_host *host,
+                                   const Pb__DataSourceConfig *config) {
+  struct instance_context *context = untyped;
+  const struct instance_kind *kind = context->kind;
+  error_out_of_memory(&context->refusal);
+  struct instance *instance = calloc(1, kind->bytes);
+  if (!instance) return NULL;
+  *instance =
+      (struct instance){{flush, clear_incremental_state, stop, destroy, end_sampling, hurry},
+                        host,
+                        context,
+                        .stop_timeout_ms = config->stop_timeout_ms ?: DEFAULT_STOP_TIMEOUT_MS};
+  spool_writer_init(&instance->spooler, host->writer);
+  instance->output = (struct interned_output){
+      kind->keeps_state ? &instance->spooler.writer : host->writer, &context->queue->frames,
+      .keeps_state = kind->keeps_state, .on_frame = on_frame};
+  trace_notes_init(&instance->notes, &instance->output, kind->name);
+  if (!kind->open(instance, config, &context->refusal)) {
+    if (!context->hides_refusals)
+      trace_notes_say(&instance->notes, "%s refused its config: %s", kind->name,
+                      context->refusal.message);
+    destroy(&instance->source);
+    return NULL;
+  }
+  uv_update_time(context->loop);
+  uv_timer_start(instance->upkeep, on_upkeep, UPKEEP_MS, UPKEEP_MS);
+  return &instance->source;
+}
+
+bool instance_context_init(struct instance_context *context, const struct instance_kind *kind,
+                           uv_loop_t *loop, struct error *error) {
+  file_lift_descriptor_limit();
+  *context = (struct instance_context){kind, loop, .queue = unwind_queue_create(loop)};
+  return context->queue || error_out_of_memory(error);
+}
+
+void instance_context_deinit(struct instance_context *context) {
+  unwind_queue_destroy(context->queue);
+}

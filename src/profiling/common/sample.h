@@ -1,0 +1,34 @@
+// One sample, as every source hands it over: a capture, or the heap profiler's library. Nothing
+// that follows knows where it came from. Its pointers last only for the call that is given it.
+#pragma once
+
+#include <sys/types.h>
+
+#include "src/profiling/unwind/stack.h"
+
+// What the CPU was running. The kernel and Perfetto's packets both use these numbers.
+enum cpu_mode { CPU_MODE_UNKNOWN, CPU_MODE_KERNEL, CPU_MODE_USER, CPU_MODE_LAST = 5 };
+
+// Addresses of code, the innermost first.
+struct address_list {
+  const uint64_t *items;
+  size_t count;
+};
+
+// A source leaves zeros in what it does not know.
+struct sample {
+  uint64_t time_ns;       // On the clock that the config chose.
+  uint64_t real_time_ns;  // The same moment on the real-time clock, which files' times are on.
+  pid_t pid;
+  pid_t tid;
+  uint32_t cpu;
+  enum cpu_mode cpu_mode;
+  uint64_t cgroup_id;      // It only has to change when the process moves.
+  const uint64_t *counts;  // Each event's running total on this CPU.
+  struct address_list kernel_chain;
+  struct address_list user_chain;
+  struct registers registers;  // Of the thread's user side. None is valid if it has no such side.
+  struct stack_copy stack;
+  bool is_copy_full;  // Whether the stack may go on beyond the copy.
+  bool is_32_bit;
+};
