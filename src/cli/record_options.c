@@ -13,7 +13,8 @@ static const char help[] =
     "Targets:\n"
     "  -- COMMAND            Run it, and follow its descendants. Its exit status becomes ours.\n"
     "                        Beside another target, it only sets how long to record.\n"
-    "  -p, --pid PID[,PID]   Running processes, with all their threads.\n"
+    "  -p, --pid PID[,PID]   Running processes, with all their threads and new descendants.\n"
+    "      --no-descendants  Leave out the processes that those start.\n"
     "  -a, --all-cpus        Every process. This and the next two need root or CAP_PERFMON.\n"
     "      --cgroup NAME     A cgroup's path, or the name of a systemd unit or container.\n"
     "      --cmdline GLOB    Processes whose program matches, also those that start later.\n"
@@ -53,6 +54,7 @@ enum {
   CGROUP = 256,
   CMDLINE,
   INHERIT,
+  NO_DESCENDANTS,
   PERIOD,
   FILTER,
   FOLLOWER,
@@ -69,6 +71,7 @@ static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
                                       {"cgroup", required_argument, NULL, CGROUP},
                                       {"cmdline", required_argument, NULL, CMDLINE},
                                       {"inherit", no_argument, NULL, INHERIT},
+                                      {"no-descendants", no_argument, NULL, NO_DESCENDANTS},
                                       {"out", required_argument, NULL, 'o'},
                                       {"output", required_argument, NULL, 'o'},
                                       {"time", required_argument, NULL, 't'},
@@ -133,6 +136,7 @@ static void take_target(struct record_options *options, const struct arguments *
   bool has_memory = true;
   if (option == 'a') options->wants_all = true;
   if (option == INHERIT) options->wants_inherit = true;
+  if (option == NO_DESCENDANTS) options->leaves_out_descendants = true;
   if (option == CMDLINE) has_memory = VECTOR_PUSH(&options->patterns, optarg);
   if (option == CGROUP) {
     if (options->cgroup || !*optarg)
@@ -177,6 +181,8 @@ static const char *find_conflict(const struct record_options *options) {
   if (options->unwind == PB__UNWIND_MODE__UNWIND_SKIP && options->overrides.off_cpu &&
       !options->kernel_frames)
     return "--off-cpu needs stacks; add -k, or remove --unwind none";
+  if (options->leaves_out_descendants && !options->pids.count)
+    return "--no-descendants is for -p; add that, or remove it";
   if (options->wants_all && (options->pids.count || options->patterns.count || options->cgroup))
     return "-a takes in every process; remove it or the other targets";
   if (options->wants_inherit && (options->wants_all || options->patterns.count || options->cgroup ||

@@ -17,6 +17,7 @@ struct record_options {
   char *cgroup;  // A glob.
   bool wants_all;
   bool wants_inherit;
+  bool leaves_out_descendants;
 
   const char *config_path;
   bool is_config_text;

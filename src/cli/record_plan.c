@@ -105,11 +105,12 @@ bool record_plan_choose_targets(struct record_plan *plan, const struct record_op
         *pid);
   }
   plan->command_pid = command_pid;
-  plan->scope =
-      (struct scope){.target_pids = {options->pids.items, options->pids.count},
-                     .target_cmdlines = {options->patterns.items, options->patterns.count},
-                     .ancestors = {&plan->command_pid, is_of_command},
-                     .cgroup = options->cgroup};
+  plan->scope = (struct scope){
+      .target_pids = {options->pids.items, options->pids.count},
+      .takes_new_descendants = options->pids.count && !options->leaves_out_descendants,
+      .target_cmdlines = {options->patterns.items, options->patterns.count},
+      .ancestors = {&plan->command_pid, is_of_command},
+      .cgroup = options->cgroup};
   context->scope = is_of_command || record_options_attach(options) ? &plan->scope : NULL;
   context->is_of_new_processes = is_of_command;
   if (access == ACCESS_ALL_TASKS) return true;

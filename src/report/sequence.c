@@ -180,6 +180,8 @@ static void choose_event(struct sequence *sequence, struct profile *profile,
         profile->events.items[id - 1].is_time) {
       sequence->usual_weight = NS_PER_S / timebase->frequency;
     }
+    if (sequence->usual_weight && profile->events.items[id - 1].is_time)
+      sequence->usual_weight = MAX(sequence->usual_weight, MIN_CLOCK_PERIOD_NS);
   }
 }
 

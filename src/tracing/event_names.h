@@ -6,6 +6,9 @@
 // The timebase of a sequence whose counts are nanoseconds that threads spent blocked.
 #define OFF_CPU_EVENT_NAME "off-cpu"
 
+// The kernel samples a clock no more often than this, whatever period it is given.
+enum { MIN_CLOCK_PERIOD_NS = 10000 };
+
 enum { LAST_COUNTER = PB__COUNTER__SW_DUMMY };
 
 struct counter_facts {

@@ -75,7 +75,7 @@ FUZZ() {
   intake.capture = &capture;
 
   struct perf_event_mmap_page controls[2];
-  struct cpu_events events = {0}, *list = &events;
+  struct cpu_events events = {.members = (1 << config.capture.events.count) - 1}, *list = &events;
   struct event_ring *rings[] = {&events.changes, &events.samples};
   for (size_t i = 0; i < 2; i++) {
     *rings[i] = (struct event_ring){
@@ -87,6 +87,7 @@ FUZZ() {
   // mapping.
   if (!(choices & 64)) events.losses.overflow_position = UINT64_MAX;
   decoder = (struct decoder){&capture, .events = &set};
+  instance.notes = (struct trace_notes){&instance.output, "", 1};
   decoder_begin_pass(&decoder);
   while (!decoder_take_turn(&decoder)) continue;
 
@@ -99,7 +100,7 @@ FUZZ() {
   unwind_queue_leave(&instance.feed);
   intake_deinit(&intake);
   merge_deinit(&decoder.merge);
-  hash_map_free_all(&events.thread_counts);
+  cpu_counts_deinit(&events.counts);
   interned_output_deinit(&instance.output);
   buffer_deinit(&memory.trace);
 }

@@ -46,7 +46,7 @@ def records():
     def record(kind, misc, body, time):
         return struct.pack("<BH5x", kind, misc) + body + struct.pack("<IIQ", 2, 2, time)
 
-    sample = struct.pack("<QIIQ4Q3QQ", 9, 2, 2, 5, 1, 0, 7, 0, 2, 2**64 - 128, 1, 2) + bytes(136)
+    sample = struct.pack("<QIIQ5Q3QQ", 9, 2, 2, 5, 1, 4, 2, 7, 0, 2, 2**64 - 128, 1, 2) + bytes(136)
     sample += struct.pack("<3Q", 8, 0, 8)
     return struct.pack("<IBB", 0x3036, 16, 6) + parts(
         record(7, 0, struct.pack("<4IQ", 2, 1, 2, 1, 1), 1), record(3, 1 << 13, struct.pack("<II8s", 2, 2, b"a"), 2),

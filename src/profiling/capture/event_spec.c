@@ -72,9 +72,9 @@ static bool resolve_tracepoint(struct event_spec *spec, struct error *error) {
 
 static bool resolve_raw(struct event_spec *spec, struct error *error) {
   Pb__RawEvent *raw = spec->raw;
-  const char *pmu = raw->pmu_name;
+  const char *pmu = raw->pmu_name && *raw->pmu_name ? raw->pmu_name : NULL;
   int64_t type = raw->type;
-  if (!raw->has_type == !pmu) {
+  if (raw->has_type ? pmu != NULL : !raw->pmu_name) {
     return error_set(error, "%s.raw_event needs exactly one of type and pmu_name; set one",
                      spec->field);
   }

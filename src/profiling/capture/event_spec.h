@@ -25,5 +25,10 @@ bool event_spec_resolve(struct event_spec *spec, struct error *error);
 // Whether it counts nanoseconds of CPU time.
 bool event_spec_is_clock(const struct event_spec *spec);
 
+// Whether it needs a counter of a PMU.
+static inline bool event_spec_is_hardware(const struct event_spec *spec) {
+  return spec->attr.type != PERF_TYPE_SOFTWARE && spec->attr.type != PERF_TYPE_TRACEPOINT;
+}
+
 // Where tracefs is mounted, or null. Call libtracefs only after this has found it.
 const char *event_spec_find_tracefs(void);

@@ -15,6 +15,7 @@ static const char *const marker_names[STACK_END_COUNT] = {
     [STACK_UNREADABLE_FILE] = "[unwind failed: unreadable file]",
     [STACK_NO_FRAME_POINTER] = "[unwind failed: no frame pointer]",
     [STACK_32_BIT] = "[unwind failed: 32-bit process]",
+    [STACK_BLOCKED_EARLIER] = "[unwind failed: blocked before the recording]",
     [STACK_OUT_OF_MEMORY] = "[unwind failed: out of memory]",
 };
 

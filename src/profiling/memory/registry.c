@@ -75,7 +75,7 @@ static void hang_up(struct heap_caller *caller) {
   caller->registry->caller_count--;
   handle_close(caller->poll);
   shutdown(caller->fd, SHUT_RDWR);  // The program waits for this.
-  background_close(&caller->fd);
+  background_close_after_peek(&caller->fd);
   free(caller);
 }
 

@@ -5,12 +5,12 @@
 #include "src/profiling/common/instance.h"
 
 enum entry_kind {
-  ENTRY_SAMPLE,     // Its words are the running totals.
-  ENTRY_POLLED,     // The same, with no task.
-  ENTRY_PACKET,     // Its words are a size, then an encoded packet.
-  ENTRY_LOSS,       // Its word is the number of records that the kernel dropped.
-  ENTRY_BLOCKED,    // A thread leaves the CPU, with this stack.
-  ENTRY_PREEMPTED,  // It could have gone on, so that was no wait.
+  ENTRY_SAMPLE,   // Its words are the running totals.
+  ENTRY_POLLED,   // The same, with no task.
+  ENTRY_PACKET,   // Its words are a size, then an encoded packet.
+  ENTRY_LOSS,     // Its word is the number of records that the kernel dropped.
+  ENTRY_BLOCKED,  // A thread leaves the CPU, with this stack.
+  ENTRY_NO_WAIT,  // It was only preempted, or had not been blocked for all that time.
   ENTRY_RESUMED,
 };
 

@@ -63,8 +63,8 @@ static bool parse_events(struct event_config *config, struct error *error) {
   for (size_t i = 0; i < config->capture.message->n_followers; i++) {
     Pb__Follower *follower = config->capture.message->followers[i];
     if (!follower->event_case) {
-      return error_set(
-          error, "followers[%zu] names no event; give it a counter, tracepoint or raw_event", i);
+      follower->event_case = PB__FOLLOWER__EVENT_COUNTER;
+      follower->counter = PB__COUNTER__SW_CPU_CLOCK;
     }
     if (!add_event(config, SPEC_OF(follower, PB__FOLLOWER__EVENT), follower, error)) return false;
   }

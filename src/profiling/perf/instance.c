@@ -1,10 +1,12 @@
 #include "src/profiling/perf/instance.h"
 
+#include <sys/resource.h>
+
 #include "src/base/clock.h"
 #include "src/base/handle.h"
 #include "src/profiling/capture/perf/perf_capture.h"
 #include "src/profiling/capture/perf/rss_trigger.h"
-#include "src/profiling/perf/intake.h"
+#include "src/profiling/perf/earlier_waits.h"
 #include "src/profiling/perf/sample_writer.h"
 #include "src/tracing/wire.h"
 
@@ -16,6 +18,7 @@ struct perf_instance {
   struct capture *capture;  // Null once it is closed.
   struct capture_losses losses;
   struct intake intake;
+  struct earlier_waits waits;
   struct sample_writer writer;
   bool has_lagged;
   uint64_t ended_at_ns;  // When sampling did, on the config's clock.
@@ -51,6 +54,12 @@ static void write_totals(struct instance *instance, bool is_last) {
       {"lost_process_records", perf->losses.lost_changes},
       {"throttled_ns", perf->losses.throttled_ns},
   };
+  if (is_last && instance->totals.lost && !instance->context->hides_refusals &&
+      !((struct perf_context *)instance->context)->has_priority) {
+    trace_notes_say(&instance->notes,
+                    "samples were lost, and the profiler runs at an ordinary priority; if many "
+                    "threads are busy, give it CAP_SYS_NICE");
+  }
   // A service that stalls until we have gone must still learn what was dropped.
   instance->output.writer->uses_reserve = is_last;
   trace_notes_figures(&instance->notes, "sample totals", figures, COUNT_OF(figures));
@@ -127,7 +136,9 @@ static void expire_caches(uv_timer_t *timer) {
 
 static void scan_processes(uv_timer_t *timer) {
   struct perf_instance *perf = timer->data;
-  if (!process_table_scan(&perf->intake.processes)) uv_timer_start(timer, scan_processes, 1, 0);
+  if (!process_table_scan(&perf->intake.processes) ||
+      !earlier_waits_find(&perf->waits, &perf->intake))
+    uv_timer_start(timer, scan_processes, 1, 0);
 }
 
 // It comes after the capture is open, which may change the events that the defaults describe.
@@ -173,6 +184,8 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
                     "kernel.kptr_restrict to 1 and run with sudo or CAP_SYSLOG");
   }
   perf->capture->operations->start(perf->capture);
+  perf->waits = (struct earlier_waits){clock_ns(config->capture.clock),
+                                       .is_listed = context->is_of_new_processes};
   expire_caches(perf->expiry);
   if (config->capture.has_scope) process_table_begin_scan(&perf->intake.processes);
   scan_processes(perf->scan);
@@ -185,12 +198,24 @@ static void close_instance(struct instance *instance) {
   perf->capture = NULL;
   handle_close(perf->scan);
   handle_close(perf->expiry);
+  VECTOR_FREE(&perf->waits.threads);
   intake_deinit(&perf->intake);
   sample_writer_deinit(&perf->writer);
 }
 
 static void deinit(struct instance *instance) {
   event_config_deinit(&((struct perf_instance *)instance)->config);
+}
+
+// Among hundreds of busy threads, an ordinary one gets too little CPU to keep the rings from
+// overflowing. Later threads and helpers inherit this. A priority that our user chose stays.
+static bool raise_priority(void) {
+  enum { WANTED_NICE = -15 };
+  int nice_now = getpriority(PRIO_PROCESS, 0);
+  for (int value = WANTED_NICE; !nice_now && value < 0; value++) {
+    if (!setpriority(PRIO_PROCESS, 0, value)) return true;  // RLIMIT_NICE may allow only a part.
+  }
+  return nice_now < 0;
 }
 
 bool perf_context_init(struct instance_context *base, uv_loop_t *loop, struct error *error) {
@@ -206,6 +231,7 @@ bool perf_context_init(struct instance_context *base, uv_loop_t *loop, struct er
                                             close_instance,
                                             deinit};
   ((struct perf_context *)base)->shard_seed = arc4random();
+  ((struct perf_context *)base)->has_priority = raise_priority();
   rss_trigger_clean_up();
   return instance_context_init(base, &kind, loop, error);
 }

@@ -8,6 +8,7 @@
 struct perf_context {
   struct instance_context base;
   uint64_t shard_seed;
+  bool has_priority;  // Whether we run ahead of ordinary threads.
   // `tperf record` sets these:
   const struct scope *scope;             // If not null, this replaces each config's.
   const struct perf_options *overrides;  // If not null, these overrule each config's.

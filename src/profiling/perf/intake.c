@@ -138,6 +138,39 @@ static void reach_time(struct intake *intake, uint64_t time_ns) {
   process_table_on_loss(&intake->processes);
 }
 
+// Forgets that a thread is blocked. A wait that `is_void` was none, or has a stack that we cannot
+// trust.
+static void end_wait(struct intake *intake, pid_t tid, uint32_t cpu_number, uint64_t time_ns,
+                     bool is_void) {
+  uint64_t read_at_ns = (uintptr_t)hash_map_remove(&intake->blocked, tid);
+  if (!read_at_ns) return;
+  entries_add(&intake->instance->feed,
+              (struct entry){is_void || time_ns <= read_at_ns ? ENTRY_NO_WAIT : ENTRY_RESUMED,
+                             .cpu = cpu_number, .tid = tid, .time_ns = time_ns});
+}
+
+static bool begin_wait(struct intake *intake, pid_t tid, uint64_t read_at_ns) {
+  return hash_map_put(&intake->blocked, tid,
+                      (void *)(uintptr_t)read_at_ns);  // NOLINT(*-int-to-ptr)
+}
+
+// After a loss, a thread that we have seen no wait of may have run all the same.
+void intake_add_earlier_wait(struct intake *intake, struct sample *sample, uint64_t read_at_ns) {
+  if (intake->has_lost_samples || hash_map_get(&intake->blocked, sample->tid)) return;
+  struct thread *thread = find_in_scope(intake, sample);
+  if (!thread || has_no_user_side(thread, sample)) return;
+  struct address_space *space =
+      sample->stack.size && !intake->blind_until_ns ? thread->process->space : NULL;
+  add_names(intake, thread, sample->time_ns);
+  if (!unwind_queue_add_sample(&intake->instance->feed, sample, space,
+                               space ? UNWIND_BY_CFI : UNWIND_NOTHING, STACK_BLOCKED_EARLIER))
+    return;
+  entries_add(&intake->instance->feed,
+              (struct entry){ENTRY_BLOCKED, .has_job = true, .pid = sample->pid, sample->tid,
+                             sample->time_ns});
+  begin_wait(intake, sample->tid, read_at_ns);
+}
+
 static void on_sample(struct capture_sink *sink, struct sample *sample) {
   struct intake *intake = (struct intake *)sink;
   struct entry head = {ENTRY_SAMPLE, sample->cpu_mode, .cpu = sample->cpu,
@@ -146,12 +179,13 @@ static void on_sample(struct capture_sink *sink, struct sample *sample) {
   struct thread *thread = intake->config->has_scope ? find_in_scope(intake, sample) : NULL;
   if (intake->config->has_scope && !thread) return leave_out(intake, head, sample->counts);
   add_held_sample(intake, sample->cpu);
+  if (UNLIKELY((uintptr_t)hash_map_get(&intake->blocked, sample->tid) >= sample->time_ns))
+    end_wait(intake, sample->tid, sample->cpu, sample->time_ns, true);
   if (thread) {
     add_names(intake, thread, sample->time_ns);
     add_job(intake, thread, sample, &head);
   }
-  if (intake->config->off_cpu && head.has_job &&
-      hash_map_put(&intake->blocked, sample->tid, intake))
+  if (intake->config->off_cpu && head.has_job && begin_wait(intake, sample->tid, 1))
     head.kind = ENTRY_BLOCKED;
   bool is_added = add_with_counts(intake, head, sample->counts);
   // A wait counts as read only when it ends, since only then is it known what becomes of it.
@@ -167,15 +201,29 @@ static void on_reading(struct capture_sink *sink, const struct sample *sample) {
       sample->counts);
 }
 
+// When an exec raises a process's privileges, or its user may not read the program, the kernel ends
+// the events that the process has inherited. It reports that as an exit, although the process goes
+// on. The rare one that truly dies there is found by the next sweep.
+static void on_false_exit(struct intake *intake, const struct task_change *change) {
+  if (!intake->config->tasks.threads.count || intake->has_noted_false_exit) return;
+  intake->has_noted_false_exit = true;
+  trace_notes_say(&intake->instance->notes,
+                  "process %d has no further samples, since it ran a program that is set-uid, "
+                  "set-gid or unreadable, from which the kernel takes inherited events; record "
+                  "with sudo and without --inherit",
+                  change->pid);
+}
+
 static void on_change(struct capture_sink *sink, const struct task_change *change) {
   struct intake *intake = (struct intake *)sink;
   reach_time(intake, change->time_ns);
-  if (change->kind != TASK_PREEMPTED && change->kind != TASK_RESUMED) {
+  if (change->kind == TASK_EXITED && change->tid == change->pid &&
+      process_table_is_loading(&intake->processes, change->pid)) {
+    on_false_exit(intake, change);
+  } else if (change->kind != TASK_PREEMPTED && change->kind != TASK_RESUMED) {
     process_table_apply(&intake->processes, change);
-  } else if (hash_map_remove(&intake->blocked, change->tid)) {
-    entries_add(&intake->instance->feed,
-                (struct entry){change->kind == TASK_RESUMED ? ENTRY_RESUMED : ENTRY_PREEMPTED,
-                               .cpu = change->cpu, .tid = change->tid, .time_ns = change->time_ns});
+  } else {
+    end_wait(intake, change->tid, change->cpu, change->time_ns, change->kind == TASK_PREEMPTED);
   }
 }
 
@@ -190,6 +238,7 @@ static bool on_lost_samples(struct capture_sink *sink, uint32_t cpu_number, uint
                                     (struct entry){ENTRY_LOSS, .word_count = 1, .cpu = cpu_number});
   if (entry) entry->words[0] = count;
   hash_map_deinit(&intake->blocked);
+  intake->has_lost_samples = true;
   return entry;
 }
 

@@ -23,9 +23,17 @@ struct intake {
   VECTOR(struct held_sample) held;  // By CPU.
   uint64_t
       blind_until_ns;  // Zero unless changes were lost, in which case none is known before this.
-  struct hash_map blocked;  // Threads whose return to a CPU is awaited.
+  bool has_noted_false_exit;
+  // Threads whose return to a CPU is awaited. If a thread's stack came from /proc, its value is the
+  // time by which that was read, and otherwise 1.
+  struct hash_map blocked;
+  bool has_lost_samples;
 };
 
 void intake_init(struct intake *intake, struct instance *instance, struct event_config *config,
                  bool is_of_new_processes);
+
+// Begins a wait at the sample's time, unless the capture has shown one for the thread. It is taken
+// back if the capture goes on to show that the thread ran before `read_at_ns`.
+void intake_add_earlier_wait(struct intake *intake, struct sample *sample, uint64_t read_at_ns);
 void intake_deinit(struct intake *intake);

@@ -18,6 +18,7 @@ static const uint8_t unwind_errors[STACK_END_COUNT] = {
     [STACK_UNREADABLE_FILE] = PB__UNWIND_ERROR__BAD_ELF,
     [STACK_NO_FRAME_POINTER] = PB__UNWIND_ERROR__BAD_UNWIND_DATA,
     [STACK_32_BIT] = PB__UNWIND_ERROR__UNSUPPORTED,
+    [STACK_BLOCKED_EARLIER] = PB__UNWIND_ERROR__UNSUPPORTED,
     [STACK_OUT_OF_MEMORY] = PB__UNWIND_ERROR__UNSUPPORTED,
 };
 
@@ -109,7 +110,7 @@ static void end_wait(struct sample_writer *writer, const struct entry *entry) {
   struct wait *wait = hash_map_remove(&writer->waits, entry->tid);
   if (!wait) return;
   if (entry->kind == ENTRY_RESUMED) write_wait(writer, wait, entry->cpu, entry->time_ns);
-  if (entry->kind == ENTRY_PREEMPTED) writer->totals->out_of_scope++;
+  if (entry->kind == ENTRY_NO_WAIT) writer->totals->out_of_scope++;
   free_wait(writer, wait);
 }
 
@@ -155,7 +156,7 @@ static void write_entry(struct sample_writer *writer, const struct entry *entry,
     case ENTRY_BLOCKED:
       begin_wait(writer, entry, stack);
       break;
-    case ENTRY_PREEMPTED:
+    case ENTRY_NO_WAIT:
     case ENTRY_RESUMED:
       end_wait(writer, entry);
       break;

@@ -13,6 +13,7 @@
 struct access {
   char path[160];
   size_t limit;
+  uint64_t offset;
   int flags;
   // The results:
   int failure;
@@ -42,7 +43,10 @@ static struct access make(struct proc *proc, void (*run)(void *), pid_t id, cons
 
 static void run_read(void *data) {
   struct access *access = data;
-  access->failure = file_read(&access->contents, access->limit, "%s", access->path) ? 0 : errno;
+  AUTO_CLOSE int fd = open(access->path, O_RDONLY | O_CLOEXEC);
+  bool is_read = fd >= 0 && (!access->offset || lseek(fd, (off_t)access->offset, SEEK_SET) != -1) &&
+                 file_read_fd(&access->contents, access->limit, fd);
+  access->failure = is_read ? 0 : errno;
 }
 
 int proc_file_read(struct proc *proc, struct buffer *contents, size_t limit, pid_t id,
@@ -51,6 +55,13 @@ int proc_file_read(struct proc *proc, struct buffer *contents, size_t limit, pid
   buffer_deinit(contents);
   *contents = access.contents;
   return access.failure;
+}
+
+void proc_file_read_memory(struct proc *proc, struct buffer *contents, size_t limit, pid_t id,
+                           uint64_t address) {
+  buffer_deinit(contents);
+  *contents =
+      make(proc, run_read, id, "mem", (struct access){.limit = limit, .offset = address}).contents;
 }
 
 static void run_open(void *data) {

@@ -19,6 +19,10 @@ struct proc {
 int proc_file_read(struct proc *proc, struct buffer *contents, size_t limit, pid_t id,
                    const char *name);
 
+// Gives as much of the memory from that address on as can be read.
+void proc_file_read_memory(struct proc *proc, struct buffer *contents, size_t limit, pid_t id,
+                           uint64_t address);
+
 // Returns a descriptor, which is closed on exec, or -1.
 int proc_file_open(struct proc *proc, pid_t id, const char *name, int flags);
 

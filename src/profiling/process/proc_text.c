@@ -21,7 +21,8 @@ enum {
 bool proc_parse_stat(const char *text, struct proc_stat *stat) {
   const char *open = strchr(text, '('), *close = strrchr(text, ')');
   if (!open || !close || close < open || close[1] != ' ') return false;
-  *stat = (struct proc_stat){.is_zombie = close[2] == 'Z' || close[2] == 'X'};
+  *stat = (struct proc_stat){.is_zombie = close[2] == 'Z' || close[2] == 'X',
+                             .is_blocked = close[2] && strchr("SDTt", close[2])};
   memcpy(stat->name, open + 1, MIN((size_t)(close - open - 1), sizeof stat->name - 1));
   const char *field = close + 1;
   for (int number = STAT_STATE; field; number++, field = strchr(field + 1, ' ')) {

@@ -11,6 +11,7 @@ struct proc_stat {
   char name[THREAD_NAME_BYTES];
   pid_t parent;
   bool is_zombie;
+  bool is_blocked;  // Asleep or stopped.
   bool is_kernel_thread;
   uint64_t age_ns;
   uint64_t first_stack_pointer;  // Zero if we may not see it.

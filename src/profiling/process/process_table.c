@@ -12,7 +12,7 @@
 enum { MAX_EXITED_THREADS = 4096, MAX_ANCESTORS = 256 };
 
 void process_table_init(struct process_table *table, struct process_context context) {
-  *table = (struct process_table){.context = context};
+  *table = (struct process_table){context, .began_at_ns = clock_ns(CLOCK_BOOTTIME)};
   TAILQ_INIT(&table->exited);
 }
 
@@ -98,13 +98,21 @@ static void mark_if_ancestor(const struct process_table *table, struct process *
   if (is_ancestor(table, process->pid)) process->target_reasons |= TARGET_BY_DESCENT;
 }
 
-static bool descends_from_target(struct process_table *table, pid_t pid, pid_t parent) {
-  struct pid_list ancestors = table->context.scope->ancestors;
-  if (!ancestors.count || pid_list_has(ancestors, pid)) return ancestors.count;
-  struct proc_stat stat = {.parent = parent};
+static bool passes_to_new_children(const struct process_table *table, pid_t pid) {
+  return table->context.scope->takes_new_descendants &&
+         pid_list_has(table->context.scope->target_pids, pid);
+}
+
+// For a process whose fork we did not see. `stat` is its own.
+static bool descends_from_target(struct process_table *table, pid_t pid, struct proc_stat stat) {
+  const struct scope *scope = table->context.scope;
+  if (is_ancestor(table, pid)) return true;
+  if (!scope->ancestors.count && !scope->takes_new_descendants) return false;
   for (int depth = 0; stat.parent && depth < MAX_ANCESTORS; depth++) {
+    bool is_new = clock_ns(CLOCK_BOOTTIME) - stat.age_ns > table->began_at_ns;
+    if (is_new && passes_to_new_children(table, stat.parent)) return true;
     const struct process *known = find_process(table, stat.parent);
-    if (known || pid_list_has(ancestors, stat.parent))
+    if (known || is_ancestor(table, stat.parent))
       return !known || (known->target_reasons & TARGET_BY_DESCENT);
     if (!proc_read_stat(&table->context.proc, stat.parent, stat.parent, &stat)) break;
   }
@@ -135,7 +143,7 @@ static struct process *discover(struct process_table *table, pid_t pid) {
   if (stat.is_kernel_thread) process->state = PROCESS_KERNEL_THREAD;
   process->started_at_ns = clock_ns(CLOCK_REALTIME) - stat.age_ns;
   bool awaits_exec = table->context.is_of_new_processes && is_ancestor(table, pid);
-  if (!awaits_exec && descends_from_target(table, pid, stat.parent))
+  if (!awaits_exec && descends_from_target(table, pid, stat))
     process->target_reasons = TARGET_BY_DESCENT;
   if (stat.is_zombie) {
     proc_list(&table->context.proc, pid, add_listed_thread, &(struct listing){table, process});
@@ -179,6 +187,7 @@ static void on_fork(struct process_table *table, const struct task_change *chang
   child->started_at_ns = change->real_time_ns;
   if (parent->state == PROCESS_KERNEL_THREAD && parent_pid) child->state = PROCESS_KERNEL_THREAD;
   child->target_reasons = parent->target_reasons & ~TARGET_BY_EARLIER_CMDLINE;
+  if (passes_to_new_children(table, parent_pid)) child->target_reasons |= TARGET_BY_DESCENT;
   mark_if_ancestor(table, child);
   child->is_cmdline_read = parent->is_cmdline_read;
   buffer_append(&child->cmdline, parent->cmdline.data, parent->cmdline.size);
@@ -210,6 +219,11 @@ static void on_exec(struct process_table *table, struct process *process,
   process_begin_exec(process, &table->context, change->real_time_ns);
   mark_if_ancestor(table, process);
   judge(table, process);
+}
+
+bool process_table_is_loading(const struct process_table *table, pid_t pid) {
+  const struct process *process = find_process(table, pid);
+  return process && process->state == PROCESS_EXEC_LOADING;
 }
 
 void process_table_apply(struct process_table *table, const struct task_change *change) {

@@ -33,6 +33,7 @@ struct task_change {
 
 struct process_table {
   struct process_context context;
+  uint64_t began_at_ns;  // On the boot clock.
   struct hash_map processes;
   struct hash_map threads;
   TAILQ_HEAD(, thread) exited;  // Oldest first.
@@ -49,6 +50,8 @@ void process_table_begin_scan(struct process_table *table);
 bool process_table_scan(struct process_table *table);
 
 void process_table_apply(struct process_table *table, const struct task_change *change);
+// Whether a process is in the part of an exec that maps its new program.
+bool process_table_is_loading(const struct process_table *table, pid_t pid);
 // Changes were lost, so everything must be read again.
 void process_table_on_loss(struct process_table *table);
 

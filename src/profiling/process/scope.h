@@ -18,6 +18,7 @@ struct pattern_list {
 
 struct scope {
   struct pid_list target_pids;
+  bool takes_new_descendants;  // Of `target_pids`: those that start from now on.
   struct pid_list excluded_pids;
   struct pattern_list target_cmdlines;
   struct pattern_list excluded_cmdlines;

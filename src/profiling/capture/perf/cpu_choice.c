@@ -1,5 +1,7 @@
 #include "src/profiling/capture/perf/cpu_choice.h"
 
+#include <glob.h>
+#include <libgen.h>
 #include <stdio.h>
 
 #include "src/base/file.h"
@@ -31,10 +33,28 @@ bool cpu_choice_matches_id(uint64_t midr, const char *prefix) {
   return text_starts_with(id, prefix);
 }
 
+// Only a raw event names a PMU. For a generic one, the kernel takes that of each CPU.
+bool cpu_choice_has_event(const struct event_spec *spec, uint32_t number) {
+  glob_t lists;
+  if (!spec->raw || glob("/sys/bus/event_source/devices/*/cpus", 0, NULL, &lists)) return true;
+  bool has_event = true;
+  for (size_t i = 0; i < lists.gl_pathc; i++) {
+    AUTO_BUFFER struct buffer text = {0};
+    struct cpu_mask mask;
+    int64_t type;
+    if (file_read(&text, 64 * KIB, "%s", lists.gl_pathv[i]) &&
+        file_read_number(&type, "%s/type", dirname(lists.gl_pathv[i])) && type == spec->attr.type)
+      has_event = cpu_choice_parse_list((const char *)text.data, &mask) && mask.has[number];
+  }
+  globfree(&lists);
+  return has_event;
+}
+
 bool cpu_choice_wants(const struct capture_config *config, uint32_t number) {
   const Pb__PerfEventConfig *message = config->message;
   bool is_target = !message->n_target_cpu;
   for (size_t i = 0; i < message->n_target_cpu; i++) is_target |= message->target_cpu[i] == number;
+  is_target = is_target && cpu_choice_has_event(config->events.items, number);
   if (!is_target || !message->n_cpuid) return is_target;
   AUTO_BUFFER struct buffer text = {0};
   if (!file_read(&text, 64, "/sys/devices/system/cpu/cpu%u/regs/identification/midr_el1", number))

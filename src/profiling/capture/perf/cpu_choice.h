@@ -17,5 +17,8 @@ bool cpu_choice_read_online(struct cpu_mask *mask);
 // Whether an Arm CPU with this MIDR_EL1 has an id that starts with the prefix.
 bool cpu_choice_matches_id(uint64_t midr, const char *prefix);
 
-// Applies `target_cpu` and `cpuid`.
+// Whether the event's PMU serves this CPU. A hybrid CPU has a PMU for each kind of core.
+bool cpu_choice_has_event(const struct event_spec *spec, uint32_t number);
+
+// Whether to sample on a CPU: it has the timebase, and passes `target_cpu` and `cpuid`.
 bool cpu_choice_wants(const struct capture_config *config, uint32_t number);

@@ -57,31 +57,18 @@ void decoder_collect_losses(struct decoder *decoder) {
   capture->losses.lost_changes = MAX(lost_changes, decoder->announced_lost_changes);
 }
 
-// An inherited event reads only its own thread's counts on this CPU.
-static void add_thread_reading(struct cpu_events *events, size_t count,
-                               const struct sample_record *record) {
-  uint64_t *last = hash_map_get(&events->thread_counts, record->sample.tid);
-  if (!last) last = calloc(count, sizeof *last);
-  if (!last || !hash_map_put(&events->thread_counts, record->sample.tid, last)) {
-    free(last);
-    return;
-  }
-  for (size_t i = 0; i < MIN(count, record->group.count); i++) {
-    uint64_t value = record->group.words[i * record->group.stride];
-    events->totals[i] += value - MIN(last[i], value);
-    last[i] = value;
-  }
-}
-
-static void update_counts(const struct event_set *set, struct cpu_events *events,
+static void update_counts(const struct decoder *decoder, struct cpu_events *events,
                           const struct sample_record *record) {
+  const struct capture_config *config = decoder->events->config;
   const struct group_reading *group = &record->group;
   if (!group->count) {
-    events->totals[0] += record->period ?: set->config->period;
-  } else if (set->config->tasks.threads.count) {
-    add_thread_reading(events, set->config->events.count, record);
+    events->counts.totals[0] +=
+        counts_scale_up(record->period ?: config->period, decoder->running_share);
+  } else if (config->tasks.threads.count) {
+    cpu_counts_add_thread_reading(&events->counts, events->members, group, record->sample.tid,
+                                  decoder->running_share);
   } else {
-    event_set_note_reading(set, events, group);
+    cpu_counts_add_reading(&events->counts, events->members, group);
     if (group->stride > 1)
       events->losses.missed_periods =
           group->words[1] - MIN(events->losses.announced, group->words[1]);
@@ -96,9 +83,9 @@ static void take_sample(struct decoder *decoder, struct cpu_events *events,
     events->losses.dropped++;
     return;
   }
-  update_counts(decoder->events, events, &record);
+  update_counts(decoder, events, &record);
   record.sample.cpu = events->number;
-  record.sample.counts = events->totals;
+  record.sample.counts = events->counts.totals;
   record.sample.real_time_ns = record.sample.time_ns + decoder->real_time_offset_ns;
   decoder->capture->sink->on_sample(decoder->capture->sink, &record.sample);
 }
@@ -108,7 +95,7 @@ static void take_change(struct decoder *decoder, struct task_change *change) {
   decoder->capture->sink->on_change(decoder->capture->sink, change);
   if (change->kind != TASK_EXITED || !decoder->events->config->tasks.threads.count) return;
   VECTOR_EACH (events, &decoder->events->cpus)
-    free(hash_map_remove(&(*events)->thread_counts, change->tid));
+    cpu_counts_forget_thread(&(*events)->counts, change->tid);
 }
 
 static void take_side_record(struct decoder *decoder, struct event_ring *ring,
@@ -159,6 +146,16 @@ static void release(struct capture_sink *sink, struct event_ring *owner) {
   }
 }
 
+// It takes a system call for each thread and CPU, so with many of those it is done more rarely.
+static void update_running_share(struct decoder *decoder, uint64_t now_ns) {
+  enum { EVERY_MS = 50, READS_PER_MS = 10 };
+  const struct event_set *set = decoder->events;
+  if (!set->config->tasks.threads.count || now_ns < decoder->next_share_at_ns) return;
+  decoder->running_share = event_set_read_running_share(set);
+  decoder->next_share_at_ns = now_ns + NS_PER_MS * (EVERY_MS + set->config->tasks.threads.count *
+                                                                   set->cpus.count / READS_PER_MS);
+}
+
 void decoder_begin_pass(struct decoder *decoder) {
   const struct event_set *set = decoder->events;
   // Without the memory, the next pass tries again.
@@ -170,6 +167,7 @@ void decoder_begin_pass(struct decoder *decoder) {
   }
   uint64_t now_ns = clock_ns(set->config->clock);
   decoder->real_time_offset_ns = clock_ns(CLOCK_REALTIME) - now_ns;
+  update_running_share(decoder, now_ns);
   merge_begin(&decoder->merge, set->is_enabled ? now_ns : UINT64_MAX);
 }
 

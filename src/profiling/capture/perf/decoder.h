@@ -12,6 +12,8 @@ struct decoder {
   struct merge merge;  // The caller deinits it.
   size_t merged_cpus;
   uint64_t real_time_offset_ns;
+  double running_share;  // For events that tasks inherit, as in event_set_read_running_share.
+  uint64_t next_share_at_ns;
   uint64_t announced_lost_changes;
   _Alignas(
       8) uint8_t scratch[2][MAX_RECORD_BYTES];  // For the present record, and for looking ahead.

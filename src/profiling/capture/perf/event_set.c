@@ -11,7 +11,7 @@
 enum outcome { OPENED, FAILED, RING_TOO_LARGE };
 
 // The largest reading of a group.
-typedef uint64_t reading_words[2 + 2 * MAX_EVENTS];
+typedef uint64_t reading_words[3 + 2 * MAX_EVENTS];
 
 static bool follows_tasks(const struct event_set *set) { return set->config->tasks.threads.count; }
 
@@ -32,7 +32,7 @@ static void destroy_cpu(struct cpu_events *events) {
   close_events(events);
   close_ring(&events->samples);
   close_ring(&events->changes);
-  hash_map_free_all(&events->thread_counts);
+  cpu_counts_deinit(&events->counts);
   free(events);
 }
 
@@ -75,6 +75,7 @@ static bool open_group(const struct event_set *set, struct cpu_events *events, p
   int leader = -1;
   for (size_t i = 0; i < set->config->events.count; i++) {
     const struct event_spec *spec = &set->config->events.items[i];
+    if (!(events->members >> i & 1)) continue;
     struct perf_event_attr attr = event_attrs_for_counting(set, i);
     int fd = open_event(events, &attr, task, leader, i ? NULL : &events->samples);
     if (fd < 0) return errno == ESRCH || explain(set, i, error);
@@ -93,6 +94,10 @@ static bool open_group(const struct event_set *set, struct cpu_events *events, p
 static bool open_events(const struct event_set *set, struct cpu_events *events,
                         struct error *error) {
   struct perf_event_attr changes = event_attrs_for_changes(set);
+  events->members = 0;
+  for (size_t i = 0; i < set->config->events.count; i++)
+    events->members |= (uint64_t)cpu_choice_has_event(&set->config->events.items[i], events->number)
+                       << i;
   bool is_sampled = cpu_choice_wants(set->config, events->number), has_all = true;
   for (size_t i = 0; i < MAX(set->config->tasks.threads.count, 1); i++) {
     pid_t task = follows_tasks(set) ? set->config->tasks.threads.items[i] : -1;
@@ -183,9 +188,9 @@ bool event_set_open(struct event_set *set, const struct capture_config *config,
   for (uint32_t number = 0; number < online.end; number++)
     count += online.has[number] && cpu_choice_wants(config, number);
   if (!count)
-    return error_set(
-        error,
-        "target_cpu and cpuid leave no CPU that is online; choose others, or leave them out");
+    return error_set(error,
+                     "target_cpu and cpuid leave no CPU that is online and has the timebase; "
+                     "choose others, or leave them out");
   set->layout.read_format = BASE_READ_FORMAT | (counts_lost_records(set) ? PERF_FORMAT_LOST : 0);
   // Other instances, and this user's other processes, share the limit. Only trying finds what is
   // left.
@@ -227,18 +232,33 @@ static bool read_group(const struct event_set *set, int leader, reading_words wo
   return size > 0 && records_parse_group(words, size, &set->layout, group);
 }
 
-void event_set_note_reading(const struct event_set *set, struct cpu_events *events,
-                            const struct group_reading *group) {
-  for (size_t i = 0; i < MIN(group->count, set->config->events.count); i++)
-    events->totals[i] = events->offsets[i] + group->words[i * group->stride];
-}
-
 bool event_set_read_counts(const struct event_set *set, struct cpu_events *events) {
   reading_words words;
   struct group_reading group;
   bool is_read = events->leaders.count && read_group(set, *events->leaders.items, words, &group);
-  if (is_read) event_set_note_reading(set, events, &group);
+  if (is_read) cpu_counts_add_reading(&events->counts, events->members, &group);
   return is_read;
+}
+
+// A task's event on one CPU is enabled wherever the task runs, so its time counts once for each
+// CPU.
+double event_set_read_running_share(const struct event_set *set) {
+  const double noise = 0.98;  // The CPUs are not read at one moment.
+  bool has_hardware = false;
+  VECTOR_EACH (spec, &set->config->events) has_hardware |= event_spec_is_hardware(spec);
+  if (!has_hardware) return 1;
+  double enabled_ns = 0, running_ns = 0;
+  VECTOR_EACH (events, &set->cpus) {
+    if (follows_tasks(set) && !(*events)->leaders.count) return 1;
+    VECTOR_EACH (leader, &(*events)->leaders) {
+      reading_words words;
+      struct group_reading group;
+      if (!read_group(set, *leader, words, &group)) continue;
+      enabled_ns += (double)group.enabled_ns / (double)(follows_tasks(set) ? set->cpus.count : 1);
+      running_ns += (double)group.running_ns;
+    }
+  }
+  return running_ns < noise * enabled_ns ? running_ns / enabled_ns : 1;
 }
 
 uint64_t event_set_read_lost(const struct event_set *set, const struct cpu_events *events) {
@@ -281,7 +301,7 @@ bool event_set_follow_hotplug(struct event_set *set) {
     const struct ring *ring = &events->samples.source.ring;
     if (online.has[events->number] && !events->is_open &&
         (!ring->control || ring->position == ring_head(ring))) {
-      memcpy(events->offsets, events->totals, sizeof events->totals);
+      cpu_counts_start_again(&events->counts);
       open_events(set, events, &ignored);
       start_cpu(events);
       has_changed = true;

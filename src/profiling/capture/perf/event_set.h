@@ -7,8 +7,8 @@
 #include <uv.h>
 
 #include "src/profiling/capture/capture.h"
+#include "src/profiling/capture/perf/counts.h"
 #include "src/profiling/capture/perf/merge.h"
-#include "src/profiling/capture/perf/records.h"
 
 struct cpu_events;
 
@@ -38,9 +38,8 @@ struct cpu_events {
   VECTOR(int) others;
   bool is_open;
   uint64_t enabled_ns;  // The event's time at the last check, which stops once the CPU was offline.
-  uint64_t totals[MAX_EVENTS];    // Each event's latest running total.
-  uint64_t offsets[MAX_EVENTS];   // What it had counted before it was last opened again.
-  struct hash_map thread_counts;  // With inherited followers, each thread's last reading.
+  uint64_t members;     // A bit for each of the config's events that this CPU has.
+  struct cpu_counts counts;
   struct cpu_losses losses;
 };
 
@@ -69,10 +68,12 @@ void event_set_disable(struct event_set *set);
 // CPUs are appended. Returns whether there were any: records from them have been missed.
 bool event_set_follow_hotplug(struct event_set *set);
 
-// Updates a CPU's running totals from a sample's reading, or from the kernel.
-void event_set_note_reading(const struct event_set *set, struct cpu_events *events,
-                            const struct group_reading *group);
+// Updates a CPU's running totals from the kernel.
 bool event_set_read_counts(const struct event_set *set, struct cpu_events *events);
+
+// The share of their time so far in which the events were counting. It is below 1 if more hardware
+// events are in use than the PMU has counters, and 1 where that cannot be told.
+double event_set_read_running_share(const struct event_set *set);
 
 // The records that the kernel has dropped on a CPU, also those that it has not reported yet.
 // Zero before Linux 6.0.

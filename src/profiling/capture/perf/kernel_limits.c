@@ -34,8 +34,7 @@ uint64_t kernel_lockable_bytes(void) {
 
 bool kernel_explain_open(int failure, const struct capture_config *config,
                          const struct event_spec *spec, struct error *error) {
-  uint32_t type = spec->attr.type;
-  bool is_hardware = type != PERF_TYPE_SOFTWARE && type != PERF_TYPE_TRACEPOINT;
+  bool is_hardware = event_spec_is_hardware(spec);
   int64_t max_rate = kernel_setting("max_sample_rate");
   if (failure == EACCES || failure == EPERM || failure == ENOSYS)
     return access_explain(failure, access_needed(config, spec), error);

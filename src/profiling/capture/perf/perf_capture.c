@@ -4,7 +4,9 @@
 #include "src/base/handle.h"
 #include "src/profiling/capture/perf/access.h"
 #include "src/profiling/capture/perf/decoder.h"
+#include "src/profiling/capture/perf/kernel_limits.h"
 #include "src/profiling/capture/perf/rss_trigger.h"
+#include "src/tracing/event_names.h"
 
 // A build makes tens of thousands of changes a second, which are not worth a wake-up each.
 enum { REST_MS = 1 };
@@ -21,6 +23,7 @@ struct perf_capture {
   uv_timer_t *tick;
   uv_timer_t *rest;  // Runs while changes do not wake us.
   uv_idle_t *turn;
+  bool has_noted_turns;
   bool is_batch_due;
   uint64_t batch_began_at_ms;
   struct decoder decoder;
@@ -60,7 +63,7 @@ static void poll_counters(struct perf_capture *perf) {
   VECTOR_EACH (events, &perf->events.cpus) {
     if (!event_set_read_counts(&perf->events, *events)) continue;
     struct sample reading = {clock_ns(CLOCK_BOOTTIME), .cpu = (*events)->number,
-                             .counts = (*events)->totals};
+                             .counts = (*events)->counts.totals};
     perf->base.sink->on_reading(perf->base.sink, &reading);
   }
 }
@@ -120,7 +123,16 @@ static void start(struct capture *capture) {
 }
 
 static void flush(struct capture *capture) {
-  decoder_collect_losses(&((struct perf_capture *)capture)->decoder);
+  struct perf_capture *perf = (struct perf_capture *)capture;
+  decoder_collect_losses(&perf->decoder);
+  double share = perf->has_noted_turns ? 1 : event_set_read_running_share(&perf->events);
+  if (share >= 1) return;
+  perf->has_noted_turns = true;
+  trace_notes_say(perf->notes,
+                  "more hardware events are in use than the PMU has counters, so these ran for "
+                  "%.0f%% of the time, %s; for exact counts, record fewer at once",
+                  100 * share,
+                  share > 0 ? "and their counts are scaled up to estimates" : "and have no counts");
 }
 
 static bool look_ahead(struct capture *capture, pid_t pid, struct address_space **space) {
@@ -156,6 +168,23 @@ static void close_capture(struct capture *capture) {
   free(perf);
 }
 
+// The kernel would use its shortest period anyway, but go on reporting the one that was asked for.
+static void keep_above_timer_floor(struct capture_config *config, struct trace_notes *notes) {
+  Pb__Timebase *timebase = config->message->timebase;
+  uint64_t highest_rate = NS_PER_S / MIN_CLOCK_PERIOD_NS;
+  if (!event_spec_is_clock(config->events.items)) return;
+  if (config->period && config->period < MIN_CLOCK_PERIOD_NS) {
+    config->period = timebase->period = MIN_CLOCK_PERIOD_NS;
+  } else if (config->frequency > highest_rate &&
+             config->frequency <= (uint64_t)kernel_setting("max_sample_rate")) {
+    config->frequency = timebase->frequency = highest_rate;
+  } else {
+    return;
+  }
+  trace_notes_say(notes, "sampling every %d ns, since the kernel's timer takes no shorter period",
+                  MIN_CLOCK_PERIOD_NS);
+}
+
 static bool open_events(struct perf_capture *perf, struct capture_config *config,
                         struct error *error) {
   struct event_set *events = &perf->events;
@@ -164,6 +193,7 @@ static bool open_events(struct perf_capture *perf, struct capture_config *config
     if (!event_spec_resolve(spec, error)) return false;
     if (config->tasks.sees_only_user_time) access_leave_out_kernel(spec);
   }
+  keep_above_timer_floor(config, perf->notes);
   if (!event_set_open(events, config, error)) return false;
   if (events->failed_cpus) {
     trace_notes_say(perf->notes, "going on without %zu CPUs, under ignore_open_failure: %s",

@@ -7,6 +7,7 @@ static void take_group(struct cursor *in, const struct record_layout *layout,
                        struct group_reading *group) {
   group->count = cursor_u64(in);
   group->enabled_ns = cursor_u64(in);
+  group->running_ns = cursor_u64(in);
   group->stride = layout->read_format & PERF_FORMAT_LOST ? 2 : 1;
   group->words = cursor_take_array(in, group->count, group->stride * sizeof(uint64_t));
 }

@@ -7,7 +7,8 @@
 
 // Every event of ours asks for these, and for them on every other kind of record too.
 #define BASE_SAMPLE_TYPE (PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
-#define BASE_READ_FORMAT (PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED)
+#define BASE_READ_FORMAT \
+  (PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
 
 struct record_layout {
   uint64_t sample_type;
@@ -18,6 +19,7 @@ struct record_layout {
 struct group_reading {
   uint64_t count;
   uint64_t enabled_ns;
+  uint64_t running_ns;    // Less than that, if the group had to take turns on the PMU.
   const uint64_t *words;  // For each event its value, then with PERF_FORMAT_LOST its lost records.
   size_t stride;
 };

@@ -1,0 +1,44 @@
+#include "src/profiling/perf/earlier_waits.h"
+
+#include "src/base/clock.h"
+#include "src/profiling/capture/blocked_thread.h"
+
+enum { SLICE_MS = 3, DEFAULT_STACK_BYTES = 64 * 1024 };
+
+struct listing {
+  struct earlier_waits *waits;
+  pid_t pid;
+};
+
+static void add_thread(void *context, pid_t tid) {
+  const struct listing *listing = context;
+  (void)VECTOR_PUSH(&listing->waits->threads, (struct task_id){listing->pid, tid});
+}
+
+static void list_threads(struct earlier_waits *waits, struct process_table *table) {
+  const struct process *process;
+  waits->is_listed = true;
+  HASH_MAP_EACH (process, &table->processes) {
+    if (process->verdict == SCOPE_IN && process->state == PROCESS_RUNNING)
+      proc_list(&table->context.proc, process->pid, add_thread,
+                &(struct listing){waits, process->pid});
+  }
+}
+
+bool earlier_waits_find(struct earlier_waits *waits, struct intake *intake) {
+  const struct capture_config *config = intake->config;
+  // On a CPU that is not sampled, a thread could wake unseen.
+  if (!config->off_cpu || config->message->n_target_cpu || config->message->n_cpuid) return true;
+  if (!waits->is_listed) list_threads(waits, &intake->processes);
+  AUTO_BUFFER struct buffer copy = {0};
+  uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + SLICE_MS * NS_PER_MS;
+  while (waits->threads.count && clock_ns(CLOCK_MONOTONIC) < end_ns) {
+    struct task_id id = waits->threads.items[--waits->threads.count];
+    struct sample sample = {waits->start_ns, clock_ns(CLOCK_REALTIME), id.pid, id.tid,
+                            .cpu_mode = CPU_MODE_KERNEL};
+    if (blocked_thread_sample(&intake->processes.context.proc,
+                              config->stack_bytes ?: DEFAULT_STACK_BYTES, &copy, &sample))
+      intake_add_earlier_wait(intake, &sample, clock_ns(config->clock));
+  }
+  return !waits->threads.count;
+}
