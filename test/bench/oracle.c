@@ -42,7 +42,7 @@ static int access_mem(unw_addr_space_t space UNUSED, unw_word_t address, unw_wor
 
 static int access_reg(unw_addr_space_t space UNUSED, unw_regnum_t number, unw_word_t *value,
                       int write UNUSED, void *context) {
-  int slot = cpu_slot_of(number);
+  int slot = cpu_slot_of(&cpu, number);
   *value = slot < 0 ? 0 : ((struct oracle *)context)->sample->registers.values[slot];
   return 0;
 }

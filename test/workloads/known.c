@@ -68,6 +68,7 @@ FRAME static void signal_stack(void) {
   sink += raise(SIGUSR2);
 }
 
+#if defined(__GLIBC__)
 CALLER(coroutine_body, outer())
 FRAME static void coroutine(void) {
   static char stack[256 * 1024];
@@ -78,6 +79,9 @@ FRAME static void coroutine(void) {
   makecontext(&callee, coroutine_body, 0);
   swapcontext(&caller, &callee);
 }
+#else
+static void coroutine(void) { abort(); }  // musl has no makecontext.
+#endif
 
 // Two callers take turns above 200 KiB of frames that are alike. The leaf tells which is true.
 // NOLINTNEXTLINE(misc-no-recursion)

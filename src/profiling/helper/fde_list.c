@@ -5,6 +5,18 @@
 
 #include "src/base/cursor.h"
 #include "src/profiling/helper/cfi_check.h"
+#include "src/profiling/unwind/cpu.h"
+
+bool fde_list_is_32_bit(const struct elf_file *file) {
+  return file->header.e_ident[EI_CLASS] == ELFCLASS32 && cpu_32_bit &&
+         file->header.e_machine == cpu_32_bit->elf_machine;
+}
+
+// The same encoding, with the size of an address spelt out where it is left to the file's class.
+static uint8_t sized(uint8_t encoding, const struct elf_file *file) {
+  bool is_left_open = (encoding & 0x0f) == DW_EH_PE_absptr;
+  return is_left_open && fde_list_is_32_bit(file) ? encoding | DW_EH_PE_udata4 : encoding;
+}
 
 // Reads a pointer in one of the encodings of the LSB's "Exception Frames".
 static uint64_t read_pointer(struct cursor *cursor, uint8_t encoding, struct elf_bytes section) {
@@ -47,22 +59,22 @@ struct family {
 };
 
 // Gives DW_EH_PE_omit for what libdw might read otherwise than we do.
-static uint8_t read_augmentation(const Dwarf_CIE *cie, struct elf_bytes section) {
+static uint8_t read_augmentation(const struct elf_file *file, const Dwarf_CIE *cie, struct elf_bytes section) {
   struct cursor data = cursor_over(cie->augmentation_data, cie->augmentation_data_size);
   uint8_t encoding = DW_EH_PE_absptr;
   for (const char *letter = cie->augmentation; *letter; letter++) {
     if (!strchr(letter == cie->augmentation ? "z" : "RLPSBG", *letter)) data.failed = true;
     if (*letter == 'R') encoding = cursor_u8(&data);
     if (*letter == 'L') cursor_u8(&data);
-    if (*letter == 'P') read_pointer(&data, cursor_u8(&data) & ~DW_EH_PE_indirect, section);
+    if (*letter == 'P') read_pointer(&data, sized(cursor_u8(&data) & ~DW_EH_PE_indirect, file), section);
   }
   bool is_plain = !(encoding & 0xf0 & ~DW_EH_PE_pcrel) && (encoding & 0x0f) != DW_EH_PE_uleb128;
-  return is_plain && !data.failed ? encoding : DW_EH_PE_omit;
+  return is_plain && !data.failed ? sized(encoding, file) : DW_EH_PE_omit;
 }
 
-static void read_family(const Dwarf_CIE *cie, struct elf_bytes section, struct family *family,
+static void read_family(const struct elf_file *file, const Dwarf_CIE *cie, struct elf_bytes section, struct family *family,
                         uint64_t *expression_bytes) {
-  uint8_t encoding = read_augmentation(cie, section);
+  uint8_t encoding = read_augmentation(file, cie, section);
   family->address_bytes = (encoding & ~DW_EH_PE_signed & 0x0f) == DW_EH_PE_udata4 ? 4 : 8;
   struct cursor instructions = cursor_over(
       cie->initial_instructions, cie->initial_instructions_end - cie->initial_instructions);
@@ -72,7 +84,7 @@ static void read_family(const Dwarf_CIE *cie, struct elf_bytes section, struct f
 
 uint64_t fde_list_collect(const struct elf_file *file, struct elf_bytes section, bool is_eh_frame,
                           fde_list *list, uint64_t *expression_bytes) {
-  if (!section.data || file->header.e_ident[EI_CLASS] != ELFCLASS64) return 0;
+  if (!section.data || (file->header.e_ident[EI_CLASS] != ELFCLASS64 && !fde_list_is_32_bit(file))) return 0;
   Elf_Data data = {.d_buf = (void *)section.data, .d_size = section.size, .d_type = ELF_T_BYTE};
   const unsigned char *ident = file->header.e_ident;
   Dwarf_Off offset = 0, next, unused;
@@ -85,7 +97,7 @@ uint64_t fde_list_collect(const struct elf_file *file, struct elf_bytes section,
       if (family.offset < section.size &&
           !dwarf_next_cfi(ident, &data, is_eh_frame, family.offset, &unused, &cie) &&
           dwarf_cfi_cie_p(&cie)) {
-        read_family(&cie.cie, section, &family, expression_bytes);
+        read_family(file, &cie.cie, section, &family, expression_bytes);
       }
     }
     struct cursor body = cursor_over(entry.fde.start, entry.fde.end - entry.fde.start);

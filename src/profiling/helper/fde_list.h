@@ -7,6 +7,9 @@
 
 typedef VECTOR(struct fde_range) fde_list;  // Sorted.
 
+// Whether the file has 32-bit code that we can unwind. Other 32-bit files have an empty list.
+bool fde_list_is_32_bit(const struct elf_file *file);
+
 // Finds .eh_frame, also in a file that has only program headers.
 struct elf_bytes fde_list_find_eh_frame(const struct elf_file *file);
 

@@ -2,7 +2,6 @@
 
 #include <grp.h>
 #include <signal.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -12,20 +11,15 @@
 #include "src/profiling/helper/address_lookup.h"
 #include "src/profiling/helper/file_finder.h"
 #include "src/profiling/helper/image_builder.h"
+#include "src/profiling/helper/rule_deriver.h"
+#include "src/profiling/helper/vdso.h"
 #include "src/profiling/symbols/jit_map.h"
 
 #define MAX_HEAP_BYTES (2048 * MIB)
 
-static int copy_own_vdso(void) {
-  const Elf64_Ehdr *vdso = (const void *)getauxval(AT_SYSINFO_EHDR);  // NOLINT(*-int-to-ptr)
-  int fd = vdso ? memfd_create("vdso", MFD_CLOEXEC) : -1;
-  if (fd >= 0) file_write_all(fd, vdso, vdso->e_shoff + vdso->e_shnum * sizeof(Elf64_Shdr));
-  return fd;
-}
-
 static int open_code(const struct file_request *request, const struct passed_fds *fds,
                      struct file_reply *reply) {
-  return *request->path ? file_finder_open_mapped(request, fds, reply) : copy_own_vdso();
+  return *request->path ? file_finder_open_mapped(request, fds, reply) : vdso_copy(request->is_32_bit_vdso);
 }
 
 static int load_image(const struct file_request *request, const struct passed_fds *fds,
@@ -39,6 +33,20 @@ static int load_image(const struct file_request *request, const struct passed_fd
   struct debug_search search = {fds->fds[FILE_SLOT_ROOT], request->path, request->symbol_folders,
                                 &rights};
   return image_build(&binary, &search, reply);
+}
+
+static int derive_rules(const struct file_request *request, const struct passed_fds *fds,
+                        struct file_reply *reply) {
+  int fd = open_code(request, fds, reply);
+  if (fd < 0) return -1;
+  AUTO_ELF_FILE struct elf_file binary;
+  elf_file_open(&binary, fd);
+  derived_rules rules = {0};
+  AUTO_CLOSE int answer = memfd_create("rules", MFD_CLOEXEC);
+  bool is_done = rule_deriver_run(&binary, &request->code, &rules, reply) &&
+                 file_write_all(answer, rules.items, rules.count * sizeof *rules.items);
+  VECTOR_FREE(&rules);
+  return is_done ? take_fd(&answer) : -1;
 }
 
 static int copy_jit_map(const struct file_request *request, const struct passed_fds *fds,
@@ -59,6 +67,7 @@ static int copy_jit_map(const struct file_request *request, const struct passed_
 static int serve(const struct file_request *request, const struct passed_fds *fds,
                  struct file_reply *reply) {
   if (request->operation == FILE_LOAD_IMAGE) return load_image(request, fds, reply);
+  if (request->operation == FILE_DERIVE_RULES) return derive_rules(request, fds, reply);
   if (request->operation == FILE_READ_JIT_MAP) return copy_jit_map(request, fds, reply);
   if (request->operation == FILE_FIND_LINES || request->operation == FILE_FIND_JIT_NAMES) {
     address_lookup_answer(request, fds, reply);

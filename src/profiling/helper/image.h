@@ -46,9 +46,11 @@ struct image_segment {
   uint64_t address;
 };
 
+enum { IMAGE_SECTION_COUNT = 1 + IMAGE_PART_COUNT - IMAGE_EH_FRAME };
+
 struct image {
-  Elf64_Ehdr elf;
-  Elf64_Shdr sections[1 + IMAGE_PART_COUNT - IMAGE_EH_FRAME];
+  // Room for the headers of the small ELF file, which are shorter for 32-bit code.
+  uint8_t elf_headers[sizeof(Elf64_Ehdr) + IMAGE_SECTION_COUNT * sizeof(Elf64_Shdr)];
   struct {
     uint64_t offset;
     uint64_t size;
@@ -59,6 +61,7 @@ struct image {
   uint64_t entry;             // Zero unless a process can start there.
   uint64_t expression_bytes;  // In its CFI.
   bool has_dwarf;
+  bool is_32_bit;  // Whether it is 32-bit code that we can unwind.
 };
 
 static inline const void *image_part(const struct image *image, enum image_part part) {

@@ -46,32 +46,60 @@ static void add_search_table(struct builder *builder, const fde_list *fdes) {
   add_part(builder, IMAGE_EH_FRAME_HDR, table.data, table.size);
 }
 
-static void add_elf_headers(struct builder *builder) {
-  static const char names[] = "\0.eh_frame\0.eh_frame_hdr\0.debug_frame\0.shstrtab";
-  struct image *image = &builder->image;
-  add_part(builder, IMAGE_SECTION_NAMES, names, sizeof names);
-  image->elf = (Elf64_Ehdr){
-      .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
-      .e_type = ET_DYN,
-      .e_machine = cpu.elf_machine,
-      .e_version = EV_CURRENT,
-      .e_shoff = offsetof(struct image, sections),
-      .e_ehsize = sizeof image->elf,
-      .e_shentsize = sizeof image->sections[0],
-      .e_shnum = COUNT_OF(image->sections),
-      .e_shstrndx = COUNT_OF(image->sections) - 1,
-  };
-  uint32_t name = 1;
-  for (int part = IMAGE_EH_FRAME; part < IMAGE_PART_COUNT; part++) {
-    image->sections[1 + part - IMAGE_EH_FRAME] = (Elf64_Shdr){
-        .sh_name = name,
-        .sh_type = part == IMAGE_SECTION_NAMES ? SHT_STRTAB : SHT_PROGBITS,
-        .sh_addr = part < IMAGE_DEBUG_FRAME ? image->eh_frame_address : 0,
-        .sh_offset = image->parts[part].offset,
-        .sh_size = image->parts[part].size,
-    };
-    name += strlen(names + name) + 1;
+static const char section_names[] = "\0.eh_frame\0.eh_frame_hdr\0.debug_frame\0.shstrtab";
+
+// The two classes of ELF have the same fields, in other sizes. libdw takes the size of an address
+// from the class.
+#define DEFINE_HEADER_WRITER(bits) \
+  static void write_elf##bits##_headers(struct image *image) { \
+    struct { \
+      Elf##bits##_Ehdr file; \
+      Elf##bits##_Shdr sections[IMAGE_SECTION_COUNT]; \
+    } headers = {.file = { \
+      .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS##bits, ELFDATA2LSB, EV_CURRENT}, \
+      .e_type = ET_DYN, \
+      .e_machine = cpu_of(image->is_32_bit)->elf_machine, \
+      .e_version = EV_CURRENT, \
+      .e_shoff = sizeof headers.file, \
+      .e_ehsize = sizeof headers.file, \
+      .e_shentsize = sizeof headers.sections[0], \
+      .e_shnum = IMAGE_SECTION_COUNT, \
+      .e_shstrndx = IMAGE_SECTION_COUNT - 1, \
+    }}; \
+    uint32_t name = 1; \
+    for (int part = IMAGE_EH_FRAME; part < IMAGE_PART_COUNT; part++) { \
+      headers.sections[1 + part - IMAGE_EH_FRAME] = (Elf##bits##_Shdr){ \
+        .sh_name = name, \
+        .sh_type = part == IMAGE_SECTION_NAMES ? SHT_STRTAB : SHT_PROGBITS, \
+        .sh_addr = part < IMAGE_DEBUG_FRAME ? image->eh_frame_address : 0, \
+        .sh_offset = image->parts[part].offset, \
+        .sh_size = image->parts[part].size, \
+      }; \
+      name += strlen(section_names + name) + 1; \
+    } \
+    memcpy(image->elf_headers, &headers, sizeof headers); \
   }
+DEFINE_HEADER_WRITER(32)
+DEFINE_HEADER_WRITER(64)
+
+static void add_elf_headers(struct builder *builder) {
+  add_part(builder, IMAGE_SECTION_NAMES, section_names, sizeof section_names);
+  (builder->image.is_32_bit ? write_elf32_headers : write_elf64_headers)(&builder->image);
+}
+
+// Libraries may have an entry point that means nothing. A loader needs no library, and has a name
+// or, as musl's, starts by marking the outermost frame.
+static bool can_start_a_process(const struct elf_file *binary) {
+  GElf_Phdr segment;
+  if (binary->header.e_type == ET_EXEC || elf_file_find_segment(binary, PT_INTERP, &segment) ||
+      (elf_file_dynamic(binary, DT_FLAGS_1) & DF_1_PIE)) {
+    return true;
+  }
+  if (elf_file_dynamic(binary, DT_NEEDED)) return false;
+  struct elf_bytes code = elf_file_loaded(binary, binary->header.e_entry, CODE_WINDOW_SIDE);
+  struct code_window window = {0};
+  if (code.data) memcpy(window.bytes + CODE_WINDOW_SIDE, code.data, code.size);
+  return elf_file_dynamic(binary, DT_SONAME) || cpu_clears_frame_pointer(&window);
 }
 
 static void describe(struct image *image, const struct elf_file *binary) {
@@ -82,12 +110,8 @@ static void describe(struct image *image, const struct elf_file *binary) {
     image->segments[count++] =
         (struct image_segment){segment.p_offset, segment.p_filesz, segment.p_vaddr};
   }
-  // Libraries may have an entry point that means nothing. The loader needs no library.
-  if (binary->header.e_type == ET_EXEC || elf_file_find_segment(binary, PT_INTERP, &segment) ||
-      (elf_file_dynamic(binary, DT_FLAGS_1) & DF_1_PIE) ||
-      (!elf_file_dynamic(binary, DT_NEEDED) && elf_file_dynamic(binary, DT_SONAME))) {
-    image->entry = binary->header.e_entry;
-  }
+  if (can_start_a_process(binary)) image->entry = binary->header.e_entry;
+  image->is_32_bit = fde_list_is_32_bit(binary);
   // With it, the frames would also get the lines that are found for a user who may read the file.
   if (!binary->is_run_only) image->build_id = binary->build_id;
 }

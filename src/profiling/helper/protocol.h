@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "src/base/fd_passing.h"
+#include "src/profiling/helper/code_range.h"
 #include "src/profiling/process/proc_text.h"
 
 // The only argument of a helper. Its socket is its standard input.
@@ -15,6 +16,7 @@ enum file_operation {
   FILE_IDENTIFY,      // Finds the mapped file, and replies with its key.
   FILE_LOAD_IMAGE,    // Replies with a descriptor of the module's image.
   FILE_READ_CODE,     // Replies with the block at `offset`.
+  FILE_DERIVE_RULES,  // Replies with a descriptor of the unwind rules for `code`.
   FILE_READ_JIT_MAP,  // Replies with a descriptor of a copy of the map, from `offset` on.
   FILE_FIND_LINES,    // Appends the answers to the questions in the data descriptor, and exits.
   FILE_FIND_JIT_NAMES,
@@ -47,9 +49,11 @@ struct file_request {
   uint64_t start;  // Of the mapping.
   uint64_t end;
   bool is_behind_lock;    // Whether opening it through /proc/PID/map_files would hang.
+  bool is_32_bit_vdso;    // An empty path means a vDSO, and this says which.
   uint64_t in_use_at_ns;  // A file written after this time is not the one that ran.
   struct file_key key;    // From FILE_IDENTIFY, for the operations after it.
   uint64_t offset;
+  struct code_range code;
   char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];  // Separated by colons.
   char path[PATH_MAX];
 };

@@ -29,6 +29,7 @@ static enum saved how_saved(Dwarf_Frame *row, int dwarf_number, int64_t *offset)
 
 struct rule cfi_rule(const struct module *module, uint64_t address) {
   const struct rule general = {.kind = RULE_GENERAL};
+  const struct cpu_facts *facts = cpu_of(module->image->is_32_bit);
   bool is_signal;
   AUTO_FREE Dwarf_Frame *row = cfi_find_row(module, address);
   int return_column = row ? dwarf_frame_info(row, NULL, NULL, &is_signal) : -1;
@@ -37,17 +38,17 @@ struct rule cfi_rule(const struct module *module, uint64_t address) {
   if (return_column < 0) return (struct rule){.kind = RULE_BAD_DATA};
   int64_t return_offset = 0, fp_offset = 0, unused;
   enum saved returns = how_saved(row, return_column, &return_offset);
-  if (returns == SAVED_NOWHERE && cpu_slot_of(return_column) == cpu.return_slot) {
+  if (returns == SAVED_NOWHERE && cpu_slot_of(facts, return_column) == cpu.return_slot) {
     return (struct rule){.kind = RULE_ROOT};
   }
   if ((returns == SAVED_UNCHANGED && cpu.return_slot == REGISTER_PC) || returns == SAVED_NOWHERE ||
       dwarf_frame_cfa(row, &base, &count) || !count) {
     return (struct rule){.kind = RULE_BAD_DATA};
   }
-  int base_slot = count == 1 && base->atom == DW_OP_bregx ? cpu_slot_of(base->number) : -1;
-  enum saved fp = how_saved(row, cpu.dwarf_numbers[REGISTER_FP], &fp_offset);
-  enum saved sp = how_saved(row, cpu.dwarf_numbers[REGISTER_SP], &unused);
-  bool is_linked = returns == SAVED_UNCHANGED && cpu_slot_of(return_column) == cpu.return_slot &&
+  int base_slot = count == 1 && base->atom == DW_OP_bregx ? cpu_slot_of(facts, base->number) : -1;
+  enum saved fp = how_saved(row, facts->dwarf_numbers[REGISTER_FP], &fp_offset);
+  enum saved sp = how_saved(row, facts->dwarf_numbers[REGISTER_SP], &unused);
+  bool is_linked = returns == SAVED_UNCHANGED && cpu_slot_of(facts, return_column) == cpu.return_slot &&
                    base_slot == REGISTER_SP && fp == SAVED_UNCHANGED;
   if (is_signal || (returns != SAVED_AT_OFFSET && !is_linked) || fp > SAVED_AT_OFFSET ||
       sp == SAVED_AT_OFFSET || sp == SAVED_OTHERWISE ||
@@ -57,9 +58,9 @@ struct rule cfi_rule(const struct module *module, uint64_t address) {
   struct rule rule = {.kind = base_slot == REGISTER_SP ? RULE_FROM_SP : RULE_FROM_FP,
                       .base_offset = (int64_t)base->number2,
                       .return_offset = return_offset,
-                      .fp_words = fp_offset / 8};
+                      .fp_words = fp_offset / facts->word_bytes};
   if (rule.base_offset != (int64_t)base->number2 || rule.return_offset != return_offset ||
-      rule.fp_words * INT64_C(8) != fp_offset || rule.fp_words == RULE_FP_LOST) {
+      (int64_t)rule.fp_words * facts->word_bytes != fp_offset || rule.fp_words == RULE_FP_LOST) {
     return general;
   }
   if (fp == SAVED_NOWHERE) rule.fp_words = RULE_FP_LOST;

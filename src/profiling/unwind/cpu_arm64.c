@@ -12,6 +12,8 @@ enum slot { PC, SP, FP, LR, X0, X11, X15, X19 };
 
 const struct cpu_facts cpu = {
     .elf_machine = EM_AARCH64,
+    .word_bytes = 8,
+    .slot_count = REGISTER_SLOTS,
     .perf_registers = 1 | 1 << 11 | 1 << 15 | ((UINT64_C(2) << PERF_REG_ARM64_PC) - (1 << 19)),
     .perf_register_count = REGISTER_SLOTS,
     .callee_saved = 1 << FP | 0x3ff << X19,
@@ -21,6 +23,8 @@ const struct cpu_facts cpu = {
     .return_slot = LR,
     .dwarf_numbers = {32, 31, 29, 30, 0, 11, 15, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28},
 };
+
+const struct cpu_facts *const cpu_32_bit = NULL;
 
 // The kernel numbers registers as DWARF does, here and in a signal's context.
 void cpu_read_perf_registers(const void *words, struct registers *registers) {
@@ -32,7 +36,7 @@ void cpu_read_perf_registers(const void *words, struct registers *registers) {
   }
 }
 
-bool cpu_restore_signal_context(const struct stack_copy *stack, struct registers *registers) {
+bool cpu_restore_signal_context(const struct stack_copy *stack, struct rule rule UNUSED, bool is_32_bit UNUSED, struct registers *registers) {
   uint64_t saved =
                registers->values[SP] + sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs),
            value;
@@ -48,7 +52,7 @@ static struct rule in_link_register(int pushed_bytes) {
 }
 
 // Go keeps the return address at the bottom of a frame.
-struct rule cpu_rule_after_pushing(uint32_t bytes) {
+struct rule cpu_rule_after_pushing(uint32_t bytes, bool is_32_bit UNUSED) {
   if (!bytes) return in_link_register(0);
   if (bytes > INT16_MAX) return (struct rule){.kind = RULE_NO_DATA};
   return (struct rule){.kind = RULE_FROM_SP,
@@ -76,6 +80,8 @@ bool cpu_rule_for_python_trampoline(uint64_t size, uint64_t offset, struct rule 
 #define NOP 0xd503201f
 #define SIGN_LR 0xd503233f
 #define AUTHENTICATE_LR 0xd50323bf
+#define CALL_X1 0xd63f0020
+#define MOV_ZERO(register) (0xd2800000 | (register))
 #define MOV_X8(number) (0xd2800008 | (number) << 5)
 
 // The instruction so many after the address, from -4 to 3.
@@ -98,14 +104,26 @@ bool cpu_is_after_exec(const struct code_window *code) {
   return at(code, -1) == SVC && (at(code, -2) == MOV_X8(221) || at(code, -2) == MOV_X8(281));
 }
 
-bool cpu_rule_for_landing(const struct code_window *code, struct rule *rule) {
-  // glibc's __startcontext, under a function that makecontext() started: `mov x0, x19`, and a
-  // branch on whether that is zero.
+bool cpu_clears_frame_pointer(const struct code_window *code) {
+  return at(code, at(code, 0) == BRANCH_TARGET) == MOV_ZERO(29);
+}
+
+// Ordinary code has the same instructions, but is returned to only after a call.
+static bool ends_fiber(const struct code_window *code) {
+  int64_t distance;
+  if (cpu_call_before(code, &distance) != CALL_NONE) return false;
   int start = at(code, 0) == BRANCH_TARGET || at(code, 0) == NOP;
-  bool starts_context =
-      at(code, start) == 0xaa1303e0 && (at(code, start + 1) & 0xfe00001f) == 0xb4000000;
-  if (!starts_context && (at(code, 0) != MOV_X8(139) || at(code, 1) != SVC)) return false;
-  *rule = (struct rule){.kind = starts_context ? RULE_ROOT : RULE_SIGNAL_RETURN};
+  uint32_t first = at(code, start), second = at(code, start + 1);
+  // makecontext() in glibc: `mov x0, x19`, and a branch on whether that is zero.
+  if (first == 0xaa1303e0 && (second & 0xfe00001f) == 0xb4000000) return true;
+  return at(code, -1) == RET && first == MOV_ZERO(0) && second >> 26 == 0x25;  // Boost's _exit(0).
+}
+
+bool cpu_rule_for_landing(const struct code_window *code, struct rule *rule) {
+  bool ends_thread = at(code, -1) == CALL_X1 && at(code, 0) == MOV_X8(93) && at(code, 1) == SVC;
+  bool is_root = ends_thread || ends_fiber(code);
+  if (!is_root && (at(code, 0) != MOV_X8(139) || at(code, 1) != SVC)) return false;
+  *rule = (struct rule){.kind = is_root ? RULE_ROOT : RULE_SIGNAL_RETURN};
   return true;
 }
 
@@ -115,6 +133,10 @@ bool cpu_rule_for_instruction(const struct code_window *code, struct rule *rule)
   if ((at(code, -1) == MOV_X8(139) && at(code, 0) == SVC) ||
       (at(code, -2) == MOV_X8(139) && at(code, -1) == SVC)) {
     *rule = (struct rule){.kind = RULE_SIGNAL_RETURN};
+    return true;
+  }
+  if (at(code, -2) == MOV_X8(220) && at(code, -1) == SVC && at(code, 1) == RET) {  // musl's clone.
+    *rule = (struct rule){.kind = RULE_NEW_THREAD};
     return true;
   }
   // A PLT stub is four instructions that end in a jump. The first stub pushes before those.
@@ -131,7 +153,7 @@ bool cpu_rule_for_instruction(const struct code_window *code, struct rule *rule)
   return true;
 }
 
-enum prologue cpu_scan_prologue(const uint8_t *code, size_t size) {
+enum prologue cpu_scan_prologue(const uint8_t *code, size_t size, bool is_32_bit UNUSED) {
   enum prologue prologue = PROLOGUE_NONE;
   for (size_t offset = 0; offset + 4 <= size; offset += 4) {
     uint32_t word;

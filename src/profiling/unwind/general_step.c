@@ -3,7 +3,6 @@
 #include <dwarf.h>
 
 #include "src/base/macros.h"
-#include "src/profiling/unwind/cpu.h"
 
 // Exported for users such as perf and libunwind-ptrace, but in no installed header.
 int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *table,
@@ -50,11 +49,28 @@ static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t
   return UNW_OBJ(dwarf_search_unwind_table)(space, ip, &table, info, need_unwind_info, call);
 }
 
+static bool is_32_bit(const struct call *call) { return call->step->facts->word_bytes == 4; }
+
+// libunwind computes in 64 bits, also for a 32-bit process.
+static uint64_t as_word(const struct call *call, uint64_t value) {
+  return is_32_bit(call) ? (uint32_t)value : value;
+}
+
 static bool read_stack(struct call *call, uint64_t address, uint64_t *value) {
-  if (stack_read(call->step->stack, address, value)) return true;
+  if (stack_read_word(call->step->stack, address, call->step->facts->word_bytes, value)) return true;
   call->failure = STEP_OUTSIDE_COPY;
   call->step->failed_address = address;
   return false;
+}
+
+// libunwind reads 8 aligned bytes at a time, of which a 32-bit stack's copy may have only half.
+static bool read_for_libunwind(struct call *call, uint64_t address, uint64_t *value) {
+  if (!is_32_bit(call)) return read_stack(call, address, value);
+  uint64_t low = 0, high = 0;
+  bool has_low = stack_read_word(call->step->stack, address, 4, &low);
+  bool has_high = stack_read_word(call->step->stack, address + 4, 4, &high);
+  *value = low | high << 32;
+  return has_low || has_high || read_stack(call, address, value);
 }
 
 static int access_mem(unw_addr_space_t space UNUSED, unw_word_t address, unw_word_t *value,
@@ -64,7 +80,7 @@ static int access_mem(unw_addr_space_t space UNUSED, unw_word_t address, unw_wor
   *value = address;
   if (call->has_stepped || address >> 60 == RESULT_MARK >> 60) return 0;
   return ++call->reads < MAX_READS &&
-                 (stack_read(&row, address, value) || read_stack(call, address, value))
+                 (stack_read(&row, address, value) || read_for_libunwind(call, address, value))
              ? 0
              : -UNW_EINVAL;
 }
@@ -92,7 +108,7 @@ unw_addr_space_t general_step_create_space(void) {
 }
 
 static bool read_register(struct call *call, uint64_t dwarf_number, uint64_t *value) {
-  int slot = cpu_slot_of(dwarf_number);
+  int slot = cpu_slot_of(call->step->facts, dwarf_number);
   if (slot >= 0) *value = call->step->callee->values[slot];
   if (slot >= 0 && !registers_have(call->step->callee, slot)) call->failure = STEP_NEEDS_REGISTER;
   return registers_have(call->step->callee, slot);
@@ -130,6 +146,8 @@ static bool put_operation(struct call *call, uint8_t *out, const Dwarf_Op *ops, 
     put_constant(out, op->number, atom == DW_OP_plus_uconst ? DW_OP_plus : DW_OP_nop);
   } else if (atom == DW_OP_pick || atom == DW_OP_deref_size) {
     out[1] = op->number;
+  } else if (atom == DW_OP_deref && is_32_bit(call)) {
+    memcpy(out, (uint8_t[]){DW_OP_deref_size, 4}, 2);
   } else if (atom == DW_OP_bra || atom == DW_OP_skip) {
     put_branch(out, ops, count, index);
   } else if (atom == DW_OP_div) {
@@ -159,7 +177,7 @@ static bool put_rule(struct call *call, int column, const Dwarf_Op *ops, size_t 
 }
 
 static void keep(struct general_step *step, int slot) {
-  if ((cpu.callee_saved & REGISTER_BIT(slot)) && registers_have(step->callee, slot))
+  if ((step->facts->callee_saved & REGISTER_BIT(slot)) && registers_have(step->callee, slot))
     registers_set(&step->caller, slot, step->callee->values[slot]);
 }
 
@@ -169,7 +187,7 @@ enum outcome { IS_SETTLED, GIVES_VALUE, GIVES_PLACE };
 // other's value after restoring it. The stack pointer is otherwise the frame's base.
 static enum outcome restate_register(struct call *call, Dwarf_Frame *row, int slot) {
   int column =
-      slot == REGISTER_PC ? dwarf_frame_info(row, NULL, NULL, NULL) : cpu.dwarf_numbers[slot];
+      slot == REGISTER_PC ? dwarf_frame_info(row, NULL, NULL, NULL) : call->step->facts->dwarf_numbers[slot];
   Dwarf_Op storage[3], *ops;
   size_t count;
   uint64_t value;
@@ -189,7 +207,7 @@ static void take_register(struct call *call, unw_cursor_t *cursor, int slot, enu
   unw_word_t result;
   if (unw_get_reg(cursor, slot == REGISTER_PC ? UNW_REG_IP : cpu.dwarf_numbers[slot], &result))
     return;
-  result ^= RESULT_MARK;
+  result = as_word(call, result ^ RESULT_MARK);
   if (outcome == GIVES_PLACE && result < call->step->stack->start && slot != REGISTER_PC) {
     keep(call->step, slot);  // An epilogue has popped it, and compilers do not say so.
   } else if (outcome == GIVES_VALUE || read_stack(call, result, &result)) {
@@ -223,7 +241,7 @@ enum step_result general_step_take(unw_addr_space_t space, Dwarf_Frame *row,
     return call.failure;
   // The return address comes last, so that its failure is the one noted.
   enum outcome outcomes[REGISTER_SLOTS];
-  for (int slot = REGISTER_SLOTS; slot--;) outcomes[slot] = restate_register(&call, row, slot);
+  for (int slot = step->facts->slot_count; slot--;) outcomes[slot] = restate_register(&call, row, slot);
   restated.fde_length = call.end - (uint8_t *)&restated - FDE - 4;
 
   // On arm64 libunwind answers a failure with a guess, which leaves the stack pointer as it was.
@@ -233,8 +251,8 @@ enum step_result general_step_take(unw_addr_space_t space, Dwarf_Frame *row,
       unw_get_reg(&cursor, UNW_REG_SP, &base) || base == ROW_ADDRESS)
     return call.failure;
   call.has_stepped = true;
-  if (!registers_have(&step->caller, REGISTER_SP)) registers_set(&step->caller, REGISTER_SP, base);
-  for (int slot = REGISTER_SLOTS; slot--;) {
+  if (!registers_have(&step->caller, REGISTER_SP)) registers_set(&step->caller, REGISTER_SP, as_word(&call, base));
+  for (int slot = step->facts->slot_count; slot--;) {
     if (outcomes[slot]) take_register(&call, &cursor, slot, outcomes[slot]);
   }
   step->caller.values[REGISTER_PC] &= cpu.code_address_mask;

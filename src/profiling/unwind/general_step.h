@@ -9,13 +9,14 @@
 #include <elfutils/libdw.h>
 #include <libunwind.h>
 
-#include "src/profiling/unwind/stack.h"
+#include "src/profiling/unwind/cpu.h"
 
 enum step_result { STEP_DONE, STEP_NEEDS_REGISTER, STEP_OUTSIDE_COPY, STEP_FAILED };
 
 struct general_step {
   const struct stack_copy *stack;
   const struct registers *callee;
+  const struct cpu_facts *facts;  // Of the code that the row describes.
   // Results:
   struct registers caller;
   bool is_signal_frame;

@@ -16,6 +16,13 @@ enum {
   BYTES_PER_RULE = 160,      // Beside its slot: libdw's FDE, and the frame on the loop's side.
 };
 
+void module_request_init(const struct module_view *view, enum file_operation operation,
+                         struct file_request *request) {
+  file_request_init(request, operation, &view->space->owner, view->mapping);
+  request->key = view->module->key;
+  request->is_32_bit_vdso = view->mapping->kind == MAPPING_VDSO && view->module->image->is_32_bit;
+}
+
 // What hangs may be a folder of debug files that only one user or one container sees, and must not
 // cost the others a library that they share.
 int module_ask(const struct module_view *view, const struct file_request *request,
@@ -73,6 +80,7 @@ void module_destroy(struct module *module, struct module_context *context) {
   if (module->jit) range_map_clear(&module->jit->functions);
   definitions_retire(&context->definitions, module->id);
   hash_map_free_all(&module->code_blocks);
+  hash_map_free_all(&module->derived_blocks);
   if (module->eh_frame) dwarf_cfi_end(module->eh_frame);
   dwarf_end(module->dwarf);
   elf_end(module->elf);
@@ -85,7 +93,7 @@ void module_destroy(struct module *module, struct module_context *context) {
 size_t module_memory_bytes(const struct module *module) {
   return BASE_BYTES + module->image_bytes + module->rules.capacity * sizeof(struct rule) +
          (module->rules.count + module->names.count) * BYTES_PER_RULE +
-         module->code_blocks.count * CODE_BLOCK_BYTES +
+         module->code_blocks.count * CODE_BLOCK_BYTES + module->derived_bytes +
          (module->image ? module->image->expression_bytes * BYTES_PER_OPERATION : 0) +
          (module->jit ? module->jit->functions.bytes : 0);
 }
@@ -116,8 +124,7 @@ static const struct code_block *block_at(const struct module_view *view, uint64_
   if (block) return block;
   struct file_request request;
   struct file_reply reply;
-  file_request_init(&request, FILE_READ_CODE, &view->space->owner, view->mapping);
-  request.key = view->module->key;
+  module_request_init(view, FILE_READ_CODE, &request);
   request.offset = offset;
   AUTO_CLOSE int fd UNUSED = module_ask(view, &request, &reply);
   block = malloc(sizeof *block);
@@ -145,5 +152,6 @@ bool module_read_code(const struct module_view *view, uint64_t pc, void *out, si
 }
 
 bool module_read_window(const struct module_view *view, uint64_t pc, struct code_window *window) {
+  window->is_32_bit = view->module->image && view->module->image->is_32_bit;
   return module_read_code(view, pc - CODE_WINDOW_SIDE, window->bytes, sizeof window->bytes);
 }

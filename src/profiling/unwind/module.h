@@ -18,6 +18,8 @@ struct module_context {
   struct buffer scratch;
   _Atomic bool is_ending;  // Any thread may set this, and then no more files are read.
   size_t loaded_bytes;     // Of tables and JIT maps, since the last sweep.
+  uint32_t derivations;  // How often the helper has been asked to derive rules.
+  bool has_reported_deriving;  // Whether a failure to derive rules has been logged.
   // Of the present batch:
   uint64_t batch;
   uint64_t now_ns;
@@ -53,6 +55,8 @@ struct module {
   Dwarf *dwarf;
   struct hash_map names;        // Their ids, by the start of their symbol.
   struct hash_map code_blocks;  // By file offset.
+  struct hash_map derived_blocks;  // Rules for code with no CFI, by its first address.
+  size_t derived_bytes;
   bool is_evicted;
 };
 
@@ -63,6 +67,10 @@ struct module_view {
   const struct address_space *space;
   const struct mapping *mapping;
 };
+
+// Starts a request about the file of a module that has an image.
+void module_request_init(const struct module_view *view, enum file_operation operation,
+                         struct file_request *request);
 
 // As file_request_call, but a request like one that has recently hung fails at once.
 int module_ask(const struct module_view *view, const struct file_request *request,

@@ -167,14 +167,17 @@ static struct module *find_file(struct module_cache *cache, const struct module_
   return module ? module : find_unreadable(cache, file->path);
 }
 
-// Every 64-bit process has the same vDSO as we do.
+// All 64-bit processes have the same vDSO, and all 32-bit ones have another, below 4 GiB.
 static struct module *find_vdso(struct module_cache *cache, const struct module_view *view) {
-  struct module *module = hash_map_get(&cache->modules, KEY_VDSO);
+  bool is_32_bit = view->mapping->start <= UINT32_MAX;
+  uint64_t key = key_of(KEY_VDSO, is_32_bit);
+  struct module *module = hash_map_get(&cache->modules, key);
   if (module) return module;
   struct file_request request;
   struct file_reply reply;
   file_request_init(&request, FILE_LOAD_IMAGE, &view->space->owner, NULL);
-  return load(cache, KEY_VDSO, &request, view, &reply) ?: find_unreadable(cache, "[vdso]");
+  request.is_32_bit_vdso = is_32_bit;
+  return load(cache, key, &request, view, &reply) ?: find_unreadable(cache, "[vdso]");
 }
 
 struct module *module_cache_find(struct module_cache *cache, const struct address_space *space,

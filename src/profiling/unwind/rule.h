@@ -16,9 +16,12 @@ enum rule_kind {
   RULE_ROOT,           // There is no caller.
   RULE_GENERAL,        // The CFI says more than a rule can.
   // The rest are for code without CFI.
+  RULE_DERIVED_FROM_SP,  // These are as the first three, but were derived from the instructions. So
+  RULE_DERIVED_FROM_FP,  // the step must lead to an address after a call.
+  RULE_DERIVED_LINK_REGISTER,
   RULE_FRAME_POINTER,
   RULE_NO_FRAME,       // An innermost function that seems to have pushed nothing.
-  RULE_UNKNOWN_LEAF,   // An innermost function whose start is unknown.
+  RULE_UNKNOWN_LEAF,   // An innermost function whose start is unknown. It may have RULE_FP_LOST.
   RULE_SIGNAL_RETURN,  // The stack holds the interrupted registers.
   RULE_NEW_THREAD,     // Just after clone(), where only the parent has a caller.
   RULE_NO_DATA,
@@ -27,7 +30,7 @@ enum rule_kind {
 };
 
 enum {
-  RULE_MAX_BASE_OFFSET = (1 << 23) - 1,
+  RULE_MAX_BASE_OFFSET = (1 << 22) - 1,
   RULE_MAX_LOCATION = (1 << 24) - 1,
   RULE_FP_UNCHANGED = 0,
   RULE_FP_LOST = -2048,
@@ -37,10 +40,24 @@ struct rule {
   uint64_t key : 48;
   int64_t return_offset : 16;  // Of the return address, from the base, in bytes.
   uint64_t location : 24;
-  uint64_t kind : 4;
-  int64_t base_offset : 24;
-  int64_t fp_words : 12;  // Where the caller's frame pointer is, from the base.
+  uint64_t kind : 5;
+  int64_t base_offset : 23;
+  int64_t fp_words : 12;  // Where the caller's frame pointer is, in words from the base.
 };
+
+static inline bool rule_is_derived(struct rule rule) {
+  return rule.kind >= RULE_DERIVED_FROM_SP && rule.kind <= RULE_DERIVED_LINK_REGISTER;
+}
+
+// A derived rule as the kind that CFI would have given. Any other stays as it is.
+static inline struct rule rule_as_from_cfi(struct rule rule) {
+  if (rule_is_derived(rule)) rule.kind -= RULE_DERIVED_FROM_SP - RULE_FROM_SP;
+  return rule;
+}
+
+// In an array that is sorted by key, the last rule whose key is at most the address. Its kind is
+// RULE_NONE if there is none.
+struct rule rules_find(const struct rule *rules, size_t count, uint64_t address);
 
 // All zeros is an empty cache.
 struct rule_cache {

@@ -3,6 +3,7 @@
 #include "src/base/text.h"
 #include "src/profiling/symbols/demangle.h"
 #include "src/profiling/unwind/cfi.h"
+#include "src/profiling/unwind/derived_rules.h"
 
 enum {
   MAX_ENTRY_BYTES = 128,     // The code at an entry point, where nothing gives its size.
@@ -30,7 +31,8 @@ static void look_up(struct site *site) {
 
 static bool is_at_entry(const struct site *site) {
   uint64_t entry = site->image->entry;
-  if (!entry || site->address < entry) return false;
+  // The entry point of the 32-bit vDSO is where system calls are made.
+  if (!entry || site->address < entry || site->view->mapping->kind == MAPPING_VDSO) return false;
   if (site->fde) return site->fde->start == entry;
   if (site->symbol && site->symbol->start == entry) return true;
   // The loader's entry runs on into a label of its own.
@@ -41,7 +43,7 @@ static bool is_at_entry(const struct site *site) {
 enum prologue rule_finder_scan(const struct module_view *view, uint64_t start, uint64_t pc) {
   uint8_t code[MAX_PROLOGUE_BYTES];
   size_t size = MIN(pc - start, sizeof code);
-  return module_read_code(view, start, code, size) ? cpu_scan_prologue(code, size) : PROLOGUE_OTHER;
+  return module_read_code(view, start, code, size) ? cpu_scan_prologue(code, size, view->module->image->is_32_bit) : PROLOGUE_OTHER;
 }
 
 static struct rule rule_without_cfi(const struct site *site) {
@@ -50,15 +52,20 @@ static struct rule rule_without_cfi(const struct site *site) {
   // V8's builtins run in the frames of generated code, and move the stack in ways of their own.
   if (site->symbol && text_starts_with(name_of(site), "Builtins_")) return rule;
   if (!site->is_return && module_read_window(site->view, site->pc, &code) &&
-      (cpu_rule_for_landing(&code, &rule) || cpu_rule_for_instruction(&code, &rule))) {
+      ((cpu_rule_for_landing(&code, &rule) && rule.kind == RULE_SIGNAL_RETURN) || cpu_rule_for_instruction(&code, &rule))) {
     return rule;
   }
-  if (!site->symbol) return site->is_return ? rule : (struct rule){.kind = RULE_UNKNOWN_LEAF};
+  rule = derived_rules_find(site->view, site->address);
+  if (rule_is_derived(rule)) return rule;
+  if (!site->symbol && site->is_return) return rule;
+  if (!site->symbol) {
+    return (struct rule){.kind = RULE_UNKNOWN_LEAF, .fp_words = rule.kind == RULE_FRAME_POINTER ? RULE_FP_UNCHANGED : RULE_FP_LOST};
+  }
   if (strstr(name_of(site), ".cold")) return rule;  // Its prologue is elsewhere.
   uint64_t start =
       site->pc - (site->address - site->symbol->start) - site->is_return * cpu.call_bytes;
   enum prologue prologue = rule_finder_scan(site->view, start, site->pc);
-  if (prologue == PROLOGUE_FRAME_POINTER) return rule;
+  if (prologue == PROLOGUE_FRAME_POINTER) return (struct rule){.kind = RULE_FRAME_POINTER};
   // The frame pointer is some outer function's, and following it would skip callers.
   rule.kind = prologue == PROLOGUE_NONE && !site->is_return ? RULE_NO_FRAME : RULE_NO_DATA;
   return rule;
@@ -91,7 +98,7 @@ static bool is_false_return(const struct site *site, struct rule rule) {
 static struct rule rule_at(struct site *site) {
   struct rule rule = {.kind = RULE_ROOT};
   const struct go_row *row = image_find(site->image, IMAGE_GO_ROWS, site->address);
-  if (row) return row->is_root ? rule : cpu_rule_after_pushing(row->pushed_bytes);
+  if (row) return row->is_root ? rule : cpu_rule_after_pushing(row->pushed_bytes, false);
   if (is_at_entry(site) || find_landing(site, &rule)) return rule;
   if (!site->fde) return rule_without_cfi(site);
   rule = cfi_rule(site->view->module, site->address);

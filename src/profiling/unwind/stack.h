@@ -30,11 +30,21 @@ struct stack_copy {
   uint64_t size;
 };
 
-static inline bool stack_read(const struct stack_copy *stack, uint64_t address, uint64_t *word) {
-  uint64_t offset = address - stack->start;
-  if (offset >= stack->size || stack->size - offset < sizeof *word) return false;
-  memcpy(word, stack->bytes + offset, sizeof *word);
+// A word has 8 bytes, or 4 in a 32-bit process.
+static inline bool stack_read_word(const struct stack_copy *stack, uint64_t address, size_t bytes, uint64_t *word) {
+  uint64_t offset = address - stack->start, value = 0;
+  if (offset >= stack->size || stack->size - offset < bytes) return false;
+  if (bytes == sizeof value) {
+    memcpy(&value, stack->bytes + offset, sizeof value);
+  } else {
+    memcpy(&value, stack->bytes + offset, sizeof(uint32_t));
+  }
+  *word = value;
   return true;
+}
+
+static inline bool stack_read(const struct stack_copy *stack, uint64_t address, uint64_t *word) {
+  return stack_read_word(stack, address, sizeof *word, word);
 }
 
 // How a stack ends at its outer side. docs/stacks.md explains each to users.

@@ -70,15 +70,13 @@ static void restart(struct walk *walk, struct unwound *result) {
 
 static void run(struct walk *walk, struct unwound *result) {
   restart(walk, result);
+  bool is_slow = walk->keeps_all_registers || walk->checks_calls || walk->sample->is_32_bit;
+  int last_fast_kind = is_slow ? RULE_NONE : RULE_FROM_FP;
   for (struct rule rule; add_frame(walk, walk->registers.values[REGISTER_PC], result, &rule);) {
     if (UNLIKELY(walk->is_sp_too_low) && !walk_recover_sp(walk, rule)) return;
-    bool is_simple = rule.kind <= RULE_FROM_FP && !walk->keeps_all_registers;
-    if (!(is_simple ? walk_step_by_rule(walk, rule) : walk_step(walk, rule))) return;
-    if (UNLIKELY(walk->checks_calls) && walk->is_return &&
-        !walk_is_plausible_return(walk, walk->registers.values[REGISTER_PC])) {
-      walk->end = STACK_BAD_UNWIND_DATA;
-      return;
-    }
+    bool has_stepped = rule.kind <= last_fast_kind ? walk_step_by_rule(walk, rule, sizeof(uint64_t))
+    : walk->checks_calls ? walk_step_checked(walk, rule) : walk_step(walk, rule);
+    if (!has_stepped) return;
   }
 }
 
@@ -115,13 +113,9 @@ void unwinder_walk_frame_pointers(struct unwinder *unwinder, const struct stack_
   restart(&walk, result);
   for (struct rule rule; add_frame(&walk, walk.registers.values[REGISTER_PC], result, &rule);) {
     // Where the innermost function has no frame yet, the frame pointer would skip its caller.
-    bool is_frameless = !walk.is_return && rule.kind == RULE_FROM_SP;
-    bool has_stepped =
-        rule.kind == RULE_ROOT ? walk_stop(&walk, STACK_WHOLE)
-        : is_frameless         ? walk_step_by_rule(&walk, rule)
-        : !walk.is_return && (rule.kind == RULE_NO_FRAME || rule.kind == RULE_LINK_REGISTER)
-            ? walk_step(&walk, rule)
-            : walk_step_frame_pointer(&walk);
+    enum rule_kind kind = rule_as_from_cfi(rule).kind;
+    bool is_frameless = !walk.is_return && (kind == RULE_FROM_SP || kind == RULE_NO_FRAME || kind == RULE_LINK_REGISTER);
+    bool has_stepped = kind == RULE_ROOT || is_frameless ? walk_step(&walk, rule) : walk_step_frame_pointer(&walk);
     if (!has_stepped) break;
   }
   result->end = walk.end;

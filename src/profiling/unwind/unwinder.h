@@ -16,6 +16,7 @@ struct stack_sample {
   struct registers registers;
   struct stack_copy stack;
   bool is_copy_full;  // Whether it is as long as was asked for.
+  bool is_32_bit;
 };
 
 enum frame_kind { FRAME_KERNEL, FRAME_NATIVE, FRAME_INTERPRETER, FRAME_JIT };

@@ -2,12 +2,17 @@
 
 #include "src/base/clock.h"
 #include "src/profiling/unwind/cfi.h"
+#include "src/profiling/unwind/derived_rules.h"
 #include "src/profiling/unwind/rule_finder.h"
 
 enum {
   MAX_FRAME_BYTES = 64 * 1024 * 1024,  // An address further up is not on this stack.
   MAX_LEAF_BYTES = 512,
 };
+
+static const struct cpu_facts *facts_of(const struct walk *walk) {
+  return cpu_of(walk->sample->is_32_bit);
+}
 
 bool walk_enter(struct walk *walk, uint64_t pc) {
   struct module_view *view = &walk->view;
@@ -18,7 +23,11 @@ bool walk_enter(struct walk *walk, uint64_t pc) {
 }
 
 bool walk_has_time(struct walk *walk) {
-  enum { STEPS_PER_LOOK = 16, MAX_MS = 100 };
+  enum { STEPS_PER_LOOK = 16, MAX_MS = 100, MAX_DERIVATIONS = 64 };
+  // The helper's time is not on our clock.
+  uint32_t derivations = walk->unwinder->cache.context.derivations;
+  if (!walk->slow_steps) walk->first_derivation = derivations;
+  if (derivations - walk->first_derivation > MAX_DERIVATIONS) return walk_stop(walk, STACK_TRUNCATED);
   if (++walk->slow_steps % STEPS_PER_LOOK) return true;
   uint64_t now_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
   if (!walk->deadline_ns) walk->deadline_ns = now_ns + MAX_MS * NS_PER_MS;
@@ -48,22 +57,24 @@ static enum call_kind call_before(const struct walk *walk, uint64_t pc, uint64_t
   return kind == CALL_NONE && cpu_rule_for_landing(&code, &landing) ? CALL_INDIRECT : kind;
 }
 
-bool walk_is_plausible_return(const struct walk *walk, uint64_t pc) {
+// Whether the present frame's address lies in code and, as far as we can see, after a call.
+static bool is_after_call(const struct walk *walk) {
   uint64_t target;
-  return call_before(walk, pc, &target) != CALL_NONE;
+  return call_before(walk, walk->registers.values[REGISTER_PC], &target) != CALL_NONE;
 }
 
-// Both CPUs that we target store the caller's frame pointer with the return address above it.
+// Every CPU that we target stores the caller's frame pointer with the return address above it.
 bool walk_step_frame_pointer(struct walk *walk) {
   struct registers *registers = &walk->registers;
   const struct stack_copy *stack = &walk->sample->stack;
   uint64_t fp = registers->values[REGISTER_FP], next_fp, pc;
-  if (!registers_have(registers, REGISTER_FP) || fp % 8 ||
+  size_t word = facts_of(walk)->word_bytes;
+  if (!registers_have(registers, REGISTER_FP) || (fp & (word - 1)) ||
       fp - registers->values[REGISTER_SP] > 16 * MIB) {
     return walk_stop(walk, STACK_NO_FRAME_POINTER);
   }
-  if (!stack_read(stack, fp, &next_fp) || !stack_read(stack, fp + 8, &pc)) {
-    return walk_miss(walk, fp + 8);
+  if (!stack_read_word(stack, fp, word, &next_fp) || !stack_read_word(stack, fp + word, word, &pc)) {
+    return walk_miss(walk, fp + word);
   }
   pc &= cpu.code_address_mask;
   if (!address_space_find(walk->view.space, pc - cpu.call_bytes)) {
@@ -71,7 +82,7 @@ bool walk_step_frame_pointer(struct walk *walk) {
   }
   registers->valid = 0;
   registers_set(registers, REGISTER_PC, pc);
-  registers_set(registers, REGISTER_SP, fp + 16);
+  registers_set(registers, REGISTER_SP, fp + 2 * word);
   registers_set(registers, REGISTER_FP, next_fp);
   walk->is_return = true;
   walk->is_sp_too_low = cpu.return_slot != REGISTER_PC;
@@ -81,6 +92,7 @@ bool walk_step_frame_pointer(struct walk *walk) {
 bool walk_recover_sp(struct walk *walk, struct rule rule) {
   uint64_t *values = walk->registers.values;
   walk->is_sp_too_low = false;
+  rule = rule_as_from_cfi(rule);
   if (rule.kind != RULE_FROM_SP && rule.kind != RULE_GENERAL && rule.kind != RULE_SIGNAL_RETURN)
     return true;
   uint64_t sp = values[REGISTER_FP] - rule.fp_words * INT64_C(8) - rule.base_offset;
@@ -92,7 +104,7 @@ bool walk_recover_sp(struct walk *walk, struct rule rule) {
   return true;
 }
 
-bool walk_step_link_register(struct walk *walk, struct rule rule) {
+static bool step_link_register(struct walk *walk, struct rule rule) {
   struct registers *registers = &walk->registers;
   if (walk->is_return) return walk_stop(walk, STACK_BAD_UNWIND_DATA);
   registers->values[REGISTER_PC] = registers->values[cpu.return_slot] & cpu.code_address_mask;
@@ -104,49 +116,61 @@ bool walk_step_link_register(struct walk *walk, struct rule rule) {
 }
 
 static bool step_simple(struct walk *walk, struct rule rule) {
-  return rule.kind == RULE_LINK_REGISTER ? walk_step_link_register(walk, rule)
-                                         : walk_step_by_rule(walk, rule);
+  return rule.kind == RULE_LINK_REGISTER ? step_link_register(walk, rule) : walk_step_by_rule(walk, rule, facts_of(walk)->word_bytes);
 }
 
 static bool step_checked_frame_pointer(struct walk *walk) {
   if (walk_step_frame_pointer(walk)) {
-    return walk_is_plausible_return(walk, walk->registers.values[REGISTER_PC]) ||
+    return is_after_call(walk) ||
            walk_stop(walk, STACK_NO_UNWIND_DATA);
   }
   return walk->end == STACK_NO_FRAME_POINTER && walk_stop(walk, STACK_NO_UNWIND_DATA);
 }
 
+static bool step_derived(struct walk *walk, struct rule rule) {
+  if (step_simple(walk, rule_as_from_cfi(rule))) {
+    return is_after_call(walk) ||
+           walk_stop(walk, STACK_NO_UNWIND_DATA);
+  }
+  return walk->end == STACK_BAD_UNWIND_DATA && walk_stop(walk, STACK_NO_UNWIND_DATA);
+}
+
 // An innermost function may have made no frame, and then the frame pointer is still its caller's.
-static bool step_leaf(struct walk *walk, bool is_start_known) {
+static bool step_leaf(struct walk *walk, struct rule rule) {
+  bool is_start_known = rule.kind == RULE_NO_FRAME;
   uint64_t pc = walk->registers.values[REGISTER_PC], sp = walk->registers.values[REGISTER_SP];
   uint64_t top = walk->registers.values[cpu.return_slot] & cpu.code_address_mask, start = 0;
-  if (cpu.return_slot == REGISTER_PC && !stack_read(&walk->sample->stack, sp, &top))
+  struct rule no_frame = cpu_rule_after_pushing(0, walk->sample->is_32_bit);
+  if (cpu.return_slot == REGISTER_PC && !stack_read_word(&walk->sample->stack, sp, facts_of(walk)->word_bytes, &top))
     return walk_miss(walk, sp);
   enum call_kind call = call_before(walk, top, &start);
   if (call == CALL_NONE) {
-    return is_start_known ? walk_stop(walk, STACK_NO_UNWIND_DATA)
+    return is_start_known || rule.fp_words == RULE_FP_LOST ? walk_stop(walk, STACK_NO_UNWIND_DATA)
                           : step_checked_frame_pointer(walk);
   }
-  if (is_start_known) return step_simple(walk, cpu_rule_after_pushing(0));
+  if (is_start_known) return step_simple(walk, no_frame);
   // The word may be left over from an earlier call, unless it called this very code.
   if (call != CALL_DIRECT || pc - start > MAX_LEAF_BYTES || start < walk->view.mapping->start) {
     return walk_stop(walk, STACK_NO_UNWIND_DATA);
   }
   enum prologue prologue = rule_finder_scan(&walk->view, start, pc);
-  if (prologue == PROLOGUE_NONE) return step_simple(walk, cpu_rule_after_pushing(0));
+  if (prologue == PROLOGUE_NONE) return step_simple(walk, no_frame);
   return prologue == PROLOGUE_FRAME_POINTER ? step_checked_frame_pointer(walk)
                                             : walk_stop(walk, STACK_NO_UNWIND_DATA);
 }
 
-static bool step_general(struct walk *walk, struct rule rule) {
+// Gives the present frame's address in its file, if an FDE covers it.
+static bool has_cfi(const struct walk *walk, uint64_t *address) {
   uint64_t pc = walk->registers.values[REGISTER_PC] - walk->is_return * cpu.call_bytes;
+  return module_address_of(walk->view.module, module_offset_of(&walk->view, pc), address) &&
+         cfi_find_function(walk->view.module, *address);
+}
+
+static bool step_general(struct walk *walk, struct rule rule) {
   uint64_t address;
-  if (!module_address_of(walk->view.module, module_offset_of(&walk->view, pc), &address) ||
-      !cfi_find_function(walk->view.module, address)) {
-    return step_simple(walk, rule);
-  }
+  if (!has_cfi(walk, &address)) return step_simple(walk, rule);
   if (!walk_has_time(walk)) return false;
-  struct general_step step = {&walk->sample->stack, .callee = &walk->registers};
+  struct general_step step = {&walk->sample->stack, .callee = &walk->registers, cpu_of(walk->view.module->image->is_32_bit)};
   AUTO_FREE Dwarf_Frame *row = cfi_find_row(walk->view.module, address);
   enum step_result result = general_step_take(walk->unwinder->libunwind, row, &step);
   walk->lacked_register = result == STEP_NEEDS_REGISTER;
@@ -161,9 +185,9 @@ static bool step_general(struct walk *walk, struct rule rule) {
   return true;
 }
 
-static bool step_signal_return(struct walk *walk) {
+static bool step_signal_return(struct walk *walk, struct rule rule) {
   uint64_t sp = walk->registers.values[REGISTER_SP];
-  if (!cpu_restore_signal_context(&walk->sample->stack, &walk->registers))
+  if (!cpu_restore_signal_context(&walk->sample->stack, rule, walk->sample->is_32_bit, &walk->registers))
     return walk_miss(walk, sp);
   walk->is_return = false;
   walk->is_past_signal = true;
@@ -174,22 +198,25 @@ bool walk_step(struct walk *walk, struct rule rule) {
   switch ((enum rule_kind)rule.kind) {
     case RULE_FROM_SP:
     case RULE_FROM_FP:
+    case RULE_LINK_REGISTER:
+      return walk->keeps_all_registers ? step_general(walk, rule) : step_simple(walk, rule);
     case RULE_GENERAL:
       return step_general(walk, rule);
-    case RULE_LINK_REGISTER:
-      return walk->keeps_all_registers ? step_general(walk, rule)
-                                       : walk_step_link_register(walk, rule);
     case RULE_ROOT:
       return walk_stop(walk, STACK_WHOLE);
+    case RULE_DERIVED_FROM_SP:
+    case RULE_DERIVED_FROM_FP:
+    case RULE_DERIVED_LINK_REGISTER:
+      return step_derived(walk, rule);
     case RULE_FRAME_POINTER:
       return step_checked_frame_pointer(walk);
     case RULE_NO_FRAME:
     case RULE_UNKNOWN_LEAF:
-      return step_leaf(walk, rule.kind == RULE_NO_FRAME);
+      return step_leaf(walk, rule);
     case RULE_SIGNAL_RETURN:
-      return step_signal_return(walk);
+      return step_signal_return(walk, rule);
     case RULE_NEW_THREAD:
-      return walk->registers.values[cpu.result_slot] ? walk_step_by_rule(walk, rule)
+      return walk->registers.values[cpu.result_slot] ? step_simple(walk, cpu_rule_after_pushing(0, false))
                                                      : walk_stop(walk, STACK_WHOLE);
     case RULE_BAD_DATA:
       return walk_stop(walk, STACK_BAD_UNWIND_DATA);
@@ -198,4 +225,16 @@ bool walk_step(struct walk *walk, struct rule rule) {
     default:
       return walk_stop(walk, STACK_NO_UNWIND_DATA);
   }
+}
+
+bool walk_step_checked(struct walk *walk, struct rule rule) {
+  struct walk callee = *walk;
+  if (!walk_step(walk, rule)) return false;
+  if (!walk->is_return || is_after_call(walk)) return true;
+  *walk = callee;
+  uint64_t address;
+  if (!has_cfi(walk, &address)) return walk_stop(walk, STACK_BAD_UNWIND_DATA);
+  if (!walk_has_time(walk)) return false;
+  struct rule derived = derived_rules_find(&walk->view, address);
+  return (rule_is_derived(derived) && step_derived(walk, derived)) || walk_stop(walk, STACK_BAD_UNWIND_DATA);
 }

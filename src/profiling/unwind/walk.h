@@ -17,15 +17,13 @@ struct walk {
   bool is_past_signal;
   bool is_sp_too_low;  // After a step by a frame pointer that does not lie at the top of its frame.
   uint32_t slow_steps;
+  uint32_t first_derivation;
   uint64_t deadline_ns;  // On the thread's CPU clock.
   enum stack_end end;
 };
 
 // Points the view at the code that holds the address. On failure it sets `end`.
 bool walk_enter(struct walk *walk, uint64_t pc);
-
-// Whether a return address lies in code and, as far as we can see, after a call.
-bool walk_is_plausible_return(const struct walk *walk, uint64_t pc);
 
 // For each step that a program can make slow, by its CFI or its names. False, with `end` set, if
 // time has run out.
@@ -35,8 +33,10 @@ bool walk_miss(struct walk *walk, uint64_t address);
 
 // Each moves the registers to the caller, or sets `end` and returns false.
 bool walk_step(struct walk *walk, struct rule rule);
+// The same, and the step must lead to an address after a call. Hand-written assembly often has CFI
+// that forgets a push, so if it does not, the function's instructions get their say.
+bool walk_step_checked(struct walk *walk, struct rule rule);
 bool walk_step_frame_pointer(struct walk *walk);
-bool walk_step_link_register(struct walk *walk, struct rule rule);
 
 // Works out the stack pointer of a frame from its frame pointer, or sets `end`.
 bool walk_recover_sp(struct walk *walk, struct rule rule);
@@ -46,8 +46,8 @@ static inline bool walk_stop(struct walk *walk, enum stack_end end) {
   return false;
 }
 
-// The step for RULE_FROM_SP and RULE_FROM_FP.
-static inline bool walk_step_by_rule(struct walk *walk, struct rule rule) {
+// The step for RULE_FROM_SP and RULE_FROM_FP. The size of a word is a constant on the fast path.
+static inline __attribute__((always_inline)) bool walk_step_by_rule(struct walk *walk, struct rule rule, int64_t word_bytes) {
   struct registers *registers = &walk->registers;
   const struct stack_copy *stack = &walk->sample->stack;
   uint64_t sp = registers->values[REGISTER_SP],
@@ -56,14 +56,14 @@ static inline bool walk_step_by_rule(struct walk *walk, struct rule rule) {
   uint64_t base =
       (rule.kind == RULE_FROM_FP ? registers->values[REGISTER_FP] : sp) + rule.base_offset;
   if (UNLIKELY(base <= sp)) return walk_stop(walk, STACK_BAD_UNWIND_DATA);
-  if (UNLIKELY(!stack_read(stack, base + rule.return_offset, &registers->values[REGISTER_PC]))) {
+  if (UNLIKELY(!stack_read_word(stack, base + rule.return_offset, word_bytes, &registers->values[REGISTER_PC]))) {
     return walk_miss(walk, base + rule.return_offset);
   }
-  uint64_t saved_fp = base + rule.fp_words * INT64_C(8);
+  uint64_t saved_fp = base + rule.fp_words * word_bytes;
   if (UNLIKELY(rule.fp_words == RULE_FP_LOST)) {
     fp_bit = 0;
   } else if (rule.fp_words && saved_fp >= stack->start) {  // Below that, an epilogue has popped it.
-    fp_bit = (uint64_t)stack_read(stack, saved_fp, &registers->values[REGISTER_FP]) << REGISTER_FP;
+    fp_bit = (uint64_t)stack_read_word(stack, saved_fp, word_bytes, &registers->values[REGISTER_FP]) << REGISTER_FP;
   }
   registers->values[REGISTER_PC] &= cpu.code_address_mask;
   registers->values[REGISTER_SP] = base;

@@ -1,0 +1,98 @@
+#include "src/profiling/unwind/derived_rules.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "src/base/log.h"
+#include "src/profiling/unwind/cfi.h"
+
+struct derived_block {
+  size_t count;
+  struct rule rules[];
+};
+
+struct span {
+  uint64_t start;
+  uint64_t end;
+};
+
+static void leave_out_fdes(const struct image *image, enum image_part part, uint64_t address,
+                           struct span *gap) {
+  const struct fde_range *fdes = image_part(image, part);
+  size_t count = image->parts[part].size / sizeof *fdes;
+  size_t next = ranges_count_up_to(fdes, count, address);
+  if (next) gap->start = MAX(gap->start, MIN(address, fdes[next - 1].start + fdes[next - 1].size));
+  if (next < count) gap->end = MIN(gap->end, fdes[next].start);
+}
+
+// The code around an address that has no CFI.
+static struct span gap_around(const struct image *image, uint64_t address) {
+  struct span gap = {address, address};
+  for (size_t i = 0; i < IMAGE_MAX_SEGMENTS; i++) {
+    const struct image_segment *segment = &image->segments[i];
+    if (address - segment->address < segment->size)
+      gap = (struct span){segment->address, segment->address + segment->size};
+  }
+  leave_out_fdes(image, IMAGE_EH_FDES, address, &gap);
+  leave_out_fdes(image, IMAGE_DEBUG_FDES, address, &gap);
+  return gap;
+}
+
+static void add_function_starts(const struct image *image, struct code_range *range) {
+  const struct symbol *symbols = image_part(image, IMAGE_SYMBOLS);
+  size_t count = image->parts[IMAGE_SYMBOLS].size / sizeof *symbols;
+  for (size_t i = range->start ? ranges_count_up_to(symbols, count, range->start - 1) : 0;
+       i < count && symbols[i].start - range->start < range->size &&
+       range->function_count < MAX_FUNCTION_STARTS;
+       i++) {
+    // A function's cold part has a symbol, but is jumped to with the frame already built.
+    if (strstr((const char *)image_part(image, IMAGE_NAMES) + symbols[i].name, ".cold")) continue;
+    range->function_starts[range->function_count++] = symbols[i].start - range->start;
+  }
+}
+
+bool derived_rules_keep(struct module *module, uint64_t first, const struct rule *rules,
+                        size_t count) {
+  size_t bytes = sizeof(struct derived_block) + count * sizeof *rules;
+  struct derived_block *block = malloc(bytes);
+  if (!block || !hash_map_put(&module->derived_blocks, first, block)) {
+    free(block);
+    return false;
+  }
+  block->count = count;
+  if (count) memcpy(block->rules, rules, count * sizeof *rules);
+  module->derived_bytes += bytes;
+  return true;
+}
+
+static void ask_helper(const struct module_view *view, uint64_t block, struct span gap) {
+  struct file_request request;
+  struct file_reply reply;
+  module_request_init(view, FILE_DERIVE_RULES, &request);
+  code_range_init(&request.code, block, gap.start, gap.end);
+  add_function_starts(view->module->image, &request.code);
+  view->context->derivations++;
+  AUTO_CLOSE int answer = module_ask(view, &request, &reply);
+  struct stat status;
+  size_t bytes = answer < 0 || fstat(answer, &status) ? 0 : status.st_size;
+  struct rule *rules = bytes ? mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, answer, 0) : MAP_FAILED;
+  if (rules != MAP_FAILED) {
+    derived_rules_keep(view->module, MAX(block, gap.start), rules, bytes / sizeof *rules);
+    munmap(rules, bytes);
+  } else if (reply.status == FILE_BAD) {  // Any other failure may pass, so we will ask again.
+    derived_rules_keep(view->module, MAX(block, gap.start), NULL, 0);
+    if (!*reply.problem || view->context->has_reported_deriving) return;
+    log_line("cannot follow code that has no unwind tables: %s", reply.problem);
+    view->context->has_reported_deriving = true;
+  }
+}
+
+struct rule derived_rules_find(const struct module_view *view, uint64_t address) {
+  const struct fde_range *fde = cfi_find_function(view->module, address);
+  struct span gap = fde ? (struct span){fde->start, fde->start + fde->size} : gap_around(view->module->image, address);
+  uint64_t block = address - address % DERIVED_BLOCK_BYTES, first = MAX(block, gap.start);
+  if (!hash_map_get(&view->module->derived_blocks, first)) ask_helper(view, block, gap);
+  const struct derived_block *known = hash_map_get(&view->module->derived_blocks, first);
+  struct rule rule = known ? rules_find(known->rules, known->count, address) : (struct rule){0};
+  return rule.kind ? rule : (struct rule){.kind = RULE_FRAME_POINTER};
+}
