@@ -26,7 +26,7 @@ static void take_samples(struct recorded *recorded, struct ring *ring,
     if (header->type == PERF_RECORD_SAMPLE && records_parse_sample(header, layout, &record) &&
         record.sample.stack.size) {
       struct stack_sample sample = {NULL, record.sample.registers, record.sample.stack,
-                                    record.sample.is_copy_full};
+                                    record.sample.is_copy_full, record.sample.is_32_bit};
       uint8_t *copy = malloc(sample.stack.size);
       require(copy, "hold a sample");
       sample.stack.bytes = memcpy(copy, sample.stack.bytes, sample.stack.size);

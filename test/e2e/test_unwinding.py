@@ -3,6 +3,7 @@
 import os
 import struct
 from collections import Counter
+from pathlib import Path
 
 from test.rigs import paths
 from test.rigs.cases import each
@@ -107,7 +108,8 @@ def test_a_coroutine_ends_at_its_own_root(folder):
 
 @each(**{name: name for name in (
     "base_in_rbx", "return_in_r12", "base_in_memory", "frame_pointer_only", "base_by_a_detour",
-    "distant_register", "overflowing_division")})
+    "distant_register", "overflowing_division", "undescribed", "tail_call", "jump_table", "no_return", "with_alloca",
+    "forgets_zero", "forgets_code")})
 def test_assembly(folder, name):
     sample(folder, program(folder, source="odd_frames.c"), name).check("main", name, f"{name}_code", "spin")
 
@@ -121,7 +123,8 @@ def test_a_program_with_frame_pointers_and_no_cfi(folder):
     sample(folder, program(folder, *NO_EH_FRAME[1:], "-fno-omit-frame-pointer")).check(*CHAIN)
 
 
-@each(undescribed=("undescribed", "[unwind failed: no unwind data]"),
+@each(two_depths=("two_depths", "[unwind failed: no unwind data]"),
+      hidden_base=("hidden_base", "[unwind failed: no unwind data]"),
       faulty_to_zero=("faulty_to_zero", "[unwind failed: bad unwind data]"),
       faulty_to_code=("faulty_to_code", "[unwind failed: bad unwind data]"))
 def test_what_cannot_be_unwound_is_marked(folder, name, marker):
@@ -141,11 +144,26 @@ def test_a_stack_outside_the_copy_is_marked(folder, mode, marker):
     sample(folder, program(folder, "-Wl,-z,now"), mode).check(marker, "...", "spin", root=marker)
 
 
-def test_a_32_bit_process_gets_its_frame_and_a_marker(folder):
-    run("as", "--32", paths.WORKLOADS / "loop32.s", "-o", folder / "loop.o")
-    run("ld", "-m", "elf_i386", folder / "loop.o", "-o", folder / "loop")
-    trace = record(folder, folder / "loop")
-    assert trace.stacks.most_common(1)[0][0] == ("[unwind failed: 32-bit process]", "_start"), trace.describe()
+def test_a_derived_step_must_lead_to_a_call(folder):
+    marker = "[unwind failed: no unwind data]"
+    sample(folder, program(folder, source="odd_frames.c"), "planted_return").check(
+        marker, "planted_return_code", "spin", root=marker)
+
+
+def test_the_kernel_cuts_a_long_chain(folder):
+    limit = int(Path("/proc/sys/kernel/perf_event_max_stack").read_text())
+    binary = program(folder, "-O0", "-fno-omit-frame-pointer", "-lm", source="stack_roots.c")
+    flags = (*FAST, "--unwind", "kernel-fp")
+    trace = record(folder, binary, "long_chain", 100, limit, flags=flags)
+    trace.check("[truncated]", "...", *["recurse"] * (limit // 2), "spin", root="[truncated]")
+    assert trace.notes.count("perf_event_max_stack") == 1, trace.notes
+    trace = record(folder, binary, "long_chain", 100, limit // 2, flags=flags)
+    assert trace.count("main", "long_chain") > 50 and not trace.count("[truncated]") and "max_stack" not in trace.notes
+
+
+def test_a_fiber_of_boost_ends_at_its_own_root(folder):
+    binary = program(folder, "-DBOOST", "-lm", "-l:libboost_context.so.1.74.0", source="stack_roots.c")
+    sample(folder, binary, "fiber").check("make_fcontext", "fiber_body", *CHAIN[2:], root="make_fcontext")
 
 
 def go_command(folder, *flags):

@@ -88,10 +88,16 @@ def walks():
     programs = (b"\x41\x0e\x10\x86\x02\x43\x0d\x06\x0a\x60\x0c\x07\x08\x0b", b"\x0f\x05\x77\x00\x06\x23\x08",
                 b"\x0c\x03\x10\x10\x06\x02\x77\x08\x09\x10\x0c")
     dice = random.Random(1)
-    return [parts(stack, registers, code, *([frames, b""] if is_eh_frame else [b"", frames]))
-            for is_eh_frame in (True, False)
-            for frames in [*(call_frames(program, is_eh_frame) for program in programs),
-                           *(odd_call_frames(dice, is_eh_frame) for _ in range(1000))]]
+    described = [parts(stack, registers, code, *([frames, b""] if is_eh_frame else [b"", frames]))
+                 for is_eh_frame in (True, False)
+                 for frames in [*(call_frames(program, is_eh_frame) for program in programs),
+                                *(odd_call_frames(dice, is_eh_frame) for _ in range(1000))]]
+    # A function with a branch and a call for x86-64, 32-bit x86 and arm64, and noise for each.
+    functions = (bytes.fromhex("55534883ec0885ff7405e8f1ffffff4883c4085b5dc3"), bytes.fromhex("5589e585ff7405e8f4ffffffc9c3"),
+                 struct.pack("<6I", 0xa9be7bfd, 0x910003fd, 0xb4000040, 0x97fffffd, 0xa8c27bfd, 0xd65f03c0))
+    return [*described, *(seed + b"\1" for seed in described[::10]),
+            *(parts(stack, registers, text, b"", b"") + bytes([number]) for number, function in enumerate(functions)
+              for text in (function * 30, *(dice.randbytes(600) for _ in range(50))))]
 
 
 def heap_rings():

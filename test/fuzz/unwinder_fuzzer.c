@@ -1,15 +1,19 @@
-// A walk over any stack, registers, code, .eh_frame and .debug_frame, in that order.
+// A walk over any stack, registers, code, .eh_frame and .debug_frame, in that order. A last byte
+// chooses the instruction set. Rules are derived from the code as a helper would derive them.
 #include <sys/mman.h>
 
 #include "src/base/file.h"
 #include "src/profiling/helper/image_builder.h"
+#include "src/profiling/helper/instruction.h"
+#include "src/profiling/helper/rule_deriver.h"
 #include "src/profiling/unwind/cpu.h"
+#include "src/profiling/unwind/derived_rules.h"
 #include "src/profiling/unwind/unwinder.h"
 #include "test/fuzz/fuzzer.h"
 
-enum { CODE = 0x1000, EH_FRAME = 0x2000, STACK = 0x7000, VDSO_KEY = 3 };
+enum { CODE = 0x1000, EH_FRAME = 0x2000, STACK = 0x7000, KEY_VDSO = 3 };
 
-static int make_elf(struct cursor eh_frame, struct cursor debug_frame) {
+static int make_elf(struct cursor code, struct cursor eh_frame, struct cursor debug_frame) {
   struct layout {
     Elf64_Ehdr file;
     Elf64_Phdr code;
@@ -31,21 +35,38 @@ static int make_elf(struct cursor eh_frame, struct cursor debug_frame) {
            {PT_LOAD, PF_X, CODE, CODE, .p_filesz = CODE_BLOCK_BYTES},
            {{0},
             {0, SHT_STRTAB, .sh_offset = offsetof(struct layout, names), sizeof elf.names},
-            {1, SHT_PROGBITS, 0, EH_FRAME, .sh_offset = sizeof elf, eh_frame.left},
-            {11, SHT_PROGBITS, .sh_offset = sizeof elf + eh_frame.left, debug_frame.left}},
+            {1, SHT_PROGBITS, 0, EH_FRAME, .sh_offset = EH_FRAME, eh_frame.left},
+            {11, SHT_PROGBITS, .sh_offset = EH_FRAME + eh_frame.left, debug_frame.left}},
            "\0.eh_frame\0.debug_frame"};
   int fd = memfd_create("elf", 0);
   file_write_all(fd, &elf, sizeof elf);
+  if (pwrite(fd, code.at, MIN(code.left, CODE_BLOCK_BYTES), CODE) < 0 || ftruncate(fd, EH_FRAME)) abort();
+  lseek(fd, EH_FRAME, SEEK_SET);
   file_write_all(fd, eh_frame.at, eh_frame.left);
   file_write_all(fd, debug_frame.at, debug_frame.left);
   return fd;
 }
 
+static void add_derived_rules(struct module *module, const struct elf_file *binary, size_t code_bytes) {
+  struct code_range range;
+  code_range_init(&range, CODE, CODE, CODE + MIN(code_bytes, CODE_BLOCK_BYTES));
+  range.function_count = 1;
+  derived_rules rules = {0};
+  if (!rule_deriver_run(binary, &range, &rules, &(struct file_reply){0})) abort();
+  derived_rules_keep(module, CODE, rules.items, rules.count);
+  VECTOR_FREE(&rules);
+}
+
 // The module stands in for the vDSO, with all its code read, so that no helper process is needed.
-static void add_module(struct unwinder *unwinder, struct cursor *in) {
+static const struct module *add_module(struct unwinder *unwinder, struct cursor *in) {
   struct cursor code = fuzz_part(in), eh_frame = fuzz_part(in), debug_frame = fuzz_part(in);
   AUTO_ELF_FILE struct elf_file binary;
-  elf_file_open(&binary, make_elf(eh_frame, debug_frame));
+  elf_file_open(&binary, make_elf(code, eh_frame, debug_frame));
+  uint8_t set = cursor_u8(in);
+  if (set == SET_I386 && cpu_32_bit) {
+    binary.header.e_machine = EM_386;
+    binary.header.e_ident[EI_CLASS] = ELFCLASS32;
+  }
   AUTO_CLOSE int image =
       image_build(&binary, &(struct debug_search){-1, "", "", NULL}, &(struct file_reply){0});
   struct module *module = calloc(1, sizeof *module);
@@ -58,7 +79,11 @@ static void add_module(struct unwinder *unwinder, struct cursor *in) {
     memcpy(block->bytes, code.at, MIN(code.left, sizeof block->bytes));
     hash_map_put(&module->code_blocks, offset, block);
   }
-  hash_map_put(&unwinder->cache.modules, VDSO_KEY, module);
+  if (set == SET_ARM64) binary.header.e_machine = EM_AARCH64;
+  add_derived_rules(module, &binary, code.left);
+  hash_map_put(&unwinder->cache.modules, hash_mix(true) << 2 | KEY_VDSO, module);
+  unwinder->cache.context.is_ending = true;  // Whatever else it asks for fails at once.
+  return module;
 }
 
 FUZZ() {
@@ -75,7 +100,7 @@ FUZZ() {
   struct unwinder unwinder;
   unwinder_init(&unwinder);
   unwinder_begin_batch(&unwinder, &definitions, "");
-  add_module(&unwinder, &in);
+  sample.is_32_bit = add_module(&unwinder, &in)->image->is_32_bit;
   unwinder_walk(&unwinder, &sample, &(struct unwound){.frames = unwinder.frames});
   unwinder_walk_frame_pointers(&unwinder, &sample, &(struct unwound){.frames = unwinder.frames});
   unwinder_deinit(&unwinder);

@@ -1,5 +1,5 @@
-// Stacks that do not start at _start: a thread's, and with -DBOOST a fiber of Boost.Context. Its
-// other mode spends its time all over the C library.
+// Stacks that do not start at _start: a thread's, and with -DBOOST a fiber of Boost.Context. Other
+// modes spend their time all over the C library, and at the end of a long chain of calls.
 #include <math.h>
 #include <pthread.h>
 #include <regex.h>
@@ -50,4 +50,7 @@ FRAME static void library(void) {
   }
 }
 
-MAIN(MODE(thread), MODE(fiber), MODE(library))
+// Its operand is the depth.
+CALLER(long_chain, recurse((int)strtol(operands[0], NULL, 10)))
+
+MAIN(MODE(long_chain), MODE(thread), MODE(fiber), MODE(library))

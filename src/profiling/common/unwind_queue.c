@@ -194,8 +194,9 @@ bool unwind_queue_add_sample(struct unwind_feed *feed, const struct sample *samp
       end,
       kernel_count,
       user_count,
+      sample->is_chain_full,
       sample->real_time_ns,
-      {space, sample->registers, {stack, sample->stack.start, stack_bytes}, sample->is_copy_full}};
+      {space, sample->registers, {stack, sample->stack.start, stack_bytes}, sample->is_copy_full, sample->is_32_bit}};
   if (kernel_count)
     memcpy(job->addresses, sample->kernel_chain.items, kernel_count * sizeof(uint64_t));
   if (user_count)

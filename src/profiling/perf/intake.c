@@ -89,17 +89,27 @@ static struct unwind_plan choose_plan(const struct intake *intake, const struct 
   bool is_given = mode == PB__UNWIND_MODE__UNWIND_KERNEL_FRAME_POINTER;
   if (mode == PB__UNWIND_MODE__UNWIND_SKIP || has_no_user_side(thread, sample))
     return (struct unwind_plan){0};
+  if (is_given && sample->is_chain_full && !sample->user_chain.count)
+    return (struct unwind_plan){.end = STACK_TRUNCATED};
   if (thread->has_exited || (is_given ? !sample->user_chain.count : !sample->registers.valid))
     return (struct unwind_plan){.end = STACK_IN_EXIT};
   if (intake->blind_until_ns) return (struct unwind_plan){.end = STACK_LOST_MAPPINGS};
   if (has_old_registers(process, sample, is_given))
     return (struct unwind_plan){.end = STACK_IN_EXEC};
   if (!process->space) return (struct unwind_plan){.end = STACK_NO_MAPPING};
-  if (sample->is_32_bit) return (struct unwind_plan){UNWIND_INNERMOST, STACK_32_BIT};
+  if (sample->is_32_bit && !cpu_32_bit) return (struct unwind_plan){UNWIND_INNERMOST, STACK_32_BIT};
   return (struct unwind_plan){is_given                                ? UNWIND_GIVEN_CHAIN
                               : mode == PB__UNWIND_MODE__UNWIND_DWARF ? UNWIND_BY_CFI
                                                                       : UNWIND_BY_FRAME_POINTERS,
                               process_is_in_exec(process) ? STACK_IN_EXEC : STACK_WHOLE};
+}
+
+static void note_full_chain(struct intake *intake, const struct sample *sample) {
+  intake->has_noted_full_chain = true;
+  trace_notes_say(&intake->instance->notes,
+                  "the kernel walks at most %zu frames of a stack, and cuts deeper ones; raise that with "
+                  "`sudo sysctl kernel.perf_event_max_stack=1000` while nothing is being recorded",
+                  sample->kernel_chain.count + sample->user_chain.count);
 }
 
 // Sets the entry's `has_job`, or its reason if the queue is full.
@@ -109,6 +119,7 @@ static void add_job(struct intake *intake, const struct thread *thread, struct s
   if (sample->cpu_mode == CPU_MODE_USER) process_end_exec(process);
   struct unwind_plan plan = choose_plan(intake, thread, sample);
   if (!plan.method && !plan.end && !sample->kernel_chain.count) return;
+  if (UNLIKELY(sample->is_chain_full) && !intake->has_noted_full_chain) note_full_chain(intake, sample);
   if (plan.method && (sample->stack.size || sample->user_chain.count > 1))
     process_end_exec(process);
   if (plan.method && sample->stack.size) process_count_sample(process, &intake->processes.context);

@@ -57,8 +57,9 @@ static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
   } else if (job->method == UNWIND_GIVEN_CHAIN) {
     unwinder_name_chain(unwinder, job->sample.space, job->addresses + job->kernel_count,
                         job->user_count, &user);
+    if (job->is_chain_full && user.end != STACK_WHOLE && user.depth == job->user_count) user.end = STACK_TRUNCATED;
   } else if (job->method == UNWIND_INNERMOST) {
-    // A 32-bit process has another vDSO than the one that we know.
+    // We cannot get the vDSO of a 32-bit Arm process.
     const uint64_t *pc = &job->sample.registers.values[REGISTER_PC];
     const struct mapping *mapping = address_space_find(job->sample.space, *pc);
     unwinder_name_chain(unwinder, job->sample.space, pc, mapping && mapping->kind != MAPPING_VDSO,

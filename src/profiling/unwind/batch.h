@@ -30,6 +30,7 @@ struct unwind_job {
   enum stack_end end;
   uint32_t kernel_count;
   uint32_t user_count;
+  bool is_chain_full;
   uint64_t time_ns;  // Of the sample, on the real-time clock. Zero if unknown.
   struct stack_sample sample;
   uint64_t addresses[];  // The kernel's chain, then the other. The stack's bytes follow.

@@ -76,7 +76,7 @@ bool cpu_rule_for_landing(const struct code_window *code, struct rule *rule);
 // Recognizes running code that shows where the return address is: stubs, prologues and returns.
 bool cpu_rule_for_instruction(const struct code_window *code, struct rule *rule);
 
-enum prologue { PROLOGUE_NONE, PROLOGUE_FRAME_POINTER, PROLOGUE_OTHER };
+enum prologue { PROLOGUE_NONE, PROLOGUE_FRAME_POINTER, PROLOGUE_REALIGNED, PROLOGUE_OTHER };
 
 // What the first bytes of a function have done to the stack.
 enum prologue cpu_scan_prologue(const uint8_t *code, size_t size, bool is_32_bit);

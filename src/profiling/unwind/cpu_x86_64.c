@@ -229,6 +229,8 @@ static const uint8_t *find_on_words(const uint8_t *code, size_t size, const char
 // PROLOGUE_OTHER, which ends the stack, or towards a step that is then checked.
 enum prologue cpu_scan_prologue(const uint8_t *code, size_t size, bool is_32_bit) {
   const uint8_t *move = find_on_words(code, size, MOV_ESP_EBP, is_32_bit) ?: find_on_words(code, size, "\x8b\xec", is_32_bit);
+  // gcc copies the return address to the aligned stack, with a push from just below a register.
+  if (move && move - code >= 4 && move[-4] == 0xff && move[-3] >> 3 == 0xe && (int8_t)move[-2] == -cpu_of(is_32_bit)->word_bytes) return PROLOGUE_REALIGNED;
   if (move && memchr(code, 0x55, move - code)) return PROLOGUE_FRAME_POINTER;
   size_t start = size >= 4 && !memcmp(code, ENDBR, 3) ? 4 : 0;
   if (start < size && code[start] == 0x41) start++;

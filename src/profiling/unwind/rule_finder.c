@@ -66,6 +66,7 @@ static struct rule rule_without_cfi(const struct site *site) {
       site->pc - (site->address - site->symbol->start) - site->is_return * cpu.call_bytes;
   enum prologue prologue = rule_finder_scan(site->view, start, site->pc);
   if (prologue == PROLOGUE_FRAME_POINTER) return (struct rule){.kind = RULE_FRAME_POINTER};
+  if (prologue == PROLOGUE_REALIGNED) return (struct rule){.kind = RULE_REALIGNED};
   // The frame pointer is some outer function's, and following it would skip callers.
   rule.kind = prologue == PROLOGUE_NONE && !site->is_return ? RULE_NO_FRAME : RULE_NO_DATA;
   return rule;

@@ -127,6 +127,23 @@ static bool step_checked_frame_pointer(struct walk *walk) {
   return walk->end == STACK_NO_FRAME_POINTER && walk_stop(walk, STACK_NO_UNWIND_DATA);
 }
 
+// The frame has a copy of the return address, with a gap above it. The caller's stack pointer is
+// among the registers that the function has pushed: it is the one just above the original.
+static bool step_realigned(struct walk *walk) {
+  enum { MAX_PUSHES = 7, MAX_GAP_BYTES = 8192 };
+  uint64_t *values = walk->registers.values, fp = values[REGISTER_FP], base, original;
+  size_t word = facts_of(walk)->word_bytes;
+  if (!step_checked_frame_pointer(walk)) return false;
+  for (size_t i = 1; i <= MAX_PUSHES; i++) {
+    if (stack_read_word(&walk->sample->stack, fp - i * word, word, &base) && base - values[REGISTER_SP] <= MAX_GAP_BYTES &&
+        stack_read_word(&walk->sample->stack, base - word, word, &original) && original == values[REGISTER_PC]) {
+      values[REGISTER_SP] = base;
+      return true;
+    }
+  }
+  return walk_stop(walk, STACK_NO_UNWIND_DATA);
+}
+
 static bool step_derived(struct walk *walk, struct rule rule) {
   if (step_simple(walk, rule_as_from_cfi(rule))) {
     return is_after_call(walk) ||
@@ -210,6 +227,8 @@ bool walk_step(struct walk *walk, struct rule rule) {
       return step_derived(walk, rule);
     case RULE_FRAME_POINTER:
       return step_checked_frame_pointer(walk);
+    case RULE_REALIGNED:
+      return step_realigned(walk);
     case RULE_NO_FRAME:
     case RULE_UNKNOWN_LEAF:
       return step_leaf(walk, rule);

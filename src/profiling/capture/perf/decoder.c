@@ -83,6 +83,8 @@ static void take_sample(struct decoder *decoder, struct cpu_events *events,
     events->losses.dropped++;
     return;
   }
+  size_t chain_frames = record.sample.kernel_chain.count + record.sample.user_chain.count;
+  record.sample.is_chain_full = chain_frames && chain_frames == decoder->events->max_chain_frames;
   update_counts(decoder, events, &record);
   record.sample.cpu = events->number;
   record.sample.counts = events->counts.totals;

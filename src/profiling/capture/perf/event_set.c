@@ -191,6 +191,7 @@ bool event_set_open(struct event_set *set, const struct capture_config *config,
     return error_set(error,
                      "target_cpu and cpuid leave no CPU that is online and has the timebase; "
                      "choose others, or leave them out");
+  set->max_chain_frames = kernel_setting("max_stack");
   set->layout.read_format = BASE_READ_FORMAT | (counts_lost_records(set) ? PERF_FORMAT_LOST : 0);
   // Other instances, and this user's other processes, share the limit. Only trying finds what is
   // left.

@@ -47,6 +47,7 @@ struct event_set {
   const struct capture_config *config;
   struct record_layout layout;
   size_t ring_bytes;
+  size_t max_chain_frames;  // The kernel's limit, or zero if unknown.
   uint32_t stack_bytes;
   bool has_reduced_stack;  // To fit the locked-memory limit.
   bool is_enabled;
