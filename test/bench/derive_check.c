@@ -54,7 +54,8 @@ static bool is_same_place(int64_t ours, int64_t theirs, bool is_call) {
 static enum outcome compare(const struct check *check, Dwarf_Frame *row, struct rule rule,
                             bool is_call) {
   if (!rule_is_derived(rule)) return NO_RULE;
-  static const unsigned columns[][2] = {[SET_X86_64] = {7, 6}, [SET_I386] = {4, 5}, [SET_ARM64] = {31, 29}};
+  static const unsigned columns[][2] = {
+      [SET_X86_64] = {7, 6}, [SET_I386] = {4, 5}, [SET_ARM64] = {31, 29}};
   bool is_by_fp = rule.kind == RULE_DERIVED_FROM_FP;
   unsigned sp = columns[check->decoder.set][0], fp = columns[check->decoder.set][1];
   int64_t word = check->decoder.set == SET_I386 ? 4 : 8;
@@ -78,7 +79,8 @@ static void check_function(struct check *check, const struct fde_range *function
   struct instruction next;
   for (uint64_t at = function->start; at < end; at += next.size) {
     next = decoder_read(&check->decoder, at);
-    if (next.flow == FLOW_UNKNOWN && check->decoder.set != SET_ARM64) return;  // We would be out of step.
+    if (next.flow == FLOW_UNKNOWN && check->decoder.set != SET_ARM64)
+      return;  // We would be out of step.
     AUTO_FREE Dwarf_Frame *row = NULL;
     if (at < block || next.is_padding || dwarf_cfi_addrframe(check->cfi, at, &row)) continue;
     // As in a walk, a call is looked up by the last byte before its return address.

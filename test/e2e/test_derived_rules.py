@@ -54,7 +54,8 @@ def test_a_stripped_program_has_the_stacks_that_its_symbols_would_give(folder):
     assert failures(trace).total() <= 0.01 * trace.samples > 10, trace.describe(failures(trace))
 
     function_at, calls, jumps = {}, {}, set()
-    for name, body in re.findall(r"<(\S+)>:\n(.*?)(?:\n\n|\Z)", run("objdump", "-dw", "--no-show-raw-insn", binary).stdout, re.S):
+    listing = run("objdump", "-dw", "--no-show-raw-insn", binary).stdout
+    for name, body in re.findall(r"<(\S+)>:\n(.*?)(?:\n\n|\Z)", listing, re.S):
         lines = [(int(address, 16), text) for address, text in re.findall(r"^ *(\w+):\t(.*)", body, re.M)]
         for (address, text), (end, _) in zip(lines, [*lines[1:], (lines[-1][0] + 5, "")]):
             function_at[address] = name
@@ -69,7 +70,8 @@ def test_a_stripped_program_has_the_stacks_that_its_symbols_would_give(folder):
             can_reach(to, function, hops - 1) for source, to in jumps if source == target != to)
 
     steps = trace.rows(
-        "select distinct a.rel_pc, b.rel_pc from stack_profile_callsite c join stack_profile_callsite p on p.id = c.parent_id "
+        "select distinct a.rel_pc, b.rel_pc from stack_profile_callsite c "
+        "join stack_profile_callsite p on p.id = c.parent_id "
         "join stack_profile_frame a on a.id = p.frame_id join stack_profile_frame b on b.id = c.frame_id "
         "join stack_profile_mapping m on m.id = a.mapping where a.mapping = b.mapping and m.name like '%/stripped'")
     wrong = [(function_at[caller], function_at[callee]) for caller, callee in steps

@@ -93,7 +93,8 @@ def walks():
                  for frames in [*(call_frames(program, is_eh_frame) for program in programs),
                                 *(odd_call_frames(dice, is_eh_frame) for _ in range(1000))]]
     # A function with a branch and a call for x86-64, 32-bit x86 and arm64, and noise for each.
-    functions = (bytes.fromhex("55534883ec0885ff7405e8f1ffffff4883c4085b5dc3"), bytes.fromhex("5589e585ff7405e8f4ffffffc9c3"),
+    functions = (bytes.fromhex("55534883ec0885ff7405e8f1ffffff4883c4085b5dc3"),
+                 bytes.fromhex("5589e585ff7405e8f4ffffffc9c3"),
                  struct.pack("<6I", 0xa9be7bfd, 0x910003fd, 0xb4000040, 0x97fffffd, 0xa8c27bfd, 0xd65f03c0))
     return [*described, *(seed + b"\1" for seed in described[::10]),
             *(parts(stack, registers, text, b"", b"") + bytes([number]) for number, function in enumerate(functions)

@@ -40,14 +40,16 @@ static int make_elf(struct cursor code, struct cursor eh_frame, struct cursor de
            "\0.eh_frame\0.debug_frame"};
   int fd = memfd_create("elf", 0);
   file_write_all(fd, &elf, sizeof elf);
-  if (pwrite(fd, code.at, MIN(code.left, CODE_BLOCK_BYTES), CODE) < 0 || ftruncate(fd, EH_FRAME)) abort();
+  if (pwrite(fd, code.at, MIN(code.left, CODE_BLOCK_BYTES), CODE) < 0 || ftruncate(fd, EH_FRAME))
+    abort();
   lseek(fd, EH_FRAME, SEEK_SET);
   file_write_all(fd, eh_frame.at, eh_frame.left);
   file_write_all(fd, debug_frame.at, debug_frame.left);
   return fd;
 }
 
-static void add_derived_rules(struct module *module, const struct elf_file *binary, size_t code_bytes) {
+static void add_derived_rules(struct module *module, const struct elf_file *binary,
+                              size_t code_bytes) {
   struct code_range range;
   code_range_init(&range, CODE, CODE, CODE + MIN(code_bytes, CODE_BLOCK_BYTES));
   range.function_count = 1;

@@ -3,6 +3,7 @@
 import re
 import struct
 
+from test.e2e.test_derived_rules import check_against_cfi
 from test.e2e.test_heap import check_exact
 from test.e2e.test_names import INLINED
 from test.rigs import paths
@@ -53,6 +54,26 @@ def test_code_without_cfi_and_frame_pointer_modes(folder):
     assert trace.count("_start", "...", *CHAIN) > 0.9 * trace.count("spin") > 50, trace.describe()
     for mode in "fp", "kernel-fp":
         assert machine.record(f"--unwind {mode} -- known-no-cfi chain 400").count(*CHAIN) > 40
+
+
+def test_musl(folder):
+    """Neither it nor these programs have CFI."""
+    script = "; ".join(f"{program}-musl {mode} 500" for program, mode in (
+        ("known", "chain"), ("known", "signals"), ("known", "expression"), ("stack_roots", "thread"),
+        ("stack_roots", "library")))
+    trace = guest(*PLAIN).record(f"-- sh -c '{script}'")
+    for path in (CHAIN[1:], ("signals", "...", "first_handler", "...", "second_handler", "spin"),
+                 ("expression", "realigned", "spin"), ("library",)):
+        assert trace.count("_start", "?", "main", *path) == trace.count(*path) > 40, (path, trace.describe())
+    assert trace.count("?", "?", "thread_body", *CHAIN[2:]) > 40, trace.describe()
+    ours = trace.stacks_where("name like '%-mus%'")
+    marked = {stack: count for stack, count in ours.items() if stack[0].endswith("unwind data]")}
+    assert sum(marked.values()) <= 0.02 * ours.total(), marked
+    return f"{sum(marked.values())} of {ours.total()} marked"
+
+
+def test_derived_rules_agree_with_cfi(folder):
+    return check_against_cfi(paths.RIGS / "sysroot/lib/aarch64-linux-gnu/libc.so.6", 1)
 
 
 def test_inline_frames_from_a_dwo_file(folder):

@@ -64,8 +64,9 @@ FRAME __attribute__((constructor)) static void wrong_caller(void) {
 ASSEMBLY(tail_call, DECOY "call *%rdi; pop %rax; lea return_address(%rip), %rax; jmp *%rax")
 
 // No direct jump leads to the call.
-ASSEMBLY(jump_table, DECOY DECOY DECOY "lea 1f(%rip), %rax; jmp *%rax\n"
-                     "1: call *%rdi; add $24, %rsp; ret")
+ASSEMBLY(jump_table, DECOY DECOY DECOY
+         "lea 1f(%rip), %rax; jmp *%rax\n"
+         "1: call *%rdi; add $24, %rsp; ret")
 
 // What follows its last call would return from a smaller frame.
 ASSEMBLY(no_return, DECOY DECOY DECOY "call *%rdi; xor %edi, %edi; call _exit@PLT; pop %rax; ret")
@@ -74,16 +75,18 @@ ASSEMBLY(no_return, DECOY DECOY DECOY "call *%rdi; xor %edi, %edi; call _exit@PL
 ASSEMBLY(with_alloca, "push %rbp; mov %rsp, %rbp; test %rdi, %rdi; jz 1f\n" DECOY
                       "mov $8, %eax; sub %rax, %rsp; 1: call *%rdi; leave; ret")
 
-// No rule is true of these. In the first, the depth at the call depends on the way there. The second
-// has its base in another register.
+// No rule is true of these. In the first, the depth at the call depends on the way there. The
+// second has its base in another register.
 ASSEMBLY(two_depths, "push %rbx; mov %rsp, %rbx; test %rdi, %rdi; jz 1f\n" DECOY DECOY
                      "1: call *%rdi; mov %rbx, %rsp; pop %rbx; ret")
 ASSEMBLY(hidden_base, "push %rbx; mov %rsp, %rbx; test %rdi, %rdi; jz 1f\n" DECOY DECOY
                       "and $-16, %rsp; 1: call *%rdi; mov %rbx, %rsp; pop %rbx; ret")
 
 // Its rule is right, but what it returns to made no call.
-ASSEMBLY(planted_return, "push %rax; lea 1f(%rip), %rax; push %rax; lea 2f(%rip), %rax; jmp *%rax\n1: pop %rax; ret\n"
-                         "2: push %rax; call *%rdi; pop %rax; ret")
+ASSEMBLY(
+    planted_return,
+    "push %rax; lea 1f(%rip), %rax; push %rax; lea 2f(%rip), %rax; jmp *%rax\n1: pop %rax; ret\n"
+    "2: push %rax; call *%rdi; pop %rax; ret")
 
 // These forget a push, so that their CFI leads to a zero, and to code that made no call. The
 // instructions of the first two tell the truth. Those of the others tell nothing.
@@ -151,4 +154,6 @@ FRAME static void generated(void) {
 MAIN(MODE(base_in_rbx), MODE(return_in_r12), MODE(base_in_memory), MODE(frame_pointer_only),
      MODE(undescribed), MODE(faulty_to_zero), MODE(faulty_to_code), MODE(own_restorer),
      MODE(generated), MODE(huge_register), MODE(many_states), MODE(slow_frames),
-     MODE(base_by_a_detour), MODE(distant_register), MODE(overflowing_division), MODE(tail_call), MODE(jump_table), MODE(no_return), MODE(with_alloca), MODE(two_depths), MODE(hidden_base), MODE(planted_return), MODE(forgets_zero), MODE(forgets_code))
+     MODE(base_by_a_detour), MODE(distant_register), MODE(overflowing_division), MODE(tail_call),
+     MODE(jump_table), MODE(no_return), MODE(with_alloca), MODE(two_depths), MODE(hidden_base),
+     MODE(planted_return), MODE(forgets_zero), MODE(forgets_code))

@@ -29,7 +29,7 @@ struct sample {
   struct address_list user_chain;
   struct registers registers;  // Of the thread's user side. None is valid if it has no such side.
   struct stack_copy stack;
-  bool is_copy_full;  // Whether the stack may go on beyond the copy.
+  bool is_copy_full;   // Whether the stack may go on beyond the copy.
   bool is_chain_full;  // Whether the two chains together are as long as the kernel makes them.
   bool is_32_bit;
 };

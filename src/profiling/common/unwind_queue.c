@@ -188,15 +188,18 @@ bool unwind_queue_add_sample(struct unwind_feed *feed, const struct sample *samp
   struct unwind_job *job = add_job(feed, JOB_UNWIND, head_bytes + roundup(stack_bytes, 64), space);
   if (!job) return false;
   uint8_t *stack = (uint8_t *)job + head_bytes;
-  *job = (struct unwind_job){
-      job->header,
-      method,
-      end,
-      kernel_count,
-      user_count,
-      sample->is_chain_full,
-      sample->real_time_ns,
-      {space, sample->registers, {stack, sample->stack.start, stack_bytes}, sample->is_copy_full, sample->is_32_bit}};
+  *job = (struct unwind_job){job->header,
+                             method,
+                             end,
+                             kernel_count,
+                             user_count,
+                             sample->is_chain_full,
+                             sample->real_time_ns,
+                             {space,
+                              sample->registers,
+                              {stack, sample->stack.start, stack_bytes},
+                              sample->is_copy_full,
+                              sample->is_32_bit}};
   if (kernel_count)
     memcpy(job->addresses, sample->kernel_chain.items, kernel_count * sizeof(uint64_t));
   if (user_count)

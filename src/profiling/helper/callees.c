@@ -16,11 +16,31 @@ enum verdict { VERDICT_NONE, VERDICT_RETURNS, VERDICT_NEVER_RETURNS };
 
 // Functions of the C and C++ libraries. error() returns or not by its first argument.
 static bool never_returns(const char *name) {
-  static const char *const patterns[] = {
-      "abort", "exit", "_[eE]xit", "quick_exit", "pthread_exit", "thrd_exit", "err", "errx", "verr",
-      "verrx", "*longjmp", "__longjmp_chk", "__assert*", "__*_fail", "__libc_start_main",
-      "__pthread_unwind*", "_Unwind_Resume", "__cxa_*throw*", "__cxa_bad_*", "__cxa_*_virtual",
-      "__cxa_call_*", "_ZSt*__throw_*", "_ZSt*_fail*", "_ZSt9terminatev", "_ZSt17rethrow_exception*"};
+  static const char *const patterns[] = {"abort",
+                                         "exit",
+                                         "_[eE]xit",
+                                         "quick_exit",
+                                         "pthread_exit",
+                                         "thrd_exit",
+                                         "err",
+                                         "errx",
+                                         "verr",
+                                         "verrx",
+                                         "*longjmp",
+                                         "__longjmp_chk",
+                                         "__assert*",
+                                         "__*_fail",
+                                         "__libc_start_main",
+                                         "__pthread_unwind*",
+                                         "_Unwind_Resume",
+                                         "__cxa_*throw*",
+                                         "__cxa_bad_*",
+                                         "__cxa_*_virtual",
+                                         "__cxa_call_*",
+                                         "_ZSt*__throw_*",
+                                         "_ZSt*_fail*",
+                                         "_ZSt9terminatev",
+                                         "_ZSt17rethrow_exception*"};
   for (size_t i = 0; i < COUNT_OF(patterns); i++) {
     if (!fnmatch(patterns[i], name, 0)) return true;
   }
@@ -29,7 +49,8 @@ static bool never_returns(const char *name) {
 
 static bool fills_slot(const GElf_Rela *relocation) {
   uint32_t type = GELF_R_TYPE(relocation->r_info);  // 32-bit x86 has the numbers of x86-64.
-  return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT;
+  return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_AARCH64_JUMP_SLOT ||
+         type == R_AARCH64_GLOB_DAT;
 }
 
 static Elf_Data *section_data(const struct elf_file *file, const char *name, GElf_Shdr *header) {
@@ -52,7 +73,8 @@ static void read_slots(struct callees *callees, const char *section) {
   GElf_Rela slot;
   GElf_Sym symbol;
   for (int i = 0; symbols && i < MAX_RELOCATIONS && read_relocation(relocations, i, &slot); i++) {
-    if (!fills_slot(&slot) || !gelf_getsym(symbols, (int)GELF_R_SYM(slot.r_info), &symbol)) continue;
+    if (!fills_slot(&slot) || !gelf_getsym(symbols, (int)GELF_R_SYM(slot.r_info), &symbol))
+      continue;
     if (symbol.st_shndx != SHN_UNDEF && GELF_ST_TYPE(symbol.st_info) == STT_FUNC) {
       hash_map_put_copy(&callees->definitions, slot.r_offset, &symbol.st_value, sizeof(uint64_t));
     } else if (never_returns(elf_strptr(file->elf, header.sh_link, symbol.st_name) ?: "")) {

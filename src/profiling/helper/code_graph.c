@@ -5,19 +5,23 @@
 #include "src/profiling/helper/callees.h"
 
 enum {
-  // x86 code that is read from a wrong place falls into step with the true instructions after a few.
+  // x86 code that is read from a wrong place falls into step with the true instructions after a
+  // few.
   OUT_OF_STEP_BYTES = 48,
   MAX_PROLOGUE_INSTRUCTIONS = 64,
   ALIGNMENT = 16,  // Of the stack at a call, and of functions that are padded.
 };
 
 // Some linkers pad with zeros, which on x86 would swallow the first byte of the next function.
-static struct instruction read_next(const code_graph *graph, struct decoder *decoder, uint64_t address) {
-  const struct instruction *last = graph->count ? &graph->items[graph->count - 1].instruction : NULL;
+static struct instruction read_next(const code_graph *graph, struct decoder *decoder,
+                                    uint64_t address) {
+  const struct instruction *last =
+      graph->count ? &graph->items[graph->count - 1].instruction : NULL;
   bool may_be_padding = !last || last->is_padding || last->flow >= FLOW_JUMP;
   static const uint8_t zeros[ALIGNMENT];
   uint8_t gap = ALIGNMENT - address % ALIGNMENT;
-  struct elf_bytes code = may_be_padding ? decoder_bytes_at(decoder, address) : (struct elf_bytes){0};
+  struct elf_bytes code =
+      may_be_padding ? decoder_bytes_at(decoder, address) : (struct elf_bytes){0};
   if (code.size < gap || memcmp(code.data, zeros, gap) != 0) return decoder_read(decoder, address);
   return (struct instruction){address, gap, .is_padding = true, .flow = FLOW_TRAP};
 }
@@ -76,7 +80,8 @@ static void link_targets(code_graph *graph) {
 
 // Whether the code from here on builds a frame, as only the start of a function does: it makes a
 // frame pointer, or comes to a call with the return address saved and the stack aligned.
-static bool is_prologue(const struct code_node *node, const struct code_node *end, enum instruction_set set) {
+static bool is_prologue(const struct code_node *node, const struct code_node *end,
+                        enum instruction_set set) {
   struct frame_shape shape = frame_shape_at_entry(set), other_shape = shape;
   const struct code_node *other = node;  // The farthest branch not taken, for when the way ends.
   for (int i = 0; i < MAX_PROLOGUE_INSTRUCTIONS && node < end && shape.kind == SHAPE_BY_SP; i++) {
@@ -100,7 +105,8 @@ static bool is_prologue(const struct code_node *node, const struct code_node *en
 }
 
 static struct code_node *skip_padding(struct code_node *node, const struct code_node *end) {
-  while (node < end && node->instruction.is_padding && !node->is_entry && !node->first_jumper) node++;
+  while (node < end && node->instruction.is_padding && !node->is_entry && !node->first_jumper)
+    node++;
   return node;
 }
 
@@ -111,9 +117,12 @@ static void link_after_end(struct code_node *node, const struct code_node *end,
   if (next == end) return;
   enum flow flow = node->instruction.flow;
   // Padding inside a function aligns the target of a jump.
-  bool is_between_functions = next > node + 1 && !next->first_jumper && next->instruction.address % ALIGNMENT == 0;
-  bool may_go_on = flow == FLOW_CALL && !next->is_entry && !is_between_functions && callees_may_return(callees, &node->instruction);
-  bool may_start = !next->first_jumper && flow != FLOW_UNKNOWN && is_prologue(next, end, callees->decoder->set);
+  bool is_between_functions =
+      next > node + 1 && !next->first_jumper && next->instruction.address % ALIGNMENT == 0;
+  bool may_go_on = flow == FLOW_CALL && !next->is_entry && !is_between_functions &&
+                   callees_may_return(callees, &node->instruction);
+  bool may_start =
+      !next->first_jumper && flow != FLOW_UNKNOWN && is_prologue(next, end, callees->decoder->set);
   // Where both may be true, neither is trusted.
   node->falls_through = may_go_on && !may_start;
   next->is_entry |= may_start && !may_go_on;

@@ -8,10 +8,10 @@
 
 struct code_node {
   struct instruction instruction;
-  bool is_entry;        // A function starts here.
-  bool is_exit;         // It returns, or jumps to another function, which will.
-  bool falls_through;   // The next node can run after it.
-  struct code_node *jump;         // Where else it can go, inside its function. May be null.
+  bool is_entry;                   // A function starts here.
+  bool is_exit;                    // It returns, or jumps to another function, which will.
+  bool falls_through;              // The next node can run after it.
+  struct code_node *jump;          // Where else it can go, inside its function. May be null.
   struct code_node *first_jumper;  // The list of the nodes whose `jump` is this one.
   struct code_node *next_jumper;
   bool is_contradictory;

@@ -25,7 +25,8 @@ static const struct {
 
 bool decoder_init(struct decoder *decoder, const struct elf_file *file, struct file_reply *reply) {
   *decoder = (struct decoder){.file = file};
-  while (!file->elf || file->header.e_machine != sets[decoder->set].machine || file->header.e_ident[EI_CLASS] != sets[decoder->set].class) {
+  while (!file->elf || file->header.e_machine != sets[decoder->set].machine ||
+         file->header.e_ident[EI_CLASS] != sets[decoder->set].class) {
     // There is nothing to report: the frames of such a file are only named.
     if (++decoder->set == COUNT_OF(sets)) return file_reply_fail(reply, FILE_BAD, "");
   }
@@ -66,8 +67,8 @@ struct elf_bytes decoder_bytes_at(struct decoder *decoder, uint64_t address) {
 }
 
 struct instruction decoder_read(struct decoder *decoder, uint64_t address) {
-  struct instruction instruction = {address, decoder->set == SET_ARM64 ? ARM64_INSTRUCTION_BYTES : 1,
-                                    .flow = FLOW_UNKNOWN};
+  struct instruction instruction = {
+      address, decoder->set == SET_ARM64 ? ARM64_INSTRUCTION_BYTES : 1, .flow = FLOW_UNKNOWN};
   if (address != decoder->next_address) decoder->constant.name = decoder->loaded.name = 0;
   struct elf_bytes code = decoder_bytes_at(decoder, address);
   size_t size = code.size;

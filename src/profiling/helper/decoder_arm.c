@@ -68,7 +68,8 @@ static void describe_target(struct decoder *decoder, const cs_arm64_op *operand,
 static bool read_constant(const struct decoder *decoder, const cs_arm64_op *operand,
                           uint64_t *value) {
   bool is_known = decoder->constant.name && whole_register(operand) == decoder->constant.name;
-  *value = (is_known ? decoder->constant.value : (uint64_t)operand->imm) << operand->shift.value % 64;
+  *value = (is_known ? decoder->constant.value : (uint64_t)operand->imm)
+           << operand->shift.value % 64;
   return is_known || operand->type == ARM64_OP_IMM;
 }
 

@@ -23,9 +23,8 @@ static bool is_part_of_sp(const cs_x86_op *operand) {
 
 // Whether it is the memory at a register plus a constant.
 static bool is_at(const cs_x86_op *operand, x86_reg base) {
-  return operand->type == X86_OP_MEM && operand->mem.base == base && 
-(!operand->mem.index || operand->mem.index == X86_REG_EIZ) &&
-         !operand->mem.segment;
+  return operand->type == X86_OP_MEM && operand->mem.base == base &&
+         (!operand->mem.index || operand->mem.index == X86_REG_EIZ) && !operand->mem.segment;
 }
 
 static void use_fp(struct instruction *instruction, enum register_use use, int64_t offset) {
@@ -61,16 +60,20 @@ static enum flow flow_of(const cs_insn *decoded, bool is_32_bit) {
   }
 }
 
-static void describe_target(const struct decoder *decoder, const cs_x86_op *operand, struct instruction *instruction) {
+static void describe_target(const struct decoder *decoder, const cs_x86_op *operand,
+                            struct instruction *instruction) {
   if (operand->type == X86_OP_IMM) {
     instruction->target_kind = TARGET_DIRECT;
     instruction->target = operand->imm;
   } else if (is_at(operand, X86_REG_RIP)) {
     instruction->target_kind = TARGET_IN_SLOT;
     instruction->target = instruction->address + instruction->size + operand->mem.disp;
-  } else if (decoder->set == SET_I386 && instruction->flow == FLOW_JUMP && (is_at(operand, X86_REG_INVALID) || (decoder->got_address && is_at(operand, X86_REG_EBX)))) {
+  } else if (decoder->set == SET_I386 && instruction->flow == FLOW_JUMP &&
+             (is_at(operand, X86_REG_INVALID) ||
+              (decoder->got_address && is_at(operand, X86_REG_EBX)))) {
     instruction->target_kind = TARGET_IN_SLOT;
-    instruction->target = (uint32_t)((operand->mem.base ? decoder->got_address : 0) + operand->mem.disp);
+    instruction->target =
+        (uint32_t)((operand->mem.base ? decoder->got_address : 0) + operand->mem.disp);
   }
 }
 
@@ -78,7 +81,8 @@ static void describe_target(const struct decoder *decoder, const cs_x86_op *oper
 static bool is_padding(const cs_insn *decoded) {
   const cs_x86_op *operands = decoded->detail->x86.operands;
   return decoded->id == X86_INS_NOP || decoded->id == X86_INS_INT3 ||
-         (decoded->id == X86_INS_LEA && is_at(&operands[1], operands[0].reg) && !operands[1].mem.disp);
+         (decoded->id == X86_INS_LEA && is_at(&operands[1], operands[0].reg) &&
+          !operands[1].mem.disp);
 }
 
 // A mov or a lea that copies between the two pointers, or between the frame pointer and the stack.
@@ -105,7 +109,8 @@ static bool describe_copy(struct mode mode, bool is_lea, const cs_x86_op *to, co
 }
 
 // False if it is none of the usual ways to build a frame or take one down.
-static bool describe_frame_work(struct mode mode, const cs_insn *decoded, struct instruction *instruction) {
+static bool describe_frame_work(struct mode mode, const cs_insn *decoded,
+                                struct instruction *instruction) {
   const cs_x86_op *first = decoded->detail->x86.operands, *second = first + 1;
   bool is_short = decoded->detail->x86.prefix[2] == X86_PREFIX_OPSIZE;
   switch (decoded->id) {
@@ -171,7 +176,8 @@ static void describe_own_address(struct decoder *decoder, struct instruction *ca
   if (call->target == call->address + call->size) {
     plain.sp_change = -4;
     *call = plain;
-  } else if (code.size >= 4 && code.data[0] == 0x8b && (code.data[1] & ~REGISTER_BITS) == 4 && code.data[2] == 0x24 && code.data[3] == 0xc3) {
+  } else if (code.size >= 4 && code.data[0] == 0x8b && (code.data[1] & ~REGISTER_BITS) == 4 &&
+             code.data[2] == 0x24 && code.data[3] == 0xc3) {
     if ((code.data[1] & REGISTER_BITS) == EBP_BITS) use_fp(&plain, USE_OVERWRITE, 0);
     *call = plain;
   }
@@ -181,12 +187,17 @@ void decoder_describe_x86(struct decoder *decoder, struct instruction *instructi
   const cs_insn *decoded = decoder->decoded;
   const cs_x86 *x86 = &decoded->detail->x86;
   bool is_32_bit = decoder->set == SET_I386;
-  struct mode mode = is_32_bit ? (struct mode){X86_REG_ESP, X86_REG_EBP, 4} : (struct mode){X86_REG_RSP, X86_REG_RBP, 8};
+  struct mode mode = is_32_bit ? (struct mode){X86_REG_ESP, X86_REG_EBP, 4}
+                               : (struct mode){X86_REG_RSP, X86_REG_RBP, 8};
   instruction->flow = flow_of(decoded, is_32_bit);
   instruction->is_padding = is_padding(decoded);
-  if (instruction->flow != FLOW_NEXT && x86->op_count) describe_target(decoder, x86->operands, instruction);
-  if (is_32_bit && instruction->flow == FLOW_CALL && instruction->target_kind == TARGET_DIRECT) describe_own_address(decoder, instruction);
-  if (decoded->id == X86_INS_CALL || instruction->flow != FLOW_NEXT || describe_frame_work(mode, decoded, instruction)) return;
+  if (instruction->flow != FLOW_NEXT && x86->op_count)
+    describe_target(decoder, x86->operands, instruction);
+  if (is_32_bit && instruction->flow == FLOW_CALL && instruction->target_kind == TARGET_DIRECT)
+    describe_own_address(decoder, instruction);
+  if (decoded->id == X86_INS_CALL || instruction->flow != FLOW_NEXT ||
+      describe_frame_work(mode, decoded, instruction))
+    return;
   for (int i = 0; i < x86->op_count && i < written_operands(decoded); i++) {
     instruction->loses_sp |= is_part_of_sp(&x86->operands[i]);
     if (is_part_of_fp(&x86->operands[i])) use_fp(instruction, USE_OVERWRITE, 0);

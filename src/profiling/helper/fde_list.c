@@ -59,21 +59,23 @@ struct family {
 };
 
 // Gives DW_EH_PE_omit for what libdw might read otherwise than we do.
-static uint8_t read_augmentation(const struct elf_file *file, const Dwarf_CIE *cie, struct elf_bytes section) {
+static uint8_t read_augmentation(const struct elf_file *file, const Dwarf_CIE *cie,
+                                 struct elf_bytes section) {
   struct cursor data = cursor_over(cie->augmentation_data, cie->augmentation_data_size);
   uint8_t encoding = DW_EH_PE_absptr;
   for (const char *letter = cie->augmentation; *letter; letter++) {
     if (!strchr(letter == cie->augmentation ? "z" : "RLPSBG", *letter)) data.failed = true;
     if (*letter == 'R') encoding = cursor_u8(&data);
     if (*letter == 'L') cursor_u8(&data);
-    if (*letter == 'P') read_pointer(&data, sized(cursor_u8(&data) & ~DW_EH_PE_indirect, file), section);
+    if (*letter == 'P')
+      read_pointer(&data, sized(cursor_u8(&data) & ~DW_EH_PE_indirect, file), section);
   }
   bool is_plain = !(encoding & 0xf0 & ~DW_EH_PE_pcrel) && (encoding & 0x0f) != DW_EH_PE_uleb128;
   return is_plain && !data.failed ? sized(encoding, file) : DW_EH_PE_omit;
 }
 
-static void read_family(const struct elf_file *file, const Dwarf_CIE *cie, struct elf_bytes section, struct family *family,
-                        uint64_t *expression_bytes) {
+static void read_family(const struct elf_file *file, const Dwarf_CIE *cie, struct elf_bytes section,
+                        struct family *family, uint64_t *expression_bytes) {
   uint8_t encoding = read_augmentation(file, cie, section);
   family->address_bytes = (encoding & ~DW_EH_PE_signed & 0x0f) == DW_EH_PE_udata4 ? 4 : 8;
   struct cursor instructions = cursor_over(
@@ -84,7 +86,8 @@ static void read_family(const struct elf_file *file, const Dwarf_CIE *cie, struc
 
 uint64_t fde_list_collect(const struct elf_file *file, struct elf_bytes section, bool is_eh_frame,
                           fde_list *list, uint64_t *expression_bytes) {
-  if (!section.data || (file->header.e_ident[EI_CLASS] != ELFCLASS64 && !fde_list_is_32_bit(file))) return 0;
+  if (!section.data || (file->header.e_ident[EI_CLASS] != ELFCLASS64 && !fde_list_is_32_bit(file)))
+    return 0;
   Elf_Data data = {.d_buf = (void *)section.data, .d_size = section.size, .d_type = ELF_T_BYTE};
   const unsigned char *ident = file->header.e_ident;
   Dwarf_Off offset = 0, next, unused;

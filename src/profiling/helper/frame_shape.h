@@ -8,8 +8,8 @@
 
 enum shape_kind {
   SHAPE_UNKNOWN,
-  SHAPE_BY_SP,      // The stack pointer is `depth` below the base.
-  SHAPE_BY_FP,      // The frame pointer points at its own saved value. The stack pointer may vary.
+  SHAPE_BY_SP,       // The stack pointer is `depth` below the base.
+  SHAPE_BY_FP,       // The frame pointer points at its own saved value. The stack pointer may vary.
   SHAPE_IMPOSSIBLE,  // No function that keeps to the calling convention gets here.
 };
 

@@ -19,7 +19,8 @@
 
 static int open_code(const struct file_request *request, const struct passed_fds *fds,
                      struct file_reply *reply) {
-  return *request->path ? file_finder_open_mapped(request, fds, reply) : vdso_copy(request->is_32_bit_vdso);
+  return *request->path ? file_finder_open_mapped(request, fds, reply)
+                        : vdso_copy(request->is_32_bit_vdso);
 }
 
 static int load_image(const struct file_request *request, const struct passed_fds *fds,

@@ -50,34 +50,35 @@ static const char section_names[] = "\0.eh_frame\0.eh_frame_hdr\0.debug_frame\0.
 
 // The two classes of ELF have the same fields, in other sizes. libdw takes the size of an address
 // from the class.
-#define DEFINE_HEADER_WRITER(bits) \
-  static void write_elf##bits##_headers(struct image *image) { \
-    struct { \
-      Elf##bits##_Ehdr file; \
-      Elf##bits##_Shdr sections[IMAGE_SECTION_COUNT]; \
-    } headers = {.file = { \
-      .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS##bits, ELFDATA2LSB, EV_CURRENT}, \
-      .e_type = ET_DYN, \
-      .e_machine = cpu_of(image->is_32_bit)->elf_machine, \
-      .e_version = EV_CURRENT, \
-      .e_shoff = sizeof headers.file, \
-      .e_ehsize = sizeof headers.file, \
-      .e_shentsize = sizeof headers.sections[0], \
-      .e_shnum = IMAGE_SECTION_COUNT, \
-      .e_shstrndx = IMAGE_SECTION_COUNT - 1, \
-    }}; \
-    uint32_t name = 1; \
-    for (int part = IMAGE_EH_FRAME; part < IMAGE_PART_COUNT; part++) { \
-      headers.sections[1 + part - IMAGE_EH_FRAME] = (Elf##bits##_Shdr){ \
-        .sh_name = name, \
-        .sh_type = part == IMAGE_SECTION_NAMES ? SHT_STRTAB : SHT_PROGBITS, \
-        .sh_addr = part < IMAGE_DEBUG_FRAME ? image->eh_frame_address : 0, \
-        .sh_offset = image->parts[part].offset, \
-        .sh_size = image->parts[part].size, \
-      }; \
-      name += strlen(section_names + name) + 1; \
-    } \
-    memcpy(image->elf_headers, &headers, sizeof headers); \
+#define DEFINE_HEADER_WRITER(bits)                                                                \
+  static void write_elf##bits##_headers(struct image *image) {                                    \
+    struct {                                                                                      \
+      Elf##bits##_Ehdr file;                                                                      \
+      Elf##bits##_Shdr sections[IMAGE_SECTION_COUNT];                                             \
+    } headers = {.file = {                                                                        \
+                     .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS##bits, ELFDATA2LSB, \
+                                 EV_CURRENT},                                                     \
+                     .e_type = ET_DYN,                                                            \
+                     .e_machine = cpu_of(image->is_32_bit)->elf_machine,                          \
+                     .e_version = EV_CURRENT,                                                     \
+                     .e_shoff = sizeof headers.file,                                              \
+                     .e_ehsize = sizeof headers.file,                                             \
+                     .e_shentsize = sizeof headers.sections[0],                                   \
+                     .e_shnum = IMAGE_SECTION_COUNT,                                              \
+                     .e_shstrndx = IMAGE_SECTION_COUNT - 1,                                       \
+                 }};                                                                              \
+    uint32_t name = 1;                                                                            \
+    for (int part = IMAGE_EH_FRAME; part < IMAGE_PART_COUNT; part++) {                            \
+      headers.sections[1 + part - IMAGE_EH_FRAME] = (Elf##bits##_Shdr){                           \
+          .sh_name = name,                                                                        \
+          .sh_type = part == IMAGE_SECTION_NAMES ? SHT_STRTAB : SHT_PROGBITS,                     \
+          .sh_addr = part < IMAGE_DEBUG_FRAME ? image->eh_frame_address : 0,                      \
+          .sh_offset = image->parts[part].offset,                                                 \
+          .sh_size = image->parts[part].size,                                                     \
+      };                                                                                          \
+      name += strlen(section_names + name) + 1;                                                   \
+    }                                                                                             \
+    memcpy(image->elf_headers, &headers, sizeof headers);                                         \
   }
 DEFINE_HEADER_WRITER(32)
 DEFINE_HEADER_WRITER(64)

@@ -1,5 +1,6 @@
 // One machine instruction, reduced to what unwinding cares about: where control goes next, and what
-// happens to the stack pointer, the frame pointer and the link register. It is the same for all CPUs.
+// happens to the stack pointer, the frame pointer and the link register. It is the same for all
+// CPUs.
 #pragma once
 
 #include <stdbool.h>
@@ -10,7 +11,7 @@ enum instruction_set { SET_X86_64, SET_I386, SET_ARM64 };
 enum flow {
   FLOW_NEXT,
   FLOW_BRANCH,  // To the target, or to the next instruction.
-  FLOW_JUMP,  // From here on, each may be the last of a function.
+  FLOW_JUMP,    // From here on, each may be the last of a function.
   FLOW_CALL,
   FLOW_RETURN,
   FLOW_TRAP,
@@ -28,8 +29,8 @@ enum kept_register { KEPT_FP, KEPT_LINK, KEPT_COUNT };
 
 enum register_use {
   USE_NONE,
-  USE_STORE,          // To the stack pointer plus the offset.
-  USE_LOAD,           // From there.
+  USE_STORE,           // To the stack pointer plus the offset.
+  USE_LOAD,            // From there.
   USE_POINT_AT_STACK,  // It becomes the stack pointer plus the offset.
   USE_OVERWRITE,
 };

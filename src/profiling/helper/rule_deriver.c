@@ -20,10 +20,12 @@ static void offer(struct deriver *deriver, struct code_node *node, struct frame_
   deriver->shaped[deriver->shaped_count++] = node;
 }
 
-static void offer_before(struct deriver *deriver, struct code_node *node, struct frame_shape after) {
+static void offer_before(struct deriver *deriver, struct code_node *node,
+                         struct frame_shape after) {
   // A 32-bit function that returns a struct pops an argument. Only a way from the caller's start to
   // its return would show that, by a contradiction.
-  if (deriver->set == SET_I386 && node->instruction.flow == FLOW_CALL && after.kind == SHAPE_BY_SP) return;
+  if (deriver->set == SET_I386 && node->instruction.flow == FLOW_CALL && after.kind == SHAPE_BY_SP)
+    return;
   offer(deriver, node, frame_shape_before(after, &node->instruction));
 }
 
@@ -54,7 +56,8 @@ static bool can_follow(const struct code_node *node, struct frame_shape next) {
   struct frame_shape after = frame_shape_after(node->shape, &node->instruction);
   if (after.kind == SHAPE_IMPOSSIBLE) return false;
   if (!next.kind) return true;
-  return after.kind ? frame_shapes_agree(after, next) : frame_shape_before(next, &node->instruction).kind != SHAPE_IMPOSSIBLE;
+  return after.kind ? frame_shapes_agree(after, next)
+                    : frame_shape_before(next, &node->instruction).kind != SHAPE_IMPOSSIBLE;
 }
 
 static void check_way(struct code_node *from, struct code_node *to) {

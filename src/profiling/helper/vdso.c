@@ -38,7 +38,8 @@ static void write_32_bit_vdso(int fd) {
   while ((start = find_own_mapping(" [vvar", &size) ?: find_own_mapping(" [vdso]", &size))) {
     if (munmap(start, size)) _exit(1);
   }
-  if (syscall(SYS_arch_prctl, ARCH_MAP_VDSO_32, 0) > 0 && (start = find_own_mapping(" [vdso]", &size)))
+  if (syscall(SYS_arch_prctl, ARCH_MAP_VDSO_32, 0) > 0 &&
+      (start = find_own_mapping(" [vdso]", &size)))
     file_write_all(fd, start, size);
   _exit(0);
 }

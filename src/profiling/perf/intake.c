@@ -106,10 +106,11 @@ static struct unwind_plan choose_plan(const struct intake *intake, const struct 
 
 static void note_full_chain(struct intake *intake, const struct sample *sample) {
   intake->has_noted_full_chain = true;
-  trace_notes_say(&intake->instance->notes,
-                  "the kernel walks at most %zu frames of a stack, and cuts deeper ones; raise that with "
-                  "`sudo sysctl kernel.perf_event_max_stack=1000` while nothing is being recorded",
-                  sample->kernel_chain.count + sample->user_chain.count);
+  trace_notes_say(
+      &intake->instance->notes,
+      "the kernel walks at most %zu frames of a stack, and cuts deeper ones; raise that with "
+      "`sudo sysctl kernel.perf_event_max_stack=1000` while nothing is being recorded",
+      sample->kernel_chain.count + sample->user_chain.count);
 }
 
 // Sets the entry's `has_job`, or its reason if the queue is full.
@@ -119,7 +120,8 @@ static void add_job(struct intake *intake, const struct thread *thread, struct s
   if (sample->cpu_mode == CPU_MODE_USER) process_end_exec(process);
   struct unwind_plan plan = choose_plan(intake, thread, sample);
   if (!plan.method && !plan.end && !sample->kernel_chain.count) return;
-  if (UNLIKELY(sample->is_chain_full) && !intake->has_noted_full_chain) note_full_chain(intake, sample);
+  if (UNLIKELY(sample->is_chain_full) && !intake->has_noted_full_chain)
+    note_full_chain(intake, sample);
   if (plan.method && (sample->stack.size || sample->user_chain.count > 1))
     process_end_exec(process);
   if (plan.method && sample->stack.size) process_count_sample(process, &intake->processes.context);

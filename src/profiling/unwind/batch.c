@@ -57,7 +57,8 @@ static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
   } else if (job->method == UNWIND_GIVEN_CHAIN) {
     unwinder_name_chain(unwinder, job->sample.space, job->addresses + job->kernel_count,
                         job->user_count, &user);
-    if (job->is_chain_full && user.end != STACK_WHOLE && user.depth == job->user_count) user.end = STACK_TRUNCATED;
+    if (job->is_chain_full && user.end != STACK_WHOLE && user.depth == job->user_count)
+      user.end = STACK_TRUNCATED;
   } else if (job->method == UNWIND_INNERMOST) {
     // We cannot get the vDSO of a 32-bit Arm process.
     const uint64_t *pc = &job->sample.registers.values[REGISTER_PC];

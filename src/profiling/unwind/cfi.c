@@ -48,7 +48,8 @@ struct rule cfi_rule(const struct module *module, uint64_t address) {
   int base_slot = count == 1 && base->atom == DW_OP_bregx ? cpu_slot_of(facts, base->number) : -1;
   enum saved fp = how_saved(row, facts->dwarf_numbers[REGISTER_FP], &fp_offset);
   enum saved sp = how_saved(row, facts->dwarf_numbers[REGISTER_SP], &unused);
-  bool is_linked = returns == SAVED_UNCHANGED && cpu_slot_of(facts, return_column) == cpu.return_slot &&
+  bool is_linked = returns == SAVED_UNCHANGED &&
+                   cpu_slot_of(facts, return_column) == cpu.return_slot &&
                    base_slot == REGISTER_SP && fp == SAVED_UNCHANGED;
   if (is_signal || (returns != SAVED_AT_OFFSET && !is_linked) || fp > SAVED_AT_OFFSET ||
       sp == SAVED_AT_OFFSET || sp == SAVED_OTHERWISE ||

@@ -44,7 +44,8 @@ void cpu_read_perf_registers(const void *words, struct registers *registers);
 
 // Loads the registers that the kernel saved for a signal handler, which has just returned. The rule
 // is a RULE_SIGNAL_RETURN.
-bool cpu_restore_signal_context(const struct stack_copy *stack, struct rule rule, bool is_32_bit, struct registers *registers);
+bool cpu_restore_signal_context(const struct stack_copy *stack, struct rule rule, bool is_32_bit,
+                                struct registers *registers);
 
 // The rule for a function that has pushed so many bytes since it was called.
 struct rule cpu_rule_after_pushing(uint32_t bytes, bool is_32_bit);
@@ -76,7 +77,7 @@ bool cpu_rule_for_landing(const struct code_window *code, struct rule *rule);
 // Recognizes running code that shows where the return address is: stubs, prologues and returns.
 bool cpu_rule_for_instruction(const struct code_window *code, struct rule *rule);
 
-enum prologue { PROLOGUE_NONE, PROLOGUE_FRAME_POINTER, PROLOGUE_REALIGNED, PROLOGUE_OTHER };
+enum prologue { PROLOGUE_NONE, PROLOGUE_FRAME_POINTER, PROLOGUE_OTHER };
 
 // What the first bytes of a function have done to the stack.
 enum prologue cpu_scan_prologue(const uint8_t *code, size_t size, bool is_32_bit);

@@ -36,7 +36,8 @@ void cpu_read_perf_registers(const void *words, struct registers *registers) {
   }
 }
 
-bool cpu_restore_signal_context(const struct stack_copy *stack, struct rule rule UNUSED, bool is_32_bit UNUSED, struct registers *registers) {
+bool cpu_restore_signal_context(const struct stack_copy *stack, struct rule rule UNUSED,
+                                bool is_32_bit UNUSED, struct registers *registers) {
   uint64_t saved =
                registers->values[SP] + sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs),
            value;

@@ -44,7 +44,8 @@ void cpu_read_perf_registers(const void *words, struct registers *registers) {
 // ucontext_t. In both, four segment registers come first.
 enum { PLAIN_CONTEXT_32 = 4 + 16, RT_CONTEXT_32 = 12 + 128 + 20 + 16 };
 
-static bool restore_32_bit_context(const struct stack_copy *stack, uint64_t saved, struct registers *registers) {
+static bool restore_32_bit_context(const struct stack_copy *stack, uint64_t saved,
+                                   struct registers *registers) {
   enum { SKIPPED = REGISTER_SLOTS };
   static const uint8_t order[] = {RDI, RSI, RBP, RSP, RBX, RDX, RCX, RAX, SKIPPED, SKIPPED, RIP};
   for (size_t i = 0; i < COUNT_OF(order); i++) {
@@ -55,10 +56,12 @@ static bool restore_32_bit_context(const struct stack_copy *stack, uint64_t save
   return true;
 }
 
-bool cpu_restore_signal_context(const struct stack_copy *stack, struct rule rule, bool is_32_bit, struct registers *registers) {
+bool cpu_restore_signal_context(const struct stack_copy *stack, struct rule rule, bool is_32_bit,
+                                struct registers *registers) {
   static const uint8_t order[] = {R8,  R9,  R10, R11, R12, R13, R14, R15, RDI,
                                   RSI, RBP, RBX, RDX, RAX, RCX, RSP, RIP};
-  if (is_32_bit) return restore_32_bit_context(stack, registers->values[RSP] + rule.base_offset, registers);
+  if (is_32_bit)
+    return restore_32_bit_context(stack, registers->values[RSP] + rule.base_offset, registers);
   uint64_t saved = registers->values[RSP] + offsetof(ucontext_t, uc_mcontext.gregs), value;
   for (size_t i = 0; i < COUNT_OF(order); i++) {
     if (!stack_read(stack, saved + 8 * i, &value)) return false;
@@ -71,8 +74,10 @@ bool cpu_restore_signal_context(const struct stack_copy *stack, struct rule rule
 static struct rule above(uint32_t bytes, int fp_words, bool is_32_bit) {
   int word = cpu_of(is_32_bit)->word_bytes;
   if (bytes > RULE_MAX_BASE_OFFSET - 8) return (struct rule){.kind = RULE_NO_DATA};
-  return (struct rule){
-      .kind = RULE_FROM_SP, .base_offset = bytes + word, .return_offset = -word, .fp_words = fp_words};
+  return (struct rule){.kind = RULE_FROM_SP,
+                       .base_offset = bytes + word,
+                       .return_offset = -word,
+                       .fp_words = fp_words};
 }
 
 struct rule cpu_rule_after_pushing(uint32_t bytes, bool is_32_bit) {
@@ -153,8 +158,8 @@ bool cpu_clears_frame_pointer(const struct code_window *code) {
 static bool ends_stack(const struct code_window *code) {
   int start = landing_pad_bytes(code);
   if (code->is_32_bit) return AT(start, "\x8d\x24\x9c\x83\x3c\x24\0");  // glibc's makecontext().
-  return AT(start, "\x48\x89\xdc\x48\x8b\x3c\x24") ||  // The same.
-         AT(start, "\x48\x31\xff\xe8????\xf4") ||      // Boost.Context and its copies: _exit(0).
+  return AT(start, "\x48\x89\xdc\x48\x8b\x3c\x24") ||                   // The same.
+         AT(start, "\x48\x31\xff\xe8????\xf4") ||  // Boost.Context and its copies: _exit(0).
          (BEFORE("\x41\xff\xd1") && AT(0, "\x89\xc7\x31\xc0\xb0\x3c" SYSCALL));  // musl's clone.
 }
 
@@ -166,7 +171,8 @@ bool cpu_rule_for_landing(const struct code_window *code, struct rule *rule) {
     *rule = (struct rule){.kind = RULE_SIGNAL_RETURN, .base_offset = PLAIN_CONTEXT_32};
   } else if (code->is_32_bit && AT(start, "\xb8\xad\0\0\0" SYSCALL_32)) {
     *rule = (struct rule){.kind = RULE_SIGNAL_RETURN, .base_offset = RT_CONTEXT_32};
-  } else if (!code->is_32_bit && (AT(start, "\x48\xc7\xc0\x0f\0\0\0" SYSCALL) || AT(start, "\xb8\x0f\0\0\0" SYSCALL))) {
+  } else if (!code->is_32_bit &&
+             (AT(start, "\x48\xc7\xc0\x0f\0\0\0" SYSCALL) || AT(start, "\xb8\x0f\0\0\0" SYSCALL))) {
     *rule = (struct rule){.kind = RULE_SIGNAL_RETURN};
   } else {
     return false;
@@ -179,7 +185,8 @@ static int pushed_by_stub(const struct code_window *code, int start) {
   if (AT(start, JUMP_GOT) || AT(start, "\xf2" JUMP_GOT)) return BEFORE(PUSH_GOT) ? 2 : 0;
   if (code->is_32_bit && AT(start, JUMP_GOT_32)) return BEFORE(PUSH_GOT_32) ? 2 : 0;
   if (AT(start, PUSH_GOT JUMP_GOT) || AT(start, PUSH_GOT "\xf2" JUMP_GOT) ||
-      (code->is_32_bit && AT(start, PUSH_GOT_32 JUMP_GOT_32))) return 1;
+      (code->is_32_bit && AT(start, PUSH_GOT_32 JUMP_GOT_32)))
+    return 1;
   if (AT(start, PUSH_R11 PUSH_GOT) || AT(start, "\x41\xbb????" JUMP_GOT) ||
       (code->is_32_bit && (AT(start, "\xb9????" JUMP_GOT) || AT(start, "\xb9????" JUMP_GOT_32))) ||
       AT(start, PUSH_NUMBER "\xe9") || AT(start, PUSH_NUMBER "\xf2\xe9")) {
@@ -188,7 +195,8 @@ static int pushed_by_stub(const struct code_window *code, int start) {
   return BEFORE(PUSH_NUMBER) && (AT(0, "\xe9") || AT(0, "\xf2\xe9")) ? 1 : -1;
 }
 
-// Whether the system call in glibc's or musl's clone() has just returned, to the parent or the child.
+// Whether the system call in glibc's or musl's clone() has just returned, to the parent or the
+// child.
 static bool is_after_clone(const struct code_window *code) {
   for (int offset = -9; offset <= 0; offset++) {
     if (AT(offset, SYSCALL "\x48\x85\xc0\x7c?\x74\x01\xc3")) return true;
@@ -199,7 +207,9 @@ static bool is_after_clone(const struct code_window *code) {
 
 static bool is_in_signal_return(const struct code_window *code) {
   return BEFORE("\x48\xc7\xc0\x0f\0\0\0") ? AT(0, SYSCALL)
-  : BEFORE("\xb8\x0f\0\0\0") ? AT(0, SYSCALL) : BEFORE("\xc0\x0f\0\0\0" SYSCALL) || BEFORE("\xb8\x0f\0\0\0" SYSCALL);
+         : BEFORE("\xb8\x0f\0\0\0")
+             ? AT(0, SYSCALL)
+             : BEFORE("\xc0\x0f\0\0\0" SYSCALL) || BEFORE("\xb8\x0f\0\0\0" SYSCALL);
 }
 
 bool cpu_rule_for_instruction(const struct code_window *code, struct rule *rule) {
@@ -213,14 +223,18 @@ bool cpu_rule_for_instruction(const struct code_window *code, struct rule *rule)
     return true;
   }
   int start = landing_pad_bytes(code), words = pushed_by_stub(code, start);
-  if (AT(0, "\xc3") || AT(0, "\xf3\xc3") || AT(start, "\x55" MOV_RSP_RBP) || AT(start, "\x55" MOV_ESP_EBP)) words = 0;
+  if (AT(0, "\xc3") || AT(0, "\xf3\xc3") || AT(start, "\x55" MOV_RSP_RBP) ||
+      AT(start, "\x55" MOV_ESP_EBP))
+    words = 0;
   if (BEFORE("\x55") && (AT(0, MOV_RSP_RBP) || AT(0, MOV_ESP_EBP))) words = 1;
-  if (words >= 0) *rule = above(words * cpu_of(is_32_bit)->word_bytes, RULE_FP_UNCHANGED, is_32_bit);
+  if (words >= 0)
+    *rule = above(words * cpu_of(is_32_bit)->word_bytes, RULE_FP_UNCHANGED, is_32_bit);
   return words >= 0;
 }
 
 // Looks for an instruction on whole registers, which in 64-bit code has a prefix.
-static const uint8_t *find_on_words(const uint8_t *code, size_t size, const char *opcode, bool is_32_bit) {
+static const uint8_t *find_on_words(const uint8_t *code, size_t size, const char *opcode,
+                                    bool is_32_bit) {
   const char pattern[] = {0x48, opcode[0], opcode[1]};
   return memmem(code, size, pattern + is_32_bit, sizeof pattern - is_32_bit);
 }
@@ -228,13 +242,13 @@ static const uint8_t *find_on_words(const uint8_t *code, size_t size, const char
 // Without decoding, a pattern may turn up inside another instruction. That errs towards
 // PROLOGUE_OTHER, which ends the stack, or towards a step that is then checked.
 enum prologue cpu_scan_prologue(const uint8_t *code, size_t size, bool is_32_bit) {
-  const uint8_t *move = find_on_words(code, size, MOV_ESP_EBP, is_32_bit) ?: find_on_words(code, size, "\x8b\xec", is_32_bit);
-  // gcc copies the return address to the aligned stack, with a push from just below a register.
-  if (move && move - code >= 4 && move[-4] == 0xff && move[-3] >> 3 == 0xe && (int8_t)move[-2] == -cpu_of(is_32_bit)->word_bytes) return PROLOGUE_REALIGNED;
+  const uint8_t *move = find_on_words(code, size, MOV_ESP_EBP, is_32_bit)
+                            ?: find_on_words(code, size, "\x8b\xec", is_32_bit);
   if (move && memchr(code, 0x55, move - code)) return PROLOGUE_FRAME_POINTER;
   size_t start = size >= 4 && !memcmp(code, ENDBR, 3) ? 4 : 0;
   if (start < size && code[start] == 0x41) start++;
   bool pushes = start < size && (code[start] & 0xf8) == 0x50;
-  bool subtracts = find_on_words(code, size, "\x83\xec", is_32_bit) || find_on_words(code, size, "\x81\xec", is_32_bit);
+  bool subtracts = find_on_words(code, size, "\x83\xec", is_32_bit) ||
+                   find_on_words(code, size, "\x81\xec", is_32_bit);
   return pushes || subtracts ? PROLOGUE_OTHER : PROLOGUE_NONE;
 }

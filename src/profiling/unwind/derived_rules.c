@@ -89,7 +89,8 @@ static void ask_helper(const struct module_view *view, uint64_t block, struct sp
 
 struct rule derived_rules_find(const struct module_view *view, uint64_t address) {
   const struct fde_range *fde = cfi_find_function(view->module, address);
-  struct span gap = fde ? (struct span){fde->start, fde->start + fde->size} : gap_around(view->module->image, address);
+  struct span gap = fde ? (struct span){fde->start, fde->start + fde->size}
+                        : gap_around(view->module->image, address);
   uint64_t block = address - address % DERIVED_BLOCK_BYTES, first = MAX(block, gap.start);
   if (!hash_map_get(&view->module->derived_blocks, first)) ask_helper(view, block, gap);
   const struct derived_block *known = hash_map_get(&view->module->derived_blocks, first);

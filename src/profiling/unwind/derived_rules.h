@@ -4,10 +4,11 @@
 
 #include "src/profiling/unwind/module.h"
 
-// The rule at an address of the file, whatever CFI there may be. If none could be derived, its kind is
-// RULE_FRAME_POINTER where a frame pointer is worth a try, and otherwise RULE_NO_DATA.
+// The rule at an address of the file, whatever CFI there may be. If none could be derived, its kind
+// is RULE_FRAME_POINTER where a frame pointer is worth a try, and otherwise RULE_NO_DATA.
 struct rule derived_rules_find(const struct module_view *view, uint64_t address);
 
-// Gives a module the rules for the code that starts at `first`, which is where a block, an FDE or a gap
-// between FDEs starts. False when out of memory.
-bool derived_rules_keep(struct module *module, uint64_t first, const struct rule *rules, size_t count);
+// Gives a module the rules for the code that starts at `first`, which is where a block, an FDE or a
+// gap between FDEs starts. False when out of memory.
+bool derived_rules_keep(struct module *module, uint64_t first, const struct rule *rules,
+                        size_t count);

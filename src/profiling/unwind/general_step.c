@@ -57,7 +57,8 @@ static uint64_t as_word(const struct call *call, uint64_t value) {
 }
 
 static bool read_stack(struct call *call, uint64_t address, uint64_t *value) {
-  if (stack_read_word(call->step->stack, address, call->step->facts->word_bytes, value)) return true;
+  if (stack_read_word(call->step->stack, address, call->step->facts->word_bytes, value))
+    return true;
   call->failure = STEP_OUTSIDE_COPY;
   call->step->failed_address = address;
   return false;
@@ -186,8 +187,8 @@ enum outcome { IS_SETTLED, GIVES_VALUE, GIVES_PLACE };
 // A register that stays, or is in another, is copied here: Debian's libunwind would take the
 // other's value after restoring it. The stack pointer is otherwise the frame's base.
 static enum outcome restate_register(struct call *call, Dwarf_Frame *row, int slot) {
-  int column =
-      slot == REGISTER_PC ? dwarf_frame_info(row, NULL, NULL, NULL) : call->step->facts->dwarf_numbers[slot];
+  int column = slot == REGISTER_PC ? dwarf_frame_info(row, NULL, NULL, NULL)
+                                   : call->step->facts->dwarf_numbers[slot];
   Dwarf_Op storage[3], *ops;
   size_t count;
   uint64_t value;
@@ -241,7 +242,8 @@ enum step_result general_step_take(unw_addr_space_t space, Dwarf_Frame *row,
     return call.failure;
   // The return address comes last, so that its failure is the one noted.
   enum outcome outcomes[REGISTER_SLOTS];
-  for (int slot = step->facts->slot_count; slot--;) outcomes[slot] = restate_register(&call, row, slot);
+  for (int slot = step->facts->slot_count; slot--;)
+    outcomes[slot] = restate_register(&call, row, slot);
   restated.fde_length = call.end - (uint8_t *)&restated - FDE - 4;
 
   // On arm64 libunwind answers a failure with a guess, which leaves the stack pointer as it was.
@@ -251,7 +253,8 @@ enum step_result general_step_take(unw_addr_space_t space, Dwarf_Frame *row,
       unw_get_reg(&cursor, UNW_REG_SP, &base) || base == ROW_ADDRESS)
     return call.failure;
   call.has_stepped = true;
-  if (!registers_have(&step->caller, REGISTER_SP)) registers_set(&step->caller, REGISTER_SP, as_word(&call, base));
+  if (!registers_have(&step->caller, REGISTER_SP))
+    registers_set(&step->caller, REGISTER_SP, as_word(&call, base));
   for (int slot = step->facts->slot_count; slot--;) {
     if (outcomes[slot]) take_register(&call, &cursor, slot, outcomes[slot]);
   }

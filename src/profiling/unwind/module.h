@@ -16,9 +16,9 @@ struct module_context {
   struct back_off hung;
   struct definition_writer definitions;
   struct buffer scratch;
-  _Atomic bool is_ending;  // Any thread may set this, and then no more files are read.
-  size_t loaded_bytes;     // Of tables and JIT maps, since the last sweep.
-  uint32_t derivations;  // How often the helper has been asked to derive rules.
+  _Atomic bool is_ending;      // Any thread may set this, and then no more files are read.
+  size_t loaded_bytes;         // Of tables and JIT maps, since the last sweep.
+  uint32_t derivations;        // How often the helper has been asked to derive rules.
   bool has_reported_deriving;  // Whether a failure to derive rules has been logged.
   // Of the present batch:
   uint64_t batch;
@@ -53,8 +53,8 @@ struct module {
   Elf *elf;
   Dwarf_CFI *eh_frame;
   Dwarf *dwarf;
-  struct hash_map names;        // Their ids, by the start of their symbol.
-  struct hash_map code_blocks;  // By file offset.
+  struct hash_map names;           // Their ids, by the start of their symbol.
+  struct hash_map code_blocks;     // By file offset.
   struct hash_map derived_blocks;  // Rules for code with no CFI, by its first address.
   size_t derived_bytes;
   bool is_evicted;

@@ -20,7 +20,6 @@ enum rule_kind {
   RULE_DERIVED_FROM_FP,  // the step must lead to an address after a call.
   RULE_DERIVED_LINK_REGISTER,
   RULE_FRAME_POINTER,
-  RULE_REALIGNED,      // As the last, but gcc has aligned the stack before making the frame.
   RULE_NO_FRAME,       // An innermost function that seems to have pushed nothing.
   RULE_UNKNOWN_LEAF,   // An innermost function whose start is unknown. It may have RULE_FP_LOST.
   RULE_SIGNAL_RETURN,  // The stack holds the interrupted registers.

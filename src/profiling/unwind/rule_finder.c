@@ -43,7 +43,9 @@ static bool is_at_entry(const struct site *site) {
 enum prologue rule_finder_scan(const struct module_view *view, uint64_t start, uint64_t pc) {
   uint8_t code[MAX_PROLOGUE_BYTES];
   size_t size = MIN(pc - start, sizeof code);
-  return module_read_code(view, start, code, size) ? cpu_scan_prologue(code, size, view->module->image->is_32_bit) : PROLOGUE_OTHER;
+  return module_read_code(view, start, code, size)
+             ? cpu_scan_prologue(code, size, view->module->image->is_32_bit)
+             : PROLOGUE_OTHER;
 }
 
 static struct rule rule_without_cfi(const struct site *site) {
@@ -52,21 +54,23 @@ static struct rule rule_without_cfi(const struct site *site) {
   // V8's builtins run in the frames of generated code, and move the stack in ways of their own.
   if (site->symbol && text_starts_with(name_of(site), "Builtins_")) return rule;
   if (!site->is_return && module_read_window(site->view, site->pc, &code) &&
-      ((cpu_rule_for_landing(&code, &rule) && rule.kind == RULE_SIGNAL_RETURN) || cpu_rule_for_instruction(&code, &rule))) {
+      ((cpu_rule_for_landing(&code, &rule) && rule.kind == RULE_SIGNAL_RETURN) ||
+       cpu_rule_for_instruction(&code, &rule))) {
     return rule;
   }
   rule = derived_rules_find(site->view, site->address);
   if (rule_is_derived(rule)) return rule;
   if (!site->symbol && site->is_return) return rule;
   if (!site->symbol) {
-    return (struct rule){.kind = RULE_UNKNOWN_LEAF, .fp_words = rule.kind == RULE_FRAME_POINTER ? RULE_FP_UNCHANGED : RULE_FP_LOST};
+    return (struct rule){
+        .kind = RULE_UNKNOWN_LEAF,
+        .fp_words = rule.kind == RULE_FRAME_POINTER ? RULE_FP_UNCHANGED : RULE_FP_LOST};
   }
   if (strstr(name_of(site), ".cold")) return rule;  // Its prologue is elsewhere.
   uint64_t start =
       site->pc - (site->address - site->symbol->start) - site->is_return * cpu.call_bytes;
   enum prologue prologue = rule_finder_scan(site->view, start, site->pc);
   if (prologue == PROLOGUE_FRAME_POINTER) return (struct rule){.kind = RULE_FRAME_POINTER};
-  if (prologue == PROLOGUE_REALIGNED) return (struct rule){.kind = RULE_REALIGNED};
   // The frame pointer is some outer function's, and following it would skip callers.
   rule.kind = prologue == PROLOGUE_NONE && !site->is_return ? RULE_NO_FRAME : RULE_NO_DATA;
   return rule;

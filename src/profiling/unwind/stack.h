@@ -31,7 +31,8 @@ struct stack_copy {
 };
 
 // A word has 8 bytes, or 4 in a 32-bit process.
-static inline bool stack_read_word(const struct stack_copy *stack, uint64_t address, size_t bytes, uint64_t *word) {
+static inline bool stack_read_word(const struct stack_copy *stack, uint64_t address, size_t bytes,
+                                   uint64_t *word) {
   uint64_t offset = address - stack->start, value = 0;
   if (offset >= stack->size || stack->size - offset < bytes) return false;
   if (bytes == sizeof value) {

@@ -75,7 +75,8 @@ static void run(struct walk *walk, struct unwound *result) {
   for (struct rule rule; add_frame(walk, walk->registers.values[REGISTER_PC], result, &rule);) {
     if (UNLIKELY(walk->is_sp_too_low) && !walk_recover_sp(walk, rule)) return;
     bool has_stepped = rule.kind <= last_fast_kind ? walk_step_by_rule(walk, rule, sizeof(uint64_t))
-    : walk->checks_calls ? walk_step_checked(walk, rule) : walk_step(walk, rule);
+                       : walk->checks_calls        ? walk_step_checked(walk, rule)
+                                                   : walk_step(walk, rule);
     if (!has_stepped) return;
   }
 }
@@ -114,8 +115,10 @@ void unwinder_walk_frame_pointers(struct unwinder *unwinder, const struct stack_
   for (struct rule rule; add_frame(&walk, walk.registers.values[REGISTER_PC], result, &rule);) {
     // Where the innermost function has no frame yet, the frame pointer would skip its caller.
     enum rule_kind kind = rule_as_from_cfi(rule).kind;
-    bool is_frameless = !walk.is_return && (kind == RULE_FROM_SP || kind == RULE_NO_FRAME || kind == RULE_LINK_REGISTER);
-    bool has_stepped = kind == RULE_ROOT || is_frameless ? walk_step(&walk, rule) : walk_step_frame_pointer(&walk);
+    bool is_frameless = !walk.is_return && (kind == RULE_FROM_SP || kind == RULE_NO_FRAME ||
+                                            kind == RULE_LINK_REGISTER);
+    bool has_stepped =
+        kind == RULE_ROOT || is_frameless ? walk_step(&walk, rule) : walk_step_frame_pointer(&walk);
     if (!has_stepped) break;
   }
   result->end = walk.end;

@@ -27,7 +27,8 @@ bool walk_has_time(struct walk *walk) {
   // The helper's time is not on our clock.
   uint32_t derivations = walk->unwinder->cache.context.derivations;
   if (!walk->slow_steps) walk->first_derivation = derivations;
-  if (derivations - walk->first_derivation > MAX_DERIVATIONS) return walk_stop(walk, STACK_TRUNCATED);
+  if (derivations - walk->first_derivation > MAX_DERIVATIONS)
+    return walk_stop(walk, STACK_TRUNCATED);
   if (++walk->slow_steps % STEPS_PER_LOOK) return true;
   uint64_t now_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
   if (!walk->deadline_ns) walk->deadline_ns = now_ns + MAX_MS * NS_PER_MS;
@@ -73,7 +74,8 @@ bool walk_step_frame_pointer(struct walk *walk) {
       fp - registers->values[REGISTER_SP] > 16 * MIB) {
     return walk_stop(walk, STACK_NO_FRAME_POINTER);
   }
-  if (!stack_read_word(stack, fp, word, &next_fp) || !stack_read_word(stack, fp + word, word, &pc)) {
+  if (!stack_read_word(stack, fp, word, &next_fp) ||
+      !stack_read_word(stack, fp + word, word, &pc)) {
     return walk_miss(walk, fp + word);
   }
   pc &= cpu.code_address_mask;
@@ -116,38 +118,40 @@ static bool step_link_register(struct walk *walk, struct rule rule) {
 }
 
 static bool step_simple(struct walk *walk, struct rule rule) {
-  return rule.kind == RULE_LINK_REGISTER ? step_link_register(walk, rule) : walk_step_by_rule(walk, rule, facts_of(walk)->word_bytes);
+  return rule.kind == RULE_LINK_REGISTER
+             ? step_link_register(walk, rule)
+             : walk_step_by_rule(walk, rule, facts_of(walk)->word_bytes);
+}
+
+// To align a frame on x86, gcc may leave a gap and copy the return address to below it. Then one of
+// the first words that the function pushed is the caller's stack pointer, just above the original.
+static void skip_alignment_gap(struct walk *walk, uint64_t fp) {
+  enum { MAX_PUSHES = 7, MAX_GAP_BYTES = 8192 };
+  const struct stack_copy *stack = &walk->sample->stack;
+  uint64_t *values = walk->registers.values, base, original;
+  size_t word = facts_of(walk)->word_bytes;
+  // Nothing points into a gap. A recursive caller has the same return address above its own frame.
+  uint64_t max_gap = MIN(MAX_GAP_BYTES, values[REGISTER_FP] - values[REGISTER_SP]);
+  for (size_t i = 1; i <= MAX_PUSHES && stack_read_word(stack, fp - i * word, word, &base); i++) {
+    if (base - values[REGISTER_SP] <= max_gap &&
+        stack_read_word(stack, base - word, word, &original) && original == values[REGISTER_PC]) {
+      values[REGISTER_SP] = base;
+      return;
+    }
+  }
 }
 
 static bool step_checked_frame_pointer(struct walk *walk) {
-  if (walk_step_frame_pointer(walk)) {
-    return is_after_call(walk) ||
-           walk_stop(walk, STACK_NO_UNWIND_DATA);
-  }
-  return walk->end == STACK_NO_FRAME_POINTER && walk_stop(walk, STACK_NO_UNWIND_DATA);
-}
-
-// The frame has a copy of the return address, with a gap above it. The caller's stack pointer is
-// among the registers that the function has pushed: it is the one just above the original.
-static bool step_realigned(struct walk *walk) {
-  enum { MAX_PUSHES = 7, MAX_GAP_BYTES = 8192 };
-  uint64_t *values = walk->registers.values, fp = values[REGISTER_FP], base, original;
-  size_t word = facts_of(walk)->word_bytes;
-  if (!step_checked_frame_pointer(walk)) return false;
-  for (size_t i = 1; i <= MAX_PUSHES; i++) {
-    if (stack_read_word(&walk->sample->stack, fp - i * word, word, &base) && base - values[REGISTER_SP] <= MAX_GAP_BYTES &&
-        stack_read_word(&walk->sample->stack, base - word, word, &original) && original == values[REGISTER_PC]) {
-      values[REGISTER_SP] = base;
-      return true;
-    }
-  }
-  return walk_stop(walk, STACK_NO_UNWIND_DATA);
+  uint64_t fp = walk->registers.values[REGISTER_FP];
+  if (!walk_step_frame_pointer(walk))
+    return walk->end == STACK_NO_FRAME_POINTER && walk_stop(walk, STACK_NO_UNWIND_DATA);
+  if (cpu.return_slot == REGISTER_PC && !walk->view.module->jit) skip_alignment_gap(walk, fp);
+  return is_after_call(walk) || walk_stop(walk, STACK_NO_UNWIND_DATA);
 }
 
 static bool step_derived(struct walk *walk, struct rule rule) {
   if (step_simple(walk, rule_as_from_cfi(rule))) {
-    return is_after_call(walk) ||
-           walk_stop(walk, STACK_NO_UNWIND_DATA);
+    return is_after_call(walk) || walk_stop(walk, STACK_NO_UNWIND_DATA);
   }
   return walk->end == STACK_BAD_UNWIND_DATA && walk_stop(walk, STACK_NO_UNWIND_DATA);
 }
@@ -158,12 +162,13 @@ static bool step_leaf(struct walk *walk, struct rule rule) {
   uint64_t pc = walk->registers.values[REGISTER_PC], sp = walk->registers.values[REGISTER_SP];
   uint64_t top = walk->registers.values[cpu.return_slot] & cpu.code_address_mask, start = 0;
   struct rule no_frame = cpu_rule_after_pushing(0, walk->sample->is_32_bit);
-  if (cpu.return_slot == REGISTER_PC && !stack_read_word(&walk->sample->stack, sp, facts_of(walk)->word_bytes, &top))
+  if (cpu.return_slot == REGISTER_PC &&
+      !stack_read_word(&walk->sample->stack, sp, facts_of(walk)->word_bytes, &top))
     return walk_miss(walk, sp);
   enum call_kind call = call_before(walk, top, &start);
   if (call == CALL_NONE) {
     return is_start_known || rule.fp_words == RULE_FP_LOST ? walk_stop(walk, STACK_NO_UNWIND_DATA)
-                          : step_checked_frame_pointer(walk);
+                                                           : step_checked_frame_pointer(walk);
   }
   if (is_start_known) return step_simple(walk, no_frame);
   // The word may be left over from an earlier call, unless it called this very code.
@@ -187,7 +192,8 @@ static bool step_general(struct walk *walk, struct rule rule) {
   uint64_t address;
   if (!has_cfi(walk, &address)) return step_simple(walk, rule);
   if (!walk_has_time(walk)) return false;
-  struct general_step step = {&walk->sample->stack, .callee = &walk->registers, cpu_of(walk->view.module->image->is_32_bit)};
+  struct general_step step = {&walk->sample->stack, .callee = &walk->registers,
+                              cpu_of(walk->view.module->image->is_32_bit)};
   AUTO_FREE Dwarf_Frame *row = cfi_find_row(walk->view.module, address);
   enum step_result result = general_step_take(walk->unwinder->libunwind, row, &step);
   walk->lacked_register = result == STEP_NEEDS_REGISTER;
@@ -204,7 +210,8 @@ static bool step_general(struct walk *walk, struct rule rule) {
 
 static bool step_signal_return(struct walk *walk, struct rule rule) {
   uint64_t sp = walk->registers.values[REGISTER_SP];
-  if (!cpu_restore_signal_context(&walk->sample->stack, rule, walk->sample->is_32_bit, &walk->registers))
+  if (!cpu_restore_signal_context(&walk->sample->stack, rule, walk->sample->is_32_bit,
+                                  &walk->registers))
     return walk_miss(walk, sp);
   walk->is_return = false;
   walk->is_past_signal = true;
@@ -227,16 +234,15 @@ bool walk_step(struct walk *walk, struct rule rule) {
       return step_derived(walk, rule);
     case RULE_FRAME_POINTER:
       return step_checked_frame_pointer(walk);
-    case RULE_REALIGNED:
-      return step_realigned(walk);
     case RULE_NO_FRAME:
     case RULE_UNKNOWN_LEAF:
       return step_leaf(walk, rule);
     case RULE_SIGNAL_RETURN:
       return step_signal_return(walk, rule);
     case RULE_NEW_THREAD:
-      return walk->registers.values[cpu.result_slot] ? step_simple(walk, cpu_rule_after_pushing(0, false))
-                                                     : walk_stop(walk, STACK_WHOLE);
+      return walk->registers.values[cpu.result_slot]
+                 ? step_simple(walk, cpu_rule_after_pushing(0, false))
+                 : walk_stop(walk, STACK_WHOLE);
     case RULE_BAD_DATA:
       return walk_stop(walk, STACK_BAD_UNWIND_DATA);
     case RULE_UNREADABLE_FILE:
@@ -255,5 +261,6 @@ bool walk_step_checked(struct walk *walk, struct rule rule) {
   if (!has_cfi(walk, &address)) return walk_stop(walk, STACK_BAD_UNWIND_DATA);
   if (!walk_has_time(walk)) return false;
   struct rule derived = derived_rules_find(&walk->view, address);
-  return (rule_is_derived(derived) && step_derived(walk, derived)) || walk_stop(walk, STACK_BAD_UNWIND_DATA);
+  return (rule_is_derived(derived) && step_derived(walk, derived)) ||
+         walk_stop(walk, STACK_BAD_UNWIND_DATA);
 }

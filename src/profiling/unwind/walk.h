@@ -47,7 +47,9 @@ static inline bool walk_stop(struct walk *walk, enum stack_end end) {
 }
 
 // The step for RULE_FROM_SP and RULE_FROM_FP. The size of a word is a constant on the fast path.
-static inline __attribute__((always_inline)) bool walk_step_by_rule(struct walk *walk, struct rule rule, int64_t word_bytes) {
+static inline __attribute__((always_inline)) bool walk_step_by_rule(struct walk *walk,
+                                                                    struct rule rule,
+                                                                    int64_t word_bytes) {
   struct registers *registers = &walk->registers;
   const struct stack_copy *stack = &walk->sample->stack;
   uint64_t sp = registers->values[REGISTER_SP],
@@ -56,14 +58,16 @@ static inline __attribute__((always_inline)) bool walk_step_by_rule(struct walk 
   uint64_t base =
       (rule.kind == RULE_FROM_FP ? registers->values[REGISTER_FP] : sp) + rule.base_offset;
   if (UNLIKELY(base <= sp)) return walk_stop(walk, STACK_BAD_UNWIND_DATA);
-  if (UNLIKELY(!stack_read_word(stack, base + rule.return_offset, word_bytes, &registers->values[REGISTER_PC]))) {
+  if (UNLIKELY(!stack_read_word(stack, base + rule.return_offset, word_bytes,
+                                &registers->values[REGISTER_PC]))) {
     return walk_miss(walk, base + rule.return_offset);
   }
   uint64_t saved_fp = base + rule.fp_words * word_bytes;
   if (UNLIKELY(rule.fp_words == RULE_FP_LOST)) {
     fp_bit = 0;
   } else if (rule.fp_words && saved_fp >= stack->start) {  // Below that, an epilogue has popped it.
-    fp_bit = (uint64_t)stack_read_word(stack, saved_fp, word_bytes, &registers->values[REGISTER_FP]) << REGISTER_FP;
+    fp_bit = (uint64_t)stack_read_word(stack, saved_fp, word_bytes, &registers->values[REGISTER_FP])
+             << REGISTER_FP;
   }
   registers->values[REGISTER_PC] &= cpu.code_address_mask;
   registers->values[REGISTER_SP] = base;
