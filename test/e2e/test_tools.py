@@ -1,5 +1,6 @@
-"""tperf symbolize, open, doctor and list."""
+"""tperf symbolize, open, doctor and list, and the script that installs packages for the build."""
 
+import fcntl
 import os
 import re
 import subprocess
@@ -10,6 +11,7 @@ from test.e2e.test_config import WITH_TRACEFS, WITHOUT_TRACEFS
 from test.e2e.test_names import INLINED, build_id, split_off
 from test.e2e.test_service import free_port
 from test.rigs import paths
+from test.rigs.cases import each
 from test.rigs.processes import run, running, wait_until
 from test.rigs.service import Service
 from test.rigs.tperf import as_nobody, folded, record, tperf
@@ -102,3 +104,25 @@ def test_every_listed_counter_records(folder):
         for name in (name for name, kind in kinds.items() if kind != "tracepoint"):
             run(*command, "record", "-e", name, "-o", "/dev/null", "--", "true")
     assert tperf("list", "*-clock").stdout.split()[::2] == ["cpu-clock", "task-clock"]
+
+
+def private_apt(folder):
+    """The environment for an apt that has no sources, and all its state and locks in the folder."""
+    for name in "etc/apt/apt.conf.d", "var/lib/apt/lists/partial", "var/cache/apt/archives/partial", "dpkg":
+        (folder / name).mkdir(parents=True)
+    for name in "dpkg/status", "etc/apt/sources.list":
+        (folder / name).touch()
+    (folder / "apt.conf").write_text(f'Dir "{folder}/"; Dir::State::status "{folder}/dpkg/status";')
+    return {**os.environ, "APT_CONFIG": str(folder / "apt.conf")}
+
+
+@each(lists=("var/lib/apt/lists/lock", "update"), dpkg=("dpkg/lock-frontend", "install"))
+def test_the_build_waits_for_another_apt(folder, lock_name, action):
+    script, environment = paths.ROOT / "tools/apt-get", private_apt(folder)
+    with open(folder / lock_name, "w") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        with running(script, action, env=environment, stderr=subprocess.PIPE, text=True) as process:
+            assert "Waiting for another apt" in process.stderr.readline() and process.poll() is None
+            fcntl.lockf(lock, fcntl.LOCK_UN)
+            assert process.wait(30) == 0
+    assert "Unable to locate" in run(script, "install", "absent", env=environment, status=100).stderr
