@@ -34,18 +34,46 @@ char *text_from_bytes(const char *bytes) {
   return text;
 }
 
+// Characters that a terminal obeys, that reorder the text around them, or that show as nothing:
+// Unicode's categories Cc, Cf, Zl and Zp, and the rest of its Default_Ignorable_Code_Point but for
+// the variation selectors, which belong to the character before them.
+static bool is_hidden(uint32_t character) {
+  static const struct {
+    uint32_t first, last;
+  } ranges[] = {{0, 0x1f},          {0x7f, 0x9f},       {0xad, 0xad},       {0x34f, 0x34f},
+                {0x600, 0x605},     {0x61c, 0x61c},     {0x6dd, 0x6dd},     {0x70f, 0x70f},
+                {0x890, 0x891},     {0x8e2, 0x8e2},     {0x115f, 0x1160},   {0x17b4, 0x17b5},
+                {0x180e, 0x180e},   {0x200b, 0x200f},   {0x2028, 0x202e},   {0x2060, 0x206f},
+                {0x3164, 0x3164},   {0xfeff, 0xfeff},   {0xffa0, 0xffa0},   {0xfff0, 0xfffb},
+                {0x110bd, 0x110bd}, {0x110cd, 0x110cd}, {0x13430, 0x1343f}, {0x1bca0, 0x1bca3},
+                {0x1d173, 0x1d17a}, {0xe0000, 0xe00ff}, {0xe01f0, 0xe0fff}};
+  for (size_t i = 0; i < COUNT_OF(ranges) && character >= ranges[i].first; i++) {
+    if (character <= ranges[i].last) return true;
+  }
+  return false;
+}
+
+// Reads one character of valid UTF-8, and returns its length.
+static size_t decode(const unsigned char *in, uint32_t *character) {
+  size_t length = 1;
+  while ((in[length] & 0xc0) == 0x80) length++;
+  *character = length == 1 ? in[0] : in[0] & 0x7f >> length;
+  for (size_t i = 1; i < length; i++) *character = *character << 6 | (in[i] & 0x3f);
+  return length;
+}
+
 char *text_for_terminal(const char *bytes) {
   AUTO_FREE char *text = text_from_bytes(bytes);
   char *printable = text ? calloc(strlen(text) * ESCAPE_BYTES + 1, 1) : NULL, *out = printable;
-  for (const unsigned char *in = (unsigned char *)text; printable && *in; in++) {
-    if (in[0] == 0xc2 && in[1] < 0xa0) {  // U+0080 to U+009F, which terminals obey too.
-      out += escape(out, *in++);
-      out += escape(out, *in);
-    } else if (*in < ' ' || *in == 0x7f) {
-      out += escape(out, *in);
+  for (const unsigned char *in = (unsigned char *)text; printable && *in;) {
+    uint32_t character;
+    size_t length = decode(in, &character);
+    if (is_hidden(character)) {
+      for (size_t i = 0; i < length; i++) out += escape(out, in[i]);
     } else {
-      *out++ = (char)*in;
+      out = mempcpy(out, in, length);
     }
+    in += length;
   }
   return printable;
 }

@@ -9,7 +9,7 @@
 // The caller frees it.
 char *text_from_bytes(const char *bytes);
 
-// The same, with control characters escaped too.
+// The same, with controls, direction marks and invisible characters escaped too.
 char *text_for_terminal(const char *bytes);
 
 // Parses a decimal number that is the whole string, but for a final newline.
