@@ -137,9 +137,3 @@ bool arguments_allow_color(FILE *stream) {
   return isatty(fileno(stream)) && !(refusal && *refusal) &&
          !(terminal && !strcmp(terminal, "dumb"));
 }
-
-void arguments_reserve_standard_streams(void) {
-  int fd;
-  while ((fd = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO) continue;
-  close_at(&fd);
-}

@@ -37,5 +37,3 @@ void arguments_folder(const struct arguments *arguments, char *folders, size_t s
 const char *arguments_operand(const struct arguments *arguments, const char *otherwise);
 
 bool arguments_allow_color(FILE *stream);
-// Keeps a file that we open from taking the place of a standard stream that is closed.
-void arguments_reserve_standard_streams(void);

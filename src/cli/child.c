@@ -1,78 +1,187 @@
 #include "src/cli/child.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/pidfd.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "src/cli/commands.h"
 #include "src/profiling/process/proc.h"
 
-static _Noreturn void wait_and_exec(int gate, char **command, bool yields_stdout) {
+static int shell_status(int wait_status) {
+  return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+static _Noreturn void wait_and_exec(int gate, const struct child_options *options) {
   char go;
-  if (yields_stdout) dup2(STDERR_FILENO, STDOUT_FILENO);
+  for (char **variable = options->variables; variable && *variable; variable++) putenv(*variable);
+  if (options->yields_stdout) dup2(STDERR_FILENO, STDOUT_FILENO);
   if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1) {
-    execvp(command[0], command);
+    execvp(options->command[0], options->command);
     send(gate, &(int){errno}, sizeof(int), MSG_NOSIGNAL);
   }
   _exit(EXIT_CANNOT_START);
 }
 
-bool child_fork(struct child *child, char **command, char **variables, bool yields_stdout,
-                struct error *error) {
-  int ends[2] = {-1, -1};
-  pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ? -1 : fork();
-  if (pid < 0)
-    error_set(error, "cannot start %s: %s; check ulimit -u and ulimit -n", command[0],
-              strerror(errno));
-  if (pid <= 0) close_at(&ends[0]);
-  for (; !pid && variables && *variables; variables++) putenv(*variables);
-  if (!pid) wait_and_exec(ends[1], command, yields_stdout);
-  close_at(&ends[1]);
+// It first sends the command's pid through the gate, or the negated errno.
+static _Noreturn void fork_and_reap(int gate, const struct child_options *options) {
+  pid_t command = prctl(PR_SET_CHILD_SUBREAPER, 1) ? -1 : fork();
+  if (!command) wait_and_exec(gate, options);
+  if (command < 0) command = -errno;
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, NULL);
+  signal(SIGCHLD, SIG_DFL);
+  prctl(PR_SET_NAME, "tperf-reaper");
+  send(gate, &command, sizeof command, MSG_NOSIGNAL);
+  closefrom(0);
+  int status, result = EXIT_CANNOT_START;
+  for (pid_t ended; (ended = TEMP_FAILURE_RETRY(waitpid(-1, &status, __WALL))) > 0;) {
+    if (ended != command) continue;
+    result = shell_status(status);
+    command = 0;  // A descendant may be given the same pid.
+  }
+  _exit(result);
+}
+
+// A failure leaves errno set.
+static bool fork_behind_gate(struct child *child) {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) return false;
+  child->gate = ends[0];
+  pid_t pid = fork();
+  if (!pid) {
+    close(child->gate);
+    if (child->options.has_reaper) fork_and_reap(ends[1], &child->options);
+    wait_and_exec(ends[1], &child->options);
+  }
+  close(ends[1]);
+  if (pid < 0) return false;
   signal(SIGCHLD, SIG_DFL);  // If it is ignored, there is no status to wait for.
-  if (pid > 0) *child = (struct child){command, pid, .gate = ends[0]};
+  child->awaited = pid;
+  if (child->options.has_reaper && read(child->gate, &pid, sizeof pid) != sizeof pid) pid = -ECHILD;
+  if (pid < 0) errno = -pid;
+  child->pid = MAX(pid, 0);
   return pid > 0;
 }
 
+bool child_fork(struct child *child, struct child_options options, struct error *error) {
+  *child = (struct child){options, .gate = -1};
+  return (fork_behind_gate(child) && signal_witness_start(&child->witness)) ||
+         error_set(error, "cannot start %s: %s; check ulimit -u and ulimit -n", options.command[0],
+                   strerror(errno));
+}
+
+static void forget_signalled(struct child *child) {
+  VECTOR_EACH (descendant, &child->signalled) close_at(&descendant->pidfd);
+  VECTOR_FREE(&child->signalled);
+}
+
+void child_deinit(struct child *child) {
+  if (!child->options.command) return;
+  if (child->awaited) child_signal(child, SIGKILL, CHILD_ALL);
+  // A command that has changed its user may be beyond our reach, and its reaper would stay too.
+  if (child->awaited && !kill(child->awaited, SIGKILL)) child_reap(child);
+  signal_witness_stop(&child->witness);
+  close_at(&child->gate);
+  forget_signalled(child);
+}
+
 bool child_release(struct child *child, struct error *error) {
+  const char *program = child->options.command[0];
   int failure = 0;
   send(child->gate, "", 1, MSG_NOSIGNAL);
   if (TEMP_FAILURE_RETRY(read(child->gate, &failure, sizeof failure)) <= 0) return true;
-  const char *remedy = failure != ENOENT ? "check that it is a program that you may run"
-                       : strchr(child->command[0], '/')
-                           ? "check its path, and that of its interpreter"
-                           : "check PATH, or give a path such as ./program";
-  return error_set(error, "cannot start %s: %s; %s", child->command[0], strerror(failure), remedy);
+  const char *remedy = failure != ENOENT      ? "check that it is a program that you may run"
+                       : strchr(program, '/') ? "check its path, and that of its interpreter"
+                                              : "check PATH, or give a path such as ./program";
+  return error_set(error, "cannot start %s: %s; %s", program, strerror(failure), remedy);
+}
+
+void child_reap(struct child *child) {
+  int wait_status = 0;
+  if (!child->awaited) return;
+  TEMP_FAILURE_RETRY(wait4(child->awaited, &wait_status, 0, &child->usage));
+  child->status = shell_status(wait_status);
+  child->awaited = 0;
 }
 
 // The descriptor comes first, so that it cannot be of a stranger who was given the same pid.
 static void note_if_descendant(void *context, pid_t pid) {
   struct child *child = context;
   AUTO_CLOSE int fd = pidfd_open(pid, 0);
-  if (fd >= 0 && proc_descends_from(&(struct proc){0}, pid, child->pid) &&
-      VECTOR_PUSH(&child->family, fd))
+  if (fd >= 0 && proc_descends_from(&(struct proc){0}, pid, child->awaited) &&
+      !pidfd_send_signal(fd, 0, NULL, 0) &&
+      VECTOR_PUSH(&child->signalled, (struct descendant){pid, fd}))
     take_fd(&fd);
 }
 
-void child_signal(struct child *child, int signal) {
+// Our own child needs no descriptor: its pid is not given out again until we reap it.
+static void send_signal(struct descendant process, int signal) {
+  if (process.pidfd < 0) kill(process.pid, signal);
+  if (process.pidfd >= 0) pidfd_send_signal(process.pidfd, signal, NULL, 0);
+}
+
+// A stopped process must go on before it can act on the signal.
+static void deliver(struct descendant process, int signal, enum child_recipients recipients) {
+  if (recipients == CHILD_OUTSIDE_OUR_GROUP && getpgid(process.pid) == getpgrp()) return;
+  send_signal(process, signal);
+  send_signal(process, SIGCONT);
+}
+
+// All are listed before any is signalled. Without a reaper, those whose parent has died can no
+// longer be found, so the earlier list is kept.
+void child_signal(struct child *child, int signal, enum child_recipients recipients) {
   child->was_signalled = true;
-  if (child->pid) proc_list(&(struct proc){0}, 0, note_if_descendant, child);
-  if (child->pid) kill(child->pid, signal);
-  VECTOR_EACH (fd, &child->family) pidfd_send_signal(*fd, signal, NULL, 0);
+  if (child->options.has_reaper) forget_signalled(child);
+  if (child->awaited) proc_list(&(struct proc){0}, 0, note_if_descendant, child);
+  if (child->awaited && !child->options.has_reaper)
+    deliver((struct descendant){child->pid, -1}, signal, recipients);
+  VECTOR_EACH (descendant, &child->signalled) deliver(*descendant, signal, recipients);
 }
 
-void child_reap(struct child *child) {
-  if (child->pid) TEMP_FAILURE_RETRY(wait4(child->pid, &child->wait_status, 0, &child->usage));
-  child->pid = 0;
+// A reaper may have reaped the command, whose pid may then be a stranger's.
+static bool leads_own_group(const struct child *child) {
+  return child->awaited && getpgid(child->pid) == child->pid &&
+         (!child->options.has_reaper ||
+          proc_descends_from(&(struct proc){0}, child->pid, child->awaited));
 }
 
-void child_deinit(struct child *child) {
-  if (!child->command) return;
-  if (child->pid || child->was_signalled) child_signal(child, SIGKILL);
-  child_reap(child);
-  close_at(&child->gate);
-  VECTOR_EACH (fd, &child->family) close_at(fd);
-  VECTOR_FREE(&child->family);
+void child_pass_on_group_signal(const struct child *child, int signal) {
+  if (leads_own_group(child)) killpg(child->pid, signal);
+}
+
+struct group_search {
+  pid_t ancestor;
+  bool is_found;
+};
+
+static void look_in_our_group(void *context, pid_t pid) {
+  struct group_search *search = context;
+  if (!search->is_found && getpgid(pid) == getpgrp())
+    search->is_found = proc_descends_from(&(struct proc){0}, pid, search->ancestor);
+}
+
+bool child_gets_group_signals(const struct child *child) {
+  if (leads_own_group(child)) return true;
+  if (!child->options.has_reaper) return getpgid(child->pid) == getpgrp();
+  struct group_search search = {child->awaited, false};
+  proc_list(&(struct proc){0}, 0, look_in_our_group, &search);
+  return search.is_found;
+}
+
+bool child_has_ended(const struct child *child) {
+  VECTOR_EACH (descendant, &child->signalled) {
+    if (poll(&(struct pollfd){.fd = descendant->pidfd, .events = POLLIN}, 1, 0) <= 0) return false;
+  }
+  return !child->awaited;
+}
+
+// The kernel does not count the time of descendants that we ended together with their parent.
+bool child_has_whole_usage(const struct child *child) {
+  return child->options.has_reaper || !child->signalled.count;
 }

@@ -1,5 +1,9 @@
 // The command that tperf runs. It is forked early and held before its exec, so that it inherits
 // nothing of ours and its first instruction can be sampled.
+//
+// To wait for its descendants too, we put a reaper between us and it: a process that adopts the
+// command's orphans, and exits with the command's status when the last of them has ended. We are
+// never a subreaper ourselves, since our helpers are our children too.
 #pragma once
 
 #include <stdbool.h>
@@ -8,27 +12,53 @@
 
 #include "src/base/error.h"
 #include "src/base/vector.h"
+#include "src/cli/signal_witness.h"
+
+struct child_options {
+  char **command;
+  char **variables;    // Null, or a list of NAME=VALUE for its environment that ends with null.
+  bool yields_stdout;  // Whether what it prints there goes to stderr instead.
+  bool has_reaper;
+};
+
+struct descendant {
+  pid_t pid;
+  int pidfd;
+};
 
 // All zeros is no command.
 struct child {
-  char **command;
-  pid_t pid;  // Zero once it is reaped.
+  struct child_options options;
+  pid_t pid;      // The command's.
+  pid_t awaited;  // Our own child: the reaper, or else the command. Zero once it is reaped.
   int gate;
-  VECTOR(int) family;  // Descriptors of the descendants that we have signalled.
+  struct signal_witness witness;
   bool was_signalled;
-  int wait_status;
-  struct rusage usage;  // Includes the descendants that were waited for.
+  VECTOR(struct descendant) signalled;  // Those below `awaited` that we have asked to end.
+  int status;                           // Once it is reaped, as a shell would give it.
+  struct rusage usage;                  // Includes the descendants that were waited for.
 };
 
-// With `yields_stdout`, what the command prints there goes to stderr instead. `variables` is null,
-// or a list of NAME=VALUE for its environment that ends with null.
-bool child_fork(struct child *child, char **command, char **variables, bool yields_stdout,
-                struct error *error);
+// It needs a deinit whether or not this succeeds.
+bool child_fork(struct child *child, struct child_options options, struct error *error);
+// Kills what is left of a command that has not been reaped.
+void child_deinit(struct child *child);
+
 // Lets it exec. False if that fails.
 bool child_release(struct child *child, struct error *error);
-// Signals the command and its descendants.
-void child_signal(struct child *child, int signal);
-// Waits for it.
+// Waits for `awaited`.
 void child_reap(struct child *child);
-// Kills it if it has not been reaped, and what remains of a family that we have signalled.
-void child_deinit(struct child *child);
+
+// Signals the command and its descendants, or only those outside our process group.
+enum child_recipients { CHILD_ALL, CHILD_OUTSIDE_OUR_GROUP };
+void child_signal(struct child *child, int signal, enum child_recipients recipients);
+// Gives a signal that our group was sent to the command's group, if it has made one of its own. At
+// a shell's prompt, that group would have been the terminal's.
+void child_pass_on_group_signal(const struct child *child, int signal);
+// Whether a process that we wait for is in one of those two groups.
+bool child_gets_group_signals(const struct child *child);
+
+// Whether the command is reaped, and all that we signalled have exited.
+bool child_has_ended(const struct child *child);
+// Whether `usage` is of all the processes that we sampled, as far as we know.
+bool child_has_whole_usage(const struct child *child);

@@ -4,6 +4,7 @@
 #include "src/base/log.h"
 #include "src/cli/arguments.h"
 #include "src/cli/commands.h"
+#include "src/cli/heap_descendants.h"
 #include "src/cli/preload.h"
 #include "src/cli/record_summary.h"
 #include "src/cli/recording.h"
@@ -19,7 +20,8 @@ static const char help[] =
     "  -i, --interval BYTES  Sample once in so many bytes, on average. 1 is exact. Default: 4096\n"
     "  -o, --out FILE        The trace, or - for the standard output. Default: " DEFAULT_TRACE
     "\n"
-    "  -t, --time TIME       Stop after a time such as 500ms, 10s or 2m, and end the command.\n"
+    "  -t, --time TIME       Stop after a time such as 500ms, 10s or 2m, and end the "
+    "command.\n" ENDING_OPTIONS_HELP
     "  -q, --quiet           Print no progress and no summary.\n"
     "      --peak            Show what each process held when it held most, not at its end.\n"
     "      --every TIME      Also write the state of the heap this often.\n"
@@ -41,10 +43,11 @@ struct job {
   struct preload preload;
   struct heap_context context;
   struct recording recording;
+  bool has_missed_descendants;
 };
 
 static void parse_options(struct job *job, int argc, char **argv) {
-  enum { PEAK = 256, EVERY, SYMBOL_DIR, NO_INLINE };
+  enum { PEAK = 256, EVERY, WAIT, KILL_AFTER, SYMBOL_DIR, NO_INLINE };
   static const struct option flags[] = {{"interval", required_argument, NULL, 'i'},
                                         {"peak", no_argument, NULL, PEAK},
                                         {"every", required_argument, NULL, EVERY},
@@ -53,6 +56,8 @@ static void parse_options(struct job *job, int argc, char **argv) {
                                         {"output", required_argument, NULL, 'o'},
                                         {"symbol-dir", required_argument, NULL, SYMBOL_DIR},
                                         {"no-inline", no_argument, NULL, NO_INLINE},
+                                        {"wait", no_argument, NULL, WAIT},
+                                        {"kill-after", required_argument, NULL, KILL_AFTER},
                                         {"quiet", no_argument, NULL, 'q'},
                                         {"help", no_argument, NULL, 'h'},
                                         {0}};
@@ -63,6 +68,9 @@ static void parse_options(struct job *job, int argc, char **argv) {
                arguments_bytes(&arguments, 1, MAX_INTERVAL_BYTES));
     if (option == 'o') job->output = optarg;
     if (option == 't') job->duration_ms = arguments_duration_ms(&arguments);
+    if (option == WAIT) job->recording.ending.waits_for_descendants = true;
+    if (option == KILL_AFTER)
+      job->recording.ending.kill_after_ms = arguments_duration_ms(&arguments);
     if (option == 'q') job->recording.is_quiet = true;
     if (option == PEAK) WIRE_SET(job->config, dump_at_max, true);
     if (option == EVERY)
@@ -107,6 +115,14 @@ static void print_progress(const struct recording *recording) {
           heap_instance_count_processes(instance).cut_short);
 }
 
+static void look_for_descendants(struct recording *recording) {
+  struct job *job = CONTAINER_OF(recording, struct job, recording);
+  job->has_missed_descendants =
+      !recording->is_quiet &&
+      heap_descendants_are_running(&job->context.registry, job->preload.socket_name,
+                                   recording->duration_ms);
+}
+
 static void summarize(const struct job *job) {
   const struct recording *recording = &job->recording;
   const struct instance *instance = instance_of(recording->instances->source);
@@ -122,15 +138,18 @@ static void summarize(const struct job *job) {
             " process%s in %.2f s; the trace has %" PRIu64 " KiB.\n",
             instance->totals.written, processes, processes == 1 ? "" : "es",
             (double)recording->duration_ms / 1e3, howmany(recording->file.written_bytes, KIB));
+    if (job->has_missed_descendants && recording_may_miss_descendants(recording))
+      record_summary_offer_wait();
     record_summary_print_heap(&recording->profile, job->config.dump_at_max, recording->output.name);
   }
 }
 
 int heap_main(int argc, char **argv) {
-  struct job job = {.output = DEFAULT_TRACE,
-                    .config = PB__HEAPPROFD_CONFIG__INIT,
-                    .dumps = PB__CONTINUOUS_DUMP_CONFIG__INIT,
-                    .recording.print_progress = print_progress};
+  struct job job = {
+      .output = DEFAULT_TRACE,
+      .config = PB__HEAPPROFD_CONFIG__INIT,
+      .dumps = PB__CONTINUOUS_DUMP_CONFIG__INIT,
+      .recording = {.print_progress = print_progress, .on_command_exit = look_for_descendants}};
   struct error error;
   int status = EXIT_FAILURE;
   parse_options(&job, argc, argv);

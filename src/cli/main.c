@@ -1,12 +1,13 @@
 // tperf: records profiles with no tracing service, and reports on them.
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "src/base/log.h"
 #include "src/base/version.h"
-#include "src/cli/arguments.h"
 #include "src/cli/commands.h"
+#include "src/cli/output_file.h"
 #include "src/cli/spelling.h"
 #include "src/profiling/helper/helper_main.h"
 
@@ -39,6 +40,16 @@ static void print_help(FILE *out) {
       out);
 }
 
+// Keeps a file that we open from taking the place of a standard stream that is closed. Messages may
+// go nowhere, but data may not: what stands in for stdin and stdout fails as a closed one does.
+static void reserve_standard_streams(void) {
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+    if (fcntl(fd, F_GETFD) >= 0) continue;
+    if (fd == STDERR_FILENO) (void)!open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (fd != STDERR_FILENO) (void)!open("/", O_PATH | O_CLOEXEC);
+  }
+}
+
 static int run(int argc, char **argv) {
   struct spelling spelling = {.word = argv[0]};
   for (size_t i = 0; i < COUNT_OF(commands); i++) {
@@ -52,7 +63,8 @@ static int run(int argc, char **argv) {
 
 int main(int argc, char **argv) {
   helper_main_if_asked(argc, argv);
-  arguments_reserve_standard_streams();
+  reserve_standard_streams();
+  atexit(output_file_flush_stdout);
   if (argc < 2) {
     print_help(stderr);
     return EXIT_USAGE;

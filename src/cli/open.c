@@ -12,6 +12,7 @@
 #include "src/base/text.h"
 #include "src/cli/arguments.h"
 #include "src/cli/commands.h"
+#include "src/cli/output_file.h"
 #include "src/cli/trace_input.h"
 
 static const char help[] =
@@ -118,7 +119,7 @@ static void announce(const struct server *server, bool wants_browser) {
     log_line("open this address in a browser on this machine:");
   }
   puts(url);
-  fflush(stdout);
+  output_file_flush_stdout();
 }
 
 static bool serve(struct server *server, const char *file, bool wants_browser) {
@@ -167,6 +168,7 @@ int open_main(int argc, char **argv) {
     host[3 + strcspn(host + 3, "/\r\n")] = '\0';
     server.origin = optarg;
   }
+  output_file_require_stdout();
   return serve(&server, arguments_operand(&arguments, DEFAULT_TRACE), wants_browser) ? EXIT_SUCCESS
                                                                                      : EXIT_FAILURE;
 }

@@ -1,5 +1,6 @@
-// A file that a subcommand writes. It takes the place of an existing one only when it is published,
-// so a run that fails before then destroys nothing. "-" is the standard output.
+// A file that a subcommand writes. It has no name until it is published, and only then takes the
+// place of an existing one. So a run that fails or is killed before then destroys nothing, and
+// leaves nothing. "-" is the standard output.
 #pragma once
 
 #include <stdbool.h>
@@ -9,9 +10,16 @@
 
 struct output_file {
   const char *name;
-  int fd;
+  int fd;           // It must stay open until the file is published.
   char *path;       // With links followed.
-  char *temporary;  // Null once it is published, and for what is no regular file.
+  char *temporary;  // A hidden name beside it. Null once it is published, or if it is no regular
+                    // file.
+
+  // Some file systems cannot make a file with no name. There the file has the hidden one, and a
+  // process waits to remove it in case we are killed. It acts when the lifeline, a pipe, is closed.
+  bool has_temporary_name;
+  pid_t remover;
+  int lifeline;
 };
 
 // The umask applies to the mode. It needs a deinit whether or not this succeeds.
@@ -23,3 +31,8 @@ void output_file_deinit(struct output_file *file);
 
 // Explains a failure to write with this errno, and returns false.
 bool output_file_fail(const struct output_file *file, int failure, struct error *error);
+
+// For commands that print to stdout. These end the process with a message and EXIT_FAILURE: the
+// first if it is closed, and the second if anything that was printed cannot be written.
+void output_file_require_stdout(void);
+void output_file_flush_stdout(void);

@@ -22,6 +22,7 @@ static struct record_summary sum_sources(const struct recording *recording) {
     sum.totals.lost += instance->totals.lost;
     sum.losses.missed_periods += perf_instance_losses(instance).missed_periods;
     sum.losses.throttled_ns += perf_instance_losses(instance).throttled_ns;
+    sum.has_missed_descendants |= perf_instance_has_live_descendants(instance);
   }
   return sum;
 }
@@ -49,15 +50,16 @@ static bool start(struct job *job, struct error *error) {
 
 static void summarize(const struct job *job) {
   const struct recording *recording = &job->recording;
-  // The kernel does not count the time of descendants that we ended together with their parent.
   bool is_whole = job->context.is_of_new_processes && recording->instance_count == 1 &&
-                  !recording->child.family.count;
+                  child_has_whole_usage(&recording->child);
   struct record_summary sum = sum_sources(recording);
   record_summary_print(&(struct record_summary){
       &recording->profile, sum.totals, sum.losses, recording->output.name,
       recording->file.written_bytes, recording->duration_ms,
       is_whole ? &recording->child.usage : NULL, job->context.tasks.threads.count,
-      job->context.tasks.sees_only_user_time});
+      job->context.tasks.sees_only_user_time,
+      sum.has_missed_descendants && job->context.is_of_new_processes &&
+          recording_may_miss_descendants(recording)});
 }
 
 int record_main(int argc, char **argv) {
@@ -66,6 +68,7 @@ int record_main(int argc, char **argv) {
   int status = EXIT_FAILURE;
   record_options_parse(&job.options, argc, argv);
   job.recording.is_quiet = job.options.is_quiet;
+  job.recording.ending = job.options.ending;
   struct pid_list pids = {job.options.pids.items, job.options.pids.count};
   if (!start(&job, &error) ||
       !recording_run(&job.recording, pids, job.plan.duration_ms, &status, &error)) {

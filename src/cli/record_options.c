@@ -23,7 +23,8 @@ static const char help[] =
     "Output:\n"
     "  -o, --out FILE        The trace, or - for the standard output. Default: " DEFAULT_TRACE
     "\n"
-    "  -t, --time TIME       Stop after a time such as 500ms, 10s or 2m, and end the command.\n"
+    "  -t, --time TIME       Stop after a time such as 500ms, 10s or 2m, and end the "
+    "command.\n" ENDING_OPTIONS_HELP
     "  -q, --quiet           Print no progress and no summary.\n"
     "\n"
     "Events:\n"
@@ -63,6 +64,8 @@ enum {
   UNWIND,
   STACK_BYTES,
   SYMBOL_DIR,
+  WAIT,
+  KILL_AFTER,
   NO_INLINE
 };
 
@@ -75,6 +78,8 @@ static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
                                       {"out", required_argument, NULL, 'o'},
                                       {"output", required_argument, NULL, 'o'},
                                       {"time", required_argument, NULL, 't'},
+                                      {"wait", no_argument, NULL, WAIT},
+                                      {"kill-after", required_argument, NULL, KILL_AFTER},
                                       {"quiet", no_argument, NULL, 'q'},
                                       {"freq", required_argument, NULL, 'F'},
                                       {"event", required_argument, NULL, 'e'},
@@ -153,6 +158,8 @@ static void take_target(struct record_options *options, const struct arguments *
 static void take_other(struct record_options *options, const struct arguments *arguments,
                        int option) {
   if (option == 'o') options->output = optarg;
+  if (option == WAIT) options->ending.waits_for_descendants = true;
+  if (option == KILL_AFTER) options->ending.kill_after_ms = arguments_duration_ms(arguments);
   if (option == 'q') options->is_quiet = true;
   if (option == 'c') options->config_path = optarg;
   if (option == TXT) options->is_config_text = true;
@@ -169,6 +176,8 @@ static const char *find_conflict(const struct record_options *options) {
   const Pb__Follower *timebase = &options->events[0].event;
   if (!options->command && !options->config_path && !record_options_attach(options))
     return "there is nothing to record; give a command after --, or -p PID";
+  if (!options->command && (options->ending.waits_for_descendants || options->ending.kill_after_ms))
+    return "--wait and --kill-after are for a command that we run; give one after --";
   if (options->frequency && options->period) return "-F and --period both set the rate; give one";
   if (options->is_config_text && !options->config_path)
     return "--txt describes a config; add -c FILE";

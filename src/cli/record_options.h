@@ -4,11 +4,13 @@
 #include "protos/config.pb-c.h"
 #include "src/base/vector.h"
 #include "src/cli/event_text.h"
+#include "src/cli/run_control.h"
 #include "src/profiling/perf/event_config.h"
 
 struct record_options {
   const char *output;
   uint64_t duration_ms;  // Zero for no limit.
+  struct ending_options ending;
   bool is_quiet;
 
   char **command;  // Null if none. With another target, it only sets how long to record.

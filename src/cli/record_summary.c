@@ -129,12 +129,18 @@ static struct text_style summary_style(void) {
                              .max_name_columns = NAME_COLUMNS, .hides_trunk = true};
 }
 
+void record_summary_offer_wait(void) {
+  fputs("The command left processes running; add --wait to record until they have ended too.\n",
+        stderr);
+}
+
 void record_summary_print(const struct record_summary *summary) {
   const struct profile *profile = summary->profile;
   struct view view = {.event = profile_first_sampled_event(profile)};
   struct text_style style = summary_style();
   struct call_tree tree = {0};
   print_counts(summary);
+  if (summary->has_missed_descendants) record_summary_offer_wait();
   if (call_tree_add(&tree, profile, &view, SIDE_NEW) && call_tree_finish(&tree)) {
     bool is_cpu_time =
         view.event

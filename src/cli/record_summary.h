@@ -16,9 +16,13 @@ struct record_summary {
   const struct rusage *usage;  // Null unless one source sampled a command, from start to end.
   bool is_inherited;
   bool sees_only_user_time;
+  bool has_missed_descendants;  // Whether some ran on after the command, unrecorded.
 };
 
 void record_summary_print(const struct record_summary *summary);
+
+// For a command that has left processes running.
+void record_summary_offer_wait(void);
 
 // The part of the summary of `tperf heap` that follows its counts.
 void record_summary_print_heap(const struct profile *profile, bool is_peak, const char *output);

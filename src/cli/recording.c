@@ -16,10 +16,17 @@ static struct recording *recording_of(struct run_control *control) {
   return CONTAINER_OF(control, struct recording, control);
 }
 
-// A job in the background leaves the terminal alone. The cursor goes back to the line's start, so
-// that what the command prints overwrites the line and is not appended to it.
+// A job in the background leaves the terminal alone.
+static bool owns_terminal(const struct recording *recording) {
+  return recording->shows_progress && tcgetpgrp(STDERR_FILENO) == getpgrp();
+}
+
+// The cursor goes back to the line's start, so that what the command prints overwrites the line and
+// is not appended to it.
 static void show_progress(struct recording *recording) {
-  if (!recording->shows_progress || tcgetpgrp(STDERR_FILENO) != getpgrp()) return;
+  if (!owns_terminal(recording)) return;
+  // The command's last words, and ours about waiting for it, have the line to themselves.
+  if (recording->control.has_enough && !recording->control.is_over) return;
   uint64_t time_ms = recording->duration_ms ?: uv_now(&recording->loop) - recording->started_at_ms;
   fprintf(stderr, "\033[Ktperf: %.1f s, ", (double)time_ms / 1e3);
   recording->print_progress(recording);
@@ -36,10 +43,19 @@ static void on_progress(uv_timer_t *timer) {
   for (size_t i = 0; i < (recording)->instance_count; i++) \
   (recording)->instances[i].source->method((recording)->instances[i].source)
 
+bool recording_may_miss_descendants(const struct recording *recording) {
+  return recording->child.pid && !recording->child.awaited &&
+         !recording->ending.waits_for_descendants &&
+         run_control_is_undisturbed(&recording->control);
+}
+
 static void on_enough(struct run_control *control) {
   struct recording *recording = recording_of(control);
   recording->duration_ms = uv_now(&recording->loop) - recording->started_at_ms;
+  if (recording->on_command_exit && recording_may_miss_descendants(recording))
+    recording->on_command_exit(recording);
   CALL_EACH_SOURCE(recording, end_sampling);
+  if (owns_terminal(recording)) fputs("\033[K", stderr);
 }
 
 // The stop comes after the command's exit, at which a runtime may write the names of its code.
@@ -63,8 +79,8 @@ bool recording_prepare(struct recording *recording, const char *output, char **c
   int failure = uv_loop_init(&recording->loop);
   if (failure) return error_set(error, "cannot start: %s; check ulimit -n", uv_strerror(failure));
   recording->has_loop = true;
-  recording->control =
-      (struct run_control){&recording->child, on_enough, on_over, .on_hurry = on_hurry};
+  recording->control = (struct run_control){&recording->child, on_enough, on_over, on_hurry,
+                                            .kill_after_ms = recording->ending.kill_after_ms};
   if (!output_file_open(&recording->output, output, 0600, error)) return false;
   if (isatty(recording->output.fd))
     return error_set(error,
@@ -72,9 +88,9 @@ bool recording_prepare(struct recording *recording, const char *output, char **c
   recording->reader.profile = &recording->profile;
   recording->file = (struct trace_file){
       recording->output.fd, recording->is_quiet ? NULL : on_written, .context = &recording->reader};
-  if (command && !child_fork(&recording->child, command, variables,
-                             !strcmp(recording->output.name, "-"), error))
-    return false;
+  struct child_options launch = {command, variables, !strcmp(recording->output.name, "-"),
+                                 .has_reaper = recording->ending.waits_for_descendants};
+  if (command && !child_fork(&recording->child, launch, error)) return false;
   // With these ignored, a closed pipe and a limit on the file's size are errors like a full disk.
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);
@@ -116,6 +132,7 @@ bool recording_run(struct recording *recording, struct pid_list pids, uint64_t d
   uv_timer_start(recording->progress, on_progress, PROGRESS_MS, PROGRESS_MS);
   uv_run(&recording->loop, UV_RUN_DEFAULT);
   if (recording->shows_progress) fputs("\033[K", stderr);
+  trace_file_finish(&recording->file);
 
   if (!recording->file.failure) {
     *status = run_control_exit_status(&recording->control);

@@ -20,7 +20,10 @@ struct hosted {
 struct recording {
   // The caller sets these, and zeroes the rest:
   bool is_quiet;
+  struct ending_options ending;
   void (*print_progress)(const struct recording *recording);  // Its part of the line, on stderr.
+  // May be null. It is called when the recording ends, if recording_may_miss_descendants.
+  void (*on_command_exit)(struct recording *recording);
 
   uv_loop_t loop;
   bool has_loop;
@@ -51,6 +54,9 @@ bool recording_add_source(struct recording *recording, struct instance_context *
 // the exit status, and otherwise the command's.
 bool recording_run(struct recording *recording, struct pid_list pids, uint64_t duration_ms,
                    int *status, struct error *error);
+
+// Whether the recording ended by the command's own exit, without a wait for its descendants.
+bool recording_may_miss_descendants(const struct recording *recording);
 
 // Between these two, the caller frees what else it has put on the loop.
 void recording_destroy_sources(struct recording *recording);

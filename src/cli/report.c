@@ -197,9 +197,10 @@ static bool run(struct report *report, struct error *error) {
   if (options->format >= REPORT_PPROF && isatty(output.fd))
     return error_set(error, "this format is not for a terminal; give -o FILE");
 
-  FILE *out = fdopen(output.fd, "w");
-  if (!out) return error_out_of_memory(error);
-  take_fd(&output.fd);
+  AUTO_CLOSE int fd = dup(output.fd);
+  FILE *out = fdopen(fd, "w");
+  if (!out) return output_file_fail(&output, fd < 0 ? EMFILE : ENOMEM, error);
+  take_fd(&fd);
   bool is_complete = write_format(report, out), has_failed = ferror(out);
   if (fclose(out) || has_failed) return output_file_fail(&output, errno, error);
   return is_complete ? output_file_publish(&output, error) : error_out_of_memory(error);

@@ -5,6 +5,7 @@
 #include <zstd.h>
 
 #include "src/base/log.h"
+#include "src/tracing/trace_fields.h"
 #include "src/tracing/wire_reader.h"
 
 enum {
@@ -19,6 +20,7 @@ struct stream {
   void *context;
   uint64_t packets;
   struct buffer inflated;
+  uint64_t open_recordings;  // Ours that have started and not ended. Files may be joined.
 };
 
 static bool inflate_zlib(struct cursor in, struct buffer *out) {
@@ -56,8 +58,20 @@ bool trace_stream_visit(struct cursor bytes, trace_stream_visitor *visit, void *
   return !bytes.failed;
 }
 
+static void note_service_event(struct stream *stream, struct cursor packet, struct cursor event) {
+  struct wire_field fields[PACKET_SEQUENCE_ID + 1];
+  wire_collect(packet, fields, COUNT_OF(fields));
+  if (fields[PACKET_SEQUENCE_ID].value != FILE_EVENTS_SEQUENCE_ID) return;
+  WIRE_EACH (field, event) {
+    if (field.number == SERVICE_EVENT_STARTED) stream->open_recordings++;
+    if (field.number == SERVICE_EVENT_DISABLED && stream->open_recordings)
+      stream->open_recordings--;
+  }
+}
+
 static bool take_packet(struct stream *stream, struct cursor packet) {
   WIRE_EACH (field, packet) {
+    if (field.number == PACKET_SERVICE_EVENT) note_service_event(stream, packet, field.bytes);
     if (field.number != PACKET_DEFLATED && field.number != PACKET_ZSTD) continue;
     struct buffer *out = &stream->inflated;
     buffer_clear(out);
@@ -90,7 +104,7 @@ enum trace_state trace_stream_read(int fd, const char *name, trace_stream_visito
                                    void *context, struct error *error) {
   gzFile file = gzdopen(fd, "rb");
   if (!file) return error_out_of_memory(error);
-  struct stream stream = {visit, context, 0, {0}};
+  struct stream stream = {.visit = visit, .context = context};
   AUTO_BUFFER struct buffer pending = {0};
   bool is_sound = true;
   int got = 0, status;
@@ -114,6 +128,12 @@ enum trace_state trace_stream_read(int fd, const char *name, trace_stream_visito
     log_line("warning: %s is %s after %llu packets; using those", name,
              is_sound ? "cut off" : "damaged", (unsigned long long)stream.packets);
     return is_sound ? TRACE_CUT_OFF : TRACE_DAMAGED;
+  } else if (stream.open_recordings) {
+    log_line(
+        "warning: %s was cut before the end of its recording, as when tperf is killed, is still "
+        "running or fills the disk; using its %llu packets",
+        name, (unsigned long long)stream.packets);
+    return TRACE_CUT_OFF;
   } else {
     return TRACE_WHOLE;
   }

@@ -14,7 +14,8 @@ typedef bool trace_stream_visitor(void *context, struct cursor packet);
 enum trace_state { TRACE_UNREADABLE, TRACE_DAMAGED, TRACE_CUT_OFF, TRACE_WHOLE };
 
 // Reads to the end, and closes the descriptor. A trace that is cut off or damaged gives the packets
-// before that point, and a warning that starts with `name`. One that is unreadable sets the error.
+// before that point, and a warning that starts with `name`. So does a recording of tperf's that
+// lacks its last packet. One that is unreadable sets the error.
 enum trace_state trace_stream_read(int fd, const char *name, trace_stream_visitor *visit,
                                    void *context, struct error *error);
 

@@ -4,11 +4,11 @@
 
 #include "src/base/clock.h"
 #include "src/base/file.h"
+#include "src/tracing/trace_fields.h"
 #include "src/tracing/wire_reader.h"
 
 enum {
   TRACE_PACKET_FIELD = 1,
-  SEQUENCE_ID_FIELD = 10,
   FIRST_SEQUENCE_ID = 2,  // The service keeps 1 for itself.
 };
 
@@ -17,7 +17,7 @@ static bool write_packet(struct trace_writer *writer, const uint8_t *packet, siz
   struct trace_file *file = sequence->file;
   uint8_t trailer[WIRE_MAX_FIELD_BYTES];
   size_t trailer_bytes =
-      wire_put_number(trailer, SEQUENCE_ID_FIELD, sequence->sequence_id) - trailer;
+      wire_put_number(trailer, PACKET_SEQUENCE_ID, sequence->sequence_id) - trailer;
   uint8_t *out = buffer_room(&file->pending, size + trailer_bytes + WIRE_MAX_FIELD_BYTES);
   writer->is_closed = file->failure;
   if (!out || file->failure) return false;
@@ -75,11 +75,31 @@ static void write_clock_snapshot(struct trace_writer *writer) {
 }
 
 // A commit is one write for a whole burst, and after it a kill loses nothing.
+static struct file_writer new_sequence(struct trace_file *file, uint32_t id) {
+  return (struct file_writer){{.write = write_packet, .commit = flush, .flush = flush}, file, id};
+}
+
+static void write_service_event(struct file_writer *sequence, uint32_t event_field) {
+  uint8_t event[WIRE_MAX_FIELD_BYTES], packet[3 * WIRE_MAX_FIELD_BYTES];
+  size_t event_bytes = wire_put_number(event, event_field, true) - event;
+  uint8_t *out = wire_put_number(packet, PACKET_TIMESTAMP, clock_ns(CLOCK_BOOTTIME));
+  out = wire_put_varint(out, PACKET_SERVICE_EVENT << 3 | WIRE_BYTES);
+  out = mempcpy(wire_put_varint(out, event_bytes), event, event_bytes);
+  write_packet(&sequence->writer, packet, out - packet);
+}
+
 void file_writer_init(struct file_writer *sequence, struct trace_file *file) {
-  *sequence = (struct file_writer){{.write = write_packet, .commit = flush, .flush = flush},
-                                   file,
-                                   FIRST_SEQUENCE_ID + file->sequence_count};
-  if (!file->sequence_count++) write_clock_snapshot(&sequence->writer);
+  *sequence = new_sequence(file, FIRST_SEQUENCE_ID + file->sequence_count);
+  if (file->sequence_count++) return;
+  struct file_writer events = new_sequence(file, FILE_EVENTS_SEQUENCE_ID);
+  write_service_event(&events, SERVICE_EVENT_STARTED);
+  write_clock_snapshot(&sequence->writer);
+}
+
+void trace_file_finish(struct trace_file *file) {
+  struct file_writer events = new_sequence(file, FILE_EVENTS_SEQUENCE_ID);
+  write_service_event(&events, SERVICE_EVENT_DISABLED);
+  flush(&events.writer);
 }
 
 void trace_file_deinit(struct trace_file *file) { buffer_deinit(&file->pending); }

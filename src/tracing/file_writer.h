@@ -1,5 +1,6 @@
-// trace_writers into one file. They add what the service would have added: a sequence id on each
-// packet, and a snapshot of the clocks.
+// Writes the packets of data sources into one trace file, with no tracing service. It adds what the
+// service would have added: a sequence id on each packet, a snapshot of the clocks, and the events
+// that say that tracing has started and ended. It belongs to the loop thread.
 #pragma once
 
 #include "src/base/buffer.h"
@@ -30,5 +31,8 @@ struct file_writer {
 
 // Starts a sequence. Nothing reaches the descriptor before the first commit or flush.
 void file_writer_init(struct file_writer *sequence, struct trace_file *file);
+
+// Writes the last packet. A reader takes a file that lacks it for one that was cut.
+void trace_file_finish(struct trace_file *file);
 
 void trace_file_deinit(struct trace_file *file);

@@ -15,7 +15,10 @@ enum {
   PACKET_DEFAULTS = 59,
   PACKET_MODULE_SYMBOLS = 61,
   PACKET_PERF_SAMPLE = 66,
+  PACKET_SERVICE_EVENT = 69,
   PACKET_FIRST_ON_SEQUENCE = 87,
+  SERVICE_EVENT_STARTED = 2,
+  SERVICE_EVENT_DISABLED = 5,
   DEFAULTS_SAMPLE = 12,
   DEFAULTS_CLOCK = 58,
   DATA_CALLSTACKS = 7,
@@ -40,3 +43,7 @@ enum {
   SAMPLE_SKIP_REASON = 18,
   SAMPLE_FIELD_COUNT,
 };
+
+// The sequence on which tperf says that a recording has started and ended: "tprf" in ASCII. The
+// service says the same on its own, but its snapshots lack the end and are whole all the same.
+enum { FILE_EVENTS_SEQUENCE_ID = 0x74707266 };

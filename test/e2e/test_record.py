@@ -9,8 +9,9 @@ import subprocess
 from test.e2e.test_config import WITH_TRACEFS, binary_config
 from test.rigs import paths
 from test.rigs.cases import each
-from test.rigs.processes import AS_NOBODY, children, let_run, run, running, wait_until
-from test.rigs.tperf import as_nobody, folded, record, tperf
+from test.rigs.processes import AS_NOBODY, children, let_run, run, running, wait_until, while_running
+from test.rigs.service import stopped_target
+from test.rigs.tperf import BY_CPU_TIME, as_nobody, folded, record, tperf
 from test.rigs.trace import Trace
 from test.rigs.wire import field
 from test.rigs.workloads import CHAIN, program, python_command
@@ -66,7 +67,7 @@ def test_a_running_process_with_old_and_new_threads(folder, is_nobody):
     command = as_nobody(folder) if is_nobody else (TPERF,)
     with running(*AS_NOBODY, program(folder, source="lives.c"), "brief_threads", 100, 1000) as target:
         let_run(target.pid, 0.05)
-        run(*command, "record", "-p", target.pid, "-t", "600ms", cwd=folder)
+        run(*command, "record", "-p", target.pid, *while_running(target.pid, 0.5), cwd=folder)
         assert target.poll() is None
     trace = Trace(folder / "tperf.pftrace")
     trace.check("worker", *CHAIN[2:], at_least=200, root="")
@@ -74,14 +75,17 @@ def test_a_running_process_with_old_and_new_threads(folder, is_nobody):
 
 
 def test_it_ends_with_the_process(folder):
-    with running(program(folder), "chain", 500) as target:
-        tperf("record", "-p", target.pid, cwd=folder)
+    with stopped_target(program(folder), "chain", 500) as pid, \
+            running(TPERF, "record", "-p", pid, cwd=folder) as recorder:
+        wait_until((folder / "tperf.pftrace").exists)
+        os.kill(pid, signal.SIGCONT)
+        assert recorder.wait(60) == 0
     Trace(folder / "tperf.pftrace").check(*CHAIN)
 
 
 def test_a_pattern(folder):
     with running(program(folder), "chain") as target, running(program(folder, name="other"), "vdso"):
-        trace = record(folder, "sleep", 0.3, flags=("--cmdline", folder / "kn*"))
+        trace = record(folder, *while_running(target.pid, 0.1), flags=("--cmdline", folder / "kn*"))
     assert trace.pids == {target.pid}
 
 
@@ -107,16 +111,19 @@ def test_the_trace_on_standard_output(folder):
 
 @each(obeys="", ignores="trap '' TERM;")
 def test_a_command_that_we_end_is_no_failure(folder, prefix):
-    trace = record(folder, "sh", "-c", f"{prefix} {program(folder)} chain & echo $! >pid; wait", flags=("-t", "400ms"))
+    trace = record(folder, "sh", "-c", f"{prefix} {program(folder)} chain & echo $! >pid; wait",
+                   flags=("-t", "1s", "--kill-after", "1s"))
     trace.check(*CHAIN)
-    assert trace.samples < 460
+    assert trace.samples < 1150
     stat = f"/proc/{(folder / 'pid').read_text().strip()}/stat"
     wait_until(lambda: ") R" not in run("cat", stat, status=None).stdout)
 
 
-def run_in_terminal(folder, *arguments, keys=b"", after=b"", **environment):
+def run_in_terminal(folder, *arguments, typing=(), **environment):
+    """`typing` lists pairs: what to wait for, and the keys to press then."""
+    typing = list(typing)
     near, far = pty.openpty()
-    with running("setsid", "-wc", TPERF, *arguments, stdin=far, stdout=far, stderr=far, cwd=folder,
+    with running("env", "--default-signal", "setsid", "-wc", TPERF, *arguments, stdin=far, stdout=far, stderr=far, cwd=folder,
                  env={**os.environ, "TERM": "xterm", "NO_COLOR": "", **environment}) as process:
         os.close(far)
         shown = b""
@@ -124,15 +131,17 @@ def run_in_terminal(folder, *arguments, keys=b"", after=b"", **environment):
             try:
                 while True:
                     shown += terminal.read(4096)
-                    if keys and after in shown:
-                        keys = keys[terminal.write(keys):]
+                    if typing and typing[0][0] in shown:
+                        terminal.write(typing.pop(0)[1])
             except OSError:
                 return process.wait(), shown.decode()
 
 
 def test_a_terminal_shows_progress_and_ctrl_c_finishes_the_trace(folder):
-    status, shown = run_in_terminal(folder, "record", "--", program(folder), "chain", keys=b"\x03", after=b"0.6 s")
-    assert status == 0 and re.search(r"0\.4 s, \d+ samples, 0 lost\r", shown) and "\033[1m" in shown, shown
+    """The command says when it has run enough. Which times the progress shows depends on the load."""
+    script = f"{program(folder)} chain 600; echo enough; exec ./known chain"
+    status, shown = run_in_terminal(folder, "record", "--", "sh", "-c", script, typing=[(b"enough", b"\x03")])
+    assert status == 0 and re.search(r"\d\.\d s, [1-9]\d+ samples, 0 lost\r", shown) and "\033[1m" in shown, shown
     Trace(folder / "tperf.pftrace").check(*CHAIN)
     assert not re.search("\033\\[\\d+m", run_in_terminal(folder, "report", NO_COLOR="1")[1])
     assert run_in_terminal(folder, "record", "-o", "-", "--", "true")[0] == 1
@@ -166,7 +175,8 @@ def test_a_full_disk_leaves_a_readable_trace(folder):
                  f"{program(folder)} chain 1200; status=$?; cp disk/out .; exit $status", cwd=folder, status=1)
     assert "No space left" in result.stderr and "lack of time" not in result.stderr
     Trace(folder / "out").check(*CHAIN)
-    assert "cut off" not in tperf("report", folder / "out").stderr
+    warning = tperf("report", folder / "out").stderr
+    assert "was cut before the end of its recording" in warning and "cut off" not in warning
 
 
 @each(root=False, nobody=True)
@@ -221,7 +231,7 @@ data_sources: [{ config < name: "linux." 'p\\x65rf'; perf_event_config {
       old_mac=CONFIG.replace("\n", "\r").encode(), utf_16=CONFIG.encode("utf-16"), latin_1=CONFIG.encode("latin-1"))
 def test_a_text_config_as_editors_save_it(folder, data):
     (folder / "my config").write_bytes(data)
-    trace = record(folder, program(folder), "chain", 300, flags=("--txt", "-c", "my config"))
+    trace = record(folder, program(folder), "chain", 300, flags=("--txt", "-c", "my config", *BY_CPU_TIME))
     trace.check(*CHAIN, at_least=130)
     assert trace.samples < 180 and "skipping the data source 'linux.ftrace'" in trace.log
 

@@ -70,6 +70,12 @@ def let_run(pid: int, seconds: float) -> None:
     wait_until(lambda: cpu_seconds(pid) >= end, 20 + 10 * seconds)
 
 
+def while_running(pid: int, seconds: float) -> tuple[str, ...]:
+    """A command that does what let_run does, for the length of a recording."""
+    used = f"time.clock_gettime({(~pid << 3) | 2})"
+    return "/usr/bin/python3", "-c", f"import time\nend = {used} + {seconds}\nwhile {used} < end: time.sleep(0.01)"
+
+
 def status_number(pid: int, field: str) -> int:
     lines = Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:"))

@@ -10,6 +10,10 @@ from test.rigs import paths
 from test.rigs.processes import AS_NOBODY, run
 from test.rigs.trace import Stack, Trace
 
+# For a test that needs an exact count. A timer of the task's own runs only while the task does, but
+# that of a whole CPU hits a task that shares the CPU by chance.
+BY_CPU_TIME = ("--inherit",)
+
 
 def tperf(*arguments: object, **options: Any) -> "subprocess.CompletedProcess[Any]":
     return run(paths.OUT / "tperf", *arguments, **options)

@@ -1,4 +1,4 @@
-"""Encodes protobuf fields, for inputs that no real program would write."""
+"""Encodes protobuf fields and splits traces, for inputs that no real program would write."""
 
 
 def varint(number: int) -> bytes:
@@ -9,3 +9,14 @@ def field(number: int, value: int | bytes) -> bytes:
     if isinstance(value, int):
         return varint(number << 3) + varint(value)
     return varint(number << 3 | 2) + varint(len(value)) + value
+
+
+def packets_of(trace: bytes) -> list[bytes]:
+    """Each with its tag and length, so that they can be joined again."""
+    packets, start = [], 0
+    while start < len(trace):
+        last = next(at for at in range(start + 1, len(trace)) if trace[at] < 128)
+        end = last + 1 + sum((byte & 127) << 7 * i for i, byte in enumerate(trace[start + 1:last + 1]))
+        packets.append(trace[start:end])
+        start = end
+    return packets

@@ -99,6 +99,13 @@ static void detach(void) {
   for (int fd = 0; fd <= STDERR_FILENO; fd++) dup2(null, fd);
 }
 
+// Takes what a printing function returned, and gives the exit status.
+static int finish_printing(int result) {
+  if (result >= 0 && !fflush(stdout)) return EXIT_SUCCESS;
+  log_line("cannot write the output: %s; redirect it elsewhere", strerror(errno));
+  return EXIT_FAILURE;
+}
+
 int daemon_main(int argc, char **argv, const struct daemon_options *options) {
   helper_main_if_asked(argc, argv);
   static const struct option flags[] = {{"background", no_argument, NULL, 'b'},
@@ -108,8 +115,8 @@ int daemon_main(int argc, char **argv, const struct daemon_options *options) {
   bool in_background = false;
   int flag;
   while ((flag = getopt_long(argc, argv, "h", flags, NULL)) == 'b') in_background = true;
-  if (flag == 'h') return fputs(options->help, stdout) < 0;
-  if (flag == 'v') return printf("%s " TPERF_VERSION "\n", options->program) < 0;
+  if (flag == 'h') return finish_printing(fputs(options->help, stdout));
+  if (flag == 'v') return finish_printing(printf("%s " TPERF_VERSION "\n", options->program));
   if (flag != -1 || optind < argc) {
     log_line("it takes only --background, --version and --help");
     return EXIT_USAGE;

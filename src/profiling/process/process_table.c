@@ -299,6 +299,14 @@ bool process_table_scan(struct process_table *table) {
   return !table->unscanned.count;
 }
 
+bool process_table_has_live_descendants(const struct process_table *table) {
+  const struct process *process;
+  HASH_MAP_EACH (process, &table->processes) {
+    if (process->live_threads && (process->target_reasons & TARGET_BY_DESCENT)) return true;
+  }
+  return false;
+}
+
 void process_table_sweep(struct process_table *table) {
   VECTOR(pid_t) gone = {0};
   struct thread *thread;

@@ -60,5 +60,8 @@ void process_table_on_loss(struct process_table *table);
 struct thread *process_table_for_sample(struct process_table *table, pid_t pid, pid_t tid,
                                         uint64_t cgroup_id, bool is_in_kernel);
 
+// Whether any of the scope's ancestors or their descendants has not exited.
+bool process_table_has_live_descendants(const struct process_table *table);
+
 // Forgets threads whose exit went unreported.
 void process_table_sweep(struct process_table *table);
