@@ -13,14 +13,44 @@ import traceback
 from pathlib import Path
 from typing import Callable, Iterator, NamedTuple
 
-from test.rigs import cases, paths
+from test.rigs import cases, paths, sanitizers
 
 # The modules of each suite.
 SUITES: dict[str, list[str]] = {
     "default": ["e2e/test_*"], "unit": [], "guest": ["guest/test_*"], "html": ["ui/test_html"],
     "ui": ["ui/test_*"], "package": ["package/test_*"], "seeds": ["fuzz/test_seeds"],
-    "fuzz": ["fuzz/test_search"], "soak": ["soak/test_*"],
+    "fuzz": ["fuzz/test_search"], "soak": ["soak/test_*"], "races": ["e2e/test_*"],
 }
+
+# The end-to-end tests of the suite "races". Between them, they take each way in which the loop thread
+# and the unwinder hand work to each other, and none needs the speed of a release build.
+RACES = [
+    "totals.every_flush_balances",
+    "service.a_snapshot_has_the_samples_so_far",
+    "service.it_waits_for_the_service_and_outlives_it",
+    "service.a_refusal_spares_other_instances",
+    "service.a_slow_unwind_stops_neither_the_rings_nor_the_answers",
+    "config.clearing_the_unwinders_state",
+    "config.max_enqueued_footprint",
+    "faults.a_stop_that_cannot_wait_for_the_unwinder",
+    "faults.a_helper_that_is_killed_costs_no_stack",
+    "faults.a_consumer_that_is_killed",
+    "faults.a_producer_that_is_terminated_drains",
+    "processes.fork_without_exec",
+    "processes.stacks_before_and_after_an_exec",
+    "processes.libraries_that_take_turns_at_one_address",
+    "privilege.neither_stack_bytes_nor_kernel_addresses_get_out",
+    "privilege.a_jit_map_must_be_the_processs_own",
+    "record.a_command_with_the_defaults",
+    "record.a_signal_leaves_a_readable_trace",
+    "record.off_cpu_weighs_by_time",
+    "heap.libraries_in_turn_at_one_address",
+    "heap.the_peak_and_dumps_in_between",
+    "heapprofd.running_and_new_processes",
+    "heapprofd.continuous_dumps_survive_clearing_of_state",
+    "heapprofd.a_killed_process_gets_its_last_dump",
+    "heapprofd.a_stop_that_cannot_wait_for_the_unwinder",
+]
 
 
 class Outcome(NamedTuple):
@@ -45,7 +75,10 @@ def run_function(name: str, function: Callable[[Path], object]) -> Outcome:
     with tempfile.TemporaryDirectory(prefix="tperf-") as folder:
         os.chmod(folder, 0o755)
         try:
-            figures = function(Path(folder))
+            with sanitizers.watched():
+                figures = function(Path(folder))
+        except sanitizers.Finding as reports:
+            return Outcome(name, "FAIL", f"a sanitizer reported:\n{reports}")
         except cases.CannotRun as reason:
             return Outcome(name, "FAIL" if os.environ.get("CI") else "skip", f"cannot run: {reason}")
         except Exception:
@@ -73,7 +106,12 @@ def run_suite(suite: str, globs: list[str]) -> Iterator[Outcome]:
         for source in sorted(paths.ROOT.glob("src/**/*_unittest.c")):
             if is_wanted(source.stem):
                 yield from run_unit_program(paths.OUT / "unittests" / source.stem)
-    yield from (run_function(name, function) for name, function in list_functions(suite) if is_wanted(name))
+    functions = dict(list_functions(suite))
+    if suite == "races":
+        functions = {name: function for name, function in functions.items() if name.partition("[")[0] in RACES}
+        for name in set(RACES) - {name.partition("[")[0] for name in functions}:
+            yield Outcome(name, "FAIL", "there is no such test; correct RACES in test/run.py")
+    yield from (run_function(name, function) for name, function in functions.items() if is_wanted(name))
 
 
 def main(out: str, suite: str, *globs: str) -> int:

@@ -4,11 +4,14 @@ import functools
 import weakref
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from test.rigs.processor import processor
 
 Stack = tuple[str, ...]  # Outermost first. A frame with no name is "?".
+
+# Not missed_by_timer: it holds a ring's losses too, until the kernel has announced them.
+RISING_TOTALS = "read", "written", "skipped", "out_of_scope", "lost_by_kernel", "lost_process_records", "throttled_ns"
 
 
 def has_run(stack: Stack, path: Stack) -> bool:
@@ -24,6 +27,11 @@ def has_run(stack: Stack, path: Stack) -> bool:
 
 def is_marker(name: str) -> bool:
     return name in ("[truncated]", "[stack not resident]", "[exec]") or name.startswith("[unwind failed")
+
+
+class Totals(NamedTuple):
+    track: int  # Each instance has its own.
+    figures: dict[str, int]
 
 
 class Trace:
@@ -85,12 +93,20 @@ class Trace:
         return set(self.column("select distinct pid from perf_sample join thread using (utid) "
                                "join process using (upid) where callsite_id is not null"))
 
+    @functools.cached_property
+    def all_totals(self) -> list[Totals]:
+        """Those of each flush and stop, in order."""
+        events: dict[int, Totals] = {}
+        for event, track, key, value in self.rows(
+                "select s.id, track_id, key, int_value from slice s join args using (arg_set_id) "
+                "where s.name = 'sample totals' and key like 'debug.%' order by ts, s.id"):
+            events.setdefault(event, Totals(track, {})).figures[key.removeprefix("debug.")] = value
+        return list(events.values())
+
     @property
     def totals(self) -> dict[str, int]:
         """The last totals in the trace."""
-        return {key.removeprefix("debug."): value for key, value in self.rows(
-            "select key, int_value from args where key like 'debug.%' and arg_set_id = (select arg_set_id "
-            "from slice where name = 'sample totals' order by ts desc limit 1)")}
+        return self.all_totals[-1].figures if self.all_totals else {}
 
     def count(self, *path: str) -> int:
         return sum(count for stack, count in self.stacks.items() if has_run(stack, path))
@@ -106,9 +122,17 @@ class Trace:
         assert not wrong and self.count(*path) >= at_least and not self.problems, self.describe(wrong)
 
     def check_totals(self, due: float | None = None) -> None:
-        """`due` is the number of samples that the CPU time in scope should have given."""
-        books = self.totals
-        assert books["read"] == books["written"] + books["skipped"] + books["out_of_scope"], books
+        """The totals balance at every flush and at the stop, and never fall.
+
+        `due` is the number of samples that the CPU time in scope should have given."""
+        assert self.all_totals, self.describe()
+        latest: dict[int, dict[str, int]] = {}
+        for track, now in self.all_totals:
+            assert now["read"] == now["written"] + now["skipped"] + now["out_of_scope"], now
+            before = latest.get(track, now)
+            assert all(now[key] >= before[key] for key in RISING_TOTALS), (before, now)
+            latest[track] = now
         if due is not None:
-            kept = books["written"] + books["skipped"]
-            assert kept + books["lost_by_kernel"] >= 0.85 * due and kept <= 1.25 * due + 20, (due, books)
+            last = self.totals
+            kept = last["written"] + last["skipped"]
+            assert kept + last["lost_by_kernel"] >= 0.85 * due and kept <= 1.25 * due + 20, (due, last)
