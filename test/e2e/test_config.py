@@ -8,7 +8,7 @@ from pathlib import Path
 
 from test.rigs import paths
 from test.rigs.cases import CannotRun, each
-from test.rigs.processes import AS_NOBODY, children, let_run, run, running, wait_until
+from test.rigs.processes import AS_NOBODY, children, let_run, run, running, wait_until, while_running
 from test.rigs.service import PERFETTO, Service, sampling, source
 from test.rigs.tperf import folded, tperf
 from test.rigs.trace import Trace
@@ -98,7 +98,9 @@ def test_kernel_frames_only(folder):
 @each(ours="UNWIND_FRAME_POINTER", the_kernels="UNWIND_KERNEL_FRAME_POINTER")
 def test_frame_pointers(folder, mode):
     trace = launch(folder, "chain", 300, flags=("-fno-omit-frame-pointer",), stacks=f"user_frames: {mode}")
-    assert trace.count(*CHAIN) > 0.95 * trace.samples > 250 and not trace.problems, trace.describe()
+    # While spin reads the clock it is not in the stack, since libc has no frame pointer. That time varies.
+    trace.check(*CHAIN, at_least=200, root="")
+    assert trace.count(*CHAIN[:-1]) > 0.95 * trace.samples > 250, trace.describe()
 
 
 @each(pid=("target_pid: {0} target_pid: {2}", "ac"), name=('target_cmdline: "{stem}[ab]"', "ab"),
@@ -159,7 +161,7 @@ def test_a_cgroup_also_when_a_process_moves_into_it(folder):
             (group / "cgroup.procs").write_text(str(late.pid))
             let_run(late.pid, 0.1)
             trace = session.trace()
-        tperf("record", "--cgroup", group, "-t", "300ms", cwd=folder)
+        tperf("record", "--cgroup", group, *while_running(late.pid, 0.1), cwd=folder)
     assert trace.pids == Trace(folder / "tperf.pftrace").pids == {early.pid, late.pid}
     assert not trace.stacks_where(f"tid = {late.pid} and ts < {moved_ns}")
 

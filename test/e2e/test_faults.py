@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import time
 from pathlib import Path
@@ -10,6 +11,7 @@ from test.rigs.cases import each
 from test.rigs.faults import fail_each_allocation, idle_descriptors, with_failing_malloc
 from test.rigs.processes import children, descriptors, let_run, paused, run, running, status_number, wait_until
 from test.rigs.service import PERFETTO, Service, free_port, measured, sampling, stopped_target
+from test.rigs.tperf import BY_CPU_TIME, record
 from test.rigs.workloads import CHAIN, compile_c, program
 
 
@@ -294,12 +296,16 @@ def test_a_full_descriptor_table_refuses_only_that_instance(folder):
 
 
 def test_a_timer_that_falls_behind_is_no_overflow(folder):
-    """The ring holds every sample of the run."""
-    with Service(folder).start() as service:
-        trace = service.launch(program(folder), "faults", 200, timebase="frequency: 50000",
-                               stacks="user_frames: UNWIND_SKIP", extra="ring_buffer_pages: 8192")
-    assert trace.totals["written"] > 2000 and not trace.totals["lost_by_kernel"] and not trace.problems
-    return f"{trace.totals['missed_by_timer']} periods missed"
+    """The ring holds every sample of the run. Each period of CPU time is then sampled, or counted as missed."""
+    trace = record(folder, program(folder), "faults", 200,
+                   flags=("-F", 50000, "--unwind", "none", "-m", "32M", *BY_CPU_TIME))
+    written, missed, due = trace.totals["written"], trace.totals["missed_by_timer"], 10000
+    assert written > 2000 and not trace.totals["lost_by_kernel"] and not trace.problems, trace.totals
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (7, 3):
+        return "this kernel does not count missed periods"
+    assert 0.85 * due < written + missed < 1.25 * due, trace.totals
+    assert (f"missed {missed} periods" in trace.log) == (missed > written // 20 + 20) and "overflow" not in trace.log
+    return f"{missed} of {due} periods missed"
 
 
 def test_a_ring_that_is_still_full_at_the_stop(folder):

@@ -152,11 +152,14 @@ def test_a_link_is_followed_inside_the_root(folder, name):
 
 
 def record_too_late(folder, launcher, script):
-    """The script runs in a shell that the daemon knows, and has ended before the daemon hears of it."""
+    """The script runs in a shell that the daemon knows, and has ended before the daemon hears of it.
+
+    The rings take the samples of all processes meanwhile, so they have room for half a minute of those."""
     with Service(folder).start() as service, running(*launcher, "sh", "-c", f"echo; read go; {script} && echo && read go",
                                                      cwd=folder, stdin=PIPE, stdout=PIPE, bufsize=0) as shell:
         assert shell.stdout.readline()
-        with service.session(sampling("", options=f"descendants_of={shell.pid}")) as session:
+        with service.session(sampling("", extra="ring_buffer_pages: 16384",
+                                      options=f"descendants_of={shell.pid} stack_bytes=2048")) as session:
             wait_until(lambda: any("mnt:" in name for name in descriptors(service.producer.pid)))
             with paused(service.producer.pid):
                 shell.stdin.write(b"\n")

@@ -1,17 +1,23 @@
 """Stacks stay right through everything that a process does in its life."""
 
+import contextlib
 import os
 import re
 import shutil
+from pathlib import Path
 
 from test.rigs.cases import each
-from test.rigs.processes import AS_NOBODY, let_run, run, running
+from test.rigs.processes import AS_NOBODY, children, let_run, run, running, wait_until, while_running
 from test.rigs.service import Service, sampling, stopped_target, measured
 from test.rigs.tperf import as_nobody, record
 from test.rigs.trace import Trace, is_marker
 from test.rigs.workloads import CHAIN, compile_c, program
 
 TAIL = CHAIN[2:]
+
+# On a busy machine, brief tasks start at the scheduler's ticks, and so fall into step with 1 kHz.
+OUT_OF_STEP_HZ = 3700
+OUT_OF_STEP = f"frequency: {OUT_OF_STEP_HZ}"
 
 
 def lives(folder):
@@ -70,8 +76,7 @@ def test_a_pid_that_is_used_again(folder):
 
 
 def test_threads_that_live_a_millisecond(folder):
-    """At 1 kHz on a busy machine, the threads fall into step with the timer."""
-    trace = launch(folder, lives(folder), "brief_threads", 1, 400, timebase="frequency: 3700")
+    trace = launch(folder, lives(folder), "brief_threads", 1, 400, timebase=OUT_OF_STEP)
     trace.check("worker", *TAIL, at_least=1110, root="")
     assert not any(is_marker(stack[0]) for stack in trace.stacks if "spin" in stack)
 
@@ -89,11 +94,12 @@ def test_a_main_thread_that_has_exited(folder, is_before):
     trace.check("worker", *TAIL, at_least=250, root="")
 
 
-def check_brief_processes(trace, due):
+def check_brief_processes(trace, seconds):
     """Outside exec and exit, 99% are whole, and the others say that they are not."""
     counted = {stack: count for stack, count in trace.stacks.items()
                if stack[0] not in ("[exec]", "[unwind failed: exiting]")}
     whole = sum(count for stack, count in counted.items() if not is_marker(stack[0]))
+    due = OUT_OF_STEP_HZ * seconds
     assert whole >= 0.99 * sum(counted.values()) and trace.count("_start", "...", *CHAIN) > 0.9 * due, \
         trace.describe()
     marked = sum(count for stack, count in trace.stacks.items() if is_marker(stack[0]))
@@ -102,8 +108,8 @@ def check_brief_processes(trace, due):
 
 
 def test_a_thousand_processes_of_five_milliseconds(folder):
-    return check_brief_processes(launch(folder, lives(folder), "spawns", 0, 1000, program(folder), "chain", 5),
-                                 5000)
+    trace = launch(folder, lives(folder), "spawns", 0, 1000, program(folder), "chain", 5, timebase=OUT_OF_STEP)
+    return check_brief_processes(trace, 5)
 
 
 def test_libraries_that_take_turns_at_one_address(folder):
@@ -130,7 +136,7 @@ def test_a_deleted_binary_without_root(folder):
     with running(*AS_NOBODY, program(folder), "chain") as target:
         let_run(target.pid, 0.05)
         (folder / "known").unlink()
-        run(*as_nobody(folder), "record", "-p", target.pid, "-t", "300ms", cwd=folder)
+        run(*as_nobody(folder), "record", "-p", target.pid, *while_running(target.pid, 0.2), cwd=folder)
     Trace(folder / "tperf.pftrace").check(*CHAIN)
 
 
@@ -166,19 +172,30 @@ def prepare_container(folder):
     program(folder, "-static", "-w", source="lives.c", name="spawner")
 
 
+def find_program(name, pid):
+    """That process or a child of it."""
+    for each_pid in pid, *children(pid):
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{each_pid}/comm").read_text() == f"{name}\n":
+                return each_pid
+    return None
+
+
 @each(**CONTAINERS)
 def test_a_process_in_a_container(folder, flags, script):
     prepare_container(folder)
     with Service(folder).start() as service, running(
-            "unshare", flags, "sh", "-c", script.format(run="", mode="chain"), cwd=folder):
-        service.launch("sleep", 0.5).check(*CHAIN)
+            "unshare", flags, "sh", "-c", script.format(run="", mode="chain"), cwd=folder) as launcher:
+        app = wait_until(lambda: find_program("app", launcher.pid))
+        service.launch(*while_running(app, 0.2)).check(*CHAIN)
 
 
 @each(**CONTAINERS)
 def test_brief_processes_in_a_container(folder, flags, script):
     prepare_container(folder)
-    trace = launch(folder, "unshare", flags, "sh", "-c", script.format(run="./spawner spawns 0 100", mode="chain 5"))
-    return check_brief_processes(trace, 500)
+    trace = launch(folder, "unshare", flags, "sh", "-c", script.format(run="./spawner spawns 0 100", mode="chain 5"),
+                   timebase=OUT_OF_STEP)
+    return check_brief_processes(trace, 0.5)
 
 
 def test_names_with_any_bytes(folder):

@@ -9,7 +9,7 @@ from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.processes import run, running
 from test.rigs.service import Service, sampling
-from test.rigs.tperf import folded, record, tperf
+from test.rigs.tperf import BY_CPU_TIME, folded, record, tperf
 from test.rigs.trace import Trace
 from test.rigs.wire import field
 from test.rigs.workloads import CHAIN, compile_c, program, python_command
@@ -77,7 +77,7 @@ def test_text_reports(folder):
 
 
 def test_pprof(folder):
-    trace = record(folder, program(folder, "-g"), "inlines", 300)
+    trace = record(folder, program(folder, "-g"), "inlines", 300, flags=BY_CPU_TIME)
     tperf("report", trace.path, "-o", folder / "out.pb.gz")
     pprof = next(paths.GO.glob("pkg/tool/*/pprof")), "-symbolize=none", "-top"
     rows = run(*pprof, "-sample_index=samples", folder / "out.pb.gz").stdout
@@ -110,7 +110,7 @@ def test_weights(folder):
 
 def test_a_diff(folder):
     old = record(folder, program(folder), "chain", 100, name="old").path
-    new = record(folder, "sh", "-c", "./known chain 100; ./known vdso 300").path
+    new = record(folder, "sh", "-c", "./known chain 100; ./known vdso 300", flags=BY_CPU_TIME).path
     assert re.search(r"\+(29|30|31)\d ms +0\.0 ms +\d+ ms  vdso",
                      tperf("report", "--diff", old, "--sort", "total", new).stdout)
     assert re.search(r";main;vdso\S* 0 \d+\n", tperf("report", "--diff", old, "-f", "folded", new).stdout)

@@ -219,12 +219,15 @@ def test_a_deferred_start_samples_nothing_before_its_trigger(folder):
     with Service(folder).start() as service, running(program(folder), "chain") as target:
         (folder / "config").write_text(
             "buffers { size_kb: 4096 } trigger_config { trigger_mode: START_TRACING trigger_timeout_ms: 60000 "
-            'triggers { name: "go" stop_delay_ms: 500 } }' + sampling(f"target_pid: {target.pid}"))
+            'triggers { name: "go" stop_delay_ms: 60000 } }' + sampling(f"target_pid: {target.pid}"))
         with running(PERFETTO, "--txt", "-c", folder / "config", "-o", folder / "out", env=service.env) as consumer:
             wait_until(lambda: "CONFIGURED" in service.query())
             assert not service.event_count()
             triggered_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
             run(PERFETTO, "--txt", "-c", "-", input='activate_triggers: "go"', env=service.env)
+            wait_until(service.event_count)
+            let_run(target.pid, 0.4)
+            consumer.send_signal(signal.SIGINT)
             consumer.wait(30)
     trace = Trace(folder / "out")
     # The service's own clock snapshots are out of order in any deferred trace.

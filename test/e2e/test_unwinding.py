@@ -1,15 +1,16 @@
 """Whole stacks from every toolchain and kind of frame, and honest ones where that cannot be."""
 
 import os
+import platform
 import struct
 from collections import Counter
 from pathlib import Path
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import CannotRun, each
 from test.rigs.processes import run
-from test.rigs.tperf import record
-from test.rigs.trace import is_marker
+from test.rigs.tperf import record, tperf
+from test.rigs.trace import Trace, is_marker
 from test.rigs.workloads import CHAIN, compile_c, compiler_command, program, python_command
 
 FAST = ("-F", 2000)
@@ -91,12 +92,14 @@ def test_signals_in_a_static_binary(folder):
 
 @each(bfd="-fuse-ld=bfd", gold="-fuse-ld=gold", lld="-fuse-ld=lld", mold="-fuse-ld=mold", ibt="-Wl,-z,ibtplt")
 def test_plt_stubs(folder, flag):
-    trace = record(folder, program(folder, flag), "plt", 300, flags=("-F", 4000))
-    in_stub = trace.value("select count(*) from perf_sample s join stack_profile_callsite c on c.id = callsite_id "
-                          "join stack_profile_frame f on f.id = frame_id join stack_profile_mapping m on m.id = "
-                          "mapping where m.name like '%/known' and (ifnull(f.name, '') = '' or f.name like '%_plt%')")
-    assert trace.count("_start", "...", "main", "plt") > 0.985 * trace.samples, trace.describe()
-    return f"{in_stub} samples in stubs"
+    """A sample at each instruction: at least a jump in each call, and a push and a jump in the first."""
+    if platform.machine() != "x86_64":
+        raise CannotRun("it steps through x86 code")
+    binary = program(folder, flag, "-Wl,-z,lazy", source="stub_steps.c")
+    steps = int(tperf("record", "-e", "page-faults", "--period", 1, "--inherit", binary, cwd=folder).stdout)
+    trace = Trace(folder / "tperf.pftrace")
+    trace.check("main", "calls", "...", "on_step", "fault_in_stub", at_least=max(steps, 4))
+    return f"{steps} instructions"
 
 
 def test_a_coroutine_ends_at_its_own_root(folder):
@@ -185,10 +188,11 @@ def rust_command(folder, *flags):
       go=(go_command, "main.sortPrices"),
       stripped_go=(lambda folder: go_command(folder, "-ldflags=-s -w"), "main.sortPrices"))
 def test_real_programs(folder, command, function):
-    trace = record(folder, *command(folder), flags=(*FAST, "-t", "2s"))
-    beyond = "[truncated]", "[stack not resident]", "[exec]", "[unwind failed: exiting]"
+    """The kernel kills each after so much CPU time. None of them needs more stack than we copy."""
+    log = tperf("record", *FAST, "prlimit", "--cpu=1", *command(folder), cwd=folder, status=None).stderr
+    trace = Trace(folder / "tperf.pftrace", log)
     broken = Counter({stack: count for stack, count in trace.stacks.items()
-                      if is_marker(stack[0]) and stack[0] not in beyond})
+                      if is_marker(stack[0]) and stack[0] not in ("[exec]", "[unwind failed: exiting]")})
     assert broken.total() <= 0.005 * trace.samples and not trace.problems, trace.describe(broken)
     assert trace.count(function) > 0.2 * trace.samples > 200, trace.describe()
     return f"{1 - broken.total() / trace.samples:.2%} of {trace.samples}"

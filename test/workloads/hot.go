@@ -1,10 +1,7 @@
-// Sorts and allocates for a while, on a goroutine, under known Go names.
+// Sorts and allocates until it is killed, on a goroutine, under known Go names.
 package main
 
-import (
-	"sort"
-	"time"
-)
+import "sort"
 
 //go:noinline
 func sortPrices() {
@@ -16,12 +13,10 @@ func sortPrices() {
 }
 
 func main() {
-	done := make(chan bool)
 	go func() {
-		for start := time.Now(); time.Since(start) < time.Second; {
+		for {
 			sortPrices()
 		}
-		done <- true
 	}()
-	<-done
+	select {}
 }

@@ -1,6 +1,5 @@
-// Sorts and hashes for a while, under known Rust names.
+// Sorts and hashes until it is killed, under known Rust names.
 use std::collections::HashMap;
-use std::time::Instant;
 
 mod shop {
     #[inline(never)]
@@ -12,11 +11,10 @@ mod shop {
 }
 
 fn main() {
-    let (start, mut counts) = (Instant::now(), HashMap::new());
-    while start.elapsed().as_millis() < 1000 {
+    let mut counts = HashMap::new();
+    loop {
         for price in shop::sort_prices(counts.len() as u64) {
             *counts.entry(price).or_insert(0u64) += 1;
         }
     }
-    println!("{}", counts.len());
 }
