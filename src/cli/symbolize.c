@@ -11,7 +11,6 @@
 #include "src/cli/symbol_source.h"
 #include "src/cli/trace_input.h"
 #include "src/profiling/common/module_symbols.h"
-#include "src/profiling/helper/protocol.h"
 #include "src/report/packet_reader.h"
 #include "src/tracing/wire.h"
 
@@ -25,14 +24,16 @@ static const char help[] =
     "\n"
     "  -o, --out FILE        Write the result here. Default: replace TRACE\n"
     "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
+    "      --timeout TIME    Give up on a file that takes longer to read. Default: 5m\n"
     "\n"
     "Example:\n"
     "  tperf symbolize --symbol-dir build/debug server.pftrace\n";
 
-enum { TRACE_PACKET = 1, WRITE_BYTES = 1024 * 1024 };
+enum { TRACE_PACKET = 1, WRITE_BYTES = 1024 * 1024, DEFAULT_TIMEOUT_MS = 5 * 60 * 1000 };
 
 struct job {
   char folders[MAX_SYMBOL_FOLDERS_BYTES];
+  uint64_t timeout_ms;
   struct profile profile;
   struct packet_reader reader;
   struct output_file output;
@@ -70,44 +71,64 @@ static void end_packet(struct job *job, struct buffer *packet, size_t start) {
   write_pending(job);
 }
 
-// Takes the locations of one module, in order.
-static void symbolize_module(struct job *job, const struct profile_location *locations,
-                             size_t count) {
-  const struct profile *profile = &job->profile;
-  const struct profile_module *module = profile_module(profile, locations->place.module);
-  const struct interned *bytes =
-      module->build_id ? interner_get(&profile->strings, module->build_id) : NULL;
-  const char *path = profile_text(profile, module->path);
-  if (text_starts_with(path, "/[") || !strcmp(path, "/kernel")) return;
-  struct build_id build_id = {.size = bytes && bytes->size <= MAX_BUILD_ID_BYTES ? bytes->size : 0};
-  if (build_id.size) memcpy(build_id.bytes, bytes->bytes, build_id.size);
+static bool lacks_name(const struct profile *profile, const struct profile_location *location) {
+  return !location->name && !profile_lines_at(profile, location->place);
+}
 
-  struct symbol_source source;
-  symbol_source_open(&source, path, &build_id, job->folders);
+// Returns how many addresses got their first name.
+static size_t write_answers(struct job *job, const struct symbol_source *source,
+                            const struct profile_location *locations, size_t count,
+                            struct cursor answers) {
   AUTO_BUFFER struct buffer packet = {0};
-  size_t start = 0, unnamed = 0;
-  for (const struct profile_location *at = locations; at < locations + count; at++) {
-    if (at > locations && !compare_places(at, at - 1)) continue;
-    struct source_line lines[MAX_INLINE_DEPTH];
-    size_t depth =
-        symbol_source_find(&source, at->place.address, profile_text(profile, at->name), lines);
-    const struct profile_lines *known = profile_lines_at(profile, at->place);
-    unnamed += !depth && !at->name && !known;
-    if (!depth || (known && !*lines->file)) continue;
-    if (!packet.size) start = module_symbols_begin(&packet, path, build_id.bytes, build_id.size);
-    module_symbols_add(&packet, at->place.address, lines, depth);
+  size_t start = 0, named = 0;
+  for (struct address_answer answer; address_query_next_answer(&answers, count, &answer);) {
+    const struct profile_location *location = &locations[answer.index];
+    bool is_first_name = lacks_name(&job->profile, location), has_line = *answer.lines->file;
+    bool has_lines_already = profile_lines_at(&job->profile, location->place);
+    if (!is_first_name && !has_line && (answer.count == 1 || has_lines_already)) continue;
+    if (location->name)
+      answer.lines[answer.count - 1].function = profile_text(&job->profile, location->name);
+    if (!packet.size) {
+      start = module_symbols_begin(&packet, source->path, source->build_id.bytes,
+                                   source->build_id.size);
+    }
+    module_symbols_add(&packet, location->place.address, answer.lines, answer.count);
+    named += is_first_name;
     job->improved++;
     if (packet.size >= MODULE_SYMBOLS_PACKET_BYTES) end_packet(job, &packet, start);
   }
   end_packet(job, &packet, start);
-  if (unnamed && !source.debug.elf && !source.dwarf) {
+  return named;
+}
+
+// Takes the locations of one module, in order, with one for each address.
+static void symbolize_module(struct job *job, const struct profile_location *locations,
+                             size_t count) {
+  const struct profile *profile = &job->profile;
+  const struct profile_module *module = profile_module(profile, locations->place.module);
+  struct symbol_source source = {profile_text(profile, module->path), .folders = job->folders,
+                                 .timeout_ms = job->timeout_ms};
+  if (text_starts_with(source.path, "/[") || !strcmp(source.path, "/kernel")) return;
+  const struct interned *id =
+      module->build_id ? interner_get(&profile->strings, module->build_id) : NULL;
+  source.build_id.size = id && id->size <= MAX_BUILD_ID_BYTES ? id->size : 0;
+  if (source.build_id.size) memcpy(source.build_id.bytes, id->bytes, id->size);
+
+  AUTO_BUFFER struct buffer addresses = {0}, answers = {0};
+  size_t unnamed = 0;
+  for (const struct profile_location *at = locations; at < locations + count; at++) {
+    buffer_append(&addresses, &at->place.address, sizeof at->place.address);
+    unnamed += lacks_name(profile, at);
+  }
+  bool has_debug_file = source.build_id.size && symbol_source_ask(&source, &addresses, &answers);
+  unnamed -= write_answers(job, &source, locations, count, cursor_over(answers.data, answers.size));
+  if (unnamed && !has_debug_file) {
     log_line(
-        "%zu addresses of %s have no name: %s", unnamed, path,
-        build_id.size
+        "%zu addresses of %s have no name: %s", unnamed, source.path,
+        source.build_id.size
             ? "no debug file matches; give its folder with --symbol-dir, or set DEBUGINFOD_URLS"
             : "it has no build id; link it with -Wl,--build-id");
   }
-  symbol_source_close(&source);
 }
 
 static void symbolize_all(struct job *job) {
@@ -119,9 +140,13 @@ static void symbolize_all(struct job *job) {
     if ((!known || !known->items->file) && !VECTOR_PUSH(&wanted, *location)) job->failure = ENOMEM;
   }
   VECTOR_SORT(&wanted, compare_places);
-  for (size_t first = 0, end = 0; first < wanted.count; first = end) {
-    while (end < wanted.count && wanted.items[end].place.module == wanted.items[first].place.module)
-      end++;
+  size_t count = 0;
+  VECTOR_EACH (location, &wanted) {
+    if (!count || compare_places(location, &wanted.items[count - 1]))
+      wanted.items[count++] = *location;
+  }
+  for (size_t first = 0, end = 0; first < count; first = end) {
+    while (end < count && wanted.items[end].place.module == wanted.items[first].place.module) end++;
     symbolize_module(job, wanted.items + first, end - first);
   }
   VECTOR_FREE(&wanted);
@@ -148,13 +173,15 @@ int symbolize_main(int argc, char **argv) {
   static const struct option flags[] = {{"out", required_argument, NULL, 'o'},
                                         {"output", required_argument, NULL, 'o'},
                                         {"symbol-dir", required_argument, NULL, 's'},
+                                        {"timeout", required_argument, NULL, 't'},
                                         {"help", no_argument, NULL, 'h'},
                                         {0}};
   struct arguments arguments = {argc, argv, ":o:h", flags, .help = help};
-  struct job job = {.reader.profile = &job.profile};
+  struct job job = {.timeout_ms = DEFAULT_TIMEOUT_MS, .reader.profile = &job.profile};
   const char *output = NULL;
   for (int option; (option = arguments_next(&arguments)) != -1;) {
     if (option == 'o') output = optarg;
+    if (option == 't') job.timeout_ms = arguments_duration_ms(&arguments);
     if (option == 's') arguments_folder(&arguments, job.folders, sizeof job.folders);
   }
   struct error error;

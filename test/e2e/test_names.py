@@ -147,13 +147,6 @@ def test_a_missing_dwo_file_is_reported_once(folder):
     assert trace.log.count(".dwo file is missing") == 1 and str(folder / "known") in trace.notes
 
 
-def test_dwarf_that_libdw_cannot_read_is_reported_once(folder):
-    run("objcopy", "--compress-debug-sections=zstd", program(folder, "-g"))
-    trace = record(folder, "sh", "-c", "./known inlines 100; ./known inlines 100")
-    trace.check("main", "inlines", "...", "spin")
-    assert trace.count(*INLINED) or trace.log.count("zstd") == 1, trace.log
-
-
 @each(**{name: name for name in (".debug_info", ".debug_abbrev", ".debug_line", ".symtab", ".eh_frame")})
 def test_a_section_of_garbage_costs_no_sample(folder, section):
     binary = program(folder, "-g")

@@ -1,19 +1,12 @@
 #include "src/profiling/common/stop_lookup.h"
 
 #include <stdio.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 
-#include "src/base/file.h"
 #include "src/base/handle.h"
 #include "src/profiling/common/module_symbols.h"
 #include "src/tracing/wire.h"
 
-enum {
-  MAX_FRAMES = 500 * 1000,
-  MAX_ANSWER_BYTES = 256 * 1024 * 1024,
-  WRITE_RETRY_MS = 5,
-};
+enum { MAX_FRAMES = 500 * 1000, WRITE_RETRY_MS = 5 };
 
 struct question {
   uint64_t address;
@@ -65,24 +58,16 @@ void stop_lookup_add(struct stop_lookup *lookup, uint32_t id) {
   lookup->frame_count += 1 + frame_table_string(table_of(lookup), frame->name)->size / KIB;
 }
 
-// The helper has read hostile data, so what it wrote is checked too.
 static bool put_answer(const struct stop_lookup *lookup, const struct lookup_questions *set,
                        struct cursor *answers, struct buffer *packet) {
-  uint32_t index = cursor_u32(answers), count = cursor_u32(answers);
-  if (answers->failed || index >= set->questions.count || !count || count > MAX_INLINE_DEPTH)
-    return false;
+  struct address_answer answer;
+  if (!address_query_next_answer(answers, set->questions.count, &answer)) return false;
   const struct frame *frame =
-      frame_table_frame(table_of(lookup), set->questions.items[index].frame);
+      frame_table_frame(table_of(lookup), set->questions.items[answer.index].frame);
   const char *own_name = (const char *)frame_table_string(table_of(lookup), frame->name)->bytes;
-  struct source_line lines[MAX_INLINE_DEPTH];
-  for (uint32_t i = 0; i < count; i++) {
-    lines[i] = (struct source_line){.folder = "", .line = cursor_u32(answers)};
-    lines[i].function = cursor_string(answers);
-    lines[i].file = cursor_string(answers);
-  }
-  if (*own_name) lines[count - 1].function = own_name;
-  if (!answers->failed) module_symbols_add(packet, frame->address, lines, count);
-  return !answers->failed;
+  if (*own_name) answer.lines[answer.count - 1].function = own_name;
+  module_symbols_add(packet, frame->address, answer.lines, answer.count);
+  return true;
 }
 
 // False if the writer had no room. The next call goes on from there.
@@ -108,10 +93,10 @@ static bool write_answers(struct stop_lookup *lookup, struct lookup_questions *s
   return true;
 }
 
-static void stop_helper(struct stop_lookup *lookup) {
+static void stop_helper(struct stop_lookup *lookup, struct buffer *answers) {
   handle_close(lookup->poll);
   lookup->poll = NULL;
-  helper_stop(&lookup->helper);
+  address_query_finish(&lookup->query, answers);
 }
 
 static void advance(uv_timer_t *timer);
@@ -122,16 +107,7 @@ static void collect_answers(struct stop_lookup *lookup, struct lookup_questions 
     trace_notes_say(lookup->notes, "inline frames and lines are missing for %s: %s",
                     path_of(lookup, set->mapping), problem);
   }
-  stop_helper(lookup);
-  off_t start = (off_t)(set->questions.count * sizeof(uint64_t));
-  struct stat status;
-  if (!fstat(lookup->data, &status) && status.st_size > start) {
-    size_t size = MIN(status.st_size - start, MAX_ANSWER_BYTES);
-    uint8_t *room = buffer_room(&set->answers, size);
-    ssize_t got = room ? pread(lookup->data, room, size, start) : 0;
-    set->answers.size = MAX(got, 0);
-  }
-  close_at(&lookup->data);
+  stop_helper(lookup, &set->answers);
   uv_timer_start(lookup->timer, advance, 0, 0);
 }
 
@@ -142,11 +118,7 @@ static struct lookup_questions *current(const struct stop_lookup *lookup) {
 static void on_reply(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
   struct stop_lookup *lookup = poll->data;
   struct file_reply reply;
-  struct passed_fds fds;
-  if (fd_passing_receive(lookup->helper.socket, &reply, sizeof reply, &fds) != sizeof reply)
-    file_reply_fail(&reply, FILE_BAD, "its DWARF is damaged or too large");
-  fd_passing_close(&fds);
-  reply.problem[sizeof reply.problem - 1] = '\0';
+  address_query_read_reply(&lookup->query, &reply);
   collect_answers(lookup, current(lookup), reply.problem);
 }
 
@@ -172,20 +144,15 @@ static bool ask(struct stop_lookup *lookup, struct lookup_questions *set, uint64
                     module->source == LOOKUP_DWARF ? FILE_FIND_LINES : FILE_FIND_JIT_NAMES,
                     &module->owner, &module->mapping);
   request.key = module->key;
-  request.offset = addresses.size;
   snprintf(request.symbol_folders, sizeof request.symbol_folders, "%s", lookup->symbol_folders);
-  lookup->data = memfd_create("questions", MFD_CLOEXEC);
-  if (!addresses.failed && file_write_all(lookup->data, addresses.data, addresses.size) &&
-      file_request_send(&lookup->helper, &request, &module->mapping, lookup->data)) {
-    lookup->poll = handle_new_poll(lookup->timer->loop, lookup->helper.socket, lookup);
-  }
+  if (address_query_start(&lookup->query, &request, &module->mapping, &addresses))
+    lookup->poll = handle_new_poll(lookup->timer->loop, lookup->query.helper.socket, lookup);
   if (lookup->poll) {
     uv_poll_start(lookup->poll, UV_READABLE, on_reply);
     uv_timer_start(lookup->timer, on_timeout, time_ms, 0);
     return true;
   }
-  stop_helper(lookup);
-  close_at(&lookup->data);
+  stop_helper(lookup, NULL);
   return false;
 }
 
@@ -235,7 +202,6 @@ static int compare_sizes(const void *left, const void *right) {
 
 bool stop_lookup_write(struct stop_lookup *lookup, uv_loop_t *loop, uint64_t stopped_at_ms,
                        uint32_t timeout_ms) {
-  lookup->data = -1;
   lookup->timer = handle_new_timer(loop, lookup);
   if (!lookup->timer) return false;
   struct lookup_questions *set;
@@ -258,8 +224,7 @@ void stop_lookup_hurry(struct stop_lookup *lookup) {
 }
 
 void stop_lookup_deinit(struct stop_lookup *lookup) {
-  stop_helper(lookup);
-  if (lookup->timer) close_at(&lookup->data);
+  stop_helper(lookup, NULL);
   handle_close(lookup->timer);
   struct lookup_questions *set;
   HASH_MAP_EACH (set, &lookup->by_mapping) {

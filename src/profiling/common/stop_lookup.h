@@ -5,6 +5,7 @@
 
 #include <uv.h>
 
+#include "src/profiling/common/address_query.h"
 #include "src/profiling/common/trace_notes.h"
 
 struct lookup_questions;
@@ -21,8 +22,7 @@ struct stop_lookup {
   struct hash_map by_mapping;
   VECTOR(struct lookup_questions *) remaining;  // The last is being looked up.
   uint64_t deadline_ms;
-  struct helper helper;
-  int data;
+  struct address_query query;
   uv_poll_t *poll;
   uv_timer_t *timer;
 };

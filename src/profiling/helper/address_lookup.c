@@ -1,5 +1,6 @@
 #include "src/profiling/helper/address_lookup.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
 #include <sys/capability.h>
@@ -9,6 +10,7 @@
 
 #include "src/base/file.h"
 #include "src/profiling/helper/debug_files.h"
+#include "src/profiling/helper/elf_symbols.h"
 #include "src/profiling/helper/file_finder.h"
 #include "src/profiling/helper/line_reader.h"
 #include "src/profiling/helper/open_broker.h"
@@ -80,19 +82,31 @@ static void answer_from_jit_map(const struct file_request *request, const struct
   range_map_clear(&map);
 }
 
-static void answer_from_dwarf(Dwarf *dwarf, struct answers *answers, struct file_reply *reply) {
-  struct line_reader reader;
-  line_reader_init(&reader, dwarf);
-  for (size_t i = 0; i < answers->count; i++) {
-    struct source_line lines[MAX_INLINE_DEPTH];
-    answer(answers, i, lines, line_reader_find(&reader, answers->addresses[i], lines));
+// The files of one module. Any may be closed.
+struct sources {
+  struct elf_file binary;
+  struct elf_file separate;
+  struct elf_file shared;           // From dwz.
+  const struct elf_file *debug;     // Whichever of the first two is to have the DWARF.
+  struct symbol_collector symbols;  // Empty unless the frames may lack names.
+};
+
+static void sources_deinit(struct sources *sources) {
+  symbol_collector_deinit(&sources->symbols);
+  elf_file_close(&sources->shared);
+  elf_file_close(&sources->separate);
+  elf_file_close(&sources->binary);
+}
+
+// False if there is no debug file, and the binary has no DWARF.
+static bool find_debug_files(struct sources *sources, const struct debug_search *search) {
+  sources->debug = elf_file_has_dwarf(&sources->binary) ? &sources->binary : &sources->separate;
+  if (sources->debug == &sources->separate &&
+      !debug_files_open_separate(search, &sources->binary, &sources->separate)) {
+    return false;
   }
-  if (!reader.units.count) {
-    file_reply_fail(reply, FILE_BAD, "libdw finds no unit in its DWARF");
-  } else if (reader.lacks_split_unit) {
-    file_reply_fail(reply, FILE_OK, "a .dwo file is missing, and libdw reads no .dwp package");
-  }
-  line_reader_deinit(&reader);
+  debug_files_open_shared(search, sources->debug, &sources->shared);
+  return true;
 }
 
 // libdw would inflate these, and neither lines nor inlined functions need them.
@@ -107,33 +121,92 @@ static void hide_unused_sections(const struct elf_file *file) {
   }
 }
 
-static void open_dwarf_and_answer(const struct file_request *request, const struct passed_fds *fds,
-                                  struct answers *answers, struct file_reply *reply) {
-  AUTO_ELF_FILE struct elf_file binary = {0}, separate = {0}, shared = {0};
-  if (!elf_file_open(&binary, file_finder_open_mapped(request, fds, reply))) return;
-  binary.is_run_only = request->key.is_run_only;
-  struct file_rights rights = file_rights_of(&request->owner, binary.fd);
-  struct debug_search search = {fds->fds[FILE_SLOT_ROOT], request->path, request->symbol_folders,
-                                &rights};
-  const struct elf_file *file = elf_file_has_dwarf(&binary) ? &binary : &separate;
-  if (file == &separate && !debug_files_open_separate(&search, &binary, &separate)) return;
-  debug_files_open_shared(&search, file, &shared);
-  open_broker_start(search.root, &rights);
-  if (!give_up_privileges(rights, search.root)) return;
+static Dwarf *open_dwarf(const struct elf_file *file, struct file_reply *reply) {
   hide_unused_sections(file);
-  Dwarf *dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-  Dwarf *shared_dwarf = shared.elf ? dwarf_begin_elf(shared.elf, DWARF_C_READ, NULL) : NULL;
-  GElf_Shdr header;
-  if (!dwarf) {
-    file_reply_fail(reply, FILE_BAD, dwarf_errmsg(-1));
-  } else if (!shared_dwarf && (elf_file_find_section(file, ".gnu_debugaltlink", &header) ||
-                               elf_file_find_section(file, ".debug_sup", &header))) {
-    file_reply_fail(reply, FILE_BAD, "the file that dwz split from its DWARF cannot be read");
-  } else {
-    if (shared_dwarf) dwarf_setalt(dwarf, shared_dwarf);
-    answer_from_dwarf(dwarf, answers, reply);
+  if (!elf_file_inflate_for_libdw(file)) {
+    file_reply_fail(reply, FILE_BAD, "its compressed DWARF is damaged or too large");
+    return NULL;
   }
-  // The process ends next, which frees libdw's memory faster than libdw would.
+  Dwarf *dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+  if (!dwarf) file_reply_fail(reply, FILE_BAD, dwarf_errmsg(-1));
+  return dwarf;
+}
+
+// Nothing frees libdw's memory: the process ends next, which does it faster.
+static void start_reader(struct line_reader *reader, const struct sources *sources,
+                         struct file_reply *reply) {
+  Dwarf *dwarf = open_dwarf(sources->debug, reply);
+  if (!dwarf) return;
+  Dwarf *shared = sources->shared.elf ? open_dwarf(&sources->shared, reply) : NULL;
+  GElf_Shdr header;
+  if (!shared && (elf_file_find_section(sources->debug, ".gnu_debugaltlink", &header) ||
+                  elf_file_find_section(sources->debug, ".debug_sup", &header))) {
+    file_reply_fail(reply, FILE_BAD, "the file that dwz split from its DWARF cannot be read");
+    return;
+  }
+  if (shared) dwarf_setalt(dwarf, shared);
+  line_reader_init(reader, sources->debug, dwarf);
+  if (!reader->units.count) file_reply_fail(reply, FILE_BAD, "libdw finds no unit in its DWARF");
+}
+
+static void answer_from_files(const struct sources *sources, struct answers *answers,
+                              struct file_reply *reply) {
+  struct line_reader reader = {0};
+  if (elf_file_has_dwarf(sources->debug)) start_reader(&reader, sources, reply);
+  const struct symbol_collector *table = &sources->symbols;
+  for (size_t i = 0; i < answers->count; i++) {
+    struct source_line lines[MAX_INLINE_DEPTH];
+    size_t count = line_reader_find(&reader, answers->addresses[i], lines);
+    const struct symbol *symbol =
+        ranges_find(table->stubs.items, table->stubs.count, answers->addresses[i])
+            ?: ranges_find(table->symbols.items, table->symbols.count, answers->addresses[i]);
+    if (symbol && !count) lines[count++] = (struct source_line){"", "", "", 0};
+    if (symbol) lines[count - 1].function = (const char *)table->names.data + symbol->name;
+    answer(answers, i, lines, count);
+  }
+  if (reader.lacks_split_unit)
+    file_reply_fail(reply, FILE_OK, "a .dwo file is missing, and libdw reads no .dwp package");
+  line_reader_deinit(&reader);
+}
+
+static void answer_for_process(const struct file_request *request, const struct passed_fds *fds,
+                               struct answers *answers, struct file_reply *reply) {
+  __attribute__((cleanup(sources_deinit))) struct sources sources = {0};
+  if (!elf_file_open(&sources.binary, file_finder_open_mapped(request, fds, reply))) return;
+  sources.binary.is_run_only = request->key.is_run_only;
+  struct file_rights rights = file_rights_of(&request->owner, sources.binary.fd);
+  struct debug_search search = {fds->fds[FILE_SLOT_ROOT], request->path, request->symbol_folders,
+                                &rights, reply};
+  if (!find_debug_files(&sources, &search)) return;
+  open_broker_start(search.root, &rights);
+  if (give_up_privileges(rights, search.root)) answer_from_files(&sources, answers, reply);
+  open_broker_stop();
+}
+
+// There is no process whose user we could become, so we keep the rights of whoever ran the command.
+static void answer_for_build_id(const struct file_request *request, struct answers *answers,
+                                struct file_reply *reply) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  __attribute__((cleanup(sources_deinit))) struct sources sources = {0};
+  const struct build_id *id = &request->build_id;
+  if (elf_file_open(&sources.binary, file_finder_open(-1, request->path)) &&
+      memcmp(&sources.binary.build_id, id, sizeof *id) != 0) {
+    elf_file_close(&sources.binary);
+  }
+  sources.binary.build_id = *id;  // It leads to the debug file without the binary too.
+  struct debug_search search = {-1, request->path, request->symbol_folders, NULL, reply};
+  if (!find_debug_files(&sources, &search)) {
+    reply->missing = *id;
+  } else if (!sources.shared.elf) {
+    reply->missing = debug_files_shared_id(sources.debug);
+  }
+  elf_symbols_collect(&sources.binary, &sources.symbols);
+  elf_symbols_collect(&sources.separate, &sources.symbols);
+  symbol_collector_finish(&sources.symbols, NULL, 0);
+  AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
+  open_broker_start(root, NULL);
+  answer_from_files(&sources, answers, reply);
+  open_broker_stop();
 }
 
 void address_lookup_answer(const struct file_request *request, const struct passed_fds *fds,
@@ -143,9 +216,10 @@ void address_lookup_answer(const struct file_request *request, const struct pass
   if (answers.addresses == MAP_FAILED) return;
   if (request->operation == FILE_FIND_JIT_NAMES) {
     answer_from_jit_map(request, fds, &answers, reply);
+  } else if (request->operation == FILE_SYMBOLIZE) {
+    answer_for_build_id(request, &answers, reply);
   } else {
-    open_dwarf_and_answer(request, fds, &answers, reply);
-    open_broker_stop();
+    answer_for_process(request, fds, &answers, reply);
   }
   write_pending(&answers);
   buffer_deinit(&answers.pending);

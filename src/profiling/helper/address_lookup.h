@@ -1,5 +1,5 @@
-// Answers questions about addresses once their frames are written: from DWARF, or from a JIT map.
-// It gives up the helper process's privileges for good, so that helper serves nothing else.
+// Answers questions about addresses once their frames are written: from DWARF, from symbols or from
+// a JIT map. It confines the helper process for good, so that helper serves nothing else.
 //
 // The data file holds `request->offset` bytes of sorted 64-bit addresses. An answer is appended
 // for each address that is known: its 32-bit index, a 32-bit count, and that many lines, the

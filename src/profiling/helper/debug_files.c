@@ -12,6 +12,7 @@
 #include "src/base/file.h"
 #include "src/base/text.h"
 #include "src/profiling/helper/file_finder.h"
+#include "src/profiling/helper/symbol_folders.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 #define MAX_CHECKSUM_BYTES (UINT64_C(4) << 30)
@@ -38,11 +39,7 @@ static bool has_checksum(const struct elf_file *file, uint32_t checksum) {
 }
 
 static bool matches(const struct wanted *wanted, const struct elf_file *file) {
-  GElf_Shdr header;
-  if (!elf_file_has_dwarf(file) && !elf_file_find_section(file, ".symtab", &header) &&
-      !elf_file_find_section(file, ".debug_str", &header)) {
-    return false;
-  }
+  if (!elf_file_has_names(file)) return false;
   if (!wanted->build_id.size) return wanted->link && has_checksum(file, wanted->checksum);
   return !memcmp(&wanted->build_id, &file->build_id, sizeof file->build_id);
 }
@@ -121,20 +118,32 @@ static bool try_extra_folders(const struct wanted *wanted) {
 // The places and their order are those of debuginfod-client-config(7).
 static bool try_debuginfod_cache(const struct wanted *wanted) {
   const char *hex = wanted->hex, *chosen = getenv("DEBUGINFOD_CACHE_PATH");
-  const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+  const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME") ?: "";
   if (!*hex) return false;
   if (chosen) return try(wanted, -1, "%s/%s/debuginfo", chosen, hex);
-  return (home && try(wanted, -1, "%s/.debuginfod_client_cache/%s/debuginfo", home, hex)) ||
+  return try(wanted, -1, "%s/.debuginfod_client_cache/%s/debuginfo", home, hex) ||
          (cache && try(wanted, -1, "%s/debuginfod_client/%s/debuginfo", cache, hex)) ||
-         (home && try(wanted, -1, "%s/.cache/debuginfod_client/%s/debuginfo", home, hex));
+         try(wanted, -1, "%s/.cache/debuginfod_client/%s/debuginfo", home, hex);
+}
+
+// This search is the slowest, so it comes last. It also betters a file that has only symbols.
+static bool try_any_name(const struct wanted *wanted) {
+  struct symbol_folders_match match =
+      symbol_folders_find(wanted->search->folders, &wanted->build_id);
+  if (!match.path && !wanted->found->elf && match.was_cut)
+    file_reply_fail(wanted->search->reply, FILE_OK, SYMBOL_FOLDERS_TOO_LARGE);
+  if (!match.path || (wanted->found->elf && !match.has_dwarf)) return wanted->found->elf;
+  elf_file_close(wanted->found);
+  return as_operators(wanted, try(wanted, -1, "%s", match.path));
 }
 
 static bool try_everywhere(struct wanted *wanted) {
   for (size_t i = 0; i < wanted->build_id.size; i++) {
     snprintf(&wanted->hex[2 * i], 3, "%02x", wanted->build_id.bytes[i]);
   }
-  return as_operators(wanted, try_extra_folders(wanted)) || try_usual_places(wanted) ||
-         as_operators(wanted, try_debuginfod_cache(wanted));
+  bool is_found = as_operators(wanted, try_extra_folders(wanted)) || try_usual_places(wanted) ||
+                  as_operators(wanted, try_debuginfod_cache(wanted));
+  return (is_found && elf_file_has_dwarf(wanted->found)) || try_any_name(wanted);
 }
 
 bool debug_files_open_separate(const struct debug_search *search, const struct elf_file *binary,
@@ -184,13 +193,21 @@ static bool try_named(const struct wanted *wanted, const struct elf_file *file, 
   return is_found;
 }
 
-bool debug_files_open_shared(const struct debug_search *search, const struct elf_file *debug,
-                             struct elf_file *shared) {
+struct build_id debug_files_shared_id(const struct elf_file *debug) {
   struct elf_bytes link = elf_file_section(debug, ".gnu_debugaltlink");
   struct cursor cursor = cursor_over(link.data, link.size);
-  const char *name = cursor_string(&cursor);
-  if (cursor.failed || !cursor.left || cursor.left > MAX_BUILD_ID_BYTES) return false;
-  struct wanted wanted = {.search = search, .build_id.size = cursor.left, .found = shared};
-  cursor_read(&cursor, wanted.build_id.bytes, cursor.left);
+  cursor_string(&cursor);  // The file's name.
+  if (cursor.failed || cursor.left > MAX_BUILD_ID_BYTES) return (struct build_id){0};
+  struct build_id id = {.size = cursor.left};
+  cursor_read(&cursor, id.bytes, id.size);
+  return id;
+}
+
+bool debug_files_open_shared(const struct debug_search *search, const struct elf_file *debug,
+                             struct elf_file *shared) {
+  struct wanted wanted = {
+      .search = search, .build_id = debug_files_shared_id(debug), .found = shared};
+  if (!wanted.build_id.size) return false;
+  const char *name = (const char *)elf_file_section(debug, ".gnu_debugaltlink").data;
   return try_named(&wanted, debug, name) || try_everywhere(&wanted);
 }

@@ -6,11 +6,12 @@
 #include "src/profiling/helper/file_rights.h"
 
 struct debug_search {
-  int root;             // The process's, or -1.
+  int root;             // The profiled process's root folder, or -1.
   const char *path;     // The binary's, below that root.
   const char *folders;  // More places, below our own root, separated by colons.
-  // The process's. With null there is none, and our own root and rights serve.
+  // Those of the profiled process. Null if there is none; then our own root and rights are used.
   const struct file_rights *rights;
+  struct file_reply *reply;  // It is told if the folders were too large to search.
 };
 
 bool debug_files_open_separate(const struct debug_search *search, const struct elf_file *binary,
@@ -18,6 +19,9 @@ bool debug_files_open_separate(const struct debug_search *search, const struct e
 
 // Opens the symbols that a binary carries compressed, known as MiniDebugInfo.
 bool debug_files_open_embedded(const struct elf_file *binary, struct elf_file *debug);
+
+// The build id of the next function's file. Its size is zero if `debug` names none.
+struct build_id debug_files_shared_id(const struct elf_file *debug);
 
 // Opens the file into which dwz moved what `debug` shares with others.
 bool debug_files_open_shared(const struct debug_search *search, const struct elf_file *debug,

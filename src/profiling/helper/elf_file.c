@@ -6,13 +6,15 @@
 
 #include "src/base/macros.h"
 #include "src/base/text.h"
+#include "src/profiling/helper/zstd_sections.h"
 
 bool elf_file_open(struct elf_file *file, int fd) {
   *file = (struct elf_file){.fd = fd};
   struct stat status = {0};
   elf_version(EV_CURRENT);
   if (fd >= 0 && !fstat(fd, &status)) file->elf = elf_begin(fd, ELF_C_READ, NULL);
-  if (!file->elf || !gelf_getehdr(file->elf, &file->header)) {
+  if (gelf_getehdr(file->elf, &file->header)) file->inflated = calloc(1, sizeof *file->inflated);
+  if (!file->inflated) {
     elf_end(file->elf);
     file->elf = NULL;
     close_at(&file->fd);
@@ -33,6 +35,8 @@ void elf_file_close(struct elf_file *file) {
   elf_end(file->elf);
   file->elf = NULL;
   close_at(&file->fd);
+  hash_map_free_all(file->inflated);
+  free(file->inflated);
 }
 
 Elf_Scn *elf_file_find_section(const struct elf_file *file, const char *name, GElf_Shdr *header) {
@@ -46,6 +50,31 @@ Elf_Scn *elf_file_find_section(const struct elf_file *file, const char *name, GE
   return NULL;
 }
 
+static bool inflate_zstd(const struct elf_file *file, Elf_Scn *section, uint64_t *budget_bytes) {
+  void *bytes = zstd_section_inflate(file->elf, section, budget_bytes);
+  // With no memory to note them, the bytes stay until the helper ends.
+  if (bytes) hash_map_put(file->inflated, elf_ndxscn(section), bytes);
+  return bytes;
+}
+
+static bool inflate(const struct elf_file *file, Elf_Scn *section) {
+  GElf_Chdr compression;
+  if (zstd_section_is_compressed(section))
+    return inflate_zstd(file, section, &(uint64_t){MAX_SECTION_BYTES});
+  return gelf_getchdr(section, &compression) && compression.ch_size <= MAX_SECTION_BYTES &&
+         elf_compress(section, 0, 0) >= 0;
+}
+
+bool elf_file_inflate_for_libdw(const struct elf_file *file) {
+  GElf_Shdr header;
+  for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+    if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS) continue;
+    if (zstd_section_is_compressed(section) && !inflate_zstd(file, section, &(uint64_t){SIZE_MAX}))
+      return false;
+  }
+  return true;
+}
+
 struct elf_bytes elf_file_section(const struct elf_file *file, const char *name) {
   struct elf_bytes none = {0};
   GElf_Shdr header;
@@ -57,15 +86,12 @@ struct elf_bytes elf_file_section(const struct elf_file *file, const char *name)
     section = elf_file_find_section(file, other, &header);
   }
   if (!section || header.sh_size > MAX_SECTION_BYTES) return none;
-  GElf_Chdr compression;
   if (is_gnu_compressed) {
     if ((uint64_t)dwelf_scn_gnu_compressed_size(section) > MAX_SECTION_BYTES ||
         elf_compress_gnu(section, 0, 0) < 0) {
       return none;
     }
-  } else if ((header.sh_flags & SHF_COMPRESSED) &&
-             (!gelf_getchdr(section, &compression) || compression.ch_size > MAX_SECTION_BYTES ||
-              elf_compress(section, 0, 0) < 0)) {
+  } else if ((header.sh_flags & SHF_COMPRESSED) && !inflate(file, section)) {
     return none;
   }
   const Elf_Data *data = elf_getdata(section, NULL);
@@ -79,12 +105,18 @@ bool elf_file_has_dwarf(const struct elf_file *file) {
                                 elf_file_find_section(file, ".zdebug_info", &header));
 }
 
+bool elf_file_has_names(const struct elf_file *file) {
+  GElf_Shdr header;
+  return elf_file_has_dwarf(file) || elf_file_find_section(file, ".symtab", &header) ||
+         elf_file_find_section(file, ".debug_str", &header);
+}
+
 bool elf_file_is_unreadable(const struct elf_file *file, const char *name) {
   GElf_Shdr header;
   GElf_Chdr compression;
   Elf_Scn *section = elf_file_find_section(file, name, &header);
   return section && (header.sh_flags & SHF_COMPRESSED) && gelf_getchdr(section, &compression) &&
-         compression.ch_type != ELFCOMPRESS_ZLIB && elf_compress(section, 0, 0) < 0;
+         compression.ch_type != ELFCOMPRESS_ZLIB && !zstd_section_is_compressed(section);
 }
 
 bool elf_file_find_segment(const struct elf_file *file, uint32_t type, GElf_Phdr *header) {

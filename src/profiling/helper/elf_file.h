@@ -3,6 +3,7 @@
 
 #include <gelf.h>
 
+#include "src/base/hash_map.h"
 #include "src/profiling/helper/protocol.h"
 
 // No section that we load for unwinding or for names is larger, before or after inflating it.
@@ -14,6 +15,7 @@ struct elf_file {
   GElf_Ehdr header;
   uint64_t size;
   struct build_id build_id;
+  struct hash_map *inflated;  // The bytes of sections that were compressed with zstd, by index.
   bool is_operators;  // Whether the profiler's own user chose its folder, and no profiled process.
   bool is_run_only;   // Whether its names, lines and build id must stay out of the trace.
 };
@@ -36,7 +38,12 @@ Elf_Scn *elf_file_find_section(const struct elf_file *file, const char *name, GE
 struct elf_bytes elf_file_section(const struct elf_file *file, const char *name);
 // False too for a file that its process may not read, whose DWARF must stay out of the trace.
 bool elf_file_has_dwarf(const struct elf_file *file);
-// Whether a section is compressed in a way that our libelf cannot undo.
+// Whether it has what a debug file is for: DWARF, a full symbol table, or strings that dwz shares.
+bool elf_file_has_names(const struct elf_file *file);
+// Inflates the sections that libdw could not. As for those that it can, their bound is the limit on
+// the helper's heap. False if one is damaged or too large.
+bool elf_file_inflate_for_libdw(const struct elf_file *file);
+// Whether a section is compressed in a way that we do not know.
 bool elf_file_is_unreadable(const struct elf_file *file, const char *name);
 
 bool elf_file_find_segment(const struct elf_file *file, uint32_t type, GElf_Phdr *header);

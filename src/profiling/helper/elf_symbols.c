@@ -1,6 +1,7 @@
 #include "src/profiling/helper/elf_symbols.h"
 
 #include "src/base/cursor.h"
+#include "src/profiling/helper/plt_stubs.h"
 
 enum { HIDDEN_VERSION = 0x8000 };
 
@@ -109,4 +110,5 @@ void elf_symbols_collect(const struct elf_file *file, struct symbol_collector *c
   collect(file, &full, collector);
   struct table dynamic = dynamic_table(file);
   collect(file, &dynamic, collector);
+  plt_stubs_collect(file, collector);
 }

@@ -1,8 +1,8 @@
-// Reads the function symbols of an ELF file.
+// Reads the function symbols of an ELF file, and names its PLT stubs.
 #pragma once
 
 #include "src/profiling/helper/elf_file.h"
 #include "src/profiling/helper/symbol_collector.h"
 
-// The file may be closed already, and else must stay open until the collector is finished.
+// A file that is not open adds nothing. One that is must stay open until the collector is finished.
 void elf_symbols_collect(const struct elf_file *file, struct symbol_collector *collector);

@@ -32,7 +32,7 @@ static int load_image(const struct file_request *request, const struct passed_fd
   binary.is_run_only = request->key.is_run_only;
   struct file_rights rights = file_rights_of(&request->owner, fd);
   struct debug_search search = {fds->fds[FILE_SLOT_ROOT], request->path, request->symbol_folders,
-                                &rights};
+                                &rights, reply};
   return image_build(&binary, &search, reply);
 }
 
@@ -70,7 +70,8 @@ static int serve(const struct file_request *request, const struct passed_fds *fd
   if (request->operation == FILE_LOAD_IMAGE) return load_image(request, fds, reply);
   if (request->operation == FILE_DERIVE_RULES) return derive_rules(request, fds, reply);
   if (request->operation == FILE_READ_JIT_MAP) return copy_jit_map(request, fds, reply);
-  if (request->operation == FILE_FIND_LINES || request->operation == FILE_FIND_JIT_NAMES) {
+  if (request->operation == FILE_FIND_LINES || request->operation == FILE_FIND_JIT_NAMES ||
+      request->operation == FILE_SYMBOLIZE) {
     address_lookup_answer(request, fds, reply);
     return -1;
   }
@@ -82,15 +83,21 @@ static int serve(const struct file_request *request, const struct passed_fds *fd
   return -1;
 }
 
+// `tperf symbolize` is the remedy for a file that is too large to read during a recording.
+static void limit_heap(enum file_operation operation) {
+  rlim_t half_of_memory = (rlim_t)sysconf(_SC_PHYS_PAGES) / 2 * sysconf(_SC_PAGESIZE);
+  rlim_t bytes = MAX(MAX_HEAP_BYTES, operation == FILE_SYMBOLIZE ? half_of_memory : 0);
+#if defined(SANITIZED)
+  bytes = RLIM_INFINITY;  // The limit would count the terabytes that a sanitizer reserves.
+#endif
+  setrlimit(RLIMIT_DATA, &(struct rlimit){bytes, bytes});
+}
+
 static void limit_self(void) {
   prctl(PR_SET_NAME, "tperf-helper");
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
   setgroups(0, NULL);  // Or they would count when it acts as another user.
   setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-  // The limit counts the memory that a sanitizer has reserved, which is far beyond it.
-#if !defined(SANITIZED)
-  setrlimit(RLIMIT_DATA, &(struct rlimit){MAX_HEAP_BYTES, MAX_HEAP_BYTES});
-#endif
   // A service manager ends all our processes at once, but the parent needs us while it drains.
   signal(SIGTERM, SIG_IGN);
 }
@@ -102,6 +109,7 @@ void helper_main_if_asked(int argc, char **argv) {
   struct passed_fds fds;
   while (fd_passing_receive(STDIN_FILENO, &request, sizeof request, &fds) > 0) {
     struct file_reply reply = {0};
+    limit_heap(request.operation);
     AUTO_CLOSE int data = serve(&request, &fds, &reply);
     fd_passing_close(&fds);
     fd_passing_send(STDIN_FILENO, &reply, sizeof reply, &(struct passed_fds){{-1, -1, data}});

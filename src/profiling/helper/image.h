@@ -24,7 +24,8 @@ struct go_row {
 };
 
 enum image_part {
-  IMAGE_SYMBOLS,  // Functions, as struct symbol. This array and the next three are sorted.
+  IMAGE_SYMBOLS,  // Functions, as struct symbol. This array and the next four are sorted.
+  IMAGE_STUBS,    // PLT stubs, as struct symbol. They give names, and have no part in unwinding.
   IMAGE_EH_FDES,  // struct fde_range, as is the next.
   IMAGE_DEBUG_FDES,
   IMAGE_GO_ROWS,

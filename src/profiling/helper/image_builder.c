@@ -148,6 +148,7 @@ static void add_tables(struct builder *builder, const struct elf_file *binary,
   symbol_collector_finish(&collector, eh_fdes.items, eh_fdes.count);
   ADD_VECTOR(builder, IMAGE_GO_ROWS, &rows);
   ADD_VECTOR(builder, IMAGE_SYMBOLS, &collector.symbols);
+  ADD_VECTOR(builder, IMAGE_STUBS, &collector.stubs);
   add_part(builder, IMAGE_DATA_SYMBOLS, collector.data_symbols.data, collector.data_symbols.size);
   add_part(builder, IMAGE_NAMES, collector.names.data, collector.names.size);
   symbol_collector_deinit(&collector);
@@ -183,9 +184,7 @@ int image_build(const struct elf_file *binary, const struct debug_search *search
                     "a symbol folder");
   } else if (elf_file_is_unreadable(dwarf, ".debug_info") ||
              elf_file_is_unreadable(dwarf, ".debug_frame")) {
-    file_reply_fail(reply, FILE_OK,
-                    "its DWARF is compressed with zstd, which this libdw cannot read; link with "
-                    "--compress-debug-sections=zlib");
+    file_reply_fail(reply, FILE_OK, "its DWARF is compressed in an unknown way; use zlib or zstd");
   } else {
     builder.image.has_dwarf = elf_file_has_dwarf(dwarf);
   }

@@ -22,8 +22,8 @@ static int compare_address(const void *key, const void *item) {
 // A linker moves the ranges of code that it discarded to an address near zero or the top.
 static bool is_kept(uint64_t start, uint64_t end) { return start > 1 && start < end; }
 
-void line_reader_init(struct line_reader *reader, Dwarf *dwarf) {
-  *reader = (struct line_reader){0};
+void line_reader_init(struct line_reader *reader, const struct elf_file *file, Dwarf *dwarf) {
+  *reader = (struct line_reader){.names.symbols.file = file};
   struct unit_range range;
   for (Dwarf_CU *unit = NULL;
        !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &range.unit, NULL);) {
@@ -39,6 +39,7 @@ void line_reader_init(struct line_reader *reader, Dwarf *dwarf) {
 void line_reader_deinit(struct line_reader *reader) {
   VECTOR_FREE(&reader->units);
   VECTOR_FREE(&reader->functions);
+  function_names_deinit(&reader->names);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): the depth is bounded.
@@ -69,23 +70,11 @@ static void index_unit(struct line_reader *reader, Dwarf_Die *unit) {
   Dwarf_Die split = {0};
   dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
   if (type == DW_UT_skeleton && !split.addr) reader->lacks_split_unit = true;
-  index_functions(reader, type == DW_UT_skeleton && split.addr ? &split : unit, 0);
+  reader->full_unit = type == DW_UT_skeleton && split.addr ? split : *unit;
+  index_functions(reader, &reader->full_unit, 0);
   VECTOR_SORT(&reader->functions, compare_starts);
-}
-
-static const char *text_of(Dwarf_Die *entry, unsigned name) {
-  Dwarf_Attribute attribute;
-  return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
-}
-
-static const char *name_of(Dwarf_Die *function) {
-  const char *name = text_of(function, DW_AT_linkage_name);
-  if (!name) name = text_of(function, DW_AT_MIPS_linkage_name);
-  // In C, a linkage name is an internal alias.
-  if (!name || name[0] != '_' || (name[1] != 'Z' && name[1] != 'R')) {
-    name = text_of(function, DW_AT_name);
-  }
-  return name ? name : "";
+  VECTOR_EACH (range, &reader->functions)
+    symbol_names_add_copy(&reader->names.symbols, &range->function, range->start);
 }
 
 // Moves from a scope to the one inside it that holds the address.
@@ -128,10 +117,13 @@ size_t line_reader_find(struct line_reader *reader, uint64_t address,
     if (count == MAX_INLINE_DEPTH) return 0;
     chain[count++] = scope;
   }
-  const char *folder = text_of(&range->unit, DW_AT_comp_dir);
+  const char *folder = dwarf_tree_text(&range->unit, DW_AT_comp_dir);
   for (size_t i = 0; i < count; i++) {
-    lines[i] = (struct source_line){.function = function ? name_of(&chain[count - 1 - i]) : "",
-                                    .folder = folder ? folder : ""};
+    lines[i] = (struct source_line){.function = "", .folder = folder ? folder : ""};
+    if (function) {
+      lines[i].function =
+          function_names_find(&reader->names, &reader->full_unit, &chain[count - 1 - i]);
+    }
     Dwarf_Line *row = i ? NULL : dwarf_getsrc_die(&range->unit, address);
     int number = 0;
     if (i) {

@@ -1,9 +1,10 @@
 // Inlined functions, files and lines, from DWARF. libdw inflates whole sections and opens .dwo
-// files by itself, so this runs only in a helper process that has given up its privileges.
+// files by itself, so this runs only in a helper process whose opens are checked.
 #pragma once
 
 #include <elfutils/libdw.h>
 
+#include "src/profiling/helper/function_names.h"
 #include "src/profiling/symbols/symbol_table.h"
 
 struct unit_range {
@@ -21,12 +22,15 @@ struct function_range {
 struct line_reader {
   // libdw finds units by address only through .debug_aranges, which clang omits.
   VECTOR(struct unit_range) units;
-  const void *indexed_unit;  // The last unit asked about, whose functions follow.
+  const void *indexed_unit;  // The last unit asked about, which the next two are of.
+  Dwarf_Die full_unit;       // The same, or its part in a .dwo file.
   VECTOR(struct function_range) functions;
+  struct function_names names;
   bool lacks_split_unit;  // Whether a .dwo file was not found.
 };
 
-void line_reader_init(struct line_reader *reader, Dwarf *dwarf);
+// The DWARF is that of the file, which must stay open.
+void line_reader_init(struct line_reader *reader, const struct elf_file *file, Dwarf *dwarf);
 void line_reader_deinit(struct line_reader *reader);
 
 // Lists the functions at an address, the innermost first, and returns their number. It is fastest

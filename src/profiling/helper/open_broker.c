@@ -11,6 +11,7 @@
 
 #include "src/base/macros.h"
 #include "src/profiling/helper/file_finder.h"
+#include "src/profiling/helper/zstd_sections.h"
 
 #if defined(__x86_64__)
 #define SECOND_ARGUMENT(context) (context)->uc_mcontext.gregs[REG_RSI]
@@ -20,7 +21,9 @@
 #define RESULT(context) (context)->uc_mcontext.regs[0]
 #endif
 
-static int broker = -1;  // A signal handler has no other way to it.
+// A signal handler has no other way to these.
+static int broker = -1;
+static uint64_t inflate_budget_bytes = 2048 * MIB;  // The limit on the heap does not cover them.
 
 _Noreturn static void serve(int socket, int root, const struct file_rights *rights) {
   file_rights_assume(rights);
@@ -40,7 +43,10 @@ static void on_open(int number UNUSED, siginfo_t *info UNUSED, void *untyped) {
   struct passed_fds answer = NO_PASSED_FDS;
   if (fd_passing_send(broker, path, strnlen(path, PATH_MAX - 1) + 1, &answer) > 0)
     fd_passing_receive(broker, NULL, 0, &answer);
-  RESULT(context) = answer.fds[0] >= 0 ? answer.fds[0] : -ENOENT;
+  // The signal comes from the call itself, so it is safe to do here what libdw could do there.
+  int fd =
+      answer.fds[0] < 0 ? -1 : zstd_sections_inflate_file(answer.fds[0], &inflate_budget_bytes);
+  RESULT(context) = fd >= 0 ? fd : -ENOENT;
 }
 
 // Every open of glibc's is an openat. A call by another architecture's numbers ends the process.

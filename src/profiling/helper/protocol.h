@@ -20,6 +20,7 @@ enum file_operation {
   FILE_READ_JIT_MAP,  // Replies with a descriptor of a copy of the map, from `offset` on.
   FILE_FIND_LINES,    // Appends the answers to the questions in the data descriptor, and exits.
   FILE_FIND_JIT_NAMES,
+  FILE_SYMBOLIZE,  // As FILE_FIND_LINES, with symbols too, by `path` and `build_id` alone.
 };
 
 // The slots of the descriptors that go with a request. A reply uses only the last.
@@ -54,6 +55,7 @@ struct file_request {
   struct file_key key;    // From FILE_IDENTIFY, for the operations after it.
   uint64_t offset;
   struct code_range code;
+  struct build_id build_id;
   char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];  // Separated by colons.
   char path[PATH_MAX];
 };
@@ -64,8 +66,9 @@ enum file_status { FILE_OK, FILE_MISSING, FILE_BAD, FILE_HUNG };
 struct file_reply {
   enum file_status status;
   struct file_key key;
-  bool is_per_user;   // Whether the key might differ for another user.
-  char problem[160];  // Also with FILE_OK, for a part that could not be read.
+  bool is_per_user;         // Whether the key might differ for another user.
+  char problem[160];        // Also with FILE_OK, for a part that could not be read.
+  struct build_id missing;  // For FILE_SYMBOLIZE, that of a debug file that was not found.
   uint8_t code[CODE_BLOCK_BYTES];
 };
 

@@ -1,5 +1,7 @@
 #include "src/profiling/helper/symbol_collector.h"
 
+#include "src/profiling/symbols/demangle.h"
+
 enum {
   MAX_SYMBOLS = 8 * 1000 * 1000,  // A debug build of a browser has two million.
   MAX_NAME_BYTES = 16 * 1024,
@@ -11,6 +13,11 @@ void symbol_collector_add(struct symbol_collector *collector, struct symbol_cand
   if (collector->candidates.count >= MAX_SYMBOLS || candidate.size > UINT32_MAX) return;
   candidate.length = MIN(candidate.length, MAX_NAME_BYTES);
   if (candidate.length) (void)VECTOR_PUSH(&collector->candidates, candidate);
+}
+
+void symbol_collector_add_stub(struct symbol_collector *collector, struct stub_candidate stub) {
+  if (collector->stub_candidates.count < MAX_SYMBOLS)
+    (void)VECTOR_PUSH(&collector->stub_candidates, stub);
 }
 
 // C++ exports tables for every class, and no runtime keeps its state under such a name.
@@ -42,6 +49,41 @@ static uint64_t infer_size(const struct symbol_candidate *candidate, uint64_t ne
   return MIN(end - candidate->start, UINT32_MAX);
 }
 
+static int compare_to_start(const void *address, const void *candidate) {
+  return COMPARE(*(const uint64_t *)address, ((const struct symbol_candidate *)candidate)->start);
+}
+
+// The name of the best of the sorted candidates that start at an address, or null.
+static const char *name_at(const struct symbol_collector *collector, uint64_t address) {
+  const struct symbol_candidate *first = collector->candidates.items, *found = NULL;
+  if (first)
+    found = bsearch(&address, first, collector->candidates.count, sizeof *first, compare_to_start);
+  while (found && found > first && found[-1].start == address) found--;
+  return found ? found->name : NULL;
+}
+
+// lld may move an IFUNC's symbol to its stub. mold puts one there that ends in $plt.
+static const char *ifunc_of(const struct symbol_collector *collector,
+                            const struct stub_candidate *stub) {
+  const char *moved = name_at(collector, stub->start);
+  return moved && !strchr(moved, '$') ? moved : name_at(collector, stub->resolver);
+}
+
+static void name_stubs(struct symbol_collector *collector) {
+  struct buffer *names = &collector->names;
+  VECTOR_EACH (stub, &collector->stub_candidates) {
+    const char *function = stub->function ?: ifunc_of(collector, stub);
+    struct symbol symbol = {stub->start, stub->size, (uint32_t)names->size};
+    if (function && names->size < MAX_NAMES_BYTES &&
+        buffer_append(names, function, MIN(strcspn(function, "@"), MAX_NAME_BYTES)) &&
+        buffer_append_string(names, PLT_SUFFIX)) {
+      (void)VECTOR_PUSH(&collector->stubs, symbol);
+    }
+  }
+  VECTOR_SORT(&collector->stubs, ranges_compare);
+  VECTOR_FREE(&collector->stub_candidates);
+}
+
 void symbol_collector_finish(struct symbol_collector *collector, const struct fde_range *sized,
                              size_t sized_count) {
   VECTOR_SORT(&collector->candidates, compare_candidates);
@@ -62,12 +104,15 @@ void symbol_collector_finish(struct symbol_collector *collector, const struct fd
       covered_to = MAX(covered_to, best->start + size);
     }
   }
+  name_stubs(collector);
   VECTOR_FREE(&collector->candidates);
 }
 
 void symbol_collector_deinit(struct symbol_collector *collector) {
   VECTOR_FREE(&collector->candidates);
+  VECTOR_FREE(&collector->stub_candidates);
   VECTOR_FREE(&collector->symbols);
+  VECTOR_FREE(&collector->stubs);
   buffer_deinit(&collector->names);
   buffer_deinit(&collector->data_symbols);
 }

@@ -15,16 +15,26 @@ struct symbol_candidate {
   enum symbol_reach reach;
 };
 
+struct stub_candidate {
+  uint64_t start;
+  uint32_t size;
+  const char *function;  // The one that it calls. Null for an IFUNC of the same file,
+  uint64_t resolver;     // which has the name of the symbol at this address.
+};
+
 // All zeros is an empty one.
 struct symbol_collector {
   VECTOR(struct symbol_candidate) candidates;
+  VECTOR(struct stub_candidate) stub_candidates;
   VECTOR(struct symbol) symbols;
+  VECTOR(struct symbol) stubs;  // As in IMAGE_STUBS.
   struct buffer names;
   struct buffer data_symbols;  // As in IMAGE_DATA_SYMBOLS.
 };
 
-// The name must last until the collector is finished.
+// Names must last until the collector is finished.
 void symbol_collector_add(struct symbol_collector *collector, struct symbol_candidate candidate);
+void symbol_collector_add_stub(struct symbol_collector *collector, struct stub_candidate stub);
 
 void symbol_collector_add_data(struct symbol_collector *collector, uint64_t address,
                                const char *name);

@@ -8,7 +8,7 @@
 
 // A short mangled name can stand for one of any length, or keep libiberty in a loop for years with
 // no output. A real one takes microseconds.
-enum { MAX_DEMANGLED_BYTES = 4096, MAX_CPU_NS = 50 * 1000 * 1000 };
+enum { MAX_CPU_NS = 50 * 1000 * 1000 };
 enum interruption { NO_INTERRUPTION, TOO_LONG, TOO_SLOW };
 
 struct sink {
@@ -75,7 +75,10 @@ const char *demangle(const char *name, struct buffer *scratch) {
   // With all the room made first, no jump comes out of an allocation of ours.
   if (!watch.exists || !buffer_room(scratch, MAX_DEMANGLED_BYTES + sizeof "...")) return name;
   struct sink sink = {.text = scratch};
-  bool is_readable = try_languages(name, &sink);
+  bool is_stub = !strcmp(strchrnul(name, '@'), PLT_SUFFIX);
+  AUTO_FREE char *function = is_stub ? strndup(name, strcspn(name, "@")) : NULL;
+  bool is_readable = try_languages(function ?: name, &sink);
   set_watch(NULL);
-  return is_readable && buffer_append(scratch, "", 1) ? (const char *)scratch->data : name;
+  if (!is_readable || !buffer_append_string(scratch, is_stub ? PLT_SUFFIX : "")) return name;
+  return (const char *)scratch->data;
 }

@@ -8,6 +8,7 @@ TEST(cpp_and_rust_names_are_readable_and_others_stay) {
   assert_string_equal(demangle("_ZN4core3fmt5write17h0123456789abcdefE", &scratch),
                       "core::fmt::write");
   assert_string_equal(demangle("_RNvCs1234_4shop4sort", &scratch), "shop::sort");
+  assert_string_equal(demangle("_Znwm@plt", &scratch), "operator new(unsigned long)@plt");
   assert_string_equal(demangle("_Zbroken", &scratch), "_Zbroken");
   assert_string_equal(demangle("main", &scratch), "main");
 }

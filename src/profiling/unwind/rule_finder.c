@@ -138,6 +138,7 @@ struct rule rule_finder_add(const struct module_view *view, uint64_t pc, bool is
   if (module_address_of(module, site.address, &site.address)) {
     look_up(&site);
     rule = rule_at(&site);
+    site.symbol = image_find(site.image, IMAGE_STUBS, site.address) ?: site.symbol;
   }
   rule.key = rule_key(offset, is_return);
   rule.location = locate(&site);

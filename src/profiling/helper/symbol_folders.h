@@ -1,0 +1,18 @@
+// Finds a file by its build id in the folders that the user gave, under any name and at any depth.
+// That takes a look at every file, so the search is bounded, and what it saw is kept for a while.
+#pragma once
+
+#include "src/profiling/helper/protocol.h"
+
+#define SYMBOL_FOLDERS_TOO_LARGE                                                                \
+  "the symbol folders are too large to search whole; give a narrower one, or name the file by " \
+  "its build id"
+
+struct symbol_folders_match {
+  const char *path;  // Null if none was found. It lasts until the next search.
+  bool has_dwarf;    // A file that has is preferred.
+  bool was_cut;      // Whether the search ended at a limit.
+};
+
+// The folders are separated by colons.
+struct symbol_folders_match symbol_folders_find(const char *folders, const struct build_id *id);
