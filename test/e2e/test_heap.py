@@ -117,8 +117,7 @@ def test_the_library_stands_alone(folder):
     library = paths.OUT / "libtperf_heap.so"
     assert re.findall(r"NEEDED +(\S+)", run("objdump", "-p", library).stdout) == ["libc.so.6"]
     names = set(run("nm", "-Dj", "--defined-only", library).stdout.split())
-    operators = {name for name in names if re.match("_Z(nw|na|dl|da)", name)}
-    assert len(operators) == 20 and names - operators == set(
+    assert names == set(
         "malloc calloc realloc reallocarray free posix_memalign aligned_alloc memalign valloc pvalloc".split())
 
 

@@ -24,7 +24,7 @@ static void start_in_child(void) { client_start(); }
 static void configure(void) {
   process.stage = CONFIGURED;
   process.layout = stack_copy_find_layout();
-  operator_new_find_next();
+  operator_new_wrap();
   if (!madvise(&client, sizeof client, MADV_WIPEONFORK)) connection_configure();
   // A child would start at its first allocation anyway, but by then it may be in a sandbox.
   pthread_atfork(NULL, NULL, start_in_child);
@@ -112,12 +112,12 @@ void client_sample(uint32_t generation, const void *block, size_t size) {
   if (client_may_have(block)) withdraw(block, true);
   uint64_t registers[HEAP_REGISTER_COUNT] = {0};
   struct stack_range range =
-      stack_copy_plan(&client_thread.stack, process.layout, stack_copy_registers(registers),
+      stack_copy_plan(&process.layout, stack_copy_registers(registers),
                       MIN(client.writer.ring_bytes / 4, HEAP_MAX_STACK_BYTES));
   uint8_t *body = ring_writer_reserve(&client.writer, sizeof registers + range.size);
   if (body) {
     size_t copied =
-        stack_copy_take(&client_thread.stack, range, mempcpy(body, registers, sizeof registers));
+        stack_copy_take(&process.layout, range, mempcpy(body, registers, sizeof registers));
     struct heap_record record = {HEAP_ALLOCATION, sizeof registers + copied,
                                  .is_copy_full = copied == range.size && !range.reaches_top,
                                  .value = size};

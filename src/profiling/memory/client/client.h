@@ -37,15 +37,15 @@ struct client_thread {
   struct sampler sampler;
   uintptr_t last_block;  // The last that was counted, sampled or not.
   size_t last_size;
-  struct known_stack stack;
 };
 
 extern struct client client;
 extern __thread struct client_thread client_thread __attribute__((tls_model("initial-exec")));
 
-// Each file of allocation functions finds the next allocator's, once.
+// The next allocator is the one that the program would use without this library. Each of these is
+// called once: to find its C functions, and to have its operators new and delete counted too.
 void malloc_find_next(void);
-void operator_new_find_next(void);
+void operator_new_wrap(void);
 
 // False during the search for the next allocator, when there is nothing to allocate from.
 bool client_start(void);

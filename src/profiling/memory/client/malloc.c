@@ -4,6 +4,7 @@
 #include <malloc.h>
 
 #include "src/profiling/memory/client/client.h"
+#include "src/profiling/memory/client/loaded_file.h"
 
 static struct {
   void *(*malloc)(size_t size);
@@ -17,18 +18,46 @@ static struct {
   void *(*pvalloc)(size_t size);
 } next;
 
-#define FIND(name) (next.name = (__typeof__(next.name))dlsym(RTLD_NEXT, #name))
+// The versions of glibc's functions that programs ask for.
+#if defined(__x86_64__)
+#define FIRST_VERSION "GLIBC_2.2.5"
+#define C11_VERSION "GLIBC_2.16"
+#else
+#define FIRST_VERSION "GLIBC_2.17"
+#define C11_VERSION FIRST_VERSION
+#endif
+
+struct candidates {
+  void *plain;
+  void *versioned;
+};
+
+static bool take_earlier(const struct loaded_file *file, void *untyped) {
+  struct candidates *found = untyped;
+  if (loaded_file_contains(file, found->versioned)) found->plain = found->versioned;
+  return loaded_file_contains(file, found->plain);
+}
+
+// A program's call takes the first definition that has either glibc's version or none. dlsym misses
+// one that has only that version, as in libc_malloc_debug.so, and dlvsym misses one that has none.
+static void *find_next(const char *name, const char *version) {
+  struct candidates found = {dlsym(RTLD_NEXT, name), dlvsym(RTLD_NEXT, name, version)};
+  if (found.plain != found.versioned) loaded_file_each(take_earlier, &found);
+  return found.plain;
+}
+
+#define FIND(name, version) (next.name = (__typeof__(next.name))find_next(#name, version))
 
 void malloc_find_next(void) {
-  FIND(malloc);
-  FIND(calloc);
-  FIND(realloc);
-  FIND(free);
-  FIND(posix_memalign);
-  FIND(aligned_alloc);
-  FIND(memalign);
-  FIND(valloc);
-  FIND(pvalloc);
+  FIND(malloc, FIRST_VERSION);
+  FIND(calloc, FIRST_VERSION);
+  FIND(realloc, FIRST_VERSION);
+  FIND(free, FIRST_VERSION);
+  FIND(posix_memalign, FIRST_VERSION);
+  FIND(aligned_alloc, C11_VERSION);
+  FIND(memalign, FIRST_VERSION);
+  FIND(valloc, FIRST_VERSION);
+  FIND(pvalloc, FIRST_VERSION);
 }
 
 // The counting is in a function of its own, so that the idle path is a test and a jump.

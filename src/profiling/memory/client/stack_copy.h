@@ -1,31 +1,34 @@
-// Copies the calling thread's registers and stack, without ever faulting. Asking libc for a
-// thread's stack would deadlock in the allocations that libc makes to answer.
+// Copies the calling thread's registers and stack, without ever faulting. The thread may be running
+// on a coroutine's stack or a signal stack, whose end is unknown and whose neighbours come and go,
+// so nothing that one copy learns about memory is kept for the next. Any thread may call these.
 #pragma once
 
 #include "src/profiling/memory/protocol.h"
 
-// What a thread has learned of its stack. All zeros is nothing.
-struct known_stack {
-  uintptr_t lowest;  // All from here to the top is readable.
-};
-
-// Where frames end in this process.
+// How to find a thread's own stack in this process. pthread_getattr_np would deadlock in the
+// allocations that it makes, so we read the thread's descriptor, to which its pthread_t points.
 struct stack_layout {
+  uintptr_t main_descriptor;
   uintptr_t main_top;
-  size_t below_descriptor_bytes;  // From the top of a thread's frames to its pthread_t.
+  size_t main_bytes;
+  size_t
+      bounds_word;  // Where a descriptor has its stack's address, then its size. Zero if unknown.
+  size_t below_descriptor_bytes;  // From the top of a thread's frames to its descriptor.
+  size_t page_bytes;
 };
 
+// Must run on the main thread.
 struct stack_layout stack_copy_find_layout(void);
 
 struct stack_range {
   uintptr_t start;
   size_t size;
-  bool is_readable;  // Known to be, so that no system call is needed.
-  bool reaches_top;
+  bool is_own;       // Whether it lies in the stack that the thread was started with.
+  bool reaches_top;  // Of that stack.
 };
 
-// Stores those that a call preserves, and returns the stack pointer. The caller's frame must last
-// until the stack is copied.
+// Stores the registers that a call preserves, and returns the stack pointer. The caller's frame
+// must last until the stack is copied.
 static inline __attribute__((always_inline)) uintptr_t stack_copy_registers(
     uint64_t words[HEAP_REGISTER_COUNT]) {
 #if defined(__x86_64__)
@@ -45,8 +48,9 @@ static inline __attribute__((always_inline)) uintptr_t stack_copy_registers(
 #endif
 }
 
-struct stack_range stack_copy_plan(struct known_stack *known, struct stack_layout layout,
-                                   uintptr_t sp, size_t limit_bytes);
+// Says what to copy, from the stack pointer upwards.
+struct stack_range stack_copy_plan(const struct stack_layout *layout, uintptr_t sp,
+                                   size_t limit_bytes);
 
-// Returns how many bytes could be read.
-size_t stack_copy_take(struct known_stack *known, struct stack_range range, void *out);
+// Returns how many bytes were copied. It changes errno.
+size_t stack_copy_take(const struct stack_layout *layout, struct stack_range range, void *out);

@@ -1,0 +1,152 @@
+#include "src/profiling/memory/client/loaded_file.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "src/base/macros.h"
+
+#if defined(__x86_64__)
+enum { CALL_SLOT = R_X86_64_JUMP_SLOT, ADDRESS_SLOT = R_X86_64_GLOB_DAT, POINTER = R_X86_64_64 };
+#else
+enum {
+  CALL_SLOT = R_AARCH64_JUMP_SLOT,
+  ADDRESS_SLOT = R_AARCH64_GLOB_DAT,
+  POINTER = R_AARCH64_ABS64
+};
+#endif
+
+static void *at(uintptr_t address) {
+  return (void *)address;  // NOLINT(performance-no-int-to-ptr)
+}
+
+struct visitor {
+  bool (*visit)(const struct loaded_file *file, void *context);
+  void *context;
+};
+
+static int visit_one(struct dl_phdr_info *info, size_t size, void *untyped) {
+  (void)size;
+  const struct visitor *visitor = untyped;
+  return visitor->visit(&(struct loaded_file){info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum},
+                        visitor->context);
+}
+
+bool loaded_file_each(bool (*visit)(const struct loaded_file *file, void *context), void *context) {
+  return dl_iterate_phdr(visit_one, &(struct visitor){visit, context});
+}
+
+static const ElfW(Phdr) *
+    find_segment(const struct loaded_file *file, uint32_t type, uintptr_t address) {
+  for (size_t i = 0; i < file->segment_count; i++) {
+    const ElfW(Phdr) *segment = &file->segments[i];
+    if (segment->p_type == type && address - file->base - segment->p_vaddr < segment->p_memsz)
+      return segment;
+  }
+  return NULL;
+}
+
+bool loaded_file_contains(const struct loaded_file *file, const void *address) {
+  return find_segment(file, PT_LOAD, (uintptr_t)address);
+}
+
+// Zero if the file has no such entry.
+static uintptr_t dynamic_value(const struct loaded_file *file, int64_t tag) {
+  for (size_t i = 0; i < file->segment_count; i++) {
+    if (file->segments[i].p_type != PT_DYNAMIC) continue;
+    for (const ElfW(Dyn) *entry = at(file->base + file->segments[i].p_vaddr); entry->d_tag; entry++)
+      if (entry->d_tag == tag) return entry->d_un.d_val;
+  }
+  return 0;
+}
+
+// The loader has added the base to these entries, unless they are read-only.
+static const void *dynamic_table(const struct loaded_file *file, int64_t tag) {
+  uintptr_t address = dynamic_value(file, tag);
+  return at(!address || loaded_file_contains(file, at(address)) ? address : file->base + address);
+}
+
+// Symbols are chained in lists, by the hash of their names. Returns where this name's list starts,
+// or zero. `hashes` gets a word for each symbol, in which the lowest bit marks the end of a list.
+static uint32_t find_gnu_chain(const uint32_t *table, const char *name, const uint32_t **hashes) {
+  uint32_t bucket_count = table[0], first_hashed = table[1], filter_words = table[2], hash = 5381;
+  const uint32_t *buckets = table + 4 + filter_words * (sizeof(ElfW(Addr)) / sizeof *table);
+  for (; *name; name++) hash = hash * 33 + (uint8_t)*name;
+  *hashes = buckets + bucket_count - first_hashed;
+  return bucket_count ? buckets[hash % bucket_count] : 0;
+}
+
+const ElfW(Sym) * loaded_file_find_export(const struct loaded_file *file, const char *name) {
+  const ElfW(Sym) *symbols = dynamic_table(file, DT_SYMTAB);
+  const char *names = dynamic_table(file, DT_STRTAB);
+  const uint32_t *gnu_table = dynamic_table(file, DT_GNU_HASH), *hashes = NULL;
+  const uint32_t *old_table = dynamic_table(file, DT_HASH);
+  uint32_t first = 0, end = 0;
+  if (gnu_table) {
+    first = end = find_gnu_chain(gnu_table, name, &hashes);
+    while (first && !(hashes[end++] & 1)) continue;
+  } else if (old_table) {
+    end = old_table[1];  // The count of all symbols.
+  }
+  for (uint32_t i = first; i < end; i++) {
+    if (symbols[i].st_shndx != SHN_UNDEF && !strcmp(names + symbols[i].st_name, name))
+      return &symbols[i];
+  }
+  return NULL;
+}
+
+// As the loader has left it. It protects only those pages of the RELRO segment that end within it.
+static int protection_of(const struct loaded_file *file, uintptr_t address, uintptr_t page_bytes) {
+  const ElfW(Phdr) *segment = find_segment(file, PT_LOAD, address);
+  if (!segment) return PROT_NONE;
+  if (find_segment(file, PT_GNU_RELRO, address | (page_bytes - 1))) return PROT_READ;
+  return PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+         (segment->p_flags & PF_X ? PROT_EXEC : 0);
+}
+
+// A page of code stays executable throughout, since a security policy might not let it become so
+// again. The bytes must lie in one page.
+static bool overwrite(const struct loaded_file *file, const void *place, const void *bytes,
+                      size_t size) {
+  uintptr_t page_bytes = getpagesize(), address = (uintptr_t)place;
+  int protection = protection_of(file, address, page_bytes);
+  void *page = at(address & -page_bytes);
+  bool is_locked = !(protection & PROT_WRITE);
+  if (!protection || (is_locked && mprotect(page, page_bytes, protection | PROT_WRITE)))
+    return false;
+  memcpy(at(address), bytes, size);
+  if (is_locked) mprotect(page, page_bytes, protection);
+  return true;
+}
+
+bool loaded_file_replace_export(const struct loaded_file *file, const ElfW(Sym) * symbol,
+                                const void *replacement) {
+  ElfW(Addr) value = (uintptr_t)replacement - file->base;
+  // It may have been an indirect function, whose value the loader would call to get the address.
+  uint8_t kind = ELF64_ST_INFO(ELF64_ST_BIND(symbol->st_info), STT_FUNC);
+  return overwrite(file, &symbol->st_value, &value, sizeof value) &&
+         (symbol->st_info == kind || overwrite(file, &symbol->st_info, &kind, sizeof kind));
+}
+
+static void rebind_table(const struct loaded_file *file, int64_t table_tag, int64_t size_tag,
+                         void *(*choose)(const char *name, void *address)) {
+  const ElfW(Sym) *symbols = dynamic_table(file, DT_SYMTAB);
+  const char *names = dynamic_table(file, DT_STRTAB);
+  const ElfW(Rela) *table = dynamic_table(file, table_tag);
+  size_t count = table ? dynamic_value(file, size_tag) / sizeof *table : 0;
+  for (size_t i = 0; i < count; i++) {
+    uint32_t type = ELF64_R_TYPE(table[i].r_info);
+    void **slot = at(file->base + table[i].r_offset);
+    if ((type != CALL_SLOT && type != ADDRESS_SLOT && type != POINTER) ||
+        (uintptr_t)slot % sizeof *slot)
+      continue;
+    void *chosen = choose(names + symbols[ELF64_R_SYM(table[i].r_info)].st_name, *slot);
+    if (chosen != *slot) overwrite(file, slot, &chosen, sizeof chosen);
+  }
+}
+
+void loaded_file_rebind(const struct loaded_file *file,
+                        void *(*choose)(const char *name, void *address)) {
+  rebind_table(file, DT_RELA, DT_RELASZ, choose);
+  rebind_table(file, DT_JMPREL, DT_PLTRELSZ, choose);
+}
