@@ -1,4 +1,5 @@
 // tperf heap: hosts an android.heapprofd instance that writes into a file.
+#include <fcntl.h>
 #include <inttypes.h>
 
 #include "src/base/log.h"
@@ -86,11 +87,30 @@ static void parse_options(struct job *job, int argc, char **argv) {
   job->command = argv + optind;
 }
 
+// Past these limits a recording would start, replace the old trace, and then come out empty.
+static bool check_limits(struct error *error) {
+  enum { FREE_DESCRIPTORS = 37, FILE_BYTES = HEAP_RING_OFFSET + DEFAULT_RING_BYTES };
+  struct rlimit limit = {0};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  uint64_t needed = 0;
+  for (int spare = 0; spare < FREE_DESCRIPTORS; needed++) spare += fcntl((int)needed, F_GETFD) < 0;
+  if (limit.rlim_cur < needed)
+    return error_set(error,
+                     "ulimit -n is %" PRIu64 ", which is too few descriptors; raise it to %" PRIu64
+                     ", and by 4 for each further process that runs at one time",
+                     (uint64_t)limit.rlim_cur, needed);
+  return heap_file_may_grow_to(FILE_BYTES) ||
+         error_set(error,
+                   "ulimit -f is too low for the memory file through which a program reports; "
+                   "raise it to at least %d KiB",
+                   FILE_BYTES / 1024);
+}
+
 // Only the command's family knows the socket, so that is what `all` comes to.
 static bool start(struct job *job, struct error *error) {
   struct recording *recording = &job->recording;
   struct heap_context *context = &job->context;
-  if (!preload_init(&job->preload, job->command[0], error) ||
+  if (!check_limits(error) || !preload_init(&job->preload, job->command[0], error) ||
       !recording_prepare(recording, job->output, job->command, job->preload.variables, error) ||
       !heap_context_init(context, &recording->loop, job->preload.socket_name, error))
     return false;
@@ -126,8 +146,12 @@ static void look_for_descendants(struct recording *recording) {
 static void summarize(const struct job *job) {
   const struct recording *recording = &job->recording;
   const struct instance *instance = instance_of(recording->instances->source);
-  uint64_t processes = heap_instance_count_processes(instance).processes;
-  if (!processes) {
+  struct heap_process_counts counts = heap_instance_count_processes(instance);
+  uint64_t processes = counts.processes;
+  if (job->preload.own_allocator)
+    log_line("warning: %s has its own allocator, %s, whose allocations we cannot see; %s",
+             job->command[0], job->preload.own_allocator->name, job->preload.own_allocator->remedy);
+  if (!processes && !counts.turned_away) {
     log_line(
         "warning: %s never loaded the heap profiler's library; give a 64-bit program that is "
         "linked dynamically with glibc",

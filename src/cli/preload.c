@@ -9,6 +9,7 @@
 #include "src/base/buffer.h"
 #include "src/profiling/helper/elf_file.h"
 #include "src/profiling/memory/advice.h"
+#include "src/profiling/memory/unseen_memory.h"
 
 // The daemon is this process, so a wait for it always ends, and only the profile would be hurt by
 // cutting one short.
@@ -28,18 +29,55 @@ static int open_program(const char *program) {
   return -1;
 }
 
-static const char *find_obstacle(const char *program) {
-  AUTO_ELF_FILE struct elf_file file;
+static const struct known_allocator *allocator_with(const char *function) {
+  static const struct known_allocator allocators[] = {
+      {"arena_malloc_hard", "jemalloc", HEAP_OWN_ALLOCATOR_REMEDY},
+      {"_mi_malloc_generic", "mimalloc", HEAP_OWN_ALLOCATOR_REMEDY},
+      {"tc_malloc", "tcmalloc", HEAP_OWN_ALLOCATOR_REMEDY},
+      {"rpmalloc_initialize", "rpmalloc", HEAP_OWN_ALLOCATOR_REMEDY},
+      {"runtime.mallocgc", "Go's", "use its runtime/pprof package for those"},
+  };
+  size_t length = strlen(function);
+  for (size_t i = 0; i < COUNT_OF(allocators); i++) {
+    size_t start = length - MIN(length, strlen(allocators[i].symbol));
+    if (!strcmp(function + start, allocators[i].symbol) && (!start || function[start - 1] == '_'))
+      return &allocators[i];
+  }
+  return NULL;
+}
+
+// The library notices a malloc that the program exports. Rust's and Redis's allocators have other
+// names, and then only the full symbol table shows them.
+static const struct known_allocator *find_own_allocator(const struct elf_file *file) {
+  const struct known_allocator *found = NULL;
+  GElf_Shdr header;
+  GElf_Sym symbol;
+  for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+    if (!gelf_getshdr(section, &header) ||
+        (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
+      continue;
+    Elf_Data *symbols = elf_getdata(section, NULL);
+    for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
+      const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
+      if (!name || symbol.st_shndx == SHN_UNDEF) continue;
+      if (header.sh_type == SHT_DYNSYM && !strcmp(name, "malloc")) return NULL;
+      found = found ?: allocator_with(name);
+    }
+  }
+  return found;
+}
+
+static const char *find_obstacle(const struct elf_file *file) {
   struct stat status;
   GElf_Phdr interpreter;
-  if (!elf_file_open(&file, open_program(program)) || fstat(file.fd, &status)) return NULL;
+  if (fstat(file->fd, &status)) return NULL;
   if (((status.st_mode & S_ISUID) && status.st_uid != getuid()) ||
       ((status.st_mode & S_ISGID) && status.st_gid != getgid()) ||
-      (getuid() && fgetxattr(file.fd, "security.capability", NULL, 0) > 0)) {
+      (getuid() && fgetxattr(file->fd, "security.capability", NULL, 0) > 0)) {
     return HEAP_IS_SETUID;
   }
   // The loader itself has no interpreter either, but it has a name as a library.
-  return elf_file_find_segment(&file, PT_INTERP, &interpreter) || elf_file_dynamic(&file, DT_SONAME)
+  return elf_file_find_segment(file, PT_INTERP, &interpreter) || elf_file_dynamic(file, DT_SONAME)
              ? NULL
              : HEAP_IS_STATIC;
 }
@@ -53,8 +91,11 @@ static bool add(struct preload *preload, const char *name, const char *value, bo
 }
 
 bool preload_init(struct preload *preload, const char *program, struct error *error) {
-  const char *obstacle = find_obstacle(program);
+  AUTO_ELF_FILE struct elf_file file;
+  bool is_elf = elf_file_open(&file, open_program(program));
+  const char *obstacle = is_elf ? find_obstacle(&file) : NULL;
   if (obstacle) return error_set(error, "%.300s %s", program, obstacle);
+  if (is_elf) preload->own_allocator = find_own_allocator(&file);
   AUTO_FREE char *library = heap_advice_find_library();
   if (!library)
     return error_set(error, HEAP_LIBRARY_NAME

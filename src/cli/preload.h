@@ -3,9 +3,17 @@
 
 #include "src/base/error.h"
 
-// Additions to an environment, which end with null. All zeros is none.
+struct known_allocator {
+  const char *symbol;  // How the name of one of its functions ends. Programs add prefixes.
+  const char *name;
+  const char *remedy;
+};
+
+// All zeros is an empty one.
 struct preload {
-  char *variables[5];
+  char *variables[5];  // Additions to the environment, which end with null.
+  // Null unless the program has an allocator linked in that the library cannot notice by itself.
+  const struct known_allocator *own_allocator;
   char socket_name[32];
 };
 

@@ -93,6 +93,11 @@ static bool load(struct report *report, enum side side, struct error *error) {
     log_line("warning: %s lacks %" PRIu64 " samples, which were lost or skipped", path,
              profile->lost + profile->skipped);
 
+  if (profile->lacks_heap_dumps)
+    log_line(
+        "warning: %s lacks some of its heap dumps, so a process that ended early may be missing; "
+        "use a larger buffer",
+        path);
   if (profile->cut_short)
     log_line(
         "warning: %s has heap profiles that are cut short; its notes in the Perfetto UI say why",

@@ -17,13 +17,13 @@ static void add_events(struct profile *profile) {
   }
 }
 
-static struct heap_change totals_of(const Pb__HeapSample *sample) {
+static struct heap_measures totals_of(const Pb__HeapSample *sample) {
   uint64_t bytes = sample->has_peak_bytes ? sample->peak_bytes : sample->allocated_bytes;
   uint64_t blocks = sample->has_peak_bytes ? sample->peak_blocks : sample->allocations;
-  return (struct heap_change){.of = {[HEAP_OBJECTS] = blocks - sample->frees,
-                                     [HEAP_ALLOC_OBJECTS] = blocks,
-                                     [HEAP_ALLOC_SPACE] = bytes,
-                                     [HEAP_SPACE] = bytes - sample->freed_bytes}};
+  return (struct heap_measures){.of = {[HEAP_OBJECTS] = blocks - sample->frees,
+                                       [HEAP_ALLOC_OBJECTS] = blocks,
+                                       [HEAP_ALLOC_SPACE] = bytes,
+                                       [HEAP_SPACE] = bytes - sample->freed_bytes}};
 }
 
 void heap_dumps_add(struct heap_dumps *dumps, struct profile *profile, const Pb__HeapDump *dump,
@@ -38,26 +38,30 @@ void heap_dumps_add(struct heap_dumps *dumps, struct profile *profile, const Pb_
     uint32_t id = profile_intern(profile, &dumps->sites, site, sizeof site);
     profile->is_out_of_memory |= !VECTOR_RESERVE(&dumps->totals, id + (size_t)1);
     if (profile->is_out_of_memory) return;
-    struct heap_change now = totals_of(dump->samples[i]),
-                       change = {dump->samples[i]->callstack_iid, .thread = thread};
-    for (int measure = 0; measure < HEAP_MEASURE_COUNT; measure++)
-      change.of[measure] = now.of[measure] - dumps->totals.items[id].of[measure];
-    dumps->totals.items[id] = now;
-    if (is_wanted) profile->is_out_of_memory |= !VECTOR_PUSH(&dumps->pending, change);
+    profile->is_out_of_memory |= !VECTOR_PUSH(
+        &dumps->pending, (struct heap_pending_sample){dump->samples[i]->callstack_iid, id, thread,
+                                                      is_wanted, totals_of(dump->samples[i])});
   }
 }
 
-void heap_dumps_commit(struct heap_dumps *dumps, struct profile *profile,
-                       const struct hash_map *stacks) {
-  VECTOR_EACH (change, &dumps->pending) {
-    uint32_t stack = hash_map_get_id(stacks, change->iid);
-    uint64_t samples = change->of[HEAP_ALLOC_OBJECTS];
-    *(stack ? &profile->samples : &profile->skipped) += samples;
-    for (int measure = 0; stack && measure < HEAP_MEASURE_COUNT; measure++) {
+uint64_t heap_dumps_commit(struct heap_dumps *dumps, struct profile *profile,
+                           const struct hash_map *own_stacks,
+                           const struct hash_map *interned_stacks) {
+  uint64_t left_out = 0;
+  VECTOR_EACH (sample, &dumps->pending) {
+    uint32_t stack =
+        hash_map_get_id(own_stacks, sample->iid) ?: hash_map_get_id(interned_stacks, sample->iid);
+    struct heap_measures *last = &dumps->totals.items[sample->site];
+    uint64_t blocks = sample->totals.of[HEAP_ALLOC_OBJECTS] - last->of[HEAP_ALLOC_OBJECTS];
+    if (sample->is_wanted) *(stack ? &profile->samples : &left_out) += blocks;
+    if (!stack) continue;
+    for (int measure = 0; sample->is_wanted && measure < HEAP_MEASURE_COUNT; measure++) {
       profile_add_sample(profile,
-                         (struct profile_key){stack, change->thread, profile->heap_events[measure]},
-                         samples, change->of[measure]);
+                         (struct profile_key){stack, sample->thread, profile->heap_events[measure]},
+                         blocks, sample->totals.of[measure] - last->of[measure]);
     }
+    *last = sample->totals;
   }
   dumps->pending.count = 0;
+  return left_out;
 }

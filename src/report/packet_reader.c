@@ -75,9 +75,8 @@ static void read_symbols(struct profile *profile, struct cursor bytes) {
   if (!symbols) return;
   AUTO_BUFFER struct buffer scratch = {0};
   struct profile_module module = {add_name(profile, symbols->path), 0};
-  if (symbols->build_id.len)
-    module.build_id =
-        profile_intern(profile, &profile->strings, symbols->build_id.data, symbols->build_id.len);
+  module.build_id =
+      sequence_read_build_id(profile, cursor_over(symbols->build_id.data, symbols->build_id.len));
   struct profile_place place = {interner_find(&profile->modules, &module, sizeof module), 0};
   for (size_t i = 0; place.module && i < symbols->n_address_symbols; i++) {
     const Pb__AddressSymbols *address = symbols->address_symbols[i];
@@ -162,8 +161,14 @@ static void read_heap(struct packet_reader *reader, struct sequence *sequence,
                    reader->options.by_thread ? find_thread(reader, pid, pid, 0) : 0,
                    is_in_range(reader, sequence, packet));
   }
-  if (!part->is_continued)
-    heap_dumps_commit(&sequence->heap, reader->profile, &sequence->tables[TABLE_STACKS]);
+  sequence_read_dump_definitions(sequence, reader->profile, packet->heap);
+  reader->profile->lacks_heap_dumps |= !sequence->has_state && part->index;
+  if (part->is_continued) return;
+  uint64_t left_out =
+      heap_dumps_commit(&sequence->heap, reader->profile, &sequence->dump_tables[TABLE_STACKS],
+                        &sequence->tables[TABLE_STACKS]);
+  if (sequence->has_state) reader->profile->skipped += left_out;
+  sequence_end_dump(sequence);
 }
 
 static struct sequence *find_sequence(struct packet_reader *reader, uint32_t id) {
@@ -190,7 +195,7 @@ static void apply_to_sequence(struct packet_reader *reader, struct sequence *seq
     sequence_read_defaults(sequence, reader->profile, packet->defaults, reader->options.event);
   if (!sequence->has_state && (packet->flags & PB__SEQUENCE_FLAG__NEEDS_STATE)) {
     reader->profile->skipped += packet->sample.at != NULL;
-    reader->profile->cut_short += packet->heap.at && !reader->profile->cut_short;
+    reader->profile->lacks_heap_dumps |= packet->heap.at != NULL;
     sequence_note_gap(sequence);
     return;
   }

@@ -90,10 +90,11 @@ struct profile {
 
   uint64_t samples;  // With stacks.
   uint64_t kernel_samples;
-  uint64_t unfinished;  // Of those, the stacks that are not whole.
-  uint64_t lost;        // By the kernel.
-  uint64_t skipped;     // By the producer, or for lack of what came before in the trace.
-  uint64_t cut_short;   // Heap profiles that ended before their process and their session.
+  uint64_t unfinished;    // Of those, the stacks that are not whole.
+  uint64_t lost;          // By the kernel.
+  uint64_t skipped;       // By the producer, or for lack of what came before in the trace.
+  uint64_t cut_short;     // Heap profiles that ended before their process and their session.
+  bool lacks_heap_dumps;  // Some were lost, as when a buffer wraps.
   uint64_t duration_ns;
   bool is_out_of_memory;
 };

@@ -16,8 +16,14 @@ static const uint8_t data_fields[TABLE_COUNT] = {
     [TABLE_MAPPINGS] = 19, [TABLE_FRAMES] = 6, [TABLE_STACKS] = 7,
 };
 
+static const uint8_t dump_fields[TABLE_COUNT] = {
+    [TABLE_NAMES] = HEAP_PACKET_STRINGS,     [TABLE_PATHS] = HEAP_PACKET_STRINGS,
+    [TABLE_BUILD_IDS] = HEAP_PACKET_STRINGS, [TABLE_MAPPINGS] = HEAP_PACKET_MAPPINGS,
+    [TABLE_FRAMES] = HEAP_PACKET_FRAMES,     [TABLE_STACKS] = HEAP_PACKET_CALLSTACKS,
+};
+
 struct reading {
-  struct sequence *sequence;
+  struct hash_map *tables;
   struct profile *profile;
   struct buffer scratch;
   uint64_t iid;
@@ -27,14 +33,27 @@ void sequence_forget_interned(struct sequence *sequence) {
   for (size_t i = 0; i < TABLE_COUNT; i++) hash_map_deinit(&sequence->tables[i]);
 }
 
+void sequence_end_dump(struct sequence *sequence) {
+  for (size_t i = 0; i < TABLE_COUNT; i++) hash_map_deinit(&sequence->dump_tables[i]);
+}
+
 void sequence_deinit(struct sequence *sequence) {
+  sequence_end_dump(sequence);
   sequence_forget_interned(sequence);
   hash_map_free_all(&sequence->counts);
   heap_dumps_deinit(&sequence->heap);
 }
 
 static uint32_t id_of(const struct reading *reading, enum sequence_table table, uint64_t iid) {
-  return hash_map_get_id(&reading->sequence->tables[table], iid);
+  return hash_map_get_id(&reading->tables[table], iid);
+}
+
+uint32_t sequence_read_build_id(struct profile *profile, struct cursor bytes) {
+  bool is_stand_in =
+      bytes.left == strlen(STAND_IN_BUILD_ID) && !memcmp(bytes.at, STAND_IN_BUILD_ID, bytes.left);
+  return bytes.left && !is_stand_in
+             ? profile_intern(profile, &profile->strings, bytes.at, bytes.left)
+             : 0;
 }
 
 static uint32_t read_string(struct reading *reading, enum sequence_table table,
@@ -44,8 +63,7 @@ static uint32_t read_string(struct reading *reading, enum sequence_table table,
   wire_collect(item, fields, COUNT_OF(fields));
   struct cursor text = fields[STRING_TEXT].bytes;
   reading->iid = fields[IID].value;
-  if (table == TABLE_BUILD_IDS)
-    return text.left ? profile_intern(profile, &profile->strings, text.at, text.left) : 0;
+  if (table == TABLE_BUILD_IDS) return sequence_read_build_id(profile, text);
   uint32_t id = profile_add_text(profile, text);
   if (table != TABLE_NAMES) return id;
   // Perfetto's producer leaves names mangled.
@@ -104,12 +122,12 @@ static uint32_t read_stack(struct reading *reading, struct cursor item) {
 }
 
 // An item may come before its parts in a packet, so the tables are read in the order of need.
-void sequence_read_interned(struct sequence *sequence, struct profile *profile,
-                            struct cursor data) {
-  struct reading reading = {sequence, profile, {0}, 0};
+static void read_tables(struct hash_map *tables, const uint8_t *fields, struct profile *profile,
+                        struct cursor data) {
+  struct reading reading = {tables, profile, {0}, 0};
   for (enum sequence_table table = 0; table < TABLE_COUNT; table++) {
     WIRE_EACH (item, data) {
-      if (item.number != data_fields[table]) continue;
+      if (item.number != fields[table]) continue;
       buffer_clear(&reading.scratch);
       reading.iid = 0;
       uint32_t id = table == TABLE_STACKS     ? read_stack(&reading, item.bytes)
@@ -117,11 +135,21 @@ void sequence_read_interned(struct sequence *sequence, struct profile *profile,
                     : table == TABLE_MAPPINGS ? read_mapping(&reading, item.bytes)
                                               : read_string(&reading, table, item.bytes);
       if (id && !id_of(&reading, table, reading.iid)) {
-        profile->is_out_of_memory |= !hash_map_put_id(&sequence->tables[table], reading.iid, id);
+        profile->is_out_of_memory |= !hash_map_put_id(&tables[table], reading.iid, id);
       }
     }
   }
   buffer_deinit(&reading.scratch);
+}
+
+void sequence_read_interned(struct sequence *sequence, struct profile *profile,
+                            struct cursor data) {
+  read_tables(sequence->tables, data_fields, profile, data);
+}
+
+void sequence_read_dump_definitions(struct sequence *sequence, struct profile *profile,
+                                    struct cursor part) {
+  read_tables(sequence->dump_tables, dump_fields, profile, part);
 }
 
 struct description {

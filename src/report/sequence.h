@@ -17,6 +17,7 @@ enum sequence_table {
 struct sequence {
   bool has_state;  // From a reset until a loss.
   struct hash_map tables[TABLE_COUNT];
+  struct hash_map dump_tables[TABLE_COUNT];  // What the present heap dump has defined for itself.
   uint32_t clock;
 
   uint32_t event;          // Zero if it has none of the events that are wanted.
@@ -30,6 +31,14 @@ struct sequence {
 void sequence_deinit(struct sequence *sequence);
 void sequence_forget_interned(struct sequence *sequence);
 void sequence_read_interned(struct sequence *sequence, struct profile *profile, struct cursor data);
+
+// Reads the definitions in a HeapPacket, which last until the end of its dump.
+void sequence_read_dump_definitions(struct sequence *sequence, struct profile *profile,
+                                    struct cursor part);
+void sequence_end_dump(struct sequence *sequence);
+
+// Returns the id of a string of the profile, or zero for a file that has no build id.
+uint32_t sequence_read_build_id(struct profile *profile, struct cursor bytes);
 
 // Reads a PacketDefaults. With no wanted event, the timebase is taken.
 void sequence_read_defaults(struct sequence *sequence, struct profile *profile,

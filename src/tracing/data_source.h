@@ -19,6 +19,7 @@ struct data_source_host {
   // The instance has written its last packet. It calls this from the loop, never from `stop`, as
   // its last act, so the host may destroy it here.
   void (*on_stopped)(struct data_source_host *host);
+  bool is_flush_for_snapshot;  // During a call of `flush` that comes before a copy of the trace.
 };
 
 struct data_source {

@@ -1,6 +1,7 @@
 #include "src/tracing/file_writer.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 
 #include "src/base/clock.h"
 #include "src/base/file.h"
@@ -37,8 +38,16 @@ static void cut_to_whole_packets(struct trace_file *file, size_t written) {
   file->pending.size = whole;
 }
 
+static void remove_draft(struct trace_file *file) {
+  if (!file->draft_bytes) return;
+  off_t end = lseek(file->fd, -(off_t)file->draft_bytes, SEEK_CUR);
+  if (end < 0 || ftruncate(file->fd, end)) file->failure = errno;
+  file->draft_bytes = 0;
+}
+
 static void flush(struct trace_writer *writer) {
   struct trace_file *file = CONTAINER_OF(writer, struct file_writer, writer)->file;
+  remove_draft(file);
   if (!file->pending.size) return;
   for (size_t done = 0; done < file->pending.size;) {
     ssize_t written =
@@ -53,6 +62,31 @@ static void flush(struct trace_writer *writer) {
   if (file->observer) file->observer(file->context, file->pending.data, file->pending.size);
   file->written_bytes += file->pending.size;
   buffer_clear(&file->pending);
+}
+
+// A commit is one write for a whole burst, and after it a kill loses nothing.
+static void commit(struct trace_writer *writer) {
+  const struct trace_file *file = CONTAINER_OF(writer, struct file_writer, writer)->file;
+  if (!file->is_drafting && !file->draft_bytes) flush(writer);
+}
+
+// The new draft is encoded first, so that the file is without one only for the time of a write. A
+// draft that does not fit is no failure, since the finished trace may still fit.
+static void replace_draft(struct trace_writer *writer, void (*write_draft)(void *context),
+                          void *context) {
+  struct trace_file *file = CONTAINER_OF(writer, struct file_writer, writer)->file;
+  struct buffer waiting = file->pending;
+  file->pending = (struct buffer){0};
+  file->is_drafting = true;
+  write_draft(context);
+  file->is_drafting = false;
+  AUTO_BUFFER struct buffer draft = file->pending;
+  file->pending = waiting;
+  flush(writer);
+  if (file->failure || draft.failed || !draft.size) return;
+  ssize_t written = write(file->fd, draft.data, draft.size);
+  file->draft_bytes = MAX(written, 0);
+  if (file->draft_bytes != draft.size) remove_draft(file);
 }
 
 static void write_clock_snapshot(struct trace_writer *writer) {
@@ -74,9 +108,8 @@ static void write_clock_snapshot(struct trace_writer *writer) {
   if (wire_pack(&encoded, &packet.base)) writer->write(writer, encoded.data, encoded.size);
 }
 
-// A commit is one write for a whole burst, and after it a kill loses nothing.
 static struct file_writer new_sequence(struct trace_file *file, uint32_t id) {
-  return (struct file_writer){{.write = write_packet, .commit = flush, .flush = flush}, file, id};
+  return (struct file_writer){{.write = write_packet, .commit = commit, .flush = flush}, file, id};
 }
 
 static void write_service_event(struct file_writer *sequence, uint32_t event_field) {
@@ -90,6 +123,9 @@ static void write_service_event(struct file_writer *sequence, uint32_t event_fie
 
 void file_writer_init(struct file_writer *sequence, struct trace_file *file) {
   *sequence = new_sequence(file, FIRST_SEQUENCE_ID + file->sequence_count);
+  struct stat status;
+  if (!fstat(file->fd, &status) && S_ISREG(status.st_mode))
+    sequence->writer.replace_draft = replace_draft;
   if (file->sequence_count++) return;
   struct file_writer events = new_sequence(file, FILE_EVENTS_SEQUENCE_ID);
   write_service_event(&events, SERVICE_EVENT_STARTED);

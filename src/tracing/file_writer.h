@@ -21,6 +21,8 @@ struct trace_file {
   uint64_t written_bytes;
   uint32_t sequence_count;
   struct buffer pending;
+  bool is_drafting;
+  size_t draft_bytes;  // At the end of the file. They are not among the written bytes.
 };
 
 struct file_writer {

@@ -12,6 +12,8 @@ enum {
   MAX_WRITER_ID = 32767,
   // The service does not tell us how long it waits for a flush. By default that is 5 s.
   FLUSH_DEADLINE_MS = 3000,
+  FLUSH_REASON_MASK = 0xf,
+  FLUSH_FOR_CLONE = 3,
   SYNC_DEADLINE_MS = 2000,
   SHRINK_MS = 3000,
 };
@@ -107,7 +109,10 @@ static void flush_instances(struct producer *producer, const Pb__GroupCommand *c
     struct hosted *hosted = find(producer, command->instance_ids[i]);
     if (!hosted || !hosted->source) continue;
     hosted->flush_asked = command->request_id;
+    hosted->host.is_flush_for_snapshot =
+        (command->flush_flags & FLUSH_REASON_MASK) == FLUSH_FOR_CLONE;
     hosted->source->flush(hosted->source, command->request_id);
+    hosted->host.is_flush_for_snapshot = false;
   }
   struct flush flush = {command->request_id, uv_now(producer->port.loop) + FLUSH_DEADLINE_MS};
   if (!VECTOR_PUSH(&producer->flushes, flush)) {
@@ -195,7 +200,7 @@ static void start_instance(struct producer *producer, const Pb__StartCommand *co
   chunk_writer_init(&hosted->chunks, &producer->port.sink, writer_id,
                     command->config->target_buffer);
   hosted->host = (struct data_source_host){command->instance_id, &hosted->chunks.writer, on_flushed,
-                                           on_stopped};
+                                           .on_stopped = on_stopped};
   if (LIST_EMPTY(&producer->instances))
     uv_timer_start(producer->shrink_timer, on_shrink_timer, SHRINK_MS, SHRINK_MS);
   LIST_INSERT_HEAD(&producer->instances, hosted, link);

@@ -22,6 +22,10 @@ enum {
   DEFAULTS_SAMPLE = 12,
   DEFAULTS_CLOCK = 58,
   DATA_CALLSTACKS = 7,
+  HEAP_PACKET_STRINGS = 1,  // These four hold what a heap dump defines for itself.
+  HEAP_PACKET_FRAMES = 2,
+  HEAP_PACKET_CALLSTACKS = 3,
+  HEAP_PACKET_MAPPINGS = 4,
   IID = 1,
   STRING_TEXT = 2,
   MAPPING_BUILD_ID = 2,
@@ -47,3 +51,7 @@ enum {
 // The sequence on which tperf says that a recording has started and ended: "tprf" in ASCII. The
 // service says the same on its own, but its snapshots lack the end and are whole all the same.
 enum { FILE_EVENTS_SEQUENCE_ID = 0x74707266 };
+
+// What a mapping has for a build id in a heap dump's own definitions, if its file has none. With an
+// empty one there, the trace processor could not attach lines to its frames.
+#define STAND_IN_BUILD_ID "none"

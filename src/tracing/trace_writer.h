@@ -16,6 +16,11 @@ struct trace_writer {
   void (*commit)(struct trace_writer *writer);
   // Hands on everything written so far.
   void (*flush)(struct trace_writer *writer);
+  // Null unless the packets go to a regular file. What `write_draft` writes becomes the file's
+  // draft: its end for now, which a kill leaves in place, and which the next draft or a flush takes
+  // back. While a file has a draft, other packets wait for one of those two.
+  void (*replace_draft)(struct trace_writer *writer, void (*write_draft)(void *context),
+                        void *context);
   // Whether the start of the sequence may be overwritten before anybody reads it.
   bool may_wrap;
   // Set by a write that was dropped, if every later one will be too.

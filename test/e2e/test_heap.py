@@ -46,6 +46,8 @@ def test_each_form_of_new_counts_once(folder, allocator):
     command = compile_c(folder / "operators", source="operators.cc", compiler="g++")
     trace = record_heap(folder, command, env=under(allocator))
     assert amounts(trace, "keep_each") == (3855, 3855) and amounts(trace, "delete_each") == (3072, 0)
+    assert "keep_each" in {stack[-1] for stack in folded(trace.path)}
+    assert not [stack for stack in folded(trace.path, "-e", "alloc_space") if "operator new" in stack[-1]]
 
 
 def test_new_in_a_plugin_of_a_c_program(folder):

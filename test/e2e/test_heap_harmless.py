@@ -116,3 +116,16 @@ def test_glibcs_checks_stay_on(folder):
     assert output.split()[1::2] == ["caught"] * 8
     assert amounts(Trace(folder / "tperf.pftrace"), "main").allocated >= 10 * 17
     assert run(command, env=preloading(folder, CHECKER, LIBRARY, MALLOC_CHECK_="3")).stdout == output
+
+
+def test_parts_of_cpythons_own_tests(folder):
+    """They use threads, fork, load libraries, call back from C and map memory."""
+    def results(output):
+        return re.findall(r"^(?:\w+ \(.*\) \.\.\. .*|Ran \d+|OK.*|FAILED.*)", output, re.MULTILINE)
+
+    suites = ("test.test_threading_local.ThreadLocalTest test.test_mmap.MmapTests ctypes.test.test_callbacks "
+              "ctypes.test.test_loading test.test_os.ForkTests")
+    lines = check_unchanged(folder, "sh", "-c", f"/usr/bin/python3 -B -m unittest -v {suites} 2>&1",
+                            flags=("--no-inline",), view=results, PYTHONMALLOC="malloc")
+    assert len(lines) > 100 and lines[-1].startswith("OK")
+    assert amounts(Trace(folder / "tperf.pftrace"), "_start", "...", "_PyEval_EvalFrameDefault").allocated > 1 << 20

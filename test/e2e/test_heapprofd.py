@@ -1,5 +1,6 @@
 """heapprofd under the real service."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -224,7 +225,8 @@ def test_a_damaged_ring_and_bad_introductions(folder):
                 with socket.socket(socket.AF_UNIX) as caller:
                     caller.connect(service.env["TPERF_HEAP_SOCKET"])
                     socket.send_fds(caller, [b"x"], files)
-                    assert caller.recv(1) == b""
+                    with contextlib.suppress(ConnectionResetError):  # If the daemon has also closed its end by now.
+                        assert caller.recv(1) == b""
             with paused(service.producer.pid):
                 client.do("1x")
             trace = session.trace()

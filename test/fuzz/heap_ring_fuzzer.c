@@ -31,8 +31,8 @@ static void count(struct unwind_feed *feed) {
 FUZZ() {
   static struct unwind_queue *queue;
   static struct unwind_feed resident = {.symbol_folders = ""};  // It keeps the queue's caches.
-  if (!queue && (!(queue = unwind_queue_create(uv_default_loop())) ||
-                 !unwind_queue_join(queue, &resident.process)))
+  if (!queue &&
+      (!(queue = unwind_queue_create(uv_default_loop())) || !unwind_queue_join(queue, &resident)))
     abort();
   struct memory_writer memory = MEMORY_WRITER;
   struct interned_output output = {&memory.writer, &queue->frames, .keeps_state = true};
@@ -56,7 +56,7 @@ FUZZ() {
   unwind_queue_join(queue, &feed);
   heap_target_read(target, &feed);
   count(&feed);
-  dump_writer_dump(&writer, target, 1, true);
+  dump_writer_dump(&writer, target, 1, DUMP_LAST);
 
   unwind_queue_leave(&feed);
   target->channel.reader.control = NULL;

@@ -199,6 +199,24 @@ static void scribble(void) {
   }
 }
 
+// Allocates 10 bytes under each of 2^levels stacks.
+// NOLINTNEXTLINE(misc-no-recursion)
+FRAME static void branch_out(int levels) {
+  if (levels) {
+    branch_out(levels - 1);
+    STAY();
+    branch_out(levels - 1);
+  } else {
+    kept = malloc(10);
+  }
+  STAY();
+}
+
+static void use_memory_without_malloc(void) {
+  CHECK(mmap(NULL, 80 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1,
+             0) != MAP_FAILED);
+}
+
 // Takes a letter at a time, and echoes it when done.
 static void serve(void) {
   pthread_t thread = 0;
@@ -209,6 +227,9 @@ static void serve(void) {
     if (order == 's') pthread_create(&thread, NULL, straddle, NULL);
     if (order == 'j') pthread_join(thread, NULL);
     if (order == 'x') scribble();
+    if (order == 'b') branch_out(10);
+    if (order == 'p') peak();
+    if (order == 'u') use_memory_without_malloc();
     if (order == 'k') raise(SIGKILL);
     for (int i = 0; order == 'm' && i < 100000; i++) free(churn());
   }

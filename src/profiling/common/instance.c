@@ -132,6 +132,7 @@ static void hurry(struct data_source *source) {
 static void clear_incremental_state(struct data_source *source) {
   struct interned_output *output = &instance_of(source)->output;
   if (!output->keeps_state) interned_output_clear(output);
+  instance_of(source)->owes_fresh_start = output->keeps_state;
 }
 
 static void destroy(struct data_source *source) {

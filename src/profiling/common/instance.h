@@ -43,6 +43,9 @@ struct instance {
   struct instance_context *context;
   enum instance_state state;
   bool is_stop_asked;  // A guardrail drains an instance before its host asks.
+  // The service has asked for packets that need no earlier ones, and interning may not restart. The
+  // profiler clears this when it has written some.
+  bool owes_fresh_start;
   uint32_t stop_timeout_ms;
   uint64_t stopped_at_ms;    // On the loop's clock.
   uint64_t flush_to_mark;    // A request that waits for what was sampled so far to be read.

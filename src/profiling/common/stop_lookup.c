@@ -74,12 +74,14 @@ static bool put_answer(const struct stop_lookup *lookup, const struct lookup_que
 static bool write_answers(struct stop_lookup *lookup, struct lookup_questions *set) {
   struct interned_output *output = lookup->notes->output;
   uint32_t build_id = frame_table_mapping(output->table, set->mapping)->build_id;
+  const char *stand_in = lookup->missing_build_id ?: "";
   AUTO_BUFFER struct buffer packet = {0};
   while (set->written_bytes < set->answers.size) {
     struct cursor answers = cursor_at(set->answers.data, set->answers.size, set->written_bytes);
     const struct interned *id = build_id ? frame_table_string(output->table, build_id) : NULL;
     size_t start = module_symbols_begin(&packet, path_of(lookup, set->mapping),
-                                        id ? id->bytes : NULL, id ? id->size : 0);
+                                        id ? (const void *)id->bytes : stand_in,
+                                        id ? id->size : strlen(stand_in));
     bool is_sound = true;
     while (is_sound && answers.left && packet.size < MODULE_SYMBOLS_PACKET_BYTES)
       is_sound = put_answer(lookup, set, &answers, &packet);

@@ -32,6 +32,7 @@ static void listen_for_bell(void *argument) {
 
 int channel_activate(struct channel *channel, const struct heap_config *config) {
   size_t bytes = HEAP_RING_OFFSET + config->ring_bytes;
+  if (!heap_file_may_grow_to(bytes)) return EFBIG;
   // The file keeps the size of its largest ring.
   if (ftruncate(channel->file, (off_t)bytes) && lseek(channel->file, 0, SEEK_END) < (off_t)bytes)
     return errno;

@@ -1,36 +1,75 @@
 #include "src/profiling/memory/dump_writer.h"
 
+#include "src/tracing/trace_fields.h"
 #include "src/tracing/wire.h"
 
-enum { SITES_PER_PACKET = 512, CLIENT_TIMED_OUT = 1 };
+enum {
+  // A packet must fit the service's shared memory, so a dump is written in parts.
+  SITES_PER_PART = 512,
+  DEFINITION_BYTES_PER_PART = 32 * 1024,
+  CLIENT_TIMED_OUT = 1,
+};
 
-// The innermost frame is the library's. What it has called is the allocator's business.
-static size_t depth_without_library(const struct frame_table *table, struct frame_stack stack) {
+void dump_writer_deinit(struct dump_writer *writer) { dump_stacks_deinit(&writer->stacks); }
+
+static bool string_has(const struct frame_table *table, uint32_t id, const char *part) {
+  const struct interned *string = frame_table_string(table, id);
+  return memmem(string->bytes, string->size, part, strlen(part));
+}
+
+static bool is_standard_new(const struct frame_table *table, uint32_t id) {
+  const struct frame *frame = frame_table_frame(table, id);
+  uint32_t path = frame_table_mapping(table, frame->mapping)->path;
+  return string_has(table, frame->name, "operator new") &&
+         (string_has(table, path, "/libstdc++.so") || string_has(table, path, "/libc++"));
+}
+
+// A stack ends at the function that asked for memory. Its innermost frames are our library's, and
+// perhaps the allocator's, and the C++ runtime's operator new may come before those.
+static size_t depth_without_allocator(const struct frame_table *table, struct frame_stack stack) {
   uint32_t library = frame_table_frame(table, stack.frames[stack.depth - 1])->mapping;
   size_t depth = 1;
   while (depth < stack.depth && frame_table_frame(table, stack.frames[depth])->mapping != library)
     depth++;
+  while (depth > 1 && is_standard_new(table, stack.frames[depth - 1])) depth--;
   return depth;
+}
+
+static bool may_wrap(const struct dump_writer *writer) {
+  return writer->notes->output->writer->may_wrap;
+}
+
+// The importer keeps a stack's totals under its iid alone, so no two processes share one.
+static bool add_site(struct dump_writer *writer, struct heap_site *site, const uint32_t *frames,
+                     size_t depth) {
+  struct interned_output *output = writer->notes->output;
+  if (may_wrap(writer) && !dump_stacks_hold(&writer->stacks, frames, depth)) return false;
+  // Interning keeps the dumps of changes small. Those that stand alone have no use for it.
+  site->is_interned =
+      !may_wrap(writer) || (writer->config->dump_interval_ms &&
+                            dump_stacks_match_interned(&writer->stacks, frames, depth));
+  if (site->is_interned) {
+    if (!interned_output_begin(output, 0)) return false;
+    interned_output_define_stack(output, writer->last_iid + 1, frames, depth);
+    if (!interned_output_end(output)) return false;
+  }
+  site->iid = ++writer->last_iid;
+  return true;
 }
 
 bool dump_writer_count(struct dump_writer *writer, const struct heap_entry *entry,
                        struct frame_stack stack) {
-  struct interned_output *output = writer->notes->output;
   struct heap_target *target = entry->target;
   if (!stack.depth) return false;
-  size_t depth = depth_without_library(output->table, stack);
+  size_t depth = depth_without_allocator(writer->notes->output->table, stack);
+  target->usage.keeps_nodes = may_wrap(writer);
   struct heap_site *site =
       heap_usage_allocate(&target->usage, stack.frames, depth, entry->sequence,
                           heap_usage_weigh(entry->size, writer->config->interval_bytes));
   if (!site) return false;
   target->samples++;
   target->unfinished += stack.end != STACK_WHOLE;
-  if (site->iid) return true;
-  // The importer keeps a stack's totals under its iid alone, so no two processes share one.
-  if (!interned_output_begin(output, 0)) return false;
-  interned_output_define_stack(output, ++writer->last_iid, stack.frames, depth);
-  if (interned_output_end(output)) site->iid = writer->last_iid;
-  return site->iid;
+  return site->iid || add_site(writer, site, stack.frames, depth);
 }
 
 static Pb__HeapSample sample_of(const struct dump_writer *writer, const struct heap_usage *usage,
@@ -84,53 +123,115 @@ static void describe_ending(struct dump_writer *writer, const struct heap_target
   if (ending == ENDED_BY_TIMEOUT) WIRE_SET(*dump, client_error, CLIENT_TIMED_OUT);
 }
 
-static void write_part(struct dump_writer *writer, Pb__HeapDump *dump, bool is_continued) {
-  struct interned_output *output = writer->notes->output;
+// One dump, while it is being written.
+struct dump {
+  struct dump_writer *writer;
+  const struct heap_target *target;
+  bool stands_alone;
+  Pb__HeapDump message;
+  Pb__HeapSample samples[SITES_PER_PART];
+  Pb__HeapSample *list[SITES_PER_PART];
+};
+
+// A part has the definitions that wait, and with `has_samples` the samples that do.
+static void write_part(struct dump *dump, bool has_samples, bool is_continued) {
+  struct interned_output *output = dump->writer->notes->output;
+  struct buffer *fields = &dump->writer->stacks.fields;
   Pb__HeapPacket part = PB__HEAP_PACKET__INIT;
-  part.dumps = &dump;
-  part.n_dumps = 1;
+  part.dumps = &(Pb__HeapDump *){&dump->message};
+  part.n_dumps = has_samples;
   WIRE_SET(part, is_continued, is_continued);
-  WIRE_SET(part, index, writer->packet_count++);
-  Pb__TracePacket packet = trace_packet_now();
-  packet.heap_packet = &part;
-  if (!interned_output_begin(output, 0)) return;
-  wire_pack(&output->packet, &packet.base);
-  interned_output_end(output);
+  WIRE_SET(part, index, dump->writer->packet_count++);
+  wire_pack(fields, &part.base);
+  // Readers skip a dump of changes after a loss, when it would pass for the whole heap.
+  Pb__TracePacket header = trace_packet_now();
+  if (!dump->stands_alone) WIRE_SET(header, sequence_flags, PB__SEQUENCE_FLAG__NEEDS_STATE);
+  AUTO_BUFFER struct buffer packet = {0};
+  wire_pack(&packet, &header.base);
+  wire_bytes(&packet, PACKET_HEAP, fields->data, fields->size);
+  if (!fields->failed && !packet.failed)
+    interned_output_write_plain(output, packet.data, packet.size);
   output->writer->commit(output->writer);
-  dump->n_samples = 0;
+  buffer_clear(fields);
+  dump->message.n_samples = 0;
+}
+
+static bool lists(const struct dump *dump, const struct heap_site *site) {
+  return site->iid && (dump->stands_alone || site->has_changed);
+}
+
+// The mappings come first, so a dump whose start is overwritten has no stack at all.
+static void write_definitions(struct dump *dump) {
+  struct dump_stacks *stacks = &dump->writer->stacks;
+  const struct heap_usage *usage = &dump->target->usage;
+  if (dump->stands_alone) dump_stacks_define_mappings(stacks, usage);
+  VECTOR_EACH (site, &usage->sites) {
+    if (!lists(dump, site) || (site->is_interned && !dump->stands_alone)) continue;
+    if (stacks->fields.size >= DEFINITION_BYTES_PER_PART) write_part(dump, false, true);
+    dump_stacks_define(stacks, usage, site);
+  }
+  dump_stacks_end_dump(stacks);
+}
+
+// The importer adds these up over all parts, so only the very last has them.
+static void write_last_part(struct dump *dump) {
+  Pb__HeapStatistics statistics = PB__HEAP_STATISTICS__INIT;
+  WIRE_SET(statistics, samples, dump->target->samples);
+  WIRE_SET(statistics, unfinished_stacks, dump->target->unfinished);
+  WIRE_SET(statistics, mapping_reads, dump->target->mapping_reads);
+  dump->message.statistics = &statistics;
+  describe_ending(dump->writer, dump->target, &dump->message);
+  write_part(dump, true, false);
+  dump->message.statistics = NULL;
+}
+
+static void write_dump(struct dump_writer *writer, const struct heap_target *target,
+                       uint64_t time_ns, enum dump_kind kind) {
+  struct interned_output *output = writer->notes->output;
+  if (target->name_packet.size)
+    interned_output_write_plain(output, target->name_packet.data, target->name_packet.size);
+  struct dump dump = {writer, target, .stands_alone = kind != DUMP_CHANGES && may_wrap(writer),
+                      .message = PB__HEAP_DUMP__INIT};
+  Pb__HeapDump *message = &dump.message;
+  message->samples = dump.list;
+  message->heap_name = "libc.malloc";
+  WIRE_SET(*message, pid, target->pid);
+  WIRE_SET(*message, is_from_startup, target->is_from_startup);
+  WIRE_SET(*message, interval_bytes, writer->config->interval_bytes);
+  WIRE_SET(*message, configured_interval_bytes, writer->config->interval_bytes);
+  WIRE_SET(*message, start_ns, target->dumped_at_ns);
+  WIRE_SET(*message, end_ns, time_ns);
+  // Running out of memory can restart interning. Stacks defined after that would count twice.
+  if (!target->restarts_at_first_dump || target->restarts_at_first_dump == output->restarts)
+    write_definitions(&dump);
+  VECTOR_EACH (site, &target->usage.sites) {
+    if (!lists(&dump, site)) continue;
+    if (message->n_samples == SITES_PER_PART) write_part(&dump, true, true);
+    dump.samples[message->n_samples] = sample_of(writer, &target->usage, site);
+    dump.list[message->n_samples] = &dump.samples[message->n_samples];
+    message->n_samples++;
+  }
+  if (kind == DUMP_LAST) {
+    write_last_part(&dump);
+  } else {
+    write_part(&dump, true, false);
+  }
 }
 
 void dump_writer_dump(struct dump_writer *writer, struct heap_target *target, uint64_t time_ns,
-                      bool is_last) {
-  Pb__HeapSample samples[SITES_PER_PACKET], *list[SITES_PER_PACKET];
-  if (target->name_packet.size)
-    interned_output_write_plain(writer->notes->output, target->name_packet.data,
-                                target->name_packet.size);
-  Pb__HeapDump dump = PB__HEAP_DUMP__INIT;
-  dump.samples = list;
-  dump.heap_name = "libc.malloc";
-  WIRE_SET(dump, pid, target->pid);
-  WIRE_SET(dump, is_from_startup, target->is_from_startup);
-  WIRE_SET(dump, interval_bytes, writer->config->interval_bytes);
-  WIRE_SET(dump, configured_interval_bytes, writer->config->interval_bytes);
-  WIRE_SET(dump, start_ns, target->dumped_at_ns);
-  WIRE_SET(dump, end_ns, target->dumped_at_ns = time_ns);
-  VECTOR_EACH (site, &target->usage.sites) {
-    if (!site->has_changed || !site->iid) continue;
-    site->has_changed = false;
-    if (dump.n_samples == SITES_PER_PACKET) write_part(writer, &dump, true);
-    samples[dump.n_samples] = sample_of(writer, &target->usage, site);
-    list[dump.n_samples] = &samples[dump.n_samples];
-    dump.n_samples++;
+                      enum dump_kind kind) {
+  write_dump(writer, target, time_ns, kind);
+  target->dumped_at_ns = time_ns;
+  target->restarts_at_first_dump =
+      target->restarts_at_first_dump ?: writer->notes->output->restarts;
+  VECTOR_EACH (site, &target->usage.sites) site->has_changed = false;
+}
+
+void dump_writer_draft(struct dump_writer *writer, struct heap_target *first, uint64_t time_ns) {
+  uint64_t packet_count = writer->packet_count;
+  for (struct heap_target *target = first; target; target = LIST_NEXT(target, link)) {
+    // With no sample yet, the sequence's first packet might become part of the draft.
+    if (target->samples) write_dump(writer, target, time_ns, DUMP_CHANGES);
   }
-  // The importer adds these up over all parts, so only the very last has them.
-  Pb__HeapStatistics statistics = PB__HEAP_STATISTICS__INIT;
-  if (is_last) {
-    WIRE_SET(statistics, samples, target->samples);
-    WIRE_SET(statistics, unfinished_stacks, target->unfinished);
-    WIRE_SET(statistics, mapping_reads, target->mapping_reads);
-    dump.statistics = &statistics;
-    describe_ending(writer, target, &dump);
-  }
-  write_part(writer, &dump, false);
+  writer->packet_count = packet_count;
 }

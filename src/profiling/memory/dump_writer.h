@@ -1,25 +1,41 @@
-// Counts the allocations that come back from the unwind queue, and writes the counts as dumps.
+// Counts the allocations that come back from the unwind queue, and writes the totals as dumps. It
+// belongs to the loop thread.
 //
-// A dump holds running totals, of which the importer takes differences. It forgets the earlier
-// totals when interning restarts, so this sequence never does. It belongs to the loop thread.
+// A dump holds running totals by stack, of which the trace processor takes differences. It forgets
+// the earlier totals when interning restarts, so this sequence never does. Most dumps list only the
+// stacks whose totals have changed. A central buffer may wrap and lose those, so under the service
+// some dumps stand alone: they list every stack, and define each one themselves.
 #pragma once
 
 #include "src/profiling/common/trace_notes.h"
+#include "src/profiling/memory/dump_stacks.h"
 #include "src/profiling/memory/target.h"
 
 struct dump_writer {
-  // The caller sets these, and zeroes the rest:
+  // Set by the user, in a struct that is otherwise all zeros:
   struct trace_notes *notes;
   const struct heap_config *config;
+  struct dump_stacks stacks;
 
   uint64_t last_iid;
   uint64_t packet_count;
 };
 
-// Adds an allocation to its process's usage. False if that has reached a limit.
+void dump_writer_deinit(struct dump_writer *writer);
+
+// False if the target has more stacks or blocks than we can hold.
 bool dump_writer_count(struct dump_writer *writer, const struct heap_entry *entry,
                        struct frame_stack stack);
 
-// Writes the sites that have changed. The last dump also says how the profile ended.
+enum dump_kind {
+  DUMP_CHANGES,
+  DUMP_WHOLE,  // It stands alone, if the buffer may wrap.
+  DUMP_LAST,   // It is whole, and also says how the profile ended.
+};
+
 void dump_writer_dump(struct dump_writer *writer, struct heap_target *target, uint64_t time_ns,
-                      bool is_last);
+                      enum dump_kind kind);
+
+// Writes a dump of each target in a list, for a file that will take them back. So later dumps are
+// as if these had never been written.
+void dump_writer_draft(struct dump_writer *writer, struct heap_target *first, uint64_t time_ns);

@@ -7,7 +7,7 @@
 
 enum {
   MIN_RING_BYTES = 8192,
-  DEFAULT_RING_BYTES = 8 * 1024 * 1024,
+
   MAX_RING_BYTES = 256 * 1024 * 1024,  // The largest power of two under Perfetto's limit.
   MIN_DUMP_INTERVAL_MS = 10,           // Dumps are stamped with a coarse clock.
   MAX_WARNING_BYTES = 4096,

@@ -8,7 +8,7 @@
 #include "src/base/error.h"
 
 #define MAX_INTERVAL_BYTES (UINT64_C(1) << 40)
-enum { DEFAULT_INTERVAL_BYTES = 4096 };
+enum { DEFAULT_INTERVAL_BYTES = 4096, DEFAULT_RING_BYTES = 8 * 1024 * 1024 };
 
 struct heap_config {
   Pb__HeapprofdConfig *message;

@@ -2,9 +2,16 @@
 
 #include "src/base/clock.h"
 #include "src/base/handle.h"
+#include "src/tracing/trace_fields.h"
 
 // A program that waits for room loses nothing by a short queue.
 #define BLOCKING_QUEUE_BYTES (16 * MIB)
+
+enum {
+  // A file gets a draft of the profile this often, or more seldom to keep its cost to a fiftieth.
+  DRAFT_EVERY_MS = 250,
+  DRAFT_REST_FACTOR = 50,
+};
 
 struct heap_instance {
   struct instance base;
@@ -13,6 +20,8 @@ struct heap_instance {
   struct dump_writer writer;
   uint64_t cpu_at_start_ns;
   uv_timer_t *dumps;
+  uv_timer_t *drafts;
+  bool is_draft_stale;
   LIST_ENTRY(heap_instance) link;
 };
 
@@ -21,7 +30,8 @@ struct heap_process_counts heap_instance_count_processes(const struct instance *
 }
 
 // A target that is left with records stays due, and is read when a batch comes back.
-static void read_targets(struct heap_instance *heap, bool reads_all) {
+// Returns whether all have ended and been read to their end.
+static bool read_targets(struct heap_instance *heap, bool reads_all) {
   struct unwind_feed *feed = &heap->base.feed;
   bool are_all_drained = true;
   struct heap_target *target;
@@ -38,23 +48,37 @@ static void read_targets(struct heap_instance *heap, bool reads_all) {
     }
     are_all_drained &= target->is_drained;
   }
-  instance_mark(&heap->base, are_all_drained);
+  return are_all_drained;
 }
 
+static void queue_dumps(struct heap_instance *heap, enum heap_entry_kind kind) {
+  struct heap_entry dump = {kind, .time_ns = clock_ns(CLOCK_MONOTONIC_COARSE)};
+  LIST_FOREACH(dump.target, &heap->roster.targets, link) {
+    if (!dump.target->ending) heap_feed_add(&heap->base.feed, dump);
+  }
+}
+
+// A peak may still move, and what a dump has said cannot be taken back.
 static void read_all(struct instance *instance) {
-  read_targets((struct heap_instance *)instance, true);
+  struct heap_instance *heap = (struct heap_instance *)instance;
+  bool are_all_drained = read_targets(heap, true);
+  if (instance->host->is_flush_for_snapshot && !heap->config.message->dump_at_max)
+    queue_dumps(heap, HEAP_ENTRY_WHOLE_DUMP);
+  instance_mark(instance, are_all_drained);
 }
 
 // While the unwinder is busy a batch fills up, so that the memory in flight is well used. Each
 // batch that comes back wakes us again.
 static void on_wake(uv_async_t *waker) {
   struct heap_instance *heap = waker->data;
-  read_targets(heap, false);
+  instance_mark(&heap->base, read_targets(heap, false));
   if (heap->base.feed.batches_out < 2) unwind_queue_submit(&heap->base.feed);
 }
 
 static void finish_target(struct heap_instance *heap, struct heap_target *target) {
-  dump_writer_dump(&heap->writer, target, MAX(target->ended_at_ns, target->dumped_at_ns), true);
+  dump_writer_dump(&heap->writer, target, MAX(target->ended_at_ns, target->dumped_at_ns),
+                   DUMP_LAST);
+  heap_roster_explain_unseen(&heap->roster, target);
   heap->roster.counts.cut_short += target->ending >= ENDED_BY_OVERRUN;
   LIST_REMOVE(target, link);
   heap_target_destroy(target);
@@ -80,10 +104,12 @@ static void write_batch(struct instance *instance, const struct unwind_batch *ba
       count_allocation(heap, entry, frame_table_take_stack(instance->output.table, &results));
     if (entry->kind == HEAP_ENTRY_FREE && !entry->target->is_past_limit)
       heap_usage_free(&entry->target->usage, entry->sequence);
-    if (entry->kind == HEAP_ENTRY_DUMP)
-      dump_writer_dump(&heap->writer, entry->target, entry->time_ns, false);
+    if (entry->kind == HEAP_ENTRY_DUMP || entry->kind == HEAP_ENTRY_WHOLE_DUMP)
+      dump_writer_dump(&heap->writer, entry->target, entry->time_ns,
+                       entry->kind == HEAP_ENTRY_DUMP ? DUMP_CHANGES : DUMP_WHOLE);
     if (entry->kind == HEAP_ENTRY_END) finish_target(heap, entry->target);
   }
+  heap->is_draft_stale = true;
   uv_async_send(heap->roster.waker);
 }
 
@@ -97,11 +123,33 @@ static void on_dump_due(uv_timer_t *timer) {
   struct heap_instance *heap = timer->data;
   if (!spool_writer_is_empty(&heap->base.spooler)) return;
   read_targets(heap, true);
-  struct heap_entry dump = {HEAP_ENTRY_DUMP, .time_ns = clock_ns(CLOCK_MONOTONIC_COARSE)};
-  LIST_FOREACH(dump.target, &heap->roster.targets, link) {
-    if (!dump.target->ending) heap_feed_add(&heap->base.feed, dump);
-  }
+  queue_dumps(heap, heap->base.owes_fresh_start ? HEAP_ENTRY_WHOLE_DUMP : HEAP_ENTRY_DUMP);
+  heap->base.owes_fresh_start = false;
   unwind_queue_submit(&heap->base.feed);
+}
+
+static void write_draft(void *context) {
+  struct heap_instance *heap = context;
+  dump_writer_draft(&heap->writer, LIST_FIRST(&heap->roster.targets),
+                    clock_ns(CLOCK_MONOTONIC_COARSE));
+}
+
+// The draft is the profile that a file is left with if we are killed.
+static void on_draft_due(uv_timer_t *timer) {
+  struct heap_instance *heap = timer->data;
+  struct trace_writer *file = heap->base.host->writer;
+  uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+  if (heap->is_draft_stale) file->replace_draft(file, write_draft, heap);
+  heap->is_draft_stale = false;
+  uint64_t rest_ms = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) * DRAFT_REST_FACTOR / NS_PER_MS;
+  uv_timer_start(timer, on_draft_due, MAX(rest_ms, DRAFT_EVERY_MS), 0);
+}
+
+static void measure_memory(struct heap_instance *heap) {
+  struct heap_target *target;
+  LIST_FOREACH(target, &heap->roster.targets, link) {
+    if (!target->ending) unseen_memory_measure(&target->unseen, target->pid);
+  }
 }
 
 static void end_all(struct heap_instance *heap, enum heap_ending ending) {
@@ -113,6 +161,7 @@ static void end_all(struct heap_instance *heap, enum heap_ending ending) {
 }
 
 static void end_sampling(struct instance *instance) {
+  measure_memory((struct heap_instance *)instance);
   end_all((struct heap_instance *)instance, ENDED_BY_STOP);
 }
 
@@ -145,6 +194,11 @@ static void check_guardrails(struct instance *instance) {
   instance_stop_early(instance, cause);
 }
 
+static void upkeep(struct instance *instance) {
+  measure_memory((struct heap_instance *)instance);
+  check_guardrails(instance);
+}
+
 static bool open_instance(struct instance *instance, const Pb__DataSourceConfig *source,
                           struct error *error) {
   struct heap_instance *heap = (struct heap_instance *)instance;
@@ -157,15 +211,19 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
                         error))
     return false;
   if (config->message->block_client) instance->feed.limit_bytes = BLOCKING_QUEUE_BYTES;
-  heap->writer = (struct dump_writer){&instance->notes, .config = config};
+  heap->writer = (struct dump_writer){&instance->notes, config, .stacks.output = &instance->output};
+  if (instance->output.writer->may_wrap) instance->lookup.missing_build_id = STAND_IN_BUILD_ID;
   heap->roster = (struct heap_roster){config, &context->registry, &instance->feed, &heap->writer,
                                       .waker = handle_new_async(context->base.loop, on_wake, heap)};
   heap->dumps = handle_new_timer(context->base.loop, heap);
-  if (!heap->roster.waker || !heap->dumps) return error_out_of_memory(error);
+  heap->drafts = handle_new_timer(context->base.loop, heap);
+  if (!heap->roster.waker || !heap->dumps || !heap->drafts) return error_out_of_memory(error);
   heap_roster_take_running(&heap->roster);
   uv_update_time(context->base.loop);
   if (config->dump_interval_ms)
     uv_timer_start(heap->dumps, on_dump_due, config->dump_phase_ms, config->dump_interval_ms);
+  if (instance->host->writer->replace_draft)
+    uv_timer_start(heap->drafts, on_draft_due, DRAFT_EVERY_MS, 0);
   return true;
 }
 
@@ -175,10 +233,13 @@ static void close_instance(struct instance *instance) {
   heap_roster_deinit(&heap->roster);
   handle_close(heap->roster.waker);
   handle_close(heap->dumps);
+  handle_close(heap->drafts);
 }
 
 static void deinit(struct instance *instance) {
-  heap_config_deinit(&((struct heap_instance *)instance)->config);
+  struct heap_instance *heap = (struct heap_instance *)instance;
+  dump_writer_deinit(&heap->writer);
+  heap_config_deinit(&heap->config);
 }
 
 static void on_arrival(struct heap_registry *registry, struct heap_process *process) {
@@ -189,6 +250,16 @@ static void on_arrival(struct heap_registry *registry, struct heap_process *proc
   struct heap_instance *heap;
   LIST_FOREACH(heap, &context->instances, link)
   heap_roster_take_new(&heap->roster, process, &cmdline);
+}
+
+static void on_turned_away(struct heap_registry *registry, pid_t pid, const char *reason) {
+  struct heap_context *context = CONTAINER_OF(registry, struct heap_context, registry);
+  AUTO_BUFFER struct buffer cmdline = {0};
+  if (!LIST_EMPTY(&context->instances)) proc_read_cmdline(&(struct proc){0}, pid, &cmdline);
+  struct heap_instance *heap;
+  LIST_FOREACH(heap, &context->instances, link) {
+    heap_roster_explain_turned_away(&heap->roster, pid, &cmdline, reason);
+  }
 }
 
 // Its ring outlives it, and is read to the end.
@@ -210,15 +281,16 @@ bool heap_context_init(struct heap_context *context, uv_loop_t *loop, const char
                                             read_all,
                                             write_batch,
                                             on_marker,
-                                            check_guardrails,
+                                            upkeep,
                                             end_sampling,
                                             give_up,
                                             close_instance,
                                             deinit};
-  *context =
-      (struct heap_context){.registry = {.on_arrival = on_arrival, .on_departure = on_departure},
-                            .symbol_folders = "",
-                            .wants_lines = true};
+  *context = (struct heap_context){.registry = {.on_arrival = on_arrival,
+                                                .on_departure = on_departure,
+                                                .on_turned_away = on_turned_away},
+                                   .symbol_folders = "",
+                                   .wants_lines = true};
   return instance_context_init(&context->base, &kind, loop, error) &&
          heap_registry_listen(&context->registry, loop, socket_name, error);
 }

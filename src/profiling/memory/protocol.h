@@ -11,6 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -32,6 +33,12 @@ enum {
 
 // Why a library has given up on a generation.
 enum heap_failure { HEAP_OVERRAN = 1, HEAP_TIMED_OUT, HEAP_OUT_OF_MEMORY };
+
+// Who defines a malloc that the loader prefers to the library's. It may or may not call the next.
+enum heap_first_malloc { HEAP_MALLOC_IS_OURS, HEAP_MALLOC_IN_PROGRAM, HEAP_MALLOC_IN_LIBRARY };
+
+// The byte that a process sends to the daemon's socket. Only the first comes with a file.
+enum heap_greeting { HEAP_HERE_IS_FILE, HEAP_OVER_SIZE_LIMIT, HEAP_NO_DESCRIPTOR, HEAP_NO_FILE };
 
 // Its three parts are on cache lines of their own, since the first is read at every allocation.
 struct heap_control {
@@ -60,6 +67,7 @@ struct heap_control {
   _Atomic uint32_t is_waiting;
   uint32_t version;
   char socket_name[sizeof(((struct sockaddr_un *)0)->sun_path)];
+  uint32_t first_malloc;  // A library that is older than this field leaves it zero.
 };
 
 enum heap_record_kind {
@@ -96,6 +104,12 @@ static inline socklen_t heap_socket_address(const char *name, struct sockaddr_un
   memcpy(address->sun_path, name, length);
   if (*name == '@') address->sun_path[0] = '\0';
   return offsetof(struct sockaddr_un, sun_path) + length;
+}
+
+// Even for a memory file, passing `ulimit -f` raises SIGXFSZ, which ends a process.
+static inline bool heap_file_may_grow_to(uint64_t bytes) {
+  struct rlimit limit;
+  return !getrlimit(RLIMIT_FSIZE, &limit) && bytes <= limit.rlim_cur;
 }
 
 // The time is under a second.

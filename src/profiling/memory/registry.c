@@ -79,6 +79,30 @@ static void hang_up(struct heap_caller *caller) {
   free(caller);
 }
 
+// Descriptors are numbered from the lowest that is free. The last ones are left for reading the
+// files of the processes that we have already, and for telling others that there is no room.
+static bool leaves_enough_descriptors(int fd) {
+  enum { SPARE_DESCRIPTORS = 12 };
+  struct rlimit limit = {0};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return fd >= 0 && fd + SPARE_DESCRIPTORS + limit.rlim_cur / 8 < limit.rlim_cur;
+}
+
+static void answer(struct heap_registry *registry, struct ucred peer, uint8_t greeting, int *file) {
+  static const char *const reasons[] = {
+      [HEAP_HERE_IS_FILE] = "the profiler has too few descriptors left; raise its ulimit -n",
+      [HEAP_OVER_SIZE_LIMIT] = "its ulimit -f is too low for a memory file of 64 KiB; raise it",
+      [HEAP_NO_DESCRIPTOR] = "it has no descriptor to spare; raise its ulimit -n",
+      [HEAP_NO_FILE] =
+          "it cannot make a memory file; allow it memfd_create, or raise its ulimit -v"};
+  if (greeting == HEAP_HERE_IS_FILE && leaves_enough_descriptors(*file)) {
+    struct heap_process *process = add(registry, peer.pid, peer.uid, file);
+    if (process && !process->target) registry->on_arrival(registry, process);
+  } else if (greeting < COUNT_OF(reasons)) {
+    registry->on_turned_away(registry, peer.pid, reasons[greeting]);
+  }
+}
+
 // The message stays in the socket. Taking it out would make the kernel close the descriptors that
 // do not fit, on this thread.
 static void on_introduction(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
@@ -86,12 +110,11 @@ static void on_introduction(uv_poll_t *poll, int status UNUSED, int events UNUSE
   struct heap_registry *registry = caller->registry;
   struct passed_fds passed;
   struct ucred peer;
-  if (fd_passing_read(caller->fd, (char[1]){0}, 1, MSG_PEEK, &passed) == 1 &&
+  uint8_t greeting;
+  if (fd_passing_read(caller->fd, &greeting, 1, MSG_PEEK, &passed) == 1 &&
       !getsockopt(caller->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) &&
-      is_admitted(registry, peer)) {
-    struct heap_process *process = add(registry, peer.pid, peer.uid, &passed.fds[0]);
-    if (process && !process->target) registry->on_arrival(registry, process);
-  }
+      is_admitted(registry, peer))
+    answer(registry, peer, greeting, &passed.fds[0]);
   for (int i = 0; i < FD_PASSING_MAX; i++) background_close(&passed.fds[i]);
   hang_up(caller);
 }
@@ -120,10 +143,12 @@ static void resume(uv_timer_t *timer) {
 static void on_connection(uv_poll_t *listener, int status UNUSED, int events UNUSED) {
   struct heap_registry *registry = listener->data;
   int fd = 0;
-  for (int i = 0; i < ACCEPTS_PER_TURN &&
-                  (fd = accept4(registry->socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;
-       i++)
+  for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+    fd = accept4(registry->socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0) break;
     add_caller(registry, fd);
+    if (!leaves_enough_descriptors(fd)) break;  // This one is answered before we take the next.
+  }
   if (fd >= 0 || errno == EAGAIN) return;
   uv_poll_stop(listener);  // We are out of descriptors or memory, and it would wake us at once.
   uv_timer_start(registry->pause, resume, PAUSE_MS, 0);

@@ -25,6 +25,8 @@ struct heap_registry {
   void (*on_arrival)(struct heap_registry *registry,
                      struct heap_process *process);  // It is waiting.
   void (*on_departure)(struct heap_process *process);
+  // A process has the library, but a limit keeps it from being profiled. The reason has a remedy.
+  void (*on_turned_away)(struct heap_registry *registry, pid_t pid, const char *reason);
 
   uv_loop_t *loop;
   struct sockaddr_un address;

@@ -20,6 +20,39 @@ static struct buffer pack_name(pid_t pid, const struct buffer *cmdline,
   return packet;
 }
 
+// True the first time for a key, and only so often that the notes stay few.
+static bool may_advise(struct heap_roster *roster, uint64_t key) {
+  return roster->advised.count < MAX_ADVICE && !hash_map_get(&roster->advised, key) &&
+         hash_map_put(&roster->advised, key, roster);
+}
+
+static const char *remedy_for(int failure) {
+  switch (failure) {
+    case EPROTO:
+      return "start it again with this version's library";
+    case EFBIG:
+      return "raise the profiler's ulimit -f, which covers the ring too, or lower shmem_size_bytes";
+    case EMFILE:
+      return "raise the profiler's ulimit -n";
+    default:
+      return "check the profiler's limits on threads and memory";
+  }
+}
+
+// Returns an errno, or zero.
+static int start_target(struct heap_target *target, const struct proc_stat *stat) {
+  struct heap_roster *roster = target->roster;
+  if (target->channel.file < 0) return EMFILE;
+  if (!heap_target_take_hold(target, roster->feed, clock_ns(CLOCK_REALTIME) - stat->age_ns))
+    return ESRCH;
+  int failure = channel_activate(&target->channel, roster->config);
+  if (failure) return failure;
+  memcpy(target->unseen.program, stat->name, sizeof target->unseen.program);
+  target->unseen.first_malloc = target->channel.reader.control->first_malloc;
+  unseen_memory_measure(&target->unseen, target->pid);
+  return 0;
+}
+
 static void add_target(struct heap_roster *roster, struct heap_process *process,
                        const struct buffer *cmdline, bool is_from_startup) {
   struct proc_stat stat;
@@ -36,7 +69,7 @@ static void add_target(struct heap_roster *roster, struct heap_process *process,
         roster->writer,
         &(struct heap_target){
             .pid = process->pid, .ending = ENDED_BY_OTHER_SESSION, .dumped_at_ns = now_ns},
-        now_ns, true);
+        now_ns, DUMP_LAST);
     return;
   }
   struct heap_target *target = malloc(sizeof *target);
@@ -51,19 +84,14 @@ static void add_target(struct heap_roster *roster, struct heap_process *process,
         .channel = {roster->waker, .file = fcntl(process->file, F_DUPFD_CLOEXEC, 0)}};
     target->name_packet = pack_name(process->pid, cmdline, &stat);
     process->target = target;
-    failure = heap_target_take_hold(target, roster->feed, clock_ns(CLOCK_REALTIME) - stat.age_ns)
-                  ? channel_activate(&target->channel, roster->config)
-                  : ESRCH;
+    failure = start_target(target, &stat);
   }
   if (!failure) {
     LIST_INSERT_HEAD(&roster->targets, target, link);
     return;
   }
   trace_notes_say(roster->writer->notes, "cannot profile the heap of process %d: %s; %s",
-                  process->pid, strerror(failure),
-                  failure == EPROTO
-                      ? "start it again with this version's library"
-                      : "check heapprofd's limits on descriptors, threads and memory");
+                  process->pid, strerror(failure), remedy_for(failure));
   roster->counts.cut_short++;
   if (target) heap_target_destroy(target);
 }
@@ -85,10 +113,7 @@ static void look_at_process(void *context, pid_t pid) {
   struct heap_process *process;
   enum heap_presence presence = heap_registry_find(roster->registry, pid, &process);
   if (process && !roster->is_closed) add_target(roster, process, &cmdline, false);
-  if (process || !is_wanted_by_name || !cmdline.size || roster->advised.count == MAX_ADVICE ||
-      hash_map_get(&roster->advised, pid))
-    return;
-  hash_map_put(&roster->advised, pid, roster);
+  if (process || !is_wanted_by_name || !cmdline.size || !may_advise(roster, pid)) return;
   struct error advice;
   heap_advice_for(roster->registry, pid, presence, &advice);
   trace_notes_say(roster->writer->notes, "process %d (%.200s) %s", pid, cmdline.data,
@@ -100,12 +125,35 @@ void heap_roster_take_running(struct heap_roster *roster) {
     proc_list(&(struct proc){0}, 0, look_at_process, roster);
 }
 
+static bool wants_new(const struct heap_roster *roster, pid_t pid, const struct buffer *cmdline) {
+  const Pb__HeapprofdConfig *message = roster->config->message;
+  return !roster->is_closed && !message->no_startup &&
+         (message->all || is_named(roster, pid, cmdline));
+}
+
 void heap_roster_take_new(struct heap_roster *roster, struct heap_process *process,
                           const struct buffer *cmdline) {
-  const Pb__HeapprofdConfig *message = roster->config->message;
-  if (!roster->is_closed && !message->no_startup &&
-      (message->all || is_named(roster, process->pid, cmdline)))
-    add_target(roster, process, cmdline, true);
+  if (wants_new(roster, process->pid, cmdline)) add_target(roster, process, cmdline, true);
+}
+
+void heap_roster_explain_turned_away(struct heap_roster *roster, pid_t pid,
+                                     const struct buffer *cmdline, const char *reason) {
+  if (!wants_new(roster, pid, cmdline)) return;
+  roster->counts.turned_away++;
+  if (may_advise(roster, pid))
+    trace_notes_say(roster->writer->notes, "cannot profile the heap of process %d (%.200s): %s",
+                    pid, cmdline->size ? (const char *)cmdline->data : "", reason);
+}
+
+void heap_roster_explain_unseen(struct heap_roster *roster, const struct heap_target *target) {
+  const char *program = target->unseen.program;
+  struct error advice;
+  if (target->ending < ENDED_BY_OVERRUN &&
+      unseen_memory_explain(&target->unseen, &target->usage, roster->config->interval_bytes,
+                            &advice) &&
+      may_advise(roster, hash_bytes(program, strlen(program))))
+    trace_notes_say(roster->writer->notes, "process %d (%s) %s", target->pid, program,
+                    advice.message);
 }
 
 void heap_roster_explain_missing(struct heap_roster *roster) {

@@ -5,6 +5,7 @@
 #include "src/profiling/common/unwind_queue.h"
 #include "src/profiling/memory/channel.h"
 #include "src/profiling/memory/registry.h"
+#include "src/profiling/memory/unseen_memory.h"
 #include "src/profiling/memory/usage.h"
 #include "src/profiling/process/proc.h"
 
@@ -30,6 +31,7 @@ struct heap_target {
   struct proc proc;
   pid_t pid;
   bool is_from_startup;
+  struct unseen_memory unseen;
   enum heap_ending ending;
   uint64_t ended_at_ns;  // On the coarse monotonic clock, as are the times of dumps.
   bool is_drained;       // Whether its last entry is in the queue.
@@ -44,6 +46,7 @@ struct heap_target {
   struct buffer name_packet;  // It comes before each dump, since the pid may have run others since.
   bool is_past_limit;
   uint64_t dumped_at_ns;
+  uint64_t restarts_at_first_dump;  // Of interning. Zero before that dump.
   uint64_t samples;
   uint64_t unfinished;
   LIST_ENTRY(heap_target) link;
@@ -53,6 +56,7 @@ enum heap_entry_kind {
   HEAP_ENTRY_ALLOCATION,  // It has a job.
   HEAP_ENTRY_FREE,
   HEAP_ENTRY_DUMP,
+  HEAP_ENTRY_WHOLE_DUMP,
   HEAP_ENTRY_END,
 };
 

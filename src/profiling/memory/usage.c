@@ -12,6 +12,7 @@ void heap_usage_deinit(struct heap_usage *usage) {
   hash_map_deinit(&usage->site_numbers);
   hash_map_deinit(&usage->blocks);
   VECTOR_FREE(&usage->sites);
+  VECTOR_FREE(&usage->nodes);
 }
 
 uint64_t heap_usage_weigh(uint64_t size, uint64_t interval_bytes) {
@@ -36,12 +37,26 @@ static void count(const struct heap_usage *usage, struct heap_site *site,
   amount->blocks++;
 }
 
+// The trie cannot be read by id. It does keep the stack that it was given last.
+static bool keep_nodes(struct heap_usage *usage) {
+  if (!usage->keeps_nodes) return true;
+  if (!VECTOR_RESERVE(&usage->nodes, usage->trie.count)) return false;
+  uint32_t parent = 0;
+  VECTOR_EACH (step, &usage->trie.last) {
+    usage->nodes.items[step->id - 1] = (struct heap_node){parent, step->frame};
+    parent = step->id;
+  }
+  usage->nodes.count = usage->trie.count;
+  return true;
+}
+
 static uint32_t find_site(struct heap_usage *usage, const uint32_t *frames, size_t depth) {
   bool is_new = false;
   uint32_t id = usage->trie.count < MAX_SITE_FRAMES
                     ? callstack_trie_add(&usage->trie, frames, depth, &is_new)
                     : 0;
-  if (is_new && usage->sites.count < MAX_SITES && VECTOR_PUSH(&usage->sites, (struct heap_site){0}))
+  if (is_new && usage->sites.count < MAX_SITES && keep_nodes(usage) &&
+      VECTOR_PUSH(&usage->sites, (struct heap_site){.node = id}))
     hash_map_put_id(&usage->site_numbers, id, usage->sites.count);
   return hash_map_get_id(&usage->site_numbers, id);
 }

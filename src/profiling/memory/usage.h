@@ -24,10 +24,19 @@ struct heap_site {
   struct heap_amount freed;
   struct heap_amount saved;  // What was live at the peak with this number.
   uint64_t saved_peak;
+  uint32_t node;     // Its innermost frame, as the id of a node of the trie.
+  bool is_interned;  // For the user to set.
   bool has_changed;  // For the caller to clear.
 };
 
+struct heap_node {
+  uint32_t parent;  // Zero for an outermost frame.
+  uint32_t frame;
+};
+
 struct heap_usage {
+  bool keeps_nodes;                // Set by the user, if it will need to read the stacks back.
+  VECTOR(struct heap_node) nodes;  // By the trie's id, less one.
   struct callstack_trie trie;
   struct hash_map site_numbers;  // From 1, by the trie's id.
   VECTOR(struct heap_site) sites;

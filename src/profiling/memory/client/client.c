@@ -25,7 +25,7 @@ static void configure(void) {
   process.stage = CONFIGURED;
   process.layout = stack_copy_find_layout();
   operator_new_wrap();
-  if (!madvise(&client, sizeof client, MADV_WIPEONFORK)) connection_configure();
+  if (!madvise(&client, sizeof client, MADV_WIPEONFORK)) connection_configure(malloc_find_first());
   // A child would start at its first allocation anyway, but by then it may be in a sandbox.
   pthread_atfork(NULL, NULL, start_in_child);
 }

@@ -47,6 +47,8 @@ extern __thread struct client_thread client_thread __attribute__((tls_model("ini
 void malloc_find_next(void);
 void operator_new_wrap(void);
 
+enum heap_first_malloc malloc_find_first(void);
+
 // False during the search for the next allocator, when there is nothing to allocate from.
 bool client_start(void);
 

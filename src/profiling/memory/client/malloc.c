@@ -60,6 +60,24 @@ void malloc_find_next(void) {
   FIND(pvalloc, FIRST_VERSION);
 }
 
+// The program is the first file, and the preloaded libraries follow.
+static bool stop_at_malloc(const struct loaded_file *file, void *untyped) {
+  enum heap_first_malloc *first = untyped;
+  if (loaded_file_contains(file, &next)) {
+    *first = HEAP_MALLOC_IS_OURS;
+    return true;
+  }
+  if (loaded_file_find_export(file, "malloc")) return true;
+  *first = HEAP_MALLOC_IN_LIBRARY;
+  return false;
+}
+
+enum heap_first_malloc malloc_find_first(void) {
+  enum heap_first_malloc first = HEAP_MALLOC_IN_PROGRAM;
+  loaded_file_each(stop_at_malloc, &first);
+  return first;
+}
+
 // The counting is in a function of its own, so that the idle path is a test and a jump.
 #define ALLOCATOR(name, parameters, arguments, bytes)                         \
   static __attribute__((noinline)) void *counted_##name parameters {          \
