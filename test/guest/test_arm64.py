@@ -10,6 +10,7 @@ from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.guest import guest
 from test.rigs.heap import amounts
+from test.rigs.service import source
 from test.rigs.trace import is_marker
 from test.rigs.workloads import CHAIN
 
@@ -85,6 +86,17 @@ def test_the_cycle_counter(folder):
     trace.check(*CHAIN, at_least=30)
     assert trace.value("select max(value) from counter c join perf_counter_track t on t.id = track_id "
                        "where name = 'cpu-cycles'") > 1e6
+
+
+def test_more_events_than_counters_are_scaled(folder):
+    """The emulated PMU has seven counters, and counts one cycle in a nanosecond. Each reading spans many turns, since
+    the host may stop the emulator between the kernel's look at the time and at the counter."""
+    machine = guest(*PLAIN)
+    sources = source('timebase { poll_period_ms: 1000 counter: HW_CPU_CYCLES }') * 14
+    trace = machine.trace(log=machine.sh(f"echo '{sources}' >config; tperf record -c config --txt -a -t 5s"))
+    rates = trace.column("select (max(value) - min(value)) / (max(ts) - min(ts)) from counter group by track_id")
+    assert len(rates) == 2 * 14 and all(0.85 < rate < 1.15 for rate in rates), rates
+    assert "scaled up to estimates" in trace.notes and "scaled up to estimates" in trace.log, trace.log
 
 
 def test_a_32_bit_process(folder):
