@@ -44,7 +44,8 @@ def test_new_descendants_of_a_pid_are_followed(folder, *flags):
     assert not trace.count("in_old_child")
 
 
-@each(optimized=(("-O2",), ()), inherited=(("-O2",), ("--inherit",)))
+@each(optimized=(("-O2",), ()), inherited=(("-O2",), ("--inherit",)), with_frame_pointers=(("-O0", "-fno-omit-frame-pointer"), ()),
+      optimized_with_frame_pointers=(("-fno-omit-frame-pointer",), ()))
 def test_a_wait_from_before_the_recording_counts_from_its_start(folder, build, flags):
     with running(program(folder, *build, source="sleepers.c"), "blocked", 1, stdin=subprocess.PIPE) as target:
         wait_until(lambda: are_all_asleep(target.pid, 2))

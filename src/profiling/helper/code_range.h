@@ -15,6 +15,7 @@ struct code_range {
   uint64_t start;  // In the file's own terms.
   uint32_t size;
   bool starts_at_instruction;  // Whether that is sure.
+  bool lacks_frame_pointer;    // Whether the rules are for a walk that does not know its value.
   uint16_t function_count;
   uint16_t function_starts[MAX_FUNCTION_STARTS];  // Those that symbols show. Sorted, from `start`.
 };

@@ -74,6 +74,16 @@ static void find_contradictions(struct deriver *deriver) {
   }
 }
 
+// Makes the frame pointer a register like any other. A function whose frame varies then has no
+// rule.
+static void ignore_frame_pointer(struct deriver *deriver) {
+  VECTOR_EACH (node, &deriver->graph) {
+    enum register_use *use = &node->instruction.kept[KEPT_FP].use;
+    if (*use == USE_POINT_AT_STACK) *use = USE_OVERWRITE;
+    node->is_contradictory |= node->instruction.loses_sp;
+  }
+}
+
 static void find_shapes(struct deriver *deriver) {
   // Forwards first, since only a prologue shows that a function keeps a frame pointer.
   VECTOR_EACH (node, &deriver->graph) {
@@ -123,6 +133,7 @@ bool rule_deriver_run(const struct elf_file *file, const struct code_range *rang
   if (deriver.shaped) {
     deriver.set = decoder.set;
     deriver.entry = frame_shape_at_entry(decoder.set);
+    if (range->lacks_frame_pointer) ignore_frame_pointer(&deriver);
     find_shapes(&deriver);
   }
   if (is_done && (!deriver.shaped || !list_rules(&deriver, rules)))

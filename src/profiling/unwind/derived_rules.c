@@ -65,11 +65,18 @@ bool derived_rules_keep(struct module *module, uint64_t first, const struct rule
   return true;
 }
 
-static void ask_helper(const struct module_view *view, uint64_t block, struct span gap) {
+static uint64_t key_of(uint64_t block, struct span gap, bool lacks_frame_pointer) {
+  return MAX(block, gap.start) ^ (uint64_t)lacks_frame_pointer << 63;
+}
+
+static void ask_helper(const struct module_view *view, uint64_t block, struct span gap,
+                       bool lacks_frame_pointer) {
+  uint64_t key = key_of(block, gap, lacks_frame_pointer);
   struct file_request request;
   struct file_reply reply;
   module_request_init(view, FILE_DERIVE_RULES, &request);
   code_range_init(&request.code, block, gap.start, gap.end);
+  request.code.lacks_frame_pointer = lacks_frame_pointer;
   add_function_starts(view->module->image, &request.code);
   view->context->derivations++;
   AUTO_CLOSE int answer = module_ask(view, &request, &reply);
@@ -77,23 +84,34 @@ static void ask_helper(const struct module_view *view, uint64_t block, struct sp
   size_t bytes = answer < 0 || fstat(answer, &status) ? 0 : status.st_size;
   struct rule *rules = bytes ? mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, answer, 0) : MAP_FAILED;
   if (rules != MAP_FAILED) {
-    derived_rules_keep(view->module, MAX(block, gap.start), rules, bytes / sizeof *rules);
+    derived_rules_keep(view->module, key, rules, bytes / sizeof *rules);
     munmap(rules, bytes);
   } else if (reply.status == FILE_BAD) {  // Any other failure may pass, so we will ask again.
-    derived_rules_keep(view->module, MAX(block, gap.start), NULL, 0);
+    derived_rules_keep(view->module, key, NULL, 0);
     if (!*reply.problem || view->context->has_reported_deriving) return;
     log_line("cannot follow code that has no unwind tables: %s", reply.problem);
     view->context->has_reported_deriving = true;
   }
 }
 
-struct rule derived_rules_find(const struct module_view *view, uint64_t address) {
+static struct rule find(const struct module_view *view, uint64_t address,
+                        bool lacks_frame_pointer) {
   const struct fde_range *fde = cfi_find_function(view->module, address);
   struct span gap = fde ? (struct span){fde->start, fde->start + fde->size}
                         : gap_around(view->module->image, address);
-  uint64_t block = address - address % DERIVED_BLOCK_BYTES, first = MAX(block, gap.start);
-  if (!hash_map_get(&view->module->derived_blocks, first)) ask_helper(view, block, gap);
-  const struct derived_block *known = hash_map_get(&view->module->derived_blocks, first);
+  uint64_t block = address - address % DERIVED_BLOCK_BYTES;
+  uint64_t key = key_of(block, gap, lacks_frame_pointer);
+  if (!hash_map_get(&view->module->derived_blocks, key))
+    ask_helper(view, block, gap, lacks_frame_pointer);
+  const struct derived_block *known = hash_map_get(&view->module->derived_blocks, key);
   struct rule rule = known ? rules_find(known->rules, known->count, address) : (struct rule){0};
   return rule.kind ? rule : (struct rule){.kind = RULE_FRAME_POINTER};
+}
+
+struct rule derived_rules_find(const struct module_view *view, uint64_t address) {
+  return find(view, address, false);
+}
+
+struct rule derived_rules_find_from_sp(const struct module_view *view, uint64_t address) {
+  return find(view, address, true);
 }

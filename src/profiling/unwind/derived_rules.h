@@ -8,6 +8,10 @@
 // is RULE_FRAME_POINTER where a frame pointer is worth a try, and otherwise RULE_NO_DATA.
 struct rule derived_rules_find(const struct module_view *view, uint64_t address);
 
+// The same for a walk that does not know the frame pointer. Only RULE_DERIVED_FROM_SP is of use
+// then.
+struct rule derived_rules_find_from_sp(const struct module_view *view, uint64_t address);
+
 // Gives a module the rules for the code that starts at `first`, which is where a block, an FDE or a
 // gap between FDEs starts. False when out of memory.
 bool derived_rules_keep(struct module *module, uint64_t first, const struct rule *rules,

@@ -252,7 +252,21 @@ bool walk_step(struct walk *walk, struct rule rule) {
   }
 }
 
+// A function that keeps a frame pointer mostly has a frame of a fixed size too. It has saved its
+// caller's frame pointer there, so one such step is enough.
+static bool step_without_frame_pointer(struct walk *walk) {
+  uint64_t pc = walk->registers.values[REGISTER_PC] - walk->is_return * cpu.call_bytes, address;
+  if (!module_address_of(walk->view.module, module_offset_of(&walk->view, pc), &address))
+    return walk_stop(walk, STACK_NO_UNWIND_DATA);
+  if (!walk_has_time(walk)) return false;
+  struct rule rule = derived_rules_find_from_sp(&walk->view, address);
+  return rule.kind == RULE_DERIVED_FROM_SP ? step_derived(walk, rule)
+                                           : walk_stop(walk, STACK_NO_UNWIND_DATA);
+}
+
 bool walk_step_checked(struct walk *walk, struct rule rule) {
+  if (rule_as_from_cfi(rule).kind == RULE_FROM_FP && !registers_have(&walk->registers, REGISTER_FP))
+    return step_without_frame_pointer(walk);
   struct walk callee = *walk;
   if (!walk_step(walk, rule)) return false;
   if (!walk->is_return || is_after_call(walk)) return true;
