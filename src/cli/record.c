@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "src/base/log.h"
+#include "src/cli/attached_time.h"
 #include "src/cli/commands.h"
 #include "src/cli/record_plan.h"
 #include "src/cli/record_summary.h"
@@ -11,6 +12,7 @@ struct job {
   struct record_plan plan;
   struct perf_context context;
   struct recording recording;
+  struct attached_time attached;
 };
 
 static struct record_summary sum_sources(const struct recording *recording) {
@@ -22,7 +24,7 @@ static struct record_summary sum_sources(const struct recording *recording) {
     sum.totals.lost += instance->totals.lost;
     sum.losses.missed_periods += perf_instance_losses(instance).missed_periods;
     sum.losses.throttled_ns += perf_instance_losses(instance).throttled_ns;
-    sum.has_missed_descendants |= perf_instance_has_live_descendants(instance);
+    sum.has_missed_descendants |= perf_instance_descendants(instance).ran_on;
   }
   return sum;
 }
@@ -45,6 +47,8 @@ static bool start(struct job *job, struct error *error) {
   VECTOR_EACH (source, &job->plan.sources) {
     if (!recording_add_source(recording, &job->context.base, *source, error)) return false;
   }
+  attached_time_start(&job->attached, &recording->loop,
+                      (struct pid_list){options->pids.items, options->pids.count});
   return true;
 }
 
@@ -52,14 +56,22 @@ static void summarize(const struct job *job) {
   const struct recording *recording = &job->recording;
   bool is_whole = job->context.is_of_new_processes && recording->instance_count == 1 &&
                   child_has_whole_usage(&recording->child);
-  struct record_summary sum = sum_sources(recording);
-  record_summary_print(&(struct record_summary){
-      &recording->profile, sum.totals, sum.losses, recording->output.name,
-      recording->file.written_bytes, recording->duration_ms,
-      is_whole ? &recording->child.usage : NULL, job->context.tasks.threads.count,
-      job->context.tasks.sees_only_user_time,
-      sum.has_missed_descendants && job->context.is_of_new_processes &&
-          recording_may_miss_descendants(recording)});
+  struct record_summary summary = sum_sources(recording);
+  summary.profile = &recording->profile;
+  summary.output = recording->output.name;
+  summary.written_bytes = recording->file.written_bytes;
+  summary.duration_ms = recording->duration_ms;
+  summary.usage = is_whole ? &recording->child.usage : NULL;
+  if (recording->instance_count == 1 && !job->options.patterns.count && !job->options.cgroup &&
+      !perf_instance_descendants(instance_of(recording->instances->source)).were_born)
+    summary.attached_cpu_ns = job->attached.used_ns;
+  summary.is_inherited = job->context.tasks.threads.count;
+  summary.samples_others = !summary.is_inherited && !job->options.wants_all;
+  summary.sees_only_user_time = job->context.tasks.sees_only_user_time;
+  summary.has_priority = job->context.has_priority;
+  summary.has_missed_descendants &=
+      job->context.is_of_new_processes && recording_may_miss_descendants(recording);
+  record_summary_print(&summary);
 }
 
 int record_main(int argc, char **argv) {
@@ -70,8 +82,10 @@ int record_main(int argc, char **argv) {
   job.recording.is_quiet = job.options.is_quiet;
   job.recording.ending = job.options.ending;
   struct pid_list pids = {job.options.pids.items, job.options.pids.count};
-  if (!start(&job, &error) ||
-      !recording_run(&job.recording, pids, job.plan.duration_ms, &status, &error)) {
+  bool has_run = start(&job, &error) &&
+                 recording_run(&job.recording, pids, job.plan.duration_ms, &status, &error);
+  attached_time_stop(&job.attached);
+  if (!has_run) {
     log_line("%s", error.message);
   } else if (!job.options.is_quiet) {
     summarize(&job);

@@ -13,18 +13,45 @@ static double seconds_of(struct timeval time) {
   return (double)time.tv_sec + (double)time.tv_usec / 1e6;
 }
 
-static void print_counts(const struct record_summary *summary) {
+// The kernel does not say whose samples it lost. But each period of the target's CPU time that is
+// not accounted for was one. `tree` is null unless it weighs CPU time.
+static bool estimate_own_loss(const struct record_summary *summary, const struct call_tree *tree,
+                              uint64_t *lost) {
+  const struct rusage *usage = summary->usage;
+  double used_ns = usage ? 1e9 * (seconds_of(usage->ru_utime) + seconds_of(usage->ru_stime))
+                         : (double)summary->attached_cpu_ns;
+  if (!tree || !tree->nodes.items[0].total.of[SIDE_NEW] || used_ns <= 0) return false;
+  double due =
+      used_ns * (double)tree->samples[SIDE_NEW] / (double)tree->nodes.items[0].total.of[SIDE_NEW];
+  double missing = due - (double)(summary->totals.written + summary->totals.skipped);
+  *lost = MIN((uint64_t)MAX(missing, 0), summary->totals.lost);
+  return true;
+}
+
+static void print_counts(const struct record_summary *summary, const struct call_tree *cpu_time) {
   const struct sample_totals *totals = &summary->totals;
+  uint64_t own_loss = totals->lost;
+  bool is_shared = totals->lost && summary->samples_others;
+  bool is_estimate = is_shared && estimate_own_loss(summary, cpu_time, &own_loss);
   fprintf(stderr,
-          "\nKept %" PRIu64 " samples and lost %" PRIu64 " in %.2f s; the trace has %" PRIu64
+          "\nKept %" PRIu64 " samples and lost %s%" PRIu64 " in %.2f s; the trace has %" PRIu64
           " KiB.\n",
-          totals->written, totals->lost + totals->skipped, (double)summary->duration_ms / 1e3,
-          howmany(summary->written_bytes, KIB));
-  if (totals->lost)
+          totals->written, is_shared && !is_estimate ? "up to " : "", own_loss + totals->skipped,
+          (double)summary->duration_ms / 1e3, howmany(summary->written_bytes, KIB));
+  if (totals->lost) {
     fprintf(stderr,
             "The kernel's rings overflowed, losing %" PRIu64
-            "; lower the rate or --stack-bytes, or raise -m.\n",
-            totals->lost);
+            "%s; lower the rate or --stack-bytes, or raise -m.\n",
+            totals->lost, is_shared ? " of all processes on the CPUs" : "");
+    if (is_estimate)
+      fprintf(stderr, "By the target's CPU time, about %" PRIu64 " of those were its own.\n",
+              own_loss);
+    if (!summary->has_priority)
+      fputs(
+          "Among many busy threads we need a higher priority to keep up; use sudo, or give tperf "
+          "CAP_SYS_NICE.\n",
+          stderr);
+  }
   if (totals->skipped)
     fprintf(stderr,
             "Unwinding or writing fell behind, losing %" PRIu64
@@ -139,13 +166,13 @@ void record_summary_print(const struct record_summary *summary) {
   struct view view = {.event = profile_first_sampled_event(profile)};
   struct text_style style = summary_style();
   struct call_tree tree = {0};
-  print_counts(summary);
+  bool has_tree = call_tree_add(&tree, profile, &view, SIDE_NEW) && call_tree_finish(&tree);
+  bool is_cpu_time = view.event ? tree.is_time && !profile->events.items[view.event - 1].is_off_cpu
+                                : !summary->totals.written && profile->events.count &&
+                                      profile->events.items->is_time;
+  print_counts(summary, has_tree && is_cpu_time ? &tree : NULL);
   if (summary->has_missed_descendants) record_summary_offer_wait();
-  if (call_tree_add(&tree, profile, &view, SIDE_NEW) && call_tree_finish(&tree)) {
-    bool is_cpu_time =
-        view.event
-            ? tree.is_time && !profile->events.items[view.event - 1].is_off_cpu
-            : !summary->totals.written && profile->events.count && profile->events.items->is_time;
+  if (has_tree) {
     if (summary->usage && is_cpu_time) compare_with_cpu_time(summary, &tree);
     for (int by_total = 0; view.event && by_total <= 1; by_total++) {
       fprintf(stderr, "\nHottest by %s %s:\n", by_total ? "total" : "self",

@@ -90,9 +90,9 @@ static bool load(struct report *report, enum side side, struct error *error) {
   if (profile->is_out_of_memory) return error_out_of_memory(error);
   if (!choose_event(report, side, error)) return false;
   if (profile->lost || profile->skipped)
-    log_line("warning: %s lacks %" PRIu64 " samples, which were lost or skipped", path,
-             profile->lost + profile->skipped);
-
+    log_line("warning: %s lacks %s%" PRIu64 " samples, which were lost or skipped%s", path,
+             profile->lost ? "up to " : "", profile->lost + profile->skipped,
+             profile->lost ? "; the kernel's count may include other processes'" : "");
   if (profile->lacks_heap_dumps)
     log_line(
         "warning: %s lacks some of its heap dumps, so a process that ended early may be missing; "

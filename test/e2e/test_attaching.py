@@ -9,7 +9,7 @@ from pathlib import Path
 
 from test.rigs import paths
 from test.rigs.cases import each
-from test.rigs.processes import AS_NOBODY, children, run, running, wait_until
+from test.rigs.processes import AS_NOBODY, children, let_run, paused, run, running, wait_until
 from test.rigs.tperf import as_nobody, folded, record
 from test.rigs.trace import Trace
 from test.rigs.workloads import CHAIN, program
@@ -95,3 +95,28 @@ def test_the_profiler_runs_ahead_of_the_command_where_it_may(folder):
 def test_five_hundred_busy_threads_lose_no_samples(folder):
     trace = record(folder, program(folder, source="sleepers.c"), "busy", 6, 500)
     assert re.search(r"lost 0 ", trace.log) and trace.count("keep_busy", "spin") > 2400, trace.log
+
+
+@each(of_a_command=("--",), of_a_pid=("-p",), of_a_pattern=("--cmdline",))
+def test_the_loss_is_the_targets_own(folder, how):
+    """The profiler is stopped while the target runs for 1000 periods, and a neighbour for 3000."""
+    known, path = program(folder), folder / "out.pftrace"
+    with running(known, "chain") as neighbour, contextlib.ExitStack() as stack:
+        command = program(folder, source="sleepers.c"), "busy", 1000000, 1
+        pid = how != "--" and stack.enter_context(running(*command)).pid
+        target = {"--": command, "-p": [pid], "--cmdline": [command[0]]}[how]
+        profiler = stack.enter_context(running(paths.OUT / "tperf", "record", "-o", path, "-m", "256K", "--stack-bytes", "8K", how, *target,
+                                               stderr=subprocess.PIPE, text=True))
+        wait_until(path.exists)
+        pid = pid or next(child for child in children(profiler.pid) if Path(f"/proc/{child}/comm").read_text() == "sleepers\n")
+        let_run(pid, 0.2)
+        with paused(profiler.pid):
+            let_run(pid, 1)
+            with paused(pid):
+                let_run(neighbour.pid, 2)
+        let_run(pid, 0.2)
+        profiler.terminate()
+        log = profiler.communicate(timeout=60)[1]
+    bound, lost = re.search(r"and lost (up to )?(\d+)", log).groups()
+    assert int(re.search(r"losing (\d+) of all processes", log)[1]) > 2500, log
+    assert (bound and int(lost) > 2500) if how == "--cmdline" else (not bound and 800 < int(lost) < 1500), log

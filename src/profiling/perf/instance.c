@@ -21,7 +21,7 @@ struct perf_instance {
   struct earlier_waits waits;
   struct sample_writer writer;
   bool has_lagged;
-  bool has_live_descendants;
+  struct descendants descendants;
   uint64_t ended_at_ns;  // When sampling did, on the config's clock.
   uint64_t upkeeps;
   uv_timer_t *scan;
@@ -32,8 +32,8 @@ struct capture_losses perf_instance_losses(const struct instance *instance) {
   return ((const struct perf_instance *)instance)->losses;
 }
 
-bool perf_instance_has_live_descendants(const struct instance *instance) {
-  return ((const struct perf_instance *)instance)->has_live_descendants;
+struct descendants perf_instance_descendants(const struct instance *instance) {
+  return ((const struct perf_instance *)instance)->descendants;
 }
 
 static void read_capture(struct instance *instance) {
@@ -47,9 +47,12 @@ static void write_batch(struct instance *instance, const struct unwind_batch *ba
 
 static void write_totals(struct instance *instance, bool is_last) {
   struct perf_instance *perf = (struct perf_instance *)instance;
-  if (is_last)
-    perf->has_live_descendants = process_table_has_live_descendants(&perf->intake.processes);
-  if (is_last) sample_writer_end_waits(&perf->writer, perf->ended_at_ns);
+  if (is_last) {
+    const struct process_table *table = &perf->intake.processes;
+    perf->descendants =
+        (struct descendants){table->has_had_descendants, process_table_has_live_descendants(table)};
+    sample_writer_end_waits(&perf->writer, perf->ended_at_ns);
+  }
   if (perf->capture) perf->losses = perf->capture->losses;
   const struct trace_figure figures[] = {
       {"read", instance->totals.read},

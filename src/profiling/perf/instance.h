@@ -21,6 +21,9 @@ bool perf_context_init(struct instance_context *base, uv_loop_t *loop, struct er
 
 // As of the last flush or the stop.
 struct capture_losses perf_instance_losses(const struct instance *instance);
-// Whether any of the scope's ancestors or their descendants ran on when sampling ended. It is known
-// after the stop.
-bool perf_instance_has_live_descendants(const struct instance *instance);
+// The processes that are in scope by their descent. This is known after the stop.
+struct descendants {
+  bool were_born;  // While sampling.
+  bool ran_on;     // When it ended. The scope's ancestors count too.
+};
+struct descendants perf_instance_descendants(const struct instance *instance);

@@ -188,6 +188,7 @@ static void on_fork(struct process_table *table, const struct task_change *chang
   if (parent->state == PROCESS_KERNEL_THREAD && parent_pid) child->state = PROCESS_KERNEL_THREAD;
   child->target_reasons = parent->target_reasons & ~TARGET_BY_EARLIER_CMDLINE;
   if (passes_to_new_children(table, parent_pid)) child->target_reasons |= TARGET_BY_DESCENT;
+  table->has_had_descendants |= child->target_reasons & TARGET_BY_DESCENT;
   mark_if_ancestor(table, child);
   child->is_cmdline_read = parent->is_cmdline_read;
   buffer_append(&child->cmdline, parent->cmdline.data, parent->cmdline.size);

@@ -33,7 +33,8 @@ struct task_change {
 
 struct process_table {
   struct process_context context;
-  uint64_t began_at_ns;  // On the boot clock.
+  uint64_t began_at_ns;      // On the boot clock.
+  bool has_had_descendants;  // Whether a fork has brought a process into scope by its descent.
   struct hash_map processes;
   struct hash_map threads;
   TAILQ_HEAD(, thread) exited;  // Oldest first.
