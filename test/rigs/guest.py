@@ -94,12 +94,12 @@ def fill_arm64(root: Path) -> None:
                         ("known-no-cfi", ("-fno-omit-frame-pointer", "-fno-asynchronous-unwind-tables",
                                           "-fno-unwind-tables"))):
         compile_c(root / "opt" / name, *flags, compiler="aarch64-linux-gnu-gcc")
-    musl = sysroot / "usr/lib/aarch64-linux-musl"
-    shutil.copy(musl / "libc.so", root / "lib/ld-musl-aarch64.so.1")
+    musl = shutil.copy(sysroot / "lib/ld-musl-aarch64.so.1", root / "lib")
     for name in "known", "stack_roots":
         compile_c(root / "opt" / f"{name}-musl", "-nostdinc", "-nostdlib", f"-I{sysroot}/usr/include/aarch64-linux-musl",
                   "-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-Wl,-dynamic-linker,/lib/ld-musl-aarch64.so.1",
-                  musl / "Scrt1.o", f"-L{musl}", "-lc", "-lgcc", source=f"{name}.c", compiler="aarch64-linux-gnu-gcc")
+                  sysroot / "usr/lib/aarch64-linux-musl/Scrt1.o", f"-L{root}/lib", f"-l:{Path(musl).name}", "-lgcc",
+                  source=f"{name}.c", compiler="aarch64-linux-gnu-gcc")
     for name, flags in ("heap", ()), ("heap-signed", ("-mbranch-protection=standard",)):
         compile_c(root / "opt" / name, *flags, source="heap.c", compiler="aarch64-linux-gnu-gcc")
     for program in (root / "opt").iterdir():
