@@ -38,9 +38,12 @@ FUZZ() {
   struct interned_output output = {&memory.writer, &queue->frames, .keeps_state = true};
   struct trace_notes notes = {&output, "", 1};
   Pb__HeapprofdConfig message = PB__HEAPPROFD_CONFIG__INIT;
-  message.dump_at_max = cursor_u8(&in) & 1;
+  uint8_t choices = cursor_u8(&in);
+  message.dump_at_max = choices & 1;
+  memory.writer.may_wrap = choices & 2;
   writer = (struct dump_writer){&notes,
-                                .config = &(struct heap_config){&message, .interval_bytes = 4096}};
+                                .config = &(struct heap_config){&message, .interval_bytes = 4096},
+                                .stacks.output = &output};
 
   AUTO_FREE uint8_t *ring = calloc(1, RING_BYTES);
   struct heap_target *target = calloc(1, sizeof *target);
@@ -61,6 +64,7 @@ FUZZ() {
   unwind_queue_leave(&feed);
   target->channel.reader.control = NULL;
   heap_target_destroy(target);
+  dump_writer_deinit(&writer);
   interned_output_deinit(&output);
   buffer_deinit(&memory.trace);
 }

@@ -59,8 +59,9 @@ FUZZ() {
   if (!listener) listener = listen_once();
   uv_loop_t loop;
   uv_loop_init(&loop);
-  struct producer *producer = producer_create(
-      &loop, &(struct producer_options){"p", "s", start, .context = &loop}, &(struct error){0});
+  struct producer *producer =
+      producer_create(&loop, &(struct producer_options){"p", "s", start, .start_context = &loop},
+                      &(struct error){0});
   uv_run(&loop, UV_RUN_NOWAIT);
   AUTO_CLOSE int service = accept(listener, NULL, NULL);
   send(service, in.at, in.left, MSG_DONTWAIT | MSG_NOSIGNAL);

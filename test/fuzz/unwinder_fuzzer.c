@@ -70,7 +70,8 @@ static const struct module *add_module(struct unwinder *unwinder, struct cursor 
     binary.header.e_ident[EI_CLASS] = ELFCLASS32;
   }
   AUTO_CLOSE int image =
-      image_build(&binary, &(struct debug_search){-1, "", "", NULL}, &(struct file_reply){0});
+      image_build(&binary, &(struct debug_search){-1, "", "", .reply = &(struct file_reply){0}},
+                  &(struct file_reply){0});
   struct module *module = calloc(1, sizeof *module);
   if (!module || !module_attach_image(module, image) || !rule_cache_reserve(&module->rules))
     abort();

@@ -2,11 +2,14 @@
 
 import contextlib
 import os
+import re
 import tempfile
 from pathlib import Path
 from typing import Iterator
 
 VARIABLES = "ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"
+# Every process that switches stacks gets this line, which is no finding.
+NOTICE = re.compile(r"==\d+==WARNING: ASan doesn't fully support makecontext.*\n")
 
 
 class Finding(Exception):
@@ -25,5 +28,6 @@ def watched() -> Iterator[None]:
         finally:
             os.environ.update(before)
             reports = "".join(path.read_text(errors="replace")[:6000] for path in sorted(Path(folder).iterdir()))
+            reports = NOTICE.sub("", reports)
             if reports:
                 raise Finding(reports)

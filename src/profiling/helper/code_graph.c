@@ -130,6 +130,7 @@ static void link_after_end(struct code_node *node, const struct code_node *end,
 
 bool code_graph_build(code_graph *graph, struct decoder *decoder, const struct code_range *range) {
   if (!decode_all(graph, decoder, range)) return false;
+  if (!graph->count) return true;
   link_targets(graph);
   struct callees callees = {.decoder = decoder};
   const struct code_node *end = graph->items + graph->count;

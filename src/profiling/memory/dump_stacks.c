@@ -20,7 +20,7 @@ bool dump_stacks_hold(struct dump_stacks *stacks, const uint32_t *frames, size_t
     if (hash_map_get(&stacks->held_frames, frames[i])) continue;
     if (!hash_map_put_id(&stacks->held_frames, frames[i], frames[i])) return false;
     interner_retain(&stacks->output->table->frames, frames[i]);
-    stacks->output->on_frame(stacks->output, frames[i]);
+    if (stacks->output->on_frame) stacks->output->on_frame(stacks->output, frames[i]);
   }
   return true;
 }
