@@ -129,12 +129,12 @@ bool loaded_file_replace_export(const struct loaded_file *file, const ElfW(Sym) 
 }
 
 static void rebind_table(const struct loaded_file *file, int64_t table_tag, int64_t size_tag,
-                         void *(*choose)(const char *name, void *address)) {
+                         size_t first, void *(*choose)(const char *name, void *address)) {
   const ElfW(Sym) *symbols = dynamic_table(file, DT_SYMTAB);
   const char *names = dynamic_table(file, DT_STRTAB);
   const ElfW(Rela) *table = dynamic_table(file, table_tag);
   size_t count = table ? dynamic_value(file, size_tag) / sizeof *table : 0;
-  for (size_t i = 0; i < count; i++) {
+  for (size_t i = first; i < count; i++) {
     uint32_t type = ELF64_R_TYPE(table[i].r_info);
     void **slot = at(file->base + table[i].r_offset);
     if ((type != CALL_SLOT && type != ADDRESS_SLOT && type != POINTER) ||
@@ -147,6 +147,7 @@ static void rebind_table(const struct loaded_file *file, int64_t table_tag, int6
 
 void loaded_file_rebind(const struct loaded_file *file,
                         void *(*choose)(const char *name, void *address)) {
-  rebind_table(file, DT_RELA, DT_RELASZ, choose);
-  rebind_table(file, DT_JMPREL, DT_PLTRELSZ, choose);
+  // The relocations that name no symbol come first, and a large library has very many.
+  rebind_table(file, DT_RELA, DT_RELASZ, dynamic_value(file, DT_RELACOUNT), choose);
+  rebind_table(file, DT_JMPREL, DT_PLTRELSZ, 0, choose);
 }
