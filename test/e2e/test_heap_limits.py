@@ -149,6 +149,12 @@ def test_low_limits_on_file_size(folder):
     assert outcomes == sorted(outcomes) and not outcomes[0] and outcomes[-1]
 
 
+def test_a_file_whose_tables_pass_the_limit_on_file_size(folder):
+    log = run("prlimit", f"--fsize={9 << 20}", paths.OUT / "tperf", "heap", "-q", "--no-inline", "clang", "--version",
+              cwd=folder).stderr
+    assert "libLLVM" in log and all("ulimit -f" in line for line in log.splitlines()), log
+
+
 def test_more_processes_than_descriptors(folder):
     script = f"for i in $(seq 20); do sleep 1 & done; wait; {heap(folder)} exact"
     log = run("prlimit", "--nofile=64", paths.OUT / "tperf", "heap", "-q", "-i", 1, "sh", "-c", script, cwd=folder).stderr

@@ -63,6 +63,7 @@ static int serve(const struct daemon_options *options) {
     return EXIT_FAILURE;
   }
   signal(SIGPIPE, SIG_IGN);
+  signal(SIGXFSZ, SIG_IGN);  // Memory files count against ulimit -f too. Helpers inherit this.
   // Left to itself, glibc raises this to the largest block ever freed, and then keeps twice that
   // at the end of the unwinder's arena, where malloc_trim does not reach.
   mallopt(M_MMAP_THRESHOLD, 256 * KIB);

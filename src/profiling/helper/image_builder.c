@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "src/base/file.h"
 #include "src/profiling/helper/elf_symbols.h"
@@ -167,6 +168,13 @@ static bool check_kind(const struct elf_file *binary, struct file_reply *reply) 
   return file_reply_fail(reply, FILE_BAD, "it is not a file for this CPU");
 }
 
+static const char *why_unwritten(const struct builder *builder) {
+  struct rlimit limit;
+  return !getrlimit(RLIMIT_FSIZE, &limit) && builder->size > limit.rlim_cur
+             ? "its tables pass ulimit -f, which covers our memory files too; raise it"
+             : "there was no memory for its tables";
+}
+
 int image_build(const struct elf_file *binary, const struct debug_search *search,
                 struct file_reply *reply) {
   if (!check_kind(binary, reply)) return -1;
@@ -193,7 +201,7 @@ int image_build(const struct elf_file *binary, const struct debug_search *search
   if (!builder.image.segments[0].size) {
     file_reply_fail(reply, FILE_BAD, "it has no executable segment");
   } else if (builder.failed || pwrite(fd, &builder.image, sizeof builder.image, 0) < 0) {
-    file_reply_fail(reply, FILE_MISSING, "there was no memory for its tables");
+    file_reply_fail(reply, FILE_MISSING, why_unwritten(&builder));
   } else {
     return take_fd(&fd);
   }
