@@ -2,6 +2,7 @@
 
 #include "protos/pprof.pb-c.h"
 #include "src/report/formats.h"
+#include "src/report/pprof_mappings.h"
 #include "src/tracing/wire.h"
 
 struct writer {
@@ -12,7 +13,6 @@ struct writer {
   struct interner strings;  // An id is an index, since index zero is the empty string.
   struct interner functions;
   struct hash_map locations;  // Those that were written.
-  struct hash_map modules;
   struct buffer scratch;
 };
 
@@ -22,13 +22,6 @@ struct writer {
     part.field = (value);                       \
     wire_pack(&(writer)->out, &part.base);      \
   } while (0)
-
-// Whether this is the first time.
-static bool is_new(struct writer *writer, struct hash_map *written, uint32_t id) {
-  if (hash_map_get(written, id)) return false;
-  writer->out.failed |= !hash_map_put_id(written, id, 1);
-  return true;
-}
 
 static uint32_t add_string(struct writer *writer, const char *text) {
   size_t count = writer->strings.count;
@@ -50,18 +43,24 @@ static uint32_t add_function(struct writer *writer, struct view_frame frame) {
   return function.id;
 }
 
-static void add_module(struct writer *writer, uint32_t id) {
-  const struct profile_module *module = profile_module(writer->profile, id);
+static void add_mapping(struct writer *writer, const struct pprof_mapping *listed) {
+  const struct profile_module *module = profile_module(writer->profile, listed->module);
   const struct interned *bytes =
       module->build_id ? interner_get(&writer->profile->strings, module->build_id) : NULL;
   char hex[129] = "";
   for (size_t i = 0; bytes && i < MIN(bytes->size, sizeof hex / 2); i++)
     snprintf(hex + 2 * i, 3, "%02x", bytes->bytes[i]);
   Pprof__Mapping mapping = PPROF__MAPPING__INIT;
-  WIRE_SET(mapping, id, id);
-  WIRE_SET(mapping, path, add_string(writer, profile_text(writer->profile, module->path)));
+  WIRE_SET(mapping, id, listed->module);
+  WIRE_SET(mapping, start, listed->start);
+  WIRE_SET(mapping, limit, listed->limit);
+  WIRE_SET(mapping, offset, listed->offset);
+  WIRE_SET(mapping, path, add_string(writer, pprof_mappings_name(writer->profile, listed->module)));
   WIRE_SET(mapping, build_id, add_string(writer, hex));
   WIRE_SET(mapping, has_functions, true);
+  WIRE_SET(mapping, has_files, listed->has_lines);
+  WIRE_SET(mapping, has_line_numbers, listed->has_lines);
+  WIRE_SET(mapping, has_inline_frames, listed->has_lines && !writer->view->hides_inlined);
   WRITE(writer, mapping, &mapping);
 }
 
@@ -75,7 +74,6 @@ static void add_location(struct writer *writer, uint32_t id) {
     WIRE_SET(lines[i], function_id, add_function(writer, frame));
     WIRE_SET(lines[i], number, frame.line);
   }
-  if (is_new(writer, &writer->modules, place.module)) add_module(writer, place.module);
   Pprof__Location location = PPROF__LOCATION__INIT;
   WIRE_SET(location, id, id);
   WIRE_SET(location, mapping_id, place.module);
@@ -83,6 +81,7 @@ static void add_location(struct writer *writer, uint32_t id) {
   location.lines = list;
   location.n_lines = count;
   WRITE(writer, location, &location);
+  writer->out.failed |= !hash_map_put_id(&writer->locations, id, 1);
 }
 
 static void add_sample(struct writer *writer, const struct profile_total *total) {
@@ -93,7 +92,7 @@ static void add_sample(struct writer *writer, const struct profile_total *total)
   if (!ids) return;
   for (size_t i = 0; i < sample.n_location_ids; i++) {
     ids[sample.n_location_ids - 1 - i] = stack[i];
-    if (is_new(writer, &writer->locations, stack[i])) add_location(writer, stack[i]);
+    if (!hash_map_get(&writer->locations, stack[i])) add_location(writer, stack[i]);
   }
   Pprof__Label labels[2], *list[2];
   sample.labels = list;
@@ -116,11 +115,57 @@ static void add_sample(struct writer *writer, const struct profile_total *total)
   WRITE(writer, sample, &sample);
 }
 
-static void add_type(struct writer *writer, const char *name, const char *unit) {
+// Zero stands for the samples themselves.
+static Pprof__ValueType type_of(struct writer *writer, uint32_t id) {
+  const char *name = "samples", *unit = "count";
+  if (id) {
+    const struct profile_event *event = &writer->profile->events.items[id - 1];
+    name = profile_text(writer->profile, event->name);
+    unit = event->is_time ? "nanoseconds" : event->is_bytes ? "bytes" : "count";
+  }
   Pprof__ValueType type = PPROF__VALUE_TYPE__INIT;
   WIRE_SET(type, type, add_string(writer, name));
   WIRE_SET(type, unit, add_string(writer, unit));
+  return type;
+}
+
+static void add_sample_type(struct writer *writer, uint32_t event) {
+  Pprof__ValueType type = type_of(writer, event);
   WRITE(writer, sample_type, &type);
+}
+
+// The event that caused the samples. Zero if those of several are counted together.
+static uint32_t sampled_event(const struct writer *writer) {
+  if (writer->is_heap) return writer->profile->heap_events[HEAP_SPACE];
+  uint32_t event = writer->view->event;
+  VECTOR_EACH (total, &writer->profile->totals) {
+    if (!view_shows(writer->view, writer->profile, total)) continue;
+    if (event && event != total->key.event) return 0;
+    event = total->key.event;
+  }
+  return event;
+}
+
+// An event that is sampled at a frequency may have no fixed period. Then it has an average one.
+static uint64_t period_of(const struct profile *profile, uint32_t id) {
+  const struct profile_event *event = &profile->events.items[id - 1];
+  if (event->period || event->is_heap || !event->samples) return event->period;
+  uint64_t weight = 0;
+  VECTOR_EACH (total, &profile->totals)
+    weight += total->key.event == id ? profile_weight(total) : 0;
+  return weight / event->samples;
+}
+
+static void add_period_and_times(struct writer *writer) {
+  const struct profile *profile = writer->profile;
+  uint32_t event = sampled_event(writer);
+  Pprof__ValueType type = type_of(writer, event);
+  Pprof__Profile part = PPROF__PROFILE__INIT;
+  part.period_type = &type;
+  WIRE_SET(part, period, event ? (int64_t)period_of(profile, event) : 1);
+  WIRE_SET(part, started_at_ns, (int64_t)profile->started_at_ns);
+  WIRE_SET(part, duration_ns, (int64_t)profile->duration_ns);
+  wire_pack(&writer->out, &part.base);
 }
 
 static bool write_gzipped(const struct buffer *bytes, FILE *out) {
@@ -138,35 +183,28 @@ static bool write_gzipped(const struct buffer *bytes, FILE *out) {
   return result == Z_STREAM_END;
 }
 
-static void add_event_type(struct writer *writer, uint32_t id) {
-  const struct profile_event *event = &writer->profile->events.items[id - 1];
-  add_type(writer, profile_text(writer->profile, event->name),
-           event->is_time    ? "nanoseconds"
-           : event->is_bytes ? "bytes"
-                             : "count");
-}
-
 bool format_pprof(const struct profile *profile, const struct view *view, FILE *out) {
   struct writer writer = {profile, view,
                           .is_heap = view->event && profile->events.items[view->event - 1].is_heap};
   WRITE(&writer, strings, "");
   // pprof shows the last type unless told otherwise.
   for (size_t i = 0; writer.is_heap && i < HEAP_MEASURE_COUNT; i++)
-    add_event_type(&writer, profile->heap_events[i]);
-  if (!writer.is_heap) add_type(&writer, "samples", "count");
-  if (!writer.is_heap && !view->counts_samples) add_event_type(&writer, view->event);
+    add_sample_type(&writer, profile->heap_events[i]);
+  if (!writer.is_heap) add_sample_type(&writer, 0);
+  if (!writer.is_heap && !view->counts_samples) add_sample_type(&writer, view->event);
+  pprof_mappings mappings = {0};
+  writer.out.failed |= !pprof_mappings_list(profile, view, &mappings);
+  VECTOR_EACH (mapping, &mappings) add_mapping(&writer, mapping);
+  VECTOR_FREE(&mappings);
   VECTOR_EACH (total, &profile->totals) {
     if (view_shows(view, profile, total)) add_sample(&writer, total);
   }
-  Pprof__Profile last = PPROF__PROFILE__INIT;
-  WIRE_SET(last, duration_ns, (int64_t)profile->duration_ns);
-  bool is_written =
-      wire_pack(&writer.out, &last.base) && !writer.out.failed && write_gzipped(&writer.out, out);
+  add_period_and_times(&writer);
+  bool is_written = !writer.out.failed && write_gzipped(&writer.out, out);
   buffer_deinit(&writer.out);
   buffer_deinit(&writer.scratch);
   interner_deinit(&writer.strings);
   interner_deinit(&writer.functions);
   hash_map_deinit(&writer.locations);
-  hash_map_deinit(&writer.modules);
   return is_written;
 }

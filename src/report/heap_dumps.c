@@ -29,6 +29,8 @@ static struct heap_measures totals_of(const Pb__HeapSample *sample) {
 void heap_dumps_add(struct heap_dumps *dumps, struct profile *profile, const Pb__HeapDump *dump,
                     uint32_t thread, bool is_wanted) {
   add_events(profile);
+  if (profile->heap_events[HEAP_SPACE] && dump->interval_bytes)
+    profile->events.items[profile->heap_events[HEAP_SPACE] - 1].period = dump->interval_bytes;
   profile->cut_short += dump->has_overrun || dump->is_corrupted || dump->has_hit_guardrail ||
                         dump->is_rejected || dump->client_error;
   if (dump->statistics) profile->unfinished += dump->statistics->unfinished_stacks;

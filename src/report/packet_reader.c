@@ -106,13 +106,22 @@ struct packet {
   struct cursor heap;
 };
 
+// Takes a time since the start of the trace.
+static void note_time(struct packet_reader *reader, uint64_t time_ns) {
+  uint64_t from_ns = reader->options.from_ns,
+           epoch_ns = reader->starts_ns[PB__TRACE_CLOCK__REALTIME];
+  uint64_t end_ns = MAX(from_ns, MIN(time_ns, reader->options.to_ns ?: time_ns));
+  reader->profile->started_at_ns = epoch_ns ? epoch_ns + from_ns : 0;
+  reader->profile->duration_ns = MAX(reader->profile->duration_ns, end_ns - from_ns);
+}
+
 static bool is_in_range(struct packet_reader *reader, const struct sequence *sequence,
                         const struct packet *packet) {
   uint32_t clock = packet->clock ?: sequence->clock ?: PB__TRACE_CLOCK__BOOTTIME;
   uint64_t *start_ns = &reader->starts_ns[clock < COUNT_OF(reader->starts_ns) ? clock : 0];
   if (!*start_ns) *start_ns = packet->timestamp;
   uint64_t time_ns = packet->timestamp - MIN(*start_ns, packet->timestamp);
-  reader->profile->duration_ns = MAX(reader->profile->duration_ns, time_ns);
+  note_time(reader, time_ns);
   return time_ns >= reader->options.from_ns &&
          (!reader->options.to_ns || time_ns < reader->options.to_ns);
 }

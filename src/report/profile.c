@@ -10,6 +10,7 @@ void profile_deinit(struct profile *profile) {
   interner_deinit(&profile->stacks);
   interner_deinit(&profile->places);
   interner_deinit(&profile->keys);
+  hash_map_free_all(&profile->segments);
   hash_map_free_all(&profile->lines);
   VECTOR_FREE(&profile->totals);
   VECTOR_FREE(&profile->tasks);

@@ -10,6 +10,13 @@ struct profile_module {
   uint32_t build_id;  // Raw bytes.
 };
 
+// The segment of a module's file that holds its code.
+struct profile_segment {
+  uint64_t address;
+  uint64_t bytes;
+  uint64_t offset;
+};
+
 struct profile_place {
   uint64_t module;
   uint64_t address;
@@ -46,6 +53,7 @@ struct profile_event {
   uint64_t samples;
   bool is_heap;  // Its weights may fall, and it has no samples that could be counted.
   bool is_bytes;
+  uint64_t period;  // How far its count rises between samples. Zero if that is not fixed.
 };
 
 // The events of a heap profile, in pprof's order. Objects are those that were sampled.
@@ -77,6 +85,7 @@ static inline uint64_t profile_weight(const struct profile_total *total) {
 struct profile {
   struct interner strings;
   struct interner modules;
+  struct hash_map segments;  // By module. Not every trace has them.
   struct interner locations;
   struct interner stacks;  // Arrays of locations, the outermost first.
   struct interner places;
@@ -95,6 +104,8 @@ struct profile {
   uint64_t skipped;       // By the producer, or for lack of what came before in the trace.
   uint64_t cut_short;     // Heap profiles that ended before their process and their session.
   bool lacks_heap_dumps;  // Some were lost, as when a buffer wraps.
+  // Of the part of the trace that was asked for. The start is real time, or zero if unknown.
+  uint64_t started_at_ns;
   uint64_t duration_ns;
   bool is_out_of_memory;
 };

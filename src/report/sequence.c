@@ -73,18 +73,25 @@ static uint32_t read_string(struct reading *reading, enum sequence_table table,
 
 static uint32_t read_mapping(struct reading *reading, struct cursor item) {
   struct profile_module module = {0};
+  struct profile_segment code = {0};
   struct buffer *path = &reading->scratch;
   WIRE_EACH (field, item) {
     if (field.number == IID) reading->iid = field.value;
     if (field.number == MAPPING_BUILD_ID)
       module.build_id = id_of(reading, TABLE_BUILD_IDS, field.value);
+    if (field.number == MAPPING_CODE_ADDRESS) code.address = field.value;
+    if (field.number == MAPPING_CODE_BYTES) code.bytes = field.value;
+    if (field.number == MAPPING_CODE_OFFSET) code.offset = field.value;
     if (field.number != MAPPING_PATH || path->size > PATH_MAX) continue;
     const char *part = profile_text(reading->profile, id_of(reading, TABLE_PATHS, field.value));
     buffer_append(path, "/", *part != '/');
     buffer_append(path, part, strlen(part));
   }
   module.path = profile_add_text(reading->profile, cursor_over(path->data, path->size));
-  return profile_intern(reading->profile, &reading->profile->modules, &module, sizeof module);
+  uint32_t id =
+      profile_intern(reading->profile, &reading->profile->modules, &module, sizeof module);
+  if (id && code.bytes) hash_map_put_copy(&reading->profile->segments, id, &code, sizeof code);
+  return id;
 }
 
 static uint32_t read_frame(struct reading *reading, struct cursor item) {
@@ -210,6 +217,7 @@ static void choose_event(struct sequence *sequence, struct profile *profile,
     }
     if (sequence->usual_weight && profile->events.items[id - 1].is_time)
       sequence->usual_weight = MAX(sequence->usual_weight, MIN_CLOCK_PERIOD_NS);
+    profile->events.items[id - 1].period = sequence->usual_weight;
   }
 }
 

@@ -29,8 +29,9 @@ static bool is_only_reference(const struct interner *interner, uint32_t id) {
 }
 
 static uint32_t add_mapping(struct frame_table *table, const char *path,
-                            const struct build_id *build_id) {
-  struct frame_mapping mapping = {add_text(table, path), 0};
+                            const struct module_definition *module) {
+  const struct build_id *build_id = &module->build_id;
+  struct frame_mapping mapping = {add_text(table, path), 0, module->code};
   if (build_id->size)
     mapping.build_id = interner_add(&table->strings, build_id->bytes, build_id->size);
   uint32_t id = mapping.path ? interner_add(&table->mappings, &mapping, sizeof mapping) : 0;
@@ -78,7 +79,8 @@ void frame_table_release(struct frame_table *table, uint32_t frame) {
 
 uint32_t frame_table_marker(struct frame_table *table, enum stack_end end) {
   if (table->markers[end]) return table->markers[end];
-  struct frame frame = {.mapping = add_mapping(table, "[tperf]", &(struct build_id){0}),
+  static const struct module_definition no_file;
+  struct frame frame = {.mapping = add_mapping(table, "[tperf]", &no_file),
                         .name = add_text(table, marker_names[end])};
   if (frame.name) table->markers[end] = add_frame(table, frame);
   release_mapping(table, frame.mapping);
@@ -100,7 +102,7 @@ struct frame_stack frame_table_take_stack(struct frame_table *table, struct curs
 
 static uint32_t add_module(struct frame_table *table, const char *path,
                            const struct module_definition *module) {
-  uint32_t id = add_mapping(table, path, &module->build_id);
+  uint32_t id = add_mapping(table, path, module);
   struct lookup_module *lookup = hash_map_get(&table->lookup_modules, id);
   if (!id || (!lookup && !module->lookup_source)) return id;
   if (lookup) {

@@ -19,6 +19,7 @@ struct frame {
 struct frame_mapping {
   uint32_t path;
   uint32_t build_id;  // Zero if it has none.
+  struct image_segment code;
 };
 
 // What the look-up at the stop needs to find a mapping's file or JIT map again.

@@ -155,6 +155,11 @@ static uint32_t send_mapping(struct interned_output *output, uint32_t id) {
     size_t start = begin_item(output, INTERNED_MAPPING, id);
     if (build_id) wire_number(&output->packet, MAPPING_BUILD_ID, build_id);
     wire_number(&output->packet, MAPPING_PATH, path);
+    if (mapping->code.size) {
+      wire_number(&output->packet, MAPPING_CODE_ADDRESS, mapping->code.address);
+      wire_number(&output->packet, MAPPING_CODE_BYTES, mapping->code.size);
+      wire_number(&output->packet, MAPPING_CODE_OFFSET, mapping->code.offset);
+    }
     wire_end(&output->packet, start);
   }
   return iid_of(output, INTERNED_MAPPING, id);

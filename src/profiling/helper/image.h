@@ -74,3 +74,11 @@ static inline const void *image_find(const struct image *image, enum image_part 
   return ranges_find(image_part(image, part),
                      image->parts[part].size / sizeof(struct address_range), address);
 }
+
+static inline struct image_segment image_largest_segment(const struct image *image) {
+  struct image_segment largest = {0};
+  for (size_t i = 0; i < IMAGE_MAX_SEGMENTS; i++) {
+    if (image->segments[i].size > largest.size) largest = image->segments[i];
+  }
+  return largest;
+}

@@ -7,6 +7,7 @@
 #include "src/base/buffer.h"
 #include "src/base/cursor.h"
 #include "src/base/id_pool.h"
+#include "src/profiling/helper/image.h"
 #include "src/profiling/process/helper_process.h"
 
 enum definition_kind { DEFINES_MODULE, DEFINES_NAME, DEFINES_LOCATION, DEFINITION_ENDS };
@@ -16,6 +17,7 @@ enum lookup_source { LOOKUP_NOTHING, LOOKUP_DWARF, LOOKUP_JIT_MAP };
 
 struct module_definition {
   struct build_id build_id;
+  struct image_segment code;  // The file's largest executable segment. Zeros if it has no image.
   enum lookup_source lookup_source;
   struct file_key key;
   // Where it was first seen. The space lasts as long as the batch.

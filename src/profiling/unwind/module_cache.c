@@ -103,6 +103,7 @@ static struct module *load(struct module_cache *cache, uint64_t key, struct file
   if (image >= 0 && module_attach_image(module, image)) {
     cache->context.loaded_bytes += module->image_bytes;
     definitions.build_id = module->image->build_id;
+    definitions.code = image_largest_segment(module->image);
     definitions.lookup_source =
         module->image->has_dwarf && view->mapping->file ? LOOKUP_DWARF : LOOKUP_NOTHING;
   }
