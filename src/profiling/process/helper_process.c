@@ -11,11 +11,13 @@
 #include <sys/wait.h>
 
 #include "src/base/clock.h"
+#include "src/base/file.h"
 #include "src/base/macros.h"
 #include "src/base/vector.h"
 
 enum {
-  MAX_WAIT_MS = 10000,
+  MAX_SPENT_MS = 10000,  // Running or asleep. Waiting for a CPU is not the fault of the file.
+  MAX_WAIT_MS = 60000,
   EXIT_WAIT_MS = 20,
 };
 
@@ -59,16 +61,42 @@ static uint64_t cpu_time_ns(pid_t pid) {
   return clock_getcpuclockid(pid, &clock) ? 0 : clock_ns(clock);
 }
 
+// What the helper's main thread is doing. Its other threads only watch JIT maps.
+struct activity {
+  bool is_runnable;   // Whether it runs, or waits for nothing but a CPU.
+  uint64_t progress;  // This changes whenever it has woken.
+  uint64_t cpu_ns;    // Of the whole helper.
+};
+
+static struct activity read_activity(pid_t pid) {
+  struct activity activity = {.cpu_ns = cpu_time_ns(pid)};
+  AUTO_BUFFER struct buffer status = {0};
+  uint32_t sleeps;
+  if (file_read(&status, 16 * KIB, "/proc/%d/status", pid) &&
+      proc_parse_status_number((const char *)status.data, "\nvoluntary_ctxt_switches:", 0,
+                               &sleeps)) {
+    activity.is_runnable = strstr((const char *)status.data, "\nState:\tR");
+    activity.progress = sleeps;
+  } else {
+    activity.progress = activity.cpu_ns;
+  }
+  return activity;
+}
+
 static bool wait_for_input(const struct helper *helper, int stall_ms) {
   int step_ms = stall_ms / 4;
   struct pollfd input = {.fd = helper->socket, .events = POLLIN};
-  uint64_t used_ns = 0;
-  for (int waited_ms = 0, stalled_ms = 0; waited_ms < MAX_WAIT_MS && stalled_ms < stall_ms;
+  struct activity last = {0};
+  uint64_t spent_ns = 0;
+  for (int waited_ms = 0, stalled_ms = 0;
+       waited_ms < MAX_WAIT_MS && spent_ns < MAX_SPENT_MS * NS_PER_MS && stalled_ms < stall_ms;
        waited_ms += step_ms) {
     if (TEMP_FAILURE_RETRY(poll(&input, 1, step_ms))) return true;
-    uint64_t before_ns = used_ns;
-    used_ns = cpu_time_ns(helper->pid);
-    stalled_ms = used_ns == before_ns ? stalled_ms + step_ms : 0;
+    struct activity now = read_activity(helper->pid);
+    uint64_t step_ns = step_ms * NS_PER_MS;
+    spent_ns += now.is_runnable ? MIN(now.cpu_ns - last.cpu_ns, step_ns) : step_ns;
+    stalled_ms = now.is_runnable || now.progress != last.progress ? 0 : stalled_ms + step_ms;
+    last = now;
   }
   return false;
 }

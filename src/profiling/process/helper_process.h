@@ -17,15 +17,15 @@ bool helper_send(struct helper *helper, const void *request, size_t size,
 
 enum helper_outcome { HELPER_ANSWERED, HELPER_DIED, HELPER_HUNG };
 
-// Waits for a reply of exactly this size, within a limit, and until the helper has used no CPU
-// time for `stall_ms`. Unless it answered, it is stopped.
+// Waits for a reply of exactly this size. The helper has hung if one sleep lasts `stall_ms`, or if
+// it passes a limit on its whole time. Unless it answered, it is stopped.
 enum helper_outcome helper_receive(struct helper *helper, int stall_ms, void *reply, size_t size,
                                    struct passed_fds *fds);
 
 // Kills the process. It waits a moment at most.
 void helper_stop(struct helper *helper);
 
-// Starts a request about a mapping, or with none about the owner's JIT map.
+// Starts a request about a mapping, or with none about its owner.
 void file_request_init(struct file_request *request, enum file_operation operation,
                        const struct space_owner *owner, const struct mapping *mapping);
 
