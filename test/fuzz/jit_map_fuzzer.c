@@ -1,17 +1,23 @@
 // The text of a JIT map, and the names in it.
 #include "src/base/text.h"
 #include "src/profiling/symbols/demangle.h"
-#include "src/profiling/symbols/jit_map.h"
+#include "src/profiling/symbols/jit_history.h"
 #include "test/fuzz/fuzzer.h"
 
 FUZZ() {
-  AUTO_BUFFER struct buffer scratch = {0};
-  struct range_map map = {0};
-  jit_map_parse(&map, (const char *)in.at, in.left);
-  for (uint64_t address = 0; address < 0x1000; address += 0x100) {
-    const struct named_range *range = range_map_find(&map, address);
-    if (range) free(text_for_terminal(demangle(range->name, &scratch)));
+  AUTO_BUFFER struct buffer scratch = {0}, text = {0};
+  struct jit_history history = {0};
+  const struct jit_map_look looks[] = {{1, in.left / 2, 1, 2, 2}, {1, in.left, 4, 5, 5}};
+  const uint64_t addresses[] = {0, 0x100, 0x120, 0x200, 0x400, UINT64_MAX};
+  const char *names[COUNT_OF(addresses)];
+  jit_history_add(&history, in, looks, COUNT_OF(looks));
+  for (size_t i = 0; i < COUNT_OF(addresses); i++) {
+    const struct named_range *function =
+        jit_history_find(&history, addresses[i], (struct time_bounds){i, i}).function;
+    if (function) free(text_for_terminal(demangle(function->name, &scratch)));
   }
-  range_map_clear(&map);
-  if (map.bytes || map.tree) abort();
+  if (buffer_append(&text, in.at, in.left))
+    jit_map_find_sole_names((char *)text.data, text.size, addresses, COUNT_OF(addresses), names);
+  jit_history_deinit(&history);
+  if (history.present.bytes || history.present.tree || history.former_bytes) abort();
 }

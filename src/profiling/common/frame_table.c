@@ -121,6 +121,10 @@ static uint32_t add_module(struct frame_table *table, const char *path,
       (struct lookup_module){module->lookup_source, module->key, .owner = module->space->owner};
   if (module->mapping) lookup->mapping = *module->mapping;
   if (lookup->mapping.file) lookup->mapping.file->references++;
+  if (module->moved_file.inode) {
+    struct mapping_report report = {.identity = module->moved_file, .path = path};
+    lookup->mapping.file = mapped_file_create(&report, 0, 0);
+  }
   held_file_retain(lookup->owner.root);
   return id;
 }

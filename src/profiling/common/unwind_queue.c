@@ -218,6 +218,15 @@ void unwind_queue_add_kernel_code(struct unwind_feed *feed, uint64_t start, uint
   memcpy(job->name, name, name_bytes);
 }
 
+void unwind_queue_add_new_code(struct unwind_feed *feed, struct address_space *space) {
+  enum { MAX_BATCHES_OUT = 2 };  // With more, the unwinder is busy and hurrying gains nothing.
+  space->has_new_code = false;
+  struct new_code_job *job = add_job(feed, JOB_NEW_CODE, roundup(sizeof *job, 64), space);
+  if (!job) return;
+  job->space = space;
+  if (feed->batches_out < MAX_BATCHES_OUT) unwind_queue_submit(feed);
+}
+
 bool unwind_queue_join(struct unwind_queue *queue, struct unwind_feed *feed) {
   if (!queue->has_thread && uv_thread_create(&queue->thread, run_thread, queue)) return false;
   queue->has_thread = true;

@@ -72,6 +72,10 @@ bool unwind_queue_add_sample(struct unwind_feed *feed, const struct sample *samp
 void unwind_queue_add_kernel_code(struct unwind_feed *feed, uint64_t start, uint64_t size,
                                   const char *name);
 
+// Has the unwinder look at a process's generated or moved code at once. What it sees then tells
+// when a JIT map's lines were written, and outlasts the process.
+void unwind_queue_add_new_code(struct unwind_feed *feed, struct address_space *space);
+
 // Returns room for an entry: bytes of the caller's own, which come back in order and never wait for
 // space in the queue. The first after a job travels in that job's batch. Null when out of memory.
 void *unwind_queue_add_entry(struct unwind_feed *feed, size_t bytes);

@@ -67,19 +67,19 @@ static void answer(struct answers *answers, uint32_t index, const struct source_
 static void answer_from_jit_map(const struct file_request *request, const struct passed_fds *fds,
                                 struct answers *answers, struct file_reply *reply) {
   AUTO_CLOSE int fd = file_finder_open_jit_map(request, fds, reply);
-  size_t size = MIN(reply->key.size, MAX_JIT_MAP_BYTES);
-  if (fd < 0 || !give_up_privileges(file_rights_of(&request->owner, -1), -1)) return;
+  size_t size = reply->key.size;
+  if (fd < 0 || size > MAX_JIT_MAP_BYTES ||
+      !give_up_privileges(file_rights_of(&request->owner, -1), -1))
+    return;
   AUTO_FREE char *text = malloc(size + 1);
   ssize_t got = text ? read(fd, text, size) : -1;
   if (got < 0) return;
   text[got] = '\n';  // The last line may lack one.
-  struct range_map map = {0};
-  jit_map_parse(&map, text, got + 1);
-  for (size_t i = 0; i < answers->count; i++) {
-    const struct named_range *function = range_map_find(&map, answers->addresses[i]);
-    if (function) answer(answers, i, &(struct source_line){function->name, "", "", 0}, 1);
-  }
-  range_map_clear(&map);
+  AUTO_FREE const char **names = calloc(answers->count, sizeof *names);
+  if (!names) return;
+  jit_map_find_sole_names(text, got + 1, answers->addresses, answers->count, names);
+  for (size_t i = 0; i < answers->count; i++)
+    if (names[i]) answer(answers, i, &(struct source_line){names[i], "", "", 0}, 1);
 }
 
 // The files of one module. Any may be closed.

@@ -104,14 +104,15 @@ static bool may_read(const struct space_owner *owner, int fd) {
   return again >= 0;
 }
 
-enum place { PIN, MAP_FILES, HELD_ROOT, LIVE_ROOT, OWN_ROOT };
+enum place { PIN, MAP_FILES, HELD_ROOT, LIVE_ROOT, OWN_ROOT, PROGRAM };
 
 // A process may have mapped a file that it cannot open, as when it has given up root since.
 static const struct way {
   enum place place;
   bool is_as_daemon;
-} ways[] = {{PIN, false},      {MAP_FILES, false}, {HELD_ROOT, false}, {LIVE_ROOT, false},
-            {OWN_ROOT, false}, {HELD_ROOT, true},  {LIVE_ROOT, true},  {OWN_ROOT, true}};
+} ways[] = {{PIN, false},       {MAP_FILES, false}, {HELD_ROOT, false},
+            {LIVE_ROOT, false}, {OWN_ROOT, false},  {HELD_ROOT, true},
+            {LIVE_ROOT, true},  {OWN_ROOT, true},   {PROGRAM, true}};
 
 static int open_by_path(int root, const struct file_request *request, bool is_as_daemon,
                         struct stat *status) {
@@ -129,6 +130,10 @@ static int open_candidate(struct way way, const struct file_request *request,
   if (way.place == OWN_ROOT && !way.is_as_daemon && fds->fds[FILE_SLOT_ROOT] >= 0) return -1;
   if (way.place == PIN) return open_regular(dup(fds->fds[FILE_SLOT_PIN]), status);
   if (way.place == OWN_ROOT) return open_by_path(-1, request, way.is_as_daemon, status);
+  if (way.place == PROGRAM) {
+    snprintf(path, sizeof path, "/proc/%d/exe", request->owner.pid);
+    return open_regular(open(path, O_PATH | O_CLOEXEC), status);
+  }
   if (way.place == MAP_FILES) {
     if (request->is_behind_lock) return -1;
     snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, request->owner.pid,
@@ -174,14 +179,17 @@ int file_finder_open_mapped(const struct file_request *request, const struct pas
   return -1;
 }
 
+int file_finder_locate_jit_map(int root, pid_t inner_pid) {
+  char path[64];
+  snprintf(path, sizeof path, "/tmp/perf-%d.map", inner_pid);
+  return root >= 0 && inner_pid ? locate(root, path, O_NOFOLLOW) : -1;
+}
+
 int file_finder_open_jit_map(const struct file_request *request, const struct passed_fds *fds,
                              struct file_reply *reply) {
   // The times of files and of process starts are both coarse.
   const uint64_t slack_ns = 20 * NS_PER_MS;
-  char path[64];
-  snprintf(path, sizeof path, "/tmp/perf-%d.map", request->owner.inner_pid);
-  int root = fds->fds[FILE_SLOT_ROOT];
-  int place = root >= 0 && request->owner.inner_pid ? locate(root, path, O_NOFOLLOW) : -1;
+  int place = file_finder_locate_jit_map(fds->fds[FILE_SLOT_ROOT], request->owner.inner_pid);
   struct stat status;
   AUTO_CLOSE int fd = open_regular(place, &status);
   if (place < 0) {

@@ -7,6 +7,9 @@
 // Opens a regular file for reading, below a root, or with -1 below our own. Returns -1 on failure.
 int file_finder_open(int root, const char *path);
 
+// An O_PATH descriptor of whatever lies at the path of a process's JIT map, or -1.
+int file_finder_locate_jit_map(int root, pid_t inner_pid);
+
 // These return a descriptor and set the reply's key, or return -1 and set its status.
 int file_finder_open_mapped(const struct file_request *request, const struct passed_fds *fds,
                             struct file_reply *reply);

@@ -5,15 +5,16 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/sendfile.h>
 
 #include "src/base/file.h"
 #include "src/profiling/helper/address_lookup.h"
+#include "src/profiling/helper/ancestor_search.h"
 #include "src/profiling/helper/file_finder.h"
 #include "src/profiling/helper/image_builder.h"
+#include "src/profiling/helper/jit_watcher.h"
+#include "src/profiling/helper/moved_code_search.h"
 #include "src/profiling/helper/rule_deriver.h"
 #include "src/profiling/helper/vdso.h"
-#include "src/profiling/symbols/jit_map.h"
 
 #define MAX_HEAP_BYTES (2048 * MIB)
 
@@ -50,26 +51,18 @@ static int derive_rules(const struct file_request *request, const struct passed_
   return is_done ? take_fd(&answer) : -1;
 }
 
-static int copy_jit_map(const struct file_request *request, const struct passed_fds *fds,
-                        struct file_reply *reply) {
-  AUTO_CLOSE int map = file_finder_open_jit_map(request, fds, reply);
-  if (map < 0) return -1;
-  if (reply->key.size > MAX_JIT_MAP_BYTES) {
-    file_reply_fail(reply, FILE_BAD, "it is over 128 MiB, and is read no further");
-    return -1;
-  }
-  int copy = memfd_create("jit-map", MFD_CLOEXEC);
-  off_t offset = (off_t)request->offset;
-  if (request->offset < reply->key.size) sendfile(copy, map, &offset, reply->key.size - offset);
-  return copy;
-}
-
 // Returns the descriptor that goes with the reply, or -1.
-static int serve(const struct file_request *request, const struct passed_fds *fds,
-                 struct file_reply *reply) {
+static int serve(struct jit_watcher *watcher, const struct file_request *request,
+                 const struct passed_fds *fds, struct file_reply *reply) {
   if (request->operation == FILE_LOAD_IMAGE) return load_image(request, fds, reply);
   if (request->operation == FILE_DERIVE_RULES) return derive_rules(request, fds, reply);
-  if (request->operation == FILE_READ_JIT_MAP) return copy_jit_map(request, fds, reply);
+  if (request->operation == FILE_READ_JIT_MAP)
+    return jit_watcher_read(watcher, request, fds, reply);
+  if (request->operation == FILE_FIND_MOVED_CODE) return moved_code_search(request, fds, reply);
+  if (request->operation == FILE_FIND_ANCESTORS) {
+    ancestor_search(&request->owner, reply);
+    return -1;
+  }
   if (request->operation == FILE_FIND_LINES || request->operation == FILE_FIND_JIT_NAMES ||
       request->operation == FILE_SYMBOLIZE) {
     address_lookup_answer(request, fds, reply);
@@ -105,12 +98,13 @@ static void limit_self(void) {
 void helper_main_if_asked(int argc, char **argv) {
   if (argc != 2 || strcmp(argv[1], HELPER_ARGUMENT) != 0) return;
   limit_self();
+  struct jit_watcher watcher = {.mutex = PTHREAD_MUTEX_INITIALIZER};
   struct file_request request;
   struct passed_fds fds;
   while (fd_passing_receive(STDIN_FILENO, &request, sizeof request, &fds) > 0) {
     struct file_reply reply = {0};
     limit_heap(request.operation);
-    AUTO_CLOSE int data = serve(&request, &fds, &reply);
+    AUTO_CLOSE int data = serve(&watcher, &request, &fds, &reply);
     fd_passing_close(&fds);
     fd_passing_send(STDIN_FILENO, &reply, sizeof reply, &(struct passed_fds){{-1, -1, data}});
   }

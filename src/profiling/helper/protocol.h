@@ -8,6 +8,7 @@
 #include "src/base/fd_passing.h"
 #include "src/profiling/helper/code_range.h"
 #include "src/profiling/process/proc_text.h"
+#include "src/profiling/symbols/range_map.h"
 
 // The only argument of a helper. Its socket is its standard input.
 #define HELPER_ARGUMENT "--file-helper"
@@ -17,8 +18,11 @@ enum file_operation {
   FILE_LOAD_IMAGE,    // Replies with a descriptor of the module's image.
   FILE_READ_CODE,     // Replies with the block at `offset`.
   FILE_DERIVE_RULES,  // Replies with a descriptor of the unwind rules for `code`.
-  FILE_READ_JIT_MAP,  // Replies with a descriptor of a copy of the map, from `offset` on.
-  FILE_FIND_LINES,    // Appends the answers to the questions in the data descriptor, and exits.
+  // Replies with a descriptor of `count` looks at the map, and then its text from `offset` on.
+  FILE_READ_JIT_MAP,
+  FILE_FIND_ANCESTORS,   // Replies with `count` ancestors of the owner in `code`, its parent first.
+  FILE_FIND_MOVED_CODE,  // Replies with a descriptor of struct moved_run, each followed by a path.
+  FILE_FIND_LINES,       // Appends the answers to the questions in the data descriptor, and exits.
   FILE_FIND_JIT_NAMES,
   FILE_SYMBOLIZE,  // As FILE_FIND_LINES, with symbols too, by `path` and `build_id` alone.
 };
@@ -43,6 +47,27 @@ struct file_key {
   uint64_t is_run_only;
 };
 
+// A process from which another descends by forks alone, so that the other has its code.
+struct ancestor {
+  struct space_owner owner;
+  struct time_bounds forked_at;  // When it made the next process in that line.
+};
+
+enum { MAX_CODE_ANCESTORS = 8 };
+
+// Code of a file that its process has copied to other memory at the same address, and that still
+// equals the file's.
+struct moved_run {
+  uint64_t start;
+  uint64_t end;  // The same as `start` if the code was compared, and all of it differs.
+  uint64_t offset;
+  struct file_identity identity;
+  bool differs_before;  // Whether the code next to the run was compared, and is not the file's.
+  bool differs_after;
+};
+
+enum { MAX_MOVED_RUNS = 1024 };
+
 struct file_request {
   enum file_operation operation;
   struct space_owner owner;  // Its root travels as a descriptor.
@@ -65,6 +90,7 @@ enum file_status { FILE_OK, FILE_MISSING, FILE_BAD, FILE_HUNG };
 
 struct file_reply {
   enum file_status status;
+  uint32_t count;
   struct file_key key;
   bool is_per_user;         // Whether the key might differ for another user.
   char problem[160];        // Also with FILE_OK, for a part that could not be read.

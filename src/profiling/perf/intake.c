@@ -227,6 +227,16 @@ static void on_false_exit(struct intake *intake, const struct task_change *chang
                   change->pid);
 }
 
+// A child inherits the names that its parent's code has at the fork.
+static void announce_new_code(struct intake *intake, const struct task_change *change) {
+  bool is_fork = change->kind == TASK_FORKED && change->pid != change->parent_pid;
+  const struct process *process =
+      hash_map_get(&intake->processes.processes, is_fork ? change->parent_pid : change->pid);
+  struct address_space *space = process && process_may_be_wanted(process) ? process->space : NULL;
+  if (space && (is_fork ? space->generated_mappings : space->has_new_code))
+    unwind_queue_add_new_code(&intake->instance->feed, space);
+}
+
 static void on_change(struct capture_sink *sink, const struct task_change *change) {
   struct intake *intake = (struct intake *)sink;
   reach_time(intake, change->time_ns);
@@ -235,6 +245,7 @@ static void on_change(struct capture_sink *sink, const struct task_change *chang
     on_false_exit(intake, change);
   } else if (change->kind != TASK_PREEMPTED && change->kind != TASK_RESUMED) {
     process_table_apply(&intake->processes, change);
+    announce_new_code(intake, change);
   } else {
     end_wait(intake, change->tid, change->cpu, change->time_ns, change->kind == TASK_PREEMPTED);
   }

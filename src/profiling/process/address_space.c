@@ -31,10 +31,32 @@ struct address_space *address_space_create(void) {
   return space;
 }
 
+static void ancestry_release(struct ancestry *ancestry) {
+  if (!ancestry || --ancestry->references) return;
+  for (uint32_t i = 0; i < ancestry->count; i++) held_file_release(ancestry->items[i].owner.root);
+  free(ancestry);
+}
+
+// The ancestry of a child of the space's owner. Null when out of memory.
+static struct ancestry *ancestry_for_child(const struct address_space *space,
+                                           uint64_t forked_at_ns) {
+  uint32_t count = MIN(1 + (space->ancestry ? space->ancestry->count : 0), MAX_CODE_ANCESTORS);
+  struct ancestry *ancestry = malloc(sizeof *ancestry + count * sizeof *ancestry->items);
+  if (!ancestry) return NULL;
+  *ancestry = (struct ancestry){1, count};
+  for (uint32_t i = 0; i < count; i++) {
+    ancestry->items[i] = i ? space->ancestry->items[i - 1]
+                           : (struct ancestor){space->owner, {forked_at_ns, forked_at_ns}};
+    held_file_retain(ancestry->items[i].owner.root);
+  }
+  return ancestry;
+}
+
 void address_space_release(struct address_space *space) {
   if (!space || --space->references) return;
   for (uint32_t i = 0; i < space->count; i++) mapped_file_release(space->mappings[i].file);
   held_file_release(space->owner.root);
+  ancestry_release(space->ancestry);
   total_bytes -= space->capacity * sizeof(struct mapping);
   free(space);
 }
@@ -51,6 +73,7 @@ static bool make_writable(struct address_space **space, uint32_t extra) {
   copy->capacity = capacity;
   total_bytes += capacity * sizeof(struct mapping);
   held_file_retain(copy->owner.root);
+  if (copy->ancestry) copy->ancestry->references++;
   for (uint32_t i = 0; i < copy->count; i++)
     if (copy->mappings[i].file) copy->mappings[i].file->references++;
   address_space_release(old);
@@ -114,10 +137,11 @@ static enum mapping_kind kind_of(const struct mapping_report *report) {
   static const char *const anonymous[] = {"/dev/zero", "/anon_hugepage", "/SYSV", "[anon"};
   for (size_t i = 0; i < COUNT_OF(anonymous); i++)
     if (text_starts_with(report->path, anonymous[i])) return MAPPING_ANONYMOUS;
-  return MAPPING_FILE;
+  // libhugetlbfs copies a program's segments, with its ELF header, into such a file.
+  return strstr(report->path, "/libhugetlbfs.tmp.") ? MAPPING_ANONYMOUS : MAPPING_FILE;
 }
 
-static struct mapped_file *create_file(const struct mapping_report *report, uint64_t serial,
+struct mapped_file *mapped_file_create(const struct mapping_report *report, uint64_t serial,
                                        uint64_t mapped_at_ns) {
   static const char deleted[] = " (deleted)";
   size_t length = strlen(report->path), suffix = sizeof deleted - 1;
@@ -131,6 +155,20 @@ static struct mapped_file *create_file(const struct mapping_report *report, uint
   return file;
 }
 
+static bool overlaps_file(const struct address_space *space, const struct mapping *mapping) {
+  for (uint32_t i = first_after(space, mapping->start);
+       i < space->count && space->mappings[i].start < mapping->end; i++) {
+    if (space->mappings[i].file) return true;
+  }
+  return false;
+}
+
+static void note_generated(struct address_space *space, bool covers_file) {
+  enum { EARLY_MAPPINGS = 4 };  // By then a runtime's JIT map is being watched.
+  space->covered_files += covers_file;
+  space->has_new_code |= ++space->generated_mappings <= EARLY_MAPPINGS || covers_file;
+}
+
 bool address_space_map(struct address_space **space, const struct mapping_report *report,
                        uint64_t serial, uint64_t mapped_at_ns) {
   struct mapping mapping = {report->start, report->end, report->offset, kind_of(report), NULL};
@@ -140,10 +178,15 @@ bool address_space_map(struct address_space **space, const struct mapping_report
       old->end >= mapping.end) {
     return true;
   }
+  bool is_generated = mapping.kind == MAPPING_ANONYMOUS
+                          ? strcmp(report->path, "[vsyscall]") != 0
+                          : strstr(report->path, " (deleted)") != NULL;
+  bool covers_file = is_generated && overlaps_file(*space, &mapping);
   if (!address_space_unmap(space, mapping.start, mapping.end)) return false;
+  if (is_generated) note_generated(*space, covers_file);
   if ((*space)->count >= MAX_MAPPINGS || !is_affordable(*space, report->path)) return false;
   if (mapping.kind == MAPPING_FILE) {
-    mapping.file = create_file(report, serial, mapped_at_ns);
+    mapping.file = mapped_file_create(report, serial, mapped_at_ns);
     if (!mapping.file) return false;
   }
   insert(*space, first_after(*space, mapping.start), mapping);
@@ -152,6 +195,12 @@ bool address_space_map(struct address_space **space, const struct mapping_report
 
 bool address_space_set_owner(struct address_space **space, const struct space_owner *owner) {
   if (!make_writable(space, 0)) return false;
+  if ((*space)->owner.pid && (*space)->owner.pid != owner->pid) {
+    struct ancestry *ancestry = ancestry_for_child(*space, owner->started_at_ns);
+    if (!ancestry) return false;
+    ancestry_release((*space)->ancestry);
+    (*space)->ancestry = ancestry;
+  }
   held_file_retain(owner->root);
   held_file_release((*space)->owner.root);
   (*space)->owner = *owner;

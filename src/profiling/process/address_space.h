@@ -3,6 +3,7 @@
 // read it without a lock. Only the loop thread makes, changes, retains and releases these objects.
 #pragma once
 
+#include "src/profiling/helper/protocol.h"
 #include "src/profiling/process/held_file.h"
 #include "src/profiling/process/proc_text.h"
 
@@ -15,7 +16,7 @@ struct mapped_file {
   struct held_file *pin;        // Keeps the file reachable after its process has gone. May be null.
   bool was_pinned;              // Whether we have tried to set `pin`, which then never changes.
   _Atomic bool is_behind_lock;  // Whether that try stalled on the process's lock.
-  uint32_t references;
+  uint32_t references;  // Zero in one that the unwinder made for moved code, and frees itself.
   char path[];
 };
 
@@ -29,14 +30,30 @@ struct mapping {
   struct mapped_file *file;  // For MAPPING_FILE.
 };
 
+// The forks that we saw lead to a process, since the last exec. It never changes.
+struct ancestry {
+  uint32_t references;
+  uint32_t count;
+  struct ancestor items[];  // The parent first.
+};
+
 struct address_space {
   struct space_owner owner;
+  struct ancestry *ancestry;    // May be null.
+  uint32_t generated_mappings;  // How often memory of no lasting file was mapped as code.
+  uint32_t covered_files;       // How many of those took the place of a file's code.
+  // Whether the unwinder should look at that code now, and not wait for a sample. It never reads
+  // this.
+  bool has_new_code;
   uint32_t references;
   uint32_t count;
   uint32_t capacity;
   struct mapping mappings[];  // Sorted, and disjoint.
 };
 
+// Null when out of memory.
+struct mapped_file *mapped_file_create(const struct mapping_report *report, uint64_t serial,
+                                       uint64_t mapped_at_ns);
 void mapped_file_release(struct mapped_file *file);
 
 struct address_space *address_space_create(void);
@@ -54,7 +71,8 @@ void address_space_release(struct address_space *space);
 bool address_space_map(struct address_space **space, const struct mapping_report *report,
                        uint64_t serial, uint64_t mapped_at_ns);
 bool address_space_unmap(struct address_space **space, uint64_t start, uint64_t end);
-// Takes a reference of its own to the root.
+// Takes a reference of its own to the root. An owner with another pid is the child of the present
+// one, forked at its `started_at_ns`.
 bool address_space_set_owner(struct address_space **space, const struct space_owner *owner);
 
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address);

@@ -9,6 +9,7 @@
 #include "src/base/macros.h"
 
 enum {
+  PF_FORKNOEXEC = 0x00000040,
   PF_KTHREAD = 0x00200000,
   // The fields of /proc/PID/stat, numbered as in proc(5).
   STAT_STATE = 3,
@@ -29,6 +30,7 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat) {
     uint64_t value = strtoull(field, NULL, 10);
     if (number == STAT_PARENT) stat->parent = (pid_t)value;
     if (number == STAT_FLAGS) stat->is_kernel_thread = value & PF_KTHREAD;
+    if (number == STAT_FLAGS) stat->is_fork = value & PF_FORKNOEXEC;
     if (number == STAT_START_TIME)
       stat->age_ns = clock_ns(CLOCK_BOOTTIME) - value * (NS_PER_S / sysconf(_SC_CLK_TCK));
     if (number != STAT_START_STACK) continue;

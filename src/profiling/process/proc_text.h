@@ -13,6 +13,7 @@ struct proc_stat {
   bool is_zombie;
   bool is_blocked;  // Asleep or stopped.
   bool is_kernel_thread;
+  bool is_fork;  // Whether it has run no exec since its fork.
   uint64_t age_ns;
   uint64_t first_stack_pointer;  // Zero if we may not see it.
 };

@@ -5,7 +5,6 @@
 
 enum { MAX_NAME_BYTES = 1024 };
 #define MAX_FUNCTION_BYTES (256 * MIB)
-#define MAX_MAP_BYTES (256 * MIB)  // In memory, where a short line takes ten times its size.
 
 // The line's newline stops the conversion, if nothing else does.
 static bool take_hex(const char **text, uint64_t *number) {
@@ -17,23 +16,46 @@ static bool take_hex(const char **text, uint64_t *number) {
   return blanks;
 }
 
-static bool parse_line(struct range_map *map, const char *line, const char *end) {
+bool jit_map_next_line(struct cursor *text, struct jit_line *line) {
+  const char *at = (const char *)text->at, *end = text->left ? memchr(at, '\n', text->left) : NULL;
+  if (!end) return false;
+  cursor_take(text, end + 1 - at);
+  if (end > at && end[-1] == '\r') end--;
   uint64_t start, size;
-  if (end > line && end[-1] == '\r') end--;
-  if (line == end) return true;
-  if (!take_hex(&line, &start) || !take_hex(&line, &size) || size > MAX_FUNCTION_BYTES)
-    return false;
-  if (!size) return true;
-  if (map->bytes > MAX_MAP_BYTES) range_map_remove(map, start, size);  // An old name must not stay.
-  return map->bytes <= MAX_MAP_BYTES &&
-         range_map_add(map, start, size, line, MIN(end - line, MAX_NAME_BYTES));
+  *line = (struct jit_line){.is_bad = at != end};
+  if (take_hex(&at, &start) && take_hex(&at, &size) && size <= MAX_FUNCTION_BYTES &&
+      start + size >= start) {
+    *line = (struct jit_line){false, start, size, at, MIN(end - at, MAX_NAME_BYTES)};
+  }
+  return true;
 }
 
-struct jit_map_progress jit_map_parse(struct range_map *map, const char *text, size_t size) {
-  struct jit_map_progress progress = {0};
-  for (const char *end; (end = memchr(text + progress.bytes, '\n', size - progress.bytes));) {
-    progress.bad_lines += !parse_line(map, text + progress.bytes, end);
-    progress.bytes = end + 1 - text;
+static size_t count_below(const uint64_t *addresses, size_t count, uint64_t limit) {
+  size_t low = 0;
+  while (low < count) {
+    size_t middle = (low + count) / 2;
+    if (addresses[middle] < limit) {
+      low = middle + 1;
+    } else {
+      count = middle;
+    }
   }
-  return progress;
+  return low;
+}
+
+void jit_map_find_sole_names(char *text, size_t size, const uint64_t *addresses, size_t count,
+                             const char **names) {
+  static const char contested[] = "";
+  for (size_t i = 0; i < count; i++) names[i] = NULL;
+  struct cursor rest = cursor_over(text, size);
+  for (struct jit_line line; jit_map_next_line(&rest, &line);) {
+    if (!line.size) continue;
+    text[line.name - text + line.name_length] = '\0';
+    for (size_t i = count_below(addresses, count, line.start);
+         i < count && addresses[i] - line.start < line.size; i++) {
+      names[i] = !names[i] || !strcmp(names[i], line.name) ? line.name : contested;
+    }
+  }
+  for (size_t i = 0; i < count; i++)
+    if (names[i] && !*names[i]) names[i] = NULL;
 }

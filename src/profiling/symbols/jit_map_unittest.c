@@ -2,23 +2,15 @@
 
 #include "test/unit/unit.h"
 
-TEST(a_later_line_wins_and_an_unfinished_one_waits) {
-  const char text[] = "100 40 old\nnonsense\n0x200 10 two words\r\n120 40 new\n300 10 half";
-  struct range_map map = {0};
-  struct jit_map_progress progress = jit_map_parse(&map, text, strlen(text));
-  assert_string_equal(text + progress.bytes, "300 10 half");
-  assert_int_equal(progress.bad_lines, 1);
-  assert_true(!range_map_find(&map, 0x100) && !range_map_find(&map, 0x210) &&
-              !range_map_find(&map, 0x300));
-  assert_string_equal(range_map_find(&map, 0x15f)->name, "new");
-  assert_string_equal(range_map_find(&map, 0x200)->name, "two words");
-  range_map_clear(&map);
-}
-
-TEST(a_full_map_takes_no_name_and_keeps_no_old_one) {
-  struct range_map map = {0};
-  jit_map_parse(&map, "100 40 old\n", 11);
-  map.bytes += 1024 * MIB;
-  assert_int_equal(jit_map_parse(&map, "100 40 new\n", 11).bad_lines, 1);
-  assert_null(range_map_find(&map, 0x100));
+TEST(without_times_an_address_has_a_name_only_if_all_its_lines_agree) {
+  char text[] =
+      "100 40 old\nnonsense\n0x200 10 two words\r\n120 40 new\n200 8 two words\n120 1 old\n300 10 "
+      "half";
+  const uint64_t addresses[] = {0xff, 0x100, 0x120, 0x15f, 0x160, 0x200, 0x300};
+  const char *names[COUNT_OF(addresses)];
+  jit_map_find_sole_names(text, strlen(text), addresses, COUNT_OF(addresses), names);
+  assert_true(!names[0] && !names[2] && !names[4] && !names[6]);
+  assert_string_equal(names[1], "old");
+  assert_string_equal(names[3], "new");
+  assert_string_equal(names[5], "two words");
 }

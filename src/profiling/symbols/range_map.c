@@ -6,6 +6,10 @@
 
 enum { OVERHEAD_BYTES = sizeof(struct named_range) + 48 };
 
+size_t named_range_bytes(const struct named_range *range) {
+  return OVERHEAD_BYTES + strlen(range->name);
+}
+
 // Ranges that overlap count as equal.
 static int compare(const void *left, const void *right) {
   const struct named_range *a = left, *b = right;
@@ -25,27 +29,30 @@ struct named_range *range_map_find(const struct range_map *map, uint64_t address
 void range_map_remove(struct range_map *map, uint64_t start, uint64_t size) {
   for (struct named_range *range; (range = find(map, start, size));) {
     tdelete(range, &map->tree, compare);
-    if (map->on_remove) map->on_remove(map->context, range);
-    map->bytes -= OVERHEAD_BYTES + strlen(range->name);
-    free(range);
+    map->bytes -= named_range_bytes(range);
+    if (map->on_remove) {
+      map->on_remove(map, range);
+    } else {
+      free(range);
+    }
   }
 }
 
 void range_map_clear(struct range_map *map) { range_map_remove(map, 0, UINT64_MAX); }
 
-bool range_map_add(struct range_map *map, uint64_t start, uint64_t size, const char *name,
-                   size_t name_length) {
-  if (start + size <= start) return false;
+struct named_range *range_map_add(struct range_map *map, uint64_t start, uint64_t size,
+                                  const char *name, size_t name_length) {
+  if (start + size <= start) return NULL;
   range_map_remove(map, start, size);
   struct named_range *range = calloc(1, sizeof *range + name_length + 1);
-  if (!range) return false;
+  if (!range) return NULL;
   range->start = start;
   range->size = size;
   memcpy(range->name, name, name_length);
   if (!tsearch(range, &map->tree, compare)) {
     free(range);
-    return false;
+    return NULL;
   }
-  map->bytes += OVERHEAD_BYTES + strlen(range->name);
-  return true;
+  map->bytes += named_range_bytes(range);
+  return range;
 }

@@ -8,22 +8,34 @@
 
 #include "src/base/hash_map.h"
 
+// A moment that is known only to lie between two times, on the real-time clock.
+struct time_bounds {
+  uint64_t earliest_ns;
+  uint64_t latest_ns;
+};
+
 struct named_range {
   uint64_t start;
   uint64_t size;
-  struct hash_map notes;  // For the caller's own use. It empties this in `on_remove`.
+  // These two are for the caller's own use, and start as zeros.
+  struct time_bounds named_at;
+  struct hash_map notes;
   char name[];
 };
 
 struct range_map {
   void *tree;
   size_t bytes;
-  void (*on_remove)(void *context, struct named_range *range);  // May be null.
-  void *context;
+  // Unless this is null, it takes over each range that leaves the map, and must free it.
+  void (*on_remove)(struct range_map *map, struct named_range *range);
 };
 
-bool range_map_add(struct range_map *map, uint64_t start, uint64_t size, const char *name,
-                   size_t name_length);
+// What a range takes of memory.
+size_t named_range_bytes(const struct named_range *range);
+
+// Null when out of memory, or if the range is empty or wraps around.
+struct named_range *range_map_add(struct range_map *map, uint64_t start, uint64_t size,
+                                  const char *name, size_t name_length);
 void range_map_remove(struct range_map *map, uint64_t start, uint64_t size);
 void range_map_clear(struct range_map *map);
 struct named_range *range_map_find(const struct range_map *map, uint64_t address);

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include "src/profiling/unwind/jit_code.h"
+
 struct unwind_batch *unwind_batch_create(void) {
   struct unwind_batch *batch = calloc(1, sizeof *batch);
   if (!batch) return NULL;
@@ -93,6 +95,8 @@ void unwind_batch_run(struct unwind_batch *batch, struct unwinder *unwinder) {
     if (job->kind == JOB_KERNEL_CODE) {
       const struct kernel_code_job *code = (const struct kernel_code_job *)job;
       kernel_names_update(&unwinder->kernel, code->start, code->size, code->name);
+    } else if (job->kind == JOB_NEW_CODE) {
+      jit_code_look_early(&unwinder->cache, ((const struct new_code_job *)job)->space);
     } else if (!run_sample((const struct unwind_job *)job, unwinder, &batch->results)) {
       return;
     }

@@ -15,7 +15,7 @@ enum unwind_method {
   UNWIND_INNERMOST,  // Only the sampled frame, under the job's marker.
 };
 
-enum job_kind { JOB_UNWIND, JOB_KERNEL_CODE };
+enum job_kind { JOB_UNWIND, JOB_KERNEL_CODE, JOB_NEW_CODE };
 
 // Every job starts with this.
 struct job_header {
@@ -42,6 +42,12 @@ struct kernel_code_job {
   uint64_t start;
   uint64_t size;
   char name[];
+};
+
+// Has the unwinder look at a process's generated or moved code, before any sample leads there.
+struct new_code_job {
+  struct job_header header;
+  const struct address_space *space;
 };
 
 // A result is these two words, then `depth` locations, the innermost first.

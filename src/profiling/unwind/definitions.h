@@ -22,7 +22,8 @@ struct module_definition {
   struct file_key key;
   // Where it was first seen. The space lasts as long as the batch.
   const struct address_space *space;
-  const struct mapping *mapping;
+  const struct mapping *mapping;    // Null unless it is one of the space's own.
+  struct file_identity moved_file;  // Stands in for the mapping of code that was moved.
 };
 
 struct location_definition {

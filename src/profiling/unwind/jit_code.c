@@ -1,18 +1,22 @@
 #include "src/profiling/unwind/jit_code.h"
 
-#include <sys/mman.h>
-#include <sys/stat.h>
-
-#include "src/base/log.h"
+#include "src/base/clock.h"
 #include "src/base/text.h"
 #include "src/profiling/symbols/demangle.h"
-#include "src/profiling/symbols/jit_map.h"
+#include "src/profiling/unwind/jit_reader.h"
+#include "src/profiling/unwind/moved_code.h"
+
+// A heap sample has no time. We take it to be no older than this.
+#define MAX_UNTIMED_AGE_NS (5 * NS_PER_S)
+// How far a line that was written just before a fork may seem to lie after it.
+#define FORK_SLACK_NS (25 * NS_PER_MS)
 
 // A function's notes are its locations, by address, and its name under this key.
 enum { NAME_KEY = 0 };
 
-static void on_remove(void *context, struct named_range *function) {
-  definitions_retire_all(&((struct module_context *)context)->definitions, &function->notes);
+static void on_forget(struct jit_history *history, struct named_range *function) {
+  definitions_retire_all(&CONTAINER_OF(history, struct jit_code, history)->context->definitions,
+                         &function->notes);
 }
 
 struct module *jit_code_create(struct module_context *context) {
@@ -23,98 +27,173 @@ struct module *jit_code_create(struct module_context *context) {
     free(jit);
     return NULL;
   }
-  jit->functions = (struct range_map){.on_remove = on_remove, .context = context};
+  jit->history.on_forget = on_forget;
+  jit->context = context;
   module->jit = jit;
   return module;
 }
 
-static void report(const struct module_view *view, const char *problem) {
-  if (view->module->jit->was_reported) return;
-  view->module->jit->was_reported = true;
-  log_line("perf-%d.map of process %d: %s", view->space->owner.inner_pid, view->space->owner.pid,
-           problem);
+void jit_code_destroy(struct jit_code *jit) {
+  jit_history_deinit(&jit->history);
+  definitions_retire_all(&jit->context->definitions, &jit->pending_locations);
+  definitions_retire(&jit->context->definitions, jit->pending_id);
+  VECTOR_FREE(&jit->early_ancestors);
+  moved_code_deinit(&jit->moved);
+  free(jit);
 }
 
-// The text starts with the last bytes that were read before. False if those have changed.
-static bool take_text(const struct module_view *view, const char *text, size_t size) {
-  struct jit_code *jit = view->module->jit;
-  size_t overlap = MIN(jit->read_bytes, sizeof jit->last_read);
-  if (size < overlap || memcmp(text, jit->last_read, overlap) != 0) return false;
-  size_t old_bytes = jit->functions.bytes;
-  struct jit_map_progress progress = jit_map_parse(&jit->functions, text + overlap, size - overlap);
-  view->context->loaded_bytes += jit->functions.bytes - MIN(old_bytes, jit->functions.bytes);
-  if (progress.bad_lines)
-    report(view, "ignoring lines that are not START SIZE NAME, or are too many");
-  jit->read_bytes += progress.bytes;
-  size_t kept = MIN(jit->read_bytes, sizeof jit->last_read);
-  memcpy(jit->last_read, text + overlap + progress.bytes - kept, kept);
-  return true;
+size_t jit_code_memory_bytes(const struct jit_code *jit) {
+  return jit->history.present.bytes + jit->history.former_bytes + jit->moved.bytes +
+         jit->pending_locations.count * BYTES_PER_RULE;
 }
 
-// False if the map must be read again from its start.
-static bool read_more(const struct module_view *view) {
-  struct jit_code *jit = view->module->jit;
+struct build_id jit_code_build_id(const struct space_owner *owner) {
+  uint64_t process[] = {owner->pid, owner->started_at_ns};
+  struct build_id id = {.size = sizeof process};
+  memcpy(id.bytes, process, sizeof process);
+  return id;
+}
+
+void jit_code_look_early(struct module_cache *cache, const struct address_space *space) {
+  const struct module *module = module_cache_find_generated(cache, &space->owner);
+  if (!module) return;
+  jit_reader_catch_up(module->jit, &space->owner, UINT64_MAX);
+  moved_code_look_early(cache, &module->jit->moved, space);
+}
+
+// We look for their maps in the root of their descendant, so each root has its own view of them.
+static void seek_early_ancestors(struct jit_code *jit, const struct space_owner *oldest) {
   struct file_request request;
   struct file_reply reply;
-  file_request_init(&request, FILE_READ_JIT_MAP, &view->space->owner, NULL);
-  request.offset = jit->read_bytes - MIN(jit->read_bytes, sizeof jit->last_read);
-  AUTO_CLOSE int copy = module_ask(view, &request, &reply);
-  if (*reply.problem) report(view, reply.problem);
-  if (reply.status == FILE_BAD) jit->read_in_batch = UINT64_MAX;
-  struct stat status;
-  if (copy < 0 || fstat(copy, &status)) return true;
-  if (jit->read_bytes && (jit->inode != reply.key.inode || !status.st_size)) return false;
-  jit->inode = reply.key.inode;
-  const char *text = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, copy, 0);
-  if (text == MAP_FAILED) return true;
-  bool is_same_map = take_text(view, text, status.st_size);
-  munmap((void *)text, status.st_size);
-  // Otherwise a file with no line ends would be copied for every batch.
-  if (status.st_size + request.offset > jit->read_bytes + MIB && is_same_map) {
-    report(view, "it has a line of over 1 MiB, and is read no further");
-    jit->read_in_batch = UINT64_MAX;
+  jit->has_sought_ancestors = true;
+  file_request_init(&request, FILE_FIND_ANCESTORS, oldest, NULL);
+  AUTO_CLOSE int fd UNUSED =
+      module_ask(&(struct module_view){.context = jit->context}, &request, &reply);
+  for (size_t i = 0; reply.status == FILE_OK && i < MIN(reply.count, MAX_CODE_ANCESTORS); i++) {
+    struct ancestor ancestor;
+    memcpy(&ancestor, reply.code + i * sizeof ancestor, sizeof ancestor);
+    ancestor.owner.serial ^= (uintptr_t)oldest->root;
+    if (!VECTOR_PUSH(&jit->early_ancestors, ancestor)) return;
   }
-  return is_same_map;
 }
 
-// A runtime names code before it runs it, so one reading serves all the samples of a batch.
-// False if the names may be out of date.
-static bool refresh(const struct module_view *view) {
+// Generation zero is the parent. False if there is none so far back.
+static bool find_ancestor(const struct module_view *view, size_t generation,
+                          struct ancestor *found) {
+  const struct ancestry *seen = view->space->ancestry;
+  size_t seen_count = seen ? seen->count : 0;
+  if (generation < seen_count) {
+    *found = seen->items[generation];
+    return true;
+  }
   struct jit_code *jit = view->module->jit;
-  if (jit->read_in_batch >= view->context->batch) return true;
-  if (jit->must_wait) return false;
-  jit->read_in_batch = view->context->batch;
-  if (read_more(view)) return true;
-  range_map_clear(&jit->functions);
-  jit->read_bytes = 0;
-  read_more(view);
+  const struct space_owner *oldest =
+      seen ? &seen->items[seen_count - 1].owner : &view->space->owner;
+  if (!jit->has_sought_ancestors) seek_early_ancestors(jit, oldest);
+  if (generation - seen_count >= jit->early_ancestors.count) return false;
+  *found = jit->early_ancestors.items[generation - seen_count];
+  found->owner.root = oldest->root;
   return true;
 }
 
-static uint32_t locate(const struct module_view *view, struct named_range *function,
-                       uint64_t address) {
-  struct definition_writer *definitions = &view->context->definitions;
-  struct hash_map *ids = function ? &function->notes : &view->module->names;
+// What an address was, and whose map says so.
+struct naming {
+  struct jit_finding finding;
+  struct module *module;
+};
+
+// A line that may be from after the fork could be for other code than the child's. It counts if it
+// was written at about that moment. It also counts for a child that keeps a map of its own: what
+// such a child runs without naming it, its ancestor had named before.
+static bool is_inherited(const struct jit_code *child, const struct ancestor *ancestor,
+                         const struct named_range *function) {
+  return child->history.read_bytes ||
+         function->named_at.latest_ns <= ancestor->forked_at.latest_ns + FORK_SLACK_NS;
+}
+
+// Goes back through the ancestors until one of the family had surely named the address.
+static void add_inherited_names(const struct module_view *view, uint64_t address,
+                                struct naming *naming) {
+  struct module_cache *cache = CONTAINER_OF(view->context, struct module_cache, context);
+  struct jit_finding *finding = &naming->finding;
+  struct ancestor ancestor;
+  for (size_t generation = 0;
+       !finding->is_sure && !finding->is_contested && find_ancestor(view, generation, &ancestor);
+       generation++) {
+    struct module *module = module_cache_find_generated(cache, &ancestor.owner);
+    if (!module || !jit_reader_catch_up(module->jit, &ancestor.owner, ancestor.forked_at.latest_ns))
+      return;
+    struct jit_finding older = jit_history_find(&module->jit->history, address, ancestor.forked_at);
+    if (older.is_contested || (older.function && finding->function &&
+                               strcmp(older.function->name, finding->function->name) != 0)) {
+      *finding = (struct jit_finding){.is_contested = true};
+    } else if (older.function &&
+               (older.is_sure || is_inherited(view->module->jit, &ancestor, older.function))) {
+      *naming = (struct naming){older, module};
+    } else if (older.function) {
+      return;
+    }
+  }
+}
+
+static struct naming find_name(const struct module_view *view, uint64_t address) {
+  struct jit_code *jit = view->module->jit;
+  struct naming naming = {.module = view->module};
+  struct time_bounds moment = {view->context->sampled_at_ns, view->context->sampled_at_ns};
+  if (!jit_reader_catch_up(jit, &view->space->owner, moment.latest_ns ?: UINT64_MAX)) {
+    naming.finding.may_be_named_later = !jit->history.forgotten_until_ns;
+    return naming;
+  }
+  if (!moment.latest_ns)
+    moment = (struct time_bounds){jit->read_at_ns - MAX_UNTIMED_AGE_NS, UINT64_MAX};
+  naming.finding = jit_history_find(&jit->history, address, moment);
+  add_inherited_names(view, address, &naming);
+  return naming;
+}
+
+static uint32_t locate(struct module_context *context, struct hash_map *ids, uint32_t module,
+                       const struct named_range *function, uint64_t address) {
+  struct definition_writer *definitions = &context->definitions;
   uint32_t id = hash_map_get_id(ids, address);
-  if (id) return id;
+  if (id || !module) return id;
   uint32_t name = function ? hash_map_get_id(ids, NAME_KEY) : 0;
   if (function && !name) {
-    const char *text = demangle(function->name, &view->context->scratch);
+    const char *text = demangle(function->name, &context->scratch);
     name = definitions_keep_id(definitions, ids, NAME_KEY, definitions_add_name(definitions, text));
   }
-  id = definitions_add_location(
-      definitions, (struct location_definition){view->module->id, name, .address = address});
+  id = definitions_add_location(definitions,
+                                (struct location_definition){module, name, .address = address});
   return definitions_keep_id(definitions, ids, address, id);
+}
+
+// A name from the look-up at the stop goes to every frame with that address in that mapping. So the
+// frames that may get one have a mapping of their own.
+static uint32_t locate_pending(const struct module_view *view, uint64_t address) {
+  struct jit_code *jit = view->module->jit;
+  if (!jit->pending_id) {
+    struct module_definition module = {.build_id = jit_code_build_id(&view->space->owner),
+                                       .lookup_source = LOOKUP_JIT_MAP,
+                                       .space = view->space};
+    module.build_id.bytes[module.build_id.size - 1] ^= 0x80;
+    jit->pending_id = definitions_add_module(&view->context->definitions, JIT_MODULE_PATH, &module);
+  }
+  return locate(view->context, &jit->pending_locations, jit->pending_id, NULL, address);
 }
 
 struct rule jit_code_rule(const struct module_view *view, uint64_t pc, bool is_return) {
   uint64_t address = pc - (is_return ? cpu.call_bytes : 0);
-  struct named_range *function =
-      refresh(view) ? range_map_find(&view->module->jit->functions, address) : NULL;
+  struct naming naming = find_name(view, address);
+  struct named_range *function = naming.finding.function;
   struct rule rule = {.kind = RULE_FRAME_POINTER};
   if (function && text_starts_with(function->name, "py::")) {
     cpu_rule_for_python_trampoline(function->size, pc - function->start, &rule);
   }
-  rule.location = locate(view, function, address);
+  if (function) {
+    rule.location = locate(view->context, &function->notes, naming.module->id, function, address);
+  } else if (naming.finding.may_be_named_later) {
+    rule.location = locate_pending(view, address);
+  } else {
+    rule.location = locate(view->context, &view->module->names, view->module->id, NULL, address);
+  }
   return rule;
 }

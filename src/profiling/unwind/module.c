@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "src/base/clock.h"
+#include "src/profiling/unwind/jit_code.h"
 
 #define HUNG_NS (120 * NS_PER_S)
 
@@ -13,7 +14,6 @@ enum {
   SECOND_STALL_MS = 100,
   BASE_BYTES = 32 * 1024,    // What libelf and libdw take, roughly.
   BYTES_PER_OPERATION = 32,  // Of an expression that libdw has decoded. One may take a single byte.
-  BYTES_PER_RULE = 160,      // Beside its slot: libdw's FDE, and the frame on the loop's side.
 };
 
 void module_request_init(const struct module_view *view, enum file_operation operation,
@@ -25,13 +25,15 @@ void module_request_init(const struct module_view *view, enum file_operation ope
 
 // What hangs may be a folder of debug files that only one user or one container sees, and must not
 // cost the others a library that they share.
-int module_ask(const struct module_view *view, const struct file_request *request,
-               struct file_reply *reply) {
+static int ask_unless_hung(const struct module_view *view, const struct file_request *request,
+                           struct file_reply *reply) {
   struct module_context *context = view->context;
-  bool is_jit_map = request->operation == FILE_READ_JIT_MAP;
-  const struct mapping *mapping = is_jit_map ? NULL : view->mapping;
-  uint64_t way[] = {mapping && mapping->file ? mapping->file->identity_hash : is_jit_map,
-                    (uintptr_t)request->owner.root, request->owner.uid};
+  const struct mapping *mapping = view->mapping;
+  // All the JIT maps in one root share a folder, but each process has its own locks.
+  uint64_t subject = mapping ? (mapping->file ? mapping->file->identity_hash : 0)
+                     : request->operation == FILE_READ_JIT_MAP ? UINT64_MAX
+                                                               : request->owner.serial;
+  uint64_t way[] = {subject, (uintptr_t)request->owner.root, request->owner.uid};
   uint64_t key = hash_bytes(way, sizeof way);
   if (context->is_ending) {
     *reply = (struct file_reply){.status = FILE_MISSING};
@@ -56,6 +58,23 @@ int module_ask(const struct module_view *view, const struct file_request *reques
   return fd;
 }
 
+static void note_failure(const struct module_view *view) {
+  enum { MAX_DOUBLINGS = 6 };
+  struct module *module = view->module;
+  if (module->retry_at_ns) return;
+  module->retry_at_ns =
+      view->context->now_ns + (NS_PER_S / 2 << MIN(module->retries, MAX_DOUBLINGS));
+  module->retries++;
+}
+
+int module_ask(const struct module_view *view, const struct file_request *request,
+               struct file_reply *reply) {
+  int fd = ask_unless_hung(view, request, reply);
+  bool may_pass = reply->status == FILE_MISSING || reply->status == FILE_HUNG;
+  if (may_pass && view->module && view->module->image) note_failure(view);
+  return fd;
+}
+
 bool module_attach_image(struct module *module, int image_fd) {
   struct stat status;
   if (fstat(image_fd, &status) || (size_t)status.st_size < sizeof(struct image)) return false;
@@ -72,12 +91,30 @@ bool module_attach_image(struct module *module, int image_fd) {
   return true;
 }
 
-void module_destroy(struct module *module, struct module_context *context) {
+static void forget_rules(struct module *module, struct module_context *context) {
   for (size_t i = 0; i < module->rules.capacity; i++) {
     definitions_retire(&context->definitions, module->rules.slots[i].location);
+    module->rules.slots[i] = (struct rule){0};
   }
+  module->rules.count = 0;
+}
+
+static bool drop_unread_block(void *block, void *context UNUSED) {
+  if (((struct code_block *)block)->is_read) return false;
+  free(block);
+  return true;
+}
+
+void module_forget_failures(struct module *module, struct module_context *context) {
+  hash_map_remove_if(&module->code_blocks, drop_unread_block, NULL);
+  forget_rules(module, context);
+  module->retry_at_ns = 0;
+}
+
+void module_destroy(struct module *module, struct module_context *context) {
+  forget_rules(module, context);
   definitions_retire_all(&context->definitions, &module->names);
-  if (module->jit) range_map_clear(&module->jit->functions);
+  if (module->jit) jit_code_destroy(module->jit);
   definitions_retire(&context->definitions, module->id);
   hash_map_free_all(&module->code_blocks);
   hash_map_free_all(&module->derived_blocks);
@@ -86,7 +123,6 @@ void module_destroy(struct module *module, struct module_context *context) {
   elf_end(module->elf);
   if (module->image) munmap(module->image, module->image_bytes);
   free(module->rules.slots);
-  free(module->jit);
   free(module);
 }
 
@@ -95,7 +131,7 @@ size_t module_memory_bytes(const struct module *module) {
          (module->rules.count + module->names.count) * BYTES_PER_RULE +
          module->code_blocks.count * CODE_BLOCK_BYTES + module->derived_bytes +
          (module->image ? module->image->expression_bytes * BYTES_PER_OPERATION : 0) +
-         (module->jit ? module->jit->functions.bytes : 0);
+         (module->jit ? jit_code_memory_bytes(module->jit) : 0);
 }
 
 bool module_address_of(const struct module *module, uint64_t offset, uint64_t *address) {
@@ -127,6 +163,7 @@ static const struct code_block *block_at(const struct module_view *view, uint64_
   module_request_init(view, FILE_READ_CODE, &request);
   request.offset = offset;
   AUTO_CLOSE int fd UNUSED = module_ask(view, &request, &reply);
+  if (reply.status != FILE_OK) note_failure(view);
   block = malloc(sizeof *block);
   if (!block || !hash_map_put(&view->module->code_blocks, offset, block)) {
     free(block);

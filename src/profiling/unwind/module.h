@@ -5,10 +5,12 @@
 #include <elfutils/libdw.h>
 
 #include "src/profiling/helper/image.h"
-#include "src/profiling/symbols/range_map.h"
+#include "src/profiling/symbols/jit_history.h"
 #include "src/profiling/unwind/back_off.h"
 #include "src/profiling/unwind/cpu.h"
 #include "src/profiling/unwind/definitions.h"
+
+enum { BYTES_PER_RULE = 160 };  // Beside its slot: libdw's FDE, and the frame on the loop's side.
 
 // What all of an unwinder's modules share.
 struct module_context {
@@ -27,14 +29,35 @@ struct module_context {
   uint64_t sampled_at_ns;  // The present job's time, on the real-time clock. Zero if unknown.
 };
 
+// The code of files that a process has copied to other memory. See moved_code.h.
+struct moved_code {
+  VECTOR(struct mapping) pieces;  // Sorted. Their files are our own, not the loop thread's.
+  size_t bytes;
+  uint32_t covered_files;  // The address space's count, at the last check.
+  uint64_t first_checked_at_ns;
+  uint64_t rests_until_ns;  // No check comes before this, whatever the process maps.
+  uint64_t due_at_ns;
+};
+
+// What we know of one process's code that is not mapped from an ELF file.
 struct jit_code {
-  struct range_map functions;
+  struct jit_history history;
+  struct module_context *context;
+  // How far its map has been read:
   uint64_t read_in_batch;
-  uint64_t inode;
-  uint64_t read_bytes;
+  uint64_t read_at_ns;  // The history lacks no line that was written before this real time.
+  struct jit_map_look last_look;
   uint8_t last_read[64];  // To notice a map that was written afresh.
+  bool is_current;        // Whether the last attempt to read it worked.
   bool was_reported;
   bool must_wait;  // Whether too much has been loaded for now.
+  // Frames that the map does not name yet are in a second module, for the look-up at the stop.
+  uint32_t pending_id;
+  struct hash_map pending_locations;
+  // The ancestors from before we watched, beyond those that the address space lists.
+  VECTOR(struct ancestor) early_ancestors;
+  bool has_sought_ancestors;
+  struct moved_code moved;
 };
 
 struct code_block {
@@ -57,6 +80,9 @@ struct module {
   struct hash_map code_blocks;     // By file offset.
   struct hash_map derived_blocks;  // Rules for code with no CFI, by its first address.
   size_t derived_bytes;
+  // After a failure to read the file, which may pass: when to forget what came of it. Else zero.
+  uint64_t retry_at_ns;
+  uint32_t retries;
   bool is_evicted;
 };
 
@@ -66,6 +92,7 @@ struct module_view {
   struct module *module;
   const struct address_space *space;
   const struct mapping *mapping;
+  struct mapping part;  // Where `mapping` points if it is only a part of one of the space's.
 };
 
 // Starts a request about the file of a module that has an image.
@@ -79,6 +106,8 @@ int module_ask(const struct module_view *view, const struct file_request *reques
 // Maps an image into a module that has none.
 bool module_attach_image(struct module *module, int image_fd);
 void module_destroy(struct module *module, struct module_context *context);
+// Drops the blocks of code that could not be read, and the rules, which may be the worse for it.
+void module_forget_failures(struct module *module, struct module_context *context);
 size_t module_memory_bytes(const struct module *module);
 
 // The address in the ELF file's own terms. False if no executable segment holds the offset.

@@ -10,7 +10,10 @@
 #define RETRY_NS NS_PER_S
 #define FILE_IDLE_NS (120 * NS_PER_S)
 #define JIT_IDLE_NS (10 * NS_PER_S)  // Its process has probably ended.
-enum { MAX_REMEMBERED_FAILURES = 4096 };
+enum {
+  MAX_REMEMBERED_FAILURES = 4096,
+  REST_PER_BAD_LOAD = 100,  // So a file that is truly bad takes a hundredth of our time.
+};
 
 // Two things can pass the memory budget: what one batch loads, since nothing is evicted during a
 // batch, and files in use that are each larger than the budget. Each stops once it has passed this
@@ -56,18 +59,18 @@ static struct module *add(struct module_cache *cache, uint64_t key, struct modul
   return NULL;
 }
 
-static struct module *find_generated(struct module_cache *cache,
-                                     const struct address_space *space) {
-  uint64_t key = key_of(KEY_JIT, space->owner.serial);
+struct module *module_cache_find_generated(struct module_cache *cache,
+                                           const struct space_owner *owner) {
+  uint64_t key = key_of(KEY_JIT, owner->serial);
   struct module *module = hash_map_get(&cache->modules, key);
-  if (module) return module;
-  module = jit_code_create(&cache->context);
-  // The importer tells mappings of one path apart by their build ids.
-  struct module_definition definitions = {
-      .build_id.size = 16, .lookup_source = LOOKUP_JIT_MAP, .space = space};
-  uint64_t process[] = {space->owner.pid, space->owner.started_at_ns};
-  memcpy(definitions.build_id.bytes, process, sizeof process);
-  return module ? add(cache, key, module, "[jit]", definitions) : NULL;
+  if (!module && (module = jit_code_create(&cache->context))) {
+    module = add(cache, key, module, JIT_MODULE_PATH,
+                 (struct module_definition){.build_id = jit_code_build_id(owner)});
+  }
+  if (!module) return NULL;
+  module->used_at_ns = cache->context.now_ns;
+  module->jit->must_wait = has_loaded_too_much(cache);
+  return module;
 }
 
 // Its frames have a path and a file offset, and nothing more.
@@ -79,7 +82,7 @@ static struct module *find_unreadable(struct module_cache *cache, const char *pa
   return module ? add(cache, key, module, path, (struct module_definition){0}) : NULL;
 }
 
-// A file that is bad gives a module without an image, so that it is not read again.
+// A file that is bad gives a module without an image, so that it is not read again soon.
 static struct module *load(struct module_cache *cache, uint64_t key, struct file_request *request,
                            const struct module_view *view, struct file_reply *reply) {
   struct module *module = hash_map_get(&cache->modules, key);
@@ -91,6 +94,7 @@ static struct module *load(struct module_cache *cache, uint64_t key, struct file
   request->operation = FILE_LOAD_IMAGE;
   snprintf(request->symbol_folders, sizeof request->symbol_folders, "%s",
            cache->context.symbol_folders);
+  uint64_t began_at_ns = clock_ns(CLOCK_MONOTONIC);
   AUTO_CLOSE int image = module_ask(view, request, reply);
   const char *path = view->mapping->file ? view->mapping->file->path : "[vdso]";
   if (*reply->problem && !text_starts_with(path, "/memfd:")) report(cache, path, request, reply);
@@ -100,12 +104,19 @@ static struct module *load(struct module_cache *cache, uint64_t key, struct file
   module->key = request->key;
   struct module_definition definitions = {
       .key = request->key, .space = view->space, .mapping = view->mapping};
+  if (view->mapping->file && !view->mapping->file->references) {
+    definitions.mapping = NULL;
+    definitions.moved_file = view->mapping->file->identity;
+  }
   if (image >= 0 && module_attach_image(module, image)) {
     cache->context.loaded_bytes += module->image_bytes;
     definitions.build_id = module->image->build_id;
     definitions.code = image_largest_segment(module->image);
     definitions.lookup_source =
         module->image->has_dwarf && view->mapping->file ? LOOKUP_DWARF : LOOKUP_NOTHING;
+  } else {  // A failed read, or a lack of memory, looks the same as a damaged file.
+    uint64_t took_ns = clock_ns(CLOCK_MONOTONIC) - began_at_ns;
+    module->retry_at_ns = cache->context.now_ns + MAX(2 * RETRY_NS, REST_PER_BAD_LOAD * took_ns);
   }
   return add(cache, key, module, path, definitions);
 }
@@ -164,7 +175,8 @@ static struct module *find_file(struct module_cache *cache, const struct module_
       find_bound(cache, view, false) ?: find_bound(cache, view, true) ?: bind_file(cache, view);
   if (module && module->image) return module;
   // Some runtimes generate their code into a memory file.
-  if (text_starts_with(file->path, "/memfd:")) return find_generated(cache, view->space);
+  if (text_starts_with(file->path, "/memfd:"))
+    return module_cache_find_generated(cache, &view->space->owner);
   return module ? module : find_unreadable(cache, file->path);
 }
 
@@ -183,12 +195,12 @@ static struct module *find_vdso(struct module_cache *cache, const struct module_
 
 struct module *module_cache_find(struct module_cache *cache, const struct address_space *space,
                                  const struct mapping *mapping) {
-  struct module_view view = {&cache->context, NULL, space, mapping};
-  struct module *module = mapping->kind == MAPPING_FILE   ? find_file(cache, &view)
-                          : mapping->kind == MAPPING_VDSO ? find_vdso(cache, &view)
-                                                          : find_generated(cache, space);
+  struct module_view view = {&cache->context, .space = space, .mapping = mapping};
+  struct module *module = mapping->kind == MAPPING_FILE ? find_file(cache, &view)
+                          : mapping->kind == MAPPING_VDSO
+                              ? find_vdso(cache, &view)
+                              : module_cache_find_generated(cache, &space->owner);
   if (module) module->used_at_ns = cache->context.now_ns;
-  if (module && module->jit) module->jit->must_wait = has_loaded_too_much(cache);
   return module;
 }
 
@@ -221,6 +233,15 @@ static int compare_newest_first(const void *left, const void *right) {
                  (*(struct module *const *)left)->used_at_ns);
 }
 
+static void retry_failures(struct module_cache *cache) {
+  struct module *module;
+  HASH_MAP_EACH (module, &cache->modules) {
+    if (!module->retry_at_ns || cache->context.now_ns < module->retry_at_ns) continue;
+    module_forget_failures(module, &cache->context);
+    module->is_evicted |= !module->image;
+  }
+}
+
 void module_cache_sweep(struct module_cache *cache) {
   uint64_t now_ns = cache->context.now_ns;
   if (!cache->has_grown && now_ns - cache->swept_at_ns < NS_PER_S) return;
@@ -249,6 +270,7 @@ void module_cache_sweep(struct module_cache *cache) {
     }
   }
   VECTOR_FREE(&by_age);
+  retry_failures(cache);
   drop_evicted(cache);
 }
 

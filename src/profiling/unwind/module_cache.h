@@ -23,6 +23,10 @@ struct module_cache {
 struct module *module_cache_find(struct module_cache *cache, const struct address_space *space,
                                  const struct mapping *mapping);
 
+// The same for the module of a process's generated code.
+struct module *module_cache_find_generated(struct module_cache *cache,
+                                           const struct space_owner *owner);
+
 // Evicts what has long been idle, and then the least recently used until the budget holds.
 void module_cache_sweep(struct module_cache *cache);
 // Evicts every module, and ends the helper process.

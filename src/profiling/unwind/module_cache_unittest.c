@@ -2,10 +2,12 @@
 #include "src/profiling/unwind/module_cache.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 
 #include "src/base/clock.h"
 #include "src/profiling/helper/helper_main.h"
 #include "src/profiling/process/proc.h"
+#include "src/profiling/unwind/rule_finder.h"
 #include "test/unit/unit.h"
 
 __attribute__((constructor)) static void become_helper(int argc, char **argv) {
@@ -113,5 +115,44 @@ TEST(an_exported_variable_is_found_by_its_name) {
   assert_int_equal(module_find_data_symbol(module, "_IO_2_1_stdin_"),
                    (uintptr_t)variable - (uintptr_t)libc.dli_fbase);
   assert_int_equal(module_find_data_symbol(module, "getppid"), 0);
+  tear_down(&rig);
+}
+
+TEST(code_that_could_not_be_read_for_a_moment_is_read_again_and_so_are_its_rules) {
+  struct rig rig;
+  set_up(&rig, MODULE_BUDGET_BYTES);
+  uintptr_t pc = (uintptr_t)dlsym(RTLD_NEXT, "getppid");
+  struct module_view view = {&rig.cache.context, .space = rig.space,
+                             .mapping = address_space_find(rig.space, pc)};
+  view.module = module_cache_find(&rig.cache, rig.space, view.mapping);
+  uint8_t code[8];
+  rig.cache.context.is_ending = true;  // Then every request fails.
+  assert_false(module_read_code(&view, pc, code, sizeof code));
+  assert_true(rule_finder_add(&view, pc, false).location && view.module->rules.count);
+  rig.cache.context.is_ending = false;
+  sweep_after(&rig, 2);
+  assert_int_equal(view.module->rules.count, 0);
+  assert_true(module_read_code(&view, pc, code, sizeof code));
+  assert_true(!memcmp(code, dlsym(RTLD_NEXT, "getppid"), sizeof code));
+  tear_down(&rig);
+}
+
+TEST(a_file_that_seemed_bad_is_tried_again_though_it_stays_in_use) {
+  char path[] = "/tmp/tperf-no-elf-XXXXXX";
+  AUTO_CLOSE int fd = mkstemp(path);
+  void *page = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+  struct rig rig;
+  set_up(&rig, MODULE_BUDGET_BYTES);
+  const struct mapping *mapping = address_space_find(rig.space, (uintptr_t)page);
+  const struct module *module = module_cache_find(&rig.cache, rig.space, mapping);
+  unlink(path);
+  munmap(page, 1);
+  assert_true(module->key.inode && !module->image && module->retry_at_ns);
+  sweep_after(&rig, 1);
+  assert_int_equal(rig.cache.modules.count, 1);
+  rig.cache.context.now_ns = module->retry_at_ns;
+  module_cache_find(&rig.cache, rig.space, mapping);
+  sweep_after(&rig, 0);
+  assert_int_equal(rig.cache.modules.count, 0);
   tear_down(&rig);
 }

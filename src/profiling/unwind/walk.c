@@ -3,6 +3,7 @@
 #include "src/base/clock.h"
 #include "src/profiling/unwind/cfi.h"
 #include "src/profiling/unwind/derived_rules.h"
+#include "src/profiling/unwind/moved_code.h"
 #include "src/profiling/unwind/rule_finder.h"
 
 enum {
@@ -19,6 +20,8 @@ bool walk_enter(struct walk *walk, uint64_t pc) {
   view->mapping = address_space_find(view->space, pc);
   if (!view->mapping) return walk_stop(walk, STACK_NO_MAPPING);
   view->module = module_cache_find(&walk->unwinder->cache, view->space, view->mapping);
+  if (UNLIKELY(view->module && !view->module->image))
+    moved_code_enter(&walk->unwinder->cache, view, pc);
   return view->module || walk_stop(walk, STACK_OUT_OF_MEMORY);
 }
 

@@ -1,0 +1,240 @@
+#include "src/profiling/helper/moved_code_search.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <gelf.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "src/base/clock.h"
+#include "src/base/cursor.h"
+#include "src/base/file.h"
+#include "src/base/vector.h"
+#include "src/profiling/helper/file_finder.h"
+
+enum {
+  MIN_RUN_BYTES = 64,  // Fewer equal bytes may be chance.
+  CHUNK_BYTES = 64 * 1024,
+  MAX_SEGMENTS = 16,
+  MAX_FILES = 256,  // That one search opens.
+};
+
+// A line of /proc/PID/maps.
+struct region {
+  struct mapping_report report;
+  bool may_be_moved_code;
+};
+
+// An ELF file that the process has loaded.
+struct loaded_file {
+  int fd;
+  const struct mapping_report *report;
+  GElf_Ehdr header;
+  GElf_Phdr segments[MAX_SEGMENTS];  // The loadable ones.
+  size_t count;
+};
+
+struct search {
+  const struct file_request *request;
+  const struct passed_fds *fds;
+  struct file_reply *reply;
+  VECTOR(struct region) regions;
+  struct hash_map tried;  // Files, with where they were loaded.
+  size_t opened_files;
+  int memory;
+  struct buffer runs;
+  size_t run_count;
+};
+
+static bool is_same_file(const struct file_identity *a, const struct file_identity *b) {
+  return a->inode == b->inode && a->major == b->major && a->minor == b->minor;
+}
+
+// The code that a loader maps has more of its file beside it.
+static bool stands_alone(const struct search *search, size_t index) {
+  const struct region *regions = search->regions.items;
+  const struct mapping_report *report = &regions[index].report;
+  if (!report->identity.inode) return !strstr(report->path, "[v");  // As in [vdso].
+  if (strstr(report->path, " (deleted)")) return true;  // A copy may be mapped in several parts.
+  return !(index && is_same_file(&report->identity, &regions[index - 1].report.identity)) &&
+         !(index + 1 < search->regions.count &&
+           is_same_file(&report->identity, &regions[index + 1].report.identity));
+}
+
+static void list_regions(struct search *search, char *maps) {
+  for (char *line; (line = strsep(&maps, "\n"));) {
+    char *rights = strchr(line, ' ');
+    if (!rights || strnlen(rights, 4) < 4) continue;
+    struct region region = {.may_be_moved_code = rights[3] == 'x'};
+    rights[3] = 'x';  // The parser takes only executable mappings.
+    if (proc_parse_mapping(line, &region.report)) (void)VECTOR_PUSH(&search->regions, region);
+  }
+  for (size_t i = 0; i < search->regions.count; i++)
+    search->regions.items[i].may_be_moved_code &= stands_alone(search, i);
+}
+
+static void add_run(struct search *search, const struct loaded_file *file, struct moved_run run) {
+  if (search->run_count++ >= MAX_MOVED_RUNS) return;
+  run.identity = file->report->identity;
+  buffer_append(&search->runs, &run, sizeof run);
+  buffer_append_string(&search->runs, file->report->path);
+}
+
+// Ends a run of equal bytes at an address, and starts the next just after it.
+static void end_run(struct search *search, const struct loaded_file *file, struct moved_run *run,
+                    uint64_t address, bool differs_after) {
+  run->end = address;
+  run->differs_after = differs_after;
+  if (run->end - run->start >= MIN_RUN_BYTES) add_run(search, file, *run);
+  *run = (struct moved_run){address + 1, .offset = run->offset + address + 1 - run->start,
+                            .differs_before = true};
+}
+
+static bool open_memory(struct search *search) {
+  char path[64];
+  snprintf(path, sizeof path, "/proc/%d/mem", search->request->owner.pid);
+  if (search->memory < 0) search->memory = open(path, O_RDONLY | O_CLOEXEC);
+  if (search->memory < 0 && (errno == EACCES || errno == EPERM))
+    file_reply_fail(search->reply, FILE_BAD, "we may not read its memory to check it; use sudo");
+  return search->memory >= 0;
+}
+
+static void compare(struct search *search, const struct loaded_file *file, uint64_t start,
+                    uint64_t end, uint64_t offset) {
+  uint8_t ours[CHUNK_BYTES], theirs[CHUNK_BYTES];
+  struct moved_run run = {start, start, .offset = offset};
+  if (!open_memory(search)) return;
+  add_run(search, file, run);
+  for (uint64_t at = start; at < end && search->run_count < MAX_MOVED_RUNS; at += CHUNK_BYTES) {
+    ssize_t size = (ssize_t)MIN(end - at, CHUNK_BYTES);
+    if (pread(file->fd, ours, size, (off_t)(offset + at - start)) != size ||
+        pread(search->memory, theirs, size, (off_t)at) != size) {
+      search->runs.failed = true;  // The process has most likely ended.
+      return;
+    }
+    if (!memcmp(ours, theirs, size)) continue;
+    for (ssize_t i = 0; i < size; i++)
+      if (ours[i] != theirs[i]) end_run(search, file, &run, at + i, true);
+  }
+  end_run(search, file, &run, end, false);
+}
+
+// `bias` is what the loader added to the file's addresses.
+static void compare_code(struct search *search, const struct loaded_file *file, uint64_t bias) {
+  uint64_t place[] = {file->report->identity.inode, bias}, key = hash_bytes(place, sizeof place);
+  if (hash_map_get(&search->tried, key) || !hash_map_put(&search->tried, key, search)) return;
+  for (const GElf_Phdr *code = file->segments; code < file->segments + file->count; code++) {
+    if (!(code->p_flags & PF_X)) continue;
+    uint64_t code_start = bias + code->p_vaddr;
+    VECTOR_EACH (region, &search->regions) {
+      uint64_t start = MAX(code_start, region->report.start);
+      uint64_t end = MIN(code_start + code->p_filesz, region->report.end);
+      if (region->may_be_moved_code && start < end &&
+          !is_same_file(&region->report.identity, &file->report->identity)) {
+        compare(search, file, start, end, code->p_offset + start - code_start);
+      }
+    }
+  }
+}
+
+// The caller closes the file's descriptor, even after a failure.
+static bool open_file(struct search *search, const struct mapping_report *report,
+                      struct loaded_file *file) {
+  *file = (struct loaded_file){.fd = -1, .report = report};
+  if (search->opened_files++ >= MAX_FILES) return false;
+  struct file_request request = {FILE_IDENTIFY,    search->request->owner,
+                                 report->identity, report->start,
+                                 report->end,      .in_use_at_ns = clock_ns(CLOCK_REALTIME)};
+  snprintf(request.path, sizeof request.path, "%s", report->path);
+  file->fd = file_finder_open_mapped(&request, search->fds, &(struct file_reply){0});
+  Elf *elf = file->fd < 0 ? NULL : elf_begin(file->fd, ELF_C_READ, NULL);
+  GElf_Phdr segment;
+  bool is_elf = elf && gelf_getehdr(elf, &file->header);
+  for (int i = 0; is_elf && file->count < MAX_SEGMENTS && gelf_getphdr(elf, i, &segment); i++)
+    if (segment.p_type == PT_LOAD) file->segments[file->count++] = segment;
+  elf_end(elf);
+  return is_elf;
+}
+
+// Two segments can share a page of the file, so a mapping may be of either.
+static void try_neighbour(struct search *search, const struct mapping_report *report) {
+  if (hash_map_get(&search->tried, report->start) ||
+      !hash_map_put(&search->tried, report->start, search))
+    return;
+  struct loaded_file file;
+  open_file(search, report, &file);
+  for (const GElf_Phdr *segment = file.segments; segment < file.segments + file.count; segment++) {
+    if (report->offset + getpagesize() > segment->p_offset &&
+        report->offset < segment->p_offset + segment->p_filesz) {
+      compare_code(search, &file,
+                   report->start - report->offset + segment->p_offset - segment->p_vaddr);
+    }
+  }
+  close_at(&file.fd);
+}
+
+// Tries the nearest file on one side of a region.
+static void try_side(struct search *search, size_t index, int step) {
+  enum { MAX_STEPS = 8 };
+  const struct region *regions = search->regions.items;
+  for (size_t i = index + step, steps = 0; i < search->regions.count && steps < MAX_STEPS;
+       i += step, steps++) {
+    if (regions[i].report.identity.inode && !regions[i].may_be_moved_code)
+      return try_neighbour(search, &regions[i].report);
+  }
+}
+
+// Where the kernel started the program, or zero.
+static uint64_t read_entry(pid_t pid, size_t word_bytes) {
+  AUTO_BUFFER struct buffer vector = {0};
+  file_read(&vector, 4 * KIB, "/proc/%d/auxv", pid);
+  struct cursor words = cursor_over(vector.data, vector.size);
+  while (!words.failed) {
+    uint64_t type = word_bytes == 4 ? cursor_u32(&words) : cursor_u64(&words);
+    uint64_t value = word_bytes == 4 ? cursor_u32(&words) : cursor_u64(&words);
+    if (type == AT_ENTRY) return value;
+  }
+  return 0;
+}
+
+// A program that has moved its data too has no mapping of its file left.
+static void try_program(struct search *search) {
+  char link[64], path[PATH_MAX] = "";
+  struct stat status;
+  snprintf(link, sizeof link, "/proc/%d/exe", search->request->owner.pid);
+  if (readlink(link, path, sizeof path - 1) < 0 || stat(link, &status)) return;
+  struct mapping_report report = {
+      .identity = {major(status.st_dev), minor(status.st_dev), .inode = status.st_ino},
+      .path = path};
+  struct loaded_file file;
+  if (open_file(search, &report, &file)) {
+    uint64_t entry =
+        read_entry(search->request->owner.pid, file.header.e_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8);
+    if (entry) compare_code(search, &file, entry - file.header.e_entry);
+  }
+  close_at(&file.fd);
+}
+
+int moved_code_search(const struct file_request *request, const struct passed_fds *fds,
+                      struct file_reply *reply) {
+  AUTO_BUFFER struct buffer maps = {0};
+  if (!file_read(&maps, MAX_MAPS_BYTES, "/proc/%d/maps", request->owner.pid)) return -1;
+  struct search search = {request, fds, reply, .memory = -1};
+  elf_version(EV_CURRENT);
+  list_regions(&search, (char *)maps.data);
+  try_program(&search);
+  for (size_t i = 0; i < search.regions.count; i++) {
+    if (!search.regions.items[i].may_be_moved_code) continue;
+    try_side(&search, i, -1);
+    try_side(&search, i, 1);
+  }
+  AUTO_CLOSE int answer =
+      search.runs.size && !search.runs.failed ? memfd_create("moved", MFD_CLOEXEC) : -1;
+  bool is_written = answer >= 0 && file_write_all(answer, search.runs.data, search.runs.size);
+  close_at(&search.memory);
+  buffer_deinit(&search.runs);
+  hash_map_deinit(&search.tried);
+  VECTOR_FREE(&search.regions);
+  return is_written ? take_fd(&answer) : -1;
+}

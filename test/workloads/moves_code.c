@@ -1,0 +1,68 @@
+// Copies its code to other memory at the same address, as programs do to run on huge pages.
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "frames.h"
+
+enum way { ANONYMOUS, MEMORY_FILE, WITH_DATA, LIBRARIES };
+
+static void move(uintptr_t start, size_t size, int rights, enum way way) {
+  void *place = (void *)start;  // NOLINT(performance-no-int-to-ptr)
+  if (way == MEMORY_FILE) {
+    int fd = memfd_create("text", 0);
+    if (write(fd, place, size) < 0 ||
+        mmap(place, size, rights, MAP_PRIVATE | MAP_FIXED, fd, 0) != place)
+      exit(1);
+    return;
+  }
+  void *copy =
+      mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // The kernel reports no mremap to a profiler, but it does report the mprotect.
+  if (mremap(memcpy(copy, place, size), size, size, MREMAP_MAYMOVE | MREMAP_FIXED, place) !=
+          place ||
+      mprotect(place, size, rights)) {
+    exit(1);
+  }
+}
+
+static int move_segments(struct dl_phdr_info *file, size_t size, void *argument) {
+  enum way way = *(enum way *)argument;
+  uintptr_t page = getpagesize();
+  (void)size;
+  for (int i = 0; i < file->dlpi_phnum && !strstr(file->dlpi_name, "vdso"); i++) {
+    const ElfW(Phdr) *segment = &file->dlpi_phdr[i];
+    if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X || way == WITH_DATA)) continue;
+    uintptr_t start = file->dlpi_addr + segment->p_vaddr, end = start + segment->p_memsz;
+    move(start & -page, ((end + page - 1) & -page) - (start & -page),
+         PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : PROT_WRITE), way);
+  }
+  return way != LIBRARIES;
+}
+
+// The instruction that is patched never runs.
+extern char patched_place[];
+FRAME static void patched(void) {
+  chain();
+  if (sink == 1) __asm__ volatile("patched_place: nop");
+  STAY();
+}
+
+static inline __attribute__((always_inline)) void move_all(enum way way) {
+  dl_iterate_phdr(move_segments, &way);
+  if (way == ANONYMOUS && operands[0]) {
+    char *page = patched_place - (uintptr_t)patched_place % getpagesize();
+    mprotect(page, getpagesize(), PROT_READ | PROT_WRITE | PROT_EXEC);
+    *(volatile char *)patched_place ^= 1;
+  }
+  puts("ready");
+  fflush(stdout);
+  patched();
+}
+
+CALLER(anonymous, move_all(ANONYMOUS))
+CALLER(memory_file, move_all(MEMORY_FILE))
+CALLER(with_data, move_all(WITH_DATA))
+CALLER(libraries, move_all(LIBRARIES))
+
+MAIN(MODE(anonymous), MODE(memory_file), MODE(with_data), MODE(libraries))
