@@ -46,10 +46,15 @@ static const struct known_allocator *allocator_with(const char *function) {
   return NULL;
 }
 
-// The library notices a malloc that the program exports. Rust's and Redis's allocators have other
-// names, and then only the full symbol table shows them.
-static const struct known_allocator *find_own_allocator(const struct elf_file *file) {
-  const struct known_allocator *found = NULL;
+struct symbol_findings {
+  const struct known_allocator *allocator;
+  bool exports_malloc;
+  bool needs_shared_asan;
+};
+
+// Rust's and Redis's allocators are not named malloc, and only the full symbol table shows them.
+static struct symbol_findings read_symbols(const struct elf_file *file) {
+  struct symbol_findings found = {0};
   GElf_Shdr header;
   GElf_Sym symbol;
   for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
@@ -58,10 +63,14 @@ static const struct known_allocator *find_own_allocator(const struct elf_file *f
       continue;
     Elf_Data *symbols = elf_getdata(section, NULL);
     for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
-      const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
-      if (!name || symbol.st_shndx == SHN_UNDEF) continue;
-      if (header.sh_type == SHT_DYNSYM && !strcmp(name, "malloc")) return NULL;
-      found = found ?: allocator_with(name);
+      const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name) ?: "";
+      if (symbol.st_shndx == SHN_UNDEF) {
+        found.needs_shared_asan |=
+            !strcmp(name, "__asan_init") && GELF_ST_BIND(symbol.st_info) == STB_GLOBAL;
+      } else {
+        found.exports_malloc |= header.sh_type == SHT_DYNSYM && !strcmp(name, "malloc");
+        found.allocator = found.allocator ?: allocator_with(name);
+      }
     }
   }
   return found;
@@ -95,7 +104,13 @@ bool preload_init(struct preload *preload, const char *program, struct error *er
   bool is_elf = elf_file_open(&file, open_program(program));
   const char *obstacle = is_elf ? find_obstacle(&file) : NULL;
   if (obstacle) return error_set(error, "%.300s %s", program, obstacle);
-  if (is_elf) preload->own_allocator = find_own_allocator(&file);
+  struct symbol_findings found = is_elf ? read_symbols(&file) : (struct symbol_findings){0};
+  if (found.needs_shared_asan)
+    return error_set(error,
+                     "%.300s has its own allocator, AddressSanitizer's, which will not run after a "
+                     "preloaded library; build it without -fsanitize=address",
+                     program);
+  if (!found.exports_malloc) preload->own_allocator = found.allocator;
   AUTO_FREE char *library = heap_advice_find_library();
   if (!library)
     return error_set(error, HEAP_LIBRARY_NAME

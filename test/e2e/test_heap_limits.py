@@ -39,6 +39,11 @@ def test_an_allocator_that_is_not_exported(folder):
     assert "own allocator" in tperf("heap", "-q", command, "peak", cwd=folder).stderr
 
 
+def test_a_program_that_address_sanitizer_would_end(folder):
+    assert "own allocator" in tperf("heap", heap(folder, "-fsanitize=address"), "peak", cwd=folder, status=1).stderr
+    assert not (folder / "tperf.pftrace").exists()
+
+
 def test_an_allocator_that_is_preloaded_first(folder):
     with HeapService(folder).start() as service:
         service.client_env["LD_PRELOAD"] = "libjemalloc.so.2:" + service.client_env["LD_PRELOAD"]
