@@ -85,7 +85,9 @@ static void check_function(struct check *check, const struct fde_range *function
     if (at < block || next.is_padding || dwarf_cfi_addrframe(check->cfi, at, &row)) continue;
     // As in a walk, a call is looked up by the last byte before its return address.
     bool is_call = next.flow == FLOW_CALL;
-    struct rule rule = rules_find(rules->items, rules->count, is_call ? at + next.size - 1 : at);
+    const struct derived_row *ours =
+        derived_rows_find(rules->items, rules->count, is_call ? at + next.size - 1 : at);
+    struct rule rule = ours ? ours->rule : (struct rule){0};
     enum outcome outcome = compare(check, row, rule, is_call);
     check->instructions[outcome]++;
     check->calls[outcome] += is_call;

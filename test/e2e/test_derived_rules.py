@@ -7,7 +7,7 @@ from test.e2e.test_unwinding import sample
 from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.processes import run
-from test.rigs.tperf import record
+from test.rigs.tperf import folded, record
 from test.rigs.trace import is_marker
 from test.rigs.workloads import CHAIN, compile_c
 
@@ -41,7 +41,7 @@ def test_a_thread_of_musl_is_whole(folder):
 def test_all_over_musl(folder):
     binary = compile_c(folder / "roots", source="stack_roots.c", compiler="musl-gcc")
     trace = record(folder, binary, "library", 400, flags=("-F", 4000))
-    for function in "regexec", "snprintf", "strtod", "compare":
+    for function in "regexec", "snprintf", "strtod", "strcmp", "memcpy":
         assert trace.count("_start", "?", "main", "library", "...", function) == trace.count(function) > 0, function
     assert failures(trace).total() <= 0.01 * trace.samples, trace.describe(failures(trace))
 
@@ -78,6 +78,12 @@ def test_a_stripped_program_has_the_stacks_that_its_symbols_would_give(folder):
              if not can_reach(calls[caller], function_at[callee])]
     assert not wrong and len(steps) > 300, (len(steps), wrong)
     assert len({stack[0] for stack in trace.stacks if not is_marker(stack[0])}) == 1
+    # Reports group the frames of a function that has no name by its start.
+    starts = {name: address for address, name in sorted(function_at.items(), reverse=True)}.values()
+    leaves = Counter()
+    for stack, count in folded(trace.path).items():
+        leaves[stack[-1].startswith("stripped+") and int(stack[-1].partition("+")[2], 16) in starts] += count
+    assert leaves[True] > 0.9 * leaves.total(), leaves
     return f"{len(steps)} steps"
 
 

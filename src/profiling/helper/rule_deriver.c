@@ -108,17 +108,31 @@ static bool keeps_frame_pointers(const struct deriver *deriver) {
   return balance >= 0;
 }
 
+// Also where only the way back from a return has shown it.
+static bool starts_function(const struct deriver *deriver, const struct code_node *node) {
+  if (node->is_entry) return true;
+  bool follows_code = node > deriver->graph.items && node[-1].falls_through;
+  return !follows_code && !node->first_jumper && node->shape.kind == SHAPE_BY_SP &&
+         frame_shapes_agree(node->shape, deriver->entry);
+}
+
 static bool list_rules(struct deriver *deriver, derived_rules *rules) {
   enum rule_kind otherwise = keeps_frame_pointers(deriver) ? RULE_FRAME_POINTER : RULE_NO_DATA;
-  struct rule last = {0};
+  struct code_node *function = NULL;
+  struct derived_row last = {0};
   VECTOR_EACH (node, &deriver->graph) {
-    struct rule rule = frame_shape_rule(node->shape, deriver->set);
-    if (rule.kind == RULE_NO_DATA || group_of(node)->is_contradictory)
-      rule = (struct rule){.kind = otherwise};
-    if (!memcmp(&rule, &last, sizeof rule)) continue;
-    last = rule;
-    rule.key = node->instruction.address;
-    if (!VECTOR_PUSH(rules, rule)) return false;
+    struct derived_row row = {node->instruction.address,
+                              .rule = frame_shape_rule(node->shape, deriver->set)};
+    if (row.rule.kind == RULE_NO_DATA || group_of(node)->is_contradictory)
+      row.rule = (struct rule){.kind = otherwise};
+    bool is_in_function = function && group_of(function) == group_of(node);
+    if (node->is_entry || (!is_in_function && starts_function(deriver, node))) function = node;
+    if (is_in_function || function == node) row.function_start = function->instruction.address;
+    if (row.function_start == last.function_start &&
+        !memcmp(&row.rule, &last.rule, sizeof row.rule))
+      continue;
+    last = row;
+    if (!VECTOR_PUSH(rules, row)) return false;
   }
   return true;
 }

@@ -8,11 +8,9 @@
 
 #include "src/base/vector.h"
 #include "src/profiling/helper/elf_file.h"
-#include "src/profiling/unwind/rule.h"
+#include "src/profiling/unwind/derived_row.h"
 
-// Sorted. Each holds from the address in its key up to the next one's. Where there is no derived
-// rule, the kind is RULE_FRAME_POINTER if the code nearby keeps one, and otherwise RULE_NO_DATA.
-typedef VECTOR(struct rule) derived_rules;
+typedef VECTOR(struct derived_row) derived_rules;  // Sorted.
 
 // On failure the reply names the problem.
 bool rule_deriver_run(const struct elf_file *file, const struct code_range *range,

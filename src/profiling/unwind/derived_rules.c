@@ -8,7 +8,7 @@
 
 struct derived_block {
   size_t count;
-  struct rule rules[];
+  struct derived_row rows[];
 };
 
 struct span {
@@ -51,16 +51,16 @@ static void add_function_starts(const struct image *image, struct code_range *ra
   }
 }
 
-bool derived_rules_keep(struct module *module, uint64_t first, const struct rule *rules,
+bool derived_rules_keep(struct module *module, uint64_t first, const struct derived_row *rows,
                         size_t count) {
-  size_t bytes = sizeof(struct derived_block) + count * sizeof *rules;
+  size_t bytes = sizeof(struct derived_block) + count * sizeof *rows;
   struct derived_block *block = malloc(bytes);
   if (!block || !hash_map_put(&module->derived_blocks, first, block)) {
     free(block);
     return false;
   }
   block->count = count;
-  if (count) memcpy(block->rules, rules, count * sizeof *rules);
+  if (count) memcpy(block->rows, rows, count * sizeof *rows);
   module->derived_bytes += bytes;
   return true;
 }
@@ -82,11 +82,14 @@ static void ask_helper(const struct module_view *view, uint64_t block, struct sp
   AUTO_CLOSE int answer = module_ask(view, &request, &reply);
   struct stat status;
   size_t bytes = answer < 0 || fstat(answer, &status) ? 0 : status.st_size;
-  struct rule *rules = bytes ? mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, answer, 0) : MAP_FAILED;
-  if (rules != MAP_FAILED) {
-    derived_rules_keep(view->module, key, rules, bytes / sizeof *rules);
-    munmap(rules, bytes);
-  } else if (reply.status == FILE_BAD) {  // Any other failure may pass, so we will ask again.
+  struct derived_row *rows =
+      bytes ? mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, answer, 0) : MAP_FAILED;
+  if (rows != MAP_FAILED) {
+    derived_rules_keep(view->module, key, rows, bytes / sizeof *rows);
+    munmap(rows, bytes);
+  } else if (reply.status != FILE_BAD) {  // It may pass, or another process may lead to the file.
+    view->module->underived_in_batch = view->context->batch;
+  } else {
     derived_rules_keep(view->module, key, NULL, 0);
     if (!*reply.problem || view->context->has_reported_deriving) return;
     log_line("cannot follow code that has no unwind tables: %s", reply.problem);
@@ -94,24 +97,27 @@ static void ask_helper(const struct module_view *view, uint64_t block, struct sp
   }
 }
 
-static struct rule find(const struct module_view *view, uint64_t address,
-                        bool lacks_frame_pointer) {
+static struct derived_row find(const struct module_view *view, uint64_t address,
+                               bool lacks_frame_pointer) {
   const struct fde_range *fde = cfi_find_function(view->module, address);
   struct span gap = fde ? (struct span){fde->start, fde->start + fde->size}
                         : gap_around(view->module->image, address);
   uint64_t block = address - address % DERIVED_BLOCK_BYTES;
   uint64_t key = key_of(block, gap, lacks_frame_pointer);
-  if (!hash_map_get(&view->module->derived_blocks, key))
+  if (!hash_map_get(&view->module->derived_blocks, key) &&
+      view->module->underived_in_batch != view->context->batch)
     ask_helper(view, block, gap, lacks_frame_pointer);
   const struct derived_block *known = hash_map_get(&view->module->derived_blocks, key);
-  struct rule rule = known ? rules_find(known->rules, known->count, address) : (struct rule){0};
-  return rule.kind ? rule : (struct rule){.kind = RULE_FRAME_POINTER};
+  const struct derived_row *row =
+      known ? derived_rows_find(known->rows, known->count, address) : NULL;
+  return row ? *row
+             : (struct derived_row){.rule.kind = known ? RULE_FRAME_POINTER : RULE_NOT_DERIVED_YET};
 }
 
-struct rule derived_rules_find(const struct module_view *view, uint64_t address) {
+struct derived_row derived_rules_find(const struct module_view *view, uint64_t address) {
   return find(view, address, false);
 }
 
 struct rule derived_rules_find_from_sp(const struct module_view *view, uint64_t address) {
-  return find(view, address, true);
+  return find(view, address, true).rule;
 }

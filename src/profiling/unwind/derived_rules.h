@@ -2,11 +2,12 @@
 // for a block at a time, and the module keeps the answers.
 #pragma once
 
+#include "src/profiling/unwind/derived_row.h"
 #include "src/profiling/unwind/module.h"
 
-// The rule at an address of the file, whatever CFI there may be. If none could be derived, its kind
-// is RULE_FRAME_POINTER where a frame pointer is worth a try, and otherwise RULE_NO_DATA.
-struct rule derived_rules_find(const struct module_view *view, uint64_t address);
+// The row for an address of the file, whatever CFI there may be. Its rule is RULE_NOT_DERIVED_YET
+// if the file cannot be read for now.
+struct derived_row derived_rules_find(const struct module_view *view, uint64_t address);
 
 // The same for a walk that does not know the frame pointer. Only RULE_DERIVED_FROM_SP is of use
 // then.
@@ -14,5 +15,5 @@ struct rule derived_rules_find_from_sp(const struct module_view *view, uint64_t 
 
 // Gives a module the rules for the code that starts at `first`, which is where a block, an FDE or a
 // gap between FDEs starts. False when out of memory.
-bool derived_rules_keep(struct module *module, uint64_t first, const struct rule *rules,
+bool derived_rules_keep(struct module *module, uint64_t first, const struct derived_row *rows,
                         size_t count);

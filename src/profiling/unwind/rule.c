@@ -2,19 +2,6 @@
 
 #include <stdlib.h>
 
-struct rule rules_find(const struct rule *rules, size_t count, uint64_t address) {
-  size_t low = 0;
-  while (low < count) {
-    size_t middle = low + (count - low) / 2;
-    if (rules[middle].key <= address) {
-      low = middle + 1;
-    } else {
-      count = middle;
-    }
-  }
-  return low ? rules[low - 1] : (struct rule){0};
-}
-
 bool rule_cache_reserve(struct rule_cache *cache) {
   if ((cache->count + 1) * 8 <= cache->capacity * 5) return true;
   struct rule_cache grown = {.capacity = cache->capacity ? cache->capacity * 2 : 64,

@@ -19,6 +19,7 @@ enum rule_kind {
   RULE_DERIVED_FROM_SP,  // These are as the first three, but were derived from the instructions. So
   RULE_DERIVED_FROM_FP,  // the step must lead to an address after a call.
   RULE_DERIVED_LINK_REGISTER,
+  RULE_NOT_DERIVED_YET,  // The file could not be read, so each step tries again.
   RULE_FRAME_POINTER,
   RULE_NO_FRAME,       // An innermost function that seems to have pushed nothing.
   RULE_UNKNOWN_LEAF,   // An innermost function whose start is unknown. It may have RULE_FP_LOST.
@@ -54,10 +55,6 @@ static inline struct rule rule_as_from_cfi(struct rule rule) {
   if (rule_is_derived(rule)) rule.kind -= RULE_DERIVED_FROM_SP - RULE_FROM_SP;
   return rule;
 }
-
-// In an array that is sorted by key, the last rule whose key is at most the address. Its kind is
-// RULE_NONE if there is none.
-struct rule rules_find(const struct rule *rules, size_t count, uint64_t address);
 
 // All zeros is an empty cache.
 struct rule_cache {

@@ -16,6 +16,7 @@ struct site {
   uint64_t pc;
   bool is_return;
   uint64_t address;  // In the file's terms, and for a return address inside the call.
+  bool is_code;      // Whether the file could be read, and has code there.
   const struct fde_range *fde;
   const struct symbol *symbol;
 };
@@ -35,9 +36,12 @@ static bool is_at_entry(const struct site *site) {
   if (!entry || site->address < entry || site->view->mapping->kind == MAPPING_VDSO) return false;
   if (site->fde) return site->fde->start == entry;
   if (site->symbol && site->symbol->start == entry) return true;
+  if (site->address - entry >= MAX_ENTRY_BYTES || cfi_find_function(site->view->module, entry))
+    return false;
   // The loader's entry runs on into a label of its own.
-  return site->address - entry < MAX_ENTRY_BYTES && !cfi_find_function(site->view->module, entry) &&
-         (!site->symbol || !strcmp(name_of(site), "_dl_start_user"));
+  if (site->symbol) return !strcmp(name_of(site), "_dl_start_user");
+  struct derived_row row = derived_rules_find(site->view, site->address);
+  return row.function_start <= entry || !rule_is_derived(row.rule);
 }
 
 enum prologue rule_finder_scan(const struct module_view *view, uint64_t start, uint64_t pc) {
@@ -58,8 +62,8 @@ static struct rule rule_without_cfi(const struct site *site) {
        cpu_rule_for_instruction(&code, &rule))) {
     return rule;
   }
-  rule = derived_rules_find(site->view, site->address);
-  if (rule_is_derived(rule)) return rule;
+  rule = derived_rules_find(site->view, site->address).rule;
+  if (rule_is_derived(rule) || rule.kind == RULE_NOT_DERIVED_YET) return rule;
   if (!site->symbol && site->is_return) return rule;
   if (!site->symbol) {
     return (struct rule){
@@ -122,8 +126,10 @@ static uint32_t locate(const struct site *site) {
       location.name =
           definitions_keep_id(&context->definitions, &module->names, site->symbol->start, name);
     }
-  } else if (site->fde) {
-    location.function_offset_plus_one = site->address - site->fde->start + 1;
+  } else if (site->is_code) {
+    uint64_t start =
+        site->fde ? site->fde->start : derived_rules_find(site->view, site->address).function_start;
+    if (start) location.function_offset_plus_one = site->address - start + 1;
   }
   return definitions_add_location(&context->definitions, location);
 }
@@ -135,7 +141,8 @@ struct rule rule_finder_add(const struct module_view *view, uint64_t pc, bool is
   struct site site = {view, module->image, pc, is_return,
                       .address = offset - is_return * cpu.call_bytes};
   struct rule rule = {.kind = module->image ? RULE_NO_DATA : RULE_UNREADABLE_FILE};
-  if (module_address_of(module, site.address, &site.address)) {
+  site.is_code = module_address_of(module, site.address, &site.address);
+  if (site.is_code) {
     look_up(&site);
     rule = rule_at(&site);
     site.symbol = image_find(site.image, IMAGE_STUBS, site.address) ?: site.symbol;

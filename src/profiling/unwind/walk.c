@@ -184,11 +184,25 @@ static bool step_leaf(struct walk *walk, struct rule rule) {
                                             : walk_stop(walk, STACK_NO_UNWIND_DATA);
 }
 
-// Gives the present frame's address in its file, if an FDE covers it.
-static bool has_cfi(const struct walk *walk, uint64_t *address) {
+// Gives the present frame's address in its file's own terms.
+static bool find_address(const struct walk *walk, uint64_t *address) {
   uint64_t pc = walk->registers.values[REGISTER_PC] - walk->is_return * cpu.call_bytes;
-  return module_address_of(walk->view.module, module_offset_of(&walk->view, pc), address) &&
-         cfi_find_function(walk->view.module, *address);
+  return module_address_of(walk->view.module, module_offset_of(&walk->view, pc), address);
+}
+
+static bool has_cfi(const struct walk *walk, uint64_t *address) {
+  return find_address(walk, address) && cfi_find_function(walk->view.module, *address);
+}
+
+static bool step_after_deriving(struct walk *walk) {
+  uint64_t address;
+  if (!find_address(walk, &address)) return walk_stop(walk, STACK_NO_UNWIND_DATA);
+  if (!walk_has_time(walk)) return false;
+  struct rule rule = derived_rules_find(&walk->view, address).rule;
+  if (rule_is_derived(rule)) return step_derived(walk, rule);
+  if (rule.kind == RULE_FRAME_POINTER && walk->is_return) return step_checked_frame_pointer(walk);
+  return walk_stop(
+      walk, rule.kind == RULE_NOT_DERIVED_YET ? STACK_UNREADABLE_FILE : STACK_NO_UNWIND_DATA);
 }
 
 static bool step_general(struct walk *walk, struct rule rule) {
@@ -235,6 +249,8 @@ bool walk_step(struct walk *walk, struct rule rule) {
     case RULE_DERIVED_FROM_FP:
     case RULE_DERIVED_LINK_REGISTER:
       return step_derived(walk, rule);
+    case RULE_NOT_DERIVED_YET:
+      return step_after_deriving(walk);
     case RULE_FRAME_POINTER:
       return step_checked_frame_pointer(walk);
     case RULE_NO_FRAME:
@@ -258,9 +274,8 @@ bool walk_step(struct walk *walk, struct rule rule) {
 // A function that keeps a frame pointer mostly has a frame of a fixed size too. It has saved its
 // caller's frame pointer there, so one such step is enough.
 static bool step_without_frame_pointer(struct walk *walk) {
-  uint64_t pc = walk->registers.values[REGISTER_PC] - walk->is_return * cpu.call_bytes, address;
-  if (!module_address_of(walk->view.module, module_offset_of(&walk->view, pc), &address))
-    return walk_stop(walk, STACK_NO_UNWIND_DATA);
+  uint64_t address;
+  if (!find_address(walk, &address)) return walk_stop(walk, STACK_NO_UNWIND_DATA);
   if (!walk_has_time(walk)) return false;
   struct rule rule = derived_rules_find_from_sp(&walk->view, address);
   return rule.kind == RULE_DERIVED_FROM_SP ? step_derived(walk, rule)
@@ -277,7 +292,7 @@ bool walk_step_checked(struct walk *walk, struct rule rule) {
   uint64_t address;
   if (!has_cfi(walk, &address)) return walk_stop(walk, STACK_BAD_UNWIND_DATA);
   if (!walk_has_time(walk)) return false;
-  struct rule derived = derived_rules_find(&walk->view, address);
+  struct rule derived = derived_rules_find(&walk->view, address).rule;
   return (rule_is_derived(derived) && step_derived(walk, derived)) ||
          walk_stop(walk, STACK_BAD_UNWIND_DATA);
 }
