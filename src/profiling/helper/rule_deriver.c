@@ -109,11 +109,12 @@ static bool keeps_frame_pointers(const struct deriver *deriver) {
 }
 
 // Also where only the way back from a return has shown it.
-static bool starts_function(const struct deriver *deriver, const struct code_node *node) {
+static bool starts_function(const struct deriver *deriver, const struct code_node *node,
+                            bool is_in_function) {
   if (node->is_entry) return true;
   bool follows_code = node > deriver->graph.items && node[-1].falls_through;
-  return !follows_code && !node->first_jumper && node->shape.kind == SHAPE_BY_SP &&
-         frame_shapes_agree(node->shape, deriver->entry);
+  return !follows_code && !(is_in_function && node->first_jumper) &&
+         node->shape.kind == SHAPE_BY_SP && frame_shapes_agree(node->shape, deriver->entry);
 }
 
 static bool list_rules(struct deriver *deriver, derived_rules *rules) {
@@ -126,7 +127,7 @@ static bool list_rules(struct deriver *deriver, derived_rules *rules) {
     if (row.rule.kind == RULE_NO_DATA || group_of(node)->is_contradictory)
       row.rule = (struct rule){.kind = otherwise};
     bool is_in_function = function && group_of(function) == group_of(node);
-    if (node->is_entry || (!is_in_function && starts_function(deriver, node))) function = node;
+    if (starts_function(deriver, node, is_in_function)) function = node;
     if (is_in_function || function == node) row.function_start = function->instruction.address;
     if (row.function_start == last.function_start &&
         !memcmp(&row.rule, &last.rule, sizeof row.rule))

@@ -94,12 +94,13 @@ void symbol_collector_finish(struct symbol_collector *collector, const struct fd
     const struct symbol_candidate *best = &candidates[i];
     for (next = i + 1; next < count && candidates[next].start == best->start;) next++;
     uint64_t size = best->size;
-    if (!size && best->start >= covered_to) {  // Otherwise it is a label inside a function.
+    if (!size && best->start < covered_to) continue;  // A label inside a function.
+    // One that still has no size holds no address, but shows the unwinder where a function starts.
+    if (!size)
       size =
           infer_size(best, next < count ? candidates[next].start : UINT64_MAX, sized, sized_count);
-    }
     struct symbol symbol = {best->start, (uint32_t)size, (uint32_t)collector->names.size};
-    if (size && buffer_append(&collector->names, best->name, best->length) &&
+    if (buffer_append(&collector->names, best->name, best->length) &&
         buffer_append(&collector->names, "", 1) && VECTOR_PUSH(&collector->symbols, symbol)) {
       covered_to = MAX(covered_to, best->start + size);
     }

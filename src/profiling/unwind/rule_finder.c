@@ -16,9 +16,9 @@ struct site {
   uint64_t pc;
   bool is_return;
   uint64_t address;  // In the file's terms, and for a return address inside the call.
-  bool is_code;      // Whether the file could be read, and has code there.
   const struct fde_range *fde;
   const struct symbol *symbol;
+  uint64_t function_start;  // For code with no symbol. Zero if unknown.
 };
 
 static const char *name_of(const struct site *site) {
@@ -114,6 +114,19 @@ static struct rule rule_at(struct site *site) {
   return is_false_return(site, rule) ? (struct rule){.kind = RULE_BAD_DATA} : rule;
 }
 
+// Assembly often gives its symbols no size, as musl does for memcpy. The function that its
+// instructions show to start at such a symbol gets the name.
+static void find_function_start(struct site *site) {
+  site->function_start =
+      site->fde ? site->fde->start : derived_rules_find(site->view, site->address).function_start;
+  const struct symbol *symbols = image_part(site->image, IMAGE_SYMBOLS);
+  size_t count = site->image->parts[IMAGE_SYMBOLS].size / sizeof *symbols;
+  size_t before = ranges_count_up_to(symbols, count, site->address);
+  if (before && !symbols[before - 1].size && site->function_start &&
+      symbols[before - 1].start == site->function_start)
+    site->symbol = &symbols[before - 1];
+}
+
 static uint32_t locate(const struct site *site) {
   struct module *module = site->view->module;
   struct module_context *context = site->view->context;
@@ -126,10 +139,8 @@ static uint32_t locate(const struct site *site) {
       location.name =
           definitions_keep_id(&context->definitions, &module->names, site->symbol->start, name);
     }
-  } else if (site->is_code) {
-    uint64_t start =
-        site->fde ? site->fde->start : derived_rules_find(site->view, site->address).function_start;
-    if (start) location.function_offset_plus_one = site->address - start + 1;
+  } else if (site->function_start) {
+    location.function_offset_plus_one = site->address - site->function_start + 1;
   }
   return definitions_add_location(&context->definitions, location);
 }
@@ -141,11 +152,11 @@ struct rule rule_finder_add(const struct module_view *view, uint64_t pc, bool is
   struct site site = {view, module->image, pc, is_return,
                       .address = offset - is_return * cpu.call_bytes};
   struct rule rule = {.kind = module->image ? RULE_NO_DATA : RULE_UNREADABLE_FILE};
-  site.is_code = module_address_of(module, site.address, &site.address);
-  if (site.is_code) {
+  if (module_address_of(module, site.address, &site.address)) {
     look_up(&site);
     rule = rule_at(&site);
     site.symbol = image_find(site.image, IMAGE_STUBS, site.address) ?: site.symbol;
+    if (!site.symbol) find_function_start(&site);
   }
   rule.key = rule_key(offset, is_return);
   rule.location = locate(&site);
