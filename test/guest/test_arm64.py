@@ -2,6 +2,7 @@
 
 import re
 import struct
+from collections import Counter
 
 from test.e2e.test_derived_rules import check_against_cfi
 from test.e2e.test_heap import check_exact
@@ -65,12 +66,20 @@ def test_musl(folder):
     trace = guest(*PLAIN).record(f"-- sh -c '{script}'")
     for path in (CHAIN[1:], ("signals", "...", "first_handler", "...", "second_handler", "spin"),
                  ("expression", "realigned", "spin"), ("library",)):
-        assert trace.count("_start", "?", "main", *path) == trace.count(*path) > 40, (path, trace.describe())
+        assert trace.count("?", "main", *path) == trace.count(*path) > 40, (path, trace.describe())
     assert trace.count("?", "?", "thread_body", *CHAIN[2:]) > 40, trace.describe()
     ours = trace.stacks_where("name like '%-mus%'")
     marked = {stack: count for stack, count in ours.items() if stack[0].endswith("unwind data]")}
     assert sum(marked.values()) <= 0.02 * ours.total(), marked
     return f"{sum(marked.values())} of {ours.total()} marked"
+
+
+def test_lazy_binding(folder):
+    """Each call is bound afresh, by a function whose CFI is 16 bytes short."""
+    trace = guest(*PLAIN).record("-- known plt 600", prefix="LD_BIND_NOT=1")
+    binding = Counter({stack: count for stack, count in trace.stacks.items() if "plt" in stack[:-2]})
+    assert binding.total() > 20 and all(stack[0] == "_start" and stack.count("plt") == 1 for stack in binding), \
+        trace.describe(binding)
 
 
 def test_derived_rules_agree_with_cfi(folder):

@@ -65,6 +65,13 @@ struct rule cfi_rule(const struct module *module, uint64_t address) {
     return general;
   }
   if (fp == SAVED_NOWHERE) rule.fp_words = RULE_FP_LOST;
+  // On arm64 the PLT pushes 16 bytes before it enters glibc's lazy binder, whose CFI finds the
+  // return address among them but leaves them out of its frame.
+  if (cpu.return_slot != REGISTER_PC && rule.kind == RULE_FROM_SP && return_offset == 8 &&
+      !rule.fp_words) {
+    rule.base_offset += 16;
+    rule.return_offset -= 16;
+  }
   if (is_linked) rule.kind = RULE_LINK_REGISTER;
   return rule;
 }

@@ -87,9 +87,7 @@ static void ask_helper(const struct module_view *view, uint64_t block, struct sp
   if (rows != MAP_FAILED) {
     derived_rules_keep(view->module, key, rows, bytes / sizeof *rows);
     munmap(rows, bytes);
-  } else if (reply.status != FILE_BAD) {  // It may pass, or another process may lead to the file.
-    view->module->underived_in_batch = view->context->batch;
-  } else {
+  } else if (reply.status == FILE_BAD) {  // After any other failure, the module tries again later.
     derived_rules_keep(view->module, key, NULL, 0);
     if (!*reply.problem || view->context->has_reported_deriving) return;
     log_line("cannot follow code that has no unwind tables: %s", reply.problem);
@@ -104,14 +102,13 @@ static struct derived_row find(const struct module_view *view, uint64_t address,
                         : gap_around(view->module->image, address);
   uint64_t block = address - address % DERIVED_BLOCK_BYTES;
   uint64_t key = key_of(block, gap, lacks_frame_pointer);
-  if (!hash_map_get(&view->module->derived_blocks, key) &&
-      view->module->underived_in_batch != view->context->batch)
+  if (!hash_map_get(&view->module->derived_blocks, key) && !view->module->retry_at_ns)
     ask_helper(view, block, gap, lacks_frame_pointer);
   const struct derived_block *known = hash_map_get(&view->module->derived_blocks, key);
   const struct derived_row *row =
       known ? derived_rows_find(known->rows, known->count, address) : NULL;
   return row ? *row
-             : (struct derived_row){.rule.kind = known ? RULE_FRAME_POINTER : RULE_NOT_DERIVED_YET};
+             : (struct derived_row){.rule.kind = known ? RULE_FRAME_POINTER : RULE_UNREADABLE_FILE};
 }
 
 struct derived_row derived_rules_find(const struct module_view *view, uint64_t address) {

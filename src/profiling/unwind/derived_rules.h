@@ -5,7 +5,7 @@
 #include "src/profiling/unwind/derived_row.h"
 #include "src/profiling/unwind/module.h"
 
-// The row for an address of the file, whatever CFI there may be. Its rule is RULE_NOT_DERIVED_YET
+// The row for an address of the file, whatever CFI there may be. Its rule is RULE_UNREADABLE_FILE
 // if the file cannot be read for now.
 struct derived_row derived_rules_find(const struct module_view *view, uint64_t address);
 

@@ -19,7 +19,6 @@ enum rule_kind {
   RULE_DERIVED_FROM_SP,  // These are as the first three, but were derived from the instructions. So
   RULE_DERIVED_FROM_FP,  // the step must lead to an address after a call.
   RULE_DERIVED_LINK_REGISTER,
-  RULE_NOT_DERIVED_YET,  // The file could not be read, so each step tries again.
   RULE_FRAME_POINTER,
   RULE_NO_FRAME,       // An innermost function that seems to have pushed nothing.
   RULE_UNKNOWN_LEAF,   // An innermost function whose start is unknown. It may have RULE_FP_LOST.

@@ -63,7 +63,7 @@ static struct rule rule_without_cfi(const struct site *site) {
     return rule;
   }
   rule = derived_rules_find(site->view, site->address).rule;
-  if (rule_is_derived(rule) || rule.kind == RULE_NOT_DERIVED_YET) return rule;
+  if (rule_is_derived(rule) || rule.kind == RULE_UNREADABLE_FILE) return rule;
   if (!site->symbol && site->is_return) return rule;
   if (!site->symbol) {
     return (struct rule){

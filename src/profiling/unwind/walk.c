@@ -152,8 +152,15 @@ static bool step_checked_frame_pointer(struct walk *walk) {
   return is_after_call(walk) || walk_stop(walk, STACK_NO_UNWIND_DATA);
 }
 
+// On arm64, musl's entry points clear both registers and then jump, so their frame is gone.
+static bool is_past_entry_point(const struct registers *registers) {
+  return cpu.return_slot != REGISTER_PC && !registers->values[REGISTER_PC] &&
+         registers_have(registers, REGISTER_FP) && !registers->values[REGISTER_FP];
+}
+
 static bool step_derived(struct walk *walk, struct rule rule) {
   if (step_simple(walk, rule_as_from_cfi(rule))) {
+    if (is_past_entry_point(&walk->registers)) return walk_stop(walk, STACK_WHOLE);
     return is_after_call(walk) || walk_stop(walk, STACK_NO_UNWIND_DATA);
   }
   return walk->end == STACK_BAD_UNWIND_DATA && walk_stop(walk, STACK_NO_UNWIND_DATA);
@@ -192,17 +199,6 @@ static bool find_address(const struct walk *walk, uint64_t *address) {
 
 static bool has_cfi(const struct walk *walk, uint64_t *address) {
   return find_address(walk, address) && cfi_find_function(walk->view.module, *address);
-}
-
-static bool step_after_deriving(struct walk *walk) {
-  uint64_t address;
-  if (!find_address(walk, &address)) return walk_stop(walk, STACK_NO_UNWIND_DATA);
-  if (!walk_has_time(walk)) return false;
-  struct rule rule = derived_rules_find(&walk->view, address).rule;
-  if (rule_is_derived(rule)) return step_derived(walk, rule);
-  if (rule.kind == RULE_FRAME_POINTER && walk->is_return) return step_checked_frame_pointer(walk);
-  return walk_stop(
-      walk, rule.kind == RULE_NOT_DERIVED_YET ? STACK_UNREADABLE_FILE : STACK_NO_UNWIND_DATA);
 }
 
 static bool step_general(struct walk *walk, struct rule rule) {
@@ -249,8 +245,6 @@ bool walk_step(struct walk *walk, struct rule rule) {
     case RULE_DERIVED_FROM_FP:
     case RULE_DERIVED_LINK_REGISTER:
       return step_derived(walk, rule);
-    case RULE_NOT_DERIVED_YET:
-      return step_after_deriving(walk);
     case RULE_FRAME_POINTER:
       return step_checked_frame_pointer(walk);
     case RULE_NO_FRAME:
