@@ -33,7 +33,7 @@ def test_every_flush_balances(folder, config, other_fate):
             wait_until(lambda: session.path.read_bytes().count(b"sample totals") >= FLUSHES, 60)
             trace = session.trace()
     trace.check_totals()
-    written = {totals.figures["written"] for totals in trace.all_totals}
-    assert len(written) >= FLUSHES / 2 and trace.totals[other_fate] > 0, trace.all_totals
+    in_scope = {figures["written"] + figures["skipped"] for _, figures in trace.all_totals}
+    assert len(in_scope) >= FLUSHES / 2 and trace.totals[other_fate] > 0, trace.all_totals
     assert trace.samples == trace.totals["written"], (trace.samples, trace.totals)
     return f"{len(trace.all_totals)} totals"
