@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "src/base/file.h"
 #include "src/cli/commands.h"
 #include "src/profiling/process/proc.h"
 
@@ -70,7 +71,10 @@ static bool fork_behind_gate(struct child *child) {
 }
 
 bool child_fork(struct child *child, struct child_options options, struct error *error) {
-  *child = (struct child){options, .gate = -1};
+  struct sigaction inherited;
+  sigaction(SIGINT, NULL, &inherited);
+  *child = (struct child){options, .gate = -1,
+                          .starts_ignoring_sigint = inherited.sa_handler == SIG_IGN};
   return (fork_behind_gate(child) && signal_witness_start(&child->witness)) ||
          error_set(error, "cannot start %s: %s; check ulimit -u and ulimit -n", options.command[0],
                    strerror(errno));
@@ -172,6 +176,16 @@ bool child_gets_group_signals(const struct child *child) {
   struct group_search search = {child->awaited, false};
   proc_list(&(struct proc){0}, 0, look_in_our_group, &search);
   return search.is_found;
+}
+
+bool child_is_deaf_to_sigint(const struct child *child) {
+  static const char key[] = "\nSigIgn:";
+  AUTO_BUFFER struct buffer status = {0};
+  if (!child->starts_ignoring_sigint) return false;
+  const char *line = file_read(&status, 64 * KIB, "/proc/%d/status", child->pid)
+                         ? strstr((char *)status.data, key)
+                         : NULL;
+  return !line || strtoull(line + strlen(key), NULL, 16) & 1U << (SIGINT - 1);
 }
 
 bool child_has_ended(const struct child *child) {

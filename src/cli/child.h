@@ -33,6 +33,7 @@ struct child {
   pid_t awaited;  // Our own child: the reaper, or else the command. Zero once it is reaped.
   int gate;
   struct signal_witness witness;
+  bool starts_ignoring_sigint;  // As a script's background job does.
   bool was_signalled;
   VECTOR(struct descendant) signalled;  // Those below `awaited` that we have asked to end.
   int status;                           // Once it is reaped, as a shell would give it.
@@ -57,6 +58,9 @@ void child_signal(struct child *child, int signal, enum child_recipients recipie
 void child_pass_on_group_signal(const struct child *child, int signal);
 // Whether a process that we wait for is in one of those two groups.
 bool child_gets_group_signals(const struct child *child);
+
+// Whether the command was started ignoring SIGINT, and has set no handler since.
+bool child_is_deaf_to_sigint(const struct child *child);
 
 // Whether the command is reaped, and all that we signalled have exited.
 bool child_has_ended(const struct child *child);

@@ -54,8 +54,11 @@ static bool start(struct job *job, struct error *error) {
 
 static void summarize(const struct job *job) {
   const struct recording *recording = &job->recording;
-  bool is_whole = job->context.is_of_new_processes && recording->instance_count == 1 &&
-                  child_has_whole_usage(&recording->child);
+  // The time that a command takes to save its data after Ctrl-C would look like missing samples.
+  bool has_run_on = !run_control_is_undisturbed(&recording->control) &&
+                    recording->unrecorded_ms > MAX(recording->duration_ms / 20, 20);
+  bool is_whole = !has_run_on && job->context.is_of_new_processes &&
+                  recording->instance_count == 1 && child_has_whole_usage(&recording->child);
   struct record_summary summary = sum_sources(recording);
   summary.profile = &recording->profile;
   summary.output = recording->output.name;

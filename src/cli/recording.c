@@ -59,7 +59,12 @@ static void on_enough(struct run_control *control) {
 }
 
 // The stop comes after the command's exit, at which a runtime may write the names of its code.
-static void on_over(struct run_control *control) { CALL_EACH_SOURCE(recording_of(control), stop); }
+static void on_over(struct run_control *control) {
+  struct recording *recording = recording_of(control);
+  recording->unrecorded_ms =
+      uv_now(&recording->loop) - recording->started_at_ms - recording->duration_ms;
+  CALL_EACH_SOURCE(recording, stop);
+}
 
 static void on_hurry(struct run_control *control) {
   CALL_EACH_SOURCE(recording_of(control), hurry);

@@ -40,6 +40,7 @@ struct recording {
   bool shows_progress;
   uint64_t started_at_ms;
   uint64_t duration_ms;
+  uint64_t unrecorded_ms;  // How long the command ran on after that.
 };
 
 // Opens the output, and forks the command if there is one, with these variables if they are not

@@ -75,7 +75,8 @@ static void kill_command(struct run_control *control) {
 // A command that got the signal too is not sent a second, which many take as an order to quit
 // without saving. After a hang-up there is nobody to press Ctrl-C, so that wait has a limit.
 static void answer_first_signal(struct run_control *control) {
-  if (signal_witness_stop(&control->child->witness) != control->signal) {
+  if (signal_witness_stop(&control->child->witness) != control->signal ||
+      (control->signal == SIGINT && child_is_deaf_to_sigint(control->child))) {
     terminate(control, CHILD_ALL);
   } else if (control->signal == SIGTERM) {
     terminate(control, CHILD_OUTSIDE_OUR_GROUP);

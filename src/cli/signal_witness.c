@@ -9,6 +9,7 @@
 
 // It becomes another program, so that `pkill tperf` and `pidof tperf` do not find it.
 static _Noreturn void wait_for_end_of(int lifeline) {
+  signal(SIGINT, SIG_DFL);
   signal(SIGQUIT, SIG_IGN);  // That would leave a core file.
   dup2(lifeline, STDIN_FILENO);
   dup2(lifeline, STDOUT_FILENO);

@@ -12,8 +12,7 @@ struct signal_witness {
   int lifeline;  // A pipe. The witness exits when this is closed, so it never outlives us.
 };
 
-// It must come before we handle any signal, so that the witness ignores just those that the command
-// was started ignoring. A failure leaves errno set.
+// It must come before we handle any signal. A failure leaves errno set.
 bool signal_witness_start(struct signal_witness *witness);
 // Ends the witness. Returns the first signal that the group was sent, or zero.
 int signal_witness_stop(struct signal_witness *witness);

@@ -76,7 +76,7 @@ def test_after_one_ctrl_c_the_command_saves_in_peace(folder, command):
         session.wait_for_log("waiting for ending to exit; a second Ctrl-C ends it")
         time.sleep(1)
         session.let_save()
-        assert session.finish() == ["SIGINT", "saved"]
+        assert session.finish() == ["SIGINT", "saved"] and "the command used" not in session.log()
 
 
 def test_a_command_that_fails_to_save_keeps_its_status(folder):
@@ -129,6 +129,14 @@ def test_a_background_job_that_was_started_ignoring_sigint_still_ends(folder):
     with started(folder, "record", "sh", "-c", "echo ready; sleep 60", launcher=("env", "--ignore-signal=INT")) as session:
         os.killpg(session.process.pid, signal.SIGINT)
         session.finish()
+
+
+def test_a_background_job_that_handles_sigint_all_the_same_gets_no_other_signal(folder):
+    with started(folder, "record", ending(folder), "saves", launcher=("env", "--ignore-signal=INT")) as session:
+        os.killpg(session.process.pid, signal.SIGINT)
+        session.wait_for_log("a second Ctrl-C")
+        session.let_save()
+        assert session.finish() == ["SIGINT", "saved"]
 
 
 def test_after_a_hang_up_the_wait_has_a_limit(folder):
