@@ -123,8 +123,8 @@ def run_in_terminal(folder, *arguments, typing=(), **environment):
     """`typing` lists pairs: what to wait for, and the keys to press then."""
     typing = list(typing)
     near, far = pty.openpty()
-    with running("env", "--default-signal", "setsid", "-wc", TPERF, *arguments, stdin=far, stdout=far, stderr=far, cwd=folder,
-                 env={**os.environ, "TERM": "xterm", "NO_COLOR": "", **environment}) as process:
+    with running("env", "--default-signal", "setsid", "-wc", TPERF, *arguments, stdin=far, stdout=far, stderr=far,
+                 cwd=folder, env={**os.environ, "TERM": "xterm", "NO_COLOR": "", **environment}) as process:
         os.close(far)
         shown = b""
         with open(near, "r+b", buffering=0) as terminal:
