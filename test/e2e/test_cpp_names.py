@@ -19,9 +19,9 @@ def build(folder, compiler, *flags):
     run(compiler, *flags, "scopes.o", "-o", "scopes", cwd=folder)
 
 
-def callers_of_burn(folder, program="./scopes"):
-    trace = record(folder, program, flags=("-F", 4000))
-    names = {stack[stack.index("burn") - 1] for stack in trace.stacks if "burn" in stack}
+def callers_of_fault(folder, program="./scopes"):
+    trace = record(folder, program, flags=("-e", "page-faults", "--period", 1, "--inherit"))
+    names = {stack[stack.index("fault") - 1] for stack in trace.stacks if "fault" in stack}
     # clang numbers its lambdas in the order in which it emits them, which inlining changes.
     return sorted(re.sub(r"\$_\d+", "$_", name) for name in names)
 
@@ -30,13 +30,13 @@ def callers_of_burn(folder, program="./scopes"):
 def symbols(compiler):
     with tempfile.TemporaryDirectory(prefix="tperf-") as folder:
         build(folder, compiler, "-O0", "-DHOW=noinline")
-        names = callers_of_burn(Path(folder))
+        names = callers_of_fault(Path(folder))
     assert len(names) == FUNCTIONS, names
     return names
 
 
 def check_names(folder, compiler):
-    names = callers_of_burn(folder)
+    names = callers_of_fault(folder)
     assert names == symbols(compiler), "\n".join(sorted(set(names) ^ set(symbols(compiler))))
 
 
@@ -59,13 +59,13 @@ def test_inlined_names_after_dwz(folder):
 
 def test_inlined_names_with_type_units(folder):
     build(folder, "g++", "-O2", "-gdwarf-4", "-fdebug-types-section", "-DHOW=always_inline")
-    other, = set(callers_of_burn(folder)) - set(symbols("g++"))  # No variable lies in a type's unit.
+    other, = set(callers_of_fault(folder)) - set(symbols("g++"))  # No variable lies in a type's unit.
     assert re.fullmatch(r"{lambda\(int\) at scopes.cc:\d+:\d+}::operator\(\)\(int\) const", other), other
 
 
 def test_dwarf_that_has_no_parameters_does_not_say_that_there_are_none(folder):
     build(folder, "g++", "-O2", "-g1", "-DHOW=always_inline")
-    assert "tidy" in callers_of_burn(folder)
+    assert "tidy" in callers_of_fault(folder)
 
 
 # DWARF has neither the form of the parameter in the template, nor the lambda that leaves no code.
@@ -90,6 +90,6 @@ int main() {
 def test_a_copy_that_was_not_inlined_lends_its_symbol(folder):
     (folder / "both.cc").write_text(BOTH_WAYS % SOURCE)
     run("g++", "-O2", "-g", "both.cc", "-o", "both", cwd=folder)
-    assert callers_of_burn(folder, "./both") == [
+    assert callers_of_fault(folder, "./both") == [
         "dependent<int>(Same<int>::type)", "main::{lambda()#2}::operator()() const",
         "main::{lambda()#3}::operator()() const"]

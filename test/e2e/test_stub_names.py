@@ -73,7 +73,7 @@ def test_the_stubs_of_arm64(folder, words):
 @each(bfd="-fuse-ld=bfd", lld="-fuse-ld=lld", mold="-fuse-ld=mold", static="-static")
 def test_a_sample_in_a_stub_has_its_name_and_its_caller(folder, flag):
     binary = compile_c(folder / "stubs", "-fno-builtin", "-fno-pie", "-no-pie", flag, source="stubs.c")
-    trace = record(folder, binary, "fault", flags=("-e", "page-faults", "--period", 1))
+    trace = record(folder, binary, "fault", flags=("-e", "page-faults", "--period", 1, "--inherit"))
     assert trace.count("_start", "...", "main", "strlen@plt") >= 100, trace.describe()
     assert not trace.count("main", "?") and "debug package" not in trace.log
 

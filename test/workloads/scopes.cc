@@ -1,24 +1,16 @@
-// C++ functions of every kind that has no linkage name in gcc's DWARF. Each uses a little CPU time.
+// C++ functions of every kind that has no linkage name in gcc's DWARF. Each causes a page fault.
 // With -DHOW=noinline their symbols say what they are called.
-#include <time.h>
+#include <sys/mman.h>
 
 #define F __attribute__((HOW))
 #define WORK() \
-  burn();      \
+  fault();     \
   sink = __LINE__
 
 static volatile long sink;
 
-static long thread_time_us() {
-  timespec now;
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
-extern "C" __attribute__((noinline)) void burn() {
-  for (long end = thread_time_us() + 6000; thread_time_us() < end;) {
-    for (int i = 0; i < 20000; i++) sink = i;
-  }
+extern "C" __attribute__((noinline)) void fault() {
+  *(volatile char *)mmap(nullptr, 1, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 1;
 }
 
 namespace {
