@@ -51,6 +51,8 @@ static void ask_helper(const struct symbol_source *source, const struct buffer *
     file_reply_fail(reply, FILE_HUNG, FILE_TOOK_TOO_LONG "; raise --timeout");
   }
   address_query_finish(&query, answers);
+  if (answers->size == MAX_ANSWER_BYTES)
+    file_reply_fail(reply, FILE_OK, "there are too many for one pass; run `tperf symbolize` again");
 }
 
 bool symbol_source_ask(const struct symbol_source *source, const struct buffer *addresses,

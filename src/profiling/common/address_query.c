@@ -5,8 +5,6 @@
 
 #include "src/base/file.h"
 
-enum { MAX_ANSWER_BYTES = 256 * 1024 * 1024 };
-
 bool address_query_start(struct address_query *query, struct file_request *request,
                          const struct mapping *mapping, const struct buffer *addresses) {
   request->offset = query->question_bytes = addresses->size;

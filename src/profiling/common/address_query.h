@@ -7,6 +7,8 @@
 #include "src/profiling/process/helper_process.h"
 #include "src/profiling/symbols/symbol_table.h"
 
+enum { MAX_ANSWER_BYTES = 256 * 1024 * 1024 };  // Any further answers are dropped.
+
 // All zeros is one that is not running.
 struct address_query {
   struct helper helper;  // Its socket becomes readable when it has finished, or died.
