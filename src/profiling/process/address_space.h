@@ -16,7 +16,8 @@ struct mapped_file {
   struct held_file *pin;        // Keeps the file reachable after its process has gone. May be null.
   bool was_pinned;              // Whether we have tried to set `pin`, which then never changes.
   _Atomic bool is_behind_lock;  // Whether that try stalled on the process's lock.
-  uint32_t references;  // Zero in one that the unwinder made for moved code, and frees itself.
+  bool is_for_moved_code;       // The unwinder makes and frees such a one, with no references.
+  uint32_t references;          // Only the loop thread may touch this.
   char path[];
 };
 

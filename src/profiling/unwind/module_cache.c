@@ -104,7 +104,7 @@ static struct module *load(struct module_cache *cache, uint64_t key, struct file
   module->key = request->key;
   struct module_definition definitions = {
       .key = request->key, .space = view->space, .mapping = view->mapping};
-  if (view->mapping->file && !view->mapping->file->references) {
+  if (view->mapping->file && view->mapping->file->is_for_moved_code) {
     definitions.mapping = NULL;
     definitions.moved_file = view->mapping->file->identity;
   }

@@ -24,7 +24,8 @@ static struct mapped_file *create_file(const struct moved_run *run, const char *
   struct mapped_file *file = calloc(1, sizeof *file + length + 1);
   if (!file) return NULL;
   uint64_t hash = hash_bytes(&run->identity, sizeof run->identity);
-  *file = (struct mapped_file){hash, run->identity, hash, .mapped_at_ns = clock_ns(CLOCK_REALTIME)};
+  *file = (struct mapped_file){hash, run->identity, hash, .mapped_at_ns = clock_ns(CLOCK_REALTIME),
+                               .is_for_moved_code = true};
   snprintf(file->path, length + 1, "%s", path);
   return file;
 }
