@@ -10,7 +10,7 @@ from pathlib import Path
 from test.rigs.cases import each
 from test.rigs.faults import fail_each_allocation, idle_descriptors, with_failing_malloc
 from test.rigs.processes import children, descriptors, let_run, paused, run, running, status_number, wait_until
-from test.rigs.service import PERFETTO, Service, free_port, measured, sampling, stopped_target
+from test.rigs.service import FINE_HZ, PERFETTO, Service, fine_sampling, free_port, measured, sampling, stopped_target
 from test.rigs.tperf import BY_CPU_TIME, record
 from test.rigs.workloads import CHAIN, compile_c, program
 
@@ -240,13 +240,13 @@ def test_a_thousand_starts_and_stops(folder):
 def end_producer(folder, number, status, rest_seconds=0):
     """Returns the trace, and the samples that were due."""
     with Service(folder).start() as service, stopped_target(program(folder), "chain") as pid:
-        with service.session(sampling(f"target_pid: {pid}", "frequency: 200")) as session:
+        with service.session(fine_sampling(pid)) as session:
             with measured(pid) as used:
                 let_run(pid, 1)
             time.sleep(rest_seconds)
             service.producer.send_signal(number)
             assert service.producer.wait(30) == status
-            return session.trace(), 200 * used[0]
+            return session.trace(), FINE_HZ * used[0]
 
 
 def test_a_producer_that_is_terminated_drains(folder):

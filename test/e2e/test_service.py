@@ -10,7 +10,8 @@ from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.processes import (children, descriptors, let_run, paused, run, running, status_number,
                                  wait_until)
-from test.rigs.service import PERFETTO, Service, free_port, measured, sampling, source, stopped_target
+from test.rigs.service import (FINE_HZ, PERFETTO, Service, fine_sampling, free_port, measured, sampling, source,
+                               stopped_target)
 from test.rigs.trace import Trace
 from test.rigs.workloads import CHAIN, program, python_command
 
@@ -39,13 +40,11 @@ def test_python_stacks_reach_the_start(folder):
 
 def test_the_stop_keeps_samples_that_no_tick_has_read(folder):
     with Service(folder).start() as service, stopped_target(program(folder), "chain") as pid:
-        config = sampling(f"target_pid: {pid}", "frequency: 100",
-                          extra="ring_buffer_read_period_ms: 600000 ring_buffer_pages: 8192")
-        with service.session(config) as session:
+        with service.session(fine_sampling(pid, "ring_buffer_read_period_ms: 600000")) as session:
             with measured(pid) as used:
                 let_run(pid, 0.5)
             trace = session.trace()
-    assert abs(trace.count(*CHAIN) - 100 * used[0]) <= 8, trace.describe()
+    assert abs(trace.count(*CHAIN) / (FINE_HZ * used[0]) - 1) <= 0.16, trace.describe()
 
 
 def test_flags(folder):
@@ -188,8 +187,7 @@ def test_tcp_from_another_network_namespace(folder):
 
 def test_a_snapshot_has_the_samples_so_far(folder):
     with Service(folder).start() as service, stopped_target(program(folder), "chain") as pid:
-        config = 'unique_session_name: "long"' + sampling(f"target_pid: {pid}", "frequency: 200",
-                                                          extra="ring_buffer_read_period_ms: 60000")
+        config = 'unique_session_name: "long"' + fine_sampling(pid, "ring_buffer_read_period_ms: 60000")
         with service.session(config) as session:
             with measured(pid) as used:
                 let_run(pid, 0.5)
@@ -198,7 +196,7 @@ def test_a_snapshot_has_the_samples_so_far(folder):
                 let_run(pid, 0.5)
             whole = session.trace()
     clone = Trace(folder / "clone")
-    clone.check(*CHAIN, at_least=0.9 * 200 * used[0])
+    clone.check(*CHAIN, at_least=0.9 * FINE_HZ * used[0])
     whole.check(*CHAIN, at_least=1.7 * clone.samples)
 
 

@@ -34,6 +34,17 @@ def sampling(scope: str, timebase: str = "frequency: 1000", stacks: str = "", ex
                   options)
 
 
+FINE_HZ = 2000
+
+
+def fine_sampling(pid: int, extra: str = "") -> str:
+    """For a test that counts what was still in the rings: a second of samples fills a seventh of one.
+
+    At a low rate, the count of a process that shares its CPU is a matter of chance."""
+    return sampling(f"target_pid: {pid}", f"frequency: {FINE_HZ}", extra=f"ring_buffer_pages: 8192 {extra}",
+                    options="stack_bytes=2048")
+
+
 class Session:
     def __init__(self, service: "Service", consumer: "subprocess.Popen[Any]", path: Path) -> None:
         self.service, self.consumer, self.path = service, consumer, path
