@@ -60,7 +60,7 @@ def test_code_without_cfi_and_frame_pointer_modes(folder):
 
 def test_musl(folder):
     """Neither it nor these programs have CFI."""
-    script = "; ".join(f"{program}-musl {mode} 500" for program, mode in (
+    script = "; ".join(f"{program}-musl {mode} 1000" for program, mode in (
         ("known", "chain"), ("known", "signals"), ("known", "expression"), ("stack_roots", "thread"),
         ("stack_roots", "library")))
     trace = guest(*PLAIN).record(f"-- sh -c '{script}'")
@@ -76,7 +76,7 @@ def test_musl(folder):
 
 def test_lazy_binding(folder):
     """Each call is bound afresh, by a function whose CFI is 16 bytes short."""
-    trace = guest(*PLAIN).record("-- known plt 600", prefix="LD_BIND_NOT=1")
+    trace = guest(*PLAIN).record("-- known plt 1500", prefix="LD_BIND_NOT=1")
     binding = Counter({stack: count for stack, count in trace.stacks.items() if "plt" in stack[:-2]})
     assert binding.total() > 20 and all(stack[0] == "_start" and stack.count("plt") == 1 for stack in binding), \
         trace.describe(binding)

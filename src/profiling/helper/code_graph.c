@@ -22,7 +22,8 @@ static struct instruction read_next(const code_graph *graph, struct decoder *dec
   uint8_t gap = ALIGNMENT - address % ALIGNMENT;
   struct elf_bytes code =
       may_be_padding ? decoder_bytes_at(decoder, address) : (struct elf_bytes){0};
-  if (code.size < gap || memcmp(code.data, zeros, gap) != 0) return decoder_read(decoder, address);
+  if (!code.data || code.size < gap || memcmp(code.data, zeros, gap) != 0)
+    return decoder_read(decoder, address);
   return (struct instruction){address, gap, .is_padding = true, .flow = FLOW_TRAP};
 }
 

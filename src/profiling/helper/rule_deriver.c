@@ -85,6 +85,7 @@ static void ignore_frame_pointer(struct deriver *deriver) {
 }
 
 static void find_shapes(struct deriver *deriver) {
+  deriver->shaped_count = 0;
   // Forwards first, since only a prologue shows that a function keeps a frame pointer.
   VECTOR_EACH (node, &deriver->graph) {
     if (node->is_entry) offer(deriver, node, deriver->entry);
