@@ -16,3 +16,15 @@ static inline uint64_t clock_ns(clockid_t clock) {
   clock_gettime(clock, &now);
   return timespec_ns(now);
 }
+
+// What to add to a reading of the clock to get the real time. A preemption between two readings
+// would make it too large, so the least of a few counts.
+static inline uint64_t clock_real_time_offset_ns(clockid_t clock) {
+  int64_t least = INT64_MAX;
+  for (int i = 0; i < 3; i++) {
+    uint64_t before_ns = clock_ns(clock);
+    int64_t offset = (int64_t)(clock_ns(CLOCK_REALTIME) - before_ns);
+    if (offset < least) least = offset;
+  }
+  return least;
+}

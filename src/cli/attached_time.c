@@ -9,7 +9,7 @@ static uint64_t cpu_time_of(pid_t pid) {
   clockid_t clock;
   struct timespec used;
   if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &used)) return 0;
-  return used.tv_sec * NS_PER_S + used.tv_nsec;
+  return timespec_ns(used);
 }
 
 static void read_times(uv_timer_t *timer) {

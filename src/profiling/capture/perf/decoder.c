@@ -168,7 +168,7 @@ void decoder_begin_pass(struct decoder *decoder) {
     if (events->samples.source.ring.control) merge_add(&decoder->merge, &events->samples.source);
   }
   uint64_t now_ns = clock_ns(set->config->clock);
-  decoder->real_time_offset_ns = clock_ns(CLOCK_REALTIME) - now_ns;
+  decoder->real_time_offset_ns = clock_real_time_offset_ns(set->config->clock);
   update_running_share(decoder, now_ns);
   merge_begin(&decoder->merge, set->is_enabled ? now_ns : UINT64_MAX);
 }
