@@ -44,7 +44,8 @@ def test_new_descendants_of_a_pid_are_followed(folder, *flags):
     assert not trace.count("in_old_child")
 
 
-@each(optimized=(("-O2",), ()), inherited=(("-O2",), ("--inherit",)), with_frame_pointers=(("-O0", "-fno-omit-frame-pointer"), ()),
+@each(optimized=(("-O2",), ()), inherited=(("-O2",), ("--inherit",)),
+      with_frame_pointers=(("-O0", "-fno-omit-frame-pointer"), ()),
       optimized_with_frame_pointers=(("-fno-omit-frame-pointer",), ()))
 def test_a_wait_from_before_the_recording_counts_from_its_start(folder, build, flags):
     with running(program(folder, *build, source="sleepers.c"), "blocked", 1, stdin=subprocess.PIPE) as target:
@@ -105,10 +106,11 @@ def test_the_loss_is_the_targets_own(folder, how):
         command = program(folder, source="sleepers.c"), "busy", 1000000, 1
         pid = how != "--" and stack.enter_context(running(*command)).pid
         target = {"--": command, "-p": [pid], "--cmdline": [command[0]]}[how]
-        profiler = stack.enter_context(running(paths.OUT / "tperf", "record", "-o", path, "-m", "256K", "--stack-bytes", "8K", how, *target,
-                                               stderr=subprocess.PIPE, text=True))
+        profiler = stack.enter_context(running(paths.OUT / "tperf", "record", "-o", path, "-m", "256K", "--stack-bytes",
+                                               "8K", how, *target, stderr=subprocess.PIPE, text=True))
         wait_until(path.exists)
-        pid = pid or next(child for child in children(profiler.pid) if Path(f"/proc/{child}/comm").read_text() == "sleepers\n")
+        pid = pid or next(child for child in children(profiler.pid)
+                          if Path(f"/proc/{child}/comm").read_text() == "sleepers\n")
         let_run(pid, 0.2)
         with paused(profiler.pid):
             let_run(pid, 1)

@@ -1,6 +1,5 @@
 """heapprofd under the real service."""
 
-import contextlib
 import os
 import shutil
 import signal
@@ -225,8 +224,7 @@ def test_a_damaged_ring_and_bad_introductions(folder):
                 with socket.socket(socket.AF_UNIX) as caller:
                     caller.connect(service.env["TPERF_HEAP_SOCKET"])
                     socket.send_fds(caller, [b"x"], files)
-                    with contextlib.suppress(ConnectionResetError):  # If the daemon has also closed its end by now.
-                        assert caller.recv(1) == b""
+                    assert caller.recv(1) == b""
             with paused(service.producer.pid):
                 client.do("1x")
             trace = session.trace()
