@@ -87,7 +87,7 @@ def test_derived_rules_agree_with_cfi(folder):
 
 
 def test_inline_frames_from_a_dwo_file(folder):
-    guest(*PLAIN).record("-- /split/known inlines 400").check(*INLINED)
+    guest(*PLAIN).record("-- /split/known inlines 1200").check(*INLINED)
 
 
 def test_the_cycle_counter(folder):
