@@ -211,7 +211,7 @@ SCOPED = "callstack_sampling { scope { target_pid: 2147483647 } }"
 @each(ring=("ring_buffer_pages: 3", "", "ring_buffer_pages", "power of two"),
       polled_stacks=("timebase { poll_period_ms: 10 }", "", "poll_period_ms", "remove callstack_sampling"),
       counter=("timebase { counter: UNKNOWN_COUNTER }", "", "timebase.counter", "SW_CPU_CLOCK"),
-      follower=("followers { }", "", "followers[0]", "give it a counter"),
+      follower=("followers { counter: UNKNOWN_COUNTER }", "", "followers[0]", "SW_CPU_CLOCK"),
       rate=("timebase { frequency: 99000000 }", "", "timebase.frequency", "perf_event_max_sample_rate"),
       tracepoint=('timebase { tracepoint { name: "no/such" } }', "", "no/such", "available_events"),
       filter=('timebase { tracepoint { name: "sched/sched_switch" filter: "no ==" } }', "", "filter", "format"),
