@@ -45,6 +45,7 @@ def test_shared_memory_that_fills_while_the_service_stalls(folder):
             trace = session.trace()
         check_next_trace(service)
     trace.check_totals()
+    assert len({track for track, _ in trace.all_totals}) == 2
     later = trace.stacks_where(f"ts > {resumed_ns}")
     assert trace.problems.get("traced_buf_sequence_packet_loss"), trace.describe()
     assert trace.value("select max(int_value) from args where key = 'debug.skipped'") > 0

@@ -100,10 +100,10 @@ FAULTY(faulty_to_zero, ZERO, "mov $8, %eax; add %rax, %rsp")
 FAULTY(faulty_to_code, CODE, "mov $8, %eax; add %rax, %rsp")
 
 // Taken at its word, the CFI of these costs a gigabyte or more: for a register, and for remembered
-// states.
+// states. Their epilogues keep a rule from being derived instead.
 #define GREEDY(name, cfi)                                                  \
   ASSEMBLY(name, ".cfi_startproc; push $0; .cfi_adjust_cfa_offset 8\n" cfi \
-                 "\ncall *%rdi; pop %rax; ret; .cfi_endproc")
+                 "\ncall *%rdi; mov $8, %eax; add %rax, %rsp; ret; .cfi_endproc")
 GREEDY(huge_register, ".cfi_undefined 1 << 26")
 GREEDY(many_states, ".cfi_undefined 200; .rept 300000; .cfi_escape 0x0a; .endr")
 

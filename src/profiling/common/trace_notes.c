@@ -20,6 +20,9 @@ void trace_notes_figures(struct trace_notes *notes, const char *title,
   Pb__TrackDescriptor track = PB__TRACK_DESCRIPTOR__INIT;
   WIRE_SET(track, uuid, notes->track_uuid);
   track.name = (char *)notes->track_name;
+  // Readers would otherwise merge the tracks of several instances, and so mix their totals.
+  enum { NEVER_MERGED = 2 };
+  WIRE_SET(track, merging, NEVER_MERGED);
   Pb__TracePacket packet = trace_packet_now();
   packet.track_descriptor = &track;
   interned_output_write_message(notes->output, &packet);
