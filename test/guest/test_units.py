@@ -9,7 +9,7 @@ from test.rigs.cases import each
 from test.rigs.guest import Guest, add_with_libraries, slowly
 from test.rigs.heap import amounts, heap_source
 from test.rigs.processes import run
-from test.rigs.workloads import compile_c
+from test.rigs.workloads import CHAIN, compile_c
 
 UNITS = "traced-perf", "heapprofd"
 
@@ -38,6 +38,10 @@ def install(root):
     for name in "known", "heap":
         compile_c(root / "home/user" / name, "-g", source=f"{name}.c")
     run("objcopy", "--redefine-sym=kernel=_Z6kernelv", root / "home/user/known")
+    # These need what a helper does only on demand: loading Capstone, and asking for the 32-bit vDSO.
+    compile_c(root / "home/user/known-musl", "-static", compiler="musl-gcc")
+    compile_c(root / "home/user/known-32", "-static", "-m32", "-I/usr/include/x86_64-linux-gnu")
+    shutil.copy("/lib/x86_64-linux-gnu/libcapstone.so.4", root / "lib/x86_64-linux-gnu")
 
 
 def session(machine, config, script):
@@ -62,9 +66,12 @@ def test_the_daemons_work_under_their_units(folder, kernel):
                        systemctl start {" ".join(UNITS)}; systemctl start traced""")
         for name in UNITS:
             assert "Seccomp:\t2" in machine.sh(f"cat /proc/$(systemctl show -P MainPID {name})/status")
-        trace = session(machine, slowly('target_cmdline: "known"', "kernel_frames: true"),
-                        "/home/user/known kernel 600; /split/known inlines 400")
+        trace = session(machine, slowly('target_cmdline: "known*"', "kernel_frames: true"),
+                        "/home/user/known kernel 600; /split/known inlines 400; "
+                        "/home/user/known-musl chain 400; /home/user/known-32 vdso 400")
         assert trace.count("_start", "...", "main", "kernel()", "...", "vfs_read") > 50, trace.describe()
+        assert trace.count("_start", "...", *CHAIN) > 40, trace.describe()
+        assert trace.count("_start", "...", "main", "vdso") == trace.count("vdso") > 40, trace.describe()
         assert trace.count(*INLINED) > 50 and not trace.notes, trace.notes
         trace = session(machine, heap_source('process_cmdline: "/home/user/heap" sampling_interval_bytes: 1'),
                         "LD_PRELOAD=/opt/libtperf_heap.so /home/user/heap exact")
