@@ -3,11 +3,21 @@
 
 #include <stdint.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "src/base/buffer.h"
 #include "src/base/cursor.h"
+#include "src/profiling/helper/protocol.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+
+// Code that wants a helper process starts this program again, which must not go on to fuzz.
+int LLVMFuzzerInitialize(int *argc, char ***argv) {  // NOLINT(misc-definitions-in-headers)
+  if (*argc == 2 && !strcmp((*argv)[1], HELPER_ARGUMENT)) _exit(1);
+  return 0;
+}
 
 // Follow it with a body, which gets a cursor called `in`.
 #define FUZZ()                                                   \
