@@ -217,6 +217,8 @@ static void choose_event(struct sequence *sequence, struct profile *profile,
     }
     if (sequence->usual_weight && profile->events.items[id - 1].is_time)
       sequence->usual_weight = MAX(sequence->usual_weight, MIN_CLOCK_PERIOD_NS);
+    sequence->may_be_late =
+        sequence->usual_weight < SHORT_CLOCK_PERIOD_NS && !timebase->n_modifiers;
     profile->events.items[id - 1].period = sequence->usual_weight;
   }
 }
@@ -248,7 +250,9 @@ uint64_t sequence_weigh(struct sequence *sequence, const struct profile *profile
   }
   if (last) *last = total;
   // A clock runs on through time that is not sampled, such as the kernel's under a modifier. That
-  // time is not this stack's.
-  bool has_gap = usual && profile->events.items[sequence->event - 1].is_time && weight / 2 >= usual;
+  // time is not this stack's, unless a late timer explains it.
+  enum { MAX_LATENESS_NS = 500000 };
+  bool has_gap = usual && profile->events.items[sequence->event - 1].is_time &&
+                 weight / 2 >= usual && !(sequence->may_be_late && weight < MAX_LATENESS_NS);
   return is_known && !has_gap ? weight : usual;
 }

@@ -23,6 +23,8 @@ struct sequence {
   uint32_t event;          // Zero if it has none of the events that are wanted.
   uint32_t counter_index;  // Zero for the timebase, and otherwise which follower.
   uint64_t usual_weight;   // Zero if it varies.
+  bool may_be_late;        // Whether its timer may miss periods, and its clock counts only what is
+                           // sampled.
   bool counts_from_zero;   // Whether the sequence is whole so far.
   struct hash_map counts;  // The last running totals, by CPU.
   struct heap_dumps heap;

@@ -8,6 +8,9 @@
 
 // The kernel samples a clock no more often than this, whatever period it is given.
 enum { MIN_CLOCK_PERIOD_NS = 10000 };
+// Under this period, an interrupt can outlast several periods, as it does in virtual machines. A
+// sample then stands for the time that the clock has counted since the last.
+enum { SHORT_CLOCK_PERIOD_NS = 100000 };
 
 enum { LAST_COUNTER = PB__COUNTER__SW_DUMMY };
 

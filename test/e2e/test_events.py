@@ -1,6 +1,7 @@
 """The events that can be sampled, and what their counts mean."""
 
 import os
+import re
 
 from test.rigs.cases import CannotRun, each
 from test.rigs.processes import run, running
@@ -17,14 +18,16 @@ def test_a_hardware_event_may_have_its_name_in_libpfm(folder):
     assert unknown.returncode == 2 and "there is no event" in unknown.stderr
 
 
-@each(inherited=("--inherit", "--unwind", "none", "-k"), on_whole_cpus=("--unwind", "none", "-k"))
+@each(inherited=("--inherit", "--unwind", "fp"), on_whole_cpus=("--unwind", "fp"))
 def test_a_period_below_the_timers_floor_gives_the_true_time(folder, *flags):
-    trace = record(folder, program(folder), "chain", 100, flags=("--period", 1000, *flags))
+    trace = record(folder, program(folder), "chain", 300, flags=("--period", 1000, *flags))
     assert "every 10000 ns" in trace.notes and "every 10000 ns" in trace.log, trace.log
     counted = trace.value("select sum(most) from (select max(value) as most from counter group by track_id)")
     assert counted >= 10000 * trace.totals["written"] > 0
     weights, samples = (folded(trace.path, "--weight", kind).total() for kind in ("event", "samples"))
     assert weights >= 9000 * samples, (weights, samples)
+    if "--inherit" not in flags or tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 12):
+        assert 240e6 < weights < 400e6, (weights, samples, trace.log)  # However many periods the timer missed.
 
 
 def totals_by_cpu(trace, name):

@@ -2,6 +2,7 @@
 
 #include "src/base/clock.h"
 #include "src/profiling/unwind/cpu.h"
+#include "src/tracing/event_names.h"
 
 enum {
   CONFIG_PAGE_BYTES = 4096,  // The unit of ring_buffer_pages, whatever the machine's pages are.
@@ -27,12 +28,21 @@ static uint64_t bytes_for(const struct event_set *set, uint64_t time_ms) {
   return sample * MAX(samples_per_second(set->config) * time_ms / 1000, MIN_SAMPLES);
 }
 
+// An inherited event counts for each thread, which is worth the work only for followers, and for a
+// timer that may fall behind. A clock would also count the time that its modifiers leave out.
+static bool reads_counts(const struct event_set *set) {
+  const struct capture_config *config = set->config;
+  const struct event_spec *timebase = config->events.items;
+  if (!config->tasks.threads.count || config->events.count > 1) return true;
+  return set->inherits_readings && event_spec_is_clock(timebase) && !config->poll_period_ms &&
+         !timebase->attr.exclude_kernel && !timebase->attr.exclude_user &&
+         (config->frequency ? NS_PER_S / config->frequency : config->period) <
+             SHORT_CLOCK_PERIOD_NS;
+}
+
 static void plan_layout(struct event_set *set) {
   const struct capture_config *config = set->config;
-  // An inherited event may not carry its count before Linux 6.12, and counts per thread after.
-  uint64_t type = BASE_SAMPLE_TYPE | (set->config->tasks.threads.count && config->events.count == 1
-                                          ? PERF_SAMPLE_PERIOD
-                                          : PERF_SAMPLE_READ);
+  uint64_t type = BASE_SAMPLE_TYPE | (reads_counts(set) ? PERF_SAMPLE_READ : PERF_SAMPLE_PERIOD);
   if (config->kernel_frames ||
       config->user_frames == PB__UNWIND_MODE__UNWIND_KERNEL_FRAME_POINTER) {
     type |= PERF_SAMPLE_CALLCHAIN;

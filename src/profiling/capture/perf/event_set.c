@@ -175,8 +175,9 @@ static bool inherits_readings(const struct event_set *set) {
 bool event_set_open(struct event_set *set, const struct capture_config *config,
                     struct error *error) {
   set->config = config;
+  set->inherits_readings = follows_tasks(set) && inherits_readings(set);
   if (follows_tasks(set) &&
-      (config->poll_period_ms || (config->events.count > 1 && !inherits_readings(set)))) {
+      (config->poll_period_ms || (config->events.count > 1 && !set->inherits_readings))) {
     return error_set(
         error, "%s events on whole CPUs; run with sudo and without --inherit",
         config->poll_period_ms ? "poll_period_ms needs" : "before Linux 6.12, followers need");

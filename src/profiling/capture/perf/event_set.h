@@ -46,6 +46,7 @@ struct cpu_events {
 struct event_set {
   const struct capture_config *config;
   struct record_layout layout;
+  bool inherits_readings;  // Whether an inherited event may carry its count, as from Linux 6.12.
   size_t ring_bytes;
   size_t max_chain_frames;  // The kernel's limit, or zero if unknown.
   uint32_t stack_bytes;
