@@ -67,6 +67,8 @@ FUZZ() {
       (struct interned_output){&memory.writer, .table = &instance.context->queue->frames};
   interned_output_begin(&instance.output, 0);
   unwind_queue_join(instance.context->queue, &instance.feed);
+  // With an unwinder that seems busy, new code does not send the open batch off early.
+  instance.feed.batches_out = 100;
   struct intake intake;
   intake_init(&intake, &instance, &config, false);
   intake.processes.context.proc.root = "/nonexistent";  // So that no real process is touched.
