@@ -20,12 +20,14 @@ SUITES: dict[str, list[str]] = {
     "default": ["e2e/test_*"], "unit": [], "guest": ["guest/test_*"], "html": ["ui/test_html"],
     "ui": ["ui/test_*"], "package": ["package/test_*"], "seeds": ["fuzz/test_seeds"],
     "fuzz": ["fuzz/test_search"], "soak": ["soak/test_*"], "races": ["e2e/test_*"],
+    "without-bpf": ["e2e/test_*"],
 }
 
 # The end-to-end tests of the suite "races". Between them, they take each way in which the loop thread
 # and the unwinder hand work to each other, and none needs the speed of a release build.
 RACES = [
     "totals.every_flush_balances",
+    "bpf_stacks.two_callers_above_200_kib_of_like_frames",
     "service.a_snapshot_has_the_samples_so_far",
     "service.it_waits_for_the_service_and_outlives_it",
     "service.a_refusal_spares_other_instances",
@@ -111,6 +113,8 @@ def run_suite(suite: str, globs: list[str]) -> Iterator[Outcome]:
         functions = {name: function for name, function in functions.items() if name.partition("[")[0] in RACES}
         for name in set(RACES) - {name.partition("[")[0] for name in functions}:
             yield Outcome(name, "FAIL", "there is no such test; correct RACES in test/run.py")
+    if suite == "without-bpf":
+        functions = {name: function for name, function in functions.items() if not name.startswith("bpf")}
     yield from (run_function(name, function) for name, function in functions.items() if is_wanted(name))
 
 

@@ -13,6 +13,7 @@ _tperf() {
   else
     case $command:${COMP_WORDS[COMP_CWORD - 1]} in
       record:-e | record:--event | record:--follower) choices=$("$1" list 2>/dev/null | cut -d ' ' -f 1) ;;
+      record:--capture) choices='auto bpf perf' ;;
       record:--unwind) choices='dwarf fp kernel-fp none' ;;
       report:-f | report:--format) choices='text html folded pprof' ;;
       report:--weight) choices='samples event' ;;

@@ -5,6 +5,7 @@
 
 #include "src/cli/arguments.h"
 #include "src/cli/commands.h"
+#include "src/profiling/capture/bpf/program.h"
 #include "src/profiling/capture/perf/access.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
 #include "src/profiling/symbols/kallsyms.h"
@@ -13,9 +14,10 @@
 static const char help[] =
     "Usage: tperf doctor\n"
     "\n"
-    "Checks permissions, limits, the PMU, tracefs and the tracing service, and prints the command\n"
-    "that mends each problem. It changes nothing. The exit status is 1 if this user cannot record\n"
-    "at all.\n"
+    "Checks permissions, BPF, limits, the PMU, tracefs and the tracing service, and prints the\n"
+    "command that mends each problem. It changes nothing. The exit status is 1 if this user "
+    "cannot\n"
+    "record at all.\n"
     "\n"
     "Example:\n"
     "  tperf doctor\n";
@@ -53,12 +55,27 @@ static enum perf_access check_permissions(void) {
   return access;
 }
 
-static void check_limits(void) {
+// The program is loaded, and attached to nothing.
+static bool check_capture(void) {
+  struct bpf_sampler sampler = {.block_count = 1};
+  struct error error;
+  bool is_loaded = bpf_sampler_load(&sampler, &error);
+  bpf_sampler_unload(&sampler);
+  if (is_loaded) {
+    say(FINE, "capture", "by BPF: whole stacks, and no copy for other processes");
+  } else {
+    say(LIMITED, "capture", "by perf, which cuts stacks at 64 KiB; not BPF, since %s",
+        error.message);
+  }
+  return is_loaded;
+}
+
+static void check_limits(bool has_bpf) {
   enum { WANTED_RING_MIB = 4, WANTED_RATE = 10000, DESCRIPTORS_PER_CPU = 4 };
   uint64_t cpus = sysconf(_SC_NPROCESSORS_ONLN), lockable = kernel_lockable_bytes();
   if (lockable == UINT64_MAX) {
     say(FINE, "locked memory", "no limit");
-  } else if (lockable / cpus > WANTED_RING_MIB * MIB + MIB / 4) {
+  } else if (has_bpf || lockable / cpus > WANTED_RING_MIB * MIB + MIB / 4) {
     say(FINE, "locked memory", "%" PRIu64 " KiB for each CPU", lockable / cpus / KIB);
   } else {
     say(LIMITED, "locked memory",
@@ -132,7 +149,7 @@ int doctor_main(int argc, char **argv) {
   arguments_next(&arguments);
   if (optind < argc) arguments_fail(&arguments, "it takes no argument; remove '%s'", argv[optind]);
   enum perf_access access = check_permissions();
-  check_limits();
+  check_limits(check_capture());
   check_events(access);
   check_service();
   return access == ACCESS_NONE ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -23,6 +23,10 @@ static struct record_summary sum_sources(const struct recording *recording) {
     sum.totals.skipped += instance->totals.skipped;
     sum.totals.lost += instance->totals.lost;
     sum.losses.missed_periods += perf_instance_losses(instance).missed_periods;
+    sum.losses.skipped_samples += perf_instance_losses(instance).skipped_samples;
+    const struct capture_outcome *capture = perf_instance_capture(instance);
+    sum.bpf_sources += capture->method == CAPTURE_BPF;
+    if (!sum.capture && capture->method != CAPTURE_BPF) sum.capture = capture;
     sum.losses.throttled_ns += perf_instance_losses(instance).throttled_ns;
     sum.has_missed_descendants |= perf_instance_descendants(instance).ran_on;
   }
@@ -69,7 +73,7 @@ static void summarize(const struct job *job) {
       !perf_instance_descendants(instance_of(recording->instances->source)).were_born)
     summary.attached_cpu_ns = job->attached.used_ns;
   summary.is_inherited = job->context.tasks.threads.count;
-  summary.samples_others = !summary.is_inherited && !job->options.wants_all;
+  summary.samples_others = summary.capture && !summary.is_inherited && !job->options.wants_all;
   summary.sees_only_user_time = job->context.tasks.sees_only_user_time;
   summary.has_priority = job->context.has_priority;
   summary.has_missed_descendants &=

@@ -40,8 +40,9 @@ static const char help[] =
     "Stacks:\n"
     "  -k, --kernel          Include the kernel's frames.\n"
     "      --unwind MODE     dwarf (default), fp, kernel-fp or none.\n"
-    "      --stack-bytes N   How much of the stack a sample copies. Default: 64K\n"
-    "  -m, --ring-size N     Bytes of each CPU's ring, such as 8M. Default: from the rate\n"
+    "      --capture HOW     Copy stacks by bpf or by perf. Default: auto, which prefers bpf.\n"
+    "      --stack-bytes N   The most that a sample copies, up to 8M. Default: 1M, by perf 64K\n"
+    "  -m, --ring-size N     Each CPU's room for samples, such as 8M. Default: from the rate\n"
     "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
     "      --no-inline       Do not look up inlined functions and lines.\n"
     "\n"
@@ -62,6 +63,7 @@ enum {
   OFF_CPU,
   TXT,
   UNWIND,
+  CAPTURE,
   STACK_BYTES,
   SYMBOL_DIR,
   WAIT,
@@ -91,6 +93,7 @@ static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
                                       {"txt", no_argument, NULL, TXT},
                                       {"kernel", no_argument, NULL, 'k'},
                                       {"unwind", required_argument, NULL, UNWIND},
+                                      {"capture", required_argument, NULL, CAPTURE},
                                       {"stack-bytes", required_argument, NULL, STACK_BYTES},
                                       {"ring-size", required_argument, NULL, 'm'},
                                       {"symbol-dir", required_argument, NULL, SYMBOL_DIR},
@@ -165,7 +168,9 @@ static void take_other(struct record_options *options, const struct arguments *a
   if (option == TXT) options->is_config_text = true;
   if (option == NO_INLINE) options->overrides.hides_inlined = true;
   if (option == STACK_BYTES)
-    options->overrides.stack_bytes = arguments_bytes(arguments, 64, 64 * KIB);
+    options->overrides.stack_bytes = arguments_bytes(arguments, MIN_STACK_OPTION, MAX_STACK_OPTION);
+  if (option == CAPTURE)
+    options->overrides.capture = CAPTURE_AUTO + arguments_choice(arguments, capture_method_names);
   if (option == SYMBOL_DIR)
     arguments_folder(arguments, options->overrides.symbol_folders,
                      sizeof options->overrides.symbol_folders);

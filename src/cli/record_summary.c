@@ -28,6 +28,16 @@ static bool estimate_own_loss(const struct record_summary *summary, const struct
   return true;
 }
 
+static void print_capture(const struct record_summary *summary) {
+  if (!summary->capture) {
+    fputs("Captured by BPF.\n", stderr);
+    return;
+  }
+  fprintf(stderr, "%s by perf, not BPF, since %s.\n",
+          summary->bpf_sources ? "Captured in part" : "Captured",
+          summary->capture->obstacle.message);
+}
+
 static void print_counts(const struct record_summary *summary, const struct call_tree *cpu_time) {
   const struct sample_totals *totals = &summary->totals;
   uint64_t own_loss = totals->lost;
@@ -38,6 +48,7 @@ static void print_counts(const struct record_summary *summary, const struct call
           " KiB.\n",
           totals->written, is_shared && !is_estimate ? "up to " : "", own_loss + totals->skipped,
           (double)summary->duration_ms / 1e3, howmany(summary->written_bytes, KIB));
+  print_capture(summary);
   if (totals->lost) {
     fprintf(stderr,
             "The kernel's rings overflowed, losing %" PRIu64
@@ -62,6 +73,13 @@ static void print_counts(const struct record_summary *summary, const struct call
             "The kernel's timer fell behind, and missed %" PRIu64
             " periods on all CPUs; lower the rate.\n",
             summary->losses.missed_periods);
+  }
+  if (summary->losses.skipped_samples > totals->written / 20 + 20) {
+    fprintf(stderr,
+            "The kernel skipped %" PRIu64
+            " samples on all CPUs. Its timer was late, or it was running other BPF code; "
+            "--capture perf avoids the second.\n",
+            summary->losses.skipped_samples);
   }
   if (summary->losses.throttled_ns) {
     fprintf(stderr,
@@ -94,7 +112,7 @@ static void compare_with_cpu_time(const struct record_summary *summary,
   const struct sample_totals *totals = &summary->totals;
   if (gap <= least) return;
   if (totals->lost || totals->skipped || summary->losses.throttled_ns ||
-      summary->losses.missed_periods > totals->written / 20) {
+      summary->losses.missed_periods + summary->losses.skipped_samples > totals->written / 20) {
     fprintf(stderr, "%.2f s are missing, from the loss or throttling above.\n", gap);
   } else if (summary->is_inherited) {
     fprintf(stderr,

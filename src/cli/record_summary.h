@@ -10,13 +10,15 @@ struct record_summary {
   const struct profile *profile;
   struct sample_totals totals;
   struct capture_losses losses;
+  const struct capture_outcome *capture;  // Of the first source that did not use BPF, if any.
+  size_t bpf_sources;
   const char *output;
   uint64_t written_bytes;
   uint64_t duration_ms;
   const struct rusage *usage;  // Null unless one source sampled a command, from start to end.
   uint64_t attached_cpu_ns;    // Zero unless one source sampled running processes, and no others.
   bool is_inherited;
-  bool samples_others;  // Whether the rings also held samples of processes outside the target.
+  bool samples_others;  // Whether the losses include processes outside the target.
   bool has_priority;
   bool sees_only_user_time;
   bool has_missed_descendants;  // Whether some ran on after the command, unrecorded.

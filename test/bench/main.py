@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Callable
 
+from test.bench.capture import capture
 from test.bench.heap import heap
 from test.bench.measure import Work, make_works, noted_peak_mb, noting_peak, timed, under_perf, under_producer
 from test.bench.table import Figures, Runs, heading, in_turn, row
@@ -145,7 +146,7 @@ def report(works: Works, options: argparse.Namespace) -> None:
 
 
 SECTIONS = {section.__name__: section
-            for section in (cost, targets, peers, bystander, replay, growth, copy, report, heap)}
+            for section in (capture, cost, targets, peers, bystander, replay, growth, copy, report, heap)}
 
 
 def main() -> None:

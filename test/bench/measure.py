@@ -63,13 +63,14 @@ def noted_peak_mb(folder: Path) -> float:
 
 
 def ring_kb(pid: int, field: str) -> int:
-    blocks = re.findall(rf"\[perf_event\]\n(?:.*\n)*?{field}: +(\d+)", Path(f"/proc/{pid}/smaps").read_text())
+    blocks = re.findall(rf"(?:\[perf_event\]|bpf-map)\n(?:.*\n)*?{field}: +(\d+)", Path(f"/proc/{pid}/smaps").read_text())
     return sum(int(size) for size in blocks)
 
 
 def memory_of(pid: int) -> Figures:
     return {"peak_mb": (status_number(pid, "VmHWM") - ring_kb(pid, "Rss")) / 1024,
             "locked_mb": ring_kb(pid, "Size") / 1024,
+            "locked_mb_each": ring_kb(pid, "Size") / 1024 / len(os.sched_getaffinity(0)),
             "helper_mb": sum(status_number(child, "VmHWM") for child in children(pid)) / 1024}
 
 

@@ -15,7 +15,8 @@ static void on_batch(struct unwind_feed *feed, const struct unwind_batch *batch)
 
 static void push(struct unwind_feed *feed, struct address_space *space,
                  const struct stack_sample *sample) {
-  struct sample whole = {.registers = sample->registers, sample->stack, sample->is_copy_full};
+  struct sample whole = {
+      .registers = sample->registers, sample->stack, .is_copy_full = sample->is_copy_full};
   bool is_queued = unwind_queue_add_sample(feed, &whole, space, UNWIND_BY_CFI, STACK_WHOLE);
   struct entry *entry =
       entries_add(feed, (struct entry){ENTRY_SAMPLE, .has_job = true, .word_count = 1});

@@ -107,7 +107,7 @@ def test_the_loss_is_the_targets_own(folder, how):
         pid = how != "--" and stack.enter_context(running(*command)).pid
         target = {"--": command, "-p": [pid], "--cmdline": [command[0]]}[how]
         profiler = stack.enter_context(running(paths.OUT / "tperf", "record", "-o", path, "-m", "256K", "--stack-bytes",
-                                               "8K", how, *target, stderr=subprocess.PIPE, text=True))
+                                               "8K", "--capture", "perf", how, *target, stderr=subprocess.PIPE, text=True))
         wait_until(path.exists)
         pid = pid or next(child for child in children(profiler.pid)
                           if Path(f"/proc/{child}/comm").read_text() == "sleepers\n")

@@ -220,8 +220,8 @@ SCOPED = "callstack_sampling { scope { target_pid: 2147483647 } }"
       cpus=("target_cpu: 5000", "", "target_cpu", "leave them out"),
       cpuid=('cpuid: "41d0"', "", "cpuid", "leave them out"),
       all_fail=("ignore_open_failure: true timebase { raw_event { type: 99 } }", "", "timebase", "PMU"),
-      option=("", "stack_byte=1", "stack_byte", "use stack_bytes"),
-      value=("", "stack_bytes=1e9", "stack_bytes", "from 64 to 65536"))
+      option=("", "stack_byte=1", "stack_byte", "use capture, stack_bytes"),
+      value=("", "stack_bytes=1e9", "stack_bytes", "from 64 to 8388608"))
 def test_refusals_name_the_field_and_the_remedy(folder, config, options, *words):
     with Service(folder, launcher=WITH_TRACEFS).start() as service, \
             service.session(source(f"{SCOPED} {config}", options)) as session:
@@ -239,7 +239,7 @@ def test_the_kernels_refusals(folder, launcher, config, remedy):
     producer = folder / "traced_perf"
     run("cp", paths.OUT / "traced_perf", producer)
     with Service(folder, f"@{folder.name}", launcher, producer).start() as service:
-        with service.session(source(f"{SCOPED} {config}")) as session:
+        with service.session(source(f"{SCOPED} {config}", "capture=perf")) as session:
             trace = session.trace()
         assert remedy in trace.notes and service.producer.poll() is None, trace.notes
 

@@ -117,7 +117,7 @@ def test_a_service_that_dies_at_each_point_of_a_trace(folder):
 
 
 def test_a_kernel_ring_that_fills(folder):
-    with Service(folder).start() as service, stopped_target(program(folder), "chain") as pid:
+    with Service(folder).start() as service, stopped_target(program(folder), "kib_20") as pid:
         with service.session(sampling(f"target_pid: {pid}", extra="ring_buffer_pages: 1024")) as session:
             with measured(pid) as used:
                 with paused(service.producer.pid):
@@ -126,7 +126,7 @@ def test_a_kernel_ring_that_fills(folder):
             trace = session.trace()
     trace.check_totals(due=1000 * used[0])
     assert trace.problems == {"perf_cpu_lost_records": trace.totals["lost_by_kernel"]}
-    assert trace.count("_start", "...", *CHAIN) == trace.count("spin") > 400
+    assert trace.count("_start", "...", "kib_20", *["wide"] * 11, "leaf_a", "spin") == trace.count("spin") > 400
 
 
 def test_mapping_records_that_are_lost(folder):

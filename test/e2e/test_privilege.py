@@ -18,7 +18,7 @@ from test.rigs.workloads import compile_c, program
 
 NEEDED = {"DAC_OVERRIDE": 1, "DAC_READ_SEARCH": 2, "KILL": 5, "SETGID": 6, "SETUID": 7, "IPC_LOCK": 14,
           "SYS_CHROOT": 18, "SYS_PTRACE": 19, "SYS_ADMIN": 21, "SYS_NICE": 23,
-          "SYSLOG": 34, "PERFMON": 38, "CHECKPOINT_RESTORE": 40}
+          "SYSLOG": 34, "PERFMON": 38, "BPF": 39, "CHECKPOINT_RESTORE": 40}
 
 
 def permitted(pid):

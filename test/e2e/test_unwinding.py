@@ -1,6 +1,5 @@
 """Whole stacks from every toolchain and kind of frame, and honest ones where that cannot be."""
 
-import os
 import platform
 import struct
 from collections import Counter
@@ -11,7 +10,7 @@ from test.rigs.cases import CannotRun, each
 from test.rigs.processes import run
 from test.rigs.tperf import record, tperf
 from test.rigs.trace import Trace, is_marker
-from test.rigs.workloads import CHAIN, compile_c, compiler_command, program, python_command
+from test.rigs.workloads import CHAIN, compile_c, compile_go, compiler_command, program, python_command
 
 FAST = ("-F", 2000)
 
@@ -136,15 +135,16 @@ def test_what_cannot_be_unwound_is_marked(folder, name, marker):
     assert trace.value("select count(unwind_error) from perf_sample") >= trace.count("spin")
 
 
-def test_a_deep_stack_is_cut_and_never_guessed(folder):
-    trace = sample(folder, program(folder), "deep")
+def test_perfs_copy_cuts_a_deep_stack_which_is_never_guessed(folder):
+    trace = sample(folder, program(folder), "deep", "--capture", "perf")
     trace.check("[truncated]", "wide", "...", "spin", root="[truncated]")
     assert not trace.count("caller_a", "...", "spin") and not trace.count("caller_b", "...", "spin")
 
 
 @each(untouched=("untouched", "[stack not resident]"), signal_stack=("signal_stack", "[unwind failed: signal stack]"))
-def test_a_stack_outside_the_copy_is_marked(folder, mode, marker):
-    sample(folder, program(folder, "-Wl,-z,now"), mode).check(marker, "...", "spin", root=marker)
+def test_a_stack_outside_perfs_copy_is_marked(folder, mode, marker):
+    sample(folder, program(folder, "-Wl,-z,now"), mode, "--capture", "perf").check(
+        marker, "...", "spin", root=marker)
 
 
 def test_a_derived_step_must_lead_to_a_call(folder):
@@ -170,9 +170,7 @@ def test_a_fiber_of_boost_ends_at_its_own_root(folder):
 
 
 def go_command(folder, *flags):
-    run(paths.GO / "bin/go", "build", *flags, "-o", folder / "hot", paths.WORKLOADS / "hot.go",
-        env={**os.environ, "GOCACHE": str(folder / "cache"), "GOPATH": str(folder / "go")})
-    return [folder / "hot"]
+    return [compile_go(folder / "hot", *flags, source="hot.go")]
 
 
 def rust_command(folder, *flags):

@@ -32,7 +32,7 @@ static void write_open_batch(struct unwind_batch *batch) {
   for (size_t offset = 0; offset < batch->job_bytes;) {
     const struct job_header *job = (const struct job_header *)(batch->jobs + offset);
     if (job->kind == JOB_UNWIND)
-      buffer_append(&batch->results, (uint32_t[]){STACK_TRUNCATED, 0}, 8);
+      buffer_append(&batch->results, (uint32_t[]){STACK_TRUNCATED, 0, 0}, 12);
     offset += job->bytes;
   }
   sample_writer_write_batch(&writer, batch);

@@ -96,7 +96,7 @@ FUZZ() {
   address_space_map(&space,
                     &(struct mapping_report){CODE, CODE + CODE_BLOCK_BYTES, CODE, .path = "[vdso]"},
                     1, 0);
-  struct stack_sample sample = {space, .stack = {bytes, STACK, stack.left}};
+  struct stack_sample sample = {space, .stack = {bytes, STACK, .size = stack.left}};
   for (int slot = 0; slot < REGISTER_SLOTS; slot++)
     registers_set(&sample.registers, slot, cursor_u16(&registers));
   AUTO_BUFFER struct buffer definitions = {0};

@@ -131,6 +131,7 @@ def test_the_units_capabilities_are_enough_at_paranoid_3(folder, kernel):
             mkdir -m 700 home; cp /opt/known home/private; chown -R 65534 home
             {NOBODY} home/private kernel 600; rm -r home""")
     assert trace.count("_start", "...", "main", "kernel", "...", "vfs_read") > 50 and not trace.notes, trace.describe()
+    assert trace.captures == ["bpf"]
 
 
 @contextlib.contextmanager

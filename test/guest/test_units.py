@@ -72,7 +72,7 @@ def test_the_daemons_work_under_their_units(folder, kernel):
         assert trace.count("_start", "...", "main", "kernel()", "...", "vfs_read") > 50, trace.describe()
         assert trace.count("_start", "...", *CHAIN) > 40, trace.describe()
         assert trace.count("_start", "...", "main", "vdso") == trace.count("vdso") > 40, trace.describe()
-        assert trace.count(*INLINED) > 50 and not trace.notes, trace.notes
+        assert trace.count(*INLINED) > 50 and not trace.notes and trace.captures == ["bpf"], trace.notes
         trace = session(machine, heap_source('process_cmdline: "/home/user/heap" sampling_interval_bytes: 1'),
                         "LD_PRELOAD=/opt/libtperf_heap.so /home/user/heap exact")
         assert amounts(trace, "_start", "...", "by_malloc").kept == 101 and not trace.notes, trace.notes

@@ -17,7 +17,7 @@ from test.rigs import paths
 from test.rigs.processes import run, running
 from test.rigs.service import sampling
 from test.rigs.trace import Trace
-from test.rigs.workloads import compile_c
+from test.rigs.workloads import compile_c, compile_go
 
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
@@ -72,6 +72,7 @@ def fill_x86_64(root: Path) -> None:
     (root / "opt/setpriv").rename(root / "opt/set-privileges")  # Busybox has a lesser one.
     for name in "known", "in_kernel", "one_file_fs", "holds_locks":
         compile_c(root / "opt" / name, *["-static"] * (name != "known"), source=f"{name}.c")
+    compile_c(root / "opt/deep_stacks", "-Wl,-z,now", source="deep_stacks.c")
     # Out of the checkout's place, since the service's unit hides home folders.
     shutil.copytree(paths.RIGS / "perfetto", root / "perfetto", symlinks=True,
                     ignore=shutil.ignore_patterns("gconv", "share"))
@@ -102,6 +103,8 @@ def fill_arm64(root: Path) -> None:
                   source=f"{name}.c", compiler="aarch64-linux-gnu-gcc")
     for name, flags in ("heap", ()), ("heap-signed", ("-mbranch-protection=standard",)):
         compile_c(root / "opt" / name, *flags, source="heap.c", compiler="aarch64-linux-gnu-gcc")
+    compile_c(root / "opt/deep_stacks", "-Wl,-z,now", source="deep_stacks.c", compiler="aarch64-linux-gnu-gcc")
+    compile_go(root / "opt/system_stack", source="system_stack.go", cpu="arm64")
     for program in (root / "opt").iterdir():
         run("aarch64-linux-gnu-strip", "-g", program)
 

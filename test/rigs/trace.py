@@ -86,7 +86,12 @@ class Trace:
 
     @property
     def notes(self) -> str:
-        return "\n".join(self.column("select name from slice where name != 'sample totals'"))
+        return "\n".join(self.column("select name from slice where name != 'sample totals' and name not glob 'capture: *'"))
+
+    @property
+    def captures(self) -> list[str]:
+        """For each instance that copies stacks: "bpf", or "perf" and why."""
+        return self.column("select substr(name, length('capture: ') + 1) from slice where name glob 'capture: *'")
 
     @property
     def pids(self) -> set[int]:

@@ -2,11 +2,12 @@
 
 import atexit
 import functools
+import os
 import shutil
 import tempfile
 from pathlib import Path
 
-from test.rigs.paths import WORKLOADS
+from test.rigs.paths import GO, ROOT, WORKLOADS
 from test.rigs.processes import run
 
 # What `known chain` runs under, from the outermost frame. Every name is next to the one before.
@@ -17,6 +18,13 @@ def compile_c(output: Path, *flags: object, source: str = "known.c", compiler: s
     output.parent.mkdir(parents=True, exist_ok=True)
     run(compiler, "-O2", "-fomit-frame-pointer", "-pthread", "-D_GNU_SOURCE", WORKLOADS / source,
         "-o", output, *flags, cwd=output.parent)
+    return output
+
+
+def compile_go(output: Path, *flags: object, source: str, cpu: str = "") -> Path:
+    run(GO / "bin/go", "build", *flags, "-o", output, WORKLOADS / source,
+        env={**os.environ, "GOCACHE": str(ROOT / f"out/go-cache-{os.getuid()}"), "GOPATH": str(output.parent / "go"),
+             "GOARCH": cpu})
     return output
 
 

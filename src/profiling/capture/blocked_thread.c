@@ -14,7 +14,7 @@ bool blocked_thread_sample(struct proc *proc, size_t stack_bytes, struct buffer 
   registers_set(&sample->registers, REGISTER_SP, start);
   registers_set(&sample->registers, REGISTER_PC, strtoull(pc, NULL, 16));
   proc_file_read_memory(proc, copy, stack_bytes, sample->tid, start);
-  sample->stack = (struct stack_copy){copy->data, start, copy->size};
+  sample->stack = (struct stack_copy){copy->data, start, .size = copy->size};
   sample->is_copy_full = copy->size == stack_bytes;
   sample->is_32_bit = start <= UINT32_MAX;
   return true;

@@ -19,6 +19,8 @@ struct task_targets {
   bool sees_only_user_time;  // Whether we may not sample them inside the kernel.
 };
 
+enum capture_method { CAPTURE_UNSET, CAPTURE_AUTO, CAPTURE_BPF, CAPTURE_PERF };
+
 // What to capture.
 struct capture_config {
   Pb__PerfEventConfig *message;      // For the fields that need no checking.
@@ -28,6 +30,7 @@ struct capture_config {
   uint64_t period;
   uint32_t poll_period_ms;
 
+  enum capture_method method;
   clockid_t clock;
   uint32_t read_period_ms;
   uint32_t ring_pages;   // Zero if unset.
@@ -40,15 +43,30 @@ struct capture_config {
   struct task_targets tasks;
 };
 
+enum sample_verdict {
+  SAMPLE_WANTED,
+  SAMPLE_UNWANTED,
+  // So will its process's later ones be, until that runs an exec, is renamed or changes its cgroup.
+  PROCESS_UNWANTED,
+};
+
 struct capture_sink {
-  void (*on_sample)(struct capture_sink *sink, struct sample *sample);
+  // A sample that has lost its stack is only judged. If it was wanted, the capture reports a loss.
+  enum sample_verdict (*on_sample)(struct capture_sink *sink, struct sample *sample);
+  // For a capture that drops the samples of unwanted processes: how many more it has dropped, and
+  // the last of them before a sample that it hands over. That one has only ids, a time and a count.
+  void (*on_dropped_count)(struct capture_sink *sink, uint64_t count);
+  void (*on_dropped_sample)(struct capture_sink *sink, const struct sample *sample);
+  // For a process whose samples were lost. False if that cannot be told any more.
+  bool (*is_unwanted)(struct capture_sink *sink, pid_t pid);
   // For a config that polls. The sample has only a time, a CPU and counts.
   void (*on_reading)(struct capture_sink *sink, const struct sample *sample);
   void (*on_change)(struct capture_sink *sink, const struct task_change *change);
   // The kernel has loaded code, or with an empty name unloaded it.
   void (*on_kernel_code)(struct capture_sink *sink, uint64_t start, uint64_t size,
                          const char *name);
-  // False if it could not be noted, and is to be told again.
+  // False if it could not be noted, and is to be told again. With a count of zero, only records of
+  // threads that resumed may be missing.
   bool (*on_lost_samples)(struct capture_sink *sink, uint32_t cpu, uint64_t count);
   void (*on_lost_changes)(struct capture_sink *sink);  // Any up to the present may be missing.
   // All up to the start of a pass was handed over. `is_due` says not to hold it back for more.
@@ -57,7 +75,8 @@ struct capture_sink {
 
 // What went missing, beside the samples that the sink was told of.
 struct capture_losses {
-  uint64_t missed_periods;  // In which the kernel's timer was too slow to take a sample.
+  uint64_t missed_periods;   // In which the kernel's timer was too slow to take a sample.
+  uint64_t skipped_samples;  // While the kernel was busy with another BPF program.
   uint64_t lost_changes;
   uint64_t throttled_ns;
 };
@@ -80,16 +99,12 @@ struct capture_operations {
   void (*flush)(struct capture *capture);
   // As in a process_context.
   bool (*look_ahead)(struct capture *capture, pid_t pid, struct address_space **space);
+  // How much a walk needed of a stack whose end was guessed, or how much it had if it was cut.
+  void (*learn_reach)(struct capture *capture, pid_t pid, uint32_t bytes, bool was_cut);
   void (*upkeep)(struct capture *capture);  // Once a second.
   void (*end_sampling)(struct capture *capture);
   void (*close)(struct capture *capture);
 };
-
-// Each way to capture has a function of this type, which returns null on failure. In `notes` it
-// says where it has to differ from the config. All that it is given must outlive the capture.
-typedef struct capture *capture_open(struct capture_config *config, struct capture_sink *sink,
-                                     uv_loop_t *loop, struct trace_notes *notes,
-                                     struct error *error);
 
 static inline bool capture_config_copies_stacks(const struct capture_config *config) {
   return config->user_frames == PB__UNWIND_MODE__UNWIND_DWARF ||

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "src/profiling/unwind/loan.h"
 #include "src/profiling/unwind/stack.h"
 
 // What the CPU was running. The kernel and Perfetto's packets both use these numbers.
@@ -12,6 +13,11 @@ enum cpu_mode { CPU_MODE_UNKNOWN, CPU_MODE_KERNEL, CPU_MODE_USER, CPU_MODE_LAST 
 // Addresses of code, the innermost first.
 struct address_list {
   const uint64_t *items;
+  size_t count;
+};
+
+struct loan_list {
+  struct loan *const *items;
   size_t count;
 };
 
@@ -29,6 +35,8 @@ struct sample {
   struct address_list user_chain;
   struct registers registers;  // Of the thread's user side. None is valid if it has no such side.
   struct stack_copy stack;
+  struct loan_list loans;  // If there are any, whoever holds them may keep the stack's bytes.
+  bool is_stack_lost;
   bool is_copy_full;   // Whether the stack may go on beyond the copy.
   bool is_chain_full;  // Whether the two chains together are as long as the kernel makes them.
   bool is_32_bit;

@@ -161,8 +161,10 @@ static void *add_job(struct unwind_feed *feed, enum job_kind kind, size_t bytes,
   struct unwind_batch *batch = open_batch(feed);
   // At a rate that fills batches, a huge page wastes no memory and saves misses of the TLB.
   if (batch && after > BATCH_JOB_BYTES && !batch->is_huge)
-    batch->is_huge = !madvise(batch->jobs, BATCH_JOB_BYTES, MADV_HUGEPAGE);
-  if (!batch || !buffer_room(&batch->entries, ENTRY_RESERVE_BYTES)) return NULL;
+    batch->is_huge = !madvise(batch->jobs, batch->mapped_bytes, MADV_HUGEPAGE);
+  if (!batch || !unwind_batch_reserve(batch, bytes) ||
+      !buffer_room(&batch->entries, ENTRY_RESERVE_BYTES))
+    return NULL;
   if (space && (!batch->spaces.count || batch->spaces.items[batch->spaces.count - 1] != space)) {
     if (!VECTOR_PUSH(&batch->spaces, space)) return NULL;
     address_space_retain(space);
@@ -175,36 +177,75 @@ static void *add_job(struct unwind_feed *feed, enum job_kind kind, size_t bytes,
   return job;
 }
 
+// Whole cache lines make the copy of a stack fastest.
+static size_t room_for_stack(const struct stack_copy *stack, bool is_lent) {
+  const struct scattered_stack *scattered = stack->scattered;
+  if (!scattered) return roundup(stack->size, 64);
+  size_t bytes = roundup(scattered_stack_bytes(scattered->piece_count), 64);
+  for (uint32_t i = 0; !is_lent && i < scattered->piece_count; i++)
+    bytes += roundup(scattered->pieces[i].size, 64);
+  return bytes;
+}
+
+static struct stack_copy put_stack(uint8_t *room, const struct stack_copy *stack, bool is_lent) {
+  if (!stack->scattered) {
+    if (stack->size) memcpy(room, stack->bytes, stack->size);
+    return (struct stack_copy){room, stack->start, .size = stack->size};
+  }
+  size_t table_bytes = scattered_stack_bytes(stack->scattered->piece_count);
+  struct scattered_stack *scattered = memcpy(room, stack->scattered, table_bytes);
+  room += roundup(table_bytes, 64);
+  for (uint32_t i = 0; !is_lent && i < scattered->piece_count; i++) {
+    struct stack_piece *piece = &scattered->pieces[i];
+    piece->bytes = memcpy(room, piece->bytes, piece->size);
+    room += roundup(piece->size, 64);
+  }
+  return scattered_stack_as_copy(scattered);
+}
+
+static bool borrow(struct unwind_batch *batch, struct loan_list loans) {
+  for (size_t i = 0; i < loans.count; i++) {
+    if (batch->loans.count && batch->loans.items[batch->loans.count - 1] == loans.items[i])
+      continue;
+    if (!VECTOR_PUSH(&batch->loans, loans.items[i])) return false;
+    loans.items[i]->references++;
+  }
+  return true;
+}
+
 bool unwind_queue_add_sample(struct unwind_feed *feed, const struct sample *sample,
                              struct address_space *space, enum unwind_method method,
                              enum stack_end end) {
   size_t kernel_count = sample->kernel_chain.count;
   size_t user_count = method == UNWIND_GIVEN_CHAIN ? sample->user_chain.count : 0;
-  size_t stack_bytes =
-      method == UNWIND_BY_CFI || method == UNWIND_BY_FRAME_POINTERS ? sample->stack.size : 0;
-  // Whole cache lines make the copy of the stack fastest.
+  struct stack_copy stack = {0};
+  if (method == UNWIND_BY_CFI || method == UNWIND_BY_FRAME_POINTERS) stack = sample->stack;
+  // A feed's own limit is on all the stacks that wait, so it takes copies, which are counted.
+  bool is_lent = stack.scattered && sample->loans.count && !feed->limit_bytes;
   size_t head_bytes =
       roundup(sizeof(struct unwind_job) + (kernel_count + user_count) * sizeof(uint64_t), 64);
-  struct unwind_job *job = add_job(feed, JOB_UNWIND, head_bytes + roundup(stack_bytes, 64), space);
+  struct unwind_job *job =
+      add_job(feed, JOB_UNWIND, head_bytes + room_for_stack(&stack, is_lent), space);
   if (!job) return false;
-  uint8_t *stack = (uint8_t *)job + head_bytes;
-  *job = (struct unwind_job){job->header,
-                             method,
-                             end,
-                             kernel_count,
-                             user_count,
-                             sample->is_chain_full,
-                             sample->real_time_ns,
-                             {space,
-                              sample->registers,
-                              {stack, sample->stack.start, stack_bytes},
-                              sample->is_copy_full,
-                              sample->is_32_bit}};
+  if (is_lent && !borrow(feed->open, sample->loans)) {
+    stack = (struct stack_copy){0};
+    method = UNWIND_NOTHING;
+    end = STACK_OUT_OF_MEMORY;
+  }
+  *job = (struct unwind_job){
+      job->header,
+      method,
+      end,
+      kernel_count,
+      user_count,
+      sample->is_chain_full,
+      sample->real_time_ns,
+      {space, sample->registers, put_stack((uint8_t *)job + head_bytes, &stack, is_lent),
+       sample->is_copy_full, sample->is_32_bit}};
   if (kernel_count)
     memcpy(job->addresses, sample->kernel_chain.items, kernel_count * sizeof(uint64_t));
   if (user_count)
     memcpy(job->addresses + kernel_count, sample->user_chain.items, user_count * sizeof(uint64_t));
-  if (stack_bytes) memcpy(stack, sample->stack.bytes, stack_bytes);
   return true;
 }
 

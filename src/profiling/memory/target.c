@@ -94,7 +94,7 @@ static bool add_allocation(struct heap_target *target, struct unwind_feed *feed,
   sample.registers.valid = cpu.callee_saved | REGISTER_BIT(REGISTER_PC) |
                            REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(cpu.return_slot);
   sample.stack = (struct stack_copy){stack, sample.registers.values[REGISTER_SP],
-                                     body + record->body_bytes - stack};
+                                     .size = body + record->body_bytes - stack};
   return unwind_queue_add_sample(feed, &sample, target->space, UNWIND_BY_CFI, STACK_WHOLE) &&
          heap_feed_add(feed, (struct heap_entry){HEAP_ENTRY_ALLOCATION, target, record->sequence,
                                                  .size = record->value});

@@ -164,6 +164,7 @@ static bool apply_options(struct event_config *config, struct error *error) {
   config->scope.ancestors = (struct pid_list){options->ancestors.items, options->ancestors.count};
   config->scope.cgroup = options->cgroup;
   config->capture.has_scope |= options->ancestors.count || options->cgroup;
+  config->capture.method = options->capture;
   config->capture.stack_bytes = options->stack_bytes;
   config->capture.off_cpu = options->off_cpu;
   if (!options->off_cpu) return true;

@@ -4,7 +4,6 @@
 
 #include "src/base/clock.h"
 #include "src/base/handle.h"
-#include "src/profiling/capture/perf/perf_capture.h"
 #include "src/profiling/capture/perf/rss_trigger.h"
 #include "src/profiling/perf/earlier_waits.h"
 #include "src/profiling/perf/sample_writer.h"
@@ -16,6 +15,7 @@ struct perf_instance {
   struct instance base;
   struct event_config config;
   struct capture *capture;  // Null once it is closed.
+  struct capture_outcome outcome;
   struct capture_losses losses;
   struct intake intake;
   struct earlier_waits waits;
@@ -27,6 +27,10 @@ struct perf_instance {
   uv_timer_t *scan;
   uv_timer_t *expiry;
 };
+
+const struct capture_outcome *perf_instance_capture(const struct instance *instance) {
+  return &((const struct perf_instance *)instance)->outcome;
+}
 
 struct capture_losses perf_instance_losses(const struct instance *instance) {
   return ((const struct perf_instance *)instance)->losses;
@@ -61,8 +65,10 @@ static void write_totals(struct instance *instance, bool is_last) {
       {"out_of_scope", instance->totals.out_of_scope},
       {"lost_by_kernel", instance->totals.lost},
       {"missed_by_timer", perf->losses.missed_periods},
+      {"skipped_by_kernel", perf->losses.skipped_samples},
       {"lost_process_records", perf->losses.lost_changes},
       {"throttled_ns", perf->losses.throttled_ns},
+      {"captured_by_bpf", perf->outcome.method == CAPTURE_BPF},
   };
   if (is_last && instance->totals.lost && !instance->context->hides_refusals &&
       !((struct perf_context *)instance->context)->has_priority) {
@@ -176,16 +182,20 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
   config->capture.needs_cgroup = config->scope.cgroup;
   config->capture.tasks = context->tasks;
   intake_init(&perf->intake, instance, config, context->is_of_new_processes);
-  perf->capture = perf->intake.capture = perf_capture_open(
-      &config->capture, &perf->intake.sink, context->base.loop, &instance->notes, error);
+  perf->capture = perf->intake.capture =
+      capture_choice_open(&config->capture, &perf->intake.sink, context->base.loop,
+                          &instance->notes, &perf->outcome, error);
   if (!perf->capture) return false;
-  perf->writer = (struct sample_writer){&instance->output, .totals = &instance->totals};
+  perf->writer =
+      (struct sample_writer){&instance->output, &instance->totals, .capture = perf->capture};
   perf->scan = handle_new_timer(context->base.loop, perf);
   perf->expiry = handle_new_timer(context->base.loop, perf);
   if (!perf->scan || !perf->expiry || !start_sequence(perf)) return error_out_of_memory(error);
   if (!instance_connect(instance, config->options.symbol_folders, !config->options.hides_inlined,
                         &config->warnings, error))
     return false;
+  if (capture_config_copies_stacks(&config->capture))
+    capture_choice_note(&perf->outcome, &instance->notes);
   instance->feed.limit_bytes =
       MIN(config->capture.message->max_enqueued_footprint_kb, UINT32_MAX) * KIB;
   if (config->capture.kernel_frames && !kallsyms_is_readable()) {
@@ -205,7 +215,7 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
 static void close_instance(struct instance *instance) {
   struct perf_instance *perf = (struct perf_instance *)instance;
   if (perf->capture) perf->capture->operations->close(perf->capture);
-  perf->capture = NULL;
+  perf->capture = perf->writer.capture = NULL;
   handle_close(perf->scan);
   handle_close(perf->expiry);
   VECTOR_FREE(&perf->waits.threads);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "src/profiling/common/instance.h"
+#include "src/profiling/perf/capture_choice.h"
 #include "src/profiling/perf/event_config.h"
 
 struct perf_context {
@@ -19,6 +20,7 @@ struct perf_context {
 // As instance_context_init, for the base of a perf_context.
 bool perf_context_init(struct instance_context *base, uv_loop_t *loop, struct error *error);
 
+const struct capture_outcome *perf_instance_capture(const struct instance *instance);
 // As of the last flush or the stop.
 struct capture_losses perf_instance_losses(const struct instance *instance);
 // The processes that are in scope by their descent. This is known after the stop.

@@ -17,20 +17,36 @@ static bool add_with_counts(struct intake *intake, struct entry head, const uint
   return entry;
 }
 
+static bool hold(struct intake *intake, const struct sample *sample) {
+  if (!VECTOR_RESERVE(&intake->held, sample->cpu + (size_t)1)) return false;
+  intake->held.items[sample->cpu] = (struct held_sample){sample->time_ns, sample->pid, sample->tid,
+                                                         sample->cpu_mode, sample->counts[0]};
+  return true;
+}
+
 // Counts are running totals, so the sample before one in scope gives that one its weight. With a
 // clock alone, no other sample out of scope matters.
-static void leave_out(struct intake *intake, struct entry head, const uint64_t *counts) {
+static void leave_out(struct intake *intake, struct entry head, const struct sample *sample) {
   const struct capture_config *config = intake->config;
   intake->instance->taken_in.read++;
   intake->instance->taken_in.out_of_scope++;
   head.skip_reason = PB__SKIP_REASON__OUT_OF_SCOPE;
   if (config->events.count == 1 && event_spec_is_clock(config->events.items) &&
-      VECTOR_RESERVE(&intake->held, head.cpu + (size_t)1)) {
-    intake->held.items[head.cpu] =
-        (struct held_sample){head.time_ns, head.pid, head.tid, head.cpu_mode, counts[0]};
-  } else if (!config->off_cpu) {
-    add_with_counts(intake, head, counts);
-  }
+      hold(intake, sample))
+    return;
+  if (head.cpu < intake->held.capacity) intake->held.items[head.cpu].time_ns = 0;
+  if (!config->off_cpu) add_with_counts(intake, head, sample->counts);
+}
+
+static void on_dropped_count(struct capture_sink *sink, uint64_t count) {
+  struct sample_totals *taken_in = &((struct intake *)sink)->instance->taken_in;
+  taken_in->read += count;
+  taken_in->out_of_scope += count;
+}
+
+static void on_dropped_sample(struct capture_sink *sink, const struct sample *sample) {
+  struct intake *intake = (struct intake *)sink;
+  if (!intake->config->off_cpu) hold(intake, sample);
 }
 
 static void add_held_sample(struct intake *intake, uint32_t number) {
@@ -124,8 +140,9 @@ static void add_job(struct intake *intake, const struct thread *thread, struct s
     note_full_chain(intake, sample);
   if (plan.method && (sample->stack.size || sample->user_chain.count > 1))
     process_end_exec(process);
-  if (plan.method && sample->stack.size) process_count_sample(process, &intake->processes.context);
-  if (sample->stack.start < process->stack_end)
+  bool may_run_past_end = plan.method && sample->stack.size && !sample->stack.scattered;
+  if (may_run_past_end) process_count_sample(process, &intake->processes.context);
+  if (may_run_past_end && sample->stack.start < process->stack_end)
     sample->stack.size = MIN(process->stack_end - sample->stack.start, sample->stack.size);
   head->has_job = unwind_queue_add_sample(
       &intake->instance->feed, sample, plan.method ? process->space : NULL, plan.method, plan.end);
@@ -141,6 +158,26 @@ static struct thread *find_in_scope(struct intake *intake, const struct sample *
     return NULL;
   // Neither an idle CPU nor a thread that has ended is waiting for anything.
   return intake->config->off_cpu && (!sample->tid || thread->has_exited) ? NULL : thread;
+}
+
+// For a sample that is not in scope.
+static enum sample_verdict judge_process(const struct intake *intake, const struct sample *sample) {
+  const struct process *process = hash_map_get(&intake->processes.processes, sample->pid);
+  if (!process || intake->blind_until_ns) return SAMPLE_UNWANTED;
+  bool is_never_wanted =
+      (process->state == PROCESS_KERNEL_THREAD && !intake->config->kernel_frames) ||
+      (intake->config->off_cpu && !sample->tid);
+  return is_never_wanted || process_is_surely_out(process, &intake->processes.context)
+             ? PROCESS_UNWANTED
+             : SAMPLE_UNWANTED;
+}
+
+static bool is_unwanted(struct capture_sink *sink, pid_t pid) {
+  struct intake *intake = (struct intake *)sink;
+  const struct process *process = hash_map_get(&intake->processes.processes, pid);
+  if (!process && pid && getpgid(pid) < 0) return false;
+  struct sample sample = {.pid = pid, pid, .cgroup_id = process ? process->cgroup_id : 0};
+  return !find_in_scope(intake, &sample) && judge_process(intake, &sample) == PROCESS_UNWANTED;
 }
 
 // Once the stream has passed a loss of changes, /proc is read again. What it showed at the loss has
@@ -184,13 +221,17 @@ void intake_add_earlier_wait(struct intake *intake, struct sample *sample, uint6
   begin_wait(intake, sample->tid, read_at_ns);
 }
 
-static void on_sample(struct capture_sink *sink, struct sample *sample) {
+static enum sample_verdict on_sample(struct capture_sink *sink, struct sample *sample) {
   struct intake *intake = (struct intake *)sink;
   struct entry head = {ENTRY_SAMPLE, sample->cpu_mode, .cpu = sample->cpu,
                        sample->pid,  sample->tid,      sample->time_ns};
   reach_time(intake, sample->time_ns);
   struct thread *thread = intake->config->has_scope ? find_in_scope(intake, sample) : NULL;
-  if (intake->config->has_scope && !thread) return leave_out(intake, head, sample->counts);
+  if (intake->config->has_scope && !thread) {
+    leave_out(intake, head, sample);
+    return judge_process(intake, sample);
+  }
+  if (UNLIKELY(sample->is_stack_lost)) return SAMPLE_WANTED;
   add_held_sample(intake, sample->cpu);
   if (UNLIKELY((uintptr_t)hash_map_get(&intake->blocked, sample->tid) >= sample->time_ns))
     end_wait(intake, sample->tid, sample->cpu, sample->time_ns, true);
@@ -204,6 +245,7 @@ static void on_sample(struct capture_sink *sink, struct sample *sample) {
   // A wait counts as read only when it ends, since only then is it known what becomes of it.
   intake->instance->taken_in.read += !is_added || head.kind != ENTRY_BLOCKED;
   intake->instance->taken_in.skipped += !is_added;
+  return SAMPLE_WANTED;
 }
 
 static void on_reading(struct capture_sink *sink, const struct sample *sample) {
@@ -296,10 +338,11 @@ static void on_first_stall(const struct process_context *context, pid_t pid) {
 
 void intake_init(struct intake *intake, struct instance *instance, struct event_config *config,
                  bool is_of_new_processes) {
-  *intake = (struct intake){
-      {on_sample, on_reading, on_change, on_kernel_code, on_lost_samples, on_lost_changes, on_pass},
-      instance,
-      .config = &config->capture};
+  *intake =
+      (struct intake){{on_sample, on_dropped_count, on_dropped_sample, is_unwanted, on_reading,
+                       on_change, on_kernel_code, on_lost_samples, on_lost_changes, on_pass},
+                      instance,
+                      .config = &config->capture};
   process_table_init(
       &intake->processes,
       (struct process_context){&config->scope, &instance->context->queue->held_files,

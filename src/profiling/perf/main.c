@@ -20,8 +20,8 @@ static const char help[] =
 
 int main(int argc, char **argv) {
   // Debian's kernels ask for CAP_SYS_ADMIN when perf_event_paranoid is 3, as it is by default.
-  static const cap_value_t capabilities[] = {CAP_PERFMON, CAP_SYS_ADMIN, CAP_IPC_LOCK, CAP_SYSLOG,
-                                             CAP_SYS_NICE};
+  static const cap_value_t capabilities[] = {CAP_PERFMON,  CAP_BPF,    CAP_SYS_ADMIN,
+                                             CAP_IPC_LOCK, CAP_SYSLOG, CAP_SYS_NICE};
   struct perf_context context = {0};
   struct daemon_options options = {"traced_perf",          help,
                                    "perfetto.traced_perf", "linux.perf",

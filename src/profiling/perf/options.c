@@ -9,6 +9,8 @@
 // Whatever part of a wrapped buffer survives, at most this much of it is unreadable.
 enum { DEFAULT_RESTART_BYTES = 256 * 1024, DEFAULT_RESTART_MS = 5000 };
 
+const char *const capture_method_names[] = {"auto", "bpf", "perf", NULL};
+
 struct word {
   const char *key;
   const char *value;
@@ -66,8 +68,18 @@ static bool take_folder(struct perf_options *options, const char *path, struct e
                    path);
 }
 
+static bool take_capture(struct perf_options *options, const char *name, struct error *error) {
+  for (size_t i = 0; capture_method_names[i]; i++) {
+    options->capture = CAPTURE_AUTO + i;
+    if (!strcmp(name, capture_method_names[i])) return true;
+  }
+  return error_set(error, "legacy_config: capture=%.80s is not valid; give auto, bpf or perf",
+                   name);
+}
+
 static bool take_word(struct perf_options *options, struct word word, struct error *error) {
   uint64_t number = 0;
+  if (!strcmp(word.key, "capture")) return take_capture(options, word.value, error);
   if (!strcmp(word.key, "cgroup")) return take_cgroup(options, word.value, error);
   if (!strcmp(word.key, "symbol_dir")) return take_folder(options, word.value, error);
   if (!strcmp(word.key, "inline_frames"))
@@ -81,7 +93,7 @@ static bool take_word(struct perf_options *options, struct word word, struct err
     return true;
   }
   if (!strcmp(word.key, "stack_bytes")) {
-    if (!take_number(word, 64, 64 * KIB, &number, error)) return false;
+    if (!take_number(word, MIN_STACK_OPTION, MAX_STACK_OPTION, &number, error)) return false;
     options->stack_bytes = number;
     return true;
   }
@@ -90,7 +102,7 @@ static bool take_word(struct perf_options *options, struct word word, struct err
            (VECTOR_PUSH(&options->ancestors, (int32_t)number) || error_out_of_memory(error));
   }
   return error_set(error,
-                   "legacy_config: there is no option '%.80s'; use stack_bytes, cgroup, "
+                   "legacy_config: there is no option '%.80s'; use capture, stack_bytes, cgroup, "
                    "descendants_of, symbol_dir, inline_frames, restart_kb, restart_ms or off_cpu",
                    word.key);
 }
@@ -133,6 +145,7 @@ bool perf_options_parse(struct perf_options *options, const char *text, struct e
 bool perf_options_override(struct perf_options *options, const struct perf_options *flags,
                            struct error *error) {
   options->stack_bytes = flags->stack_bytes ?: options->stack_bytes;
+  options->capture = flags->capture ?: options->capture;
   options->hides_inlined |= flags->hides_inlined;
   options->off_cpu |= flags->off_cpu;
   return add_folders(options, flags->symbol_folders, "", error);

@@ -4,11 +4,16 @@
 
 #include "src/base/error.h"
 #include "src/base/vector.h"
+#include "src/profiling/capture/capture.h"
 #include "src/profiling/helper/protocol.h"
 
-enum { MAX_OPTIONS_BYTES = 16 * 1024 };
+enum { MAX_OPTIONS_BYTES = 16 * 1024, MIN_STACK_OPTION = 64, MAX_STACK_OPTION = 8 * 1024 * 1024 };
+
+// From CAPTURE_AUTO on, and then a null.
+extern const char *const capture_method_names[];
 
 struct perf_options {
+  enum capture_method capture;
   uint32_t stack_bytes;  // Zero if unset.
   char *cgroup;          // A glob, or null.
   VECTOR(int32_t) ancestors;

@@ -88,8 +88,11 @@ static void begin_wait(struct sample_writer *writer, const struct entry *entry,
     writer->totals->skipped++;
     return;
   }
-  *wait = (struct wait){
-      entry->pid, entry->tid, entry->cpu, entry->time_ns, {wait->frames, stack.depth, stack.end}};
+  *wait = (struct wait){entry->pid,
+                        entry->tid,
+                        entry->cpu,
+                        entry->time_ns,
+                        {wait->frames, stack.depth, .end = stack.end}};
   for (size_t i = 0; i < stack.depth; i++)
     wait->frames[i] = interner_retain(&writer->output->table->frames, stack.frames[i]);
 }
@@ -130,7 +133,7 @@ static void write_loss(struct sample_writer *writer, const struct entry *entry) 
   WIRE_SET(sample, kernel_records_lost, entry->words[0]);
   Pb__TracePacket packet = trace_packet_now();
   packet.perf_sample = &sample;
-  interned_output_write_message(writer->output, &packet);
+  if (entry->words[0]) interned_output_write_message(writer->output, &packet);
   writer->totals->lost += entry->words[0];
   sample_writer_end_waits(writer, 0);  // Their ends may be among the records that were lost.
 }
@@ -139,6 +142,10 @@ static void write_entry(struct sample_writer *writer, const struct entry *entry,
                         struct cursor *results) {
   struct frame_stack stack = entry->has_job ? frame_table_take_stack(writer->output->table, results)
                                             : (struct frame_stack){0};
+  if (UNLIKELY(stack.reach) && writer->capture) {
+    writer->capture->operations->learn_reach(writer->capture, entry->pid, stack.reach,
+                                             stack.end == STACK_TRUNCATED);
+  }
   switch ((enum entry_kind)entry->kind) {
     case ENTRY_SAMPLE:
     case ENTRY_POLLED:

@@ -2,6 +2,7 @@
 // thread.
 #pragma once
 
+#include "src/profiling/capture/capture.h"
 #include "src/profiling/common/interned_output.h"
 #include "src/profiling/perf/entries.h"
 
@@ -9,6 +10,7 @@ struct sample_writer {
   // The caller sets these, and zeroes the rest:
   struct interned_output *output;
   struct sample_totals *totals;
+  struct capture *capture;  // It learns how far walks reach. May be null.
 
   struct hash_map waits;        // By thread.
   VECTOR(uint64_t) blocked_ns;  // Running totals, by CPU.

@@ -153,6 +153,17 @@ static void check_owner(struct process *process, struct process_context *context
   held_file_release(owner.root);
 }
 
+// Until its command line can be read, any process may turn out to be wanted.
+static bool awaits_cmdline(const struct process *process, const struct process_context *context) {
+  return process_is_in_exec(process) && !process->is_cmdline_read &&
+         scope_needs_cmdline(context->scope);
+}
+
+bool process_is_surely_out(const struct process *process, const struct process_context *context) {
+  return process->verdict == SCOPE_OUT && process->review == REVIEW_DONE &&
+         !awaits_cmdline(process, context);
+}
+
 void process_judge(struct process *process, struct process_context *context,
                    const struct process *parent) {
   // A process stays a target when it rewrites its arguments.
@@ -163,10 +174,7 @@ void process_judge(struct process *process, struct process_context *context,
                   &(struct scope_facts){process->pid, &process->cmdline, process->target_reasons});
   if (!context->needs_mappings || process->state == PROCESS_KERNEL_THREAD || !process->live_threads)
     return;
-  // Until its command line can be read, any process may turn out to be wanted.
-  bool is_open = process_is_in_exec(process) && !process->is_cmdline_read &&
-                 scope_needs_cmdline(context->scope);
-  if (process_may_be_wanted(process) || is_open) {
+  if (process_may_be_wanted(process) || awaits_cmdline(process, context)) {
     take_hold(process, context, parent);
   } else {
     process_drop_space(process);

@@ -103,6 +103,8 @@ void process_judge(struct process *process, struct process_context *context,
 static inline bool process_may_be_wanted(const struct process *process) {
   return process->verdict >= SCOPE_IN;
 }
+// Whether only an exec, a new name, another cgroup or a loss of changes can bring it into scope.
+bool process_is_surely_out(const struct process *process, const struct process_context *context);
 void process_drop_space(struct process *process);
 
 // After a few samples, this learns where the main thread's frames end. Above that are only its

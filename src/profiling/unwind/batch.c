@@ -11,6 +11,7 @@ struct unwind_batch *unwind_batch_create(void) {
   batch->jobs =
       mmap(NULL, BATCH_JOB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (batch->jobs != MAP_FAILED) {
+    batch->mapped_bytes = BATCH_JOB_BYTES;
     madvise(batch->jobs, BATCH_JOB_BYTES, MADV_DONTDUMP);  // It holds other processes' stacks.
     return batch;
   }
@@ -18,9 +19,20 @@ struct unwind_batch *unwind_batch_create(void) {
   return NULL;
 }
 
+bool unwind_batch_reserve(struct unwind_batch *batch, size_t bytes) {
+  if (bytes <= batch->mapped_bytes) return true;
+  bytes = roundup(bytes, BATCH_JOB_BYTES);
+  void *jobs = mremap(batch->jobs, batch->mapped_bytes, bytes, MREMAP_MAYMOVE);
+  if (jobs == MAP_FAILED) return false;
+  batch->jobs = jobs;
+  batch->mapped_bytes = bytes;
+  return true;
+}
+
 void unwind_batch_reset(struct unwind_batch *batch) {
+  VECTOR_EACH (loan, &batch->loans) loan_release(*loan);
   VECTOR_EACH (space, &batch->spaces) address_space_release(*space);
-  batch->spaces.count = batch->job_bytes = 0;
+  batch->loans.count = batch->spaces.count = batch->job_bytes = 0;
   batch->order = BATCH_UNWIND;
   batch->is_cancelled = false;
   buffer_clear(&batch->results);
@@ -31,7 +43,8 @@ void unwind_batch_reset(struct unwind_batch *batch) {
 void unwind_batch_destroy(struct unwind_batch *batch) {
   if (!batch) return;
   unwind_batch_reset(batch);
-  munmap(batch->jobs, BATCH_JOB_BYTES);
+  munmap(batch->jobs, batch->mapped_bytes);
+  VECTOR_FREE(&batch->loans);
   VECTOR_FREE(&batch->spaces);
   buffer_deinit(&batch->results);
   buffer_deinit(&batch->definitions);
@@ -39,17 +52,15 @@ void unwind_batch_destroy(struct unwind_batch *batch) {
   free(batch);
 }
 
-static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
-                       struct buffer *results) {
-  size_t words = RESULT_HEADER_WORDS + job->kernel_count + MAX_USER_FRAMES;
-  uint32_t *result = (uint32_t *)buffer_room(results, words * sizeof *result);
-  if (!result) return false;
-  uint32_t *locations = result + RESULT_HEADER_WORDS;
-  for (uint32_t i = 0; i < job->kernel_count; i++) {
-    // All but the first are return addresses, and a call may be a function's last instruction.
-    locations[i] = kernel_names_locate(&unwinder->kernel, &unwinder->cache.context,
-                                       job->addresses[i] - (i > 0));
-  }
+static uint32_t reach_of(const struct scattered_stack *stack, const struct unwound *user) {
+  if (!stack || !stack->is_end_guessed || !user->depth) return 0;
+  struct stack_range range = stack->ranges[stack->ranges[1].start != 0];
+  uint64_t bytes = user->frames[user->depth - 1].stack_pointer - range.start;
+  if (user->end == STACK_TRUNCATED) return range.end - range.start;
+  return bytes <= range.end - range.start ? bytes + 1 : 0;
+}
+
+static struct unwound find_user_frames(const struct unwind_job *job, struct unwinder *unwinder) {
   struct unwound user = {unwinder->frames, 0, job->end};
   unwinder->cache.context.sampled_at_ns = job->time_ns;
   if (job->method == UNWIND_BY_CFI) {
@@ -69,6 +80,21 @@ static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
                         &user);
     user.end = job->end;
   }
+  return user;
+}
+
+static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
+                       struct buffer *results) {
+  struct unwound user = find_user_frames(job, unwinder);
+  size_t words = RESULT_HEADER_WORDS + job->kernel_count + user.depth;
+  uint32_t *result = (uint32_t *)buffer_room(results, words * sizeof *result);
+  if (!result) return false;
+  uint32_t *locations = result + RESULT_HEADER_WORDS;
+  for (uint32_t i = 0; i < job->kernel_count; i++) {
+    // All but the first are return addresses, and a call may be a function's last instruction.
+    locations[i] = kernel_names_locate(&unwinder->kernel, &unwinder->cache.context,
+                                       job->addresses[i] - (i > 0));
+  }
   for (uint32_t i = 0; i < user.depth; i++)
     locations[job->kernel_count + i] = user.frames[i].location;
   // Such a sample has only two registers, which is the likely cause of these failures.
@@ -78,8 +104,18 @@ static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
     user.end = job->end;
   result[RESULT_END] = !user.depth && job->end ? job->end : user.end;
   result[RESULT_DEPTH] = job->kernel_count + user.depth;
-  results->size += (RESULT_HEADER_WORDS + result[RESULT_DEPTH]) * sizeof *result;
+  result[RESULT_REACH] = reach_of(job->sample.stack.scattered, &user);
+  results->size += words * sizeof *result;
   return true;
+}
+
+// A lent stack lies apart from its job, and was written on another CPU.
+static void prefetch_stack(const struct job_header *job) {
+  enum { MAX_BYTES = 16 * 1024 };
+  const struct stack_copy *stack = &((const struct unwind_job *)job)->sample.stack;
+  if (job->kind != JOB_UNWIND || job->bytes > stack->size) return;
+  for (size_t offset = 0; offset < MIN(stack->size, MAX_BYTES); offset += 64)
+    __builtin_prefetch(stack->bytes + offset);
 }
 
 void unwind_batch_run(struct unwind_batch *batch, struct unwinder *unwinder) {
@@ -92,6 +128,8 @@ void unwind_batch_run(struct unwind_batch *batch, struct unwinder *unwinder) {
     // A walk reads the stack in jumps that each depend on the last, and would wait for every line.
     for (; prefetched < MIN(offset + PREFETCH_BYTES, batch->job_bytes); prefetched += 64)
       __builtin_prefetch(batch->jobs + prefetched);
+    if (offset < batch->job_bytes)
+      prefetch_stack((const struct job_header *)(batch->jobs + offset));
     if (job->kind == JOB_KERNEL_CODE) {
       const struct kernel_code_job *code = (const struct kernel_code_job *)job;
       kernel_names_update(&unwinder->kernel, code->start, code->size, code->name);

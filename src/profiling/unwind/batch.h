@@ -4,6 +4,7 @@
 
 #include <sys/queue.h>
 
+#include "src/profiling/unwind/loan.h"
 #include "src/profiling/unwind/unwinder.h"
 
 // How the user-space part of a stack is found.
@@ -33,7 +34,8 @@ struct unwind_job {
   bool is_chain_full;
   uint64_t time_ns;  // Of the sample, on the real-time clock. Zero if unknown.
   struct stack_sample sample;
-  uint64_t addresses[];  // The kernel's chain, then the other. The stack's bytes follow.
+  uint64_t
+      addresses[];  // The kernel's chain, then the other. The stack follows, unless it is lent.
 };
 
 // Tells the unwinder of code that the kernel has loaded, or with an empty name unloaded.
@@ -50,9 +52,11 @@ struct new_code_job {
   const struct address_space *space;
 };
 
-// A result is these two words, then `depth` locations, the innermost first.
-enum { RESULT_END, RESULT_DEPTH, RESULT_HEADER_WORDS };
+// A result is these words, then `depth` locations, the innermost first. The reach is zero unless
+// the stack's end was guessed. It is how many bytes the walk needed, or had if it was cut.
+enum { RESULT_END, RESULT_DEPTH, RESULT_REACH, RESULT_HEADER_WORDS };
 
+// A longer job gets a batch to itself.
 enum { BATCH_JOB_BYTES = 2 * 1024 * 1024 };
 
 enum batch_order { BATCH_UNWIND, BATCH_CLEAR_CACHES };
@@ -61,6 +65,7 @@ struct unwind_batch {
   enum batch_order order;
   uint8_t *jobs;
   size_t job_bytes;
+  size_t mapped_bytes;
   char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];
   struct buffer results;  // One for each sample, unless memory ran out.
   struct buffer definitions;
@@ -70,6 +75,7 @@ struct unwind_batch {
   struct unwind_feed *feed;  // Null once it has left the queue.
   struct buffer entries;
   VECTOR(struct address_space *) spaces;
+  VECTOR(struct loan *) loans;
   bool is_huge;
   TAILQ_ENTRY(unwind_batch) flight_link;
   // Under the queue's lock, or in its pool:
@@ -78,6 +84,8 @@ struct unwind_batch {
 
 struct unwind_batch *unwind_batch_create(void);
 void unwind_batch_destroy(struct unwind_batch *batch);
+// For an empty batch: makes room for a job of this size.
+bool unwind_batch_reserve(struct unwind_batch *batch, size_t bytes);
 // Empties it for its next use. For the loop thread.
 void unwind_batch_reset(struct unwind_batch *batch);
 

@@ -77,7 +77,8 @@ static bool read_for_libunwind(struct call *call, uint64_t address, uint64_t *va
 static int access_mem(unw_addr_space_t space UNUSED, unw_word_t address, unw_word_t *value,
                       int write UNUSED, void *argument) {
   struct call *call = argument;
-  struct stack_copy row = {(uint8_t *)call->row, ROW_ADDRESS, call->end + 7 - (uint8_t *)call->row};
+  struct stack_copy row = {(uint8_t *)call->row, ROW_ADDRESS,
+                           .size = call->end + 7 - (uint8_t *)call->row};
   *value = address;
   if (call->has_stepped || address >> 60 == RESULT_MARK >> 60) return 0;
   return ++call->reads < MAX_READS &&
@@ -209,7 +210,8 @@ static void take_register(struct call *call, unw_cursor_t *cursor, int slot, enu
   if (unw_get_reg(cursor, slot == REGISTER_PC ? UNW_REG_IP : cpu.dwarf_numbers[slot], &result))
     return;
   result = as_word(call, result ^ RESULT_MARK);
-  if (outcome == GIVES_PLACE && result < call->step->stack->start && slot != REGISTER_PC) {
+  if (outcome == GIVES_PLACE && result < call->step->callee->values[REGISTER_SP] &&
+      slot != REGISTER_PC) {
     keep(call->step, slot);  // An epilogue has popped it, and compilers do not say so.
   } else if (outcome == GIVES_VALUE || read_stack(call, result, &result)) {
     registers_set(&call->step->caller, slot, result);

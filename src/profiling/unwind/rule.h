@@ -20,10 +20,11 @@ enum rule_kind {
   RULE_DERIVED_FROM_FP,  // the step must lead to an address after a call.
   RULE_DERIVED_LINK_REGISTER,
   RULE_FRAME_POINTER,
-  RULE_NO_FRAME,       // An innermost function that seems to have pushed nothing.
-  RULE_UNKNOWN_LEAF,   // An innermost function whose start is unknown. It may have RULE_FP_LOST.
-  RULE_SIGNAL_RETURN,  // The stack holds the interrupted registers.
-  RULE_NEW_THREAD,     // Just after clone(), where only the parent has a caller.
+  RULE_NO_FRAME,         // An innermost function that seems to have pushed nothing.
+  RULE_UNKNOWN_LEAF,     // An innermost function whose start is unknown. It may have RULE_FP_LOST.
+  RULE_SIGNAL_RETURN,    // The stack holds the interrupted registers.
+  RULE_NEW_THREAD,       // Just after clone(), where only the parent has a caller.
+  RULE_GO_SYSTEM_STACK,  // The callers are on a goroutine's stack. Without that, it is a root.
   RULE_NO_DATA,
   RULE_BAD_DATA,
   RULE_UNREADABLE_FILE,
@@ -47,6 +48,11 @@ struct rule {
 
 static inline bool rule_is_derived(struct rule rule) {
   return rule.kind >= RULE_DERIVED_FROM_SP && rule.kind <= RULE_DERIVED_LINK_REGISTER;
+}
+
+// Whether this stack has no further frame.
+static inline bool rule_ends_stack(struct rule rule) {
+  return rule.kind == RULE_ROOT || rule.kind == RULE_GO_SYSTEM_STACK;
 }
 
 // A derived rule as the kind that CFI would have given. Any other stays as it is.

@@ -104,10 +104,33 @@ static bool is_false_return(const struct site *site, struct rule rule) {
          cpu_call_before(&code, &distance) == CALL_NONE;
 }
 
+// A symbol table adds a suffix to the names of Go's assembly, which Go's own table does not.
+static bool is_go_function(const struct site *site, const char *name) {
+  if (!site->symbol || !text_starts_with(name_of(site), name)) return false;
+  const char *rest = name_of(site) + strlen(name);
+  return !*rest || !strcmp(rest, ".abi0");
+}
+
+static struct rule rule_for_go(const struct site *site, const struct go_row *row) {
+  if (!row->is_root) return cpu_rule_after_pushing(row->pushed_bytes, false);
+  bool has_switched = site->is_return && is_go_function(site, "runtime.systemstack");
+  return (struct rule){.kind = has_switched ? RULE_GO_SYSTEM_STACK : RULE_ROOT};
+}
+
+bool rule_finder_find_go(const struct module_view *view, uint64_t pc, const char *name,
+                         struct rule *rule) {
+  struct site site = {view, view->module->image, .pc = pc};
+  if (!module_address_of(view->module, module_offset_of(view, pc), &site.address)) return false;
+  site.symbol = image_find(site.image, IMAGE_SYMBOLS, site.address);
+  const struct go_row *row = image_find(site.image, IMAGE_GO_ROWS, site.address);
+  if (row) *rule = rule_for_go(&site, row);
+  return row && is_go_function(&site, name);
+}
+
 static struct rule rule_at(struct site *site) {
   struct rule rule = {.kind = RULE_ROOT};
   const struct go_row *row = image_find(site->image, IMAGE_GO_ROWS, site->address);
-  if (row) return row->is_root ? rule : cpu_rule_after_pushing(row->pushed_bytes, false);
+  if (row) return rule_for_go(site, row);
   if (is_at_entry(site) || find_landing(site, &rule)) return rule;
   if (!site->fde) return rule_without_cfi(site);
   rule = cfi_rule(site->view->module, site->address);

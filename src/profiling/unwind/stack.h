@@ -24,21 +24,61 @@ static inline bool registers_have(const struct registers *registers, int slot) {
   return slot >= 0 && (registers->valid & REGISTER_BIT(slot));
 }
 
-struct stack_copy {
+struct stack_piece {
   const uint8_t *bytes;
   uint64_t start;
   uint64_t size;
 };
 
+// Addresses of which each page was copied, if it was resident.
+struct stack_range {
+  uint64_t start;
+  uint64_t end;
+  bool is_cut;  // Whether the stack may go on.
+};
+
+// A copy that has gaps, lies in several places, or is of two stacks.
+struct scattered_stack {
+  // The sampled stack. Then, or else zeros, the one that a signal interrupted or Go switched from.
+  struct stack_range ranges[2];
+  uint64_t goroutine_pc;  // Where the goroutine of the second range stands, or zero.
+  bool is_end_guessed;    // Whether the source could not tell where the last range ends.
+  uint32_t first_run;     // So many pieces are in ascending order, and then the rest are.
+  uint32_t piece_count;
+  struct stack_piece pieces[];
+};
+
+struct stack_copy {
+  // From the stack pointer, as far as the copy is in one piece:
+  const uint8_t *bytes;
+  uint64_t start;
+  uint64_t size;
+  const struct scattered_stack *scattered;  // The whole copy, or null if that is all of it.
+};
+
+static inline size_t scattered_stack_bytes(size_t piece_count) {
+  return sizeof(struct scattered_stack) + piece_count * sizeof(struct stack_piece);
+}
+struct stack_copy scattered_stack_as_copy(const struct scattered_stack *stack);
+// Null unless one piece has so many bytes at the address.
+const uint8_t *scattered_stack_find(const struct scattered_stack *stack, uint64_t address,
+                                    size_t bytes);
+
 // A word has 8 bytes, or 4 in a 32-bit process.
 static inline bool stack_read_word(const struct stack_copy *stack, uint64_t address, size_t bytes,
                                    uint64_t *word) {
   uint64_t offset = address - stack->start, value = 0;
-  if (offset >= stack->size || stack->size - offset < bytes) return false;
+  const uint8_t *place;
+  if (__builtin_expect(offset < stack->size && stack->size - offset >= bytes, true)) {
+    place = stack->bytes + offset;
+  } else if (!stack->scattered ||
+             !(place = scattered_stack_find(stack->scattered, address, bytes))) {
+    return false;
+  }
   if (bytes == sizeof value) {
-    memcpy(&value, stack->bytes + offset, sizeof value);
+    memcpy(&value, place, sizeof value);
   } else {
-    memcpy(&value, stack->bytes + offset, sizeof(uint32_t));
+    memcpy(&value, place, sizeof(uint32_t));
   }
   *word = value;
   return true;

@@ -117,8 +117,8 @@ void unwinder_walk_frame_pointers(struct unwinder *unwinder, const struct stack_
     enum rule_kind kind = rule_as_from_cfi(rule).kind;
     bool is_frameless = !walk.is_return && (kind == RULE_FROM_SP || kind == RULE_NO_FRAME ||
                                             kind == RULE_LINK_REGISTER);
-    bool has_stepped =
-        kind == RULE_ROOT || is_frameless ? walk_step(&walk, rule) : walk_step_frame_pointer(&walk);
+    bool has_stepped = rule_ends_stack(rule) || is_frameless ? walk_step(&walk, rule)
+                                                             : walk_step_frame_pointer(&walk);
     if (!has_stepped) break;
   }
   result->end = walk.end;
@@ -129,9 +129,9 @@ void unwinder_name_chain(struct unwinder *unwinder, const struct address_space *
   struct walk walk = {.unwinder = unwinder, .view = {&unwinder->cache.context, .space = space}};
   struct rule rule = {0};
   result->depth = 0;
-  for (size_t i = 0; i < count && rule.kind != RULE_ROOT; i++) {
+  for (size_t i = 0; i < count && !rule_ends_stack(rule); i++) {
     walk.is_return = i;
     if (!add_frame(&walk, addresses[i], result, &rule)) break;
   }
-  result->end = rule.kind == RULE_ROOT ? STACK_WHOLE : STACK_NO_FRAME_POINTER;
+  result->end = rule_ends_stack(rule) ? STACK_WHOLE : STACK_NO_FRAME_POINTER;
 }

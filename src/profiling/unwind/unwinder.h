@@ -7,8 +7,8 @@
 #include "src/profiling/unwind/kernel_names.h"
 #include "src/profiling/unwind/module_cache.h"
 
-// More than fit in the largest copy of a stack.
-enum { MAX_USER_FRAMES = 8192 };
+// As many as fit in the default allowance for a copy, at 16 bytes each.
+enum { MAX_USER_FRAMES = 64 * 1024 };
 
 // What a walk needs of a sample.
 struct stack_sample {

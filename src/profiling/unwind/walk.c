@@ -38,14 +38,29 @@ bool walk_has_time(struct walk *walk) {
   return now_ns < walk->deadline_ns || walk_stop(walk, STACK_TRUNCATED);
 }
 
-bool walk_miss(struct walk *walk, uint64_t address) {
+static bool is_near(struct stack_range range, uint64_t sp) {
+  return sp - range.start < range.end - range.start + 64 * KIB;
+}
+
+// What was copied of the stack that the present frame is on, or else of the sampled one.
+static struct stack_range present_range(const struct walk *walk) {
   const struct stack_copy *stack = &walk->sample->stack;
-  if (walk->is_past_signal &&
-      walk->registers.values[REGISTER_SP] - stack->start >= stack->size + 64 * KIB) {
-    return walk_stop(walk, STACK_ON_SIGNAL_STACK);
+  if (!stack->scattered) {
+    return (struct stack_range){stack->start, stack->start + stack->size,
+                                walk->sample->is_copy_full};
   }
-  if (address - stack->start > MAX_FRAME_BYTES) return walk_stop(walk, STACK_BAD_UNWIND_DATA);
-  return walk_stop(walk, walk->sample->is_copy_full ? STACK_TRUNCATED : STACK_NOT_RESIDENT);
+  const struct stack_range *ranges = stack->scattered->ranges;
+  uint64_t sp = walk->registers.values[REGISTER_SP];
+  return ranges[ranges[1].start && sp - ranges[1].start < sp - ranges[0].start];
+}
+
+bool walk_miss(struct walk *walk, uint64_t address) {
+  struct stack_range range = present_range(walk);
+  if (walk->is_past_signal && !is_near(range, walk->registers.values[REGISTER_SP]))
+    return walk_stop(walk, STACK_ON_SIGNAL_STACK);
+  if (address - range.start > MAX_FRAME_BYTES) return walk_stop(walk, STACK_BAD_UNWIND_DATA);
+  bool is_in_gap = walk->sample->stack.scattered && address < range.end;
+  return walk_stop(walk, range.is_cut && !is_in_gap ? STACK_TRUNCATED : STACK_NOT_RESIDENT);
 }
 
 // CALL_INDIRECT also stands for code that we cannot read, and for a landing.
@@ -231,6 +246,20 @@ static bool step_signal_return(struct walk *walk, struct rule rule) {
   return true;
 }
 
+// Go has parked the goroutine as if it were in a function of this name, called where the true call
+// to systemstack is. With any other pc, it has moved on or was never this frame's caller.
+static bool step_to_goroutine(struct walk *walk) {
+  const struct scattered_stack *stack = walk->sample->stack.scattered;
+  struct rule rule;
+  if (!stack || !stack->goroutine_pc || !walk_enter(walk, stack->goroutine_pc) ||
+      !rule_finder_find_go(&walk->view, stack->goroutine_pc, "runtime.systemstack_switch", &rule) ||
+      rule.kind != RULE_FROM_SP)
+    return walk_stop(walk, STACK_WHOLE);
+  walk->registers = (struct registers){0};
+  registers_set(&walk->registers, REGISTER_SP, stack->ranges[1].start);
+  return step_simple(walk, rule);
+}
+
 bool walk_step(struct walk *walk, struct rule rule) {
   switch ((enum rule_kind)rule.kind) {
     case RULE_FROM_SP:
@@ -241,6 +270,8 @@ bool walk_step(struct walk *walk, struct rule rule) {
       return step_general(walk, rule);
     case RULE_ROOT:
       return walk_stop(walk, STACK_WHOLE);
+    case RULE_GO_SYSTEM_STACK:
+      return step_to_goroutine(walk);
     case RULE_DERIVED_FROM_SP:
     case RULE_DERIVED_FROM_FP:
     case RULE_DERIVED_LINK_REGISTER:

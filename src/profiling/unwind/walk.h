@@ -65,7 +65,7 @@ static inline __attribute__((always_inline)) bool walk_step_by_rule(struct walk 
   uint64_t saved_fp = base + rule.fp_words * word_bytes;
   if (UNLIKELY(rule.fp_words == RULE_FP_LOST)) {
     fp_bit = 0;
-  } else if (rule.fp_words && saved_fp >= stack->start) {  // Below that, an epilogue has popped it.
+  } else if (rule.fp_words && saved_fp >= sp) {  // Below that, an epilogue has popped it.
     fp_bit = (uint64_t)stack_read_word(stack, saved_fp, word_bytes, &registers->values[REGISTER_FP])
              << REGISTER_FP;
   }

@@ -29,10 +29,14 @@ bool decoder_look_ahead(struct decoder *decoder, pid_t pid, struct address_space
   return is_replaced;
 }
 
-static void report_loss(struct capture_sink *sink, struct cpu_events *events, uint64_t total) {
+static void report_loss(const struct decoder *decoder, struct cpu_events *events, uint64_t total) {
+  struct capture_sink *sink = decoder->capture->sink;
+  struct stack_copier *copier = decoder->events->copier;
   uint64_t *reported = &events->losses.reported;
-  if (total > *reported && sink->on_lost_samples(sink, events->number, total - *reported))
+  if (total > *reported &&
+      (copier || sink->on_lost_samples(sink, events->number, total - *reported)))
     *reported = total;
+  if (copier) copier->operations->on_lost_records(copier, events);
 }
 
 // Newer kernels add to an event's count of lost records each period that its timer missed. A ring's
@@ -48,8 +52,9 @@ void decoder_collect_losses(struct decoder *decoder) {
         capture->sink->on_lost_samples(capture->sink, events->number, losses->dropped))
       losses->dropped = 0;
     uint64_t total = event_set_read_lost(decoder->events, events);
-    if (losses->full_position && events->samples.source.ring.position <= losses->full_position)
-      report_loss(capture->sink, events, total - MIN(losses->missed_periods, total));
+    if (losses->full_position && events->samples.source.ring.position <= losses->full_position &&
+        total > losses->reported + losses->missed_periods)
+      report_loss(decoder, events, total - losses->missed_periods);
     losses->missed_periods = total - MIN(losses->reported, total);
     capture->losses.missed_periods += losses->missed_periods;
     lost_changes += event_set_read_lost_changes(events);
@@ -89,10 +94,19 @@ static void take_sample(struct decoder *decoder, struct cpu_events *events,
   record.sample.cpu = events->number;
   record.sample.counts = events->counts.totals;
   record.sample.real_time_ns = record.sample.time_ns + decoder->real_time_offset_ns;
+  struct stack_copier *copier = decoder->events->copier;
+  if (copier) return copier->operations->take_sample(copier, events, &record.sample);
   decoder->capture->sink->on_sample(decoder->capture->sink, &record.sample);
 }
 
+static void doubt_verdicts(const struct decoder *decoder) {
+  struct stack_copier *copier = decoder->events->copier;
+  if (copier) copier->operations->doubt_verdicts(copier);
+}
+
 static void take_change(struct decoder *decoder, struct task_change *change) {
+  // A process may take a name that it has had before, with other arguments.
+  if (change->kind == TASK_RENAMED && change->tid == change->pid) doubt_verdicts(decoder);
   change->real_time_ns = change->time_ns + decoder->real_time_offset_ns;
   decoder->capture->sink->on_change(decoder->capture->sink, change);
   if (change->kind != TASK_EXITED || !decoder->events->config->tasks.threads.count) return;
@@ -114,20 +128,32 @@ static void take_side_record(struct decoder *decoder, struct event_ring *ring,
     capture->sink->on_kernel_code(capture->sink, record.code_start, record.code_size,
                                   record.code_name);
   } else if (header->type == PERF_RECORD_LOST) {
-    if (is_of_samples) report_loss(capture->sink, ring->cpu, losses->announced += record.lost);
+    if (is_of_samples) report_loss(decoder, ring->cpu, losses->announced += record.lost);
     if (!is_of_samples) decoder->announced_lost_changes += record.lost;
   } else if (header->type == PERF_RECORD_THROTTLE) {
     losses->throttled_at_ns = record.change.time_ns;
   } else if (header->type == PERF_RECORD_UNTHROTTLE && losses->throttled_at_ns) {
     capture->losses.throttled_ns += record.change.time_ns - losses->throttled_at_ns;
+    losses->throttled_ns += record.change.time_ns - losses->throttled_at_ns;
     losses->throttled_at_ns = 0;
   }
+}
+
+// A sample among the changes is a copier's bell, which has done its work by waking us.
+static void take_record(struct decoder *decoder, struct event_ring *ring,
+                        const struct perf_event_header *header) {
+  struct stack_copier *copier = decoder->events->copier;
+  if (header->type != PERF_RECORD_SAMPLE) return take_side_record(decoder, ring, header);
+  if (ring != &ring->cpu->samples) return;
+  if (copier && stack_copier_is_receipt(header))
+    return copier->operations->take_receipt(copier, ring->cpu, header);
+  take_sample(decoder, ring->cpu, header);
 }
 
 // The kernel reports a loss only with the next record that fits, which may be long after the
 // samples that needed the lost changes. So a ring of changes that was nearly full counts as having
 // lost some.
-static void release(struct capture_sink *sink, struct event_ring *owner) {
+static void release(const struct decoder *decoder, struct event_ring *owner) {
   struct ring *ring = &owner->source.ring;
   struct cpu_losses *losses = &owner->cpu->losses;
   bool is_of_samples = owner == &owner->cpu->samples;
@@ -144,7 +170,8 @@ static void release(struct capture_sink *sink, struct event_ring *owner) {
   if (was_full && !losses->overflow_position) losses->overflow_position = head;
   if (losses->overflow_position && ring->position >= losses->overflow_position) {
     losses->overflow_position = 0;
-    sink->on_lost_changes(sink);
+    decoder->capture->sink->on_lost_changes(decoder->capture->sink);
+    doubt_verdicts(decoder);
   }
 }
 
@@ -170,6 +197,7 @@ void decoder_begin_pass(struct decoder *decoder) {
   uint64_t now_ns = clock_ns(set->config->clock);
   decoder->real_time_offset_ns = clock_real_time_offset_ns(set->config->clock);
   update_running_share(decoder, now_ns);
+  if (set->copier) set->copier->operations->begin_pass(set->copier);
   merge_begin(&decoder->merge, set->is_enabled ? now_ns : UINT64_MAX);
 }
 
@@ -181,12 +209,8 @@ bool decoder_take_turn(struct decoder *decoder) {
     const struct perf_event_header *header =
         ring_record(&source->ring, source->ring.position, decoder->scratch[0]);
     merge_advance(&decoder->merge);
-    if (header->type == PERF_RECORD_SAMPLE) {
-      take_sample(decoder, ring->cpu, header);
-    } else {
-      take_side_record(decoder, ring, header);
-    }
-    release(decoder->capture->sink, ring);
+    take_record(decoder, ring, header);
+    release(decoder, ring);
     bool is_turn_over = taken == RECORDS_PER_TURN || clock_ns(CLOCK_MONOTONIC_COARSE) > end_ns;
     if (is_turn_over && !decoder->capture->is_out_of_time) break;
   }

@@ -2,7 +2,7 @@
 // and keeps count of what the rings have lost. It belongs to the loop thread.
 #pragma once
 
-#include "src/profiling/capture/perf/event_set.h"
+#include "src/profiling/capture/perf/stack_copier.h"
 
 struct decoder {
   // The caller sets these, and zeroes the rest:

@@ -1,11 +1,11 @@
 #include "src/profiling/capture/perf/event_attrs.h"
 
 #include "src/base/clock.h"
+#include "src/profiling/capture/perf/stack_copier.h"
 #include "src/profiling/unwind/cpu.h"
 #include "src/tracing/event_names.h"
 
 enum {
-  CONFIG_PAGE_BYTES = 4096,  // The unit of ring_buffer_pages, whatever the machine's pages are.
   MIN_RING_BYTES = 128 * 1024,
   MAX_RING_BYTES = 32 * 1024 * 1024,
   RING_MS = 250,
@@ -15,7 +15,7 @@ enum {
   ASSUMED_RATE = 2000,  // For a period of anything but time, whose rate nobody knows.
 };
 
-static uint64_t samples_per_second(const struct capture_config *config) {
+uint64_t event_attrs_samples_per_second(const struct capture_config *config) {
   if (config->frequency) return MIN(config->frequency, NS_PER_S);
   return event_spec_is_clock(config->events.items) ? NS_PER_S / config->period + 1 : ASSUMED_RATE;
 }
@@ -25,7 +25,7 @@ static uint64_t bytes_for(const struct event_set *set, uint64_t time_ms) {
   uint64_t sample = SAMPLE_BYTES + set->stack_bytes;
   if (set->layout.sample_type & PERF_SAMPLE_CALLCHAIN)
     sample = MIN(sample + CHAIN_BYTES, MAX_RECORD_BYTES);
-  return sample * MAX(samples_per_second(set->config) * time_ms / 1000, MIN_SAMPLES);
+  return sample * MAX(event_attrs_samples_per_second(set->config) * time_ms / 1000, MIN_SAMPLES);
 }
 
 // An inherited event counts for each thread, which is worth the work only for followers, and for a
@@ -47,7 +47,8 @@ static void plan_layout(struct event_set *set) {
       config->user_frames == PB__UNWIND_MODE__UNWIND_KERNEL_FRAME_POINTER) {
     type |= PERF_SAMPLE_CALLCHAIN;
   }
-  if (capture_config_copies_stacks(config)) type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+  if (capture_config_copies_stacks(config))
+    type |= PERF_SAMPLE_REGS_USER | (set->copier ? 0 : PERF_SAMPLE_STACK_USER);
   if (config->needs_cgroup) type |= PERF_SAMPLE_CGROUP;
   // With its period in the sample, a software event is sampled every time, whatever the period.
   if (config->period) type &= ~(uint64_t)PERF_SAMPLE_PERIOD;
@@ -58,17 +59,19 @@ void event_attrs_plan(struct event_set *set, size_t cpu_count, uint64_t lockable
   const struct capture_config *config = set->config;
   size_t page = getpagesize();
   plan_layout(set);
-  set->stack_bytes = capture_config_copies_stacks(config)
+  set->stack_bytes = set->layout.sample_type & PERF_SAMPLE_STACK_USER
                          ? MIN(roundup(config->stack_bytes, 8) ?: MAX_STACK_BYTES, MAX_STACK_BYTES)
                          : 0;
   set->has_reduced_stack = false;
   if (config->poll_period_ms) return;
-  if (config->ring_pages) {
+  if (config->ring_pages && !set->copier) {
     set->ring_bytes = MAX((size_t)config->ring_pages * CONFIG_PAGE_BYTES, page);
   } else {
     uint64_t each = MIN(lockable_bytes, (uint64_t)sysconf(_SC_PHYS_PAGES) * page / 32) / cpu_count;
+    uint64_t wanted =
+        set->copier ? set->copier->ring_bytes : MIN(bytes_for(set, RING_MS), MAX_RING_BYTES);
     set->ring_bytes = MIN_RING_BYTES;
-    while (set->ring_bytes < MIN(bytes_for(set, RING_MS), MAX_RING_BYTES) &&
+    while (set->ring_bytes < wanted &&
            2 * set->ring_bytes + CHANGES_RING_BYTES + 2 * page <= each) {
       set->ring_bytes *= 2;
     }
@@ -114,7 +117,7 @@ struct perf_event_attr event_attrs_for_counting(const struct event_set *set, siz
   attr.context_switch = config->off_cpu;
   attr.exclude_callchain_kernel = !config->kernel_frames;
   attr.exclude_callchain_user = config->user_frames != PB__UNWIND_MODE__UNWIND_KERNEL_FRAME_POINTER;
-  attr.sample_regs_user = set->stack_bytes ? cpu.perf_registers : 0;
+  attr.sample_regs_user = capture_config_copies_stacks(config) ? cpu.perf_registers : 0;
   attr.sample_stack_user = set->stack_bytes;
   return attr;
 }
@@ -135,6 +138,16 @@ struct perf_event_attr event_attrs_for_changes(const struct event_set *set) {
   attr.task = attr.comm = attr.comm_exec = attr.mmap = attr.mmap2 = true;
   attr.read_format = set->layout.read_format & PERF_FORMAT_LOST;
   attr.ksymbol = set->config->kernel_frames;
+  return attr;
+}
+
+struct perf_event_attr event_attrs_for_copier(const struct event_set *set) {
+  struct perf_event_attr attr = dummy(set);
+  attr.config = PERF_COUNT_SW_BPF_OUTPUT;
+  attr.sample_type |= PERF_SAMPLE_RAW;
+  attr.sample_period = 1;
+  attr.read_format = set->layout.read_format & PERF_FORMAT_LOST;
+  attr.inherit = attr.disabled = false;
   return attr;
 }
 

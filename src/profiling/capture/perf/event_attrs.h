@@ -7,6 +7,11 @@
 enum { MAX_STACK_BYTES = 65280 };
 enum { CHANGES_RING_BYTES = 256 * 1024 };  // About 2,000 mappings, or 100 short processes.
 
+enum { CONFIG_PAGE_BYTES = 4096 };  // The unit of ring_buffer_pages, on any machine.
+
+// On one CPU. For a period of anything but time, this is a guess.
+uint64_t event_attrs_samples_per_second(const struct capture_config *config);
+
 // Sets the layout, and the sizes of rings and stacks for so many CPUs. Unless the config sets the
 // ring, those of all CPUs take at most `lockable_bytes`.
 void event_attrs_plan(struct event_set *set, size_t cpu_count, uint64_t lockable_bytes);
@@ -15,6 +20,8 @@ void event_attrs_plan(struct event_set *set, size_t cpu_count, uint64_t lockable
 struct perf_event_attr event_attrs_for_counting(const struct event_set *set, size_t index);
 // Of the event that reports mappings, names, forks and exits.
 struct perf_event_attr event_attrs_for_changes(const struct event_set *set);
+// Of an event through which a copier writes.
+struct perf_event_attr event_attrs_for_copier(const struct event_set *set);
 // Of a ring's owner, which wakes its reader each time that so many bytes were written.
 struct perf_event_attr event_attrs_for_ring(const struct event_set *set, uint32_t wake_bytes);
 

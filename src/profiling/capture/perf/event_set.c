@@ -7,6 +7,7 @@
 #include "src/profiling/capture/perf/cpu_choice.h"
 #include "src/profiling/capture/perf/event_attrs.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
+#include "src/profiling/capture/perf/stack_copier.h"
 
 enum outcome { OPENED, FAILED, RING_TOO_LARGE };
 
@@ -20,6 +21,7 @@ static void close_events(struct cpu_events *events) {
   VECTOR_EACH (fd, &events->others) close_at(fd);
   VECTOR_FREE(&events->leaders);
   VECTOR_FREE(&events->others);
+  events->receipts = events->bell = -1;
   events->is_open = false;
 }
 
@@ -91,6 +93,19 @@ static bool open_group(const struct event_set *set, struct cpu_events *events, p
   return true;
 }
 
+static bool attach_copier(const struct event_set *set, struct cpu_events *events,
+                          struct error *error) {
+  struct perf_event_attr attr = event_attrs_for_copier(set);
+  events->bell = open_event(events, &attr, -1, -1, &events->changes);
+  // Its ring is that of the samples, but it leads no group.
+  events->receipts = events->bell < 0 ? -1 : open_event(events, &attr, -1, -1, NULL);
+  if (events->receipts >= 0 &&
+      !ioctl(events->receipts, PERF_EVENT_IOC_SET_OUTPUT, events->samples.fd))
+    return set->copier->operations->attach(set->copier, events, error);
+  return error_set(error, "the kernel refuses an event for its output (%s); run with sudo",
+                   strerror(errno));
+}
+
 static bool open_events(const struct event_set *set, struct cpu_events *events,
                         struct error *error) {
   struct perf_event_attr changes = event_attrs_for_changes(set);
@@ -107,6 +122,7 @@ static bool open_events(const struct event_set *set, struct cpu_events *events,
     }
     if (is_sampled && has_all) has_all = open_group(set, events, task, error);
   }
+  if (is_sampled && has_all && set->copier) has_all = attach_copier(set, events, error);
   if (!has_all) {  // Its changes are still needed, for the samples of other CPUs.
     VECTOR_EACH (fd, &events->leaders) close_at(fd);
     events->leaders.count = 0;
@@ -126,6 +142,7 @@ static enum outcome add_cpu(struct event_set *set, uint32_t number, struct error
     return FAILED;
   }
   events->number = number;
+  events->receipts = events->bell = -1;
   events->samples = events->changes = (struct event_ring){.cpu = events, .fd = -1};
   enum outcome outcome = OPENED;
   if (config->has_scope) outcome = open_ring(set, &events->changes, CHANGES_RING_BYTES, 1, error);
@@ -173,8 +190,9 @@ static bool inherits_readings(const struct event_set *set) {
 }
 
 bool event_set_open(struct event_set *set, const struct capture_config *config,
-                    struct error *error) {
+                    struct stack_copier *copier, struct error *error) {
   set->config = config;
+  set->copier = copier;
   set->inherits_readings = follows_tasks(set) && inherits_readings(set);
   if (follows_tasks(set) &&
       (config->poll_period_ms || (config->events.count > 1 && !set->inherits_readings))) {
@@ -214,6 +232,7 @@ static void start_cpu(const struct cpu_events *events) {
 // No CPU takes a sample until all report their changes.
 void event_set_enable(struct event_set *set) {
   set->is_enabled = true;
+  if (set->copier) set->copier->operations->set_enabled(set->copier, true);
   if (set->config->tasks.starts_at_exec) return;
   VECTOR_EACH (events, &set->cpus) {
     VECTOR_EACH (fd, &(*events)->others) ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
@@ -226,6 +245,7 @@ void event_set_disable(struct event_set *set) {
   set->is_enabled = false;
   VECTOR_EACH (events, &set->cpus)
     VECTOR_EACH (fd, &(*events)->leaders) ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
+  if (set->copier) set->copier->operations->set_enabled(set->copier, false);
 }
 
 static bool read_group(const struct event_set *set, int leader, reading_words words,
@@ -240,6 +260,14 @@ bool event_set_read_counts(const struct event_set *set, struct cpu_events *event
   bool is_read = events->leaders.count && read_group(set, *events->leaders.items, words, &group);
   if (is_read) cpu_counts_add_reading(&events->counts, events->members, &group);
   return is_read;
+}
+
+uint64_t event_set_read_timebase(const struct event_set *set, const struct cpu_events *events) {
+  reading_words words;
+  struct group_reading group;
+  return events->leaders.count && read_group(set, *events->leaders.items, words, &group)
+             ? group.words[0]
+             : 0;
 }
 
 // A task's event on one CPU is enabled wherever the task runs, so its time counts once for each
@@ -263,8 +291,14 @@ double event_set_read_running_share(const struct event_set *set) {
   return running_ns < noise * enabled_ns ? running_ns / enabled_ns : 1;
 }
 
+// A follower's reading is one word.
+static uint64_t read_lost(int fd) {
+  uint64_t words[2];
+  return fd >= 0 && read(fd, words, sizeof words) == sizeof words ? words[1] : 0;
+}
+
 uint64_t event_set_read_lost(const struct event_set *set, const struct cpu_events *events) {
-  uint64_t lost = 0;
+  uint64_t lost = read_lost(events->receipts);
   VECTOR_EACH (leader, &events->leaders) {
     reading_words words;
     struct group_reading group;
@@ -273,11 +307,10 @@ uint64_t event_set_read_lost(const struct event_set *set, const struct cpu_event
   return lost;
 }
 
-// A follower's reading is one word.
 uint64_t event_set_read_lost_changes(const struct cpu_events *events) {
-  uint64_t lost = 0, words[2];
+  uint64_t lost = 0;
   VECTOR_EACH (fd, &events->others)
-    if (read(*fd, words, sizeof words) == sizeof words) lost += words[1];
+    if (*fd != events->receipts && *fd != events->bell) lost += read_lost(*fd);
   return lost;
 }
 

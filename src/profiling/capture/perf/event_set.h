@@ -11,6 +11,7 @@
 #include "src/profiling/capture/perf/merge.h"
 
 struct cpu_events;
+struct stack_copier;
 
 struct event_ring {
   struct merge_source source;
@@ -28,6 +29,7 @@ struct cpu_losses {
   uint64_t full_position;      // In `samples`: its head when it was last seen with no room.
   uint64_t overflow_position;  // In `changes`. Zero unless records may be missing there.
   uint64_t throttled_at_ns;
+  uint64_t throttled_ns;
 };
 
 struct cpu_events {
@@ -36,6 +38,9 @@ struct cpu_events {
   struct event_ring changes;  // Mappings, names, forks and exits. Mapped only with a scope.
   VECTOR(int) leaders;        // One, or one for each task.
   VECTOR(int) others;
+  // With a copier, its two events among `others`, which write into `samples` and into `changes`.
+  int receipts;
+  int bell;
   bool is_open;
   uint64_t enabled_ns;  // The event's time at the last check, which stops once the CPU was offline.
   uint64_t members;     // A bit for each of the config's events that this CPU has.
@@ -46,6 +51,7 @@ struct cpu_events {
 struct event_set {
   const struct capture_config *config;
   struct record_layout layout;
+  struct stack_copier *copier;  // Null if the kernel copies the stacks.
   bool inherits_readings;  // Whether an inherited event may carry its count, as from Linux 6.12.
   size_t ring_bytes;
   size_t max_chain_frames;  // The kernel's limit, or zero if unknown.
@@ -60,7 +66,7 @@ struct event_set {
 // Opens the events, not yet enabled. The config's must be resolved. The set must be all zeros
 // before, and needs a deinit whether or not this succeeds.
 bool event_set_open(struct event_set *set, const struct capture_config *config,
-                    struct error *error);
+                    struct stack_copier *copier, struct error *error);
 void event_set_deinit(struct event_set *set);
 
 void event_set_enable(struct event_set *set);
@@ -72,6 +78,9 @@ bool event_set_follow_hotplug(struct event_set *set);
 
 // Updates a CPU's running totals from the kernel.
 bool event_set_read_counts(const struct event_set *set, struct cpu_events *events);
+
+// The timebase's count on a whole CPU, or zero.
+uint64_t event_set_read_timebase(const struct event_set *set, const struct cpu_events *events);
 
 // The share of their time so far in which the events were counting. It is below 1 if more hardware
 // events are in use than the PMU has counters, and 1 where that cannot be told.

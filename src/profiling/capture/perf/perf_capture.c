@@ -17,6 +17,7 @@ enum { MIN_BATCH_MS = 40 };
 
 struct perf_capture {
   struct capture base;
+  struct capture_config *config;
   struct trace_notes *notes;
   struct rss_trigger trigger;
   struct event_set events;
@@ -31,12 +32,14 @@ struct perf_capture {
 
 static void take_turn(uv_idle_t *turn) {
   struct perf_capture *perf = turn->data;
+  struct stack_copier *copier = perf->events.copier;
   if (!decoder_take_turn(&perf->decoder)) {
     uv_idle_start(turn, take_turn);
     return;
   }
   uv_idle_stop(turn);
   perf->base.reading_since_ms = 0;
+  perf->is_batch_due |= copier && copier->operations->wants_memory_back(copier);
   if (perf->is_batch_due) perf->batch_began_at_ms = uv_now(turn->loop);
   perf->base.sink->on_pass(perf->base.sink, perf->is_batch_due);
   perf->is_batch_due = false;
@@ -124,7 +127,9 @@ static void start(struct capture *capture) {
 
 static void flush(struct capture *capture) {
   struct perf_capture *perf = (struct perf_capture *)capture;
+  struct stack_copier *copier = perf->events.copier;
   decoder_collect_losses(&perf->decoder);
+  if (copier) copier->operations->flush(copier, &perf->events, &capture->losses);
   double share = perf->has_noted_turns ? 1 : event_set_read_running_share(&perf->events);
   if (share >= 1) return;
   perf->has_noted_turns = true;
@@ -139,12 +144,22 @@ static bool look_ahead(struct capture *capture, pid_t pid, struct address_space 
   return decoder_look_ahead(&((struct perf_capture *)capture)->decoder, pid, space);
 }
 
+static void learn_reach(struct capture *capture, pid_t pid, uint32_t bytes, bool was_cut) {
+  struct stack_copier *copier = ((struct perf_capture *)capture)->events.copier;
+  if (copier) copier->operations->learn_reach(copier, pid, bytes, was_cut);
+}
+
 static void upkeep(struct capture *capture) {
   struct perf_capture *perf = (struct perf_capture *)capture;
-  if (event_set_follow_hotplug(&perf->events)) {
+  struct stack_copier *copier = perf->events.copier;
+  bool has_missed_changes = event_set_follow_hotplug(&perf->events);
+  if (has_missed_changes) {
     watch_new_rings(perf);
     capture->sink->on_lost_changes(capture->sink);
   }
+  // A process's cgroup is read later than its sample, when it may have moved.
+  if (copier && (has_missed_changes || perf->config->needs_cgroup))
+    copier->operations->doubt_verdicts(copier);
   rss_trigger_check(&perf->trigger, perf->notes);
 }
 
@@ -153,17 +168,23 @@ static void end_sampling(struct capture *capture) {
   event_set_disable(&((struct perf_capture *)capture)->events);
 }
 
-static void close_capture(struct capture *capture) {
-  struct perf_capture *perf = (struct perf_capture *)capture;
-  VECTOR_EACH (events, &perf->events.cpus) {
+static void close_events(struct event_set *set) {
+  VECTOR_EACH (events, &set->cpus) {
     handle_close((*events)->samples.poll);
     handle_close((*events)->changes.poll);
   }
+  event_set_deinit(set);
+  if (set->copier) set->copier->operations->close(set->copier);
+  *set = (struct event_set){0};
+}
+
+static void close_capture(struct capture *capture) {
+  struct perf_capture *perf = (struct perf_capture *)capture;
+  close_events(&perf->events);
   handle_close(perf->tick);
   handle_close(perf->rest);
   handle_close(perf->turn);
   merge_deinit(&perf->decoder.merge);
-  event_set_deinit(&perf->events);
   rss_trigger_release(&perf->trigger);
   free(perf);
 }
@@ -185,16 +206,20 @@ static void keep_above_timer_floor(struct capture_config *config, struct trace_n
                   MIN_CLOCK_PERIOD_NS);
 }
 
-static bool open_events(struct perf_capture *perf, struct capture_config *config,
-                        struct error *error) {
-  struct event_set *events = &perf->events;
+static bool resolve_events(struct perf_capture *perf, struct error *error) {
+  struct capture_config *config = perf->config;
   rss_trigger_prepare(&perf->trigger, config, perf->notes);
   VECTOR_EACH (spec, &config->events) {
     if (!event_spec_resolve(spec, error)) return false;
     if (config->tasks.sees_only_user_time) access_leave_out_kernel(spec);
   }
   keep_above_timer_floor(config, perf->notes);
-  if (!event_set_open(events, config, error)) return false;
+  return true;
+}
+
+static void note_differences(const struct perf_capture *perf) {
+  const struct capture_config *config = perf->config;
+  const struct event_set *events = &perf->events;
   if (events->failed_cpus) {
     trace_notes_say(perf->notes, "going on without %zu CPUs, under ignore_open_failure: %s",
                     events->failed_cpus, events->first_failure.message);
@@ -207,24 +232,44 @@ static bool open_events(struct perf_capture *perf, struct capture_config *config
                     config->ring_pages ? "raise ring_buffer_pages"
                                        : "lower the rate, raise ulimit -l or grant CAP_IPC_LOCK");
   }
-  return (perf->tick && perf->rest && perf->turn && watch_new_rings(perf)) ||
-         error_out_of_memory(error);
+  if (events->stack_bytes && config->stack_bytes > 64 * KIB) {
+    trace_notes_say(perf->notes,
+                    "copying %u bytes of each stack, which is all that the kernel copies; deeper "
+                    "stacks need the capture by BPF",
+                    events->stack_bytes);
+  }
 }
 
-struct capture *perf_capture_open(struct capture_config *config, struct capture_sink *sink,
-                                  uv_loop_t *loop, struct trace_notes *notes, struct error *error) {
+bool perf_capture_open_events(struct capture *capture, struct stack_copier *copier,
+                              struct error *error) {
+  struct perf_capture *perf = (struct perf_capture *)capture;
+  if (event_set_open(&perf->events, perf->config, copier, error) &&
+      (watch_new_rings(perf) || error_out_of_memory(error))) {
+    note_differences(perf);
+    return true;
+  }
+  close_events(&perf->events);
+  return false;
+}
+
+struct capture *perf_capture_create(struct capture_config *config, struct capture_sink *sink,
+                                    uv_loop_t *loop, struct trace_notes *notes,
+                                    struct error *error) {
   static const struct capture_operations operations = {
-      start, read_now, flush, look_ahead, upkeep, end_sampling, close_capture};
+      start, read_now, flush, look_ahead, learn_reach, upkeep, end_sampling, close_capture};
   struct perf_capture *perf = calloc(1, sizeof *perf);
   if (!perf) return error_out_of_memory(error), NULL;
   perf->base = (struct capture){&operations, .sink = sink};
+  perf->config = config;
   perf->notes = notes;
   perf->decoder.capture = &perf->base;
   perf->decoder.events = &perf->events;
   perf->tick = handle_new_timer(loop, perf);
   perf->rest = handle_new_timer(loop, perf);
   perf->turn = handle_new_idle(loop, perf);
-  if (open_events(perf, config, error)) return &perf->base;
+  if (((perf->tick && perf->rest && perf->turn) || error_out_of_memory(error)) &&
+      resolve_events(perf, error))
+    return &perf->base;
   close_capture(&perf->base);
   return NULL;
 }

@@ -1,8 +1,16 @@
-// Capture by the kernel's perf rings, into which the kernel copies registers and stacks. The rings
-// are read at each tick, when one of samples is filling up, and at once when a process changes,
-// while /proc still shows it.
+// Capture by the kernel's perf rings, into which the kernel copies registers and, unless a copier
+// does that, stacks. The rings are read at each tick, when one of samples is filling up, and at
+// once when a process changes, while /proc still shows it.
 #pragma once
 
-#include "src/profiling/capture/capture.h"
+#include "src/profiling/capture/perf/stack_copier.h"
 
-capture_open perf_capture_open;
+// Resolves the config's events, or returns null. In `notes` it says where it has to differ from the
+// config. All that it is given must outlive the capture.
+struct capture *perf_capture_create(struct capture_config *config, struct capture_sink *sink,
+                                    uv_loop_t *loop, struct trace_notes *notes,
+                                    struct error *error);
+
+// The capture takes over the copier, which may be null. After a failure it may be called again.
+bool perf_capture_open_events(struct capture *capture, struct stack_copier *copier,
+                              struct error *error);

@@ -1,0 +1,338 @@
+#include "src/profiling/capture/bpf/copier.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "src/base/text.h"
+#include "src/profiling/capture/bpf/pool_plan.h"
+#include "src/profiling/capture/bpf/program.h"
+#include "src/profiling/capture/bpf/receipt.h"
+#include "src/profiling/capture/bpf/verdicts.h"
+#include "src/profiling/capture/perf/cpu_choice.h"
+#include "src/profiling/capture/perf/kernel_limits.h"
+
+#define FIRST_PID_NAMESPACE 0xeffffffcu  // The kernel gives it this inode.
+
+struct copier_cpu {
+  bool is_attached;
+  struct held_receipt receipt;
+  bool awaits_sample;
+  uint64_t reported_drops;
+  uint64_t first_periods;  // The program's sum, when the present events began to count.
+  uint64_t skipped;
+  // The timebase at the last sample: as the kernel counts, and as our running total.
+  uint64_t count;
+  uint64_t total;
+};
+
+struct bpf_copier {
+  struct stack_copier base;
+  const struct capture_config *config;
+  struct capture_sink *sink;
+  struct trace_notes *notes;
+  struct bpf_sampler sampler;
+  struct pool *pool;
+  struct verdicts verdicts;
+  struct copier_cpu *cpus;
+  int tracepoint;  // An event that is never enabled, and keeps the program on its tracepoint.
+  uint32_t attached_cpus;
+  bool is_enabled;
+  bool has_noted_hurry;
+};
+
+const char *bpf_copier_find_obstacle(const struct capture_config *config) {
+  const Pb__Tracepoint *tracepoint = config->events.items->tracepoint;
+  if (!capture_config_copies_stacks(config)) return "this recording copies no stacks";
+  if (!tracepoint) return NULL;
+  // A tracepoint's program runs at every hit by any task, before the kernel picks its samples.
+  if ((tracepoint->filter && *tracepoint->filter) || config->period != 1 ||
+      config->tasks.threads.count)
+    return "with a filter, a rate or --inherit, it would copy at hits that are not sampled";
+  const char *name = tracepoint->name ?: "";
+  return text_starts_with(name, "synthetic") || text_starts_with(name, "user_events") ||
+                 text_starts_with(name, "ftrace")
+             ? "the kernel runs no program at this kind of tracepoint"
+             : NULL;
+}
+
+static bool attach_to_tracepoint(struct bpf_copier *copier, uint32_t number) {
+  if (copier->tracepoint >= 0) return true;
+  struct perf_event_attr attr = copier->config->events.items->attr;
+  attr.size = sizeof attr;
+  attr.disabled = true;
+  copier->tracepoint = kernel_open_event(&attr, -1, (int)number, -1);
+  return copier->tracepoint >= 0 &&
+         !ioctl(copier->tracepoint, PERF_EVENT_IOC_SET_BPF, copier->sampler.fd);
+}
+
+static bool attach(struct stack_copier *base, const struct cpu_events *events,
+                   struct error *error) {
+  struct bpf_copier *copier = (struct bpf_copier *)base;
+  const struct bpf_sampler *sampler = &copier->sampler;
+  uint32_t number = events->number;
+  bool is_attached = bpf_sampler_set_outputs(sampler, number, events->receipts, events->bell);
+  if (sampler->is_for_tracepoint) {
+    is_attached = is_attached && attach_to_tracepoint(copier, number);
+  } else {
+    VECTOR_EACH (leader, &events->leaders)
+      is_attached = is_attached && !ioctl(*leader, PERF_EVENT_IOC_SET_BPF, sampler->fd);
+  }
+  if (!is_attached)
+    return error_set(error, "the kernel will not run our program at this event (%s)",
+                     strerror(errno));
+  struct copier_cpu *cpu = &copier->cpus[number];
+  copier->attached_cpus += !cpu->is_attached;
+  cpu->is_attached = true;
+  cpu->count = sampler->cpus[number].dropped_at_ns = 0;
+  cpu->first_periods = sampler->cpus[number].periods;
+  sampler->cpus[number].is_sampled = copier->is_enabled;
+  return true;
+}
+
+static void set_enabled(struct stack_copier *base, bool is_enabled) {
+  struct bpf_copier *copier = (struct bpf_copier *)base;
+  copier->is_enabled = is_enabled;
+  for (uint32_t i = 0; i < copier->sampler.cpu_count; i++)
+    if (copier->cpus[i].is_attached) copier->sampler.cpus[i].is_sampled = is_enabled;
+}
+
+static void begin_pass(struct stack_copier *base) {
+  struct shared_state *shared = ((struct bpf_copier *)base)->sampler.shared;
+  shared->taken_at_last_pass = __atomic_load_n(&shared->taken, __ATOMIC_RELAXED);
+}
+
+static void take_receipt(struct stack_copier *base, struct cpu_events *events,
+                         const struct perf_event_header *header) {
+  struct bpf_copier *copier = (struct bpf_copier *)base;
+  struct copier_cpu *cpu = &copier->cpus[events->number];
+  receipt_take(&cpu->receipt, copier->pool, header);
+  if (cpu->receipt.head.flags & RECEIPT_UNWANTED) receipt_drop(&cpu->receipt);
+  cpu->awaits_sample = cpu->receipt.is_valid;
+  if (!UNLIKELY(cpu->receipt.head.flags & RECEIPT_HURRIED) || copier->has_noted_hurry) return;
+  copier->has_noted_hurry = true;
+  trace_notes_say(copier->notes,
+                  "some stacks are cut at 64 KiB, since copying them whole took half of a CPU's "
+                  "time; lower the rate");
+}
+
+// The sample that was dropped last lies between this one and the one before it in the ring.
+static void hand_over_dropped(const struct bpf_copier *copier, const struct copier_cpu *cpu,
+                              const struct cpu_events *events, const struct sample *sample) {
+  const struct dropped_sample *dropped = &cpu->receipt.head.dropped;
+  uint64_t count = events->counts.values[0];
+  if (!dropped->age_ns || dropped->count < cpu->count || dropped->count >= count) return;
+  uint64_t total = cpu->total + (uint64_t)((unsigned __int128)(sample->counts[0] - cpu->total) *
+                                           (dropped->count - cpu->count) / (count - cpu->count));
+  copier->sink->on_dropped_sample(
+      copier->sink,
+      &(struct sample){sample->time_ns - dropped->age_ns, .pid = (pid_t)dropped->pid,
+                       (pid_t)dropped->tid, sample->cpu,
+                       dropped->is_in_kernel ? CPU_MODE_KERNEL : CPU_MODE_USER, .counts = &total});
+}
+
+static void report_losses(const struct bpf_copier *copier, struct cpu_events *events) {
+  uint64_t *count = &events->losses.dropped;
+  if (*count && copier->sink->on_lost_samples(copier->sink, events->number, *count)) *count = 0;
+}
+
+// What we hold beyond each CPU's open block is with the unwinder.
+static uint32_t lent_blocks(const struct bpf_copier *copier) {
+  return copier->pool->held_blocks - MIN(copier->attached_cpus, copier->pool->held_blocks);
+}
+
+static uint32_t spare_blocks(const struct bpf_copier *copier) {
+  return copier->pool->block_count - MIN(copier->attached_cpus, copier->pool->block_count);
+}
+
+static void take_sample(struct stack_copier *base, struct cpu_events *events,
+                        struct sample *sample) {
+  struct bpf_copier *copier = (struct bpf_copier *)base;
+  struct copier_cpu *cpu = &copier->cpus[events->number];
+  struct held_receipt *receipt = &cpu->receipt;
+  sample->is_stack_lost = !receipt->is_valid || (receipt->head.flags & RECEIPT_NO_ROOM);
+  if (!sample->is_stack_lost) {
+    report_losses(copier, events);
+    hand_over_dropped(copier, cpu, events, sample);
+    sample->stack = scattered_stack_as_copy((const struct scattered_stack *)receipt->stack.data);
+    // The unwinder may be slow, and the program must not wait for it.
+    if (lent_blocks(copier) <= spare_blocks(copier) / 2)
+      sample->loans = (struct loan_list){receipt->loans.items, receipt->loans.count};
+  }
+  enum sample_verdict verdict = copier->sink->on_sample(copier->sink, sample);
+  events->losses.dropped += sample->is_stack_lost && verdict == SAMPLE_WANTED;
+  cpu->count = events->counts.values[0];
+  cpu->total = sample->counts[0];
+  cpu->awaits_sample = false;
+  if (!receipt->is_valid) return;
+  uint64_t identity = receipt->head.identity;
+  if (verdict == PROCESS_UNWANTED) verdicts_set_out(&copier->verdicts, identity);
+  if (verdict == SAMPLE_WANTED) verdicts_set_in(&copier->verdicts, identity);
+  if (verdict == SAMPLE_WANTED && (receipt->head.flags & RECEIPT_END_GUESSED))
+    verdicts_await_reach(&copier->verdicts, sample->pid, identity);
+  // One hit of a tracepoint that counts by more than one gives several samples.
+  if (!copier->sampler.is_for_tracepoint) receipt_drop(receipt);
+}
+
+static bool were_unwanted(const struct bpf_copier *copier, const struct missed_samples *missed) {
+  uint32_t verdict = verdicts_find(&copier->verdicts, missed->identity);
+  if (verdict || !missed->identity || missed->pid < 0) return verdict == VERDICT_OUT;
+  return copier->sink->is_unwanted(copier->sink, (pid_t)missed->pid);
+}
+
+static void collect_missed(const struct bpf_copier *copier, struct cpu_events *events) {
+  struct missed_samples *slots = copier->sampler.cpus[events->number].missed;
+  for (struct missed_samples *missed = slots; missed < slots + MISSED_SLOTS; missed++) {
+    uint32_t count = __atomic_load_n(&missed->count, __ATOMIC_ACQUIRE);
+    if (count == missed->counted) continue;
+    if (were_unwanted(copier, missed)) {
+      copier->sink->on_dropped_count(copier->sink, count - missed->counted);
+    } else {
+      events->losses.dropped += count - missed->counted;
+    }
+    __atomic_store_n(&missed->counted, count, __ATOMIC_RELEASE);
+  }
+}
+
+static void on_lost_records(struct stack_copier *base, struct cpu_events *events) {
+  struct bpf_copier *copier = (struct bpf_copier *)base;
+  struct copier_cpu *cpu = &copier->cpus[events->number];
+  events->losses.dropped +=
+      cpu->awaits_sample &&
+      verdicts_find(&copier->verdicts, cpu->receipt.head.identity) != VERDICT_OUT;
+  cpu->awaits_sample = false;
+  receipt_drop(&cpu->receipt);
+  collect_missed(copier, events);
+  // The ends of waits may be among them.
+  if (!events->losses.dropped && copier->config->off_cpu)
+    copier->sink->on_lost_samples(copier->sink, events->number, 0);
+  report_losses(copier, events);
+}
+
+static void doubt_verdicts(struct stack_copier *base) {
+  verdicts_forget_those_out(&((struct bpf_copier *)base)->verdicts);
+}
+
+static bool wants_memory_back(struct stack_copier *base) {
+  const struct bpf_copier *copier = (struct bpf_copier *)base;
+  return lent_blocks(copier) > spare_blocks(copier) / 8;
+}
+
+// Whether all that the timebase counts ends in an overflow. A clock also counts the time that its
+// modifiers leave out, a software event at a frequency changes its period between overflows, and
+// each task's own event keeps a remainder.
+static bool counts_whole_periods(const struct capture_config *config) {
+  const struct event_spec *timebase = config->events.items;
+  if (config->tasks.threads.count) return false;
+  if (event_spec_is_clock(timebase)) return !timebase->modifier_count;
+  return config->period || event_spec_is_hardware(timebase);
+}
+
+// The kernel leaves a sample out, with no word, while it runs another BPF program on that CPU or
+// changes a map. So this is the part of the event's count that no run of ours stands for.
+static uint64_t count_skipped(struct bpf_copier *copier, const struct event_set *set,
+                              const struct cpu_events *events) {
+  struct copier_cpu *cpu = &copier->cpus[events->number];
+  const struct cpu_state *state = &copier->sampler.cpus[events->number];
+  uint64_t count = event_set_read_timebase(set, events);
+  if (event_spec_is_clock(copier->config->events.items))
+    count -= MIN(events->losses.throttled_ns, count);
+  uint64_t periods = __atomic_load_n(&state->periods, __ATOMIC_ACQUIRE), runs = state->runs;
+  uint64_t period = copier->config->period ?: periods / MAX(runs, 1);
+  uint64_t unseen = period ? (count - MIN(periods - cpu->first_periods, count)) / period : 0;
+  return cpu->skipped = MAX(cpu->skipped, unseen - MIN(events->losses.missed_periods, unseen));
+}
+
+static void flush(struct stack_copier *base, const struct event_set *set,
+                  struct capture_losses *losses) {
+  struct bpf_copier *copier = (struct bpf_copier *)base;
+  bool is_tracepoint = copier->sampler.is_for_tracepoint;
+  losses->skipped_samples = is_tracepoint ? bpf_sampler_read_misses(&copier->sampler) : 0;
+  VECTOR_EACH (each, &set->cpus) {
+    struct cpu_events *events = *each;
+    struct copier_cpu *cpu = &copier->cpus[events->number];
+    if (!cpu->is_attached) continue;
+    collect_missed(copier, events);
+    report_losses(copier, events);
+    uint64_t drops =
+        __atomic_load_n(&copier->sampler.cpus[events->number].dropped, __ATOMIC_RELAXED);
+    copier->sink->on_dropped_count(copier->sink, drops - cpu->reported_drops);
+    cpu->reported_drops = drops;
+    if (!is_tracepoint && counts_whole_periods(copier->config))
+      losses->skipped_samples += count_skipped(copier, set, events);
+  }
+}
+
+static void learn_reach(struct stack_copier *base, pid_t pid, uint32_t bytes, bool was_cut) {
+  verdicts_learn_reach(&((struct bpf_copier *)base)->verdicts, pid, bytes, was_cut);
+}
+
+static void close_copier(struct stack_copier *base) {
+  struct bpf_copier *copier = (struct bpf_copier *)base;
+  close_at(&copier->tracepoint);
+  pool_close(copier->pool);
+  for (uint32_t i = 0; copier->cpus && i < copier->sampler.cpu_count; i++)
+    receipt_deinit(&copier->cpus[i].receipt);
+  bpf_sampler_unload(&copier->sampler);
+  free(copier->cpus);
+  free(copier);
+}
+
+static void set_up_program(const struct bpf_copier *copier, struct pool_plan plan) {
+  const struct capture_config *config = copier->config;
+  struct shared_state *shared = copier->sampler.shared;
+  struct stat namespace = {0};
+  stat("/proc/self/ns/pid", &namespace);
+  shared->pid_namespace_device = namespace.st_ino == FIRST_PID_NAMESPACE ? 0 : namespace.st_dev;
+  shared->pid_namespace_inode = namespace.st_ino;
+  shared->page_bytes = getpagesize();
+  shared->allowance_bytes = plan.allowance_bytes;
+  shared->cpu_count = copier->sampler.cpu_count;
+  shared->block_count = plan.block_count;
+  shared->blocks_per_bell = plan.block_count / 4;
+  // The program cannot read followers, nor a count that is summed over tasks.
+  shared->drops_samples = config->events.count == 1 && !config->tasks.threads.count;
+  shared->tells_cgroups_apart = config->needs_cgroup;
+  shared->announces_new_processes = !config->tasks.threads.count;
+}
+
+static size_t count_sampled_cpus(const struct capture_config *config) {
+  struct cpu_mask online = {0};
+  size_t count = 0;
+  cpu_choice_read_online(&online);
+  for (uint32_t number = 0; number < online.end; number++)
+    count += online.has[number] && cpu_choice_wants(config, number);
+  return count;
+}
+
+struct stack_copier *bpf_copier_create(const struct capture_config *config,
+                                       struct capture_sink *sink, struct trace_notes *notes,
+                                       struct error *error) {
+  static const struct copier_operations operations = {
+      attach,         set_enabled,       begin_pass, take_receipt, take_sample, on_lost_records,
+      doubt_verdicts, wants_memory_back, flush,      learn_reach,  close_copier};
+  struct bpf_copier *copier = calloc(1, sizeof *copier);
+  if (!copier) return error_out_of_memory(error), NULL;
+  struct pool_plan plan = pool_plan_for(config, count_sampled_cpus(config) ?: 1,
+                                        (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize());
+  *copier = (struct bpf_copier){
+      {&operations, plan.ring_bytes},
+      config,
+      sink,
+      notes,
+      {config->events.items->tracepoint != NULL, .block_count = plan.block_count},
+      .tracepoint = -1};
+  struct bpf_sampler *sampler = &copier->sampler;
+  if (bpf_sampler_load(sampler, error)) {
+    set_up_program(copier, plan);
+    copier->verdicts.slots = sampler->shared->verdicts;
+    copier->verdicts.allowance_bytes = plan.allowance_bytes;
+    copier->cpus = calloc(sampler->cpu_count, sizeof *copier->cpus);
+    copier->pool = pool_create(sampler->blocks, plan.block_count, sampler->shared);
+    if (copier->pool) sampler->blocks = NULL;
+    if (copier->cpus && copier->pool) return &copier->base;
+    error_out_of_memory(error);
+  }
+  close_copier(&copier->base);
+  return NULL;
+}

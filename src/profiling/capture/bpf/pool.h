@@ -1,0 +1,33 @@
+// Our side of the blocks that stacks are copied into. Each is a loan, which goes back to the
+// program when its last user is done. The pool lasts until then, even if its capture has closed.
+// It belongs to the loop thread.
+#pragma once
+
+#include <stddef.h>
+
+#include "src/profiling/capture/bpf/shared.h"
+#include "src/profiling/unwind/loan.h"
+
+struct pool_block {
+  struct loan loan;
+  struct pool *pool;
+};
+
+struct pool {
+  uint8_t *bytes;
+  struct shared_state *shared;  // Null once it is closed.
+  uint32_t block_count;
+  uint32_t held_blocks;
+  struct pool_block blocks[];
+};
+
+// It takes over the mapping of `bytes`, unless it returns null for lack of memory.
+struct pool *pool_create(uint8_t *bytes, uint32_t block_count, struct shared_state *shared);
+void pool_close(struct pool *pool);
+
+// Takes a reference to a block that the program has written to.
+static inline struct loan *pool_hold(struct pool *pool, uint32_t number) {
+  struct loan *loan = &pool->blocks[number].loan;
+  pool->held_blocks += !loan->references++;
+  return loan;
+}

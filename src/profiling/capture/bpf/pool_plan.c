@@ -1,0 +1,41 @@
+#include "src/profiling/capture/bpf/pool_plan.h"
+
+#include "src/profiling/capture/bpf/shared.h"
+#include "src/profiling/capture/perf/event_attrs.h"
+
+enum {
+  DEFAULT_ALLOWANCE_BYTES = 1024 * 1024,
+  // With both rings, this makes under 4 MiB for each CPU at 1 kHz.
+  BYTES_PER_HERTZ = 3328,
+  MIN_BYTES_PER_CPU = 512 * 1024,
+  MAX_BYTES_PER_CPU = 32 * 1024 * 1024,
+  // Of the longest: one that is being unwound, one that waits, and one that is being made.
+  MIN_COPIES = 3,
+  MIN_RING_BYTES = 128 * 1024,
+};
+
+struct pool_plan pool_plan_for(const struct capture_config *config, size_t cpu_count,
+                               uint64_t machine_bytes) {
+  uint64_t each = (uint64_t)config->ring_pages * CONFIG_PAGE_BYTES;
+  if (!each) {
+    each = config->frequency || event_spec_is_clock(config->events.items)
+               ? event_attrs_samples_per_second(config) * BYTES_PER_HERTZ
+               : MAX_BYTES_PER_CPU / 2;
+    each =
+        MAX(MIN(MIN(each, MAX_BYTES_PER_CPU), machine_bytes / 32 / cpu_count), MIN_BYTES_PER_CPU);
+  }
+  struct pool_plan plan = {.allowance_bytes = roundup(config->stack_bytes, 8),
+                           .ring_bytes = MIN_RING_BYTES};
+  if (!config->stack_bytes) {
+    uint64_t fitting = config->ring_pages ? each * cpu_count / MIN_COPIES : UINT64_MAX;
+    plan.allowance_bytes =
+        MAX(MIN(fitting & ~UINT64_C(7), DEFAULT_ALLOWANCE_BYTES), SHORT_COPY_BYTES);
+  }
+  // Each CPU keeps the block that it is filling.
+  uint64_t least = MIN_COPIES * howmany(plan.allowance_bytes, POOL_BLOCK_BYTES) + cpu_count + 1;
+  plan.block_count = MIN(MAX(each * cpu_count / POOL_BLOCK_BYTES, least), MAX_POOL_BLOCKS);
+  // A sample takes about 400 bytes of its ring. One of the size that the config set must hold as
+  // many as it would with the kernel's own copy, however short that is.
+  while (plan.ring_bytes < each / (config->ring_pages ? 4 : 16)) plan.ring_bytes *= 2;
+  return plan;
+}

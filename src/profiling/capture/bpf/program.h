@@ -1,0 +1,32 @@
+// Loads the BPF program, which is part of this binary, and maps the memory that it shares with us.
+// Nothing is pinned, so the kernel drops all of it with our last descriptor and mapping.
+#pragma once
+
+#include <stdint.h>
+
+#include "src/base/error.h"
+#include "src/profiling/capture/bpf/shared.h"
+
+struct bpf_sampler {
+  // The caller sets these, and zeroes the rest:
+  bool is_for_tracepoint;
+  uint32_t block_count;
+
+  uint32_t cpu_count;  // Of those that can ever be online.
+  int fd;
+  int outputs_fd;
+  struct shared_state *shared;
+  struct cpu_state *cpus;
+  uint8_t *blocks;  // A caller that takes this away must unmap it.
+};
+
+// On failure it sets the cause and the remedy. It needs an unload whether or not this succeeds.
+bool bpf_sampler_load(struct bpf_sampler *sampler, struct error *error);
+void bpf_sampler_unload(struct bpf_sampler *sampler);
+
+// Gives the program a CPU's two events to write to. Sets errno on failure.
+bool bpf_sampler_set_outputs(const struct bpf_sampler *sampler, uint32_t cpu, int receipts,
+                             int bell);
+
+// How often the kernel has left out a tracepoint's program. Zero before Linux 6.7.
+uint64_t bpf_sampler_read_misses(const struct bpf_sampler *sampler);

@@ -1,0 +1,25 @@
+// Reads a receipt from a ring, and holds the blocks that it points into.
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "src/base/buffer.h"
+#include "src/base/vector.h"
+#include "src/profiling/capture/bpf/pool.h"
+#include "src/profiling/unwind/stack.h"
+
+// One CPU's latest receipt. All zeros is none.
+struct held_receipt {
+  bool is_valid;
+  struct receipt head;
+  struct buffer stack;  // A struct scattered_stack.
+  VECTOR(struct loan *) loans;
+  // The program goes on writing to a block until one of its pieces is in another.
+  struct loan *open_block;
+};
+
+// Replaces the one before. If it is malformed or memory runs out, there is then none.
+void receipt_take(struct held_receipt *held, struct pool *pool,
+                  const struct perf_event_header *header);
+void receipt_drop(struct held_receipt *held);
+void receipt_deinit(struct held_receipt *held);

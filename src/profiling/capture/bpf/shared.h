@@ -1,0 +1,141 @@
+// What the BPF program and the capture say to each other, through memory that both have mapped and
+// through the perf rings.
+//
+// At a sample, the program copies the live stack into blocks of a pool, and writes a receipt that
+// lists the pieces into that CPU's ring. The kernel's own sample follows it, with the registers and
+// the counts but with no stack.
+#pragma once
+
+#include <linux/types.h>
+
+enum {
+  POOL_BLOCK_BYTES = 128 * 1024,
+  MAX_POOL_BLOCKS = 16 * 1024,
+  // The smallest page. A read that fails gives nothing, so none may span two.
+  COPY_STEP_BYTES = 4096,
+  MAX_RECEIPT_PIECES = 1024,
+  // A copy of this length is always made. It is what the kernel's own copy takes.
+  SHORT_COPY_BYTES = 64 * 1024,
+};
+
+// A run of a stack's bytes, within one block.
+struct receipt_piece {
+  __u64 address;
+  __u32 pool_offset;
+  __u32 bytes;
+};
+
+// The addresses of one stack that were copied, where they were resident.
+struct receipt_range {
+  __u64 start;
+  __u64 end;
+  __u64 is_cut;  // Whether the stack may go on.
+};
+
+enum {
+  RECEIPT_UNWANTED = 1,  // The task is out of scope, and so are all others until the next receipt.
+  RECEIPT_NO_ROOM = 2,   // The pool was full.
+  RECEIPT_END_GUESSED = 4,  // Nothing told where the stack ends.
+  RECEIPT_HURRIED = 8,      // It was cut short, as long copies were taking half of the CPU's time.
+};
+
+// It ends the first word after a record's time. That word is never so large in a sample.
+#define RECEIPT_MARK 0xffffffffu
+
+// The last of the samples that were dropped since the previous receipt.
+struct dropped_sample {
+  __u64 age_ns;  // Zero if there is none.
+  __u64 count;   // The event's.
+  __u32 tid;     // These two are zero if they are not known.
+  __u32 pid;
+  __u64 is_in_kernel;
+};
+
+// Its pieces follow it.
+struct receipt {
+  __u32 size;  // The kernel writes this, in front of what the program sends.
+  __u32 mark;
+  __u32 flags;
+  __u32 piece_count;
+  __u64 identity;
+  struct dropped_sample dropped;
+  // The sampled stack, and then the one that a signal interrupted or that Go switched from.
+  struct receipt_range ranges[2];
+  __u64 goroutine_pc;  // Where that goroutine stands, or zero.
+};
+
+// An identity is a hash of all that a process's scope depends on, so that a fork, an exec, a new
+// name or a move to another cgroup makes a new one. Its low bits are clear, for a verdict.
+#define VERDICT_MASK 0xffffull
+enum {
+  VERDICT_SLOTS = 8192,  // An identity is in its home slot or in the other one of that pair.
+  VERDICT_OUT = 0xffff,
+  // Any other verdict is how many steps to copy of a stack whose end is not known.
+  FIRST_REACH_STEPS = 64,
+};
+
+static inline __u32 verdict_home_slot(__u64 identity) {
+  return (identity >> 32) & (VERDICT_SLOTS - 1);
+}
+
+// Samples of one identity that were lost since the ring was full. Only the capture can tell whether
+// they were in scope. The slot is free when the two counts are equal.
+struct missed_samples {
+  __u64 identity;
+  __s64 pid;  // Negative if it is not known.
+  __u32 count;
+  __u32 counted;  // The capture writes this.
+};
+
+enum { MISSED_SLOTS = 256 };  // The last has no identity, and takes what fits nowhere else.
+
+enum { THREAD_BLOCK_WORDS = 288 };  // The size of glibc's `struct pthread`.
+
+// One for each CPU. The kernel runs one such program at a time on a CPU, so it needs no lock.
+struct cpu_state {
+  __u64 is_sampled;  // The capture writes this.
+  // The capture reads these:
+  __u64 runs;
+  __u64 periods;  // The sum of theirs.
+  __u64 dropped;
+  struct missed_samples missed[MISSED_SLOTS];
+
+  // The rest is the program's own.
+  __u64 dropped_at_ns;
+  __u64 announced_identity;
+  __u64 busy_until_ns;
+  __u64 is_receipt_current;
+  struct pool_place {
+    __u32 block_plus_one;  // Zero before the first.
+    __u32 used_bytes;
+  } place, first_place;  // Where the next bytes go, and where the present copy began.
+  __u64 next_address;    // Of the copy that is going on,
+  __u64 end_address;
+  __u64 reach_address;  // which beyond this one stops at a page that is not resident.
+  __u64 found;          // The result of a search.
+  __u64 thread_block[THREAD_BLOCK_WORDS];
+  struct receipt receipt;
+  struct receipt_piece room_for_pieces[MAX_RECEIPT_PIECES];
+};
+
+struct shared_state {
+  // The capture sets these before the program first runs:
+  __u64 pid_namespace_device;  // Zero in the machine's first.
+  __u64 pid_namespace_inode;
+  __u32 page_bytes;
+  __u32 allowance_bytes;
+  __u32 cpu_count;  // `outputs` has each CPU's event for receipts, then each CPU's bell.
+  __u32 block_count;
+  __u32 blocks_per_bell;
+  __u8 drops_samples;  // Otherwise those out of scope only go without a copy.
+  __u8 tells_cgroups_apart;
+  __u8 announces_new_processes;
+
+  // Blocks are tried in turn. These are running totals.
+  _Alignas(64) __u32 turns;
+  __u32 taken;
+  _Alignas(64) __u32 returned;
+  __u32 taken_at_last_pass;
+  _Alignas(64) __u32 is_block_taken[MAX_POOL_BLOCKS];
+  __u64 verdicts[VERDICT_SLOTS];  // The capture writes these.
+};

@@ -1,0 +1,69 @@
+#include "src/profiling/capture/bpf/verdicts.h"
+
+#include "src/base/macros.h"
+
+static __u64 *slot_of(const struct verdicts *verdicts, uint64_t identity) {
+  __u64 *home = &verdicts->slots[verdict_home_slot(identity)],
+        *other = &verdicts->slots[verdict_home_slot(identity) ^ 1];
+  return (*home & ~VERDICT_MASK) == identity    ? home
+         : (*other & ~VERDICT_MASK) == identity ? other
+                                                : NULL;
+}
+
+uint32_t verdicts_find(const struct verdicts *verdicts, uint64_t identity) {
+  const __u64 *slot = slot_of(verdicts, identity);
+  return slot ? *slot & VERDICT_MASK : 0;
+}
+
+static void set(struct verdicts *verdicts, uint64_t identity, uint32_t verdict) {
+  __u64 *slot = slot_of(verdicts, identity);
+  uint32_t index = verdict_home_slot(identity);
+  if (!slot && verdicts->slots[index])
+    index ^= !verdicts->slots[index ^ 1] || verdicts->evictions++ % 2;
+  slot = slot ?: &verdicts->slots[index];
+  // Even a write that changes nothing would take the line out of the other CPUs' caches.
+  if (*slot != (identity | verdict)) __atomic_store_n(slot, identity | verdict, __ATOMIC_RELAXED);
+}
+
+void verdicts_set_out(struct verdicts *verdicts, uint64_t identity) {
+  set(verdicts, identity, VERDICT_OUT);
+}
+
+void verdicts_set_in(struct verdicts *verdicts, uint64_t identity) {
+  uint32_t verdict = verdicts_find(verdicts, identity);
+  if (!verdict || verdict == VERDICT_OUT) set(verdicts, identity, FIRST_REACH_STEPS);
+}
+
+void verdicts_forget_those_out(struct verdicts *verdicts) {
+  for (__u64 *slot = verdicts->slots; slot < verdicts->slots + VERDICT_SLOTS; slot++)
+    if ((*slot & VERDICT_MASK) == VERDICT_OUT) __atomic_store_n(slot, 0, __ATOMIC_RELAXED);
+}
+
+static struct reach *reach_of(struct verdicts *verdicts, pid_t pid) {
+  return &verdicts->reaches[(uint32_t)pid % COUNT_OF(verdicts->reaches)];
+}
+
+void verdicts_await_reach(struct verdicts *verdicts, pid_t pid, uint64_t identity) {
+  struct reach *reach = reach_of(verdicts, pid);
+  if (reach->identity != identity) *reach = (struct reach){pid, .identity = identity};
+}
+
+// A walk that is cut gets the process the whole allowance at once. After a series that were not,
+// it gets twice what the deepest has needed.
+void verdicts_learn_reach(struct verdicts *verdicts, pid_t pid, uint32_t bytes, bool was_cut) {
+  enum { ENOUGH_WALKS = 32, SPARE_STEPS = 2 };
+  struct reach *reach = reach_of(verdicts, pid);
+  if (reach->pid != pid || verdicts_find(verdicts, reach->identity) == VERDICT_OUT) return;
+  uint32_t most_steps = howmany(verdicts->allowance_bytes, COPY_STEP_BYTES);
+  reach->is_hopeless |= was_cut && bytes >= verdicts->allowance_bytes;
+  if (was_cut && !reach->is_hopeless) {
+    reach->walks = 0;
+    return set(verdicts, reach->identity, most_steps);
+  }
+  if (!was_cut) reach->deepest_bytes = MAX(reach->deepest_bytes, bytes);
+  reach->walks += reach->walks < ENOUGH_WALKS;
+  if (reach->walks == ENOUGH_WALKS) {
+    set(verdicts, reach->identity,
+        MIN(reach->deepest_bytes / (COPY_STEP_BYTES / 2) + SPARE_STEPS, most_steps));
+  }
+}

@@ -1,0 +1,37 @@
+// What we tell the BPF program about processes: which are out of scope, and for the others how much
+// to copy of a stack whose end it cannot find, such as a fiber's. Forgetting is always safe, since
+// a process with no verdict is sampled. It belongs to the loop thread.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "src/profiling/capture/bpf/shared.h"
+
+// What the walks of one process's stacks of unknown end have needed.
+struct reach {
+  pid_t pid;
+  uint64_t identity;
+  uint32_t deepest_bytes;
+  uint32_t walks;    // Since the last that was cut.
+  bool is_hopeless;  // One was cut even at the whole allowance.
+};
+
+// The caller sets the first two, and zeroes the rest.
+struct verdicts {
+  __u64 *slots;
+  uint32_t allowance_bytes;
+  uint32_t evictions;
+  struct reach reaches[256];  // By a hash of the pid.
+};
+
+// Zero if there is none.
+uint32_t verdicts_find(const struct verdicts *verdicts, uint64_t identity);
+void verdicts_set_out(struct verdicts *verdicts, uint64_t identity);
+void verdicts_set_in(struct verdicts *verdicts, uint64_t identity);
+void verdicts_forget_those_out(struct verdicts *verdicts);
+
+// For a sample whose stack has an unknown end, and later for the result of its walk.
+void verdicts_await_reach(struct verdicts *verdicts, pid_t pid, uint64_t identity);
+void verdicts_learn_reach(struct verdicts *verdicts, pid_t pid, uint32_t bytes, bool was_cut);

@@ -1,0 +1,40 @@
+// Something that copies stacks in the kernel's place. The kernel then writes samples with no stack,
+// and the copier writes a receipt into the same ring before each. It belongs to the loop thread.
+#pragma once
+
+#include "src/profiling/capture/perf/event_set.h"
+
+struct stack_copier {
+  const struct copier_operations *operations;
+  size_t ring_bytes;  // How large it wants each CPU's ring of samples.
+};
+
+struct copier_operations {
+  // For each sampled CPU, before its events are enabled, and again if they are opened anew.
+  bool (*attach)(struct stack_copier *copier, const struct cpu_events *events, struct error *error);
+  void (*set_enabled)(struct stack_copier *copier, bool is_enabled);
+
+  void (*begin_pass)(struct stack_copier *copier);
+  void (*take_receipt)(struct stack_copier *copier, struct cpu_events *events,
+                       const struct perf_event_header *header);
+  // Gives the sample its stack, and hands it to the sink.
+  void (*take_sample)(struct stack_copier *copier, struct cpu_events *events,
+                      struct sample *sample);
+  // A ring of samples has lost records. Only the copier can tell how many samples that cost.
+  void (*on_lost_records)(struct stack_copier *copier, struct cpu_events *events);
+  // The scope may have changed for a process in a way that its samples do not show.
+  void (*doubt_verdicts)(struct stack_copier *copier);
+  // Whether the samples that the sink holds back are keeping much of its memory.
+  bool (*wants_memory_back)(struct stack_copier *copier);
+
+  // These serve the capture's operations of the same names.
+  void (*flush)(struct stack_copier *copier, const struct event_set *set,
+                struct capture_losses *losses);
+  void (*learn_reach)(struct stack_copier *copier, pid_t pid, uint32_t bytes, bool was_cut);
+  void (*close)(struct stack_copier *copier);
+};
+
+// A receipt looks like a sample, but the word after its time is larger than a sample's can be.
+static inline bool stack_copier_is_receipt(const struct perf_event_header *header) {
+  return header->size >= 32 && ((const uint64_t *)header)[3] >> 63;
+}

@@ -1,0 +1,70 @@
+"""The BPF program under each kernel's verifier, and the fallback where it cannot load."""
+
+from test.e2e.test_bpf_stacks import check_system_stacks, descent
+from test.guest.test_arm64 import PLAIN, SIGNING
+from test.guest.test_machine import NOBODY, each_kernel, session, setting
+from test.rigs.cases import each
+from test.rigs.guest import guest, slowly
+from test.rigs.trace import is_marker
+from test.rigs.workloads import CHAIN
+
+
+@each(debian12=("debian12",), newest=("newest",), arm64=PLAIN, arm64_16k=SIGNING)
+def test_whole_stacks(folder, *kernel):
+    script = "; ".join(f"deep_stacks {mode} 400 {frames} 1000"
+                       for mode, frames in (("on_main", 150), ("on_thread", 151), ("in_threads_handler", 152)))
+    trace = guest(*kernel).record(f"--capture bpf -- sh -c '{script}'")
+    assert trace.captures == ["bpf"] and not trace.problems, trace.describe()
+    assert not any(is_marker(stack[0]) for stack in trace.stacks if "spin" in stack), trace.describe()
+    for path in (("_start", "...", *descent(150), "spin"), ("thread_body", *descent(151), "spin"),
+                 ("thread_body", "...", *descent(152), "interrupted", "...", "handler", "spin")):
+        assert trace.count(*path) > 40, (path[0], len(path), trace.describe())
+
+
+@each(debian12=("debian12",), newest=("newest",), arm64=PLAIN)
+def test_tracepoints_and_waits(folder, *kernel):
+    machine = guest(*kernel)
+    calls = machine.trace(log=machine.sh("tperf record -e syscalls:sys_enter_getppid -- known ask_parent 100"))
+    assert calls.captures == ["bpf"] and calls.count("_start", "...", "ask_parent") == 100, calls.describe()
+    waits = machine.trace(log=machine.sh("tperf record --off-cpu -k -- known waits 200"))
+    assert waits.captures == ["bpf"] and waits.count("_start", "...", "waits_often", "...", "schedule") > 25, waits.describe()
+
+
+def test_gos_system_stack_on_arm64(folder):
+    return check_system_stacks(guest(*PLAIN).record("--capture bpf -F 400 -- system_stack 4s"), 3)
+
+
+@each_kernel
+def test_a_kprobe_takes_perfs_copy(folder, kernel):
+    machine = guest(kernel)
+    trace = machine.trace(log=machine.sh("""echo 'p:parent __do_sys_getppid' >/sys/kernel/tracing/kprobe_events
+        tperf record --capture bpf -e kprobes:parent -- known ask_parent 100; : >/sys/kernel/tracing/kprobe_events"""))
+    assert "will not run our program at this event" in trace.captures[0] and trace.count("ask_parent") == 100
+
+
+@each_kernel
+def test_the_capabilities_that_it_takes(folder, kernel):
+    def having(*names):
+        granted = ",".join(f"+{name}" for name in names)
+        return f"{NOBODY} --inh-caps={granted} --ambient-caps={granted}"
+
+    machine = guest(kernel)
+    with setting(machine, "perf_event_paranoid", 2):
+        with_bpf, without = (machine.record("-m 2M -- known chain 500", having(*names))
+                             for names in (("perfmon", "bpf"), ("perfmon", "ipc_lock")))
+    with_bpf.check(*CHAIN)
+    without.check(*CHAIN)
+    assert with_bpf.captures == ["bpf"] and "grant CAP_BPF" in without.captures[0], (with_bpf.log, without.log)
+
+
+def test_the_oldest_kernel_takes_perfs_copy(folder):
+    machine = guest("oldest")
+    assert machine.sh("uname -r").startswith("5.10.")
+    trace = machine.record("-k -- known chain 600")
+    trace.check(*CHAIN)
+    assert "too old" in trace.captures[0] and "too old" in trace.log and "too old" in machine.sh("tperf doctor")
+    assert "use 6.1.36 or later" in machine.sh("tperf record --capture bpf -- true", status=1)
+    with setting(machine, "perf_event_paranoid", 2):
+        machine.record("-m 2M --stack-bytes 8K -- known chain 600", NOBODY).check(*CHAIN)
+    with machine.service():
+        session(machine, slowly('target_cmdline: "known"'), "known chain 600").check(*CHAIN)
