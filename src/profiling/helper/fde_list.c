@@ -113,6 +113,6 @@ uint64_t fde_list_collect(const struct elf_file *file, struct elf_bytes section,
     if (!is_allowed || !start || !size || size > UINT32_MAX) continue;
     (void)VECTOR_PUSH(list, (struct fde_range){start, (uint32_t)size, (uint32_t)offset});
   }
-  VECTOR_SORT(list, ranges_compare);
+  if (!SORT_BY_START(list)) list->count = 0;
   return offset;
 }

@@ -32,8 +32,8 @@ enum image_part {
   IMAGE_DATA_SYMBOLS,  // Exported variables, each as a 64-bit address and a terminated name.
   IMAGE_NAMES,
   // The sections of the small ELF file with which an image begins, for libdw to read.
+  IMAGE_EH_FRAME_HDR,  // libdw sees it only if it comes before the next.
   IMAGE_EH_FRAME,
-  IMAGE_EH_FRAME_HDR,
   IMAGE_DEBUG_FRAME,
   IMAGE_SECTION_NAMES,
   IMAGE_PART_COUNT,
@@ -47,7 +47,7 @@ struct image_segment {
   uint64_t address;
 };
 
-enum { IMAGE_SECTION_COUNT = 1 + IMAGE_PART_COUNT - IMAGE_EH_FRAME };
+enum { IMAGE_SECTION_COUNT = 1 + IMAGE_PART_COUNT - IMAGE_EH_FRAME_HDR };
 
 struct image {
   // Room for the headers of the small ELF file, which are shorter for 32-bit code.

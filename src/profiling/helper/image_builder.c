@@ -47,7 +47,7 @@ static void add_search_table(struct builder *builder, const fde_list *fdes) {
   add_part(builder, IMAGE_EH_FRAME_HDR, table.data, table.size);
 }
 
-static const char section_names[] = "\0.eh_frame\0.eh_frame_hdr\0.debug_frame\0.shstrtab";
+static const char section_names[] = "\0.eh_frame_hdr\0.eh_frame\0.debug_frame\0.shstrtab";
 
 // The two classes of ELF have the same fields, in other sizes. libdw takes the size of an address
 // from the class.
@@ -69,8 +69,8 @@ static const char section_names[] = "\0.eh_frame\0.eh_frame_hdr\0.debug_frame\0.
                      .e_shstrndx = IMAGE_SECTION_COUNT - 1,                                       \
                  }};                                                                              \
     uint32_t name = 1;                                                                            \
-    for (int part = IMAGE_EH_FRAME; part < IMAGE_PART_COUNT; part++) {                            \
-      headers.sections[1 + part - IMAGE_EH_FRAME] = (Elf##bits##_Shdr){                           \
+    for (int part = IMAGE_EH_FRAME_HDR; part < IMAGE_PART_COUNT; part++) {                        \
+      headers.sections[1 + part - IMAGE_EH_FRAME_HDR] = (Elf##bits##_Shdr){                       \
           .sh_name = name,                                                                        \
           .sh_type = part == IMAGE_SECTION_NAMES ? SHT_STRTAB : SHT_PROGBITS,                     \
           .sh_addr = part < IMAGE_DEBUG_FRAME ? image->eh_frame_address : 0,                      \

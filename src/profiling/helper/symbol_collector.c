@@ -28,9 +28,8 @@ void symbol_collector_add_data(struct symbol_collector *collector, uint64_t addr
   buffer_append_string(&collector->data_symbols, name);
 }
 
-static int compare_candidates(const void *left, const void *right) {
-  const struct symbol_candidate *a = left, *b = right;
-  if (a->start != b->start) return COMPARE(a->start, b->start);
+// For two that start at one address. The better comes first.
+static int compare_candidates(const struct symbol_candidate *a, const struct symbol_candidate *b) {
   int order = COMPARE(!a->size, !b->size);
   if (!order) order = COMPARE(a->reach == SYMBOL_OBSOLETE, b->reach == SYMBOL_OBSOLETE);
   if (!order) order = COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
@@ -80,19 +79,20 @@ static void name_stubs(struct symbol_collector *collector) {
       (void)VECTOR_PUSH(&collector->stubs, symbol);
     }
   }
-  VECTOR_SORT(&collector->stubs, ranges_compare);
+  if (!SORT_BY_START(&collector->stubs)) collector->stubs.count = 0;
   VECTOR_FREE(&collector->stub_candidates);
 }
 
 void symbol_collector_finish(struct symbol_collector *collector, const struct fde_range *sized,
                              size_t sized_count) {
-  VECTOR_SORT(&collector->candidates, compare_candidates);
-  const struct symbol_candidate *candidates = collector->candidates.items;
+  if (!SORT_BY_START(&collector->candidates)) collector->candidates.count = 0;
+  struct symbol_candidate *candidates = collector->candidates.items;
   size_t count = collector->candidates.count;
   uint64_t covered_to = 0;
   for (size_t i = 0, next; i < count && collector->names.size < MAX_NAMES_BYTES; i = next) {
-    const struct symbol_candidate *best = &candidates[i];
-    for (next = i + 1; next < count && candidates[next].start == best->start;) next++;
+    struct symbol_candidate *best = &candidates[i];
+    for (next = i + 1; next < count && candidates[next].start == best->start; next++)
+      if (compare_candidates(&candidates[next], best) < 0) *best = candidates[next];
     uint64_t size = best->size;
     if (!size && best->start < covered_to) continue;  // A label inside a function.
     // One that still has no size holds no address, but shows the unwinder where a function starts.

@@ -2,9 +2,42 @@
 
 enum { MAX_NESTED = 8 };
 
-int ranges_compare(const void *left, const void *right) {
-  const struct address_range *a = left, *b = right;
-  return COMPARE(a->start, b->start);
+static uint64_t start_of(const uint8_t *item) {
+  return ((const struct address_range *)item)->start;
+}
+
+// A radix sort, over only the bits in which the starts differ.
+bool ranges_sort(void *items, size_t count, size_t item_bytes) {
+  enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
+  size_t bytes = count * item_bytes;
+  uint8_t *from = items;
+  uint64_t differences = 0;
+  bool is_sorted = true;
+  for (size_t at = item_bytes; at < bytes; at += item_bytes) {
+    differences |= start_of(from + at) ^ start_of(from);
+    is_sorted &= start_of(from + at) >= start_of(from + at - item_bytes);
+  }
+  if (is_sorted) return true;
+  AUTO_FREE uint8_t *spare = malloc(bytes);
+  if (!spare) return false;
+  for (uint8_t *to = spare; differences;) {
+    int shift = __builtin_ctzll(differences);
+    differences &= ~((DIGITS - UINT64_C(1)) << shift);
+    size_t places[DIGITS + 1] = {0};
+    for (size_t at = 0; at < bytes; at += item_bytes)
+      places[(start_of(from + at) >> shift) % DIGITS + 1] += item_bytes;
+    for (size_t digit = 1; digit < DIGITS; digit++) places[digit] += places[digit - 1];
+    for (size_t at = 0; at < bytes; at += item_bytes) {
+      size_t *place = &places[(start_of(from + at) >> shift) % DIGITS];
+      memcpy(to + *place, from + at, item_bytes);
+      *place += item_bytes;
+    }
+    uint8_t *sorted = to;
+    to = from;
+    from = sorted;
+  }
+  if (from != items) memcpy(items, from, bytes);
+  return true;
 }
 
 size_t ranges_count_up_to(const void *ranges, size_t count, uint64_t address) {

@@ -19,7 +19,11 @@ struct __attribute__((may_alias)) address_range {
   uint32_t size;
 };
 
-int ranges_compare(const void *left, const void *right);  // For qsort.
+// Sorts items of any size that begin with a start, and keeps the order of equals. Out of memory, it
+// returns false. A large program's tables take qsort longer than all its samples at a low rate.
+bool ranges_sort(void *items, size_t count, size_t item_bytes);
+#define SORT_BY_START(vector) \
+  ranges_sort((vector)->items, (vector)->count, VECTOR_ITEM_SIZE(vector))
 // These two take sorted ranges. The first counts those that start at or before the address.
 size_t ranges_count_up_to(const void *ranges, size_t count, uint64_t address);
 // The innermost range that holds the address, or null.

@@ -82,6 +82,7 @@ static bool attach(struct stack_copier *base, const struct cpu_events *events,
     return error_set(error, "the kernel will not run our program at this event (%s)",
                      strerror(errno));
   struct copier_cpu *cpu = &copier->cpus[number];
+  sampler->cpus[number].home_block = (uint64_t)number * sampler->block_count / sampler->cpu_count;
   copier->attached_cpus += !cpu->is_attached;
   cpu->is_attached = true;
   cpu->count = sampler->cpus[number].dropped_at_ns = 0;

@@ -93,7 +93,9 @@ enum { THREAD_BLOCK_WORDS = 288 };  // The size of glibc's `struct pthread`.
 
 // One for each CPU. The kernel runs one such program at a time on a CPU, so it needs no lock.
 struct cpu_state {
-  __u64 is_sampled;  // The capture writes this.
+  // The capture writes these:
+  __u32 is_sampled;
+  __u32 home_block;
   // The capture reads these:
   __u64 runs;
   __u64 periods;  // The sum of theirs.
@@ -131,9 +133,8 @@ struct shared_state {
   __u8 tells_cgroups_apart;
   __u8 announces_new_processes;
 
-  // Blocks are tried in turn. These are running totals.
-  _Alignas(64) __u32 turns;
-  __u32 taken;
+  // Running totals of blocks:
+  _Alignas(64) __u32 taken;
   _Alignas(64) __u32 returned;
   __u32 taken_at_last_pass;
   _Alignas(64) __u32 is_block_taken[MAX_POOL_BLOCKS];

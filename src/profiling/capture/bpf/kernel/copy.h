@@ -10,12 +10,13 @@ struct {
   __uint(value_size, POOL_BLOCK_BYTES);
 } pool SEC(".maps");
 
+// Each CPU searches from a start of its own, so the same few blocks serve and stay in its caches.
 static long try_next_block(__u32 attempt, const struct run *run) {
-  (void)attempt;
   struct shared_state *shared = run->shared;
-  __u64 block = __sync_fetch_and_add(&shared->turns, 1) % shared->block_count;
+  __u64 block = (run->cpu->home_block + attempt) % shared->block_count;
   barrier_var(block);
-  if (block >= MAX_POOL_BLOCKS || __sync_val_compare_and_swap(&shared->is_block_taken[block], 0, 1))
+  if (block >= MAX_POOL_BLOCKS || shared->is_block_taken[block] ||
+      __sync_val_compare_and_swap(&shared->is_block_taken[block], 0, 1))
     return 0;
   __sync_fetch_and_add(&shared->taken, 1);
   run->cpu->place = (struct pool_place){block + 1, 0};
