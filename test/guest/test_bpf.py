@@ -4,7 +4,7 @@ from test.e2e.test_bpf_stacks import check_system_stacks, descent
 from test.guest.test_arm64 import PLAIN, SIGNING
 from test.guest.test_machine import NOBODY, each_kernel, session, setting
 from test.rigs.cases import each
-from test.rigs.guest import guest, slowly
+from test.rigs.guest import RATE, guest, slowly
 from test.rigs.trace import is_marker
 from test.rigs.workloads import CHAIN
 
@@ -65,6 +65,6 @@ def test_the_oldest_kernel_takes_perfs_copy(folder):
     assert "too old" in trace.captures[0] and "too old" in trace.log and "too old" in machine.sh("tperf doctor")
     assert "use 6.1.36 or later" in machine.sh("tperf record --capture bpf -- true", status=1)
     with setting(machine, "perf_event_paranoid", 2):
-        machine.record("-m 2M --stack-bytes 8K -- known chain 600", NOBODY).check(*CHAIN)
+        machine.trace(log=machine.sh(f"{NOBODY} tperf record -F {RATE} -- known chain 600")).check(*CHAIN)
     with machine.service():
         session(machine, slowly('target_cmdline: "known"'), "known chain 600").check(*CHAIN)

@@ -18,6 +18,7 @@ struct copier_cpu {
   bool is_attached;
   struct held_receipt receipt;
   bool awaits_sample;
+  uint64_t read_count;  // From the receipt.
   uint64_t reported_drops;
   uint64_t first_periods;  // The program's sum, when the present events began to count.
   uint64_t skipped;
@@ -103,18 +104,23 @@ static void begin_pass(struct stack_copier *base) {
   shared->taken_at_last_pass = __atomic_load_n(&shared->taken, __ATOMIC_RELAXED);
 }
 
-static void take_receipt(struct stack_copier *base, struct cpu_events *events,
-                         const struct perf_event_header *header) {
+static struct group_reading take_receipt(struct stack_copier *base, struct cpu_events *events,
+                                         struct cursor raw) {
   struct bpf_copier *copier = (struct bpf_copier *)base;
   struct copier_cpu *cpu = &copier->cpus[events->number];
-  receipt_take(&cpu->receipt, copier->pool, header);
-  if (cpu->receipt.head.flags & RECEIPT_UNWANTED) receipt_drop(&cpu->receipt);
+  const struct receipt *head = &cpu->receipt.head;
+  receipt_take(&cpu->receipt, copier->pool, raw);
+  if (head->flags & RECEIPT_UNWANTED) receipt_drop(&cpu->receipt);
   cpu->awaits_sample = cpu->receipt.is_valid;
-  if (!UNLIKELY(cpu->receipt.head.flags & RECEIPT_HURRIED) || copier->has_noted_hurry) return;
-  copier->has_noted_hurry = true;
-  trace_notes_say(copier->notes,
-                  "some stacks are cut at 64 KiB, since copying them whole took half of a CPU's "
-                  "time; lower the rate");
+  if (UNLIKELY(head->flags & RECEIPT_HURRIED) && !copier->has_noted_hurry) {
+    copier->has_noted_hurry = true;
+    trace_notes_say(copier->notes,
+                    "some stacks are cut at 64 KiB, since copying them whole took half of a CPU's "
+                    "time; lower the rate");
+  }
+  cpu->read_count = head->reading.count;
+  return (struct group_reading){1, head->reading.enabled_ns, head->reading.running_ns,
+                                &cpu->read_count, 1};
 }
 
 // The sample that was dropped last lies between this one and the one before it in the ring.
@@ -291,8 +297,7 @@ static void set_up_program(const struct bpf_copier *copier, struct pool_plan pla
   shared->cpu_count = copier->sampler.cpu_count;
   shared->block_count = plan.block_count;
   shared->blocks_per_bell = plan.block_count / 4;
-  // The program cannot read followers, nor a count that is summed over tasks.
-  shared->drops_samples = config->events.count == 1 && !config->tasks.threads.count;
+  shared->writes_samples = copier->base.writes_samples;
   shared->tells_cgroups_apart = config->needs_cgroup;
   shared->announces_new_processes = !config->tasks.threads.count;
 }
@@ -314,14 +319,16 @@ struct stack_copier *bpf_copier_create(const struct capture_config *config,
       doubt_verdicts, wants_memory_back, flush,      learn_reach,  close_copier};
   struct bpf_copier *copier = calloc(1, sizeof *copier);
   if (!copier) return error_out_of_memory(error), NULL;
+  bool is_tracepoint = config->events.items->tracepoint;
   struct pool_plan plan = pool_plan_for(config, count_sampled_cpus(config) ?: 1,
                                         (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize());
   *copier = (struct bpf_copier){
-      {&operations, plan.ring_bytes},
+      {&operations, config->events.count == 1 && !config->tasks.threads.count && !is_tracepoint,
+       plan.ring_bytes},
       config,
       sink,
       notes,
-      {config->events.items->tracepoint != NULL, .block_count = plan.block_count},
+      {is_tracepoint, .block_count = plan.block_count},
       .tracepoint = -1};
   struct bpf_sampler *sampler = &copier->sampler;
   if (bpf_sampler_load(sampler, error)) {

@@ -1,7 +1,5 @@
 #include "src/profiling/capture/bpf/receipt.h"
 
-#include "src/base/cursor.h"
-
 void receipt_drop(struct held_receipt *held) {
   VECTOR_EACH (loan, &held->loans) loan_release(*loan);
   held->loans.count = 0;
@@ -43,15 +41,13 @@ static void describe(struct scattered_stack *stack, const struct receipt *head,
   }
 }
 
-void receipt_take(struct held_receipt *held, struct pool *pool,
-                  const struct perf_event_header *header) {
-  enum { IDS_AND_TIME_BYTES = 16 };
+void receipt_take(struct held_receipt *held, struct pool *pool, struct cursor in) {
   receipt_drop(held);
-  struct cursor in = cursor_at(header, header->size, sizeof *header + IDS_AND_TIME_BYTES);
   const struct receipt *head = cursor_take(&in, sizeof *head);
   const struct receipt_piece *pieces =
       head ? cursor_take_array(&in, head->piece_count, sizeof *pieces) : NULL;
   if (!pieces) return;
+  held->head = *head;
   bool is_whole = true;
   for (const struct receipt_piece *piece = pieces; piece < pieces + head->piece_count; piece++) {
     uint32_t number = piece->pool_offset / POOL_BLOCK_BYTES;
@@ -63,6 +59,5 @@ void receipt_take(struct held_receipt *held, struct pool *pool,
   void *stack = buffer_room(&held->stack, scattered_stack_bytes(head->piece_count));
   if (!is_whole || !stack) return receipt_drop(held);
   describe(stack, head, pieces, pool);
-  held->head = *head;
   held->is_valid = true;
 }

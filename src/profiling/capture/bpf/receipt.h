@@ -1,9 +1,8 @@
 // Reads a receipt from a ring, and holds the blocks that it points into.
 #pragma once
 
-#include <linux/perf_event.h>
-
 #include "src/base/buffer.h"
+#include "src/base/cursor.h"
 #include "src/base/vector.h"
 #include "src/profiling/capture/bpf/pool.h"
 #include "src/profiling/unwind/stack.h"
@@ -19,7 +18,6 @@ struct held_receipt {
 };
 
 // Replaces the one before. If it is malformed or memory runs out, there is then none.
-void receipt_take(struct held_receipt *held, struct pool *pool,
-                  const struct perf_event_header *header);
+void receipt_take(struct held_receipt *held, struct pool *pool, struct cursor in);
 void receipt_drop(struct held_receipt *held);
 void receipt_deinit(struct held_receipt *held);

@@ -9,8 +9,6 @@ enum { BLOCKS = 4, STACK = 0x100000 };
 static struct shared_state shared;
 
 struct record {
-  struct perf_event_header header;
-  uint64_t ids, time_ns;
   struct receipt head;
   struct receipt_piece pieces[8];
 };
@@ -24,14 +22,12 @@ static struct pool *full_pool(void) {
   return pool_create((uint8_t *)words, BLOCKS, &shared);
 }
 
-#define TAKE(held, pool, ...)                                                                      \
-  receipt_take(                                                                                    \
-      held, pool,                                                                                  \
-      &((struct record){.header.size = sizeof(struct record),                                      \
-                        .head = {.piece_count = COUNT_OF(((struct receipt_piece[]){__VA_ARGS__})), \
-                                 .ranges[0].start = STACK},                                        \
-                        .pieces = {__VA_ARGS__}})                                                  \
-           .header)
+static void take(struct held_receipt *held, struct pool *pool, struct record record) {
+  record.head.ranges[0].start = STACK;
+  while (record.pieces[record.head.piece_count].bytes) record.head.piece_count++;
+  receipt_take(held, pool, cursor_over(&record, sizeof record));
+}
+#define TAKE(held, pool, ...) take(held, pool, (struct record){.pieces = {__VA_ARGS__}})
 
 static uint64_t word_at(const struct held_receipt *held, uint64_t address) {
   struct stack_copy stack =

@@ -2,8 +2,7 @@
 // through the perf rings.
 //
 // At a sample, the program copies the live stack into blocks of a pool, and writes a receipt that
-// lists the pieces into that CPU's ring. The kernel's own sample follows it, with the registers and
-// the counts but with no stack.
+// lists the pieces into that CPU's ring. stack_copier.h says how that meets the rest of the sample.
 #pragma once
 
 #include <linux/types.h>
@@ -11,7 +10,8 @@
 enum {
   POOL_BLOCK_BYTES = 128 * 1024,
   MAX_POOL_BLOCKS = 16 * 1024,
-  // The smallest page. A read that fails gives nothing, so none may span two.
+  // A read that fails gives nothing. So after a long step has failed, each is of one smallest page.
+  LONG_STEP_BYTES = 16 * 1024,
   COPY_STEP_BYTES = 4096,
   MAX_RECEIPT_PIECES = 1024,
   // A copy of this length is always made. It is what the kernel's own copy takes.
@@ -58,6 +58,9 @@ struct receipt {
   __u32 flags;
   __u32 piece_count;
   __u64 identity;
+  struct {
+    __u64 count, enabled_ns, running_ns;
+  } reading;  // The event's, if the program writes the samples.
   struct dropped_sample dropped;
   // The sampled stack, and then the one that a signal interrupted or that Go switched from.
   struct receipt_range ranges[2];
@@ -114,7 +117,8 @@ struct cpu_state {
   __u64 next_address;    // Of the copy that is going on,
   __u64 end_address;
   __u64 reach_address;  // which beyond this one stops at a page that is not resident.
-  __u64 found;          // The result of a search.
+  __u64 step_bytes;
+  __u64 found;  // The result of a search.
   __u64 thread_block[THREAD_BLOCK_WORDS];
   struct receipt receipt;
   struct receipt_piece room_for_pieces[MAX_RECEIPT_PIECES];
@@ -129,7 +133,7 @@ struct shared_state {
   __u32 cpu_count;  // `outputs` has each CPU's event for receipts, then each CPU's bell.
   __u32 block_count;
   __u32 blocks_per_bell;
-  __u8 drops_samples;  // Otherwise those out of scope only go without a copy.
+  __u8 writes_samples;  // Otherwise the kernel does, also those out of scope, which get no copy.
   __u8 tells_cgroups_apart;
   __u8 announces_new_processes;
 

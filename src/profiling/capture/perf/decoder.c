@@ -9,6 +9,8 @@ enum { LARGEST_CHANGE_BYTES = PATH_MAX + 256 };
 // hundreds of others, so the time has a limit too.
 enum { RECORDS_PER_TURN = 256, TURN_MS = 5 };
 
+enum { RAW_OFFSET = 24 };  // In a record that has only its ids and its time before that.
+
 bool decoder_look_ahead(struct decoder *decoder, pid_t pid, struct address_space **space) {
   bool is_replaced = false;
   VECTOR_EACH (events, &decoder->events->cpus) {
@@ -88,13 +90,15 @@ static void take_sample(struct decoder *decoder, struct cpu_events *events,
     events->losses.dropped++;
     return;
   }
+  struct stack_copier *copier = decoder->events->copier;
+  if (copier && copier->writes_samples)
+    record.group = copier->operations->take_receipt(copier, events, record.raw);
   size_t chain_frames = record.sample.kernel_chain.count + record.sample.user_chain.count;
   record.sample.is_chain_full = chain_frames && chain_frames == decoder->events->max_chain_frames;
   update_counts(decoder, events, &record);
   record.sample.cpu = events->number;
   record.sample.counts = events->counts.totals;
   record.sample.real_time_ns = record.sample.time_ns + decoder->real_time_offset_ns;
-  struct stack_copier *copier = decoder->events->copier;
   if (copier) return copier->operations->take_sample(copier, events, &record.sample);
   decoder->capture->sink->on_sample(decoder->capture->sink, &record.sample);
 }
@@ -145,9 +149,12 @@ static void take_record(struct decoder *decoder, struct event_ring *ring,
   struct stack_copier *copier = decoder->events->copier;
   if (header->type != PERF_RECORD_SAMPLE) return take_side_record(decoder, ring, header);
   if (ring != &ring->cpu->samples) return;
-  if (copier && stack_copier_is_receipt(header))
-    return copier->operations->take_receipt(copier, ring->cpu, header);
-  take_sample(decoder, ring->cpu, header);
+  if (copier && !copier->writes_samples && stack_copier_is_receipt(header)) {
+    copier->operations->take_receipt(copier, ring->cpu,
+                                     cursor_at(header, header->size, RAW_OFFSET));
+  } else {
+    take_sample(decoder, ring->cpu, header);
+  }
 }
 
 // The kernel reports a loss only with the next record that fits, which may be long after the

@@ -52,6 +52,8 @@ static void plan_layout(struct event_set *set) {
   if (config->needs_cgroup) type |= PERF_SAMPLE_CGROUP;
   // With its period in the sample, a software event is sampled every time, whatever the period.
   if (config->period) type &= ~(uint64_t)PERF_SAMPLE_PERIOD;
+  if (set->copier && set->copier->writes_samples)
+    type = (type & ~(uint64_t)PERF_SAMPLE_READ) | PERF_SAMPLE_RAW;
   set->layout.sample_type = type;
 }
 
@@ -102,6 +104,16 @@ static struct perf_event_attr with_common_fields(const struct event_set *set,
   return attr;
 }
 
+static void ask_for_samples(const struct event_set *set, struct perf_event_attr *attr) {
+  const struct capture_config *config = set->config;
+  attr->sample_type = set->layout.sample_type;
+  attr->exclude_callchain_kernel = !config->kernel_frames;
+  attr->exclude_callchain_user =
+      config->user_frames != PB__UNWIND_MODE__UNWIND_KERNEL_FRAME_POINTER;
+  attr->sample_regs_user = capture_config_copies_stacks(config) ? cpu.perf_registers : 0;
+  attr->sample_stack_user = set->stack_bytes;
+}
+
 struct perf_event_attr event_attrs_for_counting(const struct event_set *set, size_t index) {
   const struct capture_config *config = set->config;
   struct perf_event_attr attr = with_common_fields(set, config->events.items[index].attr);
@@ -112,13 +124,10 @@ struct perf_event_attr event_attrs_for_counting(const struct event_set *set, siz
   if (config->poll_period_ms) return attr;
   attr.freq = config->frequency > 0;
   attr.sample_period = config->frequency ?: config->period;
-  attr.sample_type = set->layout.sample_type;
+  attr.sample_type = BASE_SAMPLE_TYPE;
   attr.sample_id_all = true;
   attr.context_switch = config->off_cpu;
-  attr.exclude_callchain_kernel = !config->kernel_frames;
-  attr.exclude_callchain_user = config->user_frames != PB__UNWIND_MODE__UNWIND_KERNEL_FRAME_POINTER;
-  attr.sample_regs_user = capture_config_copies_stacks(config) ? cpu.perf_registers : 0;
-  attr.sample_stack_user = set->stack_bytes;
+  if (!set->copier || !set->copier->writes_samples) ask_for_samples(set, &attr);
   return attr;
 }
 
@@ -141,13 +150,14 @@ struct perf_event_attr event_attrs_for_changes(const struct event_set *set) {
   return attr;
 }
 
-struct perf_event_attr event_attrs_for_copier(const struct event_set *set) {
+struct perf_event_attr event_attrs_for_copier(const struct event_set *set, bool is_for_receipts) {
   struct perf_event_attr attr = dummy(set);
   attr.config = PERF_COUNT_SW_BPF_OUTPUT;
   attr.sample_type |= PERF_SAMPLE_RAW;
   attr.sample_period = 1;
   attr.read_format = set->layout.read_format & PERF_FORMAT_LOST;
   attr.inherit = attr.disabled = false;
+  if (is_for_receipts && set->copier->writes_samples) ask_for_samples(set, &attr);
   return attr;
 }
 

@@ -95,8 +95,9 @@ static bool open_group(const struct event_set *set, struct cpu_events *events, p
 
 static bool attach_copier(const struct event_set *set, struct cpu_events *events,
                           struct error *error) {
-  struct perf_event_attr attr = event_attrs_for_copier(set);
+  struct perf_event_attr attr = event_attrs_for_copier(set, false);
   events->bell = open_event(events, &attr, -1, -1, &events->changes);
+  attr = event_attrs_for_copier(set, true);
   // Its ring is that of the samples, but it leads no group.
   events->receipts = events->bell < 0 ? -1 : open_event(events, &attr, -1, -1, NULL);
   if (events->receipts >= 0 &&

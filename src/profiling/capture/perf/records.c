@@ -1,6 +1,5 @@
 #include "src/profiling/capture/perf/records.h"
 
-#include "src/base/cursor.h"
 #include "src/profiling/unwind/cpu.h"
 
 static void take_group(struct cursor *in, const struct record_layout *layout,
@@ -36,6 +35,12 @@ static void take_chain(struct cursor *in, struct sample *sample) {
   }
 }
 
+static void take_raw(struct cursor *in, struct sample_record *record) {
+  record->raw = *in;
+  cursor_take(in, roundup(cursor_u32(in) + (size_t)4, 8) - 4);
+  record->raw.left -= in->left;
+}
+
 static void take_stack(struct cursor *in, struct sample *sample) {
   uint64_t allowance = cursor_u64(in);
   if (!allowance) return;
@@ -59,6 +64,7 @@ bool records_parse_sample(const struct perf_event_header *header,
   if (type & PERF_SAMPLE_PERIOD) record->period = cursor_u64(&in);
   if (type & PERF_SAMPLE_READ) take_group(&in, layout, &record->group);
   if (type & PERF_SAMPLE_CALLCHAIN) take_chain(&in, sample);
+  if (type & PERF_SAMPLE_RAW) take_raw(&in, record);
   uint64_t abi = type & PERF_SAMPLE_REGS_USER ? cursor_u64(&in) : 0;
   const void *registers = abi ? cursor_take_array(&in, cpu.perf_register_count, sizeof abi) : NULL;
   if (registers) cpu_read_perf_registers(registers, &sample->registers);

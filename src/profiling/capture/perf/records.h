@@ -2,6 +2,7 @@
 // set. The results point into the record.
 #pragma once
 
+#include "src/base/cursor.h"
 #include "src/profiling/capture/capture.h"
 #include "src/profiling/capture/perf/ring.h"
 
@@ -28,6 +29,7 @@ struct sample_record {
   struct sample sample;  // Without its CPU, counts and real time.
   uint64_t period;
   struct group_reading group;
+  struct cursor raw;  // With its size in front.
 };
 
 // Any record but a sample. Each kind sets the fields that it has.

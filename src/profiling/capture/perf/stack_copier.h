@@ -1,11 +1,17 @@
-// Something that copies stacks in the kernel's place. The kernel then writes samples with no stack,
-// and the copier writes a receipt into the same ring before each. It belongs to the loop thread.
+// Something that copies stacks in the kernel's place, and writes a receipt for each into the ring
+// of samples. It belongs to the loop thread.
+//
+// Where it can, the copier writes the whole sample: one record, with the registers that the kernel
+// adds, and the timebase's count in its receipt. It cannot read followers or a count that is summed
+// over tasks, nor keep the kernel from sampling a tracepoint. Then the kernel writes a sample with
+// no stack, which follows the receipt.
 #pragma once
 
 #include "src/profiling/capture/perf/event_set.h"
 
 struct stack_copier {
   const struct copier_operations *operations;
+  bool writes_samples;
   size_t ring_bytes;  // How large it wants each CPU's ring of samples.
 };
 
@@ -15,8 +21,10 @@ struct copier_operations {
   void (*set_enabled)(struct stack_copier *copier, bool is_enabled);
 
   void (*begin_pass)(struct stack_copier *copier);
-  void (*take_receipt)(struct stack_copier *copier, struct cpu_events *events,
-                       const struct perf_event_header *header);
+  // Takes a record's raw data, from its size on. Returns the reading in it, which lasts until the
+  // next call.
+  struct group_reading (*take_receipt)(struct stack_copier *copier, struct cpu_events *events,
+                                       struct cursor raw);
   // Gives the sample its stack, and hands it to the sink.
   void (*take_sample)(struct stack_copier *copier, struct cpu_events *events,
                       struct sample *sample);
@@ -34,7 +42,8 @@ struct copier_operations {
   void (*close)(struct stack_copier *copier);
 };
 
-// A receipt looks like a sample, but the word after its time is larger than a sample's can be.
+// A receipt on its own looks like a sample, but the word after its time is larger than a sample's
+// can be.
 static inline bool stack_copier_is_receipt(const struct perf_event_header *header) {
   return header->size >= 32 && ((const uint64_t *)header)[3] >> 63;
 }

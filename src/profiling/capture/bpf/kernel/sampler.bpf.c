@@ -70,7 +70,7 @@ CHECKED_ONCE long copy_stacks(struct shared_state *state, struct cpu_state *cpu,
   }
   __u64 reach = (__u64)(verdict ?: FIRST_REACH_STEPS) * COPY_STEP_BYTES;
   allowance -= copy_range(state, cpu, &ranges[0], allowance, reach);
-  copy_range(state, cpu, &ranges[1], allowance, reach);
+  if (ranges[1].start) copy_range(state, cpu, &ranges[1], allowance, reach);
   if (!began_ns || (cpu->receipt.flags & RECEIPT_HURRIED)) return 0;
   if (cpu->busy_until_ns < began_ns) cpu->busy_until_ns = began_ns;
   cpu->busy_until_ns += 2 * (bpf_ktime_get_ns() - began_ns);
@@ -89,12 +89,10 @@ static __always_inline void begin_receipt(struct cpu_state *cpu, __u64 identity,
 }
 
 static __always_inline bool send_receipt(void *context, struct cpu_state *cpu) {
-  __u64 count = cpu->receipt.piece_count;
-  barrier_var(count);
-  return count <= MAX_RECEIPT_PIECES &&
-         !bpf_perf_event_output(
-             context, &outputs, BPF_F_CURRENT_CPU, &cpu->receipt.mark,
-             sizeof cpu->receipt - sizeof cpu->receipt.size + count * sizeof *cpu->room_for_pieces);
+  __u64 count = AT_MOST(cpu->receipt.piece_count, MAX_RECEIPT_PIECES);
+  return !bpf_perf_event_output(
+      context, &outputs, BPF_F_CURRENT_CPU, &cpu->receipt.mark,
+      sizeof cpu->receipt - sizeof cpu->receipt.size + count * sizeof *cpu->room_for_pieces);
 }
 
 // A record in the ring of changes wakes the capture at once.
@@ -116,9 +114,7 @@ static __always_inline bool read_ids(const struct shared_state *state, struct bp
 
 static __always_inline void count_missed(const struct run *run, __u64 identity) {
   struct cpu_state *cpu = run->cpu;
-  __u64 slot = (identity >> 32) % (MISSED_SLOTS - 1);
-  barrier_var(slot);
-  if (slot >= MISSED_SLOTS) return;
+  __u64 slot = AT_MOST((identity >> 32) % MISSED_SLOTS, MISSED_SLOTS - 2);
   struct missed_samples *missed = &cpu->missed[slot];
   if (missed->count == missed->counted) {
     struct bpf_pidns_info ids;
@@ -165,14 +161,12 @@ static __always_inline void pass_over(void *context, struct cpu_state *cpu) {
 }
 
 // The next sample in scope is weighed by how far the count has come since this one.
-static __always_inline void drop(struct overflow *overflow, const struct run *run) {
+static __always_inline void drop(const struct overflow *overflow, const struct run *run) {
   struct cpu_state *cpu = run->cpu;
   struct dropped_sample *dropped = &cpu->receipt.dropped;
-  struct bpf_perf_event_value value;
   cpu->dropped++;
-  if (bpf_perf_prog_read_value((void *)overflow, &value, sizeof value)) return;
   cpu->dropped_at_ns = bpf_ktime_get_ns();
-  dropped->count = value.counter;
+  dropped->count = cpu->receipt.reading.count;
   dropped->is_in_kernel = overflow->pc >> 63;
   read_ids(run->shared, (struct bpf_pidns_info *)&dropped->tid);
 }
@@ -195,10 +189,13 @@ SEC("perf_event") int on_overflow(struct overflow *overflow) {
   run.cpu->periods += overflow->period;
   __u64 identity = present_identity(run.shared->tells_cgroups_apart);
   __u32 verdict = verdict_on(&run, identity);
-  if (verdict != VERDICT_OUT) return take_sample(overflow, &run, identity, verdict);
-  if (!run.shared->drops_samples) return true;
-  drop(overflow, &run);
-  return false;
+  bool is_ours = run.shared->writes_samples;
+  if (is_ours)
+    bpf_perf_prog_read_value((void *)overflow, (void *)&run.cpu->receipt.reading,
+                             sizeof run.cpu->receipt.reading);
+  if (verdict != VERDICT_OUT) return take_sample(overflow, &run, identity, verdict) && !is_ours;
+  if (is_ours) drop(overflow, &run);
+  return !is_ours;
 }
 
 // Returning false would hide the hit from everybody's perf events.

@@ -33,9 +33,8 @@ struct thread_search {
 
 static long look_for_stack_mapping(__u32 index, struct thread_search *search) {
   enum { MAX_ABOVE_THREAD_BYTES = 64 * 1024 * 1024 };
-  if (index >= THREAD_BLOCK_WORDS - 1) return 1;
-  __u64 start = search->cpu->thread_block[index];
-  __u64 end = start + search->cpu->thread_block[index + 1];
+  const __u64 *words = &search->cpu->thread_block[AT_MOST(index, THREAD_BLOCK_WORDS - 2)];
+  __u64 start = words[0], end = start + words[1];
   if (!start || start % COPY_STEP_BYTES || start > search->sp ||
       end - search->thread > MAX_ABOVE_THREAD_BYTES)
     return 0;
@@ -71,14 +70,14 @@ CHECKED_ONCE __u64 end_of_thread_stack(struct cpu_state *cpu, __u64 thread, __u6
   if (thread - sp <= NEAR_BYTES) return thread;
   if (!cpu || thread - sp > FAR_BYTES) return 0;
 #ifdef FOR_X86_64
-  __u64 start = thread, bytes = COPY_STEP_BYTES - thread % COPY_STEP_BYTES;
-  if (bytes > sizeof cpu->thread_block) bytes = sizeof cpu->thread_block;
+  __u64 start = thread;
+  __u64 bytes = AT_MOST(COPY_STEP_BYTES - thread % COPY_STEP_BYTES, sizeof cpu->thread_block);
 #else
   __u64 bytes = sizeof cpu->thread_block, start = thread - bytes;
 #endif
   bpf_probe_read_user(cpu->thread_block, bytes, (const void *)start);
   cpu->found = 0;
-  bpf_loop(bytes / 8 - 1, look_for_stack_mapping, &(struct thread_search){cpu, sp, thread}, 0);
+  bpf_loop(bytes / 8, look_for_stack_mapping, &(struct thread_search){cpu, sp, thread}, 0);
   if (!cpu->found) return 0;
 #ifdef FOR_X86_64
   return start_of_thread_variables(thread, sp);

@@ -69,6 +69,15 @@ struct overflow {
 // it. That is most of what loading costs. Its pointers count as possibly null.
 #define CHECKED_ONCE __attribute__((noinline))
 
+// The verifier must see that an index is in bounds. A test in C does not ensure that, since the
+// compiler may go on with a copy that it made before the test.
+#define AT_MOST(value, limit)                                             \
+  ({                                                                      \
+    __u64 bounded = (value);                                              \
+    __asm__("if %0 <= %1 goto +1\n%0 = %1" : "+r"(bounded) : "i"(limit)); \
+    bounded;                                                              \
+  })
+
 // What the steps of one run share. Whatever they change is in the maps, since the verifier would
 // otherwise follow each of its values.
 struct run {
