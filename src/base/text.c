@@ -78,6 +78,18 @@ char *text_for_terminal(const char *bytes) {
   return printable;
 }
 
+void text_append_character(struct buffer *text, uint32_t character) {
+  if (character && isascii(character))
+    return (void)buffer_append(text, &(char){(char)character}, 1);
+  char bytes[4], *in = (char *)&character, *out = bytes;
+  iconv_t encoder = iconv_open("UTF-8", "WCHAR_T");
+  if ((intptr_t)encoder == -1) return;
+  if (!character || iconv(encoder, &in, &(size_t){sizeof character}, &out, &(size_t){sizeof bytes}))
+    out = mempcpy(bytes, "\ufffd", 3);
+  buffer_append(text, bytes, out - bytes);
+  iconv_close(encoder);
+}
+
 bool text_to_number(const char *text, uint64_t *number) {
   char *end;
   errno = 0;

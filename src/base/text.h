@@ -5,12 +5,17 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "src/base/buffer.h"
+
 // Returns UTF-8 in which each byte that was not UTF-8 reads \xNN; null when out of memory.
 // The caller frees it.
 char *text_from_bytes(const char *bytes);
 
 // The same, with controls, direction marks and invisible characters escaped too.
 char *text_for_terminal(const char *bytes);
+
+// Appends a code point as UTF-8. Zero, and a number that is no character, become U+FFFD.
+void text_append_character(struct buffer *text, uint32_t character);
 
 // Parses a decimal number that is the whole string, but for a final newline.
 bool text_to_number(const char *text, uint64_t *number);

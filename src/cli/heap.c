@@ -28,6 +28,7 @@ static const char help[] =
     "      --every TIME      Also write the state of the heap this often.\n"
     "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
     "      --no-inline       Do not look up inlined functions and lines.\n"
+    "      --no-runtimes     Leave out the frames of Python.\n"
     "\n"
     "Examples:\n"
     "  tperf heap -- ./server\n"
@@ -38,6 +39,7 @@ struct job {
   const char *output;
   uint64_t duration_ms;
   bool hides_inlined;
+  bool hides_runtimes;
   char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];
   Pb__HeapprofdConfig config;
   Pb__ContinuousDumpConfig dumps;
@@ -48,7 +50,7 @@ struct job {
 };
 
 static void parse_options(struct job *job, int argc, char **argv) {
-  enum { PEAK = 256, EVERY, WAIT, KILL_AFTER, SYMBOL_DIR, NO_INLINE };
+  enum { PEAK = 256, EVERY, WAIT, KILL_AFTER, SYMBOL_DIR, NO_INLINE, NO_RUNTIMES };
   static const struct option flags[] = {{"interval", required_argument, NULL, 'i'},
                                         {"peak", no_argument, NULL, PEAK},
                                         {"every", required_argument, NULL, EVERY},
@@ -57,6 +59,7 @@ static void parse_options(struct job *job, int argc, char **argv) {
                                         {"output", required_argument, NULL, 'o'},
                                         {"symbol-dir", required_argument, NULL, SYMBOL_DIR},
                                         {"no-inline", no_argument, NULL, NO_INLINE},
+                                        {"no-runtimes", no_argument, NULL, NO_RUNTIMES},
                                         {"wait", no_argument, NULL, WAIT},
                                         {"kill-after", required_argument, NULL, KILL_AFTER},
                                         {"quiet", no_argument, NULL, 'q'},
@@ -78,6 +81,7 @@ static void parse_options(struct job *job, int argc, char **argv) {
       WIRE_SET(job->dumps, dump_interval_ms, MIN(arguments_duration_ms(&arguments), UINT32_MAX));
     if (option == SYMBOL_DIR)
       arguments_folder(&arguments, job->symbol_folders, sizeof job->symbol_folders);
+    if (option == NO_RUNTIMES) job->hides_runtimes = true;
     if (option == NO_INLINE) job->hides_inlined = true;
   }
   if (optind == argc)
@@ -125,6 +129,7 @@ static bool start(struct job *job, struct error *error) {
   AUTO_BUFFER struct buffer encoded = {0};
   if (!wire_pack(&encoded, &job->config.base)) return error_out_of_memory(error);
   Pb__DataSourceConfig source = PB__DATA_SOURCE_CONFIG__INIT;
+  if (job->hides_runtimes) source.legacy_config = "runtimes=off";
   WIRE_SET(source, heapprofd_config, ((ProtobufCBinaryData){encoded.size, encoded.data}));
   return recording_add_source(recording, &context->base, source, error);
 }

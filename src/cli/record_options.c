@@ -45,6 +45,7 @@ static const char help[] =
     "  -m, --ring-size N     Each CPU's room for samples, such as 8M. Default: from the rate\n"
     "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
     "      --no-inline       Do not look up inlined functions and lines.\n"
+    "      --no-runtimes     Leave out the frames of Python, Java and JavaScript.\n"
     "\n"
     "Examples:\n"
     "  tperf record -- make -j8\n"
@@ -68,7 +69,8 @@ enum {
   SYMBOL_DIR,
   WAIT,
   KILL_AFTER,
-  NO_INLINE
+  NO_INLINE,
+  NO_RUNTIMES
 };
 
 static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
@@ -98,6 +100,7 @@ static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
                                       {"ring-size", required_argument, NULL, 'm'},
                                       {"symbol-dir", required_argument, NULL, SYMBOL_DIR},
                                       {"no-inline", no_argument, NULL, NO_INLINE},
+                                      {"no-runtimes", no_argument, NULL, NO_RUNTIMES},
                                       {"help", no_argument, NULL, 'h'},
                                       {0}};
 
@@ -167,6 +170,7 @@ static void take_other(struct record_options *options, const struct arguments *a
   if (option == 'c') options->config_path = optarg;
   if (option == TXT) options->is_config_text = true;
   if (option == NO_INLINE) options->overrides.hides_inlined = true;
+  if (option == NO_RUNTIMES) options->overrides.hides_runtimes = true;
   if (option == STACK_BYTES)
     options->overrides.stack_bytes = arguments_bytes(arguments, MIN_STACK_OPTION, MAX_STACK_OPTION);
   if (option == CAPTURE)

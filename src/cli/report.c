@@ -107,7 +107,7 @@ static bool load(struct report *report, enum side side, struct error *error) {
   VECTOR_EACH (total, &profile->totals)
     shows_any = shows_any || view_shows(&report->views[side], profile, total);
   if (!shows_any) log_line("warning: %s has no callstacks, or none that passes the filters", path);
-  if (report->options.view.by_line && !profile->lines.count)
+  if (report->options.view.by_line && !profile->lines.count && !profile->has_source_frames)
     log_line("warning: %s has no source lines; build with -g, or run `tperf symbolize`", path);
   return report->options.format == REPORT_PPROF ||
          call_tree_add(&report->tree, profile, &report->views[side], side) ||

@@ -21,6 +21,8 @@ static const char help[] =
     "      --weight WHAT     samples or event. Default: event, but samples for folded on-CPU "
     "stacks\n"
     "      --group WHAT      Put each stack under its process, or its thread.\n"
+    "      --frames WHICH    language, which folds a runtime's own frames away, native or all.\n"
+    "                        Default: language, but all for folded and pprof\n"
     "      --lines           Keep a function's source lines apart.\n"
     "      --no-inline       Count inlined functions as part of their callers.\n"
     "\n"
@@ -49,6 +51,7 @@ enum {
   DIFF = 256,
   WEIGHT,
   GROUP,
+  FRAMES,
   LINES,
   NO_INLINE,
   SORT,
@@ -67,6 +70,7 @@ static const struct option flags[] = {{"format", required_argument, NULL, 'f'},
                                       {"diff", required_argument, NULL, DIFF},
                                       {"weight", required_argument, NULL, WEIGHT},
                                       {"group", required_argument, NULL, GROUP},
+                                      {"frames", required_argument, NULL, FRAMES},
                                       {"lines", no_argument, NULL, LINES},
                                       {"no-inline", no_argument, NULL, NO_INLINE},
                                       {"sort", required_argument, NULL, SORT},
@@ -96,6 +100,7 @@ static void take_option(struct report_options *options, const struct arguments *
   static const char *const formats[] = {"text", "folded", "pprof", "html", NULL},
                            *const weights[] = {"samples", "event", NULL},
                            *const groups[] = {"none", "process", "thread", NULL},
+                           *const frames[] = {"language", "all", "native", NULL},
                            *const orders[] = {"self", "total", NULL};
   if (option == 'f') options->format = arguments_choice(arguments, formats);
   if (option == 'o') options->output = optarg;
@@ -103,6 +108,7 @@ static void take_option(struct report_options *options, const struct arguments *
   if (option == DIFF) options->inputs[SIDE_OLD] = optarg;
   if (option == WEIGHT) options->weight = arguments_choice(arguments, weights);
   if (option == GROUP) options->view.group = arguments_choice(arguments, groups);
+  if (option == FRAMES) options->view.frames = arguments_choice(arguments, frames);
   if (option == LINES) options->view.by_line = true;
   if (option == NO_INLINE) options->view.hides_inlined = true;
   if (option == SORT) options->sorts_by_total = arguments_choice(arguments, orders);
@@ -129,11 +135,16 @@ struct report_options report_options_parse(int argc, char **argv) {
                                    "-",
                                    .weight = WEIGHT_BY_FORMAT,
                                    .style = {.max_rows = 30, .min_percent = 0.5}};
-  bool has_format = false;
-  for (int option; (option = arguments_next(&arguments)) != -1; has_format |= option == 'f')
+  bool has_format = false, has_frames = false;
+  for (int option; (option = arguments_next(&arguments)) != -1;) {
     take_option(&options, &arguments, option);
+    has_format |= option == 'f';
+    has_frames |= option == FRAMES;
+  }
   options.inputs[SIDE_NEW] = arguments_operand(&arguments, options.inputs[SIDE_NEW]);
   if (!has_format) options.format = format_of(options.output);
+  if (!has_frames && (options.format == REPORT_FOLDED || options.format == REPORT_PPROF))
+    options.view.frames = FRAMES_ALL;
   options.reading.by_thread = options.view.process || options.view.thread || options.view.group ||
                               options.format == REPORT_PPROF;
 

@@ -8,6 +8,7 @@ struct builder {
   const struct view *view;
   VECTOR(uint32_t) starts;     // By location: where its functions are, or zero.
   VECTOR(uint32_t) functions;  // Lists that end with a zero.
+  view_locations locations;
   struct buffer scratch[2];
   bool failed;
 };
@@ -75,11 +76,11 @@ static void add_total(struct builder *builder, const struct profile_total *total
   if (thread && builder->view->group)
     node = descend_to_task(builder, node, profile_task(builder->profile, thread)->process);
   if (thread && builder->view->group == GROUP_THREAD) node = descend_to_task(builder, node, thread);
-  size_t depth;
-  const uint32_t *locations = profile_stack(builder->profile, total->key.stack, &depth);
-  for (size_t i = 0; i < depth; i++) {
-    uint32_t *start = &builder->starts.items[locations[i]];
-    if (!*start) *start = list_functions(builder, locations[i]);
+  builder->failed |=
+      !view_stack(builder->view, builder->profile, total->key.stack, &builder->locations);
+  VECTOR_EACH (location, &builder->locations) {
+    uint32_t *start = &builder->starts.items[*location];
+    if (!*start) *start = list_functions(builder, *location);
     for (const uint32_t *function = builder->functions.items + *start; *function; function++)
       node = descend(builder, node, *function);
   }
@@ -103,6 +104,7 @@ bool call_tree_add(struct call_tree *tree, const struct profile *profile, const 
   VECTOR_EACH (total, &profile->totals) {
     if (!builder.failed && view_shows(view, profile, total)) add_total(&builder, total, side);
   }
+  VECTOR_FREE(&builder.locations);
   VECTOR_FREE(&builder.starts);
   VECTOR_FREE(&builder.functions);
   for (size_t i = 0; i < COUNT_OF(builder.scratch); i++) buffer_deinit(&builder.scratch[i]);

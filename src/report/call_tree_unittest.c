@@ -9,7 +9,7 @@ static void add_stack(struct profile *profile, const char *names, uint64_t weigh
                               sizeof(struct profile_module));
   for (; names[depth]; depth++) {
     struct profile_location location = {
-        {module, names[depth]}, 0, profile_add_text(profile, cursor_over(names + depth, 1))};
+        {module, names[depth]}, .name = profile_add_text(profile, cursor_over(names + depth, 1))};
     locations[depth] = profile_intern(profile, &profile->locations, &location, sizeof location);
   }
   uint32_t stack = profile_intern(profile, &profile->stacks, locations, depth * sizeof *locations);

@@ -13,6 +13,7 @@ struct writer {
   struct interner strings;  // An id is an index, since index zero is the empty string.
   struct interner functions;
   struct hash_map locations;  // Those that were written.
+  view_locations stack;
   struct buffer scratch;
 };
 
@@ -86,8 +87,11 @@ static void add_location(struct writer *writer, uint32_t id) {
 
 static void add_sample(struct writer *writer, const struct profile_total *total) {
   Pprof__Sample sample = PPROF__SAMPLE__INIT;
-  const uint32_t *stack = profile_stack(writer->profile, total->key.stack, &sample.n_location_ids);
-  AUTO_FREE uint64_t *ids = sample.location_ids = calloc(sample.n_location_ids, sizeof *ids);
+  writer->out.failed |=
+      !view_stack(writer->view, writer->profile, total->key.stack, &writer->stack);
+  const uint32_t *stack = writer->stack.items;
+  sample.n_location_ids = writer->stack.count;
+  AUTO_FREE uint64_t *ids = sample.location_ids = calloc(sample.n_location_ids + 1, sizeof *ids);
   writer->out.failed |= !ids;
   if (!ids) return;
   for (size_t i = 0; i < sample.n_location_ids; i++) {
@@ -202,6 +206,7 @@ bool format_pprof(const struct profile *profile, const struct view *view, FILE *
   add_period_and_times(&writer);
   bool is_written = !writer.out.failed && write_gzipped(&writer.out, out);
   buffer_deinit(&writer.out);
+  VECTOR_FREE(&writer.stack);
   buffer_deinit(&writer.scratch);
   interner_deinit(&writer.strings);
   interner_deinit(&writer.functions);

@@ -39,16 +39,17 @@ static void add_stack(const struct profile *profile, const struct profile_total 
   size_t depth;
   const uint32_t *stack = profile_stack(profile, total->key.stack, &depth);
   for (size_t i = 0; i < depth; i++) {
-    struct profile_place place = profile_location(profile, stack[i])->place;
+    const struct profile_location *location = profile_location(profile, stack[i]);
+    struct profile_place place = location->place;
     struct pprof_mapping *mapping = &list->items[place.module];
     if (!mapping->module) *mapping = mapping_of(profile, place.module);
     if (place.address < mapping->start || place.address >= mapping->limit)
       cover_everything(mapping);
     if (!mapping->has_lines) {
       const struct profile_lines *lines = profile_lines_at(profile, place);
-      mapping->has_lines = lines && lines->items->file;
+      mapping->has_lines = lines ? lines->items->file : location->file;
     }
-    if (weight && may_be_program(pprof_mappings_name(profile, place.module))) {
+    if (weight && !location->file && may_be_program(pprof_mappings_name(profile, place.module))) {
       mapping->weight_as_program += weight;
       weight = 0;
     }

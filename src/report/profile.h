@@ -4,6 +4,7 @@
 
 #include "src/base/cursor.h"
 #include "src/profiling/common/interner.h"
+#include "src/profiling/symbols/frame_role.h"
 
 struct profile_module {
   uint32_t path;      // As the trace processor names it, with a leading slash.
@@ -25,7 +26,10 @@ struct profile_place {
 struct profile_location {
   struct profile_place place;
   uint64_t function_offset_plus_one;
-  uint64_t name;
+  uint32_t name;
+  uint32_t role;
+  uint32_t file;  // These two are the frame's own. Those of native code are by place.
+  uint32_t line;
 };
 
 struct profile_line {
@@ -89,7 +93,8 @@ struct profile {
   struct interner locations;
   struct interner stacks;  // Arrays of locations, the outermost first.
   struct interner places;
-  struct hash_map lines;  // By place.
+  struct hash_map lines;   // By place.
+  bool has_source_frames;  // Whether any location has a file of its own.
   struct interner keys;
   // In these three, the item with id N is at index N - 1. A total has the id of its key.
   VECTOR(struct profile_total) totals;

@@ -12,14 +12,15 @@
 #include "src/tracing/wire_reader.h"
 
 static const uint8_t data_fields[TABLE_COUNT] = {
-    [TABLE_NAMES] = 5,     [TABLE_PATHS] = 17, [TABLE_BUILD_IDS] = 16,
-    [TABLE_MAPPINGS] = 19, [TABLE_FRAMES] = 6, [TABLE_STACKS] = 7,
+    [TABLE_NAMES] = 5,  [TABLE_PATHS] = 17, [TABLE_BUILD_IDS] = 16, [TABLE_MAPPINGS] = 19,
+    [TABLE_FRAMES] = 6, [TABLE_STACKS] = 7, [TABLE_SOURCES] = 18,
 };
 
 static const uint8_t dump_fields[TABLE_COUNT] = {
     [TABLE_NAMES] = HEAP_PACKET_STRINGS,     [TABLE_PATHS] = HEAP_PACKET_STRINGS,
     [TABLE_BUILD_IDS] = HEAP_PACKET_STRINGS, [TABLE_MAPPINGS] = HEAP_PACKET_MAPPINGS,
     [TABLE_FRAMES] = HEAP_PACKET_FRAMES,     [TABLE_STACKS] = HEAP_PACKET_CALLSTACKS,
+    [TABLE_SOURCES] = HEAP_PACKET_STRINGS,
 };
 
 struct reading {
@@ -103,8 +104,12 @@ static uint32_t read_frame(struct reading *reading, struct cursor item) {
     if (field.number == FRAME_MAPPING)
       location.place.module = id_of(reading, TABLE_MAPPINGS, field.value);
     if (field.number == FRAME_REL_PC) location.place.address = field.value;
+    if (field.number == FRAME_FILE) location.file = id_of(reading, TABLE_SOURCES, field.value);
+    if (field.number == FRAME_LINE) location.line = field.value;
+    if (field.number == FRAME_KIND) location.role = field.value;
     if (field.number == FRAME_FUNCTION_OFFSET) location.function_offset_plus_one = field.value + 1;
   }
+  profile->has_source_frames |= location.file != 0;
   if (!location.place.module) {
     location.place.module = profile_intern(profile, &profile->modules, &(struct profile_module){0},
                                            sizeof(struct profile_module));

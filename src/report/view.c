@@ -25,6 +25,23 @@ bool view_shows(const struct view *view, const struct profile *profile,
          matches(view->process, profile, profile_task(profile, thread->process));
 }
 
+bool view_stack(const struct view *view, const struct profile *profile, uint32_t stack,
+                view_locations *locations) {
+  size_t depth;
+  const uint32_t *all = profile_stack(profile, stack, &depth);
+  if (!VECTOR_RESERVE(locations, depth)) return false;
+  bool has_language = false;
+  for (size_t i = 0; i < depth && view->frames != FRAMES_ALL && !has_language; i++)
+    has_language = role_is_language(profile_location(profile, all[i])->role);
+  locations->count = 0;
+  for (size_t i = 0; i < depth; i++) {
+    enum frame_role role = has_language ? profile_location(profile, all[i])->role : ROLE_PLAIN;
+    if (view->frames == FRAMES_NATIVE ? !role_is_language(role) : role != ROLE_RUNTIME)
+      locations->items[locations->count++] = all[i];
+  }
+  return true;
+}
+
 size_t view_frame_count(const struct view *view, const struct profile *profile, uint32_t location) {
   const struct profile_lines *lines =
       profile_lines_at(profile, profile_location(profile, location)->place);
@@ -35,8 +52,8 @@ struct view_frame view_frame_at(const struct profile *profile, uint32_t id, size
                                 struct buffer *scratch) {
   const struct profile_location *location = profile_location(profile, id);
   const struct profile_lines *lines = profile_lines_at(profile, location->place);
-  struct profile_line line =
-      lines ? lines->items[lines->count - 1 - index] : (struct profile_line){0};
+  struct profile_line line = lines ? lines->items[lines->count - 1 - index]
+                                   : (struct profile_line){0, location->file, location->line};
   const char *path = profile_text(profile, profile_module(profile, location->place.module)->path);
   struct view_frame frame = {profile_text(profile, line.function
                                                        ?: index ? 0

@@ -6,6 +6,13 @@
 
 enum view_group { GROUP_NONE, GROUP_PROCESS, GROUP_THREAD };
 
+// Which frames of a stack that has those of a language. Any other stack is shown whole.
+enum view_frames {
+  FRAMES_LANGUAGE,  // All but the runtime's own.
+  FRAMES_ALL,
+  FRAMES_NATIVE,
+};
+
 struct view {
   const char *process;  // An id, or a glob for the name. Null for all.
   const char *thread;
@@ -14,6 +21,7 @@ struct view {
   bool hides_inlined;
   bool by_line;  // Whether each line of a function is a frame of its own.
   enum view_group group;
+  enum view_frames frames;
 };
 
 bool view_shows(const struct view *view, const struct profile *profile,
@@ -22,6 +30,12 @@ bool view_shows(const struct view *view, const struct profile *profile,
 static inline uint64_t view_weight(const struct view *view, const struct profile_total *total) {
   return view->counts_samples ? total->samples : profile_weight(total);
 }
+
+// Copies the locations of a stack that the view shows, the outermost first. False when out of
+// memory.
+typedef VECTOR(uint32_t) view_locations;
+bool view_stack(const struct view *view, const struct profile *profile, uint32_t stack,
+                view_locations *locations);
 
 struct view_frame {
   const char *function;

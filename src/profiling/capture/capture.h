@@ -8,6 +8,7 @@
 #include "src/profiling/common/sample.h"
 #include "src/profiling/common/trace_notes.h"
 #include "src/profiling/process/process_table.h"
+#include "src/profiling/unwind/runtime_findings.h"
 
 // The timebase and its followers. A PMU has far fewer counters.
 enum { MAX_EVENTS = 64 };
@@ -101,6 +102,7 @@ struct capture_operations {
   bool (*look_ahead)(struct capture *capture, pid_t pid, struct address_space **space);
   // How much a walk needed of a stack whose end was guessed, or how much it had if it was cut.
   void (*learn_reach)(struct capture *capture, pid_t pid, uint32_t bytes, bool was_cut);
+  void (*learn_runtimes)(struct capture *capture, const struct runtime_findings *findings);
   void (*upkeep)(struct capture *capture);  // Once a second.
   void (*end_sampling)(struct capture *capture);
   void (*close)(struct capture *capture);

@@ -16,6 +16,8 @@ static const char *const marker_names[STACK_END_COUNT] = {
     [STACK_NO_FRAME_POINTER] = "[unwind failed: no frame pointer]",
     [STACK_32_BIT] = "[unwind failed: 32-bit process]",
     [STACK_BLOCKED_EARLIER] = "[unwind failed: blocked before the recording]",
+    [STACK_JAVA_CODE_GONE] = "[unwind failed: Java code gone]",
+    [STACK_IN_JAVA_HEAP] = "[unwind failed: parked frames]",
     [STACK_OUT_OF_MEMORY] = "[unwind failed: out of memory]",
 };
 
@@ -80,7 +82,7 @@ void frame_table_release(struct frame_table *table, uint32_t frame) {
 uint32_t frame_table_marker(struct frame_table *table, enum stack_end end) {
   if (table->markers[end]) return table->markers[end];
   static const struct module_definition no_file;
-  struct frame frame = {.mapping = add_mapping(table, "[tperf]", &no_file),
+  struct frame frame = {.mapping = add_mapping(table, MARKER_MODULE_PATH, &no_file),
                         .name = add_text(table, marker_names[end])};
   if (frame.name) table->markers[end] = add_frame(table, frame);
   release_mapping(table, frame.mapping);
@@ -146,7 +148,8 @@ static uint32_t define(struct frame_table *table, const struct definition *item)
   return add_frame(table, (struct frame){frame_table_at(table, location->module),
                                          frame_table_at(table, location->name), location->address,
                                          location->function_offset_plus_one,
-                                         frame_table_at(table, location->file), location->line});
+                                         frame_table_at(table, location->file), location->line,
+                                         MIN(location->role, ROLE_RUNTIME)});
 }
 
 void frame_table_apply_definitions(struct frame_table *table, const struct buffer *definitions) {

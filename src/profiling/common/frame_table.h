@@ -14,6 +14,7 @@ struct frame {
   uint64_t function_offset_plus_one;
   uint32_t file;  // Zero if unknown.
   uint32_t line;
+  uint64_t role;  // Wide, since frames are compared by their bytes.
 };
 
 struct frame_mapping {

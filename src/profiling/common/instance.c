@@ -75,6 +75,9 @@ void instance_mark(struct instance *instance, bool is_drained) {
 
 static void on_batch(struct unwind_feed *feed, const struct unwind_batch *batch) {
   struct instance *instance = CONTAINER_OF(feed, struct instance, feed);
+  const struct buffer *notes = &batch->findings.notes;
+  for (struct cursor rest = cursor_over(notes->data, notes->size); rest.left;)
+    trace_notes_say_once(&instance->notes, cursor_string(&rest));
   CALL_KIND(instance, write_batch, batch);
   instance->output.writer->commit(instance->output.writer);
   if (!spool_writer_is_empty(&instance->spooler)) uv_timer_start(instance->step, on_step, 0, 0);

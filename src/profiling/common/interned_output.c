@@ -5,7 +5,7 @@
 
 static const uint8_t data_fields[INTERNED_KIND_COUNT] = {
     [INTERNED_NAME] = 5,     [INTERNED_PATH] = 17, [INTERNED_BUILD_ID] = 16,
-    [INTERNED_MAPPING] = 19, [INTERNED_FRAME] = 6,
+    [INTERNED_MAPPING] = 19, [INTERNED_FRAME] = 6, [INTERNED_SOURCE] = 18,
 };
 
 enum {
@@ -165,16 +165,24 @@ static uint32_t send_mapping(struct interned_output *output, uint32_t id) {
   return iid_of(output, INTERNED_MAPPING, id);
 }
 
+void interned_output_put_frame(struct buffer *out, const struct frame *frame) {
+  wire_number(out, FRAME_REL_PC, frame->address);
+  if (frame->line) wire_number(out, FRAME_LINE, frame->line);
+  if (frame->role) wire_number(out, FRAME_KIND, frame->role);
+  if (frame->function_offset_plus_one)
+    wire_number(out, FRAME_FUNCTION_OFFSET, frame->function_offset_plus_one - 1);
+}
+
 static void send_frame(struct interned_output *output, uint32_t id) {
   const struct frame *frame = frame_table_frame(output->table, id);
   uint32_t mapping = send_mapping(output, frame->mapping);
   uint32_t name = send_string(output, INTERNED_NAME, frame->name);
+  uint32_t file = send_string(output, INTERNED_SOURCE, frame->file);
   size_t start = begin_item(output, INTERNED_FRAME, id);
   wire_number(&output->packet, FRAME_NAME, name);
   wire_number(&output->packet, FRAME_MAPPING, mapping);
-  wire_number(&output->packet, FRAME_REL_PC, frame->address);
-  if (frame->function_offset_plus_one)
-    wire_number(&output->packet, FRAME_FUNCTION_OFFSET, frame->function_offset_plus_one - 1);
+  if (file) wire_number(&output->packet, FRAME_FILE, file);
+  interned_output_put_frame(&output->packet, frame);
   wire_end(&output->packet, start);
 }
 

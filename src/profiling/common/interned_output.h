@@ -10,6 +10,7 @@
 enum interned_kind {
   INTERNED_NAME,
   INTERNED_PATH,
+  INTERNED_SOURCE,
   INTERNED_BUILD_ID,
   INTERNED_MAPPING,
   INTERNED_FRAME,
@@ -62,6 +63,9 @@ void interned_output_define_stack(struct interned_output *output, uint64_t iid,
                                   const uint32_t *frames, size_t depth);
 
 bool interned_output_end(struct interned_output *output);
+
+// Appends the fields of a frame that need no interning.
+void interned_output_put_frame(struct buffer *out, const struct frame *frame);
 
 // Writes a packet that needs nothing from those before it, and so survives a wrapped buffer.
 bool interned_output_write_plain(struct interned_output *output, const uint8_t *packet,

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "src/base/cursor.h"
 #include "src/profiling/unwind/loan.h"
 #include "src/profiling/unwind/stack.h"
 
@@ -35,7 +36,9 @@ struct sample {
   struct address_list user_chain;
   struct registers registers;  // Of the thread's user side. None is valid if it has no such side.
   struct stack_copy stack;
-  struct loan_list loans;  // If there are any, whoever holds them may keep the stack's bytes.
+  struct loan_list loans;      // If there are any, whoever holds them may keep the stack's bytes.
+  struct cursor python_chain;  // As in runtimes/python/chain.h.
+  bool may_have_python;        // Whether the source copies one, once it knows the process.
   bool is_stack_lost;
   bool is_copy_full;   // Whether the stack may go on beyond the copy.
   bool is_chain_full;  // Whether the two chains together are as long as the kernel makes them.

@@ -10,7 +10,7 @@ enum { INSTANT = 3 };
 
 void trace_notes_init(struct trace_notes *notes, struct interned_output *output,
                       const char *track_name) {
-  *notes = (struct trace_notes){output, track_name, 0};
+  *notes = (struct trace_notes){output, .track_name = track_name};
   arc4random_buf(&notes->track_uuid, sizeof notes->track_uuid);
 }
 
@@ -51,6 +51,15 @@ void trace_notes_say(struct trace_notes *notes, const char *format, ...) {
   if (!text) return;
   log_line("%s", text);
   trace_notes_figures(notes, text, NULL, 0);
+}
+
+void trace_notes_say_once(struct trace_notes *notes, const char *line) {
+  uint64_t hash = hash_bytes(line, strlen(line));
+  for (size_t i = 0; i < notes->said_count; i++)
+    if (notes->said[i] == hash) return;
+  if (notes->said_count == MAX_NOTES_SAID_ONCE) return;
+  notes->said[notes->said_count++] = hash;
+  trace_notes_say(notes, "%s", line);
 }
 
 void trace_notes_say_each(struct trace_notes *notes, const struct buffer *lines) {

@@ -8,12 +8,14 @@ struct trace_figure {
   uint64_t value;
 };
 
-enum { MAX_TRACE_FIGURES = 12 };
+enum { MAX_TRACE_FIGURES = 12, MAX_NOTES_SAID_ONCE = 16 };
 
 struct trace_notes {
   struct interned_output *output;
   const char *track_name;
   uint64_t track_uuid;
+  uint64_t said[MAX_NOTES_SAID_ONCE];  // Their hashes.
+  size_t said_count;
 };
 
 void trace_notes_init(struct trace_notes *notes, struct interned_output *output,
@@ -21,6 +23,9 @@ void trace_notes_init(struct trace_notes *notes, struct interned_output *output,
 
 // Writes a line to the log and to the trace.
 PRINTF_LIKE(2) void trace_notes_say(struct trace_notes *notes, const char *format, ...);
+
+// The same, unless it has been said through this function, or too many others have.
+void trace_notes_say_once(struct trace_notes *notes, const char *line);
 
 // Takes terminated strings, one after another.
 void trace_notes_say_each(struct trace_notes *notes, const struct buffer *lines);

@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 
 #include "src/base/handle.h"
+#include "src/profiling/runtimes/runtimes.h"
 
 enum {
   SHRINK_MS = 3000,
@@ -79,7 +80,7 @@ static void on_returned(uv_async_t *async) {
     next = TAILQ_NEXT(batch, link);
     TAILQ_REMOVE(&queue->in_flight, batch, flight_link);
     frame_table_apply_definitions(&queue->frames, &batch->definitions);
-    was_cleared = batch->order == BATCH_CLEAR_CACHES;
+    was_cleared = batch->order == BATCH_CLEAR_ALL;
     if (batch->feed) batch->feed->batches_out--;
     finish_batch(queue, batch);
   }
@@ -109,18 +110,18 @@ void unwind_queue_submit(struct unwind_feed *feed) {
   }
 }
 
-static void clear_caches(struct unwind_queue *queue) {
+static void clear_caches(struct unwind_queue *queue, enum batch_order order) {
   struct unwind_batch *batch = take_batch(queue);
   if (!batch) return;
   batch->feed = NULL;
-  batch->order = BATCH_CLEAR_CACHES;
+  batch->order = order;
   send_off(queue, batch);
 }
 
 uint64_t unwind_queue_expire_caches(struct unwind_queue *queue, uint64_t lifetime_ms) {
   uint64_t now_ms = uv_now(queue->shrink_timer->loop);
   if (now_ms - queue->cleared_at_ms >= lifetime_ms) {
-    clear_caches(queue);
+    clear_caches(queue, BATCH_CLEAR_CACHES);
     queue->cleared_at_ms = now_ms;
   }
   return queue->cleared_at_ms + lifetime_ms - now_ms;
@@ -131,6 +132,7 @@ static struct unwind_batch *open_batch(struct unwind_feed *feed) {
   struct unwind_batch *batch = feed->open = take_batch(feed->queue);
   if (!batch) return NULL;
   batch->feed = feed;
+  batch->uses_runtimes = feed->uses_runtimes;
   snprintf(batch->symbol_folders, sizeof batch->symbol_folders, "%s", feed->symbol_folders);
   return batch;
 }
@@ -222,8 +224,10 @@ bool unwind_queue_add_sample(struct unwind_feed *feed, const struct sample *samp
   if (method == UNWIND_BY_CFI || method == UNWIND_BY_FRAME_POINTERS) stack = sample->stack;
   // A feed's own limit is on all the stacks that wait, so it takes copies, which are counted.
   bool is_lent = stack.scattered && sample->loans.count && !feed->limit_bytes;
-  size_t head_bytes =
-      roundup(sizeof(struct unwind_job) + (kernel_count + user_count) * sizeof(uint64_t), 64);
+  size_t python_bytes = method == UNWIND_BY_CFI ? sample->python_chain.left : 0;
+  size_t head_bytes = roundup(
+      sizeof(struct unwind_job) + (kernel_count + user_count) * sizeof(uint64_t) + python_bytes,
+      64);
   struct unwind_job *job =
       add_job(feed, JOB_UNWIND, head_bytes + room_for_stack(&stack, is_lent), space);
   if (!job) return false;
@@ -241,7 +245,11 @@ bool unwind_queue_add_sample(struct unwind_feed *feed, const struct sample *samp
       sample->is_chain_full,
       sample->real_time_ns,
       {space, sample->registers, put_stack((uint8_t *)job + head_bytes, &stack, is_lent),
-       sample->is_copy_full, sample->is_32_bit}};
+       sample->is_copy_full, sample->is_32_bit},
+      sample->may_have_python && method == UNWIND_BY_CFI,
+      cursor_over(job->addresses + kernel_count + user_count, python_bytes)};
+  if (python_bytes)
+    memcpy(job->addresses + kernel_count + user_count, sample->python_chain.at, python_bytes);
   if (kernel_count)
     memcpy(job->addresses, sample->kernel_chain.items, kernel_count * sizeof(uint64_t));
   if (user_count)
@@ -266,6 +274,15 @@ void unwind_queue_add_new_code(struct unwind_feed *feed, struct address_space *s
   if (!job) return;
   job->space = space;
   if (feed->batches_out < MAX_BATCHES_OUT) unwind_queue_submit(feed);
+}
+
+bool unwind_queue_add_runtime(struct unwind_feed *feed, struct address_space *space,
+                              uint64_t address) {
+  struct new_code_job *job = add_job(feed, JOB_RUNTIME, roundup(sizeof *job, 64), space);
+  if (!job) return false;
+  *job = (struct new_code_job){job->header, space, address};
+  unwind_queue_submit(feed);
+  return true;
 }
 
 bool unwind_queue_join(struct unwind_queue *queue, struct unwind_feed *feed) {
@@ -313,7 +330,7 @@ void unwind_queue_leave(struct unwind_feed *feed) {
   feed->queue = NULL;
   if (--queue->feed_count) return;
   uv_timer_stop(queue->shrink_timer);
-  clear_caches(queue);
+  clear_caches(queue, BATCH_CLEAR_ALL);
 }
 
 struct unwind_queue *unwind_queue_create(uv_loop_t *loop) {
@@ -328,7 +345,10 @@ struct unwind_queue *unwind_queue_create(uv_loop_t *loop) {
   uv_cond_init(&queue->has_work);
   queue->returned = handle_new_async(loop, on_returned, queue);
   queue->shrink_timer = handle_new_timer(loop, queue);
-  if (unwinder_init(&queue->unwinder) && queue->returned && queue->shrink_timer) return queue;
+  if (unwinder_init(&queue->unwinder) &&
+      (queue->unwinder.runtimes = runtimes_create(&queue->unwinder)) && queue->returned &&
+      queue->shrink_timer)
+    return queue;
   unwind_queue_destroy(queue);
   return NULL;
 }

@@ -42,6 +42,7 @@ struct unwind_feed {
   // Gets back the entries of a batch, with its results. The feed must not leave in this call.
   void (*on_batch)(struct unwind_feed *feed, const struct unwind_batch *batch);
   const char *symbol_folders;
+  bool uses_runtimes;
   size_t limit_bytes;  // Zero for no limit of its own.
 
   struct unwind_queue *queue;
@@ -75,6 +76,11 @@ void unwind_queue_add_kernel_code(struct unwind_feed *feed, uint64_t start, uint
 // Has the unwinder look at a process's generated or moved code at once. What it sees then tells
 // when a JIT map's lines were written, and outlasts the process.
 void unwind_queue_add_new_code(struct unwind_feed *feed, struct address_space *space);
+
+// Has it look for a language's runtime in the mapping at an address, at once. False if the queue is
+// full.
+bool unwind_queue_add_runtime(struct unwind_feed *feed, struct address_space *space,
+                              uint64_t address);
 
 // Returns room for an entry: bytes of the caller's own, which come back in order and never wait for
 // space in the queue. The first after a job travels in that job's batch. Null when out of memory.

@@ -103,10 +103,30 @@ static struct table dynamic_table(const struct elf_file *file) {
   return table;
 }
 
+static struct table full_table(const struct elf_file *file) {
+  return (struct table){elf_file_section(file, ".symtab"),
+                        .names = elf_file_section(file, ".strtab")};
+}
+
+static uint64_t find(const struct elf_file *file, struct table table, const char *name) {
+  size_t bytes = strlen(name) + 1;
+  struct cursor symbols = cursor_over(table.symbols.data, table.symbols.size);
+  for (Elf64_Sym symbol; table.names.data && read_symbol(file, &symbols, &symbol);) {
+    if (symbol.st_shndx != SHN_UNDEF && symbol.st_name + bytes <= table.names.size &&
+        !memcmp(table.names.data + symbol.st_name, name, bytes))
+      return symbol.st_value;
+  }
+  return 0;
+}
+
+uint64_t elf_symbols_find(const struct elf_file *file, const char *name) {
+  if (!file->elf) return 0;
+  return find(file, dynamic_table(file), name) ?: find(file, full_table(file), name);
+}
+
 void elf_symbols_collect(const struct elf_file *file, struct symbol_collector *collector) {
   if (!file->elf) return;
-  struct table full = {
-      elf_file_section(file, ".symtab"), elf_file_section(file, ".strtab"), {0}, false};
+  struct table full = full_table(file);
   collect(file, &full, collector);
   struct table dynamic = dynamic_table(file);
   collect(file, &dynamic, collector);

@@ -51,6 +51,17 @@ static int derive_rules(const struct file_request *request, const struct passed_
   return is_done ? take_fd(&answer) : -1;
 }
 
+// The memory of a process that has ended reads as an empty file.
+static void read_memory(const struct file_request *request, int memory, struct file_reply *reply) {
+  uint8_t *out = reply->code;
+  for (const struct memory_range *range = request->ranges;
+       range < request->ranges + request->offset; out += range++->bytes) {
+    ssize_t bytes = memory < 0 ? 0 : pread(memory, out, range->bytes, (off_t)range->address);
+    if (!bytes) return (void)file_reply_fail(reply, FILE_MISSING, "its process has ended");
+    reply->count += bytes != (ssize_t)range->bytes;
+  }
+}
+
 // Returns the descriptor that goes with the reply, or -1.
 static int serve(struct jit_watcher *watcher, const struct file_request *request,
                  const struct passed_fds *fds, struct file_reply *reply) {
@@ -59,6 +70,10 @@ static int serve(struct jit_watcher *watcher, const struct file_request *request
   if (request->operation == FILE_READ_JIT_MAP)
     return jit_watcher_read(watcher, request, fds, reply);
   if (request->operation == FILE_FIND_MOVED_CODE) return moved_code_search(request, fds, reply);
+  if (request->operation == FILE_READ_MEMORY) {
+    read_memory(request, fds->fds[FILE_SLOT_PIN], reply);
+    return -1;
+  }
   if (request->operation == FILE_FIND_ANCESTORS) {
     ancestor_search(&request->owner, reply);
     return -1;

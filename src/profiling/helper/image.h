@@ -6,6 +6,7 @@
 #include <elf.h>
 
 #include "src/profiling/helper/protocol.h"
+#include "src/profiling/runtimes/python/layout.h"
 #include "src/profiling/symbols/symbol_table.h"
 
 // The code that one entry of a CFI section describes.
@@ -49,6 +50,26 @@ struct image_segment {
 
 enum { IMAGE_SECTION_COUNT = 1 + IMAGE_PART_COUNT - IMAGE_EH_FRAME_HDR };
 
+#define HOTSPOT_FILE_NAME "libjvm.so"
+
+enum runtime_kind {
+  RUNTIME_NONE,
+  RUNTIME_PYTHON,
+  RUNTIME_OTHER_PYTHON,
+  RUNTIME_HOTSPOT,
+  RUNTIME_V8
+};
+
+// The language's runtime that a file holds. Addresses are in the file's own terms.
+struct image_runtime {
+  enum runtime_kind kind;
+  uint32_t major;  // Of a Python.
+  struct python_build python;
+  // HotSpot's counts of the rounds in which it may free code or classes. Only its full symbol table
+  // has them, and no version has all.
+  uint64_t freeing_rounds[3];
+};
+
 struct image {
   // Room for the headers of the small ELF file, which are shorter for 32-bit code.
   uint8_t elf_headers[sizeof(Elf64_Ehdr) + IMAGE_SECTION_COUNT * sizeof(Elf64_Shdr)];
@@ -58,6 +79,7 @@ struct image {
   } parts[IMAGE_PART_COUNT];
   struct image_segment segments[IMAGE_MAX_SEGMENTS];
   struct build_id build_id;
+  struct image_runtime runtime;
   uint64_t eh_frame_address;
   uint64_t entry;             // Zero unless a process can start there.
   uint64_t expression_bytes;  // In its CFI.

@@ -9,6 +9,7 @@
 #include "src/profiling/helper/fde_list.h"
 #include "src/profiling/helper/go_table.h"
 #include "src/profiling/helper/image.h"
+#include "src/profiling/helper/runtime_finder.h"
 #include "src/profiling/unwind/cpu.h"
 
 struct builder {
@@ -147,6 +148,7 @@ static void add_tables(struct builder *builder, const struct elf_file *binary,
   }
   elf_symbols_collect(debug, &collector);
   symbol_collector_finish(&collector, eh_fdes.items, eh_fdes.count);
+  builder->image.runtime = runtime_finder_run(binary, debug, &collector);
   ADD_VECTOR(builder, IMAGE_GO_ROWS, &rows);
   ADD_VECTOR(builder, IMAGE_SYMBOLS, &collector.symbols);
   ADD_VECTOR(builder, IMAGE_STUBS, &collector.stubs);

@@ -22,7 +22,10 @@ enum file_operation {
   FILE_READ_JIT_MAP,
   FILE_FIND_ANCESTORS,   // Replies with `count` ancestors of the owner in `code`, its parent first.
   FILE_FIND_MOVED_CODE,  // Replies with a descriptor of struct moved_run, each followed by a path.
-  FILE_FIND_LINES,       // Appends the answers to the questions in the data descriptor, and exits.
+  // Replies with the bytes of `offset` ranges of a process's memory in `code`, one after another,
+  // and with a count of those that could not be read, which are zeros.
+  FILE_READ_MEMORY,
+  FILE_FIND_LINES,  // Appends the answers to the questions in the data descriptor, and exits.
   FILE_FIND_JIT_NAMES,
   FILE_SYMBOLIZE,  // As FILE_FIND_LINES, with symbols too, by `path` and `build_id` alone.
 };
@@ -68,6 +71,13 @@ struct moved_run {
 
 enum { MAX_MOVED_RUNS = 1024 };
 
+struct memory_range {
+  uint64_t address;
+  uint64_t bytes;
+};
+
+enum { MAX_MEMORY_RANGES = MAX_SYMBOL_FOLDERS_BYTES / sizeof(struct memory_range) };
+
 struct file_request {
   enum file_operation operation;
   struct space_owner owner;  // Its root travels as a descriptor.
@@ -81,7 +91,10 @@ struct file_request {
   uint64_t offset;
   struct code_range code;
   struct build_id build_id;
-  char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];  // Separated by colons.
+  union {
+    char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];  // Separated by colons.
+    struct memory_range ranges[MAX_MEMORY_RANGES];
+  };
   char path[PATH_MAX];
 };
 

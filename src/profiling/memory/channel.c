@@ -54,6 +54,7 @@ int channel_activate(struct channel *channel, const struct heap_config *config) 
   control->ring_bytes = config->ring_bytes;
   control->blocks = config->message->block_client;
   control->timeout_us = config->message->block_client_timeout_us;
+  control->wants_python = !config->hides_runtimes;
   control->tail = 0;
   control->generation = channel->reader.generation;
   return 0;
@@ -65,6 +66,13 @@ void channel_deactivate(struct channel *channel) {
   if (!control || !atomic_compare_exchange_strong(&control->generation, &generation, 0)) return;
   control->pulse++;
   heap_futex_wake(&control->pulse);
+}
+
+void channel_tell_of_python(struct channel *channel, const struct python_build *build) {
+  struct heap_control *control = channel->reader.control;
+  if (!control || control->has_python) return;
+  control->python = *build;
+  control->has_python = true;
 }
 
 void channel_deinit(struct channel *channel) {

@@ -29,6 +29,7 @@ int channel_activate(struct channel *channel, const struct heap_config *config);
 
 // Makes the library idle. What it has written can still be read.
 void channel_deactivate(struct channel *channel);
+void channel_tell_of_python(struct channel *channel, const struct python_build *build);
 void channel_deinit(struct channel *channel);
 
 // Zero unless the library has given up on this generation.

@@ -78,13 +78,13 @@ static void define_frame(struct dump_stacks *stacks, uint32_t id) {
   const struct frame *frame = frame_table_frame(stacks->output->table, id);
   define_mapping(stacks, frame->mapping);
   define_string(stacks, frame->name);
+  if (frame->file) define_string(stacks, frame->file);
   size_t start = wire_begin(&stacks->fields, HEAP_PACKET_FRAMES);
   wire_number(&stacks->fields, IID, id);
   wire_number(&stacks->fields, FRAME_NAME, frame->name);
   wire_number(&stacks->fields, FRAME_MAPPING, frame->mapping);
-  wire_number(&stacks->fields, FRAME_REL_PC, frame->address);
-  if (frame->function_offset_plus_one)
-    wire_number(&stacks->fields, FRAME_FUNCTION_OFFSET, frame->function_offset_plus_one - 1);
+  if (frame->file) wire_number(&stacks->fields, FRAME_FILE, frame->file);
+  interned_output_put_frame(&stacks->fields, frame);
   wire_end(&stacks->fields, start);
 }
 

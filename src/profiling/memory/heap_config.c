@@ -81,9 +81,12 @@ bool heap_config_parse(struct heap_config *config, const Pb__DataSourceConfig *s
   config->interval_bytes = message->sampling_interval_bytes ?: DEFAULT_INTERVAL_BYTES;
   if (config->interval_bytes > MAX_INTERVAL_BYTES)
     return error_set(error, "sampling_interval_bytes is over 2^40; lower it");
-  if (source->legacy_config && *source->legacy_config)
+  const char *options = source->legacy_config ?: "";
+  config->hides_runtimes = !strcmp(options, "runtimes=off");
+  if (*options && !config->hides_runtimes && strcmp(options, "runtimes=on") != 0)
     buffer_append_string(&config->warnings,
-                         "ignoring legacy_config, whose options are for linux.perf");
+                         "ignoring legacy_config, whose options are for linux.perf but for "
+                         "runtimes=off");
   warn_of_other_fields(config);
   parse_dumps(config);
   return parse_ring(config, error);

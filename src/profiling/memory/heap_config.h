@@ -16,7 +16,8 @@ struct heap_config {
   uint32_t ring_bytes;
   uint32_t dump_phase_ms;
   uint32_t dump_interval_ms;  // Zero for a dump at the end alone.
-  struct buffer warnings;     // Terminated strings, one after another.
+  bool hides_runtimes;
+  struct buffer warnings;  // Terminated strings, one after another.
 };
 
 // The config must be all zeros before, and needs a deinit whether or not this succeeds.

@@ -95,8 +95,18 @@ static void count_allocation(struct heap_instance *heap, const struct heap_entry
   ++*(target->is_past_limit ? &heap->base.totals.skipped : &heap->base.totals.written);
 }
 
+static void tell_of_python(struct heap_instance *heap, const struct found_python *found) {
+  struct heap_target *target;
+  LIST_FOREACH(target, &heap->roster.targets, link) {
+    if (target->pid == found->pid && !target->ending &&
+        address_space_find_vdso(target->space) == found->vdso)
+      channel_tell_of_python(&target->channel, &found->build);
+  }
+}
+
 static void write_batch(struct instance *instance, const struct unwind_batch *batch) {
   struct heap_instance *heap = (struct heap_instance *)instance;
+  VECTOR_EACH (found, &batch->findings.pythons) tell_of_python(heap, found);
   struct cursor results = cursor_over(batch->results.data, batch->results.size);
   for (size_t offset = 0; offset < batch->entries.size; offset += sizeof(struct heap_entry)) {
     const struct heap_entry *entry = (const struct heap_entry *)(batch->entries.data + offset);
@@ -210,6 +220,7 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
       !instance_connect(instance, context->symbol_folders, context->wants_lines, &config->warnings,
                         error))
     return false;
+  instance->feed.uses_runtimes = !config->hides_runtimes;
   if (config->message->block_client) instance->feed.limit_bytes = BLOCKING_QUEUE_BYTES;
   heap->writer = (struct dump_writer){&instance->notes, config, .stacks.output = &instance->output};
   if (instance->output.writer->may_wrap) instance->lookup.missing_build_id = STAND_IN_BUILD_ID;

@@ -2,7 +2,8 @@
 // through the daemon's socket, and keeps no descriptor. The file starts with a control page. While
 // a session wants the process, the daemon extends it by a ring, which the library fills.
 //
-// A library outlives the daemon that was installed with it, so a change here needs a new version.
+// A library outlives the daemon that was installed with it, so a change here needs a new version,
+// unless each side can tell whether the other has it.
 #pragma once
 
 #include <linux/futex.h>
@@ -17,6 +18,9 @@
 #include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "src/profiling/runtimes/python/chain.h"
+#include "src/profiling/runtimes/python/layout.h"
 
 #define HEAP_SOCKET_VARIABLE "TPERF_HEAP_SOCKET"
 #define HEAP_WAIT_VARIABLE "TPERF_HEAP_WAIT_MS"
@@ -49,8 +53,9 @@ struct heap_control {
   uint64_t interval_bytes;
   uint32_t ring_bytes;
   uint32_t blocks;
-  uint32_t timeout_us;  // Zero to wait for as long as the daemon shows a pulse.
-  uint8_t unused[36];
+  uint32_t timeout_us;    // Zero to wait for as long as the daemon shows a pulse.
+  uint32_t wants_python;  // A daemon that is older than this field leaves it zero.
+  uint8_t unused[32];
 
   // The daemon's.
   _Atomic uint64_t tail;
@@ -68,6 +73,10 @@ struct heap_control {
   uint32_t version;
   char socket_name[sizeof(((struct sockaddr_un *)0)->sun_path)];
   uint32_t first_malloc;  // A library that is older than this field leaves it zero.
+
+  // The daemon's, for a Python that the library did not find by itself. It is written once.
+  struct python_build python;
+  _Atomic uint32_t has_python;
 };
 
 enum heap_record_kind {
@@ -77,8 +86,9 @@ enum heap_record_kind {
   HEAP_FREE,  // The value is the sequence number of its allocation, so frees may come in any order.
   // These replace all mappings. The value of each is the real time at which they were read.
   HEAP_MAPPINGS_START,
-  HEAP_MAPPING,          // A line of /proc/self/maps follows.
-  HEAP_MAPPINGS_UNKNOWN  // The library cannot read them.
+  HEAP_MAPPING,           // A line of /proc/self/maps follows.
+  HEAP_MAPPINGS_UNKNOWN,  // The library cannot read them.
+  HEAP_PYTHON_CHAIN,      // It follows, and is that of the next allocation.
 };
 
 // A record's room in the ring is a multiple of this header's size.

@@ -95,8 +95,12 @@ static bool add_allocation(struct heap_target *target, struct unwind_feed *feed,
                            REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(cpu.return_slot);
   sample.stack = (struct stack_copy){stack, sample.registers.values[REGISTER_SP],
                                      .size = body + record->body_bytes - stack};
-  return unwind_queue_add_sample(feed, &sample, target->space, UNWIND_BY_CFI, STACK_WHOLE) &&
-         heap_feed_add(feed, (struct heap_entry){HEAP_ENTRY_ALLOCATION, target, record->sequence,
+  sample.python_chain = cursor_over(target->python_chain.data, target->python_chain.size);
+  sample.may_have_python = true;
+  if (!unwind_queue_add_sample(feed, &sample, target->space, UNWIND_BY_CFI, STACK_WHOLE))
+    return false;
+  buffer_clear(&target->python_chain);
+  return heap_feed_add(feed, (struct heap_entry){HEAP_ENTRY_ALLOCATION, target, record->sequence,
                                                  .size = record->value});
 }
 
@@ -107,7 +111,12 @@ static bool take_record(struct heap_target *target, struct unwind_feed *feed,
   if (record->kind == HEAP_FREE)
     return heap_feed_add(feed,
                          (struct heap_entry){HEAP_ENTRY_FREE, target, .sequence = record->value});
-  if (record->kind != HEAP_PADDING) read_mappings(target, feed, record, body);
+  if (record->kind == HEAP_PYTHON_CHAIN) {
+    buffer_clear(&target->python_chain);
+    buffer_append(&target->python_chain, body, record->body_bytes);
+  } else if (record->kind != HEAP_PADDING) {
+    read_mappings(target, feed, record, body);
+  }
   return true;
 }
 
@@ -156,5 +165,6 @@ void heap_target_destroy(struct heap_target *target) {
   address_space_release(target->previous_space);
   heap_usage_deinit(&target->usage);
   buffer_deinit(&target->name_packet);
+  buffer_deinit(&target->python_chain);
   free(target);
 }

@@ -38,6 +38,7 @@ struct heap_target {
   struct channel channel;
   struct address_space *space;
   struct address_space *previous_space;  // It keeps hold of the files that the next one needs too.
+  struct buffer python_chain;            // For the next allocation.
   uint64_t mapping_reads;
   uint64_t asked_at_ms;  // When we last asked for its mappings.
 

@@ -2,6 +2,7 @@
 
 #include "src/base/clock.h"
 #include "src/profiling/capture/blocked_thread.h"
+#include "src/profiling/runtimes/python/blocked_walk.h"
 
 enum { SLICE_MS = 3, DEFAULT_STACK_BYTES = 64 * 1024 };
 
@@ -30,15 +31,20 @@ bool earlier_waits_find(struct earlier_waits *waits, struct intake *intake) {
   // On a CPU that is not sampled, a thread could wake unseen.
   if (!config->off_cpu || config->message->n_target_cpu || config->message->n_cpuid) return true;
   if (!waits->is_listed) list_threads(waits, &intake->processes);
-  AUTO_BUFFER struct buffer copy = {0};
+  AUTO_BUFFER struct buffer copy = {0}, chain = {0};
   uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + SLICE_MS * NS_PER_MS;
   while (waits->threads.count && clock_ns(CLOCK_MONOTONIC) < end_ns) {
     struct task_id id = waits->threads.items[--waits->threads.count];
     struct sample sample = {waits->start_ns, clock_ns(CLOCK_REALTIME), id.pid, id.tid,
                             .cpu_mode = CPU_MODE_KERNEL};
-    if (blocked_thread_sample(&intake->processes.context.proc,
-                              config->stack_bytes ?: DEFAULT_STACK_BYTES, &copy, &sample))
-      intake_add_earlier_wait(intake, &sample, clock_ns(config->clock));
+    struct proc *proc = &intake->processes.context.proc;
+    if (!blocked_thread_sample(proc, config->stack_bytes ?: DEFAULT_STACK_BYTES, &copy, &sample))
+      continue;
+    const struct python_build *python = runtime_search_find_python(
+        &intake->runtimes, hash_map_get(&intake->processes.processes, id.pid));
+    sample.may_have_python = python;
+    if (python) sample.python_chain = python_blocked_walk(proc, id.tid, python, &chain);
+    intake_add_earlier_wait(intake, &sample, clock_ns(config->clock));
   }
   return !waits->threads.count;
 }

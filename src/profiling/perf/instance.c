@@ -21,6 +21,8 @@ struct perf_instance {
   struct earlier_waits waits;
   struct sample_writer writer;
   bool has_lagged;
+  bool has_searched;
+  uint64_t searched_after_batches;
   struct descendants descendants;
   uint64_t ended_at_ns;  // When sampling did, on the config's clock.
   uint64_t upkeeps;
@@ -46,7 +48,12 @@ static void read_capture(struct instance *instance) {
 }
 
 static void write_batch(struct instance *instance, const struct unwind_batch *batch) {
-  sample_writer_write_batch(&((struct perf_instance *)instance)->writer, batch);
+  struct perf_instance *perf = (struct perf_instance *)instance;
+  if (perf->capture) {
+    runtime_search_learn(&perf->intake.runtimes, &batch->findings);
+    perf->capture->operations->learn_runtimes(perf->capture, &batch->findings);
+  }
+  sample_writer_write_batch(&perf->writer, batch);
 }
 
 static void write_totals(struct instance *instance, bool is_last) {
@@ -150,9 +157,23 @@ static void expire_caches(uv_timer_t *timer) {
       unwind_queue_expire_caches(perf->base.context->queue, perf->config.clear_period_ms), 0);
 }
 
+// False until the unwinder has looked at the runtimes of the processes that were already running.
+static bool search_runtimes(struct perf_instance *perf) {
+  struct runtime_search *search = &perf->intake.runtimes;
+  if (!perf->has_searched) {
+    struct process *process;
+    HASH_MAP_EACH (process, &perf->intake.processes.processes)
+      runtime_search_look(search, process, 0);
+    perf->has_searched = true;
+    if (search->looks)
+      perf->searched_after_batches = perf->base.batches_back + perf->base.feed.batches_out;
+  }
+  return perf->base.batches_back >= perf->searched_after_batches;
+}
+
 static void scan_processes(uv_timer_t *timer) {
   struct perf_instance *perf = timer->data;
-  if (!process_table_scan(&perf->intake.processes) ||
+  if (!process_table_scan(&perf->intake.processes) || !search_runtimes(perf) ||
       !earlier_waits_find(&perf->waits, &perf->intake))
     uv_timer_start(timer, scan_processes, 1, 0);
 }
@@ -196,6 +217,8 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
     return false;
   if (capture_config_copies_stacks(&config->capture))
     capture_choice_note(&perf->outcome, &instance->notes);
+  instance->feed.uses_runtimes = !config->options.hides_runtimes &&
+                                 config->capture.user_frames == PB__UNWIND_MODE__UNWIND_DWARF;
   instance->feed.limit_bytes =
       MIN(config->capture.message->max_enqueued_footprint_kb, UINT32_MAX) * KIB;
   if (config->capture.kernel_frames && !kallsyms_is_readable()) {

@@ -134,6 +134,7 @@ static void add_job(struct intake *intake, const struct thread *thread, struct s
                     struct entry *head) {
   struct process *process = thread->process;
   if (sample->cpu_mode == CPU_MODE_USER) process_end_exec(process);
+  if (UNLIKELY(!process->was_searched)) runtime_search_look(&intake->runtimes, process, 0);
   struct unwind_plan plan = choose_plan(intake, thread, sample);
   if (!plan.method && !plan.end && !sample->kernel_chain.count) return;
   if (UNLIKELY(sample->is_chain_full) && !intake->has_noted_full_chain)
@@ -287,6 +288,11 @@ static void on_change(struct capture_sink *sink, const struct task_change *chang
     on_false_exit(intake, change);
   } else if (change->kind != TASK_PREEMPTED && change->kind != TASK_RESUMED) {
     process_table_apply(&intake->processes, change);
+    if (change->kind == TASK_MAPPED_CODE) {
+      runtime_search_look(&intake->runtimes,
+                          hash_map_get(&intake->processes.processes, change->pid),
+                          change->mapping.start);
+    }
     announce_new_code(intake, change);
   } else {
     end_wait(intake, change->tid, change->cpu, change->time_ns, change->kind == TASK_PREEMPTED);
@@ -342,7 +348,8 @@ void intake_init(struct intake *intake, struct instance *instance, struct event_
       (struct intake){{on_sample, on_dropped_count, on_dropped_sample, is_unwanted, on_reading,
                        on_change, on_kernel_code, on_lost_samples, on_lost_changes, on_pass},
                       instance,
-                      .config = &config->capture};
+                      .config = &config->capture,
+                      .runtimes = {&instance->feed, .context = &intake->processes.context}};
   process_table_init(
       &intake->processes,
       (struct process_context){&config->scope, &instance->context->queue->held_files,
@@ -352,6 +359,7 @@ void intake_init(struct intake *intake, struct instance *instance, struct event_
 
 void intake_deinit(struct intake *intake) {
   process_table_deinit(&intake->processes);
+  runtime_search_deinit(&intake->runtimes);
   VECTOR_FREE(&intake->held);
   hash_map_deinit(&intake->blocked);
 }

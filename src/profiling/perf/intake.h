@@ -4,6 +4,7 @@
 
 #include "src/profiling/perf/entries.h"
 #include "src/profiling/perf/event_config.h"
+#include "src/profiling/perf/runtime_search.h"
 
 // The latest sample out of scope on a CPU. It is written only if one in scope follows.
 struct held_sample {
@@ -20,6 +21,7 @@ struct intake {
   const struct capture_config *config;
   struct capture *capture;  // Set by the caller, once it is open.
   struct process_table processes;
+  struct runtime_search runtimes;
   VECTOR(struct held_sample) held;  // By CPU.
   uint64_t
       blind_until_ns;  // Zero unless changes were lost, in which case none is known before this.

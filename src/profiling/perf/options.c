@@ -84,6 +84,8 @@ static bool take_word(struct perf_options *options, struct word word, struct err
   if (!strcmp(word.key, "symbol_dir")) return take_folder(options, word.value, error);
   if (!strcmp(word.key, "inline_frames"))
     return take_switch(word, false, &options->hides_inlined, error);
+  if (!strcmp(word.key, "runtimes"))
+    return take_switch(word, false, &options->hides_runtimes, error);
   if (!strcmp(word.key, "off_cpu")) return take_switch(word, true, &options->off_cpu, error);
   if (!strcmp(word.key, "restart_ms"))
     return take_number(word, 0, UINT32_MAX, &options->restart_ms, error);
@@ -103,7 +105,8 @@ static bool take_word(struct perf_options *options, struct word word, struct err
   }
   return error_set(error,
                    "legacy_config: there is no option '%.80s'; use capture, stack_bytes, cgroup, "
-                   "descendants_of, symbol_dir, inline_frames, restart_kb, restart_ms or off_cpu",
+                   "descendants_of, symbol_dir, inline_frames, runtimes, "
+                   "restart_kb, restart_ms or off_cpu",
                    word.key);
 }
 
@@ -147,6 +150,7 @@ bool perf_options_override(struct perf_options *options, const struct perf_optio
   options->stack_bytes = flags->stack_bytes ?: options->stack_bytes;
   options->capture = flags->capture ?: options->capture;
   options->hides_inlined |= flags->hides_inlined;
+  options->hides_runtimes |= flags->hides_runtimes;
   options->off_cpu |= flags->off_cpu;
   return add_folders(options, flags->symbol_folders, "", error);
 }

@@ -19,6 +19,7 @@ struct perf_options {
   VECTOR(int32_t) ancestors;
   char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];  // Each is followed by a colon.
   bool hides_inlined;
+  bool hides_runtimes;
   bool off_cpu;
   uint64_t restart_bytes;  // Zero for never.
   uint64_t restart_ms;

@@ -21,6 +21,7 @@ static bool is_affordable(const struct address_space *space, const char *path) {
 void mapped_file_release(struct mapped_file *file) {
   if (!file || --file->references) return;
   held_file_release(file->pin);
+  held_file_release(file->memory);
   total_bytes -= sizeof *file + strlen(file->path);
   free(file);
 }
@@ -99,6 +100,12 @@ const struct mapping *address_space_find(const struct address_space *space, uint
   uint32_t index = first_after(space, address);
   bool is_inside = index < space->count && space->mappings[index].start <= address;
   return is_inside ? &space->mappings[index] : NULL;
+}
+
+uint64_t address_space_find_vdso(const struct address_space *space) {
+  for (uint32_t i = space->count; i--;)
+    if (space->mappings[i].kind == MAPPING_VDSO) return space->mappings[i].start;
+  return 0;
 }
 
 static void insert(struct address_space *space, uint32_t index, struct mapping mapping) {

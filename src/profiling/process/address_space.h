@@ -16,8 +16,10 @@ struct mapped_file {
   struct held_file *pin;        // Keeps the file reachable after its process has gone. May be null.
   bool was_pinned;              // Whether we have tried to set `pin`, which then never changes.
   _Atomic bool is_behind_lock;  // Whether that try stalled on the process's lock.
-  bool is_for_moved_code;       // The unwinder makes and frees such a one, with no references.
-  uint32_t references;          // Only the loop thread may touch this.
+  struct held_file *_Atomic memory;  // For HotSpot's library: the memory of its process, or null.
+  bool was_searched;                 // For a runtime. Only the loop thread may touch this.
+  bool is_for_moved_code;            // The unwinder makes and frees such a one, with no references.
+  uint32_t references;               // Only the loop thread may touch this.
   char path[];
 };
 
@@ -76,4 +78,6 @@ bool address_space_unmap(struct address_space **space, uint64_t start, uint64_t 
 // one, forked at its `started_at_ns`.
 bool address_space_set_owner(struct address_space **space, const struct space_owner *owner);
 
+// Zero if it has none.
+uint64_t address_space_find_vdso(const struct address_space *space);
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address);

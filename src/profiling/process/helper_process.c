@@ -153,8 +153,10 @@ void file_request_init(struct file_request *request, enum file_operation operati
 
 bool file_request_send(struct helper *helper, const struct file_request *request,
                        const struct mapping *mapping, int data) {
-  AUTO_CLOSE int pin = held_file_duplicate(mapping && mapping->file ? mapping->file->pin : NULL);
-  AUTO_CLOSE int root = held_file_duplicate(request->owner.root);
+  const struct mapped_file *file = mapping ? mapping->file : NULL;
+  bool is_for_memory = request->operation == FILE_READ_MEMORY;
+  AUTO_CLOSE int pin = held_file_duplicate(!file ? NULL : is_for_memory ? file->memory : file->pin);
+  AUTO_CLOSE int root = held_file_duplicate(is_for_memory ? NULL : request->owner.root);
   size_t size = offsetof(struct file_request, path) + strlen(request->path) + 1;
   return helper_send(helper, request, size, &(struct passed_fds){{pin, root, data}});
 }

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 
 #include "src/base/file.h"
 #include "src/base/hash_map.h"
@@ -15,11 +16,13 @@ struct access {
   size_t limit;
   uint64_t offset;
   int flags;
+  pid_t tid;
   // The results:
   int failure;
   int fd;
   struct buffer contents;
   char *link;
+  uint64_t address;
 };
 
 static void discard(void *data) {
@@ -88,4 +91,15 @@ static void run_read_link(void *data) {
 
 char *proc_file_read_link(struct proc *proc, pid_t id, const char *name) {
   return make(proc, run_read_link, id, name, (struct access){0}).link;
+}
+
+// glibc tells the kernel where a thread's list of robust mutexes is. The call takes the same lock
+// as the file "syscall".
+static void run_find_thread_block(void *data) {
+  struct access *access = data;
+  syscall(SYS_get_robust_list, access->tid, &access->address, &(size_t){0});
+}
+
+uint64_t proc_file_find_thread_block(struct proc *proc, pid_t tid) {
+  return make(proc, run_find_thread_block, tid, "syscall", (struct access){.tid = tid}).address;
 }

@@ -31,3 +31,6 @@ int proc_file_open_mapped(struct proc *proc, pid_t id, uint64_t start, uint64_t 
 
 // Where a link leads. The caller frees it.
 char *proc_file_read_link(struct proc *proc, pid_t id, const char *name);
+
+// An address in the block that glibc keeps for a thread, or zero.
+uint64_t proc_file_find_thread_block(struct proc *proc, pid_t tid);

@@ -1,5 +1,6 @@
 #include "src/profiling/process/process.h"
 
+#include <fcntl.h>
 #include <stdatomic.h>
 
 #include "src/base/clock.h"
@@ -72,7 +73,17 @@ void process_count_sample(struct process *process, struct process_context *conte
   }
 }
 
+struct held_file *process_hold_memory(struct process *process, struct process_context *context) {
+  AUTO_CLOSE int fd = proc_file_open(&context->proc, live_tid(process), "mem", O_RDONLY);
+  if (fd < 0 || context->look_ahead(context, process->pid, NULL)) return NULL;
+  // With a companion, it is among the last to be closed.
+  int companion = dup(fd);
+  return held_files_add(context->held_files, hash_mix(process_next_serial()), take_fd(&fd),
+                        companion);
+}
+
 void process_drop_space(struct process *process) {
+  process->was_searched = false;
   process->stack_end = process->samples_since_exec = process->owner_serial = 0;
   address_space_release(process->space);
   process->space = NULL;

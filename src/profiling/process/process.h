@@ -59,6 +59,7 @@ struct process {
   uint32_t samples_since_exec;
   uint64_t stack_end;  // Of the main thread's frames. Zero if unknown.
   uint64_t named_in_epoch;
+  bool was_searched;  // Whether all of its space has been searched for runtimes.
 };
 
 // What the processes of one instance share.
@@ -105,6 +106,8 @@ static inline bool process_may_be_wanted(const struct process *process) {
 }
 // Whether only an exec, a new name, another cgroup or a loss of changes can bring it into scope.
 bool process_is_surely_out(const struct process *process, const struct process_context *context);
+// Opens its memory, unless /proc no longer shows the process of this moment. Null on failure.
+struct held_file *process_hold_memory(struct process *process, struct process_context *context);
 void process_drop_space(struct process *process);
 
 // After a few samples, this learns where the main thread's frames end. Above that are only its

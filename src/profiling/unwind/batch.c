@@ -35,6 +35,8 @@ void unwind_batch_reset(struct unwind_batch *batch) {
   batch->loans.count = batch->spaces.count = batch->job_bytes = 0;
   batch->order = BATCH_UNWIND;
   batch->is_cancelled = false;
+  batch->findings.pythons.count = batch->findings.wants_haste = 0;
+  buffer_clear(&batch->findings.notes);
   buffer_clear(&batch->results);
   buffer_clear(&batch->definitions);
   buffer_clear(&batch->entries);
@@ -46,6 +48,8 @@ void unwind_batch_destroy(struct unwind_batch *batch) {
   munmap(batch->jobs, batch->mapped_bytes);
   VECTOR_FREE(&batch->loans);
   VECTOR_FREE(&batch->spaces);
+  VECTOR_FREE(&batch->findings.pythons);
+  buffer_deinit(&batch->findings.notes);
   buffer_deinit(&batch->results);
   buffer_deinit(&batch->definitions);
   buffer_deinit(&batch->entries);
@@ -85,7 +89,11 @@ static struct unwound find_user_frames(const struct unwind_job *job, struct unwi
 
 static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
                        struct buffer *results) {
+  unwinder->python_address = 0;
   struct unwound user = find_user_frames(job, unwinder);
+  uint32_t reach = reach_of(job->sample.stack.scattered, &user);
+  if (unwinder->uses_runtimes && (unwinder->python_address || job->python_chain.left))
+    unwinder->runtimes->operations->weave(unwinder->runtimes, job, &user);
   size_t words = RESULT_HEADER_WORDS + job->kernel_count + user.depth;
   uint32_t *result = (uint32_t *)buffer_room(results, words * sizeof *result);
   if (!result) return false;
@@ -104,7 +112,7 @@ static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
     user.end = job->end;
   result[RESULT_END] = !user.depth && job->end ? job->end : user.end;
   result[RESULT_DEPTH] = job->kernel_count + user.depth;
-  result[RESULT_REACH] = reach_of(job->sample.stack.scattered, &user);
+  result[RESULT_REACH] = reach;
   results->size += words * sizeof *result;
   return true;
 }
@@ -119,8 +127,13 @@ static void prefetch_stack(const struct job_header *job) {
 }
 
 void unwind_batch_run(struct unwind_batch *batch, struct unwinder *unwinder) {
-  if (batch->order == BATCH_CLEAR_CACHES) unwinder_clear(unwinder);
+  struct runtimes *runtimes = unwinder->runtimes;
+  if (batch->order && runtimes)
+    runtimes->operations->clear(runtimes, batch->order == BATCH_CLEAR_ALL);
+  if (batch->order) unwinder_clear(unwinder);
   unwinder_begin_batch(unwinder, &batch->definitions, batch->symbol_folders);
+  if (runtimes) runtimes->operations->begin_batch(runtimes, &batch->findings);
+  unwinder->uses_runtimes = runtimes && batch->uses_runtimes;
   enum { PREFETCH_BYTES = 4096 };
   for (size_t offset = 0, prefetched = 0; offset < batch->job_bytes && !batch->is_cancelled;) {
     const struct job_header *job = (const struct job_header *)(batch->jobs + offset);
@@ -135,6 +148,9 @@ void unwind_batch_run(struct unwind_batch *batch, struct unwinder *unwinder) {
       kernel_names_update(&unwinder->kernel, code->start, code->size, code->name);
     } else if (job->kind == JOB_NEW_CODE) {
       jit_code_look_early(&unwinder->cache, ((const struct new_code_job *)job)->space);
+    } else if (job->kind == JOB_RUNTIME) {
+      const struct new_code_job *code = (const struct new_code_job *)job;
+      if (runtimes) runtimes->operations->look(runtimes, code->space, code->address);
     } else if (!run_sample((const struct unwind_job *)job, unwinder, &batch->results)) {
       return;
     }

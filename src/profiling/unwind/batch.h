@@ -16,7 +16,7 @@ enum unwind_method {
   UNWIND_INNERMOST,  // Only the sampled frame, under the job's marker.
 };
 
-enum job_kind { JOB_UNWIND, JOB_KERNEL_CODE, JOB_NEW_CODE };
+enum job_kind { JOB_UNWIND, JOB_KERNEL_CODE, JOB_NEW_CODE, JOB_RUNTIME };
 
 // Every job starts with this.
 struct job_header {
@@ -34,8 +34,10 @@ struct unwind_job {
   bool is_chain_full;
   uint64_t time_ns;  // Of the sample, on the real-time clock. Zero if unknown.
   struct stack_sample sample;
-  uint64_t
-      addresses[];  // The kernel's chain, then the other. The stack follows, unless it is lent.
+  bool may_have_python;  // As in a sample.
+  struct cursor python_chain;
+  // The kernel's chain, then the other. Python's follows, and then the stack unless it is lent.
+  uint64_t addresses[];
 };
 
 // Tells the unwinder of code that the kernel has loaded, or with an empty name unloaded.
@@ -46,10 +48,12 @@ struct kernel_code_job {
   char name[];
 };
 
-// Has the unwinder look at a process's generated or moved code, before any sample leads there.
+// Has the unwinder look at a process's generated or moved code, before any sample leads there. As a
+// JOB_RUNTIME, it looks for a runtime in one mapping.
 struct new_code_job {
   struct job_header header;
   const struct address_space *space;
+  uint64_t address;
 };
 
 // A result is these words, then `depth` locations, the innermost first. The reach is zero unless
@@ -59,7 +63,7 @@ enum { RESULT_END, RESULT_DEPTH, RESULT_REACH, RESULT_HEADER_WORDS };
 // A longer job gets a batch to itself.
 enum { BATCH_JOB_BYTES = 2 * 1024 * 1024 };
 
-enum batch_order { BATCH_UNWIND, BATCH_CLEAR_CACHES };
+enum batch_order { BATCH_UNWIND, BATCH_CLEAR_CACHES, BATCH_CLEAR_ALL };
 
 struct unwind_batch {
   enum batch_order order;
@@ -67,6 +71,8 @@ struct unwind_batch {
   size_t job_bytes;
   size_t mapped_bytes;
   char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];
+  bool uses_runtimes;
+  struct runtime_findings findings;
   struct buffer results;  // One for each sample, unless memory ran out.
   struct buffer definitions;
   // The loop thread may set this at any time.

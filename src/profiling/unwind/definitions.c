@@ -33,7 +33,10 @@ uint32_t definitions_add_name(struct definition_writer *writer, const char *name
 
 uint32_t definitions_add_location(struct definition_writer *writer,
                                   struct location_definition location) {
-  return add(writer, DEFINES_LOCATION, &location, sizeof location, NULL);
+  if (!VECTOR_RESERVE(&writer->roles, writer->ids.highest + (size_t)2)) return 0;
+  uint32_t id = add(writer, DEFINES_LOCATION, &location, sizeof location, NULL);
+  if (id) writer->roles.items[id] = location.role;
+  return id;
 }
 
 void definitions_retire(struct definition_writer *writer, uint32_t id) {
@@ -63,6 +66,7 @@ void definitions_begin(struct definition_writer *writer, struct buffer *out) {
 }
 
 void definition_writer_deinit(struct definition_writer *writer) {
+  VECTOR_FREE(&writer->roles);
   VECTOR_FREE(&writer->retired);
   id_pool_deinit(&writer->ids);
 }

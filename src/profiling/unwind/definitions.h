@@ -9,6 +9,9 @@
 #include "src/base/id_pool.h"
 #include "src/profiling/helper/image.h"
 #include "src/profiling/process/helper_process.h"
+#include "src/profiling/symbols/frame_role.h"
+
+#define MARKER_MODULE_PATH "[tperf]"  // For frames that stand for what we could not read.
 
 enum definition_kind { DEFINES_MODULE, DEFINES_NAME, DEFINES_LOCATION, DEFINITION_ENDS };
 
@@ -31,9 +34,10 @@ struct location_definition {
   uint32_t name;                      // Zero if it has none.
   uint64_t address;                   // In the module's own terms.
   uint64_t function_offset_plus_one;  // For one with no name, if its function's start is known.
-  uint32_t
-      file;  // A name's id. Zero, like the line, where only the look-up at the stop finds them.
+  // A name's id. Zero, like the line, where only the look-up at the stop finds them.
+  uint32_t file;
   uint32_t line;
+  enum frame_role role;
 };
 
 struct definition {
@@ -49,6 +53,7 @@ struct definition_writer {
   struct buffer *out;
   struct id_pool ids;
   VECTOR(uint32_t) retired;
+  VECTOR(uint8_t) roles;  // By location.
 };
 
 // Starts a batch's definitions, by ending the ids that were retired so far.
@@ -61,6 +66,11 @@ uint32_t definitions_add_module(struct definition_writer *writer, const char *pa
 uint32_t definitions_add_name(struct definition_writer *writer, const char *name);
 uint32_t definitions_add_location(struct definition_writer *writer,
                                   struct location_definition location);
+
+static inline enum frame_role definitions_role(const struct definition_writer *writer,
+                                               uint32_t location) {
+  return location < writer->roles.capacity ? writer->roles.items[location] : ROLE_PLAIN;
+}
 
 // Ends an id when the next batch starts. Zero is ignored.
 void definitions_retire(struct definition_writer *writer, uint32_t id);

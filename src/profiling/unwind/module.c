@@ -30,7 +30,8 @@ static int ask_unless_hung(const struct module_view *view, const struct file_req
   struct module_context *context = view->context;
   const struct mapping *mapping = view->mapping;
   // All the JIT maps in one root share a folder, but each process has its own locks.
-  uint64_t subject = mapping ? (mapping->file ? mapping->file->identity_hash : 0)
+  uint64_t subject = mapping && request->operation != FILE_READ_MEMORY
+                         ? (mapping->file ? mapping->file->identity_hash : 0)
                      : request->operation == FILE_READ_JIT_MAP ? UINT64_MAX
                                                                : request->owner.serial;
   uint64_t way[] = {subject, (uintptr_t)request->owner.root, request->owner.uid};
@@ -139,6 +140,19 @@ bool module_address_of(const struct module *module, uint64_t offset, uint64_t *a
     const struct image_segment *segment = &module->image->segments[i];
     if (offset - segment->offset >= segment->size) continue;
     *address = offset - segment->offset + segment->address;
+    return true;
+  }
+  return false;
+}
+
+bool module_find_bias(const struct module_view *view, uint64_t *bias) {
+  const struct mapping *mapping = view->mapping;
+  for (size_t i = 0; view->module->image && i < IMAGE_MAX_SEGMENTS; i++) {
+    const struct image_segment *segment = &view->module->image->segments[i];
+    if (segment->offset >= mapping->offset + (mapping->end - mapping->start) ||
+        segment->offset + segment->size <= mapping->offset)
+      continue;
+    *bias = mapping->start - mapping->offset + segment->offset - segment->address;
     return true;
   }
   return false;

@@ -113,6 +113,9 @@ size_t module_memory_bytes(const struct module *module);
 // The address in the ELF file's own terms. False if no executable segment holds the offset.
 bool module_address_of(const struct module *module, uint64_t offset, uint64_t *address);
 
+// What the loader has added to the file's addresses. False if the mapping holds none of its code.
+bool module_find_bias(const struct module_view *view, uint64_t *bias);
+
 // The address of an exported variable, in the file's own terms, or zero. It searches them all.
 uint64_t module_find_data_symbol(const struct module *module, const char *name);
 

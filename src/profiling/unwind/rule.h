@@ -25,6 +25,7 @@ enum rule_kind {
   RULE_SIGNAL_RETURN,    // The stack holds the interrupted registers.
   RULE_NEW_THREAD,       // Just after clone(), where only the parent has a caller.
   RULE_GO_SYSTEM_STACK,  // The callers are on a goroutine's stack. Without that, it is a root.
+  RULE_STEPPED,          // A runtime has already moved the registers to the caller.
   RULE_NO_DATA,
   RULE_BAD_DATA,
   RULE_UNREADABLE_FILE,

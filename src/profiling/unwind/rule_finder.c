@@ -4,6 +4,7 @@
 #include "src/profiling/symbols/demangle.h"
 #include "src/profiling/unwind/cfi.h"
 #include "src/profiling/unwind/derived_rules.h"
+#include "src/profiling/unwind/runtime_code.h"
 
 enum {
   MAX_ENTRY_BYTES = 128,     // The code at an entry point, where nothing gives its size.
@@ -154,6 +155,8 @@ static uint32_t locate(const struct site *site) {
   struct module *module = site->view->module;
   struct module_context *context = site->view->context;
   struct location_definition location = {.module = module->id, .address = site->address};
+  if (site->image && site->image->runtime.kind)
+    location.role = runtime_code_role(site->view, site->address, site->symbol ? name_of(site) : "");
   if (site->symbol) {
     location.name = hash_map_get_id(&module->names, site->symbol->start);
     if (!location.name) {

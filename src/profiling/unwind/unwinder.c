@@ -18,6 +18,7 @@ void unwinder_clear(struct unwinder *unwinder) {
 }
 
 void unwinder_deinit(struct unwinder *unwinder) {
+  if (unwinder->runtimes) unwinder->runtimes->operations->destroy(unwinder->runtimes);
   unwinder_clear(unwinder);
   definition_writer_deinit(&unwinder->cache.context.definitions);
   free(unwinder->frames);
@@ -48,6 +49,11 @@ static inline __attribute__((always_inline)) bool add_frame(struct walk *walk, u
   *rule =
       *rule_cache_slot(&view->module->rules, rule_key(module_offset_of(view, pc), walk->is_return));
   if (UNLIKELY(!rule->kind)) {
+    enum runtime_step step = view->module->jit && walk->runtimes
+                                 ? walk->runtimes->operations->step(walk->runtimes, walk, result)
+                                 : STEP_NOT_OURS;
+    *rule = (struct rule){.kind = RULE_STEPPED};
+    if (step) return step == STEP_TAKEN;
     const struct buffer *definitions = view->context->definitions.out;
     size_t old_bytes = definitions->size;
     *rule = view->module->jit ? jit_code_rule(view, pc, walk->is_return)
@@ -89,9 +95,9 @@ static bool is_in_exec(struct walk *walk, const struct unwound *result) {
          cpu_is_after_exec(&code);
 }
 
-void unwinder_walk(struct unwinder *unwinder, const struct stack_sample *sample,
-                   struct unwound *result) {
-  struct walk walk = {.unwinder = unwinder, .sample = sample};
+static void walk_once(struct unwinder *unwinder, const struct stack_sample *sample,
+                      struct runtimes *runtimes, struct unwound *result) {
+  struct walk walk = {unwinder, .sample = sample, .runtimes = runtimes};
   run(&walk, result);
   if (UNLIKELY(walk.lacked_register)) {
     walk.keeps_all_registers = true;
@@ -104,6 +110,13 @@ void unwinder_walk(struct unwinder *unwinder, const struct stack_sample *sample,
   }
   result->end = walk.end;
   if (UNLIKELY(walk.end != STACK_WHOLE) && is_in_exec(&walk, result)) result->end = STACK_IN_EXEC;
+}
+
+void unwinder_walk(struct unwinder *unwinder, const struct stack_sample *sample,
+                   struct unwound *result) {
+  struct runtimes *runtimes = unwinder->uses_runtimes ? unwinder->runtimes : NULL;
+  do walk_once(unwinder, sample, runtimes, result);
+  while (runtimes && !runtimes->operations->confirm(runtimes));
 }
 
 // The ABI asks the outermost frame to clear the frame pointer, but code that keeps none may clear

@@ -6,6 +6,7 @@
 #include "src/profiling/unwind/general_step.h"
 #include "src/profiling/unwind/kernel_names.h"
 #include "src/profiling/unwind/module_cache.h"
+#include "src/profiling/unwind/runtimes.h"
 
 // As many as fit in the default allowance for a copy, at 16 bytes each.
 enum { MAX_USER_FRAMES = 64 * 1024 };
@@ -39,6 +40,9 @@ struct unwinder {
   struct kernel_names kernel;
   unw_addr_space_t libunwind;
   struct unwound_frame *frames;  // Room for the result of one walk.
+  struct runtimes *runtimes;     // The caller may set this, and the unwinder then owns it.
+  bool uses_runtimes;            // For the present batch.
+  uint64_t python_address;       // In the last walk, one of a frame in CPython, or zero.
 };
 
 bool unwinder_init(struct unwinder *unwinder);
@@ -48,7 +52,7 @@ void unwinder_deinit(struct unwinder *unwinder);
 // `definitions`.
 void unwinder_begin_batch(struct unwinder *unwinder, struct buffer *definitions,
                           const char *symbol_folders);
-// Drops every cache. Their ids end with the next batch.
+// Drops every cache but those of the runtimes. Their ids end with the next batch.
 void unwinder_clear(struct unwinder *unwinder);
 
 void unwinder_walk(struct unwinder *unwinder, const struct stack_sample *sample,

@@ -22,6 +22,8 @@ bool walk_enter(struct walk *walk, uint64_t pc) {
   view->module = module_cache_find(&walk->unwinder->cache, view->space, view->mapping);
   if (UNLIKELY(view->module && !view->module->image))
     moved_code_enter(&walk->unwinder->cache, view, pc);
+  if (view->module && view->module->image && UNLIKELY(view->module->image->runtime.python.minor))
+    walk->unwinder->python_address = pc;
   return view->module || walk_stop(walk, STACK_OUT_OF_MEMORY);
 }
 
@@ -270,6 +272,8 @@ bool walk_step(struct walk *walk, struct rule rule) {
       return step_general(walk, rule);
     case RULE_ROOT:
       return walk_stop(walk, STACK_WHOLE);
+    case RULE_STEPPED:
+      return true;
     case RULE_GO_SYSTEM_STACK:
       return step_to_goroutine(walk);
     case RULE_DERIVED_FROM_SP:
@@ -308,6 +312,7 @@ static bool step_without_frame_pointer(struct walk *walk) {
 }
 
 bool walk_step_checked(struct walk *walk, struct rule rule) {
+  if (rule.kind == RULE_STEPPED) return true;
   if (rule_as_from_cfi(rule).kind == RULE_FROM_FP && !registers_have(&walk->registers, REGISTER_FP))
     return step_without_frame_pointer(walk);
   struct walk callee = *walk;

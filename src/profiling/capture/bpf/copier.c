@@ -162,6 +162,8 @@ static void take_sample(struct stack_copier *base, struct cpu_events *events,
     report_losses(copier, events);
     hand_over_dropped(copier, cpu, events, sample);
     sample->stack = scattered_stack_as_copy((const struct scattered_stack *)receipt->stack.data);
+    sample->python_chain = cursor_over(receipt->python_chain.data, receipt->python_chain.size);
+    sample->may_have_python = true;
     // The unwinder may be slow, and the program must not wait for it.
     if (lent_blocks(copier) <= spare_blocks(copier) / 2)
       sample->loans = (struct loan_list){receipt->loans.items, receipt->loans.count};
@@ -274,6 +276,24 @@ static void learn_reach(struct stack_copier *base, pid_t pid, uint32_t bytes, bo
   verdicts_learn_reach(&((struct bpf_copier *)base)->verdicts, pid, bytes, was_cut);
 }
 
+// A process that loses its slot to a newer one is found again by its next sample. The program may
+// meet a slot that is being changed. It then finds no frames, or frames that it takes for broken.
+static void learn_python(struct stack_copier *base, const struct found_python *found) {
+  struct shared_state *shared = ((struct bpf_copier *)base)->sampler.shared;
+  struct python_slot *set = shared->pythons[python_set_of(found->vdso)];
+  for (const struct python_slot *slot = set; slot < set + PYTHON_WAYS; slot++) {
+    if (slot->vdso_plus_one == found->vdso + 1 &&
+        !memcmp(&slot->build, &found->build, sizeof slot->build))
+      return;
+  }
+  struct python_slot *slot = &set[shared->python_count++ % PYTHON_WAYS];
+  for (struct python_slot *other = set; other < set + PYTHON_WAYS; other++)
+    if (!other->vdso_plus_one) slot = other;
+  __atomic_store_n(&slot->vdso_plus_one, 0, __ATOMIC_SEQ_CST);
+  slot->build = found->build;
+  __atomic_store_n(&slot->vdso_plus_one, found->vdso + 1, __ATOMIC_RELEASE);
+}
+
 static void close_copier(struct stack_copier *base) {
   struct bpf_copier *copier = (struct bpf_copier *)base;
   close_at(&copier->tracepoint);
@@ -315,8 +335,8 @@ struct stack_copier *bpf_copier_create(const struct capture_config *config,
                                        struct capture_sink *sink, struct trace_notes *notes,
                                        struct error *error) {
   static const struct copier_operations operations = {
-      attach,         set_enabled,       begin_pass, take_receipt, take_sample, on_lost_records,
-      doubt_verdicts, wants_memory_back, flush,      learn_reach,  close_copier};
+      attach,         set_enabled,       begin_pass, take_receipt, take_sample,  on_lost_records,
+      doubt_verdicts, wants_memory_back, flush,      learn_reach,  learn_python, close_copier};
   struct bpf_copier *copier = calloc(1, sizeof *copier);
   if (!copier) return error_out_of_memory(error), NULL;
   bool is_tracepoint = config->events.items->tracepoint;

@@ -11,6 +11,7 @@ void receipt_deinit(struct held_receipt *held) {
   if (held->open_block) loan_release(held->open_block);
   VECTOR_FREE(&held->loans);
   buffer_deinit(&held->stack);
+  buffer_deinit(&held->python_chain);
 }
 
 // Even without the memory to keep them, the blocks must go back in their turn.
@@ -28,12 +29,12 @@ static void describe(struct scattered_stack *stack, const struct receipt *head,
                      const struct receipt_piece *pieces, const struct pool *pool) {
   *stack = (struct scattered_stack){.goroutine_pc = head->goroutine_pc,
                                     .is_end_guessed = head->flags & RECEIPT_END_GUESSED,
-                                    .piece_count = head->piece_count};
+                                    .piece_count = head->stack_piece_count};
   for (size_t i = 0; i < COUNT_OF(stack->ranges); i++) {
     const struct receipt_range *range = &head->ranges[i];
     stack->ranges[i] = (struct stack_range){range->start, range->end, range->is_cut};
   }
-  for (uint32_t i = 0; i < head->piece_count; i++) {
+  for (uint32_t i = 0; i < head->stack_piece_count; i++) {
     stack->pieces[i] = (struct stack_piece){pool->bytes + pieces[i].pool_offset, pieces[i].address,
                                             pieces[i].bytes};
     stack->first_run += stack->first_run == i &&
@@ -48,7 +49,7 @@ void receipt_take(struct held_receipt *held, struct pool *pool, struct cursor in
       head ? cursor_take_array(&in, head->piece_count, sizeof *pieces) : NULL;
   if (!pieces) return;
   held->head = *head;
-  bool is_whole = true;
+  bool is_whole = head->stack_piece_count <= head->piece_count;
   for (const struct receipt_piece *piece = pieces; piece < pieces + head->piece_count; piece++) {
     uint32_t number = piece->pool_offset / POOL_BLOCK_BYTES;
     is_whole &= number < pool->block_count &&
@@ -59,5 +60,8 @@ void receipt_take(struct held_receipt *held, struct pool *pool, struct cursor in
   void *stack = buffer_room(&held->stack, scattered_stack_bytes(head->piece_count));
   if (!is_whole || !stack) return receipt_drop(held);
   describe(stack, head, pieces, pool);
+  buffer_clear(&held->python_chain);
+  for (uint32_t i = head->stack_piece_count; i < head->piece_count; i++)
+    buffer_append(&held->python_chain, pool->bytes + pieces[i].pool_offset, pieces[i].bytes);
   held->is_valid = true;
 }

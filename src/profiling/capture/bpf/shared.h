@@ -5,7 +5,7 @@
 // lists the pieces into that CPU's ring. stack_copier.h says how that meets the rest of the sample.
 #pragma once
 
-#include <linux/types.h>
+#include "src/profiling/runtimes/python/walk_state.h"
 
 enum {
   POOL_BLOCK_BYTES = 128 * 1024,
@@ -56,7 +56,8 @@ struct receipt {
   __u32 size;  // The kernel writes this, in front of what the program sends.
   __u32 mark;
   __u32 flags;
-  __u32 piece_count;
+  __u16 piece_count;
+  __u16 stack_piece_count;  // The others are of a Python chain, and have offsets for addresses.
   __u64 identity;
   struct {
     __u64 count, enabled_ns, running_ns;
@@ -120,9 +121,25 @@ struct cpu_state {
   __u64 step_bytes;
   __u64 found;  // The result of a search.
   __u64 thread_block[THREAD_BLOCK_WORDS];
+  __u64 undone_copies;  // Each may have held descriptions of Python code.
+  __u64 is_copying_chain;
+  struct python_walk python;
   struct receipt receipt;
   struct receipt_piece room_for_pieces[MAX_RECEIPT_PIECES];
 };
+
+// A process that runs CPython. It is known by the address of its vDSO, which its forks share and an
+// exec changes. With no random addresses, several may have the same, and each is tried.
+struct python_slot {
+  __u64 vdso_plus_one;  // Zero while the rest is not set.
+  struct python_build build;
+};
+
+enum { PYTHON_SETS = 128, PYTHON_WAYS = 4 };
+
+static inline __u32 python_set_of(__u64 vdso) {
+  return (vdso * 0x9e3779b97f4a7c15 >> 32) % PYTHON_SETS;
+}
 
 struct shared_state {
   // The capture sets these before the program first runs:
@@ -142,5 +159,8 @@ struct shared_state {
   _Alignas(64) __u32 returned;
   __u32 taken_at_last_pass;
   _Alignas(64) __u32 is_block_taken[MAX_POOL_BLOCKS];
-  __u64 verdicts[VERDICT_SLOTS];  // The capture writes these.
+  // The capture writes these:
+  __u64 verdicts[VERDICT_SLOTS];
+  __u64 python_count;
+  struct python_slot pythons[PYTHON_SETS][PYTHON_WAYS];
 };

@@ -15,6 +15,8 @@ enum { REST_MS = 1 };
 // often the rings are read, a batch that is not full waits this long for more.
 enum { MIN_BATCH_MS = 40 };
 
+enum { HASTE_MS = 20, HASTE_LASTS_MS = 1000 };
+
 struct perf_capture {
   struct capture base;
   struct capture_config *config;
@@ -22,7 +24,9 @@ struct perf_capture {
   struct rss_trigger trigger;
   struct event_set events;
   uv_timer_t *tick;
-  uv_timer_t *rest;  // Runs while changes do not wake us.
+  uv_timer_t *rest;   // Runs while changes do not wake us.
+  uv_timer_t *haste;  // Runs while a runtime wants its samples soon.
+  uint64_t haste_until_ms;
   uv_idle_t *turn;
   bool has_noted_turns;
   bool is_batch_due;
@@ -149,6 +153,30 @@ static void learn_reach(struct capture *capture, pid_t pid, uint32_t bytes, bool
   if (copier) copier->operations->learn_reach(copier, pid, bytes, was_cut);
 }
 
+static void on_haste(uv_timer_t *timer) {
+  struct perf_capture *perf = timer->data;
+  if (uv_now(timer->loop) >= perf->haste_until_ms) uv_timer_stop(timer);
+  read_unless_busy(perf, true);
+}
+
+static void learn_runtimes(struct capture *capture, const struct runtime_findings *findings) {
+  struct perf_capture *perf = (struct perf_capture *)capture;
+  struct stack_copier *copier = perf->events.copier;
+  VECTOR_EACH (found, &findings->pythons) {
+    if (copier) {
+      copier->operations->learn_python(copier, found);
+    } else {
+      trace_notes_say_once(perf->notes,
+                           "stacks have no Python frames, since only the capture by BPF copies "
+                           "them; `tperf doctor` says what that needs");
+    }
+  }
+  if (!findings->wants_haste) return;
+  perf->haste_until_ms = uv_now(perf->haste->loop) + HASTE_LASTS_MS;
+  if (!uv_is_active((uv_handle_t *)perf->haste))
+    uv_timer_start(perf->haste, on_haste, HASTE_MS, HASTE_MS);
+}
+
 static void upkeep(struct capture *capture) {
   struct perf_capture *perf = (struct perf_capture *)capture;
   struct stack_copier *copier = perf->events.copier;
@@ -183,6 +211,7 @@ static void close_capture(struct capture *capture) {
   close_events(&perf->events);
   handle_close(perf->tick);
   handle_close(perf->rest);
+  handle_close(perf->haste);
   handle_close(perf->turn);
   merge_deinit(&perf->decoder.merge);
   rss_trigger_release(&perf->trigger);
@@ -255,8 +284,9 @@ bool perf_capture_open_events(struct capture *capture, struct stack_copier *copi
 struct capture *perf_capture_create(struct capture_config *config, struct capture_sink *sink,
                                     uv_loop_t *loop, struct trace_notes *notes,
                                     struct error *error) {
-  static const struct capture_operations operations = {
-      start, read_now, flush, look_ahead, learn_reach, upkeep, end_sampling, close_capture};
+  static const struct capture_operations operations = {start,      read_now,     flush,
+                                                       look_ahead, learn_reach,  learn_runtimes,
+                                                       upkeep,     end_sampling, close_capture};
   struct perf_capture *perf = calloc(1, sizeof *perf);
   if (!perf) return error_out_of_memory(error), NULL;
   perf->base = (struct capture){&operations, .sink = sink};
@@ -266,8 +296,9 @@ struct capture *perf_capture_create(struct capture_config *config, struct captur
   perf->decoder.events = &perf->events;
   perf->tick = handle_new_timer(loop, perf);
   perf->rest = handle_new_timer(loop, perf);
+  perf->haste = handle_new_timer(loop, perf);
   perf->turn = handle_new_idle(loop, perf);
-  if (((perf->tick && perf->rest && perf->turn) || error_out_of_memory(error)) &&
+  if (((perf->tick && perf->rest && perf->haste && perf->turn) || error_out_of_memory(error)) &&
       resolve_events(perf, error))
     return &perf->base;
   close_capture(&perf->base);

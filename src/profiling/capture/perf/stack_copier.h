@@ -35,10 +35,11 @@ struct copier_operations {
   // Whether the samples that the sink holds back are keeping much of its memory.
   bool (*wants_memory_back)(struct stack_copier *copier);
 
-  // These serve the capture's operations of the same names.
+  // These serve the capture's operations of like names.
   void (*flush)(struct stack_copier *copier, const struct event_set *set,
                 struct capture_losses *losses);
   void (*learn_reach)(struct stack_copier *copier, pid_t pid, uint32_t bytes, bool was_cut);
+  void (*learn_python)(struct stack_copier *copier, const struct found_python *found);
   void (*close)(struct stack_copier *copier);
 };
 

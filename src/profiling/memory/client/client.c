@@ -7,6 +7,7 @@
 #include "src/base/clock.h"
 #include "src/base/hash_map.h"
 #include "src/profiling/memory/client/connection.h"
+#include "src/profiling/memory/client/python_frames.h"
 
 struct client client;
 __thread struct client_thread client_thread __attribute__((tls_model("initial-exec")));
@@ -25,6 +26,7 @@ static void configure(void) {
   process.stage = CONFIGURED;
   process.layout = stack_copy_find_layout();
   operator_new_wrap();
+  python_frames_find_interpreter();
   if (!madvise(&client, sizeof client, MADV_WIPEONFORK)) connection_configure(malloc_find_first());
   // A child would start at its first allocation anyway, but by then it may be in a sandbox.
   pthread_atfork(NULL, NULL, start_in_child);
@@ -110,6 +112,7 @@ void client_sample(uint32_t generation, const void *block, size_t size) {
   send_mappings_if_due();
   // A block at this address was freed by a function that we do not see, such as sdallocx.
   if (client_may_have(block)) withdraw(block, true);
+  python_frames_send(&client.writer);
   uint64_t registers[HEAP_REGISTER_COUNT] = {0};
   struct stack_range range =
       stack_copy_plan(&process.layout, stack_copy_registers(registers),

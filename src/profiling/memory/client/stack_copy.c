@@ -72,7 +72,7 @@ struct stack_range stack_copy_plan(const struct stack_layout *layout, uintptr_t 
 
 // The cheapest way to have the kernel try eight bytes for us: it reads the signal set, and only
 // then rejects the invalid operation.
-static bool is_word_readable(uintptr_t address) {
+bool stack_copy_is_readable(uintptr_t address) {
   return syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) != -1 || errno != EFAULT;
 }
 
@@ -83,7 +83,7 @@ static bool has_guard_page(struct stack_range range, size_t page_bytes) {
   uintptr_t last = ((range.start + range.size - 1) & -page_bytes) - range.reaches_top * page_bytes;
   for (uintptr_t page = first; page <= last; page += 2 * page_bytes) {
     // A word across a boundary tests two pages.
-    if (!is_word_readable(page < last ? page + page_bytes - 4 : page)) return true;
+    if (!stack_copy_is_readable(page < last ? page + page_bytes - 4 : page)) return true;
   }
   return false;
 }
@@ -93,7 +93,7 @@ static void copy_around_guard_pages(struct stack_range range, size_t page_bytes,
   for (size_t done = 0, bytes; done < range.size; done += bytes) {
     uintptr_t address = range.start + done;
     bytes = MIN(range.size - done, page_bytes - address % page_bytes);
-    if (is_word_readable(address & -page_bytes)) {
+    if (stack_copy_is_readable(address & -page_bytes)) {
       memcpy(out + done, at(address), bytes);
     } else {
       memset(out + done, 0, bytes);

@@ -54,3 +54,6 @@ struct stack_range stack_copy_plan(const struct stack_layout *layout, uintptr_t 
 
 // Returns how many bytes were copied. It changes errno.
 size_t stack_copy_take(const struct stack_layout *layout, struct stack_range range, void *out);
+
+// Whether the eight bytes at an address can be read. It changes errno.
+bool stack_copy_is_readable(uintptr_t address);

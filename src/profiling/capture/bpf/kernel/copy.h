@@ -65,8 +65,11 @@ CHECKED_ONCE long copy_step(struct shared_state *shared, struct cpu_state *cpu) 
     return 1;
   }
   if (bytes > cpu->end_address - address) bytes = cpu->end_address - address;
-  if (!bpf_probe_read_user(block + AT_MOST(offset, POOL_BLOCK_BYTES - LONG_STEP_BYTES),
-                           AT_MOST(bytes, LONG_STEP_BYTES), (const void *)address)) {
+  __u8 *out = block + AT_MOST(offset, POOL_BLOCK_BYTES - LONG_STEP_BYTES);
+  bytes = AT_MOST(bytes, LONG_STEP_BYTES);
+  const __u8 *chain = (__u8 *)cpu->python.chain + address % PYTHON_CHAIN_BYTES;
+  if (cpu->is_copying_chain ? !bpf_probe_read_kernel(out, bytes, chain)
+                            : !bpf_probe_read_user(out, bytes, (const void *)address)) {
     list_step(cpu, address, number * POOL_BLOCK_BYTES + offset, bytes);
     cpu->place.used_bytes = offset + bytes;
   } else if (cpu->step_bytes == LONG_STEP_BYTES) {
@@ -122,7 +125,8 @@ static long give_back_block(__u32 index, const struct run *run) {
 CHECKED_ONCE long undo_copy(struct shared_state *shared, struct cpu_state *cpu) {
   if (!shared || !cpu) return 0;
   cpu->found = 0;
+  cpu->undone_copies++;
   bpf_loop(cpu->receipt.piece_count + 2, give_back_block, &(struct run){shared, cpu}, 0);
   cpu->place = cpu->first_place;
-  return cpu->receipt.piece_count = 0;
+  return cpu->receipt.piece_count = cpu->receipt.stack_piece_count = 0;
 }

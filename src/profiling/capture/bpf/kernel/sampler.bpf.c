@@ -1,7 +1,7 @@
 // The BPF program. At each overflow of a perf event, or each hit of a tracepoint, it drops the
-// sample if its process is known to be out of scope, and otherwise copies the live stack.
-#include "src/profiling/capture/bpf/kernel/copy.h"
-#include "src/profiling/capture/bpf/kernel/stack_end.h"
+// sample if its process is known to be out of scope, and otherwise copies the live stack and any
+// Python frames.
+#include "src/profiling/capture/bpf/kernel/python.h"
 
 // The kernel lends the helpers that read memory only to a program that declares such a licence.
 char declared_license[] SEC("license") = "Dual MIT/GPL";
@@ -81,7 +81,7 @@ static __always_inline void begin_receipt(struct cpu_state *cpu, __u64 identity,
   struct receipt *receipt = &cpu->receipt;
   receipt->mark = RECEIPT_MARK;
   receipt->flags = flags;
-  receipt->piece_count = 0;
+  receipt->piece_count = receipt->stack_piece_count = 0;
   receipt->identity = identity;
   receipt->dropped.age_ns = cpu->dropped_at_ns ? bpf_ktime_get_ns() - cpu->dropped_at_ns : 0;
   receipt->ranges[0] = receipt->ranges[1] = (struct receipt_range){0};
@@ -134,6 +134,8 @@ static __always_inline bool take_sample(void *context, const struct run *run, __
   begin_receipt(cpu, identity, 0);
   find_ranges(run->shared, cpu);
   copy_stacks(run->shared, cpu, verdict);
+  cpu->receipt.stack_piece_count = cpu->receipt.piece_count;
+  if (state->python_count && cpu->receipt.piece_count) copy_python_chain(run->shared, cpu);
   bool is_sent = !(cpu->receipt.flags & RECEIPT_NO_ROOM) && send_receipt(context, cpu);
   if (!is_sent) {
     undo_copy(run->shared, cpu);

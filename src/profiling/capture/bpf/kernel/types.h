@@ -14,10 +14,14 @@
 struct mm_struct {
   unsigned long start_stack;
   unsigned long stack_vm;
+  struct {
+    void *vdso;
+  } context;
 };
 
 #ifdef FOR_X86_64
 struct pt_regs {
+  unsigned long ip;
   unsigned long sp;
 };
 struct thread_struct {
@@ -27,6 +31,7 @@ struct thread_struct {
 struct pt_regs {
   __u64 regs[31];
   __u64 sp;
+  __u64 pc;
   __u64 pstate;
 };
 struct thread_struct {

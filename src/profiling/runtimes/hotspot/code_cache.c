@@ -1,0 +1,337 @@
+#include "src/profiling/runtimes/hotspot/code_cache.h"
+
+#include "src/base/text.h"
+#include "src/profiling/runtimes/hotspot/methods.h"
+#include "src/profiling/unwind/jit_code.h"
+
+enum { MAX_SCOPES = 256, MAX_FRAME_WORDS = 1 << 20, MAX_PLACES = 1 << 20, SITE_BYTES = 200 };
+
+// A piece of generated code.
+struct blob {
+  struct known known;
+  uint64_t address;
+  uint64_t serial;
+  struct step_code code;
+  char name[48];
+  bool is_method;
+};
+
+// A site while it is being worked out.
+struct draft {
+  uint32_t locations[MAX_SCOPES];
+  struct site site;
+};
+
+static const struct code_heap *find_heap(const struct jvm *jvm, uint64_t pc) {
+  for (const struct code_heap *heap = jvm->heaps; heap < jvm->heaps + MAX_CODE_HEAPS; heap++)
+    if (pc >= heap->start && pc < heap->end) return heap;
+  return NULL;
+}
+
+bool code_cache_contains(const struct jvm *jvm, uint64_t pc) { return find_heap(jvm, pc); }
+
+// A heap has a byte for each of its segments, which says how many to go back towards the start of
+// that block. Returns the block, or zero.
+static uint64_t find_block(struct jvm *jvm, uint64_t pc) {
+  enum { FREE = 0xff, MAX_HOPS = 4096 };
+  const struct code_heap *heap = find_heap(jvm, pc);
+  uint64_t segment = heap ? (pc - heap->start) >> heap->segment_shift : 0;
+  for (int hops = 0; heap && hops < MAX_HOPS; hops++) {
+    uint64_t back = remote_memory_number(&jvm->memory, heap->segment_map + segment, 1);
+    if (back == FREE || back > segment) return 0;
+    if (!back) return heap->start + (segment << heap->segment_shift);
+    segment -= back;
+  }
+  return 0;
+}
+
+// From the blob's address, if this version has an offset in place of the address.
+static uint64_t read_address(struct jvm *jvm, uint64_t blob, struct vm_field address,
+                             struct vm_field offset) {
+  return address.bytes ? vm_read(&jvm->memory, blob, address)
+                       : blob + vm_read(&jvm->memory, blob, offset);
+}
+
+static bool read_blob(struct jvm *jvm, struct blob *blob) {
+  struct remote_memory *memory = &jvm->memory;
+  const struct vm_layout *layout = &jvm->layout;
+  uint64_t address = blob->address;
+  uint64_t words = vm_read(memory, address, layout->blob_frame_words);
+  blob->code = (struct step_code){
+      memory, read_address(jvm, address, layout->blob_code, layout->blob_code_offset),
+      address + vm_read(memory, address, layout->blob_data_offset),
+      .frame_bytes = words < MAX_FRAME_WORDS ? 8 * words : 0};
+  bool is_used =
+      jvm_read_fact(jvm, &blob->known, address - layout->block_size.offset, layout->block_is_used);
+  remote_memory_string(memory, vm_read(memory, address, layout->blob_name), blob->name,
+                       sizeof blob->name);
+  blob->is_method = !strcmp(blob->name, "nmethod") || !strcmp(blob->name, "native nmethod");
+  jvm_read_fact(jvm, &blob->known, address,
+                blob->is_method ? layout->compile_id : layout->blob_name);
+  return is_used && !memory->failed && blob->code.start > address;
+}
+
+static struct blob *find_blob(struct jvm *jvm, uint64_t pc) {
+  uint64_t block = find_block(jvm, pc), address = block + jvm->layout.block_size.offset;
+  struct blob *old = hash_map_get(&jvm->blobs, address), fresh = {.address = address};
+  if (!block || !read_blob(jvm, &fresh)) return NULL;
+  if (old && !old->known.is_gone) return old;
+  fresh.serial = ++jvm->last_blob_serial;
+  jvm->bytes += old ? 0 : sizeof fresh;
+  hash_map_put_copy(&jvm->blobs, address, &fresh, sizeof fresh);
+  return hash_map_get(&jvm->blobs, address);
+}
+
+static bool add_method(struct jvm *jvm, struct draft *draft, uint64_t address, int64_t bytecode) {
+  struct java_method *method = java_method_find(jvm, address);
+  // It lives as long as the code, so it need only be the one that is there now.
+  if (!method || draft->site.location_count == MAX_SCOPES || !jvm_rely_on(jvm, &method->known))
+    return false;
+  uint32_t location =
+      source_function_add_location(&method->function, &jvm->context->definitions,
+                                   java_method_line(method, bytecode), ROLE_COMPILED);
+  if (location) draft->locations[draft->site.location_count++] = location;
+  return location;
+}
+
+// A compiled method lists places in its code, each with the scope that is running there: a method,
+// a bytecode in it, and the scope into which it was inlined.
+struct debug_data {
+  uint64_t places, place_count, scopes, metadata;
+};
+
+static struct debug_data read_debug_data(struct jvm *jvm, uint64_t blob) {
+  struct remote_memory *memory = &jvm->memory;
+  const struct vm_layout *layout = &jvm->layout;
+  bool is_apart = layout->immutable_data.bytes;
+  uint64_t base = is_apart ? vm_read(memory, blob, layout->immutable_data) : blob;
+  uint64_t places = vm_read(memory, blob, layout->places_offset);
+  uint64_t end =
+      vm_read(memory, blob, is_apart ? layout->scopes_offset : layout->places_end_offset);
+  uint64_t metadata = blob + vm_read(memory, blob, layout->metadata_offset) +
+                      (is_apart ? vm_read(memory, blob, layout->blob_data_offset) : 0);
+  if (layout->mutable_data.bytes) {
+    metadata = vm_read(memory, blob, layout->mutable_data) +
+               vm_read(memory, blob, layout->relocation_bytes);
+  }
+  return (struct debug_data){
+      base + places, MIN((end - places) / layout->place_size.offset, MAX_PLACES),
+      is_apart ? base + end : vm_read(memory, blob, layout->scopes), metadata};
+}
+
+// The scope of the first place from an offset on, or zero. The compiler lists calls and safepoints.
+static uint32_t find_scope(struct jvm *jvm, const struct debug_data *data, int64_t offset,
+                           bool *is_exact) {
+  const struct vm_layout *layout = &jvm->layout;
+  uint64_t low = 0, high = data->place_count, stride = layout->place_size.offset;
+  while (low < high) {
+    uint64_t middle = (low + high) / 2;
+    if ((int32_t)vm_read(&jvm->memory, data->places + middle * stride, layout->place_pc) < offset) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  if (low == data->place_count) return 0;
+  *is_exact =
+      (int32_t)vm_read(&jvm->memory, data->places + low * stride, layout->place_pc) == offset;
+  return vm_read(&jvm->memory, data->places + low * stride, layout->place_scope);
+}
+
+static bool add_scopes(struct jvm *jvm, struct draft *draft, const struct debug_data *data,
+                       uint32_t scope) {
+  while (scope) {
+    struct vm_numbers numbers = {&jvm->memory, data->scopes + scope, jvm->major_version};
+    scope = vm_numbers_next(&numbers);
+    uint64_t index = vm_numbers_next(&numbers);
+    int64_t bytecode = (int64_t)vm_numbers_next(&numbers) - 1;
+    uint64_t method = remote_memory_number(&jvm->memory, data->metadata + 8 * (index - 1), 8);
+    if (jvm->memory.failed || !add_method(jvm, draft, method, bytecode)) return false;
+  }
+  return true;
+}
+
+static uint64_t find_entry(struct jvm *jvm, const struct blob *blob) {
+  const struct vm_layout *layout = &jvm->layout;
+  if ((int32_t)vm_read(&jvm->memory, blob->address, layout->entry_bytecode) >= 0)
+    return vm_read(&jvm->memory, blob->address, layout->loop_entry);
+  return vm_read(&jvm->memory, blob->address, layout->entry)
+             ?: blob->code.start + vm_read(&jvm->memory, blob->address, layout->entry_offset);
+}
+
+// Before its entry, a method checks its receiver. After its body come the stubs that it calls.
+static struct step step_in_running_method(struct jvm *jvm, const struct blob *blob, uint64_t pc,
+                                          bool *is_whole) {
+  struct step_code code = blob->code;
+  code.entry = find_entry(jvm, blob);
+  bool is_for_loop = (int32_t)vm_read(&jvm->memory, blob->address, jvm->layout.entry_bytecode) >= 0;
+  *is_whole = false;
+  if ((pc < code.entry && !is_for_loop) || !code.frame_bytes ||
+      code.entry - code.start >= code.end - code.start)
+    return steps_with_no_frame();
+  return steps_in_method(&code, pc, is_whole);
+}
+
+static bool describe_method(struct jvm *jvm, const struct blob *blob, uint64_t pc, bool is_return,
+                            struct draft *draft) {
+  struct remote_memory *memory = &jvm->memory;
+  const struct vm_layout *layout = &jvm->layout;
+  struct site *site = &draft->site;
+  uint64_t address = blob->address;
+  if (is_return &&
+      (pc == read_address(jvm, address, layout->deoptimizer, layout->deoptimizer_offset) ||
+       pc == read_address(jvm, address, layout->handle_deoptimizer,
+                          layout->handle_deoptimizer_offset))) {
+    site->original_pc_offset = (int32_t)vm_read(memory, address, layout->original_pc_offset);
+    site->is_unsound = false;
+    return site->is_deoptimizer = true;
+  }
+  uint64_t stubs = address + vm_read(memory, address, layout->stubs_offset);
+  if (!is_return && stubs > blob->code.start && pc >= stubs) {
+    steps_add(&site->steps, steps_with_no_frame(), SHOWS_NOTHING);
+    return true;
+  }
+  bool is_whole = true, is_exact = false;
+  steps_add(&site->steps,
+            is_return ? step_by_size(REGISTER_SP, blob->code.frame_bytes)
+                      : step_in_running_method(jvm, blob, pc, &is_whole),
+            SHOWS_SITE);
+  struct debug_data data = read_debug_data(jvm, address);
+  uint32_t scope =
+      is_whole ? find_scope(jvm, &data, (int64_t)(pc - blob->code.start) + !is_return, &is_exact)
+               : 0;
+  site->is_unsound &= !is_exact;
+  if (site->is_unsound) return true;
+  uint64_t method = vm_read(memory, address, layout->method);
+  return !memory->failed &&
+         (scope ? add_scopes(jvm, draft, &data, scope) : add_method(jvm, draft, method, 0));
+}
+
+// A stub's frame is not described, so a running one is tried in several shapes.
+static void describe_stub(struct jvm *jvm, const struct blob *blob, uint64_t pc, bool is_return,
+                          struct draft *draft) {
+  enum { CALL_STUB_BYTES = 256 };
+  struct site *site = &draft->site;
+  struct steps *steps = &site->steps;
+  const char *name = blob->name;
+  uint32_t frame_bytes = blob->code.frame_bytes;
+  struct step by_frame_pointer = step_by_size(REGISTER_FP, 16);
+  bool is_call_stub =
+      is_return ? pc == jvm->call_stub_return
+                : pc - jvm->call_stub_return + CALL_STUB_BYTES / 2 < CALL_STUB_BYTES * 3 / 4;
+  bool is_adapter = text_starts_with(name, "I2C/C2I");
+  if (is_call_stub) {
+    steps_add(steps, by_frame_pointer, SHOWS_SITE);
+  } else if (is_return) {
+    // A virtual thread returns into a stub where its further frames are in the Java heap.
+    site->has_parked_callers =
+        site->is_unsound && text_starts_with(name, "StubRoutines") && jvm->major_version >= 19;
+    if (!is_adapter)
+      steps_add(steps, frame_bytes ? step_by_size(REGISTER_SP, frame_bytes) : by_frame_pointer,
+                SHOWS_SITE);
+  } else if (is_adapter) {
+    *steps = steps_in_adapter(&blob->code, pc);
+  } else {
+    steps_add(steps, steps_with_no_frame(), SHOWS_SITE);
+    steps->needs_call_here = !text_starts_with(name, "vtable") &&
+                             !text_starts_with(name, "MethodHandles") &&
+                             !text_starts_with(name, "InlineCache");
+    if (steps->needs_call_here) steps_add(steps, by_frame_pointer, SHOWS_SITE);
+    if (steps->needs_call_here && frame_bytes)
+      steps_add(steps, step_by_size(REGISTER_SP, frame_bytes), SHOWS_SITE);
+  }
+  draft->locations[0] = source_function_add_label(&jvm->context->definitions, JIT_MODULE_PATH,
+                                                  is_call_stub ? "call_stub" : name,
+                                                  is_call_stub ? ROLE_RUNTIME : ROLE_PLAIN);
+  site->location_count = draft->locations[0] != 0;
+}
+
+static bool describe_interpreter(struct jvm *jvm, uint64_t pc, bool is_return, struct site *site) {
+  VECTOR_EACH (codelet, &jvm->codelets) {
+    if (pc < jvm->codelets.items->start) break;
+    if (pc >= codelet->end) continue;
+    if (is_return) {
+      steps_add(&site->steps, step_from_interpreter(), SHOWS_INTERPRETED);
+    } else {
+      site->steps = steps_in_interpreter(
+          &(struct step_code){&jvm->memory, codelet->start, .end = codelet->end},
+          codelet->is_method_entry, pc);
+    }
+    site->is_unsound = false;  // It pushes its own return addresses.
+    return true;
+  }
+  return false;
+}
+
+static bool describe(struct jvm *jvm, uint64_t pc, bool is_return, struct draft *draft) {
+  struct site *site = &draft->site;
+  jvm->memory.failed = false;
+  site->is_unsound = is_return && !steps_find_call(&jvm->memory, pc, &site->call_target);
+  if (describe_interpreter(jvm, pc, is_return, site)) return !jvm->memory.failed;
+  struct blob *blob = find_blob(jvm, pc - is_return);
+  if (!blob || !jvm_use(jvm, &blob->known) || !jvm_rely_on(jvm, &blob->known)) return false;
+  site->blob_address = blob->address;
+  site->blob_serial = blob->serial;
+  site->code_start = blob->code.start;
+  site->code_end = blob->code.end;
+  if (pc - is_return < blob->code.start || pc - is_return >= blob->code.end)
+    return site->is_unsound = true;
+  if (blob->is_method) return describe_method(jvm, blob, pc, is_return, draft);
+  describe_stub(jvm, blob, pc, is_return, draft);
+  return !jvm->memory.failed;
+}
+
+static void retire(struct jvm *jvm, const uint32_t *locations, size_t count) {
+  for (size_t i = 0; i < count; i++) definitions_retire(&jvm->context->definitions, locations[i]);
+}
+
+static void destroy(struct jvm *jvm, struct site *site) {
+  jvm->bytes -= SITE_BYTES + site->location_count * 16;
+  retire(jvm, site->locations, site->location_count);
+  free(site);
+}
+
+static const struct site *add_site(struct jvm *jvm, uint64_t key, uint64_t pc, bool is_return) {
+  struct draft draft = {0};
+  bool is_described = describe(jvm, pc, is_return, &draft);
+  size_t count = draft.site.location_count;
+  struct site *site = is_described ? malloc(sizeof *site + count * sizeof *site->locations) : NULL;
+  if (!site || !hash_map_put(&jvm->sites, key, site)) {
+    retire(jvm, draft.locations, count);
+    return free(site), NULL;
+  }
+  *site = draft.site;
+  site->locations = (uint32_t *)(site + 1);
+  memcpy(site->locations, draft.locations, count * sizeof *site->locations);
+  jvm->bytes += SITE_BYTES + count * 16;
+  (void)VECTOR_PUSH(&jvm->new_sites, key);
+  return site;
+}
+
+const struct site *code_cache_find(struct jvm *jvm, uint64_t pc, bool is_return) {
+  uint64_t key = pc << 1 | is_return;
+  struct site *site = hash_map_get(&jvm->sites, key);
+  if (site && !site->blob_address) return site;
+  struct blob *blob = site ? hash_map_get(&jvm->blobs, site->blob_address) : NULL;
+  if (blob && blob->serial == site->blob_serial && !blob->known.is_gone)
+    return jvm_use(jvm, &blob->known) ? site : NULL;
+  if (site) destroy(jvm, hash_map_remove(&jvm->sites, key));
+  return jvm->bytes > MAX_JVM_BYTES ? NULL : add_site(jvm, key, pc, is_return);
+}
+
+void code_cache_settle(struct jvm *jvm, bool is_confirmed) {
+  VECTOR_EACH (key, &jvm->new_sites) {
+    struct site *site = is_confirmed ? NULL : hash_map_remove(&jvm->sites, *key);
+    if (site) destroy(jvm, site);
+  }
+  jvm->new_sites.count = 0;
+}
+
+void code_cache_clear(struct jvm *jvm) {
+  struct site *site;
+  HASH_MAP_EACH (site, &jvm->sites) destroy(jvm, site);
+  hash_map_deinit(&jvm->sites);
+  jvm->bytes -= jvm->blobs.count * sizeof(struct blob);
+  hash_map_free_all(&jvm->blobs);
+  VECTOR_FREE(&jvm->new_sites);
+}

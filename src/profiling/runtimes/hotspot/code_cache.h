@@ -1,0 +1,29 @@
+// What is at an address of HotSpot's generated code: which frames it stands for, and how to step to
+// their caller.
+#pragma once
+
+#include "src/profiling/runtimes/hotspot/steps.h"
+
+struct site {
+  uint64_t blob_address;  // Of the piece of code that it lies in, or zero in the interpreter.
+  uint64_t blob_serial;
+  uint64_t code_start, code_end;
+  uint64_t call_target;  // Of the call that it follows, if known.
+  bool is_unsound;       // Whether it was taken for a return address, and is none.
+  bool has_parked_callers;
+  // A frame that is to be deoptimized returns here, and keeps its true address at this offset.
+  bool is_deoptimizer;
+  int32_t original_pc_offset;
+  struct steps steps;
+  uint32_t location_count;
+  uint32_t *locations;  // The innermost first.
+};
+
+bool code_cache_contains(const struct jvm *jvm, uint64_t pc);
+
+// Null if no code is there, or none that the present sample may use. It lasts until the next check.
+const struct site *code_cache_find(struct jvm *jvm, uint64_t pc, bool is_return);
+
+// After a check. Unless it has confirmed all, this drops the sites that were new since the last.
+void code_cache_settle(struct jvm *jvm, bool is_confirmed);
+void code_cache_clear(struct jvm *jvm);

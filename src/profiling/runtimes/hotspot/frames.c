@@ -1,0 +1,151 @@
+#include "src/profiling/runtimes/hotspot/frames.h"
+
+#include "src/profiling/runtimes/hotspot/code_cache.h"
+#include "src/profiling/runtimes/hotspot/methods.h"
+
+struct frame {
+  struct jvm *jvm;
+  struct walk *walk;
+  const struct site *site;
+  uint32_t unread;
+  struct unwound *result;
+  uint64_t missed_address;  // Of the last read outside the copy, or zero.
+};
+
+static bool read_source(struct frame *frame, struct step_source source, uint64_t *value) {
+  const struct registers *registers = &frame->walk->registers;
+  if (!registers_have(registers, source.slot)) return false;
+  *value = registers->values[source.slot] + source.offset;
+  if (!source.is_on_stack || stack_read(&frame->walk->sample->stack, *value, value)) return true;
+  frame->missed_address = *value;
+  return false;
+}
+
+// A return address that the VM's own code has called from lies in that code.
+static bool is_sound_caller(const struct frame *frame, uint64_t pc) {
+  const struct site *callee = frame->site;
+  if (!code_cache_contains(frame->jvm, pc)) {
+    const struct mapping *mapping = address_space_find(frame->walk->view.space, pc - 1);
+    return mapping && mapping->file && (frame->walk->is_return || callee->steps.count == 1);
+  }
+  const struct site *caller = code_cache_find(frame->jvm, pc, true);
+  if (callee->steps.count == 1 && !caller) return true;  // The next step says why the stack ends.
+  if (!caller || (caller->is_unsound && !caller->has_parked_callers)) return false;
+  return !callee->steps.needs_call_here ||
+         caller->call_target - callee->code_start < callee->code_end - callee->code_start;
+}
+
+static bool find_caller(struct frame *frame, struct step step, struct registers *caller) {
+  const struct registers *registers = &frame->walk->registers;
+  uint64_t pc, sp, fp;
+  if (!read_source(frame, step.pc, &pc) || !read_source(frame, step.sp, &sp) ||
+      sp < registers->values[REGISTER_SP] + frame->walk->is_return)
+    return false;
+  *caller = (struct registers){0};
+  registers_set(caller, REGISTER_PC, pc & cpu.code_address_mask);
+  registers_set(caller, REGISTER_SP, sp);
+  if (read_source(frame, step.fp, &fp)) registers_set(caller, REGISTER_FP, fp);
+  return is_sound_caller(frame, caller->values[REGISTER_PC]);
+}
+
+static bool add_frame(struct frame *frame, uint32_t location, enum frame_kind kind) {
+  struct unwound *result = frame->result;
+  if (!location) return walk_stop(frame->walk, STACK_OUT_OF_MEMORY);
+  if (result->depth == MAX_USER_FRAMES) return walk_stop(frame->walk, STACK_TRUNCATED);
+  result->frames[result->depth++] =
+      (struct unwound_frame){location, kind, frame->walk->registers.values[REGISTER_SP]};
+  return true;
+}
+
+static bool add_method(struct frame *frame, struct java_method *method, uint64_t bytecode) {
+  if (!method || !jvm_use(frame->jvm, &method->known))
+    return add_frame(frame, frame->unread, FRAME_INTERPRETER);
+  uint32_t location = hash_map_get_id(&method->function.locations, bytecode);
+  if (!location && frame->jvm->bytes <= MAX_JVM_BYTES) {
+    location =
+        source_function_locate(&method->function, &frame->jvm->context->definitions, bytecode,
+                               java_method_line(method, (int64_t)bytecode), ROLE_INTERPRETED);
+    method->bytes += BYTES_PER_RULE / 4;
+    frame->jvm->bytes += BYTES_PER_RULE / 4;
+  }
+  return add_frame(frame, location ?: frame->unread, FRAME_INTERPRETER);
+}
+
+static bool add_entered(struct frame *frame) {
+  const struct registers *registers = &frame->walk->registers;
+  int slot = interpreter_facts.method_slot;
+  return add_method(frame,
+                    registers_have(registers, slot)
+                        ? java_method_find(frame->jvm, registers->values[slot])
+                        : NULL,
+                    0);
+}
+
+// A running method has its bytecode's address in a register, and saves that for a call. That it
+// lies in the method also shows that this is an interpreter's frame.
+static bool add_interpreted(struct frame *frame) {
+  const struct walk *walk = frame->walk;
+  const struct interpreter_facts *facts = &interpreter_facts;
+  const uint64_t *values = walk->registers.values;
+  uint64_t address, saved;
+  if (!walk->is_return && values[REGISTER_FP] + facts->bytecode_offset < values[REGISTER_SP])
+    return add_entered(frame);
+  if (!read_source(frame, step_stack(REGISTER_FP, facts->method_offset), &address) ||
+      !read_source(frame, step_stack(REGISTER_FP, facts->bytecode_offset), &saved))
+    return add_method(frame, NULL, 0);
+  struct java_method *method = java_method_find(frame->jvm, address);
+  if (!method || !method->code_bytes) return add_method(frame, method, 0);
+  uint64_t running = values[facts->bytecode_slot] - method->code;
+  if (!walk->is_return && running < method->code_bytes) return add_method(frame, method, running);
+  if (saved - method->code < method->code_bytes)
+    return add_method(frame, method, saved - method->code);
+  jvm_use(frame->jvm, &method->known);  // Another may have taken its place, which the check shows.
+  return add_method(frame, NULL, 0);
+}
+
+static bool add_frames(struct frame *frame, enum step_frame shows) {
+  if (shows == SHOWS_INTERPRETED) return add_interpreted(frame);
+  if (shows == SHOWS_ENTERED) return add_entered(frame);
+  for (uint32_t i = 0; shows == SHOWS_SITE && i < frame->site->location_count; i++)
+    if (!add_frame(frame, frame->site->locations[i], FRAME_JIT)) return false;
+  return true;
+}
+
+static const struct site *find_site(struct frame *frame) {
+  const struct walk *walk = frame->walk;
+  uint64_t pc = walk->registers.values[REGISTER_PC];
+  const struct site *site = code_cache_find(frame->jvm, pc, walk->is_return);
+  if (!site || !site->is_deoptimizer) return site;
+  if (!read_source(frame, step_stack(REGISTER_SP, site->original_pc_offset), &pc) ||
+      pc - site->code_start > site->code_end - site->code_start)
+    return NULL;
+  return code_cache_find(frame->jvm, pc, true);
+}
+
+bool java_frames_step(struct jvm *jvm, struct walk *walk, uint32_t unread, struct unwound *result) {
+  struct frame frame = {jvm, walk, .unread = unread, result};
+  const struct site *site = frame.site = find_site(&frame);
+  if (!site) {
+    return add_frame(&frame, unread, FRAME_JIT) &&
+           (frame.missed_address ? walk_miss(walk, frame.missed_address)
+                                 : walk_stop(walk, STACK_JAVA_CODE_GONE));
+  }
+  if (site->has_parked_callers) return walk_stop(walk, STACK_IN_JAVA_HEAP);
+  if (site->is_unsound || (walk->is_sp_too_low && site->blob_address))
+    return walk_stop(walk, STACK_BAD_UNWIND_DATA);
+  struct registers caller;
+  for (const struct choice *choice = site->steps.choices;
+       choice < site->steps.choices + site->steps.count; choice++) {
+    if (!find_caller(&frame, choice->step, &caller)) continue;
+    if (!add_frames(&frame, choice->shows)) return false;
+    walk->registers = caller;
+    walk->is_return = true;
+    walk->is_sp_too_low = false;
+    return true;
+  }
+  if (!(site->location_count ? add_frames(&frame, SHOWS_SITE)
+                             : add_frame(&frame, unread, FRAME_JIT)))
+    return false;
+  return frame.missed_address && site->steps.count == 1 ? walk_miss(walk, frame.missed_address)
+                                                        : walk_stop(walk, STACK_NO_UNWIND_DATA);
+}

@@ -1,0 +1,213 @@
+#include "src/profiling/runtimes/hotspot/hotspot.h"
+
+#include "src/base/clock.h"
+#include "src/base/text.h"
+#include "src/profiling/runtimes/hotspot/code_cache.h"
+#include "src/profiling/runtimes/hotspot/frames.h"
+#include "src/profiling/runtimes/hotspot/methods.h"
+
+#define IDLE_NS (30 * NS_PER_S)
+#define ALL_BYTES (4 * MAX_JVM_BYTES)
+enum { OLDEST_VERSION = 11, NEWEST_VERSION = 25, MAX_ATTEMPTS = 4, MAX_LAYOUT_TRIES = 3 };
+
+struct java_process {
+  struct jvm jvm;
+  struct module_view library;  // Only for the present batch, and with no module.
+  uint64_t used_at_ns;
+  uint64_t tried_in_batch;
+  uint32_t layout_tries;
+  bool has_layout;
+  bool has_ended;
+};
+
+// False if the process has ended. Bytes that cannot be read are zeros, and set `has_gaps`.
+static bool ask(struct java_process *process, const struct memory_range *ranges, size_t count,
+                uint8_t *out, bool *has_gaps) {
+  struct file_request request;
+  struct file_reply reply;
+  if (process->has_ended) return false;
+  file_request_init(&request, FILE_READ_MEMORY, &process->library.space->owner, NULL);
+  request.offset = count;
+  memcpy(request.ranges, ranges, count * sizeof *ranges);
+  AUTO_CLOSE int fd UNUSED = module_ask(&process->library, &request, &reply);
+  process->has_ended = reply.status != FILE_OK;
+  size_t bytes = 0;
+  for (size_t i = 0; i < count; i++) bytes += ranges[i].bytes;
+  if (!process->has_ended) memcpy(out, reply.code, bytes);
+  *has_gaps = process->has_ended || reply.count;
+  return !process->has_ended;
+}
+
+static bool fetch(struct remote_memory *memory, uint64_t address, uint8_t *page) {
+  struct java_process *process = CONTAINER_OF(memory, struct java_process, jvm.memory);
+  bool has_gaps;
+  return ask(process, &(struct memory_range){address, REMOTE_PAGE_BYTES}, 1, page, &has_gaps) &&
+         !has_gaps;
+}
+
+static bool read_afresh(struct jvm *jvm, const struct memory_range *ranges, size_t count,
+                        uint8_t *out) {
+  return ask((struct java_process *)jvm, ranges, count, out, &(bool){false});
+}
+
+struct library_symbols {
+  struct vm_symbols symbols;
+  const struct module *module;
+  uint64_t bias;
+};
+
+static uint64_t find_symbol(const struct vm_symbols *symbols, const char *name) {
+  const struct library_symbols *library = (const struct library_symbols *)symbols;
+  uint64_t address = module_find_data_symbol(library->module, name);
+  return address ? address + library->bias : 0;
+}
+
+static void tell_of_version(struct hotspot *hotspot, uint64_t version) {
+  AUTO_BUFFER struct buffer note = {0};
+  runtime_findings_add_note(
+      hotspot->findings,
+      buffer_format(&note, "stacks of Java %u have only native frames; we read those of %d to %d",
+                    (unsigned)version, OLDEST_VERSION, NEWEST_VERSION));
+}
+
+// The loader may not have filled in the tables yet, so that takes a few tries.
+static bool read_layout(struct hotspot *hotspot, struct java_process *process) {
+  struct jvm *jvm = &process->jvm;
+  struct module_view view = process->library;
+  struct library_symbols library = {.symbols.find = find_symbol};
+  library.module = view.module = module_cache_find(hotspot->cache, view.space, view.mapping);
+  if (!view.module || !module_find_bias(&view, &library.bias)) return false;
+  bool is_whole = vm_layout_read(&jvm->layout, &jvm->memory, &library.symbols);
+  uint64_t version = vm_read(&jvm->memory, 0, jvm->layout.major_version);
+  if (!version) return false;
+  // Java 8 gave its VM another number.
+  if (version == 25 && !jvm->layout.code_heaps.bytes) version = 8;
+  if (!is_whole || version < OLDEST_VERSION || version > NEWEST_VERSION) {
+    tell_of_version(hotspot, version);
+    process->layout_tries = MAX_LAYOUT_TRIES;
+    return false;
+  }
+  const uint64_t *rounds = view.module->image->runtime.freeing_rounds;
+  for (size_t i = 1; i < MAX_FREEING_COUNTS; i++) {
+    // The last of them has one byte.
+    if (rounds[i - 1])
+      jvm->freeing_counts[i] =
+          (struct fact){rounds[i - 1] + library.bias, .bytes = i + 1 < MAX_FREEING_COUNTS ? 4 : 1};
+  }
+  return true;
+}
+
+static bool start(struct hotspot *hotspot, struct java_process *process) {
+  struct jvm *jvm = &process->jvm;
+  if (jvm->is_started || process->tried_in_batch == jvm->context->batch) return jvm->is_started;
+  process->tried_in_batch = jvm->context->batch;
+  if (!process->has_layout && process->layout_tries++ < MAX_LAYOUT_TRIES)
+    process->has_layout = read_layout(hotspot, process);
+  if (process->has_layout && jvm_start(jvm)) jvm_check(jvm);
+  return jvm->is_started;
+}
+
+static struct java_process *find_process(struct hotspot *hotspot, const struct address_space *space,
+                                         const struct mapping *library) {
+  struct module_context *context = &hotspot->cache->context;
+  struct java_process *process = hash_map_get(&hotspot->processes, library->file->serial);
+  if (!process) {
+    process = malloc(sizeof *process);
+    if (!process || !hash_map_put(&hotspot->processes, library->file->serial, process))
+      return free(process), NULL;
+    *process = (struct java_process){.jvm = {{.fetch = fetch}, read_afresh, .context = context}};
+  }
+  process->library = (struct module_view){context, .space = space, .mapping = library};
+  process->used_at_ns = context->now_ns;
+  hotspot->findings->wants_haste |= process->has_layout || process->layout_tries < MAX_LAYOUT_TRIES;
+  return start(hotspot, process) ? process : NULL;
+}
+
+void hotspot_look(struct hotspot *hotspot, const struct module_view *library) {
+  const struct mapping *mapping = library->mapping;
+  if (mapping->file->memory) {
+    find_process(hotspot, library->space, address_space_find(library->space, mapping->start));
+    return;
+  }
+  runtime_findings_add_note(
+      hotspot->findings,
+      "stacks of a JVM have no Java frames, since we may not read its memory; "
+      "use sudo, or grant CAP_SYS_PTRACE");
+}
+
+static struct java_process *process_of(struct hotspot *hotspot, const struct address_space *space) {
+  if (space == hotspot->last_space) return hotspot->last_process;
+  hotspot->last_space = space;
+  for (const struct mapping *each = space->mappings; each < space->mappings + space->count; each++)
+    if (each->file && each->file->memory)
+      return hotspot->last_process = find_process(hotspot, space, each);
+  return hotspot->last_process = NULL;
+}
+
+enum runtime_step hotspot_step(struct hotspot *hotspot, struct walk *walk, struct unwound *result) {
+  struct java_process *process = process_of(hotspot, walk->view.space);
+  if (!process || !code_cache_contains(&process->jvm, walk->registers.values[REGISTER_PC]))
+    return STEP_NOT_OURS;
+  struct jvm *jvm = &process->jvm;
+  hotspot->walked = process;
+  hotspot->unread = hotspot->unread
+                        ?: source_function_add_label(&jvm->context->definitions, MARKER_MODULE_PATH,
+                                                     "[unread Java frames]", ROLE_PLAIN);
+  jvm->takes_no_more = hotspot->attempts >= MAX_ATTEMPTS;
+  size_t old_bytes = jvm->bytes;
+  return java_frames_step(jvm, walk, hotspot->unread, result) &&
+                 (jvm->bytes == old_bytes || walk_has_time(walk))
+             ? STEP_TAKEN
+             : STEP_ENDS_STACK;
+}
+
+bool hotspot_confirm(struct hotspot *hotspot) {
+  struct jvm *jvm = hotspot->walked ? &hotspot->walked->jvm : NULL;
+  bool is_confirmed = !jvm || !jvm->unchecked.count || jvm_check(jvm);
+  if (jvm) code_cache_settle(jvm, is_confirmed);
+  // The pages that we have may be from before the change.
+  if (!is_confirmed) remote_memory_forget(&jvm->memory);
+  hotspot->walked = NULL;
+  hotspot->attempts = is_confirmed ? 0 : hotspot->attempts + 1;
+  return is_confirmed;
+}
+
+static void forget_code(struct jvm *jvm) {
+  code_cache_clear(jvm);
+  java_methods_clear(jvm);
+}
+
+static bool drop_if_idle(void *value, void *oldest_ns) {
+  struct java_process *process = value;
+  if (process->used_at_ns >= *(uint64_t *)oldest_ns) return false;
+  forget_code(&process->jvm);
+  jvm_deinit(&process->jvm);
+  free(process);
+  return true;
+}
+
+void hotspot_begin_batch(struct hotspot *hotspot, struct runtime_findings *findings) {
+  uint64_t now_ns = hotspot->cache->context.now_ns, oldest_ns = now_ns - MIN(IDLE_NS, now_ns);
+  hotspot->findings = findings;
+  hotspot->last_space = NULL;
+  hash_map_remove_if(&hotspot->processes, drop_if_idle, &oldest_ns);
+  size_t bytes = 0;
+  struct java_process *process;
+  HASH_MAP_EACH (process, &hotspot->processes) {
+    struct jvm *jvm = &process->jvm;
+    remote_memory_forget(&jvm->memory);
+    process->has_ended = false;  // Or it was the helper that failed.
+    if (jvm->bytes > MAX_JVM_BYTES * 3 / 4 || bytes + jvm->bytes > ALL_BYTES) forget_code(jvm);
+    bytes += jvm->bytes;
+  }
+}
+
+void hotspot_clear(struct hotspot *hotspot, bool is_all) {
+  struct java_process *process;
+  HASH_MAP_EACH (process, &hotspot->processes) forget_code(&process->jvm);
+  if (!is_all) return;
+  hash_map_remove_if(&hotspot->processes, drop_if_idle, &(uint64_t){UINT64_MAX});
+  hash_map_deinit(&hotspot->processes);
+  definitions_retire(&hotspot->cache->context.definitions, hotspot->unread);
+  hotspot->unread = 0;
+}

@@ -1,0 +1,87 @@
+// One process's HotSpot: its layout, and all that we have read of its code and methods. It belongs
+// to the unwinder's thread.
+//
+// We read these after the sample, when the VM may have freed them and put others in their place. So
+// each comes with facts: words of memory that hold for as long as it is the same thing. A sample
+// may use it only if the facts still hold after the sample, and if it was there by the sample's
+// time. That is so unless the VM may have freed something between the sample and our first look.
+#pragma once
+
+#include "src/profiling/runtimes/hotspot/vm_layout.h"
+#include "src/profiling/unwind/module.h"
+
+#define MAX_JVM_BYTES (64 * MIB)
+
+struct fact {
+  uint64_t address;
+  uint64_t value;
+  uint8_t bytes;
+};
+
+enum { MAX_FACTS = 8, MAX_CODE_HEAPS = 4, MAX_FREEING_COUNTS = 4 };
+
+// What a piece of code and a method both start with.
+struct known {
+  uint64_t trusted_from_ns;  // Times are real times.
+  uint64_t checked_at_ns;    // Zero before the first check.
+  uint64_t checked_in_batch;
+  bool is_gone;
+  bool awaits_check;
+  bool is_in_sample;  // Whether it awaits that for the sample's own use.
+  uint8_t fact_count;
+  struct fact facts[MAX_FACTS];
+};
+
+struct code_heap {
+  uint64_t start, end, segment_map;
+  uint32_t segment_shift;
+};
+
+struct codelet {
+  uint64_t start, end;
+  bool is_method_entry;
+};
+
+struct jvm {
+  // Its owner sets these:
+  struct remote_memory memory;
+  // Reads at most MAX_MEMORY_RANGES of 8 bytes or fewer, past the pages that `memory` keeps. False
+  // if the process has ended.
+  bool (*read_afresh)(struct jvm *jvm, const struct memory_range *ranges, size_t count,
+                      uint8_t *out);
+  struct module_context *context;
+  struct vm_layout layout;
+  struct fact freeing_counts[MAX_FREEING_COUNTS];  // They rise before anything is freed.
+
+  bool is_started;
+  uint32_t major_version;
+  struct code_heap heaps[MAX_CODE_HEAPS];
+  uint64_t call_stub_return;
+  VECTOR(struct codelet) codelets;  // The pieces of the interpreter, in order.
+  uint64_t looked_at_ns;
+  uint64_t may_have_freed_at_ns;
+  VECTOR(struct known *) unchecked;       // Those that the present walk has used.
+  bool takes_no_more;                     // Whether it must do with those that are checked.
+  struct hash_map methods, blobs, sites;  // By address.
+  VECTOR(uint64_t) new_sites;             // Their keys, since the last check.
+  uint64_t last_blob_serial;
+  size_t bytes;  // Roughly what those three take.
+};
+
+// Reads where the VM's code is. False while it is still starting.
+bool jvm_start(struct jvm *jvm);
+// Its methods and its code must have been cleared.
+void jvm_deinit(struct jvm *jvm);
+
+// Reads a field, and adds that it has this value to the facts.
+uint64_t jvm_read_fact(struct jvm *jvm, struct known *known, uint64_t object,
+                       struct vm_field field);
+
+// Whether the present sample may use it, as far as we know before the next check.
+bool jvm_use(struct jvm *jvm, struct known *known);
+
+// For reading more by way of it: has the next check show that it is still the same.
+bool jvm_rely_on(struct jvm *jvm, struct known *known);
+
+// Checks what was used since the last call. False if the sample should not have used some of it.
+bool jvm_check(struct jvm *jvm);

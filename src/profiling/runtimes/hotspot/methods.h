@@ -1,0 +1,22 @@
+// The Java methods that frames have led to: their names, files and lines.
+#pragma once
+
+#include "src/profiling/runtimes/hotspot/jvm.h"
+#include "src/profiling/unwind/source_function.h"
+
+struct java_method {
+  struct known known;
+  struct source_function function;  // Its locations are those of interpreted frames, by bytecode.
+  uint64_t code;                    // The address of its bytecode.
+  uint32_t code_bytes;
+  size_t bytes;  // Of our memory.
+  VECTOR(struct java_line) lines;
+};
+
+// Null if there is no method at the address. It lasts until it is found again after a check.
+struct java_method *java_method_find(struct jvm *jvm, uint64_t address);
+
+// Zero if unknown.
+uint32_t java_method_line(const struct java_method *method, int64_t bytecode);
+
+void java_methods_clear(struct jvm *jvm);

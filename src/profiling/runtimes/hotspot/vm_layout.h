@@ -1,0 +1,58 @@
+// Where one HotSpot keeps what we read. It describes its own structs, in tables that its library
+// exports for debuggers.
+#pragma once
+
+#include "src/profiling/runtimes/remote_memory.h"
+
+// A field of a struct. For a static one, the offset is its address.
+struct vm_field {
+  uint64_t offset;
+  uint8_t bytes;  // Zero if this version has no such field.
+};
+
+struct vm_layout {
+  struct vm_field major_version, java_heap, collections;
+  struct vm_field code_heaps, array_length, array_data;
+  struct vm_field heap_memory, heap_segment_map, heap_segment_shift, space_start, space_end;
+  struct vm_field block_is_used;
+  struct vm_field interpreter, queue_buffer, queue_end, codelet_size, codelet_description;
+  struct vm_field call_stub_return;
+  // A blob is a piece of generated code. Later versions have offsets for what were addresses.
+  struct vm_field blob_name, blob_size, blob_frame_words, blob_frame_complete, blob_data_offset;
+  struct vm_field blob_code, blob_code_offset;
+  // These are of a blob that is a compiled method.
+  struct vm_field method, compile_id, entry_bytecode, loop_entry, entry, entry_offset, stubs_offset;
+  struct vm_field deoptimizer, deoptimizer_offset, handle_deoptimizer, handle_deoptimizer_offset;
+  struct vm_field original_pc_offset;
+  struct vm_field places_offset, places_end_offset, scopes, scopes_offset, metadata_offset;
+  struct vm_field immutable_data, mutable_data, relocation_bytes;
+  struct vm_field place_pc, place_scope;
+  struct vm_field method_body, body_pool, body_bytes, body_flags, body_code_bytes, body_name;
+  struct vm_field pool_class, pool_source, class_source, class_name, symbol_length, symbol_text;
+  // The sizes of structs, as offsets:
+  struct vm_field block_size, place_size, body_size, pool_size;
+};
+
+// Gives the address of one of the library's exported variables, or zero.
+struct vm_symbols {
+  uint64_t (*find)(const struct vm_symbols *symbols, const char *name);
+};
+
+// False if the tables cannot be read, or lack a field that every version that we know has.
+bool vm_layout_read(struct vm_layout *layout, struct remote_memory *memory,
+                    const struct vm_symbols *symbols);
+
+// Zero for a field that this version does not have. For a static one, `object` is zero.
+static inline uint64_t vm_read(struct remote_memory *memory, uint64_t object,
+                               struct vm_field field) {
+  return remote_memory_number(memory, object + field.offset, field.bytes);
+}
+
+// The VM's numbers of one to five bytes, which it uses for scopes and lines.
+struct vm_numbers {
+  struct remote_memory *memory;
+  uint64_t address;
+  uint32_t major_version;
+};
+
+uint32_t vm_numbers_next(struct vm_numbers *numbers);

@@ -1,0 +1,41 @@
+// The frames of a Python thread as a sample carries them: a series of records, the innermost first.
+//
+// A frame names its code by a fingerprint. The first sample to use one also describes that code,
+// and so does one about every second after that. So a name is always what the process had at the
+// sample, even if the process has since freed that code or ended.
+#pragma once
+
+#include <linux/types.h>
+
+enum python_record_kind {
+  // The value is the fingerprint, and the number is the offset of the running bytecode.
+  PYTHON_FRAME = 1,
+  // The frames since the last of these or the next three run in one call of the interpreter's loop.
+  // The value is an address in that call's own frame. There are none before 3.11, where each frame
+  // has a call to itself.
+  PYTHON_ENTRY,
+  PYTHON_BROKEN,  // Those frames lead nowhere, as when a sample falls between two stores.
+  PYTHON_CUT,     // They have more callers than fit.
+  // Of the frames of one of the thread's states. It has one for each interpreter. A chain also
+  // starts with one, whose number is Python's minor version.
+  PYTHON_END,
+  // The value is the fingerprint, and the number is the first line. Three parts follow: the name,
+  // the file and the table of lines.
+  PYTHON_CODE,
+  // The value is the size of a character. So many bytes as the number follow, padded to 8.
+  PYTHON_PART,
+};
+
+struct python_record {
+  __u64 value;
+  __s32 number;
+  __u32 kind;
+};
+
+enum {
+  PYTHON_CHAIN_BYTES = 64 * 1024,
+  PYTHON_MAX_TEXT_BYTES = 2048,
+  PYTHON_MAX_LINE_TABLE_BYTES = 32 * 1024,
+  PYTHON_EPOCH_SHIFT =
+      30,  // Turns nanoseconds into the period after which code is described again.
+};

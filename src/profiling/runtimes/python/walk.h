@@ -1,0 +1,246 @@
+// Copies a Python thread's frames into a chain, while that thread stands still. It is written once,
+// for the BPF program, the heap library and a blocked thread. Whoever includes it defines, before:
+//
+//   WALK_STEP                 What goes before each of its larger functions.
+//   WALK_AT_MOST(value, max)  The smaller of the two.
+//
+// and after it, these two, which return false for memory that cannot be read:
+//
+//   python_read        For what the thread itself keeps alive.
+//   python_read_shared For what another thread may free at any moment.
+//
+// It then calls python_walk_begin, and python_walk_step until that returns true, or for
+// PYTHON_MAX_STEPS. All that a step changes is in the struct, as the BPF verifier needs.
+#pragma once
+
+#include <stdbool.h>
+
+#include "src/profiling/runtimes/python/walk_state.h"
+
+#define WALK_INLINE static inline __attribute__((always_inline))
+
+WALK_INLINE bool python_read(struct python_walk *walk, void *out, __u32 bytes, __u64 address);
+WALK_INLINE bool python_read_shared(struct python_walk *walk, void *out, __u32 bytes,
+                                    __u64 address);
+
+// A field of the struct that was read last, in the low bits.
+WALK_INLINE __u64 field(const struct python_walk *walk, __u32 offset) {
+  return walk->words[offset / 8 % PYTHON_STRUCT_WORDS] >> offset % 8 * 8;
+}
+
+WALK_INLINE bool read_struct(struct python_walk *walk, __u64 address, __u32 bytes) {
+  return python_read(walk, walk->words, WALK_AT_MOST(bytes, sizeof walk->words), address);
+}
+
+// These are zero if the word cannot be read.
+WALK_INLINE __u64 read_pointer(struct python_walk *walk, __u64 address) {
+  return python_read(walk, &walk->word, 8, address) ? walk->word : 0;
+}
+
+WALK_INLINE __u64 read_shared_pointer(struct python_walk *walk, __u64 address) {
+  return python_read_shared(walk, &walk->word, 8, address) ? walk->word : 0;
+}
+
+WALK_INLINE __u64 stir(__u64 hash, __u64 word) {
+  hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+  return hash ^ hash >> 32;
+}
+
+WALK_INLINE __u8 *end_of_chain(struct python_walk *walk) {
+  return (__u8 *)walk->chain + WALK_AT_MOST(walk->chain_bytes, PYTHON_CHAIN_BYTES);
+}
+
+WALK_INLINE void add_record(struct python_walk *walk, __u32 kind, __u64 value, __s32 number) {
+  *(struct python_record *)end_of_chain(walk) = (struct python_record){value, number, kind};
+  walk->chain_bytes += sizeof(struct python_record);
+}
+
+// Finds the bytes of a string or of a table of lines, and hashes their end. An allocator gives the
+// same addresses to the next code of the same shape, so only contents tell the two apart.
+WALK_STEP long python_find_part(struct python_walk *walk, struct python_part *part, __u64 object,
+                                bool is_text) {
+  enum { COMPACT = 8, ASCII = 16 };
+  if (!walk || !part) return false;
+  const struct python_layout *layout = &walk->build.layout;
+  if (part->object == object) return object != 0;
+  part->object = 0;
+  if (!read_struct(walk, object, is_text ? layout->ascii_bytes : layout->bytes_data)) return false;
+  __u64 bytes = field(walk, layout->bytes_length), address = object + layout->bytes_data;
+  part->character_bytes = 1;
+  if (is_text) {
+    __u64 state = field(walk, layout->text_state) >> layout->text_kind_bit % 32;
+    part->character_bytes = state % 8;
+    bytes = field(walk, layout->text_length) * (state % 8);
+    address = object + (state & ASCII ? layout->ascii_bytes : layout->compact_bytes);
+    if (!(state & COMPACT)) address = read_pointer(walk, object + layout->compact_bytes);
+  }
+  part->address = address;
+  part->bytes = WALK_AT_MOST(bytes, PYTHON_MAX_LINE_TABLE_BYTES);
+  __u64 tail_bytes = WALK_AT_MOST(bytes, PYTHON_HASHED_WORDS * 8), hash = stir(object, bytes);
+#pragma GCC unroll 16
+  for (int i = 0; i < PYTHON_HASHED_WORDS; i++) walk->words[i] = 0;
+  if (!python_read(walk, walk->words, tail_bytes, address + bytes - tail_bytes)) return false;
+#pragma GCC unroll 16
+  for (int i = 0; i < PYTHON_HASHED_WORDS; i++) hash = stir(hash, walk->words[i]);
+  part->hash = hash;
+  part->object = object;
+  return true;
+}
+
+WALK_STEP long python_add_part(struct python_walk *walk, const struct python_part *part,
+                               __u64 max_bytes) {
+  if (!walk || !part) return false;
+  __u64 bytes = part->bytes < max_bytes ? part->bytes : max_bytes;
+  // Descriptions leave room for the frames that are still to come.
+  if (walk->chain_bytes + bytes > PYTHON_CHAIN_BYTES - PYTHON_CHAIN_BYTES / 4) return false;
+  add_record(walk, PYTHON_PART, part->character_bytes, (__s32)bytes);
+  __u8 *out = end_of_chain(walk);
+  walk->chain_bytes += (bytes + 7) & ~7ull;
+  return python_read(walk, out, WALK_AT_MOST(bytes, PYTHON_MAX_LINE_TABLE_BYTES), part->address);
+}
+
+// Sets the fingerprint, and describes the code if that is due. False if it is no code object.
+WALK_STEP long python_take_code(struct python_walk *walk, __u64 code) {
+  if (!walk) return false;
+  const struct python_layout *layout = &walk->build.layout;
+  if (code == walk->code) return code != 0;
+  walk->code = 0;
+  if (!read_struct(walk, code, layout->code_bytes) ||
+      (walk->build.code_type && field(walk, layout->object_type) != walk->build.code_type))
+    return false;
+  __u64 file = field(walk, layout->code_file), lines = field(walk, layout->code_lines);
+  __s32 first_line = (__s32)field(walk, layout->code_first_line);
+  walk->code_copies = field(walk, layout->code_copies);
+  if (!python_find_part(walk, &walk->name, field(walk, layout->code_name), true) ||
+      !python_find_part(walk, &walk->file, file, true) ||
+      !python_find_part(walk, &walk->lines, lines, false))
+    return false;
+  __u64 hash = stir(stir(walk->seed, code), (__u32)first_line);
+  hash = stir(stir(stir(hash, walk->name.hash), walk->file.hash), walk->lines.hash);
+  walk->code = code;
+  walk->fingerprint = hash;
+  __u64 *described = &walk->described[(hash >> 32) % PYTHON_DESCRIBED_SLOTS];
+  if (*described == hash + walk->epoch) return true;
+  __u64 old_bytes = walk->chain_bytes;
+  add_record(walk, PYTHON_CODE, hash, first_line);
+  if (python_add_part(walk, &walk->name, PYTHON_MAX_TEXT_BYTES) &&
+      python_add_part(walk, &walk->file, PYTHON_MAX_TEXT_BYTES) &&
+      python_add_part(walk, &walk->lines, PYTHON_MAX_LINE_TABLE_BYTES)) {
+    *described = hash + walk->epoch;
+  } else {
+    walk->chain_bytes = old_bytes;
+  }
+  return true;
+}
+
+WALK_INLINE void end_frames(struct python_walk *walk, __u32 kind) {
+  add_record(walk, kind, 0, 0);
+  walk->frame = walk->cframe = 0;
+}
+
+// In 3.11, the frames of each call of the loop hang from a cframe, and the last must lead to the
+// first of the next cframe.
+WALK_STEP long python_leave_cframe(struct python_walk *walk, __u64 caller) {
+  if (!walk) return false;
+  const struct python_layout *layout = &walk->build.layout;
+  __u64 next = read_pointer(walk, walk->cframe + layout->cframe_previous);
+  if (!next || read_pointer(walk, next + layout->cframe_frame) != caller) return false;
+  add_record(walk, PYTHON_ENTRY, walk->cframe, 0);
+  walk->cframe = next;
+  return true;
+}
+
+WALK_STEP long python_take_frame(struct python_walk *walk) {
+  // From 3.12, an owner from this one on marks a frame on the machine's stack, which runs no code.
+  enum { FIRST_STAND_IN_OWNER = 3, REFERENCE_TAGS = 3, FIRST_CODE_COPY = 8 };
+  if (!walk) return false;
+  const struct python_layout *layout = &walk->build.layout;
+  __u64 frame = walk->frame, minor = walk->build.minor;
+  if (!read_struct(walk, frame, layout->frame_bytes)) return false;
+  __u64 code = field(walk, layout->frame_code) & ~(__u64)REFERENCE_TAGS;
+  __u64 offset = field(walk, layout->frame_instruction);
+  __u32 copy = (__u32)field(walk, layout->frame_code_copy);
+  __u8 owner = (__u8)field(walk, layout->frame_owner);
+  walk->frame = field(walk, layout->frame_previous);
+  if (minor >= 12 && owner >= FIRST_STAND_IN_OWNER) {
+    add_record(walk, PYTHON_ENTRY, frame, 0);
+    return true;
+  }
+  if (!python_take_code(walk, code)) return false;
+  if (minor <= 10) {
+    offset <<= minor == 10;
+  } else if (layout->frame_code_copy && copy) {
+    offset -= read_pointer(walk, walk->code_copies + FIRST_CODE_COPY + (__u64)copy * 8);
+  } else {
+    offset -= code + layout->code_bytes;
+  }
+  add_record(walk, PYTHON_FRAME, walk->fingerprint, (__s32)offset);
+  return minor != 11 || !owner || python_leave_cframe(walk, walk->frame);
+}
+
+// The loop links its cframe before it has filled that in. So for its first instructions, we start
+// at its caller's.
+WALK_INLINE bool is_unfilled(const struct python_walk *walk, __u64 cframe) {
+  enum { PROLOGUE_BYTES = 256, MAX_FRAME_BYTES = 1024 };
+  return walk->pc - walk->build.loop < PROLOGUE_BYTES && cframe - walk->sp < MAX_FRAME_BYTES;
+}
+
+// Whether this state is the sampled thread's, and has frames. If not, `thread` is the next one.
+WALK_STEP long python_try_thread(struct python_walk *walk, __u64 thread) {
+  enum { MAX_THREAD_BLOCK_BYTES = 4096 };
+  if (!walk) return false;
+  const struct python_layout *layout = &walk->build.layout;
+  walk->thread = 0;
+  if (!thread ||
+      !python_read_shared(walk, walk->words,
+                          WALK_AT_MOST(layout->thread_id + 8, sizeof walk->words), thread) ||
+      field(walk, layout->thread_interpreter) != walk->interpreter)
+    return false;
+  __u64 frame = field(walk, layout->thread_frame);
+  walk->thread = field(walk, layout->thread_next);
+  if (walk->thread_pointer - field(walk, layout->thread_id) >= MAX_THREAD_BLOCK_BYTES) return false;
+  if (layout->cframe_previous) {
+    walk->cframe =
+        is_unfilled(walk, frame) ? read_pointer(walk, frame + layout->cframe_previous) : frame;
+    frame = read_pointer(walk, walk->cframe + layout->cframe_frame);
+  }
+  walk->frame = frame;
+  if (frame) walk->thread = 0;
+  return frame != 0;
+}
+
+WALK_INLINE void python_walk_begin(struct python_walk *walk) {
+  walk->chain_bytes = walk->thread = walk->frame = walk->code = 0;
+  walk->name.object = walk->file.object = walk->lines.object = 0;
+  walk->next_interpreter =
+      read_shared_pointer(walk, walk->build.runtime + walk->build.layout.first_interpreter);
+  add_record(walk, PYTHON_END, 0, (__s32)walk->build.minor);
+}
+
+// Returns whether the chain is done.
+WALK_STEP long python_walk_step(struct python_walk *walk) {
+  if (!walk) return true;
+  const struct python_layout *layout = &walk->build.layout;
+  __u64 *hint = &walk->hints[(stir(walk->seed, walk->thread_pointer) >> 32) % PYTHON_HINT_SLOTS];
+  if (walk->chain_bytes > PYTHON_CHAIN_BYTES - 4 * sizeof(struct python_record)) {
+    end_frames(walk, PYTHON_CUT);
+    return true;
+  }
+  if (walk->frame) {
+    if (!python_take_frame(walk)) {
+      end_frames(walk, PYTHON_BROKEN);
+    } else if (!walk->frame) {
+      end_frames(walk, PYTHON_END);
+    }
+  } else if (walk->thread) {
+    __u64 thread = walk->thread;
+    if (python_try_thread(walk, thread)) *hint = thread;
+  } else {
+    __u64 interpreter = walk->interpreter = walk->next_interpreter;
+    if (!interpreter) return true;
+    walk->next_interpreter = read_shared_pointer(walk, interpreter + layout->interpreter_next);
+    if (!python_try_thread(walk, *hint))
+      walk->thread = read_shared_pointer(walk, interpreter + layout->interpreter_first_thread);
+  }
+  return false;
+}

@@ -1,0 +1,163 @@
+#include "src/profiling/runtimes/python/weave.h"
+
+enum {
+  // While the loop links or unlinks its frame, it is this near to the innermost.
+  LINKING_DEPTH = 2,
+  MAX_SEARCHES = 16,  // Of the whole stack, for an anchor.
+};
+
+struct job {
+  struct python_weaver *weaver;
+  const struct python_weaving *weaving;
+  struct unwound *stack;
+  struct python_reading reading;
+  bool is_complete;  // Whether the chain has all the thread's frames.
+  bool failed;
+};
+
+static bool is_loop(const struct job *job, uint32_t index) {
+  return definitions_role(&job->weaving->reading.context->definitions,
+                          job->stack->frames[index].location) == ROLE_INTERPRETER_LOOP;
+}
+
+static void add_location(struct job *job, uint32_t location) {
+  if (location == PYTHON_NO_FRAME) return;
+  job->failed |= !VECTOR_PUSH(&job->weaver->locations, location ?: job->weaving->unread_location);
+}
+
+static void close_group(struct job *job, struct python_group *open, uint64_t anchor) {
+  uint32_t end = job->weaver->locations.count;
+  job->failed |= !VECTOR_PUSH(&job->weaver->groups,
+                              (struct python_group){open->first, end - open->first, anchor,
+                                                    .starts_state = open->starts_state});
+  *open = (struct python_group){.first = end};
+}
+
+static void read_groups(struct job *job) {
+  struct python_reading *reading = &job->reading;
+  struct python_weaver *weaver = job->weaver;
+  struct cursor chain = job->weaving->chain;
+  struct python_group open = {0};
+  struct python_record record;
+  weaver->locations.count = weaver->groups.count = 0;
+  job->is_complete = cursor_read(&chain, &record, sizeof record);
+  reading->minor = record.number;
+  while (chain.left && cursor_read(&chain, &record, sizeof record)) {
+    if (record.kind == PYTHON_CODE) {
+      python_codes_add(reading, record, &chain);
+    } else if (record.kind == PYTHON_FRAME) {
+      add_location(job, python_codes_locate(reading, record));
+      if (reading->minor < PYTHON_FIRST_WITH_ANCHORS) close_group(job, &open, 0);
+    } else if (record.kind == PYTHON_ENTRY) {
+      close_group(job, &open, record.value);
+    } else if (record.kind == PYTHON_CUT && reading->minor >= PYTHON_FIRST_WITH_ANCHORS) {
+      add_location(job, 0);
+      close_group(job, &open, 0);
+      job->is_complete = false;
+    } else {
+      job->is_complete &= record.kind == PYTHON_END && open.first == weaver->locations.count;
+      weaver->locations.count = open.first;
+      open.starts_state = true;
+    }
+  }
+}
+
+static void place(struct job *job, struct python_group *group, uint32_t index) {
+  job->weaver->group_at.items[index] = 1 + (group - job->weaver->groups.items);
+  group->is_placed = true;
+}
+
+// A group that was cut has no anchor, and belongs to the next call of the loop.
+static bool holds(const struct job *job, uint32_t index, uint64_t anchor) {
+  const struct unwound_frame *frame = &job->stack->frames[index];
+  if (!anchor) return is_loop(job, index);
+  return index + 1 < job->stack->depth && anchor >= frame[0].stack_pointer &&
+         anchor < frame[1].stack_pointer &&
+         definitions_role(&job->weaving->reading.context->definitions, frame->location);
+}
+
+static void place_by_anchors(struct job *job) {
+  uint32_t next = 0, searches = 0;
+  VECTOR_EACH (group, &job->weaver->groups) {
+    if (group->starts_state) next = 0;
+    uint32_t index = next;
+    while (index < job->stack->depth && !holds(job, index, group->anchor)) index++;
+    if (index < job->stack->depth) {
+      place(job, group, index);
+      next = index + 1;
+    }
+    if ((group->starts_state || !group->is_placed) && ++searches == MAX_SEARCHES) return;
+  }
+}
+
+// Each call of the loop has one frame, but for an innermost one that is linking or unlinking it.
+// With greenlets, the outer calls have none.
+static void place_by_order(struct job *job) {
+  const struct unwound *stack = job->stack;
+  size_t count = job->weaver->groups.count, loops = 0, innermost = 0;
+  for (uint32_t i = stack->depth; i--;)
+    if (is_loop(job, i)) loops++, innermost = i;
+  bool is_countable = stack->end == STACK_WHOLE && job->is_complete;
+  bool may_be_linking = innermost < LINKING_DEPTH;
+  if (is_countable ? count > loops || (may_be_linking && loops > count + 1) : may_be_linking)
+    return;
+  struct python_group *group = job->weaver->groups.items;
+  for (uint32_t i = innermost + (may_be_linking && loops > count); i < stack->depth && count; i++)
+    if (is_loop(job, i)) place(job, group++, i), count--;
+}
+
+static void add_frame(struct job *job, struct unwound_frame frame) {
+  job->failed |= !VECTOR_PUSH(&job->weaver->woven, frame);
+}
+
+static void add_unread(struct job *job) {
+  add_frame(job, (struct unwound_frame){job->weaving->unread_location, .kind = FRAME_INTERPRETER});
+}
+
+static void add_group(struct job *job, const struct python_group *group) {
+  for (uint32_t i = 0; i < group->count; i++) {
+    add_frame(job, (struct unwound_frame){job->weaver->locations.items[group->first + i],
+                                          FRAME_INTERPRETER, group->anchor});
+  }
+}
+
+// Where the native stack ends early, its Python callers are still known. What lies between is not.
+static void add_outer_groups(struct job *job) {
+  const struct python_group *groups = job->weaver->groups.items;
+  size_t count = job->weaver->groups.count, first = count;
+  while (first && !groups[first - 1].is_placed) first--;
+  if (first < count) add_unread(job);
+  for (size_t i = first; i < count && (i == first || !groups[i].starts_state); i++)
+    add_group(job, &groups[i]);
+}
+
+void python_weave(struct python_weaver *weaver, const struct python_weaving *weaving,
+                  struct unwound *stack) {
+  struct job job = {weaver, weaving, stack, .reading = weaving->reading};
+  read_groups(&job);
+  if (job.failed || !stack->depth || !VECTOR_RESERVE(&weaver->group_at, stack->depth)) return;
+  memset(weaver->group_at.items, 0, stack->depth * sizeof *weaver->group_at.items);
+  (job.reading.minor >= PYTHON_FIRST_WITH_ANCHORS ? place_by_anchors : place_by_order)(&job);
+  weaver->woven.count = 0;
+  for (uint32_t i = 0; i < stack->depth; i++) {
+    uint32_t group = weaver->group_at.items[i];
+    if (group) {
+      add_group(&job, &weaver->groups.items[group - 1]);
+    } else if (is_loop(&job, i) && (i >= LINKING_DEPTH || !job.is_complete)) {
+      add_unread(&job);
+    }
+    add_frame(&job, stack->frames[i]);
+  }
+  if (stack->end != STACK_WHOLE) add_outer_groups(&job);
+  if (job.failed) return;
+  if (weaver->woven.count > MAX_USER_FRAMES) stack->end = STACK_TRUNCATED;
+  stack->depth = MIN(weaver->woven.count, MAX_USER_FRAMES);
+  memcpy(stack->frames, weaver->woven.items, stack->depth * sizeof *stack->frames);
+}
+
+void python_weaver_deinit(struct python_weaver *weaver) {
+  VECTOR_FREE(&weaver->locations);
+  VECTOR_FREE(&weaver->groups);
+  VECTOR_FREE(&weaver->group_at);
+  VECTOR_FREE(&weaver->woven);
+}
