@@ -24,7 +24,8 @@ struct perf_capture {
   struct rss_trigger trigger;
   struct event_set events;
   uv_timer_t *tick;
-  uv_timer_t *rest;   // Runs while changes do not wake us.
+  bool is_resting;  // Whether changes do not wake us.
+  uv_timer_t *rest;
   uv_timer_t *haste;  // Runs while a runtime wants its samples soon.
   uint64_t haste_until_ms;
   uv_idle_t *turn;
@@ -89,8 +90,15 @@ static void on_samples(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
 
 static void on_changes(uv_poll_t *poll, int status, int events);
 
+static void on_polling_again(uv_timer_t *timer) { read_unless_busy(timer->data, false); }
+
+// A ring reports that it is readable only once, and adding it to the loop's set uses that up. So
+// what came during the rest is read when that has been done.
 static void on_rested(uv_timer_t *timer) {
-  VECTOR_EACH (events, &((struct perf_capture *)timer->data)->events.cpus) {
+  struct perf_capture *perf = timer->data;
+  perf->is_resting = false;
+  uv_timer_start(timer, on_polling_again, REST_MS, 0);
+  VECTOR_EACH (events, &perf->events.cpus) {
     uv_poll_t *poll = (*events)->changes.poll;
     if (poll && !uv_is_active((uv_handle_t *)poll)) uv_poll_start(poll, UV_READABLE, on_changes);
   }
@@ -99,7 +107,8 @@ static void on_rested(uv_timer_t *timer) {
 static void on_changes(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
   struct perf_capture *perf = poll->data;
   uv_poll_stop(poll);
-  if (!uv_is_active((uv_handle_t *)perf->rest)) uv_timer_start(perf->rest, on_rested, REST_MS, 0);
+  if (!perf->is_resting) uv_timer_start(perf->rest, on_rested, REST_MS, 0);
+  perf->is_resting = true;
   read_unless_busy(perf, false);
 }
 
