@@ -4,6 +4,7 @@
 #include "src/base/log.h"
 #include "src/cli/attached_time.h"
 #include "src/cli/commands.h"
+#include "src/cli/jit_files.h"
 #include "src/cli/record_plan.h"
 #include "src/cli/record_summary.h"
 
@@ -13,6 +14,7 @@ struct job {
   struct perf_context context;
   struct recording recording;
   struct attached_time attached;
+  struct jit_files jit_files;
 };
 
 static struct record_summary sum_sources(const struct recording *recording) {
@@ -39,12 +41,21 @@ static void print_progress(const struct recording *recording) {
           totals.lost + totals.skipped);
 }
 
+static void on_generated_code(struct perf_context *context, const struct process *process) {
+  struct job *job = CONTAINER_OF(context, struct job, context);
+  jit_files_note(&job->jit_files, &job->recording.loop, process);
+}
+
 static bool start(struct job *job, struct error *error) {
   struct record_options *options = &job->options;
   struct recording *recording = &job->recording;
   job->context.overrides = &options->overrides;
+  job->context.on_generated_code = on_generated_code;
   if (!record_plan_choose_sources(&job->plan, options, error) ||
-      !recording_prepare(recording, options->output, options->command, NULL, error) ||
+      (record_plan_wants_jit_names(&job->plan, options) && !jit_files_init(&job->jit_files) &&
+       !error_out_of_memory(error)) ||
+      !recording_prepare(recording, options->output, options->command, job->jit_files.variables,
+                         error) ||
       !perf_context_init(&job->context.base, &recording->loop, error) ||
       !record_plan_choose_targets(&job->plan, options, recording->child.pid, &job->context, error))
     return false;
@@ -98,6 +109,7 @@ int record_main(int argc, char **argv) {
     summarize(&job);
   }
   recording_destroy_sources(&job.recording);
+  jit_files_deinit(&job.jit_files);
   instance_context_deinit(&job.context.base);
   recording_deinit(&job.recording);
   record_plan_deinit(&job.plan);

@@ -86,6 +86,19 @@ bool record_plan_choose_sources(struct record_plan *plan, struct record_options 
   return VECTOR_PUSH(&plan->sources, source) || error_out_of_memory(error);
 }
 
+bool record_plan_wants_jit_names(const struct record_plan *plan,
+                                 const struct record_options *options) {
+  bool is_wanted = false;
+  VECTOR_EACH (source, &plan->sources) {
+    struct perf_options own = {0};
+    is_wanted |=
+        perf_options_parse(&own, source->legacy_config, &(struct error){0}) && !own.hides_runtimes;
+    perf_options_deinit(&own);
+  }
+  return is_wanted && options->command && !record_options_attach(options) &&
+         !options->overrides.hides_runtimes && options->unwind != PB__UNWIND_MODE__UNWIND_SKIP;
+}
+
 static void add_thread(void *plan, pid_t tid) {
   (void)VECTOR_PUSH(&((struct record_plan *)plan)->threads, tid);
 }

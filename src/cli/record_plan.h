@@ -25,4 +25,9 @@ bool record_plan_choose_sources(struct record_plan *plan, struct record_options 
 bool record_plan_choose_targets(struct record_plan *plan, const struct record_options *options,
                                 pid_t command_pid, struct perf_context *context,
                                 struct error *error);
+
+// Whether the target is a command, and a source of the plan would name its generated code.
+bool record_plan_wants_jit_names(const struct record_plan *plan,
+                                 const struct record_options *options);
+
 void record_plan_deinit(struct record_plan *plan);

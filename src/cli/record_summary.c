@@ -5,6 +5,7 @@
 #include "src/base/text.h"
 #include "src/cli/arguments.h"
 #include "src/cli/commands.h"
+#include "src/profiling/runtimes/runtimes.h"
 #include "src/report/formats.h"
 
 enum { ROWS = 8, NAME_COLUMNS = 72 };
@@ -142,9 +143,9 @@ static void print_gaps_in_stacks(const struct profile *profile, const struct cal
   AUTO_FREE char *module = text_for_terminal(call_tree_name(tree, worst));
   if (module && unnamed > all / 10) {
     const char *cure =
-        !strcmp(module, "[jit]")
-            ? "Have the runtime write its map: node --perf-basic-prof, python3 -X perf, or java "
-              "-XX:+PreserveFramePointer\n-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit."
+        !strcmp(module, "[jit]") ? "Have the runtime write a JIT map or a jitdump. Start Node with "
+                                   "NODE_OPTIONS=\"" NODE_NAMING_FLAGS
+                                   "\",\nand .NET with DOTNET_PerfMapEnabled=1."
         : !strcmp(module, "kernel") ? "Record with sudo, and with kernel.kptr_restrict at most 1."
                                     : "Install its debug package (NAME-dbgsym or NAME-dbg) or set "
                                       "DEBUGINFOD_URLS, then run `tperf symbolize`.";

@@ -111,6 +111,10 @@ static inline struct instance *instance_of(struct data_source *source) {
 bool instance_connect(struct instance *instance, const char *symbol_folders, bool wants_lines,
                       const struct buffer *warnings, struct error *error);
 
+static inline void instance_use_runtimes(struct instance *instance, bool is_used) {
+  instance->feed.uses_runtimes = instance->lookup.uses_runtimes = is_used;
+}
+
 // Whether a flush or the stop waits for instance_mark.
 static inline bool instance_wants_mark(const struct instance *instance) {
   return instance->flush_to_mark || instance->state == INSTANCE_DRAINING;

@@ -146,6 +146,7 @@ static bool ask(struct stop_lookup *lookup, struct lookup_questions *set, uint64
                     module->source == LOOKUP_DWARF ? FILE_FIND_LINES : FILE_FIND_JIT_NAMES,
                     &module->owner, &module->mapping);
   request.key = module->key;
+  request.splits_names = lookup->uses_runtimes;
   snprintf(request.symbol_folders, sizeof request.symbol_folders, "%s", lookup->symbol_folders);
   if (address_query_start(&lookup->query, &request, &module->mapping, &addresses))
     lookup->poll = handle_new_poll(lookup->timer->loop, lookup->query.helper.socket, lookup);

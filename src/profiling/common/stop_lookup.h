@@ -16,6 +16,7 @@ struct stop_lookup {
   const char *symbol_folders;
   bool wants_lines;
   void (*on_done)(struct stop_lookup *lookup);
+  bool uses_runtimes;
   const char *missing_build_id;  // What the trace has for a file with none. May be null.
 
   VECTOR(uint8_t) is_asked;  // By frame. Each such frame holds a reference.

@@ -12,10 +12,12 @@
 #include "src/profiling/helper/debug_files.h"
 #include "src/profiling/helper/elf_symbols.h"
 #include "src/profiling/helper/file_finder.h"
+#include "src/profiling/helper/jit_dump_file.h"
 #include "src/profiling/helper/line_reader.h"
 #include "src/profiling/helper/open_broker.h"
 #include "src/profiling/symbols/demangle.h"
 #include "src/profiling/symbols/jit_map.h"
+#include "src/profiling/symbols/jit_name.h"
 
 enum { MAX_CPU_SECONDS = 120, WRITE_BYTES = 8192 };
 
@@ -64,22 +66,27 @@ static void answer(struct answers *answers, uint32_t index, const struct source_
   if (out->size >= WRITE_BYTES) write_pending(answers);
 }
 
+static void answer_with_jit_name(const struct file_request *request, struct answers *answers,
+                                 size_t index, const char *name) {
+  AUTO_FREE char *copy = request->splits_names ? strdup(name) : NULL;
+  struct jit_name split = copy ? jit_name_split(copy) : (struct jit_name){name, .file = ""};
+  answer(answers, index, &(struct source_line){split.function, "", split.file, split.line}, 1);
+}
+
 static void answer_from_jit_map(const struct file_request *request, const struct passed_fds *fds,
                                 struct answers *answers, struct file_reply *reply) {
-  AUTO_CLOSE int fd = file_finder_open_jit_map(request, fds, reply);
-  size_t size = reply->key.size;
-  if (fd < 0 || size > MAX_JIT_MAP_BYTES ||
-      !give_up_privileges(file_rights_of(&request->owner, -1), -1))
+  AUTO_BUFFER struct buffer text = {0};
+  if (*request->path) jit_dump_file_as_map(request, fds, &text);
+  AUTO_CLOSE int fd = text.size ? -1 : file_finder_open_jit_map(request, fds, reply);
+  if (reply->key.size > MAX_JIT_MAP_BYTES ||
+      !give_up_privileges(file_rights_of(&request->owner, -1), -1) ||
+      (!text.size && (fd < 0 || !file_read_fd(&text, reply->key.size, fd))))
     return;
-  AUTO_FREE char *text = malloc(size + 1);
-  ssize_t got = text ? read(fd, text, size) : -1;
-  if (got < 0) return;
-  text[got] = '\n';  // The last line may lack one.
   AUTO_FREE const char **names = calloc(answers->count, sizeof *names);
-  if (!names) return;
-  jit_map_find_sole_names(text, got + 1, answers->addresses, answers->count, names);
+  if (!names || !buffer_append(&text, "\n", 1)) return;  // The last line may lack one.
+  jit_map_find_sole_names((char *)text.data, text.size, answers->addresses, answers->count, names);
   for (size_t i = 0; i < answers->count; i++)
-    if (names[i]) answer(answers, i, &(struct source_line){names[i], "", "", 0}, 1);
+    if (names[i]) answer_with_jit_name(request, answers, i, names[i]);
 }
 
 // The files of one module. Any may be closed.

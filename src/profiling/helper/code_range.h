@@ -9,6 +9,7 @@ enum {
   // On each side, for the functions that cross the block's edges.
   DERIVED_MARGIN_BYTES = 16 * 1024,
   MAX_FUNCTION_STARTS = 1024,
+  MAX_JIT_FUNCTION_BYTES = 256 * 1024,
 };
 
 struct code_range {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "src/base/macros.h"
+#include "src/profiling/unwind/cpu.h"
 
 #define QUOTE(text) #text
 #define LIBRARY_OF(version) "libcapstone.so." QUOTE(version)
@@ -25,8 +26,9 @@ static const struct {
 
 bool decoder_init(struct decoder *decoder, const struct elf_file *file, struct file_reply *reply) {
   *decoder = (struct decoder){.file = file};
-  while (!file->elf || file->header.e_machine != sets[decoder->set].machine ||
-         file->header.e_ident[EI_CLASS] != sets[decoder->set].class) {
+  uint16_t machine = !file ? cpu.elf_machine : file->elf ? file->header.e_machine : EM_NONE;
+  uint8_t class = file ? file->header.e_ident[EI_CLASS] : ELFCLASS64;
+  while (machine != sets[decoder->set].machine || class != sets[decoder->set].class) {
     // There is nothing to report: the frames of such a file are only named.
     if (++decoder->set == COUNT_OF(sets)) return file_reply_fail(reply, FILE_BAD, "");
   }
@@ -52,6 +54,10 @@ void decoder_deinit(struct decoder *decoder) {
 
 // Blocks overlap, so that no instruction is split.
 struct elf_bytes decoder_bytes_at(struct decoder *decoder, uint64_t address) {
+  if (!decoder->file) {
+    uint64_t offset = MIN(address - decoder->copy.address, decoder->copy.size);
+    return (struct elf_bytes){decoder->copy.data + offset, decoder->copy.size - offset, address};
+  }
   uint64_t key = address / CODE_BLOCK_BYTES, limit = CODE_BLOCK_BYTES + MAX_INSTRUCTION_BYTES;
   const struct elf_bytes *known = hash_map_get(&decoder->blocks, key);
   struct elf_bytes block =

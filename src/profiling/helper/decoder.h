@@ -18,6 +18,7 @@ struct known_register {
 
 struct decoder {
   const struct elf_file *file;
+  struct elf_bytes copy;  // With no file, the code to decode, which is for this machine.
   enum instruction_set set;
   struct hash_map blocks;  // The code that has been read, by address.
   csh handle;
@@ -32,7 +33,7 @@ struct decoder {
   struct known_register loaded;  // Its value is the address that it was loaded from.
 };
 
-// On failure the reply names the problem. Call decoder_deinit either way.
+// The file may be null. On failure the reply names the problem. Call decoder_deinit either way.
 bool decoder_init(struct decoder *decoder, const struct elf_file *file, struct file_reply *reply);
 void decoder_deinit(struct decoder *decoder);
 

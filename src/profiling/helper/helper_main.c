@@ -1,5 +1,6 @@
 #include "src/profiling/helper/helper_main.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -11,6 +12,8 @@
 #include "src/profiling/helper/ancestor_search.h"
 #include "src/profiling/helper/file_finder.h"
 #include "src/profiling/helper/image_builder.h"
+#include "src/profiling/helper/jit_dump_file.h"
+#include "src/profiling/helper/jit_rule_deriver.h"
 #include "src/profiling/helper/jit_watcher.h"
 #include "src/profiling/helper/moved_code_search.h"
 #include "src/profiling/helper/rule_deriver.h"
@@ -37,18 +40,47 @@ static int load_image(const struct file_request *request, const struct passed_fd
   return image_build(&binary, &search, reply);
 }
 
+static int answer_with(derived_rules *rules, bool is_done) {
+  AUTO_CLOSE int answer = memfd_create("rules", MFD_CLOEXEC);
+  is_done = is_done && file_write_all(answer, rules->items, rules->count * sizeof *rules->items);
+  VECTOR_FREE(rules);
+  return is_done ? take_fd(&answer) : -1;
+}
+
+static int derive_jit_rules(const struct elf_file *file, struct elf_bytes copy,
+                            const struct code_range *range, struct file_reply *reply) {
+  struct decoder decoder;
+  derived_rules rules = {0};
+  bool is_done = decoder_init(&decoder, file, reply);
+  decoder.copy = copy;
+  is_done = is_done && jit_rule_deriver_run(&decoder, range, &rules);
+  decoder_deinit(&decoder);
+  return answer_with(&rules, is_done);
+}
+
+static int derive_rules_in_memory(const struct file_request *request, struct file_reply *reply) {
+  const struct code_range *range = &request->code;
+  char path[64];
+  snprintf(path, sizeof path, "/proc/%d/mem", request->owner.pid);
+  AUTO_CLOSE int memory = open(path, O_RDONLY | O_CLOEXEC);
+  AUTO_FREE uint8_t *code = malloc(range->size);
+  if (code && pread(memory, code, range->size, (off_t)range->start) == range->size)
+    return derive_jit_rules(NULL, (struct elf_bytes){code, range->size, range->start}, range,
+                            reply);
+  file_reply_fail(reply, FILE_BAD, "");
+  return -1;
+}
+
 static int derive_rules(const struct file_request *request, const struct passed_fds *fds,
                         struct file_reply *reply) {
   int fd = open_code(request, fds, reply);
   if (fd < 0) return -1;
   AUTO_ELF_FILE struct elf_file binary;
   elf_file_open(&binary, fd);
+  if (request->operation == FILE_DERIVE_JIT_RULES)
+    return derive_jit_rules(&binary, (struct elf_bytes){0}, &request->code, reply);
   derived_rules rules = {0};
-  AUTO_CLOSE int answer = memfd_create("rules", MFD_CLOEXEC);
-  bool is_done = rule_deriver_run(&binary, &request->code, &rules, reply) &&
-                 file_write_all(answer, rules.items, rules.count * sizeof *rules.items);
-  VECTOR_FREE(&rules);
-  return is_done ? take_fd(&answer) : -1;
+  return answer_with(&rules, rule_deriver_run(&binary, &request->code, &rules, reply));
 }
 
 // The memory of a process that has ended reads as an empty file.
@@ -66,9 +98,13 @@ static void read_memory(const struct file_request *request, int memory, struct f
 static int serve(struct jit_watcher *watcher, const struct file_request *request,
                  const struct passed_fds *fds, struct file_reply *reply) {
   if (request->operation == FILE_LOAD_IMAGE) return load_image(request, fds, reply);
-  if (request->operation == FILE_DERIVE_RULES) return derive_rules(request, fds, reply);
+  if (request->operation == FILE_DERIVE_JIT_RULES && !*request->path)
+    return derive_rules_in_memory(request, reply);
+  if (request->operation == FILE_DERIVE_RULES || request->operation == FILE_DERIVE_JIT_RULES)
+    return derive_rules(request, fds, reply);
   if (request->operation == FILE_READ_JIT_MAP)
     return jit_watcher_read(watcher, request, fds, reply);
+  if (request->operation == FILE_READ_JIT_DUMP) return jit_dump_file_read(request, fds, reply);
   if (request->operation == FILE_FIND_MOVED_CODE) return moved_code_search(request, fds, reply);
   if (request->operation == FILE_READ_MEMORY) {
     read_memory(request, fds->fds[FILE_SLOT_PIN], reply);

@@ -18,16 +18,29 @@ enum file_operation {
   FILE_LOAD_IMAGE,    // Replies with a descriptor of the module's image.
   FILE_READ_CODE,     // Replies with the block at `offset`.
   FILE_DERIVE_RULES,  // Replies with a descriptor of the unwind rules for `code`.
+  // The same for a JIT's function, which is in the file at `path`, or else in the owner's memory.
+  FILE_DERIVE_JIT_RULES,
   // Replies with a descriptor of `count` looks at the map, and then its text from `offset` on.
   FILE_READ_JIT_MAP,
+  // Reads on from `offset`, up to the reply's `key.size`. Replies with a jit_dump_state in `count`,
+  // and any events in a descriptor, each as a struct jit_event and a terminated name.
+  FILE_READ_JIT_DUMP,
   FILE_FIND_ANCESTORS,   // Replies with `count` ancestors of the owner in `code`, its parent first.
   FILE_FIND_MOVED_CODE,  // Replies with a descriptor of struct moved_run, each followed by a path.
   // Replies with the bytes of `offset` ranges of a process's memory in `code`, one after another,
   // and with a count of those that could not be read, which are zeros.
   FILE_READ_MEMORY,
-  FILE_FIND_LINES,  // Appends the answers to the questions in the data descriptor, and exits.
-  FILE_FIND_JIT_NAMES,
-  FILE_SYMBOLIZE,  // As FILE_FIND_LINES, with symbols too, by `path` and `build_id` alone.
+  FILE_FIND_LINES,      // Appends the answers to the questions in the data descriptor, and exits.
+  FILE_FIND_JIT_NAMES,  // The same, from the jitdump at `path`, or else from the JIT map.
+  FILE_SYMBOLIZE,       // As FILE_FIND_LINES, with symbols too, by `path` and `build_id` alone.
+};
+
+enum jit_dump_state {
+  JIT_DUMP_BUFFERED,  // It is empty or ends inside a record, so its runtime may be holding some
+                      // back.
+  JIT_DUMP_CURRENT,
+  JIT_DUMP_HAS_MORE,
+  JIT_DUMP_BAD,
 };
 
 // The slots of the descriptors that go with a request. A reply uses only the last.
@@ -86,6 +99,7 @@ struct file_request {
   uint64_t end;
   bool is_behind_lock;    // Whether opening it through /proc/PID/map_files would hang.
   bool is_32_bit_vdso;    // An empty path means a vDSO, and this says which.
+  bool splits_names;      // For FILE_FIND_JIT_NAMES, into functions, files and lines.
   uint64_t in_use_at_ns;  // A file written after this time is not the one that ran.
   struct file_key key;    // From FILE_IDENTIFY, for the operations after it.
   uint64_t offset;

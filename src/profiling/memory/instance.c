@@ -220,7 +220,7 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
       !instance_connect(instance, context->symbol_folders, context->wants_lines, &config->warnings,
                         error))
     return false;
-  instance->feed.uses_runtimes = !config->hides_runtimes;
+  instance_use_runtimes(instance, !config->hides_runtimes);
   if (config->message->block_client) instance->feed.limit_bytes = BLOCKING_QUEUE_BYTES;
   heap->writer = (struct dump_writer){&instance->notes, config, .stacks.output = &instance->output};
   if (instance->output.writer->may_wrap) instance->lookup.missing_build_id = STAND_IN_BUILD_ID;

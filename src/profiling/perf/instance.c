@@ -217,8 +217,7 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
     return false;
   if (capture_config_copies_stacks(&config->capture))
     capture_choice_note(&perf->outcome, &instance->notes);
-  instance->feed.uses_runtimes = !config->options.hides_runtimes &&
-                                 config->capture.user_frames == PB__UNWIND_MODE__UNWIND_DWARF;
+  instance_use_runtimes(instance, !config->options.hides_runtimes);
   instance->feed.limit_bytes =
       MIN(config->capture.message->max_enqueued_footprint_kb, UINT32_MAX) * KIB;
   if (config->capture.kernel_frames && !kallsyms_is_readable()) {

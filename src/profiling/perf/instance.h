@@ -15,6 +15,8 @@ struct perf_context {
   const struct perf_options *overrides;  // If not null, these overrule each config's.
   struct task_targets tasks;
   bool is_of_new_processes;  // Whether the scope's ancestors have no descendants yet.
+  // May be null. It is told of a process in scope that begins to generate code, and of its threads.
+  void (*on_generated_code)(struct perf_context *context, const struct process *process);
 };
 
 // As instance_context_init, for the base of a perf_context.

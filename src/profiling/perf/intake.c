@@ -3,6 +3,7 @@
 #include "src/base/clock.h"
 #include "src/base/text.h"
 #include "src/profiling/common/task_packet.h"
+#include "src/profiling/perf/instance.h"
 
 // How the user-space part of a stack is found, and how it ends if that finds nothing.
 struct unwind_plan {
@@ -276,6 +277,10 @@ static void announce_new_code(struct intake *intake, const struct task_change *c
   const struct process *process =
       hash_map_get(&intake->processes.processes, is_fork ? change->parent_pid : change->pid);
   struct address_space *space = process && process_may_be_wanted(process) ? process->space : NULL;
+  struct perf_context *context = (struct perf_context *)intake->instance->context;
+  if (space && context->on_generated_code && !is_fork &&
+      (space->has_new_code || (change->kind == TASK_FORKED && space->generated_mappings)))
+    context->on_generated_code(context, process);
   if (space && (is_fork ? space->generated_mappings : space->has_new_code))
     unwind_queue_add_new_code(&intake->instance->feed, space);
 }
@@ -344,12 +349,14 @@ static void on_first_stall(const struct process_context *context, pid_t pid) {
 
 void intake_init(struct intake *intake, struct instance *instance, struct event_config *config,
                  bool is_of_new_processes) {
-  *intake =
-      (struct intake){{on_sample, on_dropped_count, on_dropped_sample, is_unwanted, on_reading,
-                       on_change, on_kernel_code, on_lost_samples, on_lost_changes, on_pass},
-                      instance,
-                      .config = &config->capture,
-                      .runtimes = {&instance->feed, .context = &intake->processes.context}};
+  *intake = (struct intake){
+      {on_sample, on_dropped_count, on_dropped_sample, is_unwanted, on_reading, on_change,
+       on_kernel_code, on_lost_samples, on_lost_changes, on_pass},
+      instance,
+      .config = &config->capture,
+      .runtimes = {&instance->feed, &intake->processes.context,
+                   .is_wanted = !config->options.hides_runtimes &&
+                                config->capture.user_frames == PB__UNWIND_MODE__UNWIND_DWARF}};
   process_table_init(
       &intake->processes,
       (struct process_context){&config->scope, &instance->context->queue->held_files,

@@ -25,7 +25,7 @@ static void look_at(struct runtime_search *search, struct process *process,
 
 // A process is known by its vDSO, which an exec maps last.
 void runtime_search_look(struct runtime_search *search, struct process *process, uint64_t address) {
-  if (!search->feed->uses_runtimes || !process || !process->space || process->verdict != SCOPE_IN ||
+  if (!search->is_wanted || !process || !process->space || process->verdict != SCOPE_IN ||
       process->state == PROCESS_EXEC_LOADING)
     return;
   if (process->was_searched) {

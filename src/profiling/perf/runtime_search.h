@@ -6,10 +6,11 @@
 #include "src/profiling/capture/capture.h"
 #include "src/profiling/common/unwind_queue.h"
 
-// The caller sets the first two, and zeroes the rest.
+// The caller sets the first three, and zeroes the rest.
 struct runtime_search {
   struct unwind_feed *feed;
   struct process_context *context;
+  bool is_wanted;
   uint64_t looks;                // How many it has asked for.
   struct hash_map python_files;  // The identities of files that have turned out to hold one.
   struct hash_map pythons;       // struct python_build, by the address of the vDSO.

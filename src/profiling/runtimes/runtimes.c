@@ -1,8 +1,10 @@
 #include "src/profiling/runtimes/runtimes.h"
 
+#include "src/base/clock.h"
 #include "src/profiling/runtimes/hotspot/hotspot.h"
 #include "src/profiling/runtimes/python/weave.h"
 #include "src/profiling/unwind/batch.h"
+#include "src/profiling/unwind/jit_code.h"
 #include "src/profiling/unwind/source_function.h"
 #include "src/profiling/unwind/walk.h"
 
@@ -13,6 +15,7 @@ struct all_runtimes {
   struct python_codes python_codes;
   struct python_weaver weaver;
   uint32_t unread_python;  // A location, or zero until it is needed.
+  uint64_t checked_v8;     // The serial of the last process with V8, in this batch.
   struct hotspot hotspot;
 };
 
@@ -23,6 +26,7 @@ static struct module_context *context_of(const struct all_runtimes *all) {
 static void begin_batch(struct runtimes *base, struct runtime_findings *findings) {
   struct all_runtimes *all = (struct all_runtimes *)base;
   all->findings = findings;
+  all->checked_v8 = 0;
   python_codes_sweep(&all->python_codes, context_of(all));
   hotspot_begin_batch(&all->hotspot, findings);
 }
@@ -55,6 +59,21 @@ static void tell_of_other_python(struct all_runtimes *all, const struct image_ru
                                    runtime->major, runtime->python.minor));
 }
 
+// A Node that has just started may be about to make its map.
+static void check_javascript_names(struct all_runtimes *all, const struct unwind_job *job) {
+  const struct address_space *space = job->sample.space;
+  if (job->time_ns < space->owner.started_at_ns + NS_PER_S / 2 ||
+      all->checked_v8 == space->owner.serial)
+    return;
+  all->checked_v8 = space->owner.serial;
+  if (jit_code_lacks_names(&all->unwinder->cache, space)) {
+    runtime_findings_add_note(all->findings,
+                              "JavaScript functions have no names, since Node writes no map of its "
+                              "code; start it with NODE_OPTIONS=\"" NODE_NAMING_FLAGS
+                              "\", or through `tperf record --`");
+  }
+}
+
 static void look(struct runtimes *base, const struct address_space *space, uint64_t address) {
   struct all_runtimes *all = (struct all_runtimes *)base;
   struct walk walk;
@@ -80,10 +99,13 @@ static void weave(struct runtimes *base, const struct unwind_job *job, struct un
   struct walk walk;
   struct python_weaving weaving = {{&all->python_codes, .context = context},
                                    .chain = job->python_chain};
-  if (enter(all, job->sample.space, all->unwinder->python_address, &walk)) {
+  if (enter(all, job->sample.space, all->unwinder->runtime_address, &walk)) {
     const struct image_runtime *runtime = &walk.view.module->image->runtime;
-    if (runtime->kind != RUNTIME_PYTHON) return tell_of_other_python(all, runtime);
-    if (job->python_chain.left <= sizeof(struct python_record)) tell_of_python(all, &walk.view);
+    if (runtime->kind == RUNTIME_V8) check_javascript_names(all, job);
+    if (runtime->kind == RUNTIME_OTHER_PYTHON) tell_of_other_python(all, runtime);
+    if (runtime->kind != RUNTIME_PYTHON && !job->python_chain.left) return;
+    if (runtime->kind == RUNTIME_PYTHON && job->python_chain.left <= sizeof(struct python_record))
+      tell_of_python(all, &walk.view);
   }
   if (!job->may_have_python) return;
   all->unread_python = all->unread_python

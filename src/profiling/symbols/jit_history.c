@@ -1,5 +1,6 @@
 #include "src/profiling/symbols/jit_history.h"
 
+#include "src/base/buffer.h"
 #include "src/base/clock.h"
 
 #define MAX_PRESENT_BYTES (256 * MIB)  // In memory, where a short line takes ten times its size.
@@ -105,6 +106,35 @@ size_t jit_history_add(struct jit_history *history, struct cursor text,
   }
   history->unread_after_ns = text.left ? after_ns : last->last_seen_ns;
   return refused;
+}
+
+// A function with lines is several ranges, one after another. They are all taken up first, since
+// the new place may overlap the old.
+static void move(struct jit_history *history, struct jit_event event, struct time_bounds moment) {
+  AUTO_BUFFER struct buffer parts = {0};
+  for (const struct named_range *part = range_map_find(&history->present, event.moved_from);
+       part && part->start - event.moved_from < event.size;
+       part = range_map_find(&history->present, part->start + part->size)) {
+    buffer_append(&parts, (uint64_t[]){part->start - event.moved_from, part->size}, 16);
+    buffer_append_string(&parts, part->name);
+  }
+  range_map_remove(&history->present, event.moved_from, event.size);
+  range_map_remove(&history->present, event.start, event.size);
+  for (struct cursor rest = cursor_over(parts.data, parts.size); rest.left && !parts.failed;) {
+    uint64_t offset = cursor_u64(&rest), size = cursor_u64(&rest);
+    const char *name = cursor_string(&rest);
+    add_function(history, &(struct jit_line){false, event.start + offset, size, name, strlen(name)},
+                 moment);
+  }
+}
+
+void jit_history_name(struct jit_history *history, struct jit_event event, const char *name,
+                      struct time_bounds moment) {
+  history->present.on_remove = on_replaced;
+  history->last_line_by_ns = moment.latest_ns = MAX(moment.latest_ns, history->last_line_by_ns);
+  if (event.moved_from) return move(history, event, moment);
+  add_function(history, &(struct jit_line){false, event.start, event.size, name, strlen(name)},
+               moment);
 }
 
 // The first function that may have been replaced after a time.

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "src/base/vector.h"
+#include "src/profiling/symbols/jit_dump.h"
 #include "src/profiling/symbols/jit_map.h"
 #include "src/profiling/symbols/range_map.h"
 
@@ -54,6 +55,10 @@ void jit_history_restart(struct jit_history *history, const struct jit_map_look 
 // the last must be of the text's end. Returns how many lines were bad or found no room.
 size_t jit_history_add(struct jit_history *history, struct cursor text,
                        const struct jit_map_look *looks, size_t count);
+
+// For a history that is kept from a jitdump. They come in the order of time.
+void jit_history_name(struct jit_history *history, struct jit_event event, const char *name,
+                      struct time_bounds moment);
 
 struct jit_finding {
   struct named_range *function;  // Null unless just one name is possible.

@@ -89,10 +89,11 @@ static struct unwound find_user_frames(const struct unwind_job *job, struct unwi
 
 static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
                        struct buffer *results) {
-  unwinder->python_address = 0;
+  unwinder->runtime_address = 0;
   struct unwound user = find_user_frames(job, unwinder);
   uint32_t reach = reach_of(job->sample.stack.scattered, &user);
-  if (unwinder->uses_runtimes && (unwinder->python_address || job->python_chain.left))
+  if (unwinder->cache.context.uses_runtimes && job->method == UNWIND_BY_CFI &&
+      (unwinder->runtime_address || job->python_chain.left))
     unwinder->runtimes->operations->weave(unwinder->runtimes, job, &user);
   size_t words = RESULT_HEADER_WORDS + job->kernel_count + user.depth;
   uint32_t *result = (uint32_t *)buffer_room(results, words * sizeof *result);
@@ -133,7 +134,7 @@ void unwind_batch_run(struct unwind_batch *batch, struct unwinder *unwinder) {
   if (batch->order) unwinder_clear(unwinder);
   unwinder_begin_batch(unwinder, &batch->definitions, batch->symbol_folders);
   if (runtimes) runtimes->operations->begin_batch(runtimes, &batch->findings);
-  unwinder->uses_runtimes = runtimes && batch->uses_runtimes;
+  unwinder->cache.context.uses_runtimes = runtimes && batch->uses_runtimes;
   enum { PREFETCH_BYTES = 4096 };
   for (size_t offset = 0, prefetched = 0; offset < batch->job_bytes && !batch->is_cancelled;) {
     const struct job_header *job = (const struct job_header *)(batch->jobs + offset);

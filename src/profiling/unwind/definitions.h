@@ -11,6 +11,7 @@
 #include "src/profiling/process/helper_process.h"
 #include "src/profiling/symbols/frame_role.h"
 
+#define JIT_MODULE_PATH "[jit]"
 #define MARKER_MODULE_PATH "[tperf]"  // For frames that stand for what we could not read.
 
 enum definition_kind { DEFINES_MODULE, DEFINES_NAME, DEFINES_LOCATION, DEFINITION_ENDS };

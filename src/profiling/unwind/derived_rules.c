@@ -69,17 +69,16 @@ static uint64_t key_of(uint64_t block, struct span gap, bool lacks_frame_pointer
   return MAX(block, gap.start) ^ (uint64_t)lacks_frame_pointer << 63;
 }
 
-static void ask_helper(const struct module_view *view, uint64_t block, struct span gap,
-                       bool lacks_frame_pointer) {
-  uint64_t key = key_of(block, gap, lacks_frame_pointer);
-  struct file_request request;
+void derived_rules_forget(struct module *module, uint64_t key) {
+  AUTO_FREE struct derived_block *block = hash_map_remove(&module->derived_blocks, key);
+  if (block) module->derived_bytes -= sizeof *block + block->count * sizeof *block->rows;
+}
+
+static void ask_helper(const struct module_view *view, uint64_t key,
+                       const struct file_request *request) {
   struct file_reply reply;
-  module_request_init(view, FILE_DERIVE_RULES, &request);
-  code_range_init(&request.code, block, gap.start, gap.end);
-  request.code.lacks_frame_pointer = lacks_frame_pointer;
-  add_function_starts(view->module->image, &request.code);
   view->context->derivations++;
-  AUTO_CLOSE int answer = module_ask(view, &request, &reply);
+  AUTO_CLOSE int answer = module_ask(view, request, &reply);
   struct stat status;
   size_t bytes = answer < 0 || fstat(answer, &status) ? 0 : status.st_size;
   struct derived_row *rows =
@@ -102,8 +101,14 @@ static struct derived_row find(const struct module_view *view, uint64_t address,
                         : gap_around(view->module->image, address);
   uint64_t block = address - address % DERIVED_BLOCK_BYTES;
   uint64_t key = key_of(block, gap, lacks_frame_pointer);
-  if (!hash_map_get(&view->module->derived_blocks, key) && !view->module->retry_at_ns)
-    ask_helper(view, block, gap, lacks_frame_pointer);
+  if (!hash_map_get(&view->module->derived_blocks, key) && !view->module->retry_at_ns) {
+    struct file_request request;
+    module_request_init(view, FILE_DERIVE_RULES, &request);
+    code_range_init(&request.code, block, gap.start, gap.end);
+    request.code.lacks_frame_pointer = lacks_frame_pointer;
+    add_function_starts(view->module->image, &request.code);
+    ask_helper(view, key, &request);
+  }
   const struct derived_block *known = hash_map_get(&view->module->derived_blocks, key);
   const struct derived_row *row =
       known ? derived_rows_find(known->rows, known->count, address) : NULL;
@@ -117,4 +122,24 @@ struct derived_row derived_rules_find(const struct module_view *view, uint64_t a
 
 struct rule derived_rules_find_from_sp(const struct module_view *view, uint64_t address) {
   return find(view, address, true).rule;
+}
+
+struct rule derived_rules_find_in_jit(const struct module_view *view, uint64_t key, uint64_t start,
+                                      uint64_t size, uint64_t address) {
+  struct module *module = view->module;
+  if (!hash_map_get(&module->derived_blocks, key) && !module->retry_at_ns &&
+      size <= MAX_JIT_FUNCTION_BYTES) {
+    struct file_request request;
+    if (module->jit) {
+      file_request_init(&request, FILE_DERIVE_JIT_RULES, &view->space->owner, NULL);
+    } else {
+      module_request_init(view, FILE_DERIVE_JIT_RULES, &request);
+    }
+    request.code = (struct code_range){start, .size = size};
+    ask_helper(view, key, &request);
+  }
+  const struct derived_block *known = hash_map_get(&module->derived_blocks, key);
+  const struct derived_row *row =
+      known ? derived_rows_find(known->rows, known->count, address) : NULL;
+  return row ? row->rule : (struct rule){.kind = RULE_MAYBE_FRAMELESS};
 }

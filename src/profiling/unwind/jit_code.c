@@ -3,20 +3,30 @@
 #include "src/base/clock.h"
 #include "src/base/text.h"
 #include "src/profiling/symbols/demangle.h"
+#include "src/profiling/symbols/jit_name.h"
+#include "src/profiling/unwind/derived_rules.h"
+#include "src/profiling/unwind/jit_dump_reader.h"
 #include "src/profiling/unwind/jit_reader.h"
 #include "src/profiling/unwind/moved_code.h"
+#include "src/profiling/unwind/source_function.h"
 
 // A heap sample has no time. We take it to be no older than this.
 #define MAX_UNTIMED_AGE_NS (5 * NS_PER_S)
 // How far a line that was written just before a fork may seem to lie after it.
 #define FORK_SLACK_NS (25 * NS_PER_MS)
 
-// A function's notes are its locations, by address, and its name under this key.
-enum { NAME_KEY = 0 };
+// A function's notes are its locations, by address, and under these keys its name and its one
+// location as a function of a language or a runtime.
+enum { NAME_KEY, SPLIT_KEY };
 
 static void on_forget(struct jit_history *history, struct named_range *function) {
-  definitions_retire_all(&CONTAINER_OF(history, struct jit_code, history)->context->definitions,
-                         &function->notes);
+  struct jit_code *jit = CONTAINER_OF(history, struct jit_code, history);
+  definitions_retire_all(&jit->context->definitions, &function->notes);
+  derived_rules_forget(jit->module, (uintptr_t)function);
+}
+
+static void on_forget_dumped(struct jit_history *history, struct named_range *function) {
+  on_forget(&CONTAINER_OF(history, struct jit_code, dump.history)->history, function);
 }
 
 struct module *jit_code_create(struct module_context *context) {
@@ -28,13 +38,16 @@ struct module *jit_code_create(struct module_context *context) {
     return NULL;
   }
   jit->history.on_forget = on_forget;
+  jit->dump.history.on_forget = on_forget_dumped;
   jit->context = context;
+  jit->module = module;
   module->jit = jit;
   return module;
 }
 
 void jit_code_destroy(struct jit_code *jit) {
   jit_history_deinit(&jit->history);
+  jit_history_deinit(&jit->dump.history);
   definitions_retire_all(&jit->context->definitions, &jit->pending_locations);
   definitions_retire(&jit->context->definitions, jit->pending_id);
   VECTOR_FREE(&jit->early_ancestors);
@@ -44,6 +57,7 @@ void jit_code_destroy(struct jit_code *jit) {
 
 size_t jit_code_memory_bytes(const struct jit_code *jit) {
   return jit->history.present.bytes + jit->history.former_bytes + jit->moved.bytes +
+         jit->dump.history.present.bytes + jit->dump.history.former_bytes +
          jit->pending_locations.count * BYTES_PER_RULE;
 }
 
@@ -59,6 +73,12 @@ void jit_code_look_early(struct module_cache *cache, const struct address_space 
   if (!module) return;
   jit_reader_catch_up(module->jit, &space->owner, UINT64_MAX);
   moved_code_look_early(cache, &module->jit->moved, space);
+}
+
+bool jit_code_lacks_names(struct module_cache *cache, const struct address_space *space) {
+  const struct module *module = module_cache_find_generated(cache, &space->owner);
+  return module && jit_reader_catch_up(module->jit, &space->owner, UINT64_MAX) &&
+         !module->jit->history.read_bytes && !jit_dump_reader_find(space);
 }
 
 // We look for their maps in the root of their descendant, so each root has its own view of them.
@@ -151,6 +171,40 @@ static struct naming find_name(const struct module_view *view, uint64_t address)
   return naming;
 }
 
+// What a runtime still holds back may name the address otherwise, so then the stop must tell.
+static struct naming find_name_anywhere(const struct module_view *view, uint64_t address) {
+  struct jit_code *jit = view->module->jit;
+  const struct jit_dump_code *dump = &jit->dump;
+  uint64_t time_ns = view->context->sampled_at_ns;
+  if (!view->context->uses_runtimes || !time_ns) return find_name(view, address);
+  jit_dump_reader_catch_up(jit, view->space);
+  bool is_known = time_ns < dump->known_until_ns;
+  struct naming naming = {.module = view->module};
+  if (is_known)
+    naming.finding =
+        jit_history_find(&dump->history, address, (struct time_bounds){time_ns, time_ns});
+  if (naming.finding.function) return naming;
+  bool is_contested = naming.finding.is_contested;
+  naming = find_name(view, address);
+  if (is_known) naming.finding.may_be_named_later &= !is_contested && jit->history.read_bytes;
+  return naming;
+}
+
+// Zero for a name that says nothing of a language or a runtime.
+static uint32_t locate_split(struct module_context *context, struct named_range *function) {
+  uint32_t id = hash_map_get_id(&function->notes, SPLIT_KEY);
+  if (id || (!strchr(function->name, ':') && !strchr(function->name, '\t'))) return id;
+  AUTO_FREE char *copy = strdup(function->name);
+  struct jit_name name = copy ? jit_name_split(copy) : (struct jit_name){0};
+  if (!name.role) return 0;
+  struct definition_writer *definitions = &context->definitions;
+  struct source_function source =
+      source_function_define(definitions, demangle(name.function, &context->scratch), name.file);
+  id = source_function_add_location(&source, definitions, name.line, name.role);
+  source_function_retire(&source, definitions);
+  return definitions_keep_id(definitions, &function->notes, SPLIT_KEY, id);
+}
+
 static uint32_t locate(struct module_context *context, struct hash_map *ids, uint32_t module,
                        const struct named_range *function, uint64_t address) {
   struct definition_writer *definitions = &context->definitions;
@@ -171,9 +225,11 @@ static uint32_t locate(struct module_context *context, struct hash_map *ids, uin
 static uint32_t locate_pending(const struct module_view *view, uint64_t address) {
   struct jit_code *jit = view->module->jit;
   if (!jit->pending_id) {
-    struct module_definition module = {.build_id = jit_code_build_id(&view->space->owner),
-                                       .lookup_source = LOOKUP_JIT_MAP,
-                                       .space = view->space};
+    struct module_definition module = {
+        .build_id = jit_code_build_id(&view->space->owner),
+        .lookup_source = LOOKUP_JIT_MAP,
+        .space = view->space,
+        .mapping = view->context->uses_runtimes ? jit_dump_reader_find(view->space) : NULL};
     module.build_id.bytes[module.build_id.size - 1] ^= 0x80;
     jit->pending_id = definitions_add_module(&view->context->definitions, JIT_MODULE_PATH, &module);
   }
@@ -182,12 +238,19 @@ static uint32_t locate_pending(const struct module_view *view, uint64_t address)
 
 struct rule jit_code_rule(const struct module_view *view, uint64_t pc, bool is_return) {
   uint64_t address = pc - (is_return ? cpu.call_bytes : 0);
-  struct naming naming = find_name(view, address);
+  struct naming naming = find_name_anywhere(view, address);
   struct named_range *function = naming.finding.function;
   struct rule rule = {.kind = RULE_FRAME_POINTER};
   if (function && text_starts_with(function->name, "py::")) {
     cpu_rule_for_python_trampoline(function->size, pc - function->start, &rule);
+  } else if (function && !is_return && view->context->uses_runtimes) {
+    struct module_view owner = {view->context, naming.module, .space = view->space};
+    rule =
+        derived_rules_find_in_jit(&owner, (uintptr_t)function, function->start, function->size, pc);
   }
+  if (function && view->context->uses_runtimes)
+    rule.location = locate_split(view->context, function);
+  if (rule.location) return rule;
   if (function) {
     rule.location = locate(view->context, &function->notes, naming.module->id, function, address);
   } else if (naming.finding.may_be_named_later) {

@@ -26,6 +26,7 @@ struct module_context {
   uint64_t batch;
   uint64_t now_ns;
   const char *symbol_folders;
+  bool uses_runtimes;
   uint64_t sampled_at_ns;  // The present job's time, on the real-time clock. Zero if unknown.
 };
 
@@ -39,10 +40,19 @@ struct moved_code {
   uint64_t due_at_ns;
 };
 
+// What a process's jitdump has said.
+struct jit_dump_code {
+  struct jit_history history;
+  uint64_t read_in_batch;
+  uint64_t known_until_ns;  // The history lacks nothing from before this real time.
+  bool is_bad;
+};
+
 // What we know of one process's code that is not mapped from an ELF file.
 struct jit_code {
   struct jit_history history;
   struct module_context *context;
+  struct module *module;
   // How far its map has been read:
   uint64_t read_in_batch;
   uint64_t read_at_ns;  // The history lacks no line that was written before this real time.
@@ -58,6 +68,7 @@ struct jit_code {
   VECTOR(struct ancestor) early_ancestors;
   bool has_sought_ancestors;
   struct moved_code moved;
+  struct jit_dump_code dump;
 };
 
 struct code_block {

@@ -171,8 +171,11 @@ static struct module *find_bound(const struct module_cache *cache, const struct 
 
 static struct module *find_file(struct module_cache *cache, const struct module_view *view) {
   const struct mapped_file *file = view->mapping->file;
-  struct module *module =
-      find_bound(cache, view, false) ?: find_bound(cache, view, true) ?: bind_file(cache, view);
+  struct module *module = find_bound(cache, view, false) ?: find_bound(cache, view, true);
+  // .NET's libraries hold code that was compiled ahead of time, which its jitdump names.
+  if (!module && !strcmp(strrchr(file->path, '.') ?: "", ".dll"))
+    return module_cache_find_generated(cache, &view->space->owner);
+  module = module ?: bind_file(cache, view);
   if (module && module->image) return module;
   // Some runtimes generate their code into a memory file.
   if (text_starts_with(file->path, "/memfd:"))

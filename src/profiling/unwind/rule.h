@@ -20,8 +20,13 @@ enum rule_kind {
   RULE_DERIVED_FROM_FP,  // the step must lead to an address after a call.
   RULE_DERIVED_LINK_REGISTER,
   RULE_FRAME_POINTER,
-  RULE_NO_FRAME,         // An innermost function that seems to have pushed nothing.
-  RULE_UNKNOWN_LEAF,     // An innermost function whose start is unknown. It may have RULE_FP_LOST.
+  RULE_NO_FRAME,      // An innermost function that seems to have pushed nothing.
+  RULE_UNKNOWN_LEAF,  // An innermost function whose start is unknown. It may have RULE_FP_LOST.
+  // These three are for a JIT's innermost function, where the frame pointer is or may be its
+  // caller's.
+  RULE_FRAMELESS,  // As from the stack pointer, or with no `return_offset` from the link register.
+  RULE_UNKNOWN_CALLER,  // Its return address cannot be found.
+  RULE_MAYBE_FRAMELESS,
   RULE_SIGNAL_RETURN,    // The stack holds the interrupted registers.
   RULE_NEW_THREAD,       // Just after clone(), where only the parent has a caller.
   RULE_GO_SYSTEM_STACK,  // The callers are on a goroutine's stack. Without that, it is a root.

@@ -53,11 +53,22 @@ enum prologue rule_finder_scan(const struct module_view *view, uint64_t start, u
              : PROLOGUE_OTHER;
 }
 
+// V8's builtins run in the frames of generated code. One makes the frame of the function that has
+// called it, which until then has none either.
+static struct rule rule_in_builtin(const struct site *site) {
+  const struct symbol *symbol = site->symbol;
+  if (site->is_return) return (struct rule){.kind = RULE_FRAME_POINTER};
+  struct rule rule = derived_rules_find_in_jit(site->view, symbol->start | UINT64_C(1) << 62,
+                                               symbol->start, symbol->size, site->address);
+  if (rule.kind != RULE_FRAME_POINTER && strstr(name_of(site), "BaselineOutOfLinePrologue"))
+    rule.kind = RULE_UNKNOWN_CALLER;
+  return rule;
+}
+
 static struct rule rule_without_cfi(const struct site *site) {
   struct rule rule = {.kind = RULE_FRAME_POINTER};
   struct code_window code;
-  // V8's builtins run in the frames of generated code, and move the stack in ways of their own.
-  if (site->symbol && text_starts_with(name_of(site), "Builtins_")) return rule;
+  if (site->symbol && text_starts_with(name_of(site), "Builtins_")) return rule_in_builtin(site);
   if (!site->is_return && module_read_window(site->view, site->pc, &code) &&
       ((cpu_rule_for_landing(&code, &rule) && rule.kind == RULE_SIGNAL_RETURN) ||
        cpu_rule_for_instruction(&code, &rule))) {

@@ -5,7 +5,7 @@ static const struct module_definition no_file;
 struct source_function source_function_define(struct definition_writer *writer, const char *name,
                                               const char *file) {
   return (struct source_function){
-      .module = definitions_add_module(writer, *file ? file : "[no source]", &no_file),
+      .module = definitions_add_module(writer, *file ? file : JIT_MODULE_PATH, &no_file),
       .name = definitions_add_name(writer, name),
       .file = *file ? definitions_add_name(writer, file) : 0};
 }

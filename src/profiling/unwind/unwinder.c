@@ -13,6 +13,8 @@ bool unwinder_init(struct unwinder *unwinder) {
 }
 
 void unwinder_clear(struct unwinder *unwinder) {
+  definitions_retire(&unwinder->cache.context.definitions, unwinder->unknown_caller);
+  unwinder->unknown_caller = 0;
   kernel_names_clear(&unwinder->kernel, &unwinder->cache.context);
   module_cache_clear(&unwinder->cache);
 }
@@ -71,6 +73,7 @@ static void restart(struct walk *walk, struct unwound *result) {
   walk->view = (struct module_view){&walk->unwinder->cache.context, .space = walk->sample->space};
   walk->registers = walk->sample->registers;
   walk->is_return = walk->is_past_signal = walk->is_sp_too_low = walk->lacked_register = false;
+  walk->result = result;
   result->depth = 0;
 }
 
@@ -114,7 +117,7 @@ static void walk_once(struct unwinder *unwinder, const struct stack_sample *samp
 
 void unwinder_walk(struct unwinder *unwinder, const struct stack_sample *sample,
                    struct unwound *result) {
-  struct runtimes *runtimes = unwinder->uses_runtimes ? unwinder->runtimes : NULL;
+  struct runtimes *runtimes = unwinder->cache.context.uses_runtimes ? unwinder->runtimes : NULL;
   do walk_once(unwinder, sample, runtimes, result);
   while (runtimes && !runtimes->operations->confirm(runtimes));
 }
@@ -128,8 +131,10 @@ void unwinder_walk_frame_pointers(struct unwinder *unwinder, const struct stack_
   for (struct rule rule; add_frame(&walk, walk.registers.values[REGISTER_PC], result, &rule);) {
     // Where the innermost function has no frame yet, the frame pointer would skip its caller.
     enum rule_kind kind = rule_as_from_cfi(rule).kind;
-    bool is_frameless = !walk.is_return && (kind == RULE_FROM_SP || kind == RULE_NO_FRAME ||
-                                            kind == RULE_LINK_REGISTER);
+    bool is_frameless =
+        !walk.is_return &&
+        (kind == RULE_FROM_SP || kind == RULE_NO_FRAME || kind == RULE_LINK_REGISTER ||
+         kind == RULE_FRAMELESS || kind == RULE_UNKNOWN_CALLER || kind == RULE_MAYBE_FRAMELESS);
     bool has_stepped = rule_ends_stack(rule) || is_frameless ? walk_step(&walk, rule)
                                                              : walk_step_frame_pointer(&walk);
     if (!has_stepped) break;

@@ -41,8 +41,8 @@ struct unwinder {
   unw_addr_space_t libunwind;
   struct unwound_frame *frames;  // Room for the result of one walk.
   struct runtimes *runtimes;     // The caller may set this, and the unwinder then owns it.
-  bool uses_runtimes;            // For the present batch.
-  uint64_t python_address;       // In the last walk, one of a frame in CPython, or zero.
+  uint32_t unknown_caller;       // The location of that marker, or zero until it is needed.
+  uint64_t runtime_address;      // In the last walk, that of a frame in CPython or V8, or zero.
 };
 
 bool unwinder_init(struct unwinder *unwinder);

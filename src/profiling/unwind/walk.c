@@ -5,6 +5,7 @@
 #include "src/profiling/unwind/derived_rules.h"
 #include "src/profiling/unwind/moved_code.h"
 #include "src/profiling/unwind/rule_finder.h"
+#include "src/profiling/unwind/source_function.h"
 
 enum {
   MAX_FRAME_BYTES = 64 * 1024 * 1024,  // An address further up is not on this stack.
@@ -22,8 +23,9 @@ bool walk_enter(struct walk *walk, uint64_t pc) {
   view->module = module_cache_find(&walk->unwinder->cache, view->space, view->mapping);
   if (UNLIKELY(view->module && !view->module->image))
     moved_code_enter(&walk->unwinder->cache, view, pc);
-  if (view->module && view->module->image && UNLIKELY(view->module->image->runtime.python.minor))
-    walk->unwinder->python_address = pc;
+  const struct image *image = view->module ? view->module->image : NULL;
+  if (UNLIKELY(image && image->runtime.kind) && image->runtime.kind != RUNTIME_HOTSPOT)
+    walk->unwinder->runtime_address = pc;
   return view->module || walk_stop(walk, STACK_OUT_OF_MEMORY);
 }
 
@@ -208,6 +210,39 @@ static bool step_leaf(struct walk *walk, struct rule rule) {
                                             : walk_stop(walk, STACK_NO_UNWIND_DATA);
 }
 
+// The frame pointer is that of the caller, which gets a marker in place of its name.
+static bool step_over_unknown_caller(struct walk *walk) {
+  struct unwinder *unwinder = walk->unwinder;
+  unwinder->unknown_caller =
+      unwinder->unknown_caller
+          ?: source_function_add_label(&unwinder->cache.context.definitions, MARKER_MODULE_PATH,
+                                       "[unknown caller]", ROLE_PLAIN);
+  if (!unwinder->unknown_caller) return walk_stop(walk, STACK_OUT_OF_MEMORY);
+  if (walk->result->depth == MAX_USER_FRAMES) return walk_stop(walk, STACK_TRUNCATED);
+  walk->result->frames[walk->result->depth++] = (struct unwound_frame){
+      unwinder->unknown_caller, FRAME_JIT, walk->registers.values[REGISTER_SP]};
+  return step_checked_frame_pointer(walk);
+}
+
+// V8 jumps to some of its builtins with a frame made, and then they have no return address.
+static bool step_frameless(struct walk *walk, struct rule rule) {
+  struct walk callee = *walk;
+  rule.kind = rule.return_offset ? RULE_FROM_SP : RULE_LINK_REGISTER;
+  if (step_simple(walk, rule) && is_after_call(walk)) return true;
+  *walk = callee;
+  return step_over_unknown_caller(walk);
+}
+
+// Just before and after its frame, a function has its return address in one of the top two words.
+static bool step_maybe_frameless(struct walk *walk) {
+  const uint64_t *values = walk->registers.values;
+  uint64_t top = 0, target;
+  stack_read(&walk->sample->stack, values[REGISTER_SP], &top);
+  bool may_be = cpu.return_slot != REGISTER_PC || call_before(walk, top, &target) != CALL_NONE ||
+                top == values[REGISTER_FP];
+  return may_be ? step_over_unknown_caller(walk) : step_checked_frame_pointer(walk);
+}
+
 // Gives the present frame's address in its file's own terms.
 static bool find_address(const struct walk *walk, uint64_t *address) {
   uint64_t pc = walk->registers.values[REGISTER_PC] - walk->is_return * cpu.call_bytes;
@@ -285,6 +320,12 @@ bool walk_step(struct walk *walk, struct rule rule) {
     case RULE_NO_FRAME:
     case RULE_UNKNOWN_LEAF:
       return step_leaf(walk, rule);
+    case RULE_FRAMELESS:
+      return step_frameless(walk, rule);
+    case RULE_UNKNOWN_CALLER:
+      return step_over_unknown_caller(walk);
+    case RULE_MAYBE_FRAMELESS:
+      return step_maybe_frameless(walk);
     case RULE_SIGNAL_RETURN:
       return step_signal_return(walk, rule);
     case RULE_NEW_THREAD:

@@ -7,6 +7,7 @@
 struct walk {
   struct unwinder *unwinder;
   const struct stack_sample *sample;
+  struct unwound *result;
   struct runtimes *runtimes;  // Null unless they may take steps.
   struct module_view view;    // Of the present frame.
   struct registers registers;

@@ -2,7 +2,6 @@
 
 #include "src/base/text.h"
 #include "src/profiling/runtimes/hotspot/methods.h"
-#include "src/profiling/unwind/jit_code.h"
 
 enum { MAX_SCOPES = 256, MAX_FRAME_WORDS = 1 << 20, MAX_PLACES = 1 << 20, SITE_BYTES = 200 };
 
@@ -229,13 +228,19 @@ static void describe_stub(struct jvm *jvm, const struct blob *blob, uint64_t pc,
     if (!is_adapter)
       steps_add(steps, frame_bytes ? step_by_size(REGISTER_SP, frame_bytes) : by_frame_pointer,
                 SHOWS_SITE);
+    // The stub of a method's entry barrier pushes a word before its frame.
+    if (!is_adapter && !frame_bytes) {
+      struct step below_word = step_by_size(REGISTER_FP, 24);
+      below_word.fp = by_frame_pointer.fp;
+      steps_add(steps, below_word, SHOWS_SITE);
+    }
   } else if (is_adapter) {
     *steps = steps_in_adapter(&blob->code, pc);
   } else {
     steps_add(steps, steps_with_no_frame(), SHOWS_SITE);
-    steps->needs_call_here = !text_starts_with(name, "vtable") &&
-                             !text_starts_with(name, "MethodHandles") &&
-                             !text_starts_with(name, "InlineCache");
+    steps->needs_call_here =
+        !text_starts_with(name, "vtable") && !text_starts_with(name, "flush_icache") &&
+        !text_starts_with(name, "MethodHandles") && !text_starts_with(name, "InlineCache");
     if (steps->needs_call_here) steps_add(steps, by_frame_pointer, SHOWS_SITE);
     if (steps->needs_call_here && frame_bytes)
       steps_add(steps, step_by_size(REGISTER_SP, frame_bytes), SHOWS_SITE);

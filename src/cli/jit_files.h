@@ -1,0 +1,22 @@
+// Has the Node.js and .NET processes of a command write the files that name their code, and removes
+// those again. A file that the user has asked a runtime for stays.
+#pragma once
+
+#include "src/profiling/process/process.h"
+
+// All zeros is one that does nothing.
+struct jit_files {
+  char *variables[3];  // Additions to the environment, which end with null.
+  bool asks_dotnet;
+  struct hash_map processes;  // By pid.
+  uv_timer_t *timer;
+};
+
+// False when out of memory. It needs a deinit whether or not this succeeds.
+bool jit_files_init(struct jit_files *files);
+
+// For a process that has begun to generate code, and for each of its threads after that.
+void jit_files_note(struct jit_files *files, uv_loop_t *loop, const struct process *process);
+
+// Removes the files, so it comes after the stop.
+void jit_files_deinit(struct jit_files *files);

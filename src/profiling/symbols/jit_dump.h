@@ -1,0 +1,34 @@
+// The records of a jitdump file, jit-PID.dump, in which a runtime tells of the code that it
+// generates. Unlike a JIT map it has times, moves and lines. The runtime maps the file as code, to
+// announce it.
+#pragma once
+
+#include <sys/types.h>
+
+#include "src/base/cursor.h"
+
+// Some code got a name, or was moved.
+struct jit_event {
+  uint64_t time_ns;  // On the monotonic clock. Zero if the file has another.
+  uint64_t start;
+  uint64_t size;
+  uint64_t moved_from;  // Zero if it is new. Otherwise it has no name of its own.
+};
+
+// The name is as in jit_name.h, and has no newline. Code with lines comes as one event for each.
+typedef void jit_event_visitor(void *context, struct jit_event event, const char *name);
+
+enum { JIT_DUMP_HEADER_BYTES = 40 };
+
+struct jit_dump {
+  uint64_t first_record;  // Its offset. Zero if this is no jitdump that we can read.
+  bool has_times;
+};
+
+bool jit_dump_is_named_so(const char *path, pid_t inner_pid);
+struct jit_dump jit_dump_read_header(struct cursor header);
+
+// Takes whole records, and leaves the cursor at the first that cannot be used yet. False at one
+// that never can be.
+bool jit_dump_read(const struct jit_dump *dump, struct cursor *records, jit_event_visitor *visit,
+                   void *context);

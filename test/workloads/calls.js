@@ -1,0 +1,24 @@
+// calls.js SECONDS: two paths of tiny functions, so that most samples fall in calls and returns.
+"use strict";
+
+function leafA(value) { return (value * 3 + 1) | 0; }
+function leafB(value) { return (value * 5 + 1) | 0; }
+function middleA(value) { return leafA(value) + 1; }
+function middleB(value) { return leafB(value, 1, 2) + 2; }
+
+const values = Array.from({length: 1000}, (_, index) => index);
+function callerA() { return values.map(middleA).length; }
+function callerB() {
+  let total = 0;
+  for (const value of values) total ^= middleB(value);
+  return total;
+}
+
+function main() {
+  for (const end = Date.now() + 1000 * Number(process.argv[2]); Date.now() < end;) {
+    callerA();
+    callerB();
+  }
+}
+
+main();
