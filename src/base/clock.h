@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/time.h>
 #include <time.h>
 
 #define NS_PER_MS UINT64_C(1000000)
@@ -9,6 +10,10 @@
 
 static inline uint64_t timespec_ns(struct timespec time) {
   return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
+static inline uint64_t timeval_ns(struct timeval time) {
+  return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_usec * 1000;
 }
 
 static inline uint64_t clock_ns(clockid_t clock) {

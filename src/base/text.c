@@ -96,3 +96,17 @@ bool text_to_number(const char *text, uint64_t *number) {
   *number = strtoull(text, &end, 10);
   return isdigit((unsigned char)*text) && !errno && (!*end || !strcmp(end, "\n"));
 }
+
+bool text_print_json(const char *bytes, FILE *out) {
+  AUTO_FREE char *text = text_from_bytes(bytes);
+  fputc('"', out);
+  for (const unsigned char *at = (unsigned char *)text; at && *at; at++) {
+    if (*at < ' ' || strchr("\"\\<>&'\x7f", *at)) {
+      fprintf(out, "\\u%04x", *at);
+    } else {
+      fputc(*at, out);
+    }
+  }
+  fputc('"', out);
+  return text;
+}

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "src/base/buffer.h"
@@ -13,6 +14,9 @@ char *text_from_bytes(const char *bytes);
 
 // The same, with controls, direction marks and invisible characters escaped too.
 char *text_for_terminal(const char *bytes);
+
+// Prints a JSON string that is also inert inside a script element. False when out of memory.
+bool text_print_json(const char *bytes, FILE *out);
 
 // Appends a code point as UTF-8. Zero, and a number that is no character, become U+FFFD.
 void text_append_character(struct buffer *text, uint32_t character);

@@ -27,7 +27,9 @@ static void fail_on_unknown(const struct arguments *arguments) {
   const char *word = arguments->words[optind - 1];
   if (!text_starts_with(word, "--")) arguments_fail(arguments, "there is no option -%c", optopt);
   struct spelling spelling = {.word = word + 2};
-  for (const struct option *option = arguments->options; option->name; option++)
+  // Short forms come after the help.
+  for (const struct option *option = arguments->options;
+       option == arguments->options || option[-1].val != 'h'; option++)
     spelling_offer(&spelling, option->name);
   arguments_fail(arguments, "there is no option %s; did you mean --%s?", word, spelling.nearest);
 }

@@ -6,12 +6,19 @@
 #include <string.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "src/base/clock.h"
 #include "src/base/file.h"
 #include "src/cli/commands.h"
+#include "src/profiling/capture/stop/tracer/tracer.h"
 #include "src/profiling/process/proc.h"
+
+static bool has_reaper(const struct child *child) {
+  return child->options.awaits_descendants || child->options.is_traced;
+}
 
 static int shell_status(int wait_status) {
   return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
@@ -29,7 +36,7 @@ static _Noreturn void wait_and_exec(int gate, const struct child_options *option
 }
 
 // It first sends the command's pid through the gate, or the negated errno.
-static _Noreturn void fork_and_reap(int gate, const struct child_options *options) {
+static _Noreturn void fork_and_reap(int gate, int tracer, const struct child_options *options) {
   pid_t command = prctl(PR_SET_CHILD_SUBREAPER, 1) ? -1 : fork();
   if (!command) wait_and_exec(gate, options);
   if (command < 0) command = -errno;
@@ -39,7 +46,9 @@ static _Noreturn void fork_and_reap(int gate, const struct child_options *option
   signal(SIGCHLD, SIG_DFL);
   prctl(PR_SET_NAME, "tperf-reaper");
   send(gate, &command, sizeof command, MSG_NOSIGNAL);
-  closefrom(0);
+  if (options->is_traced) dup2(tracer, STDIN_FILENO);
+  closefrom(options->is_traced);
+  if (options->is_traced) _exit(shell_status(tracer_run(command, options->awaits_descendants)));
   int status, result = EXIT_CANNOT_START;
   for (pid_t ended; (ended = TEMP_FAILURE_RETRY(waitpid(-1, &status, __WALL))) > 0;) {
     if (ended != command) continue;
@@ -51,20 +60,24 @@ static _Noreturn void fork_and_reap(int gate, const struct child_options *option
 
 // A failure leaves errno set.
 static bool fork_behind_gate(struct child *child) {
-  int ends[2];
+  int ends[2], tracer_ends[2] = {0, -1};
+  if (child->options.is_traced && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, tracer_ends))
+    return false;
+  AUTO_CLOSE int tracer = tracer_ends[1];
+  child->tracer = tracer_ends[0];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) return false;
   child->gate = ends[0];
   pid_t pid = fork();
   if (!pid) {
     close(child->gate);
-    if (child->options.has_reaper) fork_and_reap(ends[1], &child->options);
+    if (has_reaper(child)) fork_and_reap(ends[1], tracer, &child->options);
     wait_and_exec(ends[1], &child->options);
   }
   close(ends[1]);
   if (pid < 0) return false;
   signal(SIGCHLD, SIG_DFL);  // If it is ignored, there is no status to wait for.
   child->awaited = pid;
-  if (child->options.has_reaper && read(child->gate, &pid, sizeof pid) != sizeof pid) pid = -ECHILD;
+  if (has_reaper(child) && read(child->gate, &pid, sizeof pid) != sizeof pid) pid = -ECHILD;
   if (pid < 0) errno = -pid;
   child->pid = MAX(pid, 0);
   return pid > 0;
@@ -92,6 +105,7 @@ void child_deinit(struct child *child) {
   if (child->awaited && !kill(child->awaited, SIGKILL)) child_reap(child);
   signal_witness_stop(&child->witness);
   close_at(&child->gate);
+  if (child->tracer) close(child->tracer);
   forget_signalled(child);
 }
 
@@ -109,7 +123,14 @@ bool child_release(struct child *child, struct error *error) {
 void child_reap(struct child *child) {
   int wait_status = 0;
   if (!child->awaited) return;
-  TEMP_FAILURE_RETRY(wait4(child->awaited, &wait_status, 0, &child->usage));
+  clockid_t clock;
+  uint64_t tracer_ns =
+      child->tracer && !clock_getcpuclockid(child->awaited, &clock) ? clock_ns(clock) : 0;
+  struct rusage usage = {0};
+  TEMP_FAILURE_RETRY(wait4(child->awaited, &wait_status, 0, &usage));
+  child->kernel_ns = timeval_ns(usage.ru_stime);
+  child->cpu_ns = timeval_ns(usage.ru_utime) + child->kernel_ns;
+  child->cpu_ns -= MIN(tracer_ns, child->cpu_ns);
   child->status = shell_status(wait_status);
   child->awaited = 0;
 }
@@ -141,9 +162,9 @@ static void deliver(struct descendant process, int signal, enum child_recipients
 // longer be found, so the earlier list is kept.
 void child_signal(struct child *child, int signal, enum child_recipients recipients) {
   child->was_signalled = true;
-  if (child->options.has_reaper) forget_signalled(child);
+  if (child->options.awaits_descendants) forget_signalled(child);
   if (child->awaited) proc_list(&(struct proc){0}, 0, note_if_descendant, child);
-  if (child->awaited && !child->options.has_reaper)
+  if (child->awaited && !has_reaper(child))
     deliver((struct descendant){child->pid, -1}, signal, recipients);
   VECTOR_EACH (descendant, &child->signalled) deliver(*descendant, signal, recipients);
 }
@@ -151,8 +172,7 @@ void child_signal(struct child *child, int signal, enum child_recipients recipie
 // A reaper may have reaped the command, whose pid may then be a stranger's.
 static bool leads_own_group(const struct child *child) {
   return child->awaited && getpgid(child->pid) == child->pid &&
-         (!child->options.has_reaper ||
-          proc_descends_from(&(struct proc){0}, child->pid, child->awaited));
+         (!has_reaper(child) || proc_descends_from(&(struct proc){0}, child->pid, child->awaited));
 }
 
 void child_pass_on_group_signal(const struct child *child, int signal) {
@@ -172,7 +192,7 @@ static void look_in_our_group(void *context, pid_t pid) {
 
 bool child_gets_group_signals(const struct child *child) {
   if (leads_own_group(child)) return true;
-  if (!child->options.has_reaper) return getpgid(child->pid) == getpgrp();
+  if (!has_reaper(child)) return getpgid(child->pid) == getpgrp();
   struct group_search search = {child->awaited, false};
   proc_list(&(struct proc){0}, 0, look_in_our_group, &search);
   return search.is_found;
@@ -197,5 +217,5 @@ bool child_has_ended(const struct child *child) {
 
 // The kernel does not count the time of descendants that we ended together with their parent.
 bool child_has_whole_usage(const struct child *child) {
-  return child->options.has_reaper || !child->signalled.count;
+  return child->options.awaits_descendants || !child->signalled.count;
 }

@@ -3,11 +3,12 @@
 //
 // To wait for its descendants too, we put a reaper between us and it: a process that adopts the
 // command's orphans, and exits with the command's status when the last of them has ended. We are
-// never a subreaper ourselves, since our helpers are our children too.
+// never a subreaper ourselves, since our helpers are our children too. The capture by stopping has
+// the reaper be its tracer, since Yama lets a process trace only its own descendants.
 #pragma once
 
 #include <stdbool.h>
-#include <sys/resource.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "src/base/error.h"
@@ -18,7 +19,8 @@ struct child_options {
   char **command;
   char **variables;    // Null, or a list of NAME=VALUE for its environment that ends with null.
   bool yields_stdout;  // Whether what it prints there goes to stderr instead.
-  bool has_reaper;
+  bool awaits_descendants;
+  bool is_traced;
 };
 
 struct descendant {
@@ -32,12 +34,13 @@ struct child {
   pid_t pid;      // The command's.
   pid_t awaited;  // Our own child: the reaper, or else the command. Zero once it is reaped.
   int gate;
+  int tracer;  // A socket to the reaper, if the command is traced. Otherwise zero.
   struct signal_witness witness;
   bool starts_ignoring_sigint;  // As a script's background job does.
   bool was_signalled;
   VECTOR(struct descendant) signalled;  // Those below `awaited` that we have asked to end.
   int status;                           // Once it is reaped, as a shell would give it.
-  struct rusage usage;                  // Includes the descendants that were waited for.
+  uint64_t cpu_ns, kernel_ns;           // These include the descendants that were waited for.
 };
 
 // It needs a deinit whether or not this succeeds.
@@ -64,5 +67,5 @@ bool child_is_deaf_to_sigint(const struct child *child);
 
 // Whether the command is reaped, and all that we signalled have exited.
 bool child_has_ended(const struct child *child);
-// Whether `usage` is of all the processes that we sampled, as far as we know.
+// Whether `cpu_ns` is of all the processes that we sampled, as far as we know.
 bool child_has_whole_usage(const struct child *child);

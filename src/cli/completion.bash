@@ -13,11 +13,12 @@ _tperf() {
   else
     case $command:${COMP_WORDS[COMP_CWORD - 1]} in
       record:-e | record:--event | record:--follower) choices=$("$1" list 2>/dev/null | cut -d ' ' -f 1) ;;
-      record:--capture) choices='auto bpf perf' ;;
+      record:--capture) choices='auto bpf perf stop' ;;
       record:--unwind) choices='dwarf fp kernel-fp none' ;;
       report:-f | report:--format) choices='text html folded pprof' ;;
       report:--weight) choices='samples event' ;;
-      report:--group) choices='process thread' ;;
+      report:--group) choices='process thread state' ;;
+      report:--frames | stacks:--frames) choices='language native all' ;;
       report:--sort) choices='self total' ;;
       *) [[ $word != -* ]] || choices="--help $("$1" "$command" --help 2>/dev/null |
         sed -n 's/^  *\(-[a-zA-Z], \)\?\(--[a-z][a-z-]*\).*/\2/p')" ;;

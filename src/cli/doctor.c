@@ -3,11 +3,13 @@
 #include <inttypes.h>
 #include <sys/resource.h>
 
+#include "src/base/file.h"
 #include "src/cli/arguments.h"
 #include "src/cli/commands.h"
 #include "src/profiling/capture/bpf/program.h"
 #include "src/profiling/capture/perf/access.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
+#include "src/profiling/capture/stop/trace_access.h"
 #include "src/profiling/symbols/kallsyms.h"
 #include "src/tracing/socket_address.h"
 
@@ -35,15 +37,15 @@ PRINTF_LIKE(3) static void say(enum verdict verdict, const char *subject, const 
 
 #define MEND "\n                       $ "
 
-static enum perf_access check_permissions(void) {
+static enum perf_access check_permissions(bool may_trace) {
   enum perf_access access = access_find();
   struct error error;
   if (access == ACCESS_NONE) {
     access_explain(errno, ACCESS_OWN_USER_TIME, &error);
-    say(BROKEN, "permissions", "%s", error.message);
+    say(may_trace ? LIMITED : BROKEN, "permissions", "%s", error.message);
   } else if (access == ACCESS_OWN_USER_TIME) {
     say(LIMITED, "permissions",
-        "your own programs, outside the kernel; for kernel time and --off-cpu:" MEND
+        "your own programs, outside the kernel; for time in the kernel:" MEND
         "sudo sysctl kernel.perf_event_paranoid=1");
   } else if (access == ACCESS_OWN_TASKS) {
     say(LIMITED, "permissions",
@@ -56,18 +58,37 @@ static enum perf_access check_permissions(void) {
 }
 
 // The program is loaded, and attached to nothing.
-static bool check_capture(void) {
+static bool check_capture(enum perf_access access) {
   struct bpf_sampler sampler = {.block_count = 1};
   struct error error;
   bool is_loaded = bpf_sampler_load(&sampler, &error);
   bpf_sampler_unload(&sampler);
   if (is_loaded) {
     say(FINE, "capture", "by BPF: whole stacks, and no copy for other processes");
+  } else if (!access) {
+    say(LIMITED, "capture", "only by stopping threads; not BPF, since %s", error.message);
   } else {
     say(LIMITED, "capture", "by perf, which cuts stacks at 64 KiB; not BPF, since %s",
         error.message);
   }
   return is_loaded;
+}
+
+static bool check_tracing(void) {
+  struct error error;
+  int64_t yama_scope = 0;
+  file_read_number(&yama_scope, "/proc/sys/kernel/yama/ptrace_scope");
+  bool may_trace = trace_access_check_children(&error);
+  if (!may_trace) {
+    say(LIMITED, "stopping", "%s", error.message);
+  } else if (yama_scope && geteuid()) {
+    say(LIMITED, "stopping",
+        "commands that tperf starts; for -p and `tperf stacks` use sudo, or:" MEND
+        "sudo sysctl kernel.yama.ptrace_scope=0");
+  } else {
+    say(FINE, "stopping", "commands, -p and `tperf stacks` work without perf events");
+  }
+  return may_trace;
 }
 
 static void check_limits(bool has_bpf) {
@@ -148,9 +169,10 @@ int doctor_main(int argc, char **argv) {
   struct arguments arguments = {argc, argv, ":h", flags, .help = help};
   arguments_next(&arguments);
   if (optind < argc) arguments_fail(&arguments, "it takes no argument; remove '%s'", argv[optind]);
-  enum perf_access access = check_permissions();
-  check_limits(check_capture());
+  bool may_trace = check_tracing();
+  enum perf_access access = check_permissions(may_trace);
+  check_limits(check_capture(access));
   check_events(access);
   check_service();
-  return access == ACCESS_NONE ? EXIT_FAILURE : EXIT_SUCCESS;
+  return access || may_trace ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -64,6 +64,7 @@ static void parse_options(struct job *job, int argc, char **argv) {
                                         {"kill-after", required_argument, NULL, KILL_AFTER},
                                         {"quiet", no_argument, NULL, 'q'},
                                         {"help", no_argument, NULL, 'h'},
+                                        SHORT_FORMS_OF_NO_INLINE,
                                         {0}};
   struct arguments arguments = {argc, argv, "+:i:o:t:qh", flags, .help = help};
   for (int option; (option = arguments_next(&arguments)) != -1;) {

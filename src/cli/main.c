@@ -9,6 +9,7 @@
 #include "src/cli/commands.h"
 #include "src/cli/output_file.h"
 #include "src/cli/spelling.h"
+#include "src/profiling/capture/stop/tracer/tracer.h"
 #include "src/profiling/helper/helper_main.h"
 
 static const struct {
@@ -18,6 +19,7 @@ static const struct {
 } commands[] = {
     {"record", record_main, "Sample the callstacks of a command or of running processes"},
     {"heap", heap_main, "Record where a command allocates memory"},
+    {"stacks", stacks_main, "Print every thread's stack now, and what it is blocked in"},
     {"report", report_main, "Show a trace as text, a flame graph, folded stacks or pprof"},
     {"open", open_main, "Show a trace in the Perfetto UI"},
     {"symbolize", symbolize_main, "Name a trace's frames from debug files that were found later"},
@@ -63,6 +65,7 @@ static int run(int argc, char **argv) {
 
 int main(int argc, char **argv) {
   helper_main_if_asked(argc, argv);
+  tracer_main_if_asked(argc, argv);
   reserve_standard_streams();
   atexit(output_file_flush_stdout);
   if (argc < 2) {

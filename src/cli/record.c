@@ -51,14 +51,16 @@ static bool start(struct job *job, struct error *error) {
   struct recording *recording = &job->recording;
   job->context.overrides = &options->overrides;
   job->context.on_generated_code = on_generated_code;
-  if (!record_plan_choose_sources(&job->plan, options, error) ||
-      (record_plan_wants_jit_names(&job->plan, options) && !jit_files_init(&job->jit_files) &&
+  if (!record_plan_choose_sources(&job->plan, options, error)) return false;
+  recording->traces_command = job->plan.stop_reason && !record_options_attach(options);
+  if ((record_plan_wants_jit_names(&job->plan, options) && !jit_files_init(&job->jit_files) &&
        !error_out_of_memory(error)) ||
       !recording_prepare(recording, options->output, options->command, job->jit_files.variables,
                          error) ||
       !perf_context_init(&job->context.base, &recording->loop, error) ||
       !record_plan_choose_targets(&job->plan, options, recording->child.pid, &job->context, error))
     return false;
+  job->context.traced.parent_socket = recording->child.tracer;
   VECTOR_EACH (source, &job->plan.sources) {
     if (!recording_add_source(recording, &job->context.base, *source, error)) return false;
   }
@@ -79,12 +81,14 @@ static void summarize(const struct job *job) {
   summary.output = recording->output.name;
   summary.written_bytes = recording->file.written_bytes;
   summary.duration_ms = recording->duration_ms;
-  summary.usage = is_whole ? &recording->child.usage : NULL;
+  summary.command = is_whole ? &recording->child : NULL;
+  summary.stop_reason = job->plan.stop_reason;
   if (recording->instance_count == 1 && !job->options.patterns.count && !job->options.cgroup &&
       !perf_instance_descendants(instance_of(recording->instances->source)).were_born)
     summary.attached_cpu_ns = job->attached.used_ns;
   summary.is_inherited = job->context.tasks.threads.count;
-  summary.samples_others = summary.capture && !summary.is_inherited && !job->options.wants_all;
+  summary.samples_others =
+      summary.capture && !summary.stop_reason && !summary.is_inherited && !job->options.wants_all;
   summary.sees_only_user_time = job->context.tasks.sees_only_user_time;
   summary.has_priority = job->context.has_priority;
   summary.has_missed_descendants &=

@@ -28,19 +28,20 @@ static const char help[] =
     "  -q, --quiet           Print no progress and no summary.\n"
     "\n"
     "Events:\n"
-    "  -F, --freq HZ         Samples a second on each CPU. Default: 1000\n"
+    "  -F, --freq HZ         Samples a second on each CPU. Default: 1000, by stopping 200\n"
     "  -e, --event EVENT     One from `tperf list`. Default: cpu-clock\n"
     "      --period N        Sample every Nth event. Default for a tracepoint: 1\n"
     "      --filter TEXT     A filter for the tracepoint, such as 'prev_pid > 0'.\n"
     "      --follower EVENT  Also read this counter at each sample. May be repeated.\n"
     "      --off-cpu         Show where threads wait, and for how long.\n"
+    "      --wall            Sample every thread, running or waiting, by the time that passes.\n"
     "  -c, --config FILE     Take the events from a Perfetto session config, or - for stdin.\n"
     "      --txt             That config is text, not binary.\n"
     "\n"
     "Stacks:\n"
     "  -k, --kernel          Include the kernel's frames.\n"
     "      --unwind MODE     dwarf (default), fp, kernel-fp or none.\n"
-    "      --capture HOW     Copy stacks by bpf or by perf. Default: auto, which prefers bpf.\n"
+    "      --capture HOW     bpf, perf, or stop, which needs no privilege. Default: auto\n"
     "      --stack-bytes N   The most that a sample copies, up to 8M. Default: 1M, by perf 64K\n"
     "  -m, --ring-size N     Each CPU's room for samples, such as 8M. Default: from the rate\n"
     "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
@@ -62,6 +63,7 @@ enum {
   FILTER,
   FOLLOWER,
   OFF_CPU,
+  WALL,
   TXT,
   UNWIND,
   CAPTURE,
@@ -92,6 +94,7 @@ static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
                                       {"follower", required_argument, NULL, FOLLOWER},
                                       {"off-cpu", no_argument, NULL, OFF_CPU},
                                       {"config", required_argument, NULL, 'c'},
+                                      {"wall", no_argument, NULL, WALL},
                                       {"txt", no_argument, NULL, TXT},
                                       {"kernel", no_argument, NULL, 'k'},
                                       {"unwind", required_argument, NULL, UNWIND},
@@ -102,6 +105,8 @@ static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
                                       {"no-inline", no_argument, NULL, NO_INLINE},
                                       {"no-runtimes", no_argument, NULL, NO_RUNTIMES},
                                       {"help", no_argument, NULL, 'h'},
+                                      SHORT_FORMS_OF_NO_INLINE,
+                                      SHORT_FORM("k", no_argument, 'k'),
                                       {0}};
 
 static void take_event(struct record_options *options, const struct arguments *arguments,
@@ -129,6 +134,8 @@ static bool take_sampling(struct record_options *options, const struct arguments
     options->filter = optarg;
   } else if (option == OFF_CPU) {
     options->overrides.off_cpu = true;
+  } else if (option == WALL) {
+    options->overrides.wall = true;
   } else if (option == 'k') {
     options->kernel_frames = true;
   } else if (option == UNWIND) {
@@ -199,6 +206,14 @@ static const char *find_conflict(const struct record_options *options) {
   if (options->unwind == PB__UNWIND_MODE__UNWIND_SKIP && options->overrides.off_cpu &&
       !options->kernel_frames)
     return "--off-cpu needs stacks; add -k, or remove --unwind none";
+  if (options->overrides.wall &&
+      (options->overrides.off_cpu || timebase->event_case || options->follower_count))
+    return "--wall chooses its own events; remove --off-cpu, -e and --follower";
+  if (options->unwind == PB__UNWIND_MODE__UNWIND_SKIP && options->overrides.wall &&
+      !options->kernel_frames)
+    return "--wall needs stacks; add -k, or remove --unwind none";
+  if (options->overrides.capture == CAPTURE_STOP && (options->wants_inherit || options->ring_pages))
+    return "--inherit and -m are for perf events; remove them, or --capture stop";
   if (options->leaves_out_descendants && !options->pids.count)
     return "--no-descendants is for -p; add that, or remove it";
   if (options->wants_all && (options->pids.count || options->patterns.count || options->cgroup))

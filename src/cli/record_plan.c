@@ -6,6 +6,7 @@
 #include "src/base/log.h"
 #include "src/cli/config_file.h"
 #include "src/profiling/capture/perf/access.h"
+#include "src/profiling/capture/stop/stop_capture.h"
 #include "src/tracing/wire.h"
 
 enum { DEFAULT_FREQUENCY = 1000 };
@@ -33,7 +34,7 @@ static bool plan_from_config(struct record_plan *plan, const struct record_optio
          error_set(error, "%s has no data source named linux.perf; add one", options->config_path);
 }
 
-static Pb__Timebase timebase_of(struct record_options *options) {
+static Pb__Timebase timebase_of(struct record_options *options, uint64_t usual_frequency) {
   Pb__Timebase timebase = PB__TIMEBASE__INIT;
   const Pb__Follower *event = &options->events[0].event;
   if (options->overrides.off_cpu) return timebase;
@@ -57,17 +58,17 @@ static Pb__Timebase timebase_of(struct record_options *options) {
     timebase.period = options->period ?: 1;
   } else {
     timebase.interval_case = PB__TIMEBASE__INTERVAL_FREQUENCY;
-    timebase.frequency = options->frequency ?: DEFAULT_FREQUENCY;
+    timebase.frequency = options->frequency ?: usual_frequency;
   }
   return timebase;
 }
 
-bool record_plan_choose_sources(struct record_plan *plan, struct record_options *options,
-                                struct error *error) {
-  plan->duration_ms = options->duration_ms;
-  if (options->config_path) return plan_from_config(plan, options, error);
-
-  Pb__Timebase timebase = timebase_of(options);
+static bool plan_from_flags(struct record_plan *plan, struct record_options *options,
+                            struct error *error) {
+  Pb__Timebase timebase =
+      timebase_of(options, plan->stop_reason ? STOP_DEFAULT_FREQUENCY : DEFAULT_FREQUENCY);
+  buffer_clear(&plan->from_flags);
+  plan->sources.count = 0;
   Pb__Follower *followers[MAX_EVENTS];
   for (size_t i = 0; i < options->follower_count; i++) followers[i] = &options->events[i + 1].event;
   Pb__CallstackSampling sampling = PB__CALLSTACK_SAMPLING__INIT;
@@ -84,6 +85,22 @@ bool record_plan_choose_sources(struct record_plan *plan, struct record_options 
   WIRE_SET(source, perf_event_config,
            ((ProtobufCBinaryData){plan->from_flags.size, plan->from_flags.data}));
   return VECTOR_PUSH(&plan->sources, source) || error_out_of_memory(error);
+}
+
+bool record_plan_choose_sources(struct record_plan *plan, struct record_options *options,
+                                struct error *error) {
+  plan->duration_ms = options->duration_ms;
+  if (!(options->config_path ? plan_from_config(plan, options, error)
+                             : plan_from_flags(plan, options, error)) ||
+      (plan->sources.count == 1 &&
+       !stop_choice_make(options, plan->sources.items, &plan->stop_reason, error)))
+    return false;
+  if (!plan->stop_reason) {
+    return options->overrides.capture != CAPTURE_STOP || plan->sources.count == 1 ||
+           error_set(error, "the capture by stopping serves one source; give a config with one");
+  }
+  options->overrides.capture = CAPTURE_STOP;
+  return options->config_path || plan_from_flags(plan, options, error);
 }
 
 bool record_plan_wants_jit_names(const struct record_plan *plan,
@@ -109,7 +126,9 @@ bool record_plan_choose_targets(struct record_plan *plan, const struct record_op
   bool is_of_command = command_pid && !record_options_attach(options);
   bool can_inherit =
       is_of_command || (options->pids.count && !options->patterns.count && !options->cgroup);
-  enum perf_access access = access_choose(can_inherit, options->wants_inherit, error);
+  enum perf_access access = plan->stop_reason
+                                ? ACCESS_ALL_TASKS
+                                : access_choose(can_inherit, options->wants_inherit, error);
   if (!access) return false;
   VECTOR_EACH (pid, &options->pids) {
     if (!tgkill(*pid, *pid, 0) || errno != ESRCH) continue;

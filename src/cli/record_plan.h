@@ -5,6 +5,7 @@
 #include "protos/session.pb-c.h"
 #include "src/cli/record_options.h"
 #include "src/cli/recording.h"
+#include "src/cli/stop_choice.h"
 #include "src/profiling/perf/instance.h"
 
 // All zeros is an empty plan.
@@ -13,6 +14,7 @@ struct record_plan {
   struct buffer from_flags;  // An encoded PerfEventConfig, in that case.
   VECTOR(Pb__DataSourceConfig) sources;
   uint64_t duration_ms;
+  enum stop_reason stop_reason;
   int32_t command_pid;
   struct scope scope;
   VECTOR(int32_t) threads;

@@ -7,20 +7,15 @@
 #include "src/cli/commands.h"
 #include "src/profiling/runtimes/runtimes.h"
 #include "src/report/formats.h"
+#include "src/tracing/event_names.h"
 
 enum { ROWS = 8, NAME_COLUMNS = 72 };
-
-static double seconds_of(struct timeval time) {
-  return (double)time.tv_sec + (double)time.tv_usec / 1e6;
-}
 
 // The kernel does not say whose samples it lost. But each period of the target's CPU time that is
 // not accounted for was one. `tree` is null unless it weighs CPU time.
 static bool estimate_own_loss(const struct record_summary *summary, const struct call_tree *tree,
                               uint64_t *lost) {
-  const struct rusage *usage = summary->usage;
-  double used_ns = usage ? 1e9 * (seconds_of(usage->ru_utime) + seconds_of(usage->ru_stime))
-                         : (double)summary->attached_cpu_ns;
+  double used_ns = (double)(summary->command ? summary->command->cpu_ns : summary->attached_cpu_ns);
   if (!tree || !tree->nodes.items[0].total.of[SIDE_NEW] || used_ns <= 0) return false;
   double due =
       used_ns * (double)tree->samples[SIDE_NEW] / (double)tree->nodes.items[0].total.of[SIDE_NEW];
@@ -30,6 +25,11 @@ static bool estimate_own_loss(const struct record_summary *summary, const struct
 }
 
 static void print_capture(const struct record_summary *summary) {
+  if (summary->stop_reason) {
+    stop_choice_print(summary->stop_reason,
+                      summary->profile->events.count && summary->profile->events.items->has_waits);
+    return;
+  }
   if (!summary->capture) {
     fputs("Captured by BPF.\n", stderr);
     return;
@@ -50,7 +50,12 @@ static void print_counts(const struct record_summary *summary, const struct call
           totals->written, is_shared && !is_estimate ? "up to " : "", own_loss + totals->skipped,
           (double)summary->duration_ms / 1e3, howmany(summary->written_bytes, KIB));
   print_capture(summary);
-  if (totals->lost) {
+  if (totals->lost && summary->stop_reason) {
+    fprintf(stderr,
+            "We were stopped or fell behind, losing %" PRIu64
+            "; lower the rate or --stack-bytes.\n",
+            totals->lost);
+  } else if (totals->lost) {
     fprintf(stderr,
             "The kernel's rings overflowed, losing %" PRIu64
             "%s; lower the rate or --stack-bytes, or raise -m.\n",
@@ -92,8 +97,8 @@ static void print_counts(const struct record_summary *summary, const struct call
 
 static void compare_with_cpu_time(const struct record_summary *summary,
                                   const struct call_tree *tree) {
-  double kernel = seconds_of(summary->usage->ru_stime),
-         used = seconds_of(summary->usage->ru_utime) + kernel;
+  double kernel = (double)summary->command->kernel_ns / 1e9,
+         used = (double)summary->command->cpu_ns / 1e9;
   double sampled = (double)tree->nodes.items[0].total.of[SIDE_NEW] / 1e9, gap = used - sampled;
   // Less than this is the noise of sampling.
   double least = MAX(used / 20, 3 * sampled / (double)MAX(tree->samples[SIDE_NEW], 1));
@@ -115,6 +120,9 @@ static void compare_with_cpu_time(const struct record_summary *summary,
   if (totals->lost || totals->skipped || summary->losses.throttled_ns ||
       summary->losses.missed_periods + summary->losses.skipped_samples > totals->written / 20) {
     fprintf(stderr, "%.2f s are missing, from the loss or throttling above.\n", gap);
+  } else if (summary->stop_reason) {
+    fprintf(stderr,
+            "%.2f s are missing, of tasks that were too short to be met running; raise -F.\n", gap);
   } else if (summary->is_inherited) {
     fprintf(stderr,
             "%.2f s are missing: each task's last part of a period goes unsampled; raise -F, or "
@@ -186,13 +194,18 @@ void record_summary_print(const struct record_summary *summary) {
   struct text_style style = summary_style();
   struct call_tree tree = {0};
   bool has_tree = call_tree_add(&tree, profile, &view, SIDE_NEW) && call_tree_finish(&tree);
-  bool is_cpu_time = view.event ? tree.is_time && !profile->events.items[view.event - 1].is_off_cpu
+  bool is_cpu_time = view.event ? tree.is_time && !profile->events.items[view.event - 1].has_waits
                                 : !summary->totals.written && profile->events.count &&
                                       profile->events.items->is_time;
   print_counts(summary, has_tree && is_cpu_time ? &tree : NULL);
   if (summary->has_missed_descendants) record_summary_offer_wait();
   if (has_tree) {
-    if (summary->usage && is_cpu_time) compare_with_cpu_time(summary, &tree);
+    if (summary->command && is_cpu_time) compare_with_cpu_time(summary, &tree);
+    if (!strcmp(tree.unit, WALL_EVENT_NAME)) {
+      fputs("Over all threads", stderr);
+      format_states(&tree, SIDE_NEW, stderr);
+      fputs(". `tperf report -e on-cpu` or `-e off-cpu` shows either.\n", stderr);
+    }
     for (int by_total = 0; view.event && by_total <= 1; by_total++) {
       fprintf(stderr, "\nHottest by %s %s:\n", by_total ? "total" : "self",
               tree.is_time ? "time" : "count");

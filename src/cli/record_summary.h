@@ -1,8 +1,7 @@
 // What `tperf record` and `tperf heap` say on stderr when they have finished.
 #pragma once
 
-#include <sys/resource.h>
-
+#include "src/cli/stop_choice.h"
 #include "src/profiling/perf/instance.h"
 #include "src/report/profile.h"
 
@@ -15,8 +14,9 @@ struct record_summary {
   const char *output;
   uint64_t written_bytes;
   uint64_t duration_ms;
-  const struct rusage *usage;  // Null unless one source sampled a command, from start to end.
-  uint64_t attached_cpu_ns;    // Zero unless one source sampled running processes, and no others.
+  enum stop_reason stop_reason;
+  const struct child *command;  // Null unless one source sampled a command, from start to end.
+  uint64_t attached_cpu_ns;     // Zero unless one source sampled running processes, and no others.
   bool is_inherited;
   bool samples_others;  // Whether the losses include processes outside the target.
   bool has_priority;

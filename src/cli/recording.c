@@ -92,9 +92,11 @@ bool recording_prepare(struct recording *recording, const char *output, char **c
                      "a trace is binary, and this is a terminal; redirect it, or give -o FILE");
   recording->reader.profile = &recording->profile;
   recording->file = (struct trace_file){
-      recording->output.fd, recording->is_quiet ? NULL : on_written, .context = &recording->reader};
+      recording->output.fd, recording->is_quiet && !recording->keeps_profile ? NULL : on_written,
+      .context = &recording->reader};
   struct child_options launch = {command, variables, !strcmp(recording->output.name, "-"),
-                                 .has_reaper = recording->ending.waits_for_descendants};
+                                 recording->ending.waits_for_descendants,
+                                 recording->traces_command};
   if (command && !child_fork(&recording->child, launch, error)) return false;
   // With these ignored, a closed pipe and a limit on the file's size are errors like a full disk.
   signal(SIGPIPE, SIG_IGN);

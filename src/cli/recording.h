@@ -20,6 +20,8 @@ struct hosted {
 struct recording {
   // The caller sets these, and zeroes the rest:
   bool is_quiet;
+  bool keeps_profile;  // Although it is quiet.
+  bool traces_command;
   struct ending_options ending;
   void (*print_progress)(const struct recording *recording);  // Its part of the line, on stderr.
   // May be null. It is called when the recording ends, if recording_may_miss_descendants.

@@ -59,18 +59,17 @@ static bool choose_event(struct report *report, enum side side, struct error *er
   bool is_heap = profile->events.items[view->event - 1].is_heap;
   if (is_heap && options->weight == WEIGHT_SAMPLES && !wanted)
     view->event = profile->heap_events[HEAP_ALLOC_OBJECTS];
-  bool has_off_cpu = false, has_others = false;
+  bool has_waits = false, has_others = false;
   VECTOR_EACH (event, &profile->events) {
     bool is_chosen = event == &profile->events.items[view->event - 1];
-    has_off_cpu |= event->is_off_cpu && (is_chosen || event->samples);
+    has_waits |= event->has_waits && (is_chosen || event->samples);
     has_others |= !is_chosen && event->samples;
   }
-  view->counts_samples =
-      is_heap ? false
-      : side == SIDE_OLD
-          ? report->views[SIDE_NEW].counts_samples
-          : options->weight == WEIGHT_SAMPLES || (options->weight == WEIGHT_BY_FORMAT &&
-                                                  options->format == REPORT_FOLDED && !has_off_cpu);
+  view->counts_samples = is_heap            ? false
+                         : side == SIDE_OLD ? report->views[SIDE_NEW].counts_samples
+                                            : options->weight == WEIGHT_SAMPLES ||
+                                                  (options->weight == WEIGHT_BY_FORMAT &&
+                                                   options->format == REPORT_FOLDED && !has_waits);
   if (!wanted && view->counts_samples) view->event = 0;
   if (!wanted && view->event && has_others) {
     log_line("showing %s; choose with -e from: %s",
@@ -156,6 +155,7 @@ static bool write_text(const struct report *report, FILE *out) {
     if (!report->views[side].counts_samples)
       fprintf(out, ", %s of %s", format_weight(tree, tree->nodes.items[0].total.of[side]).text,
               unit);
+    format_states(tree, side, out);
     fputs(side == SIDE_OLD ? "\n" : "\n\n", out);
   }
   if (options->shows_tree) {

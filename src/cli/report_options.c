@@ -20,7 +20,8 @@ static const char help[] =
     "      --diff OLD        Show what changed since another trace.\n"
     "      --weight WHAT     samples or event. Default: event, but samples for folded on-CPU "
     "stacks\n"
-    "      --group WHAT      Put each stack under its process, or its thread.\n"
+    "      --group WHAT      Put each stack under its process, its thread, or its state,\n"
+    "                        which is running or waiting.\n"
     "      --frames WHICH    language, which folds a runtime's own frames away, native or all.\n"
     "                        Default: language, but all for folded and pprof\n"
     "      --lines           Keep a function's source lines apart.\n"
@@ -41,6 +42,7 @@ static const char help[] =
     "  -e, --event NAME      One of the trace's events or followers. A heap profile has space "
     "(not\n"
     "                        freed; the default), alloc_space, objects and alloc_objects.\n"
+    "                        A wall-clock profile has wall-clock, on-cpu and off-cpu.\n"
     "\n"
     "Examples:\n"
     "  tperf report --tree\n"
@@ -86,6 +88,7 @@ static const struct option flags[] = {{"format", required_argument, NULL, 'f'},
                                       {"to", required_argument, NULL, TO},
                                       {"event", required_argument, NULL, 'e'},
                                       {"help", no_argument, NULL, 'h'},
+                                      SHORT_FORM("fr", required_argument, FROM),
                                       {0}};
 
 static double take_percent(const struct arguments *arguments) {
@@ -99,8 +102,7 @@ static void take_option(struct report_options *options, const struct arguments *
                         int option) {
   static const char *const formats[] = {"text", "folded", "pprof", "html", NULL},
                            *const weights[] = {"samples", "event", NULL},
-                           *const groups[] = {"none", "process", "thread", NULL},
-                           *const frames[] = {"language", "all", "native", NULL},
+                           *const groups[] = {"none", "process", "thread", "state", NULL},
                            *const orders[] = {"self", "total", NULL};
   if (option == 'f') options->format = arguments_choice(arguments, formats);
   if (option == 'o') options->output = optarg;
@@ -108,7 +110,7 @@ static void take_option(struct report_options *options, const struct arguments *
   if (option == DIFF) options->inputs[SIDE_OLD] = optarg;
   if (option == WEIGHT) options->weight = arguments_choice(arguments, weights);
   if (option == GROUP) options->view.group = arguments_choice(arguments, groups);
-  if (option == FRAMES) options->view.frames = arguments_choice(arguments, frames);
+  if (option == FRAMES) options->view.frames = arguments_choice(arguments, view_frames_names);
   if (option == LINES) options->view.by_line = true;
   if (option == NO_INLINE) options->view.hides_inlined = true;
   if (option == SORT) options->sorts_by_total = arguments_choice(arguments, orders);

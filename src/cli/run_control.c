@@ -112,7 +112,7 @@ static void on_check(uv_timer_t *timer) {
     terminate(control, CHILD_ALL);
   } else if (control->phase == RUN_KILLING) {
     // A reaper would wait for a process that was forked just as its parent was killed.
-    if (child->options.has_reaper) child_signal(child, SIGKILL, CHILD_ALL);
+    if (child->options.awaits_descendants) child_signal(child, SIGKILL, CHILD_ALL);
   } else if (is_late) {
     kill_command(control);
   } else {

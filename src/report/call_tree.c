@@ -73,8 +73,13 @@ static uint32_t descend_to_task(struct builder *builder, uint32_t node, uint32_t
 
 static void add_total(struct builder *builder, const struct profile_total *total, enum side side) {
   uint32_t node = 0, thread = total->key.thread;
-  if (thread && builder->view->group)
+  if (builder->view->group == GROUP_STATE) {
+    node = descend(
+        builder, node,
+        add_function(builder, total->key.is_waiting ? "[waiting]" : "[running]", "", false));
+  } else if (thread && builder->view->group) {
     node = descend_to_task(builder, node, profile_task(builder->profile, thread)->process);
+  }
   if (thread && builder->view->group == GROUP_THREAD) node = descend_to_task(builder, node, thread);
   builder->failed |=
       !view_stack(builder->view, builder->profile, total->key.stack, &builder->locations);
@@ -86,6 +91,7 @@ static void add_total(struct builder *builder, const struct profile_total *total
   }
   builder->tree->nodes.items[node].self.of[side] += view_weight(builder->view, total);
   builder->tree->samples[side] += total->samples;
+  if (total->key.is_waiting) builder->tree->waiting.of[side] += view_weight(builder->view, total);
 }
 
 bool call_tree_add(struct call_tree *tree, const struct profile *profile, const struct view *view,

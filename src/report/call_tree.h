@@ -34,7 +34,8 @@ struct call_tree {
   VECTOR(struct call_node) nodes;
   struct hash_map children;
   uint64_t samples[SIDE_COUNT];
-  bool is_time;  // Whether weights are nanoseconds.
+  struct weights waiting;  // The part of the whole that is of waits.
+  bool is_time;            // Whether weights are nanoseconds.
   bool is_bytes;
   bool has_old;
   char unit[64];  // What is counted: "samples", or the event's name.

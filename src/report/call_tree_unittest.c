@@ -15,8 +15,8 @@ static void add_stack(struct profile *profile, const char *names, uint64_t weigh
   uint32_t stack = profile_intern(profile, &profile->stacks, locations, depth * sizeof *locations);
   profile_add_sample(
       profile,
-      (struct profile_key){stack, 0, profile_add_event(profile, (struct profile_event){0})}, 1,
-      weight);
+      (struct profile_key){stack, .event = profile_add_event(profile, (struct profile_event){0})},
+      1, weight);
 }
 
 static uint64_t total_of(const struct call_tree *tree, enum sum_kind kind, const char *subject,

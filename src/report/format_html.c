@@ -12,33 +12,18 @@ extern const char flame_graph_page[] __attribute__((visibility("hidden")));
 
 #define DATA_PLACE "@DATA@"
 
-// A JSON string that is also inert inside a script element.
-static bool print_string(const char *bytes, FILE *out) {
-  AUTO_FREE char *text = text_from_bytes(bytes);
-  fputc('"', out);
-  for (const unsigned char *at = (unsigned char *)text; at && *at; at++) {
-    if (*at < ' ' || strchr("\"\\<>&'\x7f", *at)) {
-      fprintf(out, "\\u%04x", *at);
-    } else {
-      fputc(*at, out);
-    }
-  }
-  fputc('"', out);
-  return text;
-}
-
 bool format_html(const struct call_tree *tree, const char *title, FILE *out) {
   const char *place = strstr(flame_graph_page, DATA_PLACE);
   fwrite(flame_graph_page, 1, place - flame_graph_page, out);
   fputs("{\"title\":", out);
-  bool has_memory = print_string(title, out);
+  bool has_memory = text_print_json(title, out);
   fputs(",\"unit\":", out);
-  has_memory &= print_string(tree->unit, out);
+  has_memory &= text_print_json(tree->unit, out);
   fprintf(out, ",\"isTime\":%d,\"isBytes\":%d,\"hasOld\":%d,\n\"names\":[\"\"", tree->is_time,
           tree->is_bytes, tree->has_old);
   for (uint32_t id = 1; id <= tree->names.ids.highest; id++) {
     fputs(",\n", out);
-    has_memory &= print_string(call_tree_name(tree, id), out);
+    has_memory &= text_print_json(call_tree_name(tree, id), out);
   }
   fputs("],\n\"modules\":[0", out);
   for (uint32_t id = 1; id <= tree->names.ids.highest; id++)

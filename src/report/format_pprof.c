@@ -3,6 +3,7 @@
 #include "protos/pprof.pb-c.h"
 #include "src/report/formats.h"
 #include "src/report/pprof_mappings.h"
+#include "src/tracing/event_names.h"
 #include "src/tracing/wire.h"
 
 struct writer {
@@ -98,7 +99,7 @@ static void add_sample(struct writer *writer, const struct profile_total *total)
     ids[sample.n_location_ids - 1 - i] = stack[i];
     if (!hash_map_get(&writer->locations, stack[i])) add_location(writer, stack[i]);
   }
-  Pprof__Label labels[2], *list[2];
+  Pprof__Label labels[3], *list[3];
   sample.labels = list;
   for (uint32_t task = total->key.thread; task;
        task = profile_task(writer->profile, task)->process) {
@@ -108,13 +109,21 @@ static void add_sample(struct writer *writer, const struct profile_total *total)
     WIRE_SET(*label, text,
              add_string(writer, view_task_name(writer->profile, task, &writer->scratch)));
   }
+  const struct profile_event *event = &writer->profile->events.items[total->key.event - 1];
+  if (!strcmp(profile_text(writer->profile, event->name), WALL_EVENT_NAME)) {
+    Pprof__Label *label = list[sample.n_labels] = &labels[sample.n_labels];
+    sample.n_labels++;
+    pprof__label__init(label);
+    WIRE_SET(*label, key, add_string(writer, "state"));
+    WIRE_SET(*label, text, add_string(writer, total->key.is_waiting ? "waiting" : "running"));
+  }
   int64_t values[HEAP_MEASURE_COUNT] = {(int64_t)total->samples, (int64_t)total->weight};
   sample.values = values;
   sample.n_values = writer->is_heap ? HEAP_MEASURE_COUNT : writer->view->counts_samples ? 1 : 2;
   for (size_t i = 0; writer->is_heap && i < HEAP_MEASURE_COUNT; i++) {
     values[i] = (int64_t)profile_weight_at(
-        writer->profile,
-        (struct profile_key){total->key.stack, total->key.thread, writer->profile->heap_events[i]});
+        writer->profile, (struct profile_key){total->key.stack, total->key.thread,
+                                              .event = writer->profile->heap_events[i]});
   }
   WRITE(writer, sample, &sample);
 }

@@ -2,6 +2,7 @@
 
 #include "src/base/text.h"
 #include "src/report/formats.h"
+#include "src/tracing/event_names.h"
 
 enum { MAX_INDENT = 60 };
 
@@ -22,6 +23,14 @@ struct weight_text format_weight(const struct call_tree *tree, uint64_t weight) 
              (double)weight / 1e6);
   }
   return result;
+}
+
+void format_states(const struct call_tree *tree, enum side side, FILE *out) {
+  uint64_t waiting = tree->waiting.of[side],
+           running = tree->nodes.items[0].total.of[side] - waiting;
+  if (!strcmp(tree->unit, WALL_EVENT_NAME))
+    fprintf(out, ": %s running and %s waiting", format_weight(tree, running).text,
+            format_weight(tree, waiting).text);
 }
 
 static double percent_of(const struct call_tree *tree, struct weights weights, enum side side) {

@@ -31,6 +31,9 @@ struct weight_text {
 };
 struct weight_text format_weight(const struct call_tree *tree, uint64_t weight);
 
+// For a wall-clock profile, ": 1.00 s running and 3.00 s waiting". Otherwise nothing.
+void format_states(const struct call_tree *tree, enum side side, FILE *out);
+
 // A line for each stack: its functions from the outermost, then its weight, or the old and the new.
 bool format_folded(const struct call_tree *tree, FILE *out);
 

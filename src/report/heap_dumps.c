@@ -58,9 +58,10 @@ uint64_t heap_dumps_commit(struct heap_dumps *dumps, struct profile *profile,
     if (sample->is_wanted) *(stack ? &profile->samples : &left_out) += blocks;
     if (!stack) continue;
     for (int measure = 0; sample->is_wanted && measure < HEAP_MEASURE_COUNT; measure++) {
-      profile_add_sample(profile,
-                         (struct profile_key){stack, sample->thread, profile->heap_events[measure]},
-                         blocks, sample->totals.of[measure] - last->of[measure]);
+      profile_add_sample(
+          profile,
+          (struct profile_key){stack, sample->thread, .event = profile->heap_events[measure]},
+          blocks, sample->totals.of[measure] - last->of[measure]);
     }
     *last = sample->totals;
   }

@@ -129,14 +129,15 @@ static bool is_in_range(struct packet_reader *reader, const struct sequence *seq
 static void read_sample(struct packet_reader *reader, struct sequence *sequence,
                         const struct packet *packet) {
   struct profile *profile = reader->profile;
-  uint64_t values[SAMPLE_FIELD_COUNT] = {0}, follower = 0;
+  uint64_t values[SAMPLE_FIELD_COUNT] = {0}, follower = 0, last_count = 0;
   WIRE_EACH (field, packet->sample) {
+    if (field.number == SAMPLE_FOLLOWER_COUNTS) last_count = field.value;
     if (field.number == SAMPLE_FOLLOWER_COUNTS && ++follower != sequence->counter_index) continue;
     if (field.number < SAMPLE_FIELD_COUNT) values[field.number] = field.value;
   }
   if (values[SAMPLE_RECORDS_LOST]) {
     profile->lost += values[SAMPLE_RECORDS_LOST];
-    if (!sequence->event || !profile->events.items[sequence->event - 1].is_off_cpu)
+    if (!sequence->event || !profile->events.items[sequence->event - 1].has_waits)
       sequence_note_gap(sequence);
     return;
   }
@@ -145,12 +146,14 @@ static void read_sample(struct packet_reader *reader, struct sequence *sequence,
   uint64_t weight = sequence_weigh(sequence, profile, values[SAMPLE_CPU], count);
   struct profile_key key = {
       hash_map_get_id(&sequence->tables[TABLE_STACKS], values[SAMPLE_CALLSTACK]), 0,
-      sequence->event};
+      sequence->event, profile->events.items[sequence->event - 1].has_waits};
+  if (sequence->is_wall)
+    key.is_waiting = sequence_weigh(sequence, profile, ~values[SAMPLE_CPU], last_count) != 0;
   uint64_t skip_reason = values[SAMPLE_SKIP_REASON];
   if (skip_reason == PB__SKIP_REASON__OUT_OF_SCOPE || !is_in_range(reader, sequence, packet))
     return;
   profile->skipped += skip_reason || (values[SAMPLE_CALLSTACK] && !key.stack);
-  if (skip_reason || !key.stack) return;
+  if (skip_reason || !key.stack || (sequence->is_wall && !weight)) return;
   if (reader->options.by_thread)
     key.thread = find_thread(reader, (int32_t)values[SAMPLE_PID], (int32_t)values[SAMPLE_TID], 0);
   profile_add_sample(profile, key, 1, weight);

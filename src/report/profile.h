@@ -52,8 +52,9 @@ struct profile_task {
 
 struct profile_event {
   uint32_t name;
-  bool is_time;  // Whether it counts nanoseconds.
-  bool is_off_cpu;
+  bool is_time;    // Whether it counts nanoseconds.
+  bool has_waits;  // Whether it is of an off-CPU or a wall-clock profile, whose samples weigh
+                   // unalike.
   uint64_t samples;
   bool is_heap;  // Its weights may fall, and it has no samples that could be counted.
   bool is_bytes;
@@ -73,6 +74,7 @@ struct profile_key {
   uint32_t stack;
   uint32_t thread;
   uint32_t event;
+  uint32_t is_waiting;
 };
 
 struct profile_total {

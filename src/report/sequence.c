@@ -190,13 +190,15 @@ static uint32_t add_event(struct profile *profile, struct description event) {
   } else if (counter) {
     snprintf(name, sizeof name, "%s", counter);
   }
-  bool is_off_cpu = event.counter == PB__COUNTER__SW_DUMMY && !strcmp(name, OFF_CPU_EVENT_NAME);
+  bool has_waits = event.counter == PB__COUNTER__SW_DUMMY &&
+                   (!strcmp(name, OFF_CPU_EVENT_NAME) || !strcmp(name, WALL_EVENT_NAME) ||
+                    !strcmp(name, ON_CPU_EVENT_NAME));
   bool is_clock = event.counter == PB__COUNTER__SW_CPU_CLOCK ||
                   event.counter == PB__COUNTER__SW_TASK_CLOCK ||
                   (!event.counter && !event.raw && !event.tracepoint);
   return profile_add_event(
       profile, (struct profile_event){profile_add_text(profile, cursor_over(name, strlen(name))),
-                                      is_clock || is_off_cpu, .is_off_cpu = is_off_cpu});
+                                      is_clock || has_waits, .has_waits = has_waits});
 }
 
 static void choose_event(struct sequence *sequence, struct profile *profile,
@@ -204,6 +206,8 @@ static void choose_event(struct sequence *sequence, struct profile *profile,
   Pb__Timebase unset = PB__TIMEBASE__INIT;
   const Pb__Timebase *timebase = defaults && defaults->timebase ? defaults->timebase : &unset;
   sequence->event = 0;
+  sequence->is_wall =
+      timebase->name && !strcmp(timebase->name, WALL_EVENT_NAME) && defaults->n_followers == 2;
   for (size_t i = 0; i <= (defaults ? defaults->n_followers : 0); i++) {
     uint32_t id = add_event(profile, i ? DESCRIBE(defaults->followers[i - 1], PB__FOLLOWER__EVENT)
                                        : DESCRIBE(timebase, PB__TIMEBASE__EVENT));
@@ -213,7 +217,7 @@ static void choose_event(struct sequence *sequence, struct profile *profile,
     sequence->event = id;
     sequence->counter_index = i;
     sequence->usual_weight = 0;
-    if (i || profile->events.items[id - 1].is_off_cpu) continue;
+    if (i || profile->events.items[id - 1].has_waits) continue;
     if (timebase->interval_case == PB__TIMEBASE__INTERVAL_PERIOD)
       sequence->usual_weight = timebase->period;
     if (timebase->interval_case == PB__TIMEBASE__INTERVAL_FREQUENCY && timebase->frequency &&

@@ -26,6 +26,7 @@ struct sequence {
   uint64_t usual_weight;   // Zero if it varies.
   bool may_be_late;        // Whether its timer may miss periods, and its clock counts only what is
                            // sampled.
+  bool is_wall;            // Whether its last follower counts the time of waits.
   bool counts_from_zero;   // Whether the sequence is whole so far.
   struct hash_map counts;  // The last running totals, by CPU.
   struct heap_dumps heap;

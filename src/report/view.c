@@ -5,6 +5,8 @@
 
 #include "src/base/text.h"
 
+const char *const view_frames_names[] = {"language", "all", "native", NULL};
+
 static bool matches(const char *pattern, const struct profile *profile,
                     const struct profile_task *task) {
   uint64_t id;

@@ -4,7 +4,7 @@
 #include "src/base/buffer.h"
 #include "src/report/profile.h"
 
-enum view_group { GROUP_NONE, GROUP_PROCESS, GROUP_THREAD };
+enum view_group { GROUP_NONE, GROUP_PROCESS, GROUP_THREAD, GROUP_STATE };
 
 // Which frames of a stack that has those of a language. Any other stack is shown whole.
 enum view_frames {
@@ -12,6 +12,8 @@ enum view_frames {
   FRAMES_ALL,
   FRAMES_NATIVE,
 };
+
+extern const char *const view_frames_names[];  // In that order, and then a null.
 
 struct view {
   const char *process;  // An id, or a glob for the name. Null for all.

@@ -5,6 +5,9 @@
 
 // The timebase of a sequence whose counts are nanoseconds that threads spent blocked.
 #define OFF_CPU_EVENT_NAME "off-cpu"
+// The timebase of one whose counts are all of their time. The next and the one above follow it.
+#define WALL_EVENT_NAME "wall-clock"
+#define ON_CPU_EVENT_NAME "on-cpu"
 
 // The kernel samples a clock no more often than this, whatever period it is given.
 enum { MIN_CLOCK_PERIOD_NS = 10000 };

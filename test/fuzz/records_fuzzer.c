@@ -90,8 +90,10 @@ FUZZ() {
   if (!(choices & 64)) events.losses.overflow_position = UINT64_MAX;
   decoder = (struct decoder){&capture, .events = &set};
   instance.notes = (struct trace_notes){&instance.output, "", 1};
-  decoder_begin_pass(&decoder);
-  while (!decoder_take_turn(&decoder)) continue;
+  struct merge merge = {0};
+  decoder_begin_pass(&decoder, &merge, 0);
+  merge_begin(&merge, UINT64_MAX);
+  while (!decoder_take_turn(&merge, &capture)) continue;
 
   struct sample_totals totals = instance.taken_in;
   writer = (struct sample_writer){&instance.output, .totals = &totals};
@@ -101,7 +103,7 @@ FUZZ() {
 
   unwind_queue_leave(&instance.feed);
   intake_deinit(&intake);
-  merge_deinit(&decoder.merge);
+  merge_deinit(&merge);
   cpu_counts_deinit(&events.counts);
   interned_output_deinit(&instance.output);
   buffer_deinit(&memory.trace);

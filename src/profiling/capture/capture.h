@@ -4,6 +4,7 @@
 #pragma once
 
 #include "protos/config.pb-c.h"
+#include "src/base/clock.h"
 #include "src/profiling/capture/event_spec.h"
 #include "src/profiling/common/sample.h"
 #include "src/profiling/common/trace_notes.h"
@@ -20,7 +21,18 @@ struct task_targets {
   bool sees_only_user_time;  // Whether we may not sample them inside the kernel.
 };
 
-enum capture_method { CAPTURE_UNSET, CAPTURE_AUTO, CAPTURE_BPF, CAPTURE_PERF };
+// The processes that the capture by stopping follows. There are none if the scope is of another
+// kind.
+struct traced_targets {
+  struct pid_list pids;
+  bool takes_descendants;
+  int parent_socket;  // To a tracer that is the target's parent. Zero if there is none.
+  // Unless this is null, each thread gets one sample, and then it is called.
+  void (*on_all_sampled)(void *context);
+  void *context;
+};
+
+enum capture_method { CAPTURE_UNSET, CAPTURE_AUTO, CAPTURE_BPF, CAPTURE_PERF, CAPTURE_STOP };
 
 // What to capture.
 struct capture_config {
@@ -38,10 +50,12 @@ struct capture_config {
   uint32_t stack_bytes;  // Zero if unset.
   bool kernel_frames;
   Pb__UnwindMode user_frames;  // Never UNWIND_UNKNOWN.
-  bool off_cpu;
-  bool has_scope;  // Without one, samples are only counters and no changes are needed.
+  bool off_cpu;                // Waits alone.
+  bool wall;                   // Waits beside the samples of a clock.
+  bool has_scope;              // Without one, samples are only counters and no changes are needed.
   bool needs_cgroup;
   struct task_targets tasks;
+  struct traced_targets traced;
 };
 
 enum sample_verdict {
@@ -95,12 +109,15 @@ struct capture {
 // A capture reads by itself, in passes that yield to the loop.
 struct capture_operations {
   void (*start)(struct capture *capture);
+  // May be null. The processes that ran before the start have been read, and searched for runtimes.
+  void (*on_targets_known)(struct capture *capture);
   void (*read)(struct capture *capture);  // Starts a pass over everything so far.
   // After a pass: reports the losses that are not reported yet, and brings `losses` up to date.
   void (*flush)(struct capture *capture);
   // As in a process_context.
   bool (*look_ahead)(struct capture *capture, pid_t pid, struct address_space **space);
-  // How much a walk needed of a stack whose end was guessed, or how much it had if it was cut.
+  // How much a walk needed of a stack whose end was guessed, or how much it had if it was cut. It
+  // is null for a source that never guesses.
   void (*learn_reach)(struct capture *capture, pid_t pid, uint32_t bytes, bool was_cut);
   void (*learn_runtimes)(struct capture *capture, const struct runtime_findings *findings);
   void (*upkeep)(struct capture *capture);  // Once a second.
@@ -111,4 +128,13 @@ struct capture_operations {
 static inline bool capture_config_copies_stacks(const struct capture_config *config) {
   return config->user_frames == PB__UNWIND_MODE__UNWIND_DWARF ||
          config->user_frames == PB__UNWIND_MODE__UNWIND_FRAME_POINTER;
+}
+
+static inline bool capture_config_has_waits(const struct capture_config *config) {
+  return config->off_cpu || config->wall;
+}
+
+// For a clock.
+static inline uint64_t capture_config_period_ns(const struct capture_config *config) {
+  return config->frequency ? NS_PER_S / config->frequency : config->period;
 }

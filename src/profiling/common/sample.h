@@ -39,6 +39,8 @@ struct sample {
   struct loan_list loans;      // If there are any, whoever holds them may keep the stack's bytes.
   struct cursor python_chain;  // As in runtimes/python/chain.h.
   bool may_have_python;        // Whether the source copies one, once it knows the process.
+  bool begins_wait;            // Whether the thread leaves the CPU. A TASK_RESUMED will end that.
+  bool is_refused;             // Whether we may not look at the thread.
   bool is_stack_lost;
   bool is_copy_full;   // Whether the stack may go on beyond the copy.
   bool is_chain_full;  // Whether the two chains together are as long as the kernel makes them.

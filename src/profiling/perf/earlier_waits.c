@@ -29,14 +29,16 @@ static void list_threads(struct earlier_waits *waits, struct process_table *tabl
 bool earlier_waits_find(struct earlier_waits *waits, struct intake *intake) {
   const struct capture_config *config = intake->config;
   // On a CPU that is not sampled, a thread could wake unseen.
-  if (!config->off_cpu || config->message->n_target_cpu || config->message->n_cpuid) return true;
+  if (!capture_config_has_waits(config) || config->message->n_target_cpu ||
+      config->message->n_cpuid)
+    return true;
   if (!waits->is_listed) list_threads(waits, &intake->processes);
   AUTO_BUFFER struct buffer copy = {0}, chain = {0};
   uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + SLICE_MS * NS_PER_MS;
   while (waits->threads.count && clock_ns(CLOCK_MONOTONIC) < end_ns) {
     struct task_id id = waits->threads.items[--waits->threads.count];
-    struct sample sample = {waits->start_ns, clock_ns(CLOCK_REALTIME), id.pid, id.tid,
-                            .cpu_mode = CPU_MODE_KERNEL};
+    struct sample sample = {waits->start_ns, clock_ns(CLOCK_REALTIME),    id.pid,
+                            id.tid,          .cpu_mode = CPU_MODE_KERNEL, .begins_wait = true};
     struct proc *proc = &intake->processes.context.proc;
     if (!blocked_thread_sample(proc, config->stack_bytes ?: DEFAULT_STACK_BYTES, &copy, &sample))
       continue;

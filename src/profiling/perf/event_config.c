@@ -167,7 +167,10 @@ static bool apply_options(struct event_config *config, struct error *error) {
   config->capture.method = options->capture;
   config->capture.stack_bytes = options->stack_bytes;
   config->capture.off_cpu = options->off_cpu;
+  config->capture.wall = options->wall;
   if (!options->off_cpu) return true;
+  if (options->wall)
+    return error_set(error, "wall takes in what off_cpu gives; set only one of them");
   Pb__Timebase *timebase = config->capture.message->timebase;
   if (timebase->interval_case || timebase->event_case || config->capture.message->n_followers ||
       config->capture.message->sampling_frequency || !config->capture.message->callstack_sampling) {
@@ -180,6 +183,19 @@ static bool apply_options(struct event_config *config, struct error *error) {
   timebase->event_case = PB__TIMEBASE__EVENT_COUNTER;
   timebase->counter = PB__COUNTER__SW_CONTEXT_SWITCHES;
   return true;
+}
+
+static bool check_wall(const struct capture_config *config, struct error *error) {
+  const struct event_spec *timebase = config->events.items;
+  bool is_clock = timebase->counter == PB__COUNTER__SW_CPU_CLOCK ||
+                  timebase->counter == PB__COUNTER__SW_TASK_CLOCK;
+  return !config->wall ||
+         (is_clock && !timebase->modifier_count && config->events.count == 1 &&
+          config->message->callstack_sampling &&
+          (config->kernel_frames || config->user_frames != PB__UNWIND_MODE__UNWIND_SKIP)) ||
+         error_set(error,
+                   "wall takes only a rate; remove the timebase's event and modifiers and any "
+                   "followers, and set callstack_sampling");
 }
 
 static bool parse_limits(struct event_config *config, struct error *error) {
@@ -215,7 +231,8 @@ bool event_config_parse(struct event_config *config, const Pb__DataSourceConfig 
          (!overrides || perf_options_override(&config->options, overrides, error)) &&
          parse_callstacks(config, hash_mix(shard_seed ^ source->tracing_session_id), error) &&
          apply_options(config, error) && parse_rate(config, error) && parse_clock(config, error) &&
-         parse_events(config, error) && parse_limits(config, error);
+         parse_events(config, error) && check_wall(&config->capture, error) &&
+         parse_limits(config, error);
 }
 
 void event_config_deinit(struct event_config *config) {
@@ -236,6 +253,17 @@ bool event_config_pack_defaults(const struct event_config *config, struct buffer
   sample.timebase = &timebase;
   sample.followers = config->capture.message->followers;
   sample.n_followers = config->capture.message->n_followers;
+  Pb__Follower running = PB__FOLLOWER__INIT, waiting, *states[] = {&running, &waiting};
+  if (config->options.wall) {
+    timebase.counter = running.counter = PB__COUNTER__SW_DUMMY;
+    timebase.name = WALL_EVENT_NAME;
+    running.event_case = PB__FOLLOWER__EVENT_COUNTER;
+    waiting = running;
+    running.name = ON_CPU_EVENT_NAME;
+    waiting.name = OFF_CPU_EVENT_NAME;
+    sample.followers = states;
+    sample.n_followers = COUNT_OF(states);
+  }
   if (config->scope.shard_count) {
     WIRE_SET(sample, process_shard_count, config->scope.shard_count);
     WIRE_SET(sample, chosen_process_shard, config->scope.chosen_shard);

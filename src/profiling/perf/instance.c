@@ -174,8 +174,11 @@ static bool search_runtimes(struct perf_instance *perf) {
 static void scan_processes(uv_timer_t *timer) {
   struct perf_instance *perf = timer->data;
   if (!process_table_scan(&perf->intake.processes) || !search_runtimes(perf) ||
-      !earlier_waits_find(&perf->waits, &perf->intake))
+      !earlier_waits_find(&perf->waits, &perf->intake)) {
     uv_timer_start(timer, scan_processes, 1, 0);
+  } else if (perf->capture->operations->on_targets_known) {
+    perf->capture->operations->on_targets_known(perf->capture);
+  }
 }
 
 // It comes after the capture is open, which may change the events that the defaults describe.
@@ -187,6 +190,19 @@ static bool start_sequence(struct perf_instance *perf) {
   output->restart_ns = output->writer->may_wrap ? perf->config.options.restart_ms * NS_PER_MS : 0;
   interned_output_begin(output, 0);
   return true;
+}
+
+static struct traced_targets find_traced_targets(const struct perf_context *context,
+                                                 const struct scope *scope) {
+  struct traced_targets targets = context->traced;
+  targets.takes_descendants = targets.parent_socket || scope->takes_new_descendants;
+  if (targets.parent_socket) {
+    targets.pids = scope->ancestors;
+  } else if (!scope->target_cmdlines.count && !scope->cgroup && !scope->ancestors.count &&
+             !scope->additional_cmdline_count) {
+    targets.pids = scope->target_pids;
+  }
+  return targets;
 }
 
 static bool open_instance(struct instance *instance, const Pb__DataSourceConfig *source,
@@ -202,13 +218,16 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
   }
   config->capture.needs_cgroup = config->scope.cgroup;
   config->capture.tasks = context->tasks;
+  config->capture.traced = find_traced_targets(context, &config->scope);
   intake_init(&perf->intake, instance, config, context->is_of_new_processes);
   perf->capture = perf->intake.capture =
       capture_choice_open(&config->capture, &perf->intake.sink, context->base.loop,
                           &instance->notes, &perf->outcome, error);
   if (!perf->capture) return false;
   perf->writer =
-      (struct sample_writer){&instance->output, &instance->totals, .capture = perf->capture};
+      (struct sample_writer){&instance->output, &instance->totals,
+                             config->capture.wall ? capture_config_period_ns(&config->capture) : 0,
+                             .capture = perf->capture};
   perf->scan = handle_new_timer(context->base.loop, perf);
   perf->expiry = handle_new_timer(context->base.loop, perf);
   if (!perf->scan || !perf->expiry || !start_sequence(perf)) return error_out_of_memory(error);
@@ -226,8 +245,9 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
                     "kernel.kptr_restrict to 1 and run with sudo or CAP_SYSLOG");
   }
   perf->capture->operations->start(perf->capture);
-  perf->waits = (struct earlier_waits){clock_ns(config->capture.clock),
-                                       .is_listed = context->is_of_new_processes};
+  perf->waits = (struct earlier_waits){
+      clock_ns(config->capture.clock),
+      .is_listed = context->is_of_new_processes || perf->outcome.method == CAPTURE_STOP};
   expire_caches(perf->expiry);
   if (config->capture.has_scope) process_table_begin_scan(&perf->intake.processes);
   scan_processes(perf->scan);

@@ -14,7 +14,8 @@ struct perf_context {
   const struct scope *scope;             // If not null, this replaces each config's.
   const struct perf_options *overrides;  // If not null, these overrule each config's.
   struct task_targets tasks;
-  bool is_of_new_processes;  // Whether the scope's ancestors have no descendants yet.
+  struct traced_targets traced;  // But for what the scope says.
+  bool is_of_new_processes;      // Whether the scope's ancestors have no descendants yet.
   // May be null. It is told of a process in scope that begins to generate code, and of its threads.
   void (*on_generated_code)(struct perf_context *context, const struct process *process);
 };

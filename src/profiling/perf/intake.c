@@ -32,11 +32,12 @@ static void leave_out(struct intake *intake, struct entry head, const struct sam
   intake->instance->taken_in.read++;
   intake->instance->taken_in.out_of_scope++;
   head.skip_reason = PB__SKIP_REASON__OUT_OF_SCOPE;
+  if (capture_config_has_waits(config)) return;
   if (config->events.count == 1 && event_spec_is_clock(config->events.items) &&
       hold(intake, sample))
     return;
   if (head.cpu < intake->held.capacity) intake->held.items[head.cpu].time_ns = 0;
-  if (!config->off_cpu) add_with_counts(intake, head, sample->counts);
+  add_with_counts(intake, head, sample->counts);
 }
 
 static void on_dropped_count(struct capture_sink *sink, uint64_t count) {
@@ -47,7 +48,7 @@ static void on_dropped_count(struct capture_sink *sink, uint64_t count) {
 
 static void on_dropped_sample(struct capture_sink *sink, const struct sample *sample) {
   struct intake *intake = (struct intake *)sink;
-  if (!intake->config->off_cpu) hold(intake, sample);
+  if (!capture_config_has_waits(intake->config)) hold(intake, sample);
 }
 
 static void add_held_sample(struct intake *intake, uint32_t number) {
@@ -106,6 +107,7 @@ static struct unwind_plan choose_plan(const struct intake *intake, const struct 
   bool is_given = mode == PB__UNWIND_MODE__UNWIND_KERNEL_FRAME_POINTER;
   if (mode == PB__UNWIND_MODE__UNWIND_SKIP || has_no_user_side(thread, sample))
     return (struct unwind_plan){0};
+  if (sample->is_refused) return (struct unwind_plan){.end = STACK_REFUSED};
   if (is_given && sample->is_chain_full && !sample->user_chain.count)
     return (struct unwind_plan){.end = STACK_TRUNCATED};
   if (thread->has_exited || (is_given ? !sample->user_chain.count : !sample->registers.valid))
@@ -115,6 +117,8 @@ static struct unwind_plan choose_plan(const struct intake *intake, const struct 
     return (struct unwind_plan){.end = STACK_IN_EXEC};
   if (!process->space) return (struct unwind_plan){.end = STACK_NO_MAPPING};
   if (sample->is_32_bit && !cpu_32_bit) return (struct unwind_plan){UNWIND_INNERMOST, STACK_32_BIT};
+  if (!is_given && !registers_have(&sample->registers, REGISTER_FP))
+    return (struct unwind_plan){UNWIND_BY_CFI, STACK_BLOCKED};
   return (struct unwind_plan){is_given                                ? UNWIND_GIVEN_CHAIN
                               : mode == PB__UNWIND_MODE__UNWIND_DWARF ? UNWIND_BY_CFI
                                                                       : UNWIND_BY_FRAME_POINTERS,
@@ -159,7 +163,9 @@ static struct thread *find_in_scope(struct intake *intake, const struct sample *
       (thread->process->state == PROCESS_KERNEL_THREAD && !intake->config->kernel_frames))
     return NULL;
   // Neither an idle CPU nor a thread that has ended is waiting for anything.
-  return intake->config->off_cpu && (!sample->tid || thread->has_exited) ? NULL : thread;
+  bool is_void = sample->tid ? sample->begins_wait && thread->has_exited
+                             : capture_config_has_waits(intake->config);
+  return is_void ? NULL : thread;
 }
 
 // For a sample that is not in scope.
@@ -168,7 +174,7 @@ static enum sample_verdict judge_process(const struct intake *intake, const stru
   if (!process || intake->blind_until_ns) return SAMPLE_UNWANTED;
   bool is_never_wanted =
       (process->state == PROCESS_KERNEL_THREAD && !intake->config->kernel_frames) ||
-      (intake->config->off_cpu && !sample->tid);
+      (capture_config_has_waits(intake->config) && !sample->tid);
   return is_never_wanted || process_is_surely_out(process, &intake->processes.context)
              ? PROCESS_UNWANTED
              : SAMPLE_UNWANTED;
@@ -241,8 +247,11 @@ static enum sample_verdict on_sample(struct capture_sink *sink, struct sample *s
     add_names(intake, thread, sample->time_ns);
     add_job(intake, thread, sample, &head);
   }
-  if (intake->config->off_cpu && head.has_job && begin_wait(intake, sample->tid, 1))
+  if (sample->begins_wait && head.has_job && begin_wait(intake, sample->tid, 1))
     head.kind = ENTRY_BLOCKED;
+  // It must not pass for a period of CPU time.
+  if (intake->config->wall && sample->begins_wait && head.kind != ENTRY_BLOCKED)
+    head.skip_reason = head.skip_reason ?: PB__SKIP_REASON__UNWIND_STAGE;
   bool is_added = add_with_counts(intake, head, sample->counts);
   // A wait counts as read only when it ends, since only then is it known what becomes of it.
   intake->instance->taken_in.read += !is_added || head.kind != ENTRY_BLOCKED;
@@ -299,7 +308,7 @@ static void on_change(struct capture_sink *sink, const struct task_change *chang
                           change->mapping.start);
     }
     announce_new_code(intake, change);
-  } else {
+  } else if (change->kind == TASK_RESUMED || !intake->config->wall) {
     end_wait(intake, change->tid, change->cpu, change->time_ns, change->kind == TASK_PREEMPTED);
   }
 }

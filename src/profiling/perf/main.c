@@ -1,4 +1,5 @@
 // traced_perf: offers the linux.perf data source to a Perfetto tracing service.
+#include "src/profiling/capture/stop/tracer/tracer.h"
 #include "src/profiling/common/daemon.h"
 #include "src/profiling/perf/instance.h"
 
@@ -28,5 +29,6 @@ int main(int argc, char **argv) {
                                    capabilities,           COUNT_OF(capabilities),
                                    &context.base,          perf_context_init,
                                    instance_context_deinit};
+  tracer_main_if_asked(argc, argv);
   return daemon_main(argc, argv, &options);
 }

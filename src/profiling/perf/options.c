@@ -9,7 +9,7 @@
 // Whatever part of a wrapped buffer survives, at most this much of it is unreadable.
 enum { DEFAULT_RESTART_BYTES = 256 * 1024, DEFAULT_RESTART_MS = 5000 };
 
-const char *const capture_method_names[] = {"auto", "bpf", "perf", NULL};
+const char *const capture_method_names[] = {"auto", "bpf", "perf", "stop", NULL};
 
 struct word {
   const char *key;
@@ -73,7 +73,7 @@ static bool take_capture(struct perf_options *options, const char *name, struct 
     options->capture = CAPTURE_AUTO + i;
     if (!strcmp(name, capture_method_names[i])) return true;
   }
-  return error_set(error, "legacy_config: capture=%.80s is not valid; give auto, bpf or perf",
+  return error_set(error, "legacy_config: capture=%.80s is not valid; give auto, bpf, perf or stop",
                    name);
 }
 
@@ -87,6 +87,7 @@ static bool take_word(struct perf_options *options, struct word word, struct err
   if (!strcmp(word.key, "runtimes"))
     return take_switch(word, false, &options->hides_runtimes, error);
   if (!strcmp(word.key, "off_cpu")) return take_switch(word, true, &options->off_cpu, error);
+  if (!strcmp(word.key, "wall")) return take_switch(word, true, &options->wall, error);
   if (!strcmp(word.key, "restart_ms"))
     return take_number(word, 0, UINT32_MAX, &options->restart_ms, error);
   if (!strcmp(word.key, "restart_kb")) {
@@ -106,7 +107,7 @@ static bool take_word(struct perf_options *options, struct word word, struct err
   return error_set(error,
                    "legacy_config: there is no option '%.80s'; use capture, stack_bytes, cgroup, "
                    "descendants_of, symbol_dir, inline_frames, runtimes, "
-                   "restart_kb, restart_ms or off_cpu",
+                   "restart_kb, restart_ms, off_cpu or wall",
                    word.key);
 }
 
@@ -152,6 +153,7 @@ bool perf_options_override(struct perf_options *options, const struct perf_optio
   options->hides_inlined |= flags->hides_inlined;
   options->hides_runtimes |= flags->hides_runtimes;
   options->off_cpu |= flags->off_cpu;
+  options->wall |= flags->wall;
   return add_folders(options, flags->symbol_folders, "", error);
 }
 

@@ -21,6 +21,7 @@ struct perf_options {
   bool hides_inlined;
   bool hides_runtimes;
   bool off_cpu;
+  bool wall;
   uint64_t restart_bytes;  // Zero for never.
   uint64_t restart_ms;
 };

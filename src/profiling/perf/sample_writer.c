@@ -19,6 +19,8 @@ static const uint8_t unwind_errors[STACK_END_COUNT] = {
     [STACK_NO_FRAME_POINTER] = PB__UNWIND_ERROR__BAD_UNWIND_DATA,
     [STACK_32_BIT] = PB__UNWIND_ERROR__UNSUPPORTED,
     [STACK_BLOCKED_EARLIER] = PB__UNWIND_ERROR__UNSUPPORTED,
+    [STACK_BLOCKED] = PB__UNWIND_ERROR__UNSUPPORTED,
+    [STACK_REFUSED] = PB__UNWIND_ERROR__UNSUPPORTED,
     [STACK_JAVA_CODE_GONE] = PB__UNWIND_ERROR__BAD_MEMORY,
     [STACK_IN_JAVA_HEAP] = PB__UNWIND_ERROR__UNSUPPORTED,
     [STACK_OUT_OF_MEMORY] = PB__UNWIND_ERROR__UNSUPPORTED,
@@ -99,16 +101,34 @@ static void begin_wait(struct sample_writer *writer, const struct entry *entry,
     wait->frames[i] = interner_retain(&writer->output->table->frames, stack.frames[i]);
 }
 
-static void write_wait(struct sample_writer *writer, const struct wait *wait, uint32_t number,
-                       uint64_t time_ns) {
-  if (!VECTOR_RESERVE(&writer->blocked_ns, number + (size_t)1)) {
+static void write_time(struct sample_writer *writer, struct entry entry, struct frame_stack stack,
+                       int kind, uint64_t weight_ns) {
+  if (!VECTOR_RESERVE(&writer->times, entry.cpu + (size_t)1)) {
     writer->totals->skipped++;
     return;
   }
-  writer->blocked_ns.items[number] += time_ns - MIN(wait->since_ns, time_ns);
-  struct entry entry = {ENTRY_SAMPLE, CPU_MODE_KERNEL, .word_count = 1, number,
-                        wait->pid,    wait->tid,       time_ns};
-  write_sample(writer, &entry, &writer->blocked_ns.items[number], wait->stack, 0);
+  uint64_t *totals = writer->times.items[entry.cpu].ns;
+  totals[TIME_ALL] += weight_ns;
+  totals[kind] += weight_ns;
+  entry.word_count = writer->wall_period_ns ? TIME_COUNT : 1;
+  write_sample(writer, &entry, totals, stack, entry.skip_reason);
+}
+
+static void write_wait(struct sample_writer *writer, const struct wait *wait, uint32_t number,
+                       uint64_t time_ns) {
+  write_time(
+      writer,
+      (struct entry){ENTRY_SAMPLE, CPU_MODE_KERNEL, .cpu = number, wait->pid, wait->tid, time_ns},
+      wait->stack, TIME_WAITING, time_ns - MIN(wait->since_ns, time_ns));
+}
+
+static void write_taken(struct sample_writer *writer, const struct entry *entry,
+                        struct frame_stack stack) {
+  struct entry head = *entry;
+  if (entry->has_job && !stack.depth) head.skip_reason = PB__SKIP_REASON__UNWIND_STAGE;
+  if (!writer->wall_period_ns)
+    return write_sample(writer, &head, entry->words, stack, head.skip_reason);
+  write_time(writer, head, stack, TIME_RUNNING, head.skip_reason ? 0 : writer->wall_period_ns);
 }
 
 static void end_wait(struct sample_writer *writer, const struct entry *entry) {
@@ -151,9 +171,7 @@ static void write_entry(struct sample_writer *writer, const struct entry *entry,
   switch ((enum entry_kind)entry->kind) {
     case ENTRY_SAMPLE:
     case ENTRY_POLLED:
-      write_sample(
-          writer, entry, entry->words, stack,
-          entry->has_job && !stack.depth ? PB__SKIP_REASON__UNWIND_STAGE : entry->skip_reason);
+      write_taken(writer, entry, stack);
       break;
     case ENTRY_PACKET:
       interned_output_write_plain(writer->output, (const uint8_t *)(entry->words + 1),
@@ -183,5 +201,5 @@ void sample_writer_write_batch(struct sample_writer *writer, const struct unwind
 
 void sample_writer_deinit(struct sample_writer *writer) {
   sample_writer_end_waits(writer, 0);
-  VECTOR_FREE(&writer->blocked_ns);
+  VECTOR_FREE(&writer->times);
 }

@@ -6,14 +6,23 @@
 #include "src/profiling/common/interned_output.h"
 #include "src/profiling/perf/entries.h"
 
+// The running totals of a profile that has waits, in the order of its events. One of waits alone
+// has only the first.
+enum { TIME_ALL, TIME_RUNNING, TIME_WAITING, TIME_COUNT };
+
+struct time_totals {
+  uint64_t ns[TIME_COUNT];
+};
+
 struct sample_writer {
   // The caller sets these, and zeroes the rest:
   struct interned_output *output;
   struct sample_totals *totals;
+  uint64_t wall_period_ns;  // What a running sample weighs in a wall-clock profile. Otherwise zero.
   struct capture *capture;  // It learns how far walks reach. May be null.
 
-  struct hash_map waits;        // By thread.
-  VECTOR(uint64_t) blocked_ns;  // Running totals, by CPU.
+  struct hash_map waits;             // By thread.
+  VECTOR(struct time_totals) times;  // By CPU.
 };
 
 void sample_writer_deinit(struct sample_writer *writer);

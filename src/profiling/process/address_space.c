@@ -102,6 +102,13 @@ const struct mapping *address_space_find(const struct address_space *space, uint
   return is_inside ? &space->mappings[index] : NULL;
 }
 
+bool address_space_has(const struct address_space *space, const struct mapping_report *report) {
+  const struct mapping *old = address_space_find(space, report->start);
+  return old && old->file && old->start == report->start && old->end == report->end &&
+         old->offset == report->offset &&
+         !memcmp(&old->file->identity, &report->identity, sizeof report->identity);
+}
+
 uint64_t address_space_find_vdso(const struct address_space *space) {
   for (uint32_t i = space->count; i--;)
     if (space->mappings[i].kind == MAPPING_VDSO) return space->mappings[i].start;

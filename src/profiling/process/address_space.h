@@ -78,6 +78,7 @@ bool address_space_unmap(struct address_space **space, uint64_t start, uint64_t 
 // one, forked at its `started_at_ns`.
 bool address_space_set_owner(struct address_space **space, const struct space_owner *owner);
 
+bool address_space_has(const struct address_space *space, const struct mapping_report *report);
 // Zero if it has none.
 uint64_t address_space_find_vdso(const struct address_space *space);
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address);

@@ -21,9 +21,9 @@ enum {
   EXIT_WAIT_MS = 20,
 };
 
-static bool start(struct helper *helper) {
+bool helper_start(struct helper *helper, const char *argument, int type) {
   int sockets[2];
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets)) return false;
+  if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, sockets)) return false;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, sockets[1], STDIN_FILENO);
@@ -35,7 +35,7 @@ static bool start(struct helper *helper) {
   posix_spawnattr_init(&attributes);
   // Out of reach of the terminal's Ctrl-C, after which there is still work to do.
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  char *arguments[] = {"tperf-helper", HELPER_ARGUMENT, NULL};
+  char *arguments[] = {"tperf-helper", (char *)argument, NULL};
   int failure =
       posix_spawn(&helper->pid, "/proc/self/exe", &actions, &attributes, arguments, environ);
   posix_spawnattr_destroy(&attributes);
@@ -53,7 +53,8 @@ bool helper_send(struct helper *helper, const void *request, size_t size,
                  const struct passed_fds *fds) {
   if (helper->pid && fd_passing_send(helper->socket, request, size, fds) >= 0) return true;
   helper_stop(helper);
-  return start(helper) && fd_passing_send(helper->socket, request, size, fds) >= 0;
+  return helper_start(helper, HELPER_ARGUMENT, SOCK_SEQPACKET) &&
+         fd_passing_send(helper->socket, request, size, fds) >= 0;
 }
 
 static uint64_t cpu_time_ns(pid_t pid) {
@@ -124,6 +125,12 @@ static void abandon_and_reap(pid_t pid) {
       abandoned.items[i] = abandoned.items[--abandoned.count];
   }
   pthread_mutex_unlock(&mutex);
+}
+
+void helper_let_go(struct helper *helper) {
+  close_at(&helper->socket);
+  abandon_and_reap(helper->pid);
+  helper->pid = 0;
 }
 
 void helper_stop(struct helper *helper) {

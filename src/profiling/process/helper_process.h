@@ -11,6 +11,11 @@ struct helper {
   int socket;
 };
 
+// For another kind of helper than that of protocol.h. `type` is that of its socket.
+bool helper_start(struct helper *helper, const char *argument, int type);
+// Closes its socket, and leaves it to end by itself.
+void helper_let_go(struct helper *helper);
+
 // Starts the process if none runs.
 bool helper_send(struct helper *helper, const void *request, size_t size,
                  const struct passed_fds *fds);

@@ -67,18 +67,9 @@ bool proc_read_is_in_cgroup(struct proc *proc, pid_t tid, const char *pattern, b
 
 bool proc_read_mappings(struct proc *proc, pid_t tid, proc_mapping_visitor *visit, void *context) {
   AUTO_FREE char *root = proc_file_read_link(proc, tid, "root");
-  size_t root_length = root ? strlen(root) : 0;
   AUTO_BUFFER struct buffer maps = {0};
   if (proc_file_read(proc, &maps, MAX_MAPS_BYTES, tid, "maps")) return false;
-  for (char *line = (char *)maps.data, *end; (end = strchr(line, '\n')); line = end + 1) {
-    *end = '\0';
-    struct mapping_report report;
-    if (!proc_parse_mapping(line, &report)) continue;
-    // /proc gives paths from our root, and the kernel's records from the process's own.
-    if (root_length > 1 && text_starts_with(report.path, root) && report.path[root_length] == '/')
-      report.path += root_length;
-    visit(context, &report);
-  }
+  proc_parse_mappings((char *)maps.data, root ?: "", visit, context);
   return maps.size;
 }
 

@@ -7,6 +7,7 @@
 
 #include "src/base/clock.h"
 #include "src/base/macros.h"
+#include "src/base/text.h"
 
 enum {
   PF_FORKNOEXEC = 0x00000040,
@@ -15,29 +16,39 @@ enum {
   STAT_STATE = 3,
   STAT_PARENT = 4,
   STAT_FLAGS = 9,
+  STAT_CHILDREN_USER_TIME = 16,
+  STAT_CHILDREN_KERNEL_TIME = 17,
   STAT_START_TIME = 22,
+  STAT_MAPPED_BYTES = 23,
+  STAT_END_OF_CODE = 27,
   STAT_START_STACK = 28,
+  STAT_CPU = 39,
 };
 
 bool proc_parse_stat(const char *text, struct proc_stat *stat) {
   const char *open = strchr(text, '('), *close = strrchr(text, ')');
   if (!open || !close || close < open || close[1] != ' ') return false;
   *stat = (struct proc_stat){.is_zombie = close[2] == 'Z' || close[2] == 'X',
-                             .is_blocked = close[2] && strchr("SDTt", close[2])};
+                             .is_blocked = close[2] && strchr("SDTt", close[2]),
+                             .is_running = close[2] == 'R'};
   memcpy(stat->name, open + 1, MIN((size_t)(close - open - 1), sizeof stat->name - 1));
   const char *field = close + 1;
-  for (int number = STAT_STATE; field; number++, field = strchr(field + 1, ' ')) {
+  uint64_t tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
+  int number = STAT_STATE;
+  for (; field && number <= STAT_CPU; number++, field = strchr(field + 1, ' ')) {
     uint64_t value = strtoull(field, NULL, 10);
     if (number == STAT_PARENT) stat->parent = (pid_t)value;
     if (number == STAT_FLAGS) stat->is_kernel_thread = value & PF_KTHREAD;
     if (number == STAT_FLAGS) stat->is_fork = value & PF_FORKNOEXEC;
-    if (number == STAT_START_TIME)
-      stat->age_ns = clock_ns(CLOCK_BOOTTIME) - value * (NS_PER_S / sysconf(_SC_CLK_TCK));
-    if (number != STAT_START_STACK) continue;
-    stat->first_stack_pointer = value;
-    return true;
+    if (number == STAT_START_TIME) stat->age_ns = clock_ns(CLOCK_BOOTTIME) - value * tick_ns;
+    if (number == STAT_CHILDREN_USER_TIME || number == STAT_CHILDREN_KERNEL_TIME)
+      stat->reaped_cpu_ns += value * tick_ns;
+    if (number == STAT_MAPPED_BYTES) stat->mapped_bytes = value;
+    if (number == STAT_END_OF_CODE) stat->has_program = value;
+    if (number == STAT_START_STACK) stat->first_stack_pointer = value;
+    if (number == STAT_CPU) stat->cpu = (uint32_t)value;
   }
-  return false;
+  return number > STAT_START_STACK;
 }
 
 bool proc_parse_status_number(const char *status, const char *key, int column, uint32_t *number) {
@@ -101,4 +112,24 @@ bool proc_parse_mapping(const char *line, struct mapping_report *report) {
   report->identity.minor = (uint32_t)minor;
   report->path = line + strspn(line, " ");
   return report->start < report->end;
+}
+
+void proc_parse_mappings(char *text, const char *root, proc_mapping_visitor *visit, void *context) {
+  size_t root_length = strlen(root);
+  for (char *line = text, *end; (end = strchr(line, '\n')); line = end + 1) {
+    *end = '\0';
+    struct mapping_report report;
+    if (!proc_parse_mapping(line, &report)) continue;
+    if (root_length > 1 && text_starts_with(report.path, root) && report.path[root_length] == '/')
+      report.path += root_length;
+    visit(context, &report);
+  }
+}
+
+bool proc_parse_blocked_place(const char *text, uint64_t *sp, uint64_t *pc) {
+  const char *last = strrchr(text, ' '), *before = last ? memrchr(text, ' ', last - text) : NULL;
+  if (!before) return false;
+  *sp = strtoull(before, NULL, 16);
+  *pc = strtoull(last, NULL, 16);
+  return true;
 }

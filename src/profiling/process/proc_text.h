@@ -11,11 +11,16 @@ struct proc_stat {
   char name[THREAD_NAME_BYTES];
   pid_t parent;
   bool is_zombie;
-  bool is_blocked;  // Asleep or stopped.
+  bool is_blocked;   // Asleep or stopped.
+  bool is_running;   // Or waiting for a CPU.
+  bool has_program;  // Whether it has memory, in which an exec has finished placing one.
   bool is_kernel_thread;
   bool is_fork;  // Whether it has run no exec since its fork.
   uint64_t age_ns;
   uint64_t first_stack_pointer;  // Zero if we may not see it.
+  uint64_t mapped_bytes;
+  uint64_t reaped_cpu_ns;  // Of its children. Only a whole process's file has it.
+  uint32_t cpu;            // On which it ran last.
 };
 
 // How the kernel names a mapped file. On some file systems stat() gives other numbers.
@@ -65,3 +70,11 @@ bool proc_parse_is_in_cgroup(char *text, const char *pattern);
 
 // True if this line of /proc/PID/maps is an executable mapping. The report points into the line.
 bool proc_parse_mapping(const char *line, struct mapping_report *report);
+
+// Visits each of them in that file. /proc gives paths from our root, and the reports have them from
+// the process's own, as the kernel's records do.
+typedef void proc_mapping_visitor(void *context, const struct mapping_report *report);
+void proc_parse_mappings(char *text, const char *root, proc_mapping_visitor *visit, void *context);
+
+// From /proc/PID/syscall, which reads "running" unless the thread is blocked.
+bool proc_parse_blocked_place(const char *text, uint64_t *sp, uint64_t *pc);

@@ -187,7 +187,8 @@ static void on_fork(struct process_table *table, const struct task_change *chang
   child->started_at_ns = change->real_time_ns;
   if (parent->state == PROCESS_KERNEL_THREAD && parent_pid) child->state = PROCESS_KERNEL_THREAD;
   child->target_reasons = parent->target_reasons & ~TARGET_BY_EARLIER_CMDLINE;
-  if (passes_to_new_children(table, parent_pid)) child->target_reasons |= TARGET_BY_DESCENT;
+  if (change->is_found_later || passes_to_new_children(table, parent_pid))
+    child->target_reasons |= TARGET_BY_DESCENT;
   table->has_had_descendants |= child->target_reasons & TARGET_BY_DESCENT;
   mark_if_ancestor(table, child);
   child->is_cmdline_read = parent->is_cmdline_read;
@@ -239,6 +240,9 @@ void process_table_apply(struct process_table *table, const struct task_change *
   } else if (change->kind == TASK_RAN_EXEC) {
     on_exec(table, process, change);
   } else if (change->kind == TASK_MAPPED_CODE) {
+    if (change->is_found_later && process->space &&
+        address_space_has(process->space, &change->mapping))
+      return;
     process_map(process, &table->context, find_process(table, process->parent), &change->mapping,
                 change->real_time_ns);
   } else if (change->kind == TASK_RENAMED) {

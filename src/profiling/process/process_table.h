@@ -29,6 +29,9 @@ struct task_change {
   uint32_t cpu;
   const char *name;
   struct mapping_report mapping;
+  // Whether it comes from a look at /proc, of a capture that follows only its targets. A mapping
+  // may then be known already, and a new process is a target whatever its parent is by now.
+  bool is_found_later;
 };
 
 struct process_table {

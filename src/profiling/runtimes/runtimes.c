@@ -39,14 +39,19 @@ static bool enter(const struct all_runtimes *all, const struct address_space *sp
          walk->view.module->image->runtime.kind;
 }
 
-static void tell_of_python(struct all_runtimes *all, const struct module_view *view) {
+static void tell_of_python(struct all_runtimes *all, const struct module_view *view,
+                           bool was_sampled) {
   uint64_t bias;
   if (!module_find_bias(view, &bias)) return;
   struct found_python found = {view->space->owner.pid, address_space_find_vdso(view->space),
                                view->mapping->file->identity_hash,
-                               python_build_place(view->module->image->runtime.python, bias)};
-  VECTOR_EACH (told, &all->findings->pythons)
-    if (told->pid == found.pid && told->build.runtime == found.build.runtime) return;
+                               python_build_place(view->module->image->runtime.python, bias),
+                               was_sampled};
+  VECTOR_EACH (told, &all->findings->pythons) {
+    if (told->pid != found.pid || told->build.runtime != found.build.runtime) continue;
+    told->was_sampled |= was_sampled;
+    return;
+  }
   (void)VECTOR_PUSH(&all->findings->pythons, found);
 }
 
@@ -80,7 +85,7 @@ static void look(struct runtimes *base, const struct address_space *space, uint6
   context_of(all)->sampled_at_ns = 0;
   if (!enter(all, space, address, &walk)) return;
   const struct image_runtime *runtime = &walk.view.module->image->runtime;
-  if (runtime->kind == RUNTIME_PYTHON) tell_of_python(all, &walk.view);
+  if (runtime->kind == RUNTIME_PYTHON) tell_of_python(all, &walk.view, false);
   if (runtime->kind == RUNTIME_OTHER_PYTHON) tell_of_other_python(all, runtime);
   if (runtime->kind == RUNTIME_HOTSPOT) hotspot_look(&all->hotspot, &walk.view);
 }
@@ -105,7 +110,7 @@ static void weave(struct runtimes *base, const struct unwind_job *job, struct un
     if (runtime->kind == RUNTIME_OTHER_PYTHON) tell_of_other_python(all, runtime);
     if (runtime->kind != RUNTIME_PYTHON && !job->python_chain.left) return;
     if (runtime->kind == RUNTIME_PYTHON && job->python_chain.left <= sizeof(struct python_record))
-      tell_of_python(all, &walk.view);
+      tell_of_python(all, &walk.view, true);
   }
   if (!job->may_have_python) return;
   all->unread_python = all->unread_python

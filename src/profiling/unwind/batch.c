@@ -107,7 +107,7 @@ static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
   for (uint32_t i = 0; i < user.depth; i++)
     locations[job->kernel_count + i] = user.frames[i].location;
   // Such a sample has only two registers, which is the likely cause of these failures.
-  if (job->end == STACK_BLOCKED_EARLIER &&
+  if ((job->end == STACK_BLOCKED_EARLIER || job->end == STACK_BLOCKED) &&
       (user.end == STACK_BAD_UNWIND_DATA || user.end == STACK_NO_UNWIND_DATA ||
        user.end == STACK_NO_MAPPING))
     user.end = job->end;

@@ -13,6 +13,7 @@ struct found_python {
   uint64_t vdso;  // Its address is the same in all forks of the process, and changes at an exec.
   uint64_t file;  // The hash of the interpreter's identity.
   struct python_build build;  // Placed.
+  bool was_sampled;           // Whether a sample has come without its frames.
 };
 
 // They come back with a batch.

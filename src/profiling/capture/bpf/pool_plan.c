@@ -32,7 +32,8 @@ struct pool_plan pool_plan_for(const struct capture_config *config, size_t cpu_c
         MAX(MIN(fitting & ~UINT64_C(7), DEFAULT_ALLOWANCE_BYTES), SHORT_COPY_BYTES);
   }
   // Each CPU keeps the block that it is filling, and a copy may start in the middle of one.
-  uint64_t least = MIN_COPIES * (howmany(plan.allowance_bytes, POOL_BLOCK_BYTES) + 1) + cpu_count;
+  uint64_t least =
+      howmany(MIN_COPIES * plan.allowance_bytes, POOL_BLOCK_BYTES) + MIN_COPIES + cpu_count;
   plan.block_count = MIN(MAX(each * cpu_count / POOL_BLOCK_BYTES, least), MAX_POOL_BLOCKS);
   // A sample takes about 400 bytes of its ring. One of the size that the config set must hold as
   // many as it would with the kernel's own copy, however short that is.

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/utsname.h>
 // This one needs those above.
 #include <bpf/skel_internal.h>
@@ -113,6 +114,17 @@ bool bpf_sampler_load(struct bpf_sampler *sampler, struct error *error) {
   if (!kernel_version_suits_bpf(kernel.release, kernel.version, error)) return false;
   int failure = load(sampler);
   return !failure || explain(failure, sampler, error);
+}
+
+// The kernel checks our rights before it finds that this program is empty.
+bool bpf_sampler_may_load(void) {
+  struct utsname kernel;
+  uname(&kernel);
+  union bpf_attr empty = {
+      .prog_type = BPF_PROG_TYPE_PERF_EVENT, .insn_cnt = 1, .license = (uintptr_t) ""};
+  return kernel_version_suits_bpf(kernel.release, kernel.version, &(struct error){0}) &&
+         syscall(SYS_bpf, BPF_PROG_LOAD, &empty, sizeof empty) && errno == EFAULT &&
+         !access("/sys/kernel/btf/vmlinux", F_OK);
 }
 
 void bpf_sampler_unload(struct bpf_sampler *sampler) {

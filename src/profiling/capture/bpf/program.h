@@ -24,6 +24,9 @@ struct bpf_sampler {
 bool bpf_sampler_load(struct bpf_sampler *sampler, struct error *error);
 void bpf_sampler_unload(struct bpf_sampler *sampler);
 
+// Whether a load is likely to work. It takes a thousandth of the time.
+bool bpf_sampler_may_load(void);
+
 // Gives the program a CPU's two events to write to. Sets errno on failure.
 bool bpf_sampler_set_outputs(const struct bpf_sampler *sampler, uint32_t cpu, int receipts,
                              int bell);

@@ -25,6 +25,7 @@ static struct pool *full_pool(void) {
 static void take(struct held_receipt *held, struct pool *pool, struct record record) {
   record.head.ranges[0].start = STACK;
   while (record.pieces[record.head.piece_count].bytes) record.head.piece_count++;
+  record.head.stack_piece_count = record.head.piece_count;
   receipt_take(held, pool, cursor_over(&record, sizeof record));
 }
 #define TAKE(held, pool, ...) take(held, pool, (struct record){.pieces = {__VA_ARGS__}})

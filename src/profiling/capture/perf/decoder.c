@@ -46,7 +46,7 @@ static void report_loss(const struct decoder *decoder, struct cpu_events *events
 void decoder_collect_losses(struct decoder *decoder) {
   struct capture *capture = decoder->capture;
   uint64_t lost_changes = 0;
-  capture->losses.missed_periods = 0;
+  decoder->losses.missed_periods = 0;
   VECTOR_EACH (each, &decoder->events->cpus) {
     struct cpu_events *events = *each;
     struct cpu_losses *losses = &events->losses;
@@ -58,10 +58,10 @@ void decoder_collect_losses(struct decoder *decoder) {
         total > losses->reported + losses->missed_periods)
       report_loss(decoder, events, total - losses->missed_periods);
     losses->missed_periods = total - MIN(losses->reported, total);
-    capture->losses.missed_periods += losses->missed_periods;
+    decoder->losses.missed_periods += losses->missed_periods;
     lost_changes += event_set_read_lost_changes(events);
   }
-  capture->losses.lost_changes = MAX(lost_changes, decoder->announced_lost_changes);
+  decoder->losses.lost_changes = MAX(lost_changes, decoder->announced_lost_changes);
 }
 
 static void update_counts(const struct decoder *decoder, struct cpu_events *events,
@@ -97,6 +97,7 @@ static void take_sample(struct decoder *decoder, struct cpu_events *events,
   record.sample.is_chain_full = chain_frames && chain_frames == decoder->events->max_chain_frames;
   update_counts(decoder, events, &record);
   record.sample.cpu = events->number;
+  record.sample.begins_wait = decoder->events->config->off_cpu;
   record.sample.counts = events->counts.totals;
   record.sample.real_time_ns = record.sample.time_ns + decoder->real_time_offset_ns;
   if (copier) return copier->operations->take_sample(copier, events, &record.sample);
@@ -112,7 +113,8 @@ static void take_change(struct decoder *decoder, struct task_change *change) {
   // A process may take a name that it has had before, with other arguments.
   if (change->kind == TASK_RENAMED && change->tid == change->pid) doubt_verdicts(decoder);
   change->real_time_ns = change->time_ns + decoder->real_time_offset_ns;
-  decoder->capture->sink->on_change(decoder->capture->sink, change);
+  if (!decoder->repeats_changes || change->kind >= TASK_PREEMPTED)
+    decoder->capture->sink->on_change(decoder->capture->sink, change);
   if (change->kind != TASK_EXITED || !decoder->events->config->tasks.threads.count) return;
   VECTOR_EACH (events, &decoder->events->cpus)
     cpu_counts_forget_thread(&(*events)->counts, change->tid);
@@ -128,7 +130,7 @@ static void take_side_record(struct decoder *decoder, struct event_ring *ring,
   record.change.cpu = ring->cpu->number;
   if (record.is_change) {
     take_change(decoder, &record.change);
-  } else if (header->type == PERF_RECORD_KSYMBOL) {
+  } else if (header->type == PERF_RECORD_KSYMBOL && !decoder->repeats_changes) {
     capture->sink->on_kernel_code(capture->sink, record.code_start, record.code_size,
                                   record.code_name);
   } else if (header->type == PERF_RECORD_LOST) {
@@ -177,7 +179,7 @@ static void release(const struct decoder *decoder, struct event_ring *owner) {
   if (was_full && !losses->overflow_position) losses->overflow_position = head;
   if (losses->overflow_position && ring->position >= losses->overflow_position) {
     losses->overflow_position = 0;
-    decoder->capture->sink->on_lost_changes(decoder->capture->sink);
+    if (!decoder->repeats_changes) decoder->capture->sink->on_lost_changes(decoder->capture->sink);
     doubt_verdicts(decoder);
   }
 }
@@ -192,34 +194,34 @@ static void update_running_share(struct decoder *decoder, uint64_t now_ns) {
                                                                    set->cpus.count / READS_PER_MS);
 }
 
-void decoder_begin_pass(struct decoder *decoder) {
+void decoder_begin_pass(struct decoder *decoder, struct merge *merge, uint64_t now_ns) {
   const struct event_set *set = decoder->events;
   // Without the memory, the next pass tries again.
-  for (; decoder->merged_cpus < set->cpus.count && merge_reserve(&decoder->merge, 2);
+  for (; decoder->merged_cpus < set->cpus.count && merge_reserve(merge, 2);
        decoder->merged_cpus++) {
     struct cpu_events *events = set->cpus.items[decoder->merged_cpus];
-    if (events->changes.source.ring.control) merge_add(&decoder->merge, &events->changes.source);
-    if (events->samples.source.ring.control) merge_add(&decoder->merge, &events->samples.source);
+    events->changes.decoder = events->samples.decoder = decoder;
+    if (events->changes.source.ring.control) merge_add(merge, &events->changes.source);
+    if (events->samples.source.ring.control) merge_add(merge, &events->samples.source);
   }
-  uint64_t now_ns = clock_ns(set->config->clock);
   decoder->real_time_offset_ns = clock_real_time_offset_ns(set->config->clock);
   update_running_share(decoder, now_ns);
   if (set->copier) set->copier->operations->begin_pass(set->copier);
-  merge_begin(&decoder->merge, set->is_enabled ? now_ns : UINT64_MAX);
 }
 
-bool decoder_take_turn(struct decoder *decoder) {
+bool decoder_take_turn(struct merge *merge, const struct capture *capture) {
   uint64_t end_ns = clock_ns(CLOCK_MONOTONIC_COARSE) + TURN_MS * NS_PER_MS;
   struct merge_source *source;
-  for (size_t taken = 1; (source = merge_peek(&decoder->merge)); taken++) {
+  for (size_t taken = 1; (source = merge_peek(merge)); taken++) {
     struct event_ring *ring = CONTAINER_OF(source, struct event_ring, source);
+    struct decoder *decoder = ring->decoder;
     const struct perf_event_header *header =
         ring_record(&source->ring, source->ring.position, decoder->scratch[0]);
-    merge_advance(&decoder->merge);
+    merge_advance(merge);
     take_record(decoder, ring, header);
     release(decoder, ring);
     bool is_turn_over = taken == RECORDS_PER_TURN || clock_ns(CLOCK_MONOTONIC_COARSE) > end_ns;
-    if (is_turn_over && !decoder->capture->is_out_of_time) break;
+    if (is_turn_over && !capture->is_out_of_time) break;
   }
-  return !merge_peek(&decoder->merge);
+  return !merge_peek(merge);
 }

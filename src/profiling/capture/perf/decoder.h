@@ -8,8 +8,9 @@ struct decoder {
   // The caller sets these, and zeroes the rest:
   struct capture *capture;
   struct event_set *events;
+  bool repeats_changes;  // Whether another decoder gives the sink the same changes.
 
-  struct merge merge;  // The caller deinits it.
+  struct capture_losses losses;  // But for the throttling, which goes straight to the capture.
   size_t merged_cpus;
   uint64_t real_time_offset_ns;
   double running_share;  // For events that tasks inherit, as in event_set_read_running_share.
@@ -19,10 +20,11 @@ struct decoder {
       8) uint8_t scratch[2][MAX_RECORD_BYTES];  // For the present record, and for looking ahead.
 };
 
-// Starts a pass over what has been written so far, on any CPU of the set.
-void decoder_begin_pass(struct decoder *decoder);
+// Prepares a pass over what has been written so far, and adds any new rings to the merge, which
+// several decoders may share. The caller then begins that.
+void decoder_begin_pass(struct decoder *decoder, struct merge *merge, uint64_t now_ns);
 // Reads on. False if it stopped at the limit of one turn, with more to read.
-bool decoder_take_turn(struct decoder *decoder);
+bool decoder_take_turn(struct merge *merge, const struct capture *capture);
 
 // These two serve the capture's operations `look_ahead` and `flush`.
 bool decoder_look_ahead(struct decoder *decoder, pid_t pid, struct address_space **space);

@@ -17,7 +17,8 @@ struct event_ring {
   struct merge_source source;
   struct cpu_events *cpu;
   int fd;
-  uv_poll_t *poll;  // Set and closed by whoever watches the ring.
+  struct decoder *decoder;  // Set by the one that reads it.
+  uv_poll_t *poll;          // Set and closed by whoever watches the ring.
 };
 
 // What the decoder knows of the records that one CPU has lost.

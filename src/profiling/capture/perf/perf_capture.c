@@ -17,12 +17,26 @@ enum { MIN_BATCH_MS = 40 };
 
 enum { HASTE_MS = 20, HASTE_LASTS_MS = 1000 };
 
+// One sampling event on each CPU. A wall-clock profile has two: its clock, and the switches.
+struct reader {
+  struct capture_config *config;
+  struct event_set events;
+  struct decoder decoder;
+};
+
+#define EACH_READER(reader, perf)                  \
+  for (struct reader * (reader) = (perf)->readers; \
+       (reader) < (perf)->readers + (perf)->reader_count; (reader)++)
+
 struct perf_capture {
   struct capture base;
   struct capture_config *config;
   struct trace_notes *notes;
   struct rss_trigger trigger;
-  struct event_set events;
+  struct reader readers[2];
+  size_t reader_count;
+  struct merge merge;
+  struct capture_config switches;  // The config of the second reader.
   uv_timer_t *tick;
   bool is_resting;  // Whether changes do not wake us.
   uv_timer_t *rest;
@@ -32,19 +46,20 @@ struct perf_capture {
   bool has_noted_turns;
   bool is_batch_due;
   uint64_t batch_began_at_ms;
-  struct decoder decoder;
 };
 
 static void take_turn(uv_idle_t *turn) {
   struct perf_capture *perf = turn->data;
-  struct stack_copier *copier = perf->events.copier;
-  if (!decoder_take_turn(&perf->decoder)) {
+  if (!decoder_take_turn(&perf->merge, &perf->base)) {
     uv_idle_start(turn, take_turn);
     return;
   }
   uv_idle_stop(turn);
   perf->base.reading_since_ms = 0;
-  perf->is_batch_due |= copier && copier->operations->wants_memory_back(copier);
+  EACH_READER(reader, perf) {
+    struct stack_copier *copier = reader->events.copier;
+    perf->is_batch_due |= copier && copier->operations->wants_memory_back(copier);
+  }
   if (perf->is_batch_due) perf->batch_began_at_ms = uv_now(turn->loop);
   perf->base.sink->on_pass(perf->base.sink, perf->is_batch_due);
   perf->is_batch_due = false;
@@ -53,7 +68,9 @@ static void take_turn(uv_idle_t *turn) {
 static void read_now(struct capture *capture) {
   struct perf_capture *perf = (struct perf_capture *)capture;
   if (!capture->reading_since_ms) capture->reading_since_ms = uv_now(perf->turn->loop);
-  decoder_begin_pass(&perf->decoder);
+  uint64_t now_ns = clock_ns(perf->config->clock);
+  EACH_READER(reader, perf) decoder_begin_pass(&reader->decoder, &perf->merge, now_ns);
+  merge_begin(&perf->merge, perf->readers->events.is_enabled ? now_ns : UINT64_MAX);
   take_turn(perf->turn);
 }
 
@@ -67,9 +84,9 @@ static bool has_batch_waited(const struct perf_capture *perf) {
 }
 
 static void poll_counters(struct perf_capture *perf) {
-  if (!perf->events.config->poll_period_ms || !perf->events.is_enabled) return;
-  VECTOR_EACH (events, &perf->events.cpus) {
-    if (!event_set_read_counts(&perf->events, *events)) continue;
+  if (!perf->readers->events.config->poll_period_ms || !perf->readers->events.is_enabled) return;
+  VECTOR_EACH (events, &perf->readers->events.cpus) {
+    if (!event_set_read_counts(&perf->readers->events, *events)) continue;
     struct sample reading = {clock_ns(CLOCK_BOOTTIME), .cpu = (*events)->number,
                              .counts = (*events)->counts.totals};
     perf->base.sink->on_reading(perf->base.sink, &reading);
@@ -98,9 +115,11 @@ static void on_rested(uv_timer_t *timer) {
   struct perf_capture *perf = timer->data;
   perf->is_resting = false;
   uv_timer_start(timer, on_polling_again, REST_MS, 0);
-  VECTOR_EACH (events, &perf->events.cpus) {
-    uv_poll_t *poll = (*events)->changes.poll;
-    if (poll && !uv_is_active((uv_handle_t *)poll)) uv_poll_start(poll, UV_READABLE, on_changes);
+  EACH_READER(reader, perf) {
+    VECTOR_EACH (events, &reader->events.cpus) {
+      uv_poll_t *poll = (*events)->changes.poll;
+      if (poll && !uv_is_active((uv_handle_t *)poll)) uv_poll_start(poll, UV_READABLE, on_changes);
+    }
   }
 }
 
@@ -118,8 +137,8 @@ static bool watch(struct perf_capture *perf, struct event_ring *ring, uv_poll_cb
   return ring->poll && !uv_poll_start(ring->poll, UV_READABLE, callback);
 }
 
-static bool watch_new_rings(struct perf_capture *perf) {
-  VECTOR_EACH (events, &perf->events.cpus) {
+static bool watch_new_rings(struct perf_capture *perf, struct event_set *set) {
+  VECTOR_EACH (events, &set->cpus) {
     if (!watch(perf, &(*events)->samples, on_samples) ||
         !watch(perf, &(*events)->changes, on_changes))
       return false;
@@ -130,20 +149,27 @@ static bool watch_new_rings(struct perf_capture *perf) {
 // The first tick comes at random, so that captures which start together do not read together.
 static void start(struct capture *capture) {
   struct perf_capture *perf = (struct perf_capture *)capture;
-  const struct capture_config *config = perf->events.config;
+  const struct capture_config *config = perf->config;
   uv_update_time(perf->tick->loop);
   uv_timer_start(perf->tick, on_tick,
                  config->poll_period_ms ? 0 : arc4random_uniform(config->read_period_ms),
                  config->poll_period_ms ?: config->read_period_ms);
-  event_set_enable(&perf->events);
+  EACH_READER(reader, perf) event_set_enable(&reader->events);
 }
 
 static void flush(struct capture *capture) {
   struct perf_capture *perf = (struct perf_capture *)capture;
-  struct stack_copier *copier = perf->events.copier;
-  decoder_collect_losses(&perf->decoder);
-  if (copier) copier->operations->flush(copier, &perf->events, &capture->losses);
-  double share = perf->has_noted_turns ? 1 : event_set_read_running_share(&perf->events);
+  capture->losses.missed_periods = capture->losses.skipped_samples = 0;
+  EACH_READER(reader, perf) {
+    struct stack_copier *copier = reader->events.copier;
+    struct capture_losses *own = &reader->decoder.losses;
+    decoder_collect_losses(&reader->decoder);
+    if (copier) copier->operations->flush(copier, &reader->events, own);
+    capture->losses.missed_periods += own->missed_periods;
+    capture->losses.skipped_samples += own->skipped_samples;
+  }
+  capture->losses.lost_changes = perf->readers->decoder.losses.lost_changes;
+  double share = perf->has_noted_turns ? 1 : event_set_read_running_share(&perf->readers->events);
   if (share >= 1) return;
   perf->has_noted_turns = true;
   trace_notes_say(perf->notes,
@@ -154,12 +180,14 @@ static void flush(struct capture *capture) {
 }
 
 static bool look_ahead(struct capture *capture, pid_t pid, struct address_space **space) {
-  return decoder_look_ahead(&((struct perf_capture *)capture)->decoder, pid, space);
+  return decoder_look_ahead(&((struct perf_capture *)capture)->readers->decoder, pid, space);
 }
 
 static void learn_reach(struct capture *capture, pid_t pid, uint32_t bytes, bool was_cut) {
-  struct stack_copier *copier = ((struct perf_capture *)capture)->events.copier;
-  if (copier) copier->operations->learn_reach(copier, pid, bytes, was_cut);
+  EACH_READER(reader, (struct perf_capture *)capture) {
+    struct stack_copier *copier = reader->events.copier;
+    if (copier) copier->operations->learn_reach(copier, pid, bytes, was_cut);
+  }
 }
 
 static void on_haste(uv_timer_t *timer) {
@@ -170,15 +198,15 @@ static void on_haste(uv_timer_t *timer) {
 
 static void learn_runtimes(struct capture *capture, const struct runtime_findings *findings) {
   struct perf_capture *perf = (struct perf_capture *)capture;
-  struct stack_copier *copier = perf->events.copier;
   VECTOR_EACH (found, &findings->pythons) {
-    if (copier) {
-      copier->operations->learn_python(copier, found);
-    } else {
-      trace_notes_say_once(perf->notes,
-                           "stacks have no Python frames, since only the capture by BPF copies "
-                           "them; `tperf doctor` says what that needs");
+    EACH_READER(reader, perf) {
+      struct stack_copier *copier = reader->events.copier;
+      if (copier) copier->operations->learn_python(copier, found);
     }
+    if (perf->readers->events.copier || !found->was_sampled) continue;
+    trace_notes_say_once(perf->notes,
+                         "stacks have no Python frames, since perf's copy does not reach them; use "
+                         "the capture by BPF, which needs root, or the capture by stopping");
   }
   if (!findings->wants_haste) return;
   perf->haste_until_ms = uv_now(perf->haste->loop) + HASTE_LASTS_MS;
@@ -188,21 +216,23 @@ static void learn_runtimes(struct capture *capture, const struct runtime_finding
 
 static void upkeep(struct capture *capture) {
   struct perf_capture *perf = (struct perf_capture *)capture;
-  struct stack_copier *copier = perf->events.copier;
-  bool has_missed_changes = event_set_follow_hotplug(&perf->events);
-  if (has_missed_changes) {
-    watch_new_rings(perf);
-    capture->sink->on_lost_changes(capture->sink);
+  EACH_READER(reader, perf) {
+    struct stack_copier *copier = reader->events.copier;
+    bool has_missed_changes = event_set_follow_hotplug(&reader->events);
+    if (has_missed_changes) {
+      watch_new_rings(perf, &reader->events);
+      capture->sink->on_lost_changes(capture->sink);
+    }
+    // A process's cgroup is read later than its sample, when it may have moved.
+    if (copier && (has_missed_changes || perf->config->needs_cgroup))
+      copier->operations->doubt_verdicts(copier);
   }
-  // A process's cgroup is read later than its sample, when it may have moved.
-  if (copier && (has_missed_changes || perf->config->needs_cgroup))
-    copier->operations->doubt_verdicts(copier);
   rss_trigger_check(&perf->trigger, perf->notes);
 }
 
 static void end_sampling(struct capture *capture) {
   poll_counters((struct perf_capture *)capture);
-  event_set_disable(&((struct perf_capture *)capture)->events);
+  EACH_READER(reader, (struct perf_capture *)capture) event_set_disable(&reader->events);
 }
 
 static void close_events(struct event_set *set) {
@@ -217,12 +247,13 @@ static void close_events(struct event_set *set) {
 
 static void close_capture(struct capture *capture) {
   struct perf_capture *perf = (struct perf_capture *)capture;
-  close_events(&perf->events);
+  EACH_READER(reader, perf) close_events(&reader->events);
+  VECTOR_FREE(&perf->switches.events);
   handle_close(perf->tick);
   handle_close(perf->rest);
   handle_close(perf->haste);
   handle_close(perf->turn);
-  merge_deinit(&perf->decoder.merge);
+  merge_deinit(&perf->merge);
   rss_trigger_release(&perf->trigger);
   free(perf);
 }
@@ -257,7 +288,7 @@ static bool resolve_events(struct perf_capture *perf, struct error *error) {
 
 static void note_differences(const struct perf_capture *perf) {
   const struct capture_config *config = perf->config;
-  const struct event_set *events = &perf->events;
+  const struct event_set *events = &perf->readers->events;
   if (events->failed_cpus) {
     trace_notes_say(perf->notes, "going on without %zu CPUs, under ignore_open_failure: %s",
                     events->failed_cpus, events->first_failure.message);
@@ -278,37 +309,63 @@ static void note_differences(const struct perf_capture *perf) {
   }
 }
 
-bool perf_capture_open_events(struct capture *capture, struct stack_copier *copier,
-                              struct error *error) {
+bool perf_capture_open_events(struct capture *capture, stack_copier_maker *make_copier,
+                              bool *has_copier, struct error *error) {
   struct perf_capture *perf = (struct perf_capture *)capture;
-  if (event_set_open(&perf->events, perf->config, copier, error) &&
-      (watch_new_rings(perf) || error_out_of_memory(error))) {
-    note_differences(perf);
-    return true;
+  bool is_open = true;
+  EACH_READER(reader, perf) {
+    struct stack_copier *copier =
+        make_copier ? make_copier(reader->config, capture->sink, perf->notes, error) : NULL;
+    *has_copier = copier;
+    is_open = (copier || !make_copier) &&
+              event_set_open(&reader->events, reader->config, copier, error) &&
+              (watch_new_rings(perf, &reader->events) || error_out_of_memory(error));
+    if (!is_open) break;
   }
-  close_events(&perf->events);
-  return false;
+  if (is_open) note_differences(perf);
+  EACH_READER(reader, perf) if (!is_open) close_events(&reader->events);
+  return is_open;
+}
+
+static void add_reader(struct perf_capture *perf, struct capture_config *config) {
+  struct reader *reader = &perf->readers[perf->reader_count++];
+  reader->config = config;
+  reader->decoder.capture = &perf->base;
+  reader->decoder.events = &reader->events;
+  reader->decoder.repeats_changes = reader != perf->readers;
+}
+
+static bool add_switches(struct perf_capture *perf, struct error *error) {
+  struct capture_config *config = &perf->switches;
+  struct event_spec spec = {"wall", .counter = PB__COUNTER__SW_CONTEXT_SWITCHES};
+  *config = *perf->config;
+  memset(&config->events, 0, sizeof config->events);
+  config->frequency = 0;
+  config->period = 1;
+  config->off_cpu = true;
+  add_reader(perf, config);
+  return event_spec_resolve(&spec, error) &&
+         (VECTOR_PUSH(&config->events, spec) || error_out_of_memory(error));
 }
 
 struct capture *perf_capture_create(struct capture_config *config, struct capture_sink *sink,
                                     uv_loop_t *loop, struct trace_notes *notes,
                                     struct error *error) {
-  static const struct capture_operations operations = {start,      read_now,     flush,
-                                                       look_ahead, learn_reach,  learn_runtimes,
-                                                       upkeep,     end_sampling, close_capture};
+  static const struct capture_operations operations = {
+      start,       NULL,           read_now, flush,        look_ahead,
+      learn_reach, learn_runtimes, upkeep,   end_sampling, close_capture};
   struct perf_capture *perf = calloc(1, sizeof *perf);
   if (!perf) return error_out_of_memory(error), NULL;
   perf->base = (struct capture){&operations, .sink = sink};
   perf->config = config;
   perf->notes = notes;
-  perf->decoder.capture = &perf->base;
-  perf->decoder.events = &perf->events;
+  add_reader(perf, config);
   perf->tick = handle_new_timer(loop, perf);
   perf->rest = handle_new_timer(loop, perf);
   perf->haste = handle_new_timer(loop, perf);
   perf->turn = handle_new_idle(loop, perf);
   if (((perf->tick && perf->rest && perf->haste && perf->turn) || error_out_of_memory(error)) &&
-      resolve_events(perf, error))
+      resolve_events(perf, error) && (!config->wall || add_switches(perf, error)))
     return &perf->base;
   close_capture(&perf->base);
   return NULL;

@@ -11,6 +11,11 @@ struct capture *perf_capture_create(struct capture_config *config, struct captur
                                     uv_loop_t *loop, struct trace_notes *notes,
                                     struct error *error);
 
-// The capture takes over the copier, which may be null. After a failure it may be called again.
-bool perf_capture_open_events(struct capture *capture, struct stack_copier *copier,
-                              struct error *error);
+typedef struct stack_copier *stack_copier_maker(const struct capture_config *config,
+                                                struct capture_sink *sink,
+                                                struct trace_notes *notes, struct error *error);
+
+// With no maker, the kernel copies the stacks. After a failure, `has_copier` says whether it came
+// after the making, and this may be called again.
+bool perf_capture_open_events(struct capture *capture, stack_copier_maker *make_copier,
+                              bool *has_copier, struct error *error);

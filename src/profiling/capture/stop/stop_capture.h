@@ -1,0 +1,15 @@
+// The capture by stopping, which needs no privilege and no perf events: a tracer process stops each
+// thread that runs, for a moment. docs/capture.md explains it.
+#pragma once
+
+#include "src/profiling/capture/capture.h"
+
+// Each sample stops a thread for some tens of microseconds.
+enum { STOP_DEFAULT_FREQUENCY = 200 };
+
+// What the config asks for that only perf events can give, or null.
+const char *stop_capture_find_obstacle(const struct capture_config *config);
+
+// Returns null on failure. All that it is given must outlive the capture.
+struct capture *stop_capture_open(struct capture_config *config, struct capture_sink *sink,
+                                  uv_loop_t *loop, struct trace_notes *notes, struct error *error);

@@ -1,0 +1,25 @@
+// Stops a thread for the moment of a sample, and lets it go again. Between samples it has no
+// tracer, so its signals, forks and execs are as they would be without us.
+#pragma once
+
+#include "src/profiling/capture/stop/tracer/machine.h"
+#include "src/profiling/capture/stop/tracer/state.h"
+
+struct stop_listener {
+  void (*on_stopped)(struct tracer *tracer, struct traced_thread *thread,
+                     const struct machine *machine, bool is_in_call);
+  void (*on_command_exit)(struct tracer *tracer, int wait_status);
+};
+
+// SIGCHLD must be blocked, but for waits. It then ends such a wait.
+void stops_init(struct stop_listener listener);
+
+// Asks a thread to stop. False, with errno set, if we may not.
+bool stops_request(struct tracer *tracer, struct traced_thread *thread);
+
+// Deals with the threads that have stopped, and with our children that have ended. False if we have
+// neither children nor threads to wait for.
+bool stops_serve(struct tracer *tracer);
+
+// Has the calls that we are finishing return with what they have.
+void stops_end_cut_calls(struct tracer *tracer);
