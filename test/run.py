@@ -20,14 +20,16 @@ SUITES: dict[str, list[str]] = {
     "default": ["e2e/test_*"], "unit": [], "guest": ["guest/test_*"], "html": ["ui/test_html"],
     "ui": ["ui/test_*"], "package": ["package/test_*"], "seeds": ["fuzz/test_seeds"],
     "fuzz": ["fuzz/test_search"], "soak": ["soak/test_*"], "races": ["e2e/test_*"],
-    "without-bpf": ["e2e/test_*"],
+    "without-bpf": ["e2e/test_*"], "runtimes": ["runtimes/test_*"],
 }
 
 # The end-to-end tests of the suite "races". Between them, they take each way in which the loop thread
 # and the unwinder hand work to each other, and none needs the speed of a release build.
 RACES = [
     "totals.every_flush_balances",
-    "bpf_stacks.two_callers_above_200_kib_of_like_frames",
+    "bpf_stacks.up_to_a_megabyte_by_default",
+    "python.every_caller_and_line",
+    "stop.forks_execs_and_threads",
     "service.a_snapshot_has_the_samples_so_far",
     "service.it_waits_for_the_service_and_outlives_it",
     "service.a_refusal_spares_other_instances",

@@ -11,6 +11,8 @@ from typing import Callable
 from test.bench.capture import capture
 from test.bench.heap import heap
 from test.bench.measure import Work, make_works, noted_peak_mb, noting_peak, timed, under_perf, under_producer
+from test.bench.runtimes import runtimes
+from test.bench.stop import stop
 from test.bench.table import Figures, Runs, heading, in_turn, row
 from test.rigs import paths
 from test.rigs.processes import run
@@ -146,7 +148,7 @@ def report(works: Works, options: argparse.Namespace) -> None:
 
 
 SECTIONS = {section.__name__: section
-            for section in (capture, cost, targets, peers, bystander, replay, growth, copy, report, heap)}
+            for section in (capture, stop, runtimes, cost, targets, peers, bystander, replay, growth, copy, report, heap)}
 
 
 def main() -> None:

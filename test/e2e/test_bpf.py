@@ -79,7 +79,7 @@ def test_both_captures_give_the_same_stacks(folder):
     scope = f'target_cmdline: "{python}"'
     with Service(folder, launcher=WITH_TRACEFS).start() as service, contextlib.ExitStack() as stack:
         sessions = [stack.enter_context(service.session(sampling(
-            scope, SYSTEM_CALLS, extra="ring_buffer_pages: 65536", options=f"capture={name}"))) for name in ("bpf", "perf")]
+            scope, SYSTEM_CALLS, extra="ring_buffer_pages: 65536", options=f"capture={name} runtimes=off"))) for name in ("bpf", "perf")]
         run(python, "-c", "import json, decimal, argparse, threading, os; threading.Thread(target=os.getppid).start()")
         by_bpf, by_perf = (session.trace() for session in sessions)
     assert by_bpf.captures == ["bpf"] and by_bpf.samples == by_perf.samples > 200, (by_bpf.describe(), by_perf.describe())

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import subprocess
 import time
 from pathlib import Path
 
@@ -48,7 +49,8 @@ def test_every_software_counter_opens(folder):
                                                         for name in names))
     trace.check("main", "faults")
     rises = counters(trace)
-    assert rises.keys() >= set(names) and rises["PAGE_FAULTS"] >= rises["PAGE_FAULTS_MIN"] > 1000, rises
+    # A fault counts as one when it begins, and as minor when it ends. So each CPU's first sample may split one.
+    assert rises.keys() >= set(names) and rises["PAGE_FAULTS"] + os.cpu_count() >= rises["PAGE_FAULTS_MIN"] > 1000, rises
     assert rises["CPU_CLOCK"] > 0.2e9 and rises["DUMMY"] == rises["EMULATION_FAULTS"] == 0, rises
 
 
@@ -279,17 +281,19 @@ EXAMPLE_MODES = {"off_cpu": "waits", "page_faults": "faults", "system_calls": "k
 
 @each(**{name: path for name, path in EXAMPLES.items() if name not in ("memory_growth", "heap")})
 def test_examples(folder, path):
-    """Each is narrowed to our own descendants. The guests run the one that needs a trigger."""
+    """Each is narrowed to a shell of ours. The guests run the one that needs a trigger."""
     config = re.sub(r"duration_ms: \d+|legacy_config: \"cgroup=.*\"|scope \{.*\}", "", path.read_text())
     has_stacks = "callstack_sampling" in config
-    if has_stacks:
-        config, count = re.subn('legacy_config: "', f'legacy_config: "descendants_of={os.getpid()} ', config)
-        if not count:
-            config = config.replace('"linux.perf"', f'"linux.perf" legacy_config: "descendants_of={os.getpid()}"')
     mode = EXAMPLE_MODES.get(path.stem, "chain")
+    script = f"read go; {program(folder, '-fno-omit-frame-pointer')} {mode} 400"
     with Service(folder, launcher=WITH_TRACEFS).start() as service, \
-            service.session(config) as session:
-        run(program(folder, "-fno-omit-frame-pointer"), mode, 400)
-        trace = session.trace()
+            running("sh", "-c", script, stdin=subprocess.PIPE) as shell:
+        if has_stacks:
+            config, count = re.subn('legacy_config: "', f'legacy_config: "descendants_of={shell.pid} ', config)
+            if not count:
+                config = config.replace('"linux.perf"', f'"linux.perf" legacy_config: "descendants_of={shell.pid}"')
+        with service.session(config) as session:
+            shell.communicate(b"\n")
+            trace = session.trace()
     assert not trace.problems and not trace.notes, trace.describe()
     assert trace.count(mode) > 20 if has_stacks else len(counters(trace)) > 1

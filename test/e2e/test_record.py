@@ -36,7 +36,7 @@ def test_the_demo(folder):
 
 
 def test_unnamed_code_gets_its_share_and_the_cure(folder):
-    log = record(folder, *python_command(0.5)).log
+    log = record(folder, *python_command(0.5), flags=("--no-runtimes",)).log
     assert re.search(r"python3\.\d+\+0x[0-9a-f]+", log) and "_PyEval_EvalFrameDefault" in log
     assert re.search(r"\d+% of this is in code with no name, mostly in python3", log) and "dbgsym" in log
 

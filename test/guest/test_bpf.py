@@ -27,7 +27,8 @@ def test_tracepoints_and_waits(folder, *kernel):
     calls = machine.trace(log=machine.sh("tperf record -e syscalls:sys_enter_getppid -- known ask_parent 100"))
     assert calls.captures == ["bpf"] and calls.count("_start", "...", "ask_parent") == 100, calls.describe()
     waits = machine.trace(log=machine.sh("tperf record --off-cpu -k -- known waits 200"))
-    assert waits.captures == ["bpf"] and waits.count("_start", "...", "waits_often", "...", "schedule") > 25, waits.describe()
+    assert waits.captures == ["bpf"], waits.describe()
+    assert waits.count("_start", "...", "waits_often", "...", "schedule") > 25, waits.describe()
 
 
 def test_gos_system_stack_on_arm64(folder):

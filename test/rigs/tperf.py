@@ -31,6 +31,18 @@ def as_nobody(folder: Path) -> tuple[object, ...]:
     return ("prlimit", f"--memlock={8 << 20}", *AS_NOBODY, shutil.copy(paths.OUT / "tperf", folder))
 
 
+def confined(folder: Path, *also_refused: str) -> tuple[object, ...]:
+    """The command for tperf as in a default container: no privileges, and neither perf events nor BPF."""
+    refusals = [word for call in ("perf_event_open", *also_refused) for word in ("--nor", call)]
+    return paths.OUT / "without_bpf", *refusals, *as_nobody(folder)
+
+
+def record_with(launcher: tuple[object, ...], folder: Path, *arguments: object, **options: Any) -> Trace:
+    """`launcher` ends with a tperf. The trace's log also has what the command printed."""
+    result = run(*launcher, "record", *arguments, cwd=folder, **options)
+    return Trace(folder / "tperf.pftrace", result.stderr + result.stdout)
+
+
 def folded(path: Path, *flags: object) -> Counter[Stack]:
     lines = tperf("report", "-f", "folded", *flags, path).stdout.splitlines()
     return Counter({tuple(stack.split(";")): int(weight)

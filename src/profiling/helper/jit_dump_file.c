@@ -9,6 +9,7 @@
 #include "src/profiling/symbols/jit_map.h"
 
 #define CHUNK_BYTES (16 * MIB)
+enum { BUFFER_STEP_BYTES = 1024 };
 
 // Unlike a file of code, it is expected to change.
 static int open_dump(const struct file_request *request, const struct passed_fds *fds,
@@ -38,7 +39,10 @@ static enum jit_dump_state read_chunk(int fd, uint64_t size, uint64_t *offset,
   *offset += got - records.left;
   if (!is_sound || records.left == CHUNK_BYTES) return JIT_DUMP_BAD;
   if (wanted == CHUNK_BYTES) return JIT_DUMP_HAS_MORE;
-  return records.left || *offset == dump.first_record ? JIT_DUMP_BUFFERED : JIT_DUMP_CURRENT;
+  // A full buffer may happen to end with a record.
+  return records.left || size % BUFFER_STEP_BYTES == 0 || *offset == dump.first_record
+             ? JIT_DUMP_BUFFERED
+             : JIT_DUMP_CURRENT;
 }
 
 static void add_event(void *out, struct jit_event event, const char *name) {

@@ -41,6 +41,8 @@ enum frame_role runtime_code_role(const struct module_view *view, uint64_t addre
     case RUNTIME_HOTSPOT:
       return ROLE_RUNTIME;
     case RUNTIME_V8:
+      // This one is the frame of an interpreted function that has no name of its own.
+      if (text_starts_with(name, "Builtins_InterpreterEntryTrampoline")) return ROLE_PLAIN;
       return text_starts_with(name, "Builtins_") || text_starts_with(name, "_ZN2v8") ||
                      text_starts_with(name, "_ZNK2v8")
                  ? ROLE_RUNTIME

@@ -67,6 +67,8 @@ static bool read_blob(struct jvm *jvm, struct blob *blob) {
   blob->is_method = !strcmp(blob->name, "nmethod") || !strcmp(blob->name, "native nmethod");
   jvm_read_fact(jvm, &blob->known, address,
                 blob->is_method ? layout->compile_id : layout->blob_name);
+  // Code whose class is unloaded may stay for a while, and then points at other classes' methods.
+  if (blob->is_method && !jvm_read_fact(jvm, &blob->known, address, layout->method)) return false;
   return is_used && !memory->failed && blob->code.start > address;
 }
 

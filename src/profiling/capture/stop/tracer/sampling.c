@@ -99,10 +99,17 @@ static void warn_if_set_id(struct tracer *tracer, const struct traced_thread *th
                      thread->name));
 }
 
+static void end_wait(struct tracer *tracer, struct traced_thread *thread) {
+  struct tracer_report report = {REPORT_RESUMED, .pid = thread->process->pid, thread->tid};
+  if (thread->is_waiting) tracer_report(tracer, report, NULL);
+  thread->is_waiting = thread->is_settled = false;
+}
+
 void sampling_on_stopped(struct tracer *tracer, struct traced_thread *thread,
                          const struct machine *machine, bool is_in_call) {
   struct proc_stat stat;
   uint64_t old_program = thread->process->serial;
+  end_wait(tracer, thread);
   read_time(tracer, thread);
   thread->turns_at_sample = thread->schedule.turns;
   if (!tasks_read_stat(tracer, thread, &stat) || !programs_follow(tracer, thread, &stat, true))
@@ -173,11 +180,7 @@ static void look(struct tracer *tracer, struct traced_thread *thread, bool takes
   if ((!read_time(tracer, thread) && thread->is_settled) ||
       !tasks_read_stat(tracer, thread, &stat) || !takes_samples)
     return;
-  if (thread->is_waiting)
-    tracer_report(tracer,
-                  (struct tracer_report){REPORT_RESUMED, .pid = thread->process->pid, thread->tid},
-                  NULL);
-  thread->is_waiting = thread->is_settled = false;
+  end_wait(tracer, thread);
   if (!programs_follow(tracer, thread, &stat, false) && !thread->process->serial) return;
   if (stat.is_running) {
     if (settings->takes_running) sample_running(tracer, thread, &stat);

@@ -95,6 +95,8 @@ static void take_event(struct tracer *tracer, pid_t tid, int status) {
   if (!cut) {
     cut = take_first_stop(tracer, tid, status, (int)signal);
   } else if (!cut_call_go_on(cut, tid, status)) {
+    struct traced_thread *thread = hash_map_get(&tracer->threads, tid);
+    if (thread) listener.on_stopped(tracer, thread, &cut->original, true);
     cut_call_destroy(cut);
     cut = NULL;
   }

@@ -38,6 +38,8 @@ bool tasks_read_stat(struct tracer *tracer, struct traced_thread *thread, struct
   char text[1536];
   thread->has_ended |= !read_file(tracer, &thread->stat_file, thread, "stat", text, sizeof text) ||
                        !proc_parse_stat(text, stat) || stat->is_zombie;
+  if (thread->tid != thread->process->pid)
+    stat->is_fork = thread->process->is_fork;  // Any thread has that mark.
   return !thread->has_ended;
 }
 

@@ -1,0 +1,127 @@
+"""CPython's frames, against the callers that Python itself sees."""
+
+import json
+import re
+import shutil
+import subprocess
+from collections import Counter
+
+from test.rigs import paths
+from test.rigs.cases import each
+from test.rigs.heap import amounts, record_heap
+from test.rigs.processes import run, running
+from test.rigs.service import Service, sampling
+from test.rigs.tperf import as_nobody, folded, record, record_with, tperf
+from test.rigs.trace import Trace
+from test.rigs.workloads import compile_c
+
+DEBIAN = "/usr/bin/python3"
+SCENES = paths.WORKLOADS / "scenes.py"
+TPERF = (paths.OUT / "tperf",)
+each_capture = each(best="auto", stop="stop")
+
+
+def python_frames(stack):
+    found = (re.fullmatch(r"(.*)  (.*\.py|<.*>):(\d+)|(\[unread Python frames])", frame) for frame in stack)
+    return tuple(match[4] or f"{match[1]}:{match[3]}" for match in found if match)
+
+
+def check_scenes(trace, printed, at_least=0.99):
+    """Under `burn`, no stack differs from those that were printed, but for a marker. Each of them is there."""
+    expected = {tuple(json.loads(line)) for line in printed.splitlines() if line.startswith('["')}
+    seen, unread = Counter(), 0
+    for stack, count in folded(trace.path, "--lines").items():
+        frames = python_frames(stack)
+        if "[unread Python frames]" in frames:
+            unread += count * any(frame.startswith("burn:") for frame in frames)
+        elif frames and frames[-1].startswith("burn:"):
+            assert frames[-2].startswith("leaf:") and stack[0].startswith(("_start", "clone")), stack
+            seen[frames[:-2]] += count
+    assert expected and set(seen) == expected, (set(seen) - expected, expected - set(seen))
+    assert unread <= (1 - at_least) * seen.total() and not trace.problems, (unread, seen.total(), trace.problems)
+    return f"{seen.total()} samples in {len(seen)} stacks, {unread} unread"
+
+
+def check_python(folder, python, capture="auto"):
+    trace = record_with(TPERF, folder, "--capture", capture, "-F", 1000, "--", python, SCENES, 0.04)
+    assert trace.count("_start", "...", "through_c", "...", "leaf", "...", "burn") > 10, trace.describe()
+    return check_scenes(trace, trace.log)
+
+
+@each_capture
+def test_every_caller_and_line(folder, capture):
+    return check_python(folder, DEBIAN, capture)
+
+
+@each_capture
+def test_embedded_in_another_program(folder, capture):
+    host = compile_c(folder / "host", "-lpython3.11", source="embeds_python.c")
+    trace = record_with(TPERF, folder, "--capture", capture.replace("auto", "bpf" if has_bpf() else "stop"), "-F", 1000,
+                        "--", host, SCENES, 0.1, "methods")
+    check_scenes(trace, trace.log)
+    assert trace.count("main", "host", "...", "Parser.parse", "...", "burn") > 50
+
+
+def has_bpf():
+    return "by BPF:" in tperf("doctor").stdout
+
+
+@each(by_name="./venv/bin/python {script}", behind_a_shell="sh -c '/usr/bin/python3 {script}'", as_a_script="./runs.py {script}")
+def test_it_needs_no_root(folder, command):
+    run(DEBIAN, "-m", "venv", "--without-pip", folder / "venv")
+    (folder / "runs.py").write_text(f"#!/usr/bin/env -S {DEBIAN}\nimport runpy, sys; runpy.run_path(sys.argv.pop(1))")
+    (folder / "runs.py").chmod(0o755)
+    launcher = " ".join(map(str, as_nobody(folder)))
+    script = f"{shutil.copy(SCENES, folder)} 0.1 methods"
+    result = run("sh", "-c", f"{launcher} record -- {command.format(script=script)}", cwd=folder)
+    assert "Captured by stopping" in result.stderr and "Python's frames" in result.stderr
+    check_scenes(Trace(folder / "tperf.pftrace"), result.stdout)
+
+
+@each(asked_for=(("--capture", "perf"),), another_event=(("-e", "page-faults", "--period", 1),), inherited=(("--inherit",),))
+def test_perfs_copy_stays_where_it_is_needed(folder, flags):
+    trace = record_with(as_nobody(folder), folder, *flags, "--", DEBIAN, shutil.copy(SCENES, folder), 0.1, "methods")
+    assert trace.captures[0].startswith("perf") and "no Python frames" in trace.notes and not trace.count("burn")
+
+
+def test_a_process_that_was_running_in_a_container(folder):
+    command = "unshare", "--pid", "--fork", "--kill-child", "--mount-proc", DEBIAN, SCENES, 600, "generators"
+    with Service(folder).start() as service, running(*command, stdout=subprocess.PIPE, text=True) as outer:
+        printed = outer.stdout.readline()
+        pid = int(run("pgrep", "-P", outer.pid).stdout)
+        options = "" if has_bpf() else "capture=stop"
+        check_scenes(service.watch(sampling(f"target_pid: {pid}", options=options), pid, 0.6), printed, at_least=0.95)
+        assert not service.watch(sampling(f"target_pid: {pid}", options="runtimes=off"), pid).count("burn")
+
+
+@each_capture
+def test_waits_old_and_new(folder, capture):
+    with running(DEBIAN, SCENES, 1.5, "waits", "waits", stdout=subprocess.PIPE) as python:
+        python.stdout.readline()
+        trace = record_with(TPERF, folder, "--off-cpu", "--capture", capture, "-p", python.pid)
+    assert trace.count("_start", "...", "<module>", "waits") == 2, trace.describe()
+
+
+def check_heap(folder, python):
+    trace = record_heap(folder, python, SCENES, 0, "leaks", flags=())
+    assert 32 << 20 <= amounts(trace, "_start", "...", "<module>", "...", "leaks").kept < 33 << 20
+    line = 1 + SCENES.read_text().splitlines().index("        bytearray(1 << 20) for _ in range(32)]")
+    assert f"scenes.py:{line}" in tperf("report", "--lines", "-n", 1, "--sort", "total", "--tree", trace.path).stdout
+
+
+def test_a_leak_points_at_a_line(folder):
+    check_heap(folder, DEBIAN)
+
+
+def test_which_frames_each_report_shows(folder):
+    trace = record(folder, DEBIAN, SCENES, 0.3, "through_c")
+
+    def shows(*flags):
+        text = tperf("report", trace.path, *flags).stdout
+        return "burn" in text, "_PyEval_EvalFrameDefault" in text
+
+    assert shows("--tree", "--min-percent", 50) == shows("-f", "folded", "--frames", "language")[:1] + (False,) == (True, False)
+    assert shows("-f", "folded") == shows("--tree", "--frames", "all") == (True, True)
+    assert shows("--tree", "--frames", "native") == (False, True)
+    assert trace.rows("select distinct source_file from stack_profile_symbol where name = 'burn'") == [[str(SCENES)]]
+    assert not record(folder, DEBIAN, SCENES, 0.1, "through_c", flags=("--no-runtimes",)).count("burn")

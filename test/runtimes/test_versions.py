@@ -1,0 +1,82 @@
+"""The versions of each runtime that Debian 12 lacks."""
+
+import os
+import shutil
+
+from test.e2e.test_java import MODES, check_java
+from test.e2e.test_javascript import TIERS, check_calls, record_tidily
+from test.e2e.test_python import DEBIAN, SCENES, check_heap, check_python
+from test.rigs import paths
+from test.rigs.cases import each
+from test.rigs.processes import run
+from test.rigs.tperf import record
+
+PYTHONS = "3.8", "3.9", "3.10", "3.12", "3.13", "3.13t", "3.14", "3.14t"
+
+
+def python(version):
+    return paths.RIGS / f"python{version}/bin/python3"
+
+
+@each(**{f"{version}-{capture}": (version, capture) for version in PYTHONS for capture in ("bpf", "stop")})
+def test_python(folder, version, capture):
+    return check_python(folder, python(version), capture)
+
+
+@each(**{version: version for version in PYTHONS if not version.endswith("t")})
+def test_python_in_a_heap_profile(folder, version):
+    check_heap(folder, python(version))
+
+
+@each(**{version: version for version in ("3.8", "3.10", "3.14")})
+def test_a_stripped_python(folder, version):
+    stripped = folder / "python3"
+    run("strip", "-o", stripped, python(version))
+    os.environ["PYTHONHOME"] = str(python(version).parents[1])
+    os.environ["LD_LIBRARY_PATH"] = str(python(version).parents[1] / "lib")
+    try:
+        return check_python(folder, stripped)
+    finally:
+        del os.environ["PYTHONHOME"], os.environ["LD_LIBRARY_PATH"]
+
+
+def test_the_layouts_are_those_of_the_headers(folder):
+    pythons = [DEBIAN if version == "3.11" else python(version) for version in (*PYTHONS[:3], "3.11", *PYTHONS[3:])]
+    known = paths.ROOT / "src/profiling/runtimes/python/known_layouts.inc"
+    assert run(paths.ROOT / "tools/python-layouts", *pythons).stdout == known.read_text()
+
+
+def test_an_unknown_python(folder):
+    trace = record(folder, python("3.7"), SCENES, 0.2, "methods")
+    assert trace.notes.count("Python 3.7 have only native frames") == 1 and trace.count("_start", "...", "_PyEval_EvalFrameDefault")
+
+
+@each(**{f"{version}-{name}": (version, *mode) for version in (11, 21, 25) for name, mode in MODES.items()})
+def test_java(folder, version, *mode):
+    return check_java(folder, paths.RIGS / f"java{version}/bin/java", *mode)
+
+
+def test_an_unknown_java(folder):
+    run("javac", "--release", 8, "-d", folder, paths.WORKLOADS / "Hot.java")
+    trace = record(folder, paths.RIGS / "java8/bin/java", "-XX:-UsePerfData", "-cp", folder, "Hot")
+    assert trace.notes.count("Java 8 have only native frames") == 1 and trace.samples > 100, trace.describe()
+
+
+@each(**TIERS)
+def test_node_24(folder, *flags):
+    return check_calls(folder, paths.RIGS / "node24/bin/node", *flags)
+
+
+def test_dotnet(folder):
+    root = paths.RIGS / "dotnet/lib/dotnet"
+    env = {**os.environ, "HOME": str(folder / "home"), "DOTNET_ROOT": str(root), "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
+           "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1", "DOTNET_EnableDiagnostics_IPC": "0"}
+    libraries = next(root.glob("shared/Microsoft.NETCore.App/*"))
+    references = [f"-r:{libraries}/System.{name}.dll" for name in ("Private.CoreLib", "Runtime")]
+    run(root / "dotnet", next(root.glob("sdk/*/Roslyn/bincore/csc.dll")), "-optimize", "-out:hot.dll", *references,
+        shutil.copy(paths.WORKLOADS / "Hot.cs", folder), cwd=folder, env=env)
+    (folder / "hot.runtimeconfig.json").write_text(
+        f'{{"runtimeOptions": {{"framework": {{"name": "Microsoft.NETCore.App", "version": "{libraries.name}"}}}}}}')
+    trace = record_tidily(folder, root / "dotnet", "hot.dll", env=env)
+    hot = {stack: count for stack, count in trace.stacks.items() if "Hot::Inner" in stack[-1]}
+    assert sum(hot.values()) > 500 and all("Hot::Outer" in stack[-2] and stack[1] == "__libc_start_main" for stack in hot)
