@@ -109,6 +109,39 @@ def heap_rings():
     return [struct.pack("<BBHB", at_max, 7, len(ring), 0) + ring for at_max in (0, 1)]
 
 
+def pointers(dice, count, *others):
+    """Words that lead into the fuzzers' one page of memory."""
+    return struct.pack(f"<{count}Q", *(dice.choice([0x1000 + 8 * dice.randrange(count)] * 3 + [0, 1, 2, *others])
+                                       for _ in range(count)))
+
+
+def pythons():
+    dice = random.Random(1)
+    chain = (struct.pack("<QiI", 0, 11, 5) + struct.pack("<QiI", 7, 1, 6) + struct.pack("<QiI8s", 1, 2, 7, b"\x80a") * 3
+             + struct.pack("<QiI", 7, 0, 1) + struct.pack("<QiI", 0x1008, 0, 2) + struct.pack("<QiI", 0, 0, 5))
+    return [bytes([version]) + parts(memory) + chain for version in range(7)
+            for memory in (struct.pack("<Q", 0x1000), *(pointers(dice, 4) for _ in range(30)))]
+
+
+def jvms():
+    dice = random.Random(1)
+    name = int.from_bytes(b"nmethod", "little")
+    return [parts(bytes([dice.choice([11, 17, 21, 25])])
+                  + b"".join(bytes([8 * dice.randrange(8), dice.choice([0, 2, 3, 4, 4])]) for _ in range(60)),
+                  pointers(dice, 512)) + pointers(dice, 16, name, 0xe8e8e8e8e8e8e8e8) for _ in range(600)]
+
+
+def jit_dumps():
+    def record(kind, body):
+        return struct.pack("<IIQ", kind, 16 + len(body), 5) + body
+
+    code = bytes.fromhex("554889e585ff7405e8f3ffffff4889ec5d59488d24c451c3")
+    return [struct.pack("<6I2Q", 0x4a695444, 1, 40, 62, 0, 1, 0, 0)
+            + record(2, struct.pack("<3Q2I", 0x100, 1, 0x104, 7, 0) + b"/a.js\0")
+            + record(0, struct.pack("<2I4Q", 1, 1, 0x100, 0x100, len(code), 1) + b"JS:*f /a.js:1:2\0" + code)
+            + record(1, struct.pack("<2I5Q", 1, 1, 0x200, 0x100, 0x200, len(code), 1)), code]
+
+
 def traces(folder):
     run(paths.OUT / "tperf", "record", "-q", "-o", folder / "seed", "--",
         "sh", "-c", "i=0; while [ $((i+=1)) -lt 3000 ]; do :; done")
@@ -120,6 +153,9 @@ def traces(folder):
 SEEDS = {
     "config": lambda folder: configs(),
     "heap_ring": lambda folder: heap_rings(),
+    "hotspot": lambda folder: jvms(),
+    "jit_dump": lambda folder: jit_dumps(),
+    "python": lambda folder: pythons(),
     "ipc": lambda folder: [conversation()],
     "jit_map": lambda folder: [b"100 40 _ZN1a1bIiEEvT_\n0x200 10 _RNvCs1234_4shop4sort\r\n120 400 \xff\n3",
                                b"100 40 _RNvC1a1bINvC1a1bFGzzzzzzzzzz_EuE\n"],

@@ -70,7 +70,7 @@ def fill_x86_64(root: Path) -> None:
     for program in paths.OUT / "tperf", paths.OUT / "traced_perf", Path("/usr/bin/setpriv"):
         add_with_libraries(root, program)
     (root / "opt/setpriv").rename(root / "opt/set-privileges")  # Busybox has a lesser one.
-    for name in "known", "in_kernel", "one_file_fs", "holds_locks":
+    for name in "known", "in_kernel", "one_file_fs", "holds_locks", "stuck":
         compile_c(root / "opt" / name, *["-static"] * (name != "known"), source=f"{name}.c")
     compile_c(root / "opt/deep_stacks", "-Wl,-z,now", source="deep_stacks.c")
     # Out of the checkout's place, since the service's unit hides home folders.
@@ -104,6 +104,8 @@ def fill_arm64(root: Path) -> None:
     for name, flags in ("heap", ()), ("heap-signed", ("-mbranch-protection=standard",)):
         compile_c(root / "opt" / name, *flags, source="heap.c", compiler="aarch64-linux-gnu-gcc")
     compile_c(root / "opt/deep_stacks", "-Wl,-z,now", source="deep_stacks.c", compiler="aarch64-linux-gnu-gcc")
+    for name in "calls_cut", "stuck":
+        compile_c(root / "opt" / name, source=f"{name}.c", compiler="aarch64-linux-gnu-gcc")
     compile_go(root / "opt/system_stack", source="system_stack.go", cpu="arm64")
     for program in (root / "opt").iterdir():
         run("aarch64-linux-gnu-strip", "-g", program)

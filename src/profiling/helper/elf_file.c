@@ -6,7 +6,7 @@
 
 #include "src/base/macros.h"
 #include "src/base/text.h"
-#include "src/profiling/helper/zstd_sections.h"
+#include "src/profiling/helper/compressed_sections.h"
 
 bool elf_file_open(struct elf_file *file, int fd) {
   *file = (struct elf_file){.fd = fd};
@@ -50,26 +50,20 @@ Elf_Scn *elf_file_find_section(const struct elf_file *file, const char *name, GE
   return NULL;
 }
 
-static bool inflate_zstd(const struct elf_file *file, Elf_Scn *section, uint64_t *budget_bytes) {
-  void *bytes = zstd_section_inflate(file->elf, section, budget_bytes);
+static bool inflate(const struct elf_file *file, Elf_Scn *section, uint64_t max_bytes) {
+  void *bytes = compressed_section_inflate(file->elf, section, &max_bytes);
   // With no memory to note them, the bytes stay until the helper ends.
   if (bytes) hash_map_put(file->inflated, elf_ndxscn(section), bytes);
   return bytes;
-}
-
-static bool inflate(const struct elf_file *file, Elf_Scn *section) {
-  GElf_Chdr compression;
-  if (zstd_section_is_compressed(section))
-    return inflate_zstd(file, section, &(uint64_t){MAX_SECTION_BYTES});
-  return gelf_getchdr(section, &compression) && compression.ch_size <= MAX_SECTION_BYTES &&
-         elf_compress(section, 0, 0) >= 0;
 }
 
 bool elf_file_inflate_for_libdw(const struct elf_file *file) {
   GElf_Shdr header;
   for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
     if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS) continue;
-    if (zstd_section_is_compressed(section) && !inflate_zstd(file, section, &(uint64_t){SIZE_MAX}))
+    // libdw goes on without a section in zlib that is damaged.
+    if ((header.sh_flags & SHF_COMPRESSED) && !inflate(file, section, SIZE_MAX) &&
+        compressed_section_is_zstd(section))
       return false;
   }
   return true;
@@ -91,7 +85,7 @@ struct elf_bytes elf_file_section(const struct elf_file *file, const char *name)
         elf_compress_gnu(section, 0, 0) < 0) {
       return none;
     }
-  } else if ((header.sh_flags & SHF_COMPRESSED) && !inflate(file, section)) {
+  } else if ((header.sh_flags & SHF_COMPRESSED) && !inflate(file, section, MAX_SECTION_BYTES)) {
     return none;
   }
   const Elf_Data *data = elf_getdata(section, NULL);
@@ -116,7 +110,7 @@ bool elf_file_is_unreadable(const struct elf_file *file, const char *name) {
   GElf_Chdr compression;
   Elf_Scn *section = elf_file_find_section(file, name, &header);
   return section && (header.sh_flags & SHF_COMPRESSED) && gelf_getchdr(section, &compression) &&
-         compression.ch_type != ELFCOMPRESS_ZLIB && !zstd_section_is_compressed(section);
+         compression.ch_type != ELFCOMPRESS_ZLIB && !compressed_section_is_zstd(section);
 }
 
 bool elf_file_find_segment(const struct elf_file *file, uint32_t type, GElf_Phdr *header) {

@@ -40,8 +40,8 @@ struct elf_bytes elf_file_section(const struct elf_file *file, const char *name)
 bool elf_file_has_dwarf(const struct elf_file *file);
 // Whether it has what a debug file is for: DWARF, a full symbol table, or strings that dwz shares.
 bool elf_file_has_names(const struct elf_file *file);
-// Inflates the sections that libdw could not. As for those that it can, their bound is the limit on
-// the helper's heap. False if one is damaged or too large.
+// Inflates the sections ahead of libdw. Their bound is the limit on the helper's heap.
+// False if one is damaged or too large.
 bool elf_file_inflate_for_libdw(const struct elf_file *file);
 // Whether a section is compressed in a way that we do not know.
 bool elf_file_is_unreadable(const struct elf_file *file, const char *name);

@@ -10,8 +10,8 @@
 #include <ucontext.h>
 
 #include "src/base/macros.h"
+#include "src/profiling/helper/compressed_sections.h"
 #include "src/profiling/helper/file_finder.h"
-#include "src/profiling/helper/zstd_sections.h"
 
 #if defined(__x86_64__)
 #define SECOND_ARGUMENT(context) (context)->uc_mcontext.gregs[REG_RSI]
@@ -44,8 +44,9 @@ static void on_open(int number UNUSED, siginfo_t *info UNUSED, void *untyped) {
   if (fd_passing_send(broker, path, strnlen(path, PATH_MAX - 1) + 1, &answer) > 0)
     fd_passing_receive(broker, NULL, 0, &answer);
   // The signal comes from the call itself, so it is safe to do here what libdw could do there.
-  int fd =
-      answer.fds[0] < 0 ? -1 : zstd_sections_inflate_file(answer.fds[0], &inflate_budget_bytes);
+  int fd = answer.fds[0] < 0
+               ? -1
+               : compressed_sections_inflate_file(answer.fds[0], &inflate_budget_bytes);
   RESULT(context) = fd >= 0 ? fd : -ENOENT;
 }
 

@@ -1,5 +1,6 @@
-#include "src/profiling/helper/zstd_sections.h"
+#include "src/profiling/helper/compressed_sections.h"
 
+#include <libdeflate.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -10,12 +11,22 @@
 
 enum { COMPRESSED_WITH_ZSTD = 2 };  // ELFCOMPRESS_ZSTD, which elf.h has from glibc 2.37 on.
 
-bool zstd_section_is_compressed(Elf_Scn *section) {
+bool compressed_section_is_zstd(Elf_Scn *section) {
   GElf_Chdr compression;
   return gelf_getchdr(section, &compression) && compression.ch_type == COMPRESSED_WITH_ZSTD;
 }
 
-void *zstd_section_inflate(Elf *elf, Elf_Scn *section, uint64_t *budget_bytes) {
+static bool inflate_bytes(uint32_t type, const uint8_t *in, size_t in_bytes, uint8_t *out,
+                          size_t size) {
+  if (type == COMPRESSED_WITH_ZSTD) return ZSTD_decompress(out, size, in, in_bytes) == size;
+  struct libdeflate_decompressor *inflater =
+      type == ELFCOMPRESS_ZLIB ? libdeflate_alloc_decompressor() : NULL;
+  bool is_done = inflater && !libdeflate_zlib_decompress(inflater, in, in_bytes, out, size, NULL);
+  libdeflate_free_decompressor(inflater);
+  return is_done;
+}
+
+void *compressed_section_inflate(Elf *elf, Elf_Scn *section, uint64_t *budget_bytes) {
   GElf_Shdr header;
   GElf_Chdr compression;
   Elf_Data *data = elf_getdata(section, NULL);
@@ -28,8 +39,8 @@ void *zstd_section_inflate(Elf *elf, Elf_Scn *section, uint64_t *budget_bytes) {
   header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
   header.sh_size = size;
   if (!bytes ||
-      ZSTD_decompress(bytes, size, (uint8_t *)data->d_buf + skipped, data->d_size - skipped) !=
-          size ||
+      !inflate_bytes(compression.ch_type, (uint8_t *)data->d_buf + skipped, data->d_size - skipped,
+                     bytes, size) ||
       !gelf_update_shdr(section, &header)) {
     free(bytes);
     return NULL;
@@ -44,7 +55,7 @@ void *zstd_section_inflate(Elf *elf, Elf_Scn *section, uint64_t *budget_bytes) {
 static bool has_compressed_section(int fd) {
   Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
   Elf_Scn *section = elf_nextscn(elf, NULL);
-  while (section && !zstd_section_is_compressed(section)) section = elf_nextscn(elf, section);
+  while (section && !compressed_section_is_zstd(section)) section = elf_nextscn(elf, section);
   elf_end(elf);
   return section;
 }
@@ -57,8 +68,8 @@ static bool inflate_in_place(int fd, uint64_t *budget_bytes) {
   bool is_whole = elf;
   for (Elf_Scn *section = NULL; is_whole && (section = elf_nextscn(elf, section));) {
     elf_getdata(section, NULL);  // Before another section is written over it.
-    if (!zstd_section_is_compressed(section)) continue;
-    void *bytes = zstd_section_inflate(elf, section, &left_bytes);
+    if (!compressed_section_is_zstd(section)) continue;
+    void *bytes = compressed_section_inflate(elf, section, &left_bytes);
     is_whole = bytes && hash_map_put(&inflated, elf_ndxscn(section), bytes);
     if (!is_whole) free(bytes);
   }
@@ -71,7 +82,7 @@ static bool inflate_in_place(int fd, uint64_t *budget_bytes) {
   return is_whole;
 }
 
-int zstd_sections_inflate_file(int fd, uint64_t *budget_bytes) {
+int compressed_sections_inflate_file(int fd, uint64_t *budget_bytes) {
   if (!has_compressed_section(fd)) return fd;
   AUTO_CLOSE int original = fd, copy = memfd_create("inflated", MFD_CLOEXEC);
   struct stat status;

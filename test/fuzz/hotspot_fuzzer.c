@@ -1,0 +1,72 @@
+// Steps through HotSpot's frames, with any layout, stack and memory, in that order.
+#include "src/profiling/runtimes/hotspot/code_cache.h"
+#include "src/profiling/runtimes/hotspot/frames.h"
+#include "src/profiling/runtimes/hotspot/methods.h"
+#include "test/fuzz/fuzzer.h"
+
+enum { START = 0x1000, INTERPRETER_END = 0x1400, END = 0x3000, MAX_STEPS = 8 };
+
+static struct cursor memory;
+
+// Every page has the same bytes, so that any pointer leads somewhere.
+static bool fetch(struct remote_memory *unused UNUSED, uint64_t address, uint8_t *page) {
+  for (size_t i = 0; i < REMOTE_PAGE_BYTES; i++)
+    page[i] = memory.left ? memory.at[i % memory.left] : 0;
+  return address >> 32 == 0;
+}
+
+static bool read_afresh(struct jvm *jvm, const struct memory_range *ranges, size_t count,
+                        uint8_t *out) {
+  for (size_t i = 0; i < count; out += ranges[i++].bytes)
+    remote_memory_read(&jvm->memory, ranges[i].address, out, ranges[i].bytes);
+  return true;
+}
+
+static uint64_t find_symbol(const struct vm_symbols *symbols UNUSED, const char *name) {
+  return START + 8 * strlen(name);
+}
+
+static void take_layout(struct jvm *jvm, struct cursor in) {
+  struct vm_field *fields = (struct vm_field *)&jvm->layout;
+  jvm->major_version = cursor_u8(&in);
+  for (size_t i = 0; i < sizeof jvm->layout / sizeof *fields; i++) {
+    uint8_t offset = cursor_u8(&in), power = cursor_u8(&in) % 5;
+    fields[i] = (struct vm_field){offset, (1 << power) / 2};
+  }
+  jvm->layout.place_size.offset =
+      jvm->layout.place_size.offset ?: 1;  // As vm_layout_read makes sure.
+}
+
+FUZZ() {
+  static struct unwound_frame frames[MAX_USER_FRAMES];
+  struct cursor layout = fuzz_part(&in), stack = fuzz_part(&in);
+  AUTO_BUFFER struct buffer definitions = {0};
+  struct module_context context = {.batch = 1, .sampled_at_ns = UINT64_MAX};
+  struct jvm jvm = {{.fetch = fetch}, read_afresh, .context = &context};
+  memory = in;
+  definitions_begin(&context.definitions, &definitions);
+  if (layout.left % 16 == 1)
+    vm_layout_read(&jvm.layout, &jvm.memory, &(struct vm_symbols){find_symbol});
+  take_layout(&jvm, layout);
+  jvm_start(&jvm);
+  jvm.heaps[0] = (struct code_heap){START, END, START, 8};
+  jvm.codelets.count = 0;
+  (void)VECTOR_PUSH(&jvm.codelets, (struct codelet){START, INTERPRETER_END, layout.left % 2});
+
+  struct address_space space = {0};
+  struct stack_sample sample = {&space, .stack = {stack.at, START, .size = stack.left}};
+  struct unwound result = {.frames = frames};
+  for (int step = 0; step < MAX_STEPS; step++) {
+    struct walk walk = {.sample = &sample, .view.space = &space, .is_return = step % 2};
+    for (int slot = 0; slot < REGISTER_SLOTS; slot++)
+      registers_set(&walk.registers, slot, cursor_u16(&stack));
+    walk.registers.values[REGISTER_SP] = START;
+    java_frames_step(&jvm, &walk, 1, &result);
+    code_cache_settle(&jvm, jvm_check(&jvm));
+  }
+  code_cache_clear(&jvm);
+  java_methods_clear(&jvm);
+  if (jvm.bytes) abort();
+  jvm_deinit(&jvm);
+  definition_writer_deinit(&context.definitions);
+}

@@ -1,0 +1,30 @@
+// A jitdump and the names in it, and then the same bytes as a JIT's code, whose rules are derived.
+#include "src/profiling/helper/jit_rule_deriver.h"
+#include "src/profiling/symbols/jit_dump.h"
+#include "src/profiling/symbols/jit_history.h"
+#include "src/profiling/symbols/jit_name.h"
+#include "test/fuzz/fuzzer.h"
+
+static void take_event(void *history, struct jit_event event, const char *name) {
+  AUTO_FREE char *copy = strdup(name);
+  if (!copy || strchr(name, '\n') || !jit_name_split(copy).function) abort();
+  jit_history_name(history, event, name, (struct time_bounds){event.time_ns, event.time_ns});
+}
+
+FUZZ() {
+  struct jit_history history = {0};
+  struct jit_dump dump = jit_dump_read_header(in);
+  struct cursor records = in;
+  if (dump.first_record && cursor_take(&records, dump.first_record))
+    jit_dump_read(&dump, &records, take_event, &history);
+  jit_history_deinit(&history);
+
+  struct decoder decoder;
+  derived_rules rules = {0};
+  if (!decoder_init(&decoder, NULL, &(struct file_reply){0})) abort();
+  decoder.copy = (struct elf_bytes){in.at, in.left, 0x1000};
+  if (!jit_rule_deriver_run(&decoder, &(struct code_range){0x1000, .size = in.left}, &rules))
+    abort();
+  VECTOR_FREE(&rules);
+  decoder_deinit(&decoder);
+}

@@ -1,0 +1,65 @@
+// A walk of Python's frames over any memory, and the weaving of its chain and of any other. The
+// first byte chooses the version.
+#include "src/profiling/runtimes/python/build.h"
+#include "src/profiling/runtimes/python/remote_walk.h"
+#include "src/profiling/runtimes/python/weave.h"
+#include "src/profiling/unwind/source_function.h"
+#include "test/fuzz/fuzzer.h"
+
+enum { RUNTIME = 0x1000, DEPTH = 4 };
+
+static struct cursor memory;
+static uint64_t version;
+
+// Every page has the same bytes, so that any pointer leads somewhere.
+static bool fetch(struct remote_memory *unused UNUSED, uint64_t address, uint8_t *page) {
+  for (size_t i = 0; i < REMOTE_PAGE_BYTES; i++)
+    page[i] = memory.left ? memory.at[i % memory.left] : 0;
+  return address >> 32 == 0;
+}
+
+static __u64 find_symbol(const struct python_source *source UNUSED, const char *name) {
+  return !strcmp(name, "Py_Version");
+}
+
+// From 3.13, the input also gives the offsets.
+static const void *read_start(const struct python_source *source UNUSED, __u64 address,
+                              size_t bytes) {
+  if (address == 1) return &version;
+  return address - RUNTIME + bytes <= memory.left ? memory.at + address - RUNTIME : NULL;
+}
+
+static void weave(struct cursor chain, enum stack_end end) {
+  static struct unwound_frame frames[MAX_USER_FRAMES];
+  AUTO_BUFFER struct buffer definitions = {0};
+  struct module_context context = {0};
+  struct python_codes codes = {0};
+  struct python_weaver weaver = {0};
+  definitions_begin(&context.definitions, &definitions);
+  uint32_t loop =
+      source_function_add_label(&context.definitions, "", "loop", ROLE_INTERPRETER_LOOP);
+  for (uint64_t i = 0; i < DEPTH; i++)
+    frames[i] = (struct unwound_frame){loop, FRAME_NATIVE, RUNTIME * i};
+  python_weave(&weaver, &(struct python_weaving){{&codes, .context = &context}, chain, loop},
+               &(struct unwound){frames, DEPTH, end});
+  python_weaver_deinit(&weaver);
+  python_codes_clear(&codes, &context);
+  definition_writer_deinit(&context.definitions);
+}
+
+FUZZ() {
+  static struct python_remote_walk remote;
+  uint8_t choice = cursor_u8(&in);
+  version = 3 << 24 | (8 + choice % 7) << 16;
+  memory = fuzz_part(&in);
+  memset(&remote, 0, offsetof(struct python_remote_walk, walk.chain));
+  remote.memory.fetch = fetch;
+  remote.walk.build =
+      python_build_find(&(struct python_source){find_symbol, read_start, RUNTIME, 0});
+  remote.walk.thread_pointer = RUNTIME;
+  python_remote_walk_run(&remote);
+  remote_memory_forget(&remote.memory);
+  if (remote.walk.chain_bytes > PYTHON_CHAIN_BYTES) abort();
+  weave(cursor_over(remote.walk.chain, remote.walk.chain_bytes), choice >> 7);
+  weave(in, choice >> 7);
+}

@@ -1,0 +1,40 @@
+"""The capture by stopping under Debian's own settings and Yama, on the oldest kernel, and on arm64."""
+
+import json
+import re
+
+from test.guest.test_arm64 import PLAIN
+from test.guest.test_machine import NOBODY, setting
+from test.rigs.cases import each
+from test.rigs.guest import guest
+from test.rigs.workloads import CHAIN
+
+
+@each(oldest="oldest", debian12="debian12", newest="newest")
+def test_an_ordinary_user_gets_a_profile_and_a_flame_graph(folder, kernel):
+    machine = guest(kernel)
+    with setting(machine, "perf_event_paranoid", 3), setting(machine, "yama.ptrace_scope", 1):
+        log = machine.sh(f"""rm -f tperf.pftrace; {NOBODY} tperf record --wait -- sh -c '(known chain 600 &); known chain 600'
+            {NOBODY} tperf report -o flame.html && grep -c '"recurse"' flame.html; rm flame.html""")
+        trace = machine.trace(log=log)
+        refusals = machine.sh(f"""{NOBODY} known chain & sleep 1
+            {NOBODY} tperf record -o /tmp/refused -p $!; {NOBODY} tperf stacks $!; kill $!""")
+    assert trace.captures == ["stop"] and trace.count("_start", "...", *CHAIN) > 200 and log.split()[-1] == "1", log
+    assert refusals.count("Yama lets a process trace only its own descendants") == 2, refusals
+
+
+def test_known_stacks_on_arm64(folder):
+    trace = guest(*PLAIN).record("--capture stop -- sh -c 'known chain 600; known signals 600'")
+    assert trace.count("_start", "...", *CHAIN[2:]) > 100 and trace.count("main", "signals", "...", "second_handler") > 100
+
+
+@each(waits="waits", pipes="pipes", sockets="sockets", signals="signals")
+def test_no_call_is_cut_short_on_arm64(folder, mode):
+    log = guest(*PLAIN).sh(f"tperf record --capture stop -F 500 -- calls_cut {mode} 4000")
+    assert re.search(r"^0 of \d\d", log, re.MULTILINE) and int(re.search(r"Kept (\d+)", log)[1]) > 100, log
+
+
+def test_a_deadlock_on_arm64(folder):
+    found = json.loads(guest(*PLAIN).sh("stuck circle 0 plain >/dev/null & sleep 2; tperf stacks --json $!; kill $!"))
+    assert len(found["deadlocks"][0]) == 3, found
+    assert [frame["function"] for frame in found["threads"][1]["frames"]].count("take_two") == 1, found["threads"][1]
