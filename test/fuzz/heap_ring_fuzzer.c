@@ -23,7 +23,7 @@ static void count(struct unwind_feed *feed) {
     jobs += job->header.bytes;
     uint32_t frame = frame_table_marker(
         table, 1 + hash_bytes(job->sample.stack.bytes, job->sample.stack.size) % 4);
-    if (!dump_writer_count(&writer, entry, (struct frame_stack){&frame, 1, STACK_TRUNCATED}))
+    if (!dump_writer_count(&writer, entry, (struct frame_stack){&frame, 1, .end = STACK_TRUNCATED}))
       abort();
   }
 }
@@ -36,7 +36,7 @@ FUZZ() {
     abort();
   struct memory_writer memory = MEMORY_WRITER;
   struct interned_output output = {&memory.writer, &queue->frames, .keeps_state = true};
-  struct trace_notes notes = {&output, "", 1};
+  struct trace_notes notes = {&output, "", .track_uuid = 1};
   Pb__HeapprofdConfig message = PB__HEAPPROFD_CONFIG__INIT;
   uint8_t choices = cursor_u8(&in);
   message.dump_at_max = choices & 1;

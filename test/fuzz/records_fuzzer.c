@@ -89,7 +89,7 @@ FUZZ() {
   // mapping.
   if (!(choices & 64)) events.losses.overflow_position = UINT64_MAX;
   decoder = (struct decoder){&capture, .events = &set};
-  instance.notes = (struct trace_notes){&instance.output, "", 1};
+  instance.notes = (struct trace_notes){&instance.output, "", .track_uuid = 1};
   struct merge merge = {0};
   decoder_begin_pass(&decoder, &merge, 0);
   merge_begin(&merge, UINT64_MAX);
