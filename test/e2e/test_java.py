@@ -31,7 +31,7 @@ def check_churn(trace, is_unloaded=False):
     jobs = Counter({stack: count for stack, count in trace.stacks.items()
                     if stack[-1].endswith(".applyAsLong") and not is_marker(stack[0])})
     wrong = Counter({stack: count for stack, count in jobs.items()
-                     if not any(has_run(stack, ("start_thread", "...", *path_of(color))) for color in ("Red", "Blue"))})
+                     if not any(has_run(stack, ("JavaMain", "...", *path_of(color))) for color in ("Red", "Blue"))})
     unread = sum(count for stack, count in trace.stacks.items() if "[unread Java frames]" in stack)
     assert not wrong and not trace.problems, trace.describe(wrong)
     assert min(trace.count(*path_of(color)) for color in ("Red", "Blue")) > 50, trace.describe()

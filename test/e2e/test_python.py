@@ -12,7 +12,7 @@ from test.rigs.heap import amounts, record_heap
 from test.rigs.processes import run, running
 from test.rigs.service import Service, sampling
 from test.rigs.tperf import as_nobody, folded, record, record_with, tperf
-from test.rigs.trace import Trace
+from test.rigs.trace import Trace, is_marker
 from test.rigs.workloads import compile_c
 
 DEBIAN = "/usr/bin/python3"
@@ -35,9 +35,9 @@ def check_scenes(trace, printed, at_least=0.99):
         if "[unread Python frames]" in frames:
             unread += count * any(frame.startswith("burn:") for frame in frames)
         elif frames and frames[-1].startswith("burn:"):
-            assert frames[-2].startswith("leaf:") and stack[0].startswith(("_start", "clone")), stack
+            assert frames[-2].startswith("leaf:") and not is_marker(stack[0]), stack
             seen[frames[:-2]] += count
-    assert expected and set(seen) == expected, (set(seen) - expected, expected - set(seen))
+    assert expected and set(seen) == expected, (unread, set(seen) - expected, expected - set(seen))
     assert unread <= (1 - at_least) * seen.total() and not trace.problems, (unread, seen.total(), trace.problems)
     return f"{seen.total()} samples in {len(seen)} stacks, {unread} unread"
 

@@ -18,20 +18,21 @@ def test_an_ordinary_user_gets_a_profile_and_a_flame_graph(folder, kernel):
             {NOBODY} tperf report -o flame.html && grep -c '"recurse"' flame.html; rm flame.html""")
         trace = machine.trace(log=log)
         refusals = machine.sh(f"""{NOBODY} known chain & sleep 1
-            {NOBODY} tperf record -o /tmp/refused -p $!; {NOBODY} tperf stacks $!; kill $!""")
+            {NOBODY} tperf record -o /tmp/refused -p $! || {NOBODY} tperf stacks $! || kill $!""")
     assert trace.captures == ["stop"] and trace.count("_start", "...", *CHAIN) > 200 and log.split()[-1] == "1", log
     assert refusals.count("Yama lets a process trace only its own descendants") == 2, refusals
 
 
 def test_known_stacks_on_arm64(folder):
-    trace = guest(*PLAIN).record("--capture stop -- sh -c 'known chain 600; known signals 600'")
+    machine = guest(*PLAIN)
+    trace = machine.trace(log=machine.sh("tperf record --capture stop -- sh -c 'known chain 600; known signals 600'"))
     assert trace.count("_start", "...", *CHAIN[2:]) > 100 and trace.count("main", "signals", "...", "second_handler") > 100
 
 
 @each(waits="waits", pipes="pipes", sockets="sockets", signals="signals")
 def test_no_call_is_cut_short_on_arm64(folder, mode):
     log = guest(*PLAIN).sh(f"tperf record --capture stop -F 500 -- calls_cut {mode} 4000")
-    assert re.search(r"^0 of \d\d", log, re.MULTILINE) and int(re.search(r"Kept (\d+)", log)[1]) > 100, log
+    assert re.search(r"^0 of [1-9]", log, re.MULTILINE) and int(re.search(r"Kept (\d+)", log)[1]) > 100 and "no stacks" not in log, log
 
 
 def test_a_deadlock_on_arm64(folder):

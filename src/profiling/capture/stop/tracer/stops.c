@@ -52,10 +52,14 @@ static bool seize(const struct tracer *tracer, pid_t tid) {
   return is_seized;
 }
 
+static void expect_stop(struct tracer *tracer, struct traced_thread *thread) {
+  tracer->stopping_count += !thread->is_stopping;
+  thread->is_stopping = true;
+}
+
 bool stops_request(struct tracer *tracer, struct traced_thread *thread) {
   if (!seize(tracer, thread->tid)) return false;
-  thread->is_stopping = true;
-  tracer->stopping_count++;
+  expect_stop(tracer, thread);
   for (uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + SPIN_NS;
        stops_serve(tracer) && thread->is_stopping && clock_ns(CLOCK_MONOTONIC) < end_ns;)
     sched_yield();
@@ -92,17 +96,19 @@ static void take_event(struct tracer *tracer, pid_t tid, int status) {
     return;
   }
   long signal = status >> 16 || WSTOPSIG(status) & 0x80 ? 0 : WSTOPSIG(status);
+  struct traced_thread *thread = hash_map_get(&tracer->threads, tid);
   if (!cut) {
     cut = take_first_stop(tracer, tid, status, (int)signal);
   } else if (!cut_call_go_on(cut, tid, status)) {
-    struct traced_thread *thread = hash_map_get(&tracer->threads, tid);
     if (thread) listener.on_stopped(tracer, thread, &cut->original, true);
     cut_call_destroy(cut);
     cut = NULL;
   }
   if (cut) hash_map_put(&tracer->cut_calls, tid, cut);
   if (!cut) hash_map_remove(&tracer->cut_calls, tid);
-  ptrace(cut ? PTRACE_SYSCALL : PTRACE_DETACH, tid, 0, signal);
+  // One that has just been killed stays ours until it has ended.
+  if (ptrace(cut ? PTRACE_SYSCALL : PTRACE_DETACH, tid, 0, signal) && thread)
+    expect_stop(tracer, thread);
   // Its entry has used up the interruption that was to end it.
   if (cut && cut->must_end) ptrace(PTRACE_INTERRUPT, tid, 0, 0);
 }
