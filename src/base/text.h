@@ -8,6 +8,8 @@
 
 #include "src/base/buffer.h"
 
+#define TEXT_BYTE_ORDER_MARK "\xef\xbb\xbf"  // Some editors start a file with it.
+
 // Returns UTF-8 in which each byte that was not UTF-8 reads \xNN; null when out of memory.
 // The caller frees it.
 char *text_from_bytes(const char *bytes);

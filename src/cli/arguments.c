@@ -26,12 +26,16 @@ void arguments_fail(const struct arguments *arguments, const char *format, ...) 
 static void fail_on_unknown(const struct arguments *arguments) {
   const char *word = arguments->words[optind - 1];
   if (!text_starts_with(word, "--")) arguments_fail(arguments, "there is no option -%c", optopt);
-  struct spelling spelling = {.word = word + 2};
+  char name[64];
+  snprintf(name, sizeof name, "%.*s", (int)strcspn(word + 2, "="), word + 2);
+  struct spelling spelling = {.word = name};
   // Short forms come after the help.
   for (const struct option *option = arguments->options;
        option == arguments->options || option[-1].val != 'h'; option++)
     spelling_offer(&spelling, option->name);
-  arguments_fail(arguments, "there is no option %s; did you mean --%s?", word, spelling.nearest);
+  if (!spelling.edits && strchr(word, '='))
+    arguments_fail(arguments, "--%s takes no value; remove that", name);
+  arguments_fail(arguments, "there is no option %s%s", word, spelling_hint(&spelling, "--", ""));
 }
 
 int arguments_next(struct arguments *arguments) {

@@ -11,15 +11,18 @@ _tperf() {
   if ((COMP_CWORD == 1)); then
     choices="$("$1" --help | sed -n 's/^  \([a-z]*\)  .*/\1/p') --help --version"
   else
-    case $command:${COMP_WORDS[COMP_CWORD - 1]} in
+    case ${command/#diff/report}:${COMP_WORDS[COMP_CWORD - 1]} in
       record:-e | record:--event | record:--follower) choices=$("$1" list 2>/dev/null | cut -d ' ' -f 1) ;;
       record:--capture) choices='auto bpf perf stop' ;;
       record:--unwind) choices='dwarf fp kernel-fp none' ;;
+      record:--call-graph) choices='dwarf fp' ;;
+      record:-F | record:--freq) choices='max' ;;
+      report:--by) choices='process pid thread module' ;;
       report:-f | report:--format) choices='text html folded pprof' ;;
       report:--weight) choices='samples event' ;;
-      report:--group) choices='process thread state' ;;
-      report:--frames | stacks:--frames) choices='language native all' ;;
-      report:--sort) choices='self total' ;;
+      report:--group) choices='process thread state pid tid' ;;
+      report:--frames | script:--frames | stacks:--frames) choices='language native all' ;;
+      report:--sort) choices='self total comm pid tid dso sym' ;;
       *) [[ $word != -* ]] || choices="--help $("$1" "$command" --help 2>/dev/null |
         sed -n 's/^  *\(-[a-zA-Z], \)\?\(--[a-z][a-z-]*\).*/\2/p')" ;;
     esac

@@ -53,14 +53,13 @@ static bool take_counter(Pb__Follower *event, const char *name, struct error *er
     if (!strcmp(name, known) || (alias && !strcmp(name, alias))) return true;
     spelling_offer(&spelling, known);
   }
-  return error_set(
-      error, "there is no event '%s'; did you mean '%s'? `tperf list` shows those that work here",
-      name, spelling.nearest);
+  return error_set(error, "there is no event '%s'%s `tperf list` shows those that work here", name,
+                   spelling_hint(&spelling, "", ";"));
 }
 
 bool event_text_parse(struct event_text *parsed, const char *text, struct error *error) {
-  *parsed =
-      (struct event_text){PB__FOLLOWER__INIT, PB__TRACEPOINT__INIT, .raw = PB__RAW_EVENT__INIT};
+  *parsed = (struct event_text){PB__FOLLOWER__INIT, PB__TRACEPOINT__INIT,
+                                .raw = PB__RAW_EVENT__INIT, .typed = text};
   char *words = parsed->words;
   if ((size_t)snprintf(words, sizeof parsed->words, "%s", text) >= sizeof parsed->words)
     return error_set(error, "an event's name is over 255 bytes; shorten it");

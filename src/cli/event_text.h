@@ -12,6 +12,7 @@ struct event_text {
   Pb__RawEvent raw;
   Pb__Modifier modifiers[3];
   char words[256];
+  const char *typed;
 };
 
 bool event_text_parse(struct event_text *parsed, const char *text, struct error *error);

@@ -9,6 +9,7 @@
 #include "src/cli/preload.h"
 #include "src/cli/record_summary.h"
 #include "src/cli/recording.h"
+#include "src/cli/suppression_options.h"
 #include "src/profiling/memory/instance.h"
 #include "src/tracing/wire.h"
 
@@ -26,6 +27,10 @@ static const char help[] =
     "  -q, --quiet           Print no progress and no summary.\n"
     "      --peak            Show what each process held when it held most, not at its end.\n"
     "      --every TIME      Also write the state of the heap this often.\n"
+    "      --suppress TEXT   Leave out of \"not freed\" the stacks with this in the name of a\n"
+    "                        function, file or module. The trace keeps them.\n"
+    "      --suppressions FILE\n"
+    "                        The same for each line of a file, such as leak:cache_fill.\n"
     "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
     "      --no-inline       Do not look up inlined functions and lines.\n"
     "      --no-runtimes     Leave out the frames of Python.\n"
@@ -43,6 +48,7 @@ struct job {
   char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];
   Pb__HeapprofdConfig config;
   Pb__ContinuousDumpConfig dumps;
+  struct suppressions suppressions;
   struct preload preload;
   struct heap_context context;
   struct recording recording;
@@ -50,7 +56,17 @@ struct job {
 };
 
 static void parse_options(struct job *job, int argc, char **argv) {
-  enum { PEAK = 256, EVERY, WAIT, KILL_AFTER, SYMBOL_DIR, NO_INLINE, NO_RUNTIMES };
+  enum {
+    PEAK = 256,
+    EVERY,
+    WAIT,
+    KILL_AFTER,
+    SYMBOL_DIR,
+    NO_INLINE,
+    NO_RUNTIMES,
+    SUPPRESS,
+    SUPPRESSIONS
+  };
   static const struct option flags[] = {{"interval", required_argument, NULL, 'i'},
                                         {"peak", no_argument, NULL, PEAK},
                                         {"every", required_argument, NULL, EVERY},
@@ -62,9 +78,12 @@ static void parse_options(struct job *job, int argc, char **argv) {
                                         {"no-runtimes", no_argument, NULL, NO_RUNTIMES},
                                         {"wait", no_argument, NULL, WAIT},
                                         {"kill-after", required_argument, NULL, KILL_AFTER},
+                                        {"suppress", required_argument, NULL, SUPPRESS},
+                                        {"suppressions", required_argument, NULL, SUPPRESSIONS},
                                         {"quiet", no_argument, NULL, 'q'},
                                         {"help", no_argument, NULL, 'h'},
                                         SHORT_FORMS_OF_NO_INLINE,
+                                        SHORT_FORM("s", required_argument, SYMBOL_DIR),
                                         {0}};
   struct arguments arguments = {argc, argv, "+:i:o:t:qh", flags, .help = help};
   for (int option; (option = arguments_next(&arguments)) != -1;) {
@@ -82,6 +101,8 @@ static void parse_options(struct job *job, int argc, char **argv) {
       WIRE_SET(job->dumps, dump_interval_ms, MIN(arguments_duration_ms(&arguments), UINT32_MAX));
     if (option == SYMBOL_DIR)
       arguments_folder(&arguments, job->symbol_folders, sizeof job->symbol_folders);
+    if (option == SUPPRESS) suppression_options_take_pattern(&job->suppressions, &arguments);
+    if (option == SUPPRESSIONS) suppression_options_take_file(&job->suppressions, &arguments);
     if (option == NO_RUNTIMES) job->hides_runtimes = true;
     if (option == NO_INLINE) job->hides_inlined = true;
   }
@@ -170,7 +191,8 @@ static void summarize(const struct job *job) {
             (double)recording->duration_ms / 1e3, howmany(recording->file.written_bytes, KIB));
     if (job->has_missed_descendants && recording_may_miss_descendants(recording))
       record_summary_offer_wait();
-    record_summary_print_heap(&recording->profile, job->config.dump_at_max, recording->output.name);
+    record_summary_print_heap(&recording->profile, job->config.dump_at_max, job->suppressions,
+                              recording->output.name);
   }
 }
 
@@ -193,5 +215,6 @@ int heap_main(int argc, char **argv) {
   heap_context_deinit(&job.context);
   recording_deinit(&job.recording);
   preload_deinit(&job.preload);
+  suppressions_deinit(&job.suppressions);
   return status;
 }

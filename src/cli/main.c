@@ -6,11 +6,22 @@
 
 #include "src/base/log.h"
 #include "src/base/version.h"
+#include "src/cli/arguments.h"
 #include "src/cli/commands.h"
 #include "src/cli/output_file.h"
 #include "src/cli/spelling.h"
 #include "src/profiling/capture/stop/tracer/tracer.h"
 #include "src/profiling/helper/helper_main.h"
+
+static int version_main(int argc, char **argv) {
+  static const struct option flags[] = {{"help", no_argument, NULL, 'h'}, {0}};
+  struct arguments arguments = {
+      argc, argv, ":h", flags,
+      .help = "Usage: tperf version\n\nPrints the version.\n\nExample:\n  tperf version\n"};
+  arguments_next(&arguments);
+  puts("tperf " TPERF_VERSION);
+  return EXIT_SUCCESS;
+}
 
 static const struct {
   const char *name;
@@ -21,10 +32,15 @@ static const struct {
     {"heap", heap_main, "Record where a command allocates memory"},
     {"stacks", stacks_main, "Print every thread's stack now, and what it is blocked in"},
     {"report", report_main, "Show a trace as text, a flame graph, folded stacks or pprof"},
+    {"annotate", annotate_main,
+     "Show a function's source and instructions, with the share of each"},
+    {"diff", diff_main, "Show what changed between two traces"},
+    {"script", script_main, "Print each sample in the layout of `perf script`"},
     {"open", open_main, "Show a trace in the Perfetto UI"},
     {"symbolize", symbolize_main, "Name a trace's frames from debug files that were found later"},
     {"list", list_main, "List the events that work on this machine"},
     {"doctor", doctor_main, "Check permissions and limits, and say how to mend them"},
+    {"version", version_main, "Print the version"},
 };
 
 static void print_help(FILE *out) {
@@ -33,8 +49,7 @@ static void print_help(FILE *out) {
   for (size_t i = 0; i < COUNT_OF(commands); i++)
     fprintf(out, "  %-10s %s\n", commands[i].name, commands[i].summary);
   fputs(
-      "\n`tperf COMMAND --help` lists a command's options, and `tperf --version` gives the "
-      "version.\n"
+      "\n`tperf COMMAND --help` lists a command's options.\n"
       "\n"
       "Examples:\n"
       "  tperf record -- python3 slow.py\n"
@@ -58,8 +73,8 @@ static int run(int argc, char **argv) {
     if (!strcmp(argv[0], commands[i].name)) return commands[i].run(argc, argv);
     spelling_offer(&spelling, commands[i].name);
   }
-  log_line("there is no command '%s'; did you mean '%s'? `tperf --help` lists them", argv[0],
-           spelling.nearest);
+  log_line("there is no command '%s'%s `tperf --help` lists them", argv[0],
+           spelling_hint(&spelling, "", ";"));
   return EXIT_USAGE;
 }
 
@@ -73,12 +88,9 @@ int main(int argc, char **argv) {
     return EXIT_USAGE;
   }
   if (!strcmp(argv[1], "help") && argc > 2) return run(2, (char *[]){argv[2], "--help", NULL});
-  if (!strcmp(argv[1], "--version")) {
-    puts("tperf " TPERF_VERSION);
-  } else if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
-    print_help(stdout);
-  } else {
+  if (!strcmp(argv[1], "--version")) return version_main(1, argv + 1);
+  if (strcmp(argv[1], "--help") != 0 && strcmp(argv[1], "-h") != 0 && strcmp(argv[1], "help") != 0)
     return run(argc - 1, argv + 1);
-  }
+  print_help(stdout);
   return EXIT_SUCCESS;
 }

@@ -4,6 +4,7 @@
 #include "src/base/log.h"
 #include "src/cli/attached_time.h"
 #include "src/cli/commands.h"
+#include "src/cli/flag_words.h"
 #include "src/cli/jit_files.h"
 #include "src/cli/record_plan.h"
 #include "src/cli/record_summary.h"
@@ -62,7 +63,10 @@ static bool start(struct job *job, struct error *error) {
     return false;
   job->context.traced.parent_socket = recording->child.tracer;
   VECTOR_EACH (source, &job->plan.sources) {
-    if (!recording_add_source(recording, &job->context.base, *source, error)) return false;
+    if (recording_add_source(recording, &job->context.base, *source, error)) continue;
+    if (!options->config_path)
+      flag_words_translate(error, options, source - job->plan.sources.items);
+    return false;
   }
   attached_time_start(&job->attached, &recording->loop,
                       (struct pid_list){options->pids.items, options->pids.count});
@@ -83,7 +87,8 @@ static void summarize(const struct job *job) {
   summary.duration_ms = recording->duration_ms;
   summary.command = is_whole ? &recording->child : NULL;
   summary.stop_reason = job->plan.stop_reason;
-  if (recording->instance_count == 1 && !job->options.patterns.count && !job->options.cgroup &&
+  if (recording->instance_count == 1 && !job->options.tids.count && !job->options.cpus.count &&
+      !job->options.patterns.count && !job->options.cgroup &&
       !perf_instance_descendants(instance_of(recording->instances->source)).were_born)
     summary.attached_cpu_ns = job->attached.used_ns;
   summary.is_inherited = job->context.tasks.threads.count;

@@ -1,8 +1,13 @@
 #include "src/cli/record_options.h"
 
 #include "src/base/clock.h"
+#include "src/base/file.h"
+#include "src/base/log.h"
+#include "src/base/text.h"
 #include "src/cli/arguments.h"
 #include "src/cli/commands.h"
+#include "src/profiling/capture/perf/cpu_choice.h"
+#include "src/profiling/capture/perf/kernel_limits.h"
 
 static const char help[] =
     "Usage: tperf record [OPTION]... -- COMMAND [ARGUMENT]...\n"
@@ -14,10 +19,12 @@ static const char help[] =
     "  -- COMMAND            Run it, and follow its descendants. Its exit status becomes ours.\n"
     "                        Beside another target, it only sets how long to record.\n"
     "  -p, --pid PID[,PID]   Running processes, with all their threads and new descendants.\n"
+    "                        A thread's id stands for that thread alone.\n"
     "      --no-descendants  Leave out the processes that those start.\n"
     "  -a, --all-cpus        Every process. This and the next two need root or CAP_PERFMON.\n"
     "      --cgroup NAME     A cgroup's path, or the name of a systemd unit or container.\n"
     "      --cmdline GLOB    Processes whose program matches, also those that start later.\n"
+    "  -C, --cpu LIST        Only on these CPUs, such as 0-3,8. With no other target it means -a.\n"
     "      --inherit         Put events on the target's tasks, even if we may use whole CPUs.\n"
     "\n"
     "Output:\n"
@@ -28,9 +35,10 @@ static const char help[] =
     "  -q, --quiet           Print no progress and no summary.\n"
     "\n"
     "Events:\n"
-    "  -F, --freq HZ         Samples a second on each CPU. Default: 1000, by stopping 200\n"
-    "  -e, --event EVENT     One from `tperf list`. Default: cpu-clock\n"
-    "      --period N        Sample every Nth event. Default for a tracepoint: 1\n"
+    "  -F, --freq HZ         Samples a second on each CPU, or max. Default: 1000, by stopping 200\n"
+    "  -e, --event EVENT     One from `tperf list`, or several, such as a,b. Default: cpu-clock\n"
+    "      --period N        Sample every Nth event, as -c N does too. Default for a tracepoint: "
+    "1\n"
     "      --filter TEXT     A filter for the tracepoint, such as 'prev_pid > 0'.\n"
     "      --follower EVENT  Also read this counter at each sample. May be repeated.\n"
     "      --off-cpu         Show where threads wait, and for how long.\n"
@@ -41,6 +49,7 @@ static const char help[] =
     "Stacks:\n"
     "  -k, --kernel          Include the kernel's frames.\n"
     "      --unwind MODE     dwarf (default), fp, kernel-fp or none.\n"
+    "      --call-graph HOW  As in perf: fp, dwarf or dwarf,BYTES. Its -g is accepted too.\n"
     "      --capture HOW     bpf, perf, or stop, which needs no privilege. Default: auto\n"
     "      --stack-bytes N   The most that a sample copies, up to 8M. Default: 1M, by perf 64K\n"
     "  -m, --ring-size N     Each CPU's room for samples, such as 8M. Default: from the rate\n"
@@ -66,6 +75,7 @@ enum {
   WALL,
   TXT,
   UNWIND,
+  CALL_GRAPH,
   CAPTURE,
   STACK_BYTES,
   SYMBOL_DIR,
@@ -98,6 +108,8 @@ static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
                                       {"txt", no_argument, NULL, TXT},
                                       {"kernel", no_argument, NULL, 'k'},
                                       {"unwind", required_argument, NULL, UNWIND},
+                                      {"call-graph", required_argument, NULL, CALL_GRAPH},
+                                      {"cpu", required_argument, NULL, 'C'},
                                       {"capture", required_argument, NULL, CAPTURE},
                                       {"stack-bytes", required_argument, NULL, STACK_BYTES},
                                       {"ring-size", required_argument, NULL, 'm'},
@@ -107,17 +119,49 @@ static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
                                       {"help", no_argument, NULL, 'h'},
                                       SHORT_FORMS_OF_NO_INLINE,
                                       SHORT_FORM("k", no_argument, 'k'),
+                                      SHORT_FORM("ca", required_argument, CAPTURE),
                                       {0}};
 
-static void take_event(struct record_options *options, const struct arguments *arguments,
-                       size_t index) {
+// A comma between two slashes is of a PMU's terms.
+static char *next_event(char **rest) {
+  char *start = *rest, *end = start ? start + strcspn(start, ",/") : NULL;
+  if (!end) return NULL;
+  char *closing = *end == '/' ? strchr(end + 1, '/') : NULL;
+  *rest = closing && memchr(end, '=', closing - end) ? closing : end;
+  strsep(rest, ",");
+  return start;
+}
+
+static void take_events(const struct arguments *arguments, struct event_text *events, size_t *count,
+                        size_t limit) {
   struct error error;
-  if (index == MAX_EVENTS)
-    arguments_fail(arguments, "there are over %d followers; give fewer", MAX_EVENTS - 1);
-  if (options->events[index].event.event_case)
-    arguments_fail(arguments, "-e is given twice; add more events with --follower");
-  if (!event_text_parse(&options->events[index], optarg, &error))
-    arguments_fail(arguments, "%s", error.message);
+  for (char *rest = optarg, *text; (text = next_event(&rest));) {
+    if (*count == limit)
+      arguments_fail(arguments, "%s names over %zu events; give fewer", arguments->flag, limit);
+    if (!event_text_parse(&events[(*count)++], text, &error))
+      arguments_fail(arguments, "%s", error.message);
+  }
+}
+
+static void take_call_graph(struct record_options *options, const struct arguments *arguments) {
+  static const char *const modes[] = {"dwarf", "fp", NULL};
+  char *bytes = optarg;
+  strsep(&bytes, ",");
+  options->unwind = PB__UNWIND_MODE__UNWIND_DWARF + arguments_choice(arguments, modes);
+  if (!bytes || options->unwind != PB__UNWIND_MODE__UNWIND_DWARF) return;
+  optarg = bytes;
+  options->overrides.stack_bytes =
+      MAX(arguments_bytes(arguments, 1, MAX_STACK_OPTION), MIN_STACK_OPTION);
+}
+
+static void take_cpus(struct record_options *options, const struct arguments *arguments) {
+  struct cpu_mask mask = {0};
+  if (!cpu_choice_parse_list(optarg, &mask) || !mask.end)
+    arguments_fail(arguments, "%s is '%s'; give CPUs by their numbers, such as 0-3,8",
+                   arguments->flag, optarg);
+  for (uint32_t number = 0; number < mask.end; number++)
+    if (mask.has[number] && !VECTOR_PUSH(&options->cpus, number))
+      arguments_fail(arguments, "there is no memory for the CPUs; give fewer");
 }
 
 // False if the option is none of those that a config replaces.
@@ -125,11 +169,19 @@ static bool take_sampling(struct record_options *options, const struct arguments
                           int option) {
   static const char *const modes[] = {"none", "dwarf", "fp", "kernel-fp", NULL};
   if (option == 'F') {
-    options->frequency = arguments_number(arguments, 1, NS_PER_S);
+    options->frequency = strcmp(optarg, "max") ? arguments_number(arguments, 1, NS_PER_S)
+                                               : (uint64_t)kernel_setting("max_sample_rate");
   } else if (option == PERIOD) {
     options->period = arguments_number(arguments, 1, INT64_MAX);
-  } else if (option == 'e' || option == FOLLOWER) {
-    take_event(options, arguments, option == 'e' ? 0 : ++options->follower_count);
+  } else if (option == 'e') {
+    take_events(arguments, options->events, &options->event_count, COUNT_OF(options->events));
+  } else if (option == FOLLOWER) {
+    take_events(arguments, options->followers, &options->follower_count,
+                COUNT_OF(options->followers));
+  } else if (option == CALL_GRAPH) {
+    take_call_graph(options, arguments);
+  } else if (option == 'C') {
+    take_cpus(options, arguments);
   } else if (option == FILTER) {
     options->filter = optarg;
   } else if (option == OFF_CPU) {
@@ -168,6 +220,42 @@ static void take_target(struct record_options *options, const struct arguments *
   if (!has_memory) arguments_fail(arguments, "there is no memory for the targets; give fewer");
 }
 
+// -t is a time here, and a thread in perf. Nobody means a thread by a number as small as a usual
+// time.
+static void warn_if_thread(const char *time) {
+  enum { MAX_USUAL_SECONDS = 60 };
+  uint64_t number;
+  AUTO_BUFFER struct buffer command = {0};
+  if (text_to_number(time, &number) && number > MAX_USUAL_SECONDS &&
+      file_read(&command, 1, "/proc/%s/cmdline", time) && command.size)
+    log_line(
+        "warning: -t %s is a time of %s seconds; to record the thread with that id, give -p %s",
+        time, time, time);
+}
+
+// Replaces each thread's id among the pids by that of its process.
+static bool find_threads(struct record_options *options) {
+  AUTO_BUFFER struct buffer status = {0};
+  VECTOR_EACH (id, &options->pids) {
+    const char *line = file_read(&status, 4 * KIB, "/proc/%d/status", *id)
+                           ? strstr((char *)status.data, "\nTgid:")
+                           : NULL;
+    int32_t pid = line ? (int32_t)strtol(line + strlen("\nTgid:"), NULL, 10) : *id;
+    if (pid == *id) continue;
+    bool is_known = pid_list_has((struct pid_list){options->pids.items, options->pids.count}, pid);
+    if (!VECTOR_PUSH(&options->tids, *id) ||
+        (!is_known && !VECTOR_PUSH(&options->partial_pids, pid)))
+      return false;
+    *id = is_known ? 0 : pid;
+  }
+  size_t kept = 0;
+  VECTOR_EACH (id, &options->pids)
+    if (*id) options->pids.items[kept++] = *id;
+  options->pids.count = kept;
+  options->leaves_out_descendants |= kept && kept == options->partial_pids.count;
+  return true;
+}
+
 static void take_other(struct record_options *options, const struct arguments *arguments,
                        int option) {
   if (option == 'o') options->output = optarg;
@@ -185,11 +273,14 @@ static void take_other(struct record_options *options, const struct arguments *a
   if (option == SYMBOL_DIR)
     arguments_folder(arguments, options->overrides.symbol_folders,
                      sizeof options->overrides.symbol_folders);
+  if (option == 't') warn_if_thread(optarg);
   if (option == 't') options->duration_ms = arguments_duration_ms(arguments);
 }
 
 static const char *find_conflict(const struct record_options *options) {
-  const Pb__Follower *timebase = &options->events[0].event;
+  bool has_tracepoint = false;
+  for (size_t i = 0; i < options->event_count; i++)
+    has_tracepoint |= options->events[i].event.event_case == PB__FOLLOWER__EVENT_TRACEPOINT;
   if (!options->command && !options->config_path && !record_options_attach(options))
     return "there is nothing to record; give a command after --, or -p PID";
   if (!options->command && (options->ending.waits_for_descendants || options->ending.kill_after_ms))
@@ -197,17 +288,16 @@ static const char *find_conflict(const struct record_options *options) {
   if (options->frequency && options->period) return "-F and --period both set the rate; give one";
   if (options->is_config_text && !options->config_path)
     return "--txt describes a config; add -c FILE";
-  if (options->filter && timebase->event_case != PB__FOLLOWER__EVENT_TRACEPOINT)
-    return "--filter is for a tracepoint; add one with -e";
+  if (options->filter && !has_tracepoint) return "--filter is for a tracepoint; add one with -e";
   if (options->overrides.off_cpu &&
-      (options->frequency || options->period || timebase->event_case || options->follower_count)) {
+      (options->frequency || options->period || options->event_count || options->follower_count)) {
     return "--off-cpu chooses its own event; remove -F, -e, --period and --follower";
   }
   if (options->unwind == PB__UNWIND_MODE__UNWIND_SKIP && options->overrides.off_cpu &&
       !options->kernel_frames)
     return "--off-cpu needs stacks; add -k, or remove --unwind none";
   if (options->overrides.wall &&
-      (options->overrides.off_cpu || timebase->event_case || options->follower_count))
+      (options->overrides.off_cpu || options->event_count || options->follower_count))
     return "--wall chooses its own events; remove --off-cpu, -e and --follower";
   if (options->unwind == PB__UNWIND_MODE__UNWIND_SKIP && options->overrides.wall &&
       !options->kernel_frames)
@@ -226,16 +316,22 @@ static const char *find_conflict(const struct record_options *options) {
 }
 
 void record_options_parse(struct record_options *options, int argc, char **argv) {
-  struct arguments arguments = {argc, argv, "+:p:ao:t:qF:e:c:km:h", flags, .help = help};
+  struct arguments arguments = {argc, argv, "+:p:ao:t:qF:e:c:km:gC:h", flags, .help = help};
   char sampling_flag[sizeof arguments.flag] = "";
   options->output = DEFAULT_TRACE;
   for (int option; (option = arguments_next(&arguments)) != -1;) {
+    uint64_t count;
+    if (option == 'c' && text_to_number(optarg, &count) && access(optarg, F_OK))
+      option = PERIOD;  // As in perf.
     if (take_sampling(options, &arguments, option))
       memcpy(sampling_flag, arguments.flag, sizeof sampling_flag);
     take_target(options, &arguments, option);
     take_other(options, &arguments, option);
   }
   if (optind < argc) options->command = argv + optind;
+  options->wants_all |= options->cpus.count && !options->command && !record_options_attach(options);
+  if (!find_threads(options))
+    arguments_fail(&arguments, "there is no memory for the targets; give fewer");
   if (options->config_path && *sampling_flag)
     arguments_fail(&arguments, "-c and %s both describe the events; set it in the config",
                    sampling_flag);
@@ -245,6 +341,9 @@ void record_options_parse(struct record_options *options, int argc, char **argv)
 
 void record_options_deinit(struct record_options *options) {
   VECTOR_FREE(&options->pids);
+  VECTOR_FREE(&options->tids);
+  VECTOR_FREE(&options->partial_pids);
+  VECTOR_FREE(&options->cpus);
   VECTOR_FREE(&options->patterns);
   free(options->cgroup);
 }

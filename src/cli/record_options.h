@@ -7,6 +7,8 @@
 #include "src/cli/run_control.h"
 #include "src/profiling/perf/event_config.h"
 
+enum { MAX_SAMPLED_EVENTS = 8 };
+
 struct record_options {
   const char *output;
   uint64_t duration_ms;  // Zero for no limit.
@@ -15,6 +17,9 @@ struct record_options {
 
   char **command;  // Null if none. With another target, it only sets how long to record.
   VECTOR(int32_t) pids;
+  VECTOR(int32_t) tids;  // Those that -p named.
+  VECTOR(int32_t)
+  partial_pids;  // Their processes, which are among `pids`, unless they were named too.
   VECTOR(char *) patterns;
   char *cgroup;  // A glob.
   bool wants_all;
@@ -25,7 +30,10 @@ struct record_options {
   bool is_config_text;
 
   // Without a config:
-  struct event_text events[MAX_EVENTS];  // The timebase first, which is all zeros unless given.
+  struct event_text
+      events[MAX_SAMPLED_EVENTS];  // Each is a source. With none, the first is all zeros.
+  size_t event_count;
+  struct event_text followers[MAX_EVENTS - 1];
   size_t follower_count;
   char *filter;
   uint64_t frequency;
@@ -33,6 +41,7 @@ struct record_options {
   Pb__UnwindMode unwind;
   bool kernel_frames;
   uint32_t ring_pages;
+  VECTOR(uint32_t) cpus;
 
   struct perf_options overrides;  // With or without one.
 };

@@ -34,9 +34,9 @@ static bool plan_from_config(struct record_plan *plan, const struct record_optio
          error_set(error, "%s has no data source named linux.perf; add one", options->config_path);
 }
 
-static Pb__Timebase timebase_of(struct record_options *options, uint64_t usual_frequency) {
+static Pb__Timebase timebase_of(const struct record_options *options, const Pb__Follower *event,
+                                uint64_t usual_frequency) {
   Pb__Timebase timebase = PB__TIMEBASE__INIT;
-  const Pb__Follower *event = &options->events[0].event;
   if (options->overrides.off_cpu) return timebase;
   timebase.name = event->name;
   timebase.modifiers = event->modifiers;
@@ -63,14 +63,14 @@ static Pb__Timebase timebase_of(struct record_options *options, uint64_t usual_f
   return timebase;
 }
 
-static bool plan_from_flags(struct record_plan *plan, struct record_options *options,
-                            struct error *error) {
+static bool add_source(struct record_plan *plan, struct record_options *options, size_t index) {
   Pb__Timebase timebase =
-      timebase_of(options, plan->stop_reason ? STOP_DEFAULT_FREQUENCY : DEFAULT_FREQUENCY);
-  buffer_clear(&plan->from_flags);
-  plan->sources.count = 0;
+      timebase_of(options, &options->events[index].event,
+                  plan->stop_reason ? STOP_DEFAULT_FREQUENCY : DEFAULT_FREQUENCY);
+  struct buffer *encoded = &plan->from_flags[index];
+  buffer_clear(encoded);
   Pb__Follower *followers[MAX_EVENTS];
-  for (size_t i = 0; i < options->follower_count; i++) followers[i] = &options->events[i + 1].event;
+  for (size_t i = 0; i < options->follower_count; i++) followers[i] = &options->followers[i].event;
   Pb__CallstackSampling sampling = PB__CALLSTACK_SAMPLING__INIT;
   WIRE_SET(sampling, kernel_frames, options->kernel_frames);
   WIRE_SET(sampling, user_frames, options->unwind);
@@ -80,11 +80,20 @@ static bool plan_from_flags(struct record_plan *plan, struct record_options *opt
   config.n_followers = options->follower_count;
   config.callstack_sampling = &sampling;
   WIRE_SET(config, ring_buffer_pages, options->ring_pages);
-  if (!wire_pack(&plan->from_flags, &config.base)) return error_out_of_memory(error);
+  config.target_cpu = options->cpus.items;
+  config.n_target_cpu = options->cpus.count;
+  if (!wire_pack(encoded, &config.base)) return false;
   Pb__DataSourceConfig source = PB__DATA_SOURCE_CONFIG__INIT;
-  WIRE_SET(source, perf_event_config,
-           ((ProtobufCBinaryData){plan->from_flags.size, plan->from_flags.data}));
-  return VECTOR_PUSH(&plan->sources, source) || error_out_of_memory(error);
+  WIRE_SET(source, perf_event_config, ((ProtobufCBinaryData){encoded->size, encoded->data}));
+  return VECTOR_PUSH(&plan->sources, source);
+}
+
+static bool plan_from_flags(struct record_plan *plan, struct record_options *options,
+                            struct error *error) {
+  plan->sources.count = 0;
+  for (size_t i = 0; i < MAX(options->event_count, 1); i++)
+    if (!add_source(plan, options, i)) return error_out_of_memory(error);
+  return true;
 }
 
 bool record_plan_choose_sources(struct record_plan *plan, struct record_options *options,
@@ -97,7 +106,9 @@ bool record_plan_choose_sources(struct record_plan *plan, struct record_options 
     return false;
   if (!plan->stop_reason) {
     return options->overrides.capture != CAPTURE_STOP || plan->sources.count == 1 ||
-           error_set(error, "the capture by stopping serves one source; give a config with one");
+           error_set(
+               error,
+               "the capture by stopping serves one event; give one, or a config with one source");
   }
   options->overrides.capture = CAPTURE_STOP;
   return options->config_path || plan_from_flags(plan, options, error);
@@ -132,13 +143,14 @@ bool record_plan_choose_targets(struct record_plan *plan, const struct record_op
   if (!access) return false;
   VECTOR_EACH (pid, &options->pids) {
     if (!tgkill(*pid, *pid, 0) || errno != ESRCH) continue;
-    return error_set(
-        error, "there is no process %d; give the id of a running process, not that of a thread",
-        *pid);
+    return error_set(error, "there is no process %d; give the id of a running process or thread",
+                     *pid);
   }
   plan->command_pid = command_pid;
   plan->scope = (struct scope){
       .target_pids = {options->pids.items, options->pids.count},
+      .partial_pids = {options->partial_pids.items, options->partial_pids.count},
+      .target_tids = {options->tids.items, options->tids.count},
       .takes_new_descendants = options->pids.count && !options->leaves_out_descendants,
       .target_cmdlines = {options->patterns.items, options->patterns.count},
       .ancestors = {&plan->command_pid, is_of_command},
@@ -158,7 +170,7 @@ bool record_plan_choose_targets(struct record_plan *plan, const struct record_op
 
 void record_plan_deinit(struct record_plan *plan) {
   pb__trace_config__free_unpacked(plan->session, NULL);
-  buffer_deinit(&plan->from_flags);
+  for (size_t i = 0; i < MAX_SAMPLED_EVENTS; i++) buffer_deinit(&plan->from_flags[i]);
   VECTOR_FREE(&plan->sources);
   VECTOR_FREE(&plan->threads);
 }

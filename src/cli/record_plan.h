@@ -10,8 +10,8 @@
 
 // All zeros is an empty plan.
 struct record_plan {
-  Pb__TraceConfig *session;  // Null without a config.
-  struct buffer from_flags;  // An encoded PerfEventConfig, in that case.
+  Pb__TraceConfig *session;                      // Null without a config.
+  struct buffer from_flags[MAX_SAMPLED_EVENTS];  // Each an encoded PerfEventConfig, in that case.
   VECTOR(Pb__DataSourceConfig) sources;
   uint64_t duration_ms;
   enum stop_reason stop_reason;

@@ -2,14 +2,15 @@
 
 #include <inttypes.h>
 
+#include "src/base/clock.h"
 #include "src/base/text.h"
 #include "src/cli/arguments.h"
 #include "src/cli/commands.h"
 #include "src/profiling/runtimes/runtimes.h"
-#include "src/report/formats.h"
+#include "src/report/text.h"
 #include "src/tracing/event_names.h"
 
-enum { ROWS = 8, NAME_COLUMNS = 72 };
+enum { ROWS = 8, PROCESS_ROWS = 5, NAME_BYTES = 72 };
 
 // The kernel does not say whose samples it lost. But each period of the target's CPU time that is
 // not accounted for was one. `tree` is null unless it weighs CPU time.
@@ -157,30 +158,98 @@ static void print_gaps_in_stacks(const struct profile *profile, const struct cal
         : !strcmp(module, "kernel") ? "Record with sudo, and with kernel.kptr_restrict at most 1."
                                     : "Install its debug package (NAME-dbgsym or NAME-dbg) or set "
                                       "DEBUGINFOD_URLS, then run `tperf symbolize`.";
-    fprintf(stderr, "\n%.0f%% of this is in code with no name, mostly in %s.\n%s\n",
+    fprintf(stderr, "%.0f%% of this is in code with no name, mostly in %s.\n%s\n\n",
             100.0 * (double)unnamed / (double)all, module, cure);
   }
   if (profile->unfinished > MAX(profile->samples / 20, 4)) {
     fprintf(stderr,
-            "\n%.0f%% of the stacks are not whole; `tperf report --tree` shows the reason at each "
-            "one's root.\n",
+            "%.0f%% of the stacks are not whole; `tperf report --tree` shows the reason at each "
+            "one's root.\n\n",
             100.0 * (double)profile->unfinished / (double)profile->samples);
   }
 }
 
-static void print_next_steps(const char *output) {
-  AUTO_FREE char *name = text_for_terminal(output);
-  if (!name || !strcmp(name, "-")) return;
-  const char *quote = strpbrk(name, " \"$&()*;<>?[]|") ? "'" : "";
-  fprintf(stderr,
-          "\nIn the Perfetto UI:  tperf open %s%s%s\nAs a flame graph:    tperf report %s%s%s -o "
-          "flame.html\n",
-          quote, name, quote, quote, name, quote);
+// In single quotes, unless a shell would leave it as it is.
+static void print_word(const char *text) {
+  AUTO_FREE char *word = text_for_terminal(text);
+  bool needs_quotes = word && strpbrk(word, " \"$&()*;<>?[]|'`!#~{}\\");
+  fputs(needs_quotes ? " '" : " ", stderr);
+  for (const char *at = word; at && *at; at++) fprintf(stderr, *at == '\'' ? "'\\''" : "%c", *at);
+  fputs(needs_quotes ? "'" : "", stderr);
 }
 
-static struct text_style summary_style(void) {
-  return (struct text_style){stderr, arguments_allow_color(stderr), ROWS,
-                             .max_name_columns = NAME_COLUMNS, .hides_trunk = true};
+static void print_next_steps(const char *output) {
+  if (!strcmp(output, "-")) return;
+  fputs("In the Perfetto UI:  tperf open", stderr);
+  print_word(output);
+  fputs("\nAs a flame graph:    tperf report", stderr);
+  print_word(output);
+  fputs(" -o flame.html\n", stderr);
+}
+
+// A view's tree, with the names for its tables.
+struct tables {
+  struct call_tree tree;
+  struct text_report text;
+};
+
+static bool tables_init(struct tables *tables, const struct profile *profile,
+                        const struct view *view, size_t rows) {
+  struct text_style style = {stderr, arguments_allow_color(stderr), rows,
+                             .max_name_bytes = NAME_BYTES};
+  return call_tree_add(&tables->tree, profile, view, SIDE_NEW) && call_tree_finish(&tables->tree) &&
+         text_report_init(&tables->text, &tables->tree, style);
+}
+
+static void tables_deinit(struct tables *tables) {
+  text_report_deinit(&tables->text);
+  call_tree_deinit(&tables->tree);
+}
+
+#define AUTO_TABLES __attribute__((cleanup(tables_deinit)))
+
+// Only if a second one has a hundredth of the weight, or there are many.
+static void print_processes(const struct profile *profile, uint32_t event) {
+  AUTO_TABLES struct tables tables = {0};
+  if (!tables_init(&tables, profile, &(struct view){.event = event, .columns = {COLUMN_PID}},
+                   PROCESS_ROWS))
+    return;
+  const struct call_node *nodes = tables.tree.nodes.items;
+  if (nodes->child_count < 2 ||
+      percent_of(nodes[nodes->first_child].total.of[SIDE_NEW], nodes->total.of[SIDE_NEW]) > 99)
+    return;
+  fprintf(stderr, "%u processes, all of which `tperf report --by pid` lists:\n",
+          nodes->child_count);
+  format_rows(&tables.text, "Process [pid]");
+  fputc('\n', stderr);
+}
+
+static void print_hottest(const struct tables *tables, const struct profile *profile,
+                          const struct view *view) {
+  print_processes(profile, view->event);
+  format_causes(&tables->text, profile, view);
+  // Every wait ends in the same few functions.
+  if (tables->tree.waiting.of[SIDE_NEW] == tables->tree.nodes.items->total.of[SIDE_NEW]) return;
+  for (int by_total = 0; by_total <= 1; by_total++) {
+    fprintf(stderr, "Hottest by %s %s:\n", by_total ? "total" : "self",
+            tables->tree.is_time ? "time" : "count");
+    format_hottest(&tables->text, by_total, NULL);
+    fputc('\n', stderr);
+  }
+}
+
+static void print_kernel_share(const struct profile *profile) {
+  double percent = percent_of(profile->kernel_samples, profile->samples);
+  if (percent >= 1) fprintf(stderr, "%.0f%% of the samples are in the kernel.\n", percent);
+}
+
+static void print_other_events(const struct profile *profile, uint32_t shown) {
+  VECTOR_EACH (event, &profile->events) {
+    if (!shown || event <= &profile->events.items[shown - 1] || !event->samples) continue;
+    fputs("For another event:   tperf report -e", stderr);
+    print_word(profile_text(profile, event->name));
+    fputc('\n', stderr);
+  }
 }
 
 void record_summary_offer_wait(void) {
@@ -189,53 +258,64 @@ void record_summary_offer_wait(void) {
 }
 
 void record_summary_print(const struct record_summary *summary) {
+  enum { FEW_SAMPLES = 10, LEAST_IDLE_MS = 100 };
   const struct profile *profile = summary->profile;
-  struct view view = {.event = profile_first_sampled_event(profile)};
-  struct text_style style = summary_style();
-  struct call_tree tree = {0};
-  bool has_tree = call_tree_add(&tree, profile, &view, SIDE_NEW) && call_tree_finish(&tree);
-  bool is_cpu_time = view.event ? tree.is_time && !profile->events.items[view.event - 1].has_waits
-                                : !summary->totals.written && profile->events.count &&
-                                      profile->events.items->is_time;
-  print_counts(summary, has_tree && is_cpu_time ? &tree : NULL);
+  struct view view = {.event = profile_first_sampled_event(profile), .is_tidy = true};
+  AUTO_TABLES struct tables tables = {0};
+  const struct call_tree *tree = &tables.tree;
+  bool has_tree = tables_init(&tables, profile, &view, ROWS);
+  const struct profile_event *event =
+      view.event ? &profile->events.items[view.event - 1] : profile->events.items;
+  bool is_cpu_time =
+      event && event->is_time && !event->has_waits && (view.event || !summary->totals.written);
+  print_counts(summary, has_tree && is_cpu_time ? tree : NULL);
   if (summary->has_missed_descendants) record_summary_offer_wait();
   if (has_tree) {
-    if (summary->command && is_cpu_time) compare_with_cpu_time(summary, &tree);
-    if (!strcmp(tree.unit, WALL_EVENT_NAME)) {
+    if (summary->command && is_cpu_time) compare_with_cpu_time(summary, tree);
+    if (is_cpu_time) print_kernel_share(profile);
+    if (is_cpu_time && summary->totals.written + summary->totals.lost < FEW_SAMPLES &&
+        summary->duration_ms >= LEAST_IDLE_MS &&
+        tree->nodes.items->total.of[SIDE_NEW] < summary->duration_ms * NS_PER_MS / 10)
+      fputs("The target hardly ran. To see what it waits for, record with --wall.\n", stderr);
+    if (!strcmp(tree->unit, WALL_EVENT_NAME)) {
       fputs("Over all threads", stderr);
-      format_states(&tree, SIDE_NEW, stderr);
+      format_states(tree, SIDE_NEW, stderr);
       fputs(". `tperf report -e on-cpu` or `-e off-cpu` shows either.\n", stderr);
     }
-    for (int by_total = 0; view.event && by_total <= 1; by_total++) {
-      fprintf(stderr, "\nHottest by %s %s:\n", by_total ? "total" : "self",
-              tree.is_time ? "time" : "count");
-      format_hottest(&tree, &style, by_total);
-    }
-    print_gaps_in_stacks(profile, &tree);
+    fputc('\n', stderr);
+    if (view.event) print_hottest(&tables, profile, &view);
+    print_gaps_in_stacks(profile, tree);
   }
-  call_tree_deinit(&tree);
+  print_other_events(profile, view.event);
   print_next_steps(summary->output);
 }
 
-void record_summary_print_heap(const struct profile *profile, bool is_peak, const char *output) {
-  const struct {
-    enum heap_measure measure;
-    const char *title;
-  } tables[] = {{HEAP_SPACE, is_peak ? "Held at the peak" : "Top leaks, not freed by the end"},
-                {HEAP_ALLOC_SPACE, "Top allocators"}};
-  struct text_style style = summary_style();
-  style.hides_callers = true;
-  for (size_t i = 0, count = is_peak ? 1 : 2; i < count && profile->heap_events[0]; i++) {
-    struct call_tree tree = {0};
-    if (call_tree_add(&tree, profile,
-                      &(struct view){.event = profile->heap_events[tables[i].measure]}, SIDE_NEW) &&
-        call_tree_finish(&tree)) {
-      uint64_t bytes = tree.nodes.items[0].total.of[SIDE_NEW];
-      fprintf(stderr, "\n%s: %s in all\n", tables[i].title, format_weight(&tree, bytes).text);
-      if (bytes) format_hottest(&tree, &style, false);
-      if (i + 1 == count) print_gaps_in_stacks(profile, &tree);
-    }
-    call_tree_deinit(&tree);
+static void print_heap_table(const struct profile *profile, enum heap_measure measure,
+                             const char *title, const bool *hidden_stacks, bool is_last) {
+  struct view view = {
+      .event = profile->heap_events[measure], .is_tidy = true, .hidden_stacks = hidden_stacks};
+  AUTO_TABLES struct tables tables = {0};
+  if (!tables_init(&tables, profile, &view, measure == HEAP_SPACE ? ROWS : 3)) return;
+  uint64_t weight = tables.tree.nodes.items->total.of[SIDE_NEW];
+  fprintf(stderr, "%s: %s in all\n%s", title, format_weight(&tables.tree, weight).text,
+          weight ? "" : "\n");
+  format_causes(&tables.text, profile, &view);
+  if (is_last) print_gaps_in_stacks(profile, &tables.tree);
+}
+
+void record_summary_print_heap(const struct profile *profile, bool is_peak,
+                               struct suppressions suppressions, const char *output) {
+  suppressions.hides_runtimes = !is_peak;
+  AUTO_FREE bool *hidden_stacks = suppressions_find(&suppressions, profile);
+  if (profile->heap_events[HEAP_SPACE]) {
+    fputc('\n', stderr);
+    print_processes(profile, profile->heap_events[HEAP_ALLOC_SPACE]);
+    print_heap_table(profile, HEAP_SPACE, is_peak ? "Held at the peak" : "Not freed by the end",
+                     hidden_stacks, is_peak);
+    if (!is_peak)
+      print_heap_table(profile, HEAP_ALLOC_OBJECTS, "Top allocators by blocks", NULL, false);
+    if (!is_peak)
+      print_heap_table(profile, HEAP_ALLOC_SPACE, "Top allocators by bytes", NULL, true);
   }
   print_next_steps(output);
 }

@@ -3,7 +3,7 @@
 
 #include "src/cli/stop_choice.h"
 #include "src/profiling/perf/instance.h"
-#include "src/report/profile.h"
+#include "src/report/suppressions.h"
 
 struct record_summary {
   const struct profile *profile;
@@ -30,4 +30,5 @@ void record_summary_print(const struct record_summary *summary);
 void record_summary_offer_wait(void);
 
 // The part of the summary of `tperf heap` that follows its counts.
-void record_summary_print_heap(const struct profile *profile, bool is_peak, const char *output);
+void record_summary_print_heap(const struct profile *profile, bool is_peak,
+                               struct suppressions suppressions, const char *output);

@@ -90,7 +90,7 @@ bool recording_prepare(struct recording *recording, const char *output, char **c
   if (isatty(recording->output.fd))
     return error_set(error,
                      "a trace is binary, and this is a terminal; redirect it, or give -o FILE");
-  recording->reader.profile = &recording->profile;
+  recording->reader = (struct packet_reader){&recording->profile, .options.by_thread = true};
   recording->file = (struct trace_file){
       recording->output.fd, recording->is_quiet && !recording->keeps_profile ? NULL : on_written,
       .context = &recording->reader};

@@ -2,73 +2,102 @@
 
 #include <fnmatch.h>
 
-#include "src/cli/arguments.h"
 #include "src/cli/commands.h"
+#include "src/cli/suppression_options.h"
 
-static const char help[] =
-    "Usage: tperf report [OPTION]... [TRACE]\n"
+#define OUTPUT_HELP                                                                              \
+  "Output:\n"                                                                                    \
+  "  -f, --format FORMAT   text, html (a flame graph), folded or pprof. By default it follows "  \
+  "the\n"                                                                                        \
+  "                        extension of -o: .html, .folded, .pprof or .pb.gz; otherwise text.\n" \
+  "  -o, --out FILE        Default: the standard output\n"                                       \
+  "      --weight WHAT     samples or event. Default: event, but samples for folded on-CPU "     \
+  "stacks\n"                                                                                     \
+  "      --group WHAT      Put each stack under the name of its process or thread, under its "   \
+  "pid\n"                                                                                        \
+  "                        or tid, or under its state, which is running or waiting.\n"           \
+  "      --frames WHICH    language, which folds a runtime's own frames away, native or all.\n"  \
+  "                        Default: language, but all for folded and pprof\n"                    \
+  "      --lines           Keep a function's source lines apart.\n"                              \
+  "      --no-inline       Count inlined functions as part of their callers.\n"                  \
+  "\n"                                                                                           \
+  "Text:\n"                                                                                      \
+  "      --sort WHAT       self (default) or total. Or rows of comm, pid, tid, dso and sym, "    \
+  "such\n"                                                                                       \
+  "                        as comm,dso.\n"                                                       \
+  "      --by WHAT         A row for each process (by name), pid, thread or module.\n"           \
+  "  -n, --limit N         At most so many rows. 0 leaves nothing out. Default: 30\n"            \
+  "      --tree            The call tree.\n"                                                     \
+  "      --callers         The tree upside down: the hottest functions, with their callers.\n"   \
+  "      --depth N         At most so many levels of a tree.\n"                                  \
+  "      --min-percent N   Leave lighter calls out of a tree. Default: 0.5\n"                    \
+  "      --function NAME   Its callers and callees, or with --lines its lines. NAME may lack "   \
+  "its\n"                                                                                        \
+  "                        scope and parameters, or be a glob.\n"                                \
+  "      --full-names      Do not shorten C++ and Rust names.\n"                                 \
+  "      --no-children     As in perf: the same as --sort self.\n"                               \
+  "      --stdio           As in perf. It changes nothing.\n"                                    \
+  "\n"                                                                                           \
+  "Filters:\n" INPUT_HELP                                                                        \
+  "                        A heap profile has space (not freed; the default), alloc_space,\n"    \
+  "                        objects, alloc_objects and temporary_objects. A wall-clock profile\n" \
+  "                        has wall-clock, on-cpu and off-cpu.\n"                                \
+  "      --suppress TEXT   Leave out stacks with this in the name of a function, file or "       \
+  "module.\n"                                                                                    \
+  "      --suppressions FILE\n"                                                                  \
+  "                        The same for each line of a file, such as leak:cache_fill.\n"
+
+static const char report_help[] =
+    "Usage: tperf report [OPTION]... [TRACE]...\n"
     "\n"
-    "Shows the callstacks of a Perfetto trace, which may be compressed. The default TRACE "
-    "is\n" DEFAULT_TRACE
-    ", and - is the standard input.\n"
+    "Shows the callstacks of Perfetto traces, added up: by default the hottest lines and "
+    "functions.\n"
+    "The default TRACE is " DEFAULT_TRACE
+    ", and - is the standard input. It may be compressed.\n"
     "\n"
-    "Output:\n"
-    "  -f, --format FORMAT   text, html (a flame graph), folded or pprof. By default it follows "
-    "the\n"
-    "                        extension of -o: .html, .folded, .pprof or .pb.gz; otherwise text.\n"
-    "  -o, --out FILE        Default: the standard output\n"
     "      --diff OLD        Show what changed since another trace.\n"
-    "      --weight WHAT     samples or event. Default: event, but samples for folded on-CPU "
-    "stacks\n"
-    "      --group WHAT      Put each stack under its process, its thread, or its state,\n"
-    "                        which is running or waiting.\n"
-    "      --frames WHICH    language, which folds a runtime's own frames away, native or all.\n"
-    "                        Default: language, but all for folded and pprof\n"
-    "      --lines           Keep a function's source lines apart.\n"
-    "      --no-inline       Count inlined functions as part of their callers.\n"
-    "\n"
-    "Text, which by default lists the hottest functions:\n"
-    "      --sort WHAT       self (default) or total.\n"
-    "  -n, --limit N         At most so many rows, or with 0 all. Default: 30\n"
-    "      --tree            The call tree.\n"
-    "      --min-percent N   Leave lighter calls out of the tree. Default: 0.5\n"
-    "      --function NAME   Its callers and callees, or with --lines its lines.\n"
-    "\n"
-    "Filters:\n"
-    "  -p, --process WHICH   A pid, or a glob for the name.\n"
-    "      --thread WHICH    A tid, or a glob for the name.\n"
-    "      --from TIME       Since the start of the trace, such as 1.5s.\n"
-    "      --to TIME\n"
-    "  -e, --event NAME      One of the trace's events or followers. A heap profile has space "
-    "(not\n"
-    "                        freed; the default), alloc_space, objects and alloc_objects.\n"
-    "                        A wall-clock profile has wall-clock, on-cpu and off-cpu.\n"
+    "\n" OUTPUT_HELP
     "\n"
     "Examples:\n"
     "  tperf report --tree\n"
-    "  tperf report --function parse_line\n"
+    "  tperf report --function parse_line --callers\n"
+    "  tperf report --by pid build.pftrace\n"
     "  tperf report new.pftrace --diff old.pftrace -o changes.html\n";
 
+static const char diff_help[] =
+    "Usage: tperf diff [OPTION]... OLD [NEW]\n"
+    "\n"
+    "Shows what changed between two traces. The default NEW is " DEFAULT_TRACE
+    ".\n"
+    "\n" OUTPUT_HELP
+    "\n"
+    "Example:\n"
+    "  tperf diff before.pftrace after.pftrace\n";
+
 enum {
-  DIFF = 256,
+  DIFF = FIRST_OWN_OPTION,
   WEIGHT,
   GROUP,
   FRAMES,
   LINES,
   NO_INLINE,
   SORT,
+  BY,
   TREE,
+  CALLERS,
+  DEPTH,
   MIN_PERCENT,
   FUNCTION,
-  THREAD,
-  FROM,
-  TO
+  FULL_NAMES,
+  NO_CHILDREN,
+  STDIO,
+  SUPPRESS,
+  SUPPRESSIONS
 };
 
 static const struct option flags[] = {{"format", required_argument, NULL, 'f'},
                                       {"out", required_argument, NULL, 'o'},
                                       {"output", required_argument, NULL, 'o'},
-                                      {"input", required_argument, NULL, 'i'},
                                       {"diff", required_argument, NULL, DIFF},
                                       {"weight", required_argument, NULL, WEIGHT},
                                       {"group", required_argument, NULL, GROUP},
@@ -76,19 +105,25 @@ static const struct option flags[] = {{"format", required_argument, NULL, 'f'},
                                       {"lines", no_argument, NULL, LINES},
                                       {"no-inline", no_argument, NULL, NO_INLINE},
                                       {"sort", required_argument, NULL, SORT},
+                                      {"by", required_argument, NULL, BY},
                                       {"limit", required_argument, NULL, 'n'},
                                       {"tree", no_argument, NULL, TREE},
+                                      {"callers", no_argument, NULL, CALLERS},
+                                      {"depth", required_argument, NULL, DEPTH},
                                       {"min-percent", required_argument, NULL, MIN_PERCENT},
                                       {"function", required_argument, NULL, FUNCTION},
-                                      {"process", required_argument, NULL, 'p'},
-                                      {"pid", required_argument, NULL, 'p'},
-                                      {"thread", required_argument, NULL, THREAD},
-                                      {"tid", required_argument, NULL, THREAD},
-                                      {"from", required_argument, NULL, FROM},
-                                      {"to", required_argument, NULL, TO},
-                                      {"event", required_argument, NULL, 'e'},
+                                      {"full-names", no_argument, NULL, FULL_NAMES},
+                                      {"no-children", no_argument, NULL, NO_CHILDREN},
+                                      {"stdio", no_argument, NULL, STDIO},
+                                      {"suppress", required_argument, NULL, SUPPRESS},
+                                      {"suppressions", required_argument, NULL, SUPPRESSIONS},
+                                      INPUT_FLAGS,
                                       {"help", no_argument, NULL, 'h'},
                                       SHORT_FORM("fr", required_argument, FROM),
+                                      SHORT_FORM("fu", required_argument, FUNCTION),
+                                      SHORT_FORM("d", required_argument, DIFF),
+                                      SHORT_FORM("s", required_argument, SORT),
+                                      SHORT_FORMS_OF_NO_INLINE,
                                       {0}};
 
 static double take_percent(const struct arguments *arguments) {
@@ -98,31 +133,57 @@ static double take_percent(const struct arguments *arguments) {
   arguments_fail(arguments, "%s is '%s'; give a number from 0 to 100", arguments->flag, optarg);
 }
 
+static void take_sort(struct report_options *options, const struct arguments *arguments) {
+  enum { ORDERS = 2 };
+  static const char *const keys[] = {"self", "total", "comm",   "pid", "tid",
+                                     "dso",  "sym",   "symbol", NULL};
+  static const enum view_column columns[] = {COLUMN_COMM,   COLUMN_PID,      COLUMN_THREAD,
+                                             COLUMN_MODULE, COLUMN_FUNCTION, COLUMN_FUNCTION};
+  enum view_column *chosen = options->input.view.columns;
+  for (char *rest = optarg; rest;) {
+    optarg = strsep(&rest, ",");
+    int key = arguments_choice(arguments, keys), place = 0;
+    while (key >= ORDERS && chosen[place] && chosen[place] != columns[key - ORDERS]) place++;
+    if (key >= ORDERS) chosen[place] = columns[key - ORDERS];
+    if (key < ORDERS) options->order = ORDER_BY_SELF + key;
+  }
+}
+
+static void take_text_option(struct report_options *options, const struct arguments *arguments,
+                             int option) {
+  static const char *const rows[] = {"process", "pid", "thread", "module", NULL};
+  if (option == SORT) take_sort(options, arguments);
+  if (option == NO_CHILDREN) options->order = ORDER_BY_SELF;
+  if (option == BY)
+    *options->input.view.columns = COLUMN_PROCESS + arguments_choice(arguments, rows);
+  if (option == 'n') options->style.max_rows = arguments_number(arguments, 0, UINT32_MAX);
+  if (option == TREE) options->shows_tree = true;
+  if (option == CALLERS) options->shows_callers = true;
+  if (option == DEPTH) options->style.max_depth = arguments_number(arguments, 1, UINT32_MAX);
+  if (option == MIN_PERCENT) options->style.min_percent = take_percent(arguments);
+  if (option == FUNCTION) options->function = optarg;
+  if (option == FULL_NAMES) options->style.max_name_bytes = 0;
+}
+
 static void take_option(struct report_options *options, const struct arguments *arguments,
                         int option) {
   static const char *const formats[] = {"text", "folded", "pprof", "html", NULL},
                            *const weights[] = {"samples", "event", NULL},
-                           *const groups[] = {"none", "process", "thread", "state", NULL},
-                           *const orders[] = {"self", "total", NULL};
+                           *const groups[] = {"none", "process", "thread", "state",
+                                              "pid",  "tid",     NULL};
+  struct input_options *input = &options->input;
   if (option == 'f') options->format = arguments_choice(arguments, formats);
   if (option == 'o') options->output = optarg;
-  if (option == 'i') options->inputs[SIDE_NEW] = optarg;
-  if (option == DIFF) options->inputs[SIDE_OLD] = optarg;
-  if (option == WEIGHT) options->weight = arguments_choice(arguments, weights);
-  if (option == GROUP) options->view.group = arguments_choice(arguments, groups);
-  if (option == FRAMES) options->view.frames = arguments_choice(arguments, view_frames_names);
-  if (option == LINES) options->view.by_line = true;
-  if (option == NO_INLINE) options->view.hides_inlined = true;
-  if (option == SORT) options->sorts_by_total = arguments_choice(arguments, orders);
-  if (option == 'n') options->style.max_rows = arguments_number(arguments, 0, UINT32_MAX);
-  if (option == TREE) options->shows_tree = true;
-  if (option == MIN_PERCENT) options->style.min_percent = take_percent(arguments);
-  if (option == FUNCTION) options->function = optarg;
-  if (option == 'p') options->view.process = optarg;
-  if (option == THREAD) options->view.thread = optarg;
-  if (option == FROM) options->reading.from_ns = arguments_time_ns(arguments);
-  if (option == TO) options->reading.to_ns = arguments_time_ns(arguments) ?: 1;
-  if (option == 'e') options->reading.event = optarg;
+  if (option == DIFF) options->old_trace = optarg;
+  if (option == WEIGHT) input->weight = arguments_choice(arguments, weights);
+  if (option == GROUP) input->view.group = arguments_choice(arguments, groups);
+  if (option == FRAMES) input->view.frames = arguments_choice(arguments, view_frames_names);
+  if (option == LINES) input->view.by_line = true;
+  if (option == NO_INLINE) input->view.hides_inlined = true;
+  if (option == SUPPRESS) suppression_options_take_pattern(&input->suppressions, arguments);
+  if (option == SUPPRESSIONS) suppression_options_take_file(&input->suppressions, arguments);
+  take_text_option(options, arguments, option);
+  input_options_take(input, arguments, option);
 }
 
 static enum report_format format_of(const char *path) {
@@ -131,32 +192,56 @@ static enum report_format format_of(const char *path) {
   return fnmatch("*.folded", path, 0) ? REPORT_TEXT : REPORT_FOLDED;
 }
 
-struct report_options report_options_parse(int argc, char **argv) {
-  struct arguments arguments = {argc, argv, ":f:o:i:n:p:e:h", flags, .help = help};
-  struct report_options options = {{DEFAULT_TRACE},
-                                   "-",
-                                   .weight = WEIGHT_BY_FORMAT,
-                                   .style = {.max_rows = 30, .min_percent = 0.5}};
-  bool has_format = false, has_frames = false;
+static const char *find_conflict(const struct report_options *options) {
+  bool has_rows = *options->input.view.columns,
+       has_calls = options->shows_tree || options->shows_callers || options->function;
+  if (options->format && (has_calls || has_rows))
+    return "--tree, --callers, --depth, --function, --by and the rows of --sort are for text; "
+           "remove them";
+  if (options->shows_tree && (options->function || options->shows_callers))
+    return options->function ? "--tree and --function are two reports; give one"
+                             : "--tree and --callers are two reports; give one";
+  if (has_rows && has_calls)
+    return "--by and the rows of --sort show no calls; remove them, or use --group";
+  if (options->shows_callers && options->input.view.group)
+    return "--callers cannot be grouped; choose with -p or --thread";
+  if (options->format == REPORT_PPROF && options->old_trace)
+    return "pprof holds one profile; write each, and use pprof -diff_base";
+  return NULL;
+}
+
+void report_options_parse(struct report_options *options, int argc, char **argv, bool is_diff) {
+  struct arguments arguments = {argc, argv, ":f:o:n:h" INPUT_LETTERS, flags,
+                                .help = is_diff ? diff_help : report_help};
+  struct input_options *input = &options->input;
+  options->output = "-";
+  options->style =
+      (struct text_style){.max_rows = 30, .min_percent = 0.5, .max_name_bytes = USUAL_NAME_BYTES};
+  bool has_format = false, has_frames = false, has_weight = false;
   for (int option; (option = arguments_next(&arguments)) != -1;) {
-    take_option(&options, &arguments, option);
+    take_option(options, &arguments, option);
     has_format |= option == 'f';
     has_frames |= option == FRAMES;
+    has_weight |= option == WEIGHT;
   }
-  options.inputs[SIDE_NEW] = arguments_operand(&arguments, options.inputs[SIDE_NEW]);
-  if (!has_format) options.format = format_of(options.output);
-  if (!has_frames && (options.format == REPORT_FOLDED || options.format == REPORT_PPROF))
-    options.view.frames = FRAMES_ALL;
-  options.reading.by_thread = options.view.process || options.view.thread || options.view.group ||
-                              options.format == REPORT_PPROF;
-
-  if (options.format && (options.shows_tree || options.function))
-    arguments_fail(&arguments, "--tree and --function are for text; remove them");
-  if (options.shows_tree && options.function)
-    arguments_fail(&arguments, "--tree and --function are two reports; give one");
-  if (options.format == REPORT_PPROF && options.inputs[SIDE_OLD])
-    arguments_fail(&arguments, "pprof holds one profile; write each, and use pprof -diff_base");
-  if (options.reading.to_ns && options.reading.to_ns <= options.reading.from_ns)
-    arguments_fail(&arguments, "--to is not after --from; give a later time");
-  return options;
+  if (is_diff && (optind == argc || optind + 2 < argc))
+    arguments_fail(&arguments, "give the old trace, and then the new one");
+  if (is_diff) options->old_trace = argv[optind++];
+  input_options_finish(input, &arguments);
+  if (!has_format) options->format = format_of(options->output);
+  bool is_for_people = options->format == REPORT_TEXT || options->format == REPORT_HTML;
+  if (!has_frames && !is_for_people) input->view.frames = FRAMES_ALL;
+  if (!has_weight)
+    input->weight = options->format == REPORT_FOLDED ? WEIGHT_SAMPLES_BUT_FOR_WAITS : WEIGHT_EVENT;
+  if (options->style.max_depth && !options->shows_tree) options->shows_callers = true;
+  if (input->view.columns[0] == COLUMN_FUNCTION && !input->view.columns[1]) {
+    input->view.columns[0] = COLUMN_NONE;
+    options->order = options->order ?: ORDER_BY_SELF;
+  }
+  input->view.is_tidy = is_for_people;
+  input->suppressions.hides_runtimes = options->format == REPORT_TEXT && options->style.max_rows;
+  input->reading.by_thread |=
+      input->view.group || options->format == REPORT_TEXT || options->format == REPORT_PPROF;
+  const char *conflict = find_conflict(options);
+  if (conflict) arguments_fail(&arguments, "%s", conflict);
 }

@@ -1,26 +1,25 @@
-// The command line of `tperf report`.
+// The command lines of `tperf report` and `tperf diff`.
 #pragma once
 
-#include "src/report/formats.h"
-#include "src/report/packet_reader.h"
+#include "src/cli/report_input.h"
+#include "src/report/text.h"
 
 enum report_format { REPORT_TEXT, REPORT_FOLDED, REPORT_PPROF, REPORT_HTML };
-enum report_weight { WEIGHT_SAMPLES, WEIGHT_EVENT, WEIGHT_BY_FORMAT };
+enum report_order { ORDER_UNSAID, ORDER_BY_SELF, ORDER_BY_TOTAL };
 
 struct report_options {
-  const char *inputs[SIDE_COUNT];  // The old one may be null.
+  struct input_options input;
+  char *old_trace;  // Null unless two are compared.
   const char *output;
   enum report_format format;
-  enum report_weight weight;
-  struct read_options reading;
-  struct view view;  // But for the event and the weight.
 
   // For text:
   struct text_style style;  // But for the stream and its colors.
   bool shows_tree;
-  bool sorts_by_total;
+  bool shows_callers;
+  enum report_order order;
   const char *function;
 };
 
-// A mistake ends the process.
-struct report_options report_options_parse(int argc, char **argv);
+// The options must be all zeros before. A mistake ends the process.
+void report_options_parse(struct report_options *options, int argc, char **argv, bool is_diff);

@@ -1,6 +1,8 @@
 #include "src/cli/spelling.h"
 
 #include <ctype.h>
+#include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -22,11 +24,25 @@ static size_t count_edits(const char *from, const char *to) {
   return row[length];
 }
 
+static bool is_part_of(const char *word, const char *name) {
+  return strlen(word) > 3 && strcasestr(name, word);
+}
+
 void spelling_offer(struct spelling *spelling, const char *name) {
   // A word that is a part of the name is nearer to it than the missing letters suggest.
   size_t edits = count_edits(spelling->word, name);
-  if (strlen(spelling->word) > 3 && strcasestr(name, spelling->word)) edits = MIN(edits, 3);
+  if (is_part_of(spelling->word, name)) edits = MIN(edits, 3);
   if (spelling->nearest && edits >= spelling->edits) return;
   spelling->nearest = name;
   spelling->edits = edits;
+}
+
+const char *spelling_hint(struct spelling *spelling, const char *prefix, const char *otherwise) {
+  size_t allowed = MIN((strlen(spelling->word) + 2) / 3, 3);
+  if (!spelling->nearest ||
+      (spelling->edits > allowed && !is_part_of(spelling->word, spelling->nearest)))
+    return otherwise;
+  snprintf(spelling->hint, sizeof spelling->hint, "; did you mean '%s%.200s'?", prefix,
+           spelling->nearest);
+  return spelling->hint;
 }

@@ -6,10 +6,27 @@
 #include <poll.h>
 
 #include "src/base/log.h"
+#include "src/base/text.h"
 
 #define FIND(library, function) ((__typeof__(function) *)dlsym(library, #function))
 
 enum { MAX_FETCHES = 2 };  // A debug file, and the one that dwz split from it.
+
+struct symbol_source symbol_source_of(const struct profile *profile, uint32_t module,
+                                      const char *folders, uint64_t timeout_ms) {
+  const struct profile_module *names = profile_module(profile, module);
+  struct symbol_source source = {profile_text(profile, names->path), .folders = folders,
+                                 .timeout_ms = timeout_ms};
+  const struct interned *id =
+      names->build_id ? interner_get(&profile->strings, names->build_id) : NULL;
+  source.build_id.size = id && id->size <= MAX_BUILD_ID_BYTES ? id->size : 0;
+  if (source.build_id.size) memcpy(source.build_id.bytes, id->bytes, id->size);
+  return source;
+}
+
+bool symbol_source_is_file(const char *path) {
+  return !text_starts_with(path, "/[") && strcmp(path, "/kernel") != 0;
+}
 
 // Into the cache, where the helper looks. The library is loaded on demand: with libcurl behind it,
 // it would add a third to the start of every other subcommand.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "src/profiling/common/address_query.h"
+#include "src/report/profile.h"
 
 struct symbol_source {
   const char *path;
@@ -10,6 +11,12 @@ struct symbol_source {
   const char *folders;  // Separated by colons.
   uint64_t timeout_ms;  // For the helper. Fetching has libdebuginfod's own.
 };
+
+struct symbol_source symbol_source_of(const struct profile *profile, uint32_t module,
+                                      const char *folders, uint64_t timeout_ms);
+
+// Whether a module's path is that of a file, and not of the kernel or of generated code.
+bool symbol_source_is_file(const char *path);
 
 // Looks on this machine, and then asks the servers in DEBUGINFOD_URLS. Logs what goes wrong. False
 // if no debug file was found, when the answers hold only the module's own symbols.

@@ -4,7 +4,6 @@
 
 #include "src/base/file.h"
 #include "src/base/log.h"
-#include "src/base/text.h"
 #include "src/cli/arguments.h"
 #include "src/cli/commands.h"
 #include "src/cli/output_file.h"
@@ -105,14 +104,9 @@ static size_t write_answers(struct job *job, const struct symbol_source *source,
 static void symbolize_module(struct job *job, const struct profile_location *locations,
                              size_t count) {
   const struct profile *profile = &job->profile;
-  const struct profile_module *module = profile_module(profile, locations->place.module);
-  struct symbol_source source = {profile_text(profile, module->path), .folders = job->folders,
-                                 .timeout_ms = job->timeout_ms};
-  if (text_starts_with(source.path, "/[") || !strcmp(source.path, "/kernel")) return;
-  const struct interned *id =
-      module->build_id ? interner_get(&profile->strings, module->build_id) : NULL;
-  source.build_id.size = id && id->size <= MAX_BUILD_ID_BYTES ? id->size : 0;
-  if (source.build_id.size) memcpy(source.build_id.bytes, id->bytes, id->size);
+  struct symbol_source source =
+      symbol_source_of(profile, locations->place.module, job->folders, job->timeout_ms);
+  if (!symbol_source_is_file(source.path)) return;
 
   AUTO_BUFFER struct buffer addresses = {0}, answers = {0};
   size_t unnamed = 0;

@@ -72,8 +72,8 @@ static bool read_named_value(struct reader *reader, field_type field) {
   struct spelling spelling = {.word = text_of(reader)};
   for (unsigned i = 0; i < values->n_values; i++) spelling_offer(&spelling, values->values[i].name);
   if (!value)
-    return FAIL(reader, "%s has no value '%.60s'; did you mean '%s'?", field->name, spelling.word,
-                spelling.nearest);
+    return FAIL(reader, "%s has no value '%.60s'%s", field->name, spelling.word,
+                spelling_hint(&spelling, "", "; give one that Perfetto's reference lists"));
   wire_number(reader->out, field->id, value->value);
   return true;
 }
@@ -142,8 +142,8 @@ static bool read_name(struct reader *reader, message_type message, uint64_t *see
   for (unsigned i = 0; i < message->n_fields; i++)
     spelling_offer(&spelling, message->fields[i].name);
   return stock_fields_have(message, &spelling) ||
-         FAIL(reader, "%s has no field '%.60s'; did you mean '%s'?", message->short_name,
-              spelling.word, spelling.nearest);
+         FAIL(reader, "%s has no field '%.60s'%s", message->short_name, spelling.word,
+              spelling_hint(&spelling, "", "; remove it"));
 }
 
 // NOLINTBEGIN(misc-no-recursion): the depth is bounded.

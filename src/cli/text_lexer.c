@@ -5,7 +5,6 @@
 
 #include "src/base/text.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"  // It comes with text that was copied from a web page.
 
 bool text_lexer_fail(const struct text_lexer *lexer, const char *place, const char *format, ...) {
@@ -13,8 +12,9 @@ bool text_lexer_fail(const struct text_lexer *lexer, const char *place, const ch
   for (const char *at = lexer->start; at < place; at++) {
     bool ends_line = *at == '\n' || (*at == '\r' && at[1] != '\n');
     line += ends_line;
-    column =
-        ends_line ? 1 : column + ((*at & 0xc0) != 0x80 && !text_starts_with(at, BYTE_ORDER_MARK));
+    column = ends_line
+                 ? 1
+                 : column + ((*at & 0xc0) != 0x80 && !text_starts_with(at, TEXT_BYTE_ORDER_MARK));
   }
   char message[400];
   CALL_WITH_FORMAT(vsnprintf, message, sizeof message);
@@ -26,7 +26,8 @@ static void skip_space(struct text_lexer *lexer) {
     before = lexer->at;
     lexer->at += strspn(lexer->at, " \t\r\n\v\f");
     if (*lexer->at == '#') lexer->at += strcspn(lexer->at, "\r\n");
-    if (text_starts_with(lexer->at, BYTE_ORDER_MARK)) lexer->at += strlen(BYTE_ORDER_MARK);
+    if (text_starts_with(lexer->at, TEXT_BYTE_ORDER_MARK))
+      lexer->at += strlen(TEXT_BYTE_ORDER_MARK);
     if (text_starts_with(lexer->at, NO_BREAK_SPACE)) lexer->at += strlen(NO_BREAK_SPACE);
   }
 }

@@ -2,6 +2,10 @@
 
 #include <stdio.h>
 
+#include "src/base/text.h"
+#include "src/report/frame_kinds.h"
+#include "src/report/short_name.h"
+
 struct builder {
   struct call_tree *tree;
   const struct profile *profile;
@@ -9,7 +13,7 @@ struct builder {
   VECTOR(uint32_t) starts;     // By location: where its functions are, or zero.
   VECTOR(uint32_t) functions;  // Lists that end with a zero.
   view_locations locations;
-  struct buffer scratch[2];
+  struct buffer scratch[4];
   bool failed;
 };
 
@@ -20,16 +24,41 @@ void call_tree_deinit(struct call_tree *tree) {
   VECTOR_FREE(&tree->nodes);
 }
 
-static uint32_t add_function(struct builder *builder, const char *name, const char *module_name,
-                             bool is_unnamed) {
+static bool has_module(const struct profile *profile, const char *name) {
+  for (uint32_t id = 1; id <= profile->modules.ids.highest; id++)
+    if (!strcmp(text_last_path_part(profile_text(profile, profile_module(profile, id)->path)),
+                name))
+      return true;
+  return false;
+}
+
+// The functions of two builds that are compared must meet, whatever their files are called.
+static uint32_t intern_function(struct builder *builder, const char *name, const char *module) {
+  const struct view *view = builder->view;
+  struct buffer *key = &builder->scratch[3];
+  if (!view->is_tidy || !*module || (view->compared && !has_module(view->compared, module)))
+    return interner_add(&builder->tree->names, name, strlen(name));
+  buffer_format(key, "%s%c%s", name, '\0', module);
+  return key->failed ? 0 : interner_add(&builder->tree->names, key->data, key->size);
+}
+
+static uint32_t add_function(struct builder *builder, const char *name,
+                             const struct view_frame *frame) {
   struct call_tree *tree = builder->tree;
-  uint32_t module = *module_name ? interner_add(&tree->names, module_name, strlen(module_name)) : 0;
-  uint32_t id = interner_add(&tree->names, name, strlen(name));
+  uint32_t module = frame && *frame->module
+                        ? interner_add(&tree->names, frame->module, strlen(frame->module))
+                        : 0;
+  uint32_t id = intern_function(builder, name, frame ? frame->module : "");
   builder->failed |= !id || !VECTOR_RESERVE(&tree->functions, tree->names.ids.highest + (size_t)1);
   if (builder->failed) return 0;
   struct call_function *function = &tree->functions.items[id];
-  *function = (struct call_function){function->is_known && function->module != module ? 0 : module,
-                                     is_unnamed, true};
+  if (!function->is_known) {
+    *function = (struct call_function){
+        module, frame && frame->is_unnamed, .is_known = true,
+        .is_system = frame && builder->view->is_tidy && frame_owner_of(frame) == OWNER_SYSTEM,
+        .is_label = !frame};
+  }
+  if (function->module != module) function->module = 0;
   return id;
 }
 
@@ -38,11 +67,18 @@ static uint32_t list_functions(struct builder *builder, uint32_t location) {
   for (size_t i = 0, count = view_frame_count(builder->view, builder->profile, location); i < count;
        i++) {
     struct view_frame frame = view_frame_at(builder->profile, location, i, &builder->scratch[0]);
+    const char *own_name = frame.function;
+    if (builder->view->is_tidy)
+      frame.function = frame_plain_name(own_name, frame.module, &builder->scratch[2]);
     const char *name = builder->view->by_line && *frame.file
                            ? buffer_format(&builder->scratch[1], "%s  %s:%u", frame.function,
                                            frame.file, frame.line)
                            : frame.function;
-    uint32_t function = add_function(builder, name, frame.module, frame.is_unnamed);
+    uint32_t function = add_function(builder, name, &frame);
+    // An alias may be inlined into the function that has the public name.
+    if (i && frame.function != own_name &&
+        builder->functions.items[builder->functions.count - 1] == function)
+      continue;
     builder->failed |= !VECTOR_PUSH(&builder->functions, function);
   }
   builder->failed |= !VECTOR_PUSH(&builder->functions, 0);
@@ -65,30 +101,75 @@ static uint32_t descend(struct builder *builder, uint32_t parent, uint32_t funct
   return tree->nodes.items[parent].latest_child = builder->failed ? 0 : child;
 }
 
-static uint32_t descend_to_task(struct builder *builder, uint32_t node, uint32_t task) {
-  return descend(builder, node,
-                 add_function(builder, view_task_name(builder->profile, task, &builder->scratch[0]),
-                              "", false));
+static uint32_t descend_to_label(struct builder *builder, uint32_t node, const char *label) {
+  return descend(builder, node, add_function(builder, label, NULL));
 }
 
-static void add_total(struct builder *builder, const struct profile_total *total, enum side side) {
-  uint32_t node = 0, thread = total->key.thread;
-  if (builder->view->group == GROUP_STATE) {
-    node = descend(
-        builder, node,
-        add_function(builder, total->key.is_waiting ? "[waiting]" : "[running]", "", false));
-  } else if (thread && builder->view->group) {
-    node = descend_to_task(builder, node, profile_task(builder->profile, thread)->process);
+static uint32_t descend_to_group(struct builder *builder, const struct profile_total *total) {
+  const struct profile *profile = builder->profile;
+  enum view_group group = builder->view->group;
+  struct buffer *scratch = builder->scratch;
+  uint32_t thread = total->key.thread,
+           process = thread ? profile_task(profile, thread)->process : 0;
+  if (group == GROUP_STATE)
+    return descend_to_label(builder, 0, total->key.is_waiting ? "[waiting]" : "[running]");
+  if (!group || !thread) return 0;
+  if (group >= GROUP_PID)
+    return descend_to_label(
+        builder, 0, view_task_label(profile, group == GROUP_PID ? process : thread, scratch));
+  uint32_t node = descend_to_label(builder, 0, view_task_name(profile, process, scratch));
+  return group == GROUP_THREAD
+             ? descend_to_label(builder, node, view_task_name(profile, thread, scratch))
+             : node;
+}
+
+static const char *column_text(struct builder *builder, const struct profile_total *total,
+                               enum view_column column) {
+  const struct profile *profile = builder->profile;
+  struct buffer *scratch = builder->scratch;
+  uint32_t thread = total->key.thread, process = profile_task(profile, thread)->process;
+  if (column == COLUMN_PROCESS || column == COLUMN_COMM)
+    return view_task_name(profile, column == COLUMN_COMM ? thread : process, scratch);
+  if (column == COLUMN_PID || column == COLUMN_THREAD)
+    return view_task_label(profile, column == COLUMN_PID ? process : thread, scratch);
+  uint32_t leaf = builder->locations.items[builder->locations.count - 1];
+  struct view_frame frame =
+      view_frame_at(profile, leaf, view_frame_count(builder->view, profile, leaf) - 1, scratch);
+  if (column == COLUMN_MODULE) return frame.module;
+  return short_name(frame_plain_name(frame.function, frame.module, scratch + 2), NAME_SHORT,
+                    scratch + 3);
+}
+
+static uint32_t descend_to_row(struct builder *builder, uint32_t node,
+                               const struct profile_total *total) {
+  struct buffer *row = &builder->scratch[1];
+  buffer_clear(row);
+  for (const enum view_column *column = builder->view->columns; *column; column++) {
+    const char *text = column_text(builder, total, *column);
+    buffer_append(row, " | ", row->size ? 3 : 0);
+    buffer_append(row, text, strlen(text));
   }
-  if (thread && builder->view->group == GROUP_THREAD) node = descend_to_task(builder, node, thread);
-  builder->failed |=
-      !view_stack(builder->view, builder->profile, total->key.stack, &builder->locations);
+  builder->failed |= !buffer_append(row, "", 1);
+  return builder->failed ? 0 : descend_to_label(builder, node, (const char *)row->data);
+}
+
+static uint32_t descend_to_leaf(struct builder *builder, uint32_t node) {
   VECTOR_EACH (location, &builder->locations) {
     uint32_t *start = &builder->starts.items[*location];
     if (!*start) *start = list_functions(builder, *location);
     for (const uint32_t *function = builder->functions.items + *start; *function; function++)
       node = descend(builder, node, *function);
   }
+  return node;
+}
+
+static void add_total(struct builder *builder, const struct profile_total *total, enum side side) {
+  uint32_t node = descend_to_group(builder, total);
+  builder->failed |=
+      !view_stack(builder->view, builder->profile, total->key.stack, &builder->locations);
+  if (builder->failed) return;
+  bool has_row = *builder->view->columns && total->key.thread && builder->locations.count;
+  node = has_row ? descend_to_row(builder, node, total) : descend_to_leaf(builder, node);
   builder->tree->nodes.items[node].self.of[side] += view_weight(builder->view, total);
   builder->tree->samples[side] += total->samples;
   if (total->key.is_waiting) builder->tree->waiting.of[side] += view_weight(builder->view, total);
@@ -104,6 +185,7 @@ bool call_tree_add(struct call_tree *tree, const struct profile *profile, const 
   tree->is_time = event && event->is_time;
   tree->is_bytes = event && event->is_bytes;
   tree->has_old |= side == SIDE_OLD;
+  tree->group_depth = (view->group != GROUP_NONE) + (view->group == GROUP_THREAD);
   builder.failed = (!tree->nodes.count && !VECTOR_PUSH(&tree->nodes, (struct call_node){0})) ||
                    !VECTOR_RESERVE(&builder.starts, profile->locations.ids.highest + (size_t)1) ||
                    !VECTOR_PUSH(&builder.functions, 0);
@@ -157,7 +239,7 @@ uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool enters
     ++*depth;
     return nodes[node].first_child;
   }
-  for (; node && !nodes[node].next_sibling; --*depth) node = nodes[node].parent;
+  for (; node && *depth && !nodes[node].next_sibling; --*depth) node = nodes[node].parent;
   return nodes[node].next_sibling;
 }
 
@@ -170,14 +252,14 @@ static uint32_t key_of(const struct call_tree *tree, enum sum_kind kind, uint32_
   return kind == SUM_FUNCTIONS || caller == subject ? function : 0;
 }
 
-struct function_sum *call_tree_sum(const struct call_tree *tree, enum sum_kind kind,
+struct function_sum *call_tree_sum(const struct call_tree *tree, uint32_t root, enum sum_kind kind,
                                    uint32_t subject, size_t *count) {
   size_t size = tree->names.ids.highest + (size_t)1;
   AUTO_FREE uint32_t *on_path = calloc(size, sizeof *on_path);
   struct function_sum *sums = on_path ? calloc(size, sizeof *sums) : NULL;
   *count = 0;
-  for (uint32_t depth = 0, last = 0, id; sums && (id = call_tree_next(tree, last, true, &depth));
-       last = id) {
+  for (uint32_t depth = 1, last = root, id;
+       sums && (id = call_tree_next(tree, last, true, &depth)) && depth > 1; last = id) {
     const struct call_node *node = &tree->nodes.items[id];
     for (; last != node->parent; last = tree->nodes.items[last].parent)
       on_path[key_of(tree, kind, subject, last)]--;
@@ -190,4 +272,47 @@ struct function_sum *call_tree_sum(const struct call_tree *tree, enum sum_kind k
     if (sums[i].function) sums[(*count)++] = sums[i];
   }
   return sums;
+}
+
+static bool has_nearly_all(const struct call_node *node, const struct call_node *root) {
+  bool has_all = true;
+  for (int side = 0; side < SIDE_COUNT; side++)
+    has_all &= node->total.of[side] >= root->total.of[side] - root->total.of[side] / 50;
+  return has_all;
+}
+
+uint32_t call_tree_trunk_end(const struct call_tree *tree, uint32_t root) {
+  const struct call_node *nodes = tree->nodes.items;
+  uint32_t end = root, last_own = 0;
+  for (uint32_t next; (next = nodes[end].first_child) && has_nearly_all(&nodes[next], &nodes[root]);
+       end = next)
+    if (!tree->functions.items[nodes[next].function].is_system) last_own = next;
+  return last_own ?: end;
+}
+
+// A subject counts where a stack first enters it, so that one which recurses is not its own caller.
+bool call_tree_invert(struct call_tree *tree, const bool *is_subject, uint32_t max_depth) {
+  AUTO_FREE struct call_node *nodes = tree->nodes.items;
+  struct call_tree old = *tree;
+  struct builder builder = {.tree = tree};
+  memset(&tree->nodes, 0, sizeof tree->nodes);
+  builder.failed = !VECTOR_PUSH(&tree->nodes, (struct call_node){0});
+  bool enters = true;
+  for (uint32_t depth = 0, id = 0;
+       !builder.failed && (id = call_tree_next(&old, id, enters, &depth));) {
+    struct weights weights = !is_subject                      ? nodes[id].self
+                             : is_subject[nodes[id].function] ? nodes[id].total
+                                                              : (struct weights){0};
+    enters = !is_subject || !is_subject[nodes[id].function];
+    if (!weights.of[SIDE_NEW] && !weights.of[SIDE_OLD]) continue;
+    uint32_t node = 0;
+    for (uint32_t caller = id, calls = 0; caller && (!max_depth || calls < max_depth);
+         caller = nodes[caller].parent, calls++)
+      node = descend(&builder, node, nodes[caller].function);
+    add_weights(&tree->nodes.items[node].self, weights);
+  }
+  tree->group_depth = 0;
+  if (builder.failed || !call_tree_finish(tree)) return false;
+  tree->nodes.items->total = nodes->total;
+  return true;
 }

@@ -26,10 +26,14 @@ struct call_function {
   uint32_t module;  // Zero if it is in several, or in none.
   bool is_unnamed;
   bool is_known;
+  bool is_system;  // Of the kernel or a standard library. Only a tidy view tells.
+  bool is_label;   // Of a group or a row of columns, and no function.
 };
 
 struct call_tree {
-  struct interner names;  // Of functions and modules. A function's id is that of its name.
+  struct interner
+      names;  // Of functions and modules. A function's id is that of its name, after which
+  // a tidy view puts a zero and its module.
   VECTOR(struct call_function) functions;
   VECTOR(struct call_node) nodes;
   struct hash_map children;
@@ -38,7 +42,8 @@ struct call_tree {
   bool is_time;            // Whether weights are nanoseconds.
   bool is_bytes;
   bool has_old;
-  char unit[64];  // What is counted: "samples", or the event's name.
+  uint32_t group_depth;  // How many labels lead to each stack.
+  char unit[64];         // What is counted: "samples", or the event's name.
 };
 
 void call_tree_deinit(struct call_tree *tree);
@@ -52,7 +57,8 @@ static inline const char *call_tree_name(const struct call_tree *tree, uint32_t 
   return id ? (const char *)interner_get(&tree->names, id)->bytes : "";
 }
 
-// The node after this one, depth first, or zero at the end. It keeps `depth` up to date.
+// The node after this one, depth first, or zero at the end. It keeps `depth` up to date, and climbs
+// no higher than where that is zero.
 uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool enters, uint32_t *depth);
 
 struct function_sum {
@@ -63,7 +69,16 @@ struct function_sum {
 
 enum sum_kind { SUM_FUNCTIONS, SUM_CALLERS, SUM_CALLEES };
 
-// Sums every function, or the calls to or from `subject`. The caller frees the array, which is
-// null when out of memory.
-struct function_sum *call_tree_sum(const struct call_tree *tree, enum sum_kind kind,
+// Sums every function below a node, or the calls to or from `subject`. The caller frees the array,
+// which is null when out of memory.
+struct function_sum *call_tree_sum(const struct call_tree *tree, uint32_t root, enum sum_kind kind,
                                    uint32_t subject, size_t *count);
+
+// The last of the calls through which nearly all the weight below a node passes, unless that is
+// inside a standard library that the program has called. It may be that node.
+uint32_t call_tree_trunk_end(const struct call_tree *tree, uint32_t root);
+
+// Turns a finished tree round, so that a node's children are its callers, up to a depth unless that
+// is zero. Its roots are the functions that have weight of their own, or those that `is_subject`
+// marks by id. False when out of memory.
+bool call_tree_invert(struct call_tree *tree, const bool *is_subject, uint32_t max_depth);

@@ -117,10 +117,10 @@ static void add_sample(struct writer *writer, const struct profile_total *total)
     WIRE_SET(*label, key, add_string(writer, "state"));
     WIRE_SET(*label, text, add_string(writer, total->key.is_waiting ? "waiting" : "running"));
   }
-  int64_t values[HEAP_MEASURE_COUNT] = {(int64_t)total->samples, (int64_t)total->weight};
+  int64_t values[PPROF_HEAP_MEASURES] = {(int64_t)total->samples, (int64_t)total->weight};
   sample.values = values;
-  sample.n_values = writer->is_heap ? HEAP_MEASURE_COUNT : writer->view->counts_samples ? 1 : 2;
-  for (size_t i = 0; writer->is_heap && i < HEAP_MEASURE_COUNT; i++) {
+  sample.n_values = writer->is_heap ? PPROF_HEAP_MEASURES : writer->view->counts_samples ? 1 : 2;
+  for (size_t i = 0; writer->is_heap && i < PPROF_HEAP_MEASURES; i++) {
     values[i] = (int64_t)profile_weight_at(
         writer->profile, (struct profile_key){total->key.stack, total->key.thread,
                                               .event = writer->profile->heap_events[i]});
@@ -201,7 +201,7 @@ bool format_pprof(const struct profile *profile, const struct view *view, FILE *
                           .is_heap = view->event && profile->events.items[view->event - 1].is_heap};
   WRITE(&writer, strings, "");
   // pprof shows the last type unless told otherwise.
-  for (size_t i = 0; writer.is_heap && i < HEAP_MEASURE_COUNT; i++)
+  for (size_t i = 0; writer.is_heap && i < PPROF_HEAP_MEASURES; i++)
     add_sample_type(&writer, profile->heap_events[i]);
   if (!writer.is_heap) add_sample_type(&writer, 0);
   if (!writer.is_heap && !view->counts_samples) add_sample_type(&writer, view->event);

@@ -1,29 +1,8 @@
-#include <inttypes.h>
-
-#include "src/base/text.h"
-#include "src/report/formats.h"
+#include "src/report/frame_kinds.h"
+#include "src/report/text.h"
 #include "src/tracing/event_names.h"
 
 enum { MAX_INDENT = 60 };
-
-struct weight_text format_weight(const struct call_tree *tree, uint64_t weight) {
-  struct weight_text result;
-  if (tree->is_bytes) {
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
-    size_t power = 0;
-    while (power + 1 < COUNT_OF(units) && weight >> 10 * power >= 1000) power++;
-    double amount = (double)weight / (double)(UINT64_C(1) << 10 * power);
-    snprintf(result.text, sizeof result.text, "%.*f %s", power ? 1 : 0, amount, units[power]);
-  } else if (!tree->is_time) {
-    snprintf(result.text, sizeof result.text, "%" PRIu64, weight);
-  } else if (weight >= 1000000000) {
-    snprintf(result.text, sizeof result.text, "%.2f s", (double)weight / 1e9);
-  } else {
-    snprintf(result.text, sizeof result.text, "%.*f ms", weight >= 100000000 ? 0 : 1,
-             (double)weight / 1e6);
-  }
-  return result;
-}
 
 void format_states(const struct call_tree *tree, enum side side, FILE *out) {
   uint64_t waiting = tree->waiting.of[side],
@@ -33,9 +12,10 @@ void format_states(const struct call_tree *tree, enum side side, FILE *out) {
             format_weight(tree, waiting).text);
 }
 
-static double percent_of(const struct call_tree *tree, struct weights weights, enum side side) {
-  uint64_t all = tree->nodes.items[0].total.of[side];
-  return all ? 100.0 * (double)weights.of[side] / (double)all : 0;
+static double larger_percent(const struct call_tree *tree, struct weights weights) {
+  const uint64_t *all = tree->nodes.items[0].total.of;
+  return MAX(percent_of(weights.of[SIDE_NEW], all[SIDE_NEW]),
+             percent_of(weights.of[SIDE_OLD], all[SIDE_OLD]));
 }
 
 static uint64_t change_of(struct weights weights) {
@@ -43,58 +23,30 @@ static uint64_t change_of(struct weights weights) {
          MIN(weights.of[SIDE_NEW], weights.of[SIDE_OLD]);
 }
 
-static void set_color(const struct text_style *style, const char *code) {
-  if (style->has_color) fprintf(style->out, "\033[%sm", code);
-}
-
-static void print_weights(const struct call_tree *tree, const struct text_style *style,
-                          struct weights weights) {
-  uint64_t now = weights.of[SIDE_NEW], before = weights.of[SIDE_OLD];
-  if (!tree->has_old) {
-    fprintf(style->out, "%5.1f%% %9s  ", percent_of(tree, weights, SIDE_NEW),
-            format_weight(tree, now).text);
-    return;
+static void print_weights(const struct text_report *report, struct weights weights) {
+  const struct call_tree *tree = report->tree;
+  for (int side = tree->has_old ? SIDE_OLD : SIDE_NEW; side >= SIDE_NEW; side--) {
+    fprintf(report->style.out, "%5.1f%% %9s  ",
+            percent_of(weights.of[side], tree->nodes.items[0].total.of[side]),
+            format_weight(tree, weights.of[side]).text);
   }
-  char change[40];
-  snprintf(change, sizeof change, "%s%s",
-           now > before   ? "+"
-           : now < before ? "-"
-                          : "",
-           format_weight(tree, change_of(weights)).text);
-  set_color(style, now > before ? "31" : now < before ? "32" : "0");
-  fprintf(style->out, "%10s", change);
-  set_color(style, "0");
-  fprintf(style->out, " %9s %9s  ", format_weight(tree, before).text,
-          format_weight(tree, now).text);
 }
 
-static void print_heading(const struct call_tree *tree, const struct text_style *style,
-                          const char *first, const char *second, const char *last) {
-  set_color(style, "1");
+// The second may be null.
+static void print_columns(const struct text_report *report, const char *first, const char *second,
+                          const char *last) {
+  char text[96] = "";
   for (const char *column = first; column; column = column == first ? second : NULL) {
-    fprintf(style->out, tree->has_old ? "%10s       Old       New  " : "%16s  ", column);
+    size_t used = strlen(text);
+    snprintf(text + used, sizeof text - used,
+             report->tree->has_old ? "%11s, old  %11s, new  " : "%16s  ", column, column);
   }
-  fputs(last, style->out);
-  set_color(style, "0");
-  fputc('\n', style->out);
+  text_print_heading(&report->style, "%s%s", text, last);
 }
 
-static void print_function(const struct call_tree *tree, const struct text_style *style,
-                           uint32_t id) {
-  const struct call_function *function = &tree->functions.items[id];
-  AUTO_FREE char *name = text_for_terminal(call_tree_name(tree, id));
-  AUTO_FREE char *module = text_for_terminal(call_tree_name(tree, function->module));
-  if (!name || !module) return;
-  int length = (int)strlen(name),
-      shown = style->max_name_columns ? MIN(length, style->max_name_columns) : length;
-  while (shown < length && (name[shown] & 0xc0) == 0x80) shown++;  // To the end of a character.
-  fprintf(style->out, "%.*s%s", shown, name, shown < length ? "..." : "");
-  if (*module && !function->is_unnamed && strcmp(module, "[tperf]") != 0) {
-    set_color(style, "2");
-    fprintf(style->out, "  (%s)", module);
-    set_color(style, "0");
-  }
-  fputc('\n', style->out);
+static void end_row(const struct text_report *report, uint32_t function) {
+  text_print_function(report, function);
+  fputc('\n', report->style.out);
 }
 
 // With one profile, the change from nothing is the weight itself.
@@ -108,75 +60,148 @@ static int compare_by_self(const void *left, const void *right) {
   return COMPARE(change_of(b->self), change_of(a->self)) ?: compare_by_total(left, right);
 }
 
-static size_t rows_of(const struct text_style *style, size_t count) {
-  return style->max_rows ? MIN(count, style->max_rows) : count;
+// Counts the row if it is to be shown.
+static bool takes_row(const struct text_report *report, struct weights weights, size_t *rows) {
+  size_t limit = report->style.max_rows;
+  return !limit ||
+         (*rows < limit && larger_percent(report->tree, weights) >= LEAST_PERCENT && ++*rows);
 }
 
-bool format_is_name_of(const char *name, const char *wanted) {
-  if (!text_starts_with(name, wanted)) return false;
-  name += strlen(wanted);
-  return !*name || *name == '(' || text_starts_with(name, "  ");
-}
+struct listing {
+  bool by_total;
+  const bool *is_wanted;
+};
 
-static bool is_trunk(const struct call_tree *tree, const struct function_sum *sum) {
-  return percent_of(tree, sum->total, SIDE_NEW) > 90 && percent_of(tree, sum->self, SIDE_NEW) < 1;
-}
-
-bool format_hottest(const struct call_tree *tree, const struct text_style *style, bool by_total) {
-  size_t count;
-  AUTO_FREE struct function_sum *sums = call_tree_sum(tree, SUM_FUNCTIONS, 0, &count);
-  if (!sums) return false;
-  qsort(sums, count, sizeof *sums, by_total ? compare_by_total : compare_by_self);
-  print_heading(tree, style, "Self", "Total", "Function");
-  size_t branches = 0;
-  for (size_t i = 0; style->hides_trunk && i < count; i++)
-    branches += !is_trunk(tree, &sums[i]) && percent_of(tree, sums[i].total, SIDE_NEW) >= 5;
-  for (size_t i = 0, rows = 0; i < count && rows < rows_of(style, count); i++) {
-    if (style->only_function &&
-        !format_is_name_of(call_tree_name(tree, sums[i].function), style->only_function))
+static bool print_hottest(const struct text_report *report, uint32_t root, const void *context) {
+  const struct listing *listing = context;
+  size_t count, rows = 0;
+  AUTO_FREE struct function_sum *sums = call_tree_sum(report->tree, root, SUM_FUNCTIONS, 0, &count);
+  AUTO_FREE bool *is_trunk = text_find_trunk(report, root);
+  if (!sums || !is_trunk) return false;
+  qsort(sums, count, sizeof *sums, listing->by_total ? compare_by_total : compare_by_self);
+  print_columns(report, "Self", "Total", "Function");
+  for (const struct function_sum *sum = sums; sum < sums + count; sum++) {
+    bool is_left_out = listing->is_wanted
+                           ? !listing->is_wanted[sum->function]
+                           : is_trunk[sum->function] && larger_percent(report->tree, sum->self) <
+                                                            (listing->by_total ? 1 : LEAST_PERCENT);
+    if (is_left_out ||
+        !takes_row(report, listing->by_total || listing->is_wanted ? sum->total : sum->self, &rows))
       continue;
-    if (style->hides_trunk && branches >= style->max_rows && is_trunk(tree, &sums[i])) continue;
-    if (style->hides_callers && !change_of(sums[i].self)) continue;
-    rows++;
-    print_weights(tree, style, sums[i].self);
-    print_weights(tree, style, sums[i].total);
-    print_function(tree, style, sums[i].function);
+    print_weights(report, sum->self);
+    print_weights(report, sum->total);
+    end_row(report, sum->function);
   }
   return true;
 }
 
-void format_tree(const struct call_tree *tree, const struct text_style *style) {
-  print_heading(tree, style, "Total", "Self", "Call tree");
-  bool is_shown = true;
-  for (uint32_t depth = 0, id = 0; (id = call_tree_next(tree, id, is_shown, &depth));) {
-    const struct call_node *node = &tree->nodes.items[id];
-    is_shown = MAX(percent_of(tree, node->total, SIDE_NEW),
-                   percent_of(tree, node->total, SIDE_OLD)) >= style->min_percent;
-    if (!is_shown) continue;
-    print_weights(tree, style, node->total);
-    print_weights(tree, style, node->self);
-    fprintf(style->out, "%*s", (int)MIN(depth - 1, MAX_INDENT), "");
-    if (depth > MAX_INDENT) fprintf(style->out, "[%u] ", depth);
-    print_function(tree, style, node->function);
-  }
+bool format_hottest(const struct text_report *report, bool by_total, const bool *is_wanted) {
+  return text_print_groups(report, print_hottest, &(struct listing){by_total, is_wanted});
 }
 
-bool format_calls(const struct call_tree *tree, const struct text_style *style, uint32_t function) {
+static bool print_rows(const struct text_report *report, uint32_t root, const void *title) {
+  const struct call_node *nodes = report->tree->nodes.items;
+  size_t rows = 0;
+  print_columns(report, "Total", NULL, title);
+  for (uint32_t id = nodes[root].first_child; id; id = nodes[id].next_sibling) {
+    if (!takes_row(report, nodes[id].total, &rows)) continue;
+    print_weights(report, nodes[id].total);
+    end_row(report, nodes[id].function);
+  }
+  return true;
+}
+
+void format_rows(const struct text_report *report, const char *title) {
+  text_print_groups(report, print_rows, title);
+}
+
+static void print_trunk(const struct text_report *report, uint32_t root, uint32_t end) {
+  enum { SHOWN_CALLS = 4, SHOWN_BYTES = 120 };
+  const struct call_node *nodes = report->tree->nodes.items;
+  const char *calls[SHOWN_CALLS];
+  size_t count = 0, bytes = 0;
+  bool is_cut = false;
+  for (uint32_t id = nodes[end].parent;
+       id != root && !is_cut &&
+       !frame_name_is_start_up(call_tree_name(report->tree, nodes[id].function));
+       id = nodes[id].parent) {
+    const char *name = report->names.items[nodes[id].function];
+    bytes += strlen(name);
+    is_cut = count == SHOWN_CALLS || (count && bytes > SHOWN_BYTES);
+    if (!is_cut) calls[count++] = name;
+  }
+  if (count) fputs(is_cut ? "All under … > " : "All under ", report->style.out);
+  while (count--) fprintf(report->style.out, "%s%s", calls[count], count ? " > " : ":\n");
+}
+
+// A function that starts a thread gives its place to its callees.
+static void print_branches(const struct text_report *report, uint32_t top, bool shows_top,
+                           bool is_inverted) {
+  const struct text_style *style = &report->style;
+  VECTOR(uint32_t) indents = {0};  // By depth.
+  bool enters = true;
+  for (uint32_t depth = 1, id = top; VECTOR_RESERVE(&indents, depth + (size_t)1);) {
+    const struct call_node *node = &report->tree->nodes.items[id];
+    uint32_t indent = indents.items[depth - 1];
+    bool is_passed = id == top
+                         ? !shows_top
+                         : style->min_percent > 0 && node->first_child &&
+                               frame_name_is_start_up(call_tree_name(report->tree, node->function));
+    enters = id == top || larger_percent(report->tree, node->total) >= style->min_percent;
+    if (enters && !is_passed &&
+        !(is_inverted && indent && style->min_percent > 0 &&
+          frame_name_is_start_up(call_tree_name(report->tree, node->function)))) {
+      print_weights(report, node->total);
+      if (!is_inverted) print_weights(report, node->self);
+      fprintf(style->out, "%*s", (int)MIN(indent, MAX_INDENT), "");
+      if (indent >= MAX_INDENT) fprintf(style->out, "[%u] ", indent + 1);
+      end_row(report, node->function);
+    }
+    indents.items[depth] = indent + !is_passed;
+    enters &= !style->max_depth || indents.items[depth] < style->max_depth;
+    id = call_tree_next(report->tree, id, enters, &depth);
+    if (!id || depth <= 1) break;
+  }
+  VECTOR_FREE(&indents);
+}
+
+static bool print_tree(const struct text_report *report, uint32_t root, const void *context) {
+  bool is_inverted = *(const bool *)context;
+  uint32_t top = is_inverted || report->style.min_percent <= 0
+                     ? root
+                     : call_tree_trunk_end(report->tree, root);
+  if (top != root) print_trunk(report, root, top);
+  print_columns(report, "Total", is_inverted ? NULL : "Self",
+                is_inverted ? "Functions, and under each its callers" : "Call tree");
+  print_branches(report, top, top != root, is_inverted);
+  return true;
+}
+
+void format_tree(const struct text_report *report, bool is_inverted) {
+  text_print_groups(report, print_tree, &is_inverted);
+}
+
+static bool print_calls(const struct text_report *report, uint32_t root, const void *context) {
   static const char *const titles[] = {
       [SUM_FUNCTIONS] = "Function", [SUM_CALLERS] = "Callers", [SUM_CALLEES] = "Callees"};
+  uint32_t function = *(const uint32_t *)context;
   for (enum sum_kind kind = SUM_FUNCTIONS; kind <= SUM_CALLEES; kind++) {
-    size_t count;
-    AUTO_FREE struct function_sum *sums = call_tree_sum(tree, kind, function, &count);
+    size_t count, rows = 0;
+    AUTO_FREE struct function_sum *sums = call_tree_sum(report->tree, root, kind, function, &count);
     if (!sums) return false;
     qsort(sums, count, sizeof *sums, compare_by_total);
-    if (kind) fputc('\n', style->out);
-    print_heading(tree, style, "Total", kind ? NULL : "Self", titles[kind]);
-    for (size_t i = 0; i < (kind ? rows_of(style, count) : count); i++) {
-      if (!kind && sums[i].function != function) continue;
-      print_weights(tree, style, sums[i].total);
-      if (!kind) print_weights(tree, style, sums[i].self);
-      print_function(tree, style, sums[i].function);
+    if (kind) fputc('\n', report->style.out);
+    print_columns(report, "Total", kind ? NULL : "Self", titles[kind]);
+    for (const struct function_sum *sum = sums; sum < sums + count; sum++) {
+      if (kind ? !takes_row(report, sum->total, &rows) : sum->function != function) continue;
+      print_weights(report, sum->total);
+      if (!kind) print_weights(report, sum->self);
+      end_row(report, sum->function);
     }
   }
   return true;
+}
+
+bool format_calls(const struct text_report *report, uint32_t function) {
+  return text_print_groups(report, print_calls, &function);
 }

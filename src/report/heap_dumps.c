@@ -8,22 +8,29 @@ void heap_dumps_deinit(struct heap_dumps *dumps) {
 
 // The first that is added is the one that a report shows by default.
 static void add_events(struct profile *profile) {
-  static const char *const names[] = {"objects", "alloc_objects", "alloc_space", "space"};
-  for (int measure = HEAP_SPACE; measure >= 0 && !profile->heap_events[measure]; measure--) {
+  static const char *const names[] = {"objects", "alloc_objects", "alloc_space", "space",
+                                      "temporary_objects"};
+  for (int i = 0; i < HEAP_MEASURE_COUNT && !profile->heap_events[HEAP_TEMPORARY]; i++) {
+    int measure = i == HEAP_TEMPORARY ? i : HEAP_SPACE - i;
     uint32_t name = profile_add_text(profile, cursor_over(names[measure], strlen(names[measure])));
     profile->heap_events[measure] = profile_add_event(
         profile,
-        (struct profile_event){name, .is_heap = true, .is_bytes = measure >= HEAP_ALLOC_SPACE});
+        (struct profile_event){name, .is_heap = true,
+                               .is_bytes = measure == HEAP_ALLOC_SPACE || measure == HEAP_SPACE});
   }
 }
 
 static struct heap_measures totals_of(const Pb__HeapSample *sample) {
   uint64_t bytes = sample->has_peak_bytes ? sample->peak_bytes : sample->allocated_bytes;
   uint64_t blocks = sample->has_peak_bytes ? sample->peak_blocks : sample->allocations;
-  return (struct heap_measures){.of = {[HEAP_OBJECTS] = blocks - sample->frees,
-                                       [HEAP_ALLOC_OBJECTS] = blocks,
-                                       [HEAP_ALLOC_SPACE] = bytes,
-                                       [HEAP_SPACE] = bytes - sample->freed_bytes}};
+  uint64_t made = sample->has_true_allocations ? sample->true_allocations : blocks;
+  uint64_t freed = sample->has_true_allocations ? sample->true_frees : sample->frees;
+  return (struct heap_measures){{[HEAP_OBJECTS] = made - freed,
+                                 [HEAP_ALLOC_OBJECTS] = made,
+                                 [HEAP_ALLOC_SPACE] = bytes,
+                                 [HEAP_SPACE] = bytes - sample->freed_bytes,
+                                 [HEAP_TEMPORARY] = sample->temporary_allocations},
+                                blocks};
 }
 
 void heap_dumps_add(struct heap_dumps *dumps, struct profile *profile, const Pb__HeapDump *dump,
@@ -36,6 +43,8 @@ void heap_dumps_add(struct heap_dumps *dumps, struct profile *profile, const Pb_
   if (dump->statistics) profile->unfinished += dump->statistics->unfinished_stacks;
   uint64_t heap = dump->heap_name ? hash_bytes(dump->heap_name, strlen(dump->heap_name)) : 0;
   for (size_t i = 0; i < dump->n_samples; i++) {
+    profile->has_sampled_counts |=
+        !dump->samples[i]->has_true_allocations && dump->interval_bytes > 1;
     uint64_t site[] = {dump->pid, heap, dump->samples[i]->callstack_iid};
     uint32_t id = profile_intern(profile, &dumps->sites, site, sizeof site);
     profile->is_out_of_memory |= !VECTOR_RESERVE(&dumps->totals, id + (size_t)1);
@@ -54,7 +63,7 @@ uint64_t heap_dumps_commit(struct heap_dumps *dumps, struct profile *profile,
     uint32_t stack =
         hash_map_get_id(own_stacks, sample->iid) ?: hash_map_get_id(interned_stacks, sample->iid);
     struct heap_measures *last = &dumps->totals.items[sample->site];
-    uint64_t blocks = sample->totals.of[HEAP_ALLOC_OBJECTS] - last->of[HEAP_ALLOC_OBJECTS];
+    uint64_t blocks = sample->totals.sampled_blocks - last->sampled_blocks;
     if (sample->is_wanted) *(stack ? &profile->samples : &left_out) += blocks;
     if (!stack) continue;
     for (int measure = 0; sample->is_wanted && measure < HEAP_MEASURE_COUNT; measure++) {

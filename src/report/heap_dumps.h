@@ -7,6 +7,7 @@
 
 struct heap_measures {
   uint64_t of[HEAP_MEASURE_COUNT];
+  uint64_t sampled_blocks;
 };
 
 struct heap_pending_sample {

@@ -32,7 +32,7 @@ static uint32_t find_process(struct packet_reader *reader, int32_t pid, uint32_t
   uint32_t id = hash_map_get_id(&reader->processes, pid);
   struct profile_task *process = id ? profile_task(reader->profile, id) : NULL;
   if (!process || (name && process->name && process->name != name)) {
-    return start_task(reader, &reader->processes, (struct profile_task){pid, name, 0});
+    return start_task(reader, &reader->processes, (struct profile_task){pid, .name = name});
   }
   if (name) process->name = name;
   return id;
@@ -43,17 +43,29 @@ static uint32_t find_thread(struct packet_reader *reader, int32_t pid, int32_t t
   struct profile_task *thread = id ? profile_task(reader->profile, id) : NULL;
   if (!process) return 0;
   if (!thread || thread->process != process)
-    return start_task(reader, &reader->threads, (struct profile_task){tid, name, process});
+    return start_task(reader, &reader->threads,
+                      (struct profile_task){tid, name, .process = process});
   if (name) thread->name = name;
   return id;
+}
+
+static uint32_t add_arguments(struct profile *profile, const Pb__Process *process) {
+  AUTO_BUFFER struct buffer text = {0};
+  for (size_t i = 1; i < process->n_cmdline; i++) {
+    buffer_append(&text, " ", i > 1);
+    buffer_append(&text, process->cmdline[i], strlen(process->cmdline[i]));
+  }
+  return profile_add_text(profile, cursor_over(text.data, text.size));
 }
 
 static void read_names(struct packet_reader *reader, struct cursor bytes) {
   AUTO_MESSAGE Pb__ProcessTree *tree = pb__process_tree__unpack(NULL, bytes.left, bytes.at);
   for (size_t i = 0; tree && i < tree->n_processes; i++) {
     const Pb__Process *process = tree->processes[i];
-    if (process->n_cmdline)
-      find_process(reader, process->pid, add_name(reader->profile, process->cmdline[0]));
+    uint32_t id = process->n_cmdline ? find_process(reader, process->pid,
+                                                    add_name(reader->profile, process->cmdline[0]))
+                                     : 0;
+    if (id) profile_task(reader->profile, id)->command = add_arguments(reader->profile, process);
   }
   for (size_t i = 0; tree && i < tree->n_threads; i++) {
     const Pb__Thread *thread = tree->threads[i];
@@ -157,6 +169,10 @@ static void read_sample(struct packet_reader *reader, struct sequence *sequence,
   if (reader->options.by_thread)
     key.thread = find_thread(reader, (int32_t)values[SAMPLE_PID], (int32_t)values[SAMPLE_TID], 0);
   profile_add_sample(profile, key, 1, weight);
+  if (reader->options.samples)
+    profile->is_out_of_memory |=
+        !VECTOR_PUSH(reader->options.samples,
+                     (struct timed_sample){key, values[SAMPLE_CPU], packet->timestamp, weight});
   profile->samples++;
   profile->kernel_samples += values[SAMPLE_CPU_MODE] == KERNEL_MODE;
   profile->unfinished += values[SAMPLE_UNWIND_ERROR] != 0;

@@ -56,7 +56,9 @@ void profile_add_sample(struct profile *profile, struct profile_key key, uint64_
   total->key = key;
   total->samples += samples;
   total->weight += weight;
+  total->heaviest = MAX(total->heaviest, weight);
   profile->events.items[key.event - 1].samples += samples;
+  profile->events.items[key.event - 1].is_in_last_trace = true;
 }
 
 uint64_t profile_weight_at(const struct profile *profile, struct profile_key key) {

@@ -48,6 +48,7 @@ struct profile_task {
   int32_t id;
   uint32_t name;
   uint32_t process;  // Of a thread.
+  uint32_t command;  // Of a process: its arguments after the first, with spaces between.
 };
 
 struct profile_event {
@@ -58,17 +59,21 @@ struct profile_event {
   uint64_t samples;
   bool is_heap;  // Its weights may fall, and it has no samples that could be counted.
   bool is_bytes;
-  uint64_t period;  // How far its count rises between samples. Zero if that is not fixed.
+  bool is_in_last_trace;  // Set with each sample. Whoever adds traces up clears it between them.
+  uint64_t period;        // How far its count rises between samples. Zero if that is not fixed.
 };
 
-// The events of a heap profile, in pprof's order. Objects are those that were sampled.
+// The events of a heap profile, the first four in pprof's order.
 enum heap_measure {
   HEAP_OBJECTS,
   HEAP_ALLOC_OBJECTS,
   HEAP_ALLOC_SPACE,
   HEAP_SPACE,
+  HEAP_TEMPORARY,  // Objects that were freed before their thread allocated again.
   HEAP_MEASURE_COUNT
 };
+
+enum { PPROF_HEAP_MEASURES = HEAP_TEMPORARY };
 
 struct profile_key {
   uint32_t stack;
@@ -80,7 +85,8 @@ struct profile_key {
 struct profile_total {
   struct profile_key key;
   uint64_t samples;
-  uint64_t weight;  // How far the event's count rose.
+  uint64_t weight;    // How far the event's count rose.
+  uint64_t heaviest;  // Of the additions to that.
 };
 
 // Over a part of a heap profile, a stack may free more than it allocates. That is no growth.
@@ -106,11 +112,12 @@ struct profile {
 
   uint64_t samples;  // With stacks.
   uint64_t kernel_samples;
-  uint64_t unfinished;    // Of those, the stacks that are not whole.
-  uint64_t lost;          // By the kernel.
-  uint64_t skipped;       // By the producer, or for lack of what came before in the trace.
-  uint64_t cut_short;     // Heap profiles that ended before their process and their session.
-  bool lacks_heap_dumps;  // Some were lost, as when a buffer wraps.
+  uint64_t unfinished;      // Of those, the stacks that are not whole.
+  uint64_t lost;            // By the kernel.
+  uint64_t skipped;         // By the producer, or for lack of what came before in the trace.
+  uint64_t cut_short;       // Heap profiles that ended before their process and their session.
+  bool has_sampled_counts;  // Whether some counts of objects are not estimates of the true ones.
+  bool lacks_heap_dumps;    // Some were lost, as when a buffer wraps.
   // Of the part of the trace that was asked for. The start is real time, or zero if unknown.
   uint64_t started_at_ns;
   uint64_t duration_ns;

@@ -21,6 +21,7 @@ bool view_shows(const struct view *view, const struct profile *profile,
                 const struct profile_total *total) {
   if (view->event && view->event != total->key.event) return false;
   if (!view->event && profile->events.items[total->key.event - 1].is_heap) return false;
+  if (view->hidden_stacks && view->hidden_stacks[total->key.stack]) return false;
   if (!total->key.thread) return true;
   const struct profile_task *thread = profile_task(profile, total->key.thread);
   return matches(view->thread, profile, thread) &&
@@ -60,8 +61,11 @@ struct view_frame view_frame_at(const struct profile *profile, uint32_t id, size
   struct view_frame frame = {profile_text(profile, line.function
                                                        ?: index ? 0
                                                                 : location->name),
-                             profile_text(profile, line.file), line.number,
-                             text_last_path_part(path), false};
+                             profile_text(profile, line.file),
+                             line.number,
+                             text_last_path_part(path),
+                             false,
+                             path};
   if (*frame.function) return frame;
   uint64_t offset = location->function_offset_plus_one;
   frame.is_unnamed = true;
@@ -80,4 +84,29 @@ const char *view_task_name(const struct profile *profile, uint32_t id, struct bu
   if (!*name)
     return buffer_format(scratch, "[%s %d]", task->process ? "thread" : "process", task->id);
   return task->process ? name : text_last_path_part(name);
+}
+
+// A long command line loses its folders, and then its options.
+static void add_arguments(struct buffer *label, const char *arguments) {
+  enum { MAX_BYTES = 70 };
+  size_t start = label->size;
+  for (int cuts = 0; cuts <= 2 && (!cuts || label->size > start + MAX_BYTES); cuts++) {
+    label->size = start;
+    for (const char *word = arguments; *word; word += strspn(word, " ")) {
+      const char *end = strchrnul(word, ' '), *slash = cuts ? memrchr(word, '/', end - word) : NULL;
+      const char *shown = slash && *word != '-' && slash + 1 < end ? slash + 1 : word;
+      if ((cuts < 2 || *word != '-') && buffer_append(label, " ", 1))
+        buffer_append(label, shown, end - shown);
+      word = end;
+    }
+  }
+}
+
+const char *view_task_label(const struct profile *profile, uint32_t id, struct buffer *scratch) {
+  const struct profile_task *task = profile_task(profile, id);
+  const char *name = profile_text(profile, task->name);
+  if (!*name) return view_task_name(profile, id, scratch);
+  buffer_format(scratch, "%s [%d]", task->process ? name : text_last_path_part(name), task->id);
+  add_arguments(scratch, profile_text(profile, task->command));
+  return buffer_append(scratch, "", 1) ? (const char *)scratch->data : name;
 }

@@ -4,7 +4,19 @@
 #include "src/base/buffer.h"
 #include "src/report/profile.h"
 
-enum view_group { GROUP_NONE, GROUP_PROCESS, GROUP_THREAD, GROUP_STATE };
+enum view_group { GROUP_NONE, GROUP_PROCESS, GROUP_THREAD, GROUP_STATE, GROUP_PID, GROUP_TID };
+
+// What a table's rows may be of, in place of functions.
+enum view_column {
+  COLUMN_NONE,
+  COLUMN_PROCESS,
+  COLUMN_PID,
+  COLUMN_THREAD,
+  COLUMN_MODULE,
+  COLUMN_COMM,
+  COLUMN_FUNCTION,
+  COLUMN_COUNT
+};
 
 // Which frames of a stack that has those of a language. Any other stack is shown whole.
 enum view_frames {
@@ -24,6 +36,11 @@ struct view {
   bool by_line;  // Whether each line of a function is a frame of its own.
   enum view_group group;
   enum view_frames frames;
+  // For people: a function's parts and aliases count as one, and namesakes in two modules as two.
+  bool is_tidy;
+  const struct profile *compared;          // The other of two profiles, or null.
+  enum view_column columns[COLUMN_COUNT];  // If there are any, they take the place of each stack.
+  const bool *hidden_stacks;               // By id. May be null.
 };
 
 bool view_shows(const struct view *view, const struct profile *profile,
@@ -45,6 +62,7 @@ struct view_frame {
   uint32_t line;
   const char *module;
   bool is_unnamed;
+  const char *path;  // The module's.
 };
 
 // A location is one frame, and one more for each function inlined there.
@@ -56,3 +74,7 @@ struct view_frame view_frame_at(const struct profile *profile, uint32_t location
 
 // The name of a process or thread, or else its id, in `scratch`.
 const char *view_task_name(const struct profile *profile, uint32_t task, struct buffer *scratch);
+
+// The same with its id, and for a process as much of its command line as tells it from its
+// namesakes.
+const char *view_task_label(const struct profile *profile, uint32_t task, struct buffer *scratch);

@@ -10,7 +10,8 @@ from typing import Callable
 
 from test.bench.capture import capture
 from test.bench.heap import heap
-from test.bench.measure import Work, make_works, noted_peak_mb, noting_peak, timed, under_perf, under_producer
+from test.bench.measure import Work, make_works, timed, under_perf, under_producer
+from test.bench.reports import report
 from test.bench.runtimes import runtimes
 from test.bench.stop import stop
 from test.bench.table import Figures, Runs, heading, in_turn, row
@@ -130,21 +131,6 @@ def copy(works: Works, options: argparse.Namespace) -> None:
         for size, runs in results.items():
             row(name, size, slowdown(runs, alone),
                 f"{runs.median('running_us') * runs.median('whole') / 100:.1f}", runs.show("whole"))
-
-
-def report(works: Works, options: argparse.Namespace) -> None:
-    folder, tperf = works["python3"].folder, paths.OUT / "tperf"
-    log = run(tperf, "record", "-F", 40000, "--stack-bytes", "32K", "--", *python_command(25), cwd=folder).stderr
-    samples = int(re.findall(r"Kept (\d+)", log)[0])
-
-    def measure(form: str) -> Figures:
-        return {**timed((*noting_peak(folder), tperf, "report", "-f", form), folder), "peak_mb": noted_peak_mb(folder)}
-
-    results = in_turn(options.runs, **{form: functools.partial(measure, form)
-                                       for form in ("text", "folded", "html", "pprof")})
-    heading(f"tperf report, on {samples} samples of python3", "Format", "Seconds a million", "Peak MB")
-    for form, runs in results.items():
-        row(form, f"{runs.median('wall') * 1e6 / samples:.2f}", runs.show("peak_mb", ".0f"))
 
 
 SECTIONS = {section.__name__: section

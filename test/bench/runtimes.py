@@ -54,7 +54,8 @@ def tokenizing() -> Command:
 def attached_cost(folder: Path, is_ours: bool) -> Figures:
     with running(*tokenizing()) as python:
         time.sleep(0.1)
-        with running(*(ours(folder, "--no-inline") if is_ours else py_spy(folder, "--native")), "-p", python.pid) as profiler:
+        command = ours(folder, "--no-inline") if is_ours else py_spy(folder, "--native")
+        with running(*command, "-p", python.pid) as profiler:
             python.wait()
             _, profiler.returncode, usage = os.wait4(profiler.pid, 0)
     samples = folded(folder / "ours").total() if is_ours else spied(folder).total()
@@ -94,7 +95,8 @@ def compiling(folder: Path) -> Command:
 
 def by_flight_recorder(folder: Path, command: Command) -> Counter[str]:
     run(command[0], f"-J-XX:StartFlightRecording=settings=profile,filename={folder}/flight.jfr", *command[1:])
-    printed = run(paths.RIGS / "peers/lib/jvm/bin/jfr", "print", "--json", "--stack-depth", 1, "--events", "jdk.ExecutionSample",
+    printed = run(paths.RIGS / "peers/lib/jvm/bin/jfr", "print", "--json", "--stack-depth", 1,
+                  "--events", "jdk.ExecutionSample",
                   folder / "flight.jfr").stdout
     methods = (event["values"]["stackTrace"]["frames"][0]["method"] for event in json.loads(printed)["recording"]["events"])
     return Counter(f"{method['type']['name'].replace('/', '.')}.{method['name']}" for method in methods)

@@ -55,7 +55,7 @@ def test_the_option_in_a_config(folder):
             trace = service.watch("".join(sampling(scope, options=f"capture={name}") for name in ("auto", "bpf", "perf")),
                                   target.pid)
             assert sorted(name[:4] for name in trace.captures) == ["bpf", "bpf", "perf"]
-            assert "give auto, bpf or perf" in service.watch(sampling(scope, options="capture=x"), target.pid, 0).notes
+            assert "give auto, bpf, perf or stop" in service.watch(sampling(scope, options="capture=x"), target.pid, 0).notes
         with Service(folder, launcher=(WITHOUT_BPF,)).start() as service:
             trace = service.watch(sampling(scope, options="capture=bpf"), target.pid, 0)
             assert "refused its config: cannot capture by BPF" in trace.notes and not trace.samples
@@ -78,8 +78,9 @@ def test_both_captures_give_the_same_stacks(folder):
     python.symlink_to("/usr/bin/python3")
     scope = f'target_cmdline: "{python}"'
     with Service(folder, launcher=WITH_TRACEFS).start() as service, contextlib.ExitStack() as stack:
-        sessions = [stack.enter_context(service.session(sampling(
-            scope, SYSTEM_CALLS, extra="ring_buffer_pages: 65536", options=f"capture={name} runtimes=off"))) for name in ("bpf", "perf")]
+        configs = [sampling(scope, SYSTEM_CALLS, extra="ring_buffer_pages: 65536", options=f"capture={name} runtimes=off")
+                   for name in ("bpf", "perf")]
+        sessions = [stack.enter_context(service.session(config)) for config in configs]
         run(python, "-c", "import json, decimal, argparse, threading, os; threading.Thread(target=os.getppid).start()")
         by_bpf, by_perf = (session.trace() for session in sessions)
     assert by_bpf.captures == ["bpf"] and by_bpf.samples == by_perf.samples > 200, (by_bpf.describe(), by_perf.describe())

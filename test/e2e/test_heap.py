@@ -61,7 +61,7 @@ def test_estimates_are_within_a_twentieth(folder):
     small, churn = amounts(trace, "leak_small"), amounts(trace, "churn")
     assert abs(small.kept / (64 * MIB) - 1) < 0.05 and abs(churn.allocated / (64 * MIB) - 1) < 0.05 and not churn.kept
     assert amounts(trace, "leak_large").kept == 64 * MIB and not trace.problems
-    leaks, allocators = trace.log.split("Top allocators")
+    leaks, allocators = trace.log.split("Top allocators", 1)
     assert "leak_small" in leaks and "churn" not in leaks and "churn" in allocators and " MiB" in leaks
 
 

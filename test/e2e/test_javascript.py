@@ -16,7 +16,8 @@ from test.rigs.workloads import program
 CALLS = paths.WORKLOADS / "calls.js"
 CALLER_OF = {"leafA": "middleA", "leafB": "middleB", "middleA": "callerA", "middleB": "callerB",
              "callerA": "main", "callerB": "main"}
-TIERS = {"interpreted": ("--max-opt=0",), "baseline": ("--max-opt=1",), "optimized": ("--no-turbo-inlining", "--no-maglev-inlining")}
+TIERS = {"interpreted": ("--max-opt=0",), "baseline": ("--max-opt=1",),
+         "optimized": ("--no-turbo-inlining", "--no-maglev-inlining")}
 
 
 def jit_files():
@@ -85,7 +86,8 @@ def test_a_jitdump_has_times_moves_and_lines(folder, operands):
     trace = record(folder, program(folder, source="dumps_code.c"), "in_turns", 900, *operands)
     # While the runtime holds records back, code that was moved or whose address is used again has no name.
     check_names(trace, 0.1 if operands else 0.9, via_a="a", via_b="b", via_c="c")
-    frames = {frame for stack in folded(trace.path, "--lines") if stack[-1] == "spin" for frame in stack if "made.src" in frame}
+    frames = {frame for stack in folded(trace.path, "--lines") if stack[-1] == "spin"
+              for frame in stack if "made.src" in frame}
     assert frames == {"a  made.src:10", "b  made.src:20", "c  made.src:30"}
 
 

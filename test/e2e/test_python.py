@@ -66,7 +66,8 @@ def has_bpf():
     return "by BPF:" in tperf("doctor").stdout
 
 
-@each(by_name="./venv/bin/python {script}", behind_a_shell="sh -c '/usr/bin/python3 {script}'", as_a_script="./runs.py {script}")
+@each(by_name="./venv/bin/python {script}", behind_a_shell="sh -c '/usr/bin/python3 {script}'",
+      as_a_script="./runs.py {script}")
 def test_it_needs_no_root(folder, command):
     run(DEBIAN, "-m", "venv", "--without-pip", folder / "venv")
     (folder / "runs.py").write_text(f"#!/usr/bin/env -S {DEBIAN}\nimport runpy, sys; runpy.run_path(sys.argv.pop(1))")
@@ -120,7 +121,7 @@ def test_which_frames_each_report_shows(folder):
         text = tperf("report", trace.path, *flags).stdout
         return "burn" in text, "_PyEval_EvalFrameDefault" in text
 
-    assert shows("--tree", "--min-percent", 50) == shows("-f", "folded", "--frames", "language")[:1] + (False,) == (True, False)
+    assert shows("--tree", "--min-percent", 50) == (True, False) and shows("-f", "folded", "--frames", "language")[0]
     assert shows("-f", "folded") == shows("--tree", "--frames", "all") == (True, True)
     assert shows("--tree", "--frames", "native") == (False, True)
     assert trace.rows("select distinct source_file from stack_profile_symbol where name = 'burn'") == [[str(SCENES)]]

@@ -56,7 +56,7 @@ def test_without_root_it_explains_the_kernels_share(folder):
     assert re.search(r"0\.[23]\d s were in the kernel.*perf_event_paranoid=1", log), log
 
 
-@each(all=("-a",), kernel=("-k", "--", "true"), off_cpu=("--off-cpu", "--", "true"))
+@each(all=("-a",), kernel=("-k", "--", "true"), off_cpu=("--off-cpu", "--capture", "perf", "--", "true"))
 def test_what_takes_privileges_says_so(folder, *flags):
     log = run(*as_nobody(folder), "record", *flags, cwd=folder, status=1).stderr
     assert "sudo sysctl kernel.perf_event_paranoid=" in log and not (folder / "tperf.pftrace").exists()
@@ -96,7 +96,7 @@ def test_the_exit_status_is_the_commands(folder, script, status):
 
 
 def test_the_command_keeps_its_streams_and_gets_nothing_else(folder):
-    script = "cat; echo err >&2; ls /proc/$$/fd; ulimit -n; grep -E 'Sig(Ign|Blk)' /proc/$$/status"
+    script = "cat; echo err >&2; ls /proc/$$/fd; ulimit -n; exec grep -E 'Sig(Ign|Blk)' /proc/$$/status"
     ours, plain = (run("prlimit", "--nofile=777:", *prefix, "sh", "-c", script, input="in\n", cwd=folder)
                    for prefix in ((TPERF, "record", "-q", "--"), ()))
     assert (ours.stdout, ours.stderr) == (plain.stdout, "err\n")
@@ -259,7 +259,7 @@ def test_an_endless_config_and_one_that_lacks_txt(folder):
 def test_help_and_version(folder):
     assert tperf("--version").stdout.startswith("tperf 0.")
     manual = (paths.ROOT / "docs/cli.md").read_text()
-    for command in re.findall(r"^  (\w+)   ", tperf("--help").stdout, re.MULTILINE):
+    for command in re.findall(r"^  (\w+)  ", tperf("--help").stdout, re.MULTILINE):
         text = tperf(command, "--help").stdout
         assert "Example" in text and f"## tperf {command}" in manual
         assert not [flag for flag in re.findall(r"^ +(?:-\w, )?(--[a-z-]+)", text, re.MULTILINE) if flag not in manual]

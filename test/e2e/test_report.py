@@ -68,7 +68,10 @@ def test_a_trace_of_perfettos_own_producer(folder, wrap):
 def test_text_reports(folder):
     path = record(folder, program(folder, "-g"), "inlines", 300).path
     assert re.search(r"Function\n +9\d\.\d%.* spin  \(known\)\n", tperf("report", path).stdout)
-    assert re.search(r"( +)main .*\n.*\1 inlines .*\n.*\1  inlined_once", tperf("report", "--tree", path).stdout)
+    assert re.search(r"( +)main .*\n.*\1 inlines .*\n.*\1  inlined_once",
+                     tperf("report", "--tree", "--min-percent", 0, path).stdout)
+    assert re.search(r"All under main > inlines > inlined_once > inlined_twice:\n.*\n.* spin ",
+                     tperf("report", "--tree", path).stdout)
     assert re.search(r"Callers\n.* inlined_once .*\n\n.*Callees\n.* spin",
                      tperf("report", "--function", "inlined_twice", path).stdout)
     assert re.search(r"spin  .*frames\.h:\d+", tperf("report", "--lines", "--function", "spin", path).stdout)
@@ -111,7 +114,7 @@ def test_weights(folder):
 def test_a_diff(folder):
     old = record(folder, program(folder), "chain", 100, name="old").path
     new = record(folder, "sh", "-c", "./known chain 100; ./known vdso 300", flags=BY_CPU_TIME).path
-    assert re.search(r"\+(29|30|31)\d ms +0\.0 ms +\d+ ms  vdso",
+    assert re.search(r"\+7\d\.\d pt +0\.0% +0\.0 ms +7\d\.\d% +(29|30|31)\d ms  vdso",
                      tperf("report", "--diff", old, "--sort", "total", new).stdout)
     assert re.search(r";main;vdso\S* 0 \d+\n", tperf("report", "--diff", old, "-f", "folded", new).stdout)
 

@@ -45,7 +45,8 @@ def test_a_deadlock_and_who_is_not_in_it(folder, kind, flag):
     main, *circle, outsider = found["threads"]
     ids = [thread["tid"] for thread in circle]
     assert found["deadlocks"] == [ids] and [thread["waits_for"] for thread in circle] == [*ids[1:], ids[0]], found
-    assert outsider["waits_for"] == ids[0] and outsider["mutex"] == circle[2]["mutex"] and main["waits_for"] == outsider["tid"]
+    assert outsider["waits_for"] == ids[0] and outsider["mutex"] == circle[2]["mutex"]
+    assert main["waits_for"] == outsider["tid"]
     assert all(has_run(names(thread), ("start_thread", "take_two")) for thread in circle), found
     assert text.count("take_two") == 1 and text.count("Deadlock") == 1 and f"which thread {ids[0]} holds" in text, text
 
@@ -59,7 +60,8 @@ def test_owners_in_a_pid_namespace(folder):
 def test_a_mutex_whose_owner_has_ended(folder):
     with ready(*stuck(folder, "abandoned")) as pid:
         text = tperf("stacks", pid).stdout
-    assert "that thread has ended" in text and "Deadlock" not in text and re.search(r"take_one  at .*stuck.c:\d+", text), text
+    assert "that thread has ended" in text and "Deadlock" not in text
+    assert re.search(r"take_one  at .*stuck.c:\d+", text), text
 
 
 def test_idle_threads_are_printed_once_and_never_woken(folder):

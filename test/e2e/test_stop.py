@@ -71,7 +71,8 @@ def test_the_same_stacks_as_perfs_copy(folder, mode):
         return record(folder, program(folder), mode, 400, flags=("--capture", capture, "-F", 1000)).stacks
 
     by_stop, by_perf = heaviest("stop"), heaviest("perf")
-    assert sum(count for stack, count in by_stop.items() if stack in by_perf) > 0.95 * by_stop.total() > 300, by_stop - by_perf
+    shared = sum(count for stack, count in by_stop.items() if stack in by_perf)
+    assert shared > 0.95 * by_stop.total() > 300, by_stop - by_perf
 
 
 def test_a_32_bit_program(folder):
@@ -220,7 +221,8 @@ def check_requests(trace):
     assert 0.8 < waiting and 0.24 < working and 2 < waiting / working < 3.8, (waiting, working, trace.describe())
     assert weight_of(trace, "render_reply", "-e", "on-cpu") > 0.24 > 4 * weight_of(trace, "await_reply", "-e", "on-cpu")
     waits = folded(trace.path, "-e", "off-cpu")
-    assert waits == {stack[1:]: weight for stack, weight in folded(trace.path, "--group", "state").items() if stack[0] == "[waiting]"}
+    by_state = folded(trace.path, "--group", "state")
+    assert waits == {stack[1:]: weight for stack, weight in by_state.items() if stack[0] == "[waiting]"}
     assert waits + folded(trace.path, "-e", "on-cpu") == folded(trace.path)
     assert re.search(r"of wall-clock: .* running and .* waiting", tperf("report", trace.path).stdout)
     assert not trace.problems and not any(is_marker(stack[0]) for stack in trace.stacks if "await_reply" in stack)

@@ -4,18 +4,23 @@
 #include "src/base/file.h"
 #include "src/report/formats.h"
 #include "src/report/packet_reader.h"
+#include "src/report/text.h"
 #include "test/fuzz/fuzzer.h"
 
 static void report(const struct profile *profile, const struct view *view, FILE *out) {
   struct call_tree tree = {0};
-  struct text_style style = {out, .max_name_columns = 10};
-  if (call_tree_add(&tree, profile, view, SIDE_NEW) && call_tree_finish(&tree)) {
-    format_hottest(&tree, &style, false);
-    format_tree(&tree, &style);
+  struct text_report text = {0};
+  if (call_tree_add(&tree, profile, view, SIDE_NEW) && call_tree_finish(&tree) &&
+      text_report_init(&text, &tree,
+                       (struct text_style){out, .max_rows = 5, .max_name_bytes = 20})) {
+    format_causes(&text, profile, view);
+    format_hottest(&text, false, NULL);
+    format_tree(&text, false);
     format_folded(&tree, out);
     format_html(&tree, "", out);
     format_pprof(profile, view, out);
   }
+  text_report_deinit(&text);
   call_tree_deinit(&tree);
 }
 
@@ -29,6 +34,7 @@ FUZZ() {
   if (trace_stream_read(fd, "trace", packet_reader_visit, &reader, &(struct error){0}) &&
       profile.events.count) {
     report(&profile, &(struct view){.event = 1, .by_line = true, .group = GROUP_THREAD}, out);
+    report(&profile, &(struct view){.event = 1, .is_tidy = true, .group = GROUP_PID}, out);
   }
   packet_reader_deinit(&reader);
   profile_deinit(&profile);

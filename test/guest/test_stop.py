@@ -14,7 +14,8 @@ from test.rigs.workloads import CHAIN
 def test_an_ordinary_user_gets_a_profile_and_a_flame_graph(folder, kernel):
     machine = guest(kernel)
     with setting(machine, "perf_event_paranoid", 3), setting(machine, "yama.ptrace_scope", 1):
-        log = machine.sh(f"""rm -f tperf.pftrace; {NOBODY} tperf record --wait -- sh -c '(known chain 600 &); known chain 600'
+        log = machine.sh(f"""rm -f tperf.pftrace
+            {NOBODY} tperf record --wait -- sh -c '(known chain 600 &); known chain 600'
             {NOBODY} tperf report -o flame.html && grep -c '"recurse"' flame.html; rm flame.html""")
         trace = machine.trace(log=log)
         refusals = machine.sh(f"""{NOBODY} known chain & sleep 1
@@ -32,7 +33,8 @@ def test_known_stacks_on_arm64(folder):
 @each(waits="waits", pipes="pipes", sockets="sockets", signals="signals")
 def test_no_call_is_cut_short_on_arm64(folder, mode):
     log = guest(*PLAIN).sh(f"tperf record --capture stop -F 500 -- calls_cut {mode} 4000")
-    assert re.search(r"^0 of [1-9]", log, re.MULTILINE) and int(re.search(r"Kept (\d+)", log)[1]) > 100 and "no stacks" not in log, log
+    assert re.search(r"^0 of [1-9]", log, re.MULTILINE) and int(re.search(r"Kept (\d+)", log)[1]) > 100
+    assert "no stacks" not in log, log
 
 
 def test_a_deadlock_on_arm64(folder):

@@ -32,12 +32,19 @@ def compile_go(output: Path, *flags: object, source: str, cpu: str = "") -> Path
 def built_once(source: str, flags: tuple[str, ...]) -> Path:
     folder = tempfile.mkdtemp(prefix="tperf-")
     atexit.register(shutil.rmtree, folder)
-    return compile_c(Path(folder) / "program", *flags, source=source)
+    compiler = "g++" if source.endswith(".cc") else "gcc"
+    return compile_c(Path(folder) / "program", *flags, source=source, compiler=compiler)
 
 
 def program(folder: Path, *flags: str, source: str = "known.c", name: str = "") -> Path:
     """A copy of its own, so that a test can scope by its path, and may change it."""
     return Path(shutil.copy(built_once(source, flags), folder / (name or Path(source).stem)))
+
+
+def line_marked(source: str, mark: str) -> int:
+    """The number of the line that ends with this word in a comment."""
+    lines = (WORKLOADS / source).read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if line.endswith(f"// {mark}"))
 
 
 def compiler_command(folder: Path, stages: int = 250) -> list[str]:

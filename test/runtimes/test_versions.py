@@ -48,7 +48,8 @@ def test_the_layouts_are_those_of_the_headers(folder):
 
 def test_an_unknown_python(folder):
     trace = record(folder, python("3.7"), SCENES, 0.2, "methods")
-    assert trace.notes.count("Python 3.7 have only native frames") == 1 and trace.count("_start", "...", "_PyEval_EvalFrameDefault")
+    assert trace.notes.count("Python 3.7 have only native frames") == 1
+    assert trace.count("_start", "...", "_PyEval_EvalFrameDefault")
 
 
 @each(**{f"{version}-{name}": (version, *mode) for version in (11, 21, 25) for name, mode in MODES.items()})

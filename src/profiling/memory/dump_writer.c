@@ -1,5 +1,7 @@
 #include "src/profiling/memory/dump_writer.h"
 
+#include <math.h>
+
 #include "src/tracing/trace_fields.h"
 #include "src/tracing/wire.h"
 
@@ -62,10 +64,10 @@ bool dump_writer_count(struct dump_writer *writer, const struct heap_entry *entr
   struct heap_target *target = entry->target;
   if (!stack.depth) return false;
   size_t depth = depth_without_allocator(writer->notes->output->table, stack);
+  target->usage.interval_bytes = writer->config->interval_bytes;
   target->usage.keeps_nodes = may_wrap(writer);
   struct heap_site *site =
-      heap_usage_allocate(&target->usage, stack.frames, depth, entry->sequence,
-                          heap_usage_weigh(entry->size, writer->config->interval_bytes));
+      heap_usage_allocate(&target->usage, stack.frames, depth, entry->sequence, entry->size);
   if (!site) return false;
   target->samples++;
   target->unfinished += stack.end != STACK_WHOLE;
@@ -79,11 +81,15 @@ static Pb__HeapSample sample_of(const struct dump_writer *writer, const struct h
   if (writer->config->message->dump_at_max) {
     WIRE_SET(sample, peak_bytes, heap_usage_at_peak(usage, site).bytes);
     WIRE_SET(sample, peak_blocks, heap_usage_at_peak(usage, site).blocks);
+    WIRE_SET(sample, true_allocations, llround(heap_usage_at_peak(usage, site).true_blocks));
   } else {
     WIRE_SET(sample, allocated_bytes, site->allocated.bytes);
     WIRE_SET(sample, freed_bytes, site->freed.bytes);
     WIRE_SET(sample, allocations, site->allocated.blocks);
     WIRE_SET(sample, frees, site->freed.blocks);
+    WIRE_SET(sample, true_allocations, llround(site->allocated.true_blocks));
+    WIRE_SET(sample, true_frees, llround(site->freed.true_blocks));
+    WIRE_SET(sample, temporary_allocations, llround(site->temporary_blocks));
   }
   return sample;
 }

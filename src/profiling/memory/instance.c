@@ -113,7 +113,7 @@ static void write_batch(struct instance *instance, const struct unwind_batch *ba
     if (entry->kind == HEAP_ENTRY_ALLOCATION)
       count_allocation(heap, entry, frame_table_take_stack(instance->output.table, &results));
     if (entry->kind == HEAP_ENTRY_FREE && !entry->target->is_past_limit)
-      heap_usage_free(&entry->target->usage, entry->sequence);
+      heap_usage_free(&entry->target->usage, entry->sequence, entry->is_temporary);
     if (entry->kind == HEAP_ENTRY_DUMP || entry->kind == HEAP_ENTRY_WHOLE_DUMP)
       dump_writer_dump(&heap->writer, entry->target, entry->time_ns,
                        entry->kind == HEAP_ENTRY_DUMP ? DUMP_CHANGES : DUMP_WHOLE);

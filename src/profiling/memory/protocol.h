@@ -89,6 +89,7 @@ enum heap_record_kind {
   HEAP_MAPPING,           // A line of /proc/self/maps follows.
   HEAP_MAPPINGS_UNKNOWN,  // The library cannot read them.
   HEAP_PYTHON_CHAIN,      // It follows, and is that of the next allocation.
+  HEAP_TEMPORARY_FREE,    // As HEAP_FREE, by a thread that has allocated nothing since.
 };
 
 // A record's room in the ring is a multiple of this header's size.

@@ -19,6 +19,7 @@ static bool has_sound_body(const struct heap_record *record) {
     case HEAP_PYTHON_CHAIN:
       return record->body_bytes <= PYTHON_CHAIN_BYTES;
     case HEAP_FREE:
+    case HEAP_TEMPORARY_FREE:
     case HEAP_MAPPINGS_START:
     case HEAP_MAPPINGS_UNKNOWN:
       return !record->body_bytes;

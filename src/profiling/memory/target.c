@@ -108,9 +108,10 @@ static bool take_record(struct heap_target *target, struct unwind_feed *feed,
                         const struct heap_record *record, const uint8_t *body) {
   if (feed->entry_bytes >= MAX_ENTRIES_OUT * sizeof(struct heap_entry)) return false;
   if (record->kind == HEAP_ALLOCATION) return add_allocation(target, feed, record, body);
-  if (record->kind == HEAP_FREE)
+  if (record->kind == HEAP_FREE || record->kind == HEAP_TEMPORARY_FREE)
     return heap_feed_add(feed,
-                         (struct heap_entry){HEAP_ENTRY_FREE, target, .sequence = record->value});
+                         (struct heap_entry){HEAP_ENTRY_FREE, target, .sequence = record->value,
+                                             .is_temporary = record->kind == HEAP_TEMPORARY_FREE});
   if (record->kind == HEAP_PYTHON_CHAIN) {
     buffer_clear(&target->python_chain);
     buffer_append(&target->python_chain, body, record->body_bytes);

@@ -66,7 +66,8 @@ struct heap_entry {
   struct heap_target *target;
   uint64_t sequence;  // Of an allocation, or of the one that is freed.
   uint64_t size;
-  uint64_t time_ns;  // Of a dump.
+  uint64_t time_ns;   // Of a dump.
+  bool is_temporary;  // Of a free.
 };
 
 // False when out of memory.

@@ -25,16 +25,22 @@ struct heap_amount heap_usage_at_peak(const struct heap_usage *usage,
                                       const struct heap_site *site) {
   if (site->saved_peak == usage->peak_number) return site->saved;
   return (struct heap_amount){site->allocated.bytes - site->freed.bytes,
-                              site->allocated.blocks - site->freed.blocks};
+                              site->allocated.blocks - site->freed.blocks,
+                              site->allocated.true_blocks - site->freed.true_blocks};
 }
 
-static void count(const struct heap_usage *usage, struct heap_site *site,
-                  struct heap_amount *amount, uint64_t bytes) {
+// Returns what the block stands for.
+static struct heap_amount count(const struct heap_usage *usage, struct heap_site *site,
+                                struct heap_amount *amount, uint64_t size) {
+  uint64_t bytes = heap_usage_weigh(size, usage->interval_bytes);
+  struct heap_amount one = {bytes, 1, size ? (double)bytes / (double)size : 1};
   site->saved = heap_usage_at_peak(usage, site);
   site->saved_peak = usage->peak_number;
   site->has_changed = true;
   amount->bytes += bytes;
   amount->blocks++;
+  amount->true_blocks += one.true_blocks;
+  return one;
 }
 
 // The trie cannot be read by id. It does keep the stack that it was given last.
@@ -62,25 +68,25 @@ static uint32_t find_site(struct heap_usage *usage, const uint32_t *frames, size
 }
 
 struct heap_site *heap_usage_allocate(struct heap_usage *usage, const uint32_t *frames,
-                                      size_t depth, uint64_t sequence, uint64_t bytes) {
+                                      size_t depth, uint64_t sequence, uint64_t size) {
   uint64_t number = find_site(usage, frames, depth);
-  bytes = MIN(bytes, MAX_BYTES);
-  void *packed = (void *)(number << BYTES_BITS | bytes);  // NOLINT(performance-no-int-to-ptr)
+  size = MIN(size, MAX_BYTES);
+  void *packed = (void *)(number << BYTES_BITS | size);  // NOLINT(performance-no-int-to-ptr)
   if (!number || usage->blocks.count == MAX_LIVE_BLOCKS ||
       !hash_map_put(&usage->blocks, sequence, packed))
     return NULL;
   struct heap_site *site = &usage->sites.items[number - 1];
-  count(usage, site, &site->allocated, bytes);
-  usage->live_bytes += bytes;
+  usage->live_bytes += count(usage, site, &site->allocated, size).bytes;
   usage->peak_number += usage->live_bytes > usage->peak_bytes;
   usage->peak_bytes = MAX(usage->peak_bytes, usage->live_bytes);
   return site;
 }
 
-void heap_usage_free(struct heap_usage *usage, uint64_t sequence) {
+void heap_usage_free(struct heap_usage *usage, uint64_t sequence, bool is_temporary) {
   uint64_t packed = (uintptr_t)hash_map_remove(&usage->blocks, sequence);
   if (!packed) return;
   struct heap_site *site = &usage->sites.items[(packed >> BYTES_BITS) - 1];
-  count(usage, site, &site->freed, packed & MAX_BYTES);
-  usage->live_bytes -= packed & MAX_BYTES;
+  struct heap_amount freed = count(usage, site, &site->freed, packed & MAX_BYTES);
+  usage->live_bytes -= freed.bytes;
+  if (is_temporary) site->temporary_blocks += freed.true_blocks;
 }

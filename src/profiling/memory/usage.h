@@ -14,14 +14,16 @@ enum {
 };
 
 struct heap_amount {
-  uint64_t bytes;   // An estimate of the truth.
-  uint64_t blocks;  // That were sampled.
+  uint64_t bytes;      // An estimate of the truth.
+  uint64_t blocks;     // That were sampled.
+  double true_blocks;  // An estimate.
 };
 
 struct heap_site {
   uint64_t iid;  // Zero in a new site, for the caller to set.
   struct heap_amount allocated;
   struct heap_amount freed;
+  double temporary_blocks;   // An estimate, of those freed before their thread allocated again.
   struct heap_amount saved;  // What was live at the peak with this number.
   uint64_t saved_peak;
   uint32_t node;     // Its innermost frame, as the id of a node of the trie.
@@ -35,12 +37,13 @@ struct heap_node {
 };
 
 struct heap_usage {
+  uint64_t interval_bytes;         // Set by the user.
   bool keeps_nodes;                // Set by the user, if it will need to read the stacks back.
   VECTOR(struct heap_node) nodes;  // By the trie's id, less one.
   struct callstack_trie trie;
   struct hash_map site_numbers;  // From 1, by the trie's id.
   VECTOR(struct heap_site) sites;
-  struct hash_map blocks;  // By sequence number. A value packs a site's number and the bytes.
+  struct hash_map blocks;  // By sequence number. A value packs a site's number and the size.
   uint64_t live_bytes;
   uint64_t peak_bytes;
   uint64_t peak_number;
@@ -54,10 +57,10 @@ uint64_t heap_usage_weigh(uint64_t size, uint64_t interval_bytes);
 // Takes at least one frame, the outermost first. The site lasts until the next call. Null past a
 // limit, or when out of memory.
 struct heap_site *heap_usage_allocate(struct heap_usage *usage, const uint32_t *frames,
-                                      size_t depth, uint64_t sequence, uint64_t bytes);
+                                      size_t depth, uint64_t sequence, uint64_t size);
 
 // A block that is not live is ignored.
-void heap_usage_free(struct heap_usage *usage, uint64_t sequence);
+void heap_usage_free(struct heap_usage *usage, uint64_t sequence, bool is_temporary);
 
 // What a site held when the process held most.
 struct heap_amount heap_usage_at_peak(const struct heap_usage *usage, const struct heap_site *site);

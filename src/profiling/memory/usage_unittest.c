@@ -21,7 +21,7 @@ TEST(totals_and_the_peak_agree_with_a_naive_model_whatever_the_order_of_frees) {
     if (sum > peak) memcpy(at_peak, live, sizeof live);
     peak = MAX(peak, sum);
     uint32_t freed = random_below(&seed, sequence + 1);  // It may have been freed already.
-    heap_usage_free(&usage, freed);
+    heap_usage_free(&usage, freed, false);
     live[blocks[freed].site] -= blocks[freed].bytes;
     sum -= blocks[freed].bytes;
     blocks[freed].bytes = 0;

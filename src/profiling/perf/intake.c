@@ -159,7 +159,7 @@ static struct thread *find_in_scope(struct intake *intake, const struct sample *
   struct thread *thread =
       process_table_for_sample(&intake->processes, sample->pid, sample->tid, sample->cgroup_id,
                                sample->cpu_mode == CPU_MODE_KERNEL);
-  if (!thread ||
+  if (!thread || !scope_wants_thread(intake->processes.context.scope, sample->pid, sample->tid) ||
       (thread->process->state == PROCESS_KERNEL_THREAD && !intake->config->kernel_frames))
     return NULL;
   // Neither an idle CPU nor a thread that has ended is waiting for anything.

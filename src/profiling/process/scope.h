@@ -18,7 +18,9 @@ struct pattern_list {
 
 struct scope {
   struct pid_list target_pids;
-  bool takes_new_descendants;  // Of `target_pids`: those that start from now on.
+  bool takes_new_descendants;    // Of `target_pids`: those that start from now on.
+  struct pid_list partial_pids;  // Those targets of which only `target_tids` are wanted.
+  struct pid_list target_tids;
   struct pid_list excluded_pids;
   struct pattern_list target_cmdlines;
   struct pattern_list excluded_cmdlines;
@@ -43,6 +45,12 @@ enum scope_verdict {
 };
 
 bool pid_list_has(struct pid_list list, pid_t pid);
+
+// For a process that is in scope.
+static inline bool scope_wants_thread(const struct scope *scope, pid_t pid, pid_t tid) {
+  return !scope->partial_pids.count || !pid_list_has(scope->partial_pids, pid) ||
+         pid_list_has(scope->target_tids, tid);
+}
 
 // An absolute pattern is compared with the whole first argument, any other with its last part.
 bool scope_glob_matches(const char *pattern, const char *program);

@@ -102,7 +102,9 @@ static void remember(const void *block, uint64_t sequence) {
 
 static uint64_t withdraw(const void *block, bool is_freed) {
   uint64_t sequence = sampled_blocks_remove(&client.blocks, (uintptr_t)block);
-  if (sequence && is_freed) ring_writer_say(&client.writer, HEAP_FREE, sequence);
+  bool is_temporary = client_thread.last_block == (uintptr_t)block;
+  if (sequence && is_freed)
+    ring_writer_say(&client.writer, is_temporary ? HEAP_TEMPORARY_FREE : HEAP_FREE, sequence);
   return sequence;
 }
 

@@ -111,7 +111,7 @@ void sampling_on_stopped(struct tracer *tracer, struct traced_thread *thread,
   uint64_t old_program = thread->process->serial;
   end_wait(tracer, thread);
   read_time(tracer, thread);
-  thread->turns_at_sample = thread->schedule.turns;
+  thread->schedule_at_sample = thread->schedule;
   if (!tasks_read_stat(tracer, thread, &stat) || !programs_follow(tracer, thread, &stat, true))
     return;
   if (old_program != thread->process->serial) warn_if_set_id(tracer, thread);
@@ -127,7 +127,7 @@ static void sample_running(struct tracer *tracer, struct traced_thread *thread,
   const struct tracer_settings *settings = &tracer->settings;
   thread->owed_runnable_ns += (int64_t)tracer->interval_ns;
   // One that has waited for a CPU since its last sample is where it was then.
-  bool has_moved = thread->schedule.turns != thread->turns_at_sample;
+  bool has_moved = !is_same(thread->schedule, thread->schedule_at_sample);
   if (thread->is_stopping || !has_moved || hash_map_get(&tracer->cut_calls, thread->tid) ||
       (stat->is_fork && thread->tid == thread->process->pid &&
        thread->schedule.cpu_ns < YOUNG_FORK_NS))

@@ -18,7 +18,7 @@ struct traced_thread {
   struct traced_process *process;
   int schedule_file, stat_file;  // Negative unless they are kept open.
   struct schedule schedule;      // At the last look.
-  uint64_t turns_at_sample;
+  struct schedule schedule_at_sample;
   uint64_t ran_at_ns;  // When it was last seen to have run.
   uint64_t looked_in_tick;
   char name[THREAD_NAME_BYTES];
