@@ -44,7 +44,12 @@ static void judge(const struct job *job, uint32_t function, uint32_t id, struct 
   const struct profile *profile = &job->input.profile;
   uint32_t module = job->tree.functions.items[function].module;
   AUTO_BUFFER struct buffer name = {0}, plain = {0};
+  const struct profile_location *location = profile_location(profile, id);
+  const char *sought = call_tree_name(&job->tree, function),
+             *own = profile_text(profile, location->name);
   match->is_judged = true;
+  // Most locations show by their names alone that they are of another function.
+  if (*own && !strstr(own, sought) && !profile_lines_at(profile, location->place)) return;
   for (size_t i = view_frame_count(&job->input.view, profile, id); i-- && !match->is_found;) {
     struct view_frame frame = view_frame_at(profile, id, i, &name);
     match->is_found = !strcmp(frame.module, call_tree_name(&job->tree, module)) &&
@@ -136,17 +141,30 @@ static bool annotate(struct job *job, uint32_t function, struct error *error) {
   return is_done;
 }
 
+// Marks the functions that the user may mean. The caller frees the array, which is null on failure.
+static bool *find_function(struct job *job, bool needs_weights, bool *is_one, struct error *error) {
+  text_report_deinit(&job->text);
+  call_tree_deinit(&job->tree);
+  job->tree = (struct call_tree){0};
+  job->input.view.is_flat = !needs_weights;
+  if (call_tree_add(&job->tree, &job->input.profile, &job->input.view, SIDE_NEW) &&
+      call_tree_finish(&job->tree) && text_report_init(&job->text, &job->tree, job->listing.style))
+    return report_text_find_function(&job->text, job->function, is_one, error);
+  error_out_of_memory(error);
+  return NULL;
+}
+
 static bool run(struct job *job, struct error *error) {
   if (!report_input_read(&job->input, &job->options, job->options.traces, NULL, error))
     return false;
-  if (!call_tree_add(&job->tree, &job->input.profile, &job->input.view, SIDE_NEW) ||
-      !call_tree_finish(&job->tree) ||
-      !text_report_init(&job->text, &job->tree, job->listing.style))
-    return error_out_of_memory(error);
   bool is_one, is_done = true;
-  AUTO_FREE bool *is_found = report_text_find_function(&job->text, job->function, &is_one, error);
+  AUTO_FREE bool *is_found = find_function(job, false, &is_one, error);
   if (!is_found) return false;
-  if (!is_one) return report_text_list_candidates(&job->text, job->function, is_found, error);
+  if (!is_one) {
+    AUTO_FREE bool *is_candidate = find_function(job, true, &is_one, error);
+    return is_candidate &&
+           report_text_list_candidates(&job->text, job->function, is_candidate, error);
+  }
   for (uint32_t id = 1, count = 0; id < job->text.names.count; id++) {
     if (is_found[id] && count++) putchar('\n');
     if (is_found[id]) is_done &= annotate(job, id, error);

@@ -10,8 +10,9 @@ struct builder {
   struct call_tree *tree;
   const struct profile *profile;
   const struct view *view;
-  VECTOR(uint32_t) starts;     // By location: where its functions are, or zero.
-  VECTOR(uint32_t) functions;  // Lists that end with a zero.
+  VECTOR(uint32_t) starts;         // By location: where its functions are, or zero.
+  VECTOR(uint32_t) functions;      // Lists that end with a zero.
+  struct hash_map starts_by_name;  // The same for locations that have only a name and a module.
   view_locations locations;
   struct buffer scratch[4];
   bool failed;
@@ -85,6 +86,17 @@ static uint32_t list_functions(struct builder *builder, uint32_t location) {
   return builder->failed ? 0 : start;
 }
 
+static uint32_t find_functions(struct builder *builder, uint32_t id) {
+  const struct profile_location *location = profile_location(builder->profile, id);
+  if (!location->name || location->file || profile_lines_at(builder->profile, location->place))
+    return list_functions(builder, id);
+  uint64_t key = location->place.module << 32 | location->name;
+  uint32_t start = hash_map_get_id(&builder->starts_by_name, key);
+  if (!start && (start = list_functions(builder, id)))
+    builder->failed |= !hash_map_put_id(&builder->starts_by_name, key, start);
+  return start;
+}
+
 static uint32_t descend(struct builder *builder, uint32_t parent, uint32_t function) {
   struct call_tree *tree = builder->tree;
   uint32_t child = tree->nodes.items[parent].latest_child;
@@ -156,7 +168,8 @@ static uint32_t descend_to_row(struct builder *builder, uint32_t node,
 static uint32_t descend_to_leaf(struct builder *builder, uint32_t node) {
   VECTOR_EACH (location, &builder->locations) {
     uint32_t *start = &builder->starts.items[*location];
-    if (!*start) *start = list_functions(builder, *location);
+    if (!*start) *start = find_functions(builder, *location);
+    if (builder->view->is_flat) continue;
     for (const uint32_t *function = builder->functions.items + *start; *function; function++)
       node = descend(builder, node, *function);
   }
@@ -194,6 +207,7 @@ bool call_tree_add(struct call_tree *tree, const struct profile *profile, const 
   }
   VECTOR_FREE(&builder.locations);
   VECTOR_FREE(&builder.starts);
+  hash_map_deinit(&builder.starts_by_name);
   VECTOR_FREE(&builder.functions);
   for (size_t i = 0; i < COUNT_OF(builder.scratch); i++) buffer_deinit(&builder.scratch[i]);
   return !builder.failed;

@@ -101,7 +101,8 @@ struct profile {
   struct interner locations;
   struct interner stacks;  // Arrays of locations, the outermost first.
   struct interner places;
-  struct hash_map lines;   // By place.
+  struct hash_map lines;  // By place.
+  bool has_language_frames;
   bool has_source_frames;  // Whether any location has a file of its own.
   struct interner keys;
   // In these three, the item with id N is at index N - 1. A total has the id of its key.

@@ -109,6 +109,7 @@ static uint32_t read_frame(struct reading *reading, struct cursor item) {
     if (field.number == FRAME_KIND) location.role = field.value;
     if (field.number == FRAME_FUNCTION_OFFSET) location.function_offset_plus_one = field.value + 1;
   }
+  profile->has_language_frames |= role_is_language(location.role);
   profile->has_source_frames |= location.file != 0;
   if (!location.place.module) {
     location.place.module = profile_intern(profile, &profile->modules, &(struct profile_module){0},

@@ -34,7 +34,9 @@ bool view_stack(const struct view *view, const struct profile *profile, uint32_t
   const uint32_t *all = profile_stack(profile, stack, &depth);
   if (!VECTOR_RESERVE(locations, depth)) return false;
   bool has_language = false;
-  for (size_t i = 0; i < depth && view->frames != FRAMES_ALL && !has_language; i++)
+  for (size_t i = 0;
+       i < depth && profile->has_language_frames && view->frames != FRAMES_ALL && !has_language;
+       i++)
     has_language = role_is_language(profile_location(profile, all[i])->role);
   locations->count = 0;
   for (size_t i = 0; i < depth; i++) {

@@ -12,8 +12,9 @@ from test.rigs.processes import run
 from test.rigs.workloads import python_command
 
 HZ = 40000
-FORMS = {"text": (), "tree": ("--tree",), "callers": ("--callers",), "by pid": ("--by", "pid"),
-         "folded": ("-f", "folded"), "html": ("-f", "html"), "pprof": ("-f", "pprof")}
+FORMS: dict[str, Command] = {
+    "text": (), "tree": ("--tree",), "callers": ("--callers",), "by pid": ("--by", "pid"),
+    "folded": ("-f", "folded"), "html": ("-f", "html"), "pprof": ("-f", "pprof")}
 
 
 def measure(folder: Path, command: Command) -> Figures:
@@ -35,31 +36,42 @@ def beside_perf(folder: Path, runs: int, title: str, ours: Command, theirs: Comm
     (folder / "perf.data").unlink()
 
 
-def against_perf(works: dict[str, Work], runs: int, long: Work, samples: int) -> None:
+def against_perf(works: dict[str, Work], runs: int) -> None:
     """perf's stacks of 2 KiB are cut short, which spares it most of its work. Whole ones would fill 8 GB."""
-    folder = long.folder
+    folder = works["python3"].folder
+    long = Work(folder, tuple(python_command(25)))
+    samples = record(long, "long")
     heading("Reading a trace, beside perf", "Command", "Seconds", "perf", "Ratio", "Peak MB", "perf")
     run(*perf_record(HZ, 2048, "perf.data"), "--", *long.command, cwd=folder)
     theirs = int(re.findall(r"SAMPLE events: +(\d+)", run("perf", "report", "--stats", cwd=folder).stdout)[0])
-    beside_perf(folder, runs, f"`report` on {samples:,} samples of python3; perf has {theirs:,}", ("report", "long"),
+    # perf takes minutes, so once is enough.
+    beside_perf(folder, 1, f"`report` on {samples:,} samples of python3; perf has {theirs:,}", ("report", "long"),
                 ("report", "--no-inline"), theirs / samples)
-    record(works["cc1plus"], "compiler", 10000)
-    run("perf", "record", "-q", "-N", "-e", "cpu-clock", "-F", 10000, "--", *works["cc1plus"].command, cwd=folder)
+    compiler, *arguments = works["cc1plus"].command
+    command = Path(str(compiler)).resolve(), *arguments
+    record(Work(folder, command), "compiler", 1000)
+    run(*perf_record(1000, 8192, "perf.data"), "--", *command, cwd=folder)
     hottest = run(paths.OUT / "tperf", "report", "--sort", "self", "--full-names", "compiler", cwd=folder).stdout
     name = re.findall(r"s  (\w+)(?:\(.*\))?  \(cc1plus\)", hottest)[0]
     beside_perf(folder, runs, f"`annotate {name}` on cc1plus", ("annotate", name, "compiler"), ("annotate", name))
 
 
+def growth(name: str, short: Work, long: Work, runs: int, forms: dict[str, Command]) -> None:
+    counts = record(short, "short"), record(long, "long")
+    for form, flags in forms.items():
+        few, many = in_turn(runs, **{
+            trace: functools.partial(measure, long.folder, (paths.OUT / "tperf", "report", *flags, trace))
+            for trace in ("short", "long")}).values()
+        row(f"{name}, {counts[1] / counts[0]:.1f} times the samples", form, f"{many.median('wall') * 1e6 / counts[1]:.2f}",
+            f"{many.median('wall') / few.median('wall'):.1f}", many.show("peak_mb", ".0f"),
+            f"{many.median('peak_mb') / few.median('peak_mb'):.1f}")
+
+
 def report(works: dict[str, Work], options: argparse.Namespace) -> None:
-    folder = works["python3"].folder
-    lengths = {"short": Work(folder, tuple(python_command(2.5))), "long": Work(folder, tuple(python_command(25)))}
-    samples = {name: record(work, name) for name, work in lengths.items()}
-    against_perf(works, options.runs, lengths["long"], samples["long"])
-    heading(f"From {samples['short']:,} to {samples['long']:,} samples of python3", "Report", "Seconds", "Times as long",
-            "Peak MB", "Times as much")
-    for form, flags in FORMS.items():
-        short, long = in_turn(options.runs, **{
-            name: functools.partial(measure, folder, (paths.OUT / "tperf", "report", *flags, name))
-            for name in lengths}).values()
-        row(form, long.show("wall", ".2f"), f"{long.median('wall') / short.median('wall'):.1f}",
-            long.show("peak_mb", ".0f"), f"{long.median('peak_mb') / short.median('peak_mb'):.1f}")
+    folder, (crowd, *_) = works["threads"]
+    against_perf(works, options.runs)
+    heading("Growth of reports", "Work", "Report", "Seconds a million", "Times as long", "Peak MB", "Times as much")
+    short, long = (Work(folder, (crowd, 1, 1, 200, rounds)) for rounds in (200000, 2000000))
+    growth("Steady", short, long, options.runs, FORMS)
+    growth("python3", Work(folder, tuple(python_command(2.5))), Work(folder, tuple(python_command(25))), options.runs,
+           {"text": ()})

@@ -78,7 +78,8 @@ def test_the_capabilities_of_heapprofds_unit_are_enough(folder):
 
 
 @each(commands=("re", ["record", "report"]), flags=("record --of", ["--off-cpu"]), values=("report -f p", ["pprof"]),
-      new_command=("ann", ["annotate"]), rows=("diff --by p", ["pid", "process"]), source=("annotate --so", ["--source-dir"]),
+      new_command=("ann", ["annotate"]), rows=("diff --by p", ["pid", "process"]),
+      source=("annotate --so", ["--source-dir"]),
       events=("record -e page-f", ["page-faults"]), command=("heap -- dpkg-qu", ["dpkg-query"]))
 def test_completion(folder, line, expected):
     script = (f". {paths.ROOT}/src/cli/completion.bash; COMP_WORDS=(tperf {line}); COMP_CWORD={len(line.split())}; "
