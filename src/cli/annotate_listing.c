@@ -4,8 +4,8 @@
 
 #include "src/base/log.h"
 #include "src/base/text.h"
-#include "src/cli/source_file.h"
 #include "src/report/short_name.h"
+#include "src/report/source_file.h"
 
 // A listing of more rows than these shows only those near a warm one.
 enum { SHORT_LISTING_ROWS = 60, NEAR_ROWS = 3, MAX_NAME_BYTES = 60 };

@@ -1,6 +1,7 @@
 #include "src/cli/child.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -28,6 +29,8 @@ static _Noreturn void wait_and_exec(int gate, const struct child_options *option
   char go;
   for (char **variable = options->variables; variable && *variable; variable++) putenv(*variable);
   if (options->yields_stdout) dup2(STDERR_FILENO, STDOUT_FILENO);
+  for (int fd = STDIN_FILENO; options->has_no_terminal && fd <= STDERR_FILENO; fd++)
+    if (isatty(fd)) dup2(open("/dev/null", O_RDWR | O_CLOEXEC), fd);
   if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1) {
     execvp(options->command[0], options->command);
     send(gate, &(int){errno}, sizeof(int), MSG_NOSIGNAL);

@@ -21,6 +21,7 @@ struct child_options {
   bool yields_stdout;  // Whether what it prints there goes to stderr instead.
   bool awaits_descendants;
   bool is_traced;
+  bool has_no_terminal;  // Whether /dev/null takes its place as a standard stream.
 };
 
 struct descendant {

@@ -7,6 +7,7 @@ enum { EXIT_USAGE = 2, EXIT_CANNOT_START = 127 };
 
 int record_main(int argc, char **argv);
 int heap_main(int argc, char **argv);
+int top_main(int argc, char **argv);
 int stacks_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int annotate_main(int argc, char **argv);

@@ -8,10 +8,13 @@ _tperf() {
     ((i + 1 < COMP_CWORD)) || mapfile -t COMPREPLY < <(compgen -c -- "$word")
     return
   done
+  local like=$command
+  [[ $command != diff ]] || like=report
+  [[ $command != top ]] || like=record
   if ((COMP_CWORD == 1)); then
     choices="$("$1" --help | sed -n 's/^  \([a-z]*\)  .*/\1/p') --help --version"
   else
-    case ${command/#diff/report}:${COMP_WORDS[COMP_CWORD - 1]} in
+    case $like:${COMP_WORDS[COMP_CWORD - 1]} in
       record:-e | record:--event | record:--follower) choices=$("$1" list 2>/dev/null | cut -d ' ' -f 1) ;;
       record:--capture) choices='auto bpf perf stop' ;;
       record:--unwind) choices='dwarf fp kernel-fp none' ;;

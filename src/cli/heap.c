@@ -188,11 +188,11 @@ static void summarize(const struct job *job) {
             "\nSampled %" PRIu64 " allocations of %" PRIu64
             " process%s in %.2f s; the trace has %" PRIu64 " KiB.\n",
             instance->totals.written, processes, processes == 1 ? "" : "es",
-            (double)recording->duration_ms / 1e3, howmany(recording->file.written_bytes, KIB));
+            (double)recording->duration_ms / 1e3, howmany(recording->written_bytes, KIB));
     if (job->has_missed_descendants && recording_may_miss_descendants(recording))
       record_summary_offer_wait();
-    record_summary_print_heap(&recording->profile, job->config.dump_at_max, job->suppressions,
-                              recording->output.name);
+    record_summary_print_heap(&recording->part->profile, job->config.dump_at_max, job->suppressions,
+                              recording->part->output.name);
   }
 }
 

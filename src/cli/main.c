@@ -30,6 +30,7 @@ static const struct {
 } commands[] = {
     {"record", record_main, "Sample the callstacks of a command or of running processes"},
     {"heap", heap_main, "Record where a command allocates memory"},
+    {"top", top_main, "Show the hottest functions, live"},
     {"stacks", stacks_main, "Print every thread's stack now, and what it is blocked in"},
     {"report", report_main, "Show a trace as text, a flame graph, folded stacks or pprof"},
     {"annotate", annotate_main,

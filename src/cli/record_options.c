@@ -9,50 +9,75 @@
 #include "src/profiling/capture/perf/cpu_choice.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
 
+#define TARGETS_HELP                                                                               \
+  "Targets:\n"                                                                                     \
+  "  -- COMMAND            Run it, and follow its descendants. Its exit status becomes ours.\n"    \
+  "                        Beside another target, it only sets how long to record.\n"              \
+  "  -p, --pid PID[,PID]   Running processes, with all their threads and new descendants.\n"       \
+  "                        A thread's id stands for that thread alone.\n"                          \
+  "      --no-descendants  Leave out the processes that those start.\n"                            \
+  "  -a, --all-cpus        Every process. This and the next two need root or CAP_PERFMON.\n"       \
+  "      --cgroup NAME     A cgroup's path, or the name of a systemd unit or container.\n"         \
+  "      --cmdline GLOB    Processes whose program matches, also those that start later.\n"        \
+  "  -C, --cpu LIST        Only on these CPUs, such as 0-3,8. With no other target it means -a.\n" \
+  "      --inherit         Put events on the target's tasks, even if we may use whole CPUs.\n"     \
+  "\n"
+
+#define EVENTS_HELP                                                                                \
+  "Events:\n"                                                                                      \
+  "  -F, --freq HZ         Samples a second on each CPU, or max. Default: 1000, by stopping 200\n" \
+  "  -e, --event EVENT     One from `tperf list`, or several, such as a,b. Default: cpu-clock\n"   \
+  "      --period N        Sample every Nth event, as -c N does too. Default for a tracepoint: "   \
+  "1\n"                                                                                            \
+  "      --filter TEXT     A filter for the tracepoint, such as 'prev_pid > 0'.\n"                 \
+  "      --follower EVENT  Also read this counter at each sample. May be repeated.\n"              \
+  "      --off-cpu         Show where threads wait, and for how long.\n"                           \
+  "      --wall            Sample every thread, running or waiting, by the time that passes.\n"    \
+  "  -c, --config FILE     Take the events from a Perfetto session config, or - for stdin.\n"      \
+  "      --txt             That config is text, not binary.\n"                                     \
+  "\n"                                                                                             \
+  "Stacks:\n"                                                                                      \
+  "  -k, --kernel          Include the kernel's frames.\n"                                         \
+  "      --unwind MODE     dwarf (default), fp, kernel-fp or none.\n"                              \
+  "      --call-graph HOW  As in perf: fp, dwarf or dwarf,BYTES. Its -g is accepted too.\n"        \
+  "      --capture HOW     bpf, perf, or stop, which needs no privilege. Default: auto\n"          \
+  "      --stack-bytes N   The most that a sample copies, up to 8M. Default: 1M, by perf 64K\n"    \
+  "  -m, --ring-size N     Each CPU's room for samples, such as 8M. Default: from the rate\n"
+
+static const char top_help[] =
+    "Usage: tperf top [OPTION]... -- COMMAND [ARGUMENT]...\n"
+    "       tperf top [OPTION]... -p PID | -a | --cgroup NAME | --cmdline GLOB\n"
+    "\n"
+    "Shows the hottest functions now, and keeps no file. With no target it means -a. The arrows "
+    "and\n"
+    "Enter open a function's callers, s sorts, the space bar pauses and q ends it. Into a pipe it\n"
+    "prints a table each second.\n"
+    "\n" TARGETS_HELP
+    "Ending:\n"
+    "  -t, --time TIME       Stop after a time such as 10s, and end the "
+    "command.\n" ENDING_OPTIONS_HELP "\n" EVENTS_HELP
+    "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
+    "      --no-runtimes     Leave out the frames of Python, Java and JavaScript.\n"
+    "\n"
+    "Examples:\n"
+    "  tperf top -p 1234\n"
+    "  sudo tperf top -k\n";
+
 static const char help[] =
     "Usage: tperf record [OPTION]... -- COMMAND [ARGUMENT]...\n"
     "       tperf record [OPTION]... -p PID | -a | --cgroup NAME | --cmdline GLOB | -c CONFIG\n"
     "\n"
     "Samples callstacks into a Perfetto trace, until the target ends, -t passes or Ctrl-C.\n"
-    "\n"
-    "Targets:\n"
-    "  -- COMMAND            Run it, and follow its descendants. Its exit status becomes ours.\n"
-    "                        Beside another target, it only sets how long to record.\n"
-    "  -p, --pid PID[,PID]   Running processes, with all their threads and new descendants.\n"
-    "                        A thread's id stands for that thread alone.\n"
-    "      --no-descendants  Leave out the processes that those start.\n"
-    "  -a, --all-cpus        Every process. This and the next two need root or CAP_PERFMON.\n"
-    "      --cgroup NAME     A cgroup's path, or the name of a systemd unit or container.\n"
-    "      --cmdline GLOB    Processes whose program matches, also those that start later.\n"
-    "  -C, --cpu LIST        Only on these CPUs, such as 0-3,8. With no other target it means -a.\n"
-    "      --inherit         Put events on the target's tasks, even if we may use whole CPUs.\n"
-    "\n"
+    "\n" TARGETS_HELP
     "Output:\n"
     "  -o, --out FILE        The trace, or - for the standard output. Default: " DEFAULT_TRACE
     "\n"
     "  -t, --time TIME       Stop after a time such as 500ms, 10s or 2m, and end the "
     "command.\n" ENDING_OPTIONS_HELP
+    "      --rotate TIME     Start a new file this often, such as NAME.000002.pftrace.\n"
+    "      --keep N          Remove all but the last N files of this recording.\n"
     "  -q, --quiet           Print no progress and no summary.\n"
-    "\n"
-    "Events:\n"
-    "  -F, --freq HZ         Samples a second on each CPU, or max. Default: 1000, by stopping 200\n"
-    "  -e, --event EVENT     One from `tperf list`, or several, such as a,b. Default: cpu-clock\n"
-    "      --period N        Sample every Nth event, as -c N does too. Default for a tracepoint: "
-    "1\n"
-    "      --filter TEXT     A filter for the tracepoint, such as 'prev_pid > 0'.\n"
-    "      --follower EVENT  Also read this counter at each sample. May be repeated.\n"
-    "      --off-cpu         Show where threads wait, and for how long.\n"
-    "      --wall            Sample every thread, running or waiting, by the time that passes.\n"
-    "  -c, --config FILE     Take the events from a Perfetto session config, or - for stdin.\n"
-    "      --txt             That config is text, not binary.\n"
-    "\n"
-    "Stacks:\n"
-    "  -k, --kernel          Include the kernel's frames.\n"
-    "      --unwind MODE     dwarf (default), fp, kernel-fp or none.\n"
-    "      --call-graph HOW  As in perf: fp, dwarf or dwarf,BYTES. Its -g is accepted too.\n"
-    "      --capture HOW     bpf, perf, or stop, which needs no privilege. Default: auto\n"
-    "      --stack-bytes N   The most that a sample copies, up to 8M. Default: 1M, by perf 64K\n"
-    "  -m, --ring-size N     Each CPU's room for samples, such as 8M. Default: from the rate\n"
+    "\n" EVENTS_HELP
     "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
     "      --no-inline       Do not look up inlined functions and lines.\n"
     "      --no-runtimes     Leave out the frames of Python, Java and JavaScript.\n"
@@ -62,6 +87,8 @@ static const char help[] =
     "  tperf record -p 1234 -t 10s -o server.pftrace\n"
     "  tperf record -e page-faults --period 100 -- ./load\n"
     "  sudo tperf record --off-cpu -k -- ./client\n";
+
+enum { MIN_ROTATE_MS = 100 };
 
 enum {
   CGROUP = 256,
@@ -81,6 +108,8 @@ enum {
   SYMBOL_DIR,
   WAIT,
   KILL_AFTER,
+  ROTATE,
+  KEEP,
   NO_INLINE,
   NO_RUNTIMES
 };
@@ -96,6 +125,8 @@ static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
                                       {"time", required_argument, NULL, 't'},
                                       {"wait", no_argument, NULL, WAIT},
                                       {"kill-after", required_argument, NULL, KILL_AFTER},
+                                      {"rotate", required_argument, NULL, ROTATE},
+                                      {"keep", required_argument, NULL, KEEP},
                                       {"quiet", no_argument, NULL, 'q'},
                                       {"freq", required_argument, NULL, 'F'},
                                       {"event", required_argument, NULL, 'e'},
@@ -119,6 +150,8 @@ static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
                                       {"help", no_argument, NULL, 'h'},
                                       SHORT_FORMS_OF_NO_INLINE,
                                       SHORT_FORM("k", no_argument, 'k'),
+                                      SHORT_FORM("ke", no_argument, 'k'),
+                                      SHORT_FORM("r", required_argument, 'm'),
                                       SHORT_FORM("ca", required_argument, CAPTURE),
                                       {0}};
 
@@ -261,6 +294,8 @@ static void take_other(struct record_options *options, const struct arguments *a
   if (option == 'o') options->output = optarg;
   if (option == WAIT) options->ending.waits_for_descendants = true;
   if (option == KILL_AFTER) options->ending.kill_after_ms = arguments_duration_ms(arguments);
+  if (option == ROTATE) options->rotate_ms = arguments_duration_ms(arguments);
+  if (option == KEEP) options->keep = arguments_number(arguments, 1, UINT32_MAX);
   if (option == 'q') options->is_quiet = true;
   if (option == 'c') options->config_path = optarg;
   if (option == TXT) options->is_config_text = true;
@@ -285,6 +320,12 @@ static const char *find_conflict(const struct record_options *options) {
     return "there is nothing to record; give a command after --, or -p PID";
   if (!options->command && (options->ending.waits_for_descendants || options->ending.kill_after_ms))
     return "--wait and --kill-after are for a command that we run; give one after --";
+  if (options->keep && !options->rotate_ms) return "--keep is for the files of --rotate; add that";
+  if (options->rotate_ms && options->rotate_ms < MIN_ROTATE_MS)
+    return "--rotate is under 100ms; give a longer time";
+  if (options->rotate_ms &&
+      (!strcmp(options->output, "-") || text_starts_with(options->output, "/dev/std")))
+    return "--rotate makes files; give a name for them with -o";
   if (options->frequency && options->period) return "-F and --period both set the rate; give one";
   if (options->is_config_text && !options->config_path)
     return "--txt describes a config; add -c FILE";
@@ -315,12 +356,17 @@ static const char *find_conflict(const struct record_options *options) {
   return NULL;
 }
 
-void record_options_parse(struct record_options *options, int argc, char **argv) {
-  struct arguments arguments = {argc, argv, "+:p:ao:t:qF:e:c:km:gC:h", flags, .help = help};
+void record_options_parse(struct record_options *options, int argc, char **argv,
+                          enum record_purpose purpose) {
+  struct arguments arguments = {argc, argv, "+:p:ao:t:qF:e:c:km:gC:h", flags,
+                                .help = purpose == RECORD_FOR_TOP ? top_help : help};
   char sampling_flag[sizeof arguments.flag] = "";
   options->output = DEFAULT_TRACE;
   for (int option; (option = arguments_next(&arguments)) != -1;) {
     uint64_t count;
+    if (purpose == RECORD_FOR_TOP && (option == 'o' || option == ROTATE || option == KEEP))
+      arguments_fail(&arguments, "%s is for the files of `tperf record`; remove it",
+                     arguments.flag);
     if (option == 'c' && text_to_number(optarg, &count) && access(optarg, F_OK))
       option = PERIOD;  // As in perf.
     if (take_sampling(options, &arguments, option))
@@ -329,7 +375,9 @@ void record_options_parse(struct record_options *options, int argc, char **argv)
     take_other(options, &arguments, option);
   }
   if (optind < argc) options->command = argv + optind;
-  options->wants_all |= options->cpus.count && !options->command && !record_options_attach(options);
+  options->wants_all |=
+      (options->cpus.count || (purpose == RECORD_FOR_TOP && !options->config_path)) &&
+      !options->command && !record_options_attach(options);
   if (!find_threads(options))
     arguments_fail(&arguments, "there is no memory for the targets; give fewer");
   if (options->config_path && *sampling_flag)

@@ -12,6 +12,8 @@ enum { MAX_SAMPLED_EVENTS = 8 };
 struct record_options {
   const char *output;
   uint64_t duration_ms;  // Zero for no limit.
+  uint64_t rotate_ms;
+  uint64_t keep;
   struct ending_options ending;
   bool is_quiet;
 
@@ -46,8 +48,11 @@ struct record_options {
   struct perf_options overrides;  // With or without one.
 };
 
+enum record_purpose { RECORD_TO_FILES, RECORD_FOR_TOP };
+
 // The options must be all zeros before. A mistake ends the process.
-void record_options_parse(struct record_options *options, int argc, char **argv);
+void record_options_parse(struct record_options *options, int argc, char **argv,
+                          enum record_purpose purpose);
 void record_options_deinit(struct record_options *options);
 
 // Whether it names targets other than by running them.

@@ -257,7 +257,20 @@ void record_summary_offer_wait(void) {
         stderr);
 }
 
+static void print_rotation(const struct record_summary *summary) {
+  const struct rotation *rotation = summary->rotation;
+  print_counts(summary, NULL);
+  fprintf(stderr, "It is in %" PRIu64 " files", rotation->file_count);
+  if (rotation->keep && rotation->file_count > rotation->keep)
+    fprintf(stderr, ", of which the last %" PRIu64 " are kept", rotation->keep);
+  fputs(".\n\nAll of them:         tperf report", stderr);
+  print_word(rotation->stem);
+  fputs(".*.pftrace\n", stderr);
+  print_next_steps(summary->output);
+}
+
 void record_summary_print(const struct record_summary *summary) {
+  if (summary->rotation->period_ms) return print_rotation(summary);
   enum { FEW_SAMPLES = 10, LEAST_IDLE_MS = 100 };
   const struct profile *profile = summary->profile;
   struct view view = {.event = profile_first_sampled_event(profile), .is_tidy = true};

@@ -1,6 +1,7 @@
 // What `tperf record` and `tperf heap` say on stderr when they have finished.
 #pragma once
 
+#include "src/cli/rotation.h"
 #include "src/cli/stop_choice.h"
 #include "src/profiling/perf/instance.h"
 #include "src/report/suppressions.h"
@@ -12,6 +13,7 @@ struct record_summary {
   const struct capture_outcome *capture;  // Of the first source that did not use BPF, if any.
   size_t bpf_sources;
   const char *output;
+  const struct rotation *rotation;
   uint64_t written_bytes;
   uint64_t duration_ms;
   enum stop_reason stop_reason;

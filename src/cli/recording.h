@@ -2,17 +2,17 @@
 // until it ends. Each mistake sets the error and returns false.
 #pragma once
 
-#include "src/cli/output_file.h"
+#include "src/cli/rotation.h"
 #include "src/cli/run_control.h"
+#include "src/cli/trace_part.h"
 #include "src/profiling/common/instance.h"
-#include "src/report/packet_reader.h"
-#include "src/tracing/file_writer.h"
 
 enum { MAX_HOSTED_SOURCES = 64 };
 
 struct hosted {
   struct data_source_host host;
   struct file_writer writer;
+  struct file_writer ended_writer;  // Into the part before.
   struct data_source *source;
   struct recording *recording;
 };
@@ -26,15 +26,22 @@ struct recording {
   void (*print_progress)(const struct recording *recording);  // Its part of the line, on stderr.
   // May be null. It is called when the recording ends, if recording_may_miss_descendants.
   void (*on_command_exit)(struct recording *recording);
+  struct rotation rotation;
+  // May be null. With it, the parts of a rotation are no files. It takes over each one's profile.
+  void (*on_profile)(struct recording *recording, struct profile *profile);
+  bool keeps_terminal;  // For us alone, and not for the command.
 
   uv_loop_t loop;
   bool has_loop;
   struct child child;
   struct run_control control;
-  struct output_file output;
-  struct trace_file file;
-  struct profile profile;  // Of what was written, unless it is quiet.
-  struct packet_reader reader;
+  struct trace_part parts[2];
+  struct trace_part *part;        // The latest.
+  struct trace_part *ended_part;  // The one before, until it is complete. Otherwise null.
+  size_t sources_in_ended_part;   // Or about to end the latest.
+  uint64_t written_bytes;         // Of the parts that are complete.
+  struct error failure;           // Empty unless a part could not be made or written.
+  uv_timer_t *rotator;
   struct hosted instances[MAX_HOSTED_SOURCES];
   size_t instance_count;
   size_t stopped_count;

@@ -15,13 +15,39 @@ struct report {
 };
 
 static bool build_tree(struct report *report) {
-  int sides = report->options.old_trace ? SIDE_COUNT : 1;
-  for (int side = 0; side < sides; side++) {
-    struct report_input *input = &report->inputs[side];
-    if (sides > 1) input->view.compared = &report->inputs[!side].profile;
-    if (!call_tree_add(&report->tree, &input->profile, &input->view, side)) return false;
-  }
+  if (report->options.shows_timeline &&
+      !(report->tree.leaves =
+            calloc(report->inputs->profile.totals.count + 1, sizeof *report->tree.leaves)))
+    return false;
+  for (int side = 0; side <= (report->options.old_trace != NULL); side++)
+    if (!call_tree_add(&report->tree, &report->inputs[side].profile, &report->inputs[side].view,
+                       side))
+      return false;
   return call_tree_finish(&report->tree);
+}
+
+static bool write_page(const struct report *report, FILE *out) {
+  const struct report_options *options = &report->options;
+  const struct trace_paths *paths = &options->input.traces;
+  AUTO_BUFFER struct buffer title = {0};
+  const char *first = text_last_path_part(*paths->items);
+  struct page page = {.titles = {paths->count > 1 ? buffer_format(&title, "%s and %zu more", first,
+                                                                  paths->count - 1)
+                                                  : first},
+                      options->filters,
+                      options->input.reading.from_ns,
+                      options->embeds_source ? options->source_folders : NULL};
+  for (int side = 0; side <= (options->old_trace != NULL); side++) {
+    page.profiles[side] = &report->inputs[side].profile;
+    page.views[side] = &report->inputs[side].view;
+  }
+  if (options->old_trace) {
+    bool are_namesakes = !strcmp(first, text_last_path_part(options->old_trace));
+    page.titles[SIDE_OLD] =
+        are_namesakes ? options->old_trace : text_last_path_part(options->old_trace);
+    if (are_namesakes) page.titles[SIDE_NEW] = *paths->items;
+  }
+  return format_html(&page, out);
 }
 
 static bool write_format(struct report *report, FILE *out, struct error *error) {
@@ -29,11 +55,10 @@ static bool write_format(struct report *report, FILE *out, struct error *error) 
   const struct report_input *input = report->inputs;
   if (options->format == REPORT_TEXT)
     return report_text_write(options, input, &report->tree, out, error);
-  bool is_done =
-      options->format == REPORT_FOLDED ? format_folded(&report->tree, out)
-      : options->format == REPORT_PPROF
-          ? format_pprof(&input->profile, &input->view, out)
-          : format_html(&report->tree, text_last_path_part(*options->input.traces.items), out);
+  bool is_done = options->format == REPORT_FOLDED ? format_folded(&report->tree, out)
+                 : options->format == REPORT_PPROF
+                     ? format_pprof(&input->profile, &input->view, out)
+                     : write_page(report, out);
   return is_done || error_out_of_memory(error);
 }
 
@@ -48,7 +73,15 @@ static bool run(struct report *report, struct error *error) {
       (old.count && !report_input_read(&report->inputs[SIDE_OLD], &options->input, old,
                                        &report->inputs[SIDE_NEW], error)))
     return false;
-  if (options->format != REPORT_PPROF && !build_tree(report)) return error_out_of_memory(error);
+  const struct report_input *input = report->inputs;
+  if (options->shows_timeline && input->view.event &&
+      input->profile.events.items[input->view.event - 1].is_heap)
+    return error_set(
+        error,
+        "a heap profile has no timeline; record it with --every, and choose a moment with --to");
+  for (int side = 0; old.count && side < SIDE_COUNT; side++)
+    report->inputs[side].view.compared = &report->inputs[!side].profile;
+  if (options->format < REPORT_PPROF && !build_tree(report)) return error_out_of_memory(error);
   if (options->format == REPORT_PPROF && options->input.view.group)
     log_line(
         "warning: --group has no effect on pprof, whose samples have tags; choose with pprof's "
@@ -72,6 +105,7 @@ static int run_command(int argc, char **argv, bool is_diff) {
   report_options_parse(&report.options, argc, argv, is_diff);
   bool is_done = run(&report, &error);
   if (!is_done) log_line("%s", error.message);
+  free(report.tree.leaves);
   call_tree_deinit(&report.tree);
   for (int side = 0; side < SIDE_COUNT; side++) report_input_deinit(&report.inputs[side]);
   suppressions_deinit(&report.options.input.suppressions);

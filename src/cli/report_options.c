@@ -20,6 +20,8 @@
   "                        Default: language, but all for folded and pprof\n"                    \
   "      --lines           Keep a function's source lines apart.\n"                              \
   "      --no-inline       Count inlined functions as part of their callers.\n"                  \
+  "      --source          Put the source near the sampled lines into the HTML page.\n"          \
+  "      --source-dir DIR  The same, and look here first for the files. May be repeated.\n"      \
   "\n"                                                                                           \
   "Text:\n"                                                                                      \
   "      --sort WHAT       self (default) or total. Or rows of comm, pid, tid, dso and sym, "    \
@@ -29,6 +31,7 @@
   "  -n, --limit N         At most so many rows. 0 leaves nothing out. Default: 30\n"            \
   "      --tree            The call tree.\n"                                                     \
   "      --callers         The tree upside down: the hottest functions, with their callers.\n"   \
+  "      --timeline        The activity over time, with each interval's top function.\n"         \
   "      --depth N         At most so many levels of a tree.\n"                                  \
   "      --min-percent N   Leave lighter calls out of a tree. Default: 0.5\n"                    \
   "      --function NAME   Its callers and callees, or with --lines its lines. NAME may lack "   \
@@ -85,6 +88,9 @@ enum {
   BY,
   TREE,
   CALLERS,
+  TIMELINE,
+  SOURCE,
+  SOURCE_DIR,
   DEPTH,
   MIN_PERCENT,
   FUNCTION,
@@ -109,6 +115,9 @@ static const struct option flags[] = {{"format", required_argument, NULL, 'f'},
                                       {"limit", required_argument, NULL, 'n'},
                                       {"tree", no_argument, NULL, TREE},
                                       {"callers", no_argument, NULL, CALLERS},
+                                      {"timeline", no_argument, NULL, TIMELINE},
+                                      {"source", no_argument, NULL, SOURCE},
+                                      {"source-dir", required_argument, NULL, SOURCE_DIR},
                                       {"depth", required_argument, NULL, DEPTH},
                                       {"min-percent", required_argument, NULL, MIN_PERCENT},
                                       {"function", required_argument, NULL, FUNCTION},
@@ -123,6 +132,8 @@ static const struct option flags[] = {{"format", required_argument, NULL, 'f'},
                                       SHORT_FORM("fu", required_argument, FUNCTION),
                                       SHORT_FORM("d", required_argument, DIFF),
                                       SHORT_FORM("s", required_argument, SORT),
+                                      SHORT_FORM("so", required_argument, SORT),
+                                      SHORT_FORM("ti", required_argument, THREAD),
                                       SHORT_FORMS_OF_NO_INLINE,
                                       {0}};
 
@@ -159,6 +170,7 @@ static void take_text_option(struct report_options *options, const struct argume
   if (option == 'n') options->style.max_rows = arguments_number(arguments, 0, UINT32_MAX);
   if (option == TREE) options->shows_tree = true;
   if (option == CALLERS) options->shows_callers = true;
+  if (option == TIMELINE) options->shows_timeline = true;
   if (option == DEPTH) options->style.max_depth = arguments_number(arguments, 1, UINT32_MAX);
   if (option == MIN_PERCENT) options->style.min_percent = take_percent(arguments);
   if (option == FUNCTION) options->function = optarg;
@@ -182,6 +194,15 @@ static void take_option(struct report_options *options, const struct arguments *
   if (option == NO_INLINE) input->view.hides_inlined = true;
   if (option == SUPPRESS) suppression_options_take_pattern(&input->suppressions, arguments);
   if (option == SUPPRESSIONS) suppression_options_take_file(&input->suppressions, arguments);
+  if (option == SOURCE || option == SOURCE_DIR) options->embeds_source = true;
+  if (option == SOURCE_DIR)
+    arguments_folder(arguments, options->source_folders, sizeof options->source_folders);
+  if (option == 'p' || option == THREAD || option == FROM || option == TO || option == SUPPRESS ||
+      option == SUPPRESSIONS) {
+    size_t used = strlen(options->filters);
+    snprintf(options->filters + used, sizeof options->filters - used, "%s%s %s", used ? " " : "",
+             arguments->flag, optarg);
+  }
   take_text_option(options, arguments, option);
   input_options_take(input, arguments, option);
 }
@@ -198,6 +219,11 @@ static const char *find_conflict(const struct report_options *options) {
   if (options->format && (has_calls || has_rows))
     return "--tree, --callers, --depth, --function, --by and the rows of --sort are for text; "
            "remove them";
+  if (options->embeds_source && options->format != REPORT_HTML)
+    return "--source and --source-dir are for the HTML page; add -o page.html";
+  if (options->shows_timeline &&
+      (options->format || has_calls || has_rows || options->old_trace || options->input.view.group))
+    return "--timeline is a report of its own, in text, of one profile; remove the other choices";
   if (options->shows_tree && (options->function || options->shows_callers))
     return options->function ? "--tree and --function are two reports; give one"
                              : "--tree and --callers are two reports; give one";
@@ -239,9 +265,10 @@ void report_options_parse(struct report_options *options, int argc, char **argv,
     options->order = options->order ?: ORDER_BY_SELF;
   }
   input->view.is_tidy = is_for_people;
-  input->suppressions.hides_runtimes = options->format == REPORT_TEXT && options->style.max_rows;
-  input->reading.by_thread |=
-      input->view.group || options->format == REPORT_TEXT || options->format == REPORT_PPROF;
+  input->suppressions.hides_runtimes = is_for_people && options->style.max_rows;
+  input->reading.by_thread |= input->view.group || options->format != REPORT_FOLDED;
+  input->reading.keeps_timeline =
+      options->shows_timeline || (options->format == REPORT_HTML && !options->old_trace);
   const char *conflict = find_conflict(options);
   if (conflict) arguments_fail(&arguments, "%s", conflict);
 }

@@ -13,10 +13,15 @@ struct report_options {
   const char *output;
   enum report_format format;
 
+  bool embeds_source;
+  char source_folders[4096];
+  char filters[512];  // As they were typed.
+
   // For text:
   struct text_style style;  // But for the stream and its colors.
   bool shows_tree;
   bool shows_callers;
+  bool shows_timeline;
   enum report_order order;
   const char *function;
 };

@@ -136,7 +136,9 @@ static bool write_with_names(const struct text_report *text, const struct report
     return report_text_list_candidates(text, options->function, is_found, error);
   print_headline(text, input);
   bool is_done = true;
-  if (options->shows_tree) {
+  if (options->shows_timeline) {
+    is_done = format_timeline(text, &input->profile, &input->view, options->input.reading.from_ns);
+  } else if (options->shows_tree) {
     format_tree(text, false);
   } else if (*input->view.columns) {
     print_rows(text, &input->view);

@@ -120,11 +120,12 @@ static void on_check(uv_timer_t *timer) {
   }
 }
 
-static void on_time_limit(uv_timer_t *timer) {
-  struct run_control *control = timer->data;
+void run_control_end(struct run_control *control) {
   run_control_give_up(control);
   if (!control->is_over) terminate(control, CHILD_ALL);
 }
+
+static void on_time_limit(uv_timer_t *timer) { run_control_end(timer->data); }
 
 // For a signal that comes while the command is being ended already.
 static void lose_patience(struct run_control *control) {

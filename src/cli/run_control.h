@@ -60,6 +60,8 @@ bool run_control_start(struct run_control *control, uv_loop_t *loop, struct pid_
 void run_control_deinit(struct run_control *control);
 // Ends the recording, and leaves the command to finish.
 void run_control_give_up(struct run_control *control);
+// Ends the recording and the command, as the time limit does.
+void run_control_end(struct run_control *control);
 // The command's, as a shell would give it. One that we or a Ctrl-C ended has not failed.
 int run_control_exit_status(const struct run_control *control);
 

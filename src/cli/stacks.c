@@ -92,7 +92,7 @@ static bool run(struct job *job, struct error *error) {
   int status;
   job->context.overrides = &options->overrides;
   job->context.traced = (struct traced_targets){.on_all_sampled = on_all_sampled, job};
-  recording->is_quiet = recording->keeps_profile = recording->reader.options.by_thread = true;
+  recording->is_quiet = recording->keeps_profile = true;
   if (!record_plan_choose_sources(&job->plan, options, error) ||
       !recording_prepare(recording, "/dev/null", NULL, NULL, error) ||
       !perf_context_init(&job->context.base, &recording->loop, error) ||
@@ -104,7 +104,8 @@ static bool run(struct job *job, struct error *error) {
   if (!job->waits.count)
     return error_set(error, "the process has ended; give the id of one that runs");
   signal(SIGPIPE, SIG_DFL);
-  return thread_dump_print(&recording->profile, &job->view, &job->waits, job->is_json, stdout) ||
+  return thread_dump_print(&recording->part->profile, &job->view, &job->waits, job->is_json,
+                           stdout) ||
          error_out_of_memory(error);
 }
 

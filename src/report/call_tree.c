@@ -55,12 +55,35 @@ static uint32_t add_function(struct builder *builder, const char *name,
   struct call_function *function = &tree->functions.items[id];
   if (!function->is_known) {
     *function = (struct call_function){
-        module, frame && frame->is_unnamed, .is_known = true,
-        .is_system = frame && builder->view->is_tidy && frame_owner_of(frame) == OWNER_SYSTEM,
+        module,
+        frame && frame->is_unnamed,
+        .is_known = true,
+        .is_language = frame && frame->is_language,
+        .owner = frame && builder->view->is_tidy ? frame_owner_of(frame) : OWNER_USER,
         .is_label = !frame};
   }
   if (function->module != module) function->module = 0;
   return id;
+}
+
+static uint32_t add_line(struct builder *builder, const struct view_frame *frame) {
+  uint32_t base = builder->view->links_lines ? add_function(builder, frame->function, frame) : 0;
+  uint32_t file = interner_add(&builder->tree->names, frame->file, strlen(frame->file));
+  uint32_t id = add_function(
+      builder,
+      buffer_format(&builder->scratch[1], "%s  %s:%u", frame->function, frame->file, frame->line),
+      frame);
+  if (!id) return 0;
+  struct call_function *function = &builder->tree->functions.items[id];
+  function->base = base;
+  function->file = file;
+  function->line = frame->line;
+  return id;
+}
+
+static bool is_same_function(const struct call_tree *tree, uint32_t left, uint32_t right) {
+  return left && right &&
+         (tree->functions.items[left].base ?: left) == (tree->functions.items[right].base ?: right);
 }
 
 static uint32_t list_functions(struct builder *builder, uint32_t location) {
@@ -71,14 +94,13 @@ static uint32_t list_functions(struct builder *builder, uint32_t location) {
     const char *own_name = frame.function;
     if (builder->view->is_tidy)
       frame.function = frame_plain_name(own_name, frame.module, &builder->scratch[2]);
-    const char *name = builder->view->by_line && *frame.file
-                           ? buffer_format(&builder->scratch[1], "%s  %s:%u", frame.function,
-                                           frame.file, frame.line)
-                           : frame.function;
-    uint32_t function = add_function(builder, name, &frame);
+    uint32_t function = builder->view->by_line && *frame.file
+                            ? add_line(builder, &frame)
+                            : add_function(builder, frame.function, &frame);
     // An alias may be inlined into the function that has the public name.
     if (i && frame.function != own_name &&
-        builder->functions.items[builder->functions.count - 1] == function)
+        is_same_function(builder->tree, builder->functions.items[builder->functions.count - 1],
+                         function))
       continue;
     builder->failed |= !VECTOR_PUSH(&builder->functions, function);
   }
@@ -185,6 +207,8 @@ static void add_total(struct builder *builder, const struct profile_total *total
   node = has_row ? descend_to_row(builder, node, total) : descend_to_leaf(builder, node);
   builder->tree->nodes.items[node].self.of[side] += view_weight(builder->view, total);
   builder->tree->samples[side] += total->samples;
+  if (builder->tree->leaves)
+    builder->tree->leaves[total - builder->profile->totals.items + 1] = node;
   if (total->key.is_waiting) builder->tree->waiting.of[side] += view_weight(builder->view, total);
 }
 
@@ -300,7 +324,7 @@ uint32_t call_tree_trunk_end(const struct call_tree *tree, uint32_t root) {
   uint32_t end = root, last_own = 0;
   for (uint32_t next; (next = nodes[end].first_child) && has_nearly_all(&nodes[next], &nodes[root]);
        end = next)
-    if (!tree->functions.items[nodes[next].function].is_system) last_own = next;
+    if (tree->functions.items[nodes[next].function].owner != OWNER_SYSTEM) last_own = next;
   return last_own ?: end;
 }
 

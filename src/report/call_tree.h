@@ -26,8 +26,11 @@ struct call_function {
   uint32_t module;  // Zero if it is in several, or in none.
   bool is_unnamed;
   bool is_known;
-  bool is_system;  // Of the kernel or a standard library. Only a tidy view tells.
-  bool is_label;   // Of a group or a row of columns, and no function.
+  bool is_language;
+  uint8_t owner;  // A frame_owner. Only a tidy view tells.
+  bool is_label;  // Of a group or a row of columns, and no function.
+  // Of one line of a function. The first is that function, if the view links them.
+  uint32_t base, file, line;
 };
 
 struct call_tree {
@@ -37,6 +40,8 @@ struct call_tree {
   VECTOR(struct call_function) functions;
   VECTOR(struct call_node) nodes;
   struct hash_map children;
+  uint32_t
+      *leaves;  // If the caller sets this, it gets the node of each total that is added, by its id.
   uint64_t samples[SIDE_COUNT];
   struct weights waiting;  // The part of the whole that is of waits.
   bool is_time;            // Whether weights are nanoseconds.

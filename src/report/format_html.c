@@ -1,39 +1,105 @@
-#include <inttypes.h>
+// The page is the files in page/, and its data, compressed.
+#include <resolv.h>
+#include <zlib.h>
 
-#include "src/base/text.h"
-#include "src/report/formats.h"
+#include "src/report/page_data.h"
+#include "src/report/text.h"
 
+#define FILE_OF_PAGE(name) ".incbin \"src/report/page/" name "\"\n"
+#define TEXT(text) ".ascii \"" text "\"\n"
+
+// clang-format off
 __asm__(
     ".pushsection .rodata\n"
-    "flame_graph_page: .incbin \"src/report/flame_graph.html\"\n"
+    "page_without_data:\n"
+    FILE_OF_PAGE("page.html")
+    TEXT("<style>")
+    FILE_OF_PAGE("page.css")
+    TEXT("</style><script>")
+    FILE_OF_PAGE("data.js")
+    FILE_OF_PAGE("format.js")
+    FILE_OF_PAGE("state.js")
+    FILE_OF_PAGE("weights.js")
+    FILE_OF_PAGE("search.js")
+    FILE_OF_PAGE("call_graph.js")
+    FILE_OF_PAGE("flame_graph.js")
+    FILE_OF_PAGE("functions.js")
+    FILE_OF_PAGE("source.js")
+    FILE_OF_PAGE("threads.js")
+    FILE_OF_PAGE("main.js")
+    TEXT("</script>")
     ".byte 0\n"
     ".popsection");
-extern const char flame_graph_page[] __attribute__((visibility("hidden")));
+// clang-format on
+extern const char page_without_data[] __attribute__((visibility("hidden")));
 
-#define DATA_PLACE "@DATA@"
+enum { LEVEL = 4, LINE_BYTES = 3 * 1024 };
 
-bool format_html(const struct call_tree *tree, const char *title, FILE *out) {
-  const char *place = strstr(flame_graph_page, DATA_PLACE);
-  fwrite(flame_graph_page, 1, place - flame_graph_page, out);
-  fputs("{\"title\":", out);
-  bool has_memory = text_print_json(title, out);
-  fputs(",\"unit\":", out);
-  has_memory &= text_print_json(tree->unit, out);
-  fprintf(out, ",\"isTime\":%d,\"isBytes\":%d,\"hasOld\":%d,\n\"names\":[\"\"", tree->is_time,
-          tree->is_bytes, tree->has_old);
-  for (uint32_t id = 1; id <= tree->names.ids.highest; id++) {
-    fputs(",\n", out);
-    has_memory &= text_print_json(call_tree_name(tree, id), out);
+struct packer {
+  z_stream stream;
+  uint8_t line[LINE_BYTES];
+  FILE *out;
+};
+
+// Writes what has been compressed as lines of Base64. Only the last one may be short.
+static void pack(struct packer *packer, int flush) {
+  for (int status = Z_OK; status == Z_OK && (packer->stream.avail_in || flush);) {
+    status = deflate(&packer->stream, flush);
+    if (packer->stream.avail_out && status != Z_STREAM_END) continue;
+    char text[LINE_BYTES / 3 * 4 + 1];
+    b64_ntop(packer->line, LINE_BYTES - packer->stream.avail_out, text, sizeof text);
+    fprintf(packer->out, "%s\n", text);
+    packer->stream.next_out = packer->line;
+    packer->stream.avail_out = LINE_BYTES;
   }
-  fputs("],\n\"modules\":[0", out);
-  for (uint32_t id = 1; id <= tree->names.ids.highest; id++)
-    fprintf(out, ",%u", tree->functions.items[id].module);
-  fputs("],\n\"nodes\":[0,0,0,0", out);
-  for (size_t id = 1; id < tree->nodes.count; id++) {
-    const struct call_node *node = &tree->nodes.items[id];
-    fprintf(out, ",\n%u,%u,%" PRIu64 ",%" PRIu64, node->parent, node->function,
-            node->self.of[SIDE_NEW], node->self.of[SIDE_OLD]);
-  }
-  fprintf(out, "]}%s", place + strlen(DATA_PLACE));
-  return has_memory;
+}
+
+static ssize_t on_data(void *context, const char *bytes, size_t size) {
+  struct packer *packer = context;
+  packer->stream.next_in = (Bytef *)bytes;
+  packer->stream.avail_in = size;
+  pack(packer, Z_NO_FLUSH);
+  return (ssize_t)size;
+}
+
+static ssize_t on_text(void *out, const char *text, size_t size) {
+  for (size_t i = 0; i < size; i++)
+    fprintf(out, text[i] == '<' || text[i] == '&' ? "&#%d;" : "%c", text[i]);
+  return (ssize_t)size;
+}
+
+// For a reader that runs no script, such as a preview in a mail.
+static bool print_table(const struct page *page, FILE *out) {
+  enum { ROWS = 40 };
+  struct call_tree tree = {0};
+  struct text_report text = {0};
+  FILE *escaped = fopencookie(out, "w", (cookie_io_functions_t){.write = on_text});
+  fputs("<noscript><pre>", out);
+  bool is_done = escaped &&
+                 call_tree_add(&tree, page->profiles[SIDE_NEW], page->views[SIDE_NEW], SIDE_NEW) &&
+                 call_tree_finish(&tree) &&
+                 text_report_init(&text, &tree,
+                                  (struct text_style){escaped, .max_name_bytes = USUAL_NAME_BYTES});
+  text.style.max_rows = tree.names.ids.highest < 10 * ROWS ? 0 : ROWS;
+  is_done = is_done && format_hottest(&text, true, NULL);
+  if (escaped) fclose(escaped);
+  fputs("</pre></noscript>", out);
+  text_report_deinit(&text);
+  call_tree_deinit(&tree);
+  return is_done;
+}
+
+bool format_html(const struct page *page, FILE *out) {
+  struct packer packer = {{.next_out = packer.line, .avail_out = LINE_BYTES}, .out = out};
+  if (deflateInit(&packer.stream, LEVEL) != Z_OK) return false;
+  fputs(page_without_data, out);
+  bool has_table = print_table(page, out);
+  fputs("<script id=data type=application/octet-stream>", out);
+  FILE *data = fopencookie(&packer, "w", (cookie_io_functions_t){.write = on_data});
+  bool is_done = has_table && data && page_data_print(page, data);
+  if (data) fclose(data);
+  pack(&packer, Z_FINISH);
+  deflateEnd(&packer.stream);
+  fputs("</script>\n", out);
+  return is_done;
 }

@@ -127,12 +127,18 @@ static void note_time(struct packet_reader *reader, uint64_t time_ns) {
   reader->profile->duration_ns = MAX(reader->profile->duration_ns, end_ns - from_ns);
 }
 
-static bool is_in_range(struct packet_reader *reader, const struct sequence *sequence,
+// Since the start of the trace.
+static uint64_t time_of(struct packet_reader *reader, const struct sequence *sequence,
                         const struct packet *packet) {
   uint32_t clock = packet->clock ?: sequence->clock ?: PB__TRACE_CLOCK__BOOTTIME;
   uint64_t *start_ns = &reader->starts_ns[clock < COUNT_OF(reader->starts_ns) ? clock : 0];
   if (!*start_ns) *start_ns = packet->timestamp;
-  uint64_t time_ns = packet->timestamp - MIN(*start_ns, packet->timestamp);
+  return packet->timestamp - MIN(*start_ns, packet->timestamp);
+}
+
+static bool is_in_range(struct packet_reader *reader, const struct sequence *sequence,
+                        const struct packet *packet) {
+  uint64_t time_ns = time_of(reader, sequence, packet);
   note_time(reader, time_ns);
   return time_ns >= reader->options.from_ns &&
          (!reader->options.to_ns || time_ns < reader->options.to_ns);
@@ -168,7 +174,12 @@ static void read_sample(struct packet_reader *reader, struct sequence *sequence,
   if (skip_reason || !key.stack || (sequence->is_wall && !weight)) return;
   if (reader->options.by_thread)
     key.thread = find_thread(reader, (int32_t)values[SAMPLE_PID], (int32_t)values[SAMPLE_TID], 0);
-  profile_add_sample(profile, key, 1, weight);
+  uint32_t total = profile_add_sample(profile, key, 1, weight);
+  if (total && reader->options.keeps_timeline) {
+    uint64_t time_ns = time_of(reader, sequence, packet) - reader->options.from_ns;
+    profile->is_out_of_memory |=
+        !timeline_add(&profile->timeline, total, time_ns, key.is_waiting ? weight : 0, weight);
+  }
   if (reader->options.samples)
     profile->is_out_of_memory |=
         !VECTOR_PUSH(reader->options.samples,

@@ -4,6 +4,7 @@
 #include "src/base/text.h"
 
 void profile_deinit(struct profile *profile) {
+  timeline_deinit(&profile->timeline);
   interner_deinit(&profile->strings);
   interner_deinit(&profile->modules);
   interner_deinit(&profile->locations);
@@ -45,12 +46,12 @@ uint32_t profile_add_event(struct profile *profile, struct profile_event event) 
   return checked(profile, VECTOR_PUSH(&profile->events, event) ? profile->events.count : 0);
 }
 
-void profile_add_sample(struct profile *profile, struct profile_key key, uint64_t samples,
-                        uint64_t weight) {
+uint32_t profile_add_sample(struct profile *profile, struct profile_key key, uint64_t samples,
+                            uint64_t weight) {
   bool has_room = VECTOR_RESERVE(&profile->totals, profile->totals.count + 1);
   uint32_t id =
       checked(profile, has_room && key.event ? interner_add(&profile->keys, &key, sizeof key) : 0);
-  if (!id) return;
+  if (!id) return 0;
   struct profile_total *total = &profile->totals.items[id - 1];
   profile->totals.count = MAX(profile->totals.count, id);
   total->key = key;
@@ -59,6 +60,7 @@ void profile_add_sample(struct profile *profile, struct profile_key key, uint64_
   total->heaviest = MAX(total->heaviest, weight);
   profile->events.items[key.event - 1].samples += samples;
   profile->events.items[key.event - 1].is_in_last_trace = true;
+  return id;
 }
 
 uint64_t profile_weight_at(const struct profile *profile, struct profile_key key) {

@@ -5,6 +5,7 @@
 #include "src/base/cursor.h"
 #include "src/profiling/common/interner.h"
 #include "src/profiling/symbols/frame_role.h"
+#include "src/report/timeline.h"
 
 struct profile_module {
   uint32_t path;      // As the trace processor names it, with a leading slash.
@@ -110,6 +111,8 @@ struct profile {
   VECTOR(struct profile_task) tasks;
   VECTOR(struct profile_event) events;
   uint32_t heap_events[HEAP_MEASURE_COUNT];
+  struct timeline
+      timeline;  // If it was asked for. It starts where the part that was asked for does.
 
   uint64_t samples;  // With stacks.
   uint64_t kernel_samples;
@@ -134,8 +137,9 @@ uint32_t profile_intern(struct profile *profile, struct interner *interner, cons
 uint32_t profile_add_text(struct profile *profile, struct cursor bytes);
 uint32_t profile_add_task(struct profile *profile, struct profile_task task);
 uint32_t profile_add_event(struct profile *profile, struct profile_event event);
-void profile_add_sample(struct profile *profile, struct profile_key key, uint64_t samples,
-                        uint64_t weight);
+// Returns the id of its total.
+uint32_t profile_add_sample(struct profile *profile, struct profile_key key, uint64_t samples,
+                            uint64_t weight);
 void profile_set_lines(struct profile *profile, struct profile_place place,
                        const struct profile_line *lines, size_t count);
 

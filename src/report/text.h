@@ -44,6 +44,10 @@ bool format_changes(const struct text_report *report, bool by_total);
 bool format_causes(const struct text_report *report, const struct profile *profile,
                    const struct view *view);
 
+// format_timeline.c. The tree must have kept its leaves, and the profile its timeline.
+bool format_timeline(const struct text_report *report, const struct profile *profile,
+                     const struct view *view, uint64_t from_ns);
+
 // What those share, in text.c:
 struct weight_text {
   char text[32];

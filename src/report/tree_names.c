@@ -47,7 +47,7 @@ bool tree_names_init(tree_names *names, const struct call_tree *tree, size_t max
     for (uint32_t id = 1; is_done && id < names->count; id++) {
       const struct call_function *function = &tree->functions.items[id];
       const char *name = call_tree_name(tree, id);
-      if (!function->is_known ||
+      if (!function->is_known || function->base ||
           (names->items[id] && hash_map_get_id(&counts, key_of(names, tree, id)) < 2))
         continue;
       is_done = set_name(&names->items[id], name,

@@ -67,7 +67,8 @@ struct view_frame view_frame_at(const struct profile *profile, uint32_t id, size
                              line.number,
                              text_last_path_part(path),
                              false,
-                             path};
+                             path,
+                             role_is_language(location->role)};
   if (*frame.function) return frame;
   uint64_t offset = location->function_offset_plus_one;
   frame.is_unnamed = true;

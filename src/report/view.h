@@ -38,6 +38,7 @@ struct view {
   enum view_frames frames;
   // For people: a function's parts and aliases count as one, and namesakes in two modules as two.
   bool is_tidy;
+  bool links_lines;  // With `by_line`: whether a tree also knows the function of each line.
   bool is_flat;  // Whether only the names of the functions are wanted, and the sum of the weights.
   const struct profile *compared;          // The other of two profiles, or null.
   enum view_column columns[COLUMN_COUNT];  // If there are any, they take the place of each stack.
@@ -64,6 +65,7 @@ struct view_frame {
   const char *module;
   bool is_unnamed;
   const char *path;  // The module's.
+  bool is_language;
 };
 
 // A location is one frame, and one more for each function inlined there.

@@ -20,6 +20,12 @@ struct data_source_host {
   // its last act, so the host may destroy it here.
   void (*on_stopped)(struct data_source_host *host);
   bool is_flush_for_snapshot;  // During a call of `flush` that comes before a copy of the trace.
+
+  // For a host that calls `end_part`. In the first it makes `writer` go on in a new trace, and
+  // returns a writer of a new sequence in the old one, or null if it cannot. The second says that
+  // the instance is done with that one.
+  struct trace_writer *(*on_part_ended)(struct data_source_host *host);
+  void (*on_part_complete)(struct data_source_host *host);
 };
 
 struct data_source {
@@ -32,6 +38,10 @@ struct data_source {
   void (*end_sampling)(struct data_source *source);
   // Makes a stop give up on the inline frames and lines that it has not found yet.
   void (*hurry)(struct data_source *source);
+  // Ends the trace with what has been sampled so far, and goes on in another that needs nothing
+  // from it. The look-up of the old one's lines may take `timeout_ms`. The last part must be
+  // complete.
+  void (*end_part)(struct data_source *source, uint32_t timeout_ms);
 };
 
 // Starts an instance. If it refuses the config, it says why in the trace and returns null.

@@ -11,7 +11,7 @@ from typing import Callable
 from test.bench.capture import capture
 from test.bench.heap import heap
 from test.bench.measure import Work, make_works, timed, under_perf, under_producer
-from test.bench.reports import report
+from test.bench.reports import page, report
 from test.bench.runtimes import runtimes
 from test.bench.stop import stop
 from test.bench.table import Figures, Runs, heading, in_turn, row
@@ -134,7 +134,8 @@ def copy(works: Works, options: argparse.Namespace) -> None:
 
 
 SECTIONS = {section.__name__: section
-            for section in (capture, stop, runtimes, cost, targets, peers, bystander, replay, growth, copy, report, heap)}
+            for section in (capture, stop, runtimes, cost, targets, peers, bystander, replay, growth, copy, report, page,
+                            heap)}
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import json
 import re
 from pathlib import Path
 
@@ -9,12 +10,13 @@ from test.bench.measure import Command, Work, noted_peak_mb, noting_peak, perf_r
 from test.bench.table import Figures, heading, in_turn, row
 from test.rigs import paths
 from test.rigs.processes import run
-from test.rigs.workloads import python_command
+from test.rigs.workloads import compiler_command, python_command
 
 HZ = 40000
+CLICKS = "zoom", "invert", "filter", "table", "callers"
 FORMS: dict[str, Command] = {
     "text": (), "tree": ("--tree",), "callers": ("--callers",), "by pid": ("--by", "pid"),
-    "folded": ("-f", "folded"), "html": ("-f", "html"), "pprof": ("-f", "pprof")}
+    "timeline": ("--timeline",), "folded": ("-f", "folded"), "html": ("-f", "html"), "pprof": ("-f", "pprof")}
 
 
 def measure(folder: Path, command: Command) -> Figures:
@@ -75,3 +77,20 @@ def report(works: dict[str, Work], options: argparse.Namespace) -> None:
     growth("Steady", short, long, options.runs, FORMS)
     growth("python3", Work(folder, tuple(python_command(2.5))), Work(folder, tuple(python_command(25))), options.runs,
            {"text": ()})
+
+
+def page(works: dict[str, Work], options: argparse.Namespace) -> None:
+    folder = works["python3"].folder
+    (folder / "long.d").mkdir()
+    cases = {"cc1plus at 1 kHz": (works["cc1plus"], 1000), "python3": (Work(folder, tuple(python_command(25))), HZ),
+             "cc1plus": (Work(folder, tuple(compiler_command(folder / "long.d", 90))), HZ)}
+    heading("The HTML page, in Chromium", "Work", "Samples", "Page MB", "Of the trace", "Opens in ms",
+            *(f"{kind.capitalize()} ms" for kind in CLICKS))
+    for name, (work, hz) in cases.items():
+        samples = record(work, "trace", hz)
+        run(paths.OUT / "tperf", "report", "-o", "page.html", "trace", cwd=folder)
+        size = (folder / "page.html").stat().st_size
+        times = in_turn(options.runs, page=lambda: json.loads(
+            run("node", paths.ROOT / "test/bench/page_times.js", folder / "page.html").stdout))["page"]
+        row(name, f"{samples:,}", f"{size / 1e6:.1f}", f"{size / (folder / 'trace').stat().st_size:.2f}",
+            *(times.show(kind, ".0f") for kind in ("open", *CLICKS)))

@@ -74,7 +74,7 @@ def test_ten_thousand_frames_reach_every_report(folder):
     stacks = folded(trace.path, "--weight", "samples")
     whole = sum(count for stack, count in stacks.items() if stack[0] == "_start" and stack.count("descend") == 10000)
     assert whole > 60 and whole >= sum(count for stack, count in stacks.items() if "spin" in stack)
-    for flags in (), ("--tree",), ("--function", "descend"), ("-f", "html"):
+    for flags in ("-n", 0), ("--tree",), ("--function", "descend"), ("-f", "html"):
         assert "descend" in tperf("report", *flags, trace.path).stdout
     assert b"descend" in gzip.decompress(tperf("report", "-f", "pprof", trace.path, text=False).stdout)
 

@@ -200,7 +200,7 @@ def test_a_bad_jit_map_leaves_frames_unnamed(folder, spoil):
     program(folder, source="odd_frames.c")
     trace = record(folder, *in_own_tmp(folder, "./odd_frames", "generated", 150, before="touch -h /tmp/perf-1.map"))
     trace.check("main", "generated", "?", "spin")
-    assert trace.log.count("perf-1.map") == (spoil is not Path.touch), trace.log
+    assert trace.log.count("tperf: perf-1.map") == (spoil is not Path.touch), trace.log
 
 
 def test_node(folder):

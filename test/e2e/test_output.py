@@ -78,7 +78,7 @@ def test_a_killed_recording_is_reported_as_cut(folder):
         os.kill(recorder.pid, signal.SIGSTOP)  # Not in the middle of a write.
         wait_until(lambda: ") T" in run("cat", f"/proc/{recorder.pid}/stat").stdout)
     result = tperf("report", cwd=folder)
-    assert CUT in result.stderr and "recurse" in result.stdout
+    assert CUT in result.stderr and "spin" in result.stdout
     tperf("symbolize", "-o", "named", cwd=folder)
     assert CUT in tperf("report", "named", cwd=folder).stderr
 

@@ -17,7 +17,7 @@ static void report(const struct profile *profile, const struct view *view, FILE 
     format_hottest(&text, false, NULL);
     format_tree(&text, false);
     format_folded(&tree, out);
-    format_html(&tree, "", out);
+    format_html(&(struct page){{profile}, {view}, .filters = ""}, out);
     format_pprof(profile, view, out);
   }
   text_report_deinit(&text);
@@ -30,7 +30,7 @@ FUZZ() {
   int fd = memfd_create("trace", 0);
   if (pwrite(fd, in.at, in.left, 0) < 0) abort();
   struct profile profile = {0};
-  struct packet_reader reader = {&profile, .options.by_thread = true};
+  struct packet_reader reader = {&profile, .options = {.by_thread = true, .keeps_timeline = true}};
   if (trace_stream_read(fd, "trace", packet_reader_visit, &reader, &(struct error){0}) &&
       profile.events.count) {
     report(&profile, &(struct view){.event = 1, .by_line = true, .group = GROUP_THREAD}, out);

@@ -27,7 +27,9 @@ def install(root):
     for name in "traced", "traced_perf", "heapprofd":
         (root / "usr/sbin" / name).symlink_to(f"/opt/{name}")
     shutil.copy(paths.RIGS / "perfetto/usr/lib/systemd/system/traced.service", units)
-    for name in UNITS:
+    (root / "usr/bin").mkdir(exist_ok=True)
+    (root / "usr/bin/tperf").symlink_to("/opt/tperf")
+    for name in *UNITS, "tperf-record":
         shutil.copy(paths.ROOT / f"debian/tperf.{name}.service", units / f"{name}.service")
         (units / f"{name}.service.d").mkdir()
         (units / f"{name}.service.d/test.conf").write_text(STRICTER)
@@ -79,4 +81,8 @@ def test_the_daemons_work_under_their_units(folder, kernel):
         machine.sh(f"systemctl stop {' '.join(UNITS)}")
         for name in UNITS:
             assert machine.sh(f"systemctl show -P Result -P NRestarts {name}").split() == ["success", "0"]
+        machine.sh("""systemctl start tperf-record
+                      until [ -s /var/lib/tperf/machine.000001.pftrace ]; do usleep 50000; done
+                      /home/user/known chain 1000; systemctl stop tperf-record""")
+        assert machine.trace("/var/lib/tperf/machine.000001.pftrace").count("_start", "...", *CHAIN) > 20
         assert FILTERED not in (log := machine.sh("dmesg")), log[-3000:]

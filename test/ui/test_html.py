@@ -1,48 +1,85 @@
-"""The HTML report, in Chromium."""
+"""The HTML report, in Chromium and Firefox. page_scenes.js has what is done with each page."""
 
+import atexit
+import functools
 import json
+import shutil
+import tempfile
+from pathlib import Path
 
+from test.e2e.test_python import SCENES
 from test.e2e.test_report import record_hostile_name
 from test.rigs import paths
+from test.rigs.cases import each
 from test.rigs.processes import run
-from test.rigs.tperf import tperf
-from test.rigs.workloads import program
+from test.rigs.tperf import BY_CPU_TIME, tperf
+from test.rigs.workloads import compiler_command, program
 
 
-def use_page(folder, function, *flags):
-    tperf("report", "-o", "out.html", *flags, cwd=folder)
-    seen = json.loads(run("node", paths.ROOT / "test/ui/flame_graph.js", folder / "out.html", function).stdout)
-    assert not seen["errors"] and not seen["blocked"] and not seen["images"], seen
-    return seen
+def record(folder, *command, flags=(), name="tperf"):
+    tperf("record", *flags, "-o", f"{name}.pftrace", "--", *command, cwd=folder)
+    return (f"{name}.pftrace",)
 
 
-def find(frames, name):
-    return next(frame for frame in frames if frame["name"] == name)
+def two_modes(folder):
+    program(folder, "-g")
+    return record(folder, "sh", "-c", "./known chain 600; ./known expression 200", name="two", flags=BY_CPU_TIME)
 
 
-def record_two_modes(folder):
-    tperf("record", "--", "sh", "-c", f"{program(folder)} chain 600; ./known expression 200", cwd=folder)
+def with_source(folder):
+    return *two_modes(folder), "--source"
 
 
-def test_zoom_search_and_inversion(folder):
-    record_two_modes(folder)
-    seen = use_page(folder, "expression")
-    assert 70 < find(seen["first"], "chain")["width"] < 80 and 20 < find(seen["first"], "expression")["width"] < 30
-    assert find(seen["first"], "main")["top"] < find(seen["first"], "chain")["top"]
-    assert find(seen["zoomed"], "expression")["width"] == 100 and all(f["name"] != "chain" for f in seen["zoomed"])
-    assert [frame["name"] for frame in seen["searched"] if frame["isMatch"]] == ["expression"]
-    assert 20 < float(seen["matched"].split("%")[0]) < 30
-    assert max(seen["inverted"][1:], key=lambda frame: (frame["width"], -frame["top"]))["name"] == "spin"
+def a_diff(folder):
+    faults = program(folder, source="faults.cc")
+    record(folder, faults, "steps", 300, 200, name="old", flags=BY_CPU_TIME)
+    return *record(folder, "sh", "-c", "./faults steps 0 900; ./faults search", name="new", flags=BY_CPU_TIME), \
+        "--diff", "old.pftrace"
 
 
-def test_a_diff_shows_growth_in_red(folder):
-    tperf("record", "-o", "old", "--", program(folder), "expression", 600, cwd=folder)
-    record_two_modes(folder)
-    frames = use_page(folder, "chain", "--diff", "old")["first"]
-    grown, shrunk = (json.loads(f"[{find(frames, name)['color'][4:-1]}]") for name in ("chain", "expression"))
-    assert grown[0] > grown[2] and shrunk[0] < shrunk[2]
+def a_heap(folder):
+    tperf("heap", "--", program(folder, source="faults.cc"), "leak", cwd=folder)
+    return ()
 
 
-def test_names_stay_text(folder):
+def hostile_names(folder):
     record_hostile_name(folder)
-    assert any(frame["name"].startswith("</script><img") for frame in use_page(folder, "outer")["first"])
+    return ()
+
+
+PAGES = {
+    **dict.fromkeys(("says_what_it_shows", "history", "zoom_stays", "search", "source_is_private", "filters", "keyboard"),
+                    two_modes),
+    **dict.fromkeys(("functions_and_source", "narrow", "dark"), with_source),
+    "a_compiler": lambda folder: record(folder, *compiler_command(folder, 4)),
+    "python": lambda folder: record(folder, "/usr/bin/python3", SCENES, 0.3, "through_c"),
+    "waits": lambda folder: record(folder, program(folder, source="faults.cc"), "contend", flags=("--off-cpu",)),
+    "the_wall_clock": lambda folder: record(folder, "sh", "-c", f"{program(folder)} chain 200; sleep 0.2",
+                                            flags=("--wall",)),
+    "nothing": lambda folder: (*record(folder, "true"), "--thread", "nobody"),
+    "a_diff": a_diff, "a_heap": a_heap, "hostile_names": hostile_names}
+
+
+@functools.cache
+def page_by(recipe):
+    folder = Path(tempfile.mkdtemp(prefix="tperf-"))
+    atexit.register(shutil.rmtree, folder)
+    tperf("report", "-o", "page.html", *recipe(folder), cwd=folder)
+    return folder / "page.html"
+
+
+@functools.cache
+def faults_in(browser):
+    """A browser takes longer to start than a scene to play."""
+    pairs = [f"{scene}={page_by(recipe)}" for scene, recipe in PAGES.items()]
+    return json.loads(run("node", paths.ROOT / "test/ui/page_scenes.js", browser, *pairs, timeout=600).stdout)
+
+
+@each(**{f"{scene}_in_{browser}": (scene, browser) for scene in PAGES for browser in ("chromium", "firefox")})
+def test_the_page(folder, scene, browser):
+    assert not faults_in(browser)[scene], faults_in(browser)[scene]
+
+
+def test_the_page_of_a_compiler_is_under_half_its_trace(folder):
+    page = page_by(PAGES["a_compiler"])
+    assert page.stat().st_size < page.with_name("tperf.pftrace").stat().st_size / 2

@@ -33,9 +33,43 @@ static void on_step(uv_timer_t *timer) {
                            instance->stop_timeout_ms))
       on_looked_up(&instance->lookup);
   } else if (instance->state == INSTANCE_EMPTYING && instance->is_stop_asked &&
-             (is_empty || is_overdue)) {
+             !instance->ended.is_open && (is_empty || is_overdue)) {
     instance->host->on_stopped(instance->host);
   }
+}
+
+static void close_ended_part(struct ended_part *ended) {
+  if (!ended->is_open) return;
+  stop_lookup_deinit(&ended->lookup);
+  interned_output_deinit(&ended->output);
+  ended->is_open = false;
+}
+
+static void on_part_looked_up(struct stop_lookup *lookup) {
+  struct instance *instance = CONTAINER_OF(lookup, struct instance, ended.lookup);
+  close_ended_part(&instance->ended);
+  instance->host->on_part_complete(instance->host);
+  if (instance->state == INSTANCE_EMPTYING) uv_timer_start(instance->step, on_step, 0, 0);
+}
+
+// The frames that the old trace has asked about go with it.
+static void start_next_part(struct instance *instance) {
+  struct ended_part *ended = &instance->ended;
+  struct stop_lookup *lookup = &instance->lookup;
+  CALL_KIND(instance, end_part);
+  struct trace_writer *writer = instance->host->on_part_ended(instance->host);
+  if (!writer) return;
+  *ended = (struct ended_part){
+      {writer, .table = instance->output.table}, instance->notes, *lookup, ended->timeout_ms, true};
+  ended->notes.output = &ended->output;
+  ended->lookup.notes = &ended->notes;
+  ended->lookup.on_done = on_part_looked_up;
+  *lookup = (struct stop_lookup){lookup->notes, lookup->symbol_folders, lookup->wants_lines,
+                                 lookup->on_done, .uses_runtimes = lookup->uses_runtimes};
+  interned_output_start_sequence(&instance->output);
+  uv_loop_t *loop = instance->context->loop;
+  if (!stop_lookup_write(&ended->lookup, loop, uv_now(loop), ended->timeout_ms))
+    on_part_looked_up(&ended->lookup);
 }
 
 static void pass_markers(struct instance *instance) {
@@ -47,7 +81,8 @@ static void pass_markers(struct instance *instance) {
     instance->totals.read += marker.taken_in.read;
     instance->totals.skipped += marker.taken_in.skipped;
     instance->totals.out_of_scope += marker.taken_in.out_of_scope;
-    CALL_KIND(instance, on_marker, marker.is_last);
+    if (marker.ends_part) start_next_part(instance);
+    if (!marker.ends_part) CALL_KIND(instance, on_marker, marker.is_last);
     instance->output.writer->flush(instance->output.writer);
     instance->flush_to_answer = marker.flush_request ?: instance->flush_to_answer;
     uv_timer_start(instance->step, on_step, 0, 0);
@@ -60,16 +95,19 @@ static void pass_markers(struct instance *instance) {
 // Without the memory for a marker, the next call tries again.
 void instance_mark(struct instance *instance, bool is_drained) {
   bool is_last = is_drained && instance->state == INSTANCE_DRAINING;
-  if (!(is_last || instance->flush_to_mark) ||
+  bool ends_part = instance->has_part_to_mark && instance->state == INSTANCE_RUNNING;
+  if (!(is_last || instance->flush_to_mark || ends_part) ||
       !VECTOR_RESERVE(&instance->markers, instance->markers.count + 1))
     return;
   if (is_last) instance->state = INSTANCE_UNWINDING;
   unwind_queue_submit(&instance->feed);
   instance->markers.items[instance->markers.count++] =
       (struct marker){instance->batches_back + instance->feed.batches_out, instance->flush_to_mark,
-                      is_last, instance->taken_in};
+                      is_last, instance->taken_in, ends_part};
   instance->flush_to_mark = 0;
+  instance->has_part_to_mark = false;
   instance->taken_in = (struct sample_totals){0};
+  if (ends_part) CALL_KIND(instance, mark_part);
   pass_markers(instance);
 }
 
@@ -93,6 +131,14 @@ static void flush(struct data_source *source, uint64_t request_id) {
   } else {
     instance_mark(instance, false);
   }
+}
+
+static void end_part(struct data_source *source, uint32_t timeout_ms) {
+  struct instance *instance = instance_of(source);
+  if (instance->state != INSTANCE_RUNNING) return;
+  instance->has_part_to_mark = true;
+  instance->ended.timeout_ms = timeout_ms;
+  CALL_KIND(instance, read);
 }
 
 static void on_out_of_patience(uv_timer_t *timer) {
@@ -130,6 +176,7 @@ static void end_sampling(struct data_source *source) {
 static void hurry(struct data_source *source) {
   instance_of(source)->stop_timeout_ms = 0;
   stop_lookup_hurry(&instance_of(source)->lookup);
+  if (instance_of(source)->ended.is_open) stop_lookup_hurry(&instance_of(source)->ended.lookup);
 }
 
 static void clear_incremental_state(struct data_source *source) {
@@ -143,6 +190,7 @@ static void destroy(struct data_source *source) {
   if (instance->state < INSTANCE_LOOKING_UP) CALL_KIND(instance, close);
   handle_close(instance->upkeep);
   handle_close(instance->step);
+  close_ended_part(&instance->ended);
   stop_lookup_deinit(&instance->lookup);
   CALL_KIND(instance, deinit);
   interned_output_deinit(&instance->output);
@@ -179,11 +227,11 @@ struct data_source *instance_start(void *untyped, struct data_source_host *host,
   error_out_of_memory(&context->refusal);
   struct instance *instance = calloc(1, kind->bytes);
   if (!instance) return NULL;
-  *instance =
-      (struct instance){{flush, clear_incremental_state, stop, destroy, end_sampling, hurry},
-                        host,
-                        context,
-                        .stop_timeout_ms = config->stop_timeout_ms ?: DEFAULT_STOP_TIMEOUT_MS};
+  *instance = (struct instance){
+      {flush, clear_incremental_state, stop, destroy, end_sampling, hurry, end_part},
+      host,
+      context,
+      .stop_timeout_ms = config->stop_timeout_ms ?: DEFAULT_STOP_TIMEOUT_MS};
   spool_writer_init(&instance->spooler, host->writer);
   instance->output = (struct interned_output){
       kind->keeps_state ? &instance->spooler.writer : host->writer, &context->queue->frames,

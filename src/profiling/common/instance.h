@@ -34,6 +34,16 @@ struct marker {
   uint64_t flush_request;  // Zero for none.
   bool is_last;
   struct sample_totals taken_in;
+  bool ends_part;
+};
+
+// What is still being added to a trace that `end_part` has ended.
+struct ended_part {
+  struct interned_output output;
+  struct trace_notes notes;
+  struct stop_lookup lookup;
+  uint32_t timeout_ms;
+  bool is_open;
 };
 
 // A profiler's own struct starts with this one.
@@ -50,6 +60,8 @@ struct instance {
   uint64_t stopped_at_ms;    // On the loop's clock.
   uint64_t flush_to_mark;    // A request that waits for what was sampled so far to be read.
   uint64_t flush_to_answer;  // A request that waits for room in the service.
+  bool has_part_to_mark;
+  struct ended_part ended;
   VECTOR(struct marker) markers;
   uint64_t batches_back;
   uv_timer_t *upkeep;
@@ -84,6 +96,10 @@ struct instance_kind {
   // Releases what samples: after the last marker, and before the deinit, also if the open failed.
   void (*close)(struct instance *instance);
   void (*deinit)(struct instance *instance);
+  // For `end_part`, if the profiler has it: when its marker has entered the queue, and when all
+  // before that is written. The second writes the last packets of the old trace.
+  void (*mark_part)(struct instance *instance);
+  void (*end_part)(struct instance *instance);
 };
 
 // What a host gives to all its instances. A profiler's own context starts with this one.
@@ -117,7 +133,8 @@ static inline void instance_use_runtimes(struct instance *instance, bool is_used
 
 // Whether a flush or the stop waits for instance_mark.
 static inline bool instance_wants_mark(const struct instance *instance) {
-  return instance->flush_to_mark || instance->state == INSTANCE_DRAINING;
+  return instance->flush_to_mark || instance->has_part_to_mark ||
+         instance->state == INSTANCE_DRAINING;
 }
 // Says that what was sampled is in the queue. With `is_drained`, that is all there is to come.
 void instance_mark(struct instance *instance, bool is_drained);

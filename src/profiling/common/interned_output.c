@@ -56,7 +56,8 @@ static bool write_packet(struct interned_output *output) {
 static bool restart(struct interned_output *output, uint64_t time_ns) {
   Pb__TracePacket packet = trace_packet_now();
   WIRE_SET(packet, sequence_flags, PB__SEQUENCE_FLAG__STATE_CLEARED);
-  if (!output->restarts) WIRE_SET(packet, first_packet_on_sequence, true);
+  if (output->restarts == output->restarts_before_sequence)
+    WIRE_SET(packet, first_packet_on_sequence, true);
   if (output->has_dropped) WIRE_SET(packet, previous_packet_dropped, DROPPED_FOR_LACK_OF_ROOM);
   buffer_clear(&output->packet);
   wire_pack(&output->packet, &packet.base);
@@ -116,6 +117,12 @@ bool interned_output_write_message(struct interned_output *output, const Pb__Tra
 void interned_output_clear(struct interned_output *output) {
   output->is_started = false;
   output->restart_bytes = output->restart_ns = 0;
+}
+
+void interned_output_start_sequence(struct interned_output *output) {
+  output->restarts_before_sequence = output->restarts;
+  output->is_started = false;
+  interned_output_begin(output, 0);
 }
 
 static uint32_t iid_of(const struct interned_output *output, enum interned_kind kind, uint32_t id) {

@@ -41,6 +41,7 @@ struct interned_output {
   struct callstack_trie trie;
   struct sent_items sent[INTERNED_KIND_COUNT];  // Each sent frame holds a reference.
   size_t frames_seen;
+  uint64_t restarts_before_sequence;
   bool is_started;
   bool has_dropped;
   uint64_t bytes_since_restart;
@@ -75,3 +76,6 @@ bool interned_output_write_message(struct interned_output *output, const Pb__Tra
 // Restarts interning at the service's request. It will ask again when needed, so this also ends our
 // own periodic restarts.
 void interned_output_clear(struct interned_output *output);
+
+// Starts afresh as in a new trace, to which the writer has turned.
+void interned_output_start_sequence(struct interned_output *output);

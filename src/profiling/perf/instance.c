@@ -25,6 +25,9 @@ struct perf_instance {
   uint64_t searched_after_batches;
   struct descendants descendants;
   uint64_t ended_at_ns;  // When sampling did, on the config's clock.
+  uint64_t part_ends_at_ns;
+  uint64_t figures[MAX_TRACE_FIGURES];          // As last written, but from the very start.
+  uint64_t earlier_figures[MAX_TRACE_FIGURES];  // Of the parts that have ended.
   uint64_t upkeeps;
   uv_timer_t *scan;
   uv_timer_t *expiry;
@@ -65,7 +68,7 @@ static void write_totals(struct instance *instance, bool is_last) {
     sample_writer_end_waits(&perf->writer, perf->ended_at_ns);
   }
   if (perf->capture) perf->losses = perf->capture->losses;
-  const struct trace_figure figures[] = {
+  struct trace_figure figures[] = {
       {"read", instance->totals.read},
       {"written", instance->totals.written},
       {"skipped", instance->totals.skipped},
@@ -77,6 +80,10 @@ static void write_totals(struct instance *instance, bool is_last) {
       {"throttled_ns", perf->losses.throttled_ns},
       {"captured_by_bpf", perf->outcome.method == CAPTURE_BPF},
   };
+  for (size_t i = 0; i + 1 < COUNT_OF(figures); i++) {  // All but the last are counts.
+    perf->figures[i] = figures[i].value;
+    figures[i].value -= MIN(perf->earlier_figures[i], figures[i].value);
+  }
   if (is_last && instance->totals.lost && !instance->context->hides_refusals &&
       !((struct perf_context *)instance->context)->has_priority) {
     trace_notes_say(&instance->notes,
@@ -87,6 +94,19 @@ static void write_totals(struct instance *instance, bool is_last) {
   instance->output.writer->uses_reserve = is_last;
   trace_notes_figures(&instance->notes, "sample totals", figures, COUNT_OF(figures));
   instance->output.writer->uses_reserve = false;
+}
+
+static void mark_part(struct instance *instance) {
+  struct perf_instance *perf = (struct perf_instance *)instance;
+  perf->part_ends_at_ns = perf->ended_at_ns ?: clock_ns(perf->config.capture.clock);
+  intake_start_part(&perf->intake, perf->part_ends_at_ns);
+}
+
+static void end_part(struct instance *instance) {
+  struct perf_instance *perf = (struct perf_instance *)instance;
+  sample_writer_end_part(&perf->writer, perf->part_ends_at_ns);
+  write_totals(instance, false);
+  memcpy(perf->earlier_figures, perf->figures, sizeof perf->figures);
 }
 
 static void end_sampling(struct instance *instance) {
@@ -291,7 +311,9 @@ bool perf_context_init(struct instance_context *base, uv_loop_t *loop, struct er
                                             end_sampling,
                                             give_up,
                                             close_instance,
-                                            deinit};
+                                            deinit,
+                                            mark_part,
+                                            end_part};
   ((struct perf_context *)base)->shard_seed = arc4random();
   ((struct perf_context *)base)->has_priority = raise_priority();
   rss_trigger_clean_up();

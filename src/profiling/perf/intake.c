@@ -63,7 +63,7 @@ static void add_held_sample(struct intake *intake, uint32_t number) {
 
 // Names are written again whenever interning has restarted, so that a wrapped buffer has them.
 static void add_names(struct intake *intake, struct thread *thread, uint64_t time_ns) {
-  uint64_t epoch = intake->instance->output.restarts;
+  uint64_t epoch = intake->instance->output.restarts + intake->ended_parts;
   bool has_process = thread->process->named_in_epoch != epoch;
   if (!has_process && thread->named_in_epoch == epoch) return;
   thread->named_in_epoch = thread->process->named_in_epoch = epoch;
@@ -78,6 +78,13 @@ static void add_names(struct intake *intake, struct thread *thread, uint64_t tim
   if (!entry) return;
   entry->words[0] = packet.size;
   memcpy(entry->words + 1, packet.data, packet.size);
+}
+
+void intake_start_part(struct intake *intake, uint64_t time_ns) {
+  struct thread *thread;
+  intake->ended_parts++;
+  HASH_MAP_EACH (thread, &intake->processes.threads)
+    if (hash_map_get(&intake->blocked, thread->tid)) add_names(intake, thread, time_ns);
 }
 
 // The kernel also starts threads inside a process, which never leave the kernel.

@@ -36,11 +36,18 @@ struct wait {
   uint32_t frames[];  // Each holds a reference.
 };
 
+static uint64_t count_in_part(struct part_count *count, uint64_t total) {
+  if (total < count->at_start) count->at_start = 0;
+  count->last = total;
+  return total - count->at_start;
+}
+
 static void write_sample(struct sample_writer *writer, const struct entry *entry,
                          const uint64_t *counts, struct frame_stack stack, uint8_t skip_reason) {
   struct interned_output *output = writer->output;
   struct buffer *packet = &output->packet;
-  bool is_written = interned_output_begin(output, entry->time_ns);
+  bool is_written = VECTOR_RESERVE(&writer->counts, entry->cpu + (size_t)1) &&
+                    interned_output_begin(output, entry->time_ns);
   if (is_written) {
     uint32_t iid = stack.depth ? interned_output_stack(output, stack.frames, stack.depth) : 0;
     wire_number(packet, PACKET_TIMESTAMP, entry->time_ns);
@@ -56,7 +63,8 @@ static void write_sample(struct sample_writer *writer, const struct entry *entry
       }
       if (iid) out = wire_put_number(out, SAMPLE_CALLSTACK, iid);
       for (uint32_t i = 0; i < entry->word_count; i++)
-        out = wire_put_number(out, i ? SAMPLE_FOLLOWER_COUNTS : SAMPLE_TIMEBASE_COUNT, counts[i]);
+        out = wire_put_number(out, i ? SAMPLE_FOLLOWER_COUNTS : SAMPLE_TIMEBASE_COUNT,
+                              count_in_part(&writer->counts.items[entry->cpu].of[i], counts[i]));
       if (stack.end) out = wire_put_number(out, SAMPLE_UNWIND_ERROR, unwind_errors[stack.end]);
       if (skip_reason) out = wire_put_number(out, SAMPLE_SKIP_REASON, skip_reason);
       packet->size = out - packet->data;
@@ -149,6 +157,21 @@ void sample_writer_end_waits(struct sample_writer *writer, uint64_t time_ns) {
   hash_map_deinit(&writer->waits);
 }
 
+void sample_writer_end_part(struct sample_writer *writer, uint64_t time_ns) {
+  struct wait *wait;
+  HASH_MAP_EACH (wait, &writer->waits) {
+    if (wait->since_ns >= time_ns) continue;
+    write_wait(writer, wait, wait->cpu, time_ns);
+    writer->totals->read++;
+    wait->since_ns = time_ns;
+  }
+  for (size_t number = 0; number < writer->counts.capacity; number++) {
+    for (struct part_count *count = writer->counts.items[number].of;
+         count < writer->counts.items[number].of + MAX_EVENTS; count++)
+      count->at_start = count->last;
+  }
+}
+
 static void write_loss(struct sample_writer *writer, const struct entry *entry) {
   Pb__PerfSample sample = PB__PERF_SAMPLE__INIT;
   WIRE_SET(sample, cpu, entry->cpu);
@@ -202,4 +225,5 @@ void sample_writer_write_batch(struct sample_writer *writer, const struct unwind
 void sample_writer_deinit(struct sample_writer *writer) {
   sample_writer_end_waits(writer, 0);
   VECTOR_FREE(&writer->times);
+  VECTOR_FREE(&writer->counts);
 }

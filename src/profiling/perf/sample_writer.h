@@ -14,6 +14,16 @@ struct time_totals {
   uint64_t ns[TIME_COUNT];
 };
 
+// One running total of one CPU. Each part of a recording counts from zero.
+struct part_count {
+  uint64_t last;
+  uint64_t at_start;
+};
+
+struct cpu_counts {
+  struct part_count of[MAX_EVENTS];
+};
+
 struct sample_writer {
   // The caller sets these, and zeroes the rest:
   struct interned_output *output;
@@ -23,9 +33,12 @@ struct sample_writer {
 
   struct hash_map waits;             // By thread.
   VECTOR(struct time_totals) times;  // By CPU.
+  VECTOR(struct cpu_counts) counts;  // The same.
 };
 
 void sample_writer_deinit(struct sample_writer *writer);
 // Writes the waits that still go on as ending at this time. With zero, they count as skipped.
 void sample_writer_end_waits(struct sample_writer *writer, uint64_t time_ns);
 void sample_writer_write_batch(struct sample_writer *writer, const struct unwind_batch *batch);
+// Writes the waits that go on as far as this time, and makes the counts start from zero again.
+void sample_writer_end_part(struct sample_writer *writer, uint64_t time_ns);

@@ -1,4 +1,4 @@
-#include "src/cli/source_file.h"
+#include "src/report/source_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,0 +1,87 @@
+// Unpacks what page_data.c wrote, and indexes its tree. The page's scripts share one scope.
+'use strict';
+
+/**
+ * @typedef {{title: string, command: string, lost: number, unfinished: number, isCutShort: number,
+ *            startedAtMs: number, durationNs: number}} Trace
+ *
+ * A frame is a function, or one line of its base. Frames, modules and files have ids among `names`.
+ * A node is a frame under a parent, and node 0 is the root. A stack is a thread with a leaf for each
+ * choice of frames, and a cell is its weight in one interval. A step is a difference: to the node's own
+ * index, or to the cell before.
+ * @typedef {object} Data
+ * @property {Trace[]} traces The new one, and in a diff the old. A side is an index into these.
+ * @property {string} unit
+ * @property {string} filters
+ * @property {number} isTime
+ * @property {number} isBytes
+ * @property {number} isHeap
+ * @property {number} hasSource
+ * @property {number} modes How many choices of frames there are.
+ * @property {number} firstMode
+ * @property {number} fromNs
+ * @property {number} intervalNs Zero if there is no timeline.
+ * @property {string[]} names
+ * @property {string[]} shortNames Empty where that is the name.
+ * @property {number[]} modules
+ * @property {number[]} kinds
+ * @property {number[]} bases
+ * @property {number[]} files
+ * @property {number[]} lines
+ * @property {number[]} nodeParentSteps
+ * @property {number[]} nodeFrames
+ * @property {number[]} stackLeaves For one mode after another.
+ * @property {number[]} stackThreads
+ * @property {number[]} stackSides
+ * @property {number[]} stackWaits
+ * @property {[string, string][]} threads The labels of each one's process, and its own.
+ * @property {number[]} cellStackSteps
+ * @property {number[]} cellIntervals
+ * @property {number[]} cellSamples
+ * @property {number[]} cellWeights
+ * @property {Record<string, string>} source By "FILE:LINE". "FILE:newer" marks a file that has changed.
+ */
+
+/** @type {Data} */
+let data;
+/** @type {ReturnType<typeof indexTree>} */
+let tree;
+/** @type {Uint32Array} */
+let cellStacks;
+
+/** @param {string} id */
+const byId = id => /** @type {HTMLInputElement} */ (document.getElementById(id));
+const isDiff = () => data.traces.length > 1;
+
+function indexTree() {
+  const count = data.nodeFrames.length;
+  const parents = new Uint32Array(count), functions = new Uint32Array(count);
+  const firstChildren = new Uint32Array(count), nextSiblings = new Uint32Array(count);
+  for (let node = count - 1; node > 0; node--) {
+    const parent = parents[node] = node - data.nodeParentSteps[node], frame = data.nodeFrames[node];
+    functions[node] = data.bases[frame] || frame;
+    nextSiblings[node] = firstChildren[parent];
+    firstChildren[parent] = node;
+  }
+  // A stack that recurses counts once for a function: at its outermost call.
+  const isOutermost = new Uint8Array(count), onPath = new Uint32Array(data.names.length);
+  for (let node = firstChildren[0]; node;) {
+    isOutermost[node] = onPath[functions[node]]++ ? 0 : 1;
+    if (firstChildren[node]) {
+      node = firstChildren[node];
+      continue;
+    }
+    for (; node && (onPath[functions[node]]--, !nextSiblings[node]);) node = parents[node];
+    node = nextSiblings[node];
+  }
+  return {count, parents, functions, firstChildren, nextSiblings, isOutermost};
+}
+
+async function loadData() {
+  const text = atob(byId('data').textContent ?? ''), bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  data = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream('deflate'))).json();
+  tree = indexTree();
+  let stack = 0;
+  cellStacks = Uint32Array.from(data.cellStackSteps, step => stack += step);
+}

@@ -1,0 +1,130 @@
+// Says what the page shows, connects the controls, and draws the view that the state names.
+'use strict';
+
+/** @type {Record<string, string>} */
+const HEAP_MEASURES = {space: 'bytes not freed', objects: 'blocks not freed', alloc_space: 'bytes allocated',
+  alloc_objects: 'blocks allocated', temporary_objects: 'blocks that were freed at once'};
+const SELECTS = /** @type {const} */ (['frames', 'activity', 'widths']);
+
+/** @param {Trace} trace */
+function describeTrace(trace) {
+  return [trace.command.trim().replace(/(?<=^.{200}).+/s, '…'), trace.startedAtMs && new Date(trace.startedAtMs).toLocaleString(),
+    `${(trace.durationNs / 1e9).toFixed(2)} s`, trace.lost ? `up to ${counted(trace.lost)} samples lost` : 'no samples lost',
+    trace.unfinished && `${counted(trace.unfinished)} stacks not whole`, trace.isCutShort && 'cut short'].filter(Boolean).join(' · ');
+}
+
+function drawTitle() {
+  const [now, before] = data.traces;
+  document.title = byId('title').textContent = before ? `${before.title} → ${now.title}` : now.title;
+  byId('about').append(...before ? [`Old: ${describeTrace(before)}`, element('br', ''), `New: ${describeTrace(now)}`] : [describeTrace(now)]);
+}
+
+function describeFilters() {
+  const [first, end] = numbersOf(state.range), threads = chosenThreads().filter(Boolean).length;
+  return [state.threads && `${threads} of ${data.threads.length} threads`, end !== undefined && `${secondsAt(first)} to ${secondsAt(end)} s`,
+    state.activity !== 'both' && `only ${state.activity}`].filter(Boolean).join(', ');
+}
+
+function drawShown() {
+  const {whole, samples} = weights(), filters = describeFilters();
+  const amounts = data.traces.map((_, side) => amount(whole[side])).reverse().join(' → ');
+  const counts = data.traces.map((_, side) => counted(samples[side])).reverse().join(' → ');
+  byId('shown').textContent = [
+    data.isHeap ? `Heap, ${HEAP_MEASURES[data.unit]} (${data.unit}): ${amounts}` : `${counts} samples`,
+    !data.isHeap && data.unit !== 'samples' && `${amounts} of ${data.unit}`,
+    isDiff() && (isByShare() ? 'compared by share, since the totals differ' : 'compared by amount'),
+    data.filters && `made with ${data.filters}`, filters].filter(Boolean).join(' · ');
+  byId('clear').hidden = !filters;
+}
+
+function explainEmptiness() {
+  if (!cellStacks.length && data.filters) return `Nothing passed the filters with which this page was made: ${data.filters}.`;
+  if (!cellStacks.length) {
+    return data.isHeap ? `There are no ${HEAP_MEASURES[data.unit]}. tperf report -e alloc_space shows all that was allocated.`
+      : 'The trace has no samples with stacks. If the target was idle, record it with --wall.';
+  }
+  if (!weights().whole.some(Boolean)) return `No samples pass these filters: ${describeFilters()}. Clear them to see all.`;
+  return state.view === 'flame' && !sizeOf(callGraph().root) ? 'No samples are within the zoom, at these widths. Reset it to see all.' : '';
+}
+
+function drawControls() {
+  for (const view of ['flame', 'functions', 'source']) {
+    byId(view).hidden = view !== state.view || !byId('empty').hidden;
+    byId(`view-${view}`).setAttribute('aria-pressed', String(view === state.view));
+  }
+  for (const key of SELECTS) byId(key).value = state[key];
+  if (byId('search').value !== state.search) byId('search').value = state.search;
+  byId('invert').checked = Boolean(state.invert);
+  byId('invert-label').hidden = state.view !== 'flame';
+  byId('widths-label').hidden = state.view !== 'flame' || !isDiff();
+  byId('reset').hidden = state.view !== 'flame' || !(state.down || state.up || state.skip);
+}
+
+function draw() {
+  const focusedId = document.activeElement?.id;
+  byId('empty').hidden = !(byId('empty').textContent = explainEmptiness());
+  drawShown();
+  drawControls();
+  drawThreads();
+  drawMatches();
+  if (byId('empty').hidden) (state.view === 'flame' ? drawFlameGraph : state.view === 'functions' ? drawFunctions : drawSource)();
+  // What had the focus may have been drawn again, or be gone.
+  const focused = focusedId ? byId(focusedId) : null;
+  if (focusedId) (focused?.checkVisibility() ? focused : byId(`view-${state.view}`)).focus({preventScroll: true});
+}
+
+function resetZoom() {
+  focusPath = [];
+  byId('graph').scrollTop = 0;
+  change({down: '', up: '', skip: ''});
+}
+
+/** @param {KeyboardEvent} event */
+function onKey(event) {
+  const isTyping = event.target instanceof HTMLInputElement && event.target.type !== 'checkbox';
+  if (event.key === 'Escape' && event.target === byId('search')) change({search: ''});
+  else if (event.key === 'Escape' && !isTyping && state.view === 'flame') resetZoom();
+  else if (event.key === '/' && !isTyping) byId('search').focus();
+  else return;
+  event.preventDefault();
+}
+
+function startControls() {
+  let isSameSearch = false; // All the letters of one are one step back.
+  for (const view of ['flame', 'functions', 'source']) byId(`view-${view}`).onclick = () => change({view});
+  for (const key of SELECTS) byId(key).onchange = () => change({[key]: byId(key).value});
+  byId('frames').addEventListener('change', () => change({down: carryZoom(), skip: ''}, false));
+  byId('frames-label').hidden = data.modes === 1;
+  byId('activity-label').hidden = !(data.stackWaits.includes(0) && data.stackWaits.includes(1));
+  byId('invert').onchange = () => change({invert: byId('invert').checked ? '1' : '', skip: ''});
+  byId('reset').onclick = resetZoom;
+  byId('clear').onclick = () => change({threads: '', range: '', activity: 'both'});
+  byId('search').onblur = () => { isSameSearch = false; };
+  byId('search').oninput = () => {
+    change({search: byId('search').value}, !isSameSearch);
+    isSameSearch = true;
+  };
+  document.onkeydown = onKey;
+  window.onresize = draw;
+  window.onpopstate = () => {
+    isSameSearch = false;
+    readState();
+    draw();
+  };
+}
+
+document.addEventListener('DOMContentLoaded', async () => {
+  try {
+    await loadData();
+  } catch (error) {
+    byId('title').textContent = `This page is damaged, or the browser is too old for it (${error}). Make it again with tperf report.`;
+    return;
+  }
+  readState();
+  drawTitle();
+  startControls();
+  startThreads();
+  startFlameGraph();
+  draw();
+  document.body.dataset.ready = 'yes';
+});

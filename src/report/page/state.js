@@ -1,0 +1,76 @@
+// What is shown. It lives in the address, so that a reload, a shared link and Back all give the same view.
+'use strict';
+
+function firstState() {
+  return {
+    view: 'flame',
+    search: '',
+    invert: '',
+    frames: ['language', 'all', 'native'][data.firstMode],
+    activity: 'both',
+    widths: 'both',
+    threads: '', // "only.1.2" or "but.3", by index.
+    range: '', // "FIRST.END", in intervals.
+    down: '', // The zoom: functions from the root, with dots between.
+    up: '', // That of the inverted graph.
+    skip: '', // How many of the zoomed frame's widest children are left out.
+    chosen: '', // The function whose callers and source are shown.
+    sort: 'self',
+  };
+}
+
+/** @typedef {ReturnType<typeof firstState>} State */
+/** @type {State} */
+let state;
+
+/** @param {string} text */
+const numbersOf = text => text.split('.').filter(part => /^\d+$/.test(part)).map(Number);
+
+function readState() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  /** @type {Record<string, string[]>} */
+  const choices = {view: ['flame', 'functions', 'source'], frames: ['language', 'all', 'native'],
+    activity: ['both', 'running', 'waiting'], widths: ['both', 'new', 'old']};
+  state = firstState();
+  for (const key of /** @type {(keyof State)[]} */ (Object.keys(state))) {
+    const value = given.get(key);
+    if (value !== null && (choices[key]?.includes(value) ?? true)) state[key] = value;
+  }
+  if (!data.names[+state.chosen]) state.chosen = '';
+}
+
+/** @param {Partial<State>} changes @param {boolean} isStep Whether Back undoes this change by itself. */
+function change(changes, isStep = true) {
+  const before = JSON.stringify(state), first = firstState();
+  Object.assign(state, changes);
+  const differing = Object.entries(state).filter(([key, value]) => value !== first[/** @type {keyof State} */ (key)]);
+  if (JSON.stringify(state) !== before) history[isStep ? 'pushState' : 'replaceState'](null, '', `#${new URLSearchParams(differing)}`);
+  draw();
+}
+
+/**
+ * Keeps the last result for as long as the key stays the same.
+ * @template Result
+ * @param {() => unknown[]} keyOf @param {() => Result} compute @returns {() => Result}
+ */
+function cached(keyOf, compute) {
+  /** @type {{key: unknown[], result: Result}|undefined} */
+  let last;
+  return () => {
+    const key = keyOf();
+    if (!last || key.some((part, index) => part !== last?.key[index])) last = {key, result: compute()};
+    return last.result;
+  };
+}
+
+const chosenThreads = cached(() => [state.threads], () => {
+  const isOnly = state.threads.startsWith('only'), chosen = new Uint8Array(data.threads.length).fill(isOnly ? 0 : 1);
+  for (const thread of numbersOf(state.threads)) chosen[thread] = isOnly ? 1 : 0;
+  return chosen;
+});
+
+/** @param {Uint8Array} chosen */
+function chooseThreads(chosen) {
+  const [left, kept] = [0, 1].map(wanted => [...chosen.keys()].filter(thread => chosen[thread] === wanted));
+  change({threads: !left.length ? '' : (kept.length <= left.length ? ['only', ...kept] : ['but', ...left]).join('.')});
+}

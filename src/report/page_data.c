@@ -1,0 +1,277 @@
+#include "src/report/page_data.h"
+
+#include <inttypes.h>
+
+#include "src/base/text.h"
+#include "src/report/frame_kinds.h"
+#include "src/report/source_file.h"
+#include "src/report/text.h"
+
+enum { FRAME_MODES = FRAMES_NATIVE + 1, NEAR_LINES = 6 };
+
+// The totals that the page cannot tell apart are one of these.
+struct page_stack {
+  uint32_t leaves[FRAME_MODES];
+  uint32_t thread;
+  uint32_t side;
+  uint32_t is_waiting;
+};
+
+struct writer {
+  const struct page *page;
+  FILE *out;
+  int modes;  // With no frames of a language, they are all the same.
+  struct call_tree tree;
+  tree_names names;
+  struct interner threads;  // The label of a process, a zero, and that of a thread.
+  struct interner stacks;
+  VECTOR(struct timeline_cell) cells;  // Their totals are ids of stacks.
+  bool failed;
+};
+
+static void print_text(struct writer *writer, const char *before, const char *text) {
+  fputs(before, writer->out);
+  writer->failed |= !text_print_json(text ?: "", writer->out);
+}
+
+#define PRINT_NUMBERS(writer, name, count, value)                              \
+  do {                                                                         \
+    fputs(",\"" name "\":[", (writer)->out);                                   \
+    for (size_t i = 0; i < (count); i++)                                       \
+      fprintf((writer)->out, i ? ",%" PRIu64 : "%" PRIu64, (uint64_t)(value)); \
+    fputc(']', (writer)->out);                                                 \
+  } while (0)
+
+// Two runs have their names in common, but not their ids.
+static uint32_t add_thread(struct writer *writer, const struct profile *profile, uint32_t thread) {
+  const char *(*label_of)(const struct profile *, uint32_t, struct buffer *) =
+      writer->page->profiles[SIDE_OLD] ? view_task_name : view_task_label;
+  AUTO_BUFFER struct buffer key = {0}, scratch = {0};
+  buffer_append_string(
+      &key, thread ? label_of(profile, profile_task(profile, thread)->process, &scratch) : "");
+  buffer_append_string(&key, thread ? label_of(profile, thread, &scratch) : "");
+  return key.failed ? 0 : interner_add(&writer->threads, key.data, key.size);
+}
+
+// Fills in the leaves of each total, by its id.
+static void add_stacks(struct writer *writer, enum side side, struct page_stack *stacks) {
+  const struct profile *profile = writer->page->profiles[side];
+  struct view view = *writer->page->views[side];
+  view.links_lines = !view.by_line;
+  view.by_line = true;
+  AUTO_FREE uint32_t *leaves = writer->tree.leaves =
+      calloc(profile->totals.count + 1, sizeof *leaves);
+  for (int mode = 0; mode < writer->modes && !writer->failed; mode++) {
+    view.frames = mode;
+    writer->failed |= !leaves || !call_tree_add(&writer->tree, profile, &view, side);
+    for (size_t id = 1; leaves && id <= profile->totals.count; id++)
+      stacks[id].leaves[mode] = leaves[id];
+  }
+  writer->tree.leaves = NULL;
+}
+
+static void add_side(struct writer *writer, enum side side) {
+  const struct profile *profile = writer->page->profiles[side];
+  const struct view *view = writer->page->views[side];
+  AUTO_FREE struct page_stack *stacks = calloc(profile->totals.count + 1, sizeof *stacks);
+  AUTO_FREE uint32_t *ids = calloc(profile->totals.count + 1, sizeof *ids),
+                     *threads = calloc(profile->tasks.count + 1, sizeof *threads);
+  writer->failed |= !stacks || !ids || !threads;
+  if (!writer->failed) add_stacks(writer, side, stacks);
+  for (size_t id = 1; !writer->failed && id <= profile->totals.count; id++) {
+    const struct profile_total *total = &profile->totals.items[id - 1];
+    if (!view_shows(view, profile, total) || !view_weight(view, total)) continue;
+    stacks[id].thread = threads[total->key.thread] =
+        threads[total->key.thread] ?: add_thread(writer, profile, total->key.thread);
+    stacks[id].side = side;
+    stacks[id].is_waiting = total->key.is_waiting;
+    ids[id] = interner_add(&writer->stacks, &stacks[id], sizeof *stacks);
+    writer->failed |= !ids[id] || !stacks[id].thread;
+    if (!profile->timeline.cells.count)
+      writer->failed |= !VECTOR_PUSH(
+          &writer->cells,
+          (struct timeline_cell){ids[id], 0, total->samples, view_weight(view, total)});
+  }
+  VECTOR_EACH (cell, &profile->timeline.cells) {
+    if (writer->failed || !ids[cell->total]) continue;
+    writer->failed |=
+        !VECTOR_PUSH(&writer->cells,
+                     (struct timeline_cell){ids[cell->total], cell->interval, cell->samples,
+                                            view->counts_samples ? cell->samples : cell->weight});
+  }
+}
+
+static int compare_cells(const void *left, const void *right) {
+  const struct timeline_cell *a = left, *b = right;
+  return COMPARE(a->total, b->total) ?: COMPARE(a->interval, b->interval);
+}
+
+static void print_cells(struct writer *writer) {
+  VECTOR_SORT(&writer->cells, compare_cells);
+  struct timeline_cell *cells = writer->cells.items;
+  size_t count = 0;
+  VECTOR_EACH (cell, &writer->cells) {
+    if (!count || compare_cells(cell, &cells[count - 1])) {
+      cells[count++] = *cell;
+    } else {
+      cells[count - 1].samples += cell->samples;
+      cells[count - 1].weight += cell->weight;
+    }
+  }
+  PRINT_NUMBERS(writer, "cellStackSteps", count, cells[i].total - (i ? cells[i - 1].total : 1));
+  PRINT_NUMBERS(writer, "cellIntervals", count, cells[i].interval);
+  PRINT_NUMBERS(writer, "cellSamples", count, cells[i].samples);
+  PRINT_NUMBERS(writer, "cellWeights", count, cells[i].weight);
+}
+
+static const struct page_stack *stack_at(const struct writer *writer, size_t index) {
+  return (const struct page_stack *)interner_get(&writer->stacks, index + 1)->bytes;
+}
+
+static void print_stacks(struct writer *writer) {
+  size_t count = writer->stacks.ids.highest;
+  const struct call_node *nodes = writer->tree.nodes.items;
+  PRINT_NUMBERS(writer, "nodeParentSteps", writer->tree.nodes.count, i - nodes[i].parent);
+  PRINT_NUMBERS(writer, "nodeFrames", writer->tree.nodes.count, nodes[i].function);
+  PRINT_NUMBERS(writer, "stackLeaves", count * writer->modes,
+                stack_at(writer, i % count)->leaves[i / count]);
+  PRINT_NUMBERS(writer, "stackThreads", count, stack_at(writer, i)->thread - 1);
+  PRINT_NUMBERS(writer, "stackSides", count, stack_at(writer, i)->side);
+  PRINT_NUMBERS(writer, "stackWaits", count, stack_at(writer, i)->is_waiting);
+  fputs(",\"threads\":[", writer->out);
+  for (uint32_t id = 1; id <= writer->threads.ids.highest; id++) {
+    const char *process = (const char *)interner_get(&writer->threads, id)->bytes;
+    print_text(writer, id > 1 ? ",[" : "[", process);
+    print_text(writer, ",", process + strlen(process) + 1);
+    fputc(']', writer->out);
+  }
+  fputc(']', writer->out);
+}
+
+// In the order of KINDS in page/format.js.
+static int kind_of(const struct call_tree *tree, const struct call_function *function) {
+  enum { OWN, LANGUAGE, LIBRARY, SYSTEM, KERNEL, LABEL };
+  const char *module = call_tree_name(tree, function->module);
+  if (function->is_label || !strcmp(module, "[tperf]")) return LABEL;
+  if (!strcmp(module, "kernel")) return KERNEL;
+  return function->is_language              ? LANGUAGE
+         : function->owner == OWNER_USER    ? OWN
+         : function->owner == OWNER_LIBRARY ? LIBRARY
+                                            : SYSTEM;
+}
+
+static void print_frames(struct writer *writer) {
+  const struct call_tree *tree = &writer->tree;
+  const struct call_function *frames = tree->functions.items;
+  size_t count = tree->names.ids.highest ? tree->names.ids.highest + (size_t)1 : 0;
+  for (int is_short = 0; is_short <= 1; is_short++) {
+    fputs(is_short ? "],\"shortNames\":[\"\"" : ",\"names\":[\"\"", writer->out);
+    for (size_t id = 1; id < count; id++) {
+      const char *name = frames[id].base ? "" : call_tree_name(tree, id),
+                 *shown = writer->names.items[id];
+      print_text(writer, ",", !is_short ? name : shown && strcmp(shown, name) != 0 ? shown : "");
+    }
+  }
+  fputc(']', writer->out);
+  PRINT_NUMBERS(writer, "modules", count, frames[i].base ? 0 : frames[i].module);
+  PRINT_NUMBERS(writer, "kinds", count, frames[i].base ? 0 : kind_of(tree, &frames[i]));
+  PRINT_NUMBERS(writer, "bases", count, frames[i].base);
+  PRINT_NUMBERS(writer, "files", count, frames[i].file);
+  PRINT_NUMBERS(writer, "lines", count, frames[i].line);
+}
+
+static int compare_lines(const void *left, const void *right) {
+  const struct call_function *a = left, *b = right;
+  return COMPARE(a->file, b->file) ?: COMPARE(a->line, b->line);
+}
+
+// Only the lines near those that have samples, since a page is shared.
+static void print_source(struct writer *writer) {
+  VECTOR(struct call_function) lines = {0};
+  for (uint32_t id = 1; writer->page->source_folders && id <= writer->tree.names.ids.highest; id++)
+    if (writer->tree.functions.items[id].file)
+      writer->failed |= !VECTOR_PUSH(&lines, writer->tree.functions.items[id]);
+  VECTOR_SORT(&lines, compare_lines);
+  struct source_file file = {0};
+  uint64_t next = 1;
+  fputs(",\"source\":{\"\":\"\"", writer->out);
+  VECTOR_EACH (line, &lines) {
+    if (line == lines.items || line[-1].file != line->file) {
+      source_file_deinit(&file);
+      file = (struct source_file){0};
+      uint64_t started_at_ns = writer->page->profiles[SIDE_NEW]->started_at_ns;
+      if (source_file_open(&file, call_tree_name(&writer->tree, line->file),
+                           writer->page->source_folders) &&
+          started_at_ns && file.changed_at_ns > started_at_ns)
+        fprintf(writer->out, ",\"%u:newer\":\"yes\"", line->file);
+      next = 1;
+    }
+    for (next = MAX(next, line->line - MIN(line->line, NEAR_LINES));
+         next <= MIN(line->line + (uint64_t)NEAR_LINES, file.lines.count); next++) {
+      AUTO_FREE char *text = source_file_line(&file, next);
+      fprintf(writer->out, ",\"%u:%" PRIu64 "\"", line->file, next);
+      print_text(writer, ":", text);
+    }
+  }
+  fputc('}', writer->out);
+  source_file_deinit(&file);
+  VECTOR_FREE(&lines);
+}
+
+static void print_trace(struct writer *writer, enum side side) {
+  const struct profile *profile = writer->page->profiles[side];
+  const struct profile_task *first = profile->tasks.items;
+  AUTO_BUFFER struct buffer command = {0};
+  print_text(writer, side ? ",{\"title\":" : "{\"title\":", writer->page->titles[side]);
+  print_text(writer, ",\"command\":",
+             profile->tasks.count
+                 ? buffer_format(&command, "%s %s", profile_text(profile, first->name),
+                                 profile_text(profile, first->command))
+                 : "");
+  fprintf(writer->out,
+          ",\"lost\":%" PRIu64 ",\"unfinished\":%" PRIu64
+          ",\"isCutShort\":%d,\"startedAtMs\":%" PRIu64 ",\"durationNs\":%" PRIu64 "}",
+          profile->lost + profile->skipped, profile->unfinished,
+          profile->cut_short || profile->lacks_heap_dumps, profile->started_at_ns / 1000000,
+          profile->duration_ns);
+}
+
+static void print_head(struct writer *writer) {
+  const struct page *page = writer->page;
+  const struct profile *profile = page->profiles[SIDE_NEW];
+  const struct view *view = page->views[SIDE_NEW];
+  fputs("{\"traces\":[", writer->out);
+  for (int side = 0; side < SIDE_COUNT && page->profiles[side]; side++) print_trace(writer, side);
+  print_text(writer, "],\"unit\":", writer->tree.unit);
+  print_text(writer, ",\"filters\":", page->filters);
+  fprintf(writer->out,
+          ",\"isTime\":%d,\"isBytes\":%d,\"isHeap\":%d,\"hasSource\":%d,\"modes\":%d,\"firstMode\":"
+          "%d,\"fromNs\":%" PRIu64 ",\"intervalNs\":%" PRIu64,
+          writer->tree.is_time, writer->tree.is_bytes,
+          view->event && profile->events.items[view->event - 1].is_heap,
+          page->source_folders != NULL, writer->modes, writer->modes > 1 ? (int)view->frames : 0,
+          page->from_ns, profile->timeline.interval_ns);
+}
+
+bool page_data_print(const struct page *page, FILE *out) {
+  struct writer writer = {page, out, .modes = 1};
+  for (int side = 0; side < SIDE_COUNT && page->profiles[side]; side++)
+    if (page->profiles[side]->has_language_frames) writer.modes = FRAME_MODES;
+  for (int side = 0; side < SIDE_COUNT && page->profiles[side]; side++) add_side(&writer, side);
+  hash_map_deinit(&writer.tree.children);
+  writer.failed = writer.failed || !tree_names_init(&writer.names, &writer.tree, USUAL_NAME_BYTES);
+  if (!writer.failed) {
+    print_head(&writer);
+    print_frames(&writer);
+    print_stacks(&writer);
+    print_cells(&writer);
+    print_source(&writer);
+    fputc('}', out);
+  }
+  tree_names_deinit(&writer.names);
+  call_tree_deinit(&writer.tree);
+  interner_deinit(&writer.threads);
+  interner_deinit(&writer.stacks);
+  VECTOR_FREE(&writer.cells);
+  return !writer.failed;
+}

@@ -1,0 +1,23 @@
+#include "src/report/timeline.h"
+
+#include "src/base/clock.h"
+#include "test/unit/unit.h"
+
+TEST(a_timeline_keeps_every_weight_as_it_widens) {
+  struct timeline timeline = {0};
+  uint64_t weight = 0, samples = 0, late_weight = 0;
+  for (uint64_t second = 0; second < 3000; second++)
+    assert_true(timeline_add(&timeline, 1, second * NS_PER_S, 0, 7));
+  assert_true(timeline_add(&timeline, 2, 3005 * NS_PER_S, 25 * NS_PER_S, 25 * NS_PER_S));
+  VECTOR_EACH (cell, &timeline.cells) {
+    weight += cell->weight;
+    samples += cell->samples;
+    if (cell->interval == 300) late_weight += cell->weight;
+  }
+  assert_int_equal(timeline.interval_ns, 10 * NS_PER_S);
+  assert_int_equal(timeline.cells.count, 300 + 3);
+  assert_int_equal(weight, UINT64_C(3000) * 7 + 25 * NS_PER_S);
+  assert_int_equal(samples, 3001);
+  assert_int_equal(late_weight, 5 * NS_PER_S);
+  timeline_deinit(&timeline);
+}

@@ -1,0 +1,227 @@
+// node page_scenes.js BROWSER SCENE=PAGE...: uses reports' pages as a person would, and prints what went wrong in
+// each scene, as JSON. test_html.py says what each page is of.
+'use strict';
+const assert = require('assert');
+const {withBrowser} = require('./page_driver');
+
+const near = (value, wanted, margin = 6) => assert(Math.abs(value - wanted) <= margin, `${value} is not near ${wanted}`);
+const widthOf = async (driver, name) => (await driver.frame(name))?.width ?? 0;
+const viewOf = async ({frames, page, text}) => [await frames(), await text('#shown'), await page.evaluate(() =>
+  [document.getElementById('search').value, document.getElementById('invert').checked, document.getElementById('matches').hidden])];
+
+// Runs in the page: each visible text with too little contrast, or outside the window.
+function findUnreadable() {
+  const light = color => color.match(/[\d.]+/g).slice(0, 3).map(part => part / 255)
+    .map(part => part <= 0.04045 ? part / 12.92 : ((part + 0.055) / 1.055) ** 2.4)
+    .reduce((sum, part, index) => sum + part * [0.2126, 0.7152, 0.0722][index], 0.05);
+  const texts = [...document.querySelectorAll('body *')].filter(each => each.checkVisibility() &&
+    [...each.childNodes].some(node => node.nodeType === Node.TEXT_NODE && node.data.trim()));
+  return texts.length < 10 ? ['nothing is shown'] : texts.filter(each => {
+    let behind = each;
+    while (getComputedStyle(behind).backgroundColor === 'rgba(0, 0, 0, 0)') behind = behind.parentElement;
+    const ratio = light(getComputedStyle(each).color) / light(getComputedStyle(behind).backgroundColor);
+    const isCut = !each.matches('.frame') && each.clientWidth && each.scrollWidth > each.clientWidth + 1;
+    return Math.max(ratio, 1 / ratio) < 4.5 || each.getBoundingClientRect().right > innerWidth || isCut;
+  }).map(each => each.outerHTML);
+}
+
+async function isReadable(driver, isDark) {
+  assert.strictEqual(await driver.page.evaluate(() => matchMedia('(prefers-color-scheme: dark)').matches), isDark);
+  for (const step of [() => driver.search('chain'), () => driver.clickText('#match-list button', 'chain'), () => driver.click('#view-source')]) {
+    await step();
+    assert.deepStrictEqual(await driver.page.evaluate(findUnreadable), []);
+  }
+}
+
+const scenes = {
+  async says_what_it_shows(driver) {
+    assert.match(await driver.text('header'), /two\.pftrace[^]*sh -c .*known chain 600[^]*no samples lost[^]*\d+ samples · \d+\.\d ms of cpu-clock/);
+    near(await widthOf(driver, 'chain'), 75);
+    assert.match(await driver.text('#legend'), /Program[^]*System library/);
+    assert.notStrictEqual((await driver.frame('chain')).color, (await driver.frame('__libc_start_call_main')).color);
+  },
+
+  async history(driver) {
+    const views = [await viewOf(driver)];
+    for (const step of [() => driver.clickText('.frame', 'chain'), () => driver.search('inner'), () => driver.click('#invert'), () => driver.drag(0.1, 0.4)]) {
+      await step();
+      views.push(await viewOf(driver));
+      assert.notDeepStrictEqual(views.at(-1), views.at(-2));
+    }
+    await driver.reload();
+    for (const [steps, index] of [[-1, 3], [-1, 2], [-1, 1], [-1, 0], [3, 3], [1, 4]]) {
+      await driver.go(steps);
+      assert.deepStrictEqual(await viewOf(driver), views[index]);
+    }
+    await driver.open(await driver.address());
+    assert.deepStrictEqual(await viewOf(driver), views[4]);
+    await driver.open(`${(await driver.address()).split('#')[0]}#view=none&down=9999999.x&chosen=-1&range=z&threads=but.77&skip=999&sort=x`);
+    assert(await driver.frame('all'));
+  },
+
+  async zoom_stays(driver) {
+    await driver.clickText('.frame', 'expression');
+    await driver.search('spin');
+    await driver.press('Escape');
+    assert.strictEqual(await widthOf(driver, 'expression'), 100);
+    await driver.click('#invert');
+    assert(await driver.frame('expression') && !await driver.frame('chain'));
+    await driver.click('#invert');
+    assert.strictEqual(await widthOf(driver, 'expression'), 100);
+    await driver.click('#reset');
+    near(await widthOf(driver, 'expression'), 25);
+  },
+
+  async search(driver) {
+    for (const [text, share] of [['expression ', 25], ['^(chain|expression)$', 99], ['libc.so', 99], ['OUTER', 75]]) {
+      await driver.search(text);
+      near(parseFloat(await driver.text('#matched')), share);
+      assert.match(await driver.text('#match-list'), /\w/);
+    }
+    await driver.search('c++(');
+    assert.match(await driver.text('#matched'), /No function/);
+  },
+
+  async functions_and_source(driver) {
+    await driver.click('#view-functions');
+    const first = () => driver.text('#all-functions tr:nth-child(2) td:last-child');
+    assert.match(await first(), /^spin/);
+    await driver.click('#sort-total');
+    assert.doesNotMatch(await first(), /^(recurse|expression)/);
+    await driver.clickText('#all-functions button', 'recurse');
+    assert.match(await driver.text('#callers'), /7\d\.\d%.*inner/);
+    assert.match(await driver.text('#callees'), /7\d\.\d%.*spin/);
+    await driver.clickText('#callees button', 'spin');
+    await driver.click('#open-source');
+    assert.match(await driver.text('#source .warm'), /9\d\.\d%[^]*sink \+= i/);
+  },
+
+  async source_is_private(driver) {
+    assert.doesNotMatch(await driver.page.evaluate('JSON.stringify(data)'), /sink \+= i/);
+    await driver.search('spin');
+    await driver.clickText('#match-list button', 'spin');
+    await driver.click('#view-source');
+    assert.match(await driver.text('#source'), /--source[^]*frames\.h[^]*9\d\.\d%/);
+  },
+
+  async filters(driver) {
+    await driver.drag(0.85, 0.95);
+    assert(await widthOf(driver, 'expression') > 95 && !await driver.frame('chain'));
+    await driver.click('#view-functions');
+    assert.doesNotMatch(await driver.text('#all-functions'), /outer/);
+    await driver.clickText('#threads button', 'known .* chain 600');
+    assert.match(await driver.text('#empty'), /No samples pass these filters: 1 of \d threads, [\d.]+ to [\d.]+ s/);
+    await driver.drag(0.5, 0.5);
+    assert.match(await driver.text('#all-functions'), /outer/);
+    assert.doesNotMatch(await driver.text('#all-functions'), /expression/);
+    await driver.click('#clear');
+    assert.match(await driver.text('#all-functions'), /expression/);
+  },
+
+  async keyboard(driver) {
+    const seen = new Set(), detail = () => driver.text('#detail');
+    while (await driver.page.evaluate(() => document.activeElement.id) !== 'graph') await driver.press('Tab');
+    const moves = async key => {
+      const before = await driver.page.evaluate('focusPath.join()');
+      await driver.page.keyboard.press(key);
+      return before !== await driver.page.evaluate('focusPath.join()');
+    };
+    for (let depth = 0, goesOn = true; goesOn;) {
+      seen.add((await detail()).split(' · ')[1]);
+      if (await moves('ArrowDown')) depth++;
+      else while (!await moves('ArrowRight') && (goesOn = --depth > 0)) await moves('ArrowUp');
+    }
+    assert.strictEqual(seen.size, 1 + await driver.page.evaluate('functionWeights().ids.length'));
+    await driver.press('Home', ...Array(4).fill('ArrowDown'), 'ArrowRight', 'Enter');
+    assert.strictEqual(await widthOf(driver, 'expression'), 100);
+    await driver.press('f');
+    assert.match(await driver.text('#callers'), /main/);
+  },
+
+  narrow: driver => isReadable(driver, false),
+  dark: driver => isReadable(driver, true),
+
+  async a_compiler(driver) {
+    const scroll = top => driver.page.$eval('#graph', (graph, to) => to === undefined ? graph.scrollTop : (graph.scrollTop = to), top);
+    await driver.click('#invert');
+    near((await driver.frames()).filter(frame => frame.top === 18).reduce((sum, frame) => sum + frame.width, 0), 100, 0.5);
+    for (let count = 0; count < 40 && (await driver.frames()).some(frame => frame.top === 18 && / more$/.test(frame.name)); count++) {
+      await driver.clickText('.frame[style*="top: 18px"]', '\\d+ more');
+    }
+    assert((await driver.frames()).every(frame => frame.top !== 18 || !/ more$/.test(frame.name)));
+    await driver.click('#invert');
+    await driver.clickText('.frame', 'main');
+    await scroll(600);
+    await driver.settle();
+    assert((await driver.frames()).some(frame => frame.top > 900));
+    await driver.click('#reset');
+    assert.strictEqual(await scroll(), 0);
+  },
+
+  async a_diff(driver) {
+    const legend = Object.fromEntries(await driver.page.$$eval('#legend span', all => all.map(each => [each.style.backgroundColor, each.textContent])));
+    const changes = await Promise.all(['first_step', 'second_step', 'search', 'main'].map(async name => legend[(await driver.frame(name)).color]));
+    assert.deepStrictEqual(changes, ['Gone', 'Grew', 'New', 'Unchanged']);
+    assert.match(await driver.text('h1'), /old\.pftrace → new\.pftrace/);
+    await driver.search('first_step');
+    assert.match(await driver.text('#matched'), /→ 0\.0%.*\(−[23]\d\d\.\d ms\)/);
+    await driver.clickText('.frame', 'second_step');
+    await driver.select('#widths', 'old');
+    assert(await widthOf(driver, 'second_step') === 100 && /Gone/.test(await driver.text('#legend')));
+  },
+
+  async python(driver) {
+    assert(!await driver.frame('_PyEval_EvalFrameDefault'));
+    await driver.clickText('.frame', 'leaf');
+    await driver.page.mouse.move(0, 0);
+    await driver.select('#frames', 'all');
+    await driver.page.$eval('#graph', graph => { graph.scrollTop = 0; });
+    await driver.settle();
+    assert(await driver.frame('_PyEval_EvalFrameDefault'));
+    assert.match(await driver.text('#detail'), /leaf/);
+    await driver.select('#frames', 'native');
+    assert(!await driver.frame('leaf'));
+  },
+
+  async waits(driver) {
+    assert.match(await driver.text('#shown'), /of off-cpu/);
+    await driver.search('add_to_index');
+    assert(parseFloat(await driver.text('#matched')) > 1 && (await driver.page.$$('.row.thread')).length > 20);
+  },
+
+  async the_wall_clock(driver) {
+    assert.match(await driver.text('#track-legend'), /Running[^]*Waiting/);
+    await driver.select('#activity', 'running');
+    assert(await widthOf(driver, 'chain') > 90);
+    await driver.select('#activity', 'waiting');
+    assert(await widthOf(driver, 'chain') < 20);
+  },
+
+  async a_heap(driver) {
+    assert.match(await driver.text('#shown'), /Heap, bytes not freed \(space\): [\d.]+ MiB/);
+    assert(await widthOf(driver, 'remember') > 80 && !await driver.page.$('.track'));
+  },
+
+  async nothing(driver) {
+    assert.match(await driver.text('#empty'), /Nothing passed .*--thread nobody/);
+  },
+
+  async hostile_names(driver) {
+    assert((await driver.frames()).some(frame => frame.name.startsWith('</script><img')));
+    await driver.search('img');
+    await driver.click('#match-list button');
+    assert(/<img/.test(await driver.text('#calls')) && !await driver.page.$('img'));
+  },
+};
+
+(async () => {
+  const [browser, ...pairs] = process.argv.slice(2), faults = {};
+  for (const isDark of [false, true]) {
+    await withBrowser(browser, isDark, async withPage => {
+      for (const [scene, file] of pairs.map(pair => pair.split('=')).filter(([name]) => (name === 'dark') === isDark)) {
+        faults[scene] = await withPage(file, scene === 'narrow' ? 390 : 1300, scenes[scene]).then(() => '', error => error.stack);
+      }
+    });
+  }
+  console.log(JSON.stringify(faults));
+})();
