@@ -243,6 +243,14 @@ static void print_kernel_share(const struct profile *profile) {
   if (percent >= 1) fprintf(stderr, "%.0f%% of the samples are in the kernel.\n", percent);
 }
 
+static bool was_idle(const struct record_summary *summary, const struct call_tree *tree) {
+  enum { FEW_SAMPLES = 10, LEAST_MS = 100 };
+  uint64_t used_ns = MAX(tree->nodes.items->total.of[SIDE_NEW],
+                         summary->command ? summary->command->cpu_ns : summary->attached_cpu_ns);
+  return summary->totals.written + summary->totals.lost < FEW_SAMPLES &&
+         summary->duration_ms >= LEAST_MS && used_ns < summary->duration_ms * NS_PER_MS / 10;
+}
+
 static void print_other_events(const struct profile *profile, uint32_t shown) {
   VECTOR_EACH (event, &profile->events) {
     if (!shown || event <= &profile->events.items[shown - 1] || !event->samples) continue;
@@ -271,7 +279,6 @@ static void print_rotation(const struct record_summary *summary) {
 
 void record_summary_print(const struct record_summary *summary) {
   if (summary->rotation->period_ms) return print_rotation(summary);
-  enum { FEW_SAMPLES = 10, LEAST_IDLE_MS = 100 };
   const struct profile *profile = summary->profile;
   struct view view = {.event = profile_first_sampled_event(profile), .is_tidy = true};
   AUTO_TABLES struct tables tables = {0};
@@ -286,9 +293,7 @@ void record_summary_print(const struct record_summary *summary) {
   if (has_tree) {
     if (summary->command && is_cpu_time) compare_with_cpu_time(summary, tree);
     if (is_cpu_time) print_kernel_share(profile);
-    if (is_cpu_time && summary->totals.written + summary->totals.lost < FEW_SAMPLES &&
-        summary->duration_ms >= LEAST_IDLE_MS &&
-        tree->nodes.items->total.of[SIDE_NEW] < summary->duration_ms * NS_PER_MS / 10)
+    if (is_cpu_time && was_idle(summary, tree))
       fputs("The target hardly ran. To see what it waits for, record with --wall.\n", stderr);
     if (!strcmp(tree->unit, WALL_EVENT_NAME)) {
       fputs("Over all threads", stderr);

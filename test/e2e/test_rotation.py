@@ -108,4 +108,5 @@ def test_a_timeline_shows_what_to_give_from_and_to(folder):
 
 def test_a_wait_fills_the_intervals_that_it_lasts(folder):
     rows = timeline(record(folder, "sleep", 0.5, flags=("--off-cpu",)).path)
-    assert len(rows) > 8 and all(name for *_, name in rows[1:])
+    filled = [float(end[:-1]) - float(start[:-1]) for start, end, name in rows if name]
+    assert len(filled) > 8 and 0.5 <= sum(filled) < 0.65, rows

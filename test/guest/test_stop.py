@@ -16,7 +16,7 @@ def test_an_ordinary_user_gets_a_profile_and_a_flame_graph(folder, kernel):
     with setting(machine, "perf_event_paranoid", 3), setting(machine, "yama.ptrace_scope", 1):
         log = machine.sh(f"""rm -f tperf.pftrace
             {NOBODY} tperf record --wait -- sh -c '(known chain 600 &); known chain 600'
-            {NOBODY} tperf report -o flame.html && grep -c '"recurse"' flame.html; rm flame.html""")
+            {NOBODY} tperf report -o flame.html && grep -c ' spin ' flame.html; rm flame.html""")
         trace = machine.trace(log=log)
         refusals = machine.sh(f"""{NOBODY} known chain & sleep 1
             {NOBODY} tperf record -o /tmp/refused -p $! || {NOBODY} tperf stacks $! || kill $!""")

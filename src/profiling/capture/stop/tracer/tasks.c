@@ -95,7 +95,8 @@ void tasks_init(struct tracer *tracer) {
   getrlimit(RLIMIT_NOFILE, &files);
   tracer->highest_kept_fd = (int)MIN(files.rlim_cur, INT32_MAX) - SPARE_DESCRIPTORS;
   tracer->last_pid_file = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
-  tracer->last_pid = read_last_pid(tracer);
+  // A command does not wait for us, so it may have children already.
+  tracer->last_pid = tracer->command ?: read_last_pid(tracer);
 }
 
 // False if /proc has no such task. A command's orphans are our own children.
