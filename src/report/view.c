@@ -89,19 +89,31 @@ const char *view_task_name(const struct profile *profile, uint32_t id, struct bu
   return task->process ? name : text_last_path_part(name);
 }
 
-// A long command line loses its folders, and then its options.
+enum argument_cut { CUT_NOTHING, CUT_FOLDERS, CUT_OPTIONS, CUT_ALL_BUT_FILES };
+
+static void add_words(struct buffer *label, const char *arguments, enum argument_cut cut) {
+  for (const char *word = arguments, *end; *word; word = end + strspn(end, " ")) {
+    end = strchrnul(word, ' ');
+    const char *slash = cut ? memrchr(word, '/', end - word) : NULL;
+    const char *shown = slash && *word != '-' && slash + 1 < end ? slash + 1 : word;
+    size_t length = end - shown;
+    bool is_new_file = length > 1 && memchr(shown + 1, '.', length - 1) &&
+                       !memmem(label->data, label->size, shown, length);
+    if ((cut < CUT_OPTIONS || *word != '-') && (cut < CUT_ALL_BUT_FILES || is_new_file) &&
+        buffer_append(label, " ", 1))
+      buffer_append(label, shown, length);
+  }
+}
+
+// A long command line keeps what is most likely to tell it from others.
 static void add_arguments(struct buffer *label, const char *arguments) {
-  enum { MAX_BYTES = 70 };
+  enum { MAX_BYTES = 50 };
   size_t start = label->size;
-  for (int cuts = 0; cuts <= 2 && (!cuts || label->size > start + MAX_BYTES); cuts++) {
+  for (int cut = CUT_NOTHING; cut <= CUT_ALL_BUT_FILES && (!cut || label->size > start + MAX_BYTES);
+       cut++) {
     label->size = start;
-    for (const char *word = arguments; *word; word += strspn(word, " ")) {
-      const char *end = strchrnul(word, ' '), *slash = cuts ? memrchr(word, '/', end - word) : NULL;
-      const char *shown = slash && *word != '-' && slash + 1 < end ? slash + 1 : word;
-      if ((cuts < 2 || *word != '-') && buffer_append(label, " ", 1))
-        buffer_append(label, shown, end - shown);
-      word = end;
-    }
+    add_words(label, arguments, cut);
+    if (cut && label->size == start) add_words(label, arguments, cut - 1);
   }
 }
 

@@ -79,6 +79,10 @@ def report(works: dict[str, Work], options: argparse.Namespace) -> None:
            {"text": ()})
 
 
+def time_page(path: Path) -> Figures:
+    return dict(json.loads(run("node", paths.ROOT / "test/bench/page_times.js", path).stdout))
+
+
 def page(works: dict[str, Work], options: argparse.Namespace) -> None:
     folder = works["python3"].folder
     (folder / "long.d").mkdir()
@@ -90,7 +94,6 @@ def page(works: dict[str, Work], options: argparse.Namespace) -> None:
         samples = record(work, "trace", hz)
         run(paths.OUT / "tperf", "report", "-o", "page.html", "trace", cwd=folder)
         size = (folder / "page.html").stat().st_size
-        times = in_turn(options.runs, page=lambda: json.loads(
-            run("node", paths.ROOT / "test/bench/page_times.js", folder / "page.html").stdout))["page"]
+        times = in_turn(options.runs, page=functools.partial(time_page, folder / "page.html"))["page"]
         row(name, f"{samples:,}", f"{size / 1e6:.1f}", f"{size / (folder / 'trace').stat().st_size:.2f}",
             *(times.show(kind, ".0f") for kind in ("open", *CLICKS)))
