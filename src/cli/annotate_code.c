@@ -162,7 +162,8 @@ static void look_up(struct reader *reader) {
   VECTOR_EACH (address, &reader->addresses)
     if (address == reader->addresses.items || address[-1] != *address)
       buffer_append(&addresses, address, sizeof *address);
-  if (addresses.size) symbol_source_ask(&reader->source, &addresses, &answers);
+  if (!addresses.data) return;
+  symbol_source_ask(&reader->source, &addresses, &answers);
   struct cursor cursor = cursor_over(answers.data, answers.size);
   for (struct address_answer answer;
        address_query_next_answer(&cursor, addresses.size / sizeof(uint64_t), &answer);) {

@@ -28,7 +28,7 @@ static bool estimate_own_loss(const struct record_summary *summary, const struct
 static void print_capture(const struct record_summary *summary) {
   if (summary->stop_reason) {
     stop_choice_print(summary->stop_reason,
-                      summary->profile->events.count && summary->profile->events.items->has_waits);
+                      summary->profile->events.items && summary->profile->events.items->has_waits);
     return;
   }
   if (!summary->capture) {

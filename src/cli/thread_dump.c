@@ -144,7 +144,7 @@ static bool print_for_people(struct dump *dump) {
   VECTOR_EACH (thread, dump->waits) {
     if (!thread_waits_starts_deadlock(dump->waits, thread)) continue;
     fprintf(dump->out, "\nDeadlock: thread %d", thread->tid);
-    for (const struct thread_wait *next = thread->owner; next != thread; next = next->owner)
+    for (const struct thread_wait *next = thread->owner; next && next != thread; next = next->owner)
       fprintf(dump->out, " waits for thread %d, which", next->tid);
     fprintf(dump->out, " waits for %s.\n", thread->owner == thread ? "itself" : "the first");
   }
@@ -194,7 +194,7 @@ static void print_json(struct dump *dump) {
   VECTOR_EACH (thread, dump->waits) {
     if (!thread_waits_starts_deadlock(dump->waits, thread)) continue;
     fprintf(dump->out, "%s[%d", separator, thread->tid);
-    for (const struct thread_wait *next = thread->owner; next != thread; next = next->owner)
+    for (const struct thread_wait *next = thread->owner; next && next != thread; next = next->owner)
       fprintf(dump->out, ", %d", next->tid);
     fputc(']', dump->out);
     separator = ", ";

@@ -29,6 +29,10 @@ struct writer {
   bool failed;
 };
 
+static int last_side(const struct page *page) {
+  return page->profiles[SIDE_OLD] ? SIDE_OLD : SIDE_NEW;
+}
+
 static void print_text(struct writer *writer, const char *before, const char *text) {
   fputs(before, writer->out);
   writer->failed |= !text_print_json(text ?: "", writer->out);
@@ -241,7 +245,7 @@ static void print_head(struct writer *writer) {
   const struct profile *profile = page->profiles[SIDE_NEW];
   const struct view *view = page->views[SIDE_NEW];
   fputs("{\"traces\":[", writer->out);
-  for (int side = 0; side < SIDE_COUNT && page->profiles[side]; side++) print_trace(writer, side);
+  for (int side = 0; side <= last_side(page); side++) print_trace(writer, side);
   print_text(writer, "],\"unit\":", writer->tree.unit);
   print_text(writer, ",\"filters\":", page->filters);
   fprintf(writer->out,
@@ -255,9 +259,9 @@ static void print_head(struct writer *writer) {
 
 bool page_data_print(const struct page *page, FILE *out) {
   struct writer writer = {page, out, .modes = 1};
-  for (int side = 0; side < SIDE_COUNT && page->profiles[side]; side++)
+  for (int side = 0; side <= last_side(page); side++)
     if (page->profiles[side]->has_language_frames) writer.modes = FRAME_MODES;
-  for (int side = 0; side < SIDE_COUNT && page->profiles[side]; side++) add_side(&writer, side);
+  for (int side = 0; side <= last_side(page); side++) add_side(&writer, side);
   hash_map_deinit(&writer.tree.children);
   writer.failed = writer.failed || !tree_names_init(&writer.names, &writer.tree, USUAL_NAME_BYTES);
   if (!writer.failed) {

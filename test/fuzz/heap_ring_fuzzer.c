@@ -17,7 +17,8 @@ static void count(struct unwind_feed *feed) {
   for (size_t offset = 0; batch && offset < batch->entries.size;
        offset += sizeof(struct heap_entry)) {
     const struct heap_entry *entry = (const struct heap_entry *)(batch->entries.data + offset);
-    if (entry->kind == HEAP_ENTRY_FREE) heap_usage_free(&entry->target->usage, entry->sequence);
+    if (entry->kind == HEAP_ENTRY_FREE)
+      heap_usage_free(&entry->target->usage, entry->sequence, false);
     if (entry->kind != HEAP_ENTRY_ALLOCATION) continue;
     const struct unwind_job *job = (const struct unwind_job *)jobs;
     jobs += job->header.bytes;

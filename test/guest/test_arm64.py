@@ -36,7 +36,7 @@ def test_known_stacks(folder, machine, program):
     for mode, path in paths_by_mode.items():
         assert trace.count("_start", "...", "main", mode) == trace.count(mode) > 40, (mode, trace.describe())
         assert trace.count(mode, *path) > 0, (mode, trace.describe())
-    assert trace.count("coroutine_body", *CHAIN[2:]) > 40 and not trace.problems
+    assert trace.count("coroutine_body", *CHAIN[2:]) > 40 and not trace.problems, (trace.problems, trace.describe())
     # The shell has neither CFI nor frame pointers, and runs in each of these processes before its exec.
     ours = trace.stacks_where(
         "name like 'known%' and callsite_id not in (select c.id from stack_profile_callsite c join stack_profile_frame f "

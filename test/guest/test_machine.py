@@ -36,9 +36,9 @@ def test_record_with_and_without_root(folder, kernel):
     machine = guest(kernel)
     machine.record("-- known chain 600").check(*CHAIN)
     with setting(machine, "perf_event_paranoid", 3):
-        refusal = machine.sh(f"{NOBODY} tperf record -- true", status=1)
+        refusal = machine.sh(f"{NOBODY} tperf record --capture perf -- true", status=1)
         assert "run with sudo" in refusal and "sudo sysctl kernel.perf_event_paranoid=2" in refusal
-        assert "FAIL" in machine.sh(f"{NOBODY} tperf doctor", status=1)
+        assert "only by stopping" in machine.sh(f"{NOBODY} tperf doctor")
     with setting(machine, "perf_event_paranoid", 2):
         machine.record("-m 2M --stack-bytes 8K -- sh -c 'known chain 600; true'", NOBODY).check(*CHAIN)
         followers = machine.sh(f"{NOBODY} tperf record --follower page-faults -o /dev/null -- true || true")

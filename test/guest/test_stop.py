@@ -33,7 +33,7 @@ def test_known_stacks_on_arm64(folder):
 @each(waits="waits", pipes="pipes", sockets="sockets", signals="signals")
 def test_no_call_is_cut_short_on_arm64(folder, mode):
     log = guest(*PLAIN).sh(f"tperf record --capture stop -F 500 -- calls_cut {mode} 4000")
-    assert re.search(r"^0 of [1-9]", log, re.MULTILINE) and int(re.search(r"Kept (\d+)", log)[1]) > 100
+    assert re.search(r"^0 of [1-9]", log, re.MULTILINE) and int(re.search(r"Kept (\d+)", log)[1]) > 100, log
     assert "no stacks" not in log, log
 
 

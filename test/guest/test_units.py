@@ -28,7 +28,9 @@ def install(root):
         (root / "usr/sbin" / name).symlink_to(f"/opt/{name}")
     shutil.copy(paths.RIGS / "perfetto/usr/lib/systemd/system/traced.service", units)
     (root / "usr/bin").mkdir(exist_ok=True)
-    (root / "usr/bin/tperf").symlink_to("/opt/tperf")
+    add_with_libraries(root, "/usr/bin/find")
+    for name in "tperf", "find":
+        (root / "usr/bin" / name).symlink_to(f"/opt/{name}")
     for name in *UNITS, "tperf-record":
         shutil.copy(paths.ROOT / f"debian/tperf.{name}.service", units / f"{name}.service")
         (units / f"{name}.service.d").mkdir()

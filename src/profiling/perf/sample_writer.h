@@ -20,7 +20,7 @@ struct part_count {
   uint64_t at_start;
 };
 
-struct cpu_counts {
+struct part_counts {
   struct part_count of[MAX_EVENTS];
 };
 
@@ -31,9 +31,9 @@ struct sample_writer {
   uint64_t wall_period_ns;  // What a running sample weighs in a wall-clock profile. Otherwise zero.
   struct capture *capture;  // It learns how far walks reach. May be null.
 
-  struct hash_map waits;             // By thread.
-  VECTOR(struct time_totals) times;  // By CPU.
-  VECTOR(struct cpu_counts) counts;  // The same.
+  struct hash_map waits;              // By thread.
+  VECTOR(struct time_totals) times;   // By CPU.
+  VECTOR(struct part_counts) counts;  // The same.
 };
 
 void sample_writer_deinit(struct sample_writer *writer);

@@ -120,7 +120,8 @@ static void move(struct jit_history *history, struct jit_event event, struct tim
   }
   range_map_remove(&history->present, event.moved_from, event.size);
   range_map_remove(&history->present, event.start, event.size);
-  for (struct cursor rest = cursor_over(parts.data, parts.size); rest.left && !parts.failed;) {
+  for (struct cursor rest = cursor_over(parts.data, parts.size);
+       rest.at && rest.left && !parts.failed;) {
     uint64_t offset = cursor_u64(&rest), size = cursor_u64(&rest);
     const char *name = cursor_string(&rest);
     add_function(history, &(struct jit_line){false, event.start + offset, size, name, strlen(name)},

@@ -168,7 +168,7 @@ static uint32_t locate(const struct site *site) {
   struct location_definition location = {.module = module->id, .address = site->address};
   if (site->image && site->image->runtime.kind)
     location.role = runtime_code_role(site->view, site->address, site->symbol ? name_of(site) : "");
-  if (site->symbol) {
+  if (site->image && site->symbol) {
     location.name = hash_map_get_id(&module->names, site->symbol->start);
     if (!location.name) {
       uint32_t name =

@@ -121,7 +121,8 @@ static bool is_fresh(const struct jvm *jvm) {
 static size_t check_some(struct jvm *jvm, struct known **first, size_t left) {
   struct questions questions = {0};
   size_t count = 0;
-  for (; count < left && questions.count + MAX_FACTS + MAX_FREEING_COUNTS <= MAX_MEMORY_RANGES;
+  for (; first && count < left &&
+         questions.count + MAX_FACTS + MAX_FREEING_COUNTS <= MAX_MEMORY_RANGES;
        count++)
     ask(&questions, first[count]->facts, first[count]->fact_count);
   ask(&questions, jvm->freeing_counts, MAX_FREEING_COUNTS);
