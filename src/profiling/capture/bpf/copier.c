@@ -283,7 +283,7 @@ static void learn_python(struct stack_copier *base, const struct found_python *f
   struct python_slot *set = shared->pythons[python_set_of(found->vdso)];
   for (const struct python_slot *slot = set; slot < set + PYTHON_WAYS; slot++) {
     if (slot->vdso_plus_one == found->vdso + 1 &&
-        // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): other padding costs only a slot.
+        // NOLINTNEXTLINE(*-memory-comparison,cert-*): other padding costs only a slot.
         !memcmp(&slot->build, &found->build, sizeof slot->build))
       return;
   }
