@@ -1,6 +1,7 @@
 // Records in one CPU's two rings, through the decoder and the intake, into the process table, the
 // unwind queue and the writer.
 #include "src/profiling/capture/perf/decoder.h"
+#include "src/profiling/perf/instance.h"
 #include "src/profiling/perf/intake.h"
 #include "src/profiling/perf/sample_writer.h"
 #include "test/fuzz/fuzzer.h"
@@ -39,12 +40,12 @@ static void write_open_batch(struct unwind_batch *batch) {
 }
 
 static struct instance_context *shared_context(void) {
-  static struct instance_context context;
+  static struct perf_context context;
   static struct unwind_feed resident = {.symbol_folders = ""};  // It keeps the queue's caches.
-  if (!context.queue && (!(context.queue = unwind_queue_create(uv_default_loop())) ||
-                         !unwind_queue_join(context.queue, &resident)))
+  if (!context.base.queue && (!(context.base.queue = unwind_queue_create(uv_default_loop())) ||
+                              !unwind_queue_join(context.base.queue, &resident)))
     abort();
-  return &context;
+  return &context.base;
 }
 
 FUZZ() {

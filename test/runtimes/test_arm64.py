@@ -6,7 +6,6 @@ import shutil
 
 from test.e2e.test_java import SOURCE, check_churn
 from test.e2e.test_python import SCENES, check_scenes
-from test.guest.test_arm64 import PLAIN
 from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.guest import Guest
@@ -30,7 +29,8 @@ def add_runtimes(root):
 
 @functools.cache
 def machine():
-    booted = Guest(*PLAIN, add_runtimes)
+    # A CPU that sets the access flags of pages itself. docs/languages.md says what a fork lacks without that.
+    booted = Guest("arm64", "max,pauth-impdef=on", add_runtimes)
     atexit.register(booted.owned.close)
     return booted
 

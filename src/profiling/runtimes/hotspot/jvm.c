@@ -13,7 +13,8 @@ static void read_heaps(struct jvm *jvm) {
   const struct vm_layout *layout = &jvm->layout;
   uint64_t array = vm_read(memory, 0, layout->code_heaps);
   uint64_t data = vm_read(memory, array, layout->array_data);
-  uint64_t count = MIN(vm_read(memory, array, layout->array_length), MAX_CODE_HEAPS);
+  uint64_t length = vm_read(memory, array, layout->array_length),
+           count = MIN(length, MAX_CODE_HEAPS);
   for (uint64_t i = 0; i < count; i++) {
     uint64_t heap = remote_memory_number(memory, data + 8 * i, 8);
     jvm->heaps[i] = (struct code_heap){

@@ -16,7 +16,8 @@ static uint32_t three_byte_character(const uint8_t *bytes) {
 // Java's form of UTF-8 has a character past U+FFFF as a pair of surrogates, of three bytes each.
 static void append_symbol(struct jvm *jvm, uint64_t symbol, struct buffer *text) {
   uint8_t bytes[MAX_SYMBOL_BYTES];
-  size_t size = MIN(vm_read(&jvm->memory, symbol, jvm->layout.symbol_length), sizeof bytes);
+  uint64_t length = vm_read(&jvm->memory, symbol, jvm->layout.symbol_length);
+  size_t size = MIN(length, sizeof bytes);
   remote_memory_read(&jvm->memory, symbol + jvm->layout.symbol_text.offset, bytes, size);
   for (size_t i = 0; i < size; i++) {
     if (bytes[i] == 0xed && i + 5 < size && bytes[i + 1] >> 4 == 0xa) {

@@ -123,7 +123,7 @@ static void wait_until(struct run *run, uint64_t end_ns, bool wants_room) {
   sigset_t others;
   sigfillset(&others);
   sigdelset(&others, SIGCHLD);
-  uint64_t left_ns = end_ns - MIN(now_ns(run), end_ns);
+  uint64_t start_ns = now_ns(run), left_ns = end_ns - MIN(start_ns, end_ns);
   struct timespec left = {(time_t)(left_ns / NS_PER_S), (long)(left_ns % NS_PER_S)};
   struct pollfd socket = {run->socket, .events = POLLIN | (wants_room ? POLLOUT : 0)};
   if (ppoll(&socket, 1, end_ns ? &left : NULL, &others) > 0 && socket.revents != POLLOUT)
