@@ -89,7 +89,16 @@ static void open_source(struct listing *listing, uint32_t file) {
   source_file_deinit(&listing->source);
   listing->source = (struct source_file){0};
   listing->source_name = file;
-  if (!source_file_open(&listing->source, path, listing->options->source_folders)) {
+  // A build that hides its folder leaves paths that are relative to it, and the binary is often
+  // there.
+  AUTO_BUFFER struct buffer folders = {0};
+  const char *binary = text_of(
+      listing, profile_module(listing->annotation->profile, listing->annotation->module)->path);
+  bool tries_build = *path != '/' && access(path, F_OK);
+  buffer_format(&folders, "%s%.*s%s", listing->options->source_folders,
+                tries_build ? (int)MAX(text_last_path_part(binary) - binary - 1, 0) : 0, binary,
+                tries_build ? ":" : "");
+  if (!source_file_open(&listing->source, path, (const char *)folders.data ?: "")) {
     log_line("warning: the source file %s is missing; give its folder with --source-dir", path);
   } else if (listing->annotation->built_at_ns &&
              listing->source.changed_at_ns > listing->annotation->built_at_ns) {

@@ -105,3 +105,9 @@ def test_another_build_is_never_disassembled(folder):
     result = annotate(folder, "spin", status=1)
     assert "another build id" in result.stderr and not instructions(result.stdout)
     assert instructions(annotate(folder, "spin", "--symbol-dir", "kept").stdout)
+
+
+def test_a_build_that_hides_its_folder(folder):
+    build(folder, f"-ffile-prefix-map={folder}=.")
+    trace = record(folder, "./known", "chain", 200)
+    assert total_of(tperf("annotate", "spin", trace.path, cwd="/").stdout, "sink += i") > 90

@@ -17,8 +17,9 @@ def test_memory_and_disk_stay_level(folder, *command):
     work = WORK.format(count=10**6, lives=program(folder, "-g", source="lives.c"), pause=0.1)
     script, figures = f"{' '.join(python_command(10**6))} & {work}", []
     with running(paths.OUT / "tperf", *command, "-F", 10000, "--", "sh", "-c", script, cwd=folder) as recorder:
-        for _ in range(SECONDS // 6 * 2):
-            time.sleep(0.5)
+        # The caches of files fill for two minutes, which must be within the first quarter.
+        for _ in range(max(SECONDS // 3, 520)):
+            time.sleep(1)
             figures.append((status_number(recorder.pid, "RssAnon"), len(descriptors(recorder.pid))))
             assert len(list(folder.glob("out.*"))) <= 6
         recorder.terminate()
