@@ -117,9 +117,11 @@ static void destroy(struct jvm *jvm, struct java_method *method) {
 struct java_method *java_method_find(struct jvm *jvm, uint64_t address) {
   struct java_method *method = hash_map_get(&jvm->methods, address);
   if (method && !method->known.is_gone) return method;
+  bool is_in_reused_place = method;
   if (method) destroy(jvm, hash_map_remove(&jvm->methods, address));
   method = address % 8 || jvm->bytes > MAX_JVM_BYTES ? NULL : calloc(1, sizeof *method);
   if (!method) return NULL;
+  method->known.is_in_reused_place = is_in_reused_place;
   if (!read_method(jvm, address, method) || !hash_map_put(&jvm->methods, address, method))
     return destroy(jvm, method), NULL;
   size_t bytes = sizeof *method + method->lines.capacity * sizeof(struct java_line);
