@@ -62,6 +62,9 @@ static void start_next_part(struct instance *instance) {
   *ended = (struct ended_part){
       {writer, .table = instance->output.table}, instance->notes, *lookup, ended->timeout_ms, true};
   ended->notes.output = &ended->output;
+  ended->notes.skips_log = instance->has_ended_a_part;  // It would be the same for days.
+  instance->has_ended_a_part = true;
+  ended->lookup.remedy = "give --rotate a longer time";
   ended->lookup.notes = &ended->notes;
   ended->lookup.on_done = on_part_looked_up;
   *lookup = (struct stop_lookup){lookup->notes, lookup->symbol_folders, lookup->wants_lines,

@@ -61,6 +61,7 @@ struct instance {
   uint64_t flush_to_mark;    // A request that waits for what was sampled so far to be read.
   uint64_t flush_to_answer;  // A request that waits for room in the service.
   bool has_part_to_mark;
+  bool has_ended_a_part;
   struct ended_part ended;
   VECTOR(struct marker) markers;
   uint64_t batches_back;

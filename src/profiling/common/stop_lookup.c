@@ -124,10 +124,15 @@ static void on_reply(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
   collect_answers(lookup, current(lookup), reply.problem);
 }
 
+static const char *remedy_of(const struct stop_lookup *lookup) {
+  return lookup->remedy ?: "raise data_source_stop_timeout_ms";
+}
+
 static void on_timeout(uv_timer_t *timer) {
+  AUTO_BUFFER struct buffer problem = {0};
   collect_answers(timer->data, current(timer->data),
-                  "its DWARF takes longer to read than the stop allows; raise "
-                  "data_source_stop_timeout_ms");
+                  buffer_format(&problem, "its DWARF takes longer to read than the stop allows; %s",
+                                remedy_of(timer->data)));
 }
 
 static int compare_addresses(const void *left, const void *right) {
@@ -179,9 +184,9 @@ static void advance(uv_timer_t *timer) {
   }
   if (lookup->remaining.count) {
     trace_notes_say(lookup->notes,
-                    "inline frames and lines are missing for %zu files, for lack of time; raise "
-                    "data_source_stop_timeout_ms, or run `tperf symbolize`",
-                    lookup->remaining.count);
+                    "inline frames and lines are missing for %zu files, for lack of time; %s, or "
+                    "run `tperf symbolize`",
+                    lookup->remaining.count, remedy_of(lookup));
   }
   lookup->on_done(lookup);
 }

@@ -17,6 +17,7 @@ struct stop_lookup {
   bool wants_lines;
   void (*on_done)(struct stop_lookup *lookup);
   bool uses_runtimes;
+  const char *remedy;            // For a lack of time. Null if that is the stop's time-out.
   const char *missing_build_id;  // What the trace has for a file with none. May be null.
 
   VECTOR(uint8_t) is_asked;  // By frame. Each such frame holds a reference.

@@ -49,7 +49,7 @@ void trace_notes_say(struct trace_notes *notes, const char *format, ...) {
   CALL_WITH_FORMAT(vsnprintf, message, sizeof message);
   AUTO_FREE char *text = text_for_terminal(message);
   if (!text) return;
-  log_line("%s", text);
+  if (!notes->skips_log) log_line("%s", text);
   trace_notes_figures(notes, text, NULL, 0);
 }
 

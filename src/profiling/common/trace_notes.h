@@ -16,6 +16,7 @@ struct trace_notes {
   uint64_t track_uuid;
   uint64_t said[MAX_NOTES_SAID_ONCE];  // Their hashes.
   size_t said_count;
+  bool skips_log;
 };
 
 void trace_notes_init(struct trace_notes *notes, struct interned_output *output,
