@@ -20,8 +20,15 @@ SUITES: dict[str, list[str]] = {
     "default": ["e2e/test_*"], "unit": [], "guest": ["guest/test_*"], "html": ["ui/test_html"],
     "ui": ["ui/test_*"], "package": ["package/test_*"], "seeds": ["fuzz/test_seeds"],
     "fuzz": ["fuzz/test_search"], "soak": ["soak/test_*"], "races": ["e2e/test_*"],
-    "without-bpf": ["e2e/test_*"], "runtimes": ["runtimes/test_*"],
+    "without-bpf": ["e2e/test_*"], "runtimes": ["runtimes/test_*"], "sweeps": ["e2e/test_*"],
 }
+
+# The end-to-end tests that are too slow for the others' suites.
+SWEEPS = [
+    "faults.each_allocation_of_a_trace_fails_in_turn",
+    "faults.a_thousand_starts_and_stops",
+    "heapprofd.each_allocation_of_a_profile_fails_in_turn",
+]
 
 # The end-to-end tests of the suite "races". Between them, they take each way in which the loop thread
 # and the unwinder hand work to each other, and none needs the speed of a release build.
@@ -110,7 +117,7 @@ def run_suite(suite: str, globs: list[str]) -> Iterator[Outcome]:
         for source in sorted(paths.ROOT.glob("src/**/*_unittest.c")):
             if is_wanted(source.stem):
                 yield from run_unit_program(paths.OUT / "unittests" / source.stem)
-    functions = dict(list_functions(suite))
+    functions = {name: function for name, function in list_functions(suite) if (name in SWEEPS) == (suite == "sweeps")}
     if suite == "races":
         functions = {name: function for name, function in functions.items() if name.partition("[")[0] in RACES}
         for name in set(RACES) - {name.partition("[")[0] for name in functions}:

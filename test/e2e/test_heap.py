@@ -153,7 +153,7 @@ def test_reports_in_every_format(folder):
             f"select sum({column}) from heap_profile_allocation where {rows}")
     assert folded(trace.path) == folded(trace.path, "-e", "space")
     assert re.search(r"108 B +[\d.]+% +108 B +by_valloc", tperf("report", trace.path).stdout)
-    assert '"isBytes":1' in tperf("report", "-f", "html", trace.path).stdout
+    assert re.search(r"108 B +by_valloc", tperf("report", "-f", "html", trace.path).stdout)
     tperf("report", "-o", "heap.pprof", cwd=folder)
     pprof = next(paths.GO.glob("pkg/tool/*/pprof")), "-symbolize=none"
     raw = run(*pprof, "-raw", folder / "heap.pprof").stdout

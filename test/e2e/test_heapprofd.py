@@ -218,7 +218,7 @@ def test_refusals_and_warnings(folder):
 
 def test_a_damaged_ring_and_bad_introductions(folder):
     with HeapService(folder).start() as service, service.client(heap(folder)) as client:
-        idle = len(descriptors(service.producer.pid))
+        idle = idle_descriptors(service)  # By then the daemon has taken the program's introduction.
         with service.session(exactly(f"all: true pid: {client.process.pid}")) as session:
             for files in [], [0], [0, 1, 2, 0, 1]:
                 with socket.socket(socket.AF_UNIX) as caller:
