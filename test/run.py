@@ -34,7 +34,6 @@ SWEEPS = [
 # and the unwinder hand work to each other, and none needs the speed of a release build.
 RACES = [
     "totals.every_flush_balances",
-    "bpf_stacks.up_to_a_megabyte_by_default",
     "python.every_caller_and_line",
     "stop.forks_execs_and_threads",
     "service.a_snapshot_has_the_samples_so_far",
