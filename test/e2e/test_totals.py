@@ -9,7 +9,8 @@ FLUSHES = 20
 # Without the last field, the service ignores the period of flushes.
 FLUSH_OFTEN = "write_into_file: true file_write_period_ms: 100 flush_period_ms: 20 write_flush_mode: WRITE_FLUSH_DISABLED"
 
-NAPS = "import time\nwhile True: time.sleep(0.0002)"
+# TSan must keep up with them, since the trace processor drops what comes several flushes late.
+NAPS = "import time\nwhile True: time.sleep(0.002)"
 
 
 def on_cpu(scope):
