@@ -57,7 +57,7 @@ static bool open_files(struct reader *reader, struct error *error) {
   }
   struct stat status = {0};
   fstat(reader->binary.fd, &status);
-  uint64_t built_at_ns = status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec,
+  uint64_t built_at_ns = timespec_ns(status.st_mtim),
            started_at_ns = reader->annotation->built_at_ns;
   if (!reader->source.build_id.size && started_at_ns && built_at_ns > started_at_ns)
     return error_set(error,

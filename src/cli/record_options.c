@@ -8,6 +8,7 @@
 #include "src/cli/commands.h"
 #include "src/profiling/capture/perf/cpu_choice.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
+#include "src/profiling/process/proc_text.h"
 
 #define TARGETS_HELP                                                                               \
   "Targets:\n"                                                                                     \
@@ -270,10 +271,10 @@ static void warn_if_thread(const char *time) {
 static bool find_threads(struct record_options *options) {
   AUTO_BUFFER struct buffer status = {0};
   VECTOR_EACH (id, &options->pids) {
-    const char *line = file_read(&status, 4 * KIB, "/proc/%d/status", *id)
-                           ? strstr((char *)status.data, "\nTgid:")
-                           : NULL;
-    int32_t pid = line ? (int32_t)strtol(line + strlen("\nTgid:"), NULL, 10) : *id;
+    uint32_t group = *id;
+    if (file_read(&status, 4 * KIB, "/proc/%d/status", *id))
+      proc_parse_status_number((char *)status.data, "\nTgid:", 0, &group);
+    int32_t pid = (int32_t)group;
     if (pid == *id) continue;
     bool is_known = pid_list_has((struct pid_list){options->pids.items, options->pids.count}, pid);
     if (!VECTOR_PUSH(&options->tids, *id) ||

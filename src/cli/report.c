@@ -74,8 +74,7 @@ static bool run(struct report *report, struct error *error) {
                                        &report->inputs[SIDE_NEW], error)))
     return false;
   const struct report_input *input = report->inputs;
-  if (options->shows_timeline && input->view.event &&
-      input->profile.events.items[input->view.event - 1].is_heap)
+  if (options->shows_timeline && view_is_of_heap(&input->view, &input->profile))
     return error_set(
         error,
         "a heap profile has no timeline; record it with --every, and choose a moment with --to");

@@ -21,7 +21,7 @@ static const char help[] =
 static bool run(struct report_input *input, const struct input_options *options,
                 struct error *error) {
   if (!report_input_read(input, options, options->traces, NULL, error)) return false;
-  if (input->view.event && input->profile.events.items[input->view.event - 1].is_heap)
+  if (view_is_of_heap(&input->view, &input->profile))
     return error_set(
         error, "a heap profile keeps sums, and no single samples; use `tperf report -f folded`");
   return format_script(&input->profile, &input->view, options->reading.samples, stdout) ||

@@ -251,8 +251,7 @@ static void print_head(struct writer *writer) {
   fprintf(writer->out,
           ",\"isTime\":%d,\"isBytes\":%d,\"isHeap\":%d,\"hasSource\":%d,\"modes\":%d,\"firstMode\":"
           "%d,\"fromNs\":%" PRIu64 ",\"intervalNs\":%" PRIu64,
-          writer->tree.is_time, writer->tree.is_bytes,
-          view->event && profile->events.items[view->event - 1].is_heap,
+          writer->tree.is_time, writer->tree.is_bytes, view_is_of_heap(view, profile),
           page->source_folders != NULL, writer->modes, writer->modes > 1 ? (int)view->frames : 0,
           page->from_ns, profile->timeline.interval_ns);
 }

@@ -16,7 +16,7 @@ static bool try(struct source_file *file, const char *path) {
                           ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)
                           : -1;
   if (fd < 0 || !file_read_fd(&file->text, MAX_SOURCE_BYTES, fd)) return false;
-  file->changed_at_ns = status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec;
+  file->changed_at_ns = timespec_ns(status.st_mtim);
   char *rest = (char *)file->text.data;
   rest += text_starts_with(rest, TEXT_BYTE_ORDER_MARK) ? strlen(TEXT_BYTE_ORDER_MARK) : 0;
   while (rest && VECTOR_PUSH(&file->lines, rest)) strsep(&rest, "\n");

@@ -48,6 +48,10 @@ struct view {
 bool view_shows(const struct view *view, const struct profile *profile,
                 const struct profile_total *total);
 
+static inline bool view_is_of_heap(const struct view *view, const struct profile *profile) {
+  return view->event && profile->events.items[view->event - 1].is_heap;
+}
+
 static inline uint64_t view_weight(const struct view *view, const struct profile_total *total) {
   return view->counts_samples ? total->samples : profile_weight(total);
 }
