@@ -1,11 +1,12 @@
 """HotSpot's frames, from a JVM that was given no flag for us."""
 
+import signal
 import subprocess
 from collections import Counter
 
 from test.rigs import paths
 from test.rigs.cases import each
-from test.rigs.processes import run, running
+from test.rigs.processes import let_run, run, running
 from test.rigs.service import Service, sampling
 from test.rigs.tperf import folded, record, tperf
 from test.rigs.trace import has_run, is_marker
@@ -48,6 +49,24 @@ def check_java(folder, java, mode, *flags, capture="auto"):
 @each(**MODES)
 def test_no_frame_gets_another_methods_name(folder, *mode):
     return check_java(folder, "java", *mode)
+
+
+def check_late_looks(folder, java):
+    """While the producer is stopped, a class goes, another takes its address, and the first returns there."""
+    with Service(folder).start() as service, \
+            running(*churn(folder, java, 600, "unloads", "-Xint"), stdout=subprocess.PIPE) as target:
+        target.stdout.readline()
+        with service.session(sampling(f"target_pid: {target.pid}")) as session:
+            for _ in range(10):
+                let_run(target.pid, 0.1)
+                service.producer.send_signal(signal.SIGSTOP)
+                let_run(target.pid, 0.2)
+                service.producer.send_signal(signal.SIGCONT)
+            return check_churn(session.trace(), is_unloaded=True)
+
+
+def test_a_class_that_returns_to_its_old_address(folder):
+    return check_late_looks(folder, "java")
 
 
 @each(perf="perf", stop="stop")

@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from test.e2e.test_java import MODES, check_java
+from test.e2e.test_java import MODES, check_java, check_late_looks
 from test.e2e.test_javascript import TIERS, check_calls, record_tidily
 from test.e2e.test_python import DEBIAN, SCENES, check_heap, check_python
 from test.rigs import paths
@@ -55,6 +55,11 @@ def test_an_unknown_python(folder):
 @each(**{f"{version}-{name}": (version, *mode) for version in (11, 21, 25) for name, mode in MODES.items()})
 def test_java(folder, version, *mode):
     return check_java(folder, paths.RIGS / f"java{version}/bin/java", *mode)
+
+
+@each(**{str(version): version for version in (11, 21, 25)})
+def test_a_java_class_that_returns_to_its_old_address(folder, version):
+    return check_late_looks(folder, paths.RIGS / f"java{version}/bin/java")
 
 
 def test_an_unknown_java(folder):

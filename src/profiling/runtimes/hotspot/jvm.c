@@ -149,8 +149,7 @@ static size_t check_some(struct jvm *jvm, struct known **first, size_t left) {
     jvm->may_have_freed_at_ns = now_ns;
   jvm->looked_at_ns = now_ns;
   for (size_t i = 0; i < count; i++) {
-    if (!first[i]->checked_at_ns || first[i]->is_in_reused_place)
-      first[i]->trusted_from_ns = jvm->may_have_freed_at_ns;
+    if (!first[i]->checked_at_ns) first[i]->trusted_from_ns = jvm->may_have_freed_at_ns;
     first[i]->checked_at_ns = now_ns;
   }
   return count;

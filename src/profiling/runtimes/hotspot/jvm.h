@@ -18,7 +18,7 @@ struct fact {
   uint8_t bytes;
 };
 
-enum { MAX_FACTS = 8, MAX_CODE_HEAPS = 4, MAX_FREEING_COUNTS = 4 };
+enum { MAX_FACTS = 9, MAX_CODE_HEAPS = 4, MAX_FREEING_COUNTS = 4 };
 
 // What a piece of code and a method both start with.
 struct known {
@@ -26,8 +26,6 @@ struct known {
   uint64_t checked_at_ns;    // Zero before the first check.
   uint64_t checked_in_batch;
   bool is_gone;
-  // Where classes come and go, one may return with the same facts after another has had its place.
-  bool is_in_reused_place;
   bool awaits_check;
   bool is_in_sample;  // Whether it awaits that for the sample's own use.
   uint8_t fact_count;

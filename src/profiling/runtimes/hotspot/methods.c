@@ -92,6 +92,8 @@ static bool read_method(struct jvm *jvm, uint64_t address, struct java_method *m
   uint64_t body = jvm_read_fact(jvm, known, address, layout->method_body);
   uint64_t pool = jvm_read_fact(jvm, known, body, layout->body_pool);
   uint64_t holder = jvm_read_fact(jvm, known, pool, layout->pool_class);
+  // Or a class could return between two checks, to addresses that another has had meanwhile.
+  jvm_read_fact(jvm, known, holder, vm_layout_class_serial(layout));
   uint64_t entries = pool + layout->pool_size.offset;
   uint64_t class_name = read_symbol_fact(jvm, known, holder + layout->class_name.offset);
   uint64_t name = read_symbol_fact(
@@ -117,11 +119,9 @@ static void destroy(struct jvm *jvm, struct java_method *method) {
 struct java_method *java_method_find(struct jvm *jvm, uint64_t address) {
   struct java_method *method = hash_map_get(&jvm->methods, address);
   if (method && !method->known.is_gone) return method;
-  bool is_in_reused_place = method;
   if (method) destroy(jvm, hash_map_remove(&jvm->methods, address));
   method = address % 8 || jvm->bytes > MAX_JVM_BYTES ? NULL : calloc(1, sizeof *method);
   if (!method) return NULL;
-  method->known.is_in_reused_place = is_in_reused_place;
   if (!read_method(jvm, address, method) || !hash_map_put(&jvm->methods, address, method))
     return destroy(jvm, method), NULL;
   size_t bytes = sizeof *method + method->lines.capacity * sizeof(struct java_line);

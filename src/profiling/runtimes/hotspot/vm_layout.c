@@ -76,12 +76,14 @@ static const struct wanted {
     OPTIONAL(pool_source, "ConstantPool", "_source_file_name_index"),
     OPTIONAL(class_source, "InstanceKlass", "_source_file_name_index"),
     NEEDED(class_name, "Klass", "_name"),
+    NEEDED(class_flags, "Klass", "_access_flags"),
     NEEDED(symbol_length, "Symbol", "_length"),
     NEEDED(symbol_text, "Symbol", "_body"),
     NEEDED(block_size, "HeapBlock", ""),
     NEEDED(place_size, "PcDesc", ""),
     NEEDED(body_size, "ConstMethod", ""),
     NEEDED(pool_size, "ConstantPool", ""),
+    NEEDED(class_size, "Klass", ""),
 };
 
 static struct vm_field *field_of(struct vm_layout *layout, const struct wanted *field) {
@@ -170,6 +172,15 @@ bool vm_layout_read(struct vm_layout *layout, struct remote_memory *memory,
   for (const struct wanted *field = wanted; field < wanted + COUNT_OF(wanted); field++)
     is_whole &= !field->is_needed || field_of(layout, field)->bytes;
   return is_whole;
+}
+
+// The tables leave it out. Its word follows the access flags, or ends the struct in the versions
+// that have moved those to the front. The word's two low bytes are tags, which change.
+struct vm_field vm_layout_class_serial(const struct vm_layout *layout) {
+  uint64_t word = layout->class_flags.offset > layout->class_name.offset
+                      ? roundup(layout->class_flags.offset + 1, 8)
+                      : layout->class_size.offset - 8;
+  return (struct vm_field){word + 2, 4};
 }
 
 // A small byte ends a number, and each large one adds six bits. From version 20, no byte is zero.

@@ -28,9 +28,10 @@ struct vm_layout {
   struct vm_field immutable_data, mutable_data, relocation_bytes;
   struct vm_field place_pc, place_scope;
   struct vm_field method_body, body_pool, body_bytes, body_flags, body_code_bytes, body_name;
-  struct vm_field pool_class, pool_source, class_source, class_name, symbol_length, symbol_text;
+  struct vm_field pool_class, pool_source, class_source, class_name, class_flags;
+  struct vm_field symbol_length, symbol_text;
   // The sizes of structs, as offsets:
-  struct vm_field block_size, place_size, body_size, pool_size;
+  struct vm_field block_size, place_size, body_size, pool_size, class_size;
 };
 
 // Gives the address of one of the library's exported variables, or zero.
@@ -41,6 +42,10 @@ struct vm_symbols {
 // False if the tables cannot be read, or lack a field that every version that we know has.
 bool vm_layout_read(struct vm_layout *layout, struct remote_memory *memory,
                     const struct vm_symbols *symbols);
+
+// The number that Flight Recorder gives each class as it is loaded, whether or not it records. A
+// class that is loaded again gets a new one.
+struct vm_field vm_layout_class_serial(const struct vm_layout *layout);
 
 // Zero for a field that this version does not have. For a static one, `object` is zero.
 static inline uint64_t vm_read(struct remote_memory *memory, uint64_t object,
