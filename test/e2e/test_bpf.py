@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import signal
 from collections import Counter
 from pathlib import Path
@@ -74,8 +75,8 @@ def test_an_event_that_cannot_use_it_takes_perfs_copy(folder, *flags):
 
 def test_both_captures_give_the_same_stacks(folder):
     """Both take each system call of one process. The one by BPF must hide no hit from the other."""
-    python = folder / "python3"
-    python.symlink_to("/usr/bin/python3")
+    # A copy, since a process that has ended before its arguments are read is known by its program's path.
+    python = shutil.copy("/usr/bin/python3", folder)
     scope = f'target_cmdline: "{python}"'
     with Service(folder, launcher=WITH_TRACEFS).start() as service, contextlib.ExitStack() as stack:
         configs = [sampling(scope, SYSTEM_CALLS, extra="ring_buffer_pages: 65536", options=f"capture={name} runtimes=off")

@@ -45,8 +45,11 @@ struct perf_capture {
   uv_idle_t *turn;
   bool has_noted_turns;
   bool is_batch_due;
+  bool is_pass_due;  // A ring woke us during a pass, which takes only what is older than itself.
   uint64_t batch_began_at_ms;
 };
+
+static void begin_next_pass(uv_idle_t *turn);
 
 static void take_turn(uv_idle_t *turn) {
   struct perf_capture *perf = turn->data;
@@ -63,19 +66,25 @@ static void take_turn(uv_idle_t *turn) {
   if (perf->is_batch_due) perf->batch_began_at_ms = uv_now(turn->loop);
   perf->base.sink->on_pass(perf->base.sink, perf->is_batch_due);
   perf->is_batch_due = false;
+  if (perf->is_pass_due) uv_idle_start(turn, begin_next_pass);
 }
 
 static void read_now(struct capture *capture) {
   struct perf_capture *perf = (struct perf_capture *)capture;
   if (!capture->reading_since_ms) capture->reading_since_ms = uv_now(perf->turn->loop);
+  perf->is_pass_due = false;
+  uv_idle_stop(perf->turn);
   uint64_t now_ns = clock_ns(perf->config->clock);
   EACH_READER(reader, perf) decoder_begin_pass(&reader->decoder, &perf->merge, now_ns);
   merge_begin(&perf->merge, perf->readers->events.is_enabled ? now_ns : UINT64_MAX);
   take_turn(perf->turn);
 }
 
-static void read_unless_busy(struct perf_capture *perf, bool is_batch_due) {
+static void begin_next_pass(uv_idle_t *turn) { read_now(turn->data); }
+
+static void read_when_free(struct perf_capture *perf, bool is_batch_due) {
   perf->is_batch_due |= is_batch_due;
+  perf->is_pass_due = true;
   if (!perf->base.reading_since_ms) read_now(&perf->base);
 }
 
@@ -97,17 +106,17 @@ static void poll_counters(struct perf_capture *perf) {
 // one.
 static void on_tick(uv_timer_t *timer) {
   poll_counters(timer->data);
-  read_unless_busy(timer->data,
-                   uv_timer_get_repeat(timer) >= MIN_BATCH_MS || has_batch_waited(timer->data));
+  read_when_free(timer->data,
+                 uv_timer_get_repeat(timer) >= MIN_BATCH_MS || has_batch_waited(timer->data));
 }
 
 static void on_samples(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
-  read_unless_busy(poll->data, has_batch_waited(poll->data));
+  read_when_free(poll->data, has_batch_waited(poll->data));
 }
 
 static void on_changes(uv_poll_t *poll, int status, int events);
 
-static void on_polling_again(uv_timer_t *timer) { read_unless_busy(timer->data, false); }
+static void on_polling_again(uv_timer_t *timer) { read_when_free(timer->data, false); }
 
 // A ring reports that it is readable only once, and adding it to the loop's set uses that up. So
 // what came during the rest is read when that has been done.
@@ -128,7 +137,7 @@ static void on_changes(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
   uv_poll_stop(poll);
   if (!perf->is_resting) uv_timer_start(perf->rest, on_rested, REST_MS, 0);
   perf->is_resting = true;
-  read_unless_busy(perf, false);
+  read_when_free(perf, false);
 }
 
 static bool watch(struct perf_capture *perf, struct event_ring *ring, uv_poll_cb callback) {
@@ -193,7 +202,7 @@ static void learn_reach(struct capture *capture, pid_t pid, uint32_t bytes, bool
 static void on_haste(uv_timer_t *timer) {
   struct perf_capture *perf = timer->data;
   if (uv_now(timer->loop) >= perf->haste_until_ms) uv_timer_stop(timer);
-  read_unless_busy(perf, true);
+  read_when_free(perf, true);
 }
 
 static void learn_runtimes(struct capture *capture, const struct runtime_findings *findings) {
