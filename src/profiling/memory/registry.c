@@ -257,7 +257,7 @@ enum heap_presence heap_registry_find(struct heap_registry *registry, pid_t pid,
   }
   if (*process) return LIBRARY_PRESENT;
   if (pread(file, &control, sizeof control, 0) != sizeof control ||
-      !proc_read_owner(&proc, pid, &owner))
+      proc_read_owner(&proc, pid, &owner))
     return LIBRARY_UNREACHABLE;
   if (memcmp(control.socket_name, registry->address.sun_path, sizeof control.socket_name) != 0)
     return LIBRARY_FOR_OTHER_SOCKET;

@@ -34,6 +34,8 @@ static const char *remedy_for(int failure) {
       return "raise the profiler's ulimit -f, which covers the ring too, or lower shmem_size_bytes";
     case EMFILE:
       return "raise the profiler's ulimit -n";
+    case ESRCH:
+      return "it has ended, or has changed its user";
     default:
       return "check the profiler's limits on threads and memory";
   }
@@ -43,9 +45,8 @@ static const char *remedy_for(int failure) {
 static int start_target(struct heap_target *target, const struct proc_stat *stat) {
   struct heap_roster *roster = target->roster;
   if (target->channel.file < 0) return EMFILE;
-  if (!heap_target_take_hold(target, roster->feed, clock_ns(CLOCK_REALTIME) - stat->age_ns))
-    return ESRCH;
-  int failure = channel_activate(&target->channel, roster->config);
+  int failure = heap_target_take_hold(target, roster->feed, clock_ns(CLOCK_REALTIME) - stat->age_ns)
+                    ?: channel_activate(&target->channel, roster->config);
   if (failure) return failure;
   memcpy(target->unseen.program, stat->name, sizeof target->unseen.program);
   target->unseen.first_malloc = target->channel.reader.control->first_malloc;

@@ -1,5 +1,7 @@
 #include "src/profiling/memory/target.h"
 
+#include <errno.h>
+
 #include "src/base/clock.h"
 #include "src/profiling/process/process.h"
 
@@ -15,23 +17,23 @@ bool heap_feed_add(struct unwind_feed *feed, struct heap_entry entry) {
 }
 
 // Root may have become anybody. Any other change of user means that the pid is a stranger's now.
-static bool read_owner(struct heap_target *target, struct unwind_feed *feed,
-                       struct space_owner *owner) {
-  if (!target->process || !proc_read_owner(&target->proc, target->pid, owner) ||
-      (target->process->uid && target->process->uid != owner->uid))
-    return false;
+static int read_owner(struct heap_target *target, struct unwind_feed *feed,
+                      struct space_owner *owner) {
+  int failure = target->process ? proc_read_owner(&target->proc, target->pid, owner) : ESRCH;
+  if (failure) return failure == ENOENT ? ESRCH : failure;
+  if (target->process->uid && target->process->uid != owner->uid) return ESRCH;
   owner->root = proc_hold_root(&target->proc, &feed->queue->held_files, target->pid);
-  return true;
+  return 0;
 }
 
-bool heap_target_take_hold(struct heap_target *target, struct unwind_feed *feed,
-                           uint64_t started_at_ns) {
+int heap_target_take_hold(struct heap_target *target, struct unwind_feed *feed,
+                          uint64_t started_at_ns) {
   struct space_owner owner = {process_next_serial(), started_at_ns, .pid = target->pid};
   target->space = address_space_create();
-  bool is_held = target->space && read_owner(target, feed, &owner) &&
-                 address_space_set_owner(&target->space, &owner);
+  int failure = target->space ? read_owner(target, feed, &owner) : ENOMEM;
+  if (!failure && !address_space_set_owner(&target->space, &owner)) failure = ENOMEM;
   held_file_release(owner.root);
-  return is_held;
+  return failure;
 }
 
 // It may have changed its root or given up its rights meanwhile.
@@ -39,7 +41,7 @@ static void start_mappings(struct heap_target *target, struct unwind_feed *feed)
   struct space_owner owner = target->space->owner;
   struct address_space *space = address_space_create();
   owner.root = NULL;
-  bool is_current = read_owner(target, feed, &owner) && owner.root;
+  bool is_current = !read_owner(target, feed, &owner) && owner.root;
   if (space && address_space_set_owner(&space, is_current ? &owner : &target->space->owner)) {
     address_space_release(target->previous_space);
     target->previous_space = target->space;

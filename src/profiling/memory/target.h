@@ -73,9 +73,10 @@ struct heap_entry {
 // False when out of memory.
 bool heap_feed_add(struct unwind_feed *feed, struct heap_entry entry);
 
-// Takes hold of the process, which has a channel. False if its pid is now another user's.
-bool heap_target_take_hold(struct heap_target *target, struct unwind_feed *feed,
-                           uint64_t started_at_ns);
+// Takes hold of the process, which has a channel. Returns an errno, which is ESRCH if it has ended
+// or its pid is now another user's.
+int heap_target_take_hold(struct heap_target *target, struct unwind_feed *feed,
+                          uint64_t started_at_ns);
 
 // Queues what the ring holds. False if the queue is full, and some is left.
 bool heap_target_read(struct heap_target *target, struct unwind_feed *feed);

@@ -1,6 +1,7 @@
 #include "src/profiling/process/proc.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -39,10 +40,10 @@ bool proc_read_cmdline(struct proc *proc, pid_t tid, struct buffer *cmdline) {
   return cmdline->size && buffer_append(cmdline, "", 1);
 }
 
-bool proc_read_owner(struct proc *proc, pid_t tid, struct space_owner *owner) {
+int proc_read_owner(struct proc *proc, pid_t tid, struct space_owner *owner) {
   AUTO_BUFFER struct buffer status = {0};
-  return !proc_file_read(proc, &status, MAX_STATUS_BYTES, tid, "status") &&
-         proc_parse_owner((const char *)status.data, owner);
+  return proc_file_read(proc, &status, MAX_STATUS_BYTES, tid, "status")
+             ?: (proc_parse_owner((const char *)status.data, owner) ? 0 : ESRCH);
 }
 
 uint64_t proc_read_own_memory_kb(void) {

@@ -13,8 +13,8 @@ bool proc_descends_from(struct proc *proc, pid_t pid, pid_t ancestor);
 // Reads the arguments, each with its terminator. There are none during an exec or an exit.
 bool proc_read_cmdline(struct proc *proc, pid_t tid, struct buffer *cmdline);
 
-// Fills in `inner_pid` and the rights.
-bool proc_read_owner(struct proc *proc, pid_t tid, struct space_owner *owner);
+// Fills in `inner_pid` and the rights. Returns an errno, or zero.
+int proc_read_owner(struct proc *proc, pid_t tid, struct space_owner *owner);
 
 // Our anonymous memory, resident or swapped out.
 uint64_t proc_read_own_memory_kb(void);

@@ -117,7 +117,7 @@ static void take_hold(struct process *process, struct process_context *context,
   struct space_owner owner = {process_next_serial(), process->started_at_ns, .pid = process->pid};
   pid_t tid = live_tid(process);
   process->owner_read_at_ns = clock_ns(CLOCK_REALTIME);
-  bool is_known = proc_read_owner(&context->proc, tid, &owner);
+  bool is_known = !proc_read_owner(&context->proc, tid, &owner);
   owner.root = proc_hold_root(&context->proc, context->held_files, tid);
   if (note_stall(process, context, stalls)) {
     held_file_release(owner.root);
@@ -152,7 +152,7 @@ static void check_owner(struct process *process, struct process_context *context
   struct space_owner owner = *old;
   pid_t tid = live_tid(process);
   process->owner_read_at_ns = clock_ns(CLOCK_REALTIME);
-  owner.is_guess = !proc_read_owner(&context->proc, tid, &owner);
+  owner.is_guess = proc_read_owner(&context->proc, tid, &owner);
   owner.root =
       proc_hold_root(&context->proc, context->held_files, tid) ?: held_file_retain(old->root);
   bool has_changed = owner.uid || owner.gid != old->gid || owner.reads_all != old->reads_all ||
