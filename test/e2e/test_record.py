@@ -49,6 +49,12 @@ def test_descendants_and_no_strangers(folder, flags):
     assert not trace.count("vdso")
 
 
+def test_the_first_process_is_the_command_though_it_has_no_sample(folder):
+    script = f"{program(folder)} chain 300; true"
+    trace = record(folder, "sh", "-c", script, flags=("-e", "cpu-clock", "--period", 100_000_000))
+    assert trace.column("select cmdline from process where cmdline is not null order by upid")[0] == f"sh -c {script}"
+
+
 def test_without_root_it_explains_the_kernels_share(folder):
     log = run(*as_nobody(folder), "record", "--", "sh", "-c", f"{program(folder)} chain 300; ./known kernel 300",
               cwd=folder).stderr

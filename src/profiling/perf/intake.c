@@ -62,8 +62,12 @@ static void add_held_sample(struct intake *intake, uint32_t number) {
 }
 
 // Names are written again whenever interning has restarted, so that a wrapped buffer has them.
-static void add_names(struct intake *intake, struct thread *thread, uint64_t time_ns) {
-  uint64_t epoch = intake->instance->output.restarts + intake->ended_parts;
+static uint64_t present_epoch(const struct intake *intake) {
+  return intake->instance->output.restarts + intake->ended_parts;
+}
+
+static void add_own_names(struct intake *intake, struct thread *thread, uint64_t time_ns) {
+  uint64_t epoch = present_epoch(intake);
   bool has_process = thread->process->named_in_epoch != epoch;
   if (!has_process && thread->named_in_epoch == epoch) return;
   thread->named_in_epoch = thread->process->named_in_epoch = epoch;
@@ -78,6 +82,16 @@ static void add_names(struct intake *intake, struct thread *thread, uint64_t tim
   if (!entry) return;
   entry->words[0] = packet.size;
   memcpy(entry->words + 1, packet.data, packet.size);
+}
+
+// A report takes a trace's first process for its command. That may be a shell, with no sample.
+static void add_names(struct intake *intake, struct thread *thread, uint64_t time_ns) {
+  struct pid_list ancestors = intake->processes.context.scope->ancestors;
+  if (UNLIKELY(thread->process->named_in_epoch != present_epoch(intake)) && ancestors.count) {
+    struct thread *command = hash_map_get(&intake->processes.threads, ancestors.items[0]);
+    if (command && command->process->verdict == SCOPE_IN) add_own_names(intake, command, time_ns);
+  }
+  add_own_names(intake, thread, time_ns);
 }
 
 void intake_start_part(struct intake *intake, uint64_t time_ns) {

@@ -10,7 +10,7 @@ const SELECTS = /** @type {const} */ (['frames', 'activity', 'widths']);
 function describeTrace(trace) {
   return [trace.command.trim().replace(/(?<=^.{200}).+/s, '…'), trace.startedAtMs && new Date(trace.startedAtMs).toLocaleString(),
     `${(trace.durationNs / 1e9).toFixed(2)} s`, trace.lost ? `up to ${counted(trace.lost)} samples lost` : 'no samples lost',
-    trace.unfinished && `${counted(trace.unfinished)} stacks not whole`, trace.isCutShort && 'cut short'].filter(Boolean).join(' · ');
+    trace.unfinished && `stacks not whole: ${counted(trace.unfinished)}`, trace.isCutShort && 'cut short'].filter(Boolean).join(' · ');
 }
 
 function drawTitle() {
