@@ -129,9 +129,16 @@ def run_suite(suite: str, globs: list[str]) -> Iterator[Outcome]:
 def main(out: str, suite: str, *globs: str) -> int:
     paths.choose_build(Path(out))
     counts = {"ok": 0, "FAIL": 0, "skip": 0}
+    failures = []
     for outcome in run_suite(suite, list(globs)):
         counts[outcome.verdict] += 1
         print(f"{outcome.verdict:4} {outcome.name} {outcome.detail}".rstrip(), flush=True)
+        if outcome.verdict == "FAIL":
+            failures.append(outcome)
+    # The end of a long log is often all that is kept.
+    for outcome in failures:
+        cause = re.search(r"^\w*(Error|Expired)\b.*", outcome.detail, re.MULTILINE)
+        print(f"failed: {outcome.name} {(cause[0] if cause else outcome.detail)[:400]}")
     if counts["skip"]:
         print(f"{counts['skip']} could not run")
     print(f"{counts['ok']} passed, {counts['FAIL']} failed")
