@@ -35,8 +35,10 @@ struct pool_plan pool_plan_for(const struct capture_config *config, size_t cpu_c
   uint64_t least =
       howmany(MIN_COPIES * plan.allowance_bytes, POOL_BLOCK_BYTES) + MIN_COPIES + cpu_count;
   plan.block_count = MIN(MAX(each * cpu_count / POOL_BLOCK_BYTES, least), MAX_POOL_BLOCKS);
-  // A sample takes about 400 bytes of its ring. One of the size that the config set must hold as
-  // many as it would with the kernel's own copy, however short that is.
-  while (plan.ring_bytes < each / (config->ring_pages ? 4 : 16)) plan.ring_bytes *= 2;
+  // A sample takes about 400 bytes of its ring, which comes on top of the pool. A size that the
+  // config set must hold as many samples as it would with the kernel's own copy, however short that
+  // is.
+  bool has_short_copies = config->ring_pages && plan.allowance_bytes < 8 * KIB;
+  while (plan.ring_bytes < each / (has_short_copies ? 4 : 16)) plan.ring_bytes *= 2;
   return plan;
 }

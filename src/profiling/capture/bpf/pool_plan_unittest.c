@@ -43,3 +43,9 @@ TEST(a_small_ring_lowers_the_default_allowance) {
   assert_int_equal(plan.allowance_bytes, SHORT_COPY_BYTES);
   assert_true(pool_bytes(plan) < MIB);
 }
+
+TEST(a_size_from_the_config_takes_at_most_a_16th_more) {
+  struct pool_plan plan =
+      plan_for((struct capture_config){.frequency = 100, .ring_pages = 1024}, 2);
+  assert_int_equal(pool_bytes(plan) / 2 + plan.ring_bytes, 4 * MIB + 4 * MIB / 16);
+}
