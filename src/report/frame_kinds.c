@@ -71,21 +71,29 @@ bool frame_name_is_start_up(const char *name) {
       name);
 }
 
+// Such a file is seldom in a system's folder, and Node's holds its libraries too.
+static bool is_part_of_runtime(const char *module) {
+  return !strcmp(module, "node") ||
+         starts_with_any(module, (const char *[]){"libnode.so", "libjvm.so", "libjli.so",
+                                                  "libjava.so", "libnio.so", NULL});
+}
+
 // A template's name starts with its return type, so the file says more.
 enum frame_owner frame_owner_of(const struct view_frame *frame) {
   static const char *const modules[] = {"ld-linux", "libm.so", "libstdc++", "libc++", "libgcc_s",
                                         "[tperf]",  "[vdso]",  "libstd-",   NULL};
-  static const char *const names[] = {"std::",        "core::",          "alloc::",     "<std::",
-                                      "<core::",      "<alloc::",        "hashbrown::", "__",
-                                      "operator new", "operator delete", "java.",       "jdk.",
-                                      "sun.",         "runtime.",        NULL};
+  static const char *const names[] = {
+      "std::",    "core::",      "alloc::", "<std::",       "<core::",
+      "<alloc::", "hashbrown::", "__",      "operator new", "operator delete",
+      "java.",    "javax.",      "jdk.",    "sun.",         "runtime.",
+      NULL};
   static const char *const files[] = {"/rustc/", "node:", "<frozen ", NULL};
   bool is_package = strstr(frame->file, "-packages/") || strstr(frame->file, "/node_modules/") ||
                     strstr(frame->file, "/.cargo/");
   // Python's own __init__ and its like start as the C library's inner names do.
   bool is_python = strstr(frame->file, ".py");
   if (frame_is_in_c_library(frame) || !strcmp(frame->path, "/kernel") ||
-      starts_with_any(frame->module, modules) ||
+      starts_with_any(frame->module, modules) || is_part_of_runtime(frame->module) ||
       (!is_python && starts_with_any(frame->function, names)) ||
       starts_with_any(frame->file, files) || strstr(frame->file, "/include/c++/") ||
       strstr(frame->file, "-linux-gnu/c++/") ||

@@ -5,6 +5,7 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
+from test.e2e.test_causes import first_row
 from test.e2e.test_changing_code import check_names
 from test.rigs import paths
 from test.rigs.cases import each
@@ -49,6 +50,14 @@ def check_calls(folder, node, *flags, capture="auto"):
 @each(**TIERS)
 def test_no_caller_is_skipped_and_no_file_is_left(folder, *flags):
     return check_calls(folder, "node", *flags)
+
+
+def test_the_first_screen_names_a_package_and_not_node(folder):
+    (folder / "node_modules").mkdir()
+    script = folder / "node_modules/tool.js"
+    script.write_text("function derive() { require('crypto').pbkdf2Sync('a', 'b', 2e6, 32, 'sha256'); }\nderive();")
+    text = tperf("record", "--", "node", script, cwd=folder).stderr
+    assert "derive  tool.js:1  in pbkdf2Sync" in first_row(text, "Hottest lines"), text
 
 
 def test_by_stopping(folder):

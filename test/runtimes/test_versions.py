@@ -62,6 +62,18 @@ def test_a_java_class_that_returns_to_its_old_address(folder, version):
     return check_late_looks(folder, paths.RIGS / f"java{version}/bin/java")
 
 
+@each(**{str(version): version for version in (21, 25)})
+def test_virtual_threads(folder, version):
+    tools = paths.RIGS / f"java{version}/bin"
+    run(tools / "javac", "-d", folder, paths.WORKLOADS / "Virtual.java")
+    trace = record(folder, tools / "java", "-XX:-UsePerfData", "-cp", folder, "Virtual")
+    burning = {stack: count for stack, count in trace.stacks.items() if stack[-1].startswith("Virtual.burn")}
+    assert sum(burning.values()) > 500, trace.describe()
+    for stack in burning:
+        assert stack[0] in ("[unwind failed: parked frames]", "clone3"), stack
+        assert stack[-2] == stack[-1].replace("burn", "via") and len({"Virtual.viaRed", "Virtual.viaBlue"} & set(stack)) == 1, stack
+
+
 def test_an_unknown_java(folder):
     run("javac", "--release", 8, "-d", folder, paths.WORKLOADS / "Hot.java")
     trace = record(folder, paths.RIGS / "java8/bin/java", "-XX:-UsePerfData", "-cp", folder, "Hot")

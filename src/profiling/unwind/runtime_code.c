@@ -1,5 +1,7 @@
 #include "src/profiling/unwind/runtime_code.h"
 
+#include <fnmatch.h>
+
 #include "src/base/text.h"
 #include "src/profiling/unwind/cfi.h"
 
@@ -43,10 +45,9 @@ enum frame_role runtime_code_role(const struct module_view *view, uint64_t addre
     case RUNTIME_V8:
       // This one is the frame of an interpreted function that has no name of its own.
       if (text_starts_with(name, "Builtins_InterpreterEntryTrampoline")) return ROLE_PLAIN;
-      return text_starts_with(name, "Builtins_") || text_starts_with(name, "_ZN2v8") ||
-                     text_starts_with(name, "_ZNK2v8")
-                 ? ROLE_RUNTIME
-                 : ROLE_PLAIN;
+      // The namespaces v8 and node, with their lambdas and const methods.
+      return fnmatch("@(Builtins_|_Z?(Z)N?(K)@(2v8|4node))*", name, FNM_EXTMATCH) ? ROLE_PLAIN
+                                                                                  : ROLE_RUNTIME;
     default:
       return ROLE_PLAIN;
   }
