@@ -267,8 +267,10 @@ void report_options_parse(struct report_options *options, int argc, char **argv,
   input->view.is_tidy = is_for_people;
   input->suppressions.hides_runtimes = is_for_people && options->style.max_rows;
   input->reading.by_thread |= input->view.group || options->format != REPORT_FOLDED;
-  input->reading.keeps_timeline =
-      options->shows_timeline || (options->format == REPORT_HTML && !options->old_trace);
+  if (options->shows_timeline)
+    input->reading.timeline_intervals = format_timeline_intervals(&options->style);
+  if (options->format == REPORT_HTML && !options->old_trace)
+    input->reading.timeline_intervals = MAX_INTERVALS;
   const char *conflict = find_conflict(options);
   if (conflict) arguments_fail(&arguments, "%s", conflict);
 }

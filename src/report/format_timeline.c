@@ -21,6 +21,11 @@ static uint64_t choose_length(uint64_t interval_ns, uint64_t duration_ns, size_t
   }
 }
 
+// A row is at most five intervals long.
+uint32_t format_timeline_intervals(const struct text_style *style) {
+  return MIN(UINT64_C(5) * (style->max_rows ?: MAX_INTERVALS), MAX_INTERVALS);
+}
+
 // Every wait ends in the same few functions, so it counts for the caller that led there.
 static uint32_t function_of(const struct call_tree *tree, uint32_t leaf, bool is_waiting) {
   const struct call_node *nodes = tree->nodes.items;

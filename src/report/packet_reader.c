@@ -175,7 +175,8 @@ static void read_sample(struct packet_reader *reader, struct sequence *sequence,
   if (reader->options.by_thread)
     key.thread = find_thread(reader, (int32_t)values[SAMPLE_PID], (int32_t)values[SAMPLE_TID], 0);
   uint32_t total = profile_add_sample(profile, key, 1, weight);
-  if (total && reader->options.keeps_timeline) {
+  if (total && reader->options.timeline_intervals) {
+    profile->timeline.max_intervals = reader->options.timeline_intervals;
     uint64_t time_ns = time_of(reader, sequence, packet) - reader->options.from_ns;
     profile->is_out_of_memory |=
         !timeline_add(&profile->timeline, total, time_ns, key.is_waiting ? weight : 0, weight);

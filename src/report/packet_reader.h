@@ -15,12 +15,12 @@ struct timed_sample {
 typedef VECTOR(struct timed_sample) timed_samples;
 
 struct read_options {
-  const char *event;  // A timebase or a follower. Null for every timebase.
-  bool by_thread;     // Whether totals are kept apart by thread.
-  uint64_t from_ns;   // Since the start of the trace.
-  uint64_t to_ns;     // Zero for its end.
-  bool keeps_timeline;
-  timed_samples *samples;  // Unless this is null, each sample is added to it too.
+  const char *event;            // A timebase or a follower. Null for every timebase.
+  bool by_thread;               // Whether totals are kept apart by thread.
+  uint64_t from_ns;             // Since the start of the trace.
+  uint64_t to_ns;               // Zero for its end.
+  uint32_t timeline_intervals;  // The most. Zero for no timeline.
+  timed_samples *samples;       // Unless this is null, each sample is added to it too.
 };
 
 // The caller sets the first two fields, and zeroes the rest.

@@ -17,6 +17,13 @@ struct page_stack {
   uint32_t is_waiting;
 };
 
+struct page_cell {
+  uint32_t stack;
+  uint32_t interval;
+  uint64_t samples;
+  uint64_t weight;
+};
+
 struct writer {
   const struct page *page;
   FILE *out;
@@ -25,7 +32,7 @@ struct writer {
   tree_names names;
   struct interner threads;  // The label of a process, a zero, and that of a thread.
   struct interner stacks;
-  VECTOR(struct timeline_cell) cells;  // Their totals are ids of stacks.
+  VECTOR(struct page_cell) cells;
   bool failed;
 };
 
@@ -93,26 +100,24 @@ static void add_side(struct writer *writer, enum side side) {
     writer->failed |= !ids[id] || !stacks[id].thread;
     if (!profile->timeline.cells.count)
       writer->failed |= !VECTOR_PUSH(
-          &writer->cells,
-          (struct timeline_cell){ids[id], 0, total->samples, view_weight(view, total)});
+          &writer->cells, (struct page_cell){ids[id], 0, total->samples, view_weight(view, total)});
   }
   VECTOR_EACH (cell, &profile->timeline.cells) {
     if (writer->failed || !ids[cell->total]) continue;
-    writer->failed |=
-        !VECTOR_PUSH(&writer->cells,
-                     (struct timeline_cell){ids[cell->total], cell->interval, cell->samples,
-                                            view->counts_samples ? cell->samples : cell->weight});
+    writer->failed |= !VECTOR_PUSH(
+        &writer->cells, (struct page_cell){ids[cell->total], cell->interval, cell->samples,
+                                           view->counts_samples ? cell->samples : cell->weight});
   }
 }
 
 static int compare_cells(const void *left, const void *right) {
-  const struct timeline_cell *a = left, *b = right;
-  return COMPARE(a->total, b->total) ?: COMPARE(a->interval, b->interval);
+  const struct page_cell *a = left, *b = right;
+  return COMPARE(a->stack, b->stack) ?: COMPARE(a->interval, b->interval);
 }
 
 static void print_cells(struct writer *writer) {
   VECTOR_SORT(&writer->cells, compare_cells);
-  struct timeline_cell *cells = writer->cells.items;
+  struct page_cell *cells = writer->cells.items;
   size_t count = 0;
   VECTOR_EACH (cell, &writer->cells) {
     if (!count || compare_cells(cell, &cells[count - 1])) {
@@ -122,7 +127,7 @@ static void print_cells(struct writer *writer) {
       cells[count - 1].weight += cell->weight;
     }
   }
-  PRINT_NUMBERS(writer, "cellStackSteps", count, cells[i].total - (i ? cells[i - 1].total : 1));
+  PRINT_NUMBERS(writer, "cellStackSteps", count, cells[i].stack - (i ? cells[i - 1].stack : 1));
   PRINT_NUMBERS(writer, "cellIntervals", count, cells[i].interval);
   PRINT_NUMBERS(writer, "cellSamples", count, cells[i].samples);
   PRINT_NUMBERS(writer, "cellWeights", count, cells[i].weight);

@@ -44,7 +44,9 @@ bool format_changes(const struct text_report *report, bool by_total);
 bool format_causes(const struct text_report *report, const struct profile *profile,
                    const struct view *view);
 
-// format_timeline.c. The tree must have kept its leaves, and the profile its timeline.
+// format_timeline.c. The tree must have kept its leaves, and the profile a timeline with so many
+// intervals.
+uint32_t format_timeline_intervals(const struct text_style *style);
 bool format_timeline(const struct text_report *report, const struct profile *profile,
                      const struct view *view, uint64_t from_ns);
 

@@ -3,14 +3,18 @@
 #include "src/base/clock.h"
 #include "src/base/macros.h"
 
+// A total's samples come nearly in the order of time, so only its newest cell is worth a look.
 static bool add_cell(struct timeline *timeline, struct timeline_cell cell) {
-  uint64_t key = (uint64_t)cell.total << 32 | cell.interval;
-  uint32_t id = hash_map_get_id(&timeline->indexes, key);
-  if (!id)
-    return VECTOR_PUSH(&timeline->cells, cell) &&
-           hash_map_put_id(&timeline->indexes, key, timeline->cells.count);
-  timeline->cells.items[id - 1].samples += cell.samples;
-  timeline->cells.items[id - 1].weight += cell.weight;
+  if (!VECTOR_RESERVE(&timeline->newest, cell.total + (size_t)1)) return false;
+  uint32_t *newest = &timeline->newest.items[cell.total];
+  struct timeline_cell *last = *newest ? &timeline->cells.items[*newest - 1] : NULL;
+  if (last && last->interval == cell.interval && last->samples + cell.samples <= UINT16_MAX) {
+    last->samples += cell.samples;
+    last->weight += cell.weight;
+    return true;
+  }
+  if (!VECTOR_PUSH(&timeline->cells, cell)) return false;
+  *newest = timeline->cells.count;
   return true;
 }
 
@@ -22,7 +26,7 @@ static bool widen(struct timeline *timeline) {
   size_t count = timeline->cells.count;
   timeline->interval_ns *= factor;
   timeline->cells.count = 0;
-  hash_map_deinit(&timeline->indexes);
+  VECTOR_FREE(&timeline->newest);
   for (size_t i = 0; i < count; i++) {
     struct timeline_cell cell = timeline->cells.items[i];
     cell.interval /= factor;
@@ -34,12 +38,12 @@ static bool widen(struct timeline *timeline) {
 bool timeline_add(struct timeline *timeline, uint32_t total, uint64_t time_ns, uint64_t length_ns,
                   uint64_t weight) {
   timeline->interval_ns = timeline->interval_ns ?: NS_PER_MS;
-  while (time_ns / timeline->interval_ns >= MAX_INTERVALS)
+  while (time_ns / timeline->interval_ns >= timeline->max_intervals)
     if (!widen(timeline)) return false;
   uint64_t start_ns = time_ns - MIN(length_ns, time_ns),
            interval = start_ns / timeline->interval_ns;
-  for (uint64_t end_ns;
-       (end_ns = (interval + 1) * timeline->interval_ns) < time_ns && interval + 1 < MAX_INTERVALS;
+  for (uint64_t end_ns; (end_ns = (interval + 1) * timeline->interval_ns) < time_ns &&
+                        interval + 1 < timeline->max_intervals;
        start_ns = end_ns, interval++) {
     uint64_t part = MIN(end_ns - start_ns, weight);
     weight -= part;
@@ -50,5 +54,5 @@ bool timeline_add(struct timeline *timeline, uint32_t total, uint64_t time_ns, u
 
 void timeline_deinit(struct timeline *timeline) {
   VECTOR_FREE(&timeline->cells);
-  hash_map_deinit(&timeline->indexes);
+  VECTOR_FREE(&timeline->newest);
 }

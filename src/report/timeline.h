@@ -1,23 +1,26 @@
-// When each total of a profile had its weight, in at most a thousand intervals of a round length.
-// They grow with the trace, so that its memory does not. All zeros is an empty timeline.
+// When each total of a profile had its weight, in intervals of a round length. They grow with the
+// trace, so that its memory does not. The caller sets `max_intervals`, and zeroes the rest.
 #pragma once
 
-#include "src/base/hash_map.h"
+#include <stdint.h>
+
 #include "src/base/vector.h"
 
 enum { MAX_INTERVALS = 1000 };
 
+// A total may have several for one interval.
 struct timeline_cell {
   uint32_t total;  // Its id in the profile.
-  uint32_t interval;
-  uint64_t samples;
+  uint16_t interval;
+  uint16_t samples;
   uint64_t weight;
 };
 
 struct timeline {
+  uint32_t max_intervals;  // From 2 to MAX_INTERVALS. Zero if no timeline is kept.
   uint64_t interval_ns;
   VECTOR(struct timeline_cell) cells;
-  struct hash_map indexes;  // Plus one, by total and interval.
+  VECTOR(uint32_t) newest;  // By total: the index of its newest cell, plus one.
 };
 
 // Spreads the weight of a sample over the `length_ns` before its time. False when out of memory.
