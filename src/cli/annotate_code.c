@@ -69,7 +69,7 @@ static bool open_files(struct reader *reader, struct error *error) {
   elf_symbols_collect(&reader->binary, &reader->symbols);
   elf_symbols_collect(&reader->debug, &reader->symbols);
   fde_list_collect(&reader->binary, fde_list_find_eh_frame(&reader->binary), true,
-                   &reader->functions, &(uint64_t){0});
+                   &reader->functions, NULL);
   symbol_collector_finish(&reader->symbols, reader->functions.items, reader->functions.count);
   return decoder_init(&reader->decoder, &reader->binary, &reader->reply) ||
          error_set(error, "cannot show the instructions of %.300s: %s", path,

@@ -59,7 +59,8 @@ static uint32_t add_function(struct builder *builder, const char *name,
         frame && frame->is_unnamed,
         .is_known = true,
         .is_language = frame && frame->is_language,
-        .owner = frame && builder->view->is_tidy ? frame_owner_of(frame) : OWNER_USER,
+        .owner = frame && builder->view->is_tidy && !builder->view->is_flat ? frame_owner_of(frame)
+                                                                            : OWNER_USER,
         .is_label = !frame};
   }
   if (function->module != module) function->module = 0;

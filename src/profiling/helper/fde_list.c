@@ -80,7 +80,8 @@ static void read_family(const struct elf_file *file, const Dwarf_CIE *cie, struc
   family->address_bytes = (encoding & ~DW_EH_PE_signed & 0x0f) == DW_EH_PE_udata4 ? 4 : 8;
   struct cursor instructions = cursor_over(
       cie->initial_instructions, cie->initial_instructions_end - cie->initial_instructions);
-  if (cfi_check(instructions, family->address_bytes, expression_bytes)) family->encoding = encoding;
+  if (!expression_bytes || cfi_check(instructions, family->address_bytes, expression_bytes))
+    family->encoding = encoding;
   family->has_augmentation = *cie->augmentation;
 }
 
@@ -107,7 +108,7 @@ uint64_t fde_list_collect(const struct elf_file *file, struct elf_bytes section,
     uint64_t start = read_pointer(&body, family.encoding, section);
     uint64_t size = read_pointer(&body, family.encoding & 0x0f, section);
     if (family.has_augmentation) cursor_take(&body, cursor_varint(&body));
-    bool is_allowed = cfi_check(body, family.address_bytes, expression_bytes);
+    bool is_allowed = !expression_bytes || cfi_check(body, family.address_bytes, expression_bytes);
     // In .eh_frame libdw finds only what we list, but it searches all of .debug_frame.
     if (!is_allowed && !is_eh_frame) break;
     if (!is_allowed || !start || !size || size > UINT32_MAX) continue;
