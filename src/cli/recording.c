@@ -115,28 +115,36 @@ static void finish_ended_part(struct recording *recording) {
   recording->ended_part = NULL;
 }
 
-// The first source to get here starts the next part. That gets its name once it has a packet.
+static void begin_writing(struct file_writer *writer, struct trace_part *part) {
+  file_writer_init(writer, &part->file);
+  writer->writer.flush(&writer->writer);
+}
+
+// The next part gets its name once it has a packet.
+static bool start_next_part(struct recording *recording, struct file_writer *writer) {
+  struct trace_part *next = &recording->parts[recording->part == recording->parts];
+  if (!open_part(recording, next, recording->part->name, &recording->failure)) return false;
+  begin_writing(writer, next);
+  if (next->file.failure)
+    return output_file_fail(&next->output, next->file.failure, &recording->failure);
+  if (!publish_part(recording, next, &recording->failure)) return false;
+  recording->ended_part = recording->part;
+  recording->part = next;
+  return true;
+}
+
+// The first source to get here starts the next part.
 static struct trace_writer *on_part_ended(struct data_source_host *host) {
   struct hosted *hosted = CONTAINER_OF(host, struct hosted, host);
   struct recording *recording = hosted->recording;
-  struct trace_part *next = recording->ended_part
-                                ? recording->part
-                                : &recording->parts[recording->part == recording->parts];
   struct file_writer writer;
   host->writer->flush(host->writer);
   note_failure(recording, recording->part);
   if (*recording->failure.message) return NULL;
-  if (!recording->ended_part &&
-      !open_part(recording, next, recording->part->name, &recording->failure))
+  if (recording->ended_part) {
+    begin_writing(&writer, recording->part);
+  } else if (!start_next_part(recording, &writer)) {
     return NULL;
-  file_writer_init(&writer, &next->file);
-  writer.writer.flush(&writer.writer);
-  if (!recording->ended_part) {
-    if (next->file.failure)
-      output_file_fail(&next->output, next->file.failure, &recording->failure);
-    if (next->file.failure || !publish_part(recording, next, &recording->failure)) return NULL;
-    recording->ended_part = recording->part;
-    recording->part = next;
   }
   hosted->writer = writer;
   file_writer_init(&hosted->ended_writer, &recording->ended_part->file);
