@@ -38,8 +38,9 @@ def test_cpus(folder):
 
 
 def test_several_events(folder):
+    """At a frequency, other processes' faults lengthen the period, so a few of our own might get no sample."""
     names = "cpu-clock", "software/config=1,config1=0/", "page-faults"
-    trace = record(folder, program(folder), "chain", 100, flags=("-e", ",".join(names)))
+    trace = record(folder, program(folder), "faults", 200, flags=("-e", ",".join(names)))
     counts = [folded(trace.path, "-e", name).total() for name in names]
     assert all(counts) and sum(counts) == trace.samples and "tperf report -e" in trace.log
 
