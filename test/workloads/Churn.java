@@ -45,6 +45,9 @@ public class Churn {
 
   public static void main(String[] arguments) throws Exception {
     boolean unloads = arguments[1].equals("unloads");
+    long a = arguments.length;
+    // This takes much room for operands, which on arm64 reaches past the frames of main's callees.
+    sink = a + (a + (a + (a + (a + (a + (a + (a + (a + (a + (a + (a + (a + (a + (a + (a + (a + (a + (a + (a + a)))))))))))))))))));
     System.out.println("ready");
     if (arguments[1].equals("sleeps")) Thread.sleep(Long.parseLong(arguments[0]) * 1000);
     for (long end = System.nanoTime() + Long.parseLong(arguments[0]) * 1_000_000_000L; System.nanoTime() < end;) {

@@ -35,14 +35,25 @@ static bool is_sound_caller(const struct frame *frame, uint64_t pc) {
          caller->call_target - callee->code_start < callee->code_end - callee->code_start;
 }
 
+static bool is_in_interpreter(const struct jvm *jvm, uint64_t pc) {
+  const struct codelet *codelets = jvm->codelets.items;
+  return pc >= codelets->start && pc < codelets[jvm->codelets.count - 1].end;
+}
+
 static bool find_caller(struct frame *frame, struct step step, struct registers *caller) {
   const struct registers *registers = &frame->walk->registers;
   uint64_t pc, sp, fp;
-  if (!read_source(frame, step.pc, &pc) || !read_source(frame, step.sp, &sp) ||
+  if (!read_source(frame, step.pc, &pc)) return false;
+  pc &= cpu.code_address_mask;
+  // On arm64, an interpreted caller's stack pointer lies past all its room for operands, and so may
+  // lie past its callee too. The next step needs only its frame pointer.
+  if (step.sp.slot == REGISTER_FP && is_in_interpreter(frame->jvm, pc))
+    step.sp = step_register(REGISTER_FP, 16);
+  if (!read_source(frame, step.sp, &sp) ||
       sp < registers->values[REGISTER_SP] + frame->walk->is_return)
     return false;
   *caller = (struct registers){0};
-  registers_set(caller, REGISTER_PC, pc & cpu.code_address_mask);
+  registers_set(caller, REGISTER_PC, pc);
   registers_set(caller, REGISTER_SP, sp);
   if (read_source(frame, step.fp, &fp)) registers_set(caller, REGISTER_FP, fp);
   return is_sound_caller(frame, caller->values[REGISTER_PC]);
