@@ -42,7 +42,8 @@ def test_an_interrupted_symbolize_leaves_nothing(folder, launcher, number):
         assert len(contents(place)) == (2 if launcher else 1)
         os.killpg(process.pid, number)
         assert process.wait(30) == -number
-    wait_until(lambda: contents(place) == {"out": b"precious"})
+    wait_until(lambda: len(list(place.iterdir())) == 1)
+    assert contents(place) == {"out": b"precious"}
 
 
 @each(report=("report", "-f", "html", "in.pftrace"), record=("record", "true"), heap=("heap", "true"))
