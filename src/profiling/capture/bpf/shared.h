@@ -91,7 +91,8 @@ struct missed_samples {
   __u32 counted;  // The capture writes this.
 };
 
-enum { MISSED_SLOTS = 256 };  // The last has no identity, and takes what fits nowhere else.
+// An identity may take either of two. The last has none, and takes what fits nowhere else.
+enum { MISSED_SLOTS = 256 };
 
 enum { THREAD_BLOCK_WORDS = 288 };  // The size of glibc's `struct pthread`.
 

@@ -116,6 +116,10 @@ static __always_inline void count_missed(const struct run *run, __u64 identity) 
   struct cpu_state *cpu = run->cpu;
   __u64 slot = AT_MOST((identity >> 32) % MISSED_SLOTS, MISSED_SLOTS - 2);
   struct missed_samples *missed = &cpu->missed[slot];
+  if (missed->identity != identity && missed->count != missed->counted) {
+    slot = AT_MOST((identity >> 48) % MISSED_SLOTS, MISSED_SLOTS - 2);
+    missed = &cpu->missed[slot];
+  }
   if (missed->count == missed->counted) {
     struct bpf_pidns_info ids;
     missed->identity = identity;
