@@ -19,11 +19,18 @@ def test_builds(folder, flags):
 
 
 @each(prologues=("prologues", "saves_registers"), vdso=("vdso", "...", "__vdso_clock_gettime64"),
-      system_call=("kernel", "...", "__kernel_vsyscall"), expression=("expression", "realigned", "spin"),
+      expression=("expression", "realigned", "spin"),
       signals=("signals", "...", "__kernel_vsyscall", "__kernel_sigreturn", "first_handler", "...", "__kernel_rt_sigreturn",
                "second_handler", "spin"))
 def test_frames(folder, *path):
     sample(folder, program(folder, *M32), path[0]).check("main", *path, at_least=20)
+
+
+def test_a_system_call(folder):
+    """The C library makes some of its own, as it starts and ends."""
+    trace = sample(folder, program(folder, *M32), "kernel")
+    trace.check("__kernel_vsyscall", at_least=20)
+    assert trace.count("main", "kernel", "...", "__kernel_vsyscall") == trace.count("main", "...", "__kernel_vsyscall") >= 20
 
 
 @each(bfd="gcc -fuse-ld=bfd", lld="clang -fuse-ld=lld", mold="gcc -fuse-ld=mold")

@@ -64,7 +64,8 @@ def test_a_slow_unwinder_costs_no_copy_of_megabytes(folder):
     """With a limit on the queue nothing is lent, so each copy is a job longer than a batch."""
     (folder / "config").write_text(
         'data_sources { config { name: "linux.perf" legacy_config: "capture=bpf stack_bytes=4194304" perf_event_config '
-        "{ timebase { frequency: 100 } callstack_sampling {} max_enqueued_footprint_kb: 120000 } } }")
+        "{ timebase { frequency: 100 } callstack_sampling {} max_enqueued_footprint_kb: 120000 "
+        "ring_buffer_pages: 8192 } } }")
     sample(folder, "on_main", 3000, 1000, flags=("-c", "config", "--txt"), ms=700).check(*descent(3000), "spin")
 
 

@@ -71,7 +71,7 @@ def test_virtual_threads(folder, version):
     assert sum(burning.values()) > 500, trace.describe()
     for stack in burning:
         assert stack[0] in ("[unwind failed: parked frames]", "clone3"), stack
-        assert stack[-2] == stack[-1].replace("burn", "via") and len({"Virtual.viaRed", "Virtual.viaBlue"} & set(stack)) == 1, stack
+        assert [name for name in stack if name.startswith("Virtual.via")] == [stack[-1].replace("burn", "via")], stack
 
 
 def test_an_unknown_java(folder):
