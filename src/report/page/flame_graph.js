@@ -1,7 +1,7 @@
 // Lays the flame graph out, draws the rows that are in sight, and answers the mouse and the keys.
 'use strict';
 
-const ROW_PIXELS = 18, MIN_PIXELS = 3, MIN_TEXT_PIXELS = 24, MAX_SKIPPED_CHILDREN = 100;
+const ROW_PIXELS = 18, SPARE_ROWS = 2, MIN_PIXELS = 4, MIN_TEXT_PIXELS = 24, MAX_SKIPPED_CHILDREN = 100;
 
 /**
  * Its place is a share of the graph's width. With `skip`, it stands for the frame's children from that one on.
@@ -78,8 +78,8 @@ function colorOf({frame, skip}) {
 
 function drawRows() {
   const graph = byId('graph'), pixels = byId('boxes').clientWidth, zoomed = zoomedFrame(), focused = frameAt(focusPath);
-  const first = Math.max(Math.floor(graph.scrollTop / ROW_PIXELS) - 4, 0), drawn = document.createDocumentFragment();
-  boxRows.slice(first, first + graph.clientHeight / ROW_PIXELS + 9).forEach((row, index) => row.forEach(box => {
+  const first = Math.max(Math.floor(graph.scrollTop / ROW_PIXELS) - SPARE_ROWS, 0), drawn = document.createDocumentFragment();
+  boxRows.slice(first, first + graph.clientHeight / ROW_PIXELS + 2 * SPARE_ROWS + 1).forEach((row, index) => row.forEach(box => {
     const {frame, left, width, skip} = box, depth = first + index;
     const text = skip === undefined ? nameOf(frame.id) : `${childrenOf(frame).length - skip} more`;
     const made = element('div', 'frame', width * pixels >= MIN_TEXT_PIXELS ? text : '');
