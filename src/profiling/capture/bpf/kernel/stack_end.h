@@ -11,7 +11,11 @@ static __always_inline bool may_be_pointer(__u64 word) {
 
 static __always_inline __u64 thread_pointer(const struct task_struct *task) {
 #ifdef FOR_X86_64
-  return task->thread.fsbase;
+  if (task->thread.fsbase) return task->thread.fsbase;
+  // A 32-bit program has it as the base of a segment, whose descriptor holds that in two parts.
+  __u64 segment;
+  bpf_probe_read_kernel(&segment, sizeof segment, &task->thread.tls_array[0]);
+  return (segment >> 16 & 0xffffff) | segment >> 56 << 24;
 #else
   return task->thread.uw.tp_value;
 #endif

@@ -24,7 +24,11 @@ struct pt_regs {
   unsigned long ip;
   unsigned long sp;
 };
+struct desc_struct {
+  __u16 limit0;
+};
 struct thread_struct {
+  struct desc_struct tls_array[3];
   unsigned long fsbase;
 };
 #else
