@@ -20,9 +20,9 @@ def test_into_a_pipe(folder):
 
 
 def test_with_no_privilege_and_a_reader_that_leaves(folder):
-    command = " ".join(map(str, (*confined(folder), "top", "--", program(folder), "chain")))
+    command = " ".join(map(str, (*confined(folder), "top", "--", program(folder), "no_system_calls")))
     result = run("bash", "-o", "pipefail", "-c", f"{command} | head -3", cwd=folder)
-    assert " spin " in result.stdout and not result.stderr
+    assert " no_system_calls " in result.stdout and not result.stderr, result
 
 
 def test_it_makes_no_file(folder):

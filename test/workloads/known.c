@@ -120,6 +120,10 @@ static inline __attribute__((always_inline)) void inlined_twice(void) {
 static inline __attribute__((always_inline)) void inlined_once(void) { inlined_twice(); }
 CALLER(inlines, inlined_once())
 
+FRAME static void no_system_calls(void) {
+  for (;;) sink++;
+}
+
 FRAME static void secret(void) {
   volatile char word[64];
   for (size_t i = 0; i < sizeof word; i++) word[i] = "swordfish"[i % 9];
@@ -165,4 +169,5 @@ FRAME static void waits(void) {
 
 MAIN(MODE(prologues), MODE(plt), MODE(vdso), MODE(ends_in_call), MODE(expression), MODE(signals),
      MODE(signal_stack), MODE(coroutine), MODE(deep), MODE(kib_20), MODE(untouched), MODE(inlines),
-     MODE(secret), MODE(kernel), MODE(faults), MODE(grow), MODE(ask_parent), MODE(waits))
+     MODE(secret), MODE(kernel), MODE(faults), MODE(grow), MODE(ask_parent), MODE(waits),
+     MODE(no_system_calls))
