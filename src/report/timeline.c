@@ -7,11 +7,13 @@
 static bool add_cell(struct timeline *timeline, struct timeline_cell cell) {
   if (!VECTOR_RESERVE(&timeline->newest, cell.total + (size_t)1)) return false;
   uint32_t *newest = &timeline->newest.items[cell.total];
-  struct timeline_cell *last = *newest ? &timeline->cells.items[*newest - 1] : NULL;
-  if (last && last->interval == cell.interval && last->samples + cell.samples <= UINT16_MAX) {
-    last->samples += cell.samples;
-    last->weight += cell.weight;
-    return true;
+  if (*newest) {
+    struct timeline_cell *last = &timeline->cells.items[*newest - 1];
+    if (last->interval == cell.interval && last->samples + cell.samples <= UINT16_MAX) {
+      last->samples += cell.samples;
+      last->weight += cell.weight;
+      return true;
+    }
   }
   if (!VECTOR_PUSH(&timeline->cells, cell)) return false;
   *newest = timeline->cells.count;

@@ -30,7 +30,8 @@ FUZZ() {
   int fd = memfd_create("trace", 0);
   if (pwrite(fd, in.at, in.left, 0) < 0) abort();
   struct profile profile = {0};
-  struct packet_reader reader = {&profile, .options = {.by_thread = true, .keeps_timeline = true}};
+  struct packet_reader reader = {
+      &profile, .options = {.by_thread = true, .timeline_intervals = MAX_INTERVALS}};
   if (trace_stream_read(fd, "trace", packet_reader_visit, &reader, &(struct error){0}) &&
       profile.events.count) {
     report(&profile, &(struct view){.event = 1, .by_line = true, .group = GROUP_THREAD}, out);
