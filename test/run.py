@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Callable, Iterator, NamedTuple
 
 from test.rigs import cases, paths, sanitizers
+from test.rigs.stalls import Stalls
 
 # The modules of each suite.
 SUITES: dict[str, list[str]] = {
@@ -62,10 +63,15 @@ RACES = [
     "heapprofd.a_stop_that_cannot_wait_for_the_unwinder",
 ]
 
+# A run that fails while the machine is stalled says nothing of our code, so it is void and the test runs again.
+MOST_RUNS = 4
+# What these find by chance may not come again.
+SEARCHES = "fuzz", "soak"
+
 
 class Outcome(NamedTuple):
     name: str
-    verdict: str  # ok, FAIL or skip.
+    verdict: str  # ok, FAIL, skip or void.
     detail: str = ""
 
 
@@ -80,20 +86,30 @@ def run_unit_program(program: Path) -> Iterator[Outcome]:
         yield Outcome(program.name, "FAIL", f"exit status {result.returncode}\n{result.stdout}")
 
 
-def run_function(name: str, function: Callable[[Path], object]) -> Outcome:
-    started = time.monotonic()
+def run_once(name: str, function: Callable[[Path], object], is_last: bool) -> Outcome:
+    started, stalls = time.monotonic(), Stalls()
     with tempfile.TemporaryDirectory(prefix="tperf-") as folder:
         os.chmod(folder, 0o755)
         try:
-            with sanitizers.watched():
+            with sanitizers.watched(), stalls:
                 figures = function(Path(folder))
         except sanitizers.Finding as reports:
             return Outcome(name, "FAIL", f"a sanitizer reported:\n{reports}")
         except cases.CannotRun as reason:
             return Outcome(name, "FAIL" if os.environ.get("CI") else "skip", f"cannot run: {reason}")
-        except Exception:
+        except Exception as error:
+            if stalls.count and not is_last:
+                return Outcome(name, "void", f"the host stalled a CPU: {error!r:.300}")
             return Outcome(name, "FAIL", traceback.format_exc(limit=-3))
     return Outcome(name, "ok", f"({time.monotonic() - started:.1f} s) {figures or ''}")
+
+
+def run_function(name: str, function: Callable[[Path], object], most_runs: int) -> Iterator[Outcome]:
+    for number in range(1, most_runs + 1):
+        outcome = run_once(name, function, number == most_runs)
+        yield outcome
+        if outcome.verdict != "void":
+            return
 
 
 def list_functions(suite: str) -> Iterator[tuple[str, Callable[[Path], object]]]:
@@ -123,12 +139,13 @@ def run_suite(suite: str, globs: list[str]) -> Iterator[Outcome]:
             yield Outcome(name, "FAIL", "there is no such test; correct RACES in test/run.py")
     if suite == "without-bpf":
         functions = {name: function for name, function in functions.items() if not name.startswith("bpf")}
-    yield from (run_function(name, function) for name, function in functions.items() if is_wanted(name))
+    for name in filter(is_wanted, functions):
+        yield from run_function(name, functions[name], 1 if suite in SEARCHES else MOST_RUNS)
 
 
 def main(out: str, suite: str, *globs: str) -> int:
     paths.choose_build(Path(out))
-    counts = {"ok": 0, "FAIL": 0, "skip": 0}
+    counts = {"ok": 0, "FAIL": 0, "skip": 0, "void": 0}
     failures = []
     for outcome in run_suite(suite, list(globs)):
         counts[outcome.verdict] += 1
@@ -139,6 +156,8 @@ def main(out: str, suite: str, *globs: str) -> int:
     for outcome in failures:
         cause = re.search(r"^\w*(Error|Expired)\b.*", outcome.detail, re.MULTILINE)
         print(f"failed: {outcome.name} {(cause[0] if cause else outcome.detail)[:400]}")
+    if counts["void"]:
+        print(f"{counts['void']} runs failed in a stall of the machine, and were repeated")
     if counts["skip"]:
         print(f"{counts['skip']} could not run")
     print(f"{counts['ok']} passed, {counts['FAIL']} failed")

@@ -71,7 +71,7 @@ def test_script_is_read_by_a_tool_for_perf(folder):
     theirs = Counter({stack: int(count) for stack, count in (line.rsplit(" ", 1) for line in lines.splitlines())})
     ours = {",".join(f"known`{name}" for name in stack): count
             for stack, count in folded(trace.path).items() if "spin" in stack}
-    assert ours.items() <= theirs.items() and sum(ours.values()) > 150 and theirs.total() == trace.samples
+    assert ours.items() <= theirs.items() and sum(ours.values()) > 150 and theirs.total() == trace.samples, (ours, theirs)
     times = [float(time) for time in re.findall(r"^\S+ +\d+/\d+ +\[\d+\] +([\d.]+): +\d+ cpu-clock: $", text, re.MULTILINE)]
     assert times == sorted(times) and len(times) == trace.samples
 
