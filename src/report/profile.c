@@ -40,8 +40,11 @@ uint32_t profile_add_task(struct profile *profile, struct profile_task task) {
 }
 
 uint32_t profile_add_event(struct profile *profile, struct profile_event event) {
+  event.is_in_last_trace = true;
   for (size_t i = 0; i < profile->events.count; i++) {
-    if (profile->events.items[i].name == event.name) return i + 1;
+    if (profile->events.items[i].name != event.name) continue;
+    profile->events.items[i].is_in_last_trace = true;
+    return i + 1;
   }
   return checked(profile, VECTOR_PUSH(&profile->events, event) ? profile->events.count : 0);
 }

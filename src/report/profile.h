@@ -60,7 +60,7 @@ struct profile_event {
   uint64_t samples;
   bool is_heap;  // Its weights may fall, and it has no samples that could be counted.
   bool is_bytes;
-  bool is_in_last_trace;  // Set with each sample. Whoever adds traces up clears it between them.
+  bool is_in_last_trace;  // With samples or none. Whoever adds traces up clears it between them.
   uint64_t period;        // How far its count rises between samples. Zero if that is not fixed.
 };
 

@@ -33,6 +33,14 @@ def test_each_file_is_complete_by_itself(folder, *flags):
     assert 0.9e9 < folded(traces[0].path, "-e", "cpu-clock", "--weight", "event", *files_in(folder)[1:]).total() < 1.1e9
 
 
+@each(one_event=(), by_stopping=("--capture", "stop"), two_events=("-e", "cpu-clock,page-faults"), wall=("--wall",))
+def test_files_of_an_idle_time_add_up_with_the_others(folder, *flags):
+    rotate(folder, *flags, command=("sh", "-c", f"sleep 0.5; {program(folder)} chain 250; sleep 0.5"))
+    files = files_in(folder)[1:]
+    each_alone = sum((folded(path, "--weight", "samples") for path in files), Counter())
+    assert any("spin" in stack for stack in each_alone) and folded(files[0], "--weight", "samples", *files[1:]) == each_alone
+
+
 def test_no_sample_is_lost_or_doubled(folder):
     script = "import mmap, time\nfor _ in range(500):\n  mmap.mmap(-1, 40 << 12).write(bytes(40 << 12)); time.sleep(0.001)"
     flags, command = ("-e", "page-faults", "-c", 1, "-m", "32M", "--no-runtimes"), ("/usr/bin/python3", "-c", script)
