@@ -81,6 +81,45 @@ static void add_stacks(struct writer *writer, enum side side, struct page_stack 
   writer->tree.leaves = NULL;
 }
 
+static int compare_cells(const void *left, const void *right) {
+  const struct page_cell *a = left, *b = right;
+  return COMPARE(a->stack, b->stack) ?: COMPARE(a->interval, b->interval);
+}
+
+// With no timeline, each total is one cell.
+static struct page_cell cell_at(const struct profile *profile, const struct view *view,
+                                const uint32_t *ids, size_t index) {
+  if (!profile->timeline.cells.count) {
+    const struct profile_total *total = &profile->totals.items[index];
+    return (struct page_cell){ids[index + 1], 0, total->samples, view_weight(view, total)};
+  }
+  const struct timeline_cell *cell = &profile->timeline.cells.items[index];
+  return (struct page_cell){ids[cell->total], cell->interval, cell->samples,
+                            view->counts_samples ? cell->samples : cell->weight};
+}
+
+// In order. Each goes straight among those of its stack, since qsort() would take a copy of all.
+static void add_cells(struct writer *writer, enum side side, const uint32_t *ids) {
+  const struct profile *profile = writer->page->profiles[side];
+  const struct view *view = writer->page->views[side];
+  size_t count = profile->timeline.cells.count ?: profile->totals.count,
+         stacks = writer->stacks.ids.highest, start = writer->cells.count;
+  AUTO_FREE size_t *next = calloc(stacks + 2, sizeof *next);
+  if ((writer->failed |= !next)) return;
+  for (size_t i = 0; i < count; i++) next[cell_at(profile, view, ids, i).stack + 1]++;
+  next[1] = start;
+  for (size_t stack = 1; stack <= stacks; stack++) next[stack + 1] += next[stack];
+  if ((writer->failed |= !VECTOR_RESERVE(&writer->cells, next[stacks + 1] + 1))) return;
+  for (size_t i = 0; i < count; i++) {
+    struct page_cell cell = cell_at(profile, view, ids, i);
+    if (cell.stack) writer->cells.items[next[cell.stack]++] = cell;
+  }
+  for (size_t stack = 1; stack <= stacks; start = next[stack++])
+    qsort(writer->cells.items + start, next[stack] - start, sizeof(struct page_cell),
+          compare_cells);
+  writer->cells.count = start;
+}
+
 static void add_side(struct writer *writer, enum side side) {
   const struct profile *profile = writer->page->profiles[side];
   const struct view *view = writer->page->views[side];
@@ -98,25 +137,11 @@ static void add_side(struct writer *writer, enum side side) {
     stacks[id].is_waiting = total->key.is_waiting;
     ids[id] = interner_add(&writer->stacks, &stacks[id], sizeof *stacks);
     writer->failed |= !ids[id] || !stacks[id].thread;
-    if (!profile->timeline.cells.count)
-      writer->failed |= !VECTOR_PUSH(
-          &writer->cells, (struct page_cell){ids[id], 0, total->samples, view_weight(view, total)});
   }
-  VECTOR_EACH (cell, &profile->timeline.cells) {
-    if (writer->failed || !ids[cell->total]) continue;
-    writer->failed |= !VECTOR_PUSH(
-        &writer->cells, (struct page_cell){ids[cell->total], cell->interval, cell->samples,
-                                           view->counts_samples ? cell->samples : cell->weight});
-  }
-}
-
-static int compare_cells(const void *left, const void *right) {
-  const struct page_cell *a = left, *b = right;
-  return COMPARE(a->stack, b->stack) ?: COMPARE(a->interval, b->interval);
+  if (!writer->failed) add_cells(writer, side, ids);
 }
 
 static void print_cells(struct writer *writer) {
-  VECTOR_SORT(&writer->cells, compare_cells);
   struct page_cell *cells = writer->cells.items;
   size_t count = 0;
   VECTOR_EACH (cell, &writer->cells) {
