@@ -54,7 +54,7 @@ def test_forks_execs_and_threads(folder):
     return check_total(trace)
 
 
-@each(short_processes="i=0; while [ $((i+=1)) -le 1500 ]; do /bin/true; done",
+@each(short_processes="i=0; while [ $((i+=1)) -le 7500 ]; do /bin/true; done",
       in_the_kernel="dd if=/dev/urandom of=/dev/null bs=16M count=20",
       more_threads_than_cpus="for i in 1 2 3 4 5 6 7 8; do ./known chain 150 & done; wait",
       a_parallel_build="make -s -j4 -f /dev/null --eval='%.o:; gcc -O2 -D_GNU_SOURCE -c known.c -o $@' 1.o 2.o 3.o 4.o")
@@ -62,7 +62,9 @@ def test_totals_match_the_cpu_time(folder, script):
     program(folder)
     for name in "known.c", "frames.h":
         shutil.copy(paths.WORKLOADS / name, folder)
-    return check_total(sample(folder, "--", "sh", "-c", script))
+    trace = sample(folder, "--", "sh", "-c", script)
+    assert "left processes running" not in trace.log, trace.log
+    return check_total(trace)
 
 
 @each(signals="signals", vdso="vdso", coroutine="coroutine", plt="plt")

@@ -318,7 +318,7 @@ static void announce_new_code(struct intake *intake, const struct task_change *c
 static void on_change(struct capture_sink *sink, const struct task_change *change) {
   struct intake *intake = (struct intake *)sink;
   reach_time(intake, change->time_ns);
-  if (change->kind == TASK_EXITED && change->tid == change->pid &&
+  if (change->kind == TASK_EXITED && change->tid == change->pid && !change->is_found_later &&
       process_table_is_loading(&intake->processes, change->pid)) {
     on_false_exit(intake, change);
   } else if (change->kind != TASK_PREEMPTED && change->kind != TASK_RESUMED) {
