@@ -34,7 +34,8 @@ def test_two_callers_above_200_kib_of_like_frames(folder):
 @each(main=("on_main", 900, 1000), thread=("on_thread", 900, 1000), with_gaps=("on_thread", 40, 20000),
       one_untouched_frame=("on_main", 1, 800000))
 def test_up_to_a_megabyte_by_default(folder, mode, frames, size):
-    trace = sample(folder, mode, frames, size, flags=("-F", 300))
+    """The pool holds three such copies, which must last while the unwinder first loads symbols."""
+    trace = sample(folder, mode, frames, size, flags=("-F", 100), ms=900)
     trace.check(*descent(frames), "spin", root="")
     assert not any(is_marker(stack[0]) for stack in trace.stacks if "spin" in stack), trace.describe()
 
