@@ -52,9 +52,10 @@ def test_a_threads_variables_take_none_of_the_allowance(folder, compiler):
 
 @each(main="on_main", thread="on_thread")
 def test_the_allowance_cuts_a_stack_and_can_be_raised(folder, mode):
-    sample(folder, mode, 700, 10000, flags=("-F", 200), ms=400).check(
+    """The default pool holds three of these copies, which is 30 ms of them. These pools hold 300 ms."""
+    sample(folder, mode, 700, 10000, flags=("-F", 200, "-m", "32M"), ms=400).check(
         "[truncated]", "...", *["descend"] * 100, "spin", root="[truncated]")
-    trace = sample(folder, mode, 700, 10000, flags=("-F", 100, "--stack-bytes", "8M"), ms=800)
+    trace = sample(folder, mode, 700, 10000, flags=("-F", 100, "--stack-bytes", "8M", "-m", "128M"), ms=800)
     trace.check(*descent(700), "spin", root="")
     assert not trace.count("[truncated]")
     sample(folder, mode, 20, 1000, flags=("--stack-bytes", "8K")).check(
