@@ -5,6 +5,8 @@ import java.io.InputStream;
 import java.util.function.LongUnaryOperator;
 
 public class Churn {
+  // The profiler looks at a JVM's code this often. On a fast CPU, 3,000 jobs would be over before that.
+  static final long SHORTEST_TURN_NS = 20_000_000;
   static volatile long sink;
 
   public static class Red implements LongUnaryOperator {
@@ -36,11 +38,13 @@ public class Churn {
   }
 
   static void viaRed(LongUnaryOperator job) {
-    for (int i = 0; i < 3000; i++) sink += descend(5, job);
+    long end = System.nanoTime() + SHORTEST_TURN_NS;
+    for (int i = 0; i < 3000 || System.nanoTime() < end; i++) sink += descend(5, job);
   }
 
   static void viaBlue(LongUnaryOperator job) {
-    for (int i = 0; i < 3000; i++) sink += descend(5, job);
+    long end = System.nanoTime() + SHORTEST_TURN_NS;
+    for (int i = 0; i < 3000 || System.nanoTime() < end; i++) sink += descend(5, job);
   }
 
   public static void main(String[] arguments) throws Exception {
