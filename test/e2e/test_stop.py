@@ -57,8 +57,9 @@ def test_forks_execs_and_threads(folder):
 @each(short_processes="i=0; while [ $((i+=1)) -le 7500 ]; do /bin/true; done",
       in_the_kernel="dd if=/dev/urandom of=/dev/null bs=16M count=20",
       more_threads_than_cpus="for i in 1 2 3 4 5 6 7 8; do ./known chain 150 & done; wait",
-      a_parallel_build="make -s -j4 -f /dev/null --eval='%.o:; gcc -O2 -D_GNU_SOURCE -c known.c -o $@' 1.o 2.o 3.o 4.o")
+      a_parallel_build="make -s -j4 -f /dev/null --eval='%.o:; gcc -O2 -D_GNU_SOURCE -c known.c -o $@' $(seq -f %g.o 16)")
 def test_totals_match_the_cpu_time(folder, script):
+    """The last tasks' last period has no later sample to go to, so each script takes well over 20 times that."""
     program(folder)
     for name in "known.c", "frames.h":
         shutil.copy(paths.WORKLOADS / name, folder)
