@@ -10,7 +10,7 @@ void heap_dumps_deinit(struct heap_dumps *dumps) {
 static void add_events(struct profile *profile) {
   static const char *const names[] = {"objects", "alloc_objects", "alloc_space", "space",
                                       "temporary_objects"};
-  for (int i = 0; i < HEAP_MEASURE_COUNT && !profile->heap_events[HEAP_TEMPORARY]; i++) {
+  for (int i = 0; i < HEAP_MEASURE_COUNT; i++) {
     int measure = i == HEAP_TEMPORARY ? i : HEAP_SPACE - i;
     uint32_t name = profile_add_text(profile, cursor_over(names[measure], strlen(names[measure])));
     profile->heap_events[measure] = profile_add_event(

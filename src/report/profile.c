@@ -62,7 +62,6 @@ uint32_t profile_add_sample(struct profile *profile, struct profile_key key, uin
   total->weight += weight;
   total->heaviest = MAX(total->heaviest, weight);
   profile->events.items[key.event - 1].samples += samples;
-  profile->events.items[key.event - 1].is_in_last_trace = true;
   return id;
 }
 
