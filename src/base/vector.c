@@ -15,3 +15,11 @@ bool vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
   *capacity = grown;
   return true;
 }
+
+void vector_shrink(void *items, size_t *capacity, size_t count, size_t item_size) {
+  char *moved;
+  memcpy(&moved, items, sizeof moved);
+  if (!count || !(moved = realloc(moved, count * item_size))) return;
+  memcpy(items, &moved, sizeof moved);
+  *capacity = count;
+}

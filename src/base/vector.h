@@ -14,6 +14,7 @@
   }
 
 bool vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);
+void vector_shrink(void *items, size_t *capacity, size_t count, size_t item_size);
 
 #define VECTOR_ITEM_SIZE(vector) sizeof(__typeof__(*(vector)->items))
 
@@ -21,6 +22,10 @@ bool vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
 #define VECTOR_RESERVE(vector, wanted) \
   ((wanted) <= (vector)->capacity ||   \
    vector_grow(&(vector)->items, &(vector)->capacity, (wanted), VECTOR_ITEM_SIZE(vector)))
+
+// Gives back the room past its items.
+#define VECTOR_SHRINK(vector) \
+  vector_shrink(&(vector)->items, &(vector)->capacity, (vector)->count, VECTOR_ITEM_SIZE(vector))
 
 // Appends a value. False when out of memory.
 #define VECTOR_PUSH(vector, ...)                  \

@@ -24,6 +24,16 @@ struct page_cell {
   uint64_t weight;
 };
 
+// The cells of one side. They are many, so they stay in its profile and only their indexes are
+// sorted.
+struct cell_list {
+  const struct profile *profile;
+  const struct view *view;
+  uint32_t *stacks;  // By total: the id of its page_stack, or zero if it is not shown.
+  uint32_t *order;   // Of those that are shown, by stack and then by interval.
+  size_t count;
+};
+
 struct writer {
   const struct page *page;
   FILE *out;
@@ -32,7 +42,7 @@ struct writer {
   tree_names names;
   struct interner threads;  // The label of a process, a zero, and that of a thread.
   struct interner stacks;
-  VECTOR(struct page_cell) cells;
+  struct cell_list cells[SIDE_COUNT];
   bool failed;
 };
 
@@ -81,51 +91,41 @@ static void add_stacks(struct writer *writer, enum side side, struct page_stack 
   writer->tree.leaves = NULL;
 }
 
-static int compare_cells(const void *left, const void *right) {
-  const struct page_cell *a = left, *b = right;
-  return COMPARE(a->stack, b->stack) ?: COMPARE(a->interval, b->interval);
-}
-
 // With no timeline, each total is one cell.
-static struct page_cell cell_at(const struct profile *profile, const struct view *view,
-                                const uint32_t *ids, size_t index) {
+static struct page_cell cell_at(const struct cell_list *list, size_t index) {
+  const struct profile *profile = list->profile;
   if (!profile->timeline.cells.count) {
     const struct profile_total *total = &profile->totals.items[index];
-    return (struct page_cell){ids[index + 1], 0, total->samples, view_weight(view, total)};
+    return (struct page_cell){list->stacks[index + 1], 0, total->samples,
+                              view_weight(list->view, total)};
   }
   const struct timeline_cell *cell = &profile->timeline.cells.items[index];
-  return (struct page_cell){ids[cell->total], cell->interval, cell->samples,
-                            view->counts_samples ? cell->samples : cell->weight};
+  return (struct page_cell){list->stacks[cell->total], cell->interval, cell->samples,
+                            list->view->counts_samples ? cell->samples : cell->weight};
 }
 
-// In order. Each goes straight among those of its stack, since qsort() would take a copy of all.
-static void add_cells(struct writer *writer, enum side side, const uint32_t *ids) {
-  const struct profile *profile = writer->page->profiles[side];
-  const struct view *view = writer->page->views[side];
-  size_t count = profile->timeline.cells.count ?: profile->totals.count,
-         stacks = writer->stacks.ids.highest, start = writer->cells.count;
-  AUTO_FREE size_t *next = calloc(stacks + 2, sizeof *next);
-  if ((writer->failed |= !next)) return;
-  for (size_t i = 0; i < count; i++) next[cell_at(profile, view, ids, i).stack + 1]++;
-  next[1] = start;
-  for (size_t stack = 1; stack <= stacks; stack++) next[stack + 1] += next[stack];
-  if ((writer->failed |= !VECTOR_RESERVE(&writer->cells, next[stacks + 1] + 1))) return;
-  for (size_t i = 0; i < count; i++) {
-    struct page_cell cell = cell_at(profile, view, ids, i);
-    if (cell.stack) writer->cells.items[next[cell.stack]++] = cell;
-  }
-  for (size_t stack = 1; stack <= stacks; start = next[stack++])
-    qsort(writer->cells.items + start, next[stack] - start, sizeof(struct page_cell),
-          compare_cells);
-  writer->cells.count = start;
+static int compare_cells(const void *left, const void *right, void *list) {
+  struct page_cell a = cell_at(list, *(const uint32_t *)left),
+                   b = cell_at(list, *(const uint32_t *)right);
+  return COMPARE(a.stack, b.stack) ?: COMPARE(a.interval, b.interval);
+}
+
+static bool order_cells(struct cell_list *list) {
+  size_t count = list->profile->timeline.cells.count ?: list->profile->totals.count;
+  if (!(list->order = calloc(count + 1, sizeof *list->order))) return false;
+  for (size_t i = 0; i < count; i++)
+    if (cell_at(list, i).stack) list->order[list->count++] = i;
+  qsort_r(list->order, list->count, sizeof *list->order, compare_cells, list);
+  return true;
 }
 
 static void add_side(struct writer *writer, enum side side) {
   const struct profile *profile = writer->page->profiles[side];
   const struct view *view = writer->page->views[side];
   AUTO_FREE struct page_stack *stacks = calloc(profile->totals.count + 1, sizeof *stacks);
-  AUTO_FREE uint32_t *ids = calloc(profile->totals.count + 1, sizeof *ids),
-                     *threads = calloc(profile->tasks.count + 1, sizeof *threads);
+  AUTO_FREE uint32_t *threads = calloc(profile->tasks.count + 1, sizeof *threads);
+  uint32_t *ids = calloc(profile->totals.count + 1, sizeof *ids);
+  writer->cells[side] = (struct cell_list){profile, view, .stacks = ids};
   writer->failed |= !stacks || !ids || !threads;
   if (!writer->failed) add_stacks(writer, side, stacks);
   for (size_t id = 1; !writer->failed && id <= profile->totals.count; id++) {
@@ -138,24 +138,37 @@ static void add_side(struct writer *writer, enum side side) {
     ids[id] = interner_add(&writer->stacks, &stacks[id], sizeof *stacks);
     writer->failed |= !ids[id] || !stacks[id].thread;
   }
-  if (!writer->failed) add_cells(writer, side, ids);
+  writer->failed = writer->failed || !order_cells(&writer->cells[side]);
+}
+
+// Adds up the cells from `*at` on that are of one stack and interval, and moves past them.
+static struct page_cell take_like_cells(const struct cell_list *list, size_t *at) {
+  struct page_cell sum = cell_at(list, list->order[*at]);
+  while (++*at < list->count) {
+    struct page_cell cell = cell_at(list, list->order[*at]);
+    if (cell.stack != sum.stack || cell.interval != sum.interval) break;
+    sum.samples += cell.samples;
+    sum.weight += cell.weight;
+  }
+  return sum;
 }
 
 static void print_cells(struct writer *writer) {
-  struct page_cell *cells = writer->cells.items;
-  size_t count = 0;
-  VECTOR_EACH (cell, &writer->cells) {
-    if (!count || compare_cells(cell, &cells[count - 1])) {
-      cells[count++] = *cell;
-    } else {
-      cells[count - 1].samples += cell->samples;
-      cells[count - 1].weight += cell->weight;
+  static const char *const columns[] = {"cellStackSteps", "cellIntervals", "cellSamples",
+                                        "cellWeights"};
+  for (size_t column = 0; column < COUNT_OF(columns); column++) {
+    fprintf(writer->out, ",\"%s\":[", columns[column]);
+    uint32_t last_stack = 0;
+    for (int side = 0; side <= last_side(writer->page); side++) {
+      for (size_t at = 0; at < writer->cells[side].count;) {
+        struct page_cell cell = take_like_cells(&writer->cells[side], &at);
+        uint64_t row[] = {cell.stack - (last_stack ?: 1), cell.interval, cell.samples, cell.weight};
+        fprintf(writer->out, last_stack ? ",%" PRIu64 : "%" PRIu64, row[column]);
+        last_stack = cell.stack;
+      }
     }
+    fputc(']', writer->out);
   }
-  PRINT_NUMBERS(writer, "cellStackSteps", count, cells[i].stack - (i ? cells[i - 1].stack : 1));
-  PRINT_NUMBERS(writer, "cellIntervals", count, cells[i].interval);
-  PRINT_NUMBERS(writer, "cellSamples", count, cells[i].samples);
-  PRINT_NUMBERS(writer, "cellWeights", count, cells[i].weight);
 }
 
 static const struct page_stack *stack_at(const struct writer *writer, size_t index) {
@@ -305,6 +318,9 @@ bool page_data_print(const struct page *page, FILE *out) {
   call_tree_deinit(&writer.tree);
   interner_deinit(&writer.threads);
   interner_deinit(&writer.stacks);
-  VECTOR_FREE(&writer.cells);
+  for (int side = 0; side <= last_side(page); side++) {
+    free(writer.cells[side].stacks);
+    free(writer.cells[side].order);
+  }
   return !writer.failed;
 }

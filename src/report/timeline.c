@@ -34,6 +34,7 @@ static bool widen(struct timeline *timeline) {
     cell.interval /= factor;
     if (!add_cell(timeline, cell)) return false;
   }
+  VECTOR_SHRINK(&timeline->cells);
   return true;
 }
 

@@ -22,6 +22,15 @@ TEST(a_timeline_keeps_every_weight_as_it_widens) {
   timeline_deinit(&timeline);
 }
 
+TEST(a_timeline_gives_back_the_room_that_widening_makes) {
+  struct timeline timeline = {.max_intervals = MAX_INTERVALS};
+  for (uint64_t ms = 0; ms <= 2000; ms++)
+    assert_true(timeline_add(&timeline, 1, ms * NS_PER_MS, 0, 1));
+  assert_int_equal(timeline.cells.count, 201);
+  assert_in_range(timeline.cells.capacity, 201, 300);
+  timeline_deinit(&timeline);
+}
+
 TEST(samples_past_what_a_cell_holds_and_out_of_order_all_count) {
   struct timeline timeline = {.max_intervals = 10};
   uint64_t samples[10] = {0};
