@@ -67,7 +67,7 @@ def test_a_trace_of_perfettos_own_producer(folder, wrap):
 
 def test_text_reports(folder):
     path = record(folder, program(folder, "-g"), "inlines", 300).path
-    assert re.search(r"Function\n +9\d\.\d%.* spin  \(known\)\n", tperf("report", path).stdout)
+    assert re.search(r"Function\n *(9\d|100)\.\d%.* spin  \(known\)\n", tperf("report", path).stdout)
     assert re.search(r"( +)main .*\n.*\1 inlines .*\n.*\1  inlined_once",
                      tperf("report", "--tree", "--min-percent", 0, path).stdout)
     assert re.search(r"All under main > inlines > inlined_once > inlined_twice:\n.*\n.* spin ",

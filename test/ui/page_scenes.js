@@ -93,7 +93,7 @@ const scenes = {
     assert.match(await driver.text('#callees'), /7\d\.\d%.*spin/);
     await driver.clickText('#callees button', 'spin');
     await driver.click('#open-source');
-    assert.match(await driver.text('#source .warm'), /9\d\.\d%[^]*sink \+= i/);
+    assert.match(await driver.text('#source .warm'), /(9\d|100)\.\d%[^]*sink \+= i/);
   },
 
   async source_is_private(driver) {
@@ -101,7 +101,7 @@ const scenes = {
     await driver.search('spin');
     await driver.clickText('#match-list button', 'spin');
     await driver.click('#view-source');
-    assert.match(await driver.text('#source'), /--source[^]*frames\.h[^]*9\d\.\d%/);
+    assert.match(await driver.text('#source'), /--source[^]*frames\.h[^]*(9\d|100)\.\d%/);
   },
 
   async filters(driver) {
