@@ -59,6 +59,7 @@ def top_in_a_terminal(folder):
     with running(program(folder), "chain") as target:
         run(*terminal.tmux, "new-session", "-d", "-x", 90, "-y", 20, "-c", folder, "dash")
         try:
+            terminal.wait_for(r"[#$]")  # Until the prompt, tmux may still be setting the terminal up.
             before = terminal.modes()
             terminal.press(f"{paths.OUT}/tperf top -p {target.pid}; echo status $?", "Enter")
             terminal.wait_for(r"Function, by self\n *(9\d|100)\.\d%.* spin")
