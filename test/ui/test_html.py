@@ -51,7 +51,7 @@ PAGES = {
     **dict.fromkeys(("says_what_it_shows", "history", "zoom_stays", "search", "source_is_private", "filters", "keyboard"),
                     two_modes),
     **dict.fromkeys(("functions_and_source", "narrow", "dark"), with_source),
-    "a_compiler": lambda folder: record(folder, *compiler_command(folder, 4)),
+    "a_compiler": lambda folder: record(folder, *compiler_command(folder, 12)),
     "python": lambda folder: record(folder, "/usr/bin/python3", SCENES, 0.3, "through_c"),
     "waits": lambda folder: record(folder, program(folder, source="faults.cc"), "contend", flags=("--off-cpu",)),
     "the_wall_clock": lambda folder: record(folder, "sh", "-c", f"{program(folder)} chain 200; sleep 0.2",
@@ -81,5 +81,8 @@ def test_the_page(folder, scene, browser):
 
 
 def test_the_page_of_a_compiler_is_under_half_its_trace(folder):
+    """The script and the style take 54 KB, so this holds only from about a thousand samples on."""
     page = page_by(PAGES["a_compiler"])
-    assert page.stat().st_size < page.with_name("tperf.pftrace").stat().st_size / 2
+    share = page.stat().st_size / page.with_name("tperf.pftrace").stat().st_size
+    assert share < 0.5, share
+    return f"{share:.2f}"
