@@ -15,7 +15,7 @@ from test.rigs.processes import AS_NOBODY, children, cpu_seconds, let_run, pause
 from test.rigs.service import Service, sampling
 from test.rigs.tperf import confined, folded, record, record_with, tperf
 from test.rigs.trace import Trace, is_marker
-from test.rigs.workloads import CHAIN, compile_c, program
+from test.rigs.workloads import CHAIN, CUT_CALLS, compile_c, program
 
 STOP = "--capture", "stop"
 
@@ -93,7 +93,7 @@ def test_an_exec_with_the_same_addresses(folder):
         assert stacks.total() > 100 and not any(other in stack for stack in stacks), trace.describe(stacks)
 
 
-@each(waits="waits", pipes="pipes", sockets="sockets", devices="devices", signals="signals")
+@each(**{mode: mode for mode in CUT_CALLS})
 def test_no_call_is_cut_short(folder, mode):
     trace = sample(folder, "-F", 10000, "--", program(folder, source="calls_cut.c"), mode, 1500)
     broken, calls = map(int, re.search(r"^(\d+) of (\d+)$", trace.log, re.MULTILINE).groups())

@@ -7,7 +7,7 @@ from test.guest.test_arm64 import PLAIN
 from test.guest.test_machine import NOBODY, setting
 from test.rigs.cases import each
 from test.rigs.guest import guest
-from test.rigs.workloads import CHAIN
+from test.rigs.workloads import CHAIN, CUT_CALLS
 
 
 @each(oldest="oldest", debian12="debian12", newest="newest")
@@ -30,7 +30,7 @@ def test_known_stacks_on_arm64(folder):
     assert trace.count("_start", "...", *CHAIN[2:]) > 100 and trace.count("main", "signals", "...", "second_handler") > 100
 
 
-@each(waits="waits", pipes="pipes", sockets="sockets", signals="signals")
+@each(**{mode: mode for mode in CUT_CALLS})
 def test_no_call_is_cut_short_on_arm64(folder, mode):
     log = guest(*PLAIN).sh(f"tperf record --capture stop -F 500 -- calls_cut {mode} 4000")
     assert re.search(r"^0 of [1-9]", log, re.MULTILINE) and int(re.search(r"Kept (\d+)", log)[1]) > 100, log

@@ -2,11 +2,17 @@
 // would have, and then how many it made.
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stddef.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -95,24 +101,113 @@ FRAME static void devices(void) { repeat(fill); }
 static volatile sig_atomic_t alarms;
 static void on_alarm(int signal) { alarms += signal == SIGALRM; }
 
-// A signal that comes during a wait must still end it.
-static void await_alarm(void) {
-  static int poller;
-  sigset_t alarm, none;
-  sigemptyset(&none);
+static void mask_alarm(int how) {
+  sigset_t alarm;
   sigemptyset(&alarm);
   sigaddset(&alarm, SIGALRM);
-  sigprocmask(SIG_BLOCK, &alarm, NULL);
+  pthread_sigmask(how, &alarm, NULL);
+}
+
+// A signal that comes during a wait must still end it, and nothing else may. The delays vary, so
+// that some signals come before a stop, some during it and some after.
+static void await_alarm(void) {
+  static int poller, turn;
+  sigset_t none;
+  sigemptyset(&none);
   poller = poller ?: epoll_create1(0);
   alarms = 0;
-  setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, 100}}, NULL);
+  long start = now_us();
+  setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, 16 << turn++ % 8}}, NULL);
   broken += epoll_pwait(poller, &(struct epoll_event){0}, 1, 1000, &none) != -1 || errno != EINTR ||
-            alarms != 1;
+            alarms != 1 || now_us() > start + 1000000;
 }
 
 FRAME static void signals(void) {
   sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL);
+  mask_alarm(SIG_BLOCK);
   repeat(await_alarm);
 }
 
-MAIN(MODE(waits), MODE(pipes), MODE(sockets), MODE(devices), MODE(signals))
+static int decoy[2];
+
+// On arm64 a result is in the register of a call's first argument. So this leaves another pipe
+// there, for whoever takes the handler's return for that of the call.
+FRAME static int leave_decoy(void) { return decoy[1]; }
+
+static void on_alarm_with_decoy(int signal) {
+  on_alarm(signal);
+  leave_decoy();
+}
+
+// A call may end early only if a handler has run. No two have the same registers.
+static void suffer_alarms(void) {
+  static int poller, turn;
+  sigset_t none;
+  sigemptyset(&none);
+  if (!poller) setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
+  poller = poller ?: epoll_create1(0);
+  // Much of this loop's time goes on returning from the handler.
+  for (long end = now_us() + 4000; now_us() < end;) {
+    raise(SIGALRM);
+    broken += epoll_pwait(poller, &(struct epoll_event){0}, 1, 1000 + turn++, &none) != -1 ||
+              errno != EINTR;
+  }
+  mask_alarm(SIG_UNBLOCK);
+  for (int i = 0; i < 4; i++) {
+    int before = alarms;
+    broken += epoll_wait(poller, &(struct epoll_event){0}, 1, 1000 + turn++) != -1 ||
+              errno != EINTR || alarms == before;
+  }
+  for (ssize_t done = 0; done < BYTES; turn++) {
+    ssize_t before = alarms, wanted = MIN(BYTES - done, BYTES / 4 + turn % 4096);
+    ssize_t part = write(ends[1], out + done, wanted);
+    broken += part != wanted && (alarms == before || (part < 0 && errno != EINTR));
+    done += MAX(part, 0);
+  }
+  mask_alarm(SIG_BLOCK);
+  broken += read(decoy[0], &(char){0}, 1) > 0;
+}
+
+static void handle_alarms(int flags) {
+  struct sigaction action = {.sa_handler = on_alarm_with_decoy, .sa_flags = flags};
+  if (pipe(decoy) || fcntl(decoy[0], F_SETFL, O_NONBLOCK) || sigaction(SIGALRM, &action, NULL))
+    exit(1);
+  mask_alarm(SIG_BLOCK);  // The reader inherits this.
+  transfer(suffer_alarms, NULL);
+}
+
+FRAME static void handlers(void) { handle_alarms(0); }
+
+FRAME static void signal_stack(void) {
+  static char stack[1 << 16];
+  sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+  handle_alarms(SA_ONSTACK);
+}
+
+static void send_and_wait(void) {
+  for (ssize_t done = 0, part; done < BYTES; done += part) {
+    struct iovec rest = {out + done, BYTES - done};
+    part = sendmsg(ends[1], &(struct msghdr){.msg_iov = &rest, .msg_iovlen = 1}, 0);
+    if (part < 0) exit(1);
+  }
+  wait_briefly();
+}
+
+// The filter kills it for calls that it never makes by itself.
+FRAME static void sandbox(void) {
+  struct sock_filter rules[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_sendto, 2, 0),
+      BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_sigaltstack, 1, 0),
+      BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+      BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
+  };
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+      prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+            &(struct sock_fprog){sizeof rules / sizeof *rules, rules}))
+    exit(1);
+  transfer(send_and_wait, ends);
+}
+
+MAIN(MODE(waits), MODE(pipes), MODE(sockets), MODE(devices), MODE(signals), MODE(handlers),
+     MODE(signal_stack), MODE(sandbox))

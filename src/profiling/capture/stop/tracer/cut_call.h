@@ -3,33 +3,41 @@
 // others:
 //
 // - A wait that fails with EINTR is made again. Its time-out starts anew, but it had only just
-// begun.
+//   begun.
 // - A transfer that would have gone on to its end, such as a write to a full pipe, is finished by
 //   further calls, and the thread then gets the sum as its result.
+//
+// A call that a true signal has cut must keep its result.
 #pragma once
 
-#include <sys/uio.h>
+#include "src/profiling/capture/stop/tracer/transfer.h"
 
-#include "src/base/vector.h"
-#include "src/profiling/capture/stop/tracer/machine.h"
-
-// A transfer that is being finished.
-struct cut_call {
-  struct machine original;
-  struct system_call next;  // Its buffer and length are set for each part.
-  int buffer_argument;      // The length is the next.
-  VECTOR(struct iovec) parts;
-  size_t next_part;
-  int64_t done_bytes;
-  bool is_inside;  // Whether the thread is between a call's two stops.
-  bool must_end;   // The caller may set this, and interrupt the thread.
+struct stopped_thread {
+  pid_t tid;
+  int memory;  // Its process's file of that name.
+  int signal;  // The one that it is about to take, or zero.
+  // Its registers when we last left a call half mended, with no handler to run. We update them.
+  struct machine *last_given_up;
 };
 
-// For a thread that has stopped after a call, with that signal on its way or with zero. Unless it
-// returns null, the thread must go on by PTRACE_SYSCALL.
-struct cut_call *cut_call_mend(pid_t tid, struct machine *machine, int memory, int signal);
+// A call that takes further stops to mend.
+struct cut_call {
+  struct machine original;
+  struct system_call call;
+  struct transfer transfer;  // Unless it is a wait.
+  bool is_asking;            // Whether we have yet to learn who cut it.
+  bool is_inside;            // Whether the thread is between a call's two stops.
+  bool must_end;             // The caller may set this.
+};
 
-// For each later stop of that thread. False when it has its result, and is to be let go.
-bool cut_call_go_on(struct cut_call *cut, pid_t tid, int wait_status);
+// For a thread that has stopped after a call. Unless it returns null, the thread must go on by
+// PTRACE_SYSCALL.
+struct cut_call *cut_call_mend(const struct stopped_thread *thread, const struct machine *machine);
+
+// For each later stop of that thread. False when it is to be let go.
+bool cut_call_go_on(struct cut_call *cut, const struct stopped_thread *thread, int wait_status);
+
+// Whether the thread needs an interruption, for `must_end`.
+bool cut_call_is_ending(const struct cut_call *cut);
 
 void cut_call_destroy(struct cut_call *cut);

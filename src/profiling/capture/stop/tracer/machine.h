@@ -2,6 +2,7 @@
 // Each CPU implements this in one file.
 #pragma once
 
+#include <signal.h>
 #include <sys/types.h>
 #include <sys/user.h>
 
@@ -25,13 +26,21 @@ void machine_take_registers(const struct machine *machine, struct registers *reg
 
 // `memory` is the process's file of that name. Whether the thread stands where a call returns.
 bool machine_is_after_call(const struct machine *machine, int memory);
-// For such a thread. False unless this is surely the call's own return, and not that of a signal
-// handler which interrupted it.
-bool machine_find_call(pid_t tid, const struct machine *machine, int memory,
-                       struct system_call *call);
+// For such a thread. The first argument is right only if the origin is the call.
+bool machine_find_call(pid_t tid, const struct machine *machine, struct system_call *call);
 
-// These change a machine that is after a call. The first has it make the same call again.
-void machine_repeat_call(struct machine *machine, const struct system_call *call);
+// How it came to stand there: out of the call, or back from the handler of a signal that cut it.
+enum origin { ORIGIN_CALL, ORIGIN_HANDLER, ORIGIN_CALL_OR_SIGNAL_STACK };
+// The last is the answer only while `signal_stack` is null.
+enum origin machine_find_origin(const struct machine *machine, int memory,
+                                const stack_t *signal_stack);
+
+// Has the thread make the same call again. If a signal is pending whose handler may run first, the
+// call may keep its EINTR instead, and does if the handler runs.
+void machine_repeat_call(pid_t tid, const struct machine *machine, const struct system_call *call,
+                         bool may_handler_run);
+
+// These change a machine that is after a call.
 void machine_make_call(struct machine *machine, const struct system_call *call);
 void machine_set_result(struct machine *machine, int64_t result);
 int64_t machine_result(const struct machine *machine);

@@ -1,4 +1,6 @@
 #include <elf.h>
+#include <stddef.h>
+#include <sys/auxv.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
@@ -7,7 +9,7 @@
 #include "src/profiling/unwind/cpu.h"
 
 #define SVC 0xd4000001
-enum { CALL_BYTES = 4, NUMBER_REGISTER = 8 };
+enum { CALL_BYTES = 4, NUMBER_REGISTER = 8, FRAME_REGISTER = 29 };
 
 // Returns how many bytes the set has, or zero.
 static size_t exchange(int request, pid_t tid, long set, void *data, size_t bytes) {
@@ -51,26 +53,11 @@ bool machine_is_after_call(const struct machine *machine, int memory) {
          word == SVC;
 }
 
-// A handler's frame stays below the stack pointer, with the registers that it has restored.
-static bool may_follow_handler(const struct machine *machine, int memory) {
-  enum { STEP_BYTES = 4096, MAX_FRAME_BYTES = 16 * 1024 };
-  const struct user_regs_struct *r = &machine->registers;
-  const uint64_t saved[] = {r->regs[30], r->sp, r->pc};
-  uint8_t bytes[STEP_BYTES + sizeof saved];
-  for (uint64_t depth = STEP_BYTES; depth <= MAX_FRAME_BYTES; depth += STEP_BYTES) {
-    ssize_t size = pread(memory, bytes, sizeof bytes, (off_t)(r->sp - depth));
-    if (size > 0 && memmem(bytes, size, saved, sizeof saved)) return true;
-  }
-  return false;
-}
-
 // The result has replaced the first argument. The kernel still has that, but shows it only for a
 // thread with a call's number, which it has just cleared.
-bool machine_find_call(pid_t tid, const struct machine *machine, int memory,
-                       struct system_call *call) {
+bool machine_find_call(pid_t tid, const struct machine *machine, struct system_call *call) {
   const unsigned long long *x = machine->registers.regs;
   AUTO_BUFFER struct buffer text = {0};
-  if (may_follow_handler(machine, memory)) return false;
   exchange(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &(int){(int)x[NUMBER_REGISTER]}, sizeof(int));
   const char *first =
       file_read(&text, KIB, "/proc/%d/syscall", tid) ? strchr((char *)text.data, ' ') : NULL;
@@ -82,8 +69,44 @@ bool machine_find_call(pid_t tid, const struct machine *machine, int memory,
   return true;
 }
 
-void machine_repeat_call(struct machine *machine, const struct system_call *call) {
-  machine_make_call(machine, call);
+// Whether a handler's frame under `top` would restore just these registers. It begins with x29 and
+// x30, which the next function that the thread calls overwrites, and has all of them further down.
+static bool has_frame(const struct machine *machine, int memory, uint64_t top) {
+  enum { STEP_BYTES = 4096, SAVED_BYTES = offsetof(struct user_regs_struct, pstate) };
+  uint64_t record[2];
+  uint8_t bytes[STEP_BYTES + SAVED_BYTES];
+  top = (top & ~UINT64_C(15)) - sizeof record;
+  if (pread(memory, record, sizeof record, (off_t)top) != sizeof record ||
+      memcmp(record, &machine->registers.regs[FRAME_REGISTER], sizeof record) != 0)
+    return false;
+  uint64_t lowest = top - getauxval(AT_MINSIGSTKSZ);
+  for (uint64_t at = lowest - lowest % STEP_BYTES; at < top; at += STEP_BYTES) {
+    ssize_t size = pread(memory, bytes, sizeof bytes, (off_t)at);
+    if (size > 0 && memmem(bytes, size, &machine->registers, SAVED_BYTES)) return true;
+  }
+  return false;
+}
+
+// The kernel shows us no difference between the two, but a handler leaves its frame behind.
+enum origin machine_find_origin(const struct machine *machine, int memory,
+                                const stack_t *signal_stack) {
+  if (!signal_stack)
+    return has_frame(machine, memory, machine->registers.sp) ? ORIGIN_HANDLER
+                                                             : ORIGIN_CALL_OR_SIGNAL_STACK;
+  uint64_t top = (uintptr_t)signal_stack->ss_sp + signal_stack->ss_size;
+  return top && has_frame(machine, memory, top) ? ORIGIN_HANDLER : ORIGIN_CALL;
+}
+
+// The kernel has already decided not to repeat it, so we put the thread back before the call. That
+// includes its own signal mask, or a signal that is meant to end the wait could come ahead of it.
+void machine_repeat_call(pid_t tid, const struct machine *machine, const struct system_call *call,
+                         bool may_handler_run) {
+  struct machine changed = *machine;
+  uint64_t mask;
+  if (may_handler_run || ptrace(PTRACE_GETSIGMASK, tid, sizeof mask, &mask)) return;
+  ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask);
+  machine_make_call(&changed, call);
+  machine_write(tid, &changed);
 }
 
 void machine_make_call(struct machine *machine, const struct system_call *call) {

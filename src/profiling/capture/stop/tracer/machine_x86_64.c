@@ -32,10 +32,9 @@ bool machine_is_after_call(const struct machine *machine, int memory) {
 }
 
 // A 32-bit call has other numbers, and we tell only close() from the rest.
-bool machine_find_call(pid_t tid, const struct machine *machine, int memory,
-                       struct system_call *call) {
+bool machine_find_call(pid_t tid, const struct machine *machine, struct system_call *call) {
   const struct user_regs_struct *r = &machine->registers;
-  (void)tid, (void)memory;
+  (void)tid;
   *call = (struct system_call){(int64_t)r->orig_rax,
                                {r->rdi, r->rsi, r->rdx, r->r10, r->r8, r->r9},
                                machine_result(machine)};
@@ -43,10 +42,20 @@ bool machine_find_call(pid_t tid, const struct machine *machine, int memory,
   return true;
 }
 
+// After a handler, the thread does not count as after a call.
+enum origin machine_find_origin(const struct machine *machine, int memory,
+                                const stack_t *signal_stack) {
+  (void)machine, (void)memory, (void)signal_stack;
+  return ORIGIN_CALL;
+}
+
 // The kernel repeats it on its way out, unless a signal handler runs first.
-void machine_repeat_call(struct machine *machine, const struct system_call *call) {
-  (void)call;
-  machine_set_result(machine, -ERESTARTNOHAND);
+void machine_repeat_call(pid_t tid, const struct machine *machine, const struct system_call *call,
+                         bool may_handler_run) {
+  struct machine changed = *machine;
+  (void)call, (void)may_handler_run;
+  machine_set_result(&changed, -ERESTARTNOHAND);
+  machine_write(tid, &changed);
 }
 
 void machine_make_call(struct machine *machine, const struct system_call *call) {

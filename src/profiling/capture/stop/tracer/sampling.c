@@ -58,7 +58,7 @@ static void claim_unseen_time(struct tracer *tracer, struct traced_thread *threa
 static bool weigh(struct tracer *tracer, struct traced_thread *thread,
                   struct reported_sample *sample) {
   if (tracer->settings.takes_one_sample) {
-    sample->running_periods = 1;
+    sample->running_periods = !thread->was_sampled;  // Mending a call stops it again.
   } else if (tracer->settings.takes_waiting) {
     uint32_t periods = take_periods(tracer, &thread->owed_runnable_ns, MAX_PERIODS);
     sample->queued_periods = take_periods(tracer, &thread->owed_queued_ns, periods);

@@ -5,6 +5,7 @@
 #include "src/base/hash_map.h"
 #include "src/base/vector.h"
 #include "src/profiling/capture/stop/messages.h"
+#include "src/profiling/capture/stop/tracer/machine.h"
 
 // A thread's file "schedstat". While the thread runs, it may lag by a tick of the kernel.
 struct schedule {
@@ -25,6 +26,7 @@ struct traced_thread {
   uint64_t thread_pointer;  // Zero until a stop has shown it.
   // Time that no sample stands for yet. A sample rounds it to periods, so it may be negative.
   int64_t owed_cpu_ns, owed_queued_ns, owed_runnable_ns;
+  struct machine last_given_up;  // See cut_call.h.
   bool is_settled;  // Whether it was blocked at the last look, and needs no other until it has run.
   bool is_waiting;  // Whether we have reported a wait, and not yet its end.
   bool was_sampled;

@@ -75,16 +75,19 @@ static struct traced_thread *take_thread(struct tracer *tracer, pid_t tid) {
   return thread;
 }
 
-static struct cut_call *take_first_stop(struct tracer *tracer, pid_t tid, int status, int signal) {
+static struct cut_call *take_first_stop(struct tracer *tracer, struct stopped_thread *stopped,
+                                        int status) {
+  pid_t tid = stopped->tid;
   struct traced_thread *thread = take_thread(tracer, tid);
   struct machine machine;
   if (!thread || !machine_read(tid, &machine)) return NULL;
   bool is_in_call = machine_is_after_call(&machine, thread->process->memory);
   listener.on_stopped(tracer, thread, &machine, is_in_call);
-  bool is_group_stop = !signal && WSTOPSIG(status) != SIGTRAP;
+  bool is_group_stop = !stopped->signal && WSTOPSIG(status) != SIGTRAP;
   // With its place kept beforehand, a call that is being finished cannot be forgotten.
   if (!is_in_call || is_group_stop || !hash_map_put(&tracer->cut_calls, tid, tracer)) return NULL;
-  return cut_call_mend(tid, &machine, thread->process->memory, signal);
+  stopped->memory = thread->process->memory;  // The listener may have found an exec.
+  return cut_call_mend(stopped, &machine);
 }
 
 static void take_event(struct tracer *tracer, pid_t tid, int status) {
@@ -97,9 +100,12 @@ static void take_event(struct tracer *tracer, pid_t tid, int status) {
   }
   long signal = status >> 16 || WSTOPSIG(status) & 0x80 ? 0 : WSTOPSIG(status);
   struct traced_thread *thread = hash_map_get(&tracer->threads, tid);
+  struct machine unused;
+  struct stopped_thread stopped = {tid, thread ? thread->process->memory : -1, (int)signal,
+                                   thread ? &thread->last_given_up : &unused};
   if (!cut) {
-    cut = take_first_stop(tracer, tid, status, (int)signal);
-  } else if (!cut_call_go_on(cut, tid, status)) {
+    cut = take_first_stop(tracer, &stopped, status);
+  } else if (!cut_call_go_on(cut, &stopped, status)) {
     if (thread) listener.on_stopped(tracer, thread, &cut->original, true);
     cut_call_destroy(cut);
     cut = NULL;
@@ -110,7 +116,7 @@ static void take_event(struct tracer *tracer, pid_t tid, int status) {
   if (ptrace(cut ? PTRACE_SYSCALL : PTRACE_DETACH, tid, 0, signal) && thread)
     expect_stop(tracer, thread);
   // Its entry has used up the interruption that was to end it.
-  if (cut && cut->must_end) ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+  if (cut && cut_call_is_ending(cut)) ptrace(PTRACE_INTERRUPT, tid, 0, 0);
 }
 
 bool stops_serve(struct tracer *tracer) {
@@ -127,6 +133,7 @@ void stops_end_cut_calls(struct tracer *tracer) {
     struct cut_call *cut = tracer->cut_calls.slots[i].value;
     if (!cut) continue;
     cut->must_end = true;
-    ptrace(PTRACE_INTERRUPT, (pid_t)tracer->cut_calls.slots[i].key, 0, 0);
+    if (cut_call_is_ending(cut))
+      ptrace(PTRACE_INTERRUPT, (pid_t)tracer->cut_calls.slots[i].key, 0, 0);
   }
 }
