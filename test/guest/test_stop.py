@@ -3,7 +3,7 @@
 import json
 import re
 
-from test.guest.test_arm64 import PLAIN
+from test.guest.test_arm64 import PLAIN, SIGNING
 from test.guest.test_machine import NOBODY, setting
 from test.rigs.cases import each
 from test.rigs.guest import guest
@@ -30,11 +30,13 @@ def test_known_stacks_on_arm64(folder):
     assert trace.count("_start", "...", *CHAIN[2:]) > 100 and trace.count("main", "signals", "...", "second_handler") > 100
 
 
-@each(**{mode: mode for mode in CUT_CALLS})
-def test_no_call_is_cut_short_on_arm64(folder, mode):
-    log = guest(*PLAIN).sh(f"tperf record --capture stop -F 500 -- calls_cut {mode} 4000")
-    assert re.search(r"^0 of [1-9]", log, re.MULTILINE) and int(re.search(r"Kept (\d+)", log)[1]) > 100, log
-    assert "no stacks" not in log, log
+@each(oldest=("oldest", "qemu64"), arm64_debian12=PLAIN, arm64_debian13=SIGNING, arm64_newest=("arm64-newest", PLAIN[1]))
+def test_no_call_is_cut_short_on_other_kernels(folder, kernel, cpu):
+    """On arm64, kernels differ in what they keep of a call's first argument."""
+    for mode in CUT_CALLS:
+        log = guest(kernel, cpu).sh(f"tperf record --capture stop -F 500 -- calls_cut {mode} 4000")
+        assert re.search(r"^0 of [1-9]", log, re.MULTILINE) and int(re.search(r"Kept (\d+)", log)[1]) > 100, (mode, log)
+        assert "no stacks" not in log, (mode, log)
 
 
 def test_a_deadlock_on_arm64(folder):

@@ -70,7 +70,7 @@ def fill_x86_64(root: Path) -> None:
     for program in paths.OUT / "tperf", paths.OUT / "traced_perf", Path("/usr/bin/setpriv"):
         add_with_libraries(root, program)
     (root / "opt/setpriv").rename(root / "opt/set-privileges")  # Busybox has a lesser one.
-    for name in "known", "in_kernel", "one_file_fs", "holds_locks", "stuck":
+    for name in "known", "in_kernel", "one_file_fs", "holds_locks", "stuck", "calls_cut":
         compile_c(root / "opt" / name, *["-static"] * (name != "known"), source=f"{name}.c")
     compile_c(root / "opt/deep_stacks", "-Wl,-z,now", source="deep_stacks.c")
     # Out of the checkout's place, since the service's unit hides home folders.

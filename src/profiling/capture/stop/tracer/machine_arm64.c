@@ -3,8 +3,8 @@
 #include <sys/auxv.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
-#include "src/base/file.h"
 #include "src/profiling/capture/stop/tracer/machine.h"
 #include "src/profiling/unwind/cpu.h"
 
@@ -53,20 +53,22 @@ bool machine_is_after_call(const struct machine *machine, int memory) {
          word == SVC;
 }
 
-// The result has replaced the first argument. The kernel still has that, but shows it only for a
-// thread with a call's number, which it has just cleared.
+// The result has replaced the first argument. The kernel still has that, but tells it only at some
+// kinds of stop, so for a moment we label this one as seccomp's. Giving the thread its call's
+// number back, for /proc to show the argument, makes newer kernels overwrite it with the result.
 bool machine_find_call(pid_t tid, const struct machine *machine, struct system_call *call) {
   const unsigned long long *x = machine->registers.regs;
-  AUTO_BUFFER struct buffer text = {0};
-  exchange(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &(int){(int)x[NUMBER_REGISTER]}, sizeof(int));
-  const char *first =
-      file_read(&text, KIB, "/proc/%d/syscall", tid) ? strchr((char *)text.data, ' ') : NULL;
-  exchange(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &(int){-1}, sizeof(int));
-  if (!first) return false;
+  siginfo_t own, label = {.si_signo = SIGTRAP, .si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8};
+  struct __ptrace_syscall_info info = {0};
+  if (ptrace(PTRACE_GETSIGINFO, tid, 0, &own) || ptrace(PTRACE_SETSIGINFO, tid, 0, &label))
+    return false;
+  ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof info, &info);
+  ptrace(PTRACE_SETSIGINFO, tid, 0, &own);
   *call = (struct system_call){(int64_t)x[NUMBER_REGISTER],
-                               {strtoull(first, NULL, 16), x[1], x[2], x[3], x[4], x[5]},
+                               {info.seccomp.args[0], x[1], x[2], x[3], x[4], x[5]},
                                (int64_t)x[0]};
-  return true;
+  // A kernel that no longer keeps the argument would give the result.
+  return info.op == PTRACE_SYSCALL_INFO_SECCOMP && call->arguments[0] != x[0];
 }
 
 // Whether a handler's frame under `top` would restore just these registers. It begins with x29 and
