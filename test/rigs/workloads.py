@@ -13,7 +13,7 @@ from test.rigs.processes import run
 # What `known chain` runs under, from the outermost frame. Every name is next to the one before.
 CHAIN = ("main", "chain", "outer", "inner", "recurse", "recurse", "recurse", "spin")
 # The modes of calls_cut.c.
-CUT_CALLS = "waits", "pipes", "sockets", "devices", "signals", "handlers", "signal_stack", "sandbox"
+CUT_CALLS = "waits", "pipes", "sockets", "devices", "files", "messages", "signals", "handlers", "signal_stack", "sandbox"
 
 
 def compile_c(output: Path, *flags: object, source: str = "known.c", compiler: str = "gcc") -> Path:

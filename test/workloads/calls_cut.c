@@ -8,9 +8,12 @@
 #include <signal.h>
 #include <stddef.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -52,10 +55,15 @@ static void wait_briefly(void) {
 
 FRAME static void waits(void) { repeat(wait_briefly); }
 
+static struct iovec halves[] = {{in, BYTES / 2}, {in + BYTES / 2, BYTES / 2}};
+
 static void *receive(void *is_socket) {
-  for (;;) {
+  for (int turn = 0;; turn++) {
     ssize_t got = 0, part = 0;
-    if (is_socket) got = recv(ends[0], in, BYTES, MSG_WAITALL);
+    if (is_socket)
+      got = turn % 2 ? recv(ends[0], in, BYTES, MSG_WAITALL)
+                     : recvmsg(ends[0], &(struct msghdr){.msg_iov = halves, .msg_iovlen = 2},
+                               MSG_WAITALL);
     while (!is_socket && got < BYTES && (part = read(ends[0], in + got, BYTES - got)) > 0)
       got += part;
     broken += got != BYTES || memcmp(in, out, BYTES) != 0;
@@ -68,12 +76,20 @@ static struct iovec parts[] = {{out, 1000},
                                {out + 1000, BYTES / 2},
                                {out + 1000 + BYTES / 2, BYTES / 2 - 1000}};
 
-static void write_twice(void) {
+static void write_each_way(void) {
   broken += write(ends[1], out, BYTES) != BYTES;
   broken += writev(ends[1], parts, 4) != BYTES;
+  broken += pwritev2(ends[1], parts, 4, -1, 0) != BYTES;
 }
 
-static void send_twice(void) {
+static int file_of_bytes(void) {
+  static int file;
+  if (!file && write(file = memfd_create("out", 0), out, BYTES) != BYTES) exit(1);
+  return file;
+}
+
+static void send_each_way(void) {
+  broken += sendfile(ends[1], file_of_bytes(), &(off_t){0}, BYTES) != BYTES;
   broken += send(ends[1], out, BYTES, MSG_NOSIGNAL) != BYTES;
   broken += sendmsg(ends[1], &(struct msghdr){.msg_iov = parts, .msg_iovlen = 4}, 0) != BYTES;
 }
@@ -86,17 +102,49 @@ static void transfer(void (*call)(void), void *is_socket) {
   repeat(call);
 }
 
-FRAME static void pipes(void) { transfer(write_twice, NULL); }
-FRAME static void sockets(void) { transfer(send_twice, ends); }
+FRAME static void pipes(void) { transfer(write_each_way, NULL); }
+FRAME static void sockets(void) { transfer(send_each_way, ends); }
 
 static void fill(void) {
   static int zeros;
   zeros = zeros ?: open("/dev/zero", O_RDONLY);
   broken += getrandom(in, BYTES, 0) != BYTES;
   broken += read(zeros, in, BYTES) != BYTES || in[BYTES - 1] || in[BYTES - 2];
+  broken += readv(zeros, halves, 2) != BYTES;
+  broken += pread(zeros, in, BYTES, 0) != BYTES;
+  broken += preadv(zeros, halves, 2, 0) != BYTES;
 }
 
 FRAME static void devices(void) { repeat(fill); }
+
+static void copy(void) {
+  static int target;
+  target = target ?: memfd_create("in", 0);
+  off_t from = 0, to = 0;
+  broken += copy_file_range(file_of_bytes(), &from, target, &to, BYTES, 0) != BYTES || to != BYTES;
+  broken += sendfile(target, file_of_bytes(), &(off_t){1}, BYTES) != BYTES - 1;
+  broken += lseek(target, 1 - BYTES, SEEK_CUR) != 0;
+}
+
+FRAME static void files(void) { repeat(copy); }
+
+// These counts are short by nature. To finish such a call would merge two messages, or count twice.
+static void pass_messages(void) {
+  static int counter;
+  uint64_t ones[] = {1, 1}, count = 0;
+  counter = counter ?: eventfd(0, 0);
+  for (int i = 0; i < 2; i++) broken += send(ends[1], out, 10, 0) != 10;
+  broken += recv(ends[0], in, 20, MSG_WAITALL) != 10;
+  broken += recv(ends[0], in, 20, MSG_DONTWAIT) != 10;
+  // Newer kernels refuse the longer buffer.
+  if (write(counter, ones, sizeof ones) > 0)
+    broken += read(counter, &count, sizeof count) < 0 || count != 1;
+}
+
+FRAME static void messages(void) {
+  if (socketpair(AF_UNIX, SOCK_DGRAM, 0, ends)) exit(1);
+  repeat(pass_messages);
+}
 
 static volatile sig_atomic_t alarms;
 static void on_alarm(int signal) { alarms += signal == SIGALRM; }
@@ -185,18 +233,18 @@ FRAME static void signal_stack(void) {
 }
 
 static void send_and_wait(void) {
-  for (ssize_t done = 0, part; done < BYTES; done += part) {
-    struct iovec rest = {out + done, BYTES - done};
-    part = sendmsg(ends[1], &(struct msghdr){.msg_iov = &rest, .msg_iovlen = 1}, 0);
-    if (part < 0) exit(1);
-  }
+  broken += sendmsg(ends[1], &(struct msghdr){.msg_iov = parts, .msg_iovlen = 4}, 0) != BYTES;
   wait_briefly();
+#if defined(__x86_64__)  // docs/capture.md has the limit on arm64.
+  for (int i = 0; i < 20; i++) broken += usleep(1) != 0;
+#endif
 }
 
 // The filter kills it for calls that it never makes by itself.
 FRAME static void sandbox(void) {
   struct sock_filter rules[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_restart_syscall, 3, 0),
       BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_sendto, 2, 0),
       BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_sigaltstack, 1, 0),
       BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
@@ -209,5 +257,5 @@ FRAME static void sandbox(void) {
   transfer(send_and_wait, ends);
 }
 
-MAIN(MODE(waits), MODE(pipes), MODE(sockets), MODE(devices), MODE(signals), MODE(handlers),
-     MODE(signal_stack), MODE(sandbox))
+MAIN(MODE(waits), MODE(pipes), MODE(sockets), MODE(devices), MODE(files), MODE(messages),
+     MODE(signals), MODE(handlers), MODE(signal_stack), MODE(sandbox))

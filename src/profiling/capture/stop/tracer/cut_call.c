@@ -6,9 +6,9 @@
 
 #include "src/profiling/capture/stop/tracer/thread_status.h"
 
-enum { FIRST_RESTART_CODE = 512 };
+enum { FIRST_RESTART_CODE = 512, ERESTART_RESTARTBLOCK = 516 };
 
-static bool is_wait(const struct cut_call *cut) { return cut->call.result == -EINTR; }
+static bool is_wait(const struct cut_call *cut) { return cut->call.result < 0; }
 
 static void make_call(const struct cut_call *cut, pid_t tid, const struct system_call *call) {
   struct machine machine = cut->original;
@@ -16,21 +16,37 @@ static void make_call(const struct cut_call *cut, pid_t tid, const struct system
   machine_write(tid, &machine);
 }
 
-// For a call that we have surely cut. Returns whether there is more to do.
-static bool mend(struct cut_call *cut, pid_t tid, bool may_handler_run) {
-  if (is_wait(cut)) {
-    machine_repeat_call(tid, &cut->original, &cut->call, may_handler_run);
-    return false;
-  }
-  make_call(cut, tid, &cut->transfer.next);
-  return true;
-}
-
-// The answer goes below the stack pointer, clear of the frame pointer that Go keeps there.
-static uint64_t place_for_answer(const struct cut_call *cut) {
+// Like a signal handler, we may use the stack below what code keeps under its stack pointer.
+static uint64_t free_top(const struct cut_call *cut) {
+  enum { RED_ZONE_BYTES = 128 };
   struct registers registers;
   machine_take_registers(&cut->original, &registers);
-  return registers.values[REGISTER_SP] - 2 * sizeof(stack_t);
+  return registers.values[REGISTER_SP] - RED_ZONE_BYTES;
+}
+
+static uint64_t place_for_answer(const struct cut_call *cut) {
+  return free_top(cut) - sizeof(stack_t);
+}
+
+// Gives the thread the result that its call has so far.
+static bool give_up(struct cut_call *cut, const struct stopped_thread *thread, bool runs_handler) {
+  if (!is_wait(cut)) machine_set_result(&cut->original, cut->transfer.done_bytes);
+  machine_write(thread->tid, &cut->original);
+  if (!runs_handler) *thread->last_given_up = cut->original;
+  return false;
+}
+
+// For a call that we have surely cut. Returns whether there is more to do.
+static bool mend(struct cut_call *cut, const struct stopped_thread *thread, bool may_handler_run) {
+  struct system_call next = cut->call;
+  if (is_wait(cut)) {
+    machine_repeat_call(thread->tid, &cut->original, &next, may_handler_run);
+    return false;
+  }
+  if (!transfer_prepare_call(&cut->transfer, thread->tid, free_top(cut), &next))
+    return give_up(cut, thread, false);
+  make_call(cut, thread->tid, &next);
+  return true;
 }
 
 // Nothing but the thread's own call tells where its signal stack is.
@@ -53,9 +69,10 @@ static bool begin(struct cut_call *cut, const struct stopped_thread *thread) {
     return false;
   struct thread_status status = thread_status_read(tid);
   if ((thread->signal && SIGNAL_BIT(thread->signal) & status.cutting) ||
-      status.pending & status.cutting & ~status.caught ||
-      (status.is_sandboxed && !is_wait(cut) && cut->transfer.next.number != cut->call.number))
+      status.pending & status.cutting & ~status.caught)
     return false;
+  // The kernel would go on by restart_syscall(), which a filter may forbid.
+  if (cut->call.result == -ERESTART_RESTARTBLOCK && !status.is_sandboxed) return false;
   enum origin origin = thread_status_has_mask_of_call(&status, tid)
                            ? ORIGIN_CALL
                            : machine_find_origin(&cut->original, thread->memory, NULL);
@@ -70,15 +87,16 @@ static bool begin(struct cut_call *cut, const struct stopped_thread *thread) {
     }
     if (thread_status_handles_interruptions(&status)) return false;
   }
-  return origin != ORIGIN_HANDLER && mend(cut, tid, status.pending & status.caught);
+  return origin != ORIGIN_HANDLER && mend(cut, thread, status.pending & status.caught);
 }
 
 struct cut_call *cut_call_mend(const struct stopped_thread *thread, const struct machine *machine) {
   struct system_call call;
   int64_t result = machine_result(machine);
   // close() has done its work even when it fails.
-  if ((result <= 0 && result != -EINTR) || !machine_find_call(thread->tid, machine, &call) ||
-      (result == -EINTR ? call.number == SYS_close : !transfer_is_call(call.number)))
+  if ((result <= 0 && result != -EINTR && result != -ERESTART_RESTARTBLOCK) ||
+      !machine_find_call(thread->tid, machine, &call) ||
+      (result < 0 ? call.number == SYS_close : !transfer_is_call(call.number)))
     return NULL;
   struct cut_call *cut = malloc(sizeof *cut);
   if (!cut) return NULL;
@@ -86,14 +104,6 @@ struct cut_call *cut_call_mend(const struct stopped_thread *thread, const struct
   if (begin(cut, thread)) return cut;
   cut_call_destroy(cut);
   return NULL;
-}
-
-// Gives the thread the result that its call has so far.
-static bool give_up(struct cut_call *cut, const struct stopped_thread *thread, bool runs_handler) {
-  if (!is_wait(cut)) machine_set_result(&cut->original, cut->transfer.done_bytes);
-  machine_write(thread->tid, &cut->original);
-  if (!runs_handler) *thread->last_given_up = cut->original;
-  return false;
 }
 
 // A true signal that has cut our call comes with the next stop, before the call is made again.
@@ -105,7 +115,7 @@ static bool take_result(struct cut_call *cut, const struct stopped_thread *threa
                                  : result == -EINTR || result <= -FIRST_RESTART_CODE ||
                                        (result > 0 && transfer_advance(&cut->transfer, result));
   cut->is_asking = false;
-  return has_more && !cut_call_is_ending(cut) ? mend(cut, thread->tid, false)
+  return has_more && !cut_call_is_ending(cut) ? mend(cut, thread, false)
                                               : give_up(cut, thread, false);
 }
 

@@ -1,29 +1,60 @@
 #include "src/profiling/capture/stop/tracer/transfer.h"
 
-#include <fcntl.h>
 #include <limits.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
-#include "src/base/file.h"
+#include "src/base/macros.h"
+#include "src/profiling/capture/stop/tracer/descriptor.h"
 
-enum { MAX_TRANSFER_BYTES = 0x7ffff000, MEMORY_DEVICES = 1 };
+enum { MAX_TRANSFER_BYTES = 0x7ffff000 };
 
-// A short count is usual for a regular file that ends, and for a descriptor that does not block.
-static bool goes_on_to_the_end(pid_t tid, int fd, bool is_plain_read) {
-  AUTO_BUFFER struct buffer text = {0};
-  struct statx file;
-  if (statx(AT_FDCWD, buffer_format(&text, "/proc/%d/fd/%d", tid, fd), AT_STATX_DONT_SYNC,
-            STATX_TYPE, &file))
-    return false;
-  if (is_plain_read)
-    return S_ISCHR(file.stx_mode) && file.stx_rdev_major == MEMORY_DEVICES &&
-           file.stx_rdev_minor <= 9;
-  if (S_ISREG(file.stx_mode) || !file_read(&text, KIB, "/proc/%d/fdinfo/%d", tid, fd)) return false;
-  const char *flags = strstr((const char *)text.data, "flags:");
-  return flags && !(strtoul(flags + strlen("flags:"), NULL, 8) & O_NONBLOCK);
+// How a call is given its bytes. The first two are followed by a length or a count.
+enum layout { BUFFER, IOVECS, MESSAGE, LENGTH_ALONE };
+
+// The kinds of descriptor on which a call goes on to its end. On others a short count is usual.
+enum {
+  READS = 1 << DESCRIPTOR_ENDLESS,
+  SOCKETS = 1 << DESCRIPTOR_STREAM_SOCKET,
+  WRITES = READS | SOCKETS | 1 << DESCRIPTOR_PIPE_OR_TERMINAL,
+  COPIES = SOCKETS | 1 << DESCRIPTOR_FILE,
+  SEND_FLAGS = MSG_NOSIGNAL | MSG_MORE | MSG_EOR | MSG_DONTROUTE | MSG_CONFIRM,
+  RECEIVE_FLAGS = MSG_WAITALL | MSG_NOSIGNAL | MSG_CMSG_CLOEXEC,
+};
+
+static const struct transfer_form {
+  int number;
+  enum layout layout;
+  int argument;     // The one that the layout describes.
+  int descriptors;  // Of the first argument, or zero.
+  int flags_argument, allowed_flags, needed_flags;
+} forms[] = {
+    {SYS_read, BUFFER, 1, .descriptors = READS},
+    {SYS_pread64, BUFFER, 1, .descriptors = READS},
+    {SYS_readv, IOVECS, 1, .descriptors = READS},
+    {SYS_preadv, IOVECS, 1, .descriptors = READS},
+    {SYS_preadv2, IOVECS, 1, READS, .flags_argument = 5},
+    {SYS_getrandom, BUFFER, .argument = 0},
+    {SYS_write, BUFFER, 1, .descriptors = WRITES},
+    {SYS_writev, IOVECS, 1, .descriptors = WRITES},
+    {SYS_pwritev2, IOVECS, 1, WRITES, .flags_argument = 5},
+    {SYS_sendto, BUFFER, 1, SOCKETS, 3, .allowed_flags = SEND_FLAGS},
+    {SYS_sendmsg, MESSAGE, 1, SOCKETS, 2, .allowed_flags = SEND_FLAGS},
+    {SYS_recvfrom, BUFFER, 1, SOCKETS, 3, RECEIVE_FLAGS, MSG_WAITALL},
+    {SYS_recvmsg, MESSAGE, 1, SOCKETS, 2, RECEIVE_FLAGS, MSG_WAITALL},
+    {SYS_sendfile, LENGTH_ALONE, 3, .descriptors = COPIES},
+    {SYS_copy_file_range, LENGTH_ALONE, 4, .descriptors = COPIES},
+};
+
+static const struct transfer_form *form_of(int64_t number) {
+  for (const struct transfer_form *form = forms; form < forms + COUNT_OF(forms); form++)
+    if (form->number == number) return form;
+  return NULL;
 }
+
+bool transfer_is_call(int64_t number) { return form_of(number); }
 
 static bool read_parts(struct transfer *transfer, int memory, uint64_t address, uint64_t count) {
   if (count > IOV_MAX || !VECTOR_RESERVE(&transfer->parts, count + 1)) return false;
@@ -32,33 +63,18 @@ static bool read_parts(struct transfer *transfer, int memory, uint64_t address, 
   return pread(memory, transfer->parts.items, bytes, (off_t)address) == (ssize_t)bytes;
 }
 
-// Lists the buffers of a call, and chooses the call that transfers one of them.
 static bool list_parts(struct transfer *transfer, const struct system_call *call, int memory) {
-  const uint64_t *given = call->arguments;
+  const struct transfer_form *form = transfer->form;
+  const uint64_t *given = call->arguments + form->argument;
   struct msghdr message;
-  transfer->next = *call;
-  transfer->buffer_argument = call->number != SYS_getrandom;
-  switch (call->number) {
-    case SYS_writev:
-      transfer->next.number = SYS_write;
-      return read_parts(transfer, memory, given[1], given[2]);
-    case SYS_sendmsg:
-      transfer->next =
-          (struct system_call){SYS_sendto, .arguments = {given[0], [3] = given[2] & ~MSG_FASTOPEN}};
-      return !(given[2] & MSG_DONTWAIT) &&
-             pread(memory, &message, sizeof message, (off_t)given[1]) == sizeof message &&
-             read_parts(transfer, memory, (uintptr_t)message.msg_iov, message.msg_iovlen);
-    case SYS_sendto:
-      if (given[3] & (MSG_DONTWAIT | MSG_FASTOPEN)) return false;
-      break;
-    case SYS_recvfrom:
-      if ((given[3] & (MSG_WAITALL | MSG_DONTWAIT | MSG_PEEK | MSG_TRUNC)) != MSG_WAITALL ||
-          given[4])
-        return false;
-      break;
-  }
-  struct iovec whole;
-  memcpy(&whole, given + transfer->buffer_argument, sizeof whole);
+  struct iovec whole = {NULL, given[0]};
+  if (form->layout == IOVECS) return read_parts(transfer, memory, given[0], given[1]);
+  // Our call would drop the descriptors that come with the rest of a message.
+  if (form->layout == MESSAGE)
+    return pread(memory, &message, sizeof message, (off_t)given[0]) == sizeof message &&
+           !(call->number == SYS_recvmsg && message.msg_control) &&
+           read_parts(transfer, memory, (uintptr_t)message.msg_iov, message.msg_iovlen);
+  if (form->layout == BUFFER) memcpy(&whole, given, sizeof whole);
   return VECTOR_PUSH(&transfer->parts, whole);
 }
 
@@ -67,26 +83,56 @@ bool transfer_advance(struct transfer *transfer, size_t bytes) {
   for (; transfer->next_part < transfer->parts.count; transfer->next_part++) {
     struct iovec *part = &transfer->parts.items[transfer->next_part];
     size_t taken = MIN(bytes, part->iov_len);
-    *part = (struct iovec){(char *)part->iov_base + taken, part->iov_len - taken};
+    if (part->iov_base) part->iov_base = (char *)part->iov_base + taken;
+    part->iov_len -= taken;
     bytes -= taken;
-    if (!part->iov_len) continue;
-    memcpy(transfer->next.arguments + transfer->buffer_argument, part, sizeof *part);
-    return transfer->done_bytes < MAX_TRANSFER_BYTES;
+    if (part->iov_len) return transfer->done_bytes < MAX_TRANSFER_BYTES;
   }
   return false;
 }
 
-bool transfer_is_call(int64_t number) {
-  return number == SYS_write || number == SYS_writev || number == SYS_sendto ||
-         number == SYS_sendmsg || number == SYS_read || number == SYS_recvfrom ||
-         number == SYS_getrandom;
+static bool poke(pid_t tid, uint64_t address, const void *data, size_t bytes) {
+  for (size_t done = 0; done < bytes; done += sizeof(long)) {
+    long word;
+    memcpy(&word, (const char *)data + done, sizeof word);
+    if (ptrace(PTRACE_POKEDATA, tid, address + done, word)) return false;
+  }
+  return true;
+}
+
+bool transfer_prepare_call(const struct transfer *transfer, pid_t tid, uint64_t free_top,
+                           struct system_call *call) {
+  const struct iovec *part = &transfer->parts.items[transfer->next_part];
+  uint64_t *given = call->arguments + transfer->form->argument;
+  uint64_t part_at = free_top - sizeof *part;
+  struct msghdr message = {.msg_iovlen = 1};
+  switch (transfer->form->layout) {
+    case BUFFER:
+      memcpy(given, part, sizeof *part);
+      return true;
+    case IOVECS:
+      given[0] = part_at;
+      given[1] = 1;
+      return poke(tid, part_at, part, sizeof *part);
+    case MESSAGE:
+      memcpy(&message.msg_iov, &part_at, sizeof part_at);
+      given[0] = part_at - sizeof message;
+      return poke(tid, part_at, part, sizeof *part) &&
+             poke(tid, given[0], &message, sizeof message);
+    default:
+      given[0] = part->iov_len;
+      return true;
+  }
 }
 
 bool transfer_plan(struct transfer *transfer, pid_t tid, const struct system_call *call,
                    int memory) {
-  return list_parts(transfer, call, memory) && transfer_advance(transfer, call->result) &&
-         (call->number == SYS_getrandom ||
-          goes_on_to_the_end(tid, (int)call->arguments[0], call->number == SYS_read));
+  const struct transfer_form *form = transfer->form = form_of(call->number);
+  int flags = form->flags_argument ? (int)call->arguments[form->flags_argument] : 0;
+  return !(flags & ~form->allowed_flags) && (flags & form->needed_flags) == form->needed_flags &&
+         list_parts(transfer, call, memory) && transfer_advance(transfer, call->result) &&
+         (!form->descriptors ||
+          form->descriptors & 1 << descriptor_find_kind(tid, (int)call->arguments[0]));
 }
 
 void transfer_deinit(struct transfer *transfer) { VECTOR_FREE(&transfer->parts); }

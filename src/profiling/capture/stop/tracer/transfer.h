@@ -7,8 +7,7 @@
 #include "src/profiling/capture/stop/tracer/machine.h"
 
 struct transfer {
-  struct system_call next;  // It takes one buffer, so it may be another call than the thread's own.
-  int buffer_argument;      // The length is the next.
+  const struct transfer_form *form;
   VECTOR(struct iovec) parts;
   size_t next_part;
   int64_t done_bytes;
@@ -21,7 +20,12 @@ bool transfer_is_call(int64_t number);
 bool transfer_plan(struct transfer *transfer, pid_t tid, const struct system_call *call,
                    int memory);
 
-// Counts what a call has transferred, and prepares the next. False if that was all.
+// Counts what a call has transferred. False if that was all.
 bool transfer_advance(struct transfer *transfer, size_t bytes);
+
+// Changes the thread's own call into one for the next part. It is always the same kind of call,
+// which the thread's seccomp filter allows. Its arguments may take memory just below `free_top`.
+bool transfer_prepare_call(const struct transfer *transfer, pid_t tid, uint64_t free_top,
+                           struct system_call *call);
 
 void transfer_deinit(struct transfer *transfer);
