@@ -119,6 +119,14 @@ def test_symbolize_fetches_the_file_that_dwz_split_off(folder):
     Trace(trace.path).check(*INLINED)
 
 
+def test_a_unit_with_no_code_is_no_fault(folder):
+    """A sanitizer adds such a unit to a program that was built without -g."""
+    run("gcc", "-g", "-c", "-xc", "-", "-o", folder / "data.o", input="int only_data = 1;")
+    trace = sample(folder, compile_c(folder / "known", folder / "data.o"), "chain")
+    trace.check(*CHAIN)
+    assert "DWARF" not in trace.log + trace.notes, trace.log
+
+
 # No file that we know of makes libdw do either, so this does, for those that have a section `.poison`.
 FAULTY_LIBDW = """
 #include <dlfcn.h>

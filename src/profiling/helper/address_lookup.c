@@ -153,7 +153,7 @@ static void start_reader(struct line_reader *reader, const struct sources *sourc
   }
   if (shared) dwarf_setalt(dwarf, shared);
   line_reader_init(reader, sources->debug, dwarf);
-  if (!reader->units.count) file_reply_fail(reply, FILE_BAD, "libdw finds no unit in its DWARF");
+  if (!reader->has_unit) file_reply_fail(reply, FILE_BAD, "libdw finds no unit in its DWARF");
 }
 
 static void answer_from_files(const struct sources *sources, struct answers *answers,

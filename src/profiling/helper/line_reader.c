@@ -27,6 +27,7 @@ void line_reader_init(struct line_reader *reader, const struct elf_file *file, D
   struct unit_range range;
   for (Dwarf_CU *unit = NULL;
        !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &range.unit, NULL);) {
+    reader->has_unit = true;
     Dwarf_Addr base;
     for (ptrdiff_t at = 0;
          (at = dwarf_ranges(&range.unit, at, &base, &range.start, &range.end)) > 0;) {

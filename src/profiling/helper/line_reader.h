@@ -26,6 +26,7 @@ struct line_reader {
   Dwarf_Die full_unit;       // The same, or its part in a .dwo file.
   VECTOR(struct function_range) functions;
   struct function_names names;
+  bool has_unit;          // Even one with no code, as a sanitizer adds to a program without DWARF.
   bool lacks_split_unit;  // Whether a .dwo file was not found.
 };
 
