@@ -101,6 +101,28 @@ def test_no_call_is_cut_short(folder, mode):
     return f"{calls} calls, {trace.samples} samples"
 
 
+@each(cpu_time=((),), wall_clock=(("--wall",),))
+def test_a_wait_that_is_woken_in_vain_keeps_its_time_out(folder, flags):
+    """Half the looks find it woken. The few that fall in its microseconds on the CPU are a documented limit."""
+    trace = sample(folder, *flags, "--", "taskset", "-c", 0, program(folder, source="event_loop.c"), "woken_in_vain", 3000)
+    late, time_outs = map(int, re.search(r"^(\d+) of (\d+)$", trace.log, re.MULTILINE).groups())
+    assert time_outs >= 22 and late <= 6, trace.log
+    assert not flags or 2.8 < weight_of(trace, "await_event") < 3.2, trace.describe()
+    return f"{late} of {time_outs} late"
+
+
+def test_an_event_loops_work_is_not_charged_to_its_wait(folder):
+    trace = sample(folder, "-F", 1000, "--", program(folder, source="event_loop.c"), "bursts", 3000, 200)
+    assert trace.count("handle_event") > 500 and trace.count("await_event") < 0.1 * trace.samples, trace.describe()
+    return f"{check_total(trace)}, {trace.count('await_event')} of {trace.samples} in the wait"
+
+
+def test_bursts_too_brief_to_stop_still_count(folder):
+    trace = sample(folder, "-F", 2000, "--", program(folder, source="event_loop.c"), "bursts", 4000, 40)
+    assert trace.count("await_event") < 0.5 * trace.samples, trace.describe()
+    return f"{check_total(trace)}, {trace.count('[unwind failed: runs too briefly]')} of {trace.samples} missed"
+
+
 def test_cpythons_own_tests(folder):
     def outcomes(*launcher):
         text = run(*launcher, "/usr/bin/python3", "-m", "unittest", "-v", "test.test_epoll",

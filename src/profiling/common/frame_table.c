@@ -18,6 +18,7 @@ static const char *const marker_names[STACK_END_COUNT] = {
     [STACK_BLOCKED_EARLIER] = "[unwind failed: blocked before the recording]",
     [STACK_BLOCKED] = "[unwind failed: blocked thread]",
     [STACK_REFUSED] = "[unwind failed: may not trace]",
+    [STACK_MISSED] = "[unwind failed: runs too briefly]",
     [STACK_JAVA_CODE_GONE] = "[unwind failed: Java code gone]",
     [STACK_IN_JAVA_HEAP] = "[unwind failed: parked frames]",
     [STACK_OUT_OF_MEMORY] = "[unwind failed: out of memory]",

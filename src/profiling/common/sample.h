@@ -41,6 +41,7 @@ struct sample {
   bool may_have_python;        // Whether the source copies one, once it knows the process.
   bool begins_wait;            // Whether the thread leaves the CPU. A TASK_RESUMED will end that.
   bool is_refused;             // Whether we may not look at the thread.
+  bool is_missed;              // Whether it ran too briefly for us to stop it.
   bool is_stack_lost;
   bool is_copy_full;   // Whether the stack may go on beyond the copy.
   bool is_chain_full;  // Whether the two chains together are as long as the kernel makes them.

@@ -129,6 +129,7 @@ static struct unwind_plan choose_plan(const struct intake *intake, const struct 
   if (mode == PB__UNWIND_MODE__UNWIND_SKIP || has_no_user_side(thread, sample))
     return (struct unwind_plan){0};
   if (sample->is_refused) return (struct unwind_plan){.end = STACK_REFUSED};
+  if (sample->is_missed) return (struct unwind_plan){.end = STACK_MISSED};
   if (is_given && sample->is_chain_full && !sample->user_chain.count)
     return (struct unwind_plan){.end = STACK_TRUNCATED};
   if (thread->has_exited || (is_given ? !sample->user_chain.count : !sample->registers.valid))

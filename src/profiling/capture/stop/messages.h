@@ -54,11 +54,13 @@ struct reported_sample {
   uint32_t running_periods;  // How many periods of CPU time it stands for.
   uint32_t queued_periods;   // And how many of waiting for a CPU.
   uint32_t stack_bytes;
+  uint64_t missed_wait_ns;  // Of earlier waits that have no sample, and that this one stands for.
   bool begins_wait;
   bool is_in_call;
   bool is_copy_full;
   bool is_32_bit;
   bool is_refused;  // Whether we may not trace it, so that there are no registers.
+  bool is_missed;   // Whether we never met it running, with the same result.
   struct registers registers;
 };
 

@@ -109,14 +109,15 @@ static void take_sample(struct stop_capture *stop, const struct tracer_report *r
                           .may_have_python = true,
                           .is_copy_full = taken->is_copy_full,
                           .is_32_bit = taken->is_32_bit,
-                          .is_refused = taken->is_refused};
+                          .is_refused = taken->is_refused,
+                          .is_missed = taken->is_missed};
   for (uint32_t i = 0; i < taken->running_periods; i++) {
     stop->cpu_time_ns.items[cpu_number] += period_ns;
     sink->on_sample(sink, &sample);
   }
   if (!taken->begins_wait && !taken->queued_periods) return;
   sample.begins_wait = true;
-  sample.time_ns -= taken->queued_periods * period_ns;
+  sample.time_ns -= taken->queued_periods * period_ns + taken->missed_wait_ns;
   sink->on_sample(sink, &sample);
   if (taken->queued_periods)
     take_change(stop, &(struct tracer_report){REPORT_RESUMED, .time_ns = report->time_ns,

@@ -6,7 +6,7 @@
 
 #include "src/profiling/capture/stop/tracer/thread_status.h"
 
-enum { FIRST_RESTART_CODE = 512, ERESTART_RESTARTBLOCK = 516 };
+enum { ERESTART_RESTARTBLOCK = 516 };
 
 static bool is_wait(const struct cut_call *cut) { return cut->call.result < 0; }
 
@@ -112,7 +112,7 @@ static bool take_result(struct cut_call *cut, const struct stopped_thread *threa
   if (!machine_read(thread->tid, &now)) return false;
   int64_t result = machine_result(&now);
   bool has_more = cut->is_asking ? !result && answer_shows_our_cut(cut, thread->memory)
-                                 : result == -EINTR || result <= -FIRST_RESTART_CODE ||
+                                 : machine_is_interruption(result) ||
                                        (result > 0 && transfer_advance(&cut->transfer, result));
   cut->is_asking = false;
   return has_more && !cut_call_is_ending(cut) ? mend(cut, thread, false)

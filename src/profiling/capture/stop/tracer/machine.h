@@ -2,6 +2,7 @@
 // Each CPU implements this in one file.
 #pragma once
 
+#include <errno.h>
 #include <signal.h>
 #include <sys/types.h>
 #include <sys/user.h>
@@ -44,3 +45,9 @@ void machine_repeat_call(pid_t tid, const struct machine *machine, const struct 
 void machine_make_call(struct machine *machine, const struct system_call *call);
 void machine_set_result(struct machine *machine, int64_t result);
 int64_t machine_result(const struct machine *machine);
+
+// Whether a result is that of a wait which was cut: EINTR, or one of the kernel's restart codes.
+static inline bool machine_is_interruption(int64_t result) {
+  enum { FIRST_RESTART_CODE = 512, LAST_RESTART_CODE = 516 };
+  return result == -EINTR || (result <= -FIRST_RESTART_CODE && result >= -LAST_RESTART_CODE);
+}

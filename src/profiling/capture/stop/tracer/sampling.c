@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "src/base/clock.h"
 #include "src/base/file.h"
@@ -16,7 +17,7 @@
 #define YOUNG_FORK_NS (2 * NS_PER_MS)
 // A parent's count of its children's time rises in such steps.
 #define REAPED_STEP_NS (20 * NS_PER_MS)
-enum { FEW_THREADS = 16, MAX_PERIODS = 4096 };
+enum { FEW_THREADS = 16, MAX_PERIODS = 4096, PATIENT_PERIODS = 8 };
 
 static bool is_same(struct schedule one, struct schedule other) {
   return one.cpu_ns == other.cpu_ns && one.turns == other.turns;
@@ -105,35 +106,49 @@ static void end_wait(struct tracer *tracer, struct traced_thread *thread) {
   thread->is_waiting = thread->is_settled = false;
 }
 
+// A thread may end its work and block while our stop is on its way. The stop then wakes it for one
+// more turn on a CPU, and finds it in a wait that has not used its CPU time.
+static bool is_too_late(const struct tracer *tracer, const struct traced_thread *thread,
+                        int64_t call_result) {
+  return !tracer->settings.takes_waiting && machine_is_interruption(call_result) &&
+         (uint32_t)thread->schedule.turns - thread->sleeps - thread->preemptions > 1;
+}
+
 void sampling_on_stopped(struct tracer *tracer, struct traced_thread *thread,
                          const struct machine *machine, bool is_in_call) {
   struct proc_stat stat;
   uint64_t old_program = thread->process->serial;
   end_wait(tracer, thread);
   read_time(tracer, thread);
-  thread->schedule_at_sample = thread->schedule;
+  thread->schedule_at_stop = thread->schedule;
   if (!tasks_read_stat(tracer, thread, &stat) || !programs_follow(tracer, thread, &stat, true))
     return;
   if (old_program != thread->process->serial) warn_if_set_id(tracer, thread);
   struct reported_sample sample = {stat.cpu, .is_in_call = is_in_call,
                                    .is_32_bit = machine->is_32_bit};
   thread->thread_pointer = machine->thread_pointer;
+  if (is_in_call && is_too_late(tracer, thread, machine_result(machine))) return;
+  thread->cpu_ns_at_sample = thread->schedule.cpu_ns;
   machine_take_registers(machine, &sample.registers);
   if (weigh(tracer, thread, &sample)) copying_report(tracer, thread, sample);
 }
 
 static void sample_running(struct tracer *tracer, struct traced_thread *thread,
-                           struct proc_stat *stat) {
+                           struct proc_stat *stat, bool was_blocked) {
   const struct tracer_settings *settings = &tracer->settings;
   thread->owed_runnable_ns += (int64_t)tracer->interval_ns;
-  // One that has waited for a CPU since its last sample is where it was then.
-  bool has_moved = !is_same(thread->schedule, thread->schedule_at_sample);
+  // One that has waited for a CPU since its last stop is where it was then.
+  bool has_moved = !is_same(thread->schedule, thread->schedule_at_stop);
   if (thread->is_stopping || !has_moved || hash_map_get(&tracer->cut_calls, thread->tid) ||
       (stat->is_fork && thread->tid == thread->process->pid &&
        thread->schedule.cpu_ns < YOUNG_FORK_NS))
     return;
   if (!thread->was_sampled && !settings->takes_waiting) claim_unseen_time(tracer, thread);
-  programs_follow(tracer, thread, stat, true);
+  // This shortens the stop, but one that works in short bursts would be asleep again by then.
+  if (!was_blocked) programs_follow(tracer, thread, stat, true);
+  // It would be found in its wait, which is not where its CPU time goes. And if it was woken in
+  // vain, the wait's time-out would start anew.
+  if (!settings->takes_waiting && tasks_is_just_woken(tracer, thread)) return;
   // The less time passes between this look and the stop, the younger is a wait that it cuts.
   if (!tasks_read_stat(tracer, thread, stat) || !stat->is_running ||
       stops_request(tracer, thread) || errno != EPERM)
@@ -145,10 +160,18 @@ static void sample_running(struct tracer *tracer, struct traced_thread *thread,
   if (weigh(tracer, thread, &sample)) copying_report(tracer, thread, sample);
 }
 
+static bool is_epoll(long call) {
+#ifdef SYS_epoll_wait
+  if (call == SYS_epoll_wait) return true;
+#endif
+  return call == SYS_epoll_pwait || call == SYS_epoll_pwait2;
+}
+
 // False if it ran meanwhile, so that the copy may mix two moments.
 static bool sample_blocked(struct tracer *tracer, struct traced_thread *thread,
                            const struct proc_stat *stat) {
-  struct reported_sample sample = {stat->cpu, .begins_wait = true, .is_in_call = true};
+  struct reported_sample sample = {stat->cpu, .missed_wait_ns = thread->missed_wait_ns,
+                                   .begins_wait = true, .is_in_call = true};
   struct registers *registers = &sample.registers;
   if (!programs_follow(tracer, thread, stat, true) || tracer->reports.size >= MAX_UNSENT_BYTES)
     return false;
@@ -158,6 +181,7 @@ static bool sample_blocked(struct tracer *tracer, struct traced_thread *thread,
     registers_set(registers, REGISTER_SP, sp);
     registers_set(registers, REGISTER_PC, pc);
     sample.is_32_bit = sp <= UINT32_MAX;
+    thread->waits_in_epoll = is_epoll(strtol((const char *)tracer->scratch.data, NULL, 10));
   } else {
     if (errno != EPERM && errno != EACCES) return false;
     sample.is_refused = true;
@@ -171,6 +195,17 @@ static bool sample_blocked(struct tracer *tracer, struct traced_thread *thread,
   return false;
 }
 
+// For a blocked thread that keeps using CPU time between our looks.
+static void report_missed_time(struct tracer *tracer, struct traced_thread *thread,
+                               const struct proc_stat *stat) {
+  uint64_t missed_ns = thread->schedule.cpu_ns - thread->cpu_ns_at_sample;
+  if (missed_ns < PATIENT_PERIODS * tracer->settings.period_ns) return;
+  if (!thread->was_sampled) claim_unseen_time(tracer, thread);
+  thread->cpu_ns_at_sample = thread->schedule.cpu_ns;
+  struct reported_sample sample = {stat->cpu, .is_missed = true};
+  if (weigh(tracer, thread, &sample)) copying_report(tracer, thread, sample);
+}
+
 static void look(struct tracer *tracer, struct traced_thread *thread, bool takes_samples) {
   const struct tracer_settings *settings = &tracer->settings;
   struct proc_stat stat;
@@ -180,12 +215,22 @@ static void look(struct tracer *tracer, struct traced_thread *thread, bool takes
   if ((!read_time(tracer, thread) && thread->is_settled) ||
       !tasks_read_stat(tracer, thread, &stat) || !takes_samples)
     return;
+  // An event loop may have been woken in vain, and a stop would start its time-out anew. It has one
+  // place to wait in, so a wait that we have reported goes on.
+  if (stat.is_running && settings->takes_waiting && thread->waits_in_epoll &&
+      tasks_is_just_woken(tracer, thread)) {
+    if (!thread->is_waiting) thread->missed_wait_ns += tracer->interval_ns;
+    return;
+  }
+  bool was_blocked = thread->is_settled;
   end_wait(tracer, thread);
   if (!programs_follow(tracer, thread, &stat, false) && !thread->process->serial) return;
   if (stat.is_running) {
-    if (settings->takes_running) sample_running(tracer, thread, &stat);
+    if (settings->takes_running) sample_running(tracer, thread, &stat, was_blocked);
   } else if (!thread->is_stopping) {
     thread->is_settled = !settings->takes_waiting || sample_blocked(tracer, thread, &stat);
+    thread->missed_wait_ns = thread->is_settled ? 0 : thread->missed_wait_ns + tracer->interval_ns;
+    if (!settings->takes_waiting) report_missed_time(tracer, thread, &stat);
     if (thread->was_sampled) return;
     tracer->claimed_cpu_ns -= thread->owed_cpu_ns;
     thread->owed_cpu_ns = 0;
@@ -229,7 +274,10 @@ void sampling_tick(struct tracer *tracer, bool takes_samples) {
 
 void sampling_begin(struct tracer *tracer) {
   struct traced_thread *thread;
-  HASH_MAP_EACH (thread, &tracer->threads) tasks_read_schedule(tracer, thread, &thread->schedule);
+  HASH_MAP_EACH (thread, &tracer->threads) {
+    tasks_read_schedule(tracer, thread, &thread->schedule);
+    thread->cpu_ns_at_sample = thread->schedule.cpu_ns;
+  }
   tracer->claimed_cpu_ns = (int64_t)tasks_read_total_cpu_ns(tracer);
 }
 

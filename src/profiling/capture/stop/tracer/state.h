@@ -19,16 +19,21 @@ struct traced_thread {
   struct traced_process *process;
   int schedule_file, stat_file;  // Negative unless they are kept open.
   struct schedule schedule;      // At the last look.
-  struct schedule schedule_at_sample;
-  uint64_t ran_at_ns;  // When it was last seen to have run.
+  struct schedule schedule_at_stop;
+  uint64_t cpu_ns_at_sample;
+  uint32_t sleeps, preemptions;  // How often it had left a CPU, when we last read that.
+  bool may_be_preempted;         // Rather than asleep, since it last left one.
+  uint64_t ran_at_ns;            // When it was last seen to have run.
   uint64_t looked_in_tick;
   char name[THREAD_NAME_BYTES];
   uint64_t thread_pointer;  // Zero until a stop has shown it.
   // Time that no sample stands for yet. A sample rounds it to periods, so it may be negative.
   int64_t owed_cpu_ns, owed_queued_ns, owed_runnable_ns;
+  uint64_t missed_wait_ns;       // For the looks that found it waiting, and got no sample.
   struct machine last_given_up;  // See cut_call.h.
   bool is_settled;  // Whether it was blocked at the last look, and needs no other until it has run.
   bool is_waiting;  // Whether we have reported a wait, and not yet its end.
+  bool waits_in_epoll;
   bool was_sampled;
   bool is_stopping;
   bool has_ended;

@@ -43,6 +43,24 @@ bool tasks_read_stat(struct tracer *tracer, struct traced_thread *thread, struct
   return !thread->has_ended;
 }
 
+// A thread that is on a CPU has had one more turn there than it has ended.
+bool tasks_is_just_woken(struct tracer *tracer, struct traced_thread *thread) {
+  struct buffer *text = &tracer->scratch;
+  struct schedule now;
+  uint32_t sleeps = 0, preemptions = 0;
+  if (!file_read(text, MIB, "/proc/%d/status", thread->tid) ||
+      !tasks_read_schedule(tracer, thread, &now))
+    return false;
+  proc_parse_status_number((const char *)text->data, "\nvoluntary_ctxt_switches:", 0, &sleeps);
+  proc_parse_status_number((const char *)text->data, "\nnonvoluntary_ctxt_switches:", 0,
+                           &preemptions);
+  if (sleeps != thread->sleeps) thread->may_be_preempted = false;
+  if (preemptions != thread->preemptions) thread->may_be_preempted = true;
+  thread->sleeps = sleeps;
+  thread->preemptions = preemptions;
+  return (uint32_t)now.turns == sleeps + preemptions && !thread->may_be_preempted;
+}
+
 static struct traced_thread *add_thread(struct tracer *tracer, struct traced_process *process,
                                         pid_t tid) {
   if (hash_map_get(&tracer->threads, tid) ||

@@ -17,6 +17,10 @@ bool tasks_read_schedule(struct tracer *tracer, struct traced_thread *thread,
                          struct schedule *schedule);
 bool tasks_read_stat(struct tracer *tracer, struct traced_thread *thread, struct proc_stat *stat);
 
+// For a thread that counts as running. Whether it has surely been woken, and is yet to get a CPU.
+// It updates the thread's `sleeps` and `preemptions`.
+bool tasks_is_just_woken(struct tracer *tracer, struct traced_thread *thread);
+
 // Reports and forgets those that have ended.
 void tasks_sweep(struct tracer *tracer);
 
