@@ -54,6 +54,17 @@ def test_forks_execs_and_threads(folder):
     return check_total(trace)
 
 
+def test_a_main_thread_that_ends_as_we_meet_it(folder):
+    script = f"for i in $(seq 400); do {program(folder, source='lives.c')} many_threads 3 1; done"
+    trace = sample(folder, "-F", 2000, "--", "sh", "-c", script)
+    trace.check("start_thread", "worker", "outer", "inner", "...", "spin", root="clone3", at_least=1000)
+
+
+def test_threads_that_start_while_we_are_late_count_once(folder):
+    script = f"kill -STOP $PPID; (sleep 0.1; kill -CONT $PPID) & exec {program(folder, source='lives.c')} many_threads 120 4"
+    return check_total(sample(folder, "-F", 1000, "--", "sh", "-c", script))
+
+
 @each(short_processes="i=0; while [ $((i+=1)) -le 7500 ]; do /bin/true; done",
       in_the_kernel="dd if=/dev/urandom of=/dev/null bs=16M count=20",
       more_threads_than_cpus="for i in 1 2 3 4 5 6 7 8; do ./known chain 150 & done; wait",

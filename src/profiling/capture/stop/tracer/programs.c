@@ -80,8 +80,6 @@ static void begin_program(struct tracer *tracer, struct traced_thread *thread,
                        stat->name);
   }
   close_at(&process->memory);
-  process->memory =
-      open(buffer_format(&tracer->scratch, "/proc/%d/mem", thread->tid), O_RDONLY | O_CLOEXEC);
   process->first_stack_pointer = stat->first_stack_pointer;
   process->is_fork = stat->is_fork;
   process->serial = ++tracer->last_serial;
@@ -98,6 +96,10 @@ bool programs_follow(struct tracer *tracer, struct traced_thread *thread,
   bool is_hidden =
       process->serial && !stat->first_stack_pointer && stat->is_fork == process->is_fork;
   if (is_new && !is_hidden) begin_program(tracer, thread, stat);
+  // This fails if the thread has just ended. Another then has its turn.
+  if (process->memory < 0 && !is_hidden)
+    process->memory =
+        open(buffer_format(&tracer->scratch, "/proc/%d/mem", thread->tid), O_RDONLY | O_CLOEXEC);
   if (strcmp(thread->name, stat->name) != 0) {
     memcpy(thread->name, stat->name, sizeof thread->name);
     tracer_report_text(tracer,

@@ -45,6 +45,14 @@ static uint32_t take_periods(const struct tracer *tracer, int64_t *owed_ns, int6
 
 // Most short tasks end before we meet them running. Those that we do meet stand for the others too.
 static void claim_unseen_time(struct tracer *tracer, struct traced_thread *thread) {
+  // The threads that this tick has yet to look at keep their own time, which is much if we are
+  // late.
+  if (tracer->claimed_in_tick != tracer->tick) {
+    struct traced_thread *other;
+    HASH_MAP_EACH (other, &tracer->threads)
+      if (!other->is_settled && other->looked_in_tick != tracer->tick) read_time(tracer, other);
+  }
+  tracer->claimed_in_tick = tracer->tick;
   int64_t unclaimed_ns = (int64_t)tasks_read_total_cpu_ns(tracer) - tracer->claimed_cpu_ns;
   int64_t slack_ns =
       (int64_t)(REAPED_STEP_NS * tracer->processes.count + 4 * tracer->settings.period_ns);

@@ -70,6 +70,7 @@ struct tracer {
   VECTOR(pid_t) unseen_pids;  // Given out by the last tick, but not in /proc then.
   int last_pid_file, highest_kept_fd;
   int64_t claimed_cpu_ns;  // Of all the targets: what samples stand for, or threads are owed.
+  uint64_t claimed_in_tick;
   uint64_t last_serial;
 
   struct hash_map cut_calls;  // By thread.
