@@ -6,6 +6,7 @@
 
 #include "src/base/clock.h"
 #include "src/base/file.h"
+#include "src/profiling/capture/stop/tracer/tasks.h"
 
 // Mappings of the same total size are read again after so many times as long as reading them took.
 enum { RESTS_PER_READ = 10 };
@@ -29,7 +30,8 @@ static void take_mapping(void *context, const struct mapping_report *mapping) {
                      *mapping->path ? mapping->path : "//anon");
 }
 
-static void read_mappings(struct tracer *tracer, struct traced_thread *thread) {
+// False if the list may not be whole, since it ends early when the thread ends.
+static bool read_mappings(struct tracer *tracer, struct traced_thread *thread) {
   struct traced_process *process = thread->process;
   struct listing listing = {tracer, .thread = thread};
   char root[PATH_MAX] = "";
@@ -37,12 +39,14 @@ static void read_mappings(struct tracer *tracer, struct traced_thread *thread) {
   if (readlink(buffer_format(&tracer->scratch, "/proc/%d/root", thread->tid), root,
                sizeof root - 1) < 0 ||
       !file_read(&tracer->scratch, MAX_MAPS_BYTES, "/proc/%d/maps", thread->tid))
-    return;
+    return false;
   proc_parse_mappings((char *)tracer->scratch.data, root, take_mapping, &listing);
   hash_map_deinit(&process->mappings);
   process->mappings = listing.mappings;
   process->mappings_due_ns =
       start_ns + RESTS_PER_READ * (clock_ns(tracer->settings.clock) - start_ns);
+  struct proc_stat stat;
+  return tasks_read_stat(tracer, thread, &stat) && stat.has_program;
 }
 
 // The file of a process's memory reads as empty once that memory is gone. A vfork() leaves it with
@@ -108,9 +112,7 @@ bool programs_follow(struct tracer *tracer, struct traced_thread *thread,
   }
   bool may_have_changed =
       stat->mapped_bytes != process->mapped_bytes || tracer->now_ns >= process->mappings_due_ns;
-  if (!is_hidden && (is_new || (wants_mappings && may_have_changed))) {
-    process->mapped_bytes = stat->mapped_bytes;
-    read_mappings(tracer, thread);
-  }
+  if (!is_hidden && (is_new || (wants_mappings && may_have_changed)))
+    process->mapped_bytes = read_mappings(tracer, thread) ? stat->mapped_bytes : 0;
   return true;
 }
