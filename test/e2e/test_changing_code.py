@@ -17,7 +17,9 @@ PYTHON = paths.RIGS / "bin/python3.13", "-X", "perf", paths.WORKLOADS / "forks.p
 def with_own_tmp(folder, *command):
     """The command's maps go to our folder `tmp`. It ends when all its descendants have."""
     (folder / "tmp").mkdir()
-    return "unshare", "-m", "sh", "-c", 'mount --bind tmp /tmp && "$@" | cat', "sh", *command
+    # The project itself may lie in /tmp.
+    keep = f"mount -m --rbind '{paths.ROOT}' '.{paths.ROOT}' && " if paths.ROOT.is_relative_to("/tmp") else ""
+    return "unshare", "-m", "sh", "-c", keep + 'mount --rbind tmp /tmp && "$@" | cat', "sh", *command
 
 
 @contextlib.contextmanager
