@@ -34,8 +34,15 @@ static void fiber(void) { abort(); }
 FRAME static int compare(const void *left, const void *right) { return strcmp(left, right); }
 
 // printf has jump tables and a large frame, qsort calls back, and regcomp recurses.
+// The C library's large frames skip pages, and perf's copy ends at one that was never touched.
+FRAME static void touch_stack(void) {
+  volatile char pages[64 * 1024];
+  for (size_t i = sizeof pages; i; i -= 1024) pages[i - 1] = 0;
+}
+
 FRAME static void library(void) {
   static char words[200][48];
+  touch_stack();
   for (long end = thread_time_us() + budget_us; thread_time_us() < end;) {
     regex_t pattern;
     if (regcomp(&pattern, "^([0-9]+\\.[0-9]*|x)+ (a|b)*[[:alnum:]]{2,5}", REG_EXTENDED)) abort();
