@@ -28,6 +28,11 @@ def state_of(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
 
 
+def printed_counts(trace):
+    """From a workload's line "N of M"."""
+    return map(int, re.search(r"^(\d+) of (\d+)$", trace.log, re.MULTILINE).groups())
+
+
 def check_total(trace):
     covered, used = map(float, re.search(r"cover (\S+) s; the command used (\S+) s", trace.log).groups())
     assert abs(covered - used) <= 0.05 * used, trace.log
@@ -107,7 +112,7 @@ def test_an_exec_with_the_same_addresses(folder):
 @each(**{mode: mode for mode in CUT_CALLS})
 def test_no_call_is_cut_short(folder, mode):
     trace = sample(folder, "-F", 10000, "--", program(folder, source="calls_cut.c"), mode, 1500)
-    broken, calls = map(int, re.search(r"^(\d+) of (\d+)$", trace.log, re.MULTILINE).groups())
+    broken, calls = printed_counts(trace)
     assert not broken and calls > 50 and trace.samples > 100, trace.log
     return f"{calls} calls, {trace.samples} samples"
 
@@ -116,7 +121,7 @@ def test_no_call_is_cut_short(folder, mode):
 def test_a_wait_that_is_woken_in_vain_keeps_its_time_out(folder, flags):
     """Half the looks find it woken. The few that fall in its microseconds on the CPU are a documented limit."""
     trace = sample(folder, *flags, "--", "taskset", "-c", 0, program(folder, source="event_loop.c"), "woken_in_vain", 3000)
-    late, time_outs = map(int, re.search(r"^(\d+) of (\d+)$", trace.log, re.MULTILINE).groups())
+    late, time_outs = printed_counts(trace)
     assert time_outs >= 22 and late <= 6, trace.log
     assert not flags or 2.8 < weight_of(trace, "await_event") < 3.2, trace.describe()
     return f"{late} of {time_outs} late"

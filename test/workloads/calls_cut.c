@@ -27,12 +27,6 @@ static unsigned char out[BYTES], in[BYTES];
 static int ends[2];
 static _Atomic long broken;
 
-static long now_us(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
 static void repeat(void (*call)(void)) {
   long count = 0;
   for (long end = now_us() + budget_us; now_us() < end; count++) call();

@@ -8,12 +8,6 @@
 
 enum { TIME_OUT_MS = 100, LATE_MS = 20, WAKE_EVERY_US = 713 };
 
-static long now_us(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
 static int watch(int file) {
   int loop = epoll_create1(0);
   if (epoll_ctl(loop, EPOLL_CTL_ADD, file, &(struct epoll_event){.events = EPOLLIN})) exit(1);

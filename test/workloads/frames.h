@@ -24,6 +24,12 @@ static inline __attribute__((always_inline)) long thread_time_us(void) {
   return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
+static inline long now_us(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
 FRAME static void spin(void) {
   for (long end = thread_time_us() + budget_us; thread_time_us() < end;) {
     for (int i = 0; i < 50000; i++) sink += i;

@@ -33,13 +33,13 @@ static void fiber(void) { abort(); }
 
 FRAME static int compare(const void *left, const void *right) { return strcmp(left, right); }
 
-// printf has jump tables and a large frame, qsort calls back, and regcomp recurses.
 // The C library's large frames skip pages, and perf's copy ends at one that was never touched.
 FRAME static void touch_stack(void) {
   volatile char pages[64 * 1024];
   for (size_t i = sizeof pages; i; i -= 1024) pages[i - 1] = 0;
 }
 
+// printf has jump tables and a large frame, qsort calls back, and regcomp recurses.
 FRAME static void library(void) {
   static char words[200][48];
   touch_stack();
