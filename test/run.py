@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Callable, Iterator, NamedTuple
 
 from test.rigs import cases, paths, sanitizers
-from test.rigs.stalls import Stalls
+from test.rigs.stalls import Stalls, TooFewSamples
 
 # The modules of each suite.
 SUITES: dict[str, list[str]] = {
@@ -63,7 +63,7 @@ RACES = [
     "heapprofd.a_stop_that_cannot_wait_for_the_unwinder",
 ]
 
-# A run that fails while the machine is stalled says nothing of our code, so it is void and the test runs again.
+# Too few samples say nothing of our code if the machine was stalled, so that run is void and the test runs again.
 MOST_RUNS = 4
 # What these find by chance may not come again.
 SEARCHES = "fuzz", "soak"
@@ -98,7 +98,7 @@ def run_once(name: str, function: Callable[[Path], object], is_last: bool) -> Ou
         except cases.CannotRun as reason:
             return Outcome(name, "FAIL" if os.environ.get("CI") else "skip", f"cannot run: {reason}")
         except Exception as error:
-            if stalls.count and not is_last:
+            if isinstance(error, TooFewSamples) and stalls.count and not is_last:
                 return Outcome(name, "void", f"the host stalled a CPU: {error!r:.300}")
             return Outcome(name, "FAIL", traceback.format_exc(limit=-3))
     return Outcome(name, "ok", f"({time.monotonic() - started:.1f} s) {figures or ''}")
@@ -154,10 +154,10 @@ def main(out: str, suite: str, *globs: str) -> int:
             failures.append(outcome)
     # The end of a long log is often all that is kept.
     for outcome in failures:
-        cause = re.search(r"^\w*(Error|Expired)\b.*", outcome.detail, re.MULTILINE)
+        cause = re.search(r"^[\w.]*(Error|Expired|TooFewSamples)\b.*", outcome.detail, re.MULTILINE)
         print(f"failed: {outcome.name} {(cause[0] if cause else outcome.detail)[:400]}")
     if counts["void"]:
-        print(f"{counts['void']} runs failed in a stall of the machine, and were repeated")
+        print(f"{counts['void']} runs had too few samples in a stall of the machine, and were repeated")
     if counts["skip"]:
         print(f"{counts['skip']} could not run")
     print(f"{counts['ok']} passed, {counts['FAIL']} failed")

@@ -1,21 +1,66 @@
 """Which failures the runner repeats. No test can make the host stall us, so the stolen time is a fake."""
 
+import os
+import signal
 from unittest import mock
 
 from test import run
 from test.rigs import stalls
 from test.rigs.cases import each
+from test.rigs.service import Service
+from test.rigs.tperf import record, tperf
+from test.rigs.workloads import CHAIN, program
+
+PLENTY = 1_000_000
+
+
+def verdicts_of(failure, stolen_in_each_failure):
+    """The test fails once for each of the stolen times, and then passes."""
+    stolen, left = [0], list(stolen_in_each_failure)
+
+    def test(folder):
+        if left:
+            stolen[0] += left.pop(0)
+            failure(folder)
+
+    with mock.patch.object(stalls, "stolen_ms", stolen.copy):
+        return [outcome.verdict for outcome in run.run_function("test", test, 3)]
 
 
 @each(in_no_stall=([0], ["FAIL"]), in_a_short_pause=([20], ["FAIL"]), in_one_stall=([100], ["void", "ok"]),
       in_a_stall_and_after_it=([100, 0], ["void", "FAIL"]), in_every_stall=([100] * 9, ["void", "void", "FAIL"]))
-def test_a_failure(folder, stolen_in_each_failure, verdicts):
-    stolen, left = [0], list(stolen_in_each_failure)
+def test_too_few_samples(folder, stolen_in_each_failure, verdicts):
+    assert verdicts_of(lambda _: stalls.check_enough(99, 100), stolen_in_each_failure) == verdicts
 
-    def test(_):
-        if left:
-            stolen[0] += left.pop(0)
-            raise AssertionError
 
-    with mock.patch.object(stalls, "stolen_ms", stolen.copy):
-        assert [outcome.verdict for outcome in run.run_function("test", test, 3)] == verdicts
+def sample(folder, *flags):
+    return record(folder, program(folder), "kib_20", 150, flags=flags)
+
+
+@each(of_a_path=lambda folder: sample(folder).check("main", "kib_20", at_least=PLENTY),
+      in_all=lambda folder: sample(folder).check_count(at_least=PLENTY),
+      in_the_totals=lambda folder: sample(folder).check_totals(due=PLENTY))
+def test_each_check_of_a_count_is_repeated_after_a_stall(folder, failure):
+    assert verdicts_of(failure, [100]) == ["void", "ok"]
+
+
+def crash_the_producer(folder):
+    with Service(folder, launcher=("prlimit", "--core=0")).start() as service:
+        os.kill(service.producer.pid, signal.SIGABRT)
+        stalls.check_enough(0, 100)
+
+
+def lose_some_callers(folder):
+    """Only the samples in the shallow stacks are whole."""
+    script = f"{program(folder)} chain 50; ./known kib_20 300"
+    trace = record(folder, "sh", "-c", script, flags=("--stack-bytes", "8K"))
+    trace.check_count("main", "...", "spin", at_least=trace.count("spin"))
+
+
+@each(a_wrong_stack=lambda folder: sample(folder).check(*CHAIN, at_least=PLENTY),
+      no_stack_with_the_name=lambda folder: sample(folder).check("misnamed", at_least=1),
+      broken_stacks=lose_some_callers, too_many_samples=lambda folder: sample(folder, "-F", 4000).check_totals(due=1),
+      a_wrong_status=lambda folder: tperf("record", "--", "false", cwd=folder), a_crash=crash_the_producer,
+      a_time_out=lambda folder: tperf("record", "--", "sleep", 0.5, cwd=folder, timeout=0.01))
+def test_any_other_failure_counts_at_once(folder, failure):
+    assert verdicts_of(failure, [100]) == ["FAIL"]

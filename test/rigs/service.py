@@ -11,6 +11,7 @@ from typing import Any, Iterator, Literal, TypeVar
 
 from test.rigs import paths
 from test.rigs.processes import cpu_seconds, descriptors, let_run, run, running, status_number, wait_until
+from test.rigs.stalls import TooFewSamples
 from test.rigs.trace import Trace
 
 PERFETTO = paths.perfetto_program("perfetto")
@@ -96,9 +97,11 @@ class Service(contextlib.ExitStack):
             self.producer = self.enter_context(running(*self.launcher, self.program, env=self.env, stderr=log))
 
     def __exit__(self, *failure: Any) -> Literal[False]:
-        """A producer that still runs must end cleanly, which under a sanitizer means with no finding."""
+        """A producer that still runs must end cleanly, which under a sanitizer means with no finding.
+
+        Too few samples may come of its crash, and must not hide that."""
         try:
-            if not failure[0] and self.producer.returncode is None and self.program.parent == paths.OUT:
+            if failure[0] in (None, TooFewSamples) and self.producer.returncode is None and self.program.parent == paths.OUT:
                 self.producer.terminate()
                 assert self.producer.wait(30) == 0, self.log()
         finally:

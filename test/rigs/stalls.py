@@ -11,6 +11,15 @@ LOOK_EVERY_SECONDS = 0.05
 SHORTEST_STALL_MS = 50
 
 
+class TooFewSamples(AssertionError):
+    """The only failure that a stall excuses. A test checks what its samples say before it checks how many they are."""
+
+
+def check_enough(count: float, at_least: float, detail: object = "") -> None:
+    if count < at_least:
+        raise TooFewSamples(f"{count:g} of at least {at_least:g}\n{detail}")
+
+
 def stolen_ms() -> list[float]:
     """For each CPU."""
     rows = (line.split() for line in Path("/proc/stat").read_text().splitlines()[1:])

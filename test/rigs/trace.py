@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from test.rigs.processor import processor
+from test.rigs.stalls import TooFewSamples, check_enough
 
 Stack = tuple[str, ...]  # Outermost first. A frame with no name is "?".
 
 # Not missed_by_timer: it holds a ring's losses too, until the kernel has announced them.
 RISING_TOTALS = "read", "written", "skipped", "out_of_scope", "lost_by_kernel", "lost_process_records", "throttled_ns"
+# The importer's problems that only say that a ring or a queue was full.
+LOSSES = {"perf_cpu_lost_records", "perf_samples_skipped_dataloss"}
 
 
 def has_run(stack: Stack, path: Stack) -> bool:
@@ -124,7 +127,24 @@ class Trace:
         """Every sample in the path's last function has that path and is whole, and nothing was lost."""
         wrong = Counter({stack: count for stack, count in self.stacks.items()
                          if path[-1] in stack and not (has_run(stack, path) and root in (stack[0], ""))})
-        assert not wrong and self.count(*path) >= at_least and not self.problems, self.describe(wrong)
+        assert not wrong, self.describe(wrong)
+        self.check_nothing_lost()
+        self.check_count(*path, at_least=at_least)
+
+    def check_nothing_lost(self) -> None:
+        assert self.problems.keys() <= LOSSES, self.describe()
+        if self.problems:
+            raise TooFewSamples(self.describe())
+
+    def check_count(self, *path: str, at_least: float) -> None:
+        """So many samples have the path. Those that are there with another stack were not lost to a stall."""
+        count = self.count(*path)
+        if count >= at_least:
+            return
+        broken = sum(number for stack, number in self.stacks.items() if is_marker(stack[0]) and not has_run(stack, path))
+        astray = broken if count else self.samples
+        assert count + astray < at_least, f"{count} of at least {at_least:g}\n{self.describe()}"
+        check_enough(count, at_least, self.describe())
 
     def check_totals(self, due: float | None = None) -> None:
         """The totals balance at every flush and at the stop, and never fall.
@@ -140,4 +160,5 @@ class Trace:
         if due is not None:
             last = self.totals
             kept = last["written"] + last["skipped"]
-            assert kept + last["lost_by_kernel"] >= 0.85 * due and kept <= 1.25 * due + 20, (due, last)
+            assert kept <= 1.25 * due + 20, (due, last)
+            check_enough(kept + last["lost_by_kernel"], 0.85 * due, last)
