@@ -6,10 +6,10 @@ from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.processes import run
 from test.rigs.tperf import record
-from test.rigs.workloads import CHAIN, compile_c, program
+from test.rigs.workloads import CHAIN, M32, compile_c, program
 
-# Debian's package that links the kernel's headers into place conflicts with cross compilers.
-M32 = "-m32", "-I/usr/include/x86_64-linux-gnu"
+SIGNALS = ("signals", "...", "__kernel_vsyscall", "__kernel_sigreturn", "first_handler", "...", "__kernel_rt_sigreturn",
+           "second_handler", "spin")
 
 
 @each(plain=((),), fixed=(("-no-pie", "-fno-pie", "-O0", "-g"),), static=(("-static",),), debug_frame=(("-g", *NO_CFI),),
@@ -19,9 +19,7 @@ def test_builds(folder, flags):
 
 
 @each(prologues=("prologues", "saves_registers"), vdso=("vdso", "...", "__vdso_clock_gettime64"),
-      expression=("expression", "realigned", "spin"),
-      signals=("signals", "...", "__kernel_vsyscall", "__kernel_sigreturn", "first_handler", "...", "__kernel_rt_sigreturn",
-               "second_handler", "spin"))
+      expression=("expression", "realigned", "spin"), signals=SIGNALS)
 def test_frames(folder, *path):
     sample(folder, program(folder, *M32), path[0]).check("main", *path, at_least=20)
 

@@ -17,7 +17,7 @@ from test.rigs import paths
 from test.rigs.processes import run, running
 from test.rigs.service import sampling
 from test.rigs.trace import Trace
-from test.rigs.workloads import compile_c, compile_go
+from test.rigs.workloads import M32, compile_c, compile_go
 
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
@@ -73,6 +73,7 @@ def fill_x86_64(root: Path) -> None:
     for name in "known", "in_kernel", "one_file_fs", "holds_locks", "stuck", "calls_cut":
         compile_c(root / "opt" / name, *["-static"] * (name != "known"), source=f"{name}.c")
     compile_c(root / "opt/deep_stacks", "-Wl,-z,now", source="deep_stacks.c")
+    add_with_libraries(root, compile_c(root.parent / "known32", *M32))
     # Out of the checkout's place, since the service's unit hides home folders.
     shutil.copytree(paths.RIGS / "perfetto", root / "perfetto", symlinks=True,
                     ignore=shutil.ignore_patterns("gconv", "share"))

@@ -12,6 +12,8 @@ from test.rigs.processes import run
 
 # What `known chain` runs under, from the outermost frame. Every name is next to the one before.
 CHAIN = ("main", "chain", "outer", "inner", "recurse", "recurse", "recurse", "spin")
+# Debian's package that links the kernel's headers into place conflicts with cross compilers.
+M32 = "-m32", "-I/usr/include/x86_64-linux-gnu"
 # The modes of calls_cut.c.
 CUT_CALLS = "waits", "pipes", "sockets", "devices", "files", "messages", "signals", "handlers", "signal_stack", "sandbox"
 
