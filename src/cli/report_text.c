@@ -62,7 +62,8 @@ static uint64_t weigh_hidden(const struct report_input *input) {
   return weight;
 }
 
-static void print_headline(const struct text_report *text, const struct report_input *input) {
+static void print_headline(const struct text_report *text, const struct report_input *input,
+                           const struct diff_basis *basis) {
   const struct call_tree *tree = text->tree;
   FILE *out = text->style.out;
   AUTO_FREE char *unit = text_for_terminal(tree->unit);
@@ -84,8 +85,8 @@ static void print_headline(const struct text_report *text, const struct report_i
   if (hidden)
     fprintf(out, "Left out: %s that is suppressed or that a runtime keeps for itself.\n",
             format_weight(tree, hidden).text);
-  if (tree->has_old) format_diff_headline(text);
-  if (!tree->has_old) fputc('\n', out);
+  if (tree->has_old) text_print_heading(&text->style, "%s", diff_headline(basis).text);
+  fputc('\n', out);
 }
 
 static void print_rows(const struct text_report *text, const struct view *view) {
@@ -99,11 +100,11 @@ static void print_rows(const struct text_report *text, const struct view *view) 
 }
 
 static bool print_functions(const struct text_report *text, const struct report_options *options,
-                            const struct report_input *input) {
+                            const struct report_input *input, const struct diff_basis *basis) {
   bool by_total = options->order == ORDER_BY_TOTAL;
   if (text->tree->has_old) {
-    return format_changes(text, by_total) &&
-           (options->order || (fputc('\n', text->style.out), format_changes(text, true)));
+    return format_changes(text, basis, by_total) &&
+           (options->order || (fputc('\n', text->style.out), format_changes(text, basis, true)));
   }
   bool shows_causes = !options->order && !input->view.group && !input->view.by_line;
   return (!shows_causes || format_causes(text, &input->profile, &input->view)) &&
@@ -134,7 +135,13 @@ static bool write_with_names(const struct text_report *text, const struct report
   if (options->function && !is_found) return false;
   if (!is_one && !input->view.by_line)
     return report_text_list_candidates(text, options->function, is_found, error);
-  print_headline(text, input);
+  struct diff_basis basis = {0};
+  if (tree->has_old &&
+      !diff_basis_find(
+          &basis, (const struct profile *[]){&input[SIDE_NEW].profile, &input[SIDE_OLD].profile},
+          (const struct view *[]){&input[SIDE_NEW].view, &input[SIDE_OLD].view}))
+    return error_out_of_memory(error);
+  print_headline(text, input, &basis);
   bool is_done = true;
   if (options->shows_timeline) {
     is_done = format_timeline(text, &input->profile, &input->view, options->input.reading.from_ns);
@@ -148,7 +155,7 @@ static bool write_with_names(const struct text_report *text, const struct report
     is_done = input->view.by_line ? format_hottest(text, options->order == ORDER_BY_TOTAL, is_found)
                                   : print_calls(text, is_found);
   } else {
-    is_done = print_functions(text, options, input);
+    is_done = print_functions(text, options, input, &basis);
   }
   return is_done || error_out_of_memory(error);
 }

@@ -13,6 +13,6 @@ bool *report_text_find_function(const struct text_report *text, const char *want
 bool report_text_list_candidates(const struct text_report *text, const char *wanted,
                                  const bool *is_found, struct error *error);
 
-// The tree is finished, and may be turned round.
+// The tree is finished, and may be turned round. If it has two sides, `input` is an array of both.
 bool report_text_write(const struct report_options *options, const struct report_input *input,
                        struct call_tree *tree, FILE *out, struct error *error);

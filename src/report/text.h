@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "src/report/diff_verdict.h"
 #include "src/report/tree_names.h"
 
 enum { USUAL_NAME_BYTES = 96 };
@@ -36,8 +37,8 @@ bool format_calls(const struct text_report *report, uint32_t function);
 void format_states(const struct call_tree *tree, enum side side, FILE *out);
 
 // format_diff.c, for a tree of two profiles.
-void format_diff_headline(const struct text_report *report);
-bool format_changes(const struct text_report *report, bool by_total);
+bool format_changes(const struct text_report *report, const struct diff_basis *basis,
+                    bool by_total);
 
 // format_causes.c: the places in the user's code that the view's event comes from, or nothing if
 // they would say no more than the hottest functions. An empty line follows them.

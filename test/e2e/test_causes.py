@@ -158,7 +158,15 @@ def diff_of(folder, old, new):
 def test_a_diff_shows_the_function_that_was_mended(folder):
     text, rows = diff_of(folder, (400, 300), (0, 300))
     assert re.search(r"New has 0\.4\d times as much", text) and "first_step" in first_row(text, "with its callees"), text
-    assert rows["first_step"][0].startswith("-5") and not rows["first_step"][1] and "noise" in rows["second_step"][1]
+    assert re.fullmatch(r"-(39|40)\d ms", rows["first_step"][0]) and not rows["first_step"][1], text
+    assert "noise" in rows["second_step"][1]
+
+
+@each(slower=(800, 1040), faster=(800, 560), slower_in_a_longer_run=(1600, 2240))
+def test_a_diff_names_the_one_of_two_equal_functions_that_changed(folder, *new):
+    text, rows = diff_of(folder, (800, 800), new)
+    assert "second_step" in first_row(text, "with its callees") and not rows["second_step"][1], text
+    assert rows["second_step"][0][0] == "+-"[new[1] < new[0]] and "~" in rows["first_step"][1], text
 
 
 def test_a_longer_recording_is_no_regression(folder):

@@ -114,7 +114,7 @@ def test_weights(folder):
 def test_a_diff(folder):
     old = record(folder, program(folder), "chain", 100, name="old").path
     new = record(folder, "sh", "-c", "./known chain 100; ./known vdso 300", flags=BY_CPU_TIME).path
-    assert re.search(r"\+7\d\.\d pt +0\.0% +0\.0 ms +7\d\.\d% +(29|30|31)\d ms  vdso",
+    assert re.search(r"\+(29|30|31)\d ms +0\.0% +0\.0 ms +7\d\.\d% +(29|30|31)\d ms  vdso",
                      tperf("report", "--diff", old, "--sort", "total", new).stdout)
     assert re.search(r";main;vdso\S* 0 \d+\n", tperf("report", "--diff", old, "-f", "folded", new).stdout)
 
