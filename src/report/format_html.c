@@ -1,4 +1,4 @@
-// The page is the files in page/, and its data, compressed.
+// The page is the files in page/, and its data. The script and the data are compressed.
 #include <resolv.h>
 #include <zlib.h>
 
@@ -11,27 +11,35 @@
 // clang-format off
 __asm__(
     ".pushsection .rodata\n"
-    "page_without_data:\n"
+    "page_start:\n"
     FILE_OF_PAGE("page.html")
     TEXT("<style>")
     FILE_OF_PAGE("page.css")
     TEXT("</style><script>")
+    FILE_OF_PAGE("loader.js")
+    TEXT("</script>")
+    ".byte 0\n"
+    "page_script:\n"
     FILE_OF_PAGE("data.js")
     FILE_OF_PAGE("format.js")
     FILE_OF_PAGE("state.js")
     FILE_OF_PAGE("weights.js")
+    FILE_OF_PAGE("changes.js")
     FILE_OF_PAGE("search.js")
     FILE_OF_PAGE("call_graph.js")
+    FILE_OF_PAGE("zoom.js")
     FILE_OF_PAGE("flame_graph.js")
     FILE_OF_PAGE("functions.js")
     FILE_OF_PAGE("source.js")
     FILE_OF_PAGE("threads.js")
+    FILE_OF_PAGE("range.js")
+    FILE_OF_PAGE("tracks.js")
     FILE_OF_PAGE("main.js")
-    TEXT("</script>")
     ".byte 0\n"
     ".popsection");
 // clang-format on
-extern const char page_without_data[] __attribute__((visibility("hidden")));
+extern const char page_start[] __attribute__((visibility("hidden")));
+extern const char page_script[] __attribute__((visibility("hidden")));
 
 enum { LEVEL = 4, LINE_BYTES = 3 * 1024 };
 
@@ -89,17 +97,28 @@ static bool print_table(const struct page *page, FILE *out) {
   return is_done;
 }
 
-bool format_html(const struct page *page, FILE *out) {
+static bool print_script(const struct page *page, FILE *out) {
+  (void)page;
+  return fputs(page_script, out) >= 0;
+}
+
+// Writes an element for unpack() in page/loader.js.
+static bool print_packed(const char *id, bool (*print)(const struct page *, FILE *),
+                         const struct page *page, FILE *out) {
   struct packer packer = {{.next_out = packer.line, .avail_out = LINE_BYTES}, .out = out};
   if (deflateInit(&packer.stream, LEVEL) != Z_OK) return false;
-  fputs(page_without_data, out);
-  bool has_table = print_table(page, out);
-  fputs("<script id=data type=application/octet-stream>", out);
-  FILE *data = fopencookie(&packer, "w", (cookie_io_functions_t){.write = on_data});
-  bool is_done = has_table && data && page_data_print(page, data);
-  if (data) fclose(data);
+  fprintf(out, "<script id=%s type=application/octet-stream>", id);
+  FILE *packed = fopencookie(&packer, "w", (cookie_io_functions_t){.write = on_data});
+  bool is_done = packed && print(page, packed);
+  if (packed) fclose(packed);
   pack(&packer, Z_FINISH);
   deflateEnd(&packer.stream);
   fputs("</script>\n", out);
   return is_done;
+}
+
+bool format_html(const struct page *page, FILE *out) {
+  fputs(page_start, out);
+  return print_table(page, out) && print_packed("script", print_script, page, out) &&
+         print_packed("data", page_data_print, page, out);
 }

@@ -4,10 +4,11 @@
 
 #include "src/base/text.h"
 #include "src/report/frame_kinds.h"
-#include "src/report/source_file.h"
+#include "src/report/page_bases.h"
+#include "src/report/page_source.h"
 #include "src/report/text.h"
 
-enum { FRAME_MODES = FRAMES_NATIVE + 1, NEAR_LINES = 6 };
+enum { FRAME_MODES = FRAMES_NATIVE + 1 };
 
 // The totals that the page cannot tell apart are one of these.
 struct page_stack {
@@ -175,6 +176,11 @@ static const struct page_stack *stack_at(const struct writer *writer, size_t ind
   return (const struct page_stack *)interner_get(&writer->stacks, index + 1)->bytes;
 }
 
+static struct page_thread thread_at(const struct writer *writer, size_t index) {
+  const char *process = (const char *)interner_get(&writer->threads, index + 1)->bytes;
+  return (struct page_thread){process, .name = process + strlen(process) + 1};
+}
+
 static void print_stacks(struct writer *writer) {
   size_t count = writer->stacks.ids.highest;
   const struct call_node *nodes = writer->tree.nodes.items;
@@ -186,10 +192,9 @@ static void print_stacks(struct writer *writer) {
   PRINT_NUMBERS(writer, "stackSides", count, stack_at(writer, i)->side);
   PRINT_NUMBERS(writer, "stackWaits", count, stack_at(writer, i)->is_waiting);
   fputs(",\"threads\":[", writer->out);
-  for (uint32_t id = 1; id <= writer->threads.ids.highest; id++) {
-    const char *process = (const char *)interner_get(&writer->threads, id)->bytes;
-    print_text(writer, id > 1 ? ",[" : "[", process);
-    print_text(writer, ",", process + strlen(process) + 1);
+  for (size_t i = 0; i < writer->threads.ids.highest; i++) {
+    print_text(writer, i ? ",[" : "[", thread_at(writer, i).process);
+    print_text(writer, ",", thread_at(writer, i).name);
     fputc(']', writer->out);
   }
   fputc(']', writer->out);
@@ -197,14 +202,12 @@ static void print_stacks(struct writer *writer) {
 
 // In the order of KINDS in page/format.js.
 static int kind_of(const struct call_tree *tree, const struct call_function *function) {
-  enum { OWN, LANGUAGE, LIBRARY, SYSTEM, KERNEL, LABEL };
+  enum { OWN, LANGUAGE, LANGUAGE_LIBRARY, LIBRARY, SYSTEM, KERNEL, LABEL };
   const char *module = call_tree_name(tree, function->module);
   if (function->is_label || !strcmp(module, "[tperf]")) return LABEL;
   if (!strcmp(module, "kernel")) return KERNEL;
-  return function->is_language              ? LANGUAGE
-         : function->owner == OWNER_USER    ? OWN
-         : function->owner == OWNER_LIBRARY ? LIBRARY
-                                            : SYSTEM;
+  if (function->is_language) return function->owner == OWNER_USER ? LANGUAGE : LANGUAGE_LIBRARY;
+  return function->owner == OWNER_USER ? OWN : function->owner == OWNER_LIBRARY ? LIBRARY : SYSTEM;
 }
 
 static void print_frames(struct writer *writer) {
@@ -222,47 +225,24 @@ static void print_frames(struct writer *writer) {
   fputc(']', writer->out);
   PRINT_NUMBERS(writer, "modules", count, frames[i].base ? 0 : frames[i].module);
   PRINT_NUMBERS(writer, "kinds", count, frames[i].base ? 0 : kind_of(tree, &frames[i]));
+  PRINT_NUMBERS(writer, "areSystem", count, !frames[i].base && frames[i].owner == OWNER_SYSTEM);
   PRINT_NUMBERS(writer, "bases", count, frames[i].base);
   PRINT_NUMBERS(writer, "files", count, frames[i].file);
   PRINT_NUMBERS(writer, "lines", count, frames[i].line);
 }
 
-static int compare_lines(const void *left, const void *right) {
-  const struct call_function *a = left, *b = right;
-  return COMPARE(a->file, b->file) ?: COMPARE(a->line, b->line);
-}
-
-// Only the lines near those that have samples, since a page is shared.
-static void print_source(struct writer *writer) {
-  VECTOR(struct call_function) lines = {0};
-  for (uint32_t id = 1; writer->page->source_folders && id <= writer->tree.names.ids.highest; id++)
-    if (writer->tree.functions.items[id].file)
-      writer->failed |= !VECTOR_PUSH(&lines, writer->tree.functions.items[id]);
-  VECTOR_SORT(&lines, compare_lines);
-  struct source_file file = {0};
-  uint64_t next = 1;
-  fputs(",\"source\":{\"\":\"\"", writer->out);
-  VECTOR_EACH (line, &lines) {
-    if (line == lines.items || line[-1].file != line->file) {
-      source_file_deinit(&file);
-      file = (struct source_file){0};
-      uint64_t started_at_ns = writer->page->profiles[SIDE_NEW]->started_at_ns;
-      if (source_file_open(&file, call_tree_name(&writer->tree, line->file),
-                           writer->page->source_folders) &&
-          started_at_ns && file.changed_at_ns > started_at_ns)
-        fprintf(writer->out, ",\"%u:newer\":\"yes\"", line->file);
-      next = 1;
-    }
-    for (next = MAX(next, line->line - MIN(line->line, NEAR_LINES));
-         next <= MIN(line->line + (uint64_t)NEAR_LINES, file.lines.count); next++) {
-      AUTO_FREE char *text = source_file_line(&file, next);
-      fprintf(writer->out, ",\"%u:%" PRIu64 "\"", line->file, next);
-      print_text(writer, ":", text);
+static void print_bases(struct writer *writer) {
+  size_t count = writer->threads.ids.highest;
+  AUTO_FREE struct page_thread *threads = calloc(count + 1, sizeof *threads);
+  for (size_t i = 0; threads && i < count; i++) threads[i] = thread_at(writer, i);
+  for (int side = 0; threads && side < SIDE_COUNT; side++) {
+    const struct cell_list *list = &writer->cells[side];
+    for (size_t i = 0; i < list->count; i++) {
+      struct page_cell cell = cell_at(list, list->order[i]);
+      threads[stack_at(writer, cell.stack - 1)->thread - 1].weight += cell.weight;
     }
   }
-  fputc('}', writer->out);
-  source_file_deinit(&file);
-  VECTOR_FREE(&lines);
+  writer->failed |= !threads || !page_bases_print(writer->page, threads, count, writer->out);
 }
 
 static void print_trace(struct writer *writer, enum side side) {
@@ -311,7 +291,8 @@ bool page_data_print(const struct page *page, FILE *out) {
     print_frames(&writer);
     print_stacks(&writer);
     print_cells(&writer);
-    print_source(&writer);
+    if (last_side(page)) print_bases(&writer);
+    writer.failed |= !page_source_print(page, &writer.tree, out);
     fputc('}', out);
   }
   tree_names_deinit(&writer.names);

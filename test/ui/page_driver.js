@@ -37,6 +37,17 @@ function driverOf(page) {
     }),
     press: act(async (...keys) => { for (const key of keys) await page.keyboard.press(key); }),
     search: act(async text => { await page.focus('#search'); await page.keyboard.press('Escape'); await page.keyboard.type(text); }),
+    // Over what the field has, and on to the next field.
+    fill: act(async (selector, text) => {
+      await page.$eval(selector, field => { field.focus(); field.select(); });
+      await page.keyboard.press('Backspace');
+      await page.keyboard.type(String(text));
+      await page.keyboard.press('Tab');
+    }),
+    point: act(async (selector, share = 0.5) => {
+      const box = await (await page.$(selector)).boundingBox();
+      await page.mouse.move(box.x + share * box.width, box.y + box.height / 2);
+    }),
     select: act((selector, value) => page.select(selector, value)),
     // Across the first track, between two shares of its width.
     drag: act(async (from, to) => {

@@ -1,41 +1,29 @@
 // node page_scenes.js BROWSER SCENE=PAGE...: uses reports' pages as a person would, and prints what went wrong in
-// each scene, as JSON. test_html.py says what each page is of.
+// each scene, as JSON. test_html.py names each scene's page, and recipes.py says what that is of.
 'use strict';
 const assert = require('assert');
 const {withBrowser} = require('./page_driver');
+const {near, widthOf, checkReadable, legendOf} = require('./scene_checks');
 
-const near = (value, wanted, margin = 6) => assert(Math.abs(value - wanted) <= margin, `${value} is not near ${wanted}`);
-const widthOf = async (driver, name) => (await driver.frame(name))?.width ?? 0;
 const viewOf = async ({frames, page, text}) => [await frames(), await text('#shown'), await page.evaluate(() =>
   [document.getElementById('search').value, document.getElementById('invert').checked, document.getElementById('matches').hidden])];
-
-// Runs in the page: each visible text with too little contrast, or outside the window.
-function findUnreadable() {
-  const light = color => color.match(/[\d.]+/g).slice(0, 3).map(part => part / 255)
-    .map(part => part <= 0.04045 ? part / 12.92 : ((part + 0.055) / 1.055) ** 2.4)
-    .reduce((sum, part, index) => sum + part * [0.2126, 0.7152, 0.0722][index], 0.05);
-  const texts = [...document.querySelectorAll('body *')].filter(each => each.checkVisibility() &&
-    [...each.childNodes].some(node => node.nodeType === Node.TEXT_NODE && node.data.trim()));
-  return texts.length < 10 ? ['nothing is shown'] : texts.filter(each => {
-    let behind = each;
-    while (getComputedStyle(behind).backgroundColor === 'rgba(0, 0, 0, 0)') behind = behind.parentElement;
-    const ratio = light(getComputedStyle(each).color) / light(getComputedStyle(behind).backgroundColor);
-    const isCut = !each.matches('.frame') && each.clientWidth && each.scrollWidth > each.clientWidth + 1;
-    return Math.max(ratio, 1 / ratio) < 4.5 || each.getBoundingClientRect().right > innerWidth || isCut;
-  }).map(each => each.outerHTML);
-}
 
 async function isReadable(driver, isDark) {
   assert.strictEqual(await driver.page.evaluate(() => matchMedia('(prefers-color-scheme: dark)').matches), isDark);
   for (const step of [() => driver.search('chain'), () => driver.clickText('#match-list button', 'chain'), () => driver.click('#view-source')]) {
     await step();
-    assert.deepStrictEqual(await driver.page.evaluate(findUnreadable), []);
+    await checkReadable(driver);
   }
 }
 
 const scenes = {
+  ...require('./scenes_of_diffs'),
+  ...require('./scenes_of_graphs'),
+  ...require('./scenes_of_tables'),
+  ...require('./scenes_of_time'),
+
   async says_what_it_shows(driver) {
-    assert.match(await driver.text('header'), /two\.pftrace[^]*sh -c .*known chain 600[^]*no samples lost[^]*\d+ samples · \d+\.\d ms of cpu-clock/);
+    assert.match(await driver.text('header'), /two\.pftrace[^]*sh -c .*known chain 600[^]*no samples lost[^]*\d+ samples · \d+ ms of cpu-clock/);
     near(await widthOf(driver, 'chain'), 75);
     assert.match(await driver.text('#legend'), /Program[^]*System library/);
     assert.notStrictEqual((await driver.frame('chain')).color, (await driver.frame('__libc_start_call_main')).color);
@@ -55,7 +43,9 @@ const scenes = {
     }
     await driver.open(await driver.address());
     assert.deepStrictEqual(await viewOf(driver), views[4]);
-    await driver.open(`${(await driver.address()).split('#')[0]}#view=none&down=9999999.x&chosen=-1&range=z&threads=but.77&skip=999&sort=x`);
+    await driver.open(`${(await driver.address()).split('#')[0]}#view=none&zooms=9999999.x-7777777&chosen=-1&range=z&threads=but.77&skip=999&sort=x`);
+    assert.match(await driver.text('#empty'), /within the zoom/);
+    await driver.click('#reset');
     assert(await driver.frame('all'));
   },
 
@@ -159,12 +149,12 @@ const scenes = {
   },
 
   async a_diff(driver) {
-    const legend = Object.fromEntries(await driver.page.$$eval('#legend span', all => all.map(each => [each.style.backgroundColor, each.textContent])));
-    const changes = await Promise.all(['first_step', 'second_step', 'search', 'main'].map(async name => legend[(await driver.frame(name)).color]));
+    const legend = await legendOf(driver);
+    const changes = await Promise.all(['first_step', 'second_step', 'search', 'chain'].map(async name => legend[(await driver.frame(name)).color]));
     assert.deepStrictEqual(changes, ['Gone', 'Grew', 'New', 'Unchanged']);
     assert.match(await driver.text('h1'), /old\.pftrace → new\.pftrace/);
     await driver.search('first_step');
-    assert.match(await driver.text('#matched'), /→ 0\.0%.*\(−[23]\d\d\.\d ms\)/);
+    assert.match(await driver.text('#matched'), /→ 0\.0%.*\(−[23]\d\d ms\)/);
     await driver.clickText('.frame', 'second_step');
     await driver.select('#widths', 'old');
     assert(await widthOf(driver, 'second_step') === 100 && /Gone/.test(await driver.text('#legend')));
@@ -218,8 +208,8 @@ const scenes = {
   const [browser, ...pairs] = process.argv.slice(2), faults = {};
   for (const isDark of [false, true]) {
     await withBrowser(browser, isDark, async withPage => {
-      for (const [scene, file] of pairs.map(pair => pair.split('=')).filter(([name]) => (name === 'dark') === isDark)) {
-        faults[scene] = await withPage(file, scene === 'narrow' ? 390 : 1300, scenes[scene]).then(() => '', error => error.stack);
+      for (const [scene, file] of pairs.map(pair => pair.split('=')).filter(([name]) => name.startsWith('dark') === isDark)) {
+        faults[scene] = await withPage(file, scene.startsWith('narrow') ? 390 : 1280, scenes[scene]).then(() => '', error => error.stack);
       }
     });
   }

@@ -1,88 +1,51 @@
 """The HTML report, in Chromium and Firefox. page_scenes.js has what is done with each page."""
 
-import atexit
 import functools
 import json
-import shutil
-import tempfile
-from pathlib import Path
 
-from test.e2e.test_python import SCENES
-from test.e2e.test_report import record_hostile_name
 from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.processes import run
-from test.rigs.tperf import BY_CPU_TIME, tperf
-from test.rigs.workloads import compiler_command, program
+from test.ui import recipes, shared_cases
 
-
-def record(folder, *command, flags=(), name="tperf"):
-    tperf("record", *flags, "-o", f"{name}.pftrace", "--", *command, cwd=folder)
-    return (f"{name}.pftrace",)
-
-
-def two_modes(folder):
-    program(folder, "-g")
-    return record(folder, "sh", "-c", "./known chain 600; ./known expression 200", name="two", flags=BY_CPU_TIME)
-
-
-def with_source(folder):
-    return *two_modes(folder), "--source"
-
-
-def a_diff(folder):
-    faults = program(folder, source="faults.cc")
-    record(folder, faults, "steps", 300, 200, name="old", flags=BY_CPU_TIME)
-    return *record(folder, "sh", "-c", "./faults steps 0 900; ./faults search", name="new", flags=BY_CPU_TIME), \
-        "--diff", "old.pftrace"
-
-
-def a_heap(folder):
-    tperf("heap", "--", program(folder, source="faults.cc"), "leak", cwd=folder)
-    return ()
-
-
-def hostile_names(folder):
-    record_hostile_name(folder)
-    return ()
-
-
-PAGES = {
-    **dict.fromkeys(("says_what_it_shows", "history", "zoom_stays", "search", "source_is_private", "filters", "keyboard"),
-                    two_modes),
-    **dict.fromkeys(("functions_and_source", "narrow", "dark"), with_source),
-    "a_compiler": lambda folder: record(folder, *compiler_command(folder, 12)),
-    "python": lambda folder: record(folder, "/usr/bin/python3", SCENES, 0.3, "through_c"),
-    "waits": lambda folder: record(folder, program(folder, source="faults.cc"), "contend", flags=("--off-cpu",)),
-    "the_wall_clock": lambda folder: record(folder, "sh", "-c", f"{program(folder)} chain 200; sleep 0.2",
-                                            flags=("--wall",)),
-    "nothing": lambda folder: (*record(folder, "true"), "--thread", "nobody"),
-    "a_diff": a_diff, "a_heap": a_heap, "hostile_names": hostile_names}
-
-
-@functools.cache
-def page_by(recipe):
-    folder = Path(tempfile.mkdtemp(prefix="tperf-"))
-    atexit.register(shutil.rmtree, folder)
-    tperf("report", "-o", "page.html", *recipe(folder), cwd=folder)
-    return folder / "page.html"
+BROWSERS = "chromium", "firefox"
+SCENES = {
+    recipes.two_modes: "says_what_it_shows history zoom_stays search source_is_private filters keyboard",
+    recipes.with_source: "functions_and_source narrow dark",
+    recipes.phases: "typed_range shares_follow_the_range axis_and_readout tracks_by_keyboard resting_pointer",
+    recipes.two_interpreters: "frames_keep_the_call inverted_frames_keep_the_call zoom_that_a_filter_cut",
+    recipes.templates: "search_in_what_is_shown matches_among_narrow_frames",
+    recipes.long_function: "a_frame_opens_its_function sorting_shows_the_top narrow_table",
+    recipes.same_work: "table_of_a_diff noise_is_neutral narrow_diff dark_diff",
+    recipes.moved_lines: "source_that_moved",
+    recipes.same_build: "source_that_stayed",
+    recipes.unlike_threads: "threads_of_a_diff",
+    **{recipe: recipe.__name__ for recipe in (
+        recipes.a_compiler, recipes.python, recipes.waits, recipes.the_wall_clock, recipes.nothing, recipes.a_diff,
+        recipes.a_heap, recipes.hostile_names)}}
+PAGES = {scene: recipe for recipe, scenes in SCENES.items() for scene in scenes.split()}
 
 
 @functools.cache
 def faults_in(browser):
     """A browser takes longer to start than a scene to play."""
-    pairs = [f"{scene}={page_by(recipe)}" for scene, recipe in PAGES.items()]
+    pairs = [f"{scene}={recipes.made_by(recipe)[0]}" for scene, recipe in PAGES.items()]
     return json.loads(run("node", paths.ROOT / "test/ui/page_scenes.js", browser, *pairs, timeout=600).stdout)
 
 
-@each(**{f"{scene}_in_{browser}": (scene, browser) for scene in PAGES for browser in ("chromium", "firefox")})
+@each(**{f"{scene}_in_{browser}": (scene, browser) for scene in PAGES for browser in BROWSERS})
 def test_the_page(folder, scene, browser):
     assert not faults_in(browser)[scene], faults_in(browser)[scene]
 
 
+@each(**{f"{case}_in_{browser}": (case, browser) for case in shared_cases.CASES for browser in BROWSERS})
+def test_the_page_agrees_with_the_text(folder, case, browser):
+    shared_cases.check(case, browser)
+
+
 def test_the_page_of_a_compiler_is_under_half_its_trace(folder):
-    """The script and the style take 54 KB, so this holds only from about a thousand samples on."""
-    page = page_by(PAGES["a_compiler"])
+    """The script and the style take 45 KB, so this holds only from about a thousand samples on."""
+    page, _ = recipes.made_by(recipes.a_compiler)
     share = page.stat().st_size / page.with_name("tperf.pftrace").stat().st_size
     assert share < 0.5, share
     return f"{share:.2f}"

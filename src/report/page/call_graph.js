@@ -15,38 +15,16 @@
 /** @param {number} id @param {Frame|null} parent @returns {Frame} */
 const newFrame = (id, parent) => ({id, parent, depth: parent ? parent.depth + 1 : 0, weight: [0, 0], nodes: [], shares: []});
 
-/** @param {Frame} frame In a diff, both runs count, so that calls which have gone are still seen. */
+/** @param {{weight: Pair}} frame In a diff, both runs count, so that calls which have gone are still seen. */
 function sizeOf({weight: [now, before]}) {
   if (!isDiff() || state.widths !== 'both') return isDiff() && state.widths === 'old' ? before : now;
-  const {whole} = weights();
-  return isByShare() ? now / (whole[0] || 1) + before / (whole[1] || 1) : now + before;
+  return now + diffBasis().scale * before;
 }
 
-/** @param {number[]} path @returns {(leaf: number) => boolean} Whether a stack starts with the path. */
-function startsWith(path) {
-  const {count, parents, functions} = tree, matched = new Int32Array(count);
-  for (let node = 1; node < count; node++) {
-    const above = matched[parents[node]];
-    matched[node] = above < 0 || above === path.length ? above : functions[node] === path[above] ? above + 1 : -1;
-  }
-  return leaf => matched[leaf] === path.length;
-}
-
-/** @param {number[]} path @returns {(leaf: number) => boolean} The same, read from the leaf. */
-const endsWith = path => leaf => path.every(id => tree.functions[leaf] === id && (leaf = tree.parents[leaf], true));
-
-// A zoom outlasts an inversion: the other graph is then of the stacks within it.
-const otherZoom = () => state.invert ? state.down : state.up;
-
-const callGraph = cached(() => [weights(), state.invert, otherZoom(), state.widths], () => {
-  let {self, total} = weights();
-  if (otherZoom()) {
-    const isWithin = (state.invert ? startsWith : endsWith)(numbersOf(otherZoom()));
-    self = self.map(own => own.map((weight, node) => weight && isWithin(node) ? weight : 0));
-    total = addUp(self);
-  }
+const callGraph = cached(() => [weights(), state.invert, JSON.stringify(otherZooms()), state.widths], () => {
+  const {byStack, self, total} = otherZooms().length ? nodeWeights(weightsWithinZooms()) : weights();
   const root = {...newFrame(0, null), weight: pairAt(total, 0), nodes: [0]};
-  return {self, total, root: /** @type {Frame} */ (root), slots: new Uint32Array(state.invert ? tree.count : 0)};
+  return {byStack, self, total, root: /** @type {Frame} */ (root), slots: new Uint32Array(state.invert ? tree.count : 0)};
 });
 
 /** @param {Frame} frame @param {(node: number, now: number, before: number) => void} visit */
@@ -96,6 +74,9 @@ function pathTo(frame) {
   return path.reverse();
 }
 
+/** @param {Frame} frame */
+const idsTo = frame => pathTo(frame).map(each => each.id);
+
 /** @param {number[]} path The frame at its end, or as far along it as the filters leave any. */
 function frameAt(path) {
   let frame = callGraph().root;
@@ -105,17 +86,4 @@ function frameAt(path) {
     frame = child;
   }
   return frame;
-}
-
-// Another choice of frames has other paths. The zoom goes to the heaviest call of its innermost function that is left.
-function carryZoom() {
-  const {count, parents, functions} = tree, [total] = weights().total;
-  for (const id of numbersOf(state.down).reverse()) {
-    let best = 0;
-    for (let node = 1; node < count; node++) if (functions[node] === id && total[node] > (best && total[best])) best = node;
-    const path = [];
-    for (; best; best = parents[best]) path.push(functions[best]);
-    if (path.length) return path.reverse().join('.');
-  }
-  return '';
 }

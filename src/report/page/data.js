@@ -1,9 +1,11 @@
-// Unpacks what page_data.c wrote, and indexes its tree. The page's scripts share one scope.
+// What page_data.c wrote, and an index of its tree.
 'use strict';
 
 /**
  * @typedef {{title: string, command: string, lost: number, unfinished: number, isCutShort: number,
  *            startedAtMs: number, durationNs: number}} Trace
+ * @typedef {{samples: Pair, scale: number, scaleVariance: number, isByShare: number, isAmbiguous: number, headline: string,
+ *            process?: string, thread?: string}} DiffBasis As in diff_verdict.h, for the whole or for the part that it names.
  *
  * A frame is a function, or one line of its base. Frames, modules and files have ids among `names`.
  * A node is a frame under a parent, and node 0 is the root. A stack is a thread with a leaf for each
@@ -25,6 +27,7 @@
  * @property {string[]} shortNames Empty where that is the name.
  * @property {number[]} modules
  * @property {number[]} kinds
+ * @property {number[]} areSystem Whether each is of the C library, or of a language's runtime or standard library.
  * @property {number[]} bases
  * @property {number[]} files
  * @property {number[]} lines
@@ -39,7 +42,9 @@
  * @property {number[]} cellIntervals
  * @property {number[]} cellSamples
  * @property {number[]} cellWeights
- * @property {Record<string, string>} source By "FILE:LINE". "FILE:newer" marks a file that has changed.
+ * @property {DiffBasis[]} diffBases Only a diff has these and the next.
+ * @property {string[]} marks By verdict.
+ * @property {Record<string, string>} source By "FILE:LINE". "FILE:changed:SIDE" marks a file that may not be what that side ran.
  */
 
 /** @type {Data} */
@@ -49,9 +54,24 @@ let tree;
 /** @type {Uint32Array} */
 let cellStacks;
 
-/** @param {string} id */
-const byId = id => /** @type {HTMLInputElement} */ (document.getElementById(id));
 const isDiff = () => data.traces.length > 1;
+
+/**
+ * Depth first, from the root's children.
+ * @param {{parents: Uint32Array, firstChildren: Uint32Array, nextSiblings: Uint32Array}} links
+ * @param {(node: number) => void} enter @param {(node: number) => void} leave
+ */
+function walkTree({parents, firstChildren, nextSiblings}, enter, leave) {
+  for (let node = firstChildren[0]; node;) {
+    enter(node);
+    if (firstChildren[node]) {
+      node = firstChildren[node];
+      continue;
+    }
+    for (; node && (leave(node), !nextSiblings[node]);) node = parents[node];
+    node = nextSiblings[node];
+  }
+}
 
 function indexTree() {
   const count = data.nodeFrames.length;
@@ -65,23 +85,25 @@ function indexTree() {
   }
   // A stack that recurses counts once for a function: at its outermost call.
   const isOutermost = new Uint8Array(count), onPath = new Uint32Array(data.names.length);
-  for (let node = firstChildren[0]; node;) {
-    isOutermost[node] = onPath[functions[node]]++ ? 0 : 1;
-    if (firstChildren[node]) {
-      node = firstChildren[node];
-      continue;
-    }
-    for (; node && (onPath[functions[node]]--, !nextSiblings[node]);) node = parents[node];
-    node = nextSiblings[node];
-  }
+  walkTree({parents, firstChildren, nextSiblings}, node => { isOutermost[node] = onPath[functions[node]]++ ? 0 : 1; },
+    node => onPath[functions[node]]--);
   return {count, parents, functions, firstChildren, nextSiblings, isOutermost};
 }
 
-async function loadData() {
-  const text = atob(byId('data').textContent ?? ''), bytes = new Uint8Array(text.length);
-  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
-  data = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream('deflate'))).json();
+/** @param {Data} profile */
+function loadData(profile) {
+  data = profile;
   tree = indexTree();
   let stack = 0;
   cellStacks = Uint32Array.from(data.cellStackSteps, step => stack += step);
+}
+
+/** @param {number} mode For each stack, its leaf under that choice of frames. */
+const leavesOf = mode => data.stackLeaves.slice(mode * data.stackThreads.length, (mode + 1) * data.stackThreads.length);
+
+/** @param {number} leaf The functions from there to the root. */
+function functionsAbove(leaf) {
+  const ids = [];
+  for (let node = leaf; node; node = tree.parents[node]) ids.push(tree.functions[node]);
+  return ids;
 }

@@ -4,8 +4,9 @@
 /** @typedef {[number, number]} Pair The new profile's weight, and the old one's. */
 
 // Each colour has a contrast of over 4.5:1 with the dark text on it, in either theme.
-const KINDS = [['Program', '#ffb070'], ['Python, Java or JS', '#9bdc96'], ['Library', '#f3dc7a'],
-  ['System library', '#ddcdb8'], ['Kernel', '#a3cdf5'], ['Marker or group', '#d6d6d6']];
+const KINDS = [['Program', '#ffb070'], ['Python, Java or JS', '#86d680'], ['Library of Python, Java or JS', '#cbeac4'],
+  ['Library', '#f3dc7a'], ['System library', '#ddcdb8'], ['Kernel', '#a3cdf5'], ['Marker or group', '#d6d6d6']];
+const LABEL_KIND = KINDS.length - 1;
 const CHANGES = {new: ['New', '#ff8f85'], grew: ['Grew', '#ffbdb5'], same: ['Unchanged', '#e0e0e0'],
   shrank: ['Shrank', '#bcd7fa'], gone: ['Gone', '#86b6f7']};
 const MATCH = ['Match', '#dcb0ff'];
@@ -41,43 +42,46 @@ const nameOf = id => id ? data.shortNames[id] || data.names[id] : 'all';
 const moduleOf = id => data.names[data.modules[id] ?? 0];
 /** @param {number} number */
 const counted = number => Math.round(number).toLocaleString('en');
-/** @param {number} part @param {number} whole */
-const percent = (part, whole) => `${(100 * part / (whole || 1)).toFixed(1)}%`;
+/** @param {number} count @param {string} noun */
+const plural = (count, noun) => `${counted(count)} ${noun}${count === 1 ? '' : 's'}`;
 
-/** @param {number} weight */
-function amount(weight) {
-  if (data.isTime) return weight >= 1e9 ? `${(weight / 1e9).toFixed(2)} s` : `${(weight / 1e6).toFixed(1)} ms`;
-  if (!data.isBytes) return counted(weight);
-  const power = [1, 2, 3, 4].filter(step => weight >= 1000 * 1024 ** (step - 1)).length;
-  return `${(weight / 1024 ** power).toFixed(power && 1)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
+/** @param {number} number @param {number} decimals As printf, and so the text, rounds: an exact half goes to the even digit. */
+function fixed(number, decimals) {
+  const isHalf = Math.abs(number) * 2 ** (decimals + 1) % 2 === 1, scale = 10 ** decimals;
+  return (isHalf ? 2 * Math.round(number * scale / 2) / scale : number).toFixed(decimals);
 }
 
-// The rules for a diff are those of format_diff.c.
-const isByShare = () => Math.abs(weights().whole[0] - weights().whole[1]) > 0.1 * weights().whole[1];
+/** @param {number} part @param {number} whole */
+const percent = (part, whole) => `${fixed(100 * part / (whole || 1), 1)}%`;
 
-/** @param {Pair} pair @returns {keyof typeof CHANGES} */
-function judgeChange([now, before]) {
-  const {whole, samples} = weights(), change = now - before;
-  if (!now !== !before) return now ? 'new' : 'gone';
-  const shares = [now / (whole[0] || 1), before / (whole[1] || 1)], shareChange = shares[0] - shares[1];
-  let variance = 0, shareVariance = 0;
-  [now, before].forEach((weight, side) => {
-    const count = samples[side] || 1, share = shares[side];
-    variance += weight * whole[side] / count + (0.03 * weight) ** 2;
-    shareVariance += share * (1 - share) / count + (0.03 * Math.min(share, 1 - share)) ** 2;
-  });
-  const hasMoved = Math.abs(change) > Math.max(3 * Math.sqrt(variance), 0.005 * Math.max(...whole));
-  const hasShareMoved = Math.abs(shareChange) > Math.max(3 * Math.sqrt(shareVariance), 0.005) && shareChange * change > 0;
-  return !hasMoved || (isByShare() && !hasShareMoved) ? 'same' : change > 0 ? 'grew' : 'shrank';
+/** @param {number} weight As text_of_weight() has it. */
+function amount(weight) {
+  if (data.isTime) return weight >= 1e9 ? `${fixed(weight / 1e9, 2)} s` : `${fixed(weight / 1e6, weight >= 1e8 ? 0 : 1)} ms`;
+  if (!data.isBytes) return counted(weight);
+  const power = [1, 2, 3, 4].filter(step => weight >= 1000 * 1024 ** (step - 1)).length;
+  return `${fixed(weight / 1024 ** power, power && 1)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
 }
 
 /** @param {Pair} pair */
-function figures([now, before]) {
-  const {whole} = weights(), shown = `${percent(now, whole[0])}, ${amount(now)}`;
-  if (!isDiff()) return shown;
-  return `${percent(before, whole[1])}, ${amount(before)} → ${shown} (${now < before ? '−' : '+'}${amount(Math.abs(now - before))})`;
+function figures(pair) {
+  const {whole} = weights(), [now, before] = pair.map((weight, side) => `${percent(weight, whole[side])}, ${amount(weight)}`);
+  return isDiff() ? `${before} → ${now} (${[changeText(pair), markOf(pair)].filter(Boolean).join(' ')})` : now;
 }
+
+/** @param {number} weight @param {number} whole For a table, which may put its two parts on two lines. */
+const figure = (weight, whole) => element('span', '', percent(weight, whole), ' ', element('span', 'amount', amount(weight)));
 
 /** @param {(string|Node)[]} cells @param {number} numbers How many of the first cells are figures. @param {'td'|'th'} tag */
 const tableRow = (cells, numbers, tag = 'td') =>
   element('tr', '', ...cells.map((cell, index) => element(tag, index < numbers ? 'number' : '', cell)));
+
+/** @param {number} id A function's name as tables show it, and under that its whole name. */
+const functionTitle = id => [element('h2', '', nameOf(id), ' ', element('span', 'quiet', moduleOf(id))),
+  ...data.shortNames[id] ? [element('p', 'quiet whole-name', data.names[id])] : []];
+
+/** @param {Element} pane @param {Element|null} row Scrolls the pane alone, and only if the row is out of its sight. */
+function revealRow(pane, row) {
+  if (!row) return;
+  const {top, height} = pane.getBoundingClientRect(), place = row.getBoundingClientRect(), margin = 2 * place.height;
+  if (place.top < top + margin || place.bottom > top + height - margin) pane.scrollTop += place.top - top - (height - place.height) / 2;
+}

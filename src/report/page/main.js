@@ -26,14 +26,15 @@ function describeFilters() {
 }
 
 function drawShown() {
-  const {whole, samples} = weights(), filters = describeFilters();
+  const {whole, samples, waiting} = weights(), filters = describeFilters();
   const amounts = data.traces.map((_, side) => amount(whole[side])).reverse().join(' → ');
   const counts = data.traces.map((_, side) => counted(samples[side])).reverse().join(' → ');
   byId('shown').textContent = [
     data.isHeap ? `Heap, ${HEAP_MEASURES[data.unit]} (${data.unit}): ${amounts}` : `${counts} samples`,
     !data.isHeap && data.unit !== 'samples' && `${amounts} of ${data.unit}`,
-    isDiff() && (isByShare() ? 'compared by share, since the totals differ' : 'compared by amount'),
+    !isDiff() && data.unit === 'wall-clock' && `${amount(whole[0] - waiting[0])} running and ${amount(waiting[0])} waiting`,
     data.filters && `made with ${data.filters}`, filters].filter(Boolean).join(' · ');
+  byId('comparison').textContent = isDiff() ? diffBasis().headline : '';
   byId('clear').hidden = !filters;
 }
 
@@ -57,17 +58,24 @@ function drawControls() {
   byId('invert').checked = Boolean(state.invert);
   byId('invert-label').hidden = state.view !== 'flame';
   byId('widths-label').hidden = state.view !== 'flame' || !isDiff();
-  byId('reset').hidden = state.view !== 'flame' || !(state.down || state.up || state.skip);
+  byId('reset').hidden = state.view !== 'flame' || !(state.zooms || state.skip);
 }
 
+// What was asked for when the page was last drawn.
+let drawn = {choice: '', sort: ''};
+
 function draw() {
-  const focusedId = document.activeElement?.id;
+  const focusedId = document.activeElement?.id, choice = `${state.view} ${state.view === 'flame' ? '' : state.chosen}`;
   byId('empty').hidden = !(byId('empty').textContent = explainEmptiness());
   drawShown();
   drawControls();
   drawThreads();
+  if (data.intervalNs) drawTracks();
   drawMatches();
-  if (byId('empty').hidden) (state.view === 'flame' ? drawFlameGraph : state.view === 'functions' ? drawFunctions : drawSource)();
+  if (byId('empty').hidden) (state.view === 'flame' ? drawFlameGraph : state.view === 'functions' ? drawFunctions : drawSource)(choice !== drawn.choice);
+  // In a small window the page scrolls as a whole, and the view may lie beyond its edge.
+  if (drawn.choice && (choice !== drawn.choice || state.sort !== drawn.sort)) byId(state.view).scrollIntoView({block: 'nearest'});
+  drawn = {choice, sort: state.sort};
   // What had the focus may have been drawn again, or be gone.
   const focused = focusedId ? byId(focusedId) : null;
   if (focusedId) (focused?.checkVisibility() ? focused : byId(`view-${state.view}`)).focus({preventScroll: true});
@@ -76,12 +84,13 @@ function draw() {
 function resetZoom() {
   focusPath = [];
   byId('graph').scrollTop = 0;
-  change({down: '', up: '', skip: ''});
+  change({zooms: '', skip: ''});
 }
 
 /** @param {KeyboardEvent} event */
 function onKey(event) {
   const isTyping = event.target instanceof HTMLInputElement && event.target.type !== 'checkbox';
+  if (event.defaultPrevented) return;
   if (event.key === 'Escape' && event.target === byId('search')) change({search: ''});
   else if (event.key === 'Escape' && !isTyping && state.view === 'flame') resetZoom();
   else if (event.key === '/' && !isTyping) byId('search').focus();
@@ -93,10 +102,10 @@ function startControls() {
   let isSameSearch = false; // All the letters of one are one step back.
   for (const view of ['flame', 'functions', 'source']) byId(`view-${view}`).onclick = () => change({view});
   for (const key of SELECTS) byId(key).onchange = () => change({[key]: byId(key).value});
-  byId('frames').addEventListener('change', () => change({down: carryZoom(), skip: ''}, false));
+  byId('frames').onchange = () => changeGraph({frames: byId('frames').value});
   byId('frames-label').hidden = data.modes === 1;
   byId('activity-label').hidden = !(data.stackWaits.includes(0) && data.stackWaits.includes(1));
-  byId('invert').onchange = () => change({invert: byId('invert').checked ? '1' : '', skip: ''});
+  byId('invert').onchange = () => changeGraph({invert: byId('invert').checked ? '1' : ''});
   byId('reset').onclick = resetZoom;
   byId('clear').onclick = () => change({threads: '', range: '', activity: 'both'});
   byId('search').onblur = () => { isSameSearch = false; };
@@ -113,18 +122,15 @@ function startControls() {
   };
 }
 
-document.addEventListener('DOMContentLoaded', async () => {
-  try {
-    await loadData();
-  } catch (error) {
-    byId('title').textContent = `This page is damaged, or the browser is too old for it (${error}). Make it again with tperf report.`;
-    return;
-  }
+/** @param {Data} profile */
+function start(profile) {
+  loadData(profile);
   readState();
   drawTitle();
   startControls();
   startThreads();
+  if (data.intervalNs) startTracks();
   startFlameGraph();
   draw();
   document.body.dataset.ready = 'yes';
-});
+}

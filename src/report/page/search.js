@@ -1,44 +1,72 @@
-// Finds functions by their names or their modules', and lists them.
+// Finds functions by the names that are shown for them and their modules, and lists them.
 'use strict';
 
 const MAX_LISTED_MATCHES = 50;
 
-const searchedTexts = cached(() => [], () => data.names.map((name, id) =>
-  name && [name, data.shortNames[id], moduleOf(id)].join('\n').toLowerCase()));
+// By id. Only functions have one.
+const searchedTexts = cached(() => [], () => {
+  const texts = data.names.map(() => '');
+  for (const id of tree.functions) if (id) texts[id] ||= `${nameOf(id)}\n${moduleOf(id)}`.toLowerCase();
+  return texts;
+});
 
-// By function, or null with no search. Text that is found as it stands, such as "g++", is no regular expression.
+// Null with no search. Text that is found as it stands, such as "g++", is no regular expression.
 const matches = cached(() => [state.search.trim()], () => {
   const wanted = state.search.trim(), lowered = wanted.toLowerCase();
   if (!wanted) return null;
-  const found = searchedTexts().map(text => text.includes(lowered));
+  const found = searchedTexts().map((text, id) => text.includes(lowered) || (text !== '' && data.names[id] === wanted));
+  if (found.includes(true) || !/[\\^$.*+?()[\]{}|]/.test(wanted)) return {found, reading: ''};
   try {
     const pattern = new RegExp(wanted, 'im');
-    return found.includes(true) ? found : searchedTexts().map(text => text !== '' && pattern.test(text));
+    return {found: searchedTexts().map(text => text !== '' && pattern.test(text)), reading: 'No name has that text, so it is read as a regular expression.'};
   } catch {
-    return found;
+    return {found, reading: 'Nor is it a valid regular expression.'};
   }
 });
 
-/** @param {boolean[]} found @returns {Pair} The weight of the stacks that have a match. */
-function weighMatches(found) {
-  const {count, parents, functions} = tree, {total} = weights(), isUnderMatch = new Uint8Array(count);
+// By node: whether it or a caller is a match.
+const underMatch = cached(() => [matches()], () => {
+  const {count, parents, functions} = tree, found = matches()?.found ?? [], isUnder = new Uint8Array(count);
+  for (let node = 1; node < count; node++) isUnder[node] = isUnder[parents[node]] || +found[functions[node]];
+  return isUnder;
+});
+
+/** @param {BySide} total By node, the weight of the stacks that have a match there or further in. */
+function weighMatches(total) {
+  const {count, parents, functions} = tree, found = matches()?.found ?? [];
+  return total.map(totals => {
+    const matched = new Float64Array(count);
+    for (let node = count - 1; node > 0; node--) {
+      if (found[functions[node]]) matched[node] = totals[node];
+      matched[parents[node]] += matched[node];
+    }
+    return matched;
+  });
+}
+
+const matchedInGraph = cached(() => [matches(), callGraph()], () => weighMatches(callGraph().total));
+
+/** @param {Frame[]} frames How much of their width has a match, in them or in the frames that the graph has below them. */
+function matchedShareOf(frames) {
+  const isUnder = underMatch(), matched = state.invert ? [] : matchedInGraph();
   /** @type {Pair} */
-  const sum = [0, 0];
-  for (let node = 1; node < count; node++) {
-    if (!isUnderMatch[parents[node]] && !found[functions[node]]) continue;
-    isUnderMatch[node] = 1;
-    if (!isUnderMatch[parents[node]]) total.forEach((totals, side) => { sum[side] += totals[node]; });
+  const weight = [0, 0];
+  for (const {nodes, shares} of frames) {
+    nodes.forEach((node, index) => data.traces.forEach((_, side) => {
+      weight[side] += state.invert ? isUnder[node] * shares[2 * index + side] : matched[side][node];
+    }));
   }
-  return sum;
+  return sizeOf({weight}) / sizeOf({weight: sumOf(frames.map(frame => frame.weight))});
 }
 
 const drawMatches = cached(() => [matches(), weights(), state.view], () => {
-  const found = matches();
-  byId('matches').hidden = !found;
-  if (!found) return;
-  const {total, ids} = functionWeights(), listed = ids.filter(id => found[id]);
-  byId('matched').textContent = listed.length ? `${figures(weighMatches(found))} matched, in ${counted(listed.length)} functions`
-    : 'No function or library matches, as text or as a regular expression.';
+  const search = matches();
+  byId('matches').hidden = !search;
+  if (!search) return;
+  const {total, ids} = functionWeights(), listed = ids.filter(id => search.found[id]);
+  const sum = listed.length ? `${figures(pairAt(weighMatches(weights().total), 0))} matched, in ${plural(listed.length, 'function')}.`
+    : 'No function or library that is shown matches.';
+  byId('matched').textContent = `${sum} ${search.reading}`;
   listed.sort((a, b) => Math.max(...pairAt(total, b)) - Math.max(...pairAt(total, a)));
   const items = listed.slice(0, MAX_LISTED_MATCHES).map(id =>
     element('li', '', `${figures(pairAt(total, id))} `, functionLink(id, 'match')));

@@ -1,19 +1,20 @@
 // What is shown. It lives in the address, so that a reload, a shared link and Back all give the same view.
 'use strict';
 
+const FRAME_MODES = ['language', 'all', 'native'];
+
 function firstState() {
   return {
     view: 'flame',
     search: '',
     invert: '',
-    frames: ['language', 'all', 'native'][data.firstMode],
+    frames: FRAME_MODES[data.firstMode],
     activity: 'both',
     widths: 'both',
     threads: '', // "only.1.2" or "but.3", by index.
     range: '', // "FIRST.END", in intervals.
-    down: '', // The zoom: functions from the root, with dots between.
-    up: '', // That of the inverted graph.
-    skip: '', // How many of the zoomed frame's widest children are left out.
+    zooms: '', // As zoom.js says.
+    skip: '', // If set, so many of the zoomed frame's widest children are left out, and the next are enlarged.
     chosen: '', // The function whose callers and source are shown.
     sort: 'self',
   };
@@ -29,15 +30,20 @@ const numbersOf = text => text.split('.').filter(part => /^\d+$/.test(part)).map
 function readState() {
   const given = new URLSearchParams(location.hash.slice(1));
   /** @type {Record<string, string[]>} */
-  const choices = {view: ['flame', 'functions', 'source'], frames: ['language', 'all', 'native'],
-    activity: ['both', 'running', 'waiting'], widths: ['both', 'new', 'old']};
+  const choices = {view: ['flame', 'functions', 'source'], frames: FRAME_MODES,
+    activity: ['both', 'running', 'waiting'], widths: ['both', 'new', 'old'], sort: ['self', 'total', 'function'].flatMap(key => [key, `-${key}`])};
   state = firstState();
   for (const key of /** @type {(keyof State)[]} */ (Object.keys(state))) {
     const value = given.get(key);
     if (value !== null && (choices[key]?.includes(value) ?? true)) state[key] = value;
   }
   if (!data.names[+state.chosen]) state.chosen = '';
+  if (!data.intervalNs || numbersOf(state.range).length !== 2) state.range = '';
 }
+
+const frameMode = () => data.modes > 1 ? FRAME_MODES.indexOf(state.frames) : 0;
+/** @param {number} stack */
+const isOfChosenActivity = stack => state.activity !== (data.stackWaits[stack] ? 'running' : 'waiting');
 
 /** @param {Partial<State>} changes @param {boolean} isStep Whether Back undoes this change by itself. */
 function change(changes, isStep = true) {

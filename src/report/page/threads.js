@@ -1,79 +1,13 @@
-// The processes and threads, each with a box that chooses it and a track of its activity over time.
+// The processes and threads, each with a box that chooses it and its share of the range.
 'use strict';
 
-const ACTIVITIES = [['Running', '#f08a3c'], ['Waiting', '#7fb0e0']];
-
-/** @type {{box: HTMLInputElement, threads: number[]}[]} */
+/** @typedef {{label: string, threads: number[], row: HTMLElement, box: HTMLInputElement, share: HTMLElement}} ThreadRow */
+/** @type {ThreadRow[]} */
 const threadRows = [];
-/** @type {number[][]} */
-let cellsByThread = [];
 
-const intervalCount = cached(() => [], () =>
-  data.cellIntervals.reduce((most, interval) => Math.max(most, interval + 1), Math.ceil(data.traces[0].durationNs / data.intervalNs)));
-/** @param {number} interval */
-const secondsAt = interval => (data.fromNs + interval * data.intervalNs) / 1e9;
-
-/** @param {HTMLCanvasElement} canvas @param {number[]} threads */
-function paintTrack(canvas, threads) {
-  // A column of a few samples would be all noise.
-  const merged = Math.ceil(intervalCount() / 250), columns = Math.ceil(intervalCount() / merged);
-  const sums = ACTIVITIES.map(() => new Float64Array(columns)), context = canvas.getContext('2d');
-  for (const thread of threads) {
-    for (const cell of cellsByThread[thread]) {
-      sums[data.stackWaits[cellStacks[cell]]][Math.floor(data.cellIntervals[cell] / merged)] += data.cellWeights[cell];
-    }
-  }
-  const highest = Math.max(data.isTime ? merged * data.intervalNs : 1, ...sums[0].map((running, column) => running + sums[1][column]));
-  Object.assign(canvas, {width: intervalCount(), height: 40});
-  for (let column = 0; context && column < columns; column++) {
-    let top = canvas.height;
-    sums.forEach((sum, activity) => {
-      const height = Math.ceil(36 * sum[column] / highest);
-      context.fillStyle = ACTIVITIES[activity][1];
-      context.fillRect(column * merged, top -= height, merged, height);
-    });
-  }
-}
-
-/** @param {number[]} range */
-function showRange([first, end]) {
-  const threads = byId('threads');
-  threads.classList.toggle('has-range', end !== undefined);
-  threads.style.setProperty('--from', `${100 * (first ?? 0) / intervalCount()}%`);
-  threads.style.setProperty('--to', `${100 * (end ?? 0) / intervalCount()}%`);
-  byId('from').value = String(secondsAt(first ?? 0));
-  byId('to').value = String(secondsAt(end ?? intervalCount()));
-}
-
-/** @param {number} one @param {number} other Both in intervals. */
-const rangeBetween = (one, other) =>
-  [Math.floor(Math.min(one, other)), Math.ceil(Math.max(one, other))].map(edge => Math.min(Math.max(edge, 0), intervalCount()));
-
-/** @param {HTMLElement} track @param {PointerEvent} down A click with no drag clears the range. */
-function dragRange(track, down) {
-  const {left, width} = track.getBoundingClientRect();
-  /** @param {PointerEvent} now */
-  const rangeTo = now => Math.abs(now.clientX - down.clientX) < 3 ? []
-    : rangeBetween((down.clientX - left) / width * intervalCount(), (now.clientX - left) / width * intervalCount());
-  down.preventDefault();
-  track.setPointerCapture(down.pointerId);
-  track.onpointermove = now => showRange(rangeTo(now));
-  track.onpointerup = track.onpointercancel = now => {
-    track.onpointermove = track.onpointerup = track.onpointercancel = null;
-    change(now.type === 'pointerup' ? {range: rangeTo(now).join('.')} : {});
-  };
-}
-
-/** @type {WeakMap<Element, () => void>} */
-const painters = new WeakMap();
-const trackWatcher = new IntersectionObserver(entries => entries.filter(entry => entry.isIntersecting).forEach(({target}) => {
-  trackWatcher.unobserve(target);
-  painters.get(target)?.();
-}));
-
-/** @param {string} label @param {number[]} threads @param {string} share @param {string} kind */
-function threadRow(label, threads, share, kind) {
-  const box = Object.assign(element('input', ''), {type: 'checkbox', ariaLabel: label});
+/** @param {string} label @param {number[]} threads @param {string} kind */
+function addThreadRow(label, threads, kind) {
+  const box = Object.assign(element('input', ''), {type: 'checkbox', ariaLabel: label}), share = element('span', 'quiet share');
   /** @param {Uint8Array} chosen @param {boolean} isChosen */
   const choose = (chosen, isChosen) => {
     for (const thread of threads) chosen[thread] = +isChosen;
@@ -82,48 +16,27 @@ function threadRow(label, threads, share, kind) {
   box.onchange = () => choose(chosenThreads().slice(), box.checked);
   const name = link(label, () => choose(new Uint8Array(data.threads.length), true), `only-${threadRows.length}`);
   name.title = 'Show only this';
-  threadRows.push({box, threads});
-  const row = element('div', `row ${kind}`, element('div', '', box, name, element('span', 'quiet', share)));
-  if (!data.intervalNs) return row;
-  const canvas = element('canvas', ''), track = row.appendChild(element('div', 'track', canvas));
-  track.onpointerdown = event => dragRange(track, event);
-  painters.set(row, () => paintTrack(canvas, threads));
-  trackWatcher.observe(row);
-  return row;
+  const row = byId('threads').appendChild(element('div', `row ${kind}`, element('div', '', box, name, share)));
+  threadRows.push({label, threads, row, box, share});
 }
 
-function listThreads() {
-  const sums = new Float64Array(data.threads.length), rows = document.createDocumentFragment();
-  cellsByThread = data.threads.map(() => []);
-  cellStacks.forEach((stack, cell) => {
-    cellsByThread[data.stackThreads[stack]].push(cell);
-    sums[data.stackThreads[stack]] += data.cellWeights[cell];
-  });
+// The rows keep the order of the whole trace, so that a track stays under the pointer.
+function startThreads() {
+  const sums = new Float64Array(data.threads.length);
+  cellStacks.forEach((stack, cell) => { sums[data.stackThreads[stack]] += data.cellWeights[cell]; });
   /** @param {number[]} threads */
   const weigh = threads => threads.reduce((sum, thread) => sum + sums[thread], 0);
-  const all = [...sums.keys()].sort((a, b) => sums[b] - sums[a]), whole = weigh(all);
+  const all = [...sums.keys()].sort((a, b) => sums[b] - sums[a]);
   /** @type {Map<string, number[]>} */
   const processes = new Map(data.threads.map(([process]) => [process, []]));
   for (const thread of all) processes.get(data.threads[thread][0])?.push(thread);
-  if (processes.size > 1) rows.append(threadRow('All processes', all, '', 'all'));
+  if (processes.size > 1) addThreadRow('All processes', all, 'all');
   for (const [process, threads] of [...processes].sort((a, b) => weigh(b[1]) - weigh(a[1]))) {
-    rows.append(threadRow(process, threads, percent(weigh(threads), whole), 'process'));
-    for (const thread of threads.length > 1 ? threads : []) {
-      rows.append(threadRow(data.threads[thread][1], [thread], percent(sums[thread], whole), 'thread'));
-    }
+    addThreadRow(process, threads, 'process');
+    for (const thread of threads.length > 1 ? threads : []) addThreadRow(data.threads[thread][1], [thread], 'thread');
   }
-  byId('threads').replaceChildren(rows);
-}
-
-function startThreads() {
-  listThreads();
   byId('timeline-title').textContent = data.intervalNs ? 'Timeline' : 'Processes and threads';
-  byId('range').hidden = !data.intervalNs;
-  if (data.stackWaits.includes(1)) drawLegend(byId('track-legend'), ACTIVITIES);
-  byId('from').onchange = byId('to').onchange = () => {
-    const [first, end] = ['from', 'to'].map(id => Math.round((+byId(id).value * 1e9 - data.fromNs) / data.intervalNs));
-    change({range: rangeBetween(first, byId('to').value ? end : Infinity).join('.')});
-  };
+  byId('range').hidden = byId('readout').hidden = !data.intervalNs;
 }
 
 const drawChosenThreads = cached(() => [state.threads], () => {
@@ -134,7 +47,18 @@ const drawChosenThreads = cached(() => [state.threads], () => {
   }
 });
 
+// A share is of all the threads, also those that are not ticked.
+const drawShares = cached(() => [stackWeights()], () => {
+  const sums = zeros(data.threads.length);
+  stackWeights().sums.forEach((weight, stack) => { sums[data.stackSides[stack]][data.stackThreads[stack]] += weight; });
+  const whole = sumOf(data.threads.map((_, thread) => pairAt(sums, thread)));
+  for (const {share, threads} of threadRows) {
+    const pair = sumOf(threads.map(thread => pairAt(sums, thread)));
+    share.textContent = data.traces.map((_, side) => percent(pair[side], whole[side])).reverse().join(' → ');
+  }
+});
+
 function drawThreads() {
   drawChosenThreads();
-  if (data.intervalNs) showRange(numbersOf(state.range));
+  drawShares();
 }

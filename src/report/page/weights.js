@@ -9,6 +9,9 @@ const zeros = length => data.traces.map(() => new Float64Array(length));
 /** @param {BySide} arrays @param {number} index @returns {Pair} */
 const pairAt = (arrays, index) => [arrays[0][index], arrays.length > 1 ? arrays[1][index] : 0];
 
+/** @param {Pair[]} pairs @returns {Pair} */
+const sumOf = pairs => pairs.reduce((sum, pair) => [sum[0] + pair[0], sum[1] + pair[1]], [0, 0]);
+
 /** @param {BySide} self @param {number} stopAt A function whose nodes add nothing to their parents. */
 function addUp(self, stopAt = -1) {
   const {count, parents, functions} = tree;
@@ -19,19 +22,37 @@ function addUp(self, stopAt = -1) {
   });
 }
 
-const weights = cached(() => [state.frames, state.activity, state.threads, state.range], () => {
-  const {stackLeaves, stackThreads, stackSides, stackWaits, cellIntervals, cellSamples, cellWeights} = data;
-  const self = zeros(tree.count), samples = [0, 0], threads = chosenThreads();
-  const [first = 0, end = Infinity] = numbersOf(state.range), unwanted = ['waiting', 'running'].indexOf(state.activity);
-  const firstLeaf = data.modes > 1 ? stackThreads.length * ['language', 'all', 'native'].indexOf(state.frames) : 0;
+// By stack, within the range and of the chosen activity.
+const stackWeights = cached(() => [state.activity, state.range], () => {
+  const {cellIntervals, cellSamples, cellWeights} = data, [first = 0, end = Infinity] = numbersOf(state.range);
+  const sums = new Float64Array(data.stackThreads.length), samples = new Float64Array(sums.length);
   for (let cell = 0; cell < cellStacks.length; cell++) {
-    const stack = cellStacks[cell], interval = cellIntervals[cell];
-    if (interval < first || interval >= end || !threads[stackThreads[stack]] || stackWaits[stack] === unwanted) continue;
-    self[stackSides[stack]][stackLeaves[firstLeaf + stack]] += cellWeights[cell];
-    samples[stackSides[stack]] += cellSamples[cell];
+    if (cellIntervals[cell] < first || cellIntervals[cell] >= end) continue;
+    sums[cellStacks[cell]] += cellWeights[cell];
+    samples[cellStacks[cell]] += cellSamples[cell];
   }
-  const total = addUp(self);
-  return {self, total, samples, whole: pairAt(total, 0)};
+  for (let stack = 0; stack < sums.length; stack++) if (!isOfChosenActivity(stack)) sums[stack] = samples[stack] = 0;
+  return {sums, samples};
+});
+
+/** @param {Float64Array} byStack */
+function nodeWeights(byStack) {
+  const self = zeros(tree.count), leaves = leavesOf(frameMode());
+  for (let stack = 0; stack < byStack.length; stack++) self[data.stackSides[stack]][leaves[stack]] += byStack[stack];
+  return {byStack, self, total: addUp(self)};
+}
+
+const weights = cached(() => [stackWeights(), state.frames, state.threads], () => {
+  const {sums, samples: stackSamples} = stackWeights(), threads = chosenThreads();
+  const byStack = new Float64Array(sums.length), samples = [0, 0], waiting = [0, 0];
+  for (let stack = 0; stack < sums.length; stack++) {
+    if (!threads[data.stackThreads[stack]]) continue;
+    byStack[stack] = sums[stack];
+    samples[data.stackSides[stack]] += stackSamples[stack];
+    waiting[data.stackSides[stack]] += data.stackWaits[stack] * sums[stack];
+  }
+  const nodes = nodeWeights(byStack);
+  return {...nodes, samples, waiting, whole: pairAt(nodes.total, 0)};
 });
 
 const functionWeights = cached(() => [weights()], () => {
@@ -53,21 +74,37 @@ function addTo(sums, key, [now, before]) {
   if (now || before) sums.set(key, [sum[0] + now, sum[1] + before]);
 }
 
-// In a stack that recurses, the caller is that of the outermost call, and all else is of the innermost.
-const chosenWeights = cached(() => [weights(), state.chosen], () => {
-  const {count, parents, functions, isOutermost} = tree, {self, total} = weights(), chosen = +state.chosen;
-  const untilNextCall = addUp(self, chosen);
+/**
+ * A stack counts once for a key, however often it recurses, as in call_tree_sum().
+ * @param {(node: number) => number} keyOf Zero for a node that does not count.
+ */
+function sumOncePerStack(keyOf) {
+  const {total} = weights(), onPath = new Uint32Array(data.names.length);
+  /** @type {Map<number, Pair>} */
+  const sums = new Map();
+  walkTree(tree, node => {
+    const key = keyOf(node);
+    if (key && !onPath[key]++) addTo(sums, key, pairAt(total, node));
+  }, node => onPath[keyOf(node)]--);
+  return sums;
+}
+
+/** @param {number} id */
+function callsOf(id) {
+  const {parents, functions} = tree;
+  return {callers: sumOncePerStack(node => functions[node] === id ? functions[parents[node]] : 0),
+    callees: sumOncePerStack(node => functions[parents[node]] === id ? functions[node] : 0)};
+}
+
+/** @param {number} id By frame. A stack that recurses counts where it is in the function last, as in tperf annotate. */
+function lineWeightsOf(id) {
+  const {self} = weights(), untilNextCall = addUp(self, id);
   /** @type {Map<number, Pair>[]} */
-  const [callers, callees, frameSelves, frameTotals] = [new Map(), new Map(), new Map(), new Map()];
-  for (let node = 1; node < count; node++) {
-    const caller = functions[parents[node]];
-    if (functions[node] !== chosen) {
-      if (caller === chosen) addTo(callees, functions[node], pairAt(untilNextCall, node));
-      continue;
-    }
-    if (isOutermost[node] && caller) addTo(callers, caller, pairAt(total, node));
-    addTo(frameSelves, data.nodeFrames[node], pairAt(self, node));
-    addTo(frameTotals, data.nodeFrames[node], pairAt(untilNextCall, node));
+  const [selves, totals] = [new Map(), new Map()];
+  for (let node = 1; node < tree.count; node++) {
+    if (tree.functions[node] !== id) continue;
+    addTo(selves, data.nodeFrames[node], pairAt(self, node));
+    addTo(totals, data.nodeFrames[node], pairAt(untilNextCall, node));
   }
-  return {callers, callees, frameSelves, frameTotals};
-});
+  return {selves, totals};
+}

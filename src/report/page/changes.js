@@ -1,0 +1,60 @@
+// What has changed between the two sides of a diff. page_bases.c finds what a change is judged against. The frames of a
+// graph are too many to judge ahead, so these are the rules of diff_verdict.c again, and the tests compare the two.
+'use strict';
+
+const LEAST_DEVIATIONS = 3, LEAST_CHANGE = 0.005, DRIFT = 0.03;
+const [CHANGED, IN_STEP, NOISE] = [0, 1, 2];
+
+// Threads that have no basis of their own are judged against that of the whole.
+const diffBasis = cached(() => [weights()], () => {
+  const {samples} = weights(), chosen = data.threads.filter((_, thread) => chosenThreads()[thread]);
+  const own = data.diffBases.find(basis => String(basis.samples) === String(samples) &&
+    chosen.every(([process, thread]) => (basis.process ?? process) === process && (basis.thread ?? thread) === thread));
+  const [whole] = data.diffBases;
+  return own ?? {...whole, headline: whole.scale === 1 ? 'Functions are compared by their amounts.'
+    : `Functions are compared against those of the whole traces that have ${fixed(whole.scale, 2)} times as much.`};
+});
+
+/** @param {Pair} pair @param {number} scale @param {number} scaleVariance */
+function departsFrom(pair, scale, scaleVariance) {
+  const {whole, samples} = weights(), [now, before] = pair;
+  const [nowVariance, beforeVariance] = pair.map((weight, side) => weight * whole[side] / (samples[side] || 1) + (DRIFT * weight) ** 2);
+  const variance = nowVariance + scale * scale * (beforeVariance + before * before * scaleVariance);
+  return Math.abs(now - scale * before) > Math.max(LEAST_DEVIATIONS * Math.sqrt(variance), LEAST_CHANGE * Math.max(whole[0], scale * whole[1]));
+}
+
+/** @param {number} verdict @param {Pair} pair @param {number} scale */
+function newChange(verdict, [now, before], scale) {
+  const excess = now - scale * before, size = Math.abs(excess);
+  return {verdict, excess, rank: size * (verdict ? 1 : Math.sqrt(size / Math.max(now, scale * before)))};
+}
+
+/** @param {Pair} pair */
+function judge(pair) {
+  const {scale, scaleVariance, isByShare, isAmbiguous} = diffBasis(), hasAmountChanged = departsFrom(pair, 1, 0);
+  if (isByShare && !hasAmountChanged) return newChange(NOISE, pair, scale);
+  if (departsFrom(pair, scale, scaleVariance)) return newChange(CHANGED, pair, scale);
+  if (hasAmountChanged && isAmbiguous && !isByShare) return newChange(CHANGED, pair, 1);
+  return newChange(hasAmountChanged ? IN_STEP : NOISE, pair, scale);
+}
+
+/** @param {Pair} pair */
+const markOf = pair => data.marks[judge(pair).verdict];
+
+/** @param {Pair} pair */
+function changeText([now, before]) {
+  const {isByShare, scale} = diffBasis(), change = isByShare ? 100 * (now - scale * before) / scale / (weights().whole[1] || 1) : now - before;
+  return `${change < 0 ? '−' : '+'}${isByShare ? `${fixed(Math.abs(change), 1)} pt` : amount(Math.abs(change))}`;
+}
+
+/** @param {Pair} pair Its place in a table, where the highest comes first. */
+function ranksOfChange(pair) {
+  const {verdict, rank} = judge(pair);
+  return [-verdict, rank, +pair.some(Boolean)];
+}
+
+/** @param {Pair} pair @returns {keyof typeof CHANGES} A call that only one side has is new or gone only beyond the noise. */
+function changeOf(pair) {
+  const [now, before] = pair, {verdict, excess} = judge(pair);
+  return verdict ? 'same' : !before ? 'new' : !now ? 'gone' : excess > 0 ? 'grew' : 'shrank';
+}
