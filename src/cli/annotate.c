@@ -155,7 +155,7 @@ static bool *find_function(struct job *job, bool needs_weights, bool *is_one, st
 }
 
 static bool run(struct job *job, struct error *error) {
-  if (!report_input_read(&job->input, &job->options, job->options.traces, NULL, error))
+  if (!report_input_read(&job->input, &job->options, &job->options.traces, NULL, error))
     return false;
   bool is_one, is_done = true;
   AUTO_FREE bool *is_found = find_function(job, false, &is_one, error);
@@ -210,5 +210,6 @@ int annotate_main(int argc, char **argv) {
   text_report_deinit(&job.text);
   call_tree_deinit(&job.tree);
   report_input_deinit(&job.input);
+  input_options_deinit(&job.options);
   return is_done ? EXIT_SUCCESS : EXIT_FAILURE;
 }

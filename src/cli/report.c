@@ -19,7 +19,7 @@ static bool build_tree(struct report *report) {
       !(report->tree.leaves =
             calloc(report->inputs->profile.totals.count + 1, sizeof *report->tree.leaves)))
     return false;
-  for (int side = 0; side <= (report->options.old_trace != NULL); side++)
+  for (int side = 0; side <= (report->options.old_traces.count > 0); side++)
     if (!call_tree_add(&report->tree, &report->inputs[side].profile, &report->inputs[side].view,
                        side))
       return false;
@@ -28,24 +28,18 @@ static bool build_tree(struct report *report) {
 
 static bool write_page(const struct report *report, FILE *out) {
   const struct report_options *options = &report->options;
-  const struct trace_paths *paths = &options->input.traces;
-  AUTO_BUFFER struct buffer title = {0};
-  const char *first = text_last_path_part(*paths->items);
-  struct page page = {.titles = {paths->count > 1 ? buffer_format(&title, "%s and %zu more", first,
-                                                                  paths->count - 1)
-                                                  : first},
+  AUTO_BUFFER struct buffer new_title = {0}, old_title = {0};
+  const trace_paths *new = &options->input.traces, *old = &options->old_traces;
+  bool are_namesakes =
+      old->count && !strcmp(text_last_path_part(*new->items), text_last_path_part(*old->items));
+  struct page page = {.titles = {trace_paths_describe(new, are_namesakes, &new_title),
+                                 trace_paths_describe(old, are_namesakes, &old_title)},
                       options->filters,
                       options->input.reading.from_ns,
                       options->embeds_source ? options->source_folders : NULL};
-  for (int side = 0; side <= (options->old_trace != NULL); side++) {
+  for (int side = 0; side <= (old->count > 0); side++) {
     page.profiles[side] = &report->inputs[side].profile;
     page.views[side] = &report->inputs[side].view;
-  }
-  if (options->old_trace) {
-    bool are_namesakes = !strcmp(first, text_last_path_part(options->old_trace));
-    page.titles[SIDE_OLD] =
-        are_namesakes ? options->old_trace : text_last_path_part(options->old_trace);
-    if (are_namesakes) page.titles[SIDE_NEW] = *paths->items;
   }
   return format_html(&page, out);
 }
@@ -64,21 +58,23 @@ static bool write_format(struct report *report, FILE *out, struct error *error) 
 
 static bool run(struct report *report, struct error *error) {
   const struct report_options *options = &report->options;
-  struct trace_paths new = options->input.traces,
-                     old = {&options->old_trace, options->old_trace != NULL};
+  const trace_paths *new = &options->input.traces, *old = &options->old_traces;
+  AUTO_BUFFER struct buffer names = {0};
+  if (options->has_guessed_sides && options->format == REPORT_FOLDED)
+    log_line("by their names, the old traces are %s", trace_paths_describe(old, true, &names));
   AUTO_OUTPUT_FILE struct output_file output = {0};
   if (!trace_paths_spare(new, options->output, error) ||
       !trace_paths_spare(old, options->output, error) ||
       !report_input_read(&report->inputs[SIDE_NEW], &options->input, new, NULL, error) ||
-      (old.count && !report_input_read(&report->inputs[SIDE_OLD], &options->input, old,
-                                       &report->inputs[SIDE_NEW], error)))
+      (old->count && !report_input_read(&report->inputs[SIDE_OLD], &options->input, old,
+                                        &report->inputs[SIDE_NEW], error)))
     return false;
   const struct report_input *input = report->inputs;
   if (options->shows_timeline && view_is_of_heap(&input->view, &input->profile))
     return error_set(
         error,
         "a heap profile has no timeline; record it with --every, and choose a moment with --to");
-  for (int side = 0; old.count && side < SIDE_COUNT; side++)
+  for (int side = 0; old->count && side < SIDE_COUNT; side++)
     report->inputs[side].view.compared = &report->inputs[!side].profile;
   if (options->format < REPORT_PPROF && !build_tree(report)) return error_out_of_memory(error);
   if (options->format == REPORT_PPROF && options->input.view.group)
@@ -107,7 +103,8 @@ static int run_command(int argc, char **argv, bool is_diff) {
   free(report.tree.leaves);
   call_tree_deinit(&report.tree);
   for (int side = 0; side < SIDE_COUNT; side++) report_input_deinit(&report.inputs[side]);
-  suppressions_deinit(&report.options.input.suppressions);
+  input_options_deinit(&report.options.input);
+  VECTOR_FREE(&report.options.old_traces);
   return is_done ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -1,15 +1,17 @@
 #include "src/cli/report_input.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "src/base/log.h"
 #include "src/cli/commands.h"
-#include "src/cli/trace_input.h"
+
+void input_options_add_trace(trace_paths *traces, const struct arguments *arguments, char *path) {
+  if (!VECTOR_PUSH(traces, path)) arguments_fail(arguments, "out of memory; give fewer traces");
+}
 
 void input_options_take(struct input_options *options, const struct arguments *arguments,
                         int option) {
-  if (option == 'i') options->named_trace = optarg;
+  if (option == 'i') input_options_add_trace(&options->traces, arguments, optarg);
   if (option == 'p') options->view.process = optarg;
   if (option == THREAD) options->view.thread = optarg;
   if (option == FROM) options->reading.from_ns = arguments_time_ns(arguments);
@@ -19,12 +21,16 @@ void input_options_take(struct input_options *options, const struct arguments *a
 }
 
 void input_options_finish(struct input_options *options, const struct arguments *arguments) {
-  options->named_trace = options->named_trace ?: DEFAULT_TRACE;
-  options->traces = optind < arguments->count
-                        ? (struct trace_paths){arguments->words + optind, arguments->count - optind}
-                        : (struct trace_paths){&options->named_trace, 1};
+  for (; optind < arguments->count; optind++)
+    input_options_add_trace(&options->traces, arguments, arguments->words[optind]);
+  if (!options->traces.count) input_options_add_trace(&options->traces, arguments, DEFAULT_TRACE);
   if (options->reading.to_ns && options->reading.to_ns <= options->reading.from_ns)
     arguments_fail(arguments, "--to is not after --from; give a later time");
+}
+
+void input_options_deinit(struct input_options *options) {
+  VECTOR_FREE(&options->traces);
+  suppressions_deinit(&options->suppressions);
 }
 
 static const char *list_events(const struct profile *profile, struct buffer *list) {
@@ -45,6 +51,13 @@ static uint32_t find_event(const struct profile *profile, const char *name) {
 
 static const char *event_name(const struct profile *profile, uint32_t event) {
   return event ? profile_text(profile, profile->events.items[event - 1].name) : NULL;
+}
+
+// Perfetto's first producers wrote samples with no count.
+static bool lacks_counts(const struct profile *profile, uint32_t event) {
+  VECTOR_EACH (total, &profile->totals)
+    if (total->key.event == event && total->weight) return false;
+  return profile->events.items[event - 1].samples && !profile->events.items[event - 1].has_waits;
 }
 
 // Samples of several events can be counted together, but their weights cannot be added.
@@ -77,7 +90,7 @@ static bool choose_event(struct report_input *input, const struct input_options 
   }
   view->counts_samples =
       !is_heap && (like ? like->view.counts_samples
-                        : options->weight == WEIGHT_SAMPLES ||
+                        : options->weight == WEIGHT_SAMPLES || lacks_counts(profile, view->event) ||
                               (options->weight == WEIGHT_SAMPLES_BUT_FOR_WAITS && !has_waits));
   if (!wanted && view->counts_samples) view->event = 0;
   if (!wanted && view->event && has_others)
@@ -119,16 +132,15 @@ static void warn_of_gaps(const struct report_input *input, const char *path) {
 }
 
 // Reads one trace, and lists its events in `names`. The measures of a heap profile are one event.
-static bool add_trace(struct profile *profile, const struct input_options *options,
-                      const char *path, struct buffer *names, struct error *error) {
-  struct packet_reader reader = {profile, .options = options->reading};
+static bool add_trace(struct packet_reader *reader, struct trace_set *set, size_t index,
+                      struct buffer *names, struct error *error) {
+  struct profile *profile = reader->profile;
   VECTOR_EACH (event, &profile->events) event->is_in_last_trace = false;
-  bool is_read = trace_input_read(path, packet_reader_visit, &reader, error) != TRACE_UNREADABLE;
-  packet_reader_deinit(&reader);
+  bool is_read = trace_set_read(set, index, reader, error);
   buffer_clear(names);
   VECTOR_EACH (event, &profile->events) {
     const char *name = event->is_heap ? "a heap profile" : profile_text(profile, event->name),
-               *wanted = options->reading.event;
+               *wanted = reader->options.event;
     if (!event->is_in_last_trace || (event->is_heap ? (size_t)(event - profile->events.items) + 1 !=
                                                           profile->heap_events[HEAP_ALLOC_SPACE]
                                                     : wanted && strcmp(wanted, name) != 0))
@@ -150,19 +162,28 @@ static bool suppress(struct report_input *input, struct suppressions suppression
               suppressions_find(&suppressions, &input->profile));
 }
 
-bool report_input_read(struct report_input *input, const struct input_options *options,
-                       struct trace_paths paths, const struct report_input *like,
-                       struct error *error) {
+static bool add_traces(struct packet_reader *reader, struct trace_set *set, struct error *error) {
   AUTO_BUFFER struct buffer first = {0}, later = {0};
-  for (size_t i = 0; i < paths.count; i++) {
-    if (!add_trace(&input->profile, options, paths.items[i], i ? &later : &first, error))
-      return false;
+  for (size_t i = 0; i < set->files.count; i++) {
+    if (!add_trace(reader, set, i, i ? &later : &first, error)) return false;
     if (i && strcmp((char *)first.data, (char *)later.data) != 0)
       return error_set(
           error, "cannot add up different events: %s has %s, and %s has %s; report each by itself",
-          paths.items[0], first.data, paths.items[i], later.data);
+          set->files.items[0].path, first.data, set->files.items[i].path, later.data);
   }
-  const char *name = paths.count == 1 ? paths.items[0] : "the sum of the traces";
+  return true;
+}
+
+bool report_input_read(struct report_input *input, const struct input_options *options,
+                       const trace_paths *paths, const struct report_input *like,
+                       struct error *error) {
+  struct trace_set set = {0};
+  struct packet_reader reader = {&input->profile, .options = options->reading};
+  bool is_read = trace_set_open(&set, paths, error) && add_traces(&reader, &set, error);
+  packet_reader_deinit(&reader);
+  trace_set_deinit(&set);
+  if (!is_read) return false;
+  const char *name = paths->count == 1 ? paths->items[0] : "the sum of the traces";
   if (!choose_event(input, options, name, like, error)) return false;
   warn_of_gaps(input, name);
   return suppress(input, options->suppressions) || error_out_of_memory(error);
@@ -171,15 +192,4 @@ bool report_input_read(struct report_input *input, const struct input_options *o
 void report_input_deinit(struct report_input *input) {
   profile_deinit(&input->profile);
   free(input->hidden_stacks);
-}
-
-bool trace_paths_spare(struct trace_paths paths, const char *output, struct error *error) {
-  struct stat trace, written;
-  for (size_t i = 0; i < paths.count && !stat(output, &written); i++) {
-    if (!stat(paths.items[i], &trace) && S_ISREG(trace.st_mode) && trace.st_dev == written.st_dev &&
-        trace.st_ino == written.st_ino)
-      return error_set(error, "the report would overwrite the trace %s; give another name with -o",
-                       output);
-  }
-  return true;
 }

@@ -4,7 +4,7 @@
 
 #include "src/base/error.h"
 #include "src/cli/arguments.h"
-#include "src/report/packet_reader.h"
+#include "src/cli/trace_set.h"
 #include "src/report/suppressions.h"
 
 enum input_weight {
@@ -13,14 +13,8 @@ enum input_weight {
   WEIGHT_SAMPLES_BUT_FOR_WAITS,
 };
 
-struct trace_paths {
-  char *const *items;
-  size_t count;
-};
-
 struct input_options {
-  struct trace_paths traces;
-  char *named_trace;  // By -i.
+  trace_paths traces;
   struct read_options reading;
   struct view view;  // But for the event and the weight.
   enum input_weight weight;
@@ -38,18 +32,20 @@ enum { THREAD = 256, FROM, TO, FIRST_OWN_OPTION };
       {"to", required_argument, NULL, TO}, {                                              \
     "event", required_argument, NULL, 'e'                                                 \
   }
-#define INPUT_HELP                                                        \
-  "  -i, --input TRACE     Another way to name the trace.\n"              \
-  "  -p, --process WHICH   A pid, or a glob for the name.\n"              \
-  "      --thread WHICH    A tid, or a glob for the name.\n"              \
-  "      --from TIME       Since the start of the trace, such as 1.5s.\n" \
-  "      --to TIME\n"                                                     \
+#define INPUT_HELP                                                            \
+  "  -i, --input TRACE     Another way to name a trace.\n"                    \
+  "  -p, --process WHICH   A pid, or a glob for the name.\n"                  \
+  "      --thread WHICH    A tid, or a glob for the name.\n"                  \
+  "      --from TIME       Since the start of the recording, such as 1.5s.\n" \
+  "      --to TIME\n"                                                         \
   "  -e, --event NAME      One of the trace's events or followers.\n"
 
 // A mistake ends the process. The second takes the remaining arguments as the traces.
 void input_options_take(struct input_options *options, const struct arguments *arguments,
                         int option);
 void input_options_finish(struct input_options *options, const struct arguments *arguments);
+void input_options_add_trace(trace_paths *traces, const struct arguments *arguments, char *path);
+void input_options_deinit(struct input_options *options);
 
 // All zeros before it is read.
 struct report_input {
@@ -61,9 +57,6 @@ struct report_input {
 // Adds the traces up, and warns of what they lack. With `like`, it takes the same event and weight
 // as that.
 bool report_input_read(struct report_input *input, const struct input_options *options,
-                       struct trace_paths paths, const struct report_input *like,
+                       const trace_paths *paths, const struct report_input *like,
                        struct error *error);
 void report_input_deinit(struct report_input *input);
-
-// Fails if writing to `output` would replace one of the traces.
-bool trace_paths_spare(struct trace_paths paths, const char *output, struct error *error);

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "src/cli/commands.h"
+#include "src/cli/diff_sides.h"
 #include "src/cli/suppression_options.h"
 
 #define OUTPUT_HELP                                                                              \
@@ -58,7 +59,8 @@ static const char report_help[] =
     "The default TRACE is " DEFAULT_TRACE
     ", and - is the standard input. It may be compressed.\n"
     "\n"
-    "      --diff OLD        Show what changed since another trace.\n"
+    "      --diff OLD        Show what changed since another trace. May be repeated, or be a\n"
+    "                        glob such as old*.pftrace.\n"
     "\n" OUTPUT_HELP
     "\n"
     "Examples:\n"
@@ -68,7 +70,7 @@ static const char report_help[] =
     "  tperf report new.pftrace --diff old.pftrace -o changes.html\n";
 
 static const char diff_help[] =
-    "Usage: tperf diff [OPTION]... OLD [NEW]\n"
+    "Usage: tperf diff [OPTION]... OLD... [NEW]...\n"
     "\n"
     "Shows what changed between two traces. The default NEW is " DEFAULT_TRACE
     ".\n"
@@ -186,7 +188,6 @@ static void take_option(struct report_options *options, const struct arguments *
   struct input_options *input = &options->input;
   if (option == 'f') options->format = arguments_choice(arguments, formats);
   if (option == 'o') options->output = optarg;
-  if (option == DIFF) options->old_trace = optarg;
   if (option == WEIGHT) input->weight = arguments_choice(arguments, weights);
   if (option == GROUP) input->view.group = arguments_choice(arguments, groups);
   if (option == FRAMES) input->view.frames = arguments_choice(arguments, view_frames_names);
@@ -221,8 +222,8 @@ static const char *find_conflict(const struct report_options *options) {
            "remove them";
   if (options->embeds_source && options->format != REPORT_HTML)
     return "--source and --source-dir are for the HTML page; add -o page.html";
-  if (options->shows_timeline &&
-      (options->format || has_calls || has_rows || options->old_trace || options->input.view.group))
+  if (options->shows_timeline && (options->format || has_calls || has_rows ||
+                                  options->old_traces.count || options->input.view.group))
     return "--timeline is a report of its own, in text, of one profile; remove the other choices";
   if (options->shows_tree && (options->function || options->shows_callers))
     return options->function ? "--tree and --function are two reports; give one"
@@ -231,9 +232,61 @@ static const char *find_conflict(const struct report_options *options) {
     return "--by and the rows of --sort show no calls; remove them, or use --group";
   if (options->shows_callers && options->input.view.group)
     return "--callers cannot be grouped; choose with -p or --thread";
-  if (options->format == REPORT_PPROF && options->old_trace)
+  if (options->format == REPORT_PPROF && options->old_traces.count)
     return "pprof holds one profile; write each, and use pprof -diff_base";
   return NULL;
+}
+
+// The value of each --diff and the traces that directly follow it, with a null after them.
+typedef trace_paths old_runs;
+
+static void take_old_run(old_runs *runs, const struct arguments *arguments) {
+  input_options_add_trace(runs, arguments, optarg);
+  for (; optind < arguments->count && *arguments->words[optind] != '-'; optind++)
+    input_options_add_trace(runs, arguments, arguments->words[optind]);
+  input_options_add_trace(runs, arguments, NULL);
+}
+
+static void take_sides(struct report_options *options, const struct arguments *arguments,
+                       char **words, size_t count, size_t old) {
+  options->has_guessed_sides |= old > 1;
+  for (size_t i = 0; i < count; i++)
+    input_options_add_trace(i < old ? &options->old_traces : &options->input.traces, arguments,
+                            words[i]);
+}
+
+// A new trace is an operand, or else the last that follows any --diff.
+static const char *find_new_trace(const struct report_options *options,
+                                  const struct arguments *arguments, const old_runs *runs,
+                                  size_t after) {
+  if (options->input.traces.count) return *options->input.traces.items;
+  if (optind < arguments->count) return arguments->words[optind];
+  for (size_t i = runs->count - 1; i > after + 1; i--)
+    if (runs->items[i] && runs->items[i - 1]) return runs->items[i];
+  return NULL;
+}
+
+static void sort_old_runs(struct report_options *options, const struct arguments *arguments,
+                          const old_runs *runs) {
+  for (size_t start = 0, count; start < runs->count; start += count + 1) {
+    char **words = runs->items + start;
+    for (count = 0; words[count];) count++;
+    const char *new_trace = find_new_trace(options, arguments, runs, start + count);
+    take_sides(options, arguments, words, count, diff_sides_count_old(words, count, new_trace));
+  }
+}
+
+static void take_operands_of_diff(struct report_options *options,
+                                  const struct arguments *arguments) {
+  char **words = arguments->words + optind;
+  size_t count = arguments->count - optind;
+  size_t old = count > 2 ? diff_sides_count_old(words, count, NULL) : 1;
+  if (!count || (old == 1 && count > 2 && !diff_sides_are_alike(words + 1, count - 1, *words)))
+    arguments_fail(arguments,
+                   "give the old trace, and then the new one; for several, use `tperf report "
+                   "NEW... --diff OLD --diff OLD`");
+  take_sides(options, arguments, words, count, old);
+  optind = arguments->count;
 }
 
 void report_options_parse(struct report_options *options, int argc, char **argv, bool is_diff) {
@@ -243,16 +296,18 @@ void report_options_parse(struct report_options *options, int argc, char **argv,
   options->output = "-";
   options->style =
       (struct text_style){.max_rows = 30, .min_percent = 0.5, .max_name_bytes = USUAL_NAME_BYTES};
+  old_runs runs = {0};
   bool has_format = false, has_frames = false, has_weight = false;
   for (int option; (option = arguments_next(&arguments)) != -1;) {
     take_option(options, &arguments, option);
+    if (option == DIFF) take_old_run(&runs, &arguments);
     has_format |= option == 'f';
     has_frames |= option == FRAMES;
     has_weight |= option == WEIGHT;
   }
-  if (is_diff && (optind == argc || optind + 2 < argc))
-    arguments_fail(&arguments, "give the old trace, and then the new one");
-  if (is_diff) options->old_trace = argv[optind++];
+  if (is_diff) take_operands_of_diff(options, &arguments);
+  sort_old_runs(options, &arguments, &runs);
+  VECTOR_FREE(&runs);
   input_options_finish(input, &arguments);
   if (!has_format) options->format = format_of(options->output);
   bool is_for_people = options->format == REPORT_TEXT || options->format == REPORT_HTML;
@@ -269,7 +324,7 @@ void report_options_parse(struct report_options *options, int argc, char **argv,
   input->reading.by_thread |= input->view.group || options->format != REPORT_FOLDED;
   if (options->shows_timeline)
     input->reading.timeline_intervals = format_timeline_intervals(&options->style);
-  if (options->format == REPORT_HTML && !options->old_trace)
+  if (options->format == REPORT_HTML && !options->old_traces.count)
     input->reading.timeline_intervals = MAX_INTERVALS;
   const char *conflict = find_conflict(options);
   if (conflict) arguments_fail(&arguments, "%s", conflict);

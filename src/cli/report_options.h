@@ -9,7 +9,8 @@ enum report_order { ORDER_UNSAID, ORDER_BY_SELF, ORDER_BY_TOTAL };
 
 struct report_options {
   struct input_options input;
-  char *old_trace;  // Null unless two are compared.
+  trace_paths old_traces;  // Empty unless two are compared.
+  bool has_guessed_sides;  // Whether some of those are old only by their names.
   const char *output;
   enum report_format format;
 

@@ -62,8 +62,14 @@ static uint64_t weigh_hidden(const struct report_input *input) {
   return weight;
 }
 
-static void print_headline(const struct text_report *text, const struct report_input *input,
-                           const struct diff_basis *basis) {
+static void print_files(const trace_paths *paths, FILE *out) {
+  AUTO_BUFFER struct buffer names = {0};
+  AUTO_FREE char *text = text_for_terminal(trace_paths_describe(paths, true, &names));
+  fprintf(out, ", in %s", text ?: "");
+}
+
+static void print_headline(const struct text_report *text, const struct report_options *options,
+                           const struct report_input *input, const struct diff_basis *basis) {
   const struct call_tree *tree = text->tree;
   FILE *out = text->style.out;
   AUTO_FREE char *unit = text_for_terminal(tree->unit);
@@ -79,6 +85,8 @@ static void print_headline(const struct text_report *text, const struct report_i
     if (input->view.event && input->view.event == input->profile.heap_events[HEAP_SPACE])
       fputs(" not freed", out);
     format_states(tree, side, out);
+    if (tree->has_old)
+      print_files(side == SIDE_OLD ? &options->old_traces : &options->input.traces, out);
     fputc('\n', out);
   }
   uint64_t hidden = weigh_hidden(input);
@@ -141,7 +149,7 @@ static bool write_with_names(const struct text_report *text, const struct report
           &basis, (const struct profile *[]){&input[SIDE_NEW].profile, &input[SIDE_OLD].profile},
           (const struct view *[]){&input[SIDE_NEW].view, &input[SIDE_OLD].view}))
     return error_out_of_memory(error);
-  print_headline(text, input, &basis);
+  print_headline(text, options, input, &basis);
   bool is_done = true;
   if (options->shows_timeline) {
     is_done = format_timeline(text, &input->profile, &input->view, options->input.reading.from_ns);

@@ -20,7 +20,7 @@ static const char help[] =
 
 static bool run(struct report_input *input, const struct input_options *options,
                 struct error *error) {
-  if (!report_input_read(input, options, options->traces, NULL, error)) return false;
+  if (!report_input_read(input, options, &options->traces, NULL, error)) return false;
   if (view_is_of_heap(&input->view, &input->profile))
     return error_set(
         error, "a heap profile keeps sums, and no single samples; use `tperf report -f folded`");
@@ -52,6 +52,7 @@ int script_main(int argc, char **argv) {
   bool is_done = run(&input, &options, &error);
   if (!is_done) log_line("%s", error.message);
   report_input_deinit(&input);
+  input_options_deinit(&options);
   VECTOR_FREE(&samples);
   return is_done ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -12,10 +12,11 @@ int trace_input_open(const char *path, struct error *error) {
   return fd;
 }
 
+const char *trace_input_name(const char *path) { return strcmp(path, "-") ? path : "the input"; }
+
 enum trace_state trace_input_read(const char *path, trace_stream_visitor *visit, void *context,
                                   struct error *error) {
   int fd = trace_input_open(path, error);
-  return fd < 0
-             ? TRACE_UNREADABLE
-             : trace_stream_read(fd, strcmp(path, "-") ? path : "the input", visit, context, error);
+  return fd < 0 ? TRACE_UNREADABLE
+                : trace_stream_read(fd, trace_input_name(path), visit, context, error);
 }

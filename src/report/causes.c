@@ -145,7 +145,7 @@ static void add_total(struct search *search, const struct profile_total *total) 
   cause->key = key;
   cause->weight += view_weight(search->view, total);
   causes->weight += view_weight(search->view, total);
-  cause->samples += total->samples;
+  cause->samples += total->samples - total->continued;
   cause->heaviest = MAX(cause->heaviest, total->heaviest);
   for (int measure = 0; search->kind == CAUSE_OF_ALLOCATION && measure < HEAP_MEASURE_COUNT;
        measure++) {

@@ -8,73 +8,33 @@
 
 enum { KERNEL_MODE = 1, MAX_LINES = 256 };
 
-void packet_reader_deinit(struct packet_reader *reader) {
+// So much of a wait as is in the range.
+struct last_wait {
+  uint64_t ended_at_ns;  // On the trace's own clock.
+  uint64_t length_ns;
+  uint32_t stack;
+  uint32_t part;
+};
+
+void packet_reader_next_file(struct packet_reader *reader, bool is_continued, uint64_t offset_ns) {
   struct sequence *sequence;
   HASH_MAP_EACH (sequence, &reader->sequences) sequence_deinit(sequence);
   hash_map_free_all(&reader->sequences);
-  hash_map_deinit(&reader->processes);
-  hash_map_deinit(&reader->threads);
+  memset(reader->starts_ns, 0, sizeof reader->starts_ns);
+  reader->offset_ns = offset_ns;
+  reader->file_length_ns = 0;
+  if (is_continued) return;
+  task_names_deinit(&reader->tasks);
+  hash_map_free_all(&reader->last_waits);
 }
 
-static uint32_t add_name(struct profile *profile, const char *name) {
-  return name ? profile_add_text(profile, cursor_over(name, strlen(name))) : 0;
-}
-
-static uint32_t start_task(struct packet_reader *reader, struct hash_map *present,
-                           struct profile_task task) {
-  uint32_t id = profile_add_task(reader->profile, task);
-  reader->profile->is_out_of_memory |= id && !hash_map_put_id(present, task.id, id);
-  return id;
-}
-
-// A name may come after the samples. Another name for a process means that it ran another program.
-static uint32_t find_process(struct packet_reader *reader, int32_t pid, uint32_t name) {
-  uint32_t id = hash_map_get_id(&reader->processes, pid);
-  struct profile_task *process = id ? profile_task(reader->profile, id) : NULL;
-  if (!process || (name && process->name && process->name != name)) {
-    return start_task(reader, &reader->processes, (struct profile_task){pid, .name = name});
-  }
-  if (name) process->name = name;
-  return id;
-}
-
-static uint32_t find_thread(struct packet_reader *reader, int32_t pid, int32_t tid, uint32_t name) {
-  uint32_t id = hash_map_get_id(&reader->threads, tid), process = find_process(reader, pid, 0);
-  struct profile_task *thread = id ? profile_task(reader->profile, id) : NULL;
-  if (!process) return 0;
-  if (!thread || thread->process != process)
-    return start_task(reader, &reader->threads,
-                      (struct profile_task){tid, name, .process = process});
-  if (name) thread->name = name;
-  return id;
-}
-
-static uint32_t add_arguments(struct profile *profile, const Pb__Process *process) {
-  AUTO_BUFFER struct buffer text = {0};
-  for (size_t i = 1; i < process->n_cmdline; i++) {
-    buffer_append(&text, " ", i > 1);
-    buffer_append(&text, process->cmdline[i], strlen(process->cmdline[i]));
-  }
-  return profile_add_text(profile, cursor_over(text.data, text.size));
-}
-
-static void read_names(struct packet_reader *reader, struct cursor bytes) {
-  AUTO_MESSAGE Pb__ProcessTree *tree = pb__process_tree__unpack(NULL, bytes.left, bytes.at);
-  for (size_t i = 0; tree && i < tree->n_processes; i++) {
-    const Pb__Process *process = tree->processes[i];
-    uint32_t id = process->n_cmdline ? find_process(reader, process->pid,
-                                                    add_name(reader->profile, process->cmdline[0]))
-                                     : 0;
-    if (id) profile_task(reader->profile, id)->command = add_arguments(reader->profile, process);
-  }
-  for (size_t i = 0; tree && i < tree->n_threads; i++) {
-    const Pb__Thread *thread = tree->threads[i];
-    find_thread(reader, thread->tgid, thread->tid, add_name(reader->profile, thread->name));
-  }
+void packet_reader_deinit(struct packet_reader *reader) {
+  packet_reader_next_file(reader, false, 0);
 }
 
 static void read_clocks(struct packet_reader *reader, struct cursor bytes) {
   AUTO_MESSAGE Pb__ClockSnapshot *snapshot = pb__clock_snapshot__unpack(NULL, bytes.left, bytes.at);
+  reader->part++;
   for (size_t i = 0; snapshot && i < snapshot->n_clocks; i++) {
     uint32_t clock = snapshot->clocks[i]->clock_id;
     if (clock < COUNT_OF(reader->starts_ns) && !reader->starts_ns[clock])
@@ -82,11 +42,25 @@ static void read_clocks(struct packet_reader *reader, struct cursor bytes) {
   }
 }
 
+static bool find_clocks(void *context, struct cursor packet) {
+  struct packet_reader *reader = context;
+  WIRE_EACH (field, packet)
+    if (field.number == PACKET_CLOCK_SNAPSHOT) read_clocks(reader, field.bytes);
+  return !reader->starts_ns[PB__TRACE_CLOCK__BOOTTIME];
+}
+
+struct trace_start packet_reader_peek_start(int fd) {
+  struct packet_reader reader = {0};
+  trace_stream_peek(fd, find_clocks, &reader);
+  return (struct trace_start){reader.starts_ns[PB__TRACE_CLOCK__BOOTTIME],
+                              reader.starts_ns[PB__TRACE_CLOCK__REALTIME]};
+}
+
 static void read_symbols(struct profile *profile, struct cursor bytes) {
   AUTO_MESSAGE Pb__ModuleSymbols *symbols = pb__module_symbols__unpack(NULL, bytes.left, bytes.at);
   if (!symbols) return;
   AUTO_BUFFER struct buffer scratch = {0};
-  struct profile_module module = {add_name(profile, symbols->path), 0};
+  struct profile_module module = {profile_add_name(profile, symbols->path), 0};
   module.build_id =
       sequence_read_build_id(profile, cursor_over(symbols->build_id.data, symbols->build_id.len));
   struct profile_place place = {interner_find(&profile->modules, &module, sizeof module), 0};
@@ -96,9 +70,9 @@ static void read_symbols(struct profile *profile, struct cursor bytes) {
     size_t count = MIN(address->n_lines, MAX_LINES);
     for (size_t j = 0; j < count; j++) {
       const Pb__Line *line = address->lines[j];
-      lines[j] =
-          (struct profile_line){add_name(profile, demangle(line->function_name ?: "", &scratch)),
-                                add_name(profile, line->source_file_name), line->line_number};
+      lines[j] = (struct profile_line){
+          profile_add_name(profile, demangle(line->function_name ?: "", &scratch)),
+          profile_add_name(profile, line->source_file_name), line->line_number};
     }
     place.address = address->address;
     profile_set_lines(profile, place, lines, count);
@@ -116,32 +90,106 @@ struct packet {
   struct cursor interned;
   struct cursor sample;
   struct cursor heap;
+  struct cursor names;
+  bool is_service_event;
 };
 
-// Takes a time since the start of the trace.
+// Takes a time since the start of the recording.
 static void note_time(struct packet_reader *reader, uint64_t time_ns) {
+  struct profile *profile = reader->profile;
   uint64_t from_ns = reader->options.from_ns,
            epoch_ns = reader->starts_ns[PB__TRACE_CLOCK__REALTIME];
   uint64_t end_ns = MAX(from_ns, MIN(time_ns, reader->options.to_ns ?: time_ns));
-  reader->profile->started_at_ns = epoch_ns ? epoch_ns + from_ns : 0;
-  reader->profile->duration_ns = MAX(reader->profile->duration_ns, end_ns - from_ns);
+  if (epoch_ns && !profile->started_at_ns)
+    profile->started_at_ns = epoch_ns - reader->offset_ns + from_ns;
+  profile->duration_ns = MAX(profile->duration_ns, end_ns - from_ns);
 }
 
-// Since the start of the trace.
+// Since the start of the recording. A file's first samples may be older than its clocks.
 static uint64_t time_of(struct packet_reader *reader, const struct sequence *sequence,
                         const struct packet *packet) {
   uint32_t clock = packet->clock ?: sequence->clock ?: PB__TRACE_CLOCK__BOOTTIME;
   uint64_t *start_ns = &reader->starts_ns[clock < COUNT_OF(reader->starts_ns) ? clock : 0];
   if (!*start_ns) *start_ns = packet->timestamp;
-  return packet->timestamp - MIN(*start_ns, packet->timestamp);
+  uint64_t time_ns = packet->timestamp + reader->offset_ns;
+  return time_ns - MIN(*start_ns, time_ns);
 }
 
-static bool is_in_range(struct packet_reader *reader, const struct sequence *sequence,
-                        const struct packet *packet) {
-  uint64_t time_ns = time_of(reader, sequence, packet);
+static bool is_in_range(struct packet_reader *reader, uint64_t time_ns) {
   note_time(reader, time_ns);
   return time_ns >= reader->options.from_ns &&
          (!reader->options.to_ns || time_ns < reader->options.to_ns);
+}
+
+// Cuts a wait, given by its end and its length, to the range. False if none of it is inside.
+static bool cut_to_range(struct packet_reader *reader, uint64_t *end_ns, uint64_t *length_ns) {
+  uint64_t from_ns = reader->options.from_ns, to_ns = reader->options.to_ns ?: UINT64_MAX;
+  bool ends_inside = is_in_range(reader, *end_ns);
+  if (*end_ns < from_ns) return false;
+  *length_ns -= MIN(*end_ns - MIN(*end_ns, to_ns), *length_ns);
+  *end_ns = MIN(*end_ns, to_ns);
+  if (from_ns) *length_ns = MIN(*length_ns, *end_ns - from_ns);
+  return ends_inside || *length_ns;
+}
+
+// A rotation writes a wait that goes on, and starts it again at the same instant in the next file.
+static void join_wait(struct packet_reader *reader, uint32_t tid, uint64_t began_at_ns,
+                      struct last_wait wait, struct profile_total *total) {
+  struct last_wait *last = hash_map_get(&reader->last_waits, tid);
+  if (!last) return hash_map_put_copy(&reader->last_waits, tid, &wait, sizeof wait);
+  if (last->part != wait.part && last->stack == wait.stack && last->ended_at_ns == began_at_ns) {
+    wait.length_ns += last->length_ns;
+    total->continued++;
+    total->heaviest = MAX(total->heaviest, wait.length_ns);
+  }
+  *last = wait;
+}
+
+// Takes a time since the start of the recording.
+static void add_in_time(struct packet_reader *reader, uint32_t total, uint64_t time_ns,
+                        struct timed_sample sample) {
+  struct profile *profile = reader->profile;
+  if (reader->options.timeline_intervals) {
+    profile->timeline.max_intervals = reader->options.timeline_intervals;
+    profile->is_out_of_memory |=
+        !timeline_add(&profile->timeline, total, time_ns - reader->options.from_ns,
+                      sample.key.is_waiting ? sample.weight : 0, sample.weight);
+  }
+  if (reader->options.samples)
+    profile->is_out_of_memory |= !VECTOR_PUSH(reader->options.samples, sample);
+}
+
+static uint32_t find_thread(struct packet_reader *reader, const struct packet *packet, uint64_t pid,
+                            uint64_t tid) {
+  if (!reader->options.by_thread) return 0;
+  return task_names_find(&reader->tasks, reader->profile, packet->sequence_id, (int32_t)pid,
+                         (int32_t)tid);
+}
+
+static void add_sample(struct packet_reader *reader, const struct sequence *sequence,
+                       const struct packet *packet, const uint64_t *values, struct profile_key key,
+                       uint64_t whole_weight) {
+  struct profile *profile = reader->profile;
+  uint64_t skip_reason = values[SAMPLE_SKIP_REASON], weight = whole_weight;
+  if (skip_reason == PB__SKIP_REASON__OUT_OF_SCOPE) return;
+  uint64_t taken_ns = time_of(reader, sequence, packet), time_ns = taken_ns;
+  if (key.is_waiting ? !cut_to_range(reader, &time_ns, &weight) : !is_in_range(reader, time_ns))
+    return;
+  profile->skipped += skip_reason || (values[SAMPLE_CALLSTACK] && !key.stack);
+  if (skip_reason || !key.stack || (sequence->is_wall && !weight)) return;
+  key.thread = find_thread(reader, packet, values[SAMPLE_PID], values[SAMPLE_TID]);
+  uint32_t total = profile_add_sample(profile, key, 1, weight);
+  if (!total) return;
+  if (key.is_waiting)
+    join_wait(reader, values[SAMPLE_TID], packet->timestamp - whole_weight,
+              (struct last_wait){packet->timestamp, weight, key.stack, reader->part},
+              &profile->totals.items[total - 1]);
+  add_in_time(reader, total, time_ns,
+              (struct timed_sample){key, values[SAMPLE_CPU],
+                                    packet->timestamp - (taken_ns - time_ns), weight});
+  profile->samples++;
+  profile->kernel_samples += values[SAMPLE_CPU_MODE] == KERNEL_MODE;
+  profile->unfinished += values[SAMPLE_UNWIND_ERROR] != 0;
 }
 
 static void read_sample(struct packet_reader *reader, struct sequence *sequence,
@@ -159,35 +207,17 @@ static void read_sample(struct packet_reader *reader, struct sequence *sequence,
       sequence_note_gap(sequence);
     return;
   }
+  uint32_t stack = hash_map_get_id(&sequence->tables[TABLE_STACKS], values[SAMPLE_CALLSTACK]);
+  if (stack && !sequence->has_defaults)
+    sequence_assume_defaults(sequence, profile, reader->options.event);
   if (!sequence->event) return;
   uint64_t count = values[sequence->counter_index ? SAMPLE_FOLLOWER_COUNTS : SAMPLE_TIMEBASE_COUNT];
   uint64_t weight = sequence_weigh(sequence, profile, values[SAMPLE_CPU], count);
-  struct profile_key key = {
-      hash_map_get_id(&sequence->tables[TABLE_STACKS], values[SAMPLE_CALLSTACK]), 0,
-      sequence->event, profile->events.items[sequence->event - 1].has_waits};
+  struct profile_key key = {stack, 0, sequence->event,
+                            profile->events.items[sequence->event - 1].has_waits};
   if (sequence->is_wall)
     key.is_waiting = sequence_weigh(sequence, profile, ~values[SAMPLE_CPU], last_count) != 0;
-  uint64_t skip_reason = values[SAMPLE_SKIP_REASON];
-  if (skip_reason == PB__SKIP_REASON__OUT_OF_SCOPE || !is_in_range(reader, sequence, packet))
-    return;
-  profile->skipped += skip_reason || (values[SAMPLE_CALLSTACK] && !key.stack);
-  if (skip_reason || !key.stack || (sequence->is_wall && !weight)) return;
-  if (reader->options.by_thread)
-    key.thread = find_thread(reader, (int32_t)values[SAMPLE_PID], (int32_t)values[SAMPLE_TID], 0);
-  uint32_t total = profile_add_sample(profile, key, 1, weight);
-  if (total && reader->options.timeline_intervals) {
-    profile->timeline.max_intervals = reader->options.timeline_intervals;
-    uint64_t time_ns = time_of(reader, sequence, packet) - reader->options.from_ns;
-    profile->is_out_of_memory |=
-        !timeline_add(&profile->timeline, total, time_ns, key.is_waiting ? weight : 0, weight);
-  }
-  if (reader->options.samples)
-    profile->is_out_of_memory |=
-        !VECTOR_PUSH(reader->options.samples,
-                     (struct timed_sample){key, values[SAMPLE_CPU], packet->timestamp, weight});
-  profile->samples++;
-  profile->kernel_samples += values[SAMPLE_CPU_MODE] == KERNEL_MODE;
-  profile->unfinished += values[SAMPLE_UNWIND_ERROR] != 0;
+  add_sample(reader, sequence, packet, values, key, weight);
 }
 
 static void read_heap(struct packet_reader *reader, struct sequence *sequence,
@@ -196,10 +226,10 @@ static void read_heap(struct packet_reader *reader, struct sequence *sequence,
       pb__heap_packet__unpack(NULL, packet->heap.left, packet->heap.at);
   if (!part) return;
   for (size_t i = 0; i < part->n_dumps; i++) {
-    int32_t pid = (int32_t)part->dumps[i]->pid;
+    uint64_t pid = part->dumps[i]->pid;
     heap_dumps_add(&sequence->heap, reader->profile, part->dumps[i],
-                   reader->options.by_thread ? find_thread(reader, pid, pid, 0) : 0,
-                   is_in_range(reader, sequence, packet));
+                   find_thread(reader, packet, pid, pid),
+                   is_in_range(reader, time_of(reader, sequence, packet)));
   }
   sequence_read_dump_definitions(sequence, reader->profile, packet->heap);
   reader->profile->lacks_heap_dumps |= !sequence->has_state && part->index;
@@ -263,9 +293,14 @@ bool packet_reader_visit(void *context, struct cursor bytes) {
     if (field.number == PACKET_HEAP) packet.heap = field.bytes;
     if (field.number == PACKET_CLOCK_SNAPSHOT) read_clocks(reader, field.bytes);
     if (field.number == PACKET_MODULE_SYMBOLS) read_symbols(reader->profile, field.bytes);
-    if (field.number == PACKET_PROCESS_TREE && reader->options.by_thread)
-      read_names(reader, field.bytes);
+    if (field.number == PACKET_PROCESS_TREE) packet.names = field.bytes;
+    packet.is_service_event |= field.number == PACKET_SERVICE_EVENT;
   }
+  if (packet.names.at && reader->options.by_thread)
+    task_names_read(&reader->tasks, reader->profile, packet.sequence_id, packet.names);
+  uint64_t start_ns = reader->starts_ns[PB__TRACE_CLOCK__BOOTTIME];
+  if (packet.is_service_event && start_ns && packet.timestamp > start_ns)
+    reader->file_length_ns = MAX(reader->file_length_ns, packet.timestamp - start_ns);
   struct sequence *sequence = bytes.failed ? NULL : find_sequence(reader, packet.sequence_id);
   if (sequence) apply_to_sequence(reader, sequence, &packet);
   return !bytes.failed;

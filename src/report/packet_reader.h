@@ -2,7 +2,7 @@
 // trace processor.
 #pragma once
 
-#include "src/report/profile.h"
+#include "src/report/task_names.h"
 #include "src/report/trace_stream.h"
 
 struct timed_sample {
@@ -17,7 +17,7 @@ typedef VECTOR(struct timed_sample) timed_samples;
 struct read_options {
   const char *event;            // A timebase or a follower. Null for every timebase.
   bool by_thread;               // Whether totals are kept apart by thread.
-  uint64_t from_ns;             // Since the start of the trace.
+  uint64_t from_ns;             // Since the start of the recording. A wait is cut to the range.
   uint64_t to_ns;               // Zero for its end.
   uint32_t timeline_intervals;  // The most. Zero for no timeline.
   timed_samples *samples;       // Unless this is null, each sample is added to it too.
@@ -28,13 +28,30 @@ struct packet_reader {
   struct profile *profile;
   struct read_options options;
 
+  // Of the recording:
+  struct task_names tasks;
+  struct hash_map last_waits;  // By tid.
+  uint32_t part;               // Rises with each file, also of several that are joined into one.
+
+  // Of the present file:
   struct hash_map sequences;
-  struct hash_map processes;  // The present tasks, by id.
-  struct hash_map threads;
-  uint64_t starts_ns[8];  // Of the trace, by clock. Zero until known.
+  uint64_t starts_ns[8];    // By clock. Zero until known.
+  uint64_t offset_ns;       // Of its start, from that of the recording.
+  uint64_t file_length_ns;  // Up to the last event that says that tracing has started or ended.
 };
 
 void packet_reader_deinit(struct packet_reader *reader);
+
+// Prepares for another file, which starts a recording, or continues the last so long after its
+// start.
+void packet_reader_next_file(struct packet_reader *reader, bool is_continued, uint64_t offset_ns);
+
+// Reads a file's first clocks, and closes the descriptor. Those that it lacks are zero.
+struct trace_start {
+  uint64_t boot_ns;
+  uint64_t real_ns;
+};
+struct trace_start packet_reader_peek_start(int fd);
 
 // Its context is the reader. False if the packet is malformed. One of compressed packets is not
 // opened here.

@@ -35,6 +35,10 @@ uint32_t profile_add_text(struct profile *profile, struct cursor bytes) {
   return checked(profile, text ? interner_add(&profile->strings, text, strlen(text)) : 0);
 }
 
+uint32_t profile_add_name(struct profile *profile, const char *name) {
+  return name ? profile_add_text(profile, cursor_over(name, strlen(name))) : 0;
+}
+
 uint32_t profile_add_task(struct profile *profile, struct profile_task task) {
   return checked(profile, VECTOR_PUSH(&profile->tasks, task) ? profile->tasks.count : 0);
 }

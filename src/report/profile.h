@@ -44,7 +44,7 @@ struct profile_lines {
   struct profile_line items[];  // The innermost inlined function first.
 };
 
-// A process from one exec to the next, or a thread of one.
+// A process from one exec to the next, or a thread of one for as long as it has one name.
 struct profile_task {
   int32_t id;
   uint32_t name;
@@ -86,8 +86,9 @@ struct profile_key {
 struct profile_total {
   struct profile_key key;
   uint64_t samples;
-  uint64_t weight;    // How far the event's count rose.
-  uint64_t heaviest;  // Of the additions to that.
+  uint64_t weight;     // How far the event's count rose.
+  uint64_t heaviest;   // Of the additions to that, or of the waits that they are parts of.
+  uint64_t continued;  // The samples that only continue a wait of the file before.
 };
 
 // Over a part of a heap profile, a stack may free more than it allocates. That is no growth.
@@ -135,6 +136,7 @@ uint32_t profile_intern(struct profile *profile, struct interner *interner, cons
                         size_t size);
 // Bytes that are not UTF-8 are escaped. The empty string is zero.
 uint32_t profile_add_text(struct profile *profile, struct cursor bytes);
+uint32_t profile_add_name(struct profile *profile, const char *name);  // It may be null.
 uint32_t profile_add_task(struct profile *profile, struct profile_task task);
 uint32_t profile_add_event(struct profile *profile, struct profile_event event);
 // Returns the id of its total.

@@ -206,6 +206,7 @@ static void choose_event(struct sequence *sequence, struct profile *profile,
                          const Pb__PerfSampleDefaults *defaults, const char *wanted) {
   Pb__Timebase unset = PB__TIMEBASE__INIT;
   const Pb__Timebase *timebase = defaults && defaults->timebase ? defaults->timebase : &unset;
+  sequence->has_defaults = true;
   sequence->event = 0;
   sequence->is_wall =
       timebase->name && !strcmp(timebase->name, WALL_EVENT_NAME) && defaults->n_followers == 2;
@@ -242,6 +243,11 @@ void sequence_read_defaults(struct sequence *sequence, struct profile *profile,
         pb__perf_sample_defaults__unpack(NULL, field.bytes.left, field.bytes.at);
     choose_event(sequence, profile, sample, wanted_event);
   }
+}
+
+void sequence_assume_defaults(struct sequence *sequence, struct profile *profile,
+                              const char *wanted_event) {
+  choose_event(sequence, profile, NULL, wanted_event);
 }
 
 void sequence_note_gap(struct sequence *sequence) {

@@ -21,6 +21,7 @@ struct sequence {
   struct hash_map dump_tables[TABLE_COUNT];  // What the present heap dump has defined for itself.
   uint32_t clock;
 
+  bool has_defaults;       // Whether its events have been described.
   uint32_t event;          // Zero if it has none of the events that are wanted.
   uint32_t counter_index;  // Zero for the timebase, and otherwise which follower.
   uint64_t usual_weight;   // Zero if it varies.
@@ -47,6 +48,11 @@ uint32_t sequence_read_build_id(struct profile *profile, struct cursor bytes);
 // Reads a PacketDefaults. With no wanted event, the timebase is taken.
 void sequence_read_defaults(struct sequence *sequence, struct profile *profile,
                             struct cursor defaults, const char *wanted_event);
+
+// For a sequence that describes no events. The trace processor takes its samples for the CPU
+// clock's.
+void sequence_assume_defaults(struct sequence *sequence, struct profile *profile,
+                              const char *wanted_event);
 
 // Returns the weight of a sample with this running total.
 uint64_t sequence_weigh(struct sequence *sequence, const struct profile *profile, uint32_t cpu,

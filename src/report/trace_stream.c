@@ -100,6 +100,25 @@ static bool take_packets(struct stream *stream, struct buffer *pending) {
   return is_sound;
 }
 
+void trace_stream_peek(int fd, trace_stream_visitor *visit, void *context) {
+  enum { FIRST_BYTES = 4096, MAX_PEEK_BYTES = 4 * MIB };
+  gzFile file = gzdopen(fd, "rb");
+  if (!file) {
+    close(fd);
+    return;
+  }
+  struct stream stream = {.visit = visit, .context = context};
+  AUTO_BUFFER struct buffer pending = {0};
+  for (unsigned size = FIRST_BYTES; size <= MAX_PEEK_BYTES; size *= 2) {
+    uint8_t *room = buffer_room(&pending, size);
+    int got = room ? gzread(file, room, size) : 0;
+    pending.size += MAX(got, 0);
+    if (got <= 0 || !take_packets(&stream, &pending)) break;
+  }
+  gzclose(file);
+  buffer_deinit(&stream.inflated);
+}
+
 enum trace_state trace_stream_read(int fd, const char *name, trace_stream_visitor *visit,
                                    void *context, struct error *error) {
   gzFile file = gzdopen(fd, "rb");

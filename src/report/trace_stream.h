@@ -19,5 +19,9 @@ enum trace_state { TRACE_UNREADABLE, TRACE_DAMAGED, TRACE_CUT_OFF, TRACE_WHOLE }
 enum trace_state trace_stream_read(int fd, const char *name, trace_stream_visitor *visit,
                                    void *context, struct error *error);
 
-// The same for whole packets in memory, with no warning.
+// Visits the packets near the start until the visitor returns false, with no warning, and closes
+// the descriptor.
+void trace_stream_peek(int fd, trace_stream_visitor *visit, void *context);
+
+// Visits whole packets in memory, with no warning.
 bool trace_stream_visit(struct cursor bytes, trace_stream_visitor *visit, void *context);

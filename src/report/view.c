@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "src/base/text.h"
+#include "src/report/command_line.h"
 
 const char *const view_frames_names[] = {"language", "all", "native", NULL};
 
@@ -14,7 +15,7 @@ static bool matches(const char *pattern, const struct profile *profile,
   if (!pattern) return true;
   if (text_to_number(pattern, &id)) return id == (uint64_t)task->id;
   return !strcmp(pattern, name) || !fnmatch(pattern, name, 0) ||
-         !fnmatch(pattern, text_last_path_part(name), 0);
+         !fnmatch(pattern, command_line_program(name), 0);
 }
 
 bool view_shows(const struct view *view, const struct profile *profile,
@@ -86,42 +87,14 @@ const char *view_task_name(const struct profile *profile, uint32_t id, struct bu
   const char *name = profile_text(profile, task->name);
   if (!*name)
     return buffer_format(scratch, "[%s %d]", task->process ? "thread" : "process", task->id);
-  return task->process ? name : text_last_path_part(name);
-}
-
-enum argument_cut { CUT_NOTHING, CUT_FOLDERS, CUT_OPTIONS, CUT_ALL_BUT_FILES };
-
-static void add_words(struct buffer *label, const char *arguments, enum argument_cut cut) {
-  for (const char *word = arguments, *end; *word; word = end + strspn(end, " ")) {
-    end = strchrnul(word, ' ');
-    const char *slash = cut ? memrchr(word, '/', end - word) : NULL;
-    const char *shown = slash && *word != '-' && slash + 1 < end ? slash + 1 : word;
-    size_t length = end - shown;
-    bool is_new_file = length > 1 && memchr(shown + 1, '.', length - 1) &&
-                       !memmem(label->data, label->size, shown, length);
-    if ((cut < CUT_OPTIONS || *word != '-') && (cut < CUT_ALL_BUT_FILES || is_new_file) &&
-        buffer_append(label, " ", 1))
-      buffer_append(label, shown, length);
-  }
-}
-
-// A long command line keeps what is most likely to tell it from others.
-static void add_arguments(struct buffer *label, const char *arguments) {
-  enum { MAX_BYTES = 50 };
-  size_t start = label->size;
-  for (int cut = CUT_NOTHING; cut <= CUT_ALL_BUT_FILES && (!cut || label->size > start + MAX_BYTES);
-       cut++) {
-    label->size = start;
-    add_words(label, arguments, cut);
-    if (cut && label->size == start) add_words(label, arguments, cut - 1);
-  }
+  return task->process ? name : command_line_program(name);
 }
 
 const char *view_task_label(const struct profile *profile, uint32_t id, struct buffer *scratch) {
   const struct profile_task *task = profile_task(profile, id);
-  const char *name = profile_text(profile, task->name);
-  if (!*name) return view_task_name(profile, id, scratch);
-  buffer_format(scratch, "%s [%d]", task->process ? name : text_last_path_part(name), task->id);
-  add_arguments(scratch, profile_text(profile, task->command));
+  const char *name = view_task_name(profile, id, scratch);
+  if (!task->name) return name;
+  buffer_format(scratch, "%s [%d]", name, task->id);
+  command_line_append_arguments(scratch, profile_text(profile, task->command));
   return buffer_append(scratch, "", 1) ? (const char *)scratch->data : name;
 }

@@ -38,7 +38,7 @@ def test_traces_from_the_service(folder, extra):
     assert as_the_importer_names(folded(trace.path)) == trace.stacks and trace.samples > 100
 
 
-def stock_trace():
+def stock_trace(has_defaults=True, has_counts=True):
     """As Perfetto's own producer writes: paths in parts, mangled names, and an empty string of id 0."""
     def string(kind, iid, text):
         return field(kind, field(1, iid) + field(2, text))
@@ -50,9 +50,10 @@ def stock_trace():
                 + string(5, 6, b"_Z4worki") + field(19, field(1, 1) + field(2, 4) + field(7, 2) + field(7, 3))
                 + frame(1, 5, 16) + frame(2, 6, 32) + frame(3, 0, 48)
                 + field(7, field(1, 1) + field(2, 1) + field(2, 2) + field(2, 3)))
-    packets = [field(13, 1) + field(12, string(5, 0, b"")) + field(59, field(12, field(1, field(2, 100) + field(4, 1))))]
+    defaults = field(59, field(12, field(1, field(2, 100) + field(4, 1))))
+    packets = [field(13, 1) + field(12, string(5, 0, b"")) + defaults * has_defaults]
     for i in range(1, 4):
-        sample = field(1, 0) + field(2, 9) + field(3, 9) + field(4, 1) + field(6, i * 10**7)
+        sample = field(1, 0) + field(2, 9) + field(3, 9) + field(4, 1) + field(6, i * 10**7) * has_counts
         packets.append(field(8, i * 10**7) + field(13, 2) + field(12, interned) * (i == 1) + field(66, sample))
     return b"".join(field(1, packet + field(10, 2)) for packet in packets)
 
@@ -63,6 +64,15 @@ def test_a_trace_of_perfettos_own_producer(folder, wrap):
     assert Trace(folder / "in").samples == 3
     assert tperf("report", "-f", "folded", "-", input=wrap(stock_trace()), text=False).stdout \
         == b"main;work(int);app+0x30 3\n"
+
+
+@each(with_counts=True, without=False)
+def test_samples_with_no_defaults_are_of_the_cpu_clock(folder, has_counts):
+    (folder / "in").write_bytes(stock_trace(False, has_counts))
+    trace = Trace(folder / "in")
+    assert as_the_importer_names(folded(trace.path, "-e", trace.value("select name from perf_counter_track"))) \
+        == {("main", "work(int)", "?"): trace.samples}
+    assert re.search(r"^3 samples(.*\n)+100\.0% .* app\+0x30", tperf("report", trace.path).stdout)
 
 
 def test_text_reports(folder):

@@ -60,6 +60,16 @@ def test_a_long_wait_is_in_each_file_that_it_spans(folder, *flags):
     waits = [sum(weight for stack, weight in folded(path, "--group", "process").items() if stack[0] == "sleep")
              for path in files_in(folder)]
     assert len(waits) == 4 and all(waits) and 1.05e9 < sum(waits) < 1.2e9, waits
+    first, *others = files_in(folder)
+    assert 0.29e9 < folded(first, "-p", "sleep", "--from", "0.5s", "--to", "0.8s", *others).total() < 0.31e9
+    assert re.search(r" 1 +(1\.1\d s) +\1 .*nanosleep", tperf("report", first, *others).stdout)
+
+
+@each(off_cpu=("--off-cpu",), wall=("--wall",), by_stopping=("--off-cpu", "--capture", "stop"))
+def test_a_wait_that_outlasts_the_recording_fills_a_range(folder, *flags):
+    with running("sleep", 60) as sleeper:
+        tperf("record", *flags, "-t", "700ms", "-p", sleeper.pid, cwd=folder)
+    assert folded(folder / "tperf.pftrace", "--from", "0.3s", "--to", "0.5s").total() == 200 * 10**6
 
 
 def test_only_its_own_files_are_removed(folder):
@@ -89,8 +99,10 @@ def test_a_full_disk_spares_the_earlier_files(folder):
     script = (f"mount -t tmpfs -o size=64k none small; {paths.OUT}/tperf record -o small/out --rotate 200ms "
               f"--inherit -- {program(folder)} chain 3000; status=$?; cp small/* .; exit $status")
     assert "No space left" in run("unshare", "-m", "sh", "-c", script, cwd=folder, status=1).stderr
-    *whole, last = files_in(folder)
-    assert len(whole) >= 2 and all(Trace(path).samples > 100 for path in whole) and not Trace(last).problems
+    *whole, last = map(Trace, files_in(folder))
+    assert len(whole) >= 2 and sum(trace.samples for trace in whole) > 200 and not last.problems
+    for trace in whole[:-1]:  # The one before the last was still open too.
+        assert trace.samples == trace.totals["written"] and "was cut" not in tperf("report", trace.path).stderr
 
 
 @each(keep_alone=(("--keep", 2), "--rotate"), a_pipe=(("--rotate", "1s", "-o", "-"), "-o"),

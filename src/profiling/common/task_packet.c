@@ -9,7 +9,9 @@ enum { MAX_ARGUMENTS = 256 };
 
 // A process with no command line goes by its thread's name, or the importer would ignore it.
 static size_t list_arguments(const struct thread *thread, char *arguments[MAX_ARGUMENTS]) {
-  const struct buffer *cmdline = &thread->process->cmdline;
+  const struct process *process = thread->process;
+  const struct buffer *cmdline =
+      process->title.words.size ? &process->title.words : &process->cmdline;
   struct cursor rest = cmdline->size ? cursor_over(cmdline->data, cmdline->size)
                                      : cursor_over(thread->name, strlen(thread->name) + 1);
   size_t count = 0;
@@ -32,6 +34,7 @@ bool task_packet_pack(struct buffer *out, const struct thread *thread, bool has_
   Pb__Process process_message = PB__PROCESS__INIT, *processes = &process_message;
   WIRE_SET(process_message, pid, process->pid);
   WIRE_SET(process_message, ppid, process->parent);
+  if (process->title.is_corrected) WIRE_SET(process_message, corrects_title, true);
   process_message.cmdline = arguments;
   size_t argument_count = has_process ? list_arguments(thread, arguments) : 0;
   process_message.n_cmdline = argument_count;

@@ -49,7 +49,7 @@ bool process_read_cmdline(struct process *process, struct process_context *conte
       memcmp(cmdline.data, process->cmdline.data, cmdline.size) != 0) {
     buffer_clear(&process->cmdline);
     buffer_append(&process->cmdline, cmdline.data, cmdline.size);
-    process->named_in_epoch = 0;
+    process->title.is_stale = true;
   }
   return process->is_cmdline_read = true;
 }
@@ -202,6 +202,7 @@ void process_begin_exec(struct process *process, struct process_context *context
   process->is_cmdline_read = false;
   process->named_in_epoch = 0;
   buffer_clear(&process->cmdline);
+  process_title_reset(&process->title);
   process_read_cgroup(process, context);
   process_reconsider(process);
 }

@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "src/profiling/process/proc.h"
+#include "src/profiling/process/process_title.h"
 #include "src/profiling/process/scope.h"
 
 struct thread {
@@ -52,6 +53,7 @@ struct process {
   uint64_t cgroup_id;
   struct buffer cmdline;
   bool is_cmdline_read;  // Otherwise it is the executable's path, or empty.
+  struct process_title title;
   uint32_t stalls;
   struct address_space *space;  // Null if its mappings are not being followed.
   uint64_t owner_serial;        // Until its space has this owner, the space is its parent's.

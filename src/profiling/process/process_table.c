@@ -45,6 +45,7 @@ static void free_process(struct process_table *table, struct process *process) {
   hash_map_remove(&table->processes, process->pid);
   process_drop_space(process);
   buffer_deinit(&process->cmdline);
+  process_title_reset(&process->title);
   free(process);
 }
 
@@ -330,6 +331,7 @@ void process_table_deinit(struct process_table *table) {
   HASH_MAP_EACH (process, &table->processes) {
     process_drop_space(process);
     buffer_deinit(&process->cmdline);
+    process_title_reset(&process->title);
   }
   hash_map_free_all(&table->processes);
   hash_map_free_all(&table->threads);
