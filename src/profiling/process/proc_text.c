@@ -10,18 +10,23 @@
 #include "src/base/text.h"
 
 enum {
+  PF_EXITING = 0x00000004,
   PF_FORKNOEXEC = 0x00000040,
+  PF_SIGNALED = 0x00000400,
   PF_KTHREAD = 0x00200000,
   // The fields of /proc/PID/stat, numbered as in proc(5).
   STAT_STATE = 3,
   STAT_PARENT = 4,
   STAT_FLAGS = 9,
+  STAT_KERNEL_TIME = 15,
   STAT_CHILDREN_USER_TIME = 16,
   STAT_CHILDREN_KERNEL_TIME = 17,
+  STAT_PRIORITY = 18,
   STAT_START_TIME = 22,
   STAT_MAPPED_BYTES = 23,
   STAT_END_OF_CODE = 27,
   STAT_START_STACK = 28,
+  STAT_EXIT_SIGNAL = 38,
   STAT_CPU = 39,
 };
 
@@ -40,6 +45,10 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat) {
     if (number == STAT_PARENT) stat->parent = (pid_t)value;
     if (number == STAT_FLAGS) stat->is_kernel_thread = value & PF_KTHREAD;
     if (number == STAT_FLAGS) stat->is_fork = value & PF_FORKNOEXEC;
+    if (number == STAT_FLAGS) stat->is_ending = value & (PF_EXITING | PF_SIGNALED);
+    if (number == STAT_KERNEL_TIME) stat->kernel_cpu_ns = value * tick_ns;
+    if (number == STAT_PRIORITY) stat->is_real_time = (int64_t)value < 0;
+    if (number == STAT_EXIT_SIGNAL) stat->exit_signal = (int)value;
     if (number == STAT_START_TIME) stat->age_ns = clock_ns(CLOCK_BOOTTIME) - value * tick_ns;
     if (number == STAT_CHILDREN_USER_TIME || number == STAT_CHILDREN_KERNEL_TIME)
       stat->reaped_cpu_ns += value * tick_ns;

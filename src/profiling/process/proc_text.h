@@ -15,7 +15,11 @@ struct proc_stat {
   bool is_running;   // Or waiting for a CPU.
   bool has_program;  // Whether it has memory, in which an exec has finished placing one.
   bool is_kernel_thread;
-  bool is_fork;  // Whether it has run no exec since its fork.
+  bool is_fork;       // Whether it has run no exec since its fork.
+  bool is_ending;     // Whether it is in its exit, or dumps its core.
+  bool is_real_time;  // Whether its policy puts it ahead of all ordinary threads.
+  int exit_signal;    // For its parent. Negative for a thread other than the first.
+  uint64_t kernel_cpu_ns;
   uint64_t age_ns;
   uint64_t first_stack_pointer;  // Zero if we may not see it.
   uint64_t mapped_bytes;

@@ -54,7 +54,7 @@ struct reported_sample {
   uint32_t running_periods;  // How many periods of CPU time it stands for.
   uint32_t queued_periods;   // And how many of waiting for a CPU.
   uint32_t stack_bytes;
-  uint64_t missed_wait_ns;  // Of earlier waits that have no sample, and that this one stands for.
+  uint64_t earlier_wait_ns;  // Waiting that has no sample yet, and that this one stands for.
   bool begins_wait;
   bool is_in_call;
   bool is_copy_full;
@@ -62,6 +62,12 @@ struct reported_sample {
   bool is_refused;  // Whether we may not trace it, so that there are no registers.
   bool is_missed;   // Whether we never met it running, with the same result.
   struct registers registers;
+};
+
+struct reported_resumption {
+  uint64_t ago_ns;
+  uint32_t wait_count;  // Those that the wait's sample stands for.
+  bool is_estimate;     // Whether it stands for others too, or we know its length only roughly.
 };
 
 // A text follows it, with a terminator and padding to 8 bytes.
@@ -77,6 +83,7 @@ struct tracer_report {
     uint64_t count;
     struct mapping_report mapping;
     struct reported_sample sample;
+    struct reported_resumption resumption;
   };
 };
 

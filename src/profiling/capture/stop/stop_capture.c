@@ -80,6 +80,7 @@ static void take_change(struct stop_capture *stop, const struct tracer_report *r
       report->pid,           report->tid,     .name = text,
       .is_found_later = true};
   if (report->kind == REPORT_FORKED) change.parent_pid = change.parent_tid = report->parent;
+  if (report->kind == REPORT_RESUMED) change.time_ns -= report->resumption.ago_ns;
   if (report->kind == REPORT_MAPPED) {
     change.mapping = report->mapping;
     change.mapping.path = text;
@@ -117,7 +118,7 @@ static void take_sample(struct stop_capture *stop, const struct tracer_report *r
   }
   if (!taken->begins_wait && !taken->queued_periods) return;
   sample.begins_wait = true;
-  sample.time_ns -= taken->queued_periods * period_ns + taken->missed_wait_ns;
+  sample.time_ns -= taken->queued_periods * period_ns + taken->earlier_wait_ns;
   sink->on_sample(sink, &sample);
   if (taken->queued_periods)
     take_change(stop, &(struct tracer_report){REPORT_RESUMED, .time_ns = report->time_ns,

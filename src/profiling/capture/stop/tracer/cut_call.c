@@ -4,11 +4,12 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "src/profiling/capture/stop/tracer/call_kinds.h"
 #include "src/profiling/capture/stop/tracer/thread_status.h"
 
 enum { ERESTART_RESTARTBLOCK = 516 };
 
-static bool is_wait(const struct cut_call *cut) { return cut->call.result < 0; }
+static bool has_failed(const struct cut_call *cut) { return cut->call.result < 0; }
 
 static void make_call(const struct cut_call *cut, pid_t tid, const struct system_call *call) {
   struct machine machine = cut->original;
@@ -19,9 +20,7 @@ static void make_call(const struct cut_call *cut, pid_t tid, const struct system
 // Like a signal handler, we may use the stack below what code keeps under its stack pointer.
 static uint64_t free_top(const struct cut_call *cut) {
   enum { RED_ZONE_BYTES = 128 };
-  struct registers registers;
-  machine_take_registers(&cut->original, &registers);
-  return registers.values[REGISTER_SP] - RED_ZONE_BYTES;
+  return machine_stack_pointer(&cut->original) - RED_ZONE_BYTES;
 }
 
 static uint64_t place_for_answer(const struct cut_call *cut) {
@@ -30,7 +29,7 @@ static uint64_t place_for_answer(const struct cut_call *cut) {
 
 // Gives the thread the result that its call has so far.
 static bool give_up(struct cut_call *cut, const struct stopped_thread *thread, bool runs_handler) {
-  if (!is_wait(cut)) machine_set_result(&cut->original, cut->transfer.done_bytes);
+  if (!has_failed(cut)) machine_set_result(&cut->original, cut->transfer.done_bytes);
   machine_write(thread->tid, &cut->original);
   if (!runs_handler) *thread->last_given_up = cut->original;
   return false;
@@ -39,7 +38,7 @@ static bool give_up(struct cut_call *cut, const struct stopped_thread *thread, b
 // For a call that we have surely cut. Returns whether there is more to do.
 static bool mend(struct cut_call *cut, const struct stopped_thread *thread, bool may_handler_run) {
   struct system_call next = cut->call;
-  if (is_wait(cut)) {
+  if (has_failed(cut)) {
     machine_repeat_call(thread->tid, &cut->original, &next, may_handler_run);
     return false;
   }
@@ -65,12 +64,14 @@ static bool answer_shows_our_cut(const struct cut_call *cut, int memory) {
 // Returns whether there is more to do. Where it cannot tell who cut the call, it leaves it.
 static bool begin(struct cut_call *cut, const struct stopped_thread *thread) {
   pid_t tid = thread->tid;
-  if (!is_wait(cut) && !transfer_plan(&cut->transfer, tid, &cut->call, thread->memory))
+  if (!has_failed(cut) && !transfer_plan(&cut->transfer, tid, &cut->call, thread->memory))
     return false;
   struct thread_status status = thread_status_read(tid);
   if ((thread->signal && SIGNAL_BIT(thread->signal) & status.cutting) ||
       status.pending & status.cutting & ~status.caught)
     return false;
+  // A handler would turn this result into EINTR.
+  if (cut->call.result == -EAGAIN && status.pending & status.caught) return false;
   // The kernel would go on by restart_syscall(), which a filter may forbid.
   if (cut->call.result == -ERESTART_RESTARTBLOCK && !status.is_sandboxed) return false;
   enum origin origin = thread_status_has_mask_of_call(&status, tid)
@@ -93,10 +94,10 @@ static bool begin(struct cut_call *cut, const struct stopped_thread *thread) {
 struct cut_call *cut_call_mend(const struct stopped_thread *thread, const struct machine *machine) {
   struct system_call call;
   int64_t result = machine_result(machine);
-  // close() has done its work even when it fails.
-  if ((result <= 0 && result != -EINTR && result != -ERESTART_RESTARTBLOCK) ||
-      !machine_find_call(thread->tid, machine, &call) ||
-      (result < 0 ? call.number == SYS_close : !transfer_is_call(call.number)))
+  bool may_be_cut =
+      result > 0 || result == -EINTR || result == -EAGAIN || result == -ERESTART_RESTARTBLOCK;
+  if (!may_be_cut || !machine_find_call(thread->tid, machine, &call) ||
+      !(result < 0 ? call_kinds_has_given_up(&call) : transfer_is_call(call.number)))
     return NULL;
   struct cut_call *cut = malloc(sizeof *cut);
   if (!cut) return NULL;
@@ -131,9 +132,9 @@ bool cut_call_go_on(struct cut_call *cut, const struct stopped_thread *thread, i
          give_up(cut, thread, taken & status.caught);
 }
 
-// Mending a wait takes no time, and so does asking.
+// Repeating a call takes no time, and so does asking.
 bool cut_call_is_ending(const struct cut_call *cut) {
-  return cut->must_end && !is_wait(cut) && !cut->is_asking;
+  return cut->must_end && !has_failed(cut) && !cut->is_asking;
 }
 
 void cut_call_destroy(struct cut_call *cut) {

@@ -2,8 +2,8 @@
 // thread that was in a call may come out of it early. Most calls then go on by themselves. The
 // others:
 //
-// - A wait that fails with EINTR is made again. Its time-out starts anew, but it had only just
-//   begun.
+// - A call that gives up with an error, mostly EINTR, is made again. A wait's time-out starts anew,
+//   but it had only just begun.
 // - A transfer that would have gone on to its end, such as a write to a full pipe, is finished by
 //   further calls, and the thread then gets the sum as its result.
 //
@@ -24,7 +24,7 @@ struct stopped_thread {
 struct cut_call {
   struct machine original;
   struct system_call call;
-  struct transfer transfer;  // Unless it is a wait.
+  struct transfer transfer;  // Unless the call has failed.
   bool is_asking;            // Whether we have yet to learn who cut it.
   bool is_inside;            // Whether the thread is between a call's two stops.
   bool must_end;             // The caller may set this.

@@ -9,10 +9,10 @@
 #include "src/base/file.h"
 
 static bool is_endless(const struct statx *device) {
-  enum { ZERO = 5, FULL = 7, URANDOM = 9 };
+  enum { NULL_DEVICE = 3, ZERO = 5, FULL = 7, URANDOM = 9 };
   uint32_t minor = device->stx_rdev_minor;
   return device->stx_rdev_major == MEM_MAJOR &&
-         (minor == ZERO || (minor >= FULL && minor <= URANDOM));
+         (minor == NULL_DEVICE || minor == ZERO || (minor >= FULL && minor <= URANDOM));
 }
 
 static bool is_terminal(const struct statx *device) {
@@ -49,12 +49,13 @@ enum descriptor_kind descriptor_find_kind(pid_t tid, int fd) {
   struct statx file;
   if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &file))
     return DESCRIPTOR_OTHER;
-  if (S_ISREG(file.stx_mode)) return DESCRIPTOR_FILE;
+  if (S_ISREG(file.stx_mode) || S_ISBLK(file.stx_mode)) return DESCRIPTOR_FILE;
   if (S_ISCHR(file.stx_mode) && is_endless(&file)) return DESCRIPTOR_ENDLESS;
-  if (!blocks(tid, fd)) return DESCRIPTOR_OTHER;
-  if (S_ISFIFO(file.stx_mode) || (S_ISCHR(file.stx_mode) && is_terminal(&file)))
-    return DESCRIPTOR_PIPE_OR_TERMINAL;
-  return S_ISSOCK(file.stx_mode) && is_stream_socket(tid, path, file.stx_ino)
-             ? DESCRIPTOR_STREAM_SOCKET
-             : DESCRIPTOR_OTHER;
+  if (S_ISCHR(file.stx_mode) && is_terminal(&file)) return DESCRIPTOR_TERMINAL;
+  if (S_ISFIFO(file.stx_mode))
+    return blocks(tid, fd) ? DESCRIPTOR_PIPE : DESCRIPTOR_NONBLOCKING_PIPE;
+  if (!S_ISSOCK(file.stx_mode)) return DESCRIPTOR_OTHER;
+  if (is_stream_socket(tid, path, file.stx_ino))
+    return blocks(tid, fd) ? DESCRIPTOR_STREAM_SOCKET : DESCRIPTOR_NONBLOCKING_STREAM_SOCKET;
+  return blocks(tid, fd) ? DESCRIPTOR_DATAGRAM_SOCKET : DESCRIPTOR_OTHER;
 }

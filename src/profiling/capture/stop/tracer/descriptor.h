@@ -5,11 +5,15 @@
 #include <sys/types.h>
 
 enum descriptor_kind {
-  DESCRIPTOR_OTHER,  // Also any pipe, terminal or socket that does not block.
-  DESCRIPTOR_FILE,
-  DESCRIPTOR_ENDLESS,  // A device such as /dev/zero or /dev/urandom.
-  DESCRIPTOR_PIPE_OR_TERMINAL,
+  DESCRIPTOR_OTHER,
+  DESCRIPTOR_FILE,     // Or a disk.
+  DESCRIPTOR_ENDLESS,  // A device such as /dev/null, /dev/zero or /dev/urandom.
+  DESCRIPTOR_TERMINAL,
+  DESCRIPTOR_PIPE,
+  DESCRIPTOR_NONBLOCKING_PIPE,
   DESCRIPTOR_STREAM_SOCKET,
+  DESCRIPTOR_NONBLOCKING_STREAM_SOCKET,
+  DESCRIPTOR_DATAGRAM_SOCKET,  // One that blocks.
 };
 
 enum descriptor_kind descriptor_find_kind(pid_t tid, int fd);

@@ -46,11 +46,29 @@ void machine_take_registers(const struct machine *machine, struct registers *reg
            sizeof(uint64_t));
 }
 
-bool machine_is_after_call(const struct machine *machine, int memory) {
+static bool has_call_at(const struct machine *machine, int memory, uint64_t address) {
   uint32_t word = 0;
-  return !machine->is_32_bit &&
-         pread(memory, &word, sizeof word, (off_t)machine->registers.pc - CALL_BYTES) > 0 &&
+  return !machine->is_32_bit && pread(memory, &word, sizeof word, (off_t)address) > 0 &&
          word == SVC;
+}
+
+bool machine_is_after_call(const struct machine *machine, int memory) {
+  return has_call_at(machine, memory, machine->registers.pc - CALL_BYTES);
+}
+
+// The kernel puts the thread back before a call that it will repeat, and only then stops it.
+bool machine_find_next_call(const struct machine *machine, int memory, struct system_call *call) {
+  *call = (struct system_call){.number = (int64_t)machine->registers.regs[NUMBER_REGISTER]};
+  memcpy(call->arguments, machine->registers.regs, sizeof call->arguments);
+  return has_call_at(machine, memory, machine->registers.pc);
+}
+
+void machine_replace_call(pid_t tid, const struct machine *machine,
+                          const struct system_call *call) {
+  struct machine changed = *machine;
+  memcpy(changed.registers.regs, call->arguments, sizeof call->arguments);
+  machine_write(tid, &changed);
+  exchange(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &(int){(int)call->number}, sizeof(int));
 }
 
 // The result has replaced the first argument. The kernel still has that, but tells it only at some

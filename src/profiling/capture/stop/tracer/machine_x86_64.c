@@ -1,10 +1,50 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
+#include "src/base/macros.h"
 #include "src/profiling/capture/stop/tracer/machine.h"
 #include "src/profiling/unwind/cpu.h"
 
-enum { CODE_SEGMENT_32 = 0x23, CLOSE_32 = 6, CALL_BYTES = 2, ERESTARTNOHAND = 514 };
+enum { CODE_SEGMENT_32 = 0x23, CALL_BYTES = 2, ERESTARTNOHAND = 514 };
+
+// The calls of a 32-bit program that we tell apart, or have it make.
+static const struct {
+  int number, number_32;
+} calls_32[] = {{SYS_close, 6},   {SYS_execve, 11},     {SYS_ioctl, 54},
+                {SYS_prctl, 172}, {SYS_fallocate, 324}, {SYS_bpf, 357}};
+
+static int64_t number_from_32(int64_t number_32) {
+  for (size_t i = 0; i < COUNT_OF(calls_32); i++)
+    if (calls_32[i].number_32 == number_32) return calls_32[i].number;
+  return -1;
+}
+
+static int64_t number_to_32(int64_t number) {
+  for (size_t i = 0; i < COUNT_OF(calls_32); i++)
+    if (calls_32[i].number == number) return calls_32[i].number_32;
+  return -1;
+}
+
+static unsigned long long *argument_at(struct machine *machine, int index) {
+  struct user_regs_struct *r = &machine->registers;
+  unsigned long long *places[] = {&r->rdi, &r->rsi, &r->rdx, &r->r10, &r->r8, &r->r9};
+  unsigned long long *places_32[] = {&r->rbx, &r->rcx, &r->rdx, &r->rsi, &r->rdi, &r->rbp};
+  return (machine->is_32_bit ? places_32 : places)[index];
+}
+
+static struct system_call call_of(struct machine machine) {
+  int64_t number = (int64_t)machine.registers.orig_rax;
+  struct system_call call = {machine.is_32_bit ? number_from_32(number) : number,
+                             .result = machine_result(&machine)};
+  for (int i = 0; i < 6; i++) call.arguments[i] = *argument_at(&machine, i);
+  return call;
+}
+
+// Returns the call's number in that program.
+static int64_t put_arguments(struct machine *machine, const struct system_call *call) {
+  for (int i = 0; i < 6; i++) *argument_at(machine, i) = call->arguments[i];
+  return machine->is_32_bit ? number_to_32(call->number) : call->number;
+}
 
 bool machine_read(pid_t tid, struct machine *machine) {
   if (ptrace(PTRACE_GETREGS, tid, 0, &machine->registers)) return false;
@@ -31,15 +71,22 @@ bool machine_is_after_call(const struct machine *machine, int memory) {
   return (int32_t)machine->registers.orig_rax >= 0;
 }
 
-// A 32-bit call has other numbers, and we tell only close() from the rest.
 bool machine_find_call(pid_t tid, const struct machine *machine, struct system_call *call) {
-  const struct user_regs_struct *r = &machine->registers;
   (void)tid;
-  *call = (struct system_call){(int64_t)r->orig_rax,
-                               {r->rdi, r->rsi, r->rdx, r->r10, r->r8, r->r9},
-                               machine_result(machine)};
-  if (machine->is_32_bit) call->number = call->number == CLOSE_32 ? SYS_close : -1;
+  *call = call_of(*machine);
   return true;
+}
+
+bool machine_find_next_call(const struct machine *machine, int memory, struct system_call *call) {
+  *call = call_of(*machine);
+  return machine_is_after_call(machine, memory) && machine_is_restart(call->result);
+}
+
+void machine_replace_call(pid_t tid, const struct machine *machine,
+                          const struct system_call *call) {
+  struct machine changed = *machine;
+  changed.registers.orig_rax = put_arguments(&changed, call);
+  machine_write(tid, &changed);
 }
 
 // After a handler, the thread does not count as after a call.
@@ -60,9 +107,7 @@ void machine_repeat_call(pid_t tid, const struct machine *machine, const struct 
 
 void machine_make_call(struct machine *machine, const struct system_call *call) {
   struct user_regs_struct *r = &machine->registers;
-  unsigned long long *places[] = {&r->rdi, &r->rsi, &r->rdx, &r->r10, &r->r8, &r->r9};
-  for (int i = 0; i < 6; i++) *places[i] = call->arguments[i];
-  r->rax = call->number;
+  r->rax = put_arguments(machine, call);
   r->orig_rax = -1;
   r->rip -= CALL_BYTES;
 }

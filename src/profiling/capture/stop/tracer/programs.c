@@ -1,15 +1,12 @@
 #include "src/profiling/capture/stop/tracer/programs.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 
-#include "src/base/clock.h"
 #include "src/base/file.h"
-#include "src/profiling/capture/stop/tracer/tasks.h"
+#include "src/profiling/capture/stop/tracer/task_files.h"
 
 // Mappings of the same total size are read again after so many times as long as reading them took.
-enum { RESTS_PER_READ = 10 };
+enum { RESTS_PER_READ = 10, QUICK_READ_NS = 150000 };
 
 struct listing {
   struct tracer *tracer;
@@ -35,7 +32,7 @@ static bool read_mappings(struct tracer *tracer, struct traced_thread *thread) {
   struct traced_process *process = thread->process;
   struct listing listing = {tracer, .thread = thread};
   char root[PATH_MAX] = "";
-  uint64_t start_ns = clock_ns(tracer->settings.clock);
+  uint64_t start_ns = tracer_clock_ns(tracer), start_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
   if (readlink(buffer_format(&tracer->scratch, "/proc/%d/root", thread->tid), root,
                sizeof root - 1) < 0 ||
       !file_read(&tracer->scratch, MAX_MAPS_BYTES, "/proc/%d/maps", thread->tid))
@@ -43,10 +40,10 @@ static bool read_mappings(struct tracer *tracer, struct traced_thread *thread) {
   proc_parse_mappings((char *)tracer->scratch.data, root, take_mapping, &listing);
   hash_map_deinit(&process->mappings);
   process->mappings = listing.mappings;
-  process->mappings_due_ns =
-      start_ns + RESTS_PER_READ * (clock_ns(tracer->settings.clock) - start_ns);
+  process->mappings_read_at_ns = start_ns;
+  process->mappings_cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns;
   struct proc_stat stat;
-  return tasks_read_stat(tracer, thread, &stat) && stat.has_program;
+  return task_files_read_stat(tracer, thread, &stat) && stat.has_program;
 }
 
 // The file of a process's memory reads as empty once that memory is gone. A vfork() leaves it with
@@ -91,8 +88,18 @@ static void begin_program(struct tracer *tracer, struct traced_thread *thread,
   hash_map_deinit(&process->mappings);
 }
 
+static bool needs_mappings(const struct tracer *tracer, const struct traced_process *process,
+                           const struct proc_stat *stat, enum mappings_check check) {
+  bool is_quick = process->mappings_cost_ns < QUICK_READ_NS;
+  bool is_due = tracer_clock_ns(tracer) >=
+                process->mappings_read_at_ns + RESTS_PER_READ * process->mappings_cost_ns;
+  if (check == MAPPINGS_AHEAD) return is_due && !is_quick;
+  return stat->mapped_bytes != process->mapped_bytes ||
+         (is_due && (is_quick || check == MAPPINGS_AT_LEISURE));
+}
+
 bool programs_follow(struct tracer *tracer, struct traced_thread *thread,
-                     const struct proc_stat *stat, bool wants_mappings) {
+                     const struct proc_stat *stat, enum mappings_check check) {
   struct traced_process *process = thread->process;
   if (!stat->has_program || (process->pid == tracer->command && stat->is_fork)) return false;
   bool is_new = !process->serial || has_new_program(process, stat);
@@ -100,19 +107,19 @@ bool programs_follow(struct tracer *tracer, struct traced_thread *thread,
   bool is_hidden =
       process->serial && !stat->first_stack_pointer && stat->is_fork == process->is_fork;
   if (is_new && !is_hidden) begin_program(tracer, thread, stat);
-  // This fails if the thread has just ended. Another then has its turn.
-  if (process->memory < 0 && !is_hidden)
-    process->memory =
-        open(buffer_format(&tracer->scratch, "/proc/%d/mem", thread->tid), O_RDONLY | O_CLOEXEC);
+  // This fails if the thread has just ended. Another then has its turn. While the file was closed,
+  // an exec may have gone unseen.
+  if (process->memory < 0 && !is_hidden) {
+    task_files_open_memory(tracer, thread);
+    process->mapped_bytes = 0;
+  }
   if (strcmp(thread->name, stat->name) != 0) {
     memcpy(thread->name, stat->name, sizeof thread->name);
     tracer_report_text(tracer,
                        (struct tracer_report){REPORT_RENAMED, .pid = process->pid, thread->tid},
                        stat->name);
   }
-  bool may_have_changed =
-      stat->mapped_bytes != process->mapped_bytes || tracer->now_ns >= process->mappings_due_ns;
-  if (!is_hidden && (is_new || (wants_mappings && may_have_changed)))
+  if (!is_hidden && (is_new || needs_mappings(tracer, process, stat, check)))
     process->mapped_bytes = read_mappings(tracer, thread) ? stat->mapped_bytes : 0;
   return true;
 }

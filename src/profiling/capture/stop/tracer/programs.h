@@ -3,8 +3,15 @@
 
 #include "src/profiling/capture/stop/tracer/state.h"
 
-// `stat` is the thread's own, and fresh. With `wants_mappings`, they are read again if they may
-// have changed. False if there is nothing to sample yet: the process is in an exec, or is the
-// command before its own.
+// When a process's mappings are read again, beside after an exec. Reading many takes milliseconds,
+// so a thread is held for that only if their total size has changed.
+enum mappings_check {
+  MAPPINGS_AHEAD,       // Of a stop that may come: if reading them is slow, and due.
+  MAPPINGS_AT_LEISURE,  // Just before a stop: if it is due.
+  MAPPINGS_IN_HASTE,    // In a stop: if it is quick, and due.
+};
+
+// `stat` is the thread's own, and fresh. False if there is nothing to sample yet: the process is in
+// an exec, or is the command before its own.
 bool programs_follow(struct tracer *tracer, struct traced_thread *thread,
-                     const struct proc_stat *stat, bool wants_mappings);
+                     const struct proc_stat *stat, enum mappings_check check);

@@ -1,13 +1,14 @@
-// At each tick, decides which threads to sample and how much time each sample stands for. A thread
-// that runs is stopped. One that is blocked never is: /proc gives its stack pointer and its pc.
+// Decides which threads to sample, at each tick and at each visit. A thread that has a CPU at that
+// moment is stopped. One that is blocked never is: /proc gives its stack pointer and its pc.
 #pragma once
 
 #include "src/profiling/capture/stop/tracer/stops.h"
 
-void sampling_begin(struct tracer *tracer);
-
 // With `takes_samples` false, it only finds out which threads have ended.
 void sampling_tick(struct tracer *tracer, bool takes_samples);
+
+// Samples the thread whose CPU we have just taken, if that is one of those that need visits.
+void sampling_visit(struct tracer *tracer);
 
 // For a stop_listener.
 void sampling_on_stopped(struct tracer *tracer, struct traced_thread *thread,

@@ -12,17 +12,8 @@ void tasks_add_target(struct tracer *tracer, pid_t pid);
 // Adds the threads and descendants that have started since the last call.
 void tasks_find_new(struct tracer *tracer);
 
-// Each is false, and sets `has_ended`, if the thread has.
-bool tasks_read_schedule(struct tracer *tracer, struct traced_thread *thread,
-                         struct schedule *schedule);
-bool tasks_read_stat(struct tracer *tracer, struct traced_thread *thread, struct proc_stat *stat);
-
-// For a thread that counts as running. Whether it has surely been woken, and is yet to get a CPU.
-// It updates the thread's `sleeps` and `preemptions`.
-bool tasks_is_just_woken(struct tracer *tracer, struct traced_thread *thread);
+// Whether any task on the machine has started since then.
+bool tasks_has_any_started(const struct tracer *tracer);
 
 // Reports and forgets those that have ended.
 void tasks_sweep(struct tracer *tracer);
-
-// All the CPU time so far of the processes, and of those that they or we have reaped.
-uint64_t tasks_read_total_cpu_ns(struct tracer *tracer);

@@ -7,9 +7,11 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "src/base/clock.h"
 #include "src/profiling/capture/stop/tracer/sampling.h"
+#include "src/profiling/capture/stop/tracer/task_files.h"
 #include "src/profiling/capture/stop/tracer/tasks.h"
+#include "src/profiling/capture/stop/tracer/visits.h"
+#include "src/profiling/capture/stop/tracer/weights.h"
 
 #define SEND_EVERY_NS (20 * NS_PER_MS)
 #define SEND_BYTES (128 * KIB)
@@ -27,7 +29,7 @@ struct run {
   int command_status;
 };
 
-static uint64_t now_ns(const struct run *run) { return clock_ns(run->tracer.settings.clock); }
+static uint64_t now_ns(const struct run *run) { return tracer_clock_ns(&run->tracer); }
 
 static void on_command_exit(struct tracer *tracer, int wait_status) {
   struct run *run = (struct run *)tracer;
@@ -46,13 +48,16 @@ static void obey(struct run *run, const struct tracer_order *order) {
   if (order->kind == ORDER_SETTINGS) {
     tracer->settings = order->settings;
     if (!getpriority(PRIO_PROCESS, 0)) setpriority(PRIO_PROCESS, 0, WANTED_NICE);
+    tracer->now_ns = now_ns(run);
+    task_files_init(tracer);
     tasks_init(tracer);
+    visits_init(tracer);
   } else if (order->kind == ORDER_TARGET) {
     tasks_add_target(tracer, order->pid);
   } else if (order->kind == ORDER_BEGIN) {
     run->is_sampling = true;
     run->next_tick_ns = tracer->now_ns = now_ns(run);
-    sampling_begin(tracer);
+    weights_begin(tracer);
   } else if (order->kind == ORDER_PYTHON) {
     enum { MAX_PYTHONS = 16384 };
     if (tracer->pythons.count == MAX_PYTHONS) hash_map_free_all(&tracer->pythons);
@@ -119,15 +124,24 @@ static void tick(struct run *run) {
 }
 
 // It ends early for an order, for room to send, and for a child or a thread that has news.
-static void wait_until(struct run *run, uint64_t end_ns, bool wants_room) {
+// Returns whether it lasted to the end.
+static bool wait_until(struct run *run, uint64_t end_ns, bool wants_room) {
   sigset_t others;
   sigfillset(&others);
   sigdelset(&others, SIGCHLD);
   uint64_t start_ns = now_ns(run), left_ns = end_ns - MIN(start_ns, end_ns);
   struct timespec left = {(time_t)(left_ns / NS_PER_S), (long)(left_ns % NS_PER_S)};
   struct pollfd socket = {run->socket, .events = POLLIN | (wants_room ? POLLOUT : 0)};
-  if (ppoll(&socket, 1, end_ns ? &left : NULL, &others) > 0 && socket.revents != POLLOUT)
-    read_orders(run);
+  int ready = ppoll(&socket, 1, end_ns ? &left : NULL, &others);
+  if (ready > 0 && socket.revents != POLLOUT) read_orders(run);
+  return !ready;
+}
+
+static void sleep_or_visit(struct run *run, bool wants_room) {
+  struct tracer *tracer = &run->tracer;
+  if (!run->is_sampling) return (void)wait_until(run, 0, wants_room);
+  uint64_t end_ns = visits_prepare_sleep(tracer, run->next_tick_ns);
+  if (visits_on_wake(tracer, wait_until(run, end_ns, wants_room))) sampling_visit(tracer);
 }
 
 // A thread that has yet to stop for us may be in a call that needs mending. One that sleeps beyond
@@ -141,7 +155,7 @@ static void finish(struct run *run) {
     stops_end_cut_calls(tracer);
     bool has_unsent = send_reports(run);
     if (!has_unsent &&
-        (now_ns(run) > end_ns || !(tracer->stopping_count + tracer->cut_calls.count)))
+        (now_ns(run) > end_ns || !(tracer->awaited_count || stops_is_mending(tracer))))
       return;
     wait_until(run, has_unsent ? 0 : end_ns, has_unsent);
   }
@@ -162,10 +176,9 @@ int tracer_run(pid_t command, bool awaits_all) {
     tick(&run);
     bool has_anybody = stops_serve(tracer);
     if (command ? (awaits_all ? !has_anybody : run.has_command_ended)
-                : run.socket < 0 && !tracer->cut_calls.count)
+                : run.socket < 0 && !stops_is_mending(tracer))
       break;
-    bool has_unsent = send_reports(&run);
-    wait_until(&run, run.is_sampling ? run.next_tick_ns : 0, has_unsent);
+    sleep_or_visit(&run, send_reports(&run));
   }
   finish(&run);
   return run.command_status;

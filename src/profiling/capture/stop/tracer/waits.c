@@ -1,0 +1,102 @@
+#include "src/profiling/capture/stop/tracer/waits.h"
+
+#include "src/profiling/capture/stop/tracer/task_files.h"
+#include "src/profiling/capture/stop/tracer/weights.h"
+
+// A wait that lasts for so many ticks is unlike those that we miss, and stands only for itself.
+// After the second number, we know its length well.
+enum { LONG_TICKS = 2, MEASURED_TICKS = 10 };
+
+void waits_close(struct tracer *tracer, struct traced_thread *thread, uint64_t ago_ns) {
+  struct wait_account *account = &thread->waits;
+  if (!account->opened_in_tick) return;
+  uint64_t ticks = tracer->tick - account->opened_in_tick;
+  uint32_t count = ticks >= LONG_TICKS ? 1 : MAX(account->unseen_count, 1);
+  account->unseen_count -= MIN(count, account->unseen_count);
+  account->opened_in_tick = 0;
+  tracer_report(tracer,
+                (struct tracer_report){REPORT_RESUMED, .pid = thread->process->pid, thread->tid,
+                                       .resumption = {ago_ns, count, ticks < MEASURED_TICKS}},
+                NULL);
+}
+
+// The time since the last update, and the part of it in which the thread waited.
+struct interval {
+  int64_t whole_ns, waited_ns;
+};
+
+// As with perf events, a wait lasts until the thread has a CPU again. The kernel has one sum for
+// that delay and for the time after preemptions, so we share it out by turns.
+static struct interval take_interval(const struct tracer *tracer, struct traced_thread *thread,
+                                     int64_t wakes) {
+  struct wait_account *account = &thread->waits;
+  const struct schedule *now = &thread->schedule, *old = &account->schedule;
+  uint64_t now_ns = tracer_clock_ns(tracer);
+  int64_t turns = (int64_t)(now->turns - old->turns);
+  int64_t displaced_ns = (int64_t)(now->queued_ns - old->queued_ns);
+  if (turns > 0) displaced_ns -= displaced_ns * MAX(MIN(wakes, turns), 0) / turns;
+  displaced_ns += (int64_t)account->held_ns;
+  if (tracer->settings.takes_running) thread->owed.queued_ns += displaced_ns;
+  struct interval interval = {.whole_ns = (int64_t)(now_ns - account->updated_at_ns)};
+  interval.waited_ns = interval.whole_ns - (int64_t)(now->cpu_ns - old->cpu_ns) - displaced_ns;
+  account->updated_at_ns = now_ns;
+  account->schedule = *now;
+  account->held_ns = 0;
+  return interval;
+}
+
+// The open wait lasted at least until the last tick. If others have followed it, it gets half of
+// the waiting since then. What remains of the interval is for later samples.
+static void end_open_wait(struct tracer *tracer, struct traced_thread *thread,
+                          struct interval *interval, bool has_slept_again) {
+  int64_t most_ns =
+      MAX(MIN(interval->waited_ns + thread->waits.unsettled_ns, interval->whole_ns), 0);
+  int64_t least_ns = MIN(most_ns, MAX(interval->whole_ns - (int64_t)tracer->interval_ns, 0));
+  int64_t lasted_ns = has_slept_again ? (least_ns + most_ns) / 2 : most_ns;
+  interval->whole_ns -= lasted_ns;
+  interval->waited_ns -= lasted_ns;
+  waits_close(tracer, thread, interval->whole_ns);
+}
+
+void waits_update(struct tracer *tracer, struct traced_thread *thread,
+                  const struct proc_stat *stat) {
+  struct wait_account *account = &thread->waits;
+  bool is_waiting =
+      task_files_find_standing(tracer, thread) == THREAD_JUST_WOKEN || !stat->is_running;
+  weights_read_time(tracer, thread);
+  if (!account->updated_at_ns) {
+    *account = (struct wait_account){tracer_clock_ns(tracer), thread->schedule, thread->switches,
+                                     .was_waiting = is_waiting, .unseen_count = is_waiting};
+    return;
+  }
+  uint32_t sleeps = thread->switches.sleeps - account->switches.sleeps;
+  sleeps -= MIN(account->stops, sleeps);
+  struct interval interval =
+      take_interval(tracer, thread, (int64_t)sleeps + account->was_waiting - is_waiting);
+  bool may_have_waited = sleeps || (account->was_waiting && !account->opened_in_tick);
+  if (account->opened_in_tick) end_open_wait(tracer, thread, &interval, sleeps);
+  account->unsettled_ns += interval.waited_ns;
+  if (may_have_waited) account->possible_ns += interval.whole_ns;
+  account->unseen_count += sleeps;
+  account->switches = thread->switches;
+  account->stops = 0;
+  account->was_waiting = is_waiting;
+}
+
+// A virtual machine's host may take time that is neither CPU time nor a wait.
+uint64_t waits_find_earlier_ns(const struct tracer *tracer, struct traced_thread *thread) {
+  struct wait_account *account = &thread->waits;
+  struct interval interval = take_interval(tracer, thread, INT32_MAX);
+  account->unsettled_ns += interval.waited_ns;
+  account->possible_ns += interval.whole_ns;
+  return MAX(MIN(account->unsettled_ns, account->possible_ns), 0);
+}
+
+// If an earlier wait was given too much, since the CPU time lagged, this one gives it back.
+void waits_open(const struct tracer *tracer, struct traced_thread *thread) {
+  struct wait_account *account = &thread->waits;
+  account->unsettled_ns = MAX(MIN(account->unsettled_ns, 0), -(int64_t)tracer->interval_ns);
+  account->possible_ns = account->failed_copies = 0;
+  account->was_waiting = true;
+  account->opened_in_tick = tracer->tick;
+}
