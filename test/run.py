@@ -22,6 +22,7 @@ SUITES: dict[str, list[str]] = {
     "ui": ["ui/test_*"], "package": ["package/test_*"], "seeds": ["fuzz/test_seeds"],
     "fuzz": ["fuzz/test_search"], "soak": ["soak/test_*"], "races": ["e2e/test_*"],
     "without-bpf": ["e2e/test_*"], "runtimes": ["runtimes/test_*"], "sweeps": ["e2e/test_*"],
+    "truth": ["truth/test_*"],
 }
 
 # The end-to-end tests that are too slow for the others' suites.
