@@ -13,7 +13,7 @@ import traceback
 from pathlib import Path
 from typing import Callable, Iterator, NamedTuple
 
-from test.rigs import cases, paths, sanitizers
+from test.rigs import cases, host, paths, sanitizers
 from test.rigs.stalls import Stalls, TooFewSamples
 
 # The modules of each suite.
@@ -145,6 +145,7 @@ def run_suite(suite: str, globs: list[str]) -> Iterator[Outcome]:
 
 
 def main(out: str, suite: str, *globs: str) -> int:
+    host.standardize()
     paths.choose_build(Path(out))
     counts = {"ok": 0, "FAIL": 0, "skip": 0, "void": 0}
     failures = []

@@ -15,7 +15,7 @@ from test.bench.reports import page, report
 from test.bench.runtimes import runtimes
 from test.bench.stop import stop
 from test.bench.table import Figures, Runs, heading, in_turn, row
-from test.rigs import paths
+from test.rigs import host, paths
 from test.rigs.processes import run
 from test.rigs.tperf import as_nobody
 from test.rigs.workloads import compiler_command, python_command
@@ -147,7 +147,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.sections) - SECTIONS.keys():
         parser.error(f"there is no section {unknown.pop()}; choose from: {' '.join(SECTIONS)}")
-    paths.choose_build(paths.OUT)
+    host.clear_environment()
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [os.uname().machine]
     print(f"{os.cpu_count()} CPUs ({model[0]}), Linux {os.uname().release}, {run('perf', '--version').stdout.strip()}; "
           f"medians of {options.runs} runs, with half their range.")

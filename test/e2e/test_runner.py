@@ -1,11 +1,14 @@
-"""Which failures the runner repeats. No test can make the host stall us, so the stolen time is a fake."""
+"""Which failures the runner repeats, and what it hides of the host.
+
+No test can make the host stall us, so the stolen time is a fake."""
 
 import os
 import signal
+import sys
 from unittest import mock
 
 from test import run
-from test.rigs import stalls
+from test.rigs import paths, processes, stalls
 from test.rigs.cases import each
 from test.rigs.service import Service
 from test.rigs.tperf import record, tperf
@@ -64,3 +67,25 @@ def lose_some_callers(folder):
       a_time_out=lambda folder: tperf("record", "--", "sleep", 0.5, cwd=folder, timeout=0.01))
 def test_any_other_failure_counts_at_once(folder, failure):
     assert verdicts_of(failure, [100]) == ["FAIL"]
+
+
+def python_after(script, *arguments):
+    """The script changes the host, as far as Python and its children can see."""
+    return processes.run("unshare", "-m", "sh", "-ec", f'{script}; exec "$@"', "sh", sys.executable, "-B", *arguments,
+                         cwd=paths.ROOT, status=None).stdout
+
+
+@each(a_small_stack=("ulimit -S -s 512", "bpf_stacks.up_to_a_megabyte_by_default?main"),
+      a_strict_umask=("umask 077", "heap.without_root_from_a_path"),
+      no_set_uid_in_tmp=("mount --rbind /tmp /tmp; mount -o remount,bind,nosuid /tmp", "ids_at_the_exec?set_uid"),
+      a_runtimes_variable=("export NODE_OPTIONS=--absent", "javascript.a_map_that_the_user_asked"))
+def test_a_test_passes_on_an_odd_host(folder, script, name):
+    output = python_after(script, "-m", "test.run", paths.OUT, "default", name)
+    assert output.endswith("1 passed, 0 failed\n"), output
+
+
+def test_only_the_c_library_has_debug_files(folder):
+    script = "cp -r /usr/lib/debug {0}; touch {0}/debug/.build-id/foreign; mount --bind {0}/debug /usr/lib/debug"
+    names = python_after(script.format(folder), "-c", "import os; from test.rigs import host; host.standardize(); "
+                         "print(*os.listdir('/usr/lib/debug/.build-id'))").split()
+    assert names and "foreign" not in names, names

@@ -50,7 +50,7 @@ ROWS = {
     "javac": ("javac", 0, "javac -J-XX:-UsePerfData -d classes workloads/Churn.java workloads/Hot.java"),
     "gofmt": ("xz", 0, f"{paths.GO}/bin/gofmt {paths.GO}/src/net/http | xz -1 >formatted.xz"),
 }
-ENVIRONMENT = {"PATH": "/usr/bin:/bin:" + os.environ["PATH"], "PYTHON": PYTHON, "NODE": NODE, "GIT_CONFIG_NOSYSTEM": "1",
+ENVIRONMENT = {"PYTHON": PYTHON, "NODE": NODE, "GIT_CONFIG_NOSYSTEM": "1",
                **{f"GIT_{who}_{what}": value for who in ("AUTHOR", "COMMITTER")
                   for what, value in (("NAME", "A"), ("EMAIL", "a@example.org"), ("DATE", "2020-01-01T00:00Z"))}}
 
@@ -67,7 +67,8 @@ def outcome_of(place, launcher, script, is_nobody):
     (place / "numbers").write_text("".join(f"{number * 7919 % 1000003}\n" for number in range(300_000)))
     if is_nobody:
         run("chown", "-R", "65534:65534", place)
-    result = run(*launcher, "sh", "-ec", f"exec 2>errors\n{script}", cwd=place, env=ENVIRONMENT, status=None)
+    environment = {**ENVIRONMENT, "PATH": f"/usr/bin:/bin:{place.parent}:{os.environ['PATH']}"}
+    result = run(*launcher, "sh", "-ec", f"exec 2>errors\n{script}", cwd=place, env=environment, status=None)
     outcome = {str(path.relative_to(place)): describe(path) for path in place.rglob("*")}
     # Python gives a death by a signal as its negative, where we give a shell's status.
     outcome.update({"the status": result.returncode if result.returncode >= 0 else 128 - result.returncode,
@@ -78,6 +79,8 @@ def outcome_of(place, launcher, script, is_nobody):
 
 def check_harmless(folder, row, condition, command, *flags):
     (process, status, script), is_nobody, path = row, condition.way == "confined", folder / "tperf.pftrace"
+    if process == "node":  # It is often installed in a home folder.
+        shutil.copy(shutil.which("node"), folder)
     plain, _ = outcome_of(folder / "place", AS_NOBODY * is_nobody, script, is_nobody)
     assert plain["the status"] == status, plain["errors"]
     with condition.load():
