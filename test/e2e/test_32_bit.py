@@ -54,7 +54,7 @@ def test_all_over_the_c_library(folder):
 @each(fp="fp", kernel_fp="kernel-fp")
 def test_frame_pointers(folder, mode):
     trace = sample(folder, program(folder, *M32, "-O0", "-fno-omit-frame-pointer"), "chain", "--unwind", mode)
-    assert trace.count(*CHAIN) > 0.8 * trace.samples > 100, trace.describe()
+    trace.check_share(*CHAIN, share=0.8, at_least=100)
 
 
 def test_a_program_with_no_library(folder):

@@ -42,6 +42,7 @@ def sample(folder, *flags):
 
 @each(of_a_path=lambda folder: sample(folder).check("main", "kib_20", at_least=PLENTY),
       in_all=lambda folder: sample(folder).check_count(at_least=PLENTY),
+      of_a_share=lambda folder: sample(folder).check_share("main", share=0.5, at_least=PLENTY),
       in_the_totals=lambda folder: sample(folder).check_totals(due=PLENTY))
 def test_each_check_of_a_count_is_repeated_after_a_stall(folder, failure):
     assert verdicts_of(failure, [100]) == ["void", "ok"]
@@ -62,6 +63,7 @@ def lose_some_callers(folder):
 
 @each(a_wrong_stack=lambda folder: sample(folder).check(*CHAIN, at_least=PLENTY),
       no_stack_with_the_name=lambda folder: sample(folder).check("misnamed", at_least=1),
+      a_wrong_share=lambda folder: sample(folder).check_share("misnamed", share=0.5, at_least=PLENTY),
       broken_stacks=lose_some_callers, too_many_samples=lambda folder: sample(folder, "-F", 4000).check_totals(due=1),
       a_wrong_status=lambda folder: tperf("record", "--", "false", cwd=folder), a_crash=crash_the_producer,
       a_time_out=lambda folder: tperf("record", "--", "sleep", 0.5, cwd=folder, timeout=0.01))

@@ -146,6 +146,11 @@ class Trace:
         assert count + astray < at_least, f"{count} of at least {at_least:g}\n{self.describe()}"
         check_enough(count, at_least, self.describe())
 
+    def check_share(self, *path: str, share: float, at_least: float) -> None:
+        """Over that share of all samples have the path, and the share is so many."""
+        assert self.count(*path) > share * self.samples or not self.samples, self.describe()
+        check_enough(share * self.samples, at_least, self.describe())
+
     def check_totals(self, due: float | None = None) -> None:
         """The totals balance at every flush and at the stop, and never fall.
 
