@@ -25,7 +25,6 @@ static const char help[] =
     "  tperf annotate parse_line\n";
 
 struct job {
-  const char *function;
   struct input_options options;
   struct listing_options listing;
   char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];
@@ -149,7 +148,7 @@ static bool *find_function(struct job *job, bool needs_weights, bool *is_one, st
   job->input.view.is_flat = !needs_weights;
   if (call_tree_add(&job->tree, &job->input.profile, &job->input.view, SIDE_NEW) &&
       call_tree_finish(&job->tree) && text_report_init(&job->text, &job->tree, job->listing.style))
-    return report_text_find_function(&job->text, job->function, is_one, error);
+    return report_text_find_function(&job->text, job->options.function, is_one, error);
   error_out_of_memory(error);
   return NULL;
 }
@@ -163,7 +162,7 @@ static bool run(struct job *job, struct error *error) {
   if (!is_one) {
     AUTO_FREE bool *is_candidate = find_function(job, true, &is_one, error);
     return is_candidate &&
-           report_text_list_candidates(&job->text, job->function, is_candidate, error);
+           report_text_list_candidates(&job->text, job->options.function, is_candidate, error);
   }
   for (uint32_t id = 1, count = 0; id < job->text.names.count; id++) {
     if (is_found[id] && count++) putchar('\n');
@@ -194,7 +193,7 @@ static void parse_options(struct job *job, int argc, char **argv) {
   }
   if (optind == argc)
     arguments_fail(&arguments, "give the name of a function that `tperf report` lists");
-  job->function = argv[optind++];
+  job->options.function = argv[optind++];
   input_options_finish(&job->options, &arguments);
 }
 

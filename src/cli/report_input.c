@@ -4,6 +4,8 @@
 
 #include "src/base/log.h"
 #include "src/cli/commands.h"
+#include "src/cli/own_globs.h"
+#include "src/report/unfolding.h"
 
 void input_options_add_trace(trace_paths *traces, const struct arguments *arguments, char *path) {
   if (!VECTOR_PUSH(traces, path)) arguments_fail(arguments, "out of memory; give fewer traces");
@@ -127,6 +129,7 @@ static void warn_of_gaps(const struct report_input *input, const char *path) {
   VECTOR_EACH (total, &profile->totals)
     shows_any = shows_any || view_shows(&input->view, profile, total);
   if (!shows_any) log_line("warning: %s has no callstacks, or none that passes the filters", path);
+  own_globs_warn_of_unused(&input->view, profile);
   if (input->view.by_line && !profile->lines.count && !profile->has_source_frames)
     log_line("warning: %s has no source lines; build with -g, or run `tperf symbolize`", path);
 }
@@ -162,6 +165,13 @@ static bool suppress(struct report_input *input, struct suppressions suppression
               suppressions_find(&suppressions, &input->profile));
 }
 
+static bool unfold(struct report_input *input, const char *function) {
+  if (!function || !input->profile.has_language_frames || input->view.frames == FRAMES_ALL)
+    return true;
+  return (input->view.unfolded = input->unfolded =
+              unfolding_find(&input->profile, &input->view, function));
+}
+
 static bool add_traces(struct packet_reader *reader, struct trace_set *set, struct error *error) {
   AUTO_BUFFER struct buffer first = {0}, later = {0};
   for (size_t i = 0; i < set->files.count; i++) {
@@ -186,10 +196,12 @@ bool report_input_read(struct report_input *input, const struct input_options *o
   const char *name = paths->count == 1 ? paths->items[0] : "the sum of the traces";
   if (!choose_event(input, options, name, like, error)) return false;
   warn_of_gaps(input, name);
-  return suppress(input, options->suppressions) || error_out_of_memory(error);
+  return (suppress(input, options->suppressions) && unfold(input, options->function)) ||
+         error_out_of_memory(error);
 }
 
 void report_input_deinit(struct report_input *input) {
   profile_deinit(&input->profile);
   free(input->hidden_stacks);
+  free(input->unfolded);
 }

@@ -19,6 +19,7 @@ struct input_options {
   struct view view;  // But for the event and the weight.
   enum input_weight weight;
   struct suppressions suppressions;
+  const char *function;  // The one that the report is on. May be null.
 };
 
 // A command's own options are numbered from FIRST_OWN_OPTION.
@@ -52,6 +53,7 @@ struct report_input {
   struct profile profile;
   struct view view;
   bool *hidden_stacks;
+  bool *unfolded;
 };
 
 // Adds the traces up, and warns of what they lack. With `like`, it takes the same event and weight

@@ -20,7 +20,7 @@
   "      --frames WHICH    language, which folds a runtime's own frames away, native or all.\n"  \
   "                        Default: language, but all for folded and pprof\n"                    \
   "      --lines           Keep a function's source lines apart.\n"                              \
-  "      --no-inline       Count inlined functions as part of their callers.\n"                  \
+  "      --no-inline       Count inlined functions as part of their callers.\n" OWN_GLOBS_HELP   \
   "      --source          Put the source near the sampled lines into the HTML page.\n"          \
   "      --source-dir DIR  The same, and look here first for the files. May be repeated.\n"      \
   "\n"                                                                                           \
@@ -100,7 +100,8 @@ enum {
   NO_CHILDREN,
   STDIO,
   SUPPRESS,
-  SUPPRESSIONS
+  SUPPRESSIONS,
+  MINE
 };
 
 static const struct option flags[] = {{"format", required_argument, NULL, 'f'},
@@ -128,6 +129,7 @@ static const struct option flags[] = {{"format", required_argument, NULL, 'f'},
                                       {"stdio", no_argument, NULL, STDIO},
                                       {"suppress", required_argument, NULL, SUPPRESS},
                                       {"suppressions", required_argument, NULL, SUPPRESSIONS},
+                                      {"mine", required_argument, NULL, MINE},
                                       INPUT_FLAGS,
                                       {"help", no_argument, NULL, 'h'},
                                       SHORT_FORM("fr", required_argument, FROM),
@@ -136,6 +138,9 @@ static const struct option flags[] = {{"format", required_argument, NULL, 'f'},
                                       SHORT_FORM("s", required_argument, SORT),
                                       SHORT_FORM("so", required_argument, SORT),
                                       SHORT_FORM("ti", required_argument, THREAD),
+                                      SHORT_FORM("m", required_argument, MIN_PERCENT),
+                                      SHORT_FORM("mi", required_argument, MIN_PERCENT),
+                                      SHORT_FORM("min", required_argument, MIN_PERCENT),
                                       SHORT_FORMS_OF_NO_INLINE,
                                       {0}};
 
@@ -175,7 +180,7 @@ static void take_text_option(struct report_options *options, const struct argume
   if (option == TIMELINE) options->shows_timeline = true;
   if (option == DEPTH) options->style.max_depth = arguments_number(arguments, 1, UINT32_MAX);
   if (option == MIN_PERCENT) options->style.min_percent = take_percent(arguments);
-  if (option == FUNCTION) options->function = optarg;
+  if (option == FUNCTION) options->input.function = optarg;
   if (option == FULL_NAMES) options->style.max_name_bytes = 0;
 }
 
@@ -191,6 +196,7 @@ static void take_option(struct report_options *options, const struct arguments *
   if (option == WEIGHT) input->weight = arguments_choice(arguments, weights);
   if (option == GROUP) input->view.group = arguments_choice(arguments, groups);
   if (option == FRAMES) input->view.frames = arguments_choice(arguments, view_frames_names);
+  if (option == MINE) input->view.own_globs = own_globs_take(&options->own_globs, arguments);
   if (option == LINES) input->view.by_line = true;
   if (option == NO_INLINE) input->view.hides_inlined = true;
   if (option == SUPPRESS) suppression_options_take_pattern(&input->suppressions, arguments);
@@ -216,7 +222,7 @@ static enum report_format format_of(const char *path) {
 
 static const char *find_conflict(const struct report_options *options) {
   bool has_rows = *options->input.view.columns,
-       has_calls = options->shows_tree || options->shows_callers || options->function;
+       has_calls = options->shows_tree || options->shows_callers || options->input.function;
   if (options->format && (has_calls || has_rows))
     return "--tree, --callers, --depth, --function, --by and the rows of --sort are for text; "
            "remove them";
@@ -225,9 +231,9 @@ static const char *find_conflict(const struct report_options *options) {
   if (options->shows_timeline && (options->format || has_calls || has_rows ||
                                   options->old_traces.count || options->input.view.group))
     return "--timeline is a report of its own, in text, of one profile; remove the other choices";
-  if (options->shows_tree && (options->function || options->shows_callers))
-    return options->function ? "--tree and --function are two reports; give one"
-                             : "--tree and --callers are two reports; give one";
+  if (options->shows_tree && (options->input.function || options->shows_callers))
+    return options->input.function ? "--tree and --function are two reports; give one"
+                                   : "--tree and --callers are two reports; give one";
   if (has_rows && has_calls)
     return "--by and the rows of --sort show no calls; remove them, or use --group";
   if (options->shows_callers && options->input.view.group)

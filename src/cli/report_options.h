@@ -1,6 +1,7 @@
 // The command lines of `tperf report` and `tperf diff`.
 #pragma once
 
+#include "src/cli/own_globs.h"
 #include "src/cli/report_input.h"
 #include "src/report/text.h"
 
@@ -14,6 +15,7 @@ struct report_options {
   const char *output;
   enum report_format format;
 
+  own_globs own_globs;
   bool embeds_source;
   char source_folders[4096];
   char filters[512];  // As they were typed.
@@ -24,7 +26,6 @@ struct report_options {
   bool shows_callers;
   bool shows_timeline;
   enum report_order order;
-  const char *function;
 };
 
 // The options must be all zeros before. A mistake ends the process.

@@ -50,18 +50,6 @@ bool report_text_list_candidates(const struct text_report *text, const char *wan
                    wanted);
 }
 
-static uint64_t weigh_hidden(const struct report_input *input) {
-  struct view whole = input->view;
-  uint64_t weight = 0;
-  whole.hidden_stacks = NULL;
-  VECTOR_EACH (total, &input->profile.totals) {
-    if (input->hidden_stacks && input->hidden_stacks[total->key.stack] &&
-        view_shows(&whole, &input->profile, total))
-      weight += view_weight(&whole, total);
-  }
-  return weight;
-}
-
 static void print_files(const trace_paths *paths, FILE *out) {
   AUTO_BUFFER struct buffer names = {0};
   AUTO_FREE char *text = text_for_terminal(trace_paths_describe(paths, true, &names));
@@ -89,7 +77,7 @@ static void print_headline(const struct text_report *text, const struct report_o
       print_files(side == SIDE_OLD ? &options->old_traces : &options->input.traces, out);
     fputc('\n', out);
   }
-  uint64_t hidden = weigh_hidden(input);
+  uint64_t hidden = view_hidden_weight(&input->view, &input->profile);
   if (hidden)
     fprintf(out, "Left out: %s that is suppressed or that a runtime keeps for itself.\n",
             format_weight(tree, hidden).text);
@@ -122,14 +110,26 @@ static bool print_functions(const struct text_report *text, const struct report_
 static bool print_callers(const struct text_report *text, struct call_tree *tree,
                           const bool *is_subject) {
   if (!call_tree_invert(tree, is_subject, text->style.max_depth)) return false;
-  format_tree(text, true);
+  struct text_report inverted = *text;
+  inverted.has_subject = is_subject;
+  format_tree(&inverted, true);
   return true;
 }
 
+static int compare_heaviest_first(const void *left, const void *right) {
+  const struct function_sum *a = left, *b = right;
+  return COMPARE(b->total.of[SIDE_NEW], a->total.of[SIDE_NEW]) ?: COMPARE(a->function, b->function);
+}
+
 static bool print_calls(const struct text_report *text, const bool *is_found) {
-  for (uint32_t id = 1, count = 0; id < text->names.count; id++) {
-    if (is_found[id] && count++) fputc('\n', text->style.out);
-    if (is_found[id] && !format_calls(text, id)) return false;
+  size_t count, shown = 0;
+  AUTO_FREE struct function_sum *sums = call_tree_sum(text->tree, 0, SUM_FUNCTIONS, 0, &count);
+  if (!sums) return false;
+  qsort(sums, count, sizeof *sums, compare_heaviest_first);
+  for (const struct function_sum *sum = sums; sum < sums + count; sum++) {
+    if (!is_found[sum->function]) continue;
+    if (shown++) fputc('\n', text->style.out);
+    if (!format_calls(text, sum->function)) return false;
   }
   return true;
 }
@@ -139,10 +139,12 @@ static bool write_with_names(const struct text_report *text, const struct report
                              struct error *error) {
   bool is_one = true;
   AUTO_FREE bool *is_found =
-      options->function ? report_text_find_function(text, options->function, &is_one, error) : NULL;
-  if (options->function && !is_found) return false;
+      options->input.function
+          ? report_text_find_function(text, options->input.function, &is_one, error)
+          : NULL;
+  if (options->input.function && !is_found) return false;
   if (!is_one && !input->view.by_line)
-    return report_text_list_candidates(text, options->function, is_found, error);
+    return report_text_list_candidates(text, options->input.function, is_found, error);
   struct diff_basis basis = {0};
   if (tree->has_old &&
       !diff_basis_find(

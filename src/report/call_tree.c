@@ -14,6 +14,7 @@ struct builder {
   VECTOR(uint32_t) functions;      // Lists that end with a zero.
   struct hash_map starts_by_name;  // The same for locations that have only a name and a module.
   view_locations locations;
+  struct frame_owners owners;
   struct buffer scratch[4];
   bool failed;
 };
@@ -34,13 +35,30 @@ static bool has_module(const struct profile *profile, const char *name) {
 }
 
 // The functions of two builds that are compared must meet, whatever their files are called.
+static void make_key(const struct view *view, const char *name, const char *module,
+                     struct buffer *key) {
+  if (!view->is_tidy || !*module || (view->compared && !has_module(view->compared, module))) {
+    buffer_format(key, "%s", name);
+  } else {
+    buffer_format(key, "%s%c%s", name, '\0', module);
+  }
+}
+
 static uint32_t intern_function(struct builder *builder, const char *name, const char *module) {
-  const struct view *view = builder->view;
-  struct buffer *key = &builder->scratch[3];
-  if (!view->is_tidy || !*module || (view->compared && !has_module(view->compared, module)))
+  if (!builder->view->is_tidy || !*module)
     return interner_add(&builder->tree->names, name, strlen(name));
-  buffer_format(key, "%s%c%s", name, '\0', module);
+  struct buffer *key = &builder->scratch[3];
+  make_key(builder->view, name, module, key);
   return key->failed ? 0 : interner_add(&builder->tree->names, key->data, key->size);
+}
+
+uint32_t call_tree_find(const struct call_tree *tree, const struct view *view,
+                        struct view_frame frame) {
+  AUTO_BUFFER struct buffer plain = {0}, key = {0};
+  make_key(view,
+           view->is_tidy ? frame_plain_name(frame.function, frame.module, &plain) : frame.function,
+           frame.module, &key);
+  return key.failed ? 0 : interner_find(&tree->names, key.data, key.size);
 }
 
 static uint32_t add_function(struct builder *builder, const char *name,
@@ -54,14 +72,17 @@ static uint32_t add_function(struct builder *builder, const char *name,
   if (builder->failed) return 0;
   struct call_function *function = &tree->functions.items[id];
   if (!function->is_known) {
-    *function = (struct call_function){
-        module,
-        frame && frame->is_unnamed,
-        .is_known = true,
-        .is_language = frame && frame->is_language,
-        .owner = frame && builder->view->is_tidy && !builder->view->is_flat ? frame_owner_of(frame)
-                                                                            : OWNER_USER,
-        .is_label = !frame};
+    *function =
+        (struct call_function){module,
+                               frame && frame->is_unnamed,
+                               .is_known = true,
+                               .is_language = frame && frame->is_language,
+                               .is_runtime = frame && frame->is_runtime,
+                               .is_start_up = frame && frame_is_start_up(frame),
+                               .owner = frame && builder->view->is_tidy && !builder->view->is_flat
+                                            ? frame_owners_judge(&builder->owners, frame)
+                                            : OWNER_USER,
+                               .is_label = !frame};
   }
   if (function->module != module) function->module = 0;
   return id;
@@ -224,12 +245,15 @@ bool call_tree_add(struct call_tree *tree, const struct profile *profile, const 
   tree->is_bytes = event && event->is_bytes;
   tree->has_old |= side == SIDE_OLD;
   tree->group_depth = (view->group != GROUP_NONE) + (view->group == GROUP_THREAD);
-  builder.failed = (!tree->nodes.count && !VECTOR_PUSH(&tree->nodes, (struct call_node){0})) ||
+  tree->folds_runtimes = view->frames == FRAMES_LANGUAGE;
+  builder.failed = !frame_owners_init(&builder.owners, profile, view) ||
+                   (!tree->nodes.count && !VECTOR_PUSH(&tree->nodes, (struct call_node){0})) ||
                    !VECTOR_RESERVE(&builder.starts, profile->locations.ids.highest + (size_t)1) ||
                    !VECTOR_PUSH(&builder.functions, 0);
   VECTOR_EACH (total, &profile->totals) {
     if (!builder.failed && view_shows(view, profile, total)) add_total(&builder, total, side);
   }
+  frame_owners_deinit(&builder.owners);
   VECTOR_FREE(&builder.locations);
   VECTOR_FREE(&builder.starts);
   hash_map_deinit(&builder.starts_by_name);

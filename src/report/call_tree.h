@@ -2,7 +2,7 @@
 // side, for comparing them. All zeros is an empty tree.
 #pragma once
 
-#include "src/report/view.h"
+#include "src/report/frame_owner.h"
 
 enum side { SIDE_NEW, SIDE_OLD, SIDE_COUNT };
 
@@ -27,6 +27,8 @@ struct call_function {
   bool is_unnamed;
   bool is_known;
   bool is_language;
+  bool is_runtime;
+  bool is_start_up;
   uint8_t owner;  // A frame_owner. Only a tidy view tells.
   bool is_label;  // Of a group or a row of columns, and no function.
   // Of one line of a function. The first is that function, if the view links them.
@@ -47,6 +49,7 @@ struct call_tree {
   bool is_time;            // Whether weights are nanoseconds.
   bool is_bytes;
   bool has_old;
+  bool folds_runtimes;
   uint32_t group_depth;  // How many labels lead to each stack.
   char unit[64];         // What is counted: "samples", or the event's name.
 };
@@ -57,6 +60,11 @@ void call_tree_deinit(struct call_tree *tree);
 bool call_tree_add(struct call_tree *tree, const struct profile *profile, const struct view *view,
                    enum side side);
 bool call_tree_finish(struct call_tree *tree);
+
+// The function of a frame, in a tree that was made with this view and no lines. Zero if it has
+// none.
+uint32_t call_tree_find(const struct call_tree *tree, const struct view *view,
+                        struct view_frame frame);
 
 static inline const char *call_tree_name(const struct call_tree *tree, uint32_t id) {
   return id ? (const char *)interner_get(&tree->names, id)->bytes : "";

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "src/report/frame_kinds.h"
+#include "src/report/frame_owner.h"
 #include "src/report/short_name.h"
 
 struct judged_frame {
@@ -21,6 +22,7 @@ struct search {
   VECTOR(struct judged_frame) judged;
   VECTOR(uint32_t) stack;  // Indexes into that, the outermost first.
   view_locations locations;
+  struct frame_owners owners;
   struct buffer scratch[3];
   bool failed;
 };
@@ -29,11 +31,15 @@ static bool matches(const char *glob, const char *name) {
   return !fnmatch(glob, name, FNM_EXTMATCH | FNM_CASEFOLD);
 }
 
+// By the function's own name, and not its class's. Such a word must end there: run_allocator_test
+// and small_allocations are no wrappers.
 static bool wraps_allocator(const char *base_name) {
+  const char *scope = strrchr(base_name, ':');
   return matches(
-      "@(*@(malloc|calloc|realloc|strdup|strndup|memdup|_alloc|operator "
-      "new)*|?(x|z)alloc|*::allocate)",
-      base_name);
+             "@(*@(malloc|calloc|realloc|strdup|strndup|memdup|_alloc)?(_*|[0-9]*|n)|operator "
+             "new*|?(x|z)alloc)",
+             scope ? scope + 1 : base_name) ||
+         (scope && !strcmp(scope, ":allocate"));
 }
 
 static enum wait_kind wait_kind_of(const char *base_name) {
@@ -65,10 +71,12 @@ static void judge_location(struct search *search, uint32_t location) {
     const char *name = frame_plain_name(frame.function, frame.module, search->scratch + 1);
     const char *base =
         search->kind == CAUSE_OF_WORK ? "" : short_name(name, NAME_BASE, search->scratch + 2);
-    bool is_skipped = search->kind == CAUSE_OF_ALLOCATION && wraps_allocator(base);
+    bool is_skipped = search->kind == CAUSE_OF_ALLOCATION && !frame.is_language &&
+                      wraps_allocator(base) &&
+                      !frame_owners_claim_function(&search->owners, &frame);
     struct judged_frame judged = {
         {add_text(search, name), add_text(search, frame.file), frame.line},
-        is_skipped ? OWNER_SYSTEM : frame_owner_of(&frame),
+        is_skipped ? OWNER_SYSTEM : frame_owners_judge(&search->owners, &frame),
         frame_is_in_c_library(&frame),
         !strcmp(frame.path, "/kernel"),
         search->kind == CAUSE_OF_WAIT ? wait_kind_of(base) : WAIT_OTHER};
@@ -164,12 +172,14 @@ bool causes_find(struct causes *causes, const struct profile *profile, const str
                  enum cause_kind kind) {
   AUTO_FREE uint32_t *starts = calloc(profile->locations.ids.highest + (size_t)1, sizeof *starts);
   struct search search = {causes, profile, view, kind, starts, .failed = !starts};
+  search.failed |= !frame_owners_init(&search.owners, profile, view);
   VECTOR_EACH (total, &profile->totals) {
     if (!search.failed && view_shows(view, profile, total) && view_weight(view, total) &&
         total->key.is_waiting == (kind == CAUSE_OF_WAIT) && list_frames(&search, total->key.stack))
       add_total(&search, total);
   }
   VECTOR_SORT(&causes->list, compare_heaviest_first);
+  frame_owners_deinit(&search.owners);
   VECTOR_FREE(&search.judged);
   VECTOR_FREE(&search.stack);
   VECTOR_FREE(&search.locations);

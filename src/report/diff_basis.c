@@ -9,6 +9,7 @@
 #define DEVIATIONS_APART 1.2
 // One stack's vote is its share up to this, so that several which agree outvote one heavy stack.
 #define MAX_VOTE 0.1
+#define LONE_VOTES (1.5 * MAX_VOTE)  // Fewer are those of one heavy stack and its light callees.
 // A group with this part of the most votes is as likely to be the unchanged one.
 #define RIVAL_VOTES 0.67
 // A group that kept its amount shows that the work was the same, if it has this share of a side.
@@ -144,7 +145,7 @@ static bool shows_same_work(const struct diff_basis *basis, const struct group *
                             double most_votes) {
   double share = MAX(share_of(basis, group, SIDE_NEW), share_of(basis, group, SIDE_OLD));
   bool is_enough =
-      share >= WITNESS_SHARE || (share >= SMALL_WITNESS_SHARE && most_votes < 1.5 * MAX_VOTE &&
+      share >= WITNESS_SHARE || (share >= SMALL_WITNESS_SHARE && most_votes < LONE_VOTES &&
                                  fewer_samples_of(basis, group) >= SMALL_WITNESS_SAMPLES);
   double deviation = sqrt(factor_variance_of(basis, group) + 2 * pow(DIFF_DRIFT, 2));
   return is_enough && fabs(log(factor_of(group))) <= WITNESS_DEVIATIONS * deviation;
@@ -171,6 +172,10 @@ static void choose_scale(struct diff_basis *basis, const struct grouping *groupi
     if (!chosen || factor_of(group) < factor_of(chosen)) chosen = group;
   }
   if (!chosen || fabs(factor_of(chosen) - 1) <= SAME_AMOUNT) return;
+  // A lone stack among code that is new or gone agrees with nothing.
+  if (rivals == 1 && chosen->votes < LONE_VOTES &&
+      MIN(share_of(basis, chosen, SIDE_NEW), share_of(basis, chosen, SIDE_OLD)) < 0.5)
+    return;
   basis->scale = factor_of(chosen);
   basis->scale_variance = factor_variance_of(basis, chosen);
   basis->is_ambiguous = rivals > 1;
@@ -200,6 +205,7 @@ bool diff_basis_find(struct diff_basis *basis, const struct profile *const profi
     view.group = GROUP_NONE;
     view.columns[0] = COLUMN_NONE;
     view.by_line = false;
+    view.unfolded = NULL;
     view.frames = FRAMES_LANGUAGE;
     is_done = call_tree_add(&tree, profiles[side], &view, side);
   }

@@ -66,6 +66,7 @@ TEST(in_the_same_work_the_functions_whose_amounts_moved_have_changed) {
 TEST(new_and_gone_functions_leave_the_others_unchanged) {
   check("~+-", SAMPLES(1000, 0, 500), SAMPLES(1000, 2000, 0));
   check("~~+", SAMPLES(1000, 500, 0), SAMPLES(3000, 1500, 6000));
+  check("-++", SAMPLES(300, 200, 0), SAMPLES(0, 900, 100));
   check("~~~", SAMPLES(1000, 0, 1), SAMPLES(1000, 1, 0));
 }
 

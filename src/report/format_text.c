@@ -1,4 +1,3 @@
-#include "src/report/frame_kinds.h"
 #include "src/report/text.h"
 #include "src/tracing/event_names.h"
 
@@ -122,8 +121,7 @@ static void print_trunk(const struct text_report *report, uint32_t root, uint32_
   size_t count = 0, bytes = 0;
   bool is_cut = false;
   for (uint32_t id = nodes[end].parent;
-       id != root && !is_cut &&
-       !frame_name_is_start_up(call_tree_name(report->tree, nodes[id].function));
+       id != root && !is_cut && !report->tree->functions.items[nodes[id].function].is_start_up;
        id = nodes[id].parent) {
     const char *name = report->names.items[nodes[id].function];
     bytes += strlen(name);
@@ -143,14 +141,14 @@ static void print_branches(const struct text_report *report, uint32_t top, bool 
   for (uint32_t depth = 1, id = top; VECTOR_RESERVE(&indents, depth + (size_t)1);) {
     const struct call_node *node = &report->tree->nodes.items[id];
     uint32_t indent = indents.items[depth - 1];
-    bool is_passed = id == top
-                         ? !shows_top
-                         : style->min_percent > 0 && node->first_child &&
-                               frame_name_is_start_up(call_tree_name(report->tree, node->function));
-    enters = id == top || larger_percent(report->tree, node->total) >= style->min_percent;
-    if (enters && !is_passed &&
-        !(is_inverted && indent && style->min_percent > 0 &&
-          frame_name_is_start_up(call_tree_name(report->tree, node->function)))) {
+    // The function that the user asked for is shown, however light or plain it is.
+    bool is_subject = report->has_subject && is_inverted && depth == 2;
+    bool is_start_up = style->min_percent > 0 && id != top && !is_subject &&
+                       report->tree->functions.items[node->function].is_start_up;
+    bool is_passed = id == top ? !shows_top : is_start_up && node->first_child;
+    enters =
+        id == top || is_subject || larger_percent(report->tree, node->total) >= style->min_percent;
+    if (enters && !is_passed && !(is_inverted && indent && is_start_up)) {
       print_weights(report, node->total);
       if (!is_inverted) print_weights(report, node->self);
       fprintf(style->out, "%*s", (int)MIN(indent, MAX_INDENT), "");

@@ -1,5 +1,4 @@
 #include "src/base/clock.h"
-#include "src/report/frame_kinds.h"
 #include "src/report/text.h"
 
 enum { BAR_COLUMNS = 20 };

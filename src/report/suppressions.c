@@ -2,7 +2,7 @@
 
 #include <fnmatch.h>
 
-#include "src/report/frame_kinds.h"
+#include "src/report/frame_owner.h"
 
 bool suppressions_add(struct suppressions *suppressions, const char *pattern) {
   struct buffer glob = {0};

@@ -22,6 +22,7 @@ struct text_report {
   const struct call_tree *tree;
   struct text_style style;
   tree_names names;
+  bool has_subject;  // Whether the roots of an inverted tree are functions that the user named.
 };
 
 bool text_report_init(struct text_report *report, const struct call_tree *tree,

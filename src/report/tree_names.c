@@ -87,20 +87,30 @@ static enum name_match match(const char *name, const char *shown, const char *wa
   return !fnmatch(wanted, base, 0) || !fnmatch(wanted, name, 0) ? MATCH_GLOB : MATCH_NONE;
 }
 
-enum name_match tree_names_find(const tree_names *names, const struct call_tree *tree,
-                                const char *wanted, bool *is_found) {
+static enum name_match find_best(const tree_names *names, const struct call_tree *tree,
+                                 const char *wanted, bool takes_runtimes, bool *is_found) {
   AUTO_BUFFER struct buffer scratch = {0}, plain = {0};
   const char *alias = frame_plain_name(wanted, "libc.so.6", &plain);
   enum name_match best = MATCH_NONE;
   for (uint32_t id = 1; id < names->count; id++) {
     const char *name = call_tree_name(tree, id);
-    enum name_match found = !names->items[id] ? MATCH_NONE
-                            : is_but_for_line(name, alias)
-                                ? MATCH_WHOLE
-                                : match(name, names->items[id], wanted, &scratch);
+    enum name_match found =
+        !names->items[id] || (!takes_runtimes && tree->functions.items[id].is_runtime) ? MATCH_NONE
+        : is_but_for_line(name, alias)                                                 ? MATCH_WHOLE
+                                       : match(name, names->items[id], wanted, &scratch);
     if (found > best) memset(is_found, 0, id);
     best = MAX(best, found);
     is_found[id] = found && found == best;
   }
   return best;
+}
+
+// A Python program's main is not the interpreter's.
+enum name_match tree_names_find(const tree_names *names, const struct call_tree *tree,
+                                const char *wanted, bool *is_found) {
+  enum name_match best =
+      tree->folds_runtimes ? find_best(names, tree, wanted, false, is_found) : MATCH_NONE;
+  for (uint32_t id = 1; best > MATCH_GLOB && id < names->count; id++)
+    if (is_found[id] && tree->functions.items[id].is_language) return best;
+  return find_best(names, tree, wanted, true, is_found);
 }

@@ -29,6 +29,31 @@ bool view_shows(const struct view *view, const struct profile *profile,
          matches(view->process, profile, profile_task(profile, thread->process));
 }
 
+uint64_t view_hidden_weight(const struct view *view, const struct profile *profile) {
+  struct view whole = *view;
+  uint64_t weight = 0;
+  whole.hidden_stacks = NULL;
+  VECTOR_EACH (total, &profile->totals) {
+    if (view->hidden_stacks && view->hidden_stacks[total->key.stack] &&
+        view_shows(&whole, profile, total))
+      weight += view_weight(&whole, total);
+  }
+  return weight;
+}
+
+static bool is_subject_in_fold(const struct view *view, const struct profile *profile,
+                               uint32_t location) {
+  return view->unfolded[location] && profile_location(profile, location)->role == ROLE_RUNTIME;
+}
+
+// Without its neighbours, a runtime's function would have the time of its callees as its own.
+static bool is_unfolded(const struct view *view, const struct profile *profile,
+                        const uint32_t *stack, size_t depth, size_t index) {
+  return view->unfolded[stack[index]] ||
+         (index && is_subject_in_fold(view, profile, stack[index - 1])) ||
+         (index + 1 < depth && is_subject_in_fold(view, profile, stack[index + 1]));
+}
+
 bool view_stack(const struct view *view, const struct profile *profile, uint32_t stack,
                 view_locations *locations) {
   size_t depth;
@@ -42,7 +67,8 @@ bool view_stack(const struct view *view, const struct profile *profile, uint32_t
   locations->count = 0;
   for (size_t i = 0; i < depth; i++) {
     enum frame_role role = has_language ? profile_location(profile, all[i])->role : ROLE_PLAIN;
-    if (view->frames == FRAMES_NATIVE ? !role_is_language(role) : role != ROLE_RUNTIME)
+    if ((view->frames == FRAMES_NATIVE ? !role_is_language(role) : role != ROLE_RUNTIME) ||
+        (view->unfolded && is_unfolded(view, profile, all, depth, i)))
       locations->items[locations->count++] = all[i];
   }
   return true;
@@ -69,7 +95,8 @@ struct view_frame view_frame_at(const struct profile *profile, uint32_t id, size
                              text_last_path_part(path),
                              false,
                              path,
-                             role_is_language(location->role)};
+                             role_is_language(location->role),
+                             location->role == ROLE_RUNTIME};
   if (*frame.function) return frame;
   uint64_t offset = location->function_offset_plus_one;
   frame.is_unnamed = true;

@@ -43,6 +43,10 @@ struct view {
   const struct profile *compared;          // The other of two profiles, or null.
   enum view_column columns[COLUMN_COUNT];  // If there are any, they take the place of each stack.
   const bool *hidden_stacks;               // By id. May be null.
+  // By id: locations that are shown whatever `frames` says, with their callers and callees. May be
+  // null.
+  const bool *unfolded;
+  const char *const *own_globs;  // What the user calls their code, and then a null. May be null.
 };
 
 bool view_shows(const struct view *view, const struct profile *profile,
@@ -55,6 +59,9 @@ static inline bool view_is_of_heap(const struct view *view, const struct profile
 static inline uint64_t view_weight(const struct view *view, const struct profile_total *total) {
   return view->counts_samples ? total->samples : profile_weight(total);
 }
+
+// Of the stacks that it would show if they were not hidden.
+uint64_t view_hidden_weight(const struct view *view, const struct profile *profile);
 
 // Copies the locations of a stack that the view shows, the outermost first. False when out of
 // memory.
@@ -70,6 +77,7 @@ struct view_frame {
   bool is_unnamed;
   const char *path;  // The module's.
   bool is_language;
+  bool is_runtime;
 };
 
 // A location is one frame, and one more for each function inlined there.

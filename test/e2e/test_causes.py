@@ -34,7 +34,9 @@ def test_a_slow_loop(folder):
     summary = record(folder, faults(folder), "search", name="tperf").log
     for text in summary, report(folder):
         assert f"count_distinct<…>  faults.cc:{place_of('SLOW')}  in std::count<…>" in first_row(text, "Hottest lines"), text
-        assert not re.search(r"^ +0\.0% +\S+ \S+ +0\.0%|_start|  main  ", text, re.MULTILINE), text
+        # A stray sample may be in main itself or in the loader's _dl_start. That is no row of the trunk.
+        trunk = r"(9\d|100)\.\d% +\S+ \S+  (\S*_start\S*|main)  "
+        assert not re.search(rf"^ +0\.0% +\S+ \S+ +(0\.0%|{trunk})", text, re.MULTILINE), text
     for flags in (), ("--tree",), ("--callers",):
         assert max(len(line) for line in report(folder, *flags).splitlines()) <= 160
     assert "std::char_traits<char>, std::allocator<char>" in report(folder, "--full-names", "--sort", "total")

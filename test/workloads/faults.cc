@@ -28,7 +28,8 @@ FRAME static void search() {
   for (int i = 0; i < 9000; i++)
     words.push_back("a word that needs the heap " + std::to_string(i + 10000));
   for (int i = 0; i < 9000; i++) numbers.push_back(i);
-  sink = count_distinct(words) + count_distinct(numbers);
+  // By the clock, so that on a fast machine too the start and the exit are a small part of the run.
+  while (thread_time_us() < 600 * 1000) sink = count_distinct(words) + count_distinct(numbers);
 }
 
 FRAME static void *checked_malloc(size_t size) {
