@@ -14,6 +14,12 @@ Dwarf_Frame *cfi_find_row(const struct module *module, uint64_t address) {
   return debug_frame && !dwarf_cfi_addrframe(debug_frame, address, &row) ? row : NULL;
 }
 
+bool cfi_is_signal_frame(const struct module *module, uint64_t address) {
+  bool is_signal;
+  AUTO_FREE Dwarf_Frame *row = cfi_find_row(module, address);
+  return row && dwarf_frame_info(row, NULL, NULL, &is_signal) >= 0 && is_signal;
+}
+
 enum saved { SAVED_NOWHERE, SAVED_UNCHANGED, SAVED_AT_OFFSET, SAVED_IS_BASE, SAVED_OTHERWISE };
 
 static enum saved how_saved(Dwarf_Frame *row, int dwarf_number, int64_t *offset) {

@@ -92,6 +92,12 @@ static struct rule rule_without_cfi(const struct site *site) {
   return rule;
 }
 
+// A frame whose return address follows no call is at that address itself.
+static void move_to_landing(struct site *site) {
+  site->address += cpu.call_bytes;
+  look_up(site);
+}
+
 // A return address that starts a function may have been planted there, and follows no call.
 static bool find_landing(struct site *site, struct rule *rule) {
   uint64_t landing = site->address + cpu.call_bytes;
@@ -100,8 +106,7 @@ static bool find_landing(struct site *site, struct rule *rule) {
       !module_read_window(site->view, site->pc, &code) || !cpu_rule_for_landing(&code, rule)) {
     return false;
   }
-  site->address = landing;
-  look_up(site);
+  move_to_landing(site);
   return true;
 }
 
@@ -146,6 +151,11 @@ static struct rule rule_at(struct site *site) {
   if (is_at_entry(site) || find_landing(site, &rule)) return rule;
   if (!site->fde) return rule_without_cfi(site);
   rule = cfi_rule(site->view->module, site->address);
+  // The CFI of a handler's way back covers the byte before it, but its symbol may not.
+  if (site->is_return && rule.kind == RULE_GENERAL &&
+      cfi_is_signal_frame(site->view->module, site->address)) {
+    move_to_landing(site);
+  }
   return is_false_return(site, rule) ? (struct rule){.kind = RULE_BAD_DATA} : rule;
 }
 
