@@ -9,25 +9,12 @@
 #include "src/base/buffer.h"
 #include "src/profiling/helper/elf_file.h"
 #include "src/profiling/memory/advice.h"
+#include "src/profiling/memory/misfit.h"
 #include "src/profiling/memory/unseen_memory.h"
 
 // The daemon is this process, so a wait for it always ends, and only the profile would be hurt by
 // cutting one short.
 #define WAIT_MS "10000"
-
-// As execvp would find it.
-static int open_program(const char *program) {
-  AUTO_FREE char *folders = strdup(strchr(program, '/') ? "" : getenv("PATH") ?: "/bin:/usr/bin");
-  AUTO_BUFFER struct buffer path = {0};
-  char *rest = folders;
-  for (const char *folder; (folder = strsep(&rest, ":"));) {
-    const char *candidate = buffer_format(&path, "%s%s%s", folder, *folder ? "/" : "", program);
-    struct stat status;
-    if (!access(candidate, X_OK) && !stat(candidate, &status) && S_ISREG(status.st_mode))
-      return open(candidate, O_RDONLY | O_CLOEXEC);
-  }
-  return -1;
-}
 
 static const struct known_allocator *allocator_with(const char *function) {
   static const struct known_allocator allocators[] = {
@@ -49,7 +36,6 @@ static const struct known_allocator *allocator_with(const char *function) {
 struct symbol_findings {
   const struct known_allocator *allocator;
   bool exports_malloc;
-  bool needs_shared_asan;
 };
 
 // Rust's and Redis's allocators are not named malloc, and only the full symbol table shows them.
@@ -64,13 +50,9 @@ static struct symbol_findings read_symbols(const struct elf_file *file) {
     Elf_Data *symbols = elf_getdata(section, NULL);
     for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
       const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name) ?: "";
-      if (symbol.st_shndx == SHN_UNDEF) {
-        found.needs_shared_asan |=
-            !strcmp(name, "__asan_init") && GELF_ST_BIND(symbol.st_info) == STB_GLOBAL;
-      } else {
-        found.exports_malloc |= header.sh_type == SHT_DYNSYM && !strcmp(name, "malloc");
-        found.allocator = found.allocator ?: allocator_with(name);
-      }
+      if (symbol.st_shndx == SHN_UNDEF) continue;
+      found.exports_malloc |= header.sh_type == SHT_DYNSYM && !strcmp(name, "malloc");
+      found.allocator = found.allocator ?: allocator_with(name);
     }
   }
   return found;
@@ -101,15 +83,15 @@ static bool add(struct preload *preload, const char *name, const char *value, bo
 
 bool preload_init(struct preload *preload, const char *program, struct error *error) {
   AUTO_ELF_FILE struct elf_file file;
-  bool is_elf = elf_file_open(&file, open_program(program));
+  int fd = misfit_open_program(AT_FDCWD, program, true);
+  enum heap_greeting misfit = misfit_find(fd);
+  bool is_elf = elf_file_open(&file, fd);
+  if (misfit)
+    return error_set(error, "cannot profile the heap of %.300s: %s", program,
+                     heap_advice_on_greeting(misfit));
   const char *obstacle = is_elf ? find_obstacle(&file) : NULL;
   if (obstacle) return error_set(error, "%.300s %s", program, obstacle);
   struct symbol_findings found = is_elf ? read_symbols(&file) : (struct symbol_findings){0};
-  if (found.needs_shared_asan)
-    return error_set(error,
-                     "%.300s has its own allocator, AddressSanitizer's, which will not run after a "
-                     "preloaded library; build it without -fsanitize=address",
-                     program);
   if (!found.exports_malloc) preload->own_allocator = found.allocator;
   AUTO_FREE char *library = heap_advice_find_library();
   if (!library)

@@ -120,7 +120,9 @@ def test_the_library_stands_alone(folder):
     assert re.findall(r"NEEDED +(\S+)", run("objdump", "-p", library).stdout) == ["libc.so.6"]
     names = set(run("nm", "-Dj", "--defined-only", library).stdout.split())
     assert names == set(
-        "malloc calloc realloc reallocarray free posix_memalign aligned_alloc memalign valloc pvalloc".split())
+        "malloc calloc realloc reallocarray free posix_memalign aligned_alloc memalign valloc pvalloc "
+        "execve execv execvp execvpe execl execlp execle fexecve execveat posix_spawn posix_spawnp "
+        "__asan_default_options".split())
 
 
 def test_without_root_from_a_path_with_a_space(folder):

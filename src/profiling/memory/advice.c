@@ -6,6 +6,22 @@
 #include "src/base/cursor.h"
 #include "src/profiling/process/proc_file.h"
 
+const char *heap_advice_on_greeting(uint8_t greeting) {
+  static const char *const reasons[] = {
+      [HEAP_HERE_IS_FILE] = "the profiler has too few descriptors left; raise its ulimit -n",
+      [HEAP_OVER_SIZE_LIMIT] = "its ulimit -f is too low for a memory file of 64 KiB; raise it",
+      [HEAP_NO_DESCRIPTOR] = "it has no descriptor to spare; raise its ulimit -n",
+      [HEAP_NO_FILE] =
+          "it cannot make a memory file; allow it memfd_create, or raise its ulimit -v",
+      [HEAP_HAS_SANITIZER] = "it has its own allocator, a sanitizer's; build it without -fsanitize",
+      [HEAP_OTHER_MACHINE] =
+          "it is a 32-bit program, or one for another CPU; build it for this one",
+      [HEAP_OTHER_LIBC] = "it is linked with musl; link it with glibc",
+      [HEAP_LIBRARY_OUT_OF_REACH] =
+          "it may not read " HEAP_LIBRARY_NAME ", or has another root; install tperf where it can"};
+  return greeting < COUNT_OF(reasons) ? reasons[greeting] : NULL;
+}
+
 char *heap_advice_find_library(void) {
   static const char *const folders[] = {"", "../lib/tperf/"};
   AUTO_FREE char *own = realpath("/proc/self/exe", NULL);

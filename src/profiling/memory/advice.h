@@ -3,12 +3,15 @@
 
 #include "src/profiling/memory/registry.h"
 
-#define HEAP_LIBRARY_NAME "libtperf_heap.so"
 #define HEAP_IS_STATIC \
   "is linked statically, so it cannot load the heap profiler's library; link it dynamically"
 #define HEAP_IS_SETUID                                                                           \
   "is setuid, setgid or has file capabilities, so the loader keeps the heap profiler's library " \
   "out; profile a plain copy of it"
+
+// Why a process that sent this greeting is not profiled, as a sentence. Null for one that is not
+// known.
+const char *heap_advice_on_greeting(uint8_t greeting);
 
 // The library that belongs to this program, in a build or in an installation. The caller frees the
 // path, which is null if it is not there.

@@ -263,10 +263,15 @@ static void on_arrival(struct heap_registry *registry, struct heap_process *proc
   heap_roster_take_new(&heap->roster, process, &cmdline);
 }
 
-static void on_turned_away(struct heap_registry *registry, pid_t pid, const char *reason) {
+static void on_turned_away(struct heap_registry *registry, pid_t pid, const char *program,
+                           const char *reason) {
   struct heap_context *context = CONTAINER_OF(registry, struct heap_context, registry);
   AUTO_BUFFER struct buffer cmdline = {0};
-  if (!LIST_EMPTY(&context->instances)) proc_read_cmdline(&(struct proc){0}, pid, &cmdline);
+  if (*program) {
+    buffer_append(&cmdline, program, strlen(program) + 1);
+  } else if (!LIST_EMPTY(&context->instances)) {
+    proc_read_cmdline(&(struct proc){0}, pid, &cmdline);
+  }
   struct heap_instance *heap;
   LIST_FOREACH(heap, &context->instances, link) {
     heap_roster_explain_turned_away(&heap->roster, pid, &cmdline, reason);

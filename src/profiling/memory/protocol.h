@@ -25,6 +25,7 @@
 #define HEAP_SOCKET_VARIABLE "TPERF_HEAP_SOCKET"
 #define HEAP_WAIT_VARIABLE "TPERF_HEAP_WAIT_MS"
 #define HEAP_DEFAULT_SOCKET "/run/tperf-heap/socket"
+#define HEAP_LIBRARY_NAME "libtperf_heap.so"
 #define HEAP_FILE_NAME "tperf-heap"
 
 enum {
@@ -32,6 +33,7 @@ enum {
   HEAP_RING_OFFSET = 64 * 1024,  // A whole page on any machine.
   HEAP_MAX_STACK_BYTES = 256 * 1024,
   HEAP_MAX_LINE_BYTES = 4096 + 256,
+  HEAP_MAX_NAME_BYTES = 200,
   HEAP_REGISTER_COUNT = 17,
 };
 
@@ -41,8 +43,18 @@ enum heap_failure { HEAP_OVERRAN = 1, HEAP_TIMED_OUT, HEAP_OUT_OF_MEMORY };
 // Who defines a malloc that the loader prefers to the library's. It may or may not call the next.
 enum heap_first_malloc { HEAP_MALLOC_IS_OURS, HEAP_MALLOC_IN_PROGRAM, HEAP_MALLOC_IN_LIBRARY };
 
-// The byte that a process sends to the daemon's socket. Only the first comes with a file.
-enum heap_greeting { HEAP_HERE_IS_FILE, HEAP_OVER_SIZE_LIMIT, HEAP_NO_DESCRIPTOR, HEAP_NO_FILE };
+// The byte that a process sends to the daemon's socket. Only the first comes with a file. If it
+// speaks of a program that it is about to start, the start of that one's name follows.
+enum heap_greeting {
+  HEAP_HERE_IS_FILE,
+  HEAP_OVER_SIZE_LIMIT,
+  HEAP_NO_DESCRIPTOR,
+  HEAP_NO_FILE,
+  HEAP_HAS_SANITIZER,
+  HEAP_OTHER_MACHINE,
+  HEAP_OTHER_LIBC,
+  HEAP_LIBRARY_OUT_OF_REACH,
+};
 
 // Its three parts are on cache lines of their own, since the first is read at every allocation.
 struct heap_control {

@@ -11,6 +11,7 @@
 
 #include "src/base/fd_passing.h"
 #include "src/base/handle.h"
+#include "src/profiling/memory/advice.h"
 #include "src/profiling/memory/channel.h"
 #include "src/profiling/process/background_close.h"
 #include "src/profiling/process/proc.h"
@@ -88,18 +89,15 @@ static bool leaves_enough_descriptors(int fd) {
   return fd >= 0 && fd + SPARE_DESCRIPTORS + limit.rlim_cur / 8 < limit.rlim_cur;
 }
 
-static void answer(struct heap_registry *registry, struct ucred peer, uint8_t greeting, int *file) {
-  static const char *const reasons[] = {
-      [HEAP_HERE_IS_FILE] = "the profiler has too few descriptors left; raise its ulimit -n",
-      [HEAP_OVER_SIZE_LIMIT] = "its ulimit -f is too low for a memory file of 64 KiB; raise it",
-      [HEAP_NO_DESCRIPTOR] = "it has no descriptor to spare; raise its ulimit -n",
-      [HEAP_NO_FILE] =
-          "it cannot make a memory file; allow it memfd_create, or raise its ulimit -v"};
+static void answer(struct heap_registry *registry, struct ucred peer, const char *message,
+                   int *file) {
+  uint8_t greeting = *message;
+  const char *reason = heap_advice_on_greeting(greeting);
   if (greeting == HEAP_HERE_IS_FILE && leaves_enough_descriptors(*file)) {
     struct heap_process *process = add(registry, peer.pid, peer.uid, file);
     if (process && !process->target) registry->on_arrival(registry, process);
-  } else if (greeting < COUNT_OF(reasons)) {
-    registry->on_turned_away(registry, peer.pid, reasons[greeting]);
+  } else if (reason) {
+    registry->on_turned_away(registry, peer.pid, message + 1, reason);
   }
 }
 
@@ -110,11 +108,11 @@ static void on_introduction(uv_poll_t *poll, int status UNUSED, int events UNUSE
   struct heap_registry *registry = caller->registry;
   struct passed_fds passed;
   struct ucred peer;
-  uint8_t greeting;
-  if (fd_passing_read(caller->fd, &greeting, 1, MSG_PEEK, &passed) == 1 &&
+  char message[1 + HEAP_MAX_NAME_BYTES + 1] = "";
+  if (fd_passing_read(caller->fd, message, sizeof message - 1, MSG_PEEK, &passed) > 0 &&
       !getsockopt(caller->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) &&
       is_admitted(registry, peer))
-    answer(registry, peer, greeting, &passed.fds[0]);
+    answer(registry, peer, message, &passed.fds[0]);
   for (int i = 0; i < FD_PASSING_MAX; i++) background_close(&passed.fds[i]);
   hang_up(caller);
 }

@@ -25,8 +25,10 @@ struct heap_registry {
   void (*on_arrival)(struct heap_registry *registry,
                      struct heap_process *process);  // It is waiting.
   void (*on_departure)(struct heap_process *process);
-  // A process has the library, but a limit keeps it from being profiled. The reason has a remedy.
-  void (*on_turned_away)(struct heap_registry *registry, pid_t pid, const char *reason);
+  // A process has the library, but cannot be profiled; or unless `program` is empty, that program
+  // cannot, which it starts. The reason has a remedy.
+  void (*on_turned_away)(struct heap_registry *registry, pid_t pid, const char *program,
+                         const char *reason);
 
   uv_loop_t *loop;
   struct sockaddr_un address;

@@ -141,7 +141,11 @@ void heap_roster_explain_turned_away(struct heap_roster *roster, pid_t pid,
                                      const struct buffer *cmdline, const char *reason) {
   if (!wants_new(roster, pid, cmdline)) return;
   roster->counts.turned_away++;
-  if (may_advise(roster, pid))
+  // A build may run one such program a thousand times.
+  uint64_t key = cmdline->size ? hash_bytes(cmdline->data, strlen((const char *)cmdline->data)) ^
+                                     (uintptr_t)reason
+                               : (uint64_t)pid;
+  if (may_advise(roster, key))
     trace_notes_say(roster->writer->notes, "cannot profile the heap of process %d (%.200s): %s",
                     pid, cmdline->size ? (const char *)cmdline->data : "", reason);
 }

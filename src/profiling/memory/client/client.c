@@ -20,6 +20,24 @@ static struct {
   struct heap_control unreachable;  // For a process that could not make a control page.
 } process;
 
+// glibc's pthread_atfork, whose stub would keep musl's loader from loading us.
+extern int register_at_fork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
+                            void *library) __asm__("__register_atfork") __attribute__((weak));
+// Each sanitizer that has an allocator defines this.
+extern void sanitizer_function(void) __asm__("__sanitizer_get_allocated_size")
+    __attribute__((weak));
+
+// exec.c keeps us out of such programs where it can, but Go and static programs go round it.
+enum heap_greeting client_find_misfit(void) {
+  if (!register_at_fork) return HEAP_OTHER_LIBC;
+  return sanitizer_function ? HEAP_HAS_SANITIZER : HEAP_HERE_IS_FILE;
+}
+
+// AddressSanitizer ends a program whose first library is not its own, lest that take its calls. We
+// pass each on.
+EXPORTED const char *address_sanitizer_options(void) __asm__("__asan_default_options");
+const char *address_sanitizer_options(void) { return "verify_asan_link_order=0"; }
+
 static void start_in_child(void) { client_start(); }
 
 static void configure(void) {
@@ -29,7 +47,7 @@ static void configure(void) {
   python_frames_find_interpreter();
   if (!madvise(&client, sizeof client, MADV_WIPEONFORK)) connection_configure(malloc_find_first());
   // A child would start at its first allocation anyway, but by then it may be in a sandbox.
-  pthread_atfork(NULL, NULL, start_in_child);
+  register_at_fork(NULL, NULL, start_in_child, NULL);
 }
 
 // The process has one thread here: making another allocates.
@@ -40,6 +58,12 @@ bool client_start(void) {
     process.stage = LINKING;
     malloc_find_next();
     process.stage = LINKED;
+  }
+  // A sanitizer allocates while it starts, when most of libc would crash.
+  if (client_find_misfit()) {
+    static const struct r_debug resting_loader;
+    client.loader = &resting_loader;
+    client.control = &process.unreachable;
   }
   // The loader may allocate before libc has its environment.
   if (!client.control && (environ || process.stage == CONFIGURED)) {
@@ -54,7 +78,15 @@ bool client_start(void) {
   return true;
 }
 
-__attribute__((constructor)) static void start_with_program(void) { client_start(); }
+__attribute__((constructor)) static void start_with_program(void) {
+  client_start();
+  if (!client_find_misfit()) return;
+  int program_errno = errno;
+  dlerror();  // musl has no pvalloc, and the program must not find that error.
+  connection_configure(HEAP_MALLOC_IS_OURS);
+  connection_excuse(client_find_misfit(), "");
+  errno = program_errno;
+}
 
 void client_join(uint32_t generation) {
   client_thread.generation = generation;

@@ -49,6 +49,9 @@ void operator_new_wrap(void);
 
 enum heap_first_malloc malloc_find_first(void);
 
+// Why the library only passes calls on in this process. Zero if it takes part.
+enum heap_greeting client_find_misfit(void);
+
 // False during the search for the next allocator, when there is nothing to allocate from.
 bool client_start(void);
 

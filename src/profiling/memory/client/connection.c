@@ -45,7 +45,7 @@ static int dial(void) {
 }
 
 // The daemon answers by hanging up.
-static void greet(int peer, enum heap_greeting greeting, int file) {
+static void greet(int peer, enum heap_greeting greeting, int file, const char *program) {
   union {
     struct cmsghdr header;
     char room[CMSG_SPACE(sizeof file)];
@@ -54,12 +54,14 @@ static void greet(int peer, enum heap_greeting greeting, int file) {
   rights.header.cmsg_level = SOL_SOCKET;
   rights.header.cmsg_type = SCM_RIGHTS;
   memcpy(rights.room + CMSG_LEN(0), &file, sizeof file);
-  struct msghdr message = {.msg_iov = &(struct iovec){&(uint8_t){greeting}, 1},
-                           .msg_iovlen = 1,
+  struct iovec parts[] = {{&(uint8_t){greeting}, 1},
+                          {(char *)program, strnlen(program, HEAP_MAX_NAME_BYTES)}};
+  struct msghdr message = {.msg_iov = parts,
+                           .msg_iovlen = 2,
                            .msg_control = &rights,
                            .msg_controllen = greeting == HEAP_HERE_IS_FILE ? sizeof rights : 0};
   struct timespec left = {settings.wait_ms / 1000, settings.wait_ms % 1000 * 1000000};
-  if (syscall(SYS_sendmsg, peer, &message, MSG_NOSIGNAL) == 1)
+  if (syscall(SYS_sendmsg, peer, &message, MSG_NOSIGNAL) > 0)
     syscall(SYS_ppoll, &(struct pollfd){peer, POLLIN, 0}, 1, &left, NULL, 0);
 }
 
@@ -80,13 +82,20 @@ static enum heap_greeting make_control(int *file, struct heap_control **control)
   return HEAP_HERE_IS_FILE;
 }
 
+void connection_excuse(enum heap_greeting reason, const char *program) {
+  int peer = settings.address_bytes ? dial() : -1;
+  if (peer < 0) return;
+  greet(peer, reason, -1, program);
+  syscall(SYS_close, peer);
+}
+
 struct heap_control *connection_open(void) {
   if (!settings.address_bytes) return NULL;
   struct heap_control *control = NULL;
   int peer = dial(), file = -1;
   enum heap_greeting greeting = make_control(&file, &control);
   if (peer >= 0) {
-    greet(peer, greeting, file);
+    greet(peer, greeting, file, "");
     syscall(SYS_close, peer);
   }
   if (file >= 0) syscall(SYS_close, file);

@@ -10,3 +10,7 @@ void connection_configure(enum heap_first_malloc first_malloc);
 // Returns a new control page, or null. If a daemon listens, this waits a moment for its answer, so
 // that a session sees the first allocation. A daemon that starts later finds the page in /proc.
 struct heap_control *connection_open(void);
+
+// Tells the daemon why this process is not profiled, or unless its name is empty, a program that it
+// starts.
+void connection_excuse(enum heap_greeting reason, const char *program);

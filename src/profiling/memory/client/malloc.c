@@ -6,6 +6,8 @@
 #include "src/profiling/memory/client/client.h"
 #include "src/profiling/memory/client/loaded_file.h"
 
+#pragma weak dlvsym  // musl has none.
+
 static struct {
   void *(*malloc)(size_t size);
   void *(*calloc)(size_t count, size_t size);
@@ -41,6 +43,7 @@ static bool take_earlier(const struct loaded_file *file, void *untyped) {
 // A program's call takes the first definition that has either glibc's version or none. dlsym misses
 // one that has only that version, as in libc_malloc_debug.so, and dlvsym misses one that has none.
 static void *find_next(const char *name, const char *version) {
+  if (client_find_misfit()) return dlsym(RTLD_NEXT, name);
   struct candidates found = {dlsym(RTLD_NEXT, name), dlvsym(RTLD_NEXT, name, version)};
   if (found.plain != found.versioned) loaded_file_each(take_earlier, &found);
   return found.plain;
@@ -97,6 +100,7 @@ ALLOCATOR(valloc, (size_t size), (size), size)
 ALLOCATOR(pvalloc, (size_t size), (size), size)
 
 EXPORTED int posix_memalign(void **block, size_t alignment, size_t size) {
+  if (client_is_idle()) return next.posix_memalign(block, alignment, size);
   if (!client_is_ready()) return ENOMEM;
   uint32_t generation = client_begin();
   int failure = next.posix_memalign(block, alignment, size);

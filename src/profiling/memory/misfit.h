@@ -1,0 +1,13 @@
+// Recognizes the programs that the preload library would harm. It is compiled into that library
+// too, where it runs between a vfork and an exec, so it allocates nothing and takes no lock.
+#pragma once
+
+#include "src/profiling/memory/protocol.h"
+
+// Opens a program that we may run, or returns -1. With `searches_path`, a name without a slash is
+// found as execvp finds it. `folder` is as for openat.
+int misfit_open_program(int folder, const char *name, bool searches_path);
+
+// Why the library must stay out of a program, or out of a script's interpreter. HEAP_HERE_IS_FILE,
+// which is zero, if there is no reason.
+enum heap_greeting misfit_find(int program);

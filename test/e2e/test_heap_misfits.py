@@ -1,0 +1,76 @@
+"""Descendants of `tperf heap` that cannot take its library run as they do without it."""
+
+import os
+import shutil
+
+from test.rigs import paths
+from test.rigs.cases import each
+from test.rigs.processes import AS_NOBODY, run
+from test.rigs.tperf import tperf
+from test.rigs.workloads import M32, compile_c, program
+
+# For each: its compiler, its flags, and the words of the note on it.
+LOADABLE = {"address": ("gcc", ("-fsanitize=address",), "sanitizer"), "thread": ("gcc", ("-fsanitize=thread",), "sanitizer"),
+            "leak": ("gcc", ("-fsanitize=leak",), "sanitizer"), "musl": ("musl-gcc", (), "musl"),
+            "address_linked_in": ("gcc", ("-fsanitize=address", "-static-libasan"), "own allocator")}
+KINDS = {**LOADABLE, "address_with_own_options": ("gcc", ("-fsanitize=address", "-DOWN_OPTIONS"), "sanitizer"),
+         "of_32_bits": ("gcc", M32, "32-bit")}
+# Older sanitizers cannot start under some kernels' wider randomization of addresses.
+FIXED_ADDRESSES = "setarch", "-R"
+
+
+def misfit(folder, compiler, flags):
+    return compile_c(folder / "misfit", *flags, source="starts.c", compiler=compiler)
+
+
+def run_under_heap(folder, *command, launcher=paths.OUT / "tperf", **environment):
+    """Returns all that the command printed, and what we did."""
+    result = run(*FIXED_ADDRESSES, launcher, "heap", "-q", "--", "sh", "-c", '"$@" 2>&1', "sh", *command, cwd=folder,
+                 env={**os.environ, **environment})
+    return result.stdout, result.stderr
+
+
+@each(**KINDS)
+def test_a_scripts_child_is_left_alone(folder, compiler, flags, words):
+    path = misfit(folder, compiler, flags)
+    output, log = run_under_heap(folder, path, ASAN_OPTIONS="detect_leaks=1")
+    assert output == "done\n" and path.name in log and words in log, (output, log)
+
+
+@each(**LOADABLE)
+def test_so_is_one_that_is_started_without_libc(folder, compiler, flags, words):
+    """That is how Go and static programs start theirs."""
+    output, _ = run_under_heap(folder, program(folder, source="starts.c"), "syscall", misfit(folder, compiler, flags))
+    assert output == "done\n", output
+
+
+def test_each_way_to_start_a_program_keeps_the_other_preloaded_libraries(folder):
+    starts, path = program(folder, source="starts.c"), misfit(folder, "gcc", ("-fsanitize=thread",))
+    for how in "execve execv execvp execvpe execl execlp execle fexecve execveat posix_spawn posix_spawnp".split():
+        for child in path, starts:
+            name = child.name if how in ("execvp", "execvpe", "execlp", "posix_spawnp") else child
+            output, log = run_under_heap(folder, starts, how, name, LD_PRELOAD="libm.so.6",
+                                         PATH=f"{os.environ['PATH']}:{folder}")
+            assert output == "done with libm\n" and ("sanitizer" in log) == (child == path), (how, output, log)
+
+
+def test_a_scripts_interpreter_counts(folder):
+    (folder / "script").write_text(f"#! {misfit(folder, 'gcc', M32)}\n")
+    (folder / "script").chmod(0o755)
+    output, log = run_under_heap(folder, "./script")
+    assert output == "done\n" and "32-bit" in log, (output, log)
+
+
+def test_a_user_who_may_not_read_the_library(folder):
+    folder.chmod(0o755)
+    (folder / "private").mkdir(0o700)
+    shutil.copy(paths.OUT / "libtperf_heap.so", folder / "private")
+    output, log = run_under_heap(folder, *AS_NOBODY, program(folder, source="starts.c"),
+                                 launcher=shutil.copy(paths.OUT / "tperf", folder / "private"))
+    assert output == "done\n" and "may not read" in log, (output, log)
+
+
+@each(**{name: KINDS[name] for name in ("thread", "musl", "of_32_bits")})
+def test_such_a_command_is_refused(folder, compiler, flags, words):
+    assert words in tperf("heap", misfit(folder, compiler, flags), cwd=folder, status=1).stderr
+    assert not (folder / "tperf.pftrace").exists()
