@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "src/base/large_stack.h"
 #include "src/base/log.h"
 #include "src/base/version.h"
 #include "src/cli/arguments.h"
@@ -79,7 +80,7 @@ static int run(int argc, char **argv) {
   return EXIT_USAGE;
 }
 
-int main(int argc, char **argv) {
+static int start(int argc, char **argv) {
   helper_main_if_asked(argc, argv);
   tracer_main_if_asked(argc, argv);
   reserve_standard_streams();
@@ -95,3 +96,5 @@ int main(int argc, char **argv) {
   print_help(stdout);
   return EXIT_SUCCESS;
 }
+
+int main(int argc, char **argv) { return large_stack_run(start, argc, argv); }

@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 
 #include "src/base/handle.h"
+#include "src/base/large_stack.h"
 #include "src/profiling/runtimes/runtimes.h"
 
 enum {
@@ -286,7 +287,9 @@ bool unwind_queue_add_runtime(struct unwind_feed *feed, struct address_space *sp
 }
 
 bool unwind_queue_join(struct unwind_queue *queue, struct unwind_feed *feed) {
-  if (!queue->has_thread && uv_thread_create(&queue->thread, run_thread, queue)) return false;
+  uv_thread_options_t options = {UV_THREAD_HAS_STACK_SIZE, LARGE_STACK_BYTES};
+  if (!queue->has_thread && uv_thread_create_ex(&queue->thread, &options, run_thread, queue))
+    return false;
   queue->has_thread = true;
   if (!queue->feed_count++) {
     queue->cleared_at_ms = uv_now(queue->shrink_timer->loop);

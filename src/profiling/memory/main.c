@@ -1,4 +1,5 @@
 // heapprofd: offers the android.heapprofd data source to a Perfetto tracing service.
+#include "src/base/large_stack.h"
 #include "src/profiling/common/daemon.h"
 #include "src/profiling/memory/advice.h"
 #include "src/profiling/memory/instance.h"
@@ -32,10 +33,12 @@ static void deinit(struct instance_context *base) {
   heap_context_deinit((struct heap_context *)base);
 }
 
-int main(int argc, char **argv) {
+static int start(int argc, char **argv) {
   struct heap_context context = {0};
   struct daemon_options options = {
       "heapprofd", help,  HEAP_SOURCE_NAME, HEAP_SOURCE_NAME, .context = &context.base,
       init,        deinit};
   return daemon_main(argc, argv, &options);
 }
+
+int main(int argc, char **argv) { return large_stack_run(start, argc, argv); }

@@ -1,4 +1,5 @@
 // traced_perf: offers the linux.perf data source to a Perfetto tracing service.
+#include "src/base/large_stack.h"
 #include "src/profiling/capture/stop/tracer/tracer.h"
 #include "src/profiling/common/daemon.h"
 #include "src/profiling/perf/instance.h"
@@ -19,7 +20,7 @@ static const char help[] =
     "  sudo traced_perf --background\n"
     "  perfetto --txt -c examples/cpu.txtpb -o cpu.pftrace\n";
 
-int main(int argc, char **argv) {
+static int start(int argc, char **argv) {
   // Debian's kernels ask for CAP_SYS_ADMIN when perf_event_paranoid is 3, as it is by default.
   static const cap_value_t capabilities[] = {CAP_PERFMON,  CAP_BPF,    CAP_SYS_ADMIN,
                                              CAP_IPC_LOCK, CAP_SYSLOG, CAP_SYS_NICE};
@@ -32,3 +33,5 @@ int main(int argc, char **argv) {
   tracer_main_if_asked(argc, argv);
   return daemon_main(argc, argv, &options);
 }
+
+int main(int argc, char **argv) { return large_stack_run(start, argc, argv); }
