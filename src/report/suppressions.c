@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "src/base/log.h"
 #include "src/report/frame_owner.h"
 
 bool suppressions_add(struct suppressions *suppressions, const char *pattern) {
@@ -12,13 +13,18 @@ bool suppressions_add(struct suppressions *suppressions, const char *pattern) {
     buffer_append(&glob, at, 1);
   }
   buffer_append_string(&glob, *pattern && pattern[strlen(pattern) - 1] == '$' ? "" : "*");
-  if (!glob.failed && VECTOR_PUSH(&suppressions->globs, (char *)glob.data)) return true;
+  struct suppression added = {strdup(pattern), (char *)glob.data};
+  if (!glob.failed && added.pattern && VECTOR_PUSH(&suppressions->globs, added)) return true;
+  free(added.pattern);
   buffer_deinit(&glob);
   return false;
 }
 
 void suppressions_deinit(struct suppressions *suppressions) {
-  VECTOR_EACH (glob, &suppressions->globs) free(*glob);
+  VECTOR_EACH (each, &suppressions->globs) {
+    free(each->pattern);
+    free(each->glob);
+  }
   VECTOR_FREE(&suppressions->globs);
 }
 
@@ -34,8 +40,22 @@ static bool keeps_for_itself(const struct view_frame *frame) {
              frame->function, FNM_EXTMATCH);
 }
 
+static bool matches(const char *glob, const struct view_frame *frame) {
+  return !fnmatch(glob, frame->function, 0) || !fnmatch(glob, frame->path, 0) ||
+         (*frame->file && !fnmatch(glob, frame->file, 0));
+}
+
+static void warn_of_unused(const struct suppressions *suppressions, const bool *has_matched) {
+  size_t unused = 0, first = 0;
+  for (size_t i = 0; i < suppressions->globs.count; i++)
+    if (!has_matched[i] && !unused++) first = i;
+  if (unused)
+    log_line("warning: no stack matches %zu of the %zu suppressions, of which the first is '%s'",
+             unused, suppressions->globs.count, suppressions->globs.items[first].pattern);
+}
+
 static uint8_t judge(const struct suppressions *suppressions, const struct profile *profile,
-                     uint32_t location) {
+                     uint32_t location, bool *has_matched) {
   AUTO_BUFFER struct buffer scratch = {0};
   uint8_t verdict = IS_JUDGED;
   for (size_t i = view_frame_count(&(struct view){0}, profile, location); i--;) {
@@ -43,10 +63,10 @@ static uint8_t judge(const struct suppressions *suppressions, const struct profi
     if (suppressions->hides_runtimes && keeps_for_itself(&frame)) verdict |= IS_SUPPRESSED;
     if (frame_owner_of(&frame) != OWNER_SYSTEM) verdict |= IS_PROGRAMS;
     if (!strncmp(frame.module, "ld-", 3)) verdict |= IS_LOADERS;
-    VECTOR_EACH (glob, &suppressions->globs) {
-      if (!fnmatch(*glob, frame.function, 0) || !fnmatch(*glob, frame.path, 0) ||
-          (*frame.file && !fnmatch(*glob, frame.file, 0)))
-        verdict |= IS_SUPPRESSED;
+    VECTOR_EACH (each, &suppressions->globs) {
+      if (!matches(each->glob, &frame)) continue;
+      verdict |= IS_SUPPRESSED;
+      has_matched[each - suppressions->globs.items] = true;
     }
   }
   return verdict;
@@ -56,15 +76,19 @@ static uint8_t judge(const struct suppressions *suppressions, const struct profi
 // own.
 bool *suppressions_find(const struct suppressions *suppressions, const struct profile *profile) {
   AUTO_FREE uint8_t *verdicts = calloc(profile->locations.ids.highest + (size_t)1, 1);
-  bool *is_hidden =
-      verdicts ? calloc(profile->stacks.ids.highest + (size_t)1, sizeof *is_hidden) : NULL;
+  AUTO_FREE bool *has_matched = calloc(suppressions->globs.count + 1, sizeof *has_matched);
+  bool *is_hidden = verdicts && has_matched
+                        ? calloc(profile->stacks.ids.highest + (size_t)1, sizeof *is_hidden)
+                        : NULL;
   for (uint32_t stack = 1; is_hidden && stack <= profile->stacks.ids.highest; stack++) {
     size_t depth;
     uint8_t all = 0;
     for (const uint32_t *location = profile_stack(profile, stack, &depth); depth--; location++)
-      all |= verdicts[*location] = verdicts[*location] ?: judge(suppressions, profile, *location);
+      all |= verdicts[*location] =
+          verdicts[*location] ?: judge(suppressions, profile, *location, has_matched);
     is_hidden[stack] = (all & IS_SUPPRESSED) ||
                        (suppressions->hides_runtimes && (all & IS_LOADERS) && !(all & IS_PROGRAMS));
   }
+  if (is_hidden) warn_of_unused(suppressions, has_matched);
   return is_hidden;
 }

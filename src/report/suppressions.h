@@ -3,9 +3,14 @@
 
 #include "src/report/view.h"
 
+struct suppression {
+  char *pattern;
+  char *glob;  // For a function, a source file or a module anywhere in a stack.
+};
+
 struct suppressions {
-  VECTOR(char *) globs;  // For a function, a source file or a module anywhere in a stack.
-  bool hides_runtimes;   // What a runtime keeps for itself until the exit.
+  VECTOR(struct suppression) globs;
+  bool hides_runtimes;  // What a runtime keeps for itself until the exit.
 };
 
 // A pattern is as LeakSanitizer's: any part of a name, with * for any text, and ^ and $ for its
@@ -13,5 +18,6 @@ struct suppressions {
 bool suppressions_add(struct suppressions *suppressions, const char *pattern);
 void suppressions_deinit(struct suppressions *suppressions);
 
-// For a view's `hidden_stacks`. The caller frees it. Null when out of memory.
+// For a view's `hidden_stacks`. The caller frees it. Null when out of memory. It logs a warning if
+// any patterns match nothing.
 bool *suppressions_find(const struct suppressions *suppressions, const struct profile *profile);
