@@ -84,24 +84,20 @@ static void print_line(const struct listing *listing, const struct code_row *row
   fprintf(listing->out, "%6u  %s\n", row->line, text ?: "");
 }
 
-static void open_source(struct listing *listing, uint32_t file) {
+static void open_source(struct listing *listing, uint32_t file, uint32_t last_line) {
+  const struct annotation *annotation = listing->annotation;
   const char *path = text_of(listing, file);
+  const char *binary =
+      text_of(listing, profile_module(annotation->profile, annotation->module)->path);
   source_file_deinit(&listing->source);
-  listing->source = (struct source_file){0};
+  listing->source = (struct source_file){
+      .clues = {annotation->function, last_line, binary, annotation->built_at_ns}};
   listing->source_name = file;
-  // A build that hides its folder leaves paths that are relative to it, and the binary is often
-  // there.
-  AUTO_BUFFER struct buffer folders = {0};
-  const char *binary = text_of(
-      listing, profile_module(listing->annotation->profile, listing->annotation->module)->path);
-  bool tries_build = *path != '/' && access(path, F_OK);
-  buffer_format(&folders, "%s%.*s%s", listing->options->source_folders,
-                tries_build ? (int)MAX(text_last_path_part(binary) - binary - 1, 0) : 0, binary,
-                tries_build ? ":" : "");
-  if (!source_file_open(&listing->source, path, (const char *)folders.data ?: "")) {
+  if (!source_file_open(&listing->source, path, listing->options->source_folders)) {
     log_line("warning: the source file %s is missing; give its folder with --source-dir", path);
-  } else if (listing->annotation->built_at_ns &&
-             listing->source.changed_at_ns > listing->annotation->built_at_ns) {
+  } else if (listing->source.doubt) {
+    source_file_warn_of_doubt(&listing->source);
+  } else if (annotation->built_at_ns && listing->source.changed_at_ns > annotation->built_at_ns) {
     log_line("warning: %s is newer than the code that was recorded, so its lines may have moved",
              listing->source.path.data);
   }
@@ -120,7 +116,7 @@ static bool print_source(struct listing *listing, uint32_t file) {
     }
   }
   if (!last) return true;
-  open_source(listing, file);
+  open_source(listing, file, last);
   first -= MIN(first - 1, MARGIN);
   last += last + 1 < listing->source.lines.count;
   size_t count = last - first + 1;

@@ -96,6 +96,41 @@ def test_source_that_has_changed_or_moved(folder):
     assert total_of(annotate(folder, "spin", "--source-dir", "moved").stdout, "sink += i") > 90
 
 
+WORK = "def work():\n    return sum(i for i in range(3000000))  # {}\nwork()\n"
+
+
+def test_a_relative_path_gives_the_file_that_ran_or_a_warning(folder):
+    for name in "ran", "unrelated":
+        (folder / name).mkdir()
+        (folder / name / "slow.py").write_text(WORK.format(name))
+    trace = record(folder / "ran", "/usr/bin/python3", "-c", "import runpy; runpy.run_path('slow.py')").path
+    assert "slow.py may not be the file that ran" in annotate(folder / "unrelated", "work", trace).stderr
+    assert "slow.py is missing" in annotate(folder, "work", trace).stderr
+    told = annotate(folder / "unrelated", "work", trace, "--source-dir", folder / "ran")
+    assert "# ran" in told.stdout and not told.stderr
+    (folder / "unrelated/slow.py").write_text("def other():\n    pass\n")
+    assert "lacks the function" in annotate(folder, "work", trace, "--source-dir", "unrelated").stderr
+    assert "# ran" in annotate(folder, "work", trace, "--source-dir", "unrelated", "--source-dir", "ran").stdout
+
+
+def test_a_librarys_file_is_not_the_projects_of_that_name(folder):
+    for name in "library", "project":
+        (folder / name).mkdir()
+        (folder / name / "utils.py").write_text(WORK.format(name))
+    record(folder, "/usr/bin/python3", folder / "library/utils.py", name="tperf")
+    assert "# library" in annotate(folder, "work", "--source-dir", "project").stdout
+
+
+def test_a_relative_path_of_native_code_starts_near_the_binary(folder):
+    build(folder, f"-ffile-prefix-map={folder}=.")
+    (folder / "bin").mkdir()
+    trace = record(folder, shutil.move(folder / "known", folder / "bin"), "chain", 200).path
+    (folder / "other/src").mkdir(parents=True)
+    (folder / "other/src/frames.h").write_text("void spin(void);\n" * 100)
+    result = annotate(folder / "other", "spin", trace)
+    assert total_of(result.stdout, "sink += i") > 90 and not result.stderr
+
+
 def test_another_build_is_never_disassembled(folder):
     recorded(folder)
     (folder / "kept").mkdir()
