@@ -7,8 +7,8 @@
 #include "src/cli/arguments.h"
 #include "src/cli/commands.h"
 #include "src/profiling/capture/bpf/program.h"
-#include "src/profiling/capture/perf/access.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
+#include "src/profiling/capture/perf/trial.h"
 #include "src/profiling/capture/stop/trace_access.h"
 #include "src/profiling/symbols/kallsyms.h"
 #include "src/tracing/socket_address.h"
@@ -57,15 +57,30 @@ static enum perf_access check_permissions(bool may_trace) {
   return access;
 }
 
+// Those of `tperf record` with no option.
+static bool can_open_events(enum perf_access access, struct error *error) {
+  Pb__PerfEventConfig message = PB__PERF_EVENT_CONFIG__INIT;
+  struct event_spec clock = {"cpu-clock", .counter = PB__COUNTER__SW_CPU_CLOCK};
+  struct capture_config config = {
+      &message, {&clock, 1, 1}, .frequency = 1, .clock = CLOCK_MONOTONIC};
+  return trial_open_events(&config, access, 1, error);
+}
+
 // The program is loaded, and attached to nothing.
-static bool check_capture(enum perf_access access) {
+static bool check_capture(enum perf_access *access) {
   struct bpf_sampler sampler = {.block_count = 1};
   struct error error;
+  if (*access && !can_open_events(*access, &error)) {
+    say(LIMITED, "capture", "only by stopping threads; perf events cannot start: %s",
+        error.message);
+    *access = ACCESS_NONE;
+    return false;
+  }
   bool is_loaded = bpf_sampler_load(&sampler, &error);
   bpf_sampler_unload(&sampler);
   if (is_loaded) {
     say(FINE, "capture", "by BPF: whole stacks, and no copy for other processes");
-  } else if (!access) {
+  } else if (!*access) {
     say(LIMITED, "capture", "only by stopping threads; not BPF, since %s", error.message);
   } else {
     say(LIMITED, "capture", "by perf, which cuts stacks at 64 KiB; not BPF, since %s",
@@ -171,7 +186,7 @@ int doctor_main(int argc, char **argv) {
   if (optind < argc) arguments_fail(&arguments, "it takes no argument; remove '%s'", argv[optind]);
   bool may_trace = check_tracing();
   enum perf_access access = check_permissions(may_trace);
-  check_limits(check_capture(access));
+  check_limits(check_capture(&access));
   check_events(access);
   check_service();
   return access || may_trace ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -26,9 +26,10 @@ static void summarize(const struct record_job *job) {
   summary.duration_ms = recording->duration_ms;
   summary.command = is_whole ? &recording->child : NULL;
   summary.stop_reason = job->plan.stop_reason;
+  summary.perf_failure = &job->plan.perf_failure;
   if (recording->instance_count == 1 && !job->options.tids.count && !job->options.cpus.count &&
       !job->options.patterns.count && !job->options.cgroup &&
-      !perf_instance_descendants(instance_of(recording->instances->source)).were_born)
+      !perf_instance_descendants(instance_of(recording->instances->source)).existed)
     summary.attached_cpu_ns = job->attached.used_ns;
   summary.is_inherited = job->context.tasks.threads.count;
   summary.samples_others =

@@ -14,9 +14,9 @@
   "Targets:\n"                                                                                     \
   "  -- COMMAND            Run it, and follow its descendants. Its exit status becomes ours.\n"    \
   "                        Beside another target, it only sets how long to record.\n"              \
-  "  -p, --pid PID[,PID]   Running processes, with all their threads and new descendants.\n"       \
+  "  -p, --pid PID[,PID]   Running processes, with all their threads and descendants.\n"           \
   "                        A thread's id stands for that thread alone.\n"                          \
-  "      --no-descendants  Leave out the processes that those start.\n"                            \
+  "      --no-descendants  Record only the processes that -p names.\n"                             \
   "  -a, --all-cpus        Every process. This and the next two need root or CAP_PERFMON.\n"       \
   "      --cgroup NAME     A cgroup's path, or the name of a systemd unit or container.\n"         \
   "      --cmdline GLOB    Processes whose program matches, also those that start later.\n"        \
@@ -286,7 +286,15 @@ static bool find_threads(struct record_options *options) {
   VECTOR_EACH (id, &options->pids)
     if (*id) options->pids.items[kept++] = *id;
   options->pids.count = kept;
-  options->leaves_out_descendants |= kept && kept == options->partial_pids.count;
+  return true;
+}
+
+static bool find_parents(struct record_options *options) {
+  struct pid_list partial = {options->partial_pids.items, options->partial_pids.count};
+  VECTOR_EACH (pid, &options->pids) {
+    if (options->leaves_out_descendants || pid_list_has(partial, *pid)) continue;
+    if (!VECTOR_PUSH(&options->parents, *pid)) return false;
+  }
   return true;
 }
 
@@ -379,7 +387,7 @@ void record_options_parse(struct record_options *options, int argc, char **argv,
   options->wants_all |=
       (options->cpus.count || (purpose == RECORD_FOR_TOP && !options->config_path)) &&
       !options->command && !record_options_attach(options);
-  if (!find_threads(options))
+  if (!find_threads(options) || !find_parents(options))
     arguments_fail(&arguments, "there is no memory for the targets; give fewer");
   if (options->config_path && *sampling_flag)
     arguments_fail(&arguments, "-c and %s both describe the events; set it in the config",
@@ -392,6 +400,7 @@ void record_options_deinit(struct record_options *options) {
   VECTOR_FREE(&options->pids);
   VECTOR_FREE(&options->tids);
   VECTOR_FREE(&options->partial_pids);
+  VECTOR_FREE(&options->parents);
   VECTOR_FREE(&options->cpus);
   VECTOR_FREE(&options->patterns);
   free(options->cgroup);

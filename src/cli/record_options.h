@@ -21,7 +21,8 @@ struct record_options {
   VECTOR(int32_t) pids;
   VECTOR(int32_t) tids;  // Those that -p named.
   VECTOR(int32_t)
-  partial_pids;  // Their processes, which are among `pids`, unless they were named too.
+  partial_pids;             // Their processes, which are among `pids`, unless they were named too.
+  VECTOR(int32_t) parents;  // Those among `pids` whose descendants are wanted too.
   VECTOR(char *) patterns;
   char *cgroup;  // A glob.
   bool wants_all;

@@ -6,6 +6,7 @@
 #include "src/base/log.h"
 #include "src/cli/config_file.h"
 #include "src/profiling/capture/perf/access.h"
+#include "src/profiling/capture/perf/kernel_limits.h"
 #include "src/profiling/capture/stop/stop_capture.h"
 #include "src/tracing/wire.h"
 
@@ -63,10 +64,16 @@ static Pb__Timebase timebase_of(const struct record_options *options, const Pb__
   return timebase;
 }
 
+// The kernel lowers its limit by itself when a PMU's interrupts are slow.
+static uint64_t usual_frequency(const struct record_plan *plan) {
+  int64_t limit = kernel_setting("max_sample_rate");
+  if (plan->stop_reason) return STOP_DEFAULT_FREQUENCY;
+  return limit > 0 ? MIN(limit, DEFAULT_FREQUENCY) : DEFAULT_FREQUENCY;
+}
+
 static bool add_source(struct record_plan *plan, struct record_options *options, size_t index) {
   Pb__Timebase timebase =
-      timebase_of(options, &options->events[index].event,
-                  plan->stop_reason ? STOP_DEFAULT_FREQUENCY : DEFAULT_FREQUENCY);
+      timebase_of(options, &options->events[index].event, usual_frequency(plan));
   struct buffer *encoded = &plan->from_flags[index];
   buffer_clear(encoded);
   Pb__Follower *followers[MAX_EVENTS];
@@ -102,7 +109,8 @@ bool record_plan_choose_sources(struct record_plan *plan, struct record_options 
   if (!(options->config_path ? plan_from_config(plan, options, error)
                              : plan_from_flags(plan, options, error)) ||
       (plan->sources.count == 1 &&
-       !stop_choice_make(options, plan->sources.items, &plan->stop_reason, error)))
+       !stop_choice_make(options, plan->sources.items, &plan->stop_reason, &plan->perf_failure,
+                         error)))
     return false;
   if (!plan->stop_reason) {
     return options->overrides.capture != CAPTURE_STOP || plan->sources.count == 1 ||
@@ -147,22 +155,25 @@ bool record_plan_choose_targets(struct record_plan *plan, const struct record_op
                      *pid);
   }
   plan->command_pid = command_pid;
-  plan->scope = (struct scope){
-      .target_pids = {options->pids.items, options->pids.count},
-      .partial_pids = {options->partial_pids.items, options->partial_pids.count},
-      .target_tids = {options->tids.items, options->tids.count},
-      .takes_new_descendants = options->pids.count && !options->leaves_out_descendants,
-      .target_cmdlines = {options->patterns.items, options->patterns.count},
-      .ancestors = {&plan->command_pid, is_of_command},
-      .cgroup = options->cgroup};
+  plan->scope =
+      (struct scope){.target_pids = {options->pids.items, options->pids.count},
+                     .partial_pids = {options->partial_pids.items, options->partial_pids.count},
+                     .target_tids = {options->tids.items, options->tids.count},
+                     .parents = {options->parents.items, options->parents.count},
+                     .target_cmdlines = {options->patterns.items, options->patterns.count},
+                     .ancestors = {&plan->command_pid, is_of_command},
+                     .cgroup = options->cgroup};
   context->scope = is_of_command || record_options_attach(options) ? &plan->scope : NULL;
   context->is_of_new_processes = is_of_command;
   if (access == ACCESS_ALL_TASKS) return true;
 
   if (is_of_command) add_thread(plan, command_pid);
   VECTOR_EACH (pid, &options->pids) proc_list(&(struct proc){0}, *pid, add_thread, plan);
-  context->tasks = (struct task_targets){
-      {plan->threads.items, plan->threads.count}, is_of_command, access == ACCESS_OWN_USER_TIME};
+  context->tasks = (struct task_targets){{plan->threads.items, plan->threads.count},
+                                         is_of_command,
+                                         access == ACCESS_OWN_USER_TIME,
+                                         plan->scope.target_pids,
+                                         plan->scope.parents};
   return plan->threads.count ||
          error_set(error,
                    "the process has ended, or is hidden from us; choose another, or run with sudo");

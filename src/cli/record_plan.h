@@ -15,6 +15,7 @@ struct record_plan {
   VECTOR(Pb__DataSourceConfig) sources;
   uint64_t duration_ms;
   enum stop_reason stop_reason;
+  struct error perf_failure;  // With STOP_FOR_FAILURE.
   int32_t command_pid;
   struct scope scope;
   VECTOR(int32_t) threads;

@@ -12,6 +12,10 @@
 
 enum { ROWS = 8, PROCESS_ROWS = 5, NAME_BYTES = 72 };
 
+#define UNSEEN_IN_KERNEL                                                      \
+  "in the kernel, which this user may not sample; use sudo, or: sudo sysctl " \
+  "kernel.perf_event_paranoid=1\n"
+
 // The kernel does not say whose samples it lost. But each period of the target's CPU time that is
 // not accounted for was one. `tree` is null unless it weighs CPU time.
 static bool estimate_own_loss(const struct record_summary *summary, const struct call_tree *tree,
@@ -27,7 +31,7 @@ static bool estimate_own_loss(const struct record_summary *summary, const struct
 
 static void print_capture(const struct record_summary *summary) {
   if (summary->stop_reason) {
-    stop_choice_print(summary->stop_reason,
+    stop_choice_print(summary->stop_reason, summary->perf_failure,
                       summary->profile->events.items && summary->profile->events.items->has_waits);
     return;
   }
@@ -51,6 +55,9 @@ static void print_counts(const struct record_summary *summary, const struct call
           totals->written, is_shared && !is_estimate ? "up to " : "", own_loss + totals->skipped,
           (double)summary->duration_ms / 1e3, howmany(summary->written_bytes, KIB));
   print_capture(summary);
+  // For a command's CPU time, we can say how much that is.
+  if (summary->sees_only_user_time && !(summary->command && cpu_time))
+    fputs("This leaves out what happened " UNSEEN_IN_KERNEL, stderr);
   if (totals->lost && summary->stop_reason) {
     fprintf(stderr,
             "We were stopped or fell behind, losing %" PRIu64
@@ -110,10 +117,7 @@ static void compare_with_cpu_time(const struct record_summary *summary,
           stderr);
   if (gap <= MAX(least, 0.02)) return;
   if (summary->sees_only_user_time) {
-    fprintf(stderr,
-            "%.2f s were in the kernel, which this user may not sample; use sudo, or: sudo sysctl "
-            "kernel.perf_event_paranoid=1\n",
-            kernel);
+    fprintf(stderr, "%.2f s were " UNSEEN_IN_KERNEL, kernel);
     gap -= kernel;
   }
   const struct sample_totals *totals = &summary->totals;

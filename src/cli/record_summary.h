@@ -17,8 +17,9 @@ struct record_summary {
   uint64_t written_bytes;
   uint64_t duration_ms;
   enum stop_reason stop_reason;
-  const struct child *command;  // Null unless one source sampled a command, from start to end.
-  uint64_t attached_cpu_ns;     // Zero unless one source sampled running processes, and no others.
+  const struct error *perf_failure;  // As for stop_choice_print.
+  const struct child *command;       // Null unless one source sampled a command, from start to end.
+  uint64_t attached_cpu_ns;  // Zero unless one source sampled running processes, and no others.
   bool is_inherited;
   bool samples_others;  // Whether the losses include processes outside the target.
   bool has_priority;

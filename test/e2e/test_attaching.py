@@ -31,19 +31,6 @@ def attached(folder, target, *flags, launcher=(paths.OUT / "tperf",)):
         assert target.returncode == 0 and profiler.wait(60) == 0
 
 
-@each(on_whole_cpus=(), inherited=("--inherit",), turned_off=("--no-descendants",))
-def test_new_descendants_of_a_pid_are_followed(folder, *flags):
-    with running(program(folder, source="sleepers.c"), "server", 100, stdin=subprocess.PIPE) as target:
-        wait_until(lambda: children(target.pid))
-        with attached(folder, target, *flags) as path:
-            pass
-    trace = Trace(path)
-    assert trace.count("_start", "...", *CHAIN[1:]) > 50, trace.describe()
-    for name in "in_new_child", "in_grandchild":
-        assert (trace.count("_start", "...", name, "spin") > 50) == ("--no-descendants" not in flags), trace.describe()
-    assert not trace.count("in_old_child")
-
-
 @each(optimized=(("-O2",), ()), inherited=(("-O2",), ("--inherit",)),
       with_frame_pointers=(("-O0", "-fno-omit-frame-pointer"), ()),
       optimized_with_frame_pointers=(("-fno-omit-frame-pointer",), ()))

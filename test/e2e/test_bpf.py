@@ -12,8 +12,9 @@ from test.e2e.test_config import WITH_TRACEFS
 from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.processes import descriptors, let_run, paused, run, running, wait_until
+from test.rigs.rights import with_perf_events
 from test.rigs.service import Service, sampling, source
-from test.rigs.tperf import as_nobody, folded, record, tperf
+from test.rigs.tperf import folded, record, tperf
 from test.rigs.trace import Trace, is_marker
 from test.rigs.workloads import CHAIN, program, python_command
 
@@ -37,7 +38,7 @@ def test_the_summary_and_the_trace_say_which_capture_ran(folder, flags, capture,
     assert trace.totals["captured_by_bpf"] == (capture == "bpf")
 
 
-@each(in_a_sandbox=lambda folder: (WITHOUT_BPF, TPERF), as_nobody=as_nobody)
+@each(in_a_sandbox=lambda folder: (WITHOUT_BPF, TPERF), as_nobody=with_perf_events)
 def test_where_bpf_is_refused(folder, launcher):
     launcher, command = launcher(folder), ("--", program(folder), "chain", 200)
     trace = launch(folder, launcher, *command)

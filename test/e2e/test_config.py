@@ -10,6 +10,7 @@ from pathlib import Path
 from test.rigs import paths
 from test.rigs.cases import CannotRun, each
 from test.rigs.processes import AS_NOBODY, children, let_run, run, running, wait_until, while_running
+from test.rigs.rights import paranoia
 from test.rigs.service import PERFETTO, Service, sampling, source
 from test.rigs.tperf import folded, tperf
 from test.rigs.trace import Trace
@@ -233,7 +234,8 @@ def test_refusals_name_the_field_and_the_remedy(folder, config, options, *words)
 
 
 @each(tracefs=(WITHOUT_TRACEFS, 'timebase { tracepoint { name: "a/b" } }', "mount -t tracefs"),
-      paranoid=(AS_NOBODY, "", "perf_event_paranoid"),
+      paranoid=((paths.OUT / "without_bpf", "--nor", "perf_event_open") * (paranoia() < 1) + AS_NOBODY, "",
+                "perf_event_paranoid"),
       locked_memory=(("prlimit", "--memlock=0", "setpriv", "--bounding-set=-ipc_lock"), "ring_buffer_pages: 8192",
                      "ulimit -l"),
       descriptors=(("prlimit", "--nofile=16"), "followers { counter: SW_DUMMY }" * 8, "ulimit -n"))

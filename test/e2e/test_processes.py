@@ -8,8 +8,9 @@ from pathlib import Path
 
 from test.rigs.cases import each
 from test.rigs.processes import AS_NOBODY, children, let_run, run, running, wait_until, while_running
+from test.rigs.rights import with_perf_events
 from test.rigs.service import Service, sampling, stopped_target, measured
-from test.rigs.tperf import as_nobody, record
+from test.rigs.tperf import record
 from test.rigs.trace import Trace, is_marker
 from test.rigs.workloads import CHAIN, compile_c, program
 
@@ -136,7 +137,7 @@ def test_a_deleted_binary_without_root(folder):
     with running(*AS_NOBODY, program(folder), "chain") as target:
         let_run(target.pid, 0.05)
         (folder / "known").unlink()
-        run(*as_nobody(folder), "record", "-p", target.pid, *while_running(target.pid, 0.2), cwd=folder)
+        run(*with_perf_events(folder), "record", "-p", target.pid, *while_running(target.pid, 0.2), cwd=folder)
     Trace(folder / "tperf.pftrace").check(*CHAIN)
 
 

@@ -10,8 +10,9 @@ from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.heap import amounts, record_heap
 from test.rigs.processes import run, running
+from test.rigs.rights import with_perf_events
 from test.rigs.service import Service, sampling
-from test.rigs.tperf import as_nobody, folded, record, record_with, tperf
+from test.rigs.tperf import folded, record, record_with, tperf
 from test.rigs.trace import Trace, is_marker
 from test.rigs.workloads import compile_c
 
@@ -72,7 +73,7 @@ def test_it_needs_no_root(folder, command):
     run(DEBIAN, "-m", "venv", "--without-pip", folder / "venv")
     (folder / "runs.py").write_text(f"#!/usr/bin/env -S {DEBIAN}\nimport runpy, sys; runpy.run_path(sys.argv.pop(1))")
     (folder / "runs.py").chmod(0o755)
-    launcher = " ".join(map(str, as_nobody(folder)))
+    launcher = " ".join(map(str, with_perf_events(folder)))
     script = f"{shutil.copy(SCENES, folder)} 0.1 methods"
     result = run("sh", "-c", f"{launcher} record -- {command.format(script=script)}", cwd=folder)
     assert "Captured by stopping" in result.stderr and "Python's frames" in result.stderr
@@ -81,7 +82,7 @@ def test_it_needs_no_root(folder, command):
 
 @each(asked_for=(("--capture", "perf"),), another_event=(("-e", "page-faults", "--period", 1),), inherited=(("--inherit",),))
 def test_perfs_copy_stays_where_it_is_needed(folder, flags):
-    trace = record_with(as_nobody(folder), folder, *flags, "--", DEBIAN, shutil.copy(SCENES, folder), 0.1, "methods")
+    trace = record_with(with_perf_events(folder), folder, *flags, "--", DEBIAN, shutil.copy(SCENES, folder), 0.1, "methods")
     assert trace.captures[0].startswith("perf") and "no Python frames" in trace.notes and not trace.count("burn")
 
 

@@ -10,8 +10,9 @@ from test.e2e.test_config import WITH_TRACEFS, binary_config
 from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.processes import AS_NOBODY, children, let_run, run, running, wait_until, while_running
+from test.rigs.rights import paranoia, with_perf_events
 from test.rigs.service import stopped_target
-from test.rigs.tperf import BY_CPU_TIME, as_nobody, folded, record, tperf
+from test.rigs.tperf import BY_CPU_TIME, as_nobody, folded, record, record_with, tperf
 from test.rigs.trace import Trace
 from test.rigs.wire import field
 from test.rigs.workloads import CHAIN, program, python_command
@@ -36,7 +37,10 @@ def test_the_demo(folder):
 
 
 def test_unnamed_code_gets_its_share_and_the_cure(folder):
-    log = record(folder, *python_command(0.5), flags=("--no-runtimes",)).log
+    """A package such as python3-dbg, or debuginfod's cache, would give the names."""
+    script = '[ ! -d /usr/lib/debug ] || mount -t tmpfs none /usr/lib/debug; exec "$@"'
+    log = record_with(("unshare", "-m", "sh", "-c", script, "sh", TPERF), folder, "--no-runtimes", "--", *python_command(0.5),
+                      env={**os.environ, "DEBUGINFOD_CACHE_PATH": str(folder)}).log
     assert re.search(r"python3\.\d+\+0x[0-9a-f]+", log) and "_PyEval_EvalFrameDefault" in log
     assert re.search(r"\d+% of this is in code with no name, mostly in python3", log) and "dbgsym" in log
 
@@ -59,18 +63,58 @@ def test_without_root_it_explains_the_kernels_share(folder):
     log = run(*as_nobody(folder), "record", "--", "sh", "-c", f"{program(folder)} chain 300; ./known kernel 300",
               cwd=folder).stderr
     Trace(folder / "tperf.pftrace").check(*CHAIN, at_least=250)
-    assert re.search(r"0\.[23]\d s were in the kernel.*perf_event_paranoid=1", log), log
+    if paranoia() == 2:
+        assert re.search(r"0\.[23]\d s were in the kernel.*perf_event_paranoid=1", log), log
+    else:  # By stopping, or by events that see the kernel, that time is sampled.
+        assert "may not sample" not in log and re.search(r"samples cover 0\.[5-7]\d s", log), log
 
 
-@each(all=("-a",), kernel=("-k", "--", "true"), off_cpu=("--off-cpu", "--capture", "perf", "--", "true"))
-def test_what_takes_privileges_says_so(folder, *flags):
-    log = run(*as_nobody(folder), "record", *flags, cwd=folder, status=1).stderr
-    assert "sudo sysctl kernel.perf_event_paranoid=" in log and not (folder / "tperf.pftrace").exists()
+@each(whole_cpus=(0, "--cmdline", "/no/such/program"), kernel=(1, "-k"), off_cpu=(1, "--off-cpu", "--capture", "perf"))
+def test_what_takes_privileges_says_so(folder, highest_level, *flags):
+    is_refused = paranoia() > highest_level
+    log = run(*as_nobody(folder), "record", *flags, "--", "true", cwd=folder, status=int(is_refused)).stderr
+    assert ("sudo sysctl kernel.perf_event_paranoid=" in log) == is_refused != (folder / "tperf.pftrace").exists(), log
+
+
+WITHOUT_SYSFS = "unshare", "-m", "sh", "-c", 'mount -t tmpfs none /sys && exec "$@"', "sh"
+
+
+@each(a_command=("--",), a_pid=("-p",), by_the_wall_clock=("--wall", "--"))
+def test_without_sysfs_it_captures_by_stopping(folder, *flags):
+    with running(program(folder), "chain") as target:
+        words = (target.pid, *while_running(target.pid, 0.3)) if "-p" in flags else ("./known", "chain", 300)
+        trace = record_with((*WITHOUT_SYSFS, TPERF), folder, *flags, *words)
+    trace.check(*CHAIN, at_least=40)
+    assert trace.captures == ["stop"] and "mount sysfs" in trace.log, trace.log
+
+
+def test_without_sysfs_the_other_commands_work(folder):
+    def output(*arguments, **options):
+        result = run(*WITHOUT_SYSFS, TPERF, *arguments, cwd=folder, **options)
+        return result.stdout + result.stderr
+
+    assert "mount sysfs" in output("record", "-e", "page-faults", "true", status=1)
+    assert "Not freed" in output("heap", "-i", 1, program(folder, source="heap.c"), "exact") and "main" in output("report")
+    assert re.search(r"limit +capture +only by stopping.*mount sysfs", output("doctor"))
+    with running(program(folder), "chain") as target:
+        let_run(target.pid, 0.05)
+        assert "recurse" in output("stacks", target.pid)
+
+
+def test_with_too_few_descriptors_it_captures_by_stopping(folder):
+    """Events on tasks take descriptors for each thread. Those on whole CPUs do not."""
+    script = f"{program(folder)} chain & for i in $(seq 100); do sleep 600 & done; wait"
+    with running(*AS_NOBODY, "sh", "-c", script) as target:
+        wait_until(lambda: len(children(target.pid)) == 101)
+        trace = record_with(("prlimit", "--nofile=200", *as_nobody(folder)), folder, "-p", target.pid,
+                            *while_running(children(target.pid)[0], 0.3))
+    trace.check(*CHAIN, at_least=40)
+    assert ("ulimit -n" in trace.log) == (paranoia() in (1, 2)), trace.log
 
 
 @each(root=False, nobody=True)
 def test_a_running_process_with_old_and_new_threads(folder, is_nobody):
-    command = as_nobody(folder) if is_nobody else (TPERF,)
+    command = with_perf_events(folder) if is_nobody else (TPERF,)
     with running(*AS_NOBODY, program(folder, source="lives.c"), "brief_threads", 100, 1000) as target:
         let_run(target.pid, 0.05)
         run(*command, "record", "-p", target.pid, *while_running(target.pid, 0.5), cwd=folder)
@@ -187,7 +231,7 @@ def test_a_full_disk_leaves_a_readable_trace(folder):
 
 @each(root=False, nobody=True)
 def test_an_event_with_a_period_and_a_follower(folder, is_nobody):
-    run(*(as_nobody(folder) if is_nobody else [TPERF]), "record", "-e", "page-faults", "--period", 100,
+    run(*(with_perf_events(folder) if is_nobody else [TPERF]), "record", "-e", "page-faults", "--period", 100,
         "--follower", "minor-faults", "--", program(folder), "grow", 100, cwd=folder)
     for event in "page-faults", "minor-faults":
         weights = folded(folder / "tperf.pftrace", "--weight", "event", "-e", event)

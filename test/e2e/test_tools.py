@@ -13,6 +13,7 @@ from test.e2e.test_service import free_port
 from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.processes import run, running, wait_until
+from test.rigs.rights import paranoia, with_perf_events
 from test.rigs.service import Service
 from test.rigs.tperf import as_nobody, folded, record, tperf
 from test.rigs.trace import Trace
@@ -93,12 +94,12 @@ def test_doctor(folder):
     assert all(re.search(f"^ok +{subject}", text, re.MULTILINE) for subject in ("permissions", "tracefs", "service"))
     text = run(*WITHOUT_TRACEFS, *as_nobody(folder), "doctor",
                env={**os.environ, "PERFETTO_PRODUCER_SOCK_NAME": f"{folder}/absent"}).stdout
-    assert all(cure in text for cure in ("$ sudo sysctl kernel.perf_event_paranoid=", "$ sudo mount -t tracefs",
-                                         "systemctl start traced")), text
+    assert "$ sudo mount -t tracefs" in text and "systemctl start traced" in text, text
+    assert ("sudo sysctl kernel.perf_event_paranoid=" in text) == (paranoia() > 0), text
 
 
 def test_every_listed_counter_records(folder):
-    for command in (*WITH_TRACEFS, TPERF), as_nobody(folder):
+    for command in (*WITH_TRACEFS, TPERF), with_perf_events(folder):
         kinds = dict(line.split() for line in run(*command, "list").stdout.splitlines())
         assert kinds["cpu-clock"] == "software" and ("sched:sched_switch" in kinds) == (TPERF in command)
         for name in (name for name, kind in kinds.items() if kind != "tracepoint"):

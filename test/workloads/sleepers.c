@@ -1,6 +1,7 @@
 // Threads that block, and processes that fork, for a profiler that attaches later.
 #include <pthread.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -35,14 +36,17 @@ FRAME static void blocked(void) {
 }
 
 CALLER(in_old_child, spin())
+CALLER(in_old_grandchild, spin())
 CALLER(in_new_child, spin())
 CALLER(in_grandchild, spin())
 
-// A child from before the input and one from after it, which has a child too, work at once.
+// A child from before the input and one from after it, each with a child, work at once.
 FRAME static void server(void) {
-  int is_old_child = !fork();
+  int is_old_child = !fork(), is_old_grandchild = is_old_child && !fork();
   wait_for_input();
-  if (is_old_child) {
+  if (is_old_grandchild) {
+    in_old_grandchild();
+  } else if (is_old_child) {
     in_old_child();
   } else if (fork()) {
     chain();
@@ -50,6 +54,35 @@ FRAME static void server(void) {
     in_new_child();
   } else {
     in_grandchild();
+  }
+  while (wait(NULL) > 0) continue;
+}
+
+enum { PAGE_BYTES = 64 * 1024 };  // The largest of any machine.
+
+FRAME static void touch_pages(volatile char *pages, size_t count) {
+  for (size_t i = 0; i < count; i++) pages[i * PAGE_BYTES] = 1;
+}
+
+static char *map_pages(size_t count) {
+  char *pages =
+      mmap(NULL, count * PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  madvise(pages, count * PAGE_BYTES, MADV_NOHUGEPAGE);
+  return pages;
+}
+
+// Forks workers until the operand names a file. It has so many pages that a fork is nearly always
+// going on. At the input, each worker has 64 page faults in touch_pages.
+FRAME static void forks_until(void) {
+  enum { OWN_PAGES = 32 * 1024, MOST_WORKERS = 300 };
+  touch_pages(map_pages(OWN_PAGES), OWN_PAGES);
+  for (int i = 0; i < MOST_WORKERS && access(operands[0], F_OK); i++) {
+    if (fork()) continue;
+    char *pages = map_pages(64);
+    touch_pages(pages, 0);  // For the page of its code.
+    wait_for_input();
+    touch_pages(pages, 64);
+    _exit(0);
   }
   while (wait(NULL) > 0) continue;
 }
@@ -63,4 +96,4 @@ FRAME static void busy(void) {
   while (count--) pthread_join(threads[count], NULL);
 }
 
-MAIN(MODE(blocked), MODE(server), MODE(busy))
+MAIN(MODE(blocked), MODE(server), MODE(forks_until), MODE(busy))

@@ -19,6 +19,9 @@ struct task_targets {
   struct pid_list threads;
   bool starts_at_exec;
   bool sees_only_user_time;  // Whether we may not sample them inside the kernel.
+  // If the threads are of running processes: those, and the ones whose descendants are wanted too.
+  struct pid_list processes;
+  struct pid_list parents;
 };
 
 // The processes that the capture by stopping follows. There are none if the scope is of another
@@ -26,6 +29,7 @@ struct task_targets {
 struct traced_targets {
   struct pid_list pids;
   bool takes_descendants;
+  pid_t last_pid;     // The newest task when the descendants were listed among `pids`, or zero.
   int parent_socket;  // To a tracer that is the target's parent. Zero if there is none.
   // Unless this is null, each thread gets one sample, and then it is called.
   void (*on_all_sampled)(void *context);

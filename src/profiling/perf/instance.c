@@ -7,6 +7,7 @@
 #include "src/profiling/capture/perf/rss_trigger.h"
 #include "src/profiling/perf/earlier_waits.h"
 #include "src/profiling/perf/sample_writer.h"
+#include "src/profiling/process/family.h"
 #include "src/tracing/wire.h"
 
 enum { UPKEEPS_PER_SWEEP = 10, MAX_LAG_MS = 1000 };
@@ -24,6 +25,7 @@ struct perf_instance {
   bool has_searched;
   uint64_t searched_after_batches;
   struct descendants descendants;
+  pid_vector traced_pids;
   uint64_t ended_at_ns;  // When sampling did, on the config's clock.
   uint64_t part_ends_at_ns;
   uint64_t figures[MAX_TRACE_FIGURES];          // As last written, but from the very start.
@@ -215,7 +217,7 @@ static bool start_sequence(struct perf_instance *perf) {
 static struct traced_targets find_traced_targets(const struct perf_context *context,
                                                  const struct scope *scope) {
   struct traced_targets targets = context->traced;
-  targets.takes_descendants = targets.parent_socket || scope->takes_new_descendants;
+  targets.takes_descendants = targets.parent_socket || scope->parents.count;
   if (targets.parent_socket) {
     targets.pids = scope->ancestors;
   } else if (!scope->target_cmdlines.count && !scope->cgroup && !scope->ancestors.count &&
@@ -223,6 +225,19 @@ static struct traced_targets find_traced_targets(const struct perf_context *cont
     targets.pids = scope->target_pids;
   }
   return targets;
+}
+
+// This comes after the capture has checked its targets, since a descendant that we may not trace is
+// no reason to fail.
+static bool add_traced_descendants(struct perf_instance *perf) {
+  struct traced_targets *targets = &perf->config.capture.traced;
+  if (perf->outcome.method != CAPTURE_STOP) return true;
+  if (perf->config.scope.parents.count) targets->last_pid = family_read_last_pid();
+  bool has_memory = pid_vector_append(&perf->traced_pids, targets->pids) &&
+                    family_add_descendants(&perf->intake.processes.context.proc,
+                                           perf->config.scope.parents, &perf->traced_pids);
+  targets->pids = (struct pid_list){perf->traced_pids.items, perf->traced_pids.count};
+  return has_memory;
 }
 
 static bool open_instance(struct instance *instance, const Pb__DataSourceConfig *source,
@@ -264,6 +279,7 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
                     "kernel frames have no names, since the kernel hides its addresses; set "
                     "kernel.kptr_restrict to 1 and run with sudo or CAP_SYSLOG");
   }
+  if (!add_traced_descendants(perf)) return error_out_of_memory(error);
   perf->capture->operations->start(perf->capture);
   perf->waits = (struct earlier_waits){
       clock_ns(config->capture.clock),
@@ -281,6 +297,7 @@ static void close_instance(struct instance *instance) {
   handle_close(perf->scan);
   handle_close(perf->expiry);
   VECTOR_FREE(&perf->waits.threads);
+  VECTOR_FREE(&perf->traced_pids);
   intake_deinit(&perf->intake);
   sample_writer_deinit(&perf->writer);
 }

@@ -28,7 +28,7 @@ const struct capture_outcome *perf_instance_capture(const struct instance *insta
 struct capture_losses perf_instance_losses(const struct instance *instance);
 // The processes that are in scope by their descent. This is known after the stop.
 struct descendants {
-  bool were_born;  // While sampling.
-  bool ran_on;     // When it ended. The scope's ancestors count too.
+  bool existed;  // At any time while sampling.
+  bool ran_on;   // When it ended. The scope's ancestors count too.
 };
 struct descendants perf_instance_descendants(const struct instance *instance);

@@ -12,7 +12,7 @@
 enum { MAX_EXITED_THREADS = 4096, MAX_ANCESTORS = 256 };
 
 void process_table_init(struct process_table *table, struct process_context context) {
-  *table = (struct process_table){context, .began_at_ns = clock_ns(CLOCK_BOOTTIME)};
+  *table = (struct process_table){.context = context};
   TAILQ_INIT(&table->exited);
 }
 
@@ -99,19 +99,23 @@ static void mark_if_ancestor(const struct process_table *table, struct process *
   if (is_ancestor(table, process->pid)) process->target_reasons |= TARGET_BY_DESCENT;
 }
 
-static bool passes_to_new_children(const struct process_table *table, pid_t pid) {
-  return table->context.scope->takes_new_descendants &&
-         pid_list_has(table->context.scope->target_pids, pid);
+static bool is_target_parent(const struct process_table *table, pid_t pid) {
+  return pid_list_has(table->context.scope->parents, pid);
+}
+
+// Our shell may be a target, and its user does not mean us or our helpers.
+static bool is_profiler(const struct process_table *table, pid_t pid) {
+  return table->context.scope->parents.count && pid == getpid();
 }
 
 // For a process whose fork we did not see. `stat` is its own.
 static bool descends_from_target(struct process_table *table, pid_t pid, struct proc_stat stat) {
   const struct scope *scope = table->context.scope;
   if (is_ancestor(table, pid)) return true;
-  if (!scope->ancestors.count && !scope->takes_new_descendants) return false;
+  if ((!scope->ancestors.count && !scope->parents.count) || is_profiler(table, pid)) return false;
   for (int depth = 0; stat.parent && depth < MAX_ANCESTORS; depth++) {
-    bool is_new = clock_ns(CLOCK_BOOTTIME) - stat.age_ns > table->began_at_ns;
-    if (is_new && passes_to_new_children(table, stat.parent)) return true;
+    if (is_profiler(table, stat.parent)) return false;
+    if (is_target_parent(table, stat.parent)) return true;
     const struct process *known = find_process(table, stat.parent);
     if (known || is_ancestor(table, stat.parent))
       return !known || (known->target_reasons & TARGET_BY_DESCENT);
@@ -146,6 +150,7 @@ static struct process *discover(struct process_table *table, pid_t pid) {
   bool awaits_exec = table->context.is_of_new_processes && is_ancestor(table, pid);
   if (!awaits_exec && descends_from_target(table, pid, stat))
     process->target_reasons = TARGET_BY_DESCENT;
+  table->has_had_descendants |= process->target_reasons && !is_ancestor(table, pid);
   if (stat.is_zombie) {
     proc_list(&table->context.proc, pid, add_listed_thread, &(struct listing){table, process});
   } else if (exists) {
@@ -188,7 +193,7 @@ static void on_fork(struct process_table *table, const struct task_change *chang
   child->started_at_ns = change->real_time_ns;
   if (parent->state == PROCESS_KERNEL_THREAD && parent_pid) child->state = PROCESS_KERNEL_THREAD;
   child->target_reasons = parent->target_reasons & ~TARGET_BY_EARLIER_CMDLINE;
-  if (change->is_found_later || passes_to_new_children(table, parent_pid))
+  if (change->is_found_later || is_target_parent(table, parent_pid))
     child->target_reasons |= TARGET_BY_DESCENT;
   table->has_had_descendants |= child->target_reasons & TARGET_BY_DESCENT;
   mark_if_ancestor(table, child);
@@ -224,6 +229,26 @@ static void on_exec(struct process_table *table, struct process *process,
   judge(table, process);
 }
 
+static void read_again(const struct process_table *table, struct process *process) {
+  process_drop_space(process);
+  process_end_exec(process);
+  process_reconsider(process);
+  process->target_reasons &= ~TARGET_BY_EARLIER_CMDLINE;
+  mark_if_ancestor(table, process);
+}
+
+// For a thread that has ended, what we have is better than nothing.
+static void on_found_late(struct process_table *table, struct thread *thread) {
+  struct proc_stat stat;
+  if (!proc_read_stat(&table->context.proc, thread->process->pid, thread->tid, &stat) ||
+      !stat.has_program)
+    return;
+  memcpy(thread->name, stat.name, sizeof thread->name);
+  thread->named_in_epoch = 0;
+  read_again(table, thread->process);
+  judge(table, thread->process);
+}
+
 bool process_table_is_loading(const struct process_table *table, pid_t pid) {
   const struct process *process = find_process(table, pid);
   return process && process->state == PROCESS_EXEC_LOADING;
@@ -246,6 +271,8 @@ void process_table_apply(struct process_table *table, const struct task_change *
       return;
     process_map(process, &table->context, find_process(table, process->parent), &change->mapping,
                 change->real_time_ns);
+  } else if (change->kind == TASK_FOUND_LATE) {
+    on_found_late(table, thread);
   } else if (change->kind == TASK_RENAMED) {
     snprintf(thread->name, sizeof thread->name, "%s", change->name);
     thread->named_in_epoch = 0;
@@ -255,13 +282,7 @@ void process_table_apply(struct process_table *table, const struct task_change *
 
 void process_table_on_loss(struct process_table *table) {
   struct process *process;
-  HASH_MAP_EACH (process, &table->processes) {
-    process_drop_space(process);
-    process_end_exec(process);
-    process_reconsider(process);
-    process->target_reasons &= ~TARGET_BY_EARLIER_CMDLINE;
-    mark_if_ancestor(table, process);
-  }
+  HASH_MAP_EACH (process, &table->processes) read_again(table, process);
 }
 
 struct thread *process_table_for_sample(struct process_table *table, pid_t pid, pid_t tid,
@@ -285,7 +306,7 @@ static void list_process(void *context, pid_t pid) {
 
 void process_table_begin_scan(struct process_table *table) {
   const struct scope *scope = table->context.scope;
-  if (!scope_is_by_pid_only(scope) && !table->context.is_of_new_processes)
+  if ((!scope_is_by_pid_only(scope) || scope->parents.count) && !table->context.is_of_new_processes)
     proc_list(&table->context.proc, 0, list_process, table);
   // The list is taken from its end, and these are surely wanted.
   for (size_t i = 0; i < scope->target_pids.count; i++)

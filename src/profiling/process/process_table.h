@@ -12,6 +12,7 @@ enum task_change_kind {
   TASK_RENAMED,
   TASK_MAPPED_CODE,
   TASK_EXITED,
+  TASK_FOUND_LATE,  // Its changes so far may have gone unreported.
   // Only for off-CPU time, and the table ignores them:
   TASK_PREEMPTED,
   TASK_RESUMED,
@@ -36,8 +37,7 @@ struct task_change {
 
 struct process_table {
   struct process_context context;
-  uint64_t began_at_ns;      // On the boot clock.
-  bool has_had_descendants;  // Whether a fork has brought a process into scope by its descent.
+  bool has_had_descendants;  // Whether any process has come into scope by its descent.
   struct hash_map processes;
   struct hash_map threads;
   TAILQ_HEAD(, thread) exited;  // Oldest first.

@@ -18,7 +18,7 @@ struct pattern_list {
 
 struct scope {
   struct pid_list target_pids;
-  bool takes_new_descendants;    // Of `target_pids`: those that start from now on.
+  struct pid_list parents;       // Those targets whose descendants are wanted too, but for us.
   struct pid_list partial_pids;  // Those targets of which only `target_tids` are wanted.
   struct pid_list target_tids;
   struct pid_list excluded_pids;

@@ -67,6 +67,10 @@ static bool attach_to_tracepoint(struct bpf_copier *copier, uint32_t number) {
          !ioctl(copier->tracepoint, PERF_EVENT_IOC_SET_BPF, copier->sampler.fd);
 }
 
+static bool attach_task(struct stack_copier *base, int leader) {
+  return !ioctl(leader, PERF_EVENT_IOC_SET_BPF, ((struct bpf_copier *)base)->sampler.fd);
+}
+
 static bool attach(struct stack_copier *base, const struct cpu_events *events,
                    struct error *error) {
   struct bpf_copier *copier = (struct bpf_copier *)base;
@@ -76,8 +80,7 @@ static bool attach(struct stack_copier *base, const struct cpu_events *events,
   if (sampler->is_for_tracepoint) {
     is_attached = is_attached && attach_to_tracepoint(copier, number);
   } else {
-    VECTOR_EACH (leader, &events->leaders)
-      is_attached = is_attached && !ioctl(*leader, PERF_EVENT_IOC_SET_BPF, sampler->fd);
+    VECTOR_EACH (leader, &events->leaders) is_attached = is_attached && attach_task(base, *leader);
   }
   if (!is_attached)
     return error_set(error, "the kernel will not run our program at this event (%s)",
@@ -183,6 +186,12 @@ static void take_sample(struct stack_copier *base, struct cpu_events *events,
   if (!copier->sampler.is_for_tracepoint) receipt_drop(receipt);
 }
 
+static void skip_sample(struct stack_copier *base, const struct cpu_events *events) {
+  struct copier_cpu *cpu = &((struct bpf_copier *)base)->cpus[events->number];
+  cpu->awaits_sample = false;
+  receipt_drop(&cpu->receipt);
+}
+
 static bool were_unwanted(const struct bpf_copier *copier, const struct missed_samples *missed) {
   uint32_t verdict = verdicts_find(&copier->verdicts, missed->identity);
   if (verdict || !missed->identity || missed->pid < 0) return verdict == VERDICT_OUT;
@@ -209,8 +218,7 @@ static void on_lost_records(struct stack_copier *base, struct cpu_events *events
   events->losses.dropped +=
       cpu->awaits_sample &&
       verdicts_find(&copier->verdicts, cpu->receipt.head.identity) != VERDICT_OUT;
-  cpu->awaits_sample = false;
-  receipt_drop(&cpu->receipt);
+  skip_sample(base, events);
   collect_missed(copier, events);
   // The ends of waits may be among them.
   if (!events->losses.dropped && copier->config->off_cpu)
@@ -336,8 +344,9 @@ struct stack_copier *bpf_copier_create(const struct capture_config *config,
                                        struct capture_sink *sink, struct trace_notes *notes,
                                        struct error *error) {
   static const struct copier_operations operations = {
-      attach,         set_enabled,       begin_pass, take_receipt, take_sample,  on_lost_records,
-      doubt_verdicts, wants_memory_back, flush,      learn_reach,  learn_python, close_copier};
+      attach,      attach_task, set_enabled,     begin_pass,     take_receipt,
+      take_sample, skip_sample, on_lost_records, doubt_verdicts, wants_memory_back,
+      flush,       learn_reach, learn_python,    close_copier};
   struct bpf_copier *copier = calloc(1, sizeof *copier);
   if (!copier) return error_out_of_memory(error), NULL;
   bool is_tracepoint = config->events.items->tracepoint;

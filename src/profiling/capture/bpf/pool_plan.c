@@ -11,7 +11,6 @@ enum {
   MAX_BYTES_PER_CPU = 32 * 1024 * 1024,
   // Of the longest: one that is being unwound, one that waits, and one that is being made.
   MIN_COPIES = 3,
-  MIN_RING_BYTES = 128 * 1024,
 };
 
 struct pool_plan pool_plan_for(const struct capture_config *config, size_t cpu_count,
@@ -28,6 +27,9 @@ struct pool_plan pool_plan_for(const struct capture_config *config, size_t cpu_c
                            .ring_bytes = MIN_RING_BYTES};
   if (!config->stack_bytes) {
     uint64_t fitting = config->ring_pages ? each * cpu_count / MIN_COPIES : UINT64_MAX;
+    // The kernel lowers perf_event_max_sample_rate, for everybody, by the time that a PMU's
+    // interrupts take. So there we copy no more than it would itself.
+    if (event_spec_is_hardware(config->events.items)) fitting = 0;
     plan.allowance_bytes =
         MAX(MIN(fitting & ~UINT64_C(7), DEFAULT_ALLOWANCE_BYTES), SHORT_COPY_BYTES);
   }

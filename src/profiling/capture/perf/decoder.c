@@ -19,7 +19,7 @@ bool decoder_look_ahead(struct decoder *decoder, pid_t pid, struct address_space
       const struct perf_event_header *header = ring_record(ring, at, decoder->scratch[1]);
       struct side_record record;
       const struct task_change *change = &record.change;
-      if (!records_parse_side(header, &record)) break;
+      if (!records_parse_side(header, &decoder->events->layout, &record)) break;
       at += header->size;
       if (!record.is_change || change->pid != pid) continue;
       is_replaced |=
@@ -82,6 +82,15 @@ static void update_counts(const struct decoder *decoder, struct cpu_events *even
   }
 }
 
+// Of the events that a thread has on a CPU, the one whose sample came first is the one that counts.
+static bool is_repeated(struct cpu_events *events, const struct sample_record *record) {
+  const uint64_t *chosen = hash_map_get(&events->chosen_events, record->sample.tid);
+  if (!chosen)
+    hash_map_put_copy(&events->chosen_events, record->sample.tid, &record->event_id,
+                      sizeof *chosen);
+  return chosen && *chosen != record->event_id;
+}
+
 static void take_sample(struct decoder *decoder, struct cpu_events *events,
                         const struct perf_event_header *header) {
   struct sample_record record;
@@ -91,6 +100,10 @@ static void take_sample(struct decoder *decoder, struct cpu_events *events,
     return;
   }
   struct stack_copier *copier = decoder->events->copier;
+  if (record.event_id && is_repeated(events, &record)) {
+    if (copier) copier->operations->skip_sample(copier, events);
+    return;
+  }
   if (copier && copier->writes_samples)
     record.group = copier->operations->take_receipt(copier, events, record.raw);
   size_t chain_frames = record.sample.kernel_chain.count + record.sample.user_chain.count;
@@ -115,9 +128,14 @@ static void take_change(struct decoder *decoder, struct task_change *change) {
   change->real_time_ns = change->time_ns + decoder->real_time_offset_ns;
   if (!decoder->repeats_changes || change->kind >= TASK_PREEMPTED)
     decoder->capture->sink->on_change(decoder->capture->sink, change);
-  if (change->kind != TASK_EXITED || !decoder->events->config->tasks.threads.count) return;
-  VECTOR_EACH (events, &decoder->events->cpus)
+  if (!decoder->events->config->tasks.threads.count ||
+      (change->kind != TASK_EXITED && change->kind != TASK_FORKED))
+    return;
+  // A fork counts too, since the exit of its id's last thread may have been lost.
+  VECTOR_EACH (events, &decoder->events->cpus) {
     cpu_counts_forget_thread(&(*events)->counts, change->tid);
+    free(hash_map_remove(&(*events)->chosen_events, change->tid));
+  }
 }
 
 static void take_side_record(struct decoder *decoder, struct event_ring *ring,
@@ -126,7 +144,9 @@ static void take_side_record(struct decoder *decoder, struct event_ring *ring,
   struct cpu_losses *losses = &ring->cpu->losses;
   bool is_of_samples = ring == &ring->cpu->samples;
   struct side_record record;
-  if ((capture->is_out_of_time && !is_of_samples) || !records_parse_side(header, &record)) return;
+  if ((capture->is_out_of_time && !is_of_samples) ||
+      !records_parse_side(header, &decoder->events->layout, &record))
+    return;
   record.change.cpu = ring->cpu->number;
   if (record.is_change) {
     take_change(decoder, &record.change);
@@ -151,9 +171,10 @@ static void take_record(struct decoder *decoder, struct event_ring *ring,
   struct stack_copier *copier = decoder->events->copier;
   if (header->type != PERF_RECORD_SAMPLE) return take_side_record(decoder, ring, header);
   if (ring != &ring->cpu->samples) return;
-  if (copier && !copier->writes_samples && stack_copier_is_receipt(header)) {
+  size_t raw_offset = RAW_OFFSET + ring->source.id_bytes;
+  if (copier && !copier->writes_samples && stack_copier_is_receipt(header, raw_offset)) {
     copier->operations->take_receipt(copier, ring->cpu,
-                                     cursor_at(header, header->size, RAW_OFFSET));
+                                     cursor_at(header, header->size, raw_offset));
   } else {
     take_sample(decoder, ring->cpu, header);
   }

@@ -6,7 +6,6 @@
 #include "src/tracing/event_names.h"
 
 enum {
-  MIN_RING_BYTES = 128 * 1024,
   MAX_RING_BYTES = 32 * 1024 * 1024,
   RING_MS = 250,
   // A ring that holds less overflows while the scheduler keeps us waiting.
@@ -40,9 +39,15 @@ static bool reads_counts(const struct event_set *set) {
              SHORT_CLOCK_PERIOD_NS;
 }
 
+// task_search.h says why a task of a running process may have two events.
+static uint64_t base_sample_type(const struct event_set *set) {
+  return BASE_SAMPLE_TYPE | (set->config->tasks.processes.count ? PERF_SAMPLE_ID : 0);
+}
+
 static void plan_layout(struct event_set *set) {
   const struct capture_config *config = set->config;
-  uint64_t type = BASE_SAMPLE_TYPE | (reads_counts(set) ? PERF_SAMPLE_READ : PERF_SAMPLE_PERIOD);
+  uint64_t type =
+      base_sample_type(set) | (reads_counts(set) ? PERF_SAMPLE_READ : PERF_SAMPLE_PERIOD);
   if (config->kernel_frames ||
       config->user_frames == PB__UNWIND_MODE__UNWIND_KERNEL_FRAME_POINTER) {
     type |= PERF_SAMPLE_CALLCHAIN;
@@ -124,7 +129,7 @@ struct perf_event_attr event_attrs_for_counting(const struct event_set *set, siz
   if (config->poll_period_ms) return attr;
   attr.freq = config->frequency > 0;
   attr.sample_period = config->frequency ?: config->period;
-  attr.sample_type = BASE_SAMPLE_TYPE;
+  attr.sample_type = base_sample_type(set);
   attr.sample_id_all = true;
   attr.context_switch = config->off_cpu;
   if (!set->copier || !set->copier->writes_samples) ask_for_samples(set, &attr);
@@ -134,7 +139,7 @@ struct perf_event_attr event_attrs_for_counting(const struct event_set *set, siz
 static struct perf_event_attr dummy(const struct event_set *set) {
   return with_common_fields(set, (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
                                                           .config = PERF_COUNT_SW_DUMMY,
-                                                          .sample_type = BASE_SAMPLE_TYPE,
+                                                          .sample_type = base_sample_type(set),
                                                           .sample_id_all = true,
                                                           .disabled = true,
                                                           .exclude_kernel = true,

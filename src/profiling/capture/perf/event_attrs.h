@@ -5,6 +5,7 @@
 
 // A record's size has 16 bits, and this leaves room for what comes with the stack.
 enum { MAX_STACK_BYTES = 65280 };
+enum { MIN_RING_BYTES = 128 * 1024 };
 enum { CHANGES_RING_BYTES = 256 * 1024 };  // About 2,000 mappings, or 100 short processes.
 
 enum { CONFIG_PAGE_BYTES = 4096 };  // The unit of ring_buffer_pages, on any machine.

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 
 #include "src/profiling/capture/perf/cpu_choice.h"
 #include "src/profiling/capture/perf/event_attrs.h"
@@ -35,6 +36,7 @@ static void destroy_cpu(struct cpu_events *events) {
   close_ring(&events->samples);
   close_ring(&events->changes);
   cpu_counts_deinit(&events->counts);
+  hash_map_free_all(&events->chosen_events);
   free(events);
 }
 
@@ -44,7 +46,10 @@ void event_set_deinit(struct event_set *set) {
 }
 
 static bool explain(const struct event_set *set, size_t index, struct error *error) {
-  return kernel_explain_open(errno, set->config, &set->config->events.items[index], error);
+  int failure = errno;
+  kernel_explain_open(failure, set->config, &set->config->events.items[index], error);
+  errno = failure;
+  return false;
 }
 
 static enum outcome open_ring(const struct event_set *set, struct event_ring *ring, size_t bytes,
@@ -144,7 +149,8 @@ static enum outcome add_cpu(struct event_set *set, uint32_t number, struct error
   }
   events->number = number;
   events->receipts = events->bell = -1;
-  events->samples = events->changes = (struct event_ring){.cpu = events, .fd = -1};
+  events->samples = events->changes = (struct event_ring){
+      .source.id_bytes = records_id_bytes(&set->layout), .cpu = events, .fd = -1};
   enum outcome outcome = OPENED;
   if (config->has_scope) outcome = open_ring(set, &events->changes, CHANGES_RING_BYTES, 1, error);
   if (outcome == OPENED && !config->poll_period_ms && cpu_choice_wants(config, number))
@@ -225,9 +231,20 @@ bool event_set_open(struct event_set *set, const struct capture_config *config,
   }
 }
 
+// How many events a CPU had at some time.
+struct event_counts {
+  size_t leaders, others;
+};
+
+static void enable_events_since(const struct cpu_events *events, struct event_counts old) {
+  for (size_t i = old.others; i < events->others.count; i++)
+    ioctl(events->others.items[i], PERF_EVENT_IOC_ENABLE, 0);
+  for (size_t i = old.leaders; i < events->leaders.count; i++)
+    ioctl(events->leaders.items[i], PERF_EVENT_IOC_ENABLE, 0);
+}
+
 static void start_cpu(const struct cpu_events *events) {
-  VECTOR_EACH (fd, &events->others) ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
-  VECTOR_EACH (fd, &events->leaders) ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
+  enable_events_since(events, (struct event_counts){0});
 }
 
 // No CPU takes a sample until all report their changes.
@@ -239,6 +256,53 @@ void event_set_enable(struct event_set *set) {
     VECTOR_EACH (fd, &(*events)->others) ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
   }
   VECTOR_EACH (events, &set->cpus) start_cpu(*events);
+}
+
+static bool add_thread_on_cpu(const struct event_set *set, struct cpu_events *events, pid_t tid) {
+  struct perf_event_attr changes = event_attrs_for_changes(set);
+  size_t old_leaders = events->leaders.count;
+  if (events->changes.fd >= 0 && open_event(events, &changes, tid, -1, &events->changes) < 0)
+    return false;
+  if (!old_leaders) return true;  // The CPU is not sampled.
+  return open_group(set, events, tid, &(struct error){0}) &&
+         (!set->copier || events->leaders.count == old_leaders ||
+          set->copier->operations->attach_task(set->copier, events->leaders.items[old_leaders]));
+}
+
+static void close_events_since(struct cpu_events *events, struct event_counts old) {
+  while (events->others.count > old.others) close(events->others.items[--events->others.count]);
+  while (events->leaders.count > old.leaders) close(events->leaders.items[--events->leaders.count]);
+}
+
+static bool has_room_for_thread(const struct event_set *set) {
+  struct rlimit files = {0};
+  size_t count = 0, sets = set->config->wall ? 2 : 1;
+  getrlimit(RLIMIT_NOFILE, &files);
+  VECTOR_EACH (events, &set->cpus)
+    count += (*events)->leaders.count + (*events)->others.count + set->config->events.count + 3;
+  errno = EMFILE;
+  return sets * count <= kernel_descriptors_for_events(files.rlim_cur);
+}
+
+bool event_set_add_thread(struct event_set *set, pid_t tid) {
+  AUTO_FREE struct event_counts *old = calloc(set->cpus.count, sizeof *old);
+  if (!old || !has_room_for_thread(set)) return false;
+  bool is_added = true;
+  for (size_t i = 0; i < set->cpus.count; i++) {
+    struct cpu_events *events = set->cpus.items[i];
+    old[i] = (struct event_counts){events->leaders.count, events->others.count};
+    is_added = is_added && add_thread_on_cpu(set, events, tid);
+  }
+  int failure = errno;
+  for (size_t i = 0; i < set->cpus.count; i++) {
+    if (is_added) {
+      enable_events_since(set->cpus.items[i], old[i]);
+    } else {
+      close_events_since(set->cpus.items[i], old[i]);
+    }
+  }
+  errno = failure;
+  return is_added;
 }
 
 // Changes are still reported, since what /proc shows is corrected by them.

@@ -46,6 +46,7 @@ struct cpu_events {
   uint64_t enabled_ns;  // The event's time at the last check, which stops once the CPU was offline.
   uint64_t members;     // A bit for each of the config's events that this CPU has.
   struct cpu_counts counts;
+  struct hash_map chosen_events;  // By tid, the id of the event whose samples the decoder keeps.
   struct cpu_losses losses;
 };
 
@@ -72,6 +73,10 @@ void event_set_deinit(struct event_set *set);
 
 void event_set_enable(struct event_set *set);
 void event_set_disable(struct event_set *set);
+
+// Gives a thread events on all CPUs or on none, in a set that follows tasks and is enabled. False,
+// with errno, on failure.
+bool event_set_add_thread(struct event_set *set, pid_t tid);
 
 // Opens events on CPUs that have come online since, and again on those that have been away. New
 // CPUs are appended. Returns whether there were any: records from them have been missed.

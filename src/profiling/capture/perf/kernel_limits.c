@@ -32,6 +32,11 @@ uint64_t kernel_lockable_bytes(void) {
   return limit.rlim_cur + kernel_setting("mlock_kb") * KIB * sysconf(_SC_NPROCESSORS_ONLN);
 }
 
+uint64_t kernel_descriptors_for_events(uint64_t limit) {
+  enum { FOR_LOOP_AND_HELPERS = 32, SHARE_OF_HELD_FILES = 8 };
+  return limit - MIN(FOR_LOOP_AND_HELPERS + limit / SHARE_OF_HELD_FILES, limit);
+}
+
 bool kernel_explain_open(int failure, const struct capture_config *config,
                          const struct event_spec *spec, struct error *error) {
   bool is_hardware = event_spec_is_hardware(spec);

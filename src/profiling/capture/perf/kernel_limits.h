@@ -12,6 +12,9 @@ int64_t kernel_setting(const char *name);
 // How much ring memory we may lock, if no other instance has any.
 uint64_t kernel_lockable_bytes(void);
 
+// How many descriptors events may take under this RLIMIT_NOFILE, so that the rest of us has enough.
+uint64_t kernel_descriptors_for_events(uint64_t limit);
+
 // These set the cause and the remedy of a failure with this errno, and return false.
 bool kernel_explain_open(int failure, const struct capture_config *config,
                          const struct event_spec *spec, struct error *error);

@@ -20,7 +20,7 @@ void merge_deinit(struct merge *merge) {
 static bool look(const struct merge *merge, struct merge_item *item) {
   const struct merge_source *source = item->source;
   if (source->ring.position >= source->end) return false;
-  item->time_ns = records_time_at(&source->ring, source->ring.position);
+  item->time_ns = records_time_at(&source->ring, source->ring.position, source->id_bytes);
   // A record from before the last pass is due whatever its time, since a clock can be set back.
   return item->time_ns <= merge->horizon_ns || source->ring.position < source->old_end;
 }

@@ -1,11 +1,15 @@
 #include "src/profiling/capture/perf/perf_capture.h"
 
+#include <errno.h>
+#include <inttypes.h>
+
 #include "src/base/clock.h"
 #include "src/base/handle.h"
 #include "src/profiling/capture/perf/access.h"
 #include "src/profiling/capture/perf/decoder.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
 #include "src/profiling/capture/perf/rss_trigger.h"
+#include "src/profiling/capture/perf/task_search.h"
 #include "src/tracing/event_names.h"
 
 // A build makes tens of thousands of changes a second, which are not worth a wake-up each.
@@ -16,6 +20,10 @@ enum { REST_MS = 1 };
 enum { MIN_BATCH_MS = 40 };
 
 enum { HASTE_MS = 20, HASTE_LASTS_MS = 1000 };
+
+// A fork that began before its parent had events shows in /proc only once it has copied the
+// parent's memory. So we look for tasks again, each time after four times as long.
+enum { FIRST_SEARCH_MS = 25, LAST_SEARCH_MS = 400 };
 
 // One sampling event on each CPU. A wall-clock profile has two: its clock, and the switches.
 struct reader {
@@ -43,7 +51,11 @@ struct perf_capture {
   uv_timer_t *haste;  // Runs while a runtime wants its samples soon.
   uint64_t haste_until_ms;
   uv_idle_t *turn;
+  struct task_search search;
+  uv_timer_t *searcher;
+  uint64_t search_delay_ms;
   bool has_noted_turns;
+  int64_t rate_limit;  // The kernel's at the start, until we have noted that it fell.
   bool is_batch_due;
   bool is_pass_due;  // A ring woke us during a pass, which takes only what is older than itself.
   uint64_t batch_began_at_ms;
@@ -59,6 +71,7 @@ static void take_turn(uv_idle_t *turn) {
   }
   uv_idle_stop(turn);
   perf->base.reading_since_ms = 0;
+  task_search_announce(&perf->search, perf->base.sink, perf->config->clock);
   EACH_READER(reader, perf) {
     struct stack_copier *copier = reader->events.copier;
     perf->is_batch_due |= copier && copier->operations->wants_memory_back(copier);
@@ -155,15 +168,46 @@ static bool watch_new_rings(struct perf_capture *perf, struct event_set *set) {
   return true;
 }
 
+static bool add_thread(void *context, pid_t tid) {
+  EACH_READER(reader, (struct perf_capture *)context) {
+    if (!event_set_add_thread(&reader->events, tid)) return false;
+  }
+  return true;
+}
+
+static void search_tasks(uv_timer_t *timer) {
+  struct perf_capture *perf = timer->data;
+  task_search_run(&perf->search, &perf->config->tasks, add_thread, perf, perf->notes);
+  if (perf->search.late_threads.count) read_now(&perf->base);
+  perf->search_delay_ms = 4 * perf->search_delay_ms ?: FIRST_SEARCH_MS;
+  if (perf->search_delay_ms <= LAST_SEARCH_MS)
+    uv_timer_start(timer, search_tasks, perf->search_delay_ms, 0);
+}
+
 // The first tick comes at random, so that captures which start together do not read together.
 static void start(struct capture *capture) {
   struct perf_capture *perf = (struct perf_capture *)capture;
   const struct capture_config *config = perf->config;
+  if (event_spec_is_hardware(config->events.items))
+    perf->rate_limit = kernel_setting("max_sample_rate");
   uv_update_time(perf->tick->loop);
   uv_timer_start(perf->tick, on_tick,
                  config->poll_period_ms ? 0 : arc4random_uniform(config->read_period_ms),
                  config->poll_period_ms ?: config->read_period_ms);
   EACH_READER(reader, perf) event_set_enable(&reader->events);
+  if (config->tasks.processes.count) search_tasks(perf->searcher);
+}
+
+static void note_lowered_limit(struct perf_capture *perf) {
+  int64_t limit = perf->rate_limit ? kernel_setting("max_sample_rate") : 0;
+  if (!limit || limit >= perf->rate_limit) return;
+  trace_notes_say(perf->notes,
+                  "the PMU's interrupts were slow, so the kernel has lowered its limit for all "
+                  "profilers to %" PRId64
+                  " samples a second; -e cpu-clock avoids that, and this "
+                  "undoes it: sudo sysctl kernel.perf_event_max_sample_rate=%" PRId64,
+                  limit, perf->rate_limit);
+  perf->rate_limit = 0;
 }
 
 static void flush(struct capture *capture) {
@@ -178,6 +222,7 @@ static void flush(struct capture *capture) {
     capture->losses.skipped_samples += own->skipped_samples;
   }
   capture->losses.lost_changes = perf->readers->decoder.losses.lost_changes;
+  note_lowered_limit(perf);
   double share = perf->has_noted_turns ? 1 : event_set_read_running_share(&perf->readers->events);
   if (share >= 1) return;
   perf->has_noted_turns = true;
@@ -241,6 +286,7 @@ static void upkeep(struct capture *capture) {
 
 static void end_sampling(struct capture *capture) {
   poll_counters((struct perf_capture *)capture);
+  uv_timer_stop(((struct perf_capture *)capture)->searcher);
   EACH_READER(reader, (struct perf_capture *)capture) event_set_disable(&reader->events);
 }
 
@@ -262,6 +308,8 @@ static void close_capture(struct capture *capture) {
   handle_close(perf->rest);
   handle_close(perf->haste);
   handle_close(perf->turn);
+  handle_close(perf->searcher);
+  task_search_deinit(&perf->search);
   merge_deinit(&perf->merge);
   rss_trigger_release(&perf->trigger);
   free(perf);
@@ -286,6 +334,9 @@ static void keep_above_timer_floor(struct capture_config *config, struct trace_n
 
 static bool resolve_events(struct perf_capture *perf, struct error *error) {
   struct capture_config *config = perf->config;
+  // Many kernels open such an event, and then give no frames.
+  if (config->kernel_frames && config->tasks.sees_only_user_time)
+    return access_explain(EACCES, ACCESS_OWN_TASKS, error);
   rss_trigger_prepare(&perf->trigger, config, perf->notes);
   VECTOR_EACH (spec, &config->events) {
     if (!event_spec_resolve(spec, error)) return false;
@@ -373,7 +424,9 @@ struct capture *perf_capture_create(struct capture_config *config, struct captur
   perf->rest = handle_new_timer(loop, perf);
   perf->haste = handle_new_timer(loop, perf);
   perf->turn = handle_new_idle(loop, perf);
-  if (((perf->tick && perf->rest && perf->haste && perf->turn) || error_out_of_memory(error)) &&
+  perf->searcher = handle_new_timer(loop, perf);
+  if (((perf->tick && perf->rest && perf->haste && perf->turn && perf->searcher) ||
+       error_out_of_memory(error)) &&
       resolve_events(perf, error) && (!config->wall || add_switches(perf, error)))
     return &perf->base;
   close_capture(&perf->base);

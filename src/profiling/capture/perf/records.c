@@ -61,6 +61,7 @@ bool records_parse_sample(const struct perf_event_header *header,
   sample->pid = (int32_t)cursor_u32(&in);
   sample->tid = (int32_t)cursor_u32(&in);
   sample->time_ns = cursor_u64(&in);
+  if (type & PERF_SAMPLE_ID) record->event_id = cursor_u64(&in);
   if (type & PERF_SAMPLE_PERIOD) record->period = cursor_u64(&in);
   if (type & PERF_SAMPLE_READ) take_group(&in, layout, &record->group);
   if (type & PERF_SAMPLE_CALLCHAIN) take_chain(&in, sample);
@@ -121,11 +122,12 @@ static bool take_change(struct cursor *in, const struct perf_event_header *heade
   return true;
 }
 
-bool records_parse_side(const struct perf_event_header *header, struct side_record *record) {
-  enum { TRAILER_BYTES = 16 };
-  if (header->size < sizeof *header + TRAILER_BYTES) return false;
-  struct cursor in = cursor_at(header, header->size - TRAILER_BYTES, sizeof *header);
-  struct cursor trailer = cursor_at(header, header->size, header->size - TRAILER_BYTES);
+bool records_parse_side(const struct perf_event_header *header, const struct record_layout *layout,
+                        struct side_record *record) {
+  size_t trailer_bytes = 16 + records_id_bytes(layout);
+  if (header->size < sizeof *header + trailer_bytes) return false;
+  struct cursor in = cursor_at(header, header->size - trailer_bytes, sizeof *header);
+  struct cursor trailer = cursor_at(header, header->size, header->size - trailer_bytes);
   *record = (struct side_record){0};
   record->change.pid = (int32_t)cursor_u32(&trailer);
   record->change.tid = (int32_t)cursor_u32(&trailer);

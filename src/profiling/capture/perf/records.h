@@ -16,6 +16,11 @@ struct record_layout {
   uint64_t read_format;
 };
 
+// Where a task may have two events of a kind, each record has the id of its event after its time.
+static inline size_t records_id_bytes(const struct record_layout *layout) {
+  return layout->sample_type & PERF_SAMPLE_ID ? sizeof(uint64_t) : 0;
+}
+
 // The counters of a group, from a sample or from read(2).
 struct group_reading {
   uint64_t count;
@@ -27,6 +32,7 @@ struct group_reading {
 
 struct sample_record {
   struct sample sample;  // Without its CPU, counts and real time.
+  uint64_t event_id;
   uint64_t period;
   struct group_reading group;
   struct cursor raw;  // With its size in front.
@@ -45,13 +51,15 @@ struct side_record {
 // These are false if the record is malformed.
 bool records_parse_sample(const struct perf_event_header *header,
                           const struct record_layout *layout, struct sample_record *record);
-bool records_parse_side(const struct perf_event_header *header, struct side_record *record);
+bool records_parse_side(const struct perf_event_header *header, const struct record_layout *layout,
+                        struct side_record *record);
 bool records_parse_group(const uint64_t *words, size_t bytes, const struct record_layout *layout,
                          struct group_reading *group);
 
 // The time of the record at a position, which need not be copied for this.
-static inline uint64_t records_time_at(const struct ring *ring, uint64_t position) {
+static inline uint64_t records_time_at(const struct ring *ring, uint64_t position,
+                                       size_t id_bytes) {
   const struct perf_event_header *header = ring_at(ring, position);
-  size_t offset = header->type == PERF_RECORD_SAMPLE ? 16 : header->size - 8u;
+  size_t offset = header->type == PERF_RECORD_SAMPLE ? 16 : header->size - 8u - id_bytes;
   return *(const uint64_t *)ring_at(ring, position + offset);
 }

@@ -18,6 +18,8 @@ struct stack_copier {
 struct copier_operations {
   // For each sampled CPU, before its events are enabled, and again if they are opened anew.
   bool (*attach)(struct stack_copier *copier, const struct cpu_events *events, struct error *error);
+  // For the event of a task that is added later. False, with errno, on failure.
+  bool (*attach_task)(struct stack_copier *copier, int leader);
   void (*set_enabled)(struct stack_copier *copier, bool is_enabled);
 
   void (*begin_pass)(struct stack_copier *copier);
@@ -28,6 +30,8 @@ struct copier_operations {
   // Gives the sample its stack, and hands it to the sink.
   void (*take_sample)(struct stack_copier *copier, struct cpu_events *events,
                       struct sample *sample);
+  // In place of that, for a sample that repeats another.
+  void (*skip_sample)(struct stack_copier *copier, const struct cpu_events *events);
   // A ring of samples has lost records. Only the copier can tell how many samples that cost.
   void (*on_lost_records)(struct stack_copier *copier, struct cpu_events *events);
   // The scope may have changed for a process in a way that its samples do not show.
@@ -43,8 +47,8 @@ struct copier_operations {
   void (*close)(struct stack_copier *copier);
 };
 
-// A receipt on its own looks like a sample, but the word after its time is larger than a sample's
-// can be.
-static inline bool stack_copier_is_receipt(const struct perf_event_header *header) {
-  return header->size >= 32 && ((const uint64_t *)header)[3] >> 63;
+// A receipt on its own looks like a sample, but the word after its ids and its time, which is at
+// this offset, is larger than a sample's can be.
+static inline bool stack_copier_is_receipt(const struct perf_event_header *header, size_t offset) {
+  return header->size >= offset + 8 && ((const uint64_t *)header)[offset / 8] >> 63;
 }

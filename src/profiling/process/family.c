@@ -1,0 +1,63 @@
+#include "src/profiling/process/family.h"
+
+#include "src/base/file.h"
+
+struct birth {
+  pid_t parent;
+  pid_t child;
+};
+
+struct census {
+  struct proc *proc;
+  VECTOR(struct birth) births;
+  bool has_failed;
+};
+
+static void count_process(void *context, pid_t pid) {
+  struct census *census = context;
+  struct proc_stat stat;
+  if (pid != getpid() && proc_read_stat(census->proc, pid, pid, &stat))
+    census->has_failed |= !VECTOR_PUSH(&census->births, (struct birth){stat.parent, pid});
+}
+
+// Marks a process as being of the family, and lists it unless `listed` has it.
+static bool adopt(pid_t pid, struct hash_map *family, const struct hash_map *listed,
+                  pid_vector *processes) {
+  return hash_map_put_id(family, pid, 1) &&
+         (hash_map_get(listed, pid) || VECTOR_PUSH(processes, pid));
+}
+
+bool family_add_descendants(struct proc *proc, struct pid_list ancestors, pid_vector *processes) {
+  struct census census = {.proc = proc};
+  struct hash_map family = {0}, listed = {0};
+  if (ancestors.count) proc_list(proc, 0, count_process, &census);
+  bool has_memory = !census.has_failed;
+  for (size_t i = 0; i < ancestors.count; i++)
+    has_memory &= hash_map_put_id(&family, ancestors.items[i], 1);
+  VECTOR_EACH (pid, processes) has_memory &= hash_map_put_id(&listed, *pid, 1);
+  // A child comes after its parent unless the pids have wrapped, so few rounds are needed.
+  for (size_t known = 0; has_memory && known != family.count;) {
+    known = family.count;
+    VECTOR_EACH (birth, &census.births) {
+      if (hash_map_get(&family, birth->parent) && !hash_map_get(&family, birth->child))
+        has_memory &= adopt(birth->child, &family, &listed, processes);
+    }
+  }
+  VECTOR_FREE(&census.births);
+  hash_map_deinit(&family);
+  hash_map_deinit(&listed);
+  return has_memory;
+}
+
+pid_t family_read_last_pid(void) {
+  AUTO_BUFFER struct buffer text = {0};
+  const char *last =
+      file_read(&text, KIB, "/proc/loadavg") ? strrchr((char *)text.data, ' ') : NULL;
+  return last ? (pid_t)strtol(last, NULL, 10) : 0;
+}
+
+bool pid_vector_append(pid_vector *vector, struct pid_list pids) {
+  for (size_t i = 0; i < pids.count; i++)
+    if (!VECTOR_PUSH(vector, pids.items[i])) return false;
+  return true;
+}
