@@ -26,7 +26,7 @@
 
 #define EVENTS_HELP                                                                                \
   "Events:\n"                                                                                      \
-  "  -F, --freq HZ         Samples a second on each CPU, or max. Default: 1000, by stopping 200\n" \
+  "  -F, --freq HZ         Samples a second on each CPU, or max. Default: 997; by stopping, 200\n" \
   "  -e, --event EVENT     One from `tperf list`, or several, such as a,b. Default: cpu-clock\n"   \
   "      --period N        Sample every Nth event, as -c N does too. Default for a tracepoint: "   \
   "1\n"                                                                                            \

@@ -10,7 +10,9 @@
 #include "src/profiling/capture/stop/stop_capture.h"
 #include "src/tracing/wire.h"
 
-enum { DEFAULT_FREQUENCY = 1000 };
+// On a busy machine threads get their CPU at the scheduler's ticks, so a round rate would meet each
+// at the same points of its work. This one drifts through a period three times a second.
+enum { DEFAULT_FREQUENCY = 997 };
 
 static bool plan_from_config(struct record_plan *plan, const struct record_options *options,
                              struct error *error) {
