@@ -82,7 +82,8 @@ def test_the_profiler_runs_ahead_of_the_command_where_it_may(folder):
 
 def test_five_hundred_busy_threads_lose_no_samples(folder):
     trace = record(folder, program(folder, source="sleepers.c"), "busy", 6, 500)
-    assert re.search(r"lost 0 ", trace.log) and trace.count("keep_busy", "spin") > 2400, trace.log
+    trace.check("keep_busy", "spin", at_least=2400, root="")
+    assert re.search(r"lost 0 ", trace.log), trace.log
 
 
 @each(of_a_command=("--",), of_a_pid=("-p",), of_a_pattern=("--cmdline",))

@@ -95,7 +95,8 @@ def test_counters_only(folder, rate):
 
 def test_kernel_frames_only(folder):
     trace = launch(folder, "kernel", 300, stacks="kernel_frames: true user_frames: UNWIND_SKIP")
-    assert trace.count("vfs_read") > 200 and not trace.count("main") and not trace.problems, trace.describe()
+    assert not trace.count("main") and not trace.problems, trace.describe()
+    trace.check_count("vfs_read", at_least=200)
 
 
 @each(ours="UNWIND_FRAME_POINTER", the_kernels="UNWIND_KERNEL_FRAME_POINTER")
@@ -103,7 +104,7 @@ def test_frame_pointers(folder, mode):
     trace = launch(folder, "chain", 300, flags=("-fno-omit-frame-pointer",), stacks=f"user_frames: {mode}")
     # While spin reads the clock it is not in the stack, since libc has no frame pointer. That time varies.
     trace.check(*CHAIN, at_least=200, root="")
-    assert trace.count(*CHAIN[:-1]) > 0.95 * trace.samples > 250, trace.describe()
+    trace.check_share(*CHAIN[:-1], share=0.95, at_least=250)
 
 
 @each(pid=("target_pid: {0} target_pid: {2}", "ac"), name=('target_cmdline: "{stem}[ab]"', "ab"),
@@ -123,7 +124,8 @@ def test_the_old_forms(folder):
     with Service(folder).start() as service, running(program(folder), "kernel") as target:
         trace = service.watch(source(f"all_cpus: true sampling_frequency: 500 kernel_frames: true "
                                      f"target_pid: {target.pid}"), target.pid, 0.5)
-    assert trace.count("main", "kernel", "...", "vfs_read") > 200 and trace.pids == {target.pid}
+    assert trace.pids == {target.pid}
+    trace.check_count("main", "kernel", "...", "vfs_read", at_least=200)
 
 
 def test_a_process_and_its_descendants(folder):
@@ -180,7 +182,7 @@ def test_target_cpu(folder):
 
 
 def test_stack_bytes(folder):
-    assert launch(folder, "kib_20", 200, options="stack_bytes=32768").count("_start", "...", "leaf_a") > 170
+    launch(folder, "kib_20", 200, options="stack_bytes=32768").check_count("_start", "...", "leaf_a", at_least=170)
     launch(folder, "kib_20", 200, options="stack_bytes=8192").check("[truncated]", "...", "spin", root="[truncated]")
 
 

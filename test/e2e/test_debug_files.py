@@ -156,4 +156,5 @@ def test_symbolize_survives_a_file_that_libdw_does_not(folder, fault, timeout, m
     log = tperf("symbolize", "--symbol-dir", folder / "symbols", "--timeout", timeout, trace.path,
                 env={"LD_PRELOAD": f"{folder}/faulty.so", "ASAN_OPTIONS": "verify_asan_link_order=0"}).stderr
     named = Trace(trace.path)
-    assert re.search(f"/bad: .*{message}", log) and named.count(*INLINED) > 80 and not named.count("outer"), log
+    assert re.search(f"/bad: .*{message}", log) and not named.count("outer"), log
+    named.check_count(*INLINED, at_least=80)

@@ -28,9 +28,10 @@ def test_every_kind_of_frame(folder, compiler, level):
     script = "; ".join(f"{binary} {path[0]} 60" for path in paths_by_mode)
     trace = record(folder, "sh", "-c", script, flags=("-F", 2000))
     for path in paths_by_mode:
-        assert trace.count("_start", "...", "main", *path) > 30, (path, trace.describe())
         assert trace.count("_start", "...", "main", path[0]) == trace.count(path[0]), (path, trace.describe())
     assert trace.count("main", "...", "spin") == trace.count("spin"), trace.describe()
+    for path in paths_by_mode:
+        trace.check_count("_start", "...", "main", *path, at_least=30)
 
 
 def test_a_thread_of_musl_is_whole(folder):

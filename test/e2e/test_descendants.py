@@ -12,7 +12,7 @@ from test.rigs.processes import AS_NOBODY, children, run, running, wait_until, w
 from test.rigs.rights import paranoia
 from test.rigs.tperf import folded, tperf
 from test.rigs.trace import Trace
-from test.rigs.workloads import CHAIN, program
+from test.rigs.workloads import CHAIN, as_traceable_nobody, program
 
 TPERF = paths.OUT / "tperf"
 CAPTURES = {"on_whole_cpus": (), "by_perf": ("--capture", "perf"), "inherited": ("--inherit",),
@@ -27,10 +27,12 @@ def test_old_and_new_descendants_are_recorded(folder, *flags):
         with attached(folder, target, *flags) as path:
             pass
     trace = Trace(path)
-    assert trace.count("_start", "...", *CHAIN[1:]) > 15, trace.describe()
+    trace.check_count("_start", "...", *CHAIN[1:], at_least=20)
     for name in "in_old_child", "in_old_grandchild", "in_new_child", "in_grandchild":
-        count = trace.count("_start", "...", name, "spin")
-        assert not count if "--no-descendants" in flags else count > 15, trace.describe()
+        if "--no-descendants" in flags:
+            assert not trace.count(name), trace.describe()
+        else:
+            trace.check_count("_start", "...", name, "spin", at_least=20)
 
 
 @each(by_bpf=(), by_perf=("--capture", "perf"))
@@ -67,8 +69,9 @@ def test_a_descendant_that_we_may_not_sample_gets_a_note(folder, *flags):
     if "--inherit" in flags and paranoia() == 3:
         flags = ()  # Without a capability, which would reach the stranger too, there are no perf events.
     known, powerless = program(folder), "setpriv --bounding-set=-all"
+    allows_tracing = " ".join(map(str, as_traceable_nobody(folder)[len(AS_NOBODY):]))
     folder.chmod(0o755)
-    script = f"{' '.join(AS_NOBODY)} {known} vdso & exec {powerless} sh -c '{known} chain & wait'"
+    script = f"{' '.join(AS_NOBODY)} {known} vdso & exec {powerless} {allows_tracing} sh -c '{known} chain & wait'"
     with running("sh", "-c", script) as target:
         wait_until(lambda: [Path(f"/proc/{pid}/comm").read_text() for pid in children(target.pid)] == ["known\n"] * 2)
         stranger, worker = children(target.pid)

@@ -216,7 +216,7 @@ def test_the_summary_offers_wait_just_when_something_is_left_running(folder, com
 
 @each(**USERS_AND_COMMANDS)
 def test_wait_records_a_daemon_to_its_end(folder, command, is_nobody):
-    flags = ("-i", 1) if command == "heap" else ()
+    flags = ("-i", 1) if command == "heap" else ("-F", 1000)  # Also where the host leaves nobody only the stops.
     log = run(*launcher_for(folder, is_nobody), command, "--wait", *flags, ending(folder), "daemon_serves", 200,
               cwd=folder, status=3).stderr
     trace = Trace(folder / "tperf.pftrace")

@@ -126,7 +126,8 @@ def test_a_kernel_ring_that_fills(folder):
             trace = session.trace()
     trace.check_totals(due=1000 * used[0])
     assert trace.problems == {"perf_cpu_lost_records": trace.totals["lost_by_kernel"]}
-    assert trace.count("_start", "...", "kib_20", *["wide"] * 11, "leaf_a", "spin") == trace.count("spin") > 400
+    assert trace.count("_start", "...", "kib_20", *["wide"] * 11, "leaf_a", "spin") == trace.count("spin")
+    trace.check_count("spin", at_least=400)
 
 
 def test_mapping_records_that_are_lost(folder):
@@ -142,9 +143,10 @@ def test_mapping_records_that_are_lost(folder):
         let_run(target.pid, 0.4)
         trace = session.trace()
     whole = trace.count("_start", "...", "main", "floods_mappings", "use_a", "use_plugin", "entry_a", "spin")
-    assert whole == trace.count("spin") > 300 and trace.count("[unwind failed: lost mappings]") > 20, trace.describe()
+    assert whole == trace.count("spin") and trace.count("[unwind failed: lost mappings]") > 20, trace.describe()
     assert trace.totals["lost_process_records"] > 10000, trace.totals
     trace.check_totals()
+    trace.check_count("spin", at_least=300)
 
 
 @contextlib.contextmanager
@@ -253,13 +255,13 @@ def end_producer(folder, number, status, rest_seconds=0):
 def test_a_producer_that_is_terminated_drains(folder):
     trace, due = end_producer(folder, signal.SIGTERM, 0)
     trace.check_totals(due)
-    assert trace.count("_start", "...", *CHAIN) >= 0.95 * due, trace.describe()
+    trace.check_count("_start", "...", *CHAIN, at_least=0.95 * due)
 
 
 @each(at_once=(0, 0.8), after_two_read_periods=(0.2, 0.95))
 def test_the_trace_keeps_the_samples_of_a_producer_that_is_killed(folder, rest_seconds, share):
     trace, due = end_producer(folder, signal.SIGKILL, -9, rest_seconds)
-    assert trace.count("_start", "...", *CHAIN) >= share * due, trace.describe()
+    trace.check_count("_start", "...", *CHAIN, at_least=share * due)
 
 
 def test_each_allocation_of_a_trace_fails_in_turn(folder):
@@ -298,9 +300,11 @@ def test_a_full_descriptor_table_refuses_only_that_instance(folder):
 
 def test_a_timer_that_falls_behind_is_no_overflow(folder):
     """The ring holds every sample of the run. Each period of CPU time is then sampled, or counted as missed."""
-    trace = record(folder, program(folder), "faults", 200,
-                   flags=("-F", 50000, "--unwind", "none", "-m", "32M", *BY_CPU_TIME))
-    written, missed, due = trace.totals["written"], trace.totals["missed_by_timer"], 10000
+    # The kernel lowers its limit by itself on a host whose interrupts have once been slow.
+    hz, due = min(50000, int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text()) // 2), 10000
+    trace = record(folder, program(folder), "faults", 1000 * due // hz,
+                   flags=("-F", hz, "--unwind", "none", "-m", "32M", *BY_CPU_TIME))
+    written, missed = trace.totals["written"], trace.totals["missed_by_timer"]
     assert written > 2000 and not trace.totals["lost_by_kernel"] and not trace.problems, trace.totals
     if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (7, 3):
         return "this kernel does not count missed periods"

@@ -81,7 +81,7 @@ def test_a_map_that_the_user_asked_for_stays(folder):
 def test_a_folder_that_cannot_be_written(folder):
     (folder / "fixed").mkdir()
     script = f"mount -t tmpfs -o ro none fixed && cd fixed && exec node {CALLS} 0.5"
-    assert record_tidily(folder, "unshare", "-m", "sh", "-c", script).count("_start", "...", "main") > 300
+    record_tidily(folder, "unshare", "-m", "sh", "-c", script).check_count("_start", "...", "main", at_least=300)
 
 
 def test_a_node_that_runs_without_a_map(folder):
@@ -102,4 +102,5 @@ def test_a_jitdump_has_times_moves_and_lines(folder, operands):
 
 def test_nodes_own_jitdump(folder):
     trace = record(folder, "node", "--perf-prof", "--no-turbo-inlining", CALLS, 1)
-    assert trace.count("_start", "...", "main", "...", "middleB") > 50 and list(folder.glob("jit-*.dump")), trace.describe()
+    assert list(folder.glob("jit-*.dump")), trace.describe()
+    trace.check_count("_start", "...", "main", "...", "middleB", at_least=50)

@@ -86,19 +86,20 @@ def test_a_debug_file_that_does_not_match_is_ignored(folder, flag):
     place = split_off(program(folder, flag), folder / "known.debug", link=True)
     split_off(program(folder, flag, source="lives.c"), place)
     trace = sample(folder, "./known", "chain")
-    assert trace.count(*UNNAMED) > 0.9 * trace.samples > 100, trace.describe()
+    trace.check_share(*UNNAMED, share=0.9, at_least=100)
 
 
 def test_a_stripped_copy_does_not_borrow_or_lend_names(folder):
     run("strip", "-o", folder / "stripped", program(folder))
     trace = record(folder, "sh", "-c", "./stripped chain 100; ./known chain 100")
-    assert trace.count(*CHAIN) > 80, trace.describe()
+    trace.check_count(*CHAIN, at_least=80)
 
 
 def test_a_symbol_names_only_its_own_range(folder):
     run("strip", program(folder, "-fno-toplevel-reorder", "-rdynamic", source="neighbours.c"))
     trace = sample(folder, "./neighbours", "unexported")
-    assert trace.count("main", "?", "?") > 100 and not trace.count("exported"), trace.describe()
+    assert not trace.count("exported"), trace.describe()
+    trace.check_count("main", "?", "?", at_least=100)
 
 
 def test_the_alias_that_a_programmer_knows(folder):
@@ -113,8 +114,7 @@ def test_cpp_names(folder, compiler):
 
 def test_kernel_frames_have_names_and_no_addresses(folder):
     trace = sample(folder, program(folder), "kernel", flags=("-k",))
-    assert trace.count("_start", "...", "main", "kernel", "read", "...", "vfs_read") > 0.8 * trace.samples > 100, \
-        trace.describe()
+    trace.check_share("_start", "...", "main", "kernel", "read", "...", "vfs_read", share=0.8, at_least=100)
     assert trace.column("select distinct rel_pc from stack_profile_frame f join stack_profile_mapping m "
                         "on m.id = mapping where m.name = '/kernel'") == [0]
 
@@ -156,7 +156,8 @@ def test_a_section_of_garbage_costs_no_sample(folder, section):
         file.seek(offset + 12)
         file.write(random.Random(7).randbytes(size - 12))
     trace = sample(folder, binary, "chain")
-    assert trace.samples > 200 and not trace.problems, trace.describe()
+    assert not trace.problems, trace.describe()
+    trace.check_count(at_least=200)
     if section.startswith(".debug"):
         trace.check(*CHAIN)
 
@@ -176,7 +177,7 @@ def test_a_bad_debug_file_leaves_frames_unnamed(folder, spoil):
     place.unlink()
     spoil(place)
     trace = sample(folder, "./known", "chain")
-    assert trace.count(*UNNAMED) > 0.9 * trace.samples > 100, trace.describe()
+    trace.check_share(*UNNAMED, share=0.9, at_least=100)
 
 
 def in_own_tmp(folder, *command, before="true"):
@@ -190,7 +191,8 @@ def test_a_jit_map_is_read_as_it_grows(folder):
     program(folder, source="odd_frames.c")
     trace = record(folder, *in_own_tmp(folder, "./odd_frames", "generated", 200, "%p 8 first one\r\n", "%lx 8 _Z2hii\n"))
     trace.check("main", "generated", "...", "spin")
-    assert min(trace.count("generated", "first one", "spin"), trace.count("generated", "hi(int)", "spin")) > 170
+    trace.check_count("generated", "first one", "spin", at_least=170)
+    trace.check_count("generated", "hi(int)", "spin", at_least=170)
 
 
 @each(**BAD_FILES)
@@ -230,8 +232,7 @@ def test_python_with_its_trampolines(folder):
             python.wait()
             trace = session.trace()
     place = paths.WORKLOADS / "hot.py"
-    assert trace.count("_start", "...", f"py::hot_outer:{place}", "...", f"py::hot_inner:{place}") > 450, \
-        trace.describe()
+    trace.check_count("_start", "...", f"py::hot_outer:{place}", "...", f"py::hot_inner:{place}", at_least=450)
 
 
 def rename_in_place(library):

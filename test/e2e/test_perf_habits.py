@@ -17,12 +17,14 @@ from test.rigs.workloads import CHAIN, program
 @each(g=("-g",), dwarf=("--call-graph", "dwarf,16384"), fp=("--call-graph=fp", "-F", "max"))
 def test_call_graphs(folder, *flags):
     trace = record(folder, program(folder, "-fno-omit-frame-pointer"), "chain", 100, flags=flags)
-    assert trace.count(*CHAIN[:4]) > 0.8 * trace.samples > 50
+    trace.check_share(*CHAIN[:4], share=0.8, at_least=50)
     assert "spin" in tperf("report", "--stdio", "--no-children", "--sort", "sym", "-i", trace.path).stdout
 
 
 def test_a_count_is_a_period(folder):
-    assert 95 <= record(folder, program(folder), "chain", 200, flags=("-c", 2000000, *BY_CPU_TIME)).samples <= 110
+    trace = record(folder, program(folder), "chain", 200, flags=("-c", 2000000, *BY_CPU_TIME))
+    assert trace.samples <= 110
+    trace.check_count(at_least=95)
 
 
 def test_a_config_may_have_a_number_for_its_name(folder):
@@ -34,7 +36,8 @@ def test_cpus(folder):
     first, second = sorted(os.sched_getaffinity(0))[:2]
     script = f"taskset -c {first} {program(folder)} chain 100; taskset -c {second} ./known vdso 100"
     trace = record(folder, "sh", "-c", script, flags=("-C", second))
-    assert trace.count("vdso") > 50 and not trace.count("chain")
+    assert not trace.count("chain")
+    trace.check_count("vdso", at_least=50)
 
 
 def test_several_events(folder):

@@ -45,7 +45,8 @@ def test_a_debug_file_counts_only_if_the_process_may_read_it(folder, mode, launc
     place.chmod(mode)
     os.chown(place, 1, 0)
     trace = record(folder, *launcher, "./known", "inlines", 200)
-    assert trace.count(*INLINED if is_read else UNNAMED[:3]) > 170 and holds(trace, "inlined_twice") == is_read
+    assert holds(trace, "inlined_twice") == is_read
+    trace.check_count(*INLINED if is_read else UNNAMED[:3], at_least=170)
 
 
 @each(readable=0o644, secret=0o600)
@@ -57,7 +58,8 @@ def test_a_daemon_with_capabilities_and_a_user_of_its_own(folder, mode):
     producer = Path(shutil.copy(paths.OUT / "traced_perf", folder))
     with Service(folder, launcher=launcher, producer=producer).start() as service:
         trace = service.launch(*AS_NOBODY, folder / "known", "inlines", 200)
-    assert trace.count(*INLINED if mode == 0o644 else UNNAMED[:3]) > 170 and holds(trace, "spin") == (mode == 0o644)
+    assert holds(trace, "spin") == (mode == 0o644)
+    trace.check_count(*INLINED if mode == 0o644 else UNNAMED[:3], at_least=170)
 
 
 @each(readable=0o644, secret=0o600)
@@ -65,7 +67,8 @@ def test_a_process_that_gives_up_root_without_an_exec(folder, mode):
     library = compile_c(folder / "a.so", "-shared", "-fPIC", "-g", source="plugin.c")
     split_off(library, folder / "a.debug", link=True).chmod(mode)
     trace = record(folder, program(folder, source="lives.c"), "gives_up_root", 100, 0, library)
-    assert trace.count("use_plugin", "entry_a", "spin") > 80 and holds(trace, "plugin.c") == (mode == 0o644)
+    assert holds(trace, "plugin.c") == (mode == 0o644)
+    trace.check_count("use_plugin", "entry_a", "spin", at_least=80)
 
 
 def run_only_for_nobody(path):
@@ -83,14 +86,16 @@ def test_a_program_that_may_only_be_run_has_whole_stacks_and_no_names(folder, re
         service.launch(binary, "inlines", 200).check(*INLINED)
         trace = service.launch(*AS_NOBODY, binary, "chain", 200)
         service.launch(binary, "inlines", 200).check(*INLINED)
-    assert trace.count("?", "__libc_start_main", "...", *UNNAMED) > 170, trace.describe()
+    trace.check_count("?", "__libc_start_main", "...", *UNNAMED, at_least=170)
     assert not any(holds(trace, name) for name in ("recurse", "known.c")) and "may run it but not read it" in trace.log
 
 
 def test_a_program_that_may_only_be_run_beside_a_user_who_may_read_it(folder):
     program(folder, "-g").chmod(0o711)
     trace = record(folder, "sh", "-c", f"./known inlines 200; {' '.join(AS_NOBODY)} ./known chain 200")
-    assert trace.count(*INLINED) > 170 and trace.count(*UNNAMED) > 170 and not holds(trace, "recurse"), trace.describe()
+    assert not holds(trace, "recurse"), trace.describe()
+    trace.check_count(*INLINED, at_least=170)
+    trace.check_count(*UNNAMED, at_least=170)
 
 
 def test_a_symbol_folder_names_a_program_that_may_only_be_run(folder):
@@ -109,7 +114,8 @@ def with_dwo_file(folder):
 def test_a_dwo_file_counts_only_if_the_process_may_read_it(folder, mode):
     with_dwo_file(folder).chmod(mode)
     trace = record(folder, *AS_NOBODY, "./known", "inlines", 200)
-    assert trace.count("inlines", "...", "spin") > 170 and holds(trace, "inlined_twice") == (mode == 0o644)
+    assert holds(trace, "inlined_twice") == (mode == 0o644)
+    trace.check_count("inlines", "...", "spin", at_least=170)
 
 
 def by_symbolic_links(folder, jail):
@@ -141,7 +147,8 @@ def by_dwo(folder, jail):
 def test_a_link_does_not_lead_out_of_the_root(folder, prepare):
     (folder / "jail").mkdir()
     trace = record(folder, "chroot", "jail", prepare(folder, folder / "jail"), "inlines", 200)
-    assert trace.samples > 170 and not holds(trace, "inlined_twice"), trace.describe()
+    assert not holds(trace, "inlined_twice"), trace.describe()
+    trace.check_count(at_least=170)
 
 
 @each(absolute="/shared.debug", relative="shared.debug")
@@ -172,7 +179,8 @@ def test_a_child_of_root_that_ends_before_we_learn_its_user(folder, owner):
     split_off(program(folder, "-g"), folder / "known.debug", link=True).chmod(0o600)
     os.chown(folder / "known", owner, owner)
     trace = record_too_late(folder, (), f"setpriv --reuid={owner} ./known inlines 100")
-    assert trace.samples > 80 and holds(trace, "spin") == holds(trace, "inlined_twice") == (owner == 0)
+    assert holds(trace, "spin") == holds(trace, "inlined_twice") == (owner == 0)
+    trace.check_count(at_least=80)
 
 
 def test_a_file_that_only_shares_its_inode_number(folder):
@@ -186,7 +194,8 @@ def test_a_file_that_only_shares_its_inode_number(folder):
               '[ "$(stat -c %i own/a.so)" = "$(stat -c %i merged/b.so)" ] && exec "$@"')
     trace = record_too_late(folder, ("unshare", "-m", "sh", "-c", mounts, "sh", *AS_NOBODY),
                             "./lives use_a 100 0 own/a.so && ln -sf ../merged/b.so own/a.so")
-    assert trace.count("spin") > 80 and not holds(trace, "hidden_"), trace.describe()
+    assert not holds(trace, "hidden_"), trace.describe()
+    trace.check_count("spin", at_least=80)
 
 
 @each(debug_link=lambda folder: split_off(program(folder, "-g"), folder / "known.debug", link=True), dwo=with_dwo_file)
@@ -196,8 +205,9 @@ def test_what_is_no_regular_file_is_not_even_opened(folder, prepare):
     place.unlink()
     os.mkfifo(place)
     with running("sh", "-c", f": >{place}") as writer:
-        assert record(folder, "./known", "chain", 200).samples > 170
+        trace = record(folder, "./known", "chain", 200)
         assert writer.poll() is None
+    trace.check_count(at_least=170)
 
 
 @each(own=(65534, "planted"), another_users=(1, "?"))
@@ -213,8 +223,10 @@ def test_neither_stack_bytes_nor_kernel_addresses_get_out(folder):
         trace = service.launch("sh", "-c", f"{program(folder)} secret 200; {folder}/known kernel 200",
                                stacks="kernel_frames: true")
     data = trace.path.read_bytes()
-    assert trace.count("secret", "spin") > 170 and b"swordfish" not in data + trace.log.encode()
-    assert trace.count("vfs_read") > 100 and b"\xff\xff\xff\xff\x01" not in data
+    assert b"swordfish" not in data + trace.log.encode()
+    trace.check_count("secret", "spin", at_least=170)
+    assert b"\xff\xff\xff\xff\x01" not in data
+    trace.check_count("vfs_read", at_least=100)
     assert not trace.value("select count(*) from stack_profile_mapping where start != 0 or end != 0")
 
 

@@ -10,6 +10,7 @@ from test.rigs.cases import each
 from test.rigs.processes import AS_NOBODY, children, let_run, run, running, wait_until, while_running
 from test.rigs.rights import with_perf_events
 from test.rigs.service import Service, sampling, stopped_target, measured
+from test.rigs.stalls import check_enough
 from test.rigs.tperf import record
 from test.rigs.trace import Trace, is_marker
 from test.rigs.workloads import CHAIN, compile_c, program
@@ -37,14 +38,15 @@ def test_fork_without_exec(folder):
 def test_vfork(folder):
     trace = launch(folder, lives(folder), "vforks", 200)
     trace.check("main", "vforks", "...", *TAIL)
-    assert min(trace.count("vforks", "in_child", "outer"), trace.count("vforks", "in_parent", "outer")) > 170
+    trace.check_count("vforks", "in_child", "outer", at_least=170)
+    trace.check_count("vforks", "in_parent", "outer", at_least=170)
 
 
 def test_stacks_before_and_after_an_exec(folder):
     trace = launch(folder, lives(folder), "execs", 200, program(folder), "ends_in_call", 200)
     trace.check("main", "...", "spin")
-    assert min(trace.count("main", "execs", "in_parent", *TAIL),
-               trace.count("main", "ends_in_call", "never_returns", "spin")) > 170, trace.describe()
+    trace.check_count("main", "execs", "in_parent", *TAIL, at_least=170)
+    trace.check_count("main", "ends_in_call", "never_returns", "spin", at_least=170)
 
 
 @each(dwarf="UNWIND_DWARF", frame_pointers="UNWIND_FRAME_POINTER", the_kernels="UNWIND_KERNEL_FRAME_POINTER")
@@ -67,13 +69,15 @@ def test_scope_is_judged_again_at_exec(folder, wanted, seen, unseen):
         with service.session(sampling(f'target_cmdline: "{folder}/{wanted}"')) as session:
             run(lives(folder), "execs", 200, program(folder), "ends_in_call", 200)
             trace = session.trace()
-    assert trace.count(seen) > 170 and not trace.count(unseen), trace.describe()
+    assert not trace.count(unseen), trace.describe()
+    trace.check_count(seen, at_least=170)
 
 
 def test_a_pid_that_is_used_again(folder):
     trace = launch(folder, lives(folder), "reuses_pid", 0, program(folder), lives(folder).with_name("lives"))
     trace.check("main", "...", *TAIL)
-    assert min(trace.count(*CHAIN), trace.count("main", "forks", "in_child")) > 70, trace.describe()
+    trace.check_count(*CHAIN, at_least=70)
+    trace.check_count("main", "forks", "in_child", at_least=70)
 
 
 def test_threads_that_live_a_millisecond(folder):
@@ -100,11 +104,10 @@ def check_brief_processes(trace, seconds):
     counted = {stack: count for stack, count in trace.stacks.items()
                if stack[0] not in ("[exec]", "[unwind failed: exiting]")}
     whole = sum(count for stack, count in counted.items() if not is_marker(stack[0]))
-    due = OUT_OF_STEP_HZ * seconds
-    assert whole >= 0.99 * sum(counted.values()) and trace.count("_start", "...", *CHAIN) > 0.9 * due, \
-        trace.describe()
+    assert whole >= 0.99 * sum(counted.values()), trace.describe()
     marked = sum(count for stack, count in trace.stacks.items() if is_marker(stack[0]))
     assert marked == trace.value("select count(unwind_error) from perf_sample")
+    check_enough(trace.count("_start", "...", *CHAIN), 0.9 * OUT_OF_STEP_HZ * seconds, trace.describe())
     return f"{whole / sum(counted.values()):.2%} whole"
 
 
@@ -118,7 +121,8 @@ def test_libraries_that_take_turns_at_one_address(folder):
                            f"-DFRAME_BYTES={size}", source="plugin.c") for name, size in (("a", 40), ("b", 104))]
     trace = launch(folder, lives(folder), "plugins", 5, 40, *libraries)
     counts = [trace.count("main", "plugins", f"use_{name}", "use_plugin", f"entry_{name}", "spin") for name in "ab"]
-    assert sum(counts) == trace.count("spin") and min(counts) > 150, trace.describe()
+    assert sum(counts) == trace.count("spin"), trace.describe()
+    check_enough(min(counts), 150, trace.describe())
 
 
 def replace_file(path):
@@ -145,7 +149,8 @@ def test_a_binary_that_is_rebuilt_between_runs(folder):
     script = f"./a chain 150; cat {lives(folder)} >a; ./a forks 150"
     trace = record(folder, "sh", "-c", script.replace("./a chain", f"cp {program(folder)} a; ./a chain")
                    .replace("; cat", "; sleep 0.3; cat"))
-    assert min(trace.count(*CHAIN), trace.count("main", "forks", "in_child")) > 120, trace.describe()
+    trace.check_count(*CHAIN, at_least=120)
+    trace.check_count("main", "forks", "in_child", at_least=120)
 
 
 def test_a_binary_that_never_had_a_path(folder):

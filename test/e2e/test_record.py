@@ -15,7 +15,7 @@ from test.rigs.service import stopped_target
 from test.rigs.tperf import BY_CPU_TIME, as_nobody, folded, record, record_with, tperf
 from test.rigs.trace import Trace
 from test.rigs.wire import field
-from test.rigs.workloads import CHAIN, program, python_command
+from test.rigs.workloads import CHAIN, as_traceable_nobody, program, python_command
 
 TPERF = paths.OUT / "tperf"
 
@@ -37,10 +37,7 @@ def test_the_demo(folder):
 
 
 def test_unnamed_code_gets_its_share_and_the_cure(folder):
-    """A package such as python3-dbg, or debuginfod's cache, would give the names."""
-    script = '[ ! -d /usr/lib/debug ] || mount -t tmpfs none /usr/lib/debug; exec "$@"'
-    log = record_with(("unshare", "-m", "sh", "-c", script, "sh", TPERF), folder, "--no-runtimes", "--", *python_command(0.5),
-                      env={**os.environ, "DEBUGINFOD_CACHE_PATH": str(folder)}).log
+    log = record(folder, *python_command(0.5), flags=("--no-runtimes",)).log
     assert re.search(r"python3\.\d+\+0x[0-9a-f]+", log) and "_PyEval_EvalFrameDefault" in log
     assert re.search(r"\d+% of this is in code with no name, mostly in python3", log) and "dbgsym" in log
 
@@ -104,7 +101,7 @@ def test_without_sysfs_the_other_commands_work(folder):
 def test_with_too_few_descriptors_it_captures_by_stopping(folder):
     """Events on tasks take descriptors for each thread. Those on whole CPUs do not."""
     script = f"{program(folder)} chain & for i in $(seq 100); do sleep 600 & done; wait"
-    with running(*AS_NOBODY, "sh", "-c", script) as target:
+    with running(*as_traceable_nobody(folder), "sh", "-c", script) as target:
         wait_until(lambda: len(children(target.pid)) == 101)
         trace = record_with(("prlimit", "--nofile=200", *as_nobody(folder)), folder, "-p", target.pid,
                             *while_running(children(target.pid)[0], 0.3))
@@ -247,7 +244,7 @@ def test_a_tracepoint(folder):
 @each(fp=(("--unwind", "fp"), CHAIN), kernel_fp=(("--unwind", "kernel-fp"), CHAIN),
       small=(("--stack-bytes", "4K", "-m", "1M"), ("_start", "...", *CHAIN)))
 def test_stack_flags(folder, flags, path):
-    assert record(folder, program(folder, "-fno-omit-frame-pointer"), "chain", 200, flags=flags).count(*path) > 170
+    record(folder, program(folder, "-fno-omit-frame-pointer"), "chain", 200, flags=flags).check_count(*path, at_least=170)
 
 
 @each(whole_cpus=((),), inherited=(("--inherit",),))

@@ -12,6 +12,7 @@ from test.rigs.processes import (children, descriptors, let_run, paused, run, ru
                                  wait_until)
 from test.rigs.service import (FINE_HZ, PERFETTO, Service, fine_sampling, free_port, measured, sampling, source,
                                stopped_target)
+from test.rigs.stalls import check_enough
 from test.rigs.trace import Trace
 from test.rigs.workloads import CHAIN, program, python_command
 
@@ -34,8 +35,8 @@ def test_default_settings_lose_nothing_at_1_khz(folder):
 def test_python_stacks_reach_the_start(folder):
     with Service(folder).start() as service, running(*python_command(60)) as python:
         trace = service.watch(sampling(f"target_pid: {python.pid}"), python.pid, 1)
-    assert trace.count("_start", "...", "Py_BytesMain") >= 0.99 * trace.samples > 800, trace.describe()
-    assert not trace.problems
+    trace.check_share("_start", "...", "Py_BytesMain", share=0.99, at_least=800)
+    trace.check_nothing_lost()
 
 
 def test_the_stop_keeps_samples_that_no_tick_has_read(folder):
@@ -44,7 +45,8 @@ def test_the_stop_keeps_samples_that_no_tick_has_read(folder):
             with measured(pid) as used:
                 let_run(pid, 0.5)
             trace = session.trace()
-    assert abs(trace.count(*CHAIN) / (FINE_HZ * used[0]) - 1) <= 0.16, trace.describe()
+    assert trace.count(*CHAIN) <= 1.16 * FINE_HZ * used[0], trace.describe()
+    trace.check_count(*CHAIN, at_least=0.84 * FINE_HZ * used[0])
 
 
 def test_flags(folder):
@@ -149,7 +151,9 @@ def test_eight_instances_each_get_their_own(folder):
         trace.check(*CHAIN)
         counts = trace.column("select count(callsite_id) from perf_sample group by perf_session_id order by 1")
         assert trace.pids == {pid} and len(counts) == 2
-        assert all(0.85 < count / (hz * used) < 1.2 for count, hz in zip(counts, (300, 900))), (counts, used)
+        ratios = [count / (hz * used) for count, hz in zip(counts, (300, 900))]
+        assert max(ratios) < 1.2, (counts, used)
+        check_enough(min(ratios), 0.85, (counts, used))
 
 
 @each(by_size=("restart_kb=16", ""), by_time=("restart_kb=0 restart_ms=100", ""),
@@ -159,14 +163,16 @@ def test_a_wrapped_buffer_stays_readable(folder, options, extra):
         trace = service.watch("buffers { size_kb: 96 }" + extra + sampling(
             f"target_pid: {target.pid}", "frequency: 4000", options=options), target.pid, 1.5)
     assert trace.value("select sum(value) from stats where name = 'traced_buf_chunks_overwritten'") > 0
-    assert trace.count(*CHAIN) >= 0.99 * trace.samples > 1000, trace.describe()
+    trace.check_share(*CHAIN, share=0.99, at_least=1000)
 
 
 @each(abstract=lambda: f"@tperf-test-{os.getpid()}", tcp=lambda: f"127.0.0.1:{free_port()}")
 def test_transports(folder, address):
     with Service(folder, address()).start() as service, running(*python_command(60)) as python:
         trace = service.watch(sampling(f"target_pid: {python.pid}", "frequency: 4000"), python.pid, 1)
-    assert trace.samples == trace.totals["written"] > 3000 and not trace.problems, trace.describe()
+    assert trace.samples == trace.totals["written"], trace.describe()
+    trace.check_nothing_lost()
+    trace.check_count(at_least=3000)
 
 
 def test_tcp_from_another_network_namespace(folder):

@@ -11,10 +11,10 @@ import time
 
 from test.e2e.test_python import DEBIAN, SCENES
 from test.rigs.cases import each
-from test.rigs.processes import AS_NOBODY, run, running, status_number, wait_until
+from test.rigs.processes import run, running, status_number, wait_until
 from test.rigs.tperf import confined, tperf
 from test.rigs.trace import has_run
-from test.rigs.workloads import CHAIN, program
+from test.rigs.workloads import CHAIN, as_traceable_nobody, program
 
 
 @contextlib.contextmanager
@@ -65,7 +65,7 @@ def test_a_mutex_whose_owner_has_ended(folder):
 
 
 def test_idle_threads_are_printed_once_and_never_woken(folder):
-    with ready(*AS_NOBODY, *stuck(folder, "idlers", 600000, 200)) as pid:
+    with ready(*as_traceable_nobody(folder), *stuck(folder, "idlers", 600000, 200)) as pid:
         others = [int(tid) for tid in os.listdir(f"/proc/{pid}/task") if int(tid) != pid]
         wakings = [status_number(tid, "voluntary_ctxt_switches") for tid in others]
         text = run(*confined(folder), "stacks", pid).stdout

@@ -72,7 +72,7 @@ def test_a_file_with_only_program_headers(folder):
     patch(binary, 0x28, struct.pack("<Q", 0))
     patch(binary, 0x3c, struct.pack("<HH", 0, 0))
     trace = sample(folder, binary)
-    assert trace.count("_start", "...", "main", *["?"] * 7) > 0.9 * trace.samples > 100, trace.describe()
+    trace.check_share("_start", "...", "main", *["?"] * 7, share=0.9, at_least=100)
 
 
 @each(prologues=("prologues", "saves_registers"), vdso=("vdso", "clock_gettime"),
@@ -80,9 +80,9 @@ def test_a_file_with_only_program_headers(folder):
       signals=("signals", "...", "first_handler", "...", "second_handler", "spin"))
 def test_frames(folder, *path):
     trace = sample(folder, program(folder), path[0])
-    assert trace.count("_start", "...", "main", *path) > 20, trace.describe()
     assert trace.count("_start", "...", "main", path[0]) == trace.count(path[0]) > 0.95 * trace.samples, \
         trace.describe()
+    trace.check_count("_start", "...", "main", *path, at_least=20)
 
 
 def test_signals_in_a_static_binary(folder):
@@ -161,7 +161,8 @@ def test_the_kernel_cuts_a_long_chain(folder):
     trace.check("[truncated]", "...", *["recurse"] * (limit // 2), "spin", root="[truncated]")
     assert trace.notes.count("perf_event_max_stack") == 1, trace.notes
     trace = record(folder, binary, "long_chain", 100, limit // 2, flags=flags)
-    assert trace.count("main", "long_chain") > 50 and not trace.count("[truncated]") and "max_stack" not in trace.notes
+    assert not trace.count("[truncated]") and "max_stack" not in trace.notes
+    trace.check_count("main", "long_chain", at_least=50)
 
 
 def test_a_fiber_of_boost_ends_at_its_own_root(folder):
@@ -192,7 +193,7 @@ def test_real_programs(folder, command, function):
     broken = Counter({stack: count for stack, count in trace.stacks.items()
                       if is_marker(stack[0]) and stack[0] not in ("[exec]", "[unwind failed: exiting]")})
     assert broken.total() <= 0.005 * trace.samples and not trace.problems, trace.describe(broken)
-    assert trace.count(function) > 0.2 * trace.samples > 200, trace.describe()
+    trace.check_share(function, share=0.2, at_least=200)
     return f"{1 - broken.total() / trace.samples:.2%} of {trace.samples}"
 
 
