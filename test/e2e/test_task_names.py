@@ -40,6 +40,11 @@ def test_a_process_is_called_by_what_its_titles_share(folder, *flags):
     assert trace.value("select count(*) from process where cmdline = 'shop: worker GET'") == 1
 
 
+def test_the_work_of_a_process_that_is_seldom_busy_is_not_called_idle(folder):
+    names = labels(record_titles(folder, "seldom").path, "heavy_job", "process")
+    assert names and all(name.startswith("shop: worker") and "idle" not in name for name in names), names
+
+
 def test_titles_that_share_nothing_give_way_to_the_programs_name(folder):
     assert set(labels(record_titles(folder, "unlike").path, "heavy_job", "process")) == {"titles"}
 

@@ -47,6 +47,15 @@ int main(int argc, char **argv) {
     light_job(700);
     return 0;
   }
+  if (!strcmp(mode, "seldom")) {
+    for (int i = 0; i < 25; i++) {
+      set_title("shop: worker busy", 0);
+      heavy_job(2);
+      set_title("shop: worker idle in transaction", 0);
+      usleep(20000);
+    }
+    return 0;
+  }
   for (int i = 0; i < 100; i++) {
     set_title(strcmp(mode, "prefix") ? "%d served" : "shop: worker GET /item/%d", i);
     heavy_job(7);

@@ -57,20 +57,42 @@ static size_t common_length(const struct buffer *left, const struct buffer *righ
   return length;
 }
 
+// A server that is seldom busy is nearly always read while it says that it is idle, which is not
+// what its samples are of.
+static size_t length_before_idle(const struct buffer *title) {
+  static const char *const words[] = {"idle", "waiting", "sleeping", "ready"};
+  const char *text = (const char *)title->data;
+  size_t length = 0;
+  for (size_t at = 0; at < title->size; at++) {
+    if (ends_word(text[at]) || (at && !ends_word(text[at - 1]))) continue;
+    const char *word = text + at + strspn(text + at, "[(");
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+      if (!strncasecmp(word, words[i], strlen(words[i])) && strchr(" :,])", word[strlen(words[i])]))
+        return length;
+    length = at + strcspn(text + at, " :,");
+  }
+  return length;
+}
+
+// With no words left, the process is called by its program.
+static void keep_start(struct process *process, struct process_context *context,
+                       const struct buffer *text, size_t length) {
+  if (length) return set_words(process, text->data, length);
+  AUTO_FREE char *program = proc_file_read_link(&context->proc, process->pid, "exe");
+  if (program) set_words(process, program, strlen(program));
+  if (!process->title.words.size) set_words(process, text->data, text->size - 1);
+}
+
 static void take_title(struct process *process, struct process_context *context,
                        const struct buffer *text) {
   struct process_title *title = &process->title;
   if (are_equal(text, &title->words)) return;
-  if (title->is_from_start) {
+  if (title->is_from_start || !title->words.size) {
     title->is_from_start = false;
-    return set_words(process, text->data, text->size - 1);
+    return keep_start(process, context, text, length_before_idle(text));
   }
-  size_t length = common_length(&title->words, text);
-  AUTO_FREE char *program =
-      length ? NULL : proc_file_read_link(&context->proc, process->pid, "exe");
-  if (length) set_words(process, title->words.data, length);
-  if (program) set_words(process, program, strlen(program));
-  title->is_corrected |= length || program;
+  title->is_corrected = true;
+  keep_start(process, context, &title->words, common_length(&title->words, text));
 }
 
 // /proc shows a later moment, by which the process may have run another program.
@@ -95,10 +117,10 @@ void process_title_follow(struct process *process, struct process_context *conte
     return;
   AUTO_BUFFER struct buffer text = {0};
   uint64_t stalls = context->proc.stalls;
-  if (!title->words.size) {
-    title->is_from_start = is_from_start(process, hash_map_get(processes, process->parent));
+  if (!title->words.size && is_from_start(process, hash_map_get(processes, process->parent))) {
+    title->is_from_start = true;
     set_words(process, process->cmdline.data, process->cmdline.size - 1);
-  } else if (title->is_stale) {
+  } else if (!title->words.size || title->is_stale) {
     take_title(process, context, &process->cmdline);
   } else if (proc_read_cmdline(&context->proc, process->pid, &text) &&
              !are_equal(&text, &title->words) && is_same_program(process, context)) {
