@@ -14,6 +14,7 @@ struct builder {
   VECTOR(uint32_t) functions;      // Lists that end with a zero.
   struct hash_map starts_by_name;  // The same for locations that have only a name and a module.
   view_locations locations;
+  VECTOR(bool) is_folded;  // By location: whether any stack has lost it.
   struct frame_owners owners;
   struct buffer scratch[4];
   bool failed;
@@ -220,11 +221,34 @@ static uint32_t descend_to_leaf(struct builder *builder, uint32_t node) {
   return node;
 }
 
+static void note_folded(struct builder *builder, uint32_t stack) {
+  size_t depth;
+  const uint32_t *all = profile_stack(builder->profile, stack, &depth);
+  for (size_t i = 0, shown = 0; builder->locations.count < depth && i < depth; i++) {
+    bool is_shown = shown < builder->locations.count && builder->locations.items[shown] == all[i];
+    shown += is_shown;
+    builder->is_folded.items[all[i]] |= !is_shown;
+  }
+}
+
+static void mark_partly_folded(struct builder *builder) {
+  const struct profile *profile = builder->profile;
+  for (uint32_t id = 1; id <= profile->locations.ids.highest; id++) {
+    size_t count = builder->is_folded.items[id] ? view_frame_count(builder->view, profile, id) : 0;
+    for (size_t i = 0; i < count; i++) {
+      uint32_t function = call_tree_find(builder->tree, builder->view,
+                                         view_frame_at(profile, id, i, builder->scratch));
+      if (function) builder->tree->functions.items[function].is_partly_folded = true;
+    }
+  }
+}
+
 static void add_total(struct builder *builder, const struct profile_total *total, enum side side) {
   uint32_t node = descend_to_group(builder, total);
   builder->failed |=
       !view_stack(builder->view, builder->profile, total->key.stack, &builder->locations);
   if (builder->failed) return;
+  if (builder->tree->folds_runtimes) note_folded(builder, total->key.stack);
   bool has_row = *builder->view->columns && total->key.thread && builder->locations.count;
   node = has_row ? descend_to_row(builder, node, total) : descend_to_leaf(builder, node);
   builder->tree->nodes.items[node].self.of[side] += view_weight(builder->view, total);
@@ -246,13 +270,17 @@ bool call_tree_add(struct call_tree *tree, const struct profile *profile, const 
   tree->has_old |= side == SIDE_OLD;
   tree->group_depth = (view->group != GROUP_NONE) + (view->group == GROUP_THREAD);
   tree->folds_runtimes = view->frames == FRAMES_LANGUAGE;
-  builder.failed = !frame_owners_init(&builder.owners, profile, view) ||
-                   (!tree->nodes.count && !VECTOR_PUSH(&tree->nodes, (struct call_node){0})) ||
-                   !VECTOR_RESERVE(&builder.starts, profile->locations.ids.highest + (size_t)1) ||
-                   !VECTOR_PUSH(&builder.functions, 0);
+  builder.failed =
+      !frame_owners_init(&builder.owners, profile, view) ||
+      (!tree->nodes.count && !VECTOR_PUSH(&tree->nodes, (struct call_node){0})) ||
+      !VECTOR_RESERVE(&builder.starts, profile->locations.ids.highest + (size_t)1) ||
+      !VECTOR_RESERVE(&builder.is_folded, profile->locations.ids.highest + (size_t)1) ||
+      !VECTOR_PUSH(&builder.functions, 0);
   VECTOR_EACH (total, &profile->totals) {
     if (!builder.failed && view_shows(view, profile, total)) add_total(&builder, total, side);
   }
+  if (!builder.failed) mark_partly_folded(&builder);
+  VECTOR_FREE(&builder.is_folded);
   frame_owners_deinit(&builder.owners);
   VECTOR_FREE(&builder.locations);
   VECTOR_FREE(&builder.starts);

@@ -29,8 +29,9 @@ struct call_function {
   bool is_language;
   bool is_runtime;
   bool is_start_up;
-  uint8_t owner;  // A frame_owner. Only a tidy view tells.
-  bool is_label;  // Of a group or a row of columns, and no function.
+  bool is_partly_folded;  // Its weight is only that of the stacks with no frame of a language.
+  uint8_t owner;          // A frame_owner. Only a tidy view tells.
+  bool is_label;          // Of a group or a row of columns, and no function.
   // Of one line of a function. The first is that function, if the view links them.
   uint32_t base, file, line;
 };

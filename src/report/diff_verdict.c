@@ -7,24 +7,43 @@
 #define LEAST_DEVIATIONS 3
 #define LEAST_CHANGE 0.005
 
-// A weight is made of samples, whose number varies as Poisson's law says.
-static double variance_of(const struct diff_basis *basis, double weight, enum side side) {
-  return weight * (double)basis->whole.of[side] / (double)MAX(basis->samples[side], 1) +
-         pow(DIFF_DRIFT * weight, 2);
+// Functions below this share are many, so some are far out by chance. Each tenth asks for one more
+// deviation.
+#define LIGHT_SHARE 0.1
+// So much of the shorter recording may be paid once, as start-up is, and not grow with the work.
+#define START_UP_SHARE 0.05
+
+static double excess_of(struct weights weights, double scale) {
+  return (double)weights.of[SIDE_NEW] - scale * (double)weights.of[SIDE_OLD];
+}
+
+static double sample_weight_of(const struct diff_basis *basis, enum side side) {
+  return (double)basis->whole.of[side] / (double)MAX(basis->samples[side], 1);
+}
+
+// The number of samples varies as Poisson's law says. Both sides together estimate its mean, since
+// one may have none by chance.
+static double noise_of(const struct diff_basis *basis, struct weights weights, double scale,
+                       double scale_variance) {
+  double new = (double)weights.of[SIDE_NEW], old = (double)weights.of[SIDE_OLD];
+  double variance =
+      scale * (new *sample_weight_of(basis, SIDE_OLD) + old *sample_weight_of(basis, SIDE_NEW)) +
+      pow(DIFF_DRIFT * new, 2) + pow(scale * old, 2) * (pow(DIFF_DRIFT, 2) + scale_variance);
+  double share = MAX(new / (double)MAX(basis->whole.of[SIDE_NEW], 1),
+                     old / (double)MAX(basis->whole.of[SIDE_OLD], 1));
+  return (LEAST_DEVIATIONS + (share > 0 ? MAX(log10(LIGHT_SHARE / share), 0) : 0)) * sqrt(variance);
 }
 
 static bool departs_from(const struct diff_basis *basis, struct weights weights, double scale,
                          double scale_variance) {
-  double new = (double)weights.of[SIDE_NEW], old = (double)weights.of[SIDE_OLD];
-  double variance =
-      variance_of(basis, new, SIDE_NEW) +
-      scale * scale * (variance_of(basis, old, SIDE_OLD) + old * old * scale_variance);
-  double whole = MAX((double)basis->whole.of[SIDE_NEW], scale * (double)basis->whole.of[SIDE_OLD]);
-  return fabs(new - scale *old) > MAX(LEAST_DEVIATIONS * sqrt(variance), LEAST_CHANGE * whole);
-}
-
-static double excess_of(struct weights weights, double scale) {
-  return (double)weights.of[SIDE_NEW] - scale * (double)weights.of[SIDE_OLD];
+  double new_whole = (double)basis->whole.of[SIDE_NEW],
+         old_whole = (double)basis->whole.of[SIDE_OLD];
+  double excess = excess_of(weights, scale);
+  double paid_once = MIN(START_UP_SHARE * MIN(new_whole, old_whole),
+                         (double)MIN(weights.of[SIDE_NEW], weights.of[SIDE_OLD]));
+  double lag = excess * (1 - scale) > 0 ? paid_once * (1 - scale) : 0;
+  return fabs(excess) > MAX(hypot(noise_of(basis, weights, scale, scale_variance), lag),
+                            LEAST_CHANGE * MAX(new_whole, scale * old_whole));
 }
 
 // A function's change shows in its callers and in shared callees too, but as a smaller part of

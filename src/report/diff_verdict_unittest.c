@@ -67,12 +67,14 @@ TEST(new_and_gone_functions_leave_the_others_unchanged) {
   check("~+-", SAMPLES(1000, 0, 500), SAMPLES(1000, 2000, 0));
   check("~~+", SAMPLES(1000, 500, 0), SAMPLES(3000, 1500, 6000));
   check("-++", SAMPLES(300, 200, 0), SAMPLES(0, 900, 100));
+  check("~~+", SAMPLES(500, 0, 0), SAMPLES(500, 11, 30));
   check("~~~", SAMPLES(1000, 0, 1), SAMPLES(1000, 1, 0));
 }
 
 TEST(in_recordings_of_other_lengths_the_functions_that_agree_are_unchanged) {
   check("~~~", SAMPLES(2000, 1000, 40), SAMPLES(6000, 3000, 40));
   check("~~~", SAMPLES(6000, 3000, 40), SAMPLES(2000, 1000, 40));
+  check("~~~~", SAMPLES(1000, 870, 64, 17), SAMPLES(210, 183, 33, 0));
   check("~+", SAMPLES(1000, 1000), SAMPLES(2000, 2600));
   check("~+", SAMPLES(2000, 2000), SAMPLES(1000, 1300));
   check("~~-", SAMPLES(1000, 1000, 1000), SAMPLES(3000, 3000, 2000));

@@ -86,7 +86,8 @@ bool *text_find_trunk(const struct text_report *report, uint32_t root) {
   bool *is_trunk = calloc(tree->names.ids.highest + (size_t)1, sizeof *is_trunk);
   if (!is_trunk || !report->style.max_rows) return is_trunk;
   for (uint32_t id = 1; id <= tree->names.ids.highest; id++)
-    is_trunk[id] = tree->functions.items[id].is_start_up;
+    is_trunk[id] =
+        tree->functions.items[id].is_start_up || tree->functions.items[id].is_partly_folded;
   for (uint32_t id = call_tree_trunk_end(tree, root); id != root;) {
     id = tree->nodes.items[id].parent;
     is_trunk[tree->nodes.items[id].function] = true;

@@ -78,6 +78,7 @@ void text_print_function(const struct text_report *report, uint32_t function);
 typedef bool group_printer(const struct text_report *report, uint32_t root, const void *context);
 bool text_print_groups(const struct text_report *report, group_printer *print, const void *context);
 
-// Marks by id the functions that only lead to all the others, or start threads. The caller frees
+// Marks by id the functions that only lead to all the others, or start threads, or whose totals the
+// folding of a runtime has cut. The caller frees
 // it.
 bool *text_find_trunk(const struct text_report *report, uint32_t root);

@@ -97,6 +97,7 @@ def figures(text):
 def test_a_frame_that_is_folded_away_has_its_whole_figure(folder):
     path = record(folder, *python_command(0.7), name="tperf").path
     samples = folded(path)
+    assert "Py_BytesMain" not in report(folder, "--sort", "total", "-n", 9999)
     for name in "_PyEval_EvalFrameDefault", "Py_RunMain", "PyObject_Vectorcall":
         true = sum(count for stack, count in samples.items() if name in stack)
         text, whole = (report(folder, "--weight", "samples", "--function", name, *flags) for flags in ((), ("--frames", "all")))

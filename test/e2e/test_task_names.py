@@ -36,13 +36,15 @@ def test_a_sample_has_the_name_of_its_moment(folder, *flags):
 @each(**CAPTURES)
 def test_a_process_is_called_by_what_its_titles_share(folder, *flags):
     trace = record_titles(folder, "prefix", *flags)
-    assert set(labels(trace.path, "heavy_job", "process")) == {"shop: worker GET"}
+    names = labels(trace.path, "heavy_job", "process")
+    # Until its title is read again, it may have the name that it started with.
+    assert names.pop("shop: worker GET") > 2 * names.pop("titles", 0) and not names, names
     assert trace.value("select count(*) from process where cmdline = 'shop: worker GET'") == 1
 
 
 def test_the_work_of_a_process_that_is_seldom_busy_is_not_called_idle(folder):
     names = labels(record_titles(folder, "seldom").path, "heavy_job", "process")
-    assert names and all(name.startswith("shop: worker") and "idle" not in name for name in names), names
+    assert names["shop: worker"] and set(names) <= {"shop: worker", "titles"}, names
 
 
 def test_titles_that_share_nothing_give_way_to_the_programs_name(folder):

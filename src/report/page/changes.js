@@ -2,7 +2,7 @@
 // graph are too many to judge ahead, so these are the rules of diff_verdict.c again, and the tests compare the two.
 'use strict';
 
-const LEAST_DEVIATIONS = 3, LEAST_CHANGE = 0.005, DRIFT = 0.03;
+const LEAST_DEVIATIONS = 3, LEAST_CHANGE = 0.005, DRIFT = 0.03, LIGHT_SHARE = 0.1, START_UP_SHARE = 0.05;
 const [CHANGED, IN_STEP, NOISE] = [0, 1, 2];
 
 // Threads that have no basis of their own are judged against that of the whole.
@@ -16,11 +16,18 @@ const diffBasis = cached(() => [weights()], () => {
 });
 
 /** @param {Pair} pair @param {number} scale @param {number} scaleVariance */
+function noiseOf([now, before], scale, scaleVariance) {
+  const {whole, samples} = weights(), [nowSample, beforeSample] = whole.map((weight, side) => weight / (samples[side] || 1));
+  const variance = scale * (now * beforeSample + before * nowSample) + (DRIFT * now) ** 2 + (scale * before) ** 2 * (DRIFT ** 2 + scaleVariance);
+  const share = Math.max(now / (whole[0] || 1), before / (whole[1] || 1));
+  return (LEAST_DEVIATIONS + (share && Math.max(Math.log10(LIGHT_SHARE / share), 0))) * Math.sqrt(variance);
+}
+
+/** @param {Pair} pair @param {number} scale @param {number} scaleVariance */
 function departsFrom(pair, scale, scaleVariance) {
-  const {whole, samples} = weights(), [now, before] = pair;
-  const [nowVariance, beforeVariance] = pair.map((weight, side) => weight * whole[side] / (samples[side] || 1) + (DRIFT * weight) ** 2);
-  const variance = nowVariance + scale * scale * (beforeVariance + before * before * scaleVariance);
-  return Math.abs(now - scale * before) > Math.max(LEAST_DEVIATIONS * Math.sqrt(variance), LEAST_CHANGE * Math.max(whole[0], scale * whole[1]));
+  const {whole} = weights(), excess = pair[0] - scale * pair[1];
+  const lag = excess * (1 - scale) > 0 ? Math.min(START_UP_SHARE * Math.min(...whole), ...pair) * (1 - scale) : 0;
+  return Math.abs(excess) > Math.max(Math.hypot(noiseOf(pair, scale, scaleVariance), lag), LEAST_CHANGE * Math.max(whole[0], scale * whole[1]));
 }
 
 /** @param {number} verdict @param {Pair} pair @param {number} scale */
