@@ -2,7 +2,6 @@
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
 import java.util.Arrays;
-import java.util.TreeMap;
 
 public class Timed {
   static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
@@ -13,12 +12,6 @@ public class Timed {
     for (int i = 0; i < prices.length; i++) prices[i] = i * 7919 % 10007;
     Arrays.sort(prices);
     sink = prices[7];
-  }
-
-  static void fillIndex() {
-    TreeMap<String, Integer> index = new TreeMap<>();
-    for (int i = 0; i < 5000; i++) index.put("item " + i * 7919 % 10007, i);
-    sink = index.size();
   }
 
   static void checksum() {
@@ -36,7 +29,6 @@ public class Timed {
   public static void main(String[] arguments) {
     double seconds = Double.parseDouble(arguments[0]);
     run("sortPrices", Timed::sortPrices, 0.3 * seconds);
-    run("fillIndex", Timed::fillIndex, 0.2 * seconds);
-    run("checksum", Timed::checksum, 0.5 * seconds);
+    run("checksum", Timed::checksum, 0.7 * seconds);
   }
 }
