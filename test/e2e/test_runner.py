@@ -91,3 +91,13 @@ def test_only_the_c_library_has_debug_files(folder):
     names = python_after(script.format(folder), "-c", "import os; from test.rigs import host; host.standardize(); "
                          "print(*os.listdir('/usr/lib/debug/.build-id'))").split()
     assert names and "foreign" not in names, names
+
+
+def test_further_cpus_are_hidden(folder):
+    """This runner has left two, so the inner one keeps one."""
+    script = f"nproc; {paths.OUT}/tperf record -o {folder}/out -- sh -c 'ls -l /proc/$PPID/fd' | grep -c perf_event"
+    (two, events), (one, fewer_events) = (map(int, output.split()) for output in (
+        processes.run("sh", "-c", script).stdout,
+        python_after(":", "-c", "import os, sys; from test.rigs import host; host.CPUS = 1; host.standardize(); "
+                     "os.system(sys.argv[1])", script)))
+    assert (two, one) == (2, 1) and events == 2 * fewer_events > 0

@@ -26,6 +26,8 @@ LIMITS = {resource.RLIMIT_STACK: (8 << 20, UNLIMITED), resource.RLIMIT_NOFILE: (
                           (UNLIMITED, UNLIMITED))}
 DEBUG_FOLDER = Path("/usr/lib/debug")
 CLONE_NEWNS = 0x20000
+# Our pool and our descriptors grow with the CPUs, and tests fill the one and count the others.
+CPUS = 2
 
 
 def clear_environment() -> None:
@@ -57,12 +59,25 @@ def hide_debug_files() -> None:
         path.write_bytes(content)
 
 
+def hide_further_cpus() -> None:
+    """The tests stay on the first ones, and find no others online."""
+    kept = sorted(os.sched_getaffinity(0))[:CPUS]
+    if len(kept) == os.cpu_count():
+        return
+    os.sched_setaffinity(0, kept)
+    with tempfile.NamedTemporaryFile("w") as online:
+        print(*kept, sep=",", file=online, flush=True)
+        os.chmod(online.name, 0o444)
+        run("mount", "--bind", online.name, "/sys/devices/system/cpu/online")
+
+
 def make_private_mounts() -> None:
     """Only root may, and only the suites that run as root need them."""
     if ctypes.CDLL(None).unshare(CLONE_NEWNS):
         return
     run("mount", "--make-rslave", "/")
     hide_debug_files()
+    hide_further_cpus()
     if os.statvfs("/tmp").f_flag & (os.ST_NOSUID | os.ST_NOEXEC):
         run("mount", "--rbind", "/tmp", "/tmp")
         run("mount", "-o", "remount,bind,suid,exec", "/tmp")
