@@ -6,26 +6,24 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/pidfd.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "src/base/clock.h"
 #include "src/base/file.h"
+#include "src/base/log.h"
 #include "src/cli/commands.h"
-#include "src/profiling/capture/stop/tracer/tracer.h"
 #include "src/profiling/process/proc.h"
-
-static bool has_reaper(const struct child *child) {
-  return child->options.awaits_descendants || child->options.is_traced;
-}
 
 static int shell_status(int wait_status) {
   return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-static _Noreturn void wait_and_exec(int gate, const struct child_options *options) {
+static _Noreturn void wait_and_exec(const void *context) {
+  const struct child *child = context;
+  const struct child_options *options = &child->options;
+  int gate = child->gate;
   char go;
   for (char **variable = options->variables; variable && *variable; variable++) putenv(*variable);
   if (options->yields_stdout) dup2(STDERR_FILENO, STDOUT_FILENO);
@@ -38,32 +36,11 @@ static _Noreturn void wait_and_exec(int gate, const struct child_options *option
   _exit(EXIT_CANNOT_START);
 }
 
-// It first sends the command's pid through the gate, or the negated errno.
-static _Noreturn void fork_and_reap(int gate, int tracer, const struct child_options *options) {
-  pid_t command = prctl(PR_SET_CHILD_SUBREAPER, 1) ? -1 : fork();
-  if (!command) wait_and_exec(gate, options);
-  if (command < 0) command = -errno;
-  sigset_t all;
-  sigfillset(&all);
-  sigprocmask(SIG_SETMASK, &all, NULL);
-  signal(SIGCHLD, SIG_DFL);
-  prctl(PR_SET_NAME, "tperf-reaper");
-  send(gate, &command, sizeof command, MSG_NOSIGNAL);
-  if (options->is_traced) dup2(tracer, STDIN_FILENO);
-  closefrom(options->is_traced);
-  if (options->is_traced) _exit(shell_status(tracer_run(command, options->awaits_descendants)));
-  int status, result = EXIT_CANNOT_START;
-  for (pid_t ended; (ended = TEMP_FAILURE_RETRY(waitpid(-1, &status, __WALL))) > 0;) {
-    if (ended != command) continue;
-    result = shell_status(status);
-    command = 0;  // A descendant may be given the same pid.
-  }
-  _exit(result);
-}
-
 // A failure leaves errno set.
 static bool fork_behind_gate(struct child *child) {
   int ends[2], tracer_ends[2] = {0, -1};
+  bool needs_reaper = child->options.awaits_descendants || child->options.is_traced;
+  if (needs_reaper && !(child->reaper = reaper_record_create())) return false;
   if (child->options.is_traced && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, tracer_ends))
     return false;
   AUTO_CLOSE int tracer = tracer_ends[1];
@@ -73,14 +50,16 @@ static bool fork_behind_gate(struct child *child) {
   pid_t pid = fork();
   if (!pid) {
     close(child->gate);
-    if (has_reaper(child)) fork_and_reap(ends[1], tracer, &child->options);
-    wait_and_exec(ends[1], &child->options);
+    child->gate = ends[1];
+    if (!child->reaper) wait_and_exec(child);
+    reaper_run(&(struct reaper_job){child->reaper, wait_and_exec, child, child->gate, tracer,
+                                    child->options.awaits_descendants});
   }
   close(ends[1]);
   if (pid < 0) return false;
   signal(SIGCHLD, SIG_DFL);  // If it is ignored, there is no status to wait for.
   child->awaited = pid;
-  if (has_reaper(child) && read(child->gate, &pid, sizeof pid) != sizeof pid) pid = -ECHILD;
+  if (child->reaper && read(child->gate, &pid, sizeof pid) != sizeof pid) pid = -ECHILD;
   if (pid < 0) errno = -pid;
   child->pid = MAX(pid, 0);
   return pid > 0;
@@ -110,6 +89,8 @@ void child_deinit(struct child *child) {
   close_at(&child->gate);
   if (child->tracer) close(child->tracer);
   forget_signalled(child);
+  reaper_record_destroy(child->reaper);
+  child->reaper = NULL;
 }
 
 bool child_release(struct child *child, struct error *error) {
@@ -126,24 +107,34 @@ bool child_release(struct child *child, struct error *error) {
 void child_reap(struct child *child) {
   int wait_status = 0;
   if (!child->awaited) return;
-  clockid_t clock;
-  uint64_t tracer_ns =
-      child->tracer && !clock_getcpuclockid(child->awaited, &clock) ? clock_ns(clock) : 0;
   struct rusage usage = {0};
   TEMP_FAILURE_RETRY(wait4(child->awaited, &wait_status, 0, &usage));
   child->kernel_ns = timeval_ns(usage.ru_stime);
   child->cpu_ns = timeval_ns(usage.ru_utime) + child->kernel_ns;
-  child->cpu_ns -= MIN(tracer_ns, child->cpu_ns);
-  child->status = shell_status(wait_status);
   child->awaited = 0;
+  if (child->reaper) {
+    child->cpu_ns -= MIN(child->reaper->tracer_cpu_ns, child->cpu_ns);
+    wait_status = child->reaper->command_status;
+  }
+  child->status = wait_status < 0 ? EXIT_FAILURE : shell_status(wait_status);
+  child->is_lost = wait_status < 0 && !child->was_signalled;
+  if (child->is_lost)
+    log_line(
+        "the status of %s is unknown, and it may still run, since the process of ours that "
+        "waited for it was killed",
+        child->options.command[0]);
+}
+
+static bool is_of_command(const struct child *child, pid_t pid) {
+  return !(child->reaper && pid == child->reaper->tracer) &&
+         proc_descends_from(&(struct proc){0}, pid, child->awaited);
 }
 
 // The descriptor comes first, so that it cannot be of a stranger who was given the same pid.
 static void note_if_descendant(void *context, pid_t pid) {
   struct child *child = context;
   AUTO_CLOSE int fd = pidfd_open(pid, 0);
-  if (fd >= 0 && proc_descends_from(&(struct proc){0}, pid, child->awaited) &&
-      !pidfd_send_signal(fd, 0, NULL, 0) &&
+  if (fd >= 0 && is_of_command(child, pid) && !pidfd_send_signal(fd, 0, NULL, 0) &&
       VECTOR_PUSH(&child->signalled, (struct descendant){pid, fd}))
     take_fd(&fd);
 }
@@ -167,7 +158,7 @@ void child_signal(struct child *child, int signal, enum child_recipients recipie
   child->was_signalled = true;
   if (child->options.awaits_descendants) forget_signalled(child);
   if (child->awaited) proc_list(&(struct proc){0}, 0, note_if_descendant, child);
-  if (child->awaited && !has_reaper(child))
+  if (child->awaited && !child->reaper)
     deliver((struct descendant){child->pid, -1}, signal, recipients);
   VECTOR_EACH (descendant, &child->signalled) deliver(*descendant, signal, recipients);
 }
@@ -175,7 +166,7 @@ void child_signal(struct child *child, int signal, enum child_recipients recipie
 // A reaper may have reaped the command, whose pid may then be a stranger's.
 static bool leads_own_group(const struct child *child) {
   return child->awaited && getpgid(child->pid) == child->pid &&
-         (!has_reaper(child) || proc_descends_from(&(struct proc){0}, child->pid, child->awaited));
+         (!child->reaper || is_of_command(child, child->pid));
 }
 
 void child_pass_on_group_signal(const struct child *child, int signal) {
@@ -183,20 +174,20 @@ void child_pass_on_group_signal(const struct child *child, int signal) {
 }
 
 struct group_search {
-  pid_t ancestor;
+  const struct child *child;
   bool is_found;
 };
 
 static void look_in_our_group(void *context, pid_t pid) {
   struct group_search *search = context;
   if (!search->is_found && getpgid(pid) == getpgrp())
-    search->is_found = proc_descends_from(&(struct proc){0}, pid, search->ancestor);
+    search->is_found = is_of_command(search->child, pid);
 }
 
 bool child_gets_group_signals(const struct child *child) {
   if (leads_own_group(child)) return true;
-  if (!has_reaper(child)) return getpgid(child->pid) == getpgrp();
-  struct group_search search = {child->awaited, false};
+  if (!child->reaper) return getpgid(child->pid) == getpgrp();
+  struct group_search search = {child, false};
   proc_list(&(struct proc){0}, 0, look_in_our_group, &search);
   return search.is_found;
 }

@@ -1,10 +1,6 @@
 // The command that tperf runs. It is forked early and held before its exec, so that it inherits
 // nothing of ours and its first instruction can be sampled.
-//
-// To wait for its descendants too, we put a reaper between us and it: a process that adopts the
-// command's orphans, and exits with the command's status when the last of them has ended. We are
-// never a subreaper ourselves, since our helpers are our children too. The capture by stopping has
-// the reaper be its tracer, since Yama lets a process trace only its own descendants.
+// A reaper stands between us and it if we wait for its descendants too, or trace it.
 #pragma once
 
 #include <stdbool.h>
@@ -13,6 +9,7 @@
 
 #include "src/base/error.h"
 #include "src/base/vector.h"
+#include "src/cli/reaper.h"
 #include "src/cli/signal_witness.h"
 
 struct child_options {
@@ -35,10 +32,12 @@ struct child {
   pid_t pid;      // The command's.
   pid_t awaited;  // Our own child: the reaper, or else the command. Zero once it is reaped.
   int gate;
-  int tracer;  // A socket to the reaper, if the command is traced. Otherwise zero.
+  int tracer;                    // A socket to it, if the command is traced. Otherwise zero.
+  struct reaper_record *reaper;  // Null if there is none.
   struct signal_witness witness;
   bool starts_ignoring_sigint;  // As a script's background job does.
   bool was_signalled;
+  bool is_lost;                         // Whether its reaper was killed before it ended.
   VECTOR(struct descendant) signalled;  // Those below `awaited` that we have asked to end.
   int status;                           // Once it is reaped, as a shell would give it.
   uint64_t cpu_ns, kernel_ns;           // These include the descendants that were waited for.

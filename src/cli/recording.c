@@ -102,8 +102,14 @@ static bool publish_part(struct recording *recording, struct trace_part *part,
   return true;
 }
 
+static bool is_cut(const struct recording *recording) {
+  for (size_t i = 0; i < recording->instance_count; i++)
+    if (recording->instances[i].host.is_cut) return true;
+  return recording->child.is_lost;
+}
+
 static void finish_part(struct recording *recording, struct trace_part *part) {
-  trace_file_finish(&part->file);
+  if (!is_cut(recording)) trace_file_finish(&part->file);
   note_failure(recording, part);
   recording->written_bytes += part->file.written_bytes;
   if (recording->on_profile) recording->on_profile(recording, &part->profile);

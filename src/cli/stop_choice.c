@@ -59,8 +59,7 @@ static bool may_trace(const struct record_options *options, struct error *error)
 }
 
 static bool is_slow_enough(const struct capture_config *config) {
-  enum { MAX_FREQUENCY = 20000 };
-  return config->off_cpu || capture_config_period_ns(config) >= NS_PER_S / MAX_FREQUENCY;
+  return config->off_cpu || capture_config_period_ns(config) >= NS_PER_S / STOP_MAX_FREQUENCY;
 }
 
 static bool can_serve(const struct record_options *options, const struct capture_config *config) {

@@ -153,7 +153,11 @@ static void add_total(struct search *search, const struct profile_total *total) 
   cause->key = key;
   cause->weight += view_weight(search->view, total);
   causes->weight += view_weight(search->view, total);
-  cause->samples += total->samples - total->continued;
+  cause->samples += total->samples - total->continued + total->unseen_waits;
+  cause->has_uncounted |= total->has_uncounted;
+  cause->shared_samples += total->shared_samples;
+  cause->doubtful_samples += total->doubtful_samples;
+  if (total->heaviest > cause->heaviest) cause->is_heaviest_estimate = total->is_heaviest_estimate;
   cause->heaviest = MAX(cause->heaviest, total->heaviest);
   for (int measure = 0; search->kind == CAUSE_OF_ALLOCATION && measure < HEAP_MEASURE_COUNT;
        measure++) {

@@ -24,6 +24,8 @@ struct cause_key {
 struct cause {
   struct cause_key key;
   uint64_t weight, samples, heaviest;
+  uint64_t shared_samples, doubtful_samples;  // These four are as in a profile_total.
+  bool has_uncounted, is_heaviest_estimate;
   uint64_t heap[HEAP_MEASURE_COUNT];
 };
 

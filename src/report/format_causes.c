@@ -92,6 +92,25 @@ static void print_allocations(const struct table *table, const struct profile *p
   }
 }
 
+// Where a thread keeps changing between short waits, nothing says whose the unseen ones were.
+static bool has_true_count(const struct cause *cause) {
+  enum { FEW_CHANGES = 2, SAMPLES_PER_CHANGE = 30 };
+  return !cause->has_uncounted && cause->doubtful_samples * 2 <= cause->shared_samples &&
+         cause->doubtful_samples <= FEW_CHANGES + cause->shared_samples / SAMPLES_PER_CHANGE;
+}
+
+// A dash stands for what the capture could not know.
+static void print_lengths(const struct table *table, const struct cause *cause) {
+  if (!has_true_count(cause)) {
+    fprintf(table->out, "%7s %9s", "-", "-");
+  } else {
+    fprintf(table->out, "%7" PRIu64 " %9s", cause->samples,
+            text_of_weight(true, false, cause->weight / MAX(cause->samples, 1)).text);
+  }
+  fprintf(table->out, " %9s  ",
+          cause->is_heaviest_estimate ? "-" : text_of_weight(true, false, cause->heaviest).text);
+}
+
 // Each kind has its own rows, so that threads with nothing to do cannot bury those that contend.
 static void print_waits(const struct table *table, enum wait_kind kind) {
   static const char *const titles[] = {"Waits for locks", "Waits for data, for a CPU, and others",
@@ -108,9 +127,7 @@ static void print_waits(const struct table *table, enum wait_kind kind) {
       text_print_heading(&table->report->style, "%16s  %7s %9s %9s  %s", "Total", "Count", "Mean",
                          "Longest", titles[kind]);
     print_share(table, cause);
-    fprintf(table->out, "%7" PRIu64 " %9s %9s  ", cause->samples,
-            text_of_weight(true, false, cause->weight / MAX(cause->samples, 1)).text,
-            text_of_weight(true, false, cause->heaviest).text);
+    print_lengths(table, cause);
     print_frame(table, "", *cause->key.frames);
     if (cause->key.call) print_text(table, "  in ", cause->key.call, true);
     if (cause->key.thread) print_text(table, "  on ", cause->key.thread, false);

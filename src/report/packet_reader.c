@@ -26,6 +26,7 @@ void packet_reader_next_file(struct packet_reader *reader, bool is_continued, ui
   if (is_continued) return;
   task_names_deinit(&reader->tasks);
   hash_map_free_all(&reader->last_waits);
+  hash_map_deinit(&reader->last_shared_stacks);
 }
 
 void packet_reader_deinit(struct packet_reader *reader) {
@@ -145,6 +146,25 @@ static void join_wait(struct packet_reader *reader, uint32_t tid, uint64_t began
   *last = wait;
 }
 
+// The total already has the sample, as one wait.
+static void take_estimate(struct packet_reader *reader, struct profile_total *total, uint32_t tid,
+                          struct cursor sample, uint64_t weight) {
+  uint64_t count = 1;
+  bool is_estimate = false;
+  WIRE_EACH (field, sample) {
+    is_estimate |= field.number == SAMPLE_WAIT_COUNT;
+    if (field.number == SAMPLE_WAIT_COUNT) count = field.value;
+  }
+  if (weight == total->heaviest) total->is_heaviest_estimate = is_estimate;
+  total->has_uncounted |= !count;
+  if (count <= 1) return;
+  uint32_t last_stack = hash_map_get_id(&reader->last_shared_stacks, tid);
+  hash_map_put_id(&reader->last_shared_stacks, tid, total->key.stack);
+  total->unseen_waits += count - 1;
+  total->shared_samples++;
+  total->doubtful_samples += last_stack && last_stack != total->key.stack;
+}
+
 // Takes a time since the start of the recording.
 static void add_in_time(struct packet_reader *reader, uint32_t total, uint64_t time_ns,
                         struct timed_sample sample) {
@@ -180,6 +200,9 @@ static void add_sample(struct packet_reader *reader, const struct sequence *sequ
   key.thread = find_thread(reader, packet, values[SAMPLE_PID], values[SAMPLE_TID]);
   uint32_t total = profile_add_sample(profile, key, 1, weight);
   if (!total) return;
+  if (key.is_waiting)
+    take_estimate(reader, &profile->totals.items[total - 1], values[SAMPLE_TID], packet->sample,
+                  weight);
   if (key.is_waiting)
     join_wait(reader, values[SAMPLE_TID], packet->timestamp - whole_weight,
               (struct last_wait){packet->timestamp, weight, key.stack, reader->part},

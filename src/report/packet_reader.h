@@ -30,8 +30,9 @@ struct packet_reader {
 
   // Of the recording:
   struct task_names tasks;
-  struct hash_map last_waits;  // By tid.
-  uint32_t part;               // Rises with each file, also of several that are joined into one.
+  struct hash_map last_waits;          // By tid.
+  struct hash_map last_shared_stacks;  // By thread: of its last wait that stood for several.
+  uint32_t part;  // Rises with each file, also of several that are joined into one.
 
   // Of the present file:
   struct hash_map sequences;

@@ -89,6 +89,12 @@ struct profile_total {
   uint64_t weight;     // How far the event's count rose.
   uint64_t heaviest;   // Of the additions to that, or of the waits that they are parts of.
   uint64_t continued;  // The samples that only continue a wait of the file before.
+  // The capture by stopping sees only some waits, which stand for the thread's others too:
+  uint64_t unseen_waits;
+  uint64_t shared_samples;    // Those that stand for several.
+  uint64_t doubtful_samples;  // Of those, the ones that follow such a sample of another stack.
+  bool has_uncounted;
+  bool is_heaviest_estimate;
 };
 
 // Over a part of a heap profile, a stack may free more than it allocates. That is no growth.

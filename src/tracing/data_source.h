@@ -20,6 +20,7 @@ struct data_source_host {
   // its last act, so the host may destroy it here.
   void (*on_stopped)(struct data_source_host *host);
   bool is_flush_for_snapshot;  // During a call of `flush` that comes before a copy of the trace.
+  bool is_cut;  // The instance sets this if it has lost its means to record before its stop.
 
   // For a host that calls `end_part`. In the first it makes `writer` go on in a new trace, and
   // returns a writer of a new sequence in the old one, or null if it cannot. The second says that

@@ -51,7 +51,8 @@ enum {
   SAMPLE_UNWIND_ERROR = 16,
   SAMPLE_RECORDS_LOST = 17,
   SAMPLE_SKIP_REASON = 18,
-  SAMPLE_FIELD_COUNT,
+  SAMPLE_FIELD_COUNT,  // Of Perfetto's own.
+  SAMPLE_WAIT_COUNT = 2000,
 };
 
 // The sequence on which tperf says that a recording has started and ended: "tprf" in ASCII. The

@@ -90,6 +90,7 @@ struct capture_sink {
   void (*on_lost_changes)(struct capture_sink *sink);  // Any up to the present may be missing.
   // All up to the start of a pass was handed over. `is_due` says not to hold it back for more.
   void (*on_pass)(struct capture_sink *sink, bool is_due);
+  void (*on_death)(struct capture_sink *sink);  // The capture has ended before its time.
 };
 
 // What went missing, beside the samples that the sink was told of.

@@ -11,7 +11,7 @@ enum entry_kind {
   ENTRY_LOSS,     // Its word is the number of records that the kernel dropped.
   ENTRY_BLOCKED,  // A thread leaves the CPU, with this stack.
   ENTRY_NO_WAIT,  // It was only preempted, or had not been blocked for all that time.
-  ENTRY_RESUMED,
+  ENTRY_RESUMED,  // If the wait is an estimate, its words are its `count` and `others_ns`.
 };
 
 struct entry {

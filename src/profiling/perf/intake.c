@@ -223,12 +223,17 @@ static void reach_time(struct intake *intake, uint64_t time_ns) {
 // Forgets that a thread is blocked. A wait that `is_void` was none, or has a stack that we cannot
 // trust.
 static void end_wait(struct intake *intake, pid_t tid, uint32_t cpu_number, uint64_t time_ns,
-                     bool is_void) {
+                     bool is_void, struct wait_estimate wait) {
   uint64_t read_at_ns = (uintptr_t)hash_map_remove(&intake->blocked, tid);
   if (!read_at_ns) return;
-  entries_add(&intake->instance->feed,
-              (struct entry){is_void || time_ns <= read_at_ns ? ENTRY_NO_WAIT : ENTRY_RESUMED,
-                             .cpu = cpu_number, .tid = tid, .time_ns = time_ns});
+  struct entry *entry =
+      entries_add(&intake->instance->feed,
+                  (struct entry){is_void || time_ns <= read_at_ns ? ENTRY_NO_WAIT : ENTRY_RESUMED,
+                                 .word_count = wait.is_estimate ? 2 : 0, .cpu = cpu_number,
+                                 .tid = tid, .time_ns = time_ns});
+  if (!entry || !wait.is_estimate) return;
+  entry->words[0] = wait.count;
+  entry->words[1] = wait.others_ns;
 }
 
 static bool begin_wait(struct intake *intake, pid_t tid, uint64_t read_at_ns) {
@@ -266,7 +271,7 @@ static enum sample_verdict on_sample(struct capture_sink *sink, struct sample *s
   if (UNLIKELY(sample->is_stack_lost)) return SAMPLE_WANTED;
   add_held_sample(intake, sample->cpu);
   if (UNLIKELY((uintptr_t)hash_map_get(&intake->blocked, sample->tid) >= sample->time_ns))
-    end_wait(intake, sample->tid, sample->cpu, sample->time_ns, true);
+    end_wait(intake, sample->tid, sample->cpu, sample->time_ns, true, (struct wait_estimate){0});
   if (thread) {
     add_names(intake, thread, sample->time_ns);
     add_job(intake, thread, sample, &head);
@@ -333,7 +338,8 @@ static void on_change(struct capture_sink *sink, const struct task_change *chang
     }
     announce_new_code(intake, change);
   } else if (change->kind == TASK_RESUMED || !intake->config->wall) {
-    end_wait(intake, change->tid, change->cpu, change->time_ns, change->kind == TASK_PREEMPTED);
+    end_wait(intake, change->tid, change->cpu, change->time_ns, change->kind == TASK_PREEMPTED,
+             change->wait);
   }
 }
 
@@ -356,6 +362,15 @@ static void on_lost_changes(struct capture_sink *sink) {
   struct intake *intake = (struct intake *)sink;
   process_table_on_loss(&intake->processes);
   intake->blind_until_ns = clock_ns(intake->config->clock);
+}
+
+static void on_death(struct capture_sink *sink) {
+  struct intake *intake = (struct intake *)sink;
+  uint64_t now_ns = clock_ns(intake->config->clock);
+  struct thread *thread;
+  HASH_MAP_EACH (thread, &intake->processes.threads)
+    end_wait(intake, thread->tid, 0, now_ns, false, (struct wait_estimate){0});
+  intake->instance->host->is_cut = true;
 }
 
 static void on_pass(struct capture_sink *sink, bool is_due) {
@@ -384,7 +399,7 @@ void intake_init(struct intake *intake, struct instance *instance, struct event_
                  bool is_of_new_processes) {
   *intake = (struct intake){
       {on_sample, on_dropped_count, on_dropped_sample, is_unwanted, on_reading, on_change,
-       on_kernel_code, on_lost_samples, on_lost_changes, on_pass},
+       on_kernel_code, on_lost_samples, on_lost_changes, on_pass, on_death},
       instance,
       .config = &config->capture,
       .runtimes = {&instance->feed, &intake->processes.context,

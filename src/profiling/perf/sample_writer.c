@@ -3,7 +3,7 @@
 #include "src/tracing/trace_fields.h"
 #include "src/tracing/wire.h"
 
-enum { SAMPLE_MAX_FIELDS = 8 };  // Beside the counts.
+enum { SAMPLE_MAX_FIELDS = 10 };  // Beside the counts.
 
 static const uint8_t unwind_errors[STACK_END_COUNT] = {
     [STACK_TRUNCATED] = PB__UNWIND_ERROR__BAD_MEMORY,
@@ -44,7 +44,9 @@ static uint64_t count_in_part(struct part_count *count, uint64_t total) {
 }
 
 static void write_sample(struct sample_writer *writer, const struct entry *entry,
-                         const uint64_t *counts, struct frame_stack stack, uint8_t skip_reason) {
+                         const uint64_t *counts, struct frame_stack stack,
+                         const uint64_t *wait_count) {
+  uint8_t skip_reason = entry->skip_reason;
   struct interned_output *output = writer->output;
   struct buffer *packet = &output->packet;
   bool is_written = VECTOR_RESERVE(&writer->counts, entry->cpu + (size_t)1) &&
@@ -68,6 +70,7 @@ static void write_sample(struct sample_writer *writer, const struct entry *entry
                               count_in_part(&writer->counts.items[entry->cpu].of[i], counts[i]));
       if (stack.end) out = wire_put_number(out, SAMPLE_UNWIND_ERROR, unwind_errors[stack.end]);
       if (skip_reason) out = wire_put_number(out, SAMPLE_SKIP_REASON, skip_reason);
+      if (wait_count) out = wire_put_number(out, SAMPLE_WAIT_COUNT, *wait_count);
       packet->size = out - packet->data;
     }
     wire_end(packet, start);
@@ -111,7 +114,7 @@ static void begin_wait(struct sample_writer *writer, const struct entry *entry,
 }
 
 static void write_time(struct sample_writer *writer, struct entry entry, struct frame_stack stack,
-                       int kind, uint64_t weight_ns) {
+                       int kind, uint64_t weight_ns, const uint64_t *wait_count) {
   if (!VECTOR_RESERVE(&writer->times, entry.cpu + (size_t)1)) {
     writer->totals->skipped++;
     return;
@@ -120,30 +123,33 @@ static void write_time(struct sample_writer *writer, struct entry entry, struct 
   totals[TIME_ALL] += weight_ns;
   totals[kind] += weight_ns;
   entry.word_count = writer->wall_period_ns ? TIME_COUNT : 1;
-  write_sample(writer, &entry, totals, stack, entry.skip_reason);
+  write_sample(writer, &entry, totals, stack, wait_count);
 }
 
+// The count is null unless the wait is an estimate.
 static void write_wait(struct sample_writer *writer, const struct wait *wait, uint32_t number,
-                       uint64_t time_ns) {
+                       uint64_t time_ns, const uint64_t *count) {
   write_time(
       writer,
       (struct entry){ENTRY_SAMPLE, CPU_MODE_KERNEL, .cpu = number, wait->pid, wait->tid, time_ns},
-      wait->stack, TIME_WAITING, time_ns - MIN(wait->since_ns, time_ns));
+      wait->stack, TIME_WAITING, time_ns - MIN(wait->since_ns, time_ns), count);
 }
 
 static void write_taken(struct sample_writer *writer, const struct entry *entry,
                         struct frame_stack stack) {
   struct entry head = *entry;
   if (entry->has_job && !stack.depth) head.skip_reason = PB__SKIP_REASON__UNWIND_STAGE;
-  if (!writer->wall_period_ns)
-    return write_sample(writer, &head, entry->words, stack, head.skip_reason);
-  write_time(writer, head, stack, TIME_RUNNING, head.skip_reason ? 0 : writer->wall_period_ns);
+  if (!writer->wall_period_ns) return write_sample(writer, &head, entry->words, stack, NULL);
+  write_time(writer, head, stack, TIME_RUNNING, head.skip_reason ? 0 : writer->wall_period_ns,
+             NULL);
 }
 
 static void end_wait(struct sample_writer *writer, const struct entry *entry) {
   struct wait *wait = hash_map_remove(&writer->waits, entry->tid);
   if (!wait) return;
-  if (entry->kind == ENTRY_RESUMED) write_wait(writer, wait, entry->cpu, entry->time_ns);
+  if (entry->word_count) wait->since_ns -= entry->words[1];
+  if (entry->kind == ENTRY_RESUMED)
+    write_wait(writer, wait, entry->cpu, entry->time_ns, entry->word_count ? entry->words : NULL);
   if (entry->kind == ENTRY_NO_WAIT) writer->totals->out_of_scope++;
   free_wait(writer, wait);
 }
@@ -151,7 +157,7 @@ static void end_wait(struct sample_writer *writer, const struct entry *entry) {
 void sample_writer_end_waits(struct sample_writer *writer, uint64_t time_ns) {
   struct wait *wait;
   HASH_MAP_EACH (wait, &writer->waits) {
-    if (time_ns) write_wait(writer, wait, wait->cpu, time_ns);
+    if (time_ns) write_wait(writer, wait, wait->cpu, time_ns, NULL);
     if (!time_ns) writer->totals->skipped++;
     free_wait(writer, wait);
   }
@@ -162,7 +168,7 @@ void sample_writer_end_part(struct sample_writer *writer, uint64_t time_ns) {
   struct wait *wait;
   HASH_MAP_EACH (wait, &writer->waits) {
     if (wait->since_ns >= time_ns) continue;
-    write_wait(writer, wait, wait->cpu, time_ns);
+    write_wait(writer, wait, wait->cpu, time_ns, NULL);
     writer->totals->read++;
     wait->since_ns = time_ns;
   }

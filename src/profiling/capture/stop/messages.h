@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/profiling/process/proc_text.h"
+#include "src/profiling/process/wait_estimate.h"
 #include "src/profiling/runtimes/python/layout.h"
 #include "src/profiling/unwind/stack.h"
 
@@ -12,6 +13,7 @@ struct tracer_settings {
   uint64_t period_ns;
   int32_t clock;
   uint32_t stack_bytes;  // Zero if unset.
+  pid_t last_pid;        // As in traced_targets.
   bool takes_running;
   bool takes_waiting;
   bool takes_descendants;  // Those that start from now on.
@@ -47,13 +49,14 @@ enum report_kind {
   REPORT_NOTE,
   REPORT_FLUSHED,
   REPORT_ALL_SAMPLED,  // Each thread has had its one sample.
+  REPORT_FINISHED,     // A tracer that goes without this was killed.
 };
 
 struct reported_sample {
   uint32_t cpu;
   uint32_t running_periods;  // How many periods of CPU time it stands for.
-  uint32_t queued_periods;   // And how many of waiting for a CPU.
   uint32_t stack_bytes;
+  uint64_t queued_ns;        // And how much waiting for a CPU.
   uint64_t earlier_wait_ns;  // Waiting that has no sample yet, and that this one stands for.
   bool begins_wait;
   bool is_in_call;
@@ -66,8 +69,7 @@ struct reported_sample {
 
 struct reported_resumption {
   uint64_t ago_ns;
-  uint32_t wait_count;  // Those that the wait's sample stands for.
-  bool is_estimate;     // Whether it stands for others too, or we know its length only roughly.
+  struct wait_estimate wait;
 };
 
 // A text follows it, with a terminator and padding to 8 bytes.

@@ -11,7 +11,7 @@
 #include "src/profiling/process/helper_process.h"
 
 #define READ_BYTES (256 * KIB)
-enum { BATCH_MS = 100, HASTE_LASTS_MS = 1000, MAX_CPUS = 8192, MAX_FREQUENCY = 20000 };
+enum { BATCH_MS = 100, HASTE_LASTS_MS = 1000, MAX_CPUS = 8192 };
 
 struct stop_capture {
   struct capture base;
@@ -80,7 +80,10 @@ static void take_change(struct stop_capture *stop, const struct tracer_report *r
       report->pid,           report->tid,     .name = text,
       .is_found_later = true};
   if (report->kind == REPORT_FORKED) change.parent_pid = change.parent_tid = report->parent;
-  if (report->kind == REPORT_RESUMED) change.time_ns -= report->resumption.ago_ns;
+  if (report->kind == REPORT_RESUMED) {
+    change.time_ns -= report->resumption.ago_ns;
+    change.wait = report->resumption.wait;
+  }
   if (report->kind == REPORT_MAPPED) {
     change.mapping = report->mapping;
     change.mapping.path = text;
@@ -116,13 +119,14 @@ static void take_sample(struct stop_capture *stop, const struct tracer_report *r
     stop->cpu_time_ns.items[cpu_number] += period_ns;
     sink->on_sample(sink, &sample);
   }
-  if (!taken->begins_wait && !taken->queued_periods) return;
+  if (!taken->begins_wait && !taken->queued_ns) return;
   sample.begins_wait = true;
-  sample.time_ns -= taken->queued_periods * period_ns + taken->earlier_wait_ns;
+  sample.time_ns -= taken->queued_ns + taken->earlier_wait_ns;
   sink->on_sample(sink, &sample);
-  if (taken->queued_periods)
-    take_change(stop, &(struct tracer_report){REPORT_RESUMED, .time_ns = report->time_ns,
-                                              report->pid, .tid = report->tid});
+  if (taken->queued_ns)
+    take_change(stop,
+                &(struct tracer_report){REPORT_RESUMED, .time_ns = report->time_ns, report->pid,
+                                        report->tid, .resumption.wait.is_estimate = true});
 }
 
 static void take_report(struct stop_capture *stop, const struct tracer_report *report) {
@@ -135,6 +139,8 @@ static void take_report(struct stop_capture *stop, const struct tracer_report *r
     trace_notes_say_once(stop->notes, (const char *)(report + 1));
   } else if (report->kind == REPORT_FLUSHED) {
     stop->unanswered_flushes--;
+  } else if (report->kind == REPORT_FINISHED) {
+    stop->has_ended = true;
   } else if (report->kind == REPORT_ALL_SAMPLED) {
     targets->on_all_sampled(targets->context);
   } else {
@@ -146,9 +152,11 @@ static void lose_tracer(struct stop_capture *stop) {
   handle_close(stop->poll);
   stop->poll = NULL;
   stop->unanswered_flushes = 0;
-  if (stop->tracer.pid && !stop->has_ended)
-    trace_notes_say(stop->notes,
-                    "there are no further samples, since the process that takes them was killed");
+  if (stop->has_ended) return;
+  trace_notes_say(stop->notes,
+                  "the trace is cut here, since the process that takes its samples, named tracer, "
+                  "was killed; the program runs on");
+  stop->base.sink->on_death(stop->base.sink);
 }
 
 static void end_pass(struct stop_capture *stop, bool is_due) {
@@ -179,11 +187,12 @@ static void start(struct capture *capture) {
   struct stop_capture *stop = (struct stop_capture *)capture;
   const struct capture_config *config = stop->config;
   const struct traced_targets *targets = &config->traced;
-  order(stop, (struct tracer_order){
-                  ORDER_SETTINGS,
-                  .settings = {capture_config_period_ns(config), config->clock, config->stack_bytes,
-                               !config->off_cpu, capture_config_has_waits(config),
-                               targets->takes_descendants, targets->on_all_sampled != NULL}});
+  order(stop,
+        (struct tracer_order){
+            ORDER_SETTINGS,
+            .settings = {capture_config_period_ns(config), config->clock, config->stack_bytes,
+                         targets->last_pid, !config->off_cpu, capture_config_has_waits(config),
+                         targets->takes_descendants, targets->on_all_sampled != NULL}});
   for (size_t i = 0; i < targets->pids.count; i++)
     order(stop, (struct tracer_order){ORDER_TARGET, .pid = targets->pids.items[i]});
   uv_timer_start(stop->tick, on_tick, BATCH_MS, BATCH_MS);
@@ -251,10 +260,10 @@ static bool check(const struct capture_config *config, struct error *error) {
                      "the capture by stopping takes one command, or processes by their ids (-p, or "
                      "target_pid in a config); give those alone, or choose another capture");
   }
-  if (capture_config_period_ns(config) < NS_PER_S / MAX_FREQUENCY)
+  if (capture_config_period_ns(config) < NS_PER_S / STOP_MAX_FREQUENCY)
     return error_set(error,
                      "the capture by stopping takes at most %d samples a second; lower the rate",
-                     MAX_FREQUENCY);
+                     STOP_MAX_FREQUENCY);
   if (targets->parent_socket) return trace_access_check_children(error);
   for (size_t i = 0; i < targets->pids.count; i++)
     if (!trace_access_check(targets->pids.items[i], error)) return false;

@@ -1,11 +1,11 @@
 // The capture by stopping, which needs no privilege and no perf events: a tracer process stops each
-// thread that runs, for a moment. docs/capture.md explains it.
+// thread that runs, for a moment. docs/stopping.md explains it.
 #pragma once
 
 #include "src/profiling/capture/capture.h"
 
 // Each sample stops a thread for some tens of microseconds.
-enum { STOP_DEFAULT_FREQUENCY = 200 };
+enum { STOP_DEFAULT_FREQUENCY = 200, STOP_MAX_FREQUENCY = 20000 };
 
 // What the config asks for that only perf events can give, or null.
 const char *stop_capture_find_obstacle(const struct capture_config *config);

@@ -59,8 +59,12 @@ bool call_kinds_has_given_up(const struct system_call *call) {
 bool call_kinds_may_lose_work(pid_t tid, const struct system_call *call) {
   if (IS_AMONG(call->number, reads_and_writes))
     return descriptor_find_kind(tid, (int)call->arguments[0]) == DESCRIPTOR_FILE;
-  return call->number >= 0 && !IS_AMONG(call->number, fragile_waits) &&
-         !IS_AMONG(call->number, other_waits) && !IS_AMONG(call->number, starts_of_programs);
+  return call->number >= 0 && !call_kinds_is_wait(call->number) &&
+         !IS_AMONG(call->number, starts_of_programs);
+}
+
+bool call_kinds_is_wait(int64_t number) {
+  return IS_AMONG(number, fragile_waits) || IS_AMONG(number, other_waits);
 }
 
 bool call_kinds_is_fragile_wait(int64_t number) { return IS_AMONG(number, fragile_waits); }

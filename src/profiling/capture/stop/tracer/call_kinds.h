@@ -1,5 +1,5 @@
 // What the kernel's calls do when they find a signal pending, which is how they see our stop.
-// transfer.h has those that return a short count, and docs/capture.md lists all the kinds.
+// transfer.h has those that return a short count, and docs/stopping.md lists all the kinds.
 #pragma once
 
 #include "src/profiling/capture/stop/tracer/machine.h"
@@ -10,6 +10,8 @@ bool call_kinds_has_given_up(const struct system_call *call);
 // Whether a call that is made again has to do its work again, so that stops could starve it. A wait
 // has no work to lose.
 bool call_kinds_may_lose_work(pid_t tid, const struct system_call *call);
+
+bool call_kinds_is_wait(int64_t number);
 
 // Whether a thread that is blocked in this call gets EINTR even from a signal that it ignores.
 bool call_kinds_is_fragile_wait(int64_t number);

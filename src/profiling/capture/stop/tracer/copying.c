@@ -2,11 +2,13 @@
 
 #include <sys/syscall.h>
 
+#include "src/profiling/capture/stop/trace_access.h"
 #include "src/profiling/runtimes/python/remote_walk.h"
 
 #define DEFAULT_STACK_BYTES MIB
 #define UNKNOWN_STACK_BYTES (64 * KIB)  // For one whose end we cannot find, such as a fiber's.
 #define MAX_STACK_SIZE (128 * MIB)
+enum { MAX_REFUSAL_NOTES = 16 };
 
 struct python_copier {
   struct python_remote_walk remote;
@@ -56,9 +58,23 @@ static uint64_t bytes_to_end(const struct traced_thread *thread, uint64_t sp,
   return least < MAX_STACK_SIZE ? least : 0;
 }
 
+static void note_refusal(struct tracer *tracer, const struct traced_thread *thread) {
+  struct error cause;
+  AUTO_BUFFER struct buffer text = {0};
+  uint64_t key = hash_bytes(thread->name, strlen(thread->name));
+  if (hash_map_get(&tracer->refused_names, key) || tracer->refused_names.count == MAX_REFUSAL_NOTES)
+    return;
+  hash_map_put_id(&tracer->refused_names, key, 1);
+  trace_access_explain(thread->tid, &cause);
+  tracer_report_text(
+      tracer, (struct tracer_report){.kind = REPORT_NOTE},
+      buffer_format(&text, "%s has no stacks, since %s", thread->name, cause.message));
+}
+
 void copying_report(struct tracer *tracer, const struct traced_thread *thread,
                     struct reported_sample sample) {
   struct buffer *text = &tracer->scratch;
+  if (sample.is_refused) note_refusal(tracer, thread);
   buffer_clear(text);
   if (sample.registers.valid) {
     uint64_t sp = sample.registers.values[REGISTER_SP], allowed = tracer->settings.stack_bytes;

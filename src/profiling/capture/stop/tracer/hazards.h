@@ -11,6 +11,11 @@
 // For a child that we have just found.
 void hazards_note_child(struct tracer *tracer, struct traced_process *parent, pid_t child);
 
-// `is_overdue` says that the thread has long gone without a sample.
-bool hazards_allow_stop(struct tracer *tracer, struct traced_thread *thread, enum meeting meeting,
-                        bool is_overdue);
+// Whether the thread has had children lately, beside a thread that their SIGCHLD could harm. Such a
+// thread is held for so small a part of the time that hardly any child can end in it.
+bool hazards_is_exposed(const struct traced_thread *thread);
+
+// Whether such a thread has to do without stops for now.
+bool hazards_is_resting(const struct traced_thread *thread);
+
+bool hazards_allow_stop(struct tracer *tracer, struct traced_thread *thread, enum meeting meeting);

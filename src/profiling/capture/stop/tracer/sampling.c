@@ -2,14 +2,13 @@
 
 #include <errno.h>
 
-#include "src/base/file.h"
-#include "src/profiling/capture/stop/trace_access.h"
 #include "src/profiling/capture/stop/tracer/copying.h"
 #include "src/profiling/capture/stop/tracer/hazards.h"
 #include "src/profiling/capture/stop/tracer/programs.h"
 #include "src/profiling/capture/stop/tracer/task_files.h"
 #include "src/profiling/capture/stop/tracer/tasks.h"
 #include "src/profiling/capture/stop/tracer/visits.h"
+#include "src/profiling/capture/stop/tracer/wait_sampling.h"
 #include "src/profiling/capture/stop/tracer/waits.h"
 #include "src/profiling/capture/stop/tracer/weights.h"
 
@@ -19,27 +18,19 @@ enum {
   // second number, we give up, and its time goes to a marker.
   OVERDUE_PERIODS = 6,
   MISSED_PERIODS = 20,
-  MISSED_WAITS = 8,  // In a row, which each ended while we copied the stack.
 };
 
-static void note_refusal(struct tracer *tracer, struct traced_thread *thread) {
-  struct error cause;
-  AUTO_BUFFER struct buffer text = {0};
-  if (thread->process->was_refused) return;
-  thread->process->was_refused = true;
-  trace_access_explain(thread->tid, &cause);
-  tracer_report_text(
-      tracer, (struct tracer_report){.kind = REPORT_NOTE},
-      buffer_format(&text, "%s has no stacks, since %s", thread->name, cause.message));
-}
-
 // A thread may end its work and block while our stop is on its way. The stop then wakes it for one
-// more turn on a CPU, and finds it in a wait that has not used its CPU time.
-static bool is_too_late(const struct tracer *tracer, const struct traced_thread *thread,
-                        int64_t call_result) {
+// more turn on a CPU, and finds it in a wait that has not used its CPU time. And one that we saw
+// in a queue may have moved on.
+static bool is_as_met(const struct tracer *tracer, const struct traced_thread *thread,
+                      const struct machine *machine, bool is_in_call) {
+  enum meeting meeting = thread->stop.meeting;
   uint64_t turns = thread->schedule.turns - thread->stop.schedule_when_asked.turns;
-  return !tracer->settings.takes_one_sample && machine_is_interruption(call_result) &&
-         turns > (thread->stop.meeting != MET_FROM_AFAR);
+  if (meeting == MET_IN_QUEUE) return turns <= 1;
+  bool is_too_late = is_in_call && machine_is_interruption(machine_result(machine)) &&
+                     turns > (meeting != MET_FROM_AFAR);
+  return meeting && (!is_too_late || tracer->settings.takes_one_sample);
 }
 
 static void sample_registers(struct tracer *tracer, struct traced_thread *thread,
@@ -52,15 +43,18 @@ static void sample_registers(struct tracer *tracer, struct traced_thread *thread
                                    .is_32_bit = machine->is_32_bit};
   thread->thread_pointer = machine->thread_pointer;
   machine_take_registers(machine, &sample.registers);
-  if (weights_take(tracer, thread, &stat, thread->stop.meeting, &sample))
+  if (thread->stop.meeting == MET_IN_QUEUE) {
+    wait_sampling_take_queued(tracer, thread, machine, sample);
+  } else if (weights_take(tracer, thread, &stat, thread->stop.meeting, &sample)) {
     copying_report(tracer, thread, sample);
+  }
 }
 
 void sampling_on_stopped(struct tracer *tracer, struct traced_thread *thread,
                          const struct machine *machine, bool is_in_call) {
   weights_read_time(tracer, thread);
   if (is_in_call) visits_ask(tracer, thread);
-  if (thread->stop.meeting && !(is_in_call && is_too_late(tracer, thread, machine_result(machine))))
+  if (is_as_met(tracer, thread, machine, is_in_call))
     sample_registers(tracer, thread, machine, is_in_call);
 }
 
@@ -69,8 +63,13 @@ static void sample_refused(struct tracer *tracer, struct traced_thread *thread) 
   // The kernel also refuses a thread that is exiting.
   if (!task_files_read_stat(tracer, thread, &stat) || !stat.has_program) return;
   struct reported_sample sample = {stat.cpu, .is_refused = true};
-  note_refusal(tracer, thread);
   if (weights_take(tracer, thread, &stat, NOT_MET, &sample)) copying_report(tracer, thread, sample);
+}
+
+// A stop would cut a core dump short.
+static bool may_stop(const struct traced_thread *thread, const struct proc_stat *stat) {
+  return !thread->stop.is_awaited && !stat->is_ending && !hazards_is_resting(thread) &&
+         thread->schedule.cpu_ns >= thread->stop.spared_until_cpu_ns;
 }
 
 // The less time passes between the last look and the stop, the younger is a wait that it cuts. A
@@ -79,11 +78,11 @@ static void stop(struct tracer *tracer, struct traced_thread *thread, enum meeti
   enum { FRESH_NS = 20000 };
   const struct machine *known = stops_find_known_registers(tracer, thread);
   tasks_find_new(tracer);
-  if (!known && !hazards_allow_stop(tracer, thread, meeting,
-                                    tracer->settings.takes_one_sample ||
-                                        weights_is_owed(tracer, thread, OVERDUE_PERIODS)))
+  if (!known && !hazards_allow_stop(tracer, thread, meeting)) return;
+  if ((meeting == MET_FROM_AFAR || meeting == MET_IN_QUEUE) &&
+      (task_files_find_standing(tracer, thread) == THREAD_ON_CPU) != (meeting == MET_FROM_AFAR))
     return;
-  if (meeting == MET_FROM_AFAR && task_files_find_standing(tracer, thread) != THREAD_ON_CPU) return;
+  if (meeting == MET_IN_QUEUE && (known || weights_read_time(tracer, thread))) return;
   if (known) {
     thread->stop.meeting = meeting;
     return sample_registers(tracer, thread, known, true);
@@ -92,7 +91,7 @@ static void stop(struct tracer *tracer, struct traced_thread *thread, enum meeti
   if (tasks_has_any_started(tracer) || tracer_clock_ns(tracer) > checked_at_ns + FRESH_NS) return;
   if (stops_request(tracer, thread, meeting)) {
     if (meeting != MET_FROM_AFAR) visits_make_way(tracer);
-  } else if (errno == EPERM) {
+  } else if (errno == EPERM && meeting != MET_IN_QUEUE) {
     sample_refused(tracer, thread);
   }
 }
@@ -101,10 +100,7 @@ static void stop(struct tracer *tracer, struct traced_thread *thread, enum meeti
 // sample.
 static void sample_running(struct tracer *tracer, struct traced_thread *thread,
                            const struct proc_stat *stat) {
-  // A stop would cut a core dump short.
-  if (thread->stop.is_awaited || stat->is_ending ||
-      thread->schedule.cpu_ns < thread->stop.spared_until_cpu_ns)
-    return;
+  if (!may_stop(thread, stat)) return;
   enum meeting meeting = NOT_MET;
   if (tracer->settings.takes_one_sample) {
     if (task_files_find_standing(tracer, thread) != THREAD_JUST_WOKEN) meeting = MET_LATE;
@@ -133,61 +129,30 @@ void sampling_visit(struct tracer *tracer) {
   }
 }
 
-// False if the thread is no longer blocked, or has ended.
-static bool read_blocked_place(struct tracer *tracer, struct traced_thread *thread,
-                               struct reported_sample *sample) {
-  uint64_t sp, pc;
-  if (!file_read(&tracer->scratch, KIB, "/proc/%d/syscall", thread->tid)) {
-    sample->is_refused = errno == EPERM || errno == EACCES;
-    if (sample->is_refused) note_refusal(tracer, thread);
-    return sample->is_refused;
-  }
-  if (!proc_parse_blocked_place((const char *)tracer->scratch.data, &sp, &pc)) return false;
-  registers_set(&sample->registers, REGISTER_SP, sp);
-  registers_set(&sample->registers, REGISTER_PC, pc);
-  sample->is_32_bit = sp <= UINT32_MAX;
-  return true;
-}
-
-// False if it ran meanwhile, so that the copy may mix two moments.
-static bool sample_blocked(struct tracer *tracer, struct traced_thread *thread,
-                           const struct proc_stat *stat) {
-  if (!programs_follow(tracer, thread, stat, MAPPINGS_IN_HASTE) || tracer_is_full(tracer))
-    return false;
-  weights_read_time(tracer, thread);
-  struct reported_sample sample = {
-      stat->cpu, .earlier_wait_ns = waits_find_earlier_ns(tracer, thread), .begins_wait = true,
-      .is_in_call = true, .is_missed = thread->waits.failed_copies++ >= MISSED_WAITS};
-  size_t offset = tracer->reports.size;
-  if (!sample.is_missed && !read_blocked_place(tracer, thread, &sample)) return false;
-  copying_report(tracer, thread, sample);
-  if (!sample.is_missed && (weights_read_time(tracer, thread) || thread->has_ended)) {
-    copying_undo(tracer, offset);
-    return false;
-  }
-  waits_open(tracer, thread);
-  if (sample.is_missed) waits_close(tracer, thread, 0);
-  thread->was_sampled |= tracer->settings.takes_one_sample;
-  return !sample.is_missed;
-}
-
 // For a thread that keeps using CPU time between our looks.
 static void report_missed_time(struct tracer *tracer, struct traced_thread *thread,
                                const struct proc_stat *stat) {
-  if (++thread->owed.looks_since_paid < MISSED_PERIODS || thread->stop.is_awaited ||
-      !weights_is_owed(tracer, thread, MISSED_PERIODS))
+  // An exposed thread has few chances, and its samples are far apart in any case.
+  int patience = hazards_is_exposed(thread) ? MISSED_PERIODS * 10 : MISSED_PERIODS;
+  if (hazards_is_resting(thread) || (int)++thread->owed.looks_since_paid < patience ||
+      thread->stop.is_awaited || !weights_is_owed(tracer, thread, MISSED_PERIODS))
     return;
   struct reported_sample sample = {stat->cpu, .is_missed = true};
   if (weights_take(tracer, thread, stat, NOT_MET, &sample)) copying_report(tracer, thread, sample);
 }
 
-static void look_at_blocked(struct tracer *tracer, struct traced_thread *thread,
-                            const struct proc_stat *stat) {
-  if (thread->stop.is_awaited) return;
-  thread->is_settled = !tracer->settings.takes_waiting || sample_blocked(tracer, thread, stat);
-  if (thread->ran_at_ns != tracer->now_ns && thread->needs_visits_until_cpu_ns) return;
+static void look_at_blocked(struct tracer *tracer, struct traced_thread *thread) {
+  thread->is_settled = thread->waits.opened_in_tick || !tracer->settings.takes_waiting;
+  thread->was_sampled |= thread->is_settled && tracer->settings.takes_one_sample;
   visits_ask(tracer, thread);
-  thread->has_children = false;
+}
+
+// Returns whether the thread is blocked. One that has slept lately may be so again by now.
+static bool look_for_wait(struct tracer *tracer, struct traced_thread *thread,
+                          const struct proc_stat *stat) {
+  bool may_be_blocked = !stat->is_running || thread->waits.unsettled_count;
+  if (may_be_blocked && wait_sampling_try(tracer, thread, stat)) return true;
+  return !stat->is_running;
 }
 
 static void look(struct tracer *tracer, struct traced_thread *thread, bool takes_samples) {
@@ -199,13 +164,18 @@ static void look(struct tracer *tracer, struct traced_thread *thread, bool takes
   task_files_make_room(tracer);
   weights_read_time(tracer, thread);
   if (thread->is_settled || !task_files_read_stat(tracer, thread, &stat) || !takes_samples) return;
-  if (settings->takes_waiting && !thread->stop.is_awaited) waits_update(tracer, thread, &stat);
+  if (thread->stop.is_awaited) return;
+  if (settings->takes_waiting) waits_update(tracer, thread, &stat);
   if (!programs_follow(tracer, thread, &stat, MAPPINGS_AHEAD) && !thread->process->serial) return;
-  if (!stat.is_running) {
-    look_at_blocked(tracer, thread, &stat);
-  } else if (settings->takes_running &&
-             (!thread->is_visited || weights_is_owed(tracer, thread, OVERDUE_PERIODS))) {
-    sample_running(tracer, thread, &stat);
+  if (settings->takes_waiting ? look_for_wait(tracer, thread, &stat) : !stat.is_running) {
+    look_at_blocked(tracer, thread);
+  } else {
+    if (settings->takes_running &&
+        (!thread->is_visited || weights_is_owed(tracer, thread, OVERDUE_PERIODS)))
+      sample_running(tracer, thread, &stat);
+    if (settings->takes_waiting && may_stop(thread, &stat) &&
+        wait_sampling_wants_stop(tracer, thread))
+      stop(tracer, thread, MET_IN_QUEUE);
   }
   if (settings->takes_running) report_missed_time(tracer, thread, &stat);
 }

@@ -1,5 +1,5 @@
 // Decides which threads to sample, at each tick and at each visit. A thread that has a CPU at that
-// moment is stopped. One that is blocked never is: /proc gives its stack pointer and its pc.
+// moment is stopped.
 #pragma once
 
 #include "src/profiling/capture/stop/tracer/stops.h"

@@ -26,21 +26,31 @@ struct switches {
   uint32_t preemptions;
 };
 
+// For task_files.c: what we found when we last asked whether a thread was on a CPU.
+struct standing_record {
+  struct schedule schedule;
+  struct switches switches;
+  int32_t uncounted_turns;
+  bool is_on_cpu;
+  bool is_likely_preempted;  // Rather than asleep, when it last left a CPU.
+};
+
 // How we came upon a thread that was running, which says how far we can trust the place of its
 // stop.
 enum meeting {
   NOT_MET,
   MET_EXACTLY,    // Our timer took its CPU at once.
   MET_LATE,       // We have its CPU, but it may have given that up itself, in a call.
+  MET_IN_QUEUE,   // It waits for a CPU, and the sample is for that wait.
   MET_FROM_AFAR,  // It is on another CPU, and stops early if it comes out of a call meanwhile.
 };
 
 // For weights.c. A sample rounds the time that it takes to periods, so a debt may be negative.
 struct owed_time {
   int64_t cpu_ns;
-  int64_t queued_ns;          // For a CPU that was taken from it.
-  int64_t kernel_credit_ns;   // What the kernel has counted as its own, less the samples in calls.
-  uint64_t kernel_cpu_ns;     // That count, when we last read it.
+  int64_t queued_ns;         // For a CPU that was taken from it.
+  int64_t kernel_credit_ns;  // What the kernel has counted as its own, less the samples in calls.
+  uint64_t kernel_cpu_ns;    // That count, when we last read it.
   uint64_t paid_periods;
   uint32_t looks_since_paid;  // Those that found it to have run.
 };
@@ -52,11 +62,17 @@ struct wait_account {
   struct switches switches;
   uint32_t stops;  // Ours, since then.
   uint64_t held_ns;
+  bool has_slept;    // Between the last two updates.
   bool was_waiting;  // Or woken, and yet to run.
   // Since the thread was last seen blocked: the time that it did not run, which is exact only when
   // it is blocked again, and the length of the intervals in which it is known to have slept.
   int64_t unsettled_ns, possible_ns;
-  uint32_t unseen_count;  // Waits that no sample stands for yet.
+  uint32_t unsettled_count;  // The waits that have begun since then.
+  int64_t latest_ns;         // The likely share of the last of them.
+  // Waits that no sample stands for yet:
+  uint32_t unseen_count;
+  uint64_t unseen_ns;
+  bool was_seen_blocked, has_had_fragile;  // See call_kinds.h.
   uint32_t failed_copies;
   uint64_t opened_in_tick;  // Of a wait whose end we have yet to report. Zero if there is none.
 };
@@ -65,7 +81,7 @@ struct wait_account {
 struct stop_state {
   bool is_awaited;
   enum meeting meeting;
-  uint64_t asked_at_ns;
+  uint64_t asked_at_ns, held_ns;
   struct schedule schedule_when_asked;
   bool is_followed;              // Through a call that it makes again.
   bool is_inside_call;           // That one.
@@ -79,11 +95,10 @@ struct traced_thread {
   pid_t tid;
   struct traced_process *process;
   int schedule_file, stat_file;  // Negative unless they are kept open.
-  struct schedule schedule;      // These three are as we last read them.
-  struct switches switches;
+  struct schedule schedule;      // These two are as we last read them.
   uint32_t cpu;
-  bool may_be_preempted;  // Rather than asleep, since it last left a CPU.
-  uint64_t ran_at_ns;     // When it was last seen to have run.
+  struct standing_record standing;
+  uint64_t ran_at_ns;  // When it was last seen to have run.
   uint64_t looked_in_tick;
   char name[THREAD_NAME_BYTES];
   uint64_t thread_pointer;  // Zero until a stop has shown it.
@@ -91,9 +106,9 @@ struct traced_thread {
   struct wait_account waits;
   struct stop_state stop;
   uint64_t needs_visits_until_cpu_ns;
+  uint64_t exposed_until_cpu_ns;  // See hazards.h.
   bool is_visited;
   bool is_real_time;
-  bool has_children;  // Known only if its process has other threads.
   bool is_settled;  // Whether it was blocked at the last look, and needs no other until it has run.
   bool was_sampled;
   bool has_ended;
@@ -110,8 +125,9 @@ struct traced_process {
   size_t next_idle_thread;
   pid_t own_tracer;  // A child that may be about to trace it, or zero.
   uint64_t own_tracer_found_at_ns;
+  uint64_t searched_at_ns;  // For a thread in a fragile wait.
+  bool has_had_fragile_wait;
   bool is_announced;
-  bool was_refused;
   // Of its present program:
   int memory;  // Negative unless it is open.
   uint64_t first_stack_pointer;
@@ -132,8 +148,8 @@ struct unseen_pid {
 // For visits.c.
 struct visits {
   VECTOR(struct traced_thread *) threads;
-  cpu_set_t allowed_cpus, wanted_cpus;
-  int bound_cpu;  // Negative while we may run on any.
+  cpu_set_t allowed_cpus, wanted_cpus, tick_cpus, bound_cpus;
+  bool is_visiting;
   int schedule_file, details_file;
   struct schedule schedule_before_sleep;
   uint64_t random;
@@ -161,7 +177,8 @@ struct tracer {
 
   struct hash_map cut_calls, second_execs;  // By thread.
   size_t awaited_count, followed_count;
-  struct hash_map pythons;  // Builds, by the address of the vDSO.
+  struct hash_map refused_names;  // The hashes of those that have had their note.
+  struct hash_map pythons;        // Builds, by the address of the vDSO.
   struct python_copier *python;
 
   struct buffer reports;  // Not yet sent.

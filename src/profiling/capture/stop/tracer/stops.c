@@ -140,7 +140,9 @@ static void count_held_time(const struct tracer *tracer, struct traced_thread *t
   const struct schedule *now = &thread->schedule, *then = &thread->stop.schedule_when_asked;
   uint64_t whole_ns = tracer_clock_ns(tracer) - thread->stop.asked_at_ns;
   uint64_t own_ns = now->cpu_ns - then->cpu_ns + now->queued_ns - then->queued_ns;
-  if (thread->stop.meeting) thread->waits.held_ns += whole_ns - MIN(own_ns, whole_ns);
+  if (!thread->stop.meeting) return;
+  thread->stop.held_ns = whole_ns;
+  thread->waits.held_ns += whole_ns - MIN(own_ns, whole_ns);
 }
 
 static int take_first_stop(struct tracer *tracer, struct event *event) {

@@ -67,23 +67,37 @@ bool task_files_read_stat_of(struct tracer *tracer, pid_t tid, struct proc_stat 
          proc_parse_stat((const char *)tracer->scratch.data, stat);
 }
 
-// A thread that is on a CPU has had one more turn there than it has ended. With more than that, it
-// has come and gone between our two readings.
+// A thread that is on a CPU has had one more turn there than it has ended. The kernel now and then
+// fails to count a turn, so we learn how many are missing: at least as many as the counts differ
+// by, and just one more if the thread has used CPU time and has not left its CPU.
+static bool is_on_cpu(struct standing_record *record, struct switches now,
+                      struct schedule schedule) {
+  int32_t difference = (int32_t)(now.sleeps + now.preemptions - (uint32_t)schedule.turns);
+  bool has_stayed = record->schedule.turns && !memcmp(&now, &record->switches, sizeof now) &&
+                    schedule.cpu_ns != record->schedule.cpu_ns;
+  record->uncounted_turns = MAX(record->uncounted_turns, difference + has_stayed);
+  return has_stayed || difference + 1 == record->uncounted_turns;
+}
+
 enum standing task_files_find_standing(struct tracer *tracer, struct traced_thread *thread) {
   struct buffer *text = &tracer->scratch;
   struct schedule schedule;
-  struct switches now = thread->switches;
+  struct standing_record *record = &thread->standing;
+  struct switches now = record->switches;
   if (!file_read(text, MIB, "/proc/%d/status", thread->tid) ||
       !task_files_read_schedule(tracer, thread, &schedule))
     return THREAD_JUST_WOKEN;
   proc_parse_status_number((const char *)text->data, "\nvoluntary_ctxt_switches:", 0, &now.sleeps);
   proc_parse_status_number((const char *)text->data, "\nnonvoluntary_ctxt_switches:", 0,
                            &now.preemptions);
-  if (now.sleeps != thread->switches.sleeps) thread->may_be_preempted = false;
-  if (now.preemptions != thread->switches.preemptions) thread->may_be_preempted = true;
-  thread->switches = now;
-  if ((uint32_t)schedule.turns == now.sleeps + now.preemptions + 1) return THREAD_ON_CPU;
-  return thread->may_be_preempted ? THREAD_PREEMPTED : THREAD_JUST_WOKEN;
+  uint32_t sleeps = now.sleeps - record->switches.sleeps;
+  uint32_t preemptions = now.preemptions - record->switches.preemptions;
+  if (sleeps || preemptions) record->is_likely_preempted = preemptions >= sleeps;
+  record->is_on_cpu = is_on_cpu(record, now, schedule);
+  record->switches = now;
+  record->schedule = schedule;
+  if (record->is_on_cpu) return THREAD_ON_CPU;
+  return record->is_likely_preempted ? THREAD_PREEMPTED : THREAD_JUST_WOKEN;
 }
 
 void task_files_open_memory(struct tracer *tracer, const struct traced_thread *thread) {

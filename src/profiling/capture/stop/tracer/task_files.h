@@ -19,12 +19,14 @@ bool task_files_read_stat_of(struct tracer *tracer, pid_t tid, struct proc_stat 
 // Of a thread that counts as running.
 enum standing { THREAD_ON_CPU, THREAD_PREEMPTED, THREAD_JUST_WOKEN };
 
-// Also updates the thread's `switches`.
+// Also updates the thread's record of it.
 enum standing task_files_find_standing(struct tracer *tracer, struct traced_thread *thread);
 
-// False if the thread has had no turn on a CPU since its `switches` were read.
+// False if the thread had no CPU at the last such call, and has had none since.
 static inline bool task_files_may_be_on_cpu(const struct traced_thread *thread) {
-  return (uint32_t)thread->schedule.turns != thread->switches.sleeps + thread->switches.preemptions;
+  const struct standing_record *record = &thread->standing;
+  return record->is_on_cpu || thread->schedule.turns != record->schedule.turns ||
+         thread->schedule.cpu_ns != record->schedule.cpu_ns;
 }
 
 // Opens the process's file of its memory.

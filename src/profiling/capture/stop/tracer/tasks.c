@@ -60,8 +60,8 @@ static pid_t read_last_pid(const struct tracer *tracer) {
 
 void tasks_init(struct tracer *tracer) {
   tracer->last_pid_file = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
-  // A command does not wait for us, so it may have children already.
-  tracer->last_pid = tracer->command ?: read_last_pid(tracer);
+  // A command does not wait for us, so it may have children already. Nor do running targets.
+  tracer->last_pid = tracer->command ?: tracer->settings.last_pid ?: read_last_pid(tracer);
 }
 
 // False if /proc has no such task. A command's orphans are our own children.

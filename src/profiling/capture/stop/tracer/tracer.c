@@ -25,16 +25,15 @@ struct run {
   bool is_sampling;
   uint64_t next_tick_ns, sent_at_ns;
   size_t sent_bytes;
-  bool has_command_ended;
-  int command_status;
+  int *command_status;
 };
 
 static uint64_t now_ns(const struct run *run) { return tracer_clock_ns(&run->tracer); }
 
 static void on_command_exit(struct tracer *tracer, int wait_status) {
   struct run *run = (struct run *)tracer;
-  if (!run->has_command_ended) run->command_status = wait_status;  // A descendant may get its pid.
-  run->has_command_ended = true;
+  if (*run->command_status < 0)
+    *run->command_status = wait_status;  // A descendant may get its pid.
 }
 
 static void end_sampling(struct run *run) {
@@ -149,6 +148,7 @@ static void sleep_or_visit(struct run *run, bool wants_room) {
 static void finish(struct run *run) {
   struct tracer *tracer = &run->tracer;
   end_sampling(run);
+  tracer_report(tracer, (struct tracer_report){.kind = REPORT_FINISHED}, NULL);
   stops_end_cut_calls(tracer);
   for (uint64_t end_ns = now_ns(run) + LAST_WAIT_NS;;) {
     stops_serve(tracer);
@@ -161,7 +161,7 @@ static void finish(struct run *run) {
   }
 }
 
-int tracer_run(pid_t command, bool awaits_all) {
+void tracer_run(pid_t command, bool awaits_all, int *command_status) {
   static struct run run;
   struct tracer *tracer = &run.tracer;
   sigset_t all;
@@ -171,19 +171,21 @@ int tracer_run(pid_t command, bool awaits_all) {
   prctl(PR_SET_TIMERSLACK, 1000);
   setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
   tracer->command = command;
+  run.command_status = command_status;
   stops_init((struct stop_listener){sampling_on_stopped, on_command_exit});
   for (;;) {
     tick(&run);
     bool has_anybody = stops_serve(tracer);
-    if (command ? (awaits_all ? !has_anybody : run.has_command_ended)
+    if (command ? (awaits_all ? !has_anybody : *command_status >= 0)
                 : run.socket < 0 && !stops_is_mending(tracer))
       break;
     sleep_or_visit(&run, send_reports(&run));
   }
   finish(&run);
-  return run.command_status;
 }
 
 void tracer_main_if_asked(int argc, char **argv) {
-  if (argc == 2 && !strcmp(argv[1], TRACER_ARGUMENT)) _exit(tracer_run(0, false));
+  if (argc != 2 || strcmp(argv[1], TRACER_ARGUMENT) != 0) return;
+  tracer_run(0, false, &(int){-1});
+  _exit(0);
 }

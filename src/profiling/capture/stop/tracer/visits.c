@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "src/base/file.h"
+#include "src/profiling/capture/stop/tracer/hazards.h"
 #include "src/profiling/capture/stop/tracer/task_files.h"
 
 #define LEAST_MEAN_GAP_NS UINT64_C(250000)
@@ -34,7 +35,7 @@ void visits_init(struct tracer *tracer) {
   struct visits *visits = &tracer->visits;
   shorten_slice();
   sched_getaffinity(0, sizeof visits->allowed_cpus, &visits->allowed_cpus);
-  visits->bound_cpu = -1;
+  visits->bound_cpus = visits->tick_cpus = visits->allowed_cpus;
   visits->schedule_file = open("/proc/self/schedstat", O_RDONLY | O_CLOEXEC);
   visits->details_file = open("/proc/self/sched", O_RDONLY | O_CLOEXEC);
   visits->random = tracer_clock_ns(tracer);
@@ -45,39 +46,47 @@ void visits_ask(const struct tracer *tracer, struct traced_thread *thread) {
       thread->schedule.cpu_ns + PERIODS_OF_VISITS * tracer->settings.period_ns;
 }
 
-// A real-time thread would not let us have its CPU. For one with children, see hazards.h.
+// An exposed thread is stopped only from another CPU.
+static void avoid_cpu_of(const struct traced_thread *thread, cpu_set_t *cpus) {
+  if (hazards_is_exposed(thread) && !hazards_is_resting(thread) && !thread->is_settled &&
+      CPU_COUNT(cpus) > 1)
+    CPU_CLR(thread->cpu, cpus);
+}
+
+// A real-time thread would not let us have its CPU.
 void visits_choose_threads(struct tracer *tracer) {
   struct visits *visits = &tracer->visits;
   struct traced_thread *thread;
   visits->threads.count = 0;
   CPU_ZERO(&visits->wanted_cpus);
+  visits->tick_cpus = visits->allowed_cpus;
   if (!tracer->settings.takes_running || tracer->settings.takes_one_sample) return;
   HASH_MAP_EACH (thread, &tracer->threads) {
     thread->is_visited = thread->schedule.cpu_ns < thread->needs_visits_until_cpu_ns &&
                          tracer->now_ns - thread->ran_at_ns < IDLE_AFTER_NS &&
-                         !thread->is_real_time && !thread->has_children &&
+                         !thread->is_real_time && !hazards_is_exposed(thread) &&
                          CPU_ISSET(thread->cpu, &visits->allowed_cpus) &&
                          VECTOR_PUSH(&visits->threads, thread);
     if (thread->is_visited) CPU_SET(thread->cpu, &visits->wanted_cpus);
+    avoid_cpu_of(thread, &visits->tick_cpus);
   }
 }
 
 static uint32_t next_random(struct visits *visits) { return hash_mix(++visits->random) >> 32; }
 
-static int choose_cpu(struct visits *visits, int count) {
+static cpu_set_t choose_cpu(struct visits *visits, int count) {
   int cpu = -1;
   for (uint32_t left = next_random(visits) % count + 1; left;)
     left -= CPU_ISSET(++cpu, &visits->wanted_cpus);
-  return cpu;
-}
-
-static void bind_to(struct visits *visits, int cpu) {
   cpu_set_t one;
   CPU_ZERO(&one);
-  if (cpu >= 0) CPU_SET(cpu, &one);
-  if (cpu != visits->bound_cpu &&
-      !sched_setaffinity(0, sizeof one, cpu < 0 ? &visits->allowed_cpus : &one))
-    visits->bound_cpu = cpu;
+  CPU_SET(cpu, &one);
+  return one;
+}
+
+static void bind_to(struct visits *visits, cpu_set_t cpus) {
+  if (!CPU_EQUAL(&cpus, &visits->bound_cpus) && !sched_setaffinity(0, sizeof cpus, &cpus))
+    visits->bound_cpus = cpus;
 }
 
 // A sample stands for the CPU time since the last. That is fair to bursts and to long runs alike
@@ -95,10 +104,10 @@ uint64_t visits_prepare_sleep(struct tracer *tracer, uint64_t tick_ns) {
   uint64_t end_ns = tick_ns, now_ns = tracer_clock_ns(tracer);
   uint64_t gap_ns = count ? choose_gap_ns(tracer, count) : 0;
   bool makes_way = tracer->awaited_count && now_ns < visits->rests_until_ns;
-  bool is_visit = count && !makes_way && now_ns + gap_ns < tick_ns;
-  bind_to(visits, is_visit ? choose_cpu(visits, count) : -1);
+  visits->is_visiting = count && !makes_way && now_ns + gap_ns < tick_ns;
+  bind_to(visits, visits->is_visiting ? choose_cpu(visits, count) : visits->tick_cpus);
   if (makes_way) end_ns = MIN(tick_ns, visits->rests_until_ns);
-  if (is_visit) end_ns = tracer_clock_ns(tracer) + gap_ns;
+  if (visits->is_visiting) end_ns = tracer_clock_ns(tracer) + gap_ns;
   task_files_read_schedule_at(visits->schedule_file, &visits->schedule_before_sleep);
   return end_ns;
 }
@@ -106,7 +115,7 @@ uint64_t visits_prepare_sleep(struct tracer *tracer, uint64_t tick_ns) {
 bool visits_on_wake(struct tracer *tracer, bool has_timed_out) {
   tracer->visits.is_on_time = has_timed_out;
   tracer->visits.turn_began_ns = 0;
-  return has_timed_out && tracer->visits.bound_cpu >= 0;
+  return has_timed_out && tracer->visits.is_visiting;
 }
 
 // The file "sched" has the time at which the scheduler last counted a thread's CPU time. That is

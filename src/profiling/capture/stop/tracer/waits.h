@@ -1,6 +1,6 @@
 // Finds how long and how often a thread waits. We see only the waits that a tick falls in, but the
-// kernel counts them all, and a thread waits for all the time in which it does not run. Each wait
-// that we see stands for those that we have missed before it.
+// kernel counts them all, and a thread waits for all the time in which it does not run. Each
+// short wait that we see stands for those that we have missed before it.
 #pragma once
 
 #include "src/profiling/capture/stop/tracer/state.h"
@@ -12,6 +12,13 @@ void waits_update(struct tracer *tracer, struct traced_thread *thread,
 // For a thread that is blocked, and whose schedule is fresh: how long before now the wait's sample
 // is to begin.
 uint64_t waits_find_earlier_ns(const struct tracer *tracer, struct traced_thread *thread);
+
+// For a thread that has been given a CPU since the last update, and whose schedule is fresh: how
+// long it had waited for that. No later sample stands for that time.
+uint64_t waits_take_last_delay_ns(struct traced_thread *thread);
+
+// Whether the thread's waits keep escaping us, so that they had better go to a marker.
+bool waits_are_too_brief(const struct tracer *tracer, const struct traced_thread *thread);
 
 // Once that sample is reported.
 void waits_open(const struct tracer *tracer, struct traced_thread *thread);

@@ -110,8 +110,8 @@ static void take_time(const struct tracer *tracer, struct owed_time *owed, bool 
   if (sample->is_in_call) owed->kernel_credit_ns -= sample->running_periods * period_ns;
   owed->kernel_credit_ns = MAX(MIN(owed->kernel_credit_ns, (int64_t)MAX_KERNEL_CREDIT_NS),
                                -(int64_t)MAX_KERNEL_CREDIT_NS);
-  sample->queued_periods = sample->running_periods ? to_periods(tracer, owed->queued_ns) : 0;
-  owed->queued_ns -= sample->queued_periods * period_ns;
+  sample->queued_ns = sample->running_periods ? to_periods(tracer, owed->queued_ns) * period_ns : 0;
+  owed->queued_ns -= (int64_t)sample->queued_ns;
 }
 
 bool weights_take(struct tracer *tracer, struct traced_thread *thread, const struct proc_stat *stat,
@@ -126,6 +126,6 @@ bool weights_take(struct tracer *tracer, struct traced_thread *thread, const str
   }
   thread->was_sampled |= sample->running_periods;
   if (!tracer_is_full(tracer)) return sample->running_periods;
-  tracer->lost_periods += sample->running_periods + sample->queued_periods;
+  tracer->lost_periods += sample->running_periods;
   return false;
 }
