@@ -52,6 +52,16 @@ def test_workers_that_are_forked_as_we_start_count_once(folder, *flags):
     assert by_count == {64: workers}, (workers, by_count)
 
 
+def test_by_stopping_none_is_missed_either(folder):
+    path = folder / "out.pftrace"
+    with running(program(folder, source="sleepers.c"), "forks_until", 0, path, stdin=subprocess.PIPE) as target:
+        wait_until(lambda: children(target.pid))
+        with attached(folder, target, "--capture", "stop", "--off-cpu"):
+            run("sleep", 1)
+            workers = children(target.pid)
+    assert len({stack[0] for stack in folded(path, "--group", "pid") if "wait_for_input" in stack}) == len(workers)
+
+
 @each(**CAPTURES)
 def test_the_profiler_is_no_descendant_of_its_shell(folder, *flags):
     script = f'{program(folder)} chain & echo $$ $!; "$@"; kill $!'

@@ -15,7 +15,7 @@ from test.rigs.processes import AS_NOBODY, children, cpu_seconds, let_run, pause
 from test.rigs.service import Service, sampling
 from test.rigs.tperf import confined, folded, record, record_with, tperf
 from test.rigs.trace import Trace, is_marker
-from test.rigs.workloads import CHAIN, CUT_CALLS, compile_c, program
+from test.rigs.workloads import CHAIN, CUT_CALLS, as_traceable_nobody, compile_c, program
 
 STOP = "--capture", "stop"
 
@@ -55,7 +55,8 @@ def test_forks_execs_and_threads(folder):
                    f"({known} deep 200 &); {program(folder, source='lives.c')} many_threads 50 4; "
                    f"exec {known} chain 200")
     trace.check("main", "deep", "caller_a", *["wide"] * 101, "leaf_a")
-    assert trace.count("_start", "...", *CHAIN) > 150 and trace.count("start_thread") > 100, trace.describe()
+    trace.check_count("_start", "...", *CHAIN, at_least=150)
+    trace.check_count("start_thread", at_least=100)
     return check_total(trace)
 
 
@@ -119,7 +120,7 @@ def test_no_call_is_cut_short(folder, mode):
 
 @each(cpu_time=((),), wall_clock=(("--wall",),))
 def test_a_wait_that_is_woken_in_vain_keeps_its_time_out(folder, flags):
-    """Half the looks find it woken. The few that fall in its microseconds on the CPU are a documented limit."""
+    """Half the looks find it woken. The few that fall in its microseconds on the CPU are the disturbance that docs/stopping.md allows."""
     trace = sample(folder, *flags, "--", "taskset", "-c", 0, program(folder, source="event_loop.c"), "woken_in_vain", 3000)
     late, time_outs = printed_counts(trace)
     assert time_outs >= 22 and late <= 6, trace.log
@@ -209,7 +210,7 @@ def test_it_runs_on_while_we_are_suspended(folder):
 
 
 def test_a_running_process_and_its_new_children(folder):
-    with running(*AS_NOBODY, "sh", "-c", f"while :; do {program(folder)} chain 50; done") as shell:
+    with running(*as_traceable_nobody(folder), "sh", "-c", f"while :; do {program(folder)} chain 50; done") as shell:
         wait_until(lambda: children(shell.pid))
         sample(folder, "-p", shell.pid, "-t", "700ms").check(*CHAIN)
         assert not sample(folder, "-p", shell.pid, "-t", "300ms", "--no-descendants").count("spin")
@@ -295,3 +296,25 @@ def test_waiting_for_a_cpu_is_wall_time(folder, capture):
 def test_off_cpu_falls_back_too(folder):
     trace = sample(folder, "--off-cpu", "--", program(folder, source="stuck.c"), "requests", 10, 0)
     assert trace.captures == ["stop"] and 0.8 < weight_of(trace, "await_reply") < 1.2 and not trace.count("spin")
+
+
+def lengths_of_waits(folder, *operands):
+    """For each function that naps: the count, the mean and the longest from the report, and then the program's count."""
+    trace = sample(folder, "--off-cpu", "--", program(folder, source="touchy.c"), "naps", 1000, *operands)
+    rows = re.findall(r"% +[\d.]+ m?s +(\S+) +([\d.]+|-)(?: ms)? +([\d.]+|-)(?: ms)?  (\w*nap)  ", trace.log)
+    return {name: (*figures, int(re.search(rf"^{name} (\d+)", trace.log, re.MULTILINE)[1])) for *figures, name in rows}
+
+
+def test_waits_that_no_tick_sees_are_counted(folder):
+    count, mean, longest, true = lengths_of_waits(folder, 700, 1, 0)["nap"]
+    assert abs(int(count) - true) <= 0.03 * true and 0.6 < float(mean) <= 1000 / true + 0.05 and longest == "-"
+
+
+def test_a_long_wait_has_its_own_length(folder):
+    count, mean, longest, true = lengths_of_waits(folder, 300, 10, 100000)["other_nap"]
+    assert int(count) == true and 95 < float(mean) <= float(longest)
+
+
+def test_counts_that_two_short_waits_share_are_not_shown(folder):
+    rows = lengths_of_waits(folder, 300, 10, 2000)
+    assert [row[:3] for row in rows.values()] == [("-", "-", "-")] * 2, rows

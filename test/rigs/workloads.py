@@ -15,7 +15,8 @@ CHAIN = ("main", "chain", "outer", "inner", "recurse", "recurse", "recurse", "sp
 # Debian's package that links the kernel's headers into place conflicts with cross compilers.
 M32 = "-m32", "-I/usr/include/x86_64-linux-gnu"
 # The modes of calls_cut.c.
-CUT_CALLS = "waits", "pipes", "sockets", "devices", "files", "messages", "signals", "handlers", "signal_stack", "sandbox"
+CUT_CALLS = "waits", "pipes", "sockets", "devices", "files", "messages", "signals", "handlers", "signal_stack", "sandbox", \
+    "pages", "folders", "batches"
 
 
 def compile_c(output: Path, *flags: object, source: str = "known.c", compiler: str = "gcc") -> Path:

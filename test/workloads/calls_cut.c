@@ -2,10 +2,12 @@
 // would have, and then how many it made.
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/bpf.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -122,6 +124,108 @@ static void copy(void) {
 
 FRAME static void files(void) { repeat(copy); }
 
+// The kernel looks for a signal between the pages of each of these.
+static void move_pages_about(void) {
+  static int nowhere, target;
+  nowhere = nowhere ?: open("/dev/null", O_WRONLY);
+  target = target ?: memfd_create("in", 0);
+  broken += sendfile(nowhere, file_of_bytes(), &(off_t){0}, BYTES) != BYTES;
+  broken += write(ends[1], out, BYTES) != BYTES;
+  broken += splice(ends[0], NULL, target, &(off_t){0}, 2UL * BYTES, 0) != BYTES;
+  while (read(ends[0], in, BYTES) > 0) continue;
+}
+
+FRAME static void pages(void) {
+  if (pipe2(ends, O_NONBLOCK) || fcntl(ends[0], F_SETPIPE_SZ, BYTES) < 0) exit(1);
+  repeat(move_pages_about);
+}
+
+static void list_folder(void) {
+  static long folder, whole;
+  folder = folder ?: open("/proc/self/fd", O_RDONLY);
+  lseek((int)folder, 0, SEEK_SET);
+  long bytes = syscall(SYS_getdents64, folder, in, BYTES);
+  whole = whole ?: bytes;
+  broken += bytes != whole || bytes < 500L * 24;
+}
+
+FRAME static void folders(void) {
+  for (int i = 0; i < 500; i++) broken += dup(STDOUT_FILENO) < 0;
+  repeat(list_folder);
+}
+
+enum { BATCH = 64 };
+
+// The socket holds only a few, so that both sides wait in the midst of a batch.
+static void pass_batch(bool sends) {
+  long numbers[BATCH];
+  struct iovec spans[BATCH];
+  struct mmsghdr batch[BATCH];
+  for (int i = 0; i < BATCH; i++) {
+    numbers[i] = sends ? i : -1;
+    spans[i] = (struct iovec){&numbers[i], sizeof *numbers};
+    batch[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &spans[i], .msg_iovlen = 1}};
+  }
+  broken += (sends ? sendmmsg(ends[1], batch, BATCH, 0)
+                   : recvmmsg(ends[0], batch, BATCH, 0, NULL)) != BATCH;
+  for (int i = 0; i < BATCH; i++) broken += numbers[i] != i;
+}
+
+static void send_batch(void) { pass_batch(true); }
+
+static void *receive_batches(void *unused) {
+  for (;;) pass_batch(false);
+  return unused;
+}
+
+FRAME static void batches(void) {
+  if (socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) ||
+      setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &(int){4096}, sizeof(int)))
+    exit(1);
+  pthread_create(&(pthread_t){0}, NULL, receive_batches, NULL);
+  repeat(send_batch);
+}
+
+// Up to Linux 6.10 the kernel gives back all the pages at a signal, so the call starts anew.
+static void allocate(void) {
+  int file = memfd_create("large", 0);
+  broken += posix_fallocate(file, 0, 64L * BYTES) != 0;
+  close(file);
+}
+
+FRAME static void allocations(void) { repeat(allocate); }
+
+// The verifier fails with EAGAIN at a signal. It takes root.
+static void load_program(void) {
+  enum { LENGTH = 4000 };
+  static struct bpf_insn code[LENGTH];
+  for (int i = 0; i < LENGTH; i++) code[i].code = BPF_ALU64 | BPF_MOV | BPF_K;
+  code[LENGTH - 1].code = BPF_JMP | BPF_EXIT;
+  union bpf_attr request = {.prog_type = BPF_PROG_TYPE_SOCKET_FILTER,
+                            .insn_cnt = LENGTH,
+                            .insns = (uintptr_t)code,
+                            .license = (uintptr_t) ""};
+  broken += close((int)syscall(SYS_bpf, BPF_PROG_LOAD, &request, sizeof request)) != 0;
+}
+
+FRAME static void loads(void) { repeat(load_program); }
+
+static void *send_ignored_signals(void *thread) {
+  while (!usleep(300)) pthread_kill(*(pthread_t *)thread, SIGURG);
+  return NULL;
+}
+
+// A signal that is ignored reaches a thread only while it is traced.
+static void among_signals(void (*call)(void)) {
+  static pthread_t self;
+  self = pthread_self();
+  pthread_create(&(pthread_t){0}, NULL, send_ignored_signals, &self);
+  repeat(call);
+}
+
+FRAME static void pestered_allocations(void) { among_signals(allocate); }
+FRAME static void pestered_loads(void) { among_signals(load_program); }
+
 // These counts are short by nature. To finish such a call would merge two messages, or count twice.
 static void pass_messages(void) {
   static int counter;
@@ -229,7 +333,7 @@ FRAME static void signal_stack(void) {
 static void send_and_wait(void) {
   broken += sendmsg(ends[1], &(struct msghdr){.msg_iov = parts, .msg_iovlen = 4}, 0) != BYTES;
   wait_briefly();
-#if defined(__x86_64__)  // docs/capture.md has the limit on arm64.
+#if defined(__x86_64__)  // docs/stopping.md has the limit on arm64.
   for (int i = 0; i < 20; i++) broken += usleep(1) != 0;
 #endif
 }
@@ -252,4 +356,6 @@ FRAME static void sandbox(void) {
 }
 
 MAIN(MODE(waits), MODE(pipes), MODE(sockets), MODE(devices), MODE(files), MODE(messages),
-     MODE(signals), MODE(handlers), MODE(signal_stack), MODE(sandbox))
+     MODE(signals), MODE(handlers), MODE(signal_stack), MODE(sandbox), MODE(pages), MODE(folders),
+     MODE(batches), MODE(allocations), MODE(loads), MODE(pestered_allocations),
+     MODE(pestered_loads))
