@@ -4,20 +4,23 @@ package main
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"os"
 	"reflect"
 	"runtime"
 	"runtime/pprof"
 	"sort"
+	"strconv"
 	"syscall"
 	"time"
 )
 
+// The work allocates little, since only BPF keeps the callers of what Go does on its system stack.
+var prices = make([]int, 20000)
+var text = make([]byte, 0, 100)
+
 //go:noinline
 func sortPrices() {
-	prices := make([]int, 20000)
 	for i := range prices {
 		prices[i] = i * 7919 % 10007
 	}
@@ -26,8 +29,8 @@ func sortPrices() {
 
 //go:noinline
 func encode() {
-	for i := 0; i < 1000; i++ {
-		json.Marshal(map[string]int{"one": i, "two": 2})
+	for i := 0; i < 10000; i++ {
+		text = strconv.AppendFloat(text[:0], float64(i)/7, 'g', -1, 64)
 	}
 }
 
@@ -41,7 +44,7 @@ func digest() {
 //go:noinline
 func lookUp() {
 	for i := 0; i < 1000; i++ {
-		os.Stat("/usr/bin")
+		syscall.Access("/usr/bin", 0)
 	}
 }
 
