@@ -109,8 +109,11 @@ static bool search_build(struct search *search) {
   if (!binary || *binary != '/') return false;
   const char *last = strrchr(binary, '/');
   for (const char *slash = last; slash > binary; slash = memrchr(binary, '/', slash - binary)) {
-    if (load_from(search->file, binary, slash - binary, search->wanted) && fits(search->file))
+    if (load_from(search->file, binary, slash - binary, search->wanted) && fits(search->file)) {
+      AUTO_FREE char *plain = realpath((const char *)search->file->path.data, NULL);
+      if (plain) buffer_format(&search->file->path, "%s", plain);
       return true;
+    }
   }
   return search_folder(search, binary, last - binary);
 }

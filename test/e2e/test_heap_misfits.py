@@ -5,6 +5,7 @@ import shutil
 
 from test.rigs import paths
 from test.rigs.cases import each
+from test.rigs.heap import amounts, record_heap
 from test.rigs.processes import AS_NOBODY, run
 from test.rigs.tperf import tperf
 from test.rigs.workloads import M32, compile_c, program
@@ -74,3 +75,16 @@ def test_a_user_who_may_not_read_the_library(folder):
 def test_such_a_command_is_refused(folder, compiler, flags, words):
     assert words in tperf("heap", misfit(folder, compiler, flags), cwd=folder, status=1).stderr
     assert not (folder / "tperf.pftrace").exists()
+
+
+PHASES = "before_filter", "after_filter", "in_fork", "after_exec"
+
+
+@each(that_spares_us=("prctl", "reboot", 4), on_reading_memory=("seccomp", "process_vm_readv", 3),
+      on_sockets=("prctl", "socket", 2), on_what_sampling_needs=("seccomp", "madvise", 1))
+def test_a_seccomp_filter_that_kills(folder, how, call, profiled_phases):
+    trace = record_heap(folder, program(folder, source="sandboxed.c"), how, call)
+    allocated = [amounts(trace, "main", phase).allocated for phase in PHASES]
+    assert allocated == [100000] * profiled_phases + [0] * (4 - profiled_phases), (allocated, trace.log)
+    assert ("seccomp filter" in trace.notes) == (profiled_phases < 4), trace.notes
+    assert ("ends early" in trace.notes) == (profiled_phases == 1), trace.notes

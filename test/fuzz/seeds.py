@@ -165,6 +165,8 @@ SEEDS = {
                                  b"0::/a/b\n1:c:/\n",
                                  b"1000-3000 r-xp 0000a000 fe:01 42  /a (deleted)\n2000-4000 rwxp 0 0:0 0 [vdso]\n"],
     "records": lambda folder: [records()],
+    "seccomp": lambda folder: [b"".join(struct.pack("<HBBI", *step) for step in (
+        (0x20, 0, 0, 16), (0x54, 0, 0, 3), (0x15, 0, 1, 2), (6, 0, 0, 0), (6, 0, 0, 0x7fff0000)))],
     "text_config": lambda folder: [CONFIG.encode(), *(path.read_bytes() for path in paths.ROOT.glob("examples/*.txtpb"))],
     "trace": traces,
     "unwinder": lambda folder: walks(),

@@ -17,8 +17,12 @@ const char *heap_advice_on_greeting(uint8_t greeting) {
       [HEAP_OTHER_MACHINE] =
           "it is a 32-bit program, or one for another CPU; build it for this one",
       [HEAP_OTHER_LIBC] = "it is linked with musl; link it with glibc",
+      [HEAP_SANDBOX_FOR_PROGRAM] =
+          "it inherits a seccomp filter that may kill it for our calls; turn that sandbox off",
+      [HEAP_SANDBOX_FOR_CHILDREN] =
+          "what it starts inherits a seccomp filter that may kill for our calls; turn that off",
       [HEAP_LIBRARY_OUT_OF_REACH] =
-          "it may not read " HEAP_LIBRARY_NAME ", or has another root; install tperf where it can"};
+          "it may not read our library, or has another root; install tperf where it can"};
   return greeting < COUNT_OF(reasons) ? reasons[greeting] : NULL;
 }
 

@@ -96,5 +96,5 @@ enum heap_failure channel_failure(const struct channel *channel) {
   const struct heap_control *control = channel->reader.control;
   if (control->failed_generation != channel->reader.generation) return 0;
   uint32_t failure = control->failure;
-  return failure == HEAP_TIMED_OUT || failure == HEAP_OUT_OF_MEMORY ? failure : HEAP_OVERRAN;
+  return failure >= HEAP_TIMED_OUT && failure <= HEAP_SANDBOXED ? failure : HEAP_OVERRAN;
 }

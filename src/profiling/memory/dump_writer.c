@@ -109,6 +109,9 @@ static void describe_ending(struct dump_writer *writer, const struct heap_target
       [ENDED_BY_CORRUPTION] =
           "ends early: its ring holds something that the library did not write; look for stray "
           "writes in the program",
+      [ENDED_BY_SANDBOX] =
+          "ends early: it installed a seccomp filter that may kill it for our calls; turn that "
+          "sandbox off",
       [ENDED_BY_LIMIT] =
           "ends early: it has more sampled blocks or stacks than we can hold; raise "
           "sampling_interval_bytes",

@@ -38,7 +38,7 @@ enum {
 };
 
 // Why a library has given up on a generation.
-enum heap_failure { HEAP_OVERRAN = 1, HEAP_TIMED_OUT, HEAP_OUT_OF_MEMORY };
+enum heap_failure { HEAP_OVERRAN = 1, HEAP_TIMED_OUT, HEAP_OUT_OF_MEMORY, HEAP_SANDBOXED };
 
 // Who defines a malloc that the loader prefers to the library's. It may or may not call the next.
 enum heap_first_malloc { HEAP_MALLOC_IS_OURS, HEAP_MALLOC_IN_PROGRAM, HEAP_MALLOC_IN_LIBRARY };
@@ -54,6 +54,8 @@ enum heap_greeting {
   HEAP_OTHER_MACHINE,
   HEAP_OTHER_LIBC,
   HEAP_LIBRARY_OUT_OF_REACH,
+  HEAP_SANDBOX_FOR_PROGRAM,
+  HEAP_SANDBOX_FOR_CHILDREN,
 };
 
 // Its three parts are on cache lines of their own, since the first is read at every allocation.

@@ -130,7 +130,8 @@ void heap_target_end(struct heap_target *target, enum heap_ending ending) {
   }
   static const enum heap_ending by_failure[] = {[HEAP_OVERRAN] = ENDED_BY_OVERRUN,
                                                 [HEAP_TIMED_OUT] = ENDED_BY_TIMEOUT,
-                                                [HEAP_OUT_OF_MEMORY] = ENDED_BY_CLIENT_MEMORY};
+                                                [HEAP_OUT_OF_MEMORY] = ENDED_BY_CLIENT_MEMORY,
+                                                [HEAP_SANDBOXED] = ENDED_BY_SANDBOX};
   channel_deactivate(&target->channel);
   target->ending = by_failure[channel_failure(&target->channel)] ?: ending;
   target->ended_at_ns = clock_ns(CLOCK_MONOTONIC_COARSE);

@@ -8,6 +8,7 @@
 #include "src/base/hash_map.h"
 #include "src/profiling/memory/client/connection.h"
 #include "src/profiling/memory/client/python_frames.h"
+#include "src/profiling/memory/client/sandbox.h"
 
 struct client client;
 __thread struct client_thread client_thread __attribute__((tls_model("initial-exec")));
@@ -70,8 +71,10 @@ bool client_start(void) {
     process.loader = process.loader ?: dlsym(RTLD_NEXT, "_r_debug");
     client.loader = process.loader;
     client.control = &process.unreachable;
-    if (process.stage == LINKED) configure();
-    client.control = connection_open() ?: &process.unreachable;
+    if (!sandbox_bars(FOR_STARTING)) {
+      if (process.stage == LINKED) configure();
+      client.control = connection_open() ?: &process.unreachable;
+    }
     client_thread.generation = 0;
   }
   errno = program_errno;
@@ -118,6 +121,15 @@ static bool lock(uint32_t generation) {
     client.are_mappings_sent = false;
   }
   return true;
+}
+
+void client_give_up(enum heap_failure failure) {
+  int program_errno = errno;
+  if (!client.control) return;
+  bool is_profiled = lock(client_generation());
+  if (is_profiled) ring_writer_fail(&client.writer, failure);
+  client.control = &process.unreachable;
+  if (is_profiled) unlock(program_errno);
 }
 
 static void send_mappings_if_due(void) {

@@ -2,6 +2,7 @@
 // allocator. Any thread may use it. It starts no thread, takes no signal and holds no descriptor.
 #pragma once
 
+#include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
 
@@ -12,6 +13,14 @@
 #include "src/profiling/memory/client/stack_copy.h"
 
 #define EXPORTED __attribute__((visibility("default")))
+// The definition that one of ours hides, which its file keeps in `next`. A constructor finds them
+// all, but another library's may call us before that.
+#define NEXT(name)                                              \
+  ({                                                            \
+    if (!next.name) next.name = FIND_FUNCTION(RTLD_NEXT, name); \
+    next.name;                                                  \
+  })
+
 #pragma GCC visibility push(hidden)
 
 #if defined(__x86_64__)
@@ -51,6 +60,9 @@ enum heap_first_malloc malloc_find_first(void);
 
 // Why the library only passes calls on in this process. Zero if it takes part.
 enum heap_greeting client_find_misfit(void);
+
+// Ends the profile, if there is one, and takes part in no other.
+void client_give_up(enum heap_failure failure);
 
 // False during the search for the next allocator, when there is nothing to allocate from.
 bool client_start(void);

@@ -9,6 +9,7 @@
 
 #include "src/profiling/memory/client/client.h"
 #include "src/profiling/memory/client/connection.h"
+#include "src/profiling/memory/client/sandbox.h"
 #include "src/profiling/memory/misfit.h"
 
 #define PRELOAD "LD_PRELOAD="
@@ -20,13 +21,6 @@ static struct {
   __typeof__(execveat) *execveat;
   __typeof__(posix_spawn) *posix_spawn, *posix_spawnp;
 } next;
-
-// Only another library's constructor can call us before ours has run.
-#define NEXT(name)                                              \
-  ({                                                            \
-    if (!next.name) next.name = FIND_FUNCTION(RTLD_NEXT, name); \
-    next.name;                                                  \
-  })
 
 __attribute__((constructor)) static void find_next(void) {
   bool has_all = NEXT(execve) && NEXT(execvpe) && NEXT(execv) && NEXT(execvp) && NEXT(fexecve) &&
@@ -71,10 +65,13 @@ static bool is_out_of_reach(const struct mention *mention) {
 static bool would_harm(const struct mention *mention, int folder, const char *name,
                        bool searches_path) {
   if (!mention->variable || !name) return false;
+  if (sandbox_bars(FOR_STARTING)) return true;
   int program_errno = errno;
   int program = *name ? misfit_open_program(folder, name, searches_path) : folder;
   enum heap_greeting reason = program >= 0 ? misfit_find(program) : HEAP_HERE_IS_FILE;
   if (program >= 0 && *name) syscall(SYS_close, program);
+  // The new program keeps the filter, and would not know of it.
+  if (!reason && sandbox_bars(FOR_ANYTHING)) reason = HEAP_SANDBOX_FOR_PROGRAM;
   if (!reason && is_out_of_reach(mention)) reason = HEAP_LIBRARY_OUT_OF_REACH;
   if (reason && program >= 0) connection_excuse(reason, name);
   errno = program_errno;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "src/base/clock.h"
+#include "src/profiling/memory/client/sandbox.h"
 
 static void send_if_executable(struct ring_writer *writer, const char *line, size_t length,
                                uint64_t time_ns) {
@@ -20,11 +21,14 @@ static void send_if_executable(struct ring_writer *writer, const char *line, siz
 void mappings_send(struct ring_writer *writer, struct mappings_scratch *scratch) {
   uint64_t time_ns = clock_ns(CLOCK_REALTIME);
   // Once the main thread has exited, /proc/self shows none.
-  long fd = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+  long fd = sandbox_bars(FOR_MAPPINGS)
+                ? -1
+                : syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
   ring_writer_say(writer, fd < 0 ? HEAP_MAPPINGS_UNKNOWN : HEAP_MAPPINGS_START, time_ns);
   char *text = scratch->text;
   size_t size = 0;
-  for (long got; (got = syscall(SYS_read, fd, text + size, sizeof scratch->text - size)) > 0;) {
+  for (long got;
+       fd >= 0 && (got = syscall(SYS_read, fd, text + size, sizeof scratch->text - size)) > 0;) {
     size += got;
     char *line = text;
     for (char *end; (end = memchr(line, '\n', text + size - line)); line = end + 1)
@@ -32,6 +36,6 @@ void mappings_send(struct ring_writer *writer, struct mappings_scratch *scratch)
     size = (text + size - line) % sizeof scratch->text;  // A line that fills it is dropped.
     memmove(text, line, size);
   }
-  syscall(SYS_close, fd);
+  if (fd >= 0) syscall(SYS_close, fd);
   ring_writer_ring_bell(writer);
 }

@@ -7,6 +7,7 @@
 #include "src/base/hash_map.h"
 #include "src/base/macros.h"
 #include "src/profiling/memory/client/loaded_file.h"
+#include "src/profiling/memory/client/sandbox.h"
 #include "src/profiling/memory/client/stack_copy.h"
 #include "src/profiling/runtimes/python/build.h"
 
@@ -45,6 +46,7 @@ WALK_INLINE bool python_read(struct python_walk *walk UNUSED, void *out, __u32 b
 
 WALK_INLINE bool python_read_shared(struct python_walk *walk UNUSED, void *out, __u32 bytes,
                                     __u64 address) {
+  if (sandbox_bars(FOR_OTHER_MEMORY)) return false;
   state.tid = state.tid ?: gettid();
   return process_vm_readv(state.tid, &(struct iovec){out, bytes}, 1,
                           &(struct iovec){at(address), bytes}, 1, 0) == bytes;

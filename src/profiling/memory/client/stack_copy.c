@@ -7,6 +7,7 @@
 #include <sys/uio.h>
 
 #include "src/base/macros.h"
+#include "src/profiling/memory/client/sandbox.h"
 
 enum {
   // The kernel keeps other mappings at least twice this far from the top of the main stack.
@@ -103,8 +104,10 @@ static void copy_around_guard_pages(struct stack_range range, size_t page_bytes,
 
 // Another thread may unmap what lies above this stack at any moment, so the kernel does the copy.
 static size_t copy_other_stack(struct stack_range range, size_t page_bytes, void *out) {
-  ssize_t copied = process_vm_readv(gettid(), &(struct iovec){out, range.size}, 1,
-                                    &(struct iovec){at(range.start), range.size}, 1, 0);
+  ssize_t copied = sandbox_bars(FOR_OTHER_MEMORY)
+                       ? -1
+                       : process_vm_readv(gettid(), &(struct iovec){out, range.size}, 1,
+                                          &(struct iovec){at(range.start), range.size}, 1, 0);
   if (copied > 0) return copied;
   // A sandbox may refuse that call. The page that we run on is still safe.
   size_t bytes = MIN(range.size, page_bytes - range.start % page_bytes);

@@ -1,0 +1,136 @@
+#include "src/profiling/memory/client/sandbox.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include "src/profiling/memory/client/client.h"
+#include "src/profiling/memory/client/connection.h"
+#include "src/profiling/memory/client/seccomp_filter.h"
+
+#define ANY ANY_VALUE
+#define ANY_ARGUMENTS \
+  { ANY, ANY, ANY, ANY }
+
+// Every call that the library makes after the program's start.
+static const struct {
+  unsigned purposes;
+  struct planned_call call;
+} calls[] = {
+    {FOR_SAMPLING, {SYS_mmap, {0, ANY, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS}}},
+    {FOR_SAMPLING, {SYS_munmap, ANY_ARGUMENTS}},
+    {FOR_SAMPLING, {SYS_mremap, {ANY, 0, ANY, MREMAP_MAYMOVE}}},
+    {FOR_SAMPLING, {SYS_madvise, {ANY, ANY, MADV_DONTFORK, ANY}}},
+    {FOR_SAMPLING, {SYS_madvise, {ANY, ANY, MADV_NOHUGEPAGE, ANY}}},
+    {FOR_SAMPLING, {SYS_madvise, {ANY, ANY, MADV_DONTNEED, ANY}}},
+    {FOR_SAMPLING, {SYS_madvise, {ANY, ANY, MADV_DONTDUMP, ANY}}},
+    {FOR_SAMPLING, {SYS_futex, {ANY, FUTEX_WAIT, ANY, ANY}}},
+    {FOR_SAMPLING, {SYS_futex, {ANY, FUTEX_WAKE, ANY, ANY}}},
+    {FOR_SAMPLING, {SYS_futex, {ANY, FUTEX_WAIT_PRIVATE, ANY, ANY}}},
+    {FOR_SAMPLING, {SYS_futex, {ANY, FUTEX_WAKE_PRIVATE, ANY, ANY}}},
+    {FOR_SAMPLING, {SYS_rt_sigprocmask, {ANY, ANY, 0, sizeof(uint64_t)}}},
+    {FOR_SAMPLING, {SYS_clock_gettime, {CLOCK_MONOTONIC, ANY, ANY, ANY}}},
+    {FOR_SAMPLING, {SYS_clock_gettime, {CLOCK_REALTIME, ANY, ANY, ANY}}},
+    {FOR_SAMPLING, {SYS_getpid, ANY_ARGUMENTS}},
+    {FOR_MAPPINGS | FOR_STARTING, {SYS_openat, {ANY, ANY, O_RDONLY | O_CLOEXEC, ANY}}},
+    {FOR_MAPPINGS | FOR_STARTING, {SYS_close, ANY_ARGUMENTS}},
+    {FOR_MAPPINGS, {SYS_read, ANY_ARGUMENTS}},
+    {FOR_OTHER_MEMORY, {SYS_gettid, ANY_ARGUMENTS}},
+    {FOR_OTHER_MEMORY, {SYS_process_vm_readv, ANY_ARGUMENTS}},
+    {FOR_STARTING, {SYS_socket, {AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ANY}}},
+    {FOR_STARTING, {SYS_connect, ANY_ARGUMENTS}},
+    {FOR_STARTING, {SYS_getsockopt, {ANY, SOL_SOCKET, SO_PEERCRED, ANY}}},
+    {FOR_STARTING, {SYS_geteuid, ANY_ARGUMENTS}},
+    {FOR_STARTING, {SYS_sendmsg, ANY_ARGUMENTS}},
+    {FOR_STARTING, {SYS_ppoll, ANY_ARGUMENTS}},
+    {FOR_STARTING, {SYS_prlimit64, {0, ANY, 0, ANY}}},
+    {FOR_STARTING, {SYS_memfd_create, ANY_ARGUMENTS}},
+    {FOR_STARTING, {SYS_ftruncate, ANY_ARGUMENTS}},
+    {FOR_STARTING, {SYS_fcntl, {ANY, F_ADD_SEALS, ANY, ANY}}},
+    {FOR_STARTING, {SYS_mmap, {0, ANY, PROT_READ | PROT_WRITE, MAP_SHARED}}},
+    {FOR_STARTING, {SYS_madvise, {ANY, ANY, MADV_WIPEONFORK, ANY}}},
+    {FOR_STARTING, {SYS_openat, {ANY, ANY, O_RDONLY | O_NONBLOCK | O_CLOEXEC, ANY}}},
+    {FOR_STARTING, {SYS_faccessat, ANY_ARGUMENTS}},
+    {FOR_STARTING, {SYS_newfstatat, ANY_ARGUMENTS}},
+    {FOR_STARTING, {SYS_pread64, ANY_ARGUMENTS}},
+};
+
+static _Atomic unsigned barred;
+
+bool sandbox_bars(unsigned purposes) {
+  return atomic_load_explicit(&barred, memory_order_relaxed) & purposes;
+}
+
+// A program may pass a bad address, to learn what the kernel supports.
+static bool is_readable(const void *start, size_t bytes) {
+  return start && stack_copy_is_readable((uintptr_t)start) &&
+         stack_copy_is_readable((uintptr_t)start + bytes - sizeof(uint64_t));
+}
+
+static unsigned find_bars(const struct sock_fprog *filter) {
+  unsigned bars = 0;
+  if (!is_readable(filter, sizeof *filter) || !filter->len ||
+      !is_readable(filter->filter, filter->len * sizeof *filter->filter))
+    return 0;
+  for (size_t i = 0; i < COUNT_OF(calls); i++)
+    if (seccomp_filter_may_kill(filter, &calls[i].call)) bars |= calls[i].purposes;
+  return bars;
+}
+
+// The daemon must be told now, while we still may. The strict mode allows next to nothing.
+static void prepare_for(bool is_strict, const struct sock_fprog *filter) {
+  if (sandbox_bars(FOR_SAMPLING)) return;
+  int program_errno = errno;
+  unsigned bars = is_strict ? FOR_ANYTHING : find_bars(filter);
+  if (bars & FOR_SAMPLING) bars = FOR_ANYTHING;
+  if ((bars & FOR_STARTING) && !sandbox_bars(FOR_STARTING))
+    connection_excuse(HEAP_SANDBOX_FOR_CHILDREN, "");
+  if (bars & FOR_SAMPLING) client_give_up(HEAP_SANDBOXED);
+  barred |= bars;
+  errno = program_errno;
+}
+
+static struct {
+  long (*syscall)(long number, ...);
+  int (*prctl)(int option, ...);
+} next;
+
+__attribute__((constructor)) static void find_next(void) { (void)(NEXT(syscall) && NEXT(prctl)); }
+
+enum { MAX_ARGUMENTS = 6 };
+
+// As in libc, those that the caller has not given are whatever lies in their place.
+#define TAKE_ARGUMENTS(words, last)                                        \
+  long words[MAX_ARGUMENTS];                                               \
+  va_list list;                                                            \
+  va_start(list, last);                                                    \
+  for (int i = 0; i < MAX_ARGUMENTS; i++) (words)[i] = va_arg(list, long); \
+  va_end(list)
+
+static const struct sock_fprog *filter_at(long address) {
+  return (const struct sock_fprog *)address;  // NOLINT(performance-no-int-to-ptr)
+}
+
+static void watch_prctl(int option, const long *words) {
+  if (option == PR_SET_SECCOMP) prepare_for(words[0] == SECCOMP_MODE_STRICT, filter_at(words[1]));
+}
+
+EXPORTED int prctl(int option, ...) {
+  TAKE_ARGUMENTS(words, option);
+  watch_prctl(option, words);
+  return NEXT(prctl)(option, words[0], words[1], words[2], words[3]);
+}
+
+// libc has no function for seccomp(2), so libseccomp and all others come through here.
+EXPORTED long syscall(long number, ...) {
+  TAKE_ARGUMENTS(words, number);
+  if (number == SYS_prctl) watch_prctl((int)words[0], words + 1);
+  if (number == SYS_seccomp && (int)words[0] == SECCOMP_SET_MODE_FILTER)
+    prepare_for(false, filter_at(words[2]));
+  if (number == SYS_seccomp && (int)words[0] == SECCOMP_SET_MODE_STRICT && !(int)words[1])
+    prepare_for(true, NULL);
+  return NEXT(syscall)(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+}
