@@ -9,7 +9,7 @@
 struct judged_frame {
   struct cause_frame frame;
   uint8_t owner;
-  bool is_in_c_library, is_in_kernel;
+  bool is_in_c_library, is_in_kernel, wraps_allocator;
   uint8_t wait_kind;
 };
 
@@ -79,6 +79,7 @@ static void judge_location(struct search *search, uint32_t location) {
         is_skipped ? OWNER_SYSTEM : frame_owners_judge(&search->owners, &frame),
         frame_is_in_c_library(&frame),
         !strcmp(frame.path, "/kernel"),
+        is_skipped,
         search->kind == CAUSE_OF_WAIT ? wait_kind_of(base) : WAIT_OTHER};
     search->failed |= !VECTOR_PUSH(&search->judged, judged);
   }
@@ -105,7 +106,7 @@ static size_t find_culprit(const struct search *search) {
   size_t best = 0;
   for (size_t i = 0; i < search->stack.count; i++)
     if (frame_at(search, i)->owner >= frame_at(search, best)->owner &&
-        !frame_at(search, i)->is_in_kernel)
+        !frame_at(search, i)->is_in_kernel && !frame_at(search, i)->wraps_allocator)
       best = i;
   return best;
 }
@@ -128,7 +129,8 @@ static struct cause_key key_of(struct search *search, const struct profile_total
   struct cause_key key = {.frames = {frame_at(search, culprit)->frame}};
   if (search->kind == CAUSE_OF_ALLOCATION) {
     for (size_t i = culprit; i-- && count + 1 < MAX_CAUSE_FRAMES;)
-      if (frame_at(search, i)->owner) key.frames[++count] = frame_at(search, i)->frame;
+      if (frame_at(search, i)->owner || !frame_at(search, culprit)->owner)
+        key.frames[++count] = frame_at(search, i)->frame;
     return key;
   }
   if (culprit + 1 < search->stack.count) key.call = frame_at(search, culprit + 1)->frame.function;

@@ -109,7 +109,7 @@ TEST(functions_with_many_light_callees_are_judged_as_surely) {
     int first, second;
     char sign;
   } cases[] = {{1000, 1000, '~'}, {1000, 1300, '+'}, {1000, 700, '-'}, {2500, 2500, '~'}};
-  for (unsigned short run = 0; run < 25 * COUNT_OF(cases); run++) {
+  for (size_t run = 0; run < 25 * COUNT_OF(cases); run++) {
     unsigned short seed[] = {1, run, 2};
     int first = cases[run % COUNT_OF(cases)].first, second = cases[run % COUNT_OF(cases)].second;
     struct pair pair = {0};

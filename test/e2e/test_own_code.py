@@ -18,7 +18,7 @@ namespace core { __attribute__((noipa)) void step() { for (volatile int i = 0; i
 int main() { while (clock() < CLOCKS_PER_SEC / 4) core::step(); }
 """
 JAR = """package org.maker.codec;
-public class Codec { public static long sum; public static void pack() { for (int i = 0; i < 9999; i++) sum += sum % 7 + i; } }
+public class Codec { static long sum; public static void pack() { for (int i = 0; i < 9999; i++) sum += sum % 7 + i; } }
 """
 JAVA = """package com.example.shop;
 public class Shop {
@@ -100,9 +100,10 @@ def test_a_frame_that_is_folded_away_has_its_whole_figure(folder):
     assert "Py_BytesMain" not in report(folder, "--sort", "total", "-n", 9999)
     for name in "_PyEval_EvalFrameDefault", "Py_RunMain", "PyObject_Vectorcall":
         true = sum(count for stack, count in samples.items() if name in stack)
-        text, whole = (report(folder, "--weight", "samples", "--function", name, *flags) for flags in ((), ("--frames", "all")))
+        asked = "--weight", "samples", "--function", name
+        text, whole = report(folder, *asked), report(folder, *asked, "--frames", "all")
         assert figures(text) == figures(whole) and figures(text)[0].split()[1] == str(true), text
-        callers = report(folder, "--weight", "samples", "--function", name, "--callers")
+        callers = report(folder, *asked, "--callers")
         assert first_row(callers, "its callers").split()[1] == str(true), callers
     assert figures(report(folder, "--function", "get_close_matches", "--frames", "native"))[0].split()[0] \
         == figures(report(folder, "--function", "get_close_matches"))[0].split()[0]

@@ -110,7 +110,8 @@ def test_a_diff_of_three_unlike_names_is_refused(folder):
 
 
 @each(inside=("1s", "1.3s", {"long": 300}), its_start=("0s", "1s", {"short": 100, "long": 500}),
-      its_end=("3s", "9s", {"long": 400, "last": 100}), up_to_it=("0.3s", "0.5s", {}), after_it=("3.4s", "3.55s", {"last": 50}))
+      its_end=("3s", "9s", {"long": 400, "last": 100}), up_to_it=("0.3s", "0.5s", {}),
+      after_it=("3.4s", "3.55s", {"last": 50}))
 def test_a_range_holds_the_part_of_a_wait_that_is_inside(folder, start, end, expected):
     one = folder / "one"
     one.write_bytes(part(5000, 9000, [("short", 5200, 100), ("long", 8400, 2900), ("last", 8600, 100)], b"off-cpu"))

@@ -25,7 +25,8 @@ def as_the_importer_names(stacks):
 def test_counts_equal_the_trace_processors(folder):
     trace = record(folder, "sh", "-c", f"{' '.join(python_command(0.5))}; {program(folder, '-g')} inlines 100",
                    flags=("-k",))
-    assert as_the_importer_names(folded(trace.path)) == trace.stacks and trace.samples > 500
+    assert as_the_importer_names(folded(trace.path)) == trace.stacks
+    trace.check_count(at_least=501)
 
 
 @each(plain="", deflated="compression_type: COMPRESSION_TYPE_DEFLATE", wrapped="buffers { size_kb: 128 }")
@@ -110,7 +111,10 @@ def test_filters(folder):
                                 (("--from", f"{middle}ms"), "worker", "chain")]:
         names = {name for stack in folded(trace.path, *flags) for name in stack}
         assert seen in names and unseen not in names, flags
-    assert as_the_importer_names(folded(trace.path, "--thread", "helper")) == trace.stacks_where(f"tid = {tid}")
+    by_id, by_name = (as_the_importer_names(folded(trace.path, "--thread", which)) for which in (tid, "helper"))
+    # The thread names itself just before it calls outer.
+    assert by_id == trace.stacks_where(f"tid = {tid}") and by_name <= by_id
+    assert not any("outer" in stack for stack in by_id - by_name)
     assert ("lives", "helper") in {stack[:2] for stack in folded(trace.path, "--group", "thread")}
     assert "cpu-clock" in tperf("report", "-e", "cycles", trace.path, status=1).stderr
 

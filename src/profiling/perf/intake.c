@@ -68,8 +68,7 @@ static uint64_t present_epoch(const struct intake *intake) {
 
 static void add_own_names(struct intake *intake, struct thread *thread, uint64_t time_ns) {
   uint64_t epoch = present_epoch(intake);
-  process_title_follow(thread->process, &intake->processes.context, &intake->processes.processes,
-                       time_ns);
+  process_title_follow(thread->process, &intake->processes.context, time_ns);
   bool has_process = thread->process->named_in_epoch != epoch;
   if (!has_process && thread->named_in_epoch == epoch) return;
   thread->named_in_epoch = thread->process->named_in_epoch = epoch;

@@ -34,14 +34,20 @@ static const struct thread *main_thread_of(const struct process *process) {
   return thread;
 }
 
-// A title is one string, and seldom starts as the program's name does.
-static bool is_from_start(const struct process *process, const struct process *parent) {
+// A title is one string, and seldom the program's name.
+static bool looks_like_command(const struct process *process) {
   const char *first = (const char *)process->cmdline.data;
   const struct thread *thread = main_thread_of(process);
   return strlen(first) + 1 < process->cmdline.size ||
-         (parent && parent->cmdline.size && are_equal(&parent->cmdline, &process->cmdline)) ||
          (thread && !strchr(first, ' ') &&
           text_starts_with(text_last_path_part(first), thread->name));
+}
+
+static bool is_from_start(const struct process *process, struct process_context *context) {
+  AUTO_BUFFER struct buffer parents = {0};
+  return looks_like_command(process) ||
+         (process->parent && proc_read_cmdline(&context->proc, process->parent, &parents) &&
+          are_equal(&parents, &process->cmdline));
 }
 
 static bool ends_word(uint8_t byte) { return !byte || strchr(" :,", byte); }
@@ -110,14 +116,14 @@ static bool is_due(struct process_title *title, uint64_t time_ns) {
 }
 
 void process_title_follow(struct process *process, struct process_context *context,
-                          const struct hash_map *processes, uint64_t time_ns) {
+                          uint64_t time_ns) {
   struct process_title *title = &process->title;
   if (!process->is_cmdline_read || !process->cmdline.size || process->stalls ||
       (title->words.size && !title->is_stale && !is_due(title, time_ns)))
     return;
   AUTO_BUFFER struct buffer text = {0};
   uint64_t stalls = context->proc.stalls;
-  if (!title->words.size && is_from_start(process, hash_map_get(processes, process->parent))) {
+  if (!title->words.size && is_from_start(process, context)) {
     title->is_from_start = true;
     set_words(process, process->cmdline.data, process->cmdline.size - 1);
   } else if (!title->words.size || title->is_stale) {

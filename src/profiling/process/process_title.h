@@ -4,7 +4,6 @@
 #pragma once
 
 #include "src/base/buffer.h"
-#include "src/base/hash_map.h"
 
 struct process;
 struct process_context;
@@ -20,7 +19,6 @@ struct process_title {
 
 void process_title_reset(struct process_title *title);
 
-// For each sample that is written, with all processes by pid. A change makes the process due for
-// naming.
+// For each sample that is written. A change makes the process due for naming.
 void process_title_follow(struct process *process, struct process_context *context,
-                          const struct hash_map *processes, uint64_t time_ns);
+                          uint64_t time_ns);
