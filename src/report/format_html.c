@@ -83,6 +83,7 @@ static bool print_table(const struct page *page, FILE *out) {
   struct text_report text = {0};
   FILE *escaped = fopencookie(out, "w", (cookie_io_functions_t){.write = on_text});
   fputs("<noscript><pre>", out);
+  if (page->profiles[SIDE_OLD]) fputs("With no script, only the new side is shown.\n\n", out);
   bool is_done = escaped &&
                  call_tree_add(&tree, page->profiles[SIDE_NEW], page->views[SIDE_NEW], SIDE_NEW) &&
                  call_tree_finish(&tree) &&

@@ -257,10 +257,11 @@ static void print_trace(struct writer *writer, enum side side) {
                  : "");
   fprintf(writer->out,
           ",\"lost\":%" PRIu64 ",\"unfinished\":%" PRIu64
-          ",\"isCutShort\":%d,\"startedAtMs\":%" PRIu64 ",\"durationNs\":%" PRIu64 "}",
+          ",\"isCutShort\":%d,\"startedAtMs\":%" PRIu64 ",\"durationNs\":%" PRIu64
+          ",\"leftOut\":%" PRIu64 "}",
           profile->lost + profile->skipped, profile->unfinished,
           profile->cut_short || profile->lacks_heap_dumps, profile->started_at_ns / 1000000,
-          profile->duration_ns);
+          profile->duration_ns, view_hidden_weight(writer->page->views[side], profile));
 }
 
 static void print_head(struct writer *writer) {

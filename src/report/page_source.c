@@ -12,6 +12,7 @@ struct sampled_line {
   uint32_t file;
   uint32_t number;
   uint32_t module;
+  uint32_t function;
   uint8_t sides;  // A bit for each side that has samples there.
 };
 
@@ -35,22 +36,36 @@ static bool list_lines(const struct call_tree *tree, sampled_lines *lines) {
   }
   for (uint32_t id = 1; id <= tree->names.ids.highest; id++) {
     const struct call_function *frame = &tree->functions.items[id];
-    if (frame->file && !VECTOR_PUSH(lines, (struct sampled_line){frame->file, frame->line,
-                                                                 frame->module, frame_sides[id]}))
+    if (frame->file &&
+        !VECTOR_PUSH(lines, (struct sampled_line){frame->file, frame->line, frame->module,
+                                                  frame->base, frame_sides[id]}))
       return false;
   }
   VECTOR_SORT(lines, compare_lines);
   return true;
 }
 
-// Null if the profile has no such module, or it has no build id.
-static const struct interned *build_id_of(const struct profile *profile, const char *name) {
+// Null if the profile has no such module.
+static const struct profile_module *find_module(const struct profile *profile, const char *name) {
   for (uint32_t id = 1; id <= profile->modules.ids.highest; id++) {
     const struct profile_module *module = profile_module(profile, id);
-    if (module->build_id && !strcmp(text_last_path_part(profile_text(profile, module->path)), name))
-      return interner_get(&profile->strings, module->build_id);
+    if (!strcmp(text_last_path_part(profile_text(profile, module->path)), name)) return module;
   }
   return NULL;
+}
+
+// Null if the profile has no such module, or it has no build id.
+static const struct interned *build_id_of(const struct profile *profile, const char *name) {
+  const struct profile_module *module = find_module(profile, name);
+  return module && module->build_id ? interner_get(&profile->strings, module->build_id) : NULL;
+}
+
+static struct source_clues clues_for(const struct profile *profile, const struct call_tree *tree,
+                                     const struct sampled_line *last) {
+  const struct profile_module *module = find_module(profile, call_tree_name(tree, last->module));
+  return (struct source_clues){last->function ? call_tree_name(tree, last->function) : NULL,
+                               last->number, module ? profile_text(profile, module->path) : NULL,
+                               profile->started_at_ns};
 }
 
 static bool is_same_build(const struct page *page, const char *module) {
@@ -92,8 +107,10 @@ static bool print_text(const struct source_file *file, const struct sampled_line
 static bool print_file(const struct page *page, const struct call_tree *tree,
                        const struct sampled_line *first, const struct sampled_line *end,
                        FILE *out) {
-  struct source_file file = {0};
+  struct source_file file = {.clues = clues_for(page->profiles[SIDE_NEW], tree, end - 1)};
   bool is_found = source_file_open(&file, call_tree_name(tree, first->file), page->source_folders);
+  source_file_warn_of_doubt(&file);
+  if (file.doubt) fprintf(out, ",\"%u:doubt\":\"yes\"", first->file);
   for (int side = 0; is_found && side < SIDE_COUNT && page->profiles[side]; side++) {
     uint64_t started_at_ns = page->profiles[side]->started_at_ns;
     if ((started_at_ns && file.changed_at_ns > started_at_ns) ||

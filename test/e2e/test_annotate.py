@@ -105,6 +105,7 @@ def test_a_relative_path_gives_the_file_that_ran_or_a_warning(folder):
         (folder / name / "slow.py").write_text(WORK.format(name))
     trace = record(folder / "ran", "/usr/bin/python3", "-c", "import runpy; runpy.run_path('slow.py')").path
     assert "slow.py may not be the file that ran" in annotate(folder / "unrelated", "work", trace).stderr
+    assert "slow.py may not be" in tperf("report", "--source", "-o", "page.html", trace, cwd=folder / "unrelated").stderr
     assert "slow.py is missing" in annotate(folder, "work", trace).stderr
     told = annotate(folder / "unrelated", "work", trace, "--source-dir", folder / "ran")
     assert "# ran" in told.stdout and not told.stderr

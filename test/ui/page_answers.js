@@ -21,7 +21,7 @@ async function choose(driver, choices) {
 async function table(driver, {sort}) {
   await driver.click('#view-functions');
   if (sort === 'total') await driver.click('#sort-total');
-  return {shown: await driver.text('#shown'), comparison: await driver.text('#comparison'), rows: await rowsOf(driver, '#all-functions')};
+  return {shown: await driver.text('header'), comparison: await driver.text('#comparison'), rows: await rowsOf(driver, '#all-functions')};
 }
 
 async function graph(driver) {
@@ -58,7 +58,8 @@ const QUESTIONS = {
 
   // A process with one thread has one row.
   threads: ({page}) => page.$$eval('.row.thread, .row.process:not(:has(+ .thread))', rows =>
-    rows.map(row => [row.querySelector('.share').textContent, row.querySelector('button').textContent])),
+    rows.map(row => [row.querySelector('.share').textContent, row.querySelector('button').textContent.replace(/\].*/, ']')])
+      .filter(([share]) => share !== '0.0%')),
 
   async moment(driver, {from, to}) {
     await driver.page.focus('.track');

@@ -60,25 +60,22 @@ function driverOf(page) {
   };
 }
 
-async function withPage(browser, file, width, use) {
-  const page = await browser.newPage(), driver = driverOf(page), errors = [];
-  try {
-    await page.setViewport({width, height: 800});
-    page.on('pageerror', error => errors.push(error.message));
-    page.on('dialog', dialog => { errors.push('dialog'); dialog.dismiss(); });
-    page.on('request', request => /^(file|about|data|blob):/.test(request.url()) || errors.push(request.url()));
-    await driver.open(`file://${file}`);
-    await use(driver);
-    assert.deepStrictEqual(errors, []);
-  } finally {
-    await page.close();
-  }
-}
-
+// All pages are opened in one tab, since a new one costs more than most scenes.
 exports.withBrowser = async (name, isDark, use) => {
   const browser = await puppeteer.launch(LAUNCHES[name](isDark));
   try {
-    await use((file, width, scene) => withPage(browser, file, width, scene));
+    const page = await browser.newPage(), driver = driverOf(page), errors = [];
+    page.on('pageerror', error => errors.push(error.message));
+    page.on('dialog', dialog => { errors.push('dialog'); dialog.dismiss(); });
+    page.on('request', request => /^(file|about|data|blob):/.test(request.url()) || errors.push(request.url()));
+    await use(async function withPage(file, width, scene) {
+      errors.length = 0;
+      await page.mouse.move(0, 0);
+      await page.setViewport({width, height: 800});
+      await driver.open(`file://${file}`);
+      await scene(driver);
+      assert.deepStrictEqual(errors, []);
+    });
   } finally {
     await browser.close();
   }

@@ -168,6 +168,7 @@ const scenes = {
     await driver.page.$eval('#graph', graph => { graph.scrollTop = 0; });
     await driver.settle();
     assert(await driver.frame('_PyEval_EvalFrameDefault'));
+    assert.strictEqual((await legendOf(driver))[(await driver.frame('_PyEval_EvalFrameDefault')).color], 'System library');
     assert.match(await driver.text('#detail'), /leaf/);
     await driver.select('#frames', 'native');
     assert(!await driver.frame('leaf'));
@@ -182,9 +183,13 @@ const scenes = {
   async the_wall_clock(driver) {
     assert.match(await driver.text('#track-legend'), /Running[^]*Waiting/);
     await driver.select('#activity', 'running');
+    assert.match(await driver.text('#shown'), /[1-9].* running and 0\.0 ms waiting/);
     assert(await widthOf(driver, 'chain') > 90);
+    // On a busy machine, `chain` also waits for a CPU.
     await driver.select('#activity', 'waiting');
-    assert(await widthOf(driver, 'chain') < 20);
+    assert.match(await driver.text('#shown'), / 0\.0 ms running and [1-9]/);
+    await driver.search('nanosleep');
+    assert.match(await driver.text('#matched'), /, (19\d ms|[2-9]\d\d ms|[\d.]+ s) matched/);
   },
 
   async a_heap(driver) {

@@ -62,6 +62,13 @@ def the_wall_clock(folder):
     return record(folder, "sh", "-c", f"{program(folder)} chain 200; sleep 0.2", flags=("--wall",))
 
 
+def rotated(folder):
+    """A thread renames itself, and a shell waits for it, while the first file ends."""
+    program(folder, source="titles.c")
+    record(folder, "sh", "-c", "sleep 0.4; ./titles thread; ./titles thread; :", flags=("--rotate", "1s", "--wall"), name="part")
+    return sorted(path.name for path in folder.glob("part*.pftrace"))
+
+
 def a_heap(folder):
     tperf("heap", "--", program(folder, source="faults.cc"), "leak", cwd=folder)
     return ()
@@ -83,6 +90,10 @@ def phases(folder):
         thread("early", ("main;load", 1951), ("main;walk;walk;visit;walk;leaf", 30), ("main;visit;walk;walk", 19)),
         thread("late", (None, 2500), ("main;serve", 700), ("main;spike", 100), ("main;serve", 700), tid=101),
         thread("helper", (None, 1000), ("main;load", 500), pid=200, tid=200, process="helper")),)
+
+
+def suppressed(folder):
+    return *phases(folder), "--suppress", "spike"
 
 
 def two_interpreters(folder):
@@ -116,6 +127,12 @@ def long_function(folder):
         "app", *((f"main@app.c:1;long_one@app.c:{line}", 1) for line in range(2, 301, 2)),
         ("main@app.c:1;long_one@app.c:240", 200), ("main@app.c:1;rare@app.c:7;short_one@app.c:9", 900),
         *((f"main@app.c:1;many@app.c:3;function_number_{number}", 2) for number in range(300)))), "--source"
+
+
+def a_namesake(folder):
+    """The file has no function of this name."""
+    (folder / "app.py").write_text("def other():\n    pass\n")
+    return write_trace(folder / "app.pftrace", thread("app", ("py!work@app.py:2", 10))), "--source"
 
 
 def moved_lines(folder, build_id="b" * 20, moved=2):

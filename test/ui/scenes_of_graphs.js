@@ -15,7 +15,26 @@ async function clickLast(driver, name) {
   await driver.click(`.frame:nth-child(${(await namesOf(driver)).lastIndexOf(name) + 1})`);
 }
 
+// Runs in the page: clicks on frames and changes of the graph, in an order that a seed fixes. Returns what went wrong.
+function wander(steps) {
+  let seed = 1;
+  const pick = choices => choices[(seed = seed * 48271 % 0x7fffffff) % choices.length];
+  const zoomedWeight = () => String(zoomedFrame().weight);
+  for (let step = 0; step < steps; step++) {
+    const before = [zoomedWeight(), location.hash], action = pick(['frame', 'frame', 'invert', 'frames']), select = document.getElementById('frames');
+    if (action === 'frame') pick(document.querySelectorAll('.frame')).click();
+    if (action === 'invert') document.getElementById('invert').click();
+    if (action === 'frames') Object.assign(select, {value: pick(select.options).value}).dispatchEvent(new Event('change'));
+    if (!document.getElementById('empty').hidden || (action !== 'frame' && zoomedWeight() !== before[0])) return [action, ...before, zoomedWeight()];
+  }
+  return [];
+}
+
 module.exports = {
+  async any_change_keeps_the_call(driver) {
+    assert.deepStrictEqual(await driver.page.evaluate(wander, 150), []);
+  },
+
   async frames_keep_the_call(driver) {
     await clickLast(driver, 'leaf');
     const zoomed = await driver.frames();
@@ -80,6 +99,13 @@ module.exports = {
       await driver.search(text);
       assert.match(await driver.text('#matched'), answer);
     }
+  },
+
+  async search_tells_of_folded_frames(driver) {
+    await driver.search('take_gil');
+    assert.match(await driver.text('#matched'), /^1\.0%.* folded away, 21\.0%, 210 ms matched/);
+    await driver.click('#unfold-matches');
+    assert.match(await driver.text('#matched'), /^21\.0%, 210 ms matched, in 1 function\.\s*$/);
   },
 
   async matches_among_narrow_frames(driver) {

@@ -44,6 +44,11 @@ module.exports = {
     await checkInView(driver, '.hottest');
   },
 
+  async a_namesake(driver) {
+    await driver.click('#view-source');
+    assert.match(await driver.text('#source'), /may be another file than the one that ran/);
+  },
+
   async sorting_shows_the_top(driver) {
     await driver.click('#view-functions');
     await checkSorting(driver);

@@ -12,6 +12,9 @@ from test.rigs.processes import run
 from test.rigs.tperf import tperf
 from test.ui import recipes
 
+# For a real program, whose times vary: a range that leaves out the first and the last of its activity.
+MIDDLE = object()
+
 # The recipe, the question, and its choices, which are named as the flags of tperf report are.
 CASES = {
     "functions": (recipes.phases, "functions", {}),
@@ -19,11 +22,17 @@ CASES = {
     "functions_in_a_range": (recipes.phases, "functions", {"from": 1.2, "to": 3.26}),
     "functions_of_a_thread": (recipes.phases, "functions", {"thread": "late", "from": 3}),
     "functions_of_a_process": (recipes.phases, "functions", {"pid": "helper"}),
+    "functions_that_are_not_suppressed": (recipes.suppressed, "functions", {}),
     "functions_of_a_compiler": (recipes.a_compiler, "functions", {}),
     "functions_of_a_heap": (recipes.a_heap, "functions", {}),
     **{f"functions_of_python_with_{frames}_frames": (recipes.python, "functions", {"frames": frames})
        for frames in ("language", "all", "native")},
     "waits": (recipes.waits, "functions", {"sort": "total"}),
+    "waits_in_a_range": (recipes.waits, "functions", MIDDLE),
+    "the_wall_clock_in_a_range": (recipes.the_wall_clock, "functions", MIDDLE),
+    "rotated_files_in_a_range": (recipes.rotated, "functions", MIDDLE),
+    "threads_that_rename_themselves": (recipes.rotated, "threads", MIDDLE),
+    "calls_of_a_folded_function": (recipes.two_interpreters, "calls", {"function": "take_gil"}),
     "calls_that_recurse": (recipes.phases, "calls", {"function": "walk"}),
     "calls_that_recurse_through_another": (recipes.phases, "calls", {"function": "visit", "to": 1.99}),
     "calls_of_a_program": (recipes.two_modes, "calls", {"function": "recurse"}),
@@ -43,6 +52,17 @@ CASES = {
 
 FIGURE = r"[\d.]+% +[\d.]+(?: (?:m?s|[KMG]iB|B)\b)?"
 ROW = rf"^ *((?:[-+][\d.]+(?: \w+)? +)?(?:{FIGURE} +)+)(.*)$"
+
+
+@functools.cache
+def case_named(name):
+    recipe, question, choices = CASES[name]
+    if choices is MIDDLE:
+        page, arguments = recipes.made_by(recipe)
+        timeline = tperf("report", "--timeline", "-n", 30, *arguments, cwd=page.parent).stdout
+        rows = re.findall(r"^ +([\d.]+)s +([\d.]+)s +\d", timeline, re.MULTILINE)
+        choices = {"from": rows[len(rows) // 4][0], "to": rows[-1 - len(rows) // 4][1]}
+    return recipe, question, choices
 
 
 def words_of(figures, name):
@@ -97,7 +117,7 @@ def answer_of_text(recipe, question, choices):
 @functools.cache
 def answers_of_page(browser):
     questions = {name: {"page": str(recipes.made_by(recipe)[0]), "question": question, "choices": choices}
-                 for name, (recipe, question, choices) in CASES.items()}
+                 for name, (recipe, question, choices) in zip(CASES, map(case_named, CASES))}
     script = paths.ROOT / "test/ui/page_answers.js"
     return json.loads(run("node", script, browser, json.dumps(questions), timeout=600).stdout)
 
@@ -109,7 +129,7 @@ def check_table(page, text):
 
 
 def check(name, browser):
-    recipe, question, choices = CASES[name]
+    recipe, question, choices = case_named(name)
     page, text = answers_of_page(browser)[name], answer_of_text(recipe, question, choices)
     assert "error" not in page, page["error"]
     page = page["answer"]
@@ -121,7 +141,7 @@ def check(name, browser):
     if question == "changes":
         assert all(line in page["comparison"] for line in text["headline"][2:]) and text["headline"][2:], (page, text)
     else:
-        weights = re.findall(r"[\d.]+ (?:m?s|\w*B)\b", text["headline"][0])
+        weights = re.findall(r"[\d.]+ (?:m?s|\w*B)\b", " ".join(text["headline"]))
         assert weights and all(weight in page["shown"] for weight in weights), (page["shown"], text["headline"])
     # Where a row has no weight in the measure that orders the table, the text leaves it out or has it anywhere.
     weightless = r"\S+ \S+ 0.0% 0.0 ms 0.0% 0.0 ms$" if question == "changes" else "0.0% 0 B"

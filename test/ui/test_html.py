@@ -13,7 +13,8 @@ SCENES = {
     recipes.two_modes: "says_what_it_shows history zoom_stays search source_is_private filters keyboard",
     recipes.with_source: "functions_and_source narrow dark",
     recipes.phases: "typed_range shares_follow_the_range axis_and_readout tracks_by_keyboard resting_pointer",
-    recipes.two_interpreters: "frames_keep_the_call inverted_frames_keep_the_call zoom_that_a_filter_cut",
+    recipes.two_interpreters: "frames_keep_the_call inverted_frames_keep_the_call any_change_keeps_the_call "
+                              "zoom_that_a_filter_cut search_tells_of_folded_frames",
     recipes.templates: "search_in_what_is_shown matches_among_narrow_frames",
     recipes.long_function: "a_frame_opens_its_function sorting_shows_the_top narrow_table",
     recipes.same_work: "table_of_a_diff noise_is_neutral narrow_diff dark_diff",
@@ -22,7 +23,7 @@ SCENES = {
     recipes.unlike_threads: "threads_of_a_diff",
     **{recipe: recipe.__name__ for recipe in (
         recipes.a_compiler, recipes.python, recipes.waits, recipes.the_wall_clock, recipes.nothing, recipes.a_diff,
-        recipes.a_heap, recipes.hostile_names)}}
+        recipes.a_heap, recipes.hostile_names, recipes.a_namesake)}}
 PAGES = {scene: recipe for recipe, scenes in SCENES.items() for scene in scenes.split()}
 
 

@@ -3,7 +3,7 @@
 
 /**
  * @typedef {{title: string, command: string, lost: number, unfinished: number, isCutShort: number,
- *            startedAtMs: number, durationNs: number}} Trace
+ *            startedAtMs: number, durationNs: number, leftOut: number}} Trace
  * @typedef {{samples: Pair, scale: number, scaleVariance: number, isByShare: number, isAmbiguous: number, headline: string,
  *            process?: string, thread?: string}} DiffBasis As in diff_verdict.h, for the whole or for the part that it names.
  *
@@ -44,7 +44,8 @@
  * @property {number[]} cellWeights
  * @property {DiffBasis[]} diffBases Only a diff has these and the next.
  * @property {string[]} marks By verdict.
- * @property {Record<string, string>} source By "FILE:LINE". "FILE:changed:SIDE" marks a file that may not be what that side ran.
+ * @property {Record<string, string>} source By "FILE:LINE". "FILE:changed:SIDE" marks a file that may have changed since
+ *           that side ran, and "FILE:doubt" one that may be a namesake.
  */
 
 /** @type {Data} */
@@ -55,23 +56,6 @@ let tree;
 let cellStacks;
 
 const isDiff = () => data.traces.length > 1;
-
-/**
- * Depth first, from the root's children.
- * @param {{parents: Uint32Array, firstChildren: Uint32Array, nextSiblings: Uint32Array}} links
- * @param {(node: number) => void} enter @param {(node: number) => void} leave
- */
-function walkTree({parents, firstChildren, nextSiblings}, enter, leave) {
-  for (let node = firstChildren[0]; node;) {
-    enter(node);
-    if (firstChildren[node]) {
-      node = firstChildren[node];
-      continue;
-    }
-    for (; node && (leave(node), !nextSiblings[node]);) node = parents[node];
-    node = nextSiblings[node];
-  }
-}
 
 function indexTree() {
   const count = data.nodeFrames.length;
@@ -85,8 +69,15 @@ function indexTree() {
   }
   // A stack that recurses counts once for a function: at its outermost call.
   const isOutermost = new Uint8Array(count), onPath = new Uint32Array(data.names.length);
-  walkTree({parents, firstChildren, nextSiblings}, node => { isOutermost[node] = onPath[functions[node]]++ ? 0 : 1; },
-    node => onPath[functions[node]]--);
+  for (let node = firstChildren[0]; node;) {
+    isOutermost[node] = onPath[functions[node]]++ ? 0 : 1;
+    if (firstChildren[node]) {
+      node = firstChildren[node];
+      continue;
+    }
+    for (; node && (onPath[functions[node]]--, !nextSiblings[node]);) node = parents[node];
+    node = nextSiblings[node];
+  }
   return {count, parents, functions, firstChildren, nextSiblings, isOutermost};
 }
 

@@ -14,6 +14,9 @@ function functionLink(id, place) {
   return element('span', '', made, ' ', element('span', 'quiet', moduleOf(id)));
 }
 
+/** @param {string} id */
+const unfoldLink = id => link('Show all frames', () => changeGraph({frames: 'all'}), id);
+
 /** @param {Pair} pair */
 const ranksOf = pair => isDiff() ? ranksOfChange(pair) : [pair[0]];
 
@@ -97,10 +100,11 @@ function callTable(title, calls) {
 const drawCalls = cached(() => [weights(), state.chosen, shownRows], () => {
   byId('calls').hidden = !state.chosen;
   if (!state.chosen) return;
-  const id = +state.chosen, {callers, callees} = callsOf(id), {self, total} = functionWeights();
+  const id = +state.chosen, {nodes, isUnfolded, self, total} = weightsOfFunction(id), {callers, callees} = callsOf(id, nodes);
   byId('calls').replaceChildren(...functionTitle(id),
-    element('p', '', `Total ${figures(pairAt(total, id))}`),
-    element('p', '', `Self ${figures(pairAt(self, id))} · `, link('Its source lines', () => change({view: 'source'}), 'open-source')),
+    element('p', '', `Total ${figures(total)}`),
+    element('p', '', `Self ${figures(self)} · `, link('Its source lines', () => change({view: 'source'}), 'open-source')),
+    element('p', 'quiet', ...isUnfolded ? ['This counts its frames that the other views fold away. ', unfoldLink('unfold-calls')] : []),
     callTable('Callers', callers), callTable('Callees', callees));
   byId('calls').scrollTop = 0;
 });

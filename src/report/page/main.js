@@ -10,7 +10,8 @@ const SELECTS = /** @type {const} */ (['frames', 'activity', 'widths']);
 function describeTrace(trace) {
   return [trace.command.trim().replace(/(?<=^.{200}).+/s, '…'), trace.startedAtMs && new Date(trace.startedAtMs).toLocaleString(),
     `${(trace.durationNs / 1e9).toFixed(2)} s`, trace.lost ? `up to ${counted(trace.lost)} samples lost` : 'no samples lost',
-    trace.unfinished && `stacks not whole: ${counted(trace.unfinished)}`, trace.isCutShort && 'cut short'].filter(Boolean).join(' · ');
+    trace.unfinished && `stacks not whole: ${counted(trace.unfinished)}`, trace.isCutShort && 'cut short',
+    trace.leftOut && `left out: ${amount(trace.leftOut)} that is suppressed or that a runtime keeps for itself`].filter(Boolean).join(' · ');
 }
 
 function drawTitle() {
@@ -29,8 +30,10 @@ function drawShown() {
   const {whole, samples, waiting} = weights(), filters = describeFilters();
   const amounts = data.traces.map((_, side) => amount(whole[side])).reverse().join(' → ');
   const counts = data.traces.map((_, side) => counted(samples[side])).reverse().join(' → ');
+  // A wait's sample is at its end, so the page cannot count those that reach out of a range.
+  const hasCounts = !(state.range && waiting.some(Boolean)) || data.unit === 'samples';
   byId('shown').textContent = [
-    data.isHeap ? `Heap, ${HEAP_MEASURES[data.unit]} (${data.unit}): ${amounts}` : `${counts} samples`,
+    data.isHeap ? `Heap, ${HEAP_MEASURES[data.unit]} (${data.unit}): ${amounts}` : hasCounts && `${counts} samples`,
     !data.isHeap && data.unit !== 'samples' && `${amounts} of ${data.unit}`,
     !isDiff() && data.unit === 'wall-clock' && `${amount(whole[0] - waiting[0])} running and ${amount(waiting[0])} waiting`,
     data.filters && `made with ${data.filters}`, filters].filter(Boolean).join(' · ');

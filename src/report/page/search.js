@@ -5,9 +5,9 @@ const MAX_LISTED_MATCHES = 50;
 
 // By id. Only functions have one.
 const searchedTexts = cached(() => [], () => {
-  const texts = data.names.map(() => '');
-  for (const id of tree.functions) if (id) texts[id] ||= `${nameOf(id)}\n${moduleOf(id)}`.toLowerCase();
-  return texts;
+  const isFunction = new Uint8Array(data.names.length);
+  for (let node = 1; node < tree.count; node++) isFunction[tree.functions[node]] = 1;
+  return data.names.map((_, id) => isFunction[id] ? `${nameOf(id)}\n${moduleOf(id)}`.toLowerCase() : '');
 });
 
 // Null with no search. Text that is found as it stands, such as "g++", is no regular expression.
@@ -27,7 +27,7 @@ const matches = cached(() => [state.search.trim()], () => {
 // By node: whether it or a caller is a match.
 const underMatch = cached(() => [matches()], () => {
   const {count, parents, functions} = tree, found = matches()?.found ?? [], isUnder = new Uint8Array(count);
-  for (let node = 1; node < count; node++) isUnder[node] = isUnder[parents[node]] || +found[functions[node]];
+  for (let node = 1; node < count; node++) isUnder[node] = isUnder[parents[node]] || (found[functions[node]] ? 1 : 0);
   return isUnder;
 });
 
@@ -44,17 +44,18 @@ function weighMatches(total) {
   });
 }
 
-const matchedInGraph = cached(() => [matches(), callGraph()], () => weighMatches(callGraph().total));
+const matchedOfAll = cached(() => [matches(), weights()], () => weighMatches(weights().total));
+const matchedInGraph = cached(() => [matches(), callGraph()], () => otherZooms().length ? weighMatches(callGraph().total) : matchedOfAll());
 
 /** @param {Frame[]} frames How much of their width has a match, in them or in the frames that the graph has below them. */
 function matchedShareOf(frames) {
   const isUnder = underMatch(), matched = state.invert ? [] : matchedInGraph();
   /** @type {Pair} */
   const weight = [0, 0];
-  for (const {nodes, shares} of frames) {
-    nodes.forEach((node, index) => data.traces.forEach((_, side) => {
-      weight[side] += state.invert ? isUnder[node] * shares[2 * index + side] : matched[side][node];
-    }));
+  for (const side of data.traces.keys()) {
+    for (const {nodes, shares} of frames) {
+      nodes.forEach((node, index) => { weight[side] += state.invert ? isUnder[node] * shares[2 * index + side] : matched[side][node]; });
+    }
   }
   return sizeOf({weight}) / sizeOf({weight: sumOf(frames.map(frame => frame.weight))});
 }
@@ -64,9 +65,12 @@ const drawMatches = cached(() => [matches(), weights(), state.view], () => {
   byId('matches').hidden = !search;
   if (!search) return;
   const {total, ids} = functionWeights(), listed = ids.filter(id => search.found[id]);
-  const sum = listed.length ? `${figures(pairAt(weighMatches(weights().total), 0))} matched, in ${plural(listed.length, 'function')}.`
+  const sum = listed.length ? `${figures(pairAt(matchedOfAll(), 0))} matched, in ${plural(listed.length, 'function')}.`
     : 'No function or library that is shown matches.';
-  byId('matched').textContent = `${sum} ${search.reading}`;
+  const unfolded = unfoldedWeights() === weights() ? null : pairAt(weighMatches(unfoldedWeights().total), 0);
+  const hasFolded = unfolded && String(unfolded) !== String(pairAt(matchedOfAll(), 0));
+  byId('matched').replaceChildren(`${sum} ${search.reading}`,
+    ...hasFolded ? [` With the frames that are folded away, ${figures(unfolded)} matched. `, unfoldLink('unfold-matches')] : []);
   listed.sort((a, b) => Math.max(...pairAt(total, b)) - Math.max(...pairAt(total, a)));
   const items = listed.slice(0, MAX_LISTED_MATCHES).map(id =>
     element('li', '', `${figures(pairAt(total, id))} `, functionLink(id, 'match')));

@@ -24,6 +24,7 @@ function sourceNote(file, lines, side) {
     return side ? 'The text is left out, since the file may have changed since the old run\'s code was made.'
       : 'This file is newer than the trace, so its lines may have moved.';
   }
+  if (data.source[`${file}:doubt`]) return 'This may be another file than the one that ran. Give its folder with --source-dir.';
   return [...lines.keys()].some(line => `${file}:${line}` in data.source) ? '' : 'This file was not found. Give its folder with --source-dir.';
 }
 
@@ -62,7 +63,7 @@ function hottestWithLines() {
 }
 
 const drawLines = cached(() => [weights(), state.chosen], () => {
-  const id = +state.chosen || hottestWithLines(), sums = lineWeightsOf(id);
+  const id = +state.chosen || hottestWithLines(), sums = lineWeightsOf(id, weightsOfFunction(id).nodes);
   const sides = data.traces.map((_, side) => element('div', 'side', ...sourceOfSide(sums, side))).reverse();
   byId('source').replaceChildren(...functionTitle(id), element('div', 'sides', ...sides));
   showHottestLines();

@@ -1,7 +1,7 @@
 // What is shown. It lives in the address, so that a reload, a shared link and Back all give the same view.
 'use strict';
 
-const FRAME_MODES = ['language', 'all', 'native'];
+const FRAME_MODES = ['language', 'all', 'native'], ALL_FRAMES = FRAME_MODES.indexOf('all');
 
 function firstState() {
   return {

@@ -35,9 +35,11 @@ const stackWeights = cached(() => [state.activity, state.range], () => {
   return {sums, samples};
 });
 
-/** @param {Float64Array} byStack */
-function nodeWeights(byStack) {
-  const self = zeros(tree.count), leaves = leavesOf(frameMode());
+/** @typedef {ReturnType<typeof nodeWeights>} NodeWeights */
+
+/** @param {Float64Array} byStack @param {number} mode */
+function nodeWeights(byStack, mode = frameMode()) {
+  const self = zeros(tree.count), leaves = leavesOf(mode);
   for (let stack = 0; stack < byStack.length; stack++) self[data.stackSides[stack]][leaves[stack]] += byStack[stack];
   return {byStack, self, total: addUp(self)};
 }
@@ -55,6 +57,10 @@ const weights = cached(() => [stackWeights(), state.frames, state.threads], () =
   return {...nodes, samples, waiting, whole: pairAt(nodes.total, 0)};
 });
 
+// The same with no frame folded away.
+const unfoldedWeights = cached(() => [weights()], () =>
+  data.modes > 1 && frameMode() !== ALL_FRAMES ? nodeWeights(weights().byStack, ALL_FRAMES) : weights());
+
 const functionWeights = cached(() => [weights()], () => {
   const {count, functions, isOutermost} = tree, self = zeros(data.names.length), total = zeros(data.names.length);
   weights().total.forEach((totals, side) => {
@@ -68,37 +74,54 @@ const functionWeights = cached(() => [weights()], () => {
   return {self, total, ids};
 });
 
+/** @param {number} id As --function does, this counts the function's frames that are folded away, if it has any. */
+function weightsOfFunction(id) {
+  /** @type {number[]} */
+  const ofFunction = [];
+  for (let node = 1; node < tree.count; node++) if (tree.functions[node] === id) ofFunction.push(node);
+  const outermost = ofFunction.filter(node => tree.isOutermost[node]);
+  const [shown, all] = [weights(), unfoldedWeights()].map(({total}) => sumOf(outermost.map(node => pairAt(total, node))));
+  const isUnfolded = String(shown) !== String(all), nodes = isUnfolded ? unfoldedWeights() : weights();
+  return {nodes, isUnfolded, total: all, self: sumOf(ofFunction.map(node => pairAt(nodes.self, node)))};
+}
+
 /** @param {Map<number, Pair>} sums @param {number} key @param {Pair} pair */
 function addTo(sums, key, [now, before]) {
   const sum = sums.get(key) ?? [0, 0];
   if (now || before) sums.set(key, [sum[0] + now, sum[1] + before]);
 }
 
+/** @param {number} node Whether one of its callers is the same call: of its function, by its parent's. */
+function repeatsCall(node) {
+  const {parents, functions, isOutermost} = tree, callee = functions[node], caller = functions[parents[node]];
+  if (isOutermost[node] || isOutermost[parents[node]]) return false;
+  for (let above = parents[node]; above; above = parents[above]) if (functions[above] === callee && functions[parents[above]] === caller) return true;
+  return false;
+}
+
 /**
- * A stack counts once for a key, however often it recurses, as in call_tree_sum().
- * @param {(node: number) => number} keyOf Zero for a node that does not count.
+ * A stack counts once for each caller and each callee, however often it recurses, as in call_tree_sum().
+ * @param {number} id @param {NodeWeights} nodes
  */
-function sumOncePerStack(keyOf) {
-  const {total} = weights(), onPath = new Uint32Array(data.names.length);
-  /** @type {Map<number, Pair>} */
-  const sums = new Map();
-  walkTree(tree, node => {
-    const key = keyOf(node);
-    if (key && !onPath[key]++) addTo(sums, key, pairAt(total, node));
-  }, node => onPath[keyOf(node)]--);
-  return sums;
+function callsOf(id, {total}) {
+  const {count, parents, functions} = tree;
+  /** @type {Map<number, Pair>[]} */
+  const [callers, callees] = [new Map(), new Map()];
+  for (let node = 1; node < count; node++) {
+    const callee = functions[node], caller = functions[parents[node]];
+    if ((callee !== id && caller !== id) || repeatsCall(node)) continue;
+    if (callee === id && caller) addTo(callers, caller, pairAt(total, node));
+    if (caller === id) addTo(callees, callee, pairAt(total, node));
+  }
+  return {callers, callees};
 }
 
-/** @param {number} id */
-function callsOf(id) {
-  const {parents, functions} = tree;
-  return {callers: sumOncePerStack(node => functions[node] === id ? functions[parents[node]] : 0),
-    callees: sumOncePerStack(node => functions[parents[node]] === id ? functions[node] : 0)};
-}
-
-/** @param {number} id By frame. A stack that recurses counts where it is in the function last, as in tperf annotate. */
-function lineWeightsOf(id) {
-  const {self} = weights(), untilNextCall = addUp(self, id);
+/**
+ * By frame. A stack that recurses counts where it is in the function last, as in tperf annotate.
+ * @param {number} id @param {NodeWeights} nodes
+ */
+function lineWeightsOf(id, {self}) {
+  const untilNextCall = addUp(self, id);
   /** @type {Map<number, Pair>[]} */
   const [selves, totals] = [new Map(), new Map()];
   for (let node = 1; node < tree.count; node++) {

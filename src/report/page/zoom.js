@@ -57,7 +57,7 @@ const carriedCall = cached(() => [callGraph()], () => {
   const {byStack, root} = callGraph(), zooms = otherZooms().filter(({isInverted}) => isInverted === Boolean(state.invert));
   if (!zooms.length || !byStack.length) return root;
   const heaviest = byStack.reduce((best, weight, stack) => weight > byStack[best] ? stack : best, 0);
-  const [shown, all] = [frameMode(), FRAME_MODES.indexOf('all')].map(mode => functionsAbove(leavesOf(mode)[heaviest]))
+  const [shown, all] = [frameMode(), ALL_FRAMES].map(mode => functionsAbove(leavesOf(mode)[heaviest]))
     .map(ids => state.invert ? ids : ids.reverse());
   const deepest = Math.max(...zooms.map(({path}) => placesAmong(path, all)[path.length - 1]));
   return frameAt(shown.slice(0, placesAmong(shown, all).filter(place => place <= deepest).length));
