@@ -57,9 +57,9 @@ def test_the_first_process_is_the_command_though_it_has_no_sample(folder):
 
 
 def test_without_root_it_explains_the_kernels_share(folder):
-    log = run(*as_nobody(folder), "record", "--", "sh", "-c", f"{program(folder)} chain 300; ./known kernel 300",
-              cwd=folder).stderr
-    Trace(folder / "tperf.pftrace").check(*CHAIN, at_least=50 if paranoia() == 3 else 250)  # Stopping has a fifth of the rate.
+    log = run(*as_nobody(folder), "record", "-F", 1000, "--", "sh", "-c",
+              f"{program(folder)} chain 300; ./known kernel 300", cwd=folder).stderr
+    Trace(folder / "tperf.pftrace").check(*CHAIN, at_least=250)
     if paranoia() == 2:
         assert re.search(r"0\.[23]\d s were in the kernel.*perf_event_paranoid=1", log), log
     else:  # By stopping, or by events that see the kernel, that time is sampled.
