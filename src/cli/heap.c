@@ -6,6 +6,7 @@
 #include "src/cli/arguments.h"
 #include "src/cli/commands.h"
 #include "src/cli/heap_descendants.h"
+#include "src/cli/own_globs.h"
 #include "src/cli/preload.h"
 #include "src/cli/record_summary.h"
 #include "src/cli/recording.h"
@@ -24,7 +25,7 @@ static const char help[] =
     "\n"
     "  -t, --time TIME       Stop after a time such as 500ms, 10s or 2m, and end the "
     "command.\n" ENDING_OPTIONS_HELP
-    "  -q, --quiet           Print no progress and no summary.\n"
+    "  -q, --quiet           Print no progress and no summary.\n" OWN_GLOBS_HELP
     "      --peak            Show what each process held when it held most, not at its end.\n"
     "      --every TIME      Also write the state of the heap this often.\n"
     "      --suppress TEXT   Leave out of \"not freed\" the stacks with this in the name of a\n"
@@ -49,6 +50,7 @@ struct job {
   Pb__HeapprofdConfig config;
   Pb__ContinuousDumpConfig dumps;
   struct suppressions suppressions;
+  own_globs own_globs;
   struct preload preload;
   struct heap_context context;
   struct recording recording;
@@ -65,7 +67,8 @@ static void parse_options(struct job *job, int argc, char **argv) {
     NO_INLINE,
     NO_RUNTIMES,
     SUPPRESS,
-    SUPPRESSIONS
+    SUPPRESSIONS,
+    MINE
   };
   static const struct option flags[] = {{"interval", required_argument, NULL, 'i'},
                                         {"peak", no_argument, NULL, PEAK},
@@ -81,6 +84,7 @@ static void parse_options(struct job *job, int argc, char **argv) {
                                         {"suppress", required_argument, NULL, SUPPRESS},
                                         {"suppressions", required_argument, NULL, SUPPRESSIONS},
                                         {"quiet", no_argument, NULL, 'q'},
+                                        {"mine", required_argument, NULL, MINE},
                                         {"help", no_argument, NULL, 'h'},
                                         SHORT_FORMS_OF_NO_INLINE,
                                         SHORT_FORM("s", required_argument, SYMBOL_DIR),
@@ -101,6 +105,7 @@ static void parse_options(struct job *job, int argc, char **argv) {
       WIRE_SET(job->dumps, dump_interval_ms, MIN(arguments_duration_ms(&arguments), UINT32_MAX));
     if (option == SYMBOL_DIR)
       arguments_folder(&arguments, job->symbol_folders, sizeof job->symbol_folders);
+    if (option == MINE) own_globs_take(&job->own_globs, &arguments);
     if (option == SUPPRESS) suppression_options_take_pattern(&job->suppressions, &arguments);
     if (option == SUPPRESSIONS) suppression_options_take_file(&job->suppressions, &arguments);
     if (option == NO_RUNTIMES) job->hides_runtimes = true;
@@ -192,7 +197,7 @@ static void summarize(const struct job *job) {
     if (job->has_missed_descendants && recording_may_miss_descendants(recording))
       record_summary_offer_wait();
     record_summary_print_heap(&recording->part->profile, job->config.dump_at_max, job->suppressions,
-                              recording->part->output.name);
+                              own_globs_for_view(&job->own_globs), recording->part->output.name);
   }
 }
 

@@ -3,14 +3,13 @@
 #include "src/base/log.h"
 #include "src/report/frame_owner.h"
 
-const char *const *own_globs_take(own_globs *globs, const struct arguments *arguments) {
+void own_globs_take(own_globs *globs, const struct arguments *arguments) {
   size_t count = 0;
   while ((*globs)[count]) count++;
   if (!*optarg) arguments_fail(arguments, "--mine is empty; give a glob such as 'src/*'");
   if (count == MAX_OWN_GLOBS)
     arguments_fail(arguments, "--mine is given over %d times; use wider globs", MAX_OWN_GLOBS);
   (*globs)[count] = optarg;
-  return *globs;
 }
 
 void own_globs_warn_of_unused(const struct view *view, const struct profile *profile) {

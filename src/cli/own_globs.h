@@ -10,8 +10,12 @@
 enum { MAX_OWN_GLOBS = 64 };
 typedef const char *own_globs[MAX_OWN_GLOBS + 1];
 
-// Adds the option's value, and returns the list for a view. A mistake ends the process.
-const char *const *own_globs_take(own_globs *globs, const struct arguments *arguments);
+// Adds the option's value. A mistake ends the process.
+void own_globs_take(own_globs *globs, const struct arguments *arguments);
+
+static inline const char *const *own_globs_for_view(const own_globs *globs) {
+  return **globs ? *globs : NULL;
+}
 
 // Names each of the view's globs that no frame matches.
 void own_globs_warn_of_unused(const struct view *view, const struct profile *profile);

@@ -20,6 +20,7 @@ static void summarize(const struct record_job *job) {
                   recording->instance_count == 1 && child_has_whole_usage(&recording->child);
   struct record_summary summary = record_job_sum(recording);
   summary.profile = &recording->part->profile;
+  summary.own_globs = own_globs_for_view(&job->options.own_globs);
   summary.output = recording->part->output.name;
   summary.written_bytes = recording->written_bytes;
   summary.rotation = &recording->rotation;

@@ -77,8 +77,7 @@ static const char help[] =
     "command.\n" ENDING_OPTIONS_HELP
     "      --rotate TIME     Start a new file this often, such as NAME.000002.pftrace.\n"
     "      --keep N          Remove all but the last N files of this recording.\n"
-    "  -q, --quiet           Print no progress and no summary.\n"
-    "\n" EVENTS_HELP
+    "  -q, --quiet           Print no progress and no summary.\n" OWN_GLOBS_HELP "\n" EVENTS_HELP
     "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
     "      --no-inline       Do not look up inlined functions and lines.\n"
     "      --no-runtimes     Leave out the frames of Python, Java and JavaScript.\n"
@@ -112,7 +111,8 @@ enum {
   ROTATE,
   KEEP,
   NO_INLINE,
-  NO_RUNTIMES
+  NO_RUNTIMES,
+  MINE
 };
 
 static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
@@ -129,6 +129,7 @@ static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
                                       {"rotate", required_argument, NULL, ROTATE},
                                       {"keep", required_argument, NULL, KEEP},
                                       {"quiet", no_argument, NULL, 'q'},
+                                      {"mine", required_argument, NULL, MINE},
                                       {"freq", required_argument, NULL, 'F'},
                                       {"event", required_argument, NULL, 'e'},
                                       {"period", required_argument, NULL, PERIOD},
@@ -306,6 +307,7 @@ static void take_other(struct record_options *options, const struct arguments *a
   if (option == ROTATE) options->rotate_ms = arguments_duration_ms(arguments);
   if (option == KEEP) options->keep = arguments_number(arguments, 1, UINT32_MAX);
   if (option == 'q') options->is_quiet = true;
+  if (option == MINE) own_globs_take(&options->own_globs, arguments);
   if (option == 'c') options->config_path = optarg;
   if (option == TXT) options->is_config_text = true;
   if (option == NO_INLINE) options->overrides.hides_inlined = true;
@@ -373,7 +375,8 @@ void record_options_parse(struct record_options *options, int argc, char **argv,
   options->output = DEFAULT_TRACE;
   for (int option; (option = arguments_next(&arguments)) != -1;) {
     uint64_t count;
-    if (purpose == RECORD_FOR_TOP && (option == 'o' || option == ROTATE || option == KEEP))
+    if (purpose == RECORD_FOR_TOP &&
+        (option == 'o' || option == ROTATE || option == KEEP || option == MINE))
       arguments_fail(&arguments, "%s is for the files of `tperf record`; remove it",
                      arguments.flag);
     if (option == 'c' && text_to_number(optarg, &count) && access(optarg, F_OK))

@@ -4,6 +4,7 @@
 #include "protos/config.pb-c.h"
 #include "src/base/vector.h"
 #include "src/cli/event_text.h"
+#include "src/cli/own_globs.h"
 #include "src/cli/run_control.h"
 #include "src/profiling/perf/event_config.h"
 
@@ -16,6 +17,7 @@ struct record_options {
   uint64_t keep;
   struct ending_options ending;
   bool is_quiet;
+  own_globs own_globs;
 
   char **command;  // Null if none. With another target, it only sets how long to record.
   VECTOR(int32_t) pids;

@@ -6,6 +6,7 @@
 #include "src/base/text.h"
 #include "src/cli/arguments.h"
 #include "src/cli/commands.h"
+#include "src/cli/own_globs.h"
 #include "src/profiling/runtimes/runtimes.h"
 #include "src/report/text.h"
 #include "src/tracing/event_names.h"
@@ -284,7 +285,10 @@ static void print_rotation(const struct record_summary *summary) {
 void record_summary_print(const struct record_summary *summary) {
   if (summary->rotation->period_ms) return print_rotation(summary);
   const struct profile *profile = summary->profile;
-  struct view view = {.event = profile_first_sampled_event(profile), .is_tidy = true};
+  struct view view = {.event = profile_first_sampled_event(profile),
+                      .is_tidy = true,
+                      .own_globs = summary->own_globs};
+  own_globs_warn_of_unused(&view, profile);
   AUTO_TABLES struct tables tables = {0};
   const struct call_tree *tree = &tables.tree;
   bool has_tree = tables_init(&tables, profile, &view, ROWS);
@@ -313,9 +317,8 @@ void record_summary_print(const struct record_summary *summary) {
 }
 
 static void print_heap_table(const struct profile *profile, enum heap_measure measure,
-                             const char *title, const bool *hidden_stacks, bool is_last) {
-  struct view view = {
-      .event = profile->heap_events[measure], .is_tidy = true, .hidden_stacks = hidden_stacks};
+                             const char *title, struct view view, bool is_last) {
+  view.event = profile->heap_events[measure];
   AUTO_TABLES struct tables tables = {0};
   if (!tables_init(&tables, profile, &view, measure == HEAP_SPACE ? ROWS : 3)) return;
   uint64_t weight = tables.tree.nodes.items->total.of[SIDE_NEW];
@@ -326,18 +329,21 @@ static void print_heap_table(const struct profile *profile, enum heap_measure me
 }
 
 void record_summary_print_heap(const struct profile *profile, bool is_peak,
-                               struct suppressions suppressions, const char *output) {
+                               struct suppressions suppressions, const char *const *mine,
+                               const char *output) {
   suppressions.hides_runtimes = !is_peak;
   AUTO_FREE bool *hidden_stacks = suppressions_find(&suppressions, profile);
+  struct view all = {.is_tidy = true, .own_globs = mine}, kept = all;
+  kept.hidden_stacks = hidden_stacks;
+  own_globs_warn_of_unused(&all, profile);
   if (profile->heap_events[HEAP_SPACE]) {
     fputc('\n', stderr);
     print_processes(profile, profile->heap_events[HEAP_ALLOC_SPACE]);
     print_heap_table(profile, HEAP_SPACE, is_peak ? "Held at the peak" : "Not freed by the end",
-                     hidden_stacks, is_peak);
+                     kept, is_peak);
     if (!is_peak)
-      print_heap_table(profile, HEAP_ALLOC_OBJECTS, "Top allocators by blocks", NULL, false);
-    if (!is_peak)
-      print_heap_table(profile, HEAP_ALLOC_SPACE, "Top allocators by bytes", NULL, true);
+      print_heap_table(profile, HEAP_ALLOC_OBJECTS, "Top allocators by blocks", all, false);
+    if (!is_peak) print_heap_table(profile, HEAP_ALLOC_SPACE, "Top allocators by bytes", all, true);
   }
   print_next_steps(output);
 }

@@ -13,6 +13,7 @@ struct record_summary {
   const struct capture_outcome *capture;  // Of the first source that did not use BPF, if any.
   size_t bpf_sources;
   const char *output;
+  const char *const *own_globs;  // As in a view.
   const struct rotation *rotation;
   uint64_t written_bytes;
   uint64_t duration_ms;
@@ -34,4 +35,5 @@ void record_summary_offer_wait(void);
 
 // The part of the summary of `tperf heap` that follows its counts.
 void record_summary_print_heap(const struct profile *profile, bool is_peak,
-                               struct suppressions suppressions, const char *output);
+                               struct suppressions suppressions, const char *const *mine,
+                               const char *output);

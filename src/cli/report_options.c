@@ -196,7 +196,7 @@ static void take_option(struct report_options *options, const struct arguments *
   if (option == WEIGHT) input->weight = arguments_choice(arguments, weights);
   if (option == GROUP) input->view.group = arguments_choice(arguments, groups);
   if (option == FRAMES) input->view.frames = arguments_choice(arguments, view_frames_names);
-  if (option == MINE) input->view.own_globs = own_globs_take(&options->own_globs, arguments);
+  if (option == MINE) own_globs_take(&options->own_globs, arguments);
   if (option == LINES) input->view.by_line = true;
   if (option == NO_INLINE) input->view.hides_inlined = true;
   if (option == SUPPRESS) suppression_options_take_pattern(&input->suppressions, arguments);
@@ -325,6 +325,7 @@ void report_options_parse(struct report_options *options, int argc, char **argv,
     input->view.columns[0] = COLUMN_NONE;
     options->order = options->order ?: ORDER_BY_SELF;
   }
+  input->view.own_globs = own_globs_for_view(&options->own_globs);
   input->view.is_tidy = is_for_people;
   input->suppressions.hides_runtimes = is_for_people && options->style.max_rows;
   input->reading.by_thread |= input->view.group || options->format != REPORT_FOLDED;

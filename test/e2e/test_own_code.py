@@ -59,7 +59,8 @@ def test_a_namespace_called_core_is_the_users(folder, flag, row):
     compile_c(folder / "engine", flag, source=written(folder / "engine.cc", CPP), compiler="g++")
     text = record(folder, "./engine", name="tperf").log
     assert (row in text) == (flag == "-g"), text
-    assert "in core::step" in hottest(report(folder, "--mine", "main"))
+    for text in report(folder, "--mine", "main"), record(folder, "./engine", flags=("--mine", "main")).log:
+        assert "in core::step" in hottest(text)
     assert "--mine 'mian' matches no" in tperf("report", "--mine", "main", "--mine", "mian", cwd=folder).stderr
 
 
@@ -85,7 +86,8 @@ def test_only_a_wrappers_name_makes_it_one(folder, symbol, is_named):
     run("objcopy", f"--redefine-sym=_ZL11lose_bufferv={symbol}", program(folder, source="faults.cc"))
     text = tperf("heap", "--", "./faults", "leak", cwd=folder).stderr
     assert ("at main" not in first_row(text, "1.0 MiB in 1 block")) == is_named, text
-    assert "at main" not in first_row(report(folder, "--mine", "*"), "1.0 MiB in 1 block")
+    for text in report(folder, "--mine", "*"), tperf("heap", "--mine", "*", "--", "./faults", "leak", cwd=folder).stderr:
+        assert "at main" not in first_row(text, "1.0 MiB in 1 block")
 
 
 def figures(text):
