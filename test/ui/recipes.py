@@ -65,7 +65,8 @@ def the_wall_clock(folder):
 def rotated(folder):
     """A thread renames itself, and a shell waits for it, while the first file ends."""
     program(folder, source="titles.c")
-    record(folder, "sh", "-c", "sleep 0.4; ./titles thread; ./titles thread; :", flags=("--rotate", "1s", "--wall"), name="part")
+    script = "sleep 0.4; ./titles thread; ./titles thread; :"
+    record(folder, "sh", "-c", script, flags=("--rotate", "1s", "--wall"), name="part")
     return sorted(path.name for path in folder.glob("part*.pftrace"))
 
 

@@ -45,7 +45,7 @@ def test_the_page_agrees_with_the_text(folder, case, browser):
 
 
 def test_the_page_of_a_compiler_is_under_half_its_trace(folder):
-    """The script and the style take 45 KB, so this holds only from about a thousand samples on."""
+    """The script and the style take 42 KB, so this holds only from about a thousand samples on."""
     page, _ = recipes.made_by(recipes.a_compiler)
     share = page.stat().st_size / page.with_name("tperf.pftrace").stat().st_size
     assert share < 0.5, share
