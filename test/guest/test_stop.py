@@ -27,7 +27,8 @@ def test_an_ordinary_user_gets_a_profile_and_a_flame_graph(folder, kernel):
 def test_known_stacks_on_arm64(folder):
     machine = guest(*PLAIN)
     trace = machine.trace(log=machine.sh("tperf record --capture stop -- sh -c 'known chain 600; known signals 600'"))
-    assert trace.count("_start", "...", *CHAIN[2:]) > 100 and trace.count("main", "signals", "...", "second_handler") > 100
+    trace.check_count("_start", "...", *CHAIN[2:], at_least=101)
+    trace.check_count("main", "signals", "...", "second_handler", at_least=101)
 
 
 @each(oldest=("oldest", "qemu64"), arm64_debian12=PLAIN, arm64_debian13=SIGNING, arm64_newest=("arm64-newest", PLAIN[1]))

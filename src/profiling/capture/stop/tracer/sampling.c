@@ -75,7 +75,6 @@ static bool may_stop(const struct traced_thread *thread, const struct proc_stat 
 // The less time passes between the last look and the stop, the younger is a wait that it cuts. A
 // task that has started since then may be a hazard.
 static void stop(struct tracer *tracer, struct traced_thread *thread, enum meeting meeting) {
-  enum { FRESH_NS = 20000 };
   const struct machine *known = stops_find_known_registers(tracer, thread);
   tasks_find_new(tracer);
   if (!known && !hazards_allow_stop(tracer, thread, meeting)) return;
@@ -87,8 +86,7 @@ static void stop(struct tracer *tracer, struct traced_thread *thread, enum meeti
     thread->stop.meeting = meeting;
     return sample_registers(tracer, thread, known, true);
   }
-  uint64_t checked_at_ns = tracer_clock_ns(tracer);
-  if (tasks_has_any_started(tracer) || tracer_clock_ns(tracer) > checked_at_ns + FRESH_NS) return;
+  if (tasks_may_have_started(tracer)) return;
   if (stops_request(tracer, thread, meeting)) {
     if (meeting != MET_FROM_AFAR) visits_make_way(tracer);
   } else if (errno == EPERM && meeting != MET_IN_QUEUE) {
@@ -163,8 +161,8 @@ static void look(struct tracer *tracer, struct traced_thread *thread, bool takes
   thread->looked_in_tick = tracer->tick;
   task_files_make_room(tracer);
   weights_read_time(tracer, thread);
-  if (thread->is_settled || !task_files_read_stat(tracer, thread, &stat) || !takes_samples) return;
-  if (thread->stop.is_awaited) return;
+  if (thread->is_settled || !task_files_read_stat(tracer, thread, &stat) || thread->stop.is_awaited) return;
+  if (!takes_samples) return (void)programs_follow(tracer, thread, &stat, MAPPINGS_AHEAD);
   if (settings->takes_waiting) waits_update(tracer, thread, &stat);
   if (!programs_follow(tracer, thread, &stat, MAPPINGS_AHEAD) && !thread->process->serial) return;
   if (settings->takes_waiting ? look_for_wait(tracer, thread, &stat) : !stat.is_running) {

@@ -4,7 +4,7 @@
 
 #include "src/profiling/capture/stop/tracer/stops.h"
 
-// With `takes_samples` false, it only finds out which threads have ended.
+// With `takes_samples` false, it only finds out which tasks have started and ended.
 void sampling_tick(struct tracer *tracer, bool takes_samples);
 
 // Samples the thread whose CPU we have just taken, if that is one of those that need visits.

@@ -149,6 +149,7 @@ struct unseen_pid {
 struct visits {
   VECTOR(struct traced_thread *) threads;
   cpu_set_t allowed_cpus, wanted_cpus, tick_cpus, bound_cpus;
+  bool has_runners;  // Whether ticks have threads to stop.
   bool is_visiting;
   int schedule_file, details_file;
   struct schedule schedule_before_sleep;
@@ -168,6 +169,7 @@ struct tracer {
   struct hash_map processes_by_pid, threads;
   pid_t last_pid;
   VECTOR(struct unseen_pid) unseen_pids;
+  uint64_t last_check_ns;  // How long it took to read that last number.
   int last_pid_file, highest_kept_fd;
   bool is_short_of_descriptors;
   int64_t claimed_cpu_ns;  // Of all the targets: what samples stand for, or threads are owed.

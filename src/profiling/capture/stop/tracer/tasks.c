@@ -99,8 +99,14 @@ static void look_for_unseen(struct tracer *tracer) {
   tracer->unseen_pids.count = kept;
 }
 
-bool tasks_has_any_started(const struct tracer *tracer) {
-  return read_last_pid(tracer) != tracer->last_pid;
+// If we lose our CPU meanwhile, the answer is out of date.
+bool tasks_may_have_started(struct tracer *tracer) {
+  enum { SLACK_NS = 20000 };
+  uint64_t start_ns = tracer_clock_ns(tracer);
+  if (read_last_pid(tracer) != tracer->last_pid) return true;
+  uint64_t taken_ns = tracer_clock_ns(tracer) - start_ns, usual_ns = tracer->last_check_ns;
+  tracer->last_check_ns = taken_ns;
+  return taken_ns > 2 * usual_ns + SLACK_NS;
 }
 
 void tasks_find_new(struct tracer *tracer) {

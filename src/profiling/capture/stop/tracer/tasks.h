@@ -12,8 +12,8 @@ void tasks_add_target(struct tracer *tracer, pid_t pid);
 // Adds the threads and descendants that have started since the last call.
 void tasks_find_new(struct tracer *tracer);
 
-// Whether any task on the machine has started since then.
-bool tasks_has_any_started(const struct tracer *tracer);
+// False if no task on the machine has started between that call and this one's return.
+bool tasks_may_have_started(struct tracer *tracer);
 
 // Reports and forgets those that have ended.
 void tasks_sweep(struct tracer *tracer);

@@ -58,6 +58,7 @@ void visits_choose_threads(struct tracer *tracer) {
   struct visits *visits = &tracer->visits;
   struct traced_thread *thread;
   visits->threads.count = 0;
+  visits->has_runners = false;
   CPU_ZERO(&visits->wanted_cpus);
   visits->tick_cpus = visits->allowed_cpus;
   if (!tracer->settings.takes_running || tracer->settings.takes_one_sample) return;
@@ -68,6 +69,7 @@ void visits_choose_threads(struct tracer *tracer) {
                          CPU_ISSET(thread->cpu, &visits->allowed_cpus) &&
                          VECTOR_PUSH(&visits->threads, thread);
     if (thread->is_visited) CPU_SET(thread->cpu, &visits->wanted_cpus);
+    visits->has_runners |= !thread->is_settled && !thread->is_visited;
     avoid_cpu_of(thread, &visits->tick_cpus);
   }
 }
@@ -112,12 +114,6 @@ uint64_t visits_prepare_sleep(struct tracer *tracer, uint64_t tick_ns) {
   return end_ns;
 }
 
-bool visits_on_wake(struct tracer *tracer, bool has_timed_out) {
-  tracer->visits.is_on_time = has_timed_out;
-  tracer->visits.turn_began_ns = 0;
-  return has_timed_out && tracer->visits.is_visiting;
-}
-
 // The file "sched" has the time at which the scheduler last counted a thread's CPU time. That is
 // when the thread left its CPU, and for us when we got it.
 static uint64_t read_counted_at_ns(int file) {
@@ -136,6 +132,15 @@ static void read_own_turn(struct visits *visits) {
   visits->is_on_time &= task_files_read_schedule_at(visits->schedule_file, &now) &&
                         now.turns == before->turns + 1 &&
                         now.queued_ns < before->queued_ns + ON_TIME_NS;
+}
+
+// A tick may take so long that the scheduler counts our time again meanwhile.
+bool visits_on_wake(struct tracer *tracer, bool has_timed_out) {
+  struct visits *visits = &tracer->visits;
+  visits->is_on_time = has_timed_out;
+  visits->turn_began_ns = 0;
+  if (has_timed_out && !visits->is_visiting && visits->has_runners) read_own_turn(visits);
+  return has_timed_out && visits->is_visiting;
 }
 
 enum meeting visits_meet(struct tracer *tracer, struct traced_thread *thread) {
