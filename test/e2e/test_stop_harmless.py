@@ -78,7 +78,8 @@ def check_cut(folder, log):
 @each(cpu_time=(), wall_clock=("--wall",), with_descendants=("--wait",))
 def test_a_killed_tracer_leaves_the_commands_status(folder, *flags):
     script = f"{program(folder)} chain 800; exit 7"
-    with running(*confined(folder), "record", *flags, "--", "sh", "-c", script, cwd=folder, stderr=subprocess.PIPE) as recorder:
+    with running(*confined(folder), "record", *flags, "--", "sh", "-c", script, cwd=folder,
+                 stderr=subprocess.PIPE) as recorder:
         let_run(wait_until(lambda: find_below(recorder.pid, "known")), 0.3)
         os.kill(find_below(recorder.pid, "tracer"), signal.SIGKILL)
         log = recorder.stderr.read().decode()

@@ -9,6 +9,8 @@ from test.rigs.cases import each
 from test.rigs.guest import guest
 from test.rigs.workloads import CHAIN, CUT_CALLS
 
+RECORD_AS_NOBODY = "touchy as_nobody 0 tperf record --capture stop"
+
 
 @each(oldest="oldest", debian12="debian12", newest="newest")
 def test_an_ordinary_user_gets_a_profile_and_a_flame_graph(folder, kernel):
@@ -50,7 +52,7 @@ def test_a_deadlock_on_arm64(folder):
 def test_an_allocation_that_is_undone_at_each_stop_ends(folder, kernel, cpu):
     """These kernels give back all the pages of a posix_fallocate() when they see a signal."""
     for mode in "allocations", "pestered_allocations":
-        log = guest(kernel, cpu).sh(f"{NOBODY} timeout -s KILL 60 tperf record -o /tmp/{mode} --capture stop -- calls_cut {mode} 1000")
+        log = guest(kernel, cpu).sh(f"timeout -s KILL 60 {RECORD_AS_NOBODY} -o /tmp/{mode} -- calls_cut {mode} 1000")
         assert re.search(r"^0 of [1-9]", log, re.MULTILINE) and int(re.search(r"Kept (\d+)", log)[1]) > 100, (mode, log)
 
 
@@ -58,14 +60,15 @@ def test_an_allocation_that_is_undone_at_each_stop_ends(folder, kernel, cpu):
 def test_a_set_uid_program_has_its_rights_on_other_kernels(folder, kernel, cpu):
     for mode in 4755, 4711:
         log = guest(kernel, cpu).sh(f"""cp $(which touchy) /tmp/raised; chmod {mode} /tmp/raised
-            {NOBODY} tperf record -o /tmp/{mode} --capture stop -F 1000 -- touchy starts_raised 8000 /tmp/raised""")
+            {RECORD_AS_NOBODY} -o /tmp/{mode} -F 1000 -- touchy starts_raised 8000 /tmp/raised""")
         assert re.search(r"^0 of [1-9]", log, re.MULTILINE), (mode, log)
 
 
 def test_a_core_dump_is_whole(folder):
-    """Older kernels end a dump at any signal, and all end one that waits for a pipe."""
+    """This kernel ends a dump at any signal."""
     machine = guest("oldest")
     with setting(machine, "core_pattern", "/tmp/core"):
         size = machine.sh("""ulimit -c unlimited; rm -f /tmp/core*
-            tperf record -q --capture stop -F 1000 -- sh -c 'x=$(yes | head -c 20000000); kill -ABRT $$' || stat -c %s /tmp/core*""")
+            tperf record -q --capture stop -F 1000 -- sh -c 'x=$(yes | head -c 20000000); kill -ABRT $$' ||
+            stat -c %s /tmp/core*""")
     assert int(size.split()[-1]) > 20_000_000, size

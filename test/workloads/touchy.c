@@ -39,6 +39,13 @@ FRAME static void starts_raised(void) {
   printf("%ld of %ld\n", failed, count);
 }
 
+// Runs the operands as a command, for guests that have no setpriv.
+FRAME static void as_nobody(void) {
+  enum { NOBODY = 65534 };
+  if (!setgid(NOBODY) && !setuid(NOBODY)) execvp(operands[0], operands);
+  exit(1);
+}
+
 // An operand may be empty, and the path is not the first argument.
 FRAME static void is_raised(void) {
   char name[16] = "";
@@ -140,4 +147,5 @@ FRAME static void calls(void) {
   }
 }
 
-MAIN(MODE(starts_raised), MODE(is_raised), MODE(has_children), MODE(crowd), MODE(naps), MODE(calls))
+MAIN(MODE(as_nobody), MODE(starts_raised), MODE(is_raised), MODE(has_children), MODE(crowd),
+     MODE(naps), MODE(calls))

@@ -161,7 +161,8 @@ static void look(struct tracer *tracer, struct traced_thread *thread, bool takes
   thread->looked_in_tick = tracer->tick;
   task_files_make_room(tracer);
   weights_read_time(tracer, thread);
-  if (thread->is_settled || !task_files_read_stat(tracer, thread, &stat) || thread->stop.is_awaited) return;
+  if (thread->is_settled || !task_files_read_stat(tracer, thread, &stat) || thread->stop.is_awaited)
+    return;
   if (!takes_samples) return (void)programs_follow(tracer, thread, &stat, MAPPINGS_AHEAD);
   if (settings->takes_waiting) waits_update(tracer, thread, &stat);
   if (!programs_follow(tracer, thread, &stat, MAPPINGS_AHEAD) && !thread->process->serial) return;
