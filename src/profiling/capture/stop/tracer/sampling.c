@@ -103,7 +103,7 @@ static void sample_running(struct tracer *tracer, struct traced_thread *thread,
   if (tracer->settings.takes_one_sample) {
     if (task_files_find_standing(tracer, thread) != THREAD_JUST_WOKEN) meeting = MET_LATE;
   } else if ((int)stat->cpu == sched_getcpu()) {
-    meeting = visits_meet(tracer, thread);
+    if (stat->is_running) meeting = visits_meet(tracer, thread);
   } else if (task_files_may_be_on_cpu(thread)) {
     meeting = MET_FROM_AFAR;
   }
@@ -166,16 +166,16 @@ static void look(struct tracer *tracer, struct traced_thread *thread, bool takes
   if (!takes_samples) return (void)programs_follow(tracer, thread, &stat, MAPPINGS_AHEAD);
   if (settings->takes_waiting) waits_update(tracer, thread, &stat);
   if (!programs_follow(tracer, thread, &stat, MAPPINGS_AHEAD) && !thread->process->serial) return;
-  if (settings->takes_waiting ? look_for_wait(tracer, thread, &stat) : !stat.is_running) {
-    look_at_blocked(tracer, thread);
-  } else {
-    if (settings->takes_running &&
-        (!thread->is_visited || weights_is_owed(tracer, thread, OVERDUE_PERIODS)))
-      sample_running(tracer, thread, &stat);
-    if (settings->takes_waiting && may_stop(thread, &stat) &&
-        wait_sampling_wants_stop(tracer, thread))
-      stop(tracer, thread, MET_IN_QUEUE);
-  }
+  bool is_blocked =
+      settings->takes_waiting ? look_for_wait(tracer, thread, &stat) : !stat.is_running;
+  if (is_blocked) look_at_blocked(tracer, thread);
+  // One that works in bursts may have begun the next by the time that we are ready.
+  if (settings->takes_running &&
+      ((!is_blocked && !thread->is_visited) || weights_is_owed(tracer, thread, OVERDUE_PERIODS)))
+    sample_running(tracer, thread, &stat);
+  if (settings->takes_waiting && !is_blocked && may_stop(thread, &stat) &&
+      wait_sampling_wants_stop(tracer, thread))
+    stop(tracer, thread, MET_IN_QUEUE);
   if (settings->takes_running) report_missed_time(tracer, thread, &stat);
 }
 

@@ -51,7 +51,7 @@ struct owed_time {
   int64_t queued_ns;         // For a CPU that was taken from it.
   int64_t kernel_credit_ns;  // What the kernel has counted as its own, less the samples in calls.
   uint64_t kernel_cpu_ns;    // That count, when we last read it.
-  uint64_t paid_periods;
+  uint64_t paid_periods, payments;
   uint32_t looks_since_paid;  // Those that found it to have run.
 };
 

@@ -8,7 +8,7 @@
 #define COUNT_STEP_NS (20 * NS_PER_MS)
 // What a thread's page faults have added to the kernel's time must not last for ever.
 #define MAX_KERNEL_CREDIT_NS (200 * NS_PER_MS)
-enum { FEW_PERIODS = 2, MAX_PERIODS = 4096 };
+enum { FEW_PAYMENTS = 2, MOST_PERIODS_IN_ADVANCE = 4, MAX_PERIODS = 4096 };
 
 // All the CPU time so far of the processes, and of those that they or we have reaped. Parents come
 // first, so one that reaps a child meanwhile makes the sum too low, and never too high.
@@ -88,11 +88,13 @@ static int64_t to_periods(const struct tracer *tracer, int64_t time_ns) {
   return MIN(MAX(time_ns + period_ns / 2, 0) / period_ns, MAX_PERIODS);
 }
 
-// A thread runs on for half a period after its last sample, on average. One that has lived for a
-// few periods gets that in advance.
+// After its last sample a thread runs on, by about as much as its samples weigh, less half a
+// period. One that has had a few gets that in advance.
 static int64_t payable_ns(const struct tracer *tracer, const struct owed_time *owed) {
-  return owed->cpu_ns +
-         (owed->paid_periods >= FEW_PERIODS ? (int64_t)tracer->settings.period_ns / 2 : 0);
+  int64_t period_ns = (int64_t)tracer->settings.period_ns;
+  if (owed->payments < FEW_PAYMENTS) return owed->cpu_ns;
+  int64_t mean_ns = (int64_t)owed->paid_periods * period_ns / (int64_t)owed->payments;
+  return owed->cpu_ns + MIN(mean_ns - period_ns / 2, MOST_PERIODS_IN_ADVANCE * period_ns);
 }
 
 bool weights_is_due(const struct tracer *tracer, const struct traced_thread *thread) {
@@ -106,12 +108,11 @@ static void take_time(const struct tracer *tracer, struct owed_time *owed, bool 
   if (owed->cpu_ns <= limit_ns) owed->looks_since_paid = 0;
   sample->running_periods = to_periods(tracer, MIN(payable_ns(tracer, owed), limit_ns));
   owed->paid_periods += sample->running_periods;
+  owed->payments += sample->running_periods > 0;
   owed->cpu_ns -= sample->running_periods * period_ns;
   if (sample->is_in_call) owed->kernel_credit_ns -= sample->running_periods * period_ns;
   owed->kernel_credit_ns = MAX(MIN(owed->kernel_credit_ns, (int64_t)MAX_KERNEL_CREDIT_NS),
                                -(int64_t)MAX_KERNEL_CREDIT_NS);
-  sample->queued_ns = sample->running_periods ? to_periods(tracer, owed->queued_ns) * period_ns : 0;
-  owed->queued_ns -= (int64_t)sample->queued_ns;
 }
 
 bool weights_take(struct tracer *tracer, struct traced_thread *thread, const struct proc_stat *stat,
@@ -123,6 +124,11 @@ bool weights_take(struct tracer *tracer, struct traced_thread *thread, const str
     sample->running_periods = !thread->was_sampled;
   } else {
     take_time(tracer, owed, sample->is_in_call && meeting != MET_EXACTLY, sample);
+  }
+  // A thread has one wait at a time, and the end of its last may not be reported yet.
+  if (sample->running_periods && !thread->waits.opened_in_tick) {
+    sample->queued_ns = to_periods(tracer, owed->queued_ns) * tracer->settings.period_ns;
+    owed->queued_ns -= (int64_t)sample->queued_ns;
   }
   thread->was_sampled |= sample->running_periods;
   if (!tracer_is_full(tracer)) return sample->running_periods;
