@@ -58,6 +58,16 @@ def test_code_without_cfi_and_frame_pointer_modes(folder):
         assert machine.record(f"--unwind {mode} -- known-no-cfi chain 400").count(*CHAIN) > 40
 
 
+@each(plain=(PLAIN, "clang-plain"), frame_pointers=(PLAIN, "clang-fp"), signed=(SIGNING, "clang-signed"))
+def test_cfi_that_leaves_out_prologues_and_epilogues(folder, machine, program):
+    trace = guest(*machine).trace(log=guest(*machine).sh(f"tperf heap -i 1 -- {program}"))
+    steps = int(re.search(r"steps: (\d+)", trace.log)[1])
+    right = sum(amounts(trace, "_start", "...", "main", "both_ways", "caller", function, "...", "on_trap").allocated
+                for function in ("leaf_with_locals", "saves_registers", "exits_early", "ends_in_jump", "grows"))
+    assert right == steps > 60, (right, steps, {stack for stack in trace.callsites.values() if "on_trap" in stack})
+    return f"{steps} instructions"
+
+
 def test_musl(folder):
     """Neither it nor these programs have CFI."""
     script = "; ".join(f"{program}-musl {mode} 1000" for program, mode in (

@@ -107,6 +107,10 @@ def fill_arm64(root: Path) -> None:
     compile_c(root / "opt/deep_stacks", "-Wl,-z,now", source="deep_stacks.c", compiler="aarch64-linux-gnu-gcc")
     for name in "calls_cut", "stuck", "touchy":
         compile_c(root / "opt" / name, source=f"{name}.c", compiler="aarch64-linux-gnu-gcc")
+    for name, flags in (("plain", ()), ("fp", ("-fno-omit-frame-pointer",)),
+                        ("signed", ("-fno-omit-frame-pointer", "-mbranch-protection=standard"))):
+        compile_c(root / "opt" / f"clang-{name}", "--target=aarch64-linux-gnu", "-fno-asynchronous-unwind-tables",
+                  "-funwind-tables", *flags, source="each_instruction.c", compiler="clang")
     compile_go(root / "opt/system_stack", source="system_stack.go", cpu="arm64")
     for program in (root / "opt").iterdir():
         run("aarch64-linux-gnu-strip", "-g", program)

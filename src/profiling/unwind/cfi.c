@@ -81,3 +81,24 @@ struct rule cfi_rule(const struct module *module, uint64_t address) {
   if (is_linked) rule.kind = RULE_LINK_REGISTER;
   return rule;
 }
+
+bool cfi_has_no_frame_at(const struct module *module, uint64_t address) {
+  struct rule rule = cfi_rule(module, address);
+  return rule.kind == RULE_LINK_REGISTER && !rule.base_offset;
+}
+
+bool cfi_lacks_epilogues(const struct module *module, const struct fde_range *function) {
+  enum { MAX_ROWS = 8 };  // More are written only by a compiler that describes each instruction.
+  if (!cfi_has_no_frame_at(module, function->start)) return false;
+  bool has_frame = false;
+  Dwarf_Addr address = function->start;
+  for (int rows = 0; address - function->start < function->size; rows++) {
+    bool had_frame = has_frame;
+    has_frame = !cfi_has_no_frame_at(module, address);
+    AUTO_FREE Dwarf_Frame *row = cfi_find_row(module, address);
+    if ((had_frame && !has_frame) || rows == MAX_ROWS || !row ||
+        dwarf_frame_info(row, NULL, &address, NULL) < 0)
+      return false;
+  }
+  return has_frame;
+}

@@ -14,3 +14,10 @@ Dwarf_Frame *cfi_find_row(const struct module *module, uint64_t address);
 struct rule cfi_rule(const struct module *module, uint64_t address);
 
 bool cfi_is_signal_frame(const struct module *module, uint64_t address);
+
+// These two are false on a CPU that has no link register.
+// Whether the return address is in that register, and nothing is pushed, as at a function's start.
+bool cfi_has_no_frame_at(const struct module *module, uint64_t address);
+// Whether the function makes a frame, and its CFI never takes that down. Unless the function never
+// returns, such CFI holds only at calls. clang writes it for arm64, by default up to version 14.
+bool cfi_lacks_epilogues(const struct module *module, const struct fde_range *function);

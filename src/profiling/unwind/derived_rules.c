@@ -107,6 +107,10 @@ static struct derived_row find(const struct module_view *view, uint64_t address,
     code_range_init(&request.code, block, gap.start, gap.end);
     request.code.lacks_frame_pointer = lacks_frame_pointer;
     add_function_starts(view->module->image, &request.code);
+    // In a stripped file, only the CFI tells a function from the cold part of one.
+    if (fde && request.code.start == fde->start && !request.code.function_count &&
+        cfi_has_no_frame_at(view->module, fde->start))
+      request.code.function_starts[request.code.function_count++] = 0;
     ask_helper(view, key, &request);
   }
   const struct derived_block *known = hash_map_get(&view->module->derived_blocks, key);

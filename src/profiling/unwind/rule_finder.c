@@ -144,6 +144,20 @@ bool rule_finder_find_go(const struct module_view *view, uint64_t pc, const char
   return row && is_go_function(&site, name);
 }
 
+// For a running function whose CFI may be true only of its body. There the CFI stays, since its
+// step is faster and knows all registers.
+static struct rule correct_by_instructions(const struct site *site, struct rule told) {
+  struct rule derived = derived_rules_find(site->view, site->address).rule;
+  if (derived.kind == RULE_UNREADABLE_FILE) return derived;
+  if (!rule_is_derived(derived)) return (struct rule){.kind = RULE_NO_DATA};
+  bool is_by_fp = derived.kind == RULE_DERIVED_FROM_FP;
+  // While a frame pointer is set up, the frame is there, however the CFI finds it.
+  bool is_in_body = told.kind == RULE_FROM_SP && is_by_fp;
+  bool has_same_base = told.kind != RULE_GENERAL && is_by_fp == (told.kind == RULE_FROM_FP) &&
+                       derived.base_offset == told.base_offset;
+  return is_in_body || has_same_base ? told : derived;
+}
+
 static struct rule rule_at(struct site *site) {
   struct rule rule = {.kind = RULE_ROOT};
   const struct go_row *row = image_find(site->image, IMAGE_GO_ROWS, site->address);
@@ -151,6 +165,9 @@ static struct rule rule_at(struct site *site) {
   if (is_at_entry(site) || find_landing(site, &rule)) return rule;
   if (!site->fde) return rule_without_cfi(site);
   rule = cfi_rule(site->view->module, site->address);
+  if (cpu.return_slot != REGISTER_PC && !site->is_return && rule.kind != RULE_ROOT &&
+      cfi_lacks_epilogues(site->view->module, site->fde))
+    return correct_by_instructions(site, rule);
   // The CFI of a handler's way back covers the byte before it, but its symbol may not.
   if (site->is_return && rule.kind == RULE_GENERAL &&
       cfi_is_signal_frame(site->view->module, site->address)) {
