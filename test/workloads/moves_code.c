@@ -1,4 +1,5 @@
 // Copies its code to other memory at the same address, as programs do to run on huge pages.
+#include <fcntl.h>
 #include <link.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -65,4 +66,23 @@ CALLER(memory_file, move_all(MEMORY_FILE))
 CALLER(with_data, move_all(WITH_DATA))
 CALLER(libraries, move_all(LIBRARIES))
 
-MAIN(MODE(anonymous), MODE(memory_file), MODE(with_data), MODE(libraries))
+// It has pages of its own, and never runs.
+FRAME __attribute__((aligned(4096), section("replaced"))) static void never_runs(void) {
+  __asm__ volatile(".skip 4096");
+}
+
+// Puts other code in that function's place, by mremap alone. It is for x86-64.
+static inline __attribute__((always_inline)) void replace(int file) {
+  static const char code[4096] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";  // It calls its argument.
+  void *page = mmap(NULL, sizeof code, PROT_READ | PROT_WRITE | PROT_EXEC,
+                    MAP_PRIVATE | (file < 0 ? MAP_ANONYMOUS : 0), file, 0);
+  memcpy(page, code, sizeof code);
+  page = mremap(page, sizeof code, sizeof code, MREMAP_MAYMOVE | MREMAP_FIXED, never_runs);
+  ((void (*)(void (*)(void)))page)(spin);
+}
+
+CALLER(other_code, replace(-1))
+CALLER(other_file, replace(open("/bin/sh", O_RDONLY)))
+
+MAIN(MODE(anonymous), MODE(memory_file), MODE(with_data), MODE(libraries), MODE(other_code),
+     MODE(other_file))

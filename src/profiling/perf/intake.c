@@ -4,6 +4,7 @@
 #include "src/base/text.h"
 #include "src/profiling/common/task_packet.h"
 #include "src/profiling/perf/instance.h"
+#include "src/profiling/process/silent_moves.h"
 
 // How the user-space part of a stack is found, and how it ends if that finds nothing.
 struct unwind_plan {
@@ -163,6 +164,7 @@ static void add_job(struct intake *intake, const struct thread *thread, struct s
   struct process *process = thread->process;
   if (sample->cpu_mode == CPU_MODE_USER) process_end_exec(process);
   if (UNLIKELY(!process->was_searched)) runtime_search_look(&intake->runtimes, process, 0);
+  silent_moves_follow(process, &intake->processes.context, sample->real_time_ns);
   struct unwind_plan plan = choose_plan(intake, thread, sample);
   if (!plan.method && !plan.end && !sample->kernel_chain.count) return;
   if (UNLIKELY(sample->is_chain_full) && !intake->has_noted_full_chain)

@@ -82,8 +82,7 @@ static bool make_writable(struct address_space **space, uint32_t extra) {
   return true;
 }
 
-// The index of the first mapping that ends after the address.
-static uint32_t first_after(const struct address_space *space, uint64_t address) {
+uint32_t address_space_first_after(const struct address_space *space, uint64_t address) {
   uint32_t low = 0, high = space->count;
   while (low < high) {
     uint32_t middle = (low + high) / 2;
@@ -97,7 +96,7 @@ static uint32_t first_after(const struct address_space *space, uint64_t address)
 }
 
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address) {
-  uint32_t index = first_after(space, address);
+  uint32_t index = address_space_first_after(space, address);
   bool is_inside = index < space->count && space->mappings[index].start <= address;
   return is_inside ? &space->mappings[index] : NULL;
 }
@@ -123,7 +122,7 @@ static void insert(struct address_space *space, uint32_t index, struct mapping m
 
 // Makes the address a boundary between mappings, and returns the index of the one above it.
 static uint32_t split(struct address_space *space, uint64_t address) {
-  uint32_t index = first_after(space, address);
+  uint32_t index = address_space_first_after(space, address);
   if (index == space->count || space->mappings[index].start >= address) return index;
   struct mapping upper = space->mappings[index];
   upper.offset += address - upper.start;
@@ -170,7 +169,7 @@ struct mapped_file *mapped_file_create(const struct mapping_report *report, uint
 }
 
 static bool overlaps_file(const struct address_space *space, const struct mapping *mapping) {
-  for (uint32_t i = first_after(space, mapping->start);
+  for (uint32_t i = address_space_first_after(space, mapping->start);
        i < space->count && space->mappings[i].start < mapping->end; i++) {
     if (space->mappings[i].file) return true;
   }
@@ -203,7 +202,7 @@ bool address_space_map(struct address_space **space, const struct mapping_report
     mapping.file = mapped_file_create(report, serial, mapped_at_ns);
     if (!mapping.file) return false;
   }
-  insert(*space, first_after(*space, mapping.start), mapping);
+  insert(*space, address_space_first_after(*space, mapping.start), mapping);
   return true;
 }
 

@@ -82,3 +82,5 @@ bool address_space_has(const struct address_space *space, const struct mapping_r
 // Zero if it has none.
 uint64_t address_space_find_vdso(const struct address_space *space);
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address);
+// The index of the first mapping that ends after the address.
+uint32_t address_space_first_after(const struct address_space *space, uint64_t address);

@@ -11,8 +11,7 @@ uint64_t process_next_serial(void) {
   return ++last;
 }
 
-// /proc shows a process's memory only through a thread that still runs.
-static pid_t live_tid(const struct process *process) {
+pid_t process_live_tid(const struct process *process) {
   const struct thread *thread;
   pid_t tid = process->pid;
   LIST_FOREACH(thread, &process->threads, sibling_link) {
@@ -28,9 +27,8 @@ static bool has_owner(const struct process *process) {
          process->space->owner.serial == process->owner_serial;
 }
 
-// For reads that began when /proc had counted so many stalls. False if none of them stalled.
-static bool note_stall(struct process *process, const struct process_context *context,
-                       uint64_t stalls) {
+bool process_note_stall(struct process *process, const struct process_context *context,
+                        uint64_t stalls) {
   if (context->proc.stalls == stalls) return false;
   process->review = REVIEW_STALLED;
   if (!process->stalls++) context->on_first_stall(context, process->pid);
@@ -41,8 +39,8 @@ bool process_read_cmdline(struct process *process, struct process_context *conte
   AUTO_BUFFER struct buffer cmdline = {0};
   uint64_t stalls = context->proc.stalls;
   if (process->state == PROCESS_KERNEL_THREAD) return false;
-  bool is_read = proc_read_cmdline(&context->proc, live_tid(process), &cmdline);
-  if (note_stall(process, context, stalls) || !is_read ||
+  bool is_read = proc_read_cmdline(&context->proc, process_live_tid(process), &cmdline);
+  if (process_note_stall(process, context, stalls) || !is_read ||
       context->look_ahead(context, process->pid, NULL))
     return false;
   if (cmdline.size != process->cmdline.size ||
@@ -57,7 +55,8 @@ bool process_read_cmdline(struct process *process, struct process_context *conte
 void process_read_cgroup(struct process *process, struct process_context *context) {
   const char *pattern = context->scope->cgroup;
   bool is_inside;
-  if (!pattern || !proc_read_is_in_cgroup(&context->proc, live_tid(process), pattern, &is_inside))
+  if (!pattern ||
+      !proc_read_is_in_cgroup(&context->proc, process_live_tid(process), pattern, &is_inside))
     return;
   process->target_reasons &= ~TARGET_BY_CGROUP;
   if (is_inside) process->target_reasons |= TARGET_BY_CGROUP;
@@ -74,7 +73,7 @@ void process_count_sample(struct process *process, struct process_context *conte
 }
 
 struct held_file *process_hold_memory(struct process *process, struct process_context *context) {
-  AUTO_CLOSE int fd = proc_file_open(&context->proc, live_tid(process), "mem", O_RDONLY);
+  AUTO_CLOSE int fd = proc_file_open(&context->proc, process_live_tid(process), "mem", O_RDONLY);
   if (fd < 0 || context->look_ahead(context, process->pid, NULL)) return NULL;
   // With a companion, it is among the last to be closed.
   int companion = dup(fd);
@@ -93,8 +92,8 @@ static void pin_file(struct process *process, struct process_context *context,
                      const struct mapping *mapping) {
   if (!mapping || !mapping->file || mapping->file->was_pinned) return;
   mapping->file->was_pinned = true;
-  mapping->file->pin =
-      proc_hold_mapped_file(&context->proc, context->held_files, live_tid(process), mapping);
+  mapping->file->pin = proc_hold_mapped_file(&context->proc, context->held_files,
+                                             process_live_tid(process), mapping);
 }
 
 static void add_mapping(void *context, const struct mapping_report *report) {
@@ -104,7 +103,7 @@ static void add_mapping(void *context, const struct mapping_report *report) {
 static void load_space(struct process *process, struct process_context *context) {
   process->space = address_space_create();
   if (!process->space) return;
-  proc_read_mappings(&context->proc, live_tid(process), add_mapping, &process->space);
+  proc_read_mappings(&context->proc, process_live_tid(process), add_mapping, &process->space);
   if (context->look_ahead(context, process->pid, &process->space))
     address_space_unmap(&process->space, 0, UINT64_MAX);
 }
@@ -115,11 +114,11 @@ static void take_hold(struct process *process, struct process_context *context,
   if (!process->space) load_space(process, context);
   if (!process->space || has_owner(process)) return;
   struct space_owner owner = {process_next_serial(), process->started_at_ns, .pid = process->pid};
-  pid_t tid = live_tid(process);
+  pid_t tid = process_live_tid(process);
   process->owner_read_at_ns = clock_ns(CLOCK_REALTIME);
   bool is_known = !proc_read_owner(&context->proc, tid, &owner);
   owner.root = proc_hold_root(&context->proc, context->held_files, tid);
-  if (note_stall(process, context, stalls)) {
+  if (process_note_stall(process, context, stalls)) {
     held_file_release(owner.root);
     process_drop_space(process);
     return;
@@ -150,7 +149,7 @@ static void check_owner(struct process *process, struct process_context *context
     return;
   const struct space_owner *old = &process->space->owner;
   struct space_owner owner = *old;
-  pid_t tid = live_tid(process);
+  pid_t tid = process_live_tid(process);
   process->owner_read_at_ns = clock_ns(CLOCK_REALTIME);
   owner.is_guess = proc_read_owner(&context->proc, tid, &owner);
   owner.root =

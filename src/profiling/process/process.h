@@ -58,6 +58,7 @@ struct process {
   struct address_space *space;  // Null if its mappings are not being followed.
   uint64_t owner_serial;        // Until its space has this owner, the space is its parent's.
   uint64_t owner_read_at_ns;
+  uint64_t moves_known_until_ns;  // See silent_moves.h.
   uint32_t samples_since_exec;
   uint64_t stack_end;  // Of the main thread's frames. Zero if unknown.
   uint64_t named_in_epoch;
@@ -76,9 +77,15 @@ struct process_context {
   bool (*look_ahead)(struct process_context *context, pid_t pid, struct address_space **space);
   void (*on_first_stall)(const struct process_context *context, pid_t pid);
   struct proc proc;
+  uint64_t moves_rest_until_ns;
 };
 
 uint64_t process_next_serial(void);
+// /proc shows a process's memory only through a thread that still runs.
+pid_t process_live_tid(const struct process *process);
+// For reads that began when /proc had counted so many stalls. False if none of them stalled.
+bool process_note_stall(struct process *process, const struct process_context *context,
+                        uint64_t stalls);
 
 // The transitions. `parent` may be null, and times are on the real-time clock.
 void process_begin_exec(struct process *process, struct process_context *context, uint64_t time_ns);
