@@ -34,6 +34,15 @@ def test_every_kind_of_frame(folder, compiler, level):
         trace.check_count("_start", "...", "main", *path, at_least=30)
 
 
+@each(keeps_none=("keeps_none", ("[unknown caller]", "?", "spin")), keeps_one=("keeps_one", ("keeps_one", "?", "spin")),
+      generated_leaf=("generated_leaf", ("[unknown caller]", "?")))
+def test_a_frame_pointer_never_skips_a_caller_unmarked(folder, mode, path):
+    binary = compile_c(folder / "mixed", *NO_CFI, "-fno-omit-frame-pointer", source="mixed_frames.c")
+    trace = sample(folder, binary, mode)
+    assert not trace.count("main", "?"), trace.describe()
+    trace.check("main", *path)
+
+
 def test_a_thread_of_musl_is_whole(folder):
     trace = sample(folder, compile_c(folder / "roots", source="stack_roots.c", compiler="musl-gcc"), "thread")
     trace.check("?", "?", "thread_body", *CHAIN[2:], root="?")

@@ -247,6 +247,8 @@ struct rule jit_code_rule(const struct module_view *view, uint64_t pc, bool is_r
     struct module_view owner = {view->context, naming.module, .space = view->space};
     rule =
         derived_rules_find_in_jit(&owner, (uintptr_t)function, function->start, function->size, pc);
+  } else if (!is_return && view->context->uses_runtimes) {
+    rule.kind = RULE_MAYBE_FRAMELESS;
   }
   if (function && view->context->uses_runtimes)
     rule.location = locate_split(view->context, function);

@@ -20,7 +20,8 @@ enum rule_kind {
   RULE_DERIVED_FROM_FP,  // the step must lead to an address after a call.
   RULE_DERIVED_LINK_REGISTER,
   RULE_FRAME_POINTER,
-  RULE_NO_FRAME,      // An innermost function that seems to have pushed nothing.
+  RULE_MAYBE_FRAME_POINTER,  // It may be that of some outer function.
+  RULE_NO_FRAME,             // An innermost function that seems to have pushed nothing.
   RULE_UNKNOWN_LEAF,  // An innermost function whose start is unknown. It may have RULE_FP_LOST.
   // These three are for a JIT's innermost function, where the frame pointer is or may be its
   // caller's.

@@ -65,6 +65,12 @@ static struct rule rule_in_builtin(const struct site *site) {
   return rule;
 }
 
+// Only the code nearby speaks for a frame pointer that comes from the deriver.
+static struct rule as_guess(struct rule rule) {
+  if (rule.kind == RULE_FRAME_POINTER) rule.kind = RULE_MAYBE_FRAME_POINTER;
+  return rule;
+}
+
 static struct rule rule_without_cfi(const struct site *site) {
   struct rule rule = {.kind = RULE_FRAME_POINTER};
   struct code_window code;
@@ -76,17 +82,19 @@ static struct rule rule_without_cfi(const struct site *site) {
   }
   rule = derived_rules_find(site->view, site->address).rule;
   if (rule_is_derived(rule) || rule.kind == RULE_UNREADABLE_FILE) return rule;
-  if (!site->symbol && site->is_return) return rule;
+  if (!site->symbol && site->is_return) return as_guess(rule);
   if (!site->symbol) {
     return (struct rule){
         .kind = RULE_UNKNOWN_LEAF,
         .fp_words = rule.kind == RULE_FRAME_POINTER ? RULE_FP_UNCHANGED : RULE_FP_LOST};
   }
-  if (strstr(name_of(site), ".cold")) return rule;  // Its prologue is elsewhere.
+  if (strstr(name_of(site), ".cold")) return as_guess(rule);  // Its prologue is elsewhere.
   uint64_t start =
       site->pc - (site->address - site->symbol->start) - site->is_return * cpu.call_bytes;
   enum prologue prologue = rule_finder_scan(site->view, start, site->pc);
-  if (prologue == PROLOGUE_FRAME_POINTER) return (struct rule){.kind = RULE_FRAME_POINTER};
+  // A running function may have left its frame again.
+  if (prologue == PROLOGUE_FRAME_POINTER)
+    return (struct rule){.kind = site->is_return ? RULE_FRAME_POINTER : RULE_MAYBE_FRAME_POINTER};
   // The frame pointer is some outer function's, and following it would skip callers.
   rule.kind = prologue == PROLOGUE_NONE && !site->is_return ? RULE_NO_FRAME : RULE_NO_DATA;
   return rule;

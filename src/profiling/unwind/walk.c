@@ -185,31 +185,6 @@ static bool step_derived(struct walk *walk, struct rule rule) {
   return walk->end == STACK_BAD_UNWIND_DATA && walk_stop(walk, STACK_NO_UNWIND_DATA);
 }
 
-// An innermost function may have made no frame, and then the frame pointer is still its caller's.
-static bool step_leaf(struct walk *walk, struct rule rule) {
-  bool is_start_known = rule.kind == RULE_NO_FRAME;
-  uint64_t pc = walk->registers.values[REGISTER_PC], sp = walk->registers.values[REGISTER_SP];
-  uint64_t top = walk->registers.values[cpu.return_slot] & cpu.code_address_mask, start = 0;
-  struct rule no_frame = cpu_rule_after_pushing(0, walk->sample->is_32_bit);
-  if (cpu.return_slot == REGISTER_PC &&
-      !stack_read_word(&walk->sample->stack, sp, facts_of(walk)->word_bytes, &top))
-    return walk_miss(walk, sp);
-  enum call_kind call = call_before(walk, top, &start);
-  if (call == CALL_NONE) {
-    return is_start_known || rule.fp_words == RULE_FP_LOST ? walk_stop(walk, STACK_NO_UNWIND_DATA)
-                                                           : step_checked_frame_pointer(walk);
-  }
-  if (is_start_known) return step_simple(walk, no_frame);
-  // The word may be left over from an earlier call, unless it called this very code.
-  if (call != CALL_DIRECT || pc - start > MAX_LEAF_BYTES || start < walk->view.mapping->start) {
-    return walk_stop(walk, STACK_NO_UNWIND_DATA);
-  }
-  enum prologue prologue = rule_finder_scan(&walk->view, start, pc);
-  if (prologue == PROLOGUE_NONE) return step_simple(walk, no_frame);
-  return prologue == PROLOGUE_FRAME_POINTER ? step_checked_frame_pointer(walk)
-                                            : walk_stop(walk, STACK_NO_UNWIND_DATA);
-}
-
 // The frame pointer is that of the caller, which gets a marker in place of its name.
 static bool step_over_unknown_caller(struct walk *walk) {
   struct unwinder *unwinder = walk->unwinder;
@@ -224,6 +199,63 @@ static bool step_over_unknown_caller(struct walk *walk) {
   return step_checked_frame_pointer(walk);
 }
 
+static bool may_be_return_address(const struct walk *walk, uint64_t word) {
+  uint64_t target;
+  return call_before(walk, word & cpu.code_address_mask, &target) != CALL_NONE;
+}
+
+// If the frame pointer is an outer function's, this one's return address lies below it, or is still
+// in the link register. A word that is left over from an earlier call looks the same.
+static bool may_skip_callers(const struct walk *walk, uint64_t return_by_frame_pointer) {
+  enum { MAX_SEARCH_BYTES = 16 * KIB };
+  const uint64_t *values = walk->registers.values;
+  uint64_t word = values[cpu.return_slot] & cpu.code_address_mask;
+  size_t word_bytes = facts_of(walk)->word_bytes;
+  if (values[REGISTER_FP] - values[REGISTER_SP] > MAX_SEARCH_BYTES ||
+      (cpu.return_slot != REGISTER_PC && !walk->is_return && word != return_by_frame_pointer &&
+       may_be_return_address(walk, word)))
+    return true;
+  for (uint64_t at = values[REGISTER_SP]; at < values[REGISTER_FP]; at += word_bytes) {
+    if (!stack_read_word(&walk->sample->stack, at, word_bytes, &word) ||
+        may_be_return_address(walk, word))
+      return true;
+  }
+  return false;
+}
+
+static bool step_maybe_frame_pointer(struct walk *walk) {
+  struct walk callee = *walk;
+  if (!step_checked_frame_pointer(walk)) return false;
+  if (!may_skip_callers(&callee, walk->registers.values[REGISTER_PC])) return true;
+  *walk = callee;
+  return step_over_unknown_caller(walk);
+}
+
+// An innermost function may have made no frame, and then the frame pointer is still its caller's.
+static bool step_leaf(struct walk *walk, struct rule rule) {
+  bool is_start_known = rule.kind == RULE_NO_FRAME;
+  uint64_t pc = walk->registers.values[REGISTER_PC], sp = walk->registers.values[REGISTER_SP];
+  uint64_t top = walk->registers.values[cpu.return_slot] & cpu.code_address_mask, start = 0;
+  struct rule no_frame = cpu_rule_after_pushing(0, walk->sample->is_32_bit);
+  if (cpu.return_slot == REGISTER_PC &&
+      !stack_read_word(&walk->sample->stack, sp, facts_of(walk)->word_bytes, &top))
+    return walk_miss(walk, sp);
+  enum call_kind call = call_before(walk, top, &start);
+  if (call == CALL_NONE) {
+    return is_start_known || rule.fp_words == RULE_FP_LOST ? walk_stop(walk, STACK_NO_UNWIND_DATA)
+                                                           : step_maybe_frame_pointer(walk);
+  }
+  if (is_start_known) return step_simple(walk, no_frame);
+  // The word may be left over from an earlier call, unless it called this very code.
+  if (call != CALL_DIRECT || pc - start > MAX_LEAF_BYTES || start < walk->view.mapping->start) {
+    return walk_stop(walk, STACK_NO_UNWIND_DATA);
+  }
+  enum prologue prologue = rule_finder_scan(&walk->view, start, pc);
+  if (prologue == PROLOGUE_NONE) return step_simple(walk, no_frame);
+  return prologue == PROLOGUE_FRAME_POINTER ? step_maybe_frame_pointer(walk)
+                                            : walk_stop(walk, STACK_NO_UNWIND_DATA);
+}
+
 // V8 jumps to some of its builtins with a frame made, and then they have no return address.
 static bool step_frameless(struct walk *walk, struct rule rule) {
   struct walk callee = *walk;
@@ -236,9 +268,9 @@ static bool step_frameless(struct walk *walk, struct rule rule) {
 // Just before and after its frame, a function has its return address in one of the top two words.
 static bool step_maybe_frameless(struct walk *walk) {
   const uint64_t *values = walk->registers.values;
-  uint64_t top = 0, target;
+  uint64_t top = 0;
   stack_read(&walk->sample->stack, values[REGISTER_SP], &top);
-  bool may_be = cpu.return_slot != REGISTER_PC || call_before(walk, top, &target) != CALL_NONE ||
+  bool may_be = cpu.return_slot != REGISTER_PC || may_be_return_address(walk, top) ||
                 top == values[REGISTER_FP];
   return may_be ? step_over_unknown_caller(walk) : step_checked_frame_pointer(walk);
 }
@@ -317,6 +349,8 @@ bool walk_step(struct walk *walk, struct rule rule) {
       return step_derived(walk, rule);
     case RULE_FRAME_POINTER:
       return step_checked_frame_pointer(walk);
+    case RULE_MAYBE_FRAME_POINTER:
+      return step_maybe_frame_pointer(walk);
     case RULE_NO_FRAME:
     case RULE_UNKNOWN_LEAF:
       return step_leaf(walk, rule);
