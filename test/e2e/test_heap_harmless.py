@@ -100,6 +100,32 @@ def test_an_allocators_new_counts_however_it_is_bound(folder, allocator):
     assert amounts(trace, "keep_each") == (38550, 38550) and amounts(trace, "delete_each") == (30720, 0)
 
 
+def wrapper_of_malloc(folder, *flags):
+    (folder / "wrapper.c").write_text("""
+        void *__libc_malloc(unsigned long), *__libc_realloc(void *, unsigned long), __libc_free(void *);
+        void *malloc(unsigned long size) { return __libc_malloc(size); }
+        void *realloc(void *block, unsigned long size) { return __libc_realloc(block, size); }
+        void free(void *block) { __libc_free(block); }""")
+    return compile_c(folder / "wrapper.so", "-shared", "-fPIC", *flags, source=folder / "wrapper.c")
+
+
+@each(glibc=False, under_a_wrapper=True)
+def test_a_plugin_that_binds_to_libc_first(folder, is_wrapped):
+    plugin = compile_c(folder / "plugin.so", "-shared", "-fPIC", source="deep_plugin.c")
+    trace = record_heap(folder, program(folder, source="deep_plugin.c"), plugin,
+                        env=preloading(folder, is_wrapped and wrapper_of_malloc(folder)))
+    assert amounts(trace, "hands_over") == (7000, 0) and amounts(trace, "plugin_entry") == (203000, 3000)
+    assert "mprotect" not in trace.notes
+
+
+def test_an_allocator_that_may_not_be_wrapped_gets_a_note(folder):
+    """Its symbols share a page with its code."""
+    allocator = wrapper_of_malloc(folder, "-Wl,-z,noseparate-code")
+    trace = record_heap(folder, program(folder, "-lseccomp", source="denies_mprotect.c"), "true",
+                        env=preloading(folder, allocator))
+    assert "(true) may not use mprotect" in trace.notes, trace.notes
+
+
 def test_wrapping_new_leaves_no_page_writable(folder):
     def protections(maps):
         pages = {}

@@ -91,6 +91,9 @@ struct heap_control {
   // The daemon's, for a Python that the library did not find by itself. It is written once.
   struct python_build python;
   _Atomic uint32_t has_python;
+
+  // The library's. Whether a policy has kept it from changing the allocator's symbols.
+  uint32_t misses_calls;
 };
 
 enum heap_record_kind {

@@ -50,6 +50,7 @@ static int start_target(struct heap_target *target, const struct proc_stat *stat
   if (failure) return failure;
   memcpy(target->unseen.program, stat->name, sizeof target->unseen.program);
   target->unseen.first_malloc = target->channel.reader.control->first_malloc;
+  target->unseen.misses_calls = target->channel.reader.control->misses_calls;
   unseen_memory_measure(&target->unseen, target->pid);
   return 0;
 }

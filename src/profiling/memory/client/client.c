@@ -44,9 +44,10 @@ static void start_in_child(void) { client_start(); }
 static void configure(void) {
   process.stage = CONFIGURED;
   process.layout = stack_copy_find_layout();
-  operator_new_wrap();
+  bool has_new = operator_new_wrap(), has_malloc = malloc_wrap_next();
   python_frames_find_interpreter();
-  if (!madvise(&client, sizeof client, MADV_WIPEONFORK)) connection_configure(malloc_find_first());
+  if (!madvise(&client, sizeof client, MADV_WIPEONFORK))
+    connection_configure(malloc_find_first(), !has_new || !has_malloc);
   // A child would start at its first allocation anyway, but by then it may be in a sandbox.
   register_at_fork(NULL, NULL, start_in_child, NULL);
 }
@@ -86,7 +87,7 @@ __attribute__((constructor)) static void start_with_program(void) {
   if (!client_find_misfit()) return;
   int program_errno = errno;
   dlerror();  // musl has no pvalloc, and the program must not find that error.
-  connection_configure(HEAP_MALLOC_IS_OURS);
+  connection_configure(HEAP_MALLOC_IS_OURS, false);
   connection_excuse(client_find_misfit(), "");
   errno = program_errno;
 }

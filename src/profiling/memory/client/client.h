@@ -52,9 +52,11 @@ extern struct client client;
 extern __thread struct client_thread client_thread __attribute__((tls_model("initial-exec")));
 
 // The next allocator is the one that the program would use without this library. Each of these is
-// called once: to find its C functions, and to have its operators new and delete counted too.
+// called once: to find its C functions, to count the calls that the loader binds straight to those,
+// and to count its operators new and delete. False if a policy forbids that.
 void malloc_find_next(void);
-void operator_new_wrap(void);
+bool malloc_wrap_next(void);
+bool operator_new_wrap(void);
 
 enum heap_first_malloc malloc_find_first(void);
 

@@ -95,6 +95,12 @@ const ElfW(Sym) * loaded_file_find_export(const struct loaded_file *file, const 
   return NULL;
 }
 
+void *loaded_file_find_function(const struct loaded_file *file, const char *name) {
+  const ElfW(Sym) *symbol = loaded_file_find_export(file, name);
+  bool is_plain = symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
+  return is_plain ? at(file->base + symbol->st_value) : NULL;
+}
+
 // As the loader has left it. It protects only those pages of the RELRO segment that end within it.
 static int protection_of(const struct loaded_file *file, uintptr_t address, uintptr_t page_bytes) {
   const ElfW(Phdr) *segment = find_segment(file, PT_LOAD, address);

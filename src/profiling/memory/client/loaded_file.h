@@ -20,6 +20,9 @@ bool loaded_file_contains(const struct loaded_file *file, const void *address);
 // Returns the symbol if the file exports one of this name, in any version, or else null.
 const ElfW(Sym) * loaded_file_find_export(const struct loaded_file *file, const char *name);
 
+// The address of such a symbol. Null unless it is a function, and not an indirect one.
+void *loaded_file_find_function(const struct loaded_file *file, const char *name);
+
 // Makes later look-ups that end at this exported function give the replacement. False if the
 // system forbids the change, as it may where the symbols share a page with code.
 bool loaded_file_replace_export(const struct loaded_file *file, const ElfW(Sym) * symbol,

@@ -109,13 +109,17 @@ EXPORTED int posix_memalign(void **block, size_t alignment, size_t size) {
 }
 
 // It counts as a free and an allocation. If it fails, the old block lives on.
-static __attribute__((noinline)) void *counted_realloc(void *old, size_t size) {
-  if (!client_is_ready()) return NULL;
+static inline __attribute__((always_inline)) void *count_realloc_by(__typeof__(realloc) *function,
+                                                                    void *old, size_t size) {
   uint32_t generation = client_begin();
   uint64_t sequence = client_may_have(old) ? client_withdraw(generation, old, false) : 0;
-  void *block = next.realloc(old, size);
+  void *block = function(old, size);
   if (sequence) client_settle(generation, old, sequence, block || !size);
   return client_count(generation, block, size);
+}
+
+static __attribute__((noinline)) void *counted_realloc(void *old, size_t size) {
+  return client_is_ready() ? count_realloc_by(next.realloc, old, size) : NULL;
 }
 
 EXPORTED void *realloc(void *old, size_t size) {
@@ -143,4 +147,66 @@ EXPORTED void free(void *block) {
   } else {
     counted_free(block);
   }
+}
+
+// A plug-in that is loaded with RTLD_DEEPBIND looks in its own libraries first, and so does dlsym
+// with a library's handle. Neither would find us. So the next allocator's symbols are pointed at
+// our functions, under names that a program's own malloc cannot take over.
+// clang-format off
+#define FUNCTIONS(X) \
+  X(malloc) X(calloc) X(realloc) X(free) X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc)
+// clang-format on
+#define DEFINE_OWN(name)                                                \
+  extern const char own_##name[] __attribute__((visibility("hidden"))); \
+  __asm__(".set own_" #name ", " #name);
+FUNCTIONS(DEFINE_OWN)
+
+// Where the next allocator is not libc's, it may still get its blocks there, and such a plug-in
+// frees them there.
+static struct {
+  void (*free)(void *block);
+  void *(*realloc)(void *block, size_t size);
+} libc;
+
+static void free_in_libc(void *block) {
+  if (!client_is_idle() && block && client_is_ready()) client_note_free(block);
+  libc.free(block);
+}
+
+static void *realloc_in_libc(void *old, size_t size) {
+  bool may_have = !client_is_idle() && client_is_ready() && client_may_have(old);
+  return may_have ? count_realloc_by(libc.realloc, old, size) : libc.realloc(old, size);
+}
+
+// Does nothing unless the file exports the function at that address.
+static bool redirect(const struct loaded_file *file, const char *name, const void *function,
+                     const void *wrapper) {
+  return !function || loaded_file_find_function(file, name) != function ||
+         loaded_file_replace_export(file, loaded_file_find_export(file, name), wrapper);
+}
+
+static bool wrap_file(const struct loaded_file *file, void *untyped) {
+  bool *is_whole = untyped;
+#define REDIRECT(name) *is_whole &= redirect(file, #name, (void *)next.name, own_##name);
+  FUNCTIONS(REDIRECT)
+  if (libc.free != next.free)
+    *is_whole &= redirect(file, "free", (void *)libc.free, (void *)free_in_libc);
+  if (libc.realloc != next.realloc)
+    *is_whole &= redirect(file, "realloc", (void *)libc.realloc, (void *)realloc_in_libc);
+  return false;
+}
+
+static bool find_libc(const struct loaded_file *file, void *unused) {
+  (void)unused;
+  if (!loaded_file_find_export(file, "gnu_get_libc_version")) return false;
+  libc.free = (__typeof__(libc.free))loaded_file_find_function(file, "free");
+  libc.realloc = (__typeof__(libc.realloc))loaded_file_find_function(file, "realloc");
+  return true;
+}
+
+bool malloc_wrap_next(void) {
+  bool is_whole = true;
+  loaded_file_each(find_libc, NULL);
+  loaded_file_each(wrap_file, &is_whole);
+  return is_whole;
 }

@@ -88,8 +88,8 @@ static bool rebind(const struct loaded_file *file, void *unused) {
 
 // Changing the allocator's symbols serves the calls that the loader binds from now on, as in a
 // plug-in. Those that it has bound already are bound again.
-static bool wrap_if_allocator(const struct loaded_file *file, void *unused) {
-  (void)unused;
+static bool wrap_if_allocator(const struct loaded_file *file, void *untyped) {
+  bool *is_whole = untyped;
   if (!loaded_file_find_export(file, "malloc")) return false;
   bool has_wrapped = false;
   for (size_t i = 0; i < FORM_COUNT; i++) {
@@ -97,11 +97,15 @@ static bool wrap_if_allocator(const struct loaded_file *file, void *unused) {
     void *original = symbol ? dlsym(RTLD_NEXT, forms[i].symbol) : NULL;
     if (!loaded_file_contains(file, original)) continue;  // Another library replaces it.
     originals[i] = original;
-    loaded_file_replace_export(file, symbol, forms[i].wrapper);
+    *is_whole &= loaded_file_replace_export(file, symbol, forms[i].wrapper);
     has_wrapped = true;
   }
   if (has_wrapped) loaded_file_each(rebind, NULL);
   return false;
 }
 
-void operator_new_wrap(void) { loaded_file_each(wrap_if_allocator, NULL); }
+bool operator_new_wrap(void) {
+  bool is_whole = true;
+  loaded_file_each(wrap_if_allocator, &is_whole);
+  return is_whole;
+}

@@ -56,6 +56,8 @@ static const struct {
     {FOR_STARTING, {SYS_faccessat, ANY_ARGUMENTS}},
     {FOR_STARTING, {SYS_newfstatat, ANY_ARGUMENTS}},
     {FOR_STARTING, {SYS_pread64, ANY_ARGUMENTS}},
+    {FOR_WRAPPING, {SYS_mprotect, {ANY, ANY, PROT_READ | PROT_WRITE, ANY}}},
+    {FOR_WRAPPING, {SYS_mprotect, {ANY, ANY, PROT_READ | PROT_WRITE | PROT_EXEC, ANY}}},
 };
 
 static _Atomic unsigned barred;

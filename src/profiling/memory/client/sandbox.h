@@ -10,7 +10,8 @@ enum sandbox_purpose {
   FOR_MAPPINGS = 2,      // The daemon reads them in our place.
   FOR_OTHER_MEMORY = 4,  // A coroutine's stack, and what other threads may change.
   FOR_STARTING = 8,      // After a fork, and before an exec.
-  FOR_ANYTHING = 15,
+  FOR_WRAPPING = 16,     // Only the next program would make these.
+  FOR_ANYTHING = 31,
 };
 
 // Whether a filter may punish the calls for any of these purposes. A child keeps the answer.
