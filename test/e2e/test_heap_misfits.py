@@ -8,7 +8,7 @@ from test.rigs.cases import each
 from test.rigs.heap import amounts, record_heap
 from test.rigs.processes import AS_NOBODY, run
 from test.rigs.tperf import tperf
-from test.rigs.workloads import M32, compile_c, program
+from test.rigs.workloads import M32, RAW_CALLS, compile_c, program
 
 # For each: its compiler, its flags, and the words of the note on it.
 LOADABLE = {"address": ("gcc", ("-fsanitize=address",), "sanitizer"), "thread": ("gcc", ("-fsanitize=thread",), "sanitizer"),
@@ -53,6 +53,13 @@ def test_each_way_to_start_a_program_keeps_the_other_preloaded_libraries(folder)
             output, log = run_under_heap(folder, starts, how, name, LD_PRELOAD="libm.so.6",
                                          PATH=f"{os.environ['PATH']}:{folder}")
             assert output == "done with libm\n" and ("sanitizer" in log) == (child == path), (how, output, log)
+
+
+@each(**{mode: mode for mode in RAW_CALLS})
+def test_calls_that_notice_what_stands_before_them(folder, mode):
+    for child in program(folder, source="starts.c"), misfit(folder, "gcc", M32):
+        command = program(folder, "-Wl,-z,now", source="raw_calls.c"), mode, 0, child
+        assert run(*command).stdout == run_under_heap(folder, *command)[0] == "done\n"
 
 
 def test_a_scripts_interpreter_counts(folder):

@@ -13,7 +13,7 @@ from test.rigs.guest import guest
 from test.rigs.heap import amounts
 from test.rigs.service import source
 from test.rigs.trace import is_marker
-from test.rigs.workloads import CHAIN
+from test.rigs.workloads import CHAIN, RAW_CALLS
 
 PLAIN = "arm64", "cortex-a72"
 SIGNING = "arm64-16k", "max,pauth-impdef=on"  # Its pages are 16 KiB, too.
@@ -141,3 +141,8 @@ def test_the_heap_profiler(folder, machine, program):
     assert amounts(trace, "_start", "...", "in_child").kept == 50 * 301 and amounts(trace, "in_raw_child").kept == 302
     trace = record("edges")
     assert amounts(trace, *["deep"] * 151).kept == 505 and amounts(trace, "coroutine_body").kept == 502
+
+
+def test_calls_that_notice_the_heap_library_before_them(folder):
+    script = "; ".join(f"raw_calls {mode} 0 /opt/starts" for mode in RAW_CALLS)
+    assert guest(*PLAIN).sh(f"tperf heap -q -o /dev/null -- sh -ec '{script}' 2>/dev/null") == "done\n" * len(RAW_CALLS)

@@ -17,6 +17,8 @@ M32 = "-m32", "-I/usr/include/x86_64-linux-gnu"
 # The modes of calls_cut.c.
 CUT_CALLS = "waits", "pipes", "sockets", "devices", "files", "messages", "signals", "handlers", "signal_stack", "sandbox", \
     "pages", "folders", "batches"
+# The modes of raw_calls.c.
+RAW_CALLS = "raw_clone", "raw_sigreturn", "raw_futex", "after_vfork", "in_handler", "huge_environment"
 
 
 def compile_c(output: Path, *flags: object, source: str = "known.c", compiler: str = "gcc") -> Path:

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <spawn.h>
+#include <sys/mman.h>
 
 #include "src/profiling/memory/client/client.h"
 #include "src/profiling/memory/client/connection.h"
@@ -78,8 +79,30 @@ static bool would_harm(const struct mention *mention, int folder, const char *na
   return reason;
 }
 
-// `text` has room for the variable, and `copy` for the environment.
-static char **leave_out(const struct mention *mention, char *text, char **copy) {
+// For a copy of an environment.
+struct room {
+  size_t bytes;
+  char **mapped;  // Null if it is to be on the stack.
+};
+
+// The stack may be a small thread's, or a signal's. But a mapping outlasts the child of a vfork, so
+// only a large environment gets one.
+static struct room make_room(const struct mention *mention) {
+  enum { MAX_STACK_BYTES = 4096 };
+  struct room room = {.bytes =
+                          (mention->count + 1) * sizeof(char *) + strlen(mention->variable) + 1};
+  if (room.bytes <= MAX_STACK_BYTES || sandbox_bars(FOR_SAMPLING)) return room;
+  void *mapped = mmap(NULL, room.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  room.mapped = mapped == MAP_FAILED ? NULL : mapped;
+  return room;
+}
+
+static void free_room(const struct room *room) {
+  if (room->mapped) munmap(room->mapped, room->bytes);
+}
+
+static char **leave_out(const struct mention *mention, char **copy) {
+  char *text = (char *)(copy + mention->count + 1);
   const char *start = mention->start, *end = mention->end;
   bool is_first = start == mention->variable + strlen(PRELOAD);
   if (*end)
@@ -101,13 +124,14 @@ static char **leave_out(const struct mention *mention, char *text, char **copy) 
 
 // Returns from the caller with `call`, which takes its environment from `safe`, if the library must
 // stay out of the program.
-#define RETURN_IF_HARMFUL(environment, folder, name, searches_path, call) \
-  do {                                                                    \
-    struct mention mention = find_mention(environment);                   \
-    if (!would_harm(&mention, folder, name, searches_path)) break;        \
-    char text[strlen(mention.variable) + 1], *safe[mention.count + 1];    \
-    leave_out(&mention, text, safe);                                      \
-    return call;                                                          \
+#define RETURN_IF_HARMFUL(environment, folder, name, searches_path, call)       \
+  do {                                                                          \
+    struct mention mention = find_mention(environment);                         \
+    if (!would_harm(&mention, folder, name, searches_path)) break;              \
+    __attribute__((cleanup(free_room))) struct room room = make_room(&mention); \
+    char *on_stack[room.mapped ? 1 : room.bytes / sizeof(char *) + 1];          \
+    char **safe = leave_out(&mention, room.mapped ?: on_stack);                 \
+    return call;                                                                \
   } while (0)
 
 EXPORTED int execve(const char *path, char *const arguments[], char *const environment[]) {

@@ -95,10 +95,10 @@ static void prepare_for(bool is_strict, const struct sock_fprog *filter) {
   errno = program_errno;
 }
 
-static struct {
-  long (*syscall)(long number, ...);
+__attribute__((used)) static struct {
+  long (*syscall)(long number, ...);  // The assembly below reads it.
   int (*prctl)(int option, ...);
-} next;
+} next __asm__("next_functions");
 
 __attribute__((constructor)) static void find_next(void) { (void)(NEXT(syscall) && NEXT(prctl)); }
 
@@ -127,7 +127,7 @@ EXPORTED int prctl(int option, ...) {
 }
 
 // libc has no function for seccomp(2), so libseccomp and all others come through here.
-EXPORTED long syscall(long number, ...) {
+__attribute__((used)) static long watch_syscall(long number, ...) {
   TAKE_ARGUMENTS(words, number);
   if (number == SYS_prctl) watch_prctl((int)words[0], words + 1);
   if (number == SYS_seccomp && (int)words[0] == SECCOMP_SET_MODE_FILTER)
@@ -136,3 +136,26 @@ EXPORTED long syscall(long number, ...) {
     prepare_for(true, NULL);
   return NEXT(syscall)(number, words[0], words[1], words[2], words[3], words[4], words[5]);
 }
+
+// All other calls jump on, and leave the stack as it is: rt_sigreturn reads it, and the child of a
+// vfork writes over any frame of ours. Only assembly can promise that.
+#define TEXT_OF(number) #number
+#define NUMBER(name) TEXT_OF(name)
+// clang-format off
+__asm__(".pushsection .text; .globl syscall; .type syscall, %function; .balign 16\n"
+        "syscall: .cfi_startproc\n"
+#if defined(__x86_64__)
+        "endbr64\n"
+        "cmp $" NUMBER(SYS_prctl) ", %edi; je watch_syscall\n"
+        "cmp $" NUMBER(SYS_seccomp) ", %edi; je watch_syscall\n"
+        "mov next_functions(%rip), %r11; test %r11, %r11; jz watch_syscall\n"
+        "jmp *%r11\n"
+#else
+        "hint 34\n"  // A target for calls, where branches are protected.
+        "cmp w0, " NUMBER(SYS_prctl) "; b.eq watch_syscall\n"
+        "cmp w0, " NUMBER(SYS_seccomp) "; b.eq watch_syscall\n"
+        "adrp x16, next_functions; ldr x16, [x16, :lo12:next_functions]; cbz x16, watch_syscall\n"
+        "br x16\n"
+#endif
+        ".cfi_endproc; .size syscall, . - syscall; .popsection");
+// clang-format on
