@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
 #include "src/base/buffer.h"
+#include "src/base/text.h"
 #include "src/profiling/helper/elf_file.h"
 #include "src/profiling/memory/advice.h"
 #include "src/profiling/memory/misfit.h"
@@ -81,6 +83,20 @@ static bool add(struct preload *preload, const char *name, const char *value, bo
   return *slot;
 }
 
+// Go and static programs pass LD_PRELOAD on to 32-bit ones, whose loader would complain of our
+// library. This path leads them to an empty one. It also holds if a shell expands it to nothing.
+static const char *path_by_platform(const char *library, struct buffer *path) {
+  int folder_bytes = (int)(text_last_path_part(library) - library);
+  const char *platform = (const char *)getauxval(AT_PLATFORM);  // NOLINT(*-int-to-ptr)
+  if (!platform ||
+      access(buffer_format(path, "%.*s%s/" HEAP_LIBRARY_NAME, folder_bytes, library, platform),
+             R_OK))
+    return library;
+  const char *text =
+      buffer_format(path, "%.*s" HEAP_PLATFORM_FOLDER HEAP_LIBRARY_NAME, folder_bytes, library);
+  return path->failed ? library : text;
+}
+
 bool preload_init(struct preload *preload, const char *program, struct error *error) {
   AUTO_ELF_FILE struct elf_file file;
   int fd = misfit_open_program(AT_FDCWD, program, true);
@@ -104,10 +120,12 @@ bool preload_init(struct preload *preload, const char *program, struct error *er
   snprintf(preload->socket_name, sizeof preload->socket_name, "@tperf-heap-%08x%08x", arc4random(),
            arc4random());
   // LD_PRELOAD is split at spaces, and the search path is not.
+  AUTO_BUFFER struct buffer path = {0};
   bool has_space = strchr(library, ' ');
   return (add(preload, HEAP_SOCKET_VARIABLE, preload->socket_name, false) &&
           add(preload, HEAP_WAIT_VARIABLE, WAIT_MS, false) &&
-          add(preload, "LD_PRELOAD", has_space ? HEAP_LIBRARY_NAME : library, true) &&
+          add(preload, "LD_PRELOAD",
+              has_space ? HEAP_LIBRARY_NAME : path_by_platform(library, &path), true) &&
           (!has_space || add(preload, "LD_LIBRARY_PATH", dirname(library), true))) ||
          error_out_of_memory(error);
 }

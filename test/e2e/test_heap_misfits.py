@@ -11,10 +11,10 @@ from test.rigs.tperf import tperf
 from test.rigs.workloads import M32, RAW_CALLS, compile_c, program
 
 # For each: its compiler, its flags, and the words of the note on it.
-LOADABLE = {"address": ("gcc", ("-fsanitize=address",), "sanitizer"), "thread": ("gcc", ("-fsanitize=thread",), "sanitizer"),
-            "leak": ("gcc", ("-fsanitize=leak",), "sanitizer"), "musl": ("musl-gcc", (), "musl"),
-            "address_linked_in": ("gcc", ("-fsanitize=address", "-static-libasan"), "own allocator")}
-KINDS = {**LOADABLE, "address_with_own_options": ("gcc", ("-fsanitize=address", "-DOWN_OPTIONS"), "sanitizer"),
+KINDS = {"address": ("gcc", ("-fsanitize=address",), "sanitizer"), "thread": ("gcc", ("-fsanitize=thread",), "sanitizer"),
+         "leak": ("gcc", ("-fsanitize=leak",), "sanitizer"), "musl": ("musl-gcc", (), "musl"),
+         "address_linked_in": ("gcc", ("-fsanitize=address", "-static-libasan"), "own allocator"),
+         "address_with_own_options": ("gcc", ("-fsanitize=address", "-DOWN_OPTIONS"), "sanitizer"),
          "of_32_bits": ("gcc", M32, "32-bit")}
 # Older sanitizers cannot start under some kernels' wider randomization of addresses.
 FIXED_ADDRESSES = "setarch", "-R"
@@ -38,11 +38,23 @@ def test_a_scripts_child_is_left_alone(folder, compiler, flags, words):
     assert output == "done\n" and path.name in log and words in log, (output, log)
 
 
-@each(**LOADABLE)
+@each(**KINDS)
 def test_so_is_one_that_is_started_without_libc(folder, compiler, flags, words):
     """That is how Go and static programs start theirs."""
     output, _ = run_under_heap(folder, program(folder, source="starts.c"), "syscall", misfit(folder, compiler, flags))
     assert output == "done\n", output
+
+
+def test_a_sanitizer_that_is_preloaded(folder):
+    sanitizer = run("gcc", "-print-file-name=libasan.so").stdout.strip()
+    script = f'LD_PRELOAD="$LD_PRELOAD:{sanitizer}" {program(folder, source="starts.c")}'
+    assert run_under_heap(folder, "sh", "-c", script)[0] == "done\n"
+
+
+def test_a_shell_may_expand_the_librarys_path_again(folder):
+    script = f'eval "LD_PRELOAD=$LD_PRELOAD {program(folder, source="heap.c")} exact"'
+    trace = record_heap(folder, "env", "-u", "PLATFORM", "sh", "-c", script)
+    assert "ld.so" not in trace.log and amounts(trace, "after_main").kept == 501, trace.log
 
 
 def test_each_way_to_start_a_program_keeps_the_other_preloaded_libraries(folder):

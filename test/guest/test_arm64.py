@@ -144,5 +144,5 @@ def test_the_heap_profiler(folder, machine, program):
 
 
 def test_calls_that_notice_the_heap_library_before_them(folder):
-    script = "; ".join(f"raw_calls {mode} 0 /opt/starts" for mode in RAW_CALLS)
-    assert guest(*PLAIN).sh(f"tperf heap -q -o /dev/null -- sh -ec '{script}' 2>/dev/null") == "done\n" * len(RAW_CALLS)
+    for mode in RAW_CALLS:
+        assert guest(*PLAIN).sh(f"tperf heap -q -o /dev/null -- raw_calls {mode} 0 /opt/starts") == "done\n", mode

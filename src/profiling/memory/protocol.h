@@ -26,6 +26,7 @@
 #define HEAP_WAIT_VARIABLE "TPERF_HEAP_WAIT_MS"
 #define HEAP_DEFAULT_SOCKET "/run/tperf-heap/socket"
 #define HEAP_LIBRARY_NAME "libtperf_heap.so"
+#define HEAP_PLATFORM_FOLDER "$PLATFORM/"  // May come before that name in LD_PRELOAD.
 #define HEAP_FILE_NAME "tperf-heap"
 
 enum {

@@ -34,11 +34,6 @@ enum heap_greeting client_find_misfit(void) {
   return sanitizer_function ? HEAP_HAS_SANITIZER : HEAP_HERE_IS_FILE;
 }
 
-// AddressSanitizer ends a program whose first library is not its own, lest that take its calls. We
-// pass each on.
-EXPORTED const char *address_sanitizer_options(void) __asm__("__asan_default_options");
-const char *address_sanitizer_options(void) { return "verify_asan_link_order=0"; }
-
 static void start_in_child(void) { client_start(); }
 
 static void configure(void) {

@@ -59,6 +59,8 @@ static bool is_out_of_reach(const struct mention *mention) {
   size_t length = MIN(mention->end - mention->start, PATH_MAX);
   char path[length + 1];
   *(char *)mempcpy(path, mention->start, length) = '\0';
+  char *platform = strstr(path, HEAP_PLATFORM_FOLDER);
+  if (platform) memset(platform, '/', strlen(HEAP_PLATFORM_FOLDER));
   return strchr(path, '/') && syscall(SYS_faccessat, AT_FDCWD, path, R_OK);
 }
 
