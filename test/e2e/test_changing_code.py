@@ -140,5 +140,5 @@ def test_a_moved_function_that_differs_from_the_file_has_no_name(folder):
 @each(generated=("other_code", 400, 0), of_a_file=("other_file", 2500, 0.6))
 def test_code_that_mremap_puts_in_a_files_place(folder, way, milliseconds, share_before_a_look):
     trace = record(folder, program(folder, "-fno-omit-frame-pointer", source="moves_code.c"), way, milliseconds)
-    assert trace.count("never_runs") <= share_before_a_look * trace.count("spin"), trace.describe()
-    trace.check_count("main", way, "?", "spin", at_least=50)
+    assert trace.count("never_runs") <= share_before_a_look * trace.samples, trace.describe()
+    trace.check_count("main", way, "?", at_least=50)

@@ -73,12 +73,13 @@ FRAME __attribute__((aligned(4096), section("replaced"))) static void never_runs
 
 // Puts other code in that function's place, by mremap alone. It is for x86-64.
 static inline __attribute__((always_inline)) void replace(int file) {
-  static const char code[4096] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";  // It calls its argument.
+  // It makes a frame, and counts its argument down.
+  static const char code[4096] = "\x55\x48\x89\xe5\x48\xff\xcf\x75\xfb\x5d\xc3";
   void *page = mmap(NULL, sizeof code, PROT_READ | PROT_WRITE | PROT_EXEC,
                     MAP_PRIVATE | (file < 0 ? MAP_ANONYMOUS : 0), file, 0);
   memcpy(page, code, sizeof code);
   page = mremap(page, sizeof code, sizeof code, MREMAP_MAYMOVE | MREMAP_FIXED, never_runs);
-  ((void (*)(void (*)(void)))page)(spin);
+  while (thread_time_us() < budget_us) ((void (*)(long))page)(1000000);
 }
 
 CALLER(other_code, replace(-1))
