@@ -8,7 +8,9 @@
 
 #include "frames.h"
 
-enum { LOAD, MOVE, LINES, SLOT_BYTES = 64, CODE_BYTES = 8, TURN_US = 3000 };
+enum { LOAD, MOVE, LINES, SLOT_BYTES = 64, CODE_BYTES = 8 };
+// It is no multiple of the sampling period, or samples would keep falling where a name changes.
+enum { TURN_US = 3380 };
 static const char calls_its_argument[] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
 static char *code;
 static FILE *dump;
