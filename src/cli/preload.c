@@ -97,6 +97,13 @@ static const char *path_by_platform(const char *library, struct buffer *path) {
   return path->failed ? library : text;
 }
 
+// The same for a bare name. The loader passes over a library that is not of the program's kind.
+static const char *search_path(char *library, struct buffer *path) {
+  const char *folder = dirname(library);
+  const char *text = buffer_format(path, "%s:%s/i686", folder, folder);
+  return path->failed ? folder : text;
+}
+
 bool preload_init(struct preload *preload, const char *program, struct error *error) {
   AUTO_ELF_FILE struct elf_file file;
   int fd = misfit_open_program(AT_FDCWD, program, true);
@@ -126,7 +133,7 @@ bool preload_init(struct preload *preload, const char *program, struct error *er
           add(preload, HEAP_WAIT_VARIABLE, WAIT_MS, false) &&
           add(preload, "LD_PRELOAD",
               has_space ? HEAP_LIBRARY_NAME : path_by_platform(library, &path), true) &&
-          (!has_space || add(preload, "LD_LIBRARY_PATH", dirname(library), true))) ||
+          (!has_space || add(preload, "LD_LIBRARY_PATH", search_path(library, &path), true))) ||
          error_out_of_memory(error);
 }
 

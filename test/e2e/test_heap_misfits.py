@@ -45,6 +45,15 @@ def test_so_is_one_that_is_started_without_libc(folder, compiler, flags, words):
     assert output == "done\n", output
 
 
+def test_and_a_32_bit_one_where_our_folder_has_a_space(folder):
+    place = folder / "my tools"
+    shutil.copytree(paths.OUT / "i686", place / "i686")
+    shutil.copy(paths.OUT / "libtperf_heap.so", place)
+    output, _ = run_under_heap(folder, program(folder, source="starts.c"), "syscall", misfit(folder, "gcc", M32),
+                               launcher=shutil.copy(paths.OUT / "tperf", place))
+    assert output == "done\n", output
+
+
 def test_a_sanitizer_that_is_preloaded(folder):
     sanitizer = run("gcc", "-print-file-name=libasan.so").stdout.strip()
     script = f'LD_PRELOAD="$LD_PRELOAD:{sanitizer}" {program(folder, source="starts.c")}'
