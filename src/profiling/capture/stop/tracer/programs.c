@@ -55,7 +55,8 @@ static bool has_new_program(const struct traced_process *process, const struct p
           !pread(process->memory, &(char){0}, 1, (off_t)stat->first_stack_pointer));
 }
 
-static void announce(struct tracer *tracer, struct traced_process *process) {
+void programs_announce(struct tracer *tracer, struct traced_process *process) {
+  if (process->is_announced) return;
   struct tracer_report report = {REPORT_FORKED, .pid = process->pid, process->pid,
                                  .parent = process->parent};
   tracer_report(tracer, report, NULL);
@@ -72,7 +73,7 @@ static void begin_program(struct tracer *tracer, struct traced_thread *thread,
   enum { SLACK_MS = 10 };
   struct traced_process *process = thread->process;
   bool has_run_exec = process->serial || (!process->is_announced && !stat->is_fork);
-  if (!process->is_announced) announce(tracer, process);
+  programs_announce(tracer, process);
   if (has_run_exec) {
     uint64_t earliest_ns = tracer->now_ns - 2 * tracer->interval_ns - SLACK_MS * NS_PER_MS;
     tracer_report_text(tracer,

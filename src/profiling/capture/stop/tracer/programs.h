@@ -15,3 +15,6 @@ enum mappings_check {
 // an exec, or is the command before its own.
 bool programs_follow(struct tracer *tracer, struct traced_thread *thread,
                      const struct proc_stat *stat, enum mappings_check check);
+
+// Reports a process and its threads as new, unless that is done. The function above does it too.
+void programs_announce(struct tracer *tracer, struct traced_process *process);

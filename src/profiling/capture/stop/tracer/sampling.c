@@ -163,7 +163,7 @@ static void look(struct tracer *tracer, struct traced_thread *thread, bool takes
   weights_read_time(tracer, thread);
   if (thread->is_settled || !task_files_read_stat(tracer, thread, &stat) || thread->stop.is_awaited)
     return;
-  if (!takes_samples) return (void)programs_follow(tracer, thread, &stat, MAPPINGS_AHEAD);
+  if (!takes_samples) return programs_announce(tracer, thread->process);
   if (settings->takes_waiting) waits_update(tracer, thread, &stat);
   if (!programs_follow(tracer, thread, &stat, MAPPINGS_AHEAD) && !thread->process->serial) return;
   bool is_blocked =
