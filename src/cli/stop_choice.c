@@ -138,7 +138,7 @@ void stop_choice_print(enum stop_reason reason, const struct error *perf_failure
   }
   fprintf(
       stderr,
-      "Captured by stopping threads, which holds one up for about 50 us a sample, since %s; sudo%s "
+      "Captured by stopping threads, which holds one up for 50 to 150 us a sample, since %s; sudo%s "
       "gives a lighter capture.\n",
       reason == STOP_FOR_PYTHON ? "Python's frames need that or BPF"
       : has_waits               ? "perf events would not show us waits"

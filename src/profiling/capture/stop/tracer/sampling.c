@@ -142,7 +142,9 @@ static void report_missed_time(struct tracer *tracer, struct traced_thread *thre
 static void look_at_blocked(struct tracer *tracer, struct traced_thread *thread) {
   thread->is_settled = thread->waits.opened_in_tick || !tracer->settings.takes_waiting;
   thread->was_sampled |= thread->is_settled && tracer->settings.takes_one_sample;
-  visits_ask(tracer, thread);
+  if (thread->schedule.cpu_ns < thread->cpu_ns_when_blocked + 2 * tracer->settings.period_ns)
+    visits_ask(tracer, thread);
+  thread->cpu_ns_when_blocked = thread->schedule.cpu_ns;
 }
 
 // Returns whether the thread is blocked. One that has slept lately may be so again by now.

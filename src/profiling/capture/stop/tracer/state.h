@@ -52,6 +52,7 @@ struct owed_time {
   int64_t kernel_credit_ns;  // What the kernel has counted as its own, less the samples in calls.
   uint64_t kernel_cpu_ns;    // That count, when we last read it.
   uint64_t paid_periods, payments;
+  uint64_t due_from_ns;       // When it is owed its next sample, if it runs all the time.
   uint32_t looks_since_paid;  // Those that found it to have run.
 };
 
@@ -105,6 +106,7 @@ struct traced_thread {
   struct owed_time owed;
   struct wait_account waits;
   struct stop_state stop;
+  uint64_t cpu_ns_when_blocked;  // At the last look that found it so.
   uint64_t needs_visits_until_cpu_ns;
   uint64_t exposed_until_cpu_ns;  // See hazards.h.
   bool is_visited;

@@ -12,7 +12,7 @@
 #define LEAST_SLEEP_NS UINT64_C(20000)
 #define ON_TIME_NS UINT64_C(10000)
 #define MAKES_WAY_NS UINT64_C(300000)
-enum { VISITS_PER_PERIOD = 2, PERIODS_OF_VISITS = 200 };
+enum { VISITS_PER_PERIOD = 2, PERIODS_OF_VISITS = 50 };
 
 // Since Linux 6.12, a thread that wakes takes the CPU at once only if its slice is the shorter.
 static void shorten_slice(void) {
@@ -99,16 +99,27 @@ static uint64_t choose_gap_ns(struct tracer *tracer, int cpu_count) {
   return LEAST_SLEEP_NS + (uint64_t)(-log(fraction) * (double)MAX(mean_ns, LEAST_MEAN_GAP_NS));
 }
 
+// How long it takes at least until one of the threads is owed a sample.
+static uint64_t find_rest_ns(const struct visits *visits, uint64_t now_ns) {
+  uint64_t earliest_ns = UINT64_MAX;
+  VECTOR_EACH (thread, &visits->threads)
+    earliest_ns = MIN(earliest_ns, (*thread)->owed.due_from_ns);
+  return earliest_ns - MIN(now_ns, earliest_ns);
+}
+
 // A tick is for whichever CPU is free, since it may take long.
 uint64_t visits_prepare_sleep(struct tracer *tracer, uint64_t tick_ns) {
   struct visits *visits = &tracer->visits;
   int count = CPU_COUNT(&visits->wanted_cpus);
   uint64_t end_ns = tick_ns, now_ns = tracer_clock_ns(tracer);
-  uint64_t gap_ns = count ? choose_gap_ns(tracer, count) : 0;
+  uint64_t gap_ns = count ? find_rest_ns(visits, now_ns) + choose_gap_ns(tracer, count) : 0;
   bool makes_way = tracer->awaited_count && now_ns < visits->rests_until_ns;
   visits->is_visiting = count && !makes_way && now_ns + gap_ns < tick_ns;
-  bind_to(visits, visits->is_visiting ? choose_cpu(visits, count) : visits->tick_cpus);
-  if (makes_way) end_ns = MIN(tick_ns, visits->rests_until_ns);
+  if (makes_way) {
+    end_ns = MIN(tick_ns, visits->rests_until_ns);
+  } else {
+    bind_to(visits, visits->is_visiting ? choose_cpu(visits, count) : visits->tick_cpus);
+  }
   if (visits->is_visiting) end_ns = tracer_clock_ns(tracer) + gap_ns;
   task_files_read_schedule_at(visits->schedule_file, &visits->schedule_before_sleep);
   return end_ns;
@@ -155,7 +166,7 @@ enum meeting visits_meet(struct tracer *tracer, struct traced_thread *thread) {
   return visits->is_on_time ? MET_EXACTLY : MET_LATE;
 }
 
-// If we stayed, the kernel would move the thread to another CPU when we let it go.
+// We stay on that CPU until it has stopped, since waking on another would hold it for longer.
 void visits_make_way(struct tracer *tracer) {
   tracer->visits.rests_until_ns = tracer_clock_ns(tracer) + MAKES_WAY_NS;
 }

@@ -11,7 +11,7 @@
 
 void visits_init(struct tracer *tracer);
 
-// Has a thread visited for a while, since it was met in a call or has slept.
+// Has a thread visited for a while, since it was met in a call or works in short bursts.
 void visits_ask(const struct tracer *tracer, struct traced_thread *thread);
 
 // After a tick: lists the threads to visit until the next.

@@ -110,6 +110,7 @@ static void take_time(const struct tracer *tracer, struct owed_time *owed, bool 
   owed->paid_periods += sample->running_periods;
   owed->payments += sample->running_periods > 0;
   owed->cpu_ns -= sample->running_periods * period_ns;
+  owed->due_from_ns = tracer_clock_ns(tracer) + MAX(period_ns / 2 - payable_ns(tracer, owed), 0);
   if (sample->is_in_call) owed->kernel_credit_ns -= sample->running_periods * period_ns;
   owed->kernel_credit_ns = MAX(MIN(owed->kernel_credit_ns, (int64_t)MAX_KERNEL_CREDIT_NS),
                                -(int64_t)MAX_KERNEL_CREDIT_NS);
