@@ -136,12 +136,12 @@ void stop_choice_print(enum stop_reason reason, const struct error *perf_failure
     fputs("Captured by stopping threads.\n", stderr);
     return;
   }
-  fprintf(
-      stderr,
-      "Captured by stopping threads, which holds one up for 50 to 150 us a sample, since %s; sudo%s "
-      "gives a lighter capture.\n",
-      reason == STOP_FOR_PYTHON ? "Python's frames need that or BPF"
-      : has_waits               ? "perf events would not show us waits"
-                                : "we may not use perf events",
-      reason == STOP_FOR_PYTHON ? "" : ", or CAP_PERFMON in a container,");
+  fprintf(stderr,
+          "Captured by stopping threads, which holds one up for 50 to 150 us a sample, since %s; "
+          "sudo%s "
+          "gives a lighter capture.\n",
+          reason == STOP_FOR_PYTHON ? "Python's frames need that or BPF"
+          : has_waits               ? "perf events would not show us waits"
+                                    : "we may not use perf events",
+          reason == STOP_FOR_PYTHON ? "" : ", or CAP_PERFMON in a container,");
 }
