@@ -155,7 +155,7 @@ struct visits {
   bool is_visiting;
   int schedule_file, details_file;
   struct schedule schedule_before_sleep;
-  uint64_t random;
+  unsigned short random[3];
   uint64_t rests_until_ns;
   // Of our present turn on a CPU:
   bool is_on_time;

@@ -38,7 +38,7 @@ void visits_init(struct tracer *tracer) {
   visits->bound_cpus = visits->tick_cpus = visits->allowed_cpus;
   visits->schedule_file = open("/proc/self/schedstat", O_RDONLY | O_CLOEXEC);
   visits->details_file = open("/proc/self/sched", O_RDONLY | O_CLOEXEC);
-  visits->random = tracer_clock_ns(tracer);
+  arc4random_buf(visits->random, sizeof visits->random);
 }
 
 void visits_ask(const struct tracer *tracer, struct traced_thread *thread) {
@@ -74,11 +74,9 @@ void visits_choose_threads(struct tracer *tracer) {
   }
 }
 
-static uint32_t next_random(struct visits *visits) { return hash_mix(++visits->random) >> 32; }
-
 static cpu_set_t choose_cpu(struct visits *visits, int count) {
   int cpu = -1;
-  for (uint32_t left = next_random(visits) % count + 1; left;)
+  for (int left = 1 + (int)(erand48(visits->random) * count); left;)
     left -= CPU_ISSET(++cpu, &visits->wanted_cpus);
   cpu_set_t one;
   CPU_ZERO(&one);
@@ -95,7 +93,7 @@ static void bind_to(struct visits *visits, cpu_set_t cpus) {
 // only if visits have no rhythm, so their gaps are exponential.
 static uint64_t choose_gap_ns(struct tracer *tracer, int cpu_count) {
   uint64_t mean_ns = tracer->settings.period_ns / VISITS_PER_PERIOD / cpu_count;
-  double fraction = (next_random(&tracer->visits) + 1.0) / 0x1p32;
+  double fraction = 1 - erand48(tracer->visits.random);
   return LEAST_SLEEP_NS + (uint64_t)(-log(fraction) * (double)MAX(mean_ns, LEAST_MEAN_GAP_NS));
 }
 
@@ -115,11 +113,8 @@ uint64_t visits_prepare_sleep(struct tracer *tracer, uint64_t tick_ns) {
   uint64_t gap_ns = count ? find_rest_ns(visits, now_ns) + choose_gap_ns(tracer, count) : 0;
   bool makes_way = tracer->awaited_count && now_ns < visits->rests_until_ns;
   visits->is_visiting = count && !makes_way && now_ns + gap_ns < tick_ns;
-  if (makes_way) {
-    end_ns = MIN(tick_ns, visits->rests_until_ns);
-  } else {
-    bind_to(visits, visits->is_visiting ? choose_cpu(visits, count) : visits->tick_cpus);
-  }
+  bind_to(visits, visits->is_visiting ? choose_cpu(visits, count) : visits->tick_cpus);
+  if (makes_way) end_ns = MIN(tick_ns, visits->rests_until_ns);
   if (visits->is_visiting) end_ns = tracer_clock_ns(tracer) + gap_ns;
   task_files_read_schedule_at(visits->schedule_file, &visits->schedule_before_sleep);
   return end_ns;
@@ -166,7 +161,7 @@ enum meeting visits_meet(struct tracer *tracer, struct traced_thread *thread) {
   return visits->is_on_time ? MET_EXACTLY : MET_LATE;
 }
 
-// We stay on that CPU until it has stopped, since waking on another would hold it for longer.
+// If we stayed, the kernel would move the thread to another CPU when we let it go.
 void visits_make_way(struct tracer *tracer) {
   tracer->visits.rests_until_ns = tracer_clock_ns(tracer) + MAKES_WAY_NS;
 }
