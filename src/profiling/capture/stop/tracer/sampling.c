@@ -14,9 +14,10 @@
 
 enum {
   FEW_THREADS = 16,
-  // After so many periods without a sample, a thread is stopped wherever we meet it. After the
-  // second number, we give up, and its time goes to a marker.
+  // After so many periods without a sample, a thread is stopped from another CPU, then also where
+  // it was preempted, and at last its time goes to a marker.
   OVERDUE_PERIODS = 6,
+  LONG_OVERDUE_PERIODS = 10,
   MISSED_PERIODS = 20,
 };
 
@@ -94,19 +95,22 @@ static void stop(struct tracer *tracer, struct traced_thread *thread, enum meeti
   }
 }
 
-// A thread that waits for a CPU is left alone, since the place where it lost that is no fair
-// sample.
+// The place where a thread has lost its CPU is no fair sample, and so the last resort.
+static enum meeting meet(struct tracer *tracer, struct traced_thread *thread,
+                         const struct proc_stat *stat) {
+  if (tracer->settings.takes_one_sample)
+    return task_files_find_standing(tracer, thread) == THREAD_JUST_WOKEN ? NOT_MET : MET_LATE;
+  if (stat->is_running && weights_is_owed(tracer, thread, LONG_OVERDUE_PERIODS) &&
+      !hazards_is_exposed(thread) && task_files_find_standing(tracer, thread) == THREAD_PREEMPTED)
+    return MET_LATE;
+  if ((int)stat->cpu == sched_getcpu())
+    return stat->is_running ? visits_meet(tracer, thread) : NOT_MET;
+  return task_files_may_be_on_cpu(thread) ? MET_FROM_AFAR : NOT_MET;
+}
+
 static void sample_running(struct tracer *tracer, struct traced_thread *thread,
                            const struct proc_stat *stat) {
-  if (!may_stop(thread, stat)) return;
-  enum meeting meeting = NOT_MET;
-  if (tracer->settings.takes_one_sample) {
-    if (task_files_find_standing(tracer, thread) != THREAD_JUST_WOKEN) meeting = MET_LATE;
-  } else if ((int)stat->cpu == sched_getcpu()) {
-    if (stat->is_running) meeting = visits_meet(tracer, thread);
-  } else if (task_files_may_be_on_cpu(thread)) {
-    meeting = MET_FROM_AFAR;
-  }
+  enum meeting meeting = may_stop(thread, stat) ? meet(tracer, thread, stat) : NOT_MET;
   if (!meeting) return;
   if (!thread->was_sampled) weights_claim_unseen_time(tracer, thread);
   if (meeting == MET_FROM_AFAR) programs_follow(tracer, thread, stat, MAPPINGS_AT_LEISURE);

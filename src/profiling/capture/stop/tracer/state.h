@@ -40,7 +40,7 @@ struct standing_record {
 enum meeting {
   NOT_MET,
   MET_EXACTLY,    // Our timer took its CPU at once.
-  MET_LATE,       // We have its CPU, but it may have given that up itself, in a call.
+  MET_LATE,       // It has just lost its CPU, but may have given that up itself, in a call.
   MET_IN_QUEUE,   // It waits for a CPU, and the sample is for that wait.
   MET_FROM_AFAR,  // It is on another CPU, and stops early if it comes out of a call meanwhile.
 };
