@@ -74,7 +74,8 @@ ROWS = {
     "turns": Row(CPU, c("turns"), is_fine=True),
     "crowd": Row(CPU, c("crowd")),
     "bursts": Row(CPU, c("bursts", 2, 800), is_fine=True),
-    "bursts_wall": Row(WALL, c("bursts", 2, 800), is_fine=True),
+    # At the default rate: at five times that, nearly every burst on a busy machine would begin with a stop in the queue.
+    "bursts_wall": Row(WALL, c("bursts", 8, 800)),
     "brief_bursts": Row(CPU, c("bursts", 0.5, 60), with_cpu_time_as_one, BY_STOPPING),
     "brief_bursts_wall": Row(WALL, c("bursts", 0.5, 60), with_cpu_time_as_one, BY_STOPPING, is_fine=True),
     "serve_wall": Row(WALL, c("serve")),

@@ -53,10 +53,11 @@ def test_frequent_calls_have_the_shares_that_bpf_gives(folder, condition):
         return {name: round(100 * trace.count(name) / trace.samples, 1)
                 for name in ("after_call", "before_call", "brief_call", "long_call", "give_way")}
 
-    command = "--", program(folder, source="touchy.c"), "calls", 4000
-    by_stopping = shares(record(folder, condition, "-F", 1000, *command))
+    command = "--", program(folder, source="touchy.c"), "calls"
+    by_stopping = shares(record(folder, condition, *command, 12000))
     with condition.load():
-        by_bpf = shares(record_with((paths.OUT / "tperf",), folder, "--capture", "bpf", "-o", "tperf.pftrace", *command))
+        by_bpf = shares(record_with((paths.OUT / "tperf",), folder, "--capture", "bpf", "-o", "tperf.pftrace",
+                                    *command, 4000))
     points = max(abs(by_stopping[name] - by_bpf[name]) for name in by_bpf)
     assert points <= SHARE_POINTS, (by_stopping, by_bpf)
     return f"{points:.1f} pt"

@@ -67,4 +67,10 @@ bool call_kinds_is_wait(int64_t number) {
   return IS_AMONG(number, fragile_waits) || IS_AMONG(number, other_waits);
 }
 
+// The last two make the scheduler see that the thread's slice has run out.
+bool call_kinds_gives_way(int64_t number) {
+  return number == SYS_sched_yield || number == SYS_futex || number == SYS_clock_gettime ||
+         number == SYS_getrusage;
+}
+
 bool call_kinds_is_fragile_wait(int64_t number) { return IS_AMONG(number, fragile_waits); }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "src/profiling/capture/stop/tracer/call_kinds.h"
 #include "src/profiling/capture/stop/tracer/copying.h"
 #include "src/profiling/capture/stop/tracer/hazards.h"
 #include "src/profiling/capture/stop/tracer/programs.h"
@@ -22,16 +23,21 @@ enum {
 };
 
 // A thread may end its work and block while our stop is on its way. The stop then wakes it for one
-// more turn on a CPU, and finds it in a wait that has not used its CPU time. And one that we saw
-// in a queue may have moved on.
+// more turn on a CPU, and finds it in a wait that has not used its CPU time. One that we saw in a
+// queue may have moved on. And one that let us in late may have chosen the moment.
 static bool is_as_met(const struct tracer *tracer, const struct traced_thread *thread,
                       const struct machine *machine, bool is_in_call) {
   enum meeting meeting = thread->stop.meeting;
+  struct system_call call;
   uint64_t turns = thread->schedule.turns - thread->stop.schedule_when_asked.turns;
   if (meeting == MET_IN_QUEUE) return turns <= 1;
+  if (tracer->settings.takes_one_sample) return meeting;
+  if (meeting == MET_LATE && is_in_call && machine_find_call(thread->tid, machine, &call) &&
+      call_kinds_gives_way(call.number))
+    return false;
   bool is_too_late = is_in_call && machine_is_interruption(machine_result(machine)) &&
                      turns > (meeting != MET_FROM_AFAR);
-  return meeting && (!is_too_late || tracer->settings.takes_one_sample);
+  return meeting && !is_too_late;
 }
 
 static void sample_registers(struct tracer *tracer, struct traced_thread *thread,
