@@ -60,6 +60,7 @@ static void sample_registers(struct tracer *tracer, struct traced_thread *thread
 void sampling_on_stopped(struct tracer *tracer, struct traced_thread *thread,
                          const struct machine *machine, bool is_in_call) {
   weights_read_time(tracer, thread);
+  thread->stop.schedule_when_stopped = thread->schedule;
   if (is_in_call) visits_ask(tracer, thread);
   if (is_as_met(tracer, thread, machine, is_in_call))
     sample_registers(tracer, thread, machine, is_in_call);
@@ -73,9 +74,12 @@ static void sample_refused(struct tracer *tracer, struct traced_thread *thread) 
   if (weights_take(tracer, thread, &stat, NOT_MET, &sample)) copying_report(tracer, thread, sample);
 }
 
-// A stop would cut a core dump short.
+// A stop would cut a core dump short. And on a busy machine, a thread that has had no CPU since its
+// last stop could be kept from ever going on.
 static bool may_stop(const struct traced_thread *thread, const struct proc_stat *stat) {
-  return !thread->stop.is_awaited && !stat->is_ending && !hazards_is_resting(thread) &&
+  const struct schedule *now = &thread->schedule, *then = &thread->stop.schedule_when_stopped;
+  bool has_moved = now->turns != then->turns || now->cpu_ns != then->cpu_ns;
+  return has_moved && !thread->stop.is_awaited && !stat->is_ending && !hazards_is_resting(thread) &&
          thread->schedule.cpu_ns >= thread->stop.spared_until_cpu_ns;
 }
 

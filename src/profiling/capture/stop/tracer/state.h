@@ -84,6 +84,7 @@ struct stop_state {
   enum meeting meeting;
   uint64_t asked_at_ns, held_ns;
   struct schedule schedule_when_asked;
+  struct schedule schedule_when_stopped;
   bool is_followed;              // Through a call that it makes again.
   bool is_inside_call;           // That one.
   struct machine followed;       // Its registers all that while.

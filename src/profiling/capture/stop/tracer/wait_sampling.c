@@ -90,5 +90,5 @@ void wait_sampling_take_queued(struct tracer *tracer, struct traced_thread *thre
     sample.queued_ns = waits_take_last_delay_ns(thread);
     if (sample.queued_ns) copying_report(tracer, thread, sample);
   }
-  thread->waits.was_waiting = false;
+  thread->waits.was_waiting = was_woken;  // It needs a CPU once more before it can go on.
 }

@@ -79,6 +79,8 @@ void waits_update(struct tracer *tracer, struct traced_thread *thread,
   uint32_t sleeps = thread->standing.switches.sleeps - account->switches.sleeps;
   sleeps -= MIN(account->stops, sleeps);
   bool has_moved = thread->schedule.turns != account->schedule.turns;
+  // After a stop of ours it looks just woken too.
+  if (stat->is_running && !sleeps) is_waiting = account->was_waiting && !has_moved;
   struct interval interval =
       take_interval(tracer, thread, (int64_t)sleeps + account->was_waiting - is_waiting);
   bool may_have_waited = sleeps || (account->was_waiting && !account->opened_in_tick);
