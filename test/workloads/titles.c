@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #define WORK(name)                                          \
-  __attribute__((noipa)) static void name(long ms) {        \
+  __attribute__((noinline)) void name(long ms) {            \
     for (clock_t end = clock() + ms * 1000; clock() < end;) \
       for (volatile int i = 0; i < 20000; i++) continue;    \
   }
