@@ -137,7 +137,7 @@ void stop_choice_print(enum stop_reason reason, const struct error *perf_failure
     return;
   }
   fprintf(stderr,
-          "Captured by stopping threads, which holds one up for 50 to 150 us a sample, since %s; "
+          "Captured by stopping threads, which holds one up for 60 to 250 us a sample, since %s; "
           "sudo%s "
           "gives a lighter capture.\n",
           reason == STOP_FOR_PYTHON ? "Python's frames need that or BPF"

@@ -4,7 +4,7 @@
 
 #include "src/profiling/capture/capture.h"
 
-// Each sample stops a thread for 50 to 150 microseconds.
+// Each sample stops a thread for 60 to 250 microseconds.
 enum { STOP_DEFAULT_FREQUENCY = 200, STOP_MAX_FREQUENCY = 20000 };
 
 // What the config asks for that only perf events can give, or null.

@@ -6,6 +6,7 @@
 #include "src/profiling/capture/stop/tracer/task_files.h"
 
 // Mappings of the same total size are read again after so many times as long as reading them took.
+// If that is slow, they are also read at most once in a tick.
 enum { RESTS_PER_READ = 10, QUICK_READ_NS = 150000 };
 
 struct listing {
@@ -92,7 +93,7 @@ static void begin_program(struct tracer *tracer, struct traced_thread *thread,
 static bool needs_mappings(const struct tracer *tracer, const struct traced_process *process,
                            const struct proc_stat *stat, enum mappings_check check) {
   bool is_quick = process->mappings_cost_ns < QUICK_READ_NS;
-  bool is_due = tracer_clock_ns(tracer) >=
+  bool is_due = (is_quick ? tracer_clock_ns(tracer) : tracer->now_ns) >=
                 process->mappings_read_at_ns + RESTS_PER_READ * process->mappings_cost_ns;
   if (check == MAPPINGS_AHEAD) return is_due && !is_quick;
   return stat->mapped_bytes != process->mapped_bytes ||

@@ -222,9 +222,10 @@ static bool is_idle(const struct tracer *tracer, struct traced_process *process)
   if (cpu_ns != process->cpu_ns) process->ran_at_ns = tracer->now_ns;
   process->cpu_ns = cpu_ns;
   if (tracer->now_ns - process->ran_at_ns < IDLE_AFTER_NS) return false;
+  if (process->is_idle) return true;
   VECTOR_EACH (thread, &process->threads)
     if (!(*thread)->is_settled) return false;
-  return true;
+  return process->threads.count;
 }
 
 // Each stop may find new tasks, so the lists grow meanwhile.
@@ -233,7 +234,8 @@ void sampling_tick(struct tracer *tracer, bool takes_samples) {
   tasks_find_new(tracer);
   for (size_t i = 0, count = tracer->processes.count; i < count; i++) {
     struct traced_process *process = tracer->processes.items[i];
-    if (is_idle(tracer, process)) continue;
+    process->is_idle = is_idle(tracer, process);
+    if (process->is_idle) continue;
     if (process->threads.count > FEW_THREADS && takes_samples) {
       look_at_many(tracer, process);
     } else {

@@ -122,6 +122,7 @@ struct traced_process {
   pid_t parent;
   clockid_t cpu_clock;
   uint64_t cpu_ns, ran_at_ns;  // That clock at the last tick, and when it last changed.
+  bool is_idle;                // Whether that is long ago, and all its threads are settled.
   VECTOR(struct traced_thread *) threads;
   uint64_t ended_threads_ns;  // Their CPU time, or less.
   uint64_t reaped_cpu_ns;     // Of its children, when we last read that.

@@ -20,6 +20,7 @@ static struct traced_thread *add_thread(struct tracer *tracer, struct traced_pro
   struct traced_thread *thread = malloc(sizeof *thread);
   if (!thread || !hash_map_put(&tracer->threads, tid, thread)) return free(thread), NULL;
   *thread = (struct traced_thread){tid, process, -1, -1, .ran_at_ns = tracer->now_ns};
+  process->is_idle = false;
   return process->threads.items[process->threads.count++] = thread;
 }
 
@@ -167,6 +168,7 @@ static bool sweep_process(struct tracer *tracer, struct traced_process *process)
 void tasks_sweep(struct tracer *tracer) {
   size_t kept = 0;
   VECTOR_EACH (process, &tracer->processes)
-    if (sweep_process(tracer, *process)) tracer->processes.items[kept++] = *process;
+    if ((*process)->is_idle || sweep_process(tracer, *process))
+      tracer->processes.items[kept++] = *process;
   tracer->processes.count = kept;
 }

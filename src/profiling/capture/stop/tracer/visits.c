@@ -54,23 +54,28 @@ static void avoid_cpu_of(const struct traced_thread *thread, cpu_set_t *cpus) {
 }
 
 // A real-time thread would not let us have its CPU.
+static void choose_thread(struct tracer *tracer, struct traced_thread *thread) {
+  struct visits *visits = &tracer->visits;
+  thread->is_visited = thread->schedule.cpu_ns < thread->needs_visits_until_cpu_ns &&
+                       tracer->now_ns - thread->ran_at_ns < IDLE_AFTER_NS &&
+                       !thread->is_real_time && !hazards_is_exposed(thread) &&
+                       CPU_ISSET(thread->cpu, &visits->allowed_cpus) &&
+                       VECTOR_PUSH(&visits->threads, thread);
+  if (thread->is_visited) CPU_SET(thread->cpu, &visits->wanted_cpus);
+  visits->has_runners |= !thread->is_settled && !thread->is_visited;
+  avoid_cpu_of(thread, &visits->tick_cpus);
+}
+
 void visits_choose_threads(struct tracer *tracer) {
   struct visits *visits = &tracer->visits;
-  struct traced_thread *thread;
   visits->threads.count = 0;
   visits->has_runners = false;
   CPU_ZERO(&visits->wanted_cpus);
   visits->tick_cpus = visits->allowed_cpus;
   if (!tracer->settings.takes_running || tracer->settings.takes_one_sample) return;
-  HASH_MAP_EACH (thread, &tracer->threads) {
-    thread->is_visited = thread->schedule.cpu_ns < thread->needs_visits_until_cpu_ns &&
-                         tracer->now_ns - thread->ran_at_ns < IDLE_AFTER_NS &&
-                         !thread->is_real_time && !hazards_is_exposed(thread) &&
-                         CPU_ISSET(thread->cpu, &visits->allowed_cpus) &&
-                         VECTOR_PUSH(&visits->threads, thread);
-    if (thread->is_visited) CPU_SET(thread->cpu, &visits->wanted_cpus);
-    visits->has_runners |= !thread->is_settled && !thread->is_visited;
-    avoid_cpu_of(thread, &visits->tick_cpus);
+  VECTOR_EACH (process, &tracer->processes) {
+    if ((*process)->is_idle) continue;
+    VECTOR_EACH (thread, &(*process)->threads) choose_thread(tracer, *thread);
   }
 }
 
