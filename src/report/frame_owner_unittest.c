@@ -19,7 +19,7 @@ static void check(const struct example *examples, size_t count, bool is_language
   assert_true(frame_owners_init(&owners, &(struct profile){0},
                                 &(struct view){.own_globs = own_glob ? globs : NULL}));
   for (const struct example *each = examples; each < examples + count; each++) {
-    const char *file = each->file ?: "", *path = each->path ?: is_language ? file : "/work/app";
+    const char *file = each->file ?: "", *path = each->path ?: is_language ? file : "/srv/app";
     struct view_frame frame = {each->function, file, .module = text_last_path_part(path),
                                .path = path, .is_language = is_language};
     enum frame_owner owner = frame_owners_judge(&owners, &frame);
