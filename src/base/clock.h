@@ -22,6 +22,12 @@ static inline uint64_t clock_ns(clockid_t clock) {
   return timespec_ns(now);
 }
 
+// The CPU time of all of a process's threads. Zero once it has been reaped.
+static inline uint64_t clock_process_cpu_ns(pid_t pid) {
+  clockid_t clock;
+  return clock_getcpuclockid(pid, &clock) ? 0 : clock_ns(clock);
+}
+
 // What to add to a reading of the clock to get the real time. A preemption between two readings
 // would make it too large, so the least of a few counts.
 static inline uint64_t clock_real_time_offset_ns(clockid_t clock) {

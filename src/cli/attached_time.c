@@ -5,17 +5,11 @@
 
 enum { READ_EVERY_MS = 100 };
 
-static uint64_t cpu_time_of(pid_t pid) {
-  clockid_t clock;
-  struct timespec used;
-  if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &used)) return 0;
-  return timespec_ns(used);
-}
-
 static void read_times(uv_timer_t *timer) {
   struct attached_time *time = timer->data;
   for (size_t i = 0; i < time->pids.count; i++) {
-    uint64_t last_ns = time->last_ns[i], now_ns = last_ns ? cpu_time_of(time->pids.items[i]) : 0;
+    uint64_t last_ns = time->last_ns[i],
+             now_ns = last_ns ? clock_process_cpu_ns(time->pids.items[i]) : 0;
     if (now_ns > last_ns) time->used_ns += now_ns - last_ns;
     time->last_ns[i] = now_ns;
   }
@@ -25,7 +19,7 @@ void attached_time_start(struct attached_time *time, uv_loop_t *loop, struct pid
   *time = (struct attached_time){
       pids, .last_ns = pids.count ? calloc(pids.count, sizeof(uint64_t)) : NULL};
   if (!time->last_ns) return;
-  for (size_t i = 0; i < pids.count; i++) time->last_ns[i] = cpu_time_of(pids.items[i]);
+  for (size_t i = 0; i < pids.count; i++) time->last_ns[i] = clock_process_cpu_ns(pids.items[i]);
   time->timer = handle_new_timer(loop, time);
   if (time->timer) uv_timer_start(time->timer, read_times, READ_EVERY_MS, READ_EVERY_MS);
 }

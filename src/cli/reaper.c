@@ -57,12 +57,6 @@ static pid_t start_tracer(const struct reaper_job *job) {
   _exit(0);
 }
 
-// Its clock goes when it is reaped.
-static uint64_t read_cpu_ns(pid_t pid) {
-  clockid_t clock;
-  return clock_getcpuclockid(pid, &clock) ? 0 : clock_ns(clock);
-}
-
 _Noreturn void reaper_run(const struct reaper_job *job) {
   struct reaper_record *record = job->record;
   pid_t tracer = job->tracer_socket < 0 ? 0 : start_tracer(job);
@@ -73,7 +67,7 @@ _Noreturn void reaper_run(const struct reaper_job *job) {
   while ((tracer || job->awaits_descendants || record->command_status < 0) &&
          !TEMP_FAILURE_RETRY(waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT | __WALL))) {
     int status = 0;
-    if (ended.si_pid == tracer) record->tracer_cpu_ns = read_cpu_ns(tracer);
+    if (ended.si_pid == tracer) record->tracer_cpu_ns = clock_process_cpu_ns(tracer);
     if (ended.si_pid == tracer) tracer = 0;
     waitpid(ended.si_pid, &status, __WALL);
     // A descendant may be given the same pid.

@@ -138,8 +138,7 @@ void stop_choice_print(enum stop_reason reason, const struct error *perf_failure
   }
   fprintf(stderr,
           "Captured by stopping threads, which holds one up for 60 to 250 us a sample, since %s; "
-          "sudo%s "
-          "gives a lighter capture.\n",
+          "sudo%s gives a lighter capture.\n",
           reason == STOP_FOR_PYTHON ? "Python's frames need that or BPF"
           : has_waits               ? "perf events would not show us waits"
                                     : "we may not use perf events",

@@ -51,9 +51,7 @@ bool family_add_descendants(struct proc *proc, struct pid_list ancestors, pid_ve
 
 pid_t family_read_last_pid(void) {
   AUTO_BUFFER struct buffer text = {0};
-  const char *last =
-      file_read(&text, KIB, "/proc/loadavg") ? strrchr((char *)text.data, ' ') : NULL;
-  return last ? (pid_t)strtol(last, NULL, 10) : 0;
+  return file_read(&text, KIB, "/proc/loadavg") ? proc_parse_last_pid((char *)text.data) : 0;
 }
 
 bool pid_vector_append(pid_vector *vector, struct pid_list pids) {

@@ -57,11 +57,6 @@ bool helper_send(struct helper *helper, const void *request, size_t size,
          fd_passing_send(helper->socket, request, size, fds) >= 0;
 }
 
-static uint64_t cpu_time_ns(pid_t pid) {
-  clockid_t clock;
-  return clock_getcpuclockid(pid, &clock) ? 0 : clock_ns(clock);
-}
-
 // What the helper's main thread is doing. Its other threads only watch JIT maps.
 struct activity {
   bool is_runnable;   // Whether it runs, or waits for nothing but a CPU.
@@ -70,7 +65,7 @@ struct activity {
 };
 
 static struct activity read_activity(pid_t pid) {
-  struct activity activity = {.cpu_ns = cpu_time_ns(pid)};
+  struct activity activity = {.cpu_ns = clock_process_cpu_ns(pid)};
   AUTO_BUFFER struct buffer status = {0};
   uint32_t sleeps;
   if (file_read(&status, 16 * KIB, "/proc/%d/status", pid) &&

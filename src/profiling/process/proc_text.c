@@ -142,3 +142,8 @@ bool proc_parse_blocked_place(const char *text, uint64_t *sp, uint64_t *pc) {
   *pc = strtoull(last, NULL, 16);
   return true;
 }
+
+pid_t proc_parse_last_pid(const char *text) {
+  const char *last = strrchr(text, ' ');
+  return last ? (pid_t)strtol(last, NULL, 10) : 0;
+}

@@ -82,3 +82,6 @@ void proc_parse_mappings(char *text, const char *root, proc_mapping_visitor *vis
 
 // From /proc/PID/syscall, which reads "running" unless the thread is blocked.
 bool proc_parse_blocked_place(const char *text, uint64_t *sp, uint64_t *pc);
+
+// From /proc/loadavg: the id of the newest task, or zero.
+pid_t proc_parse_last_pid(const char *text);

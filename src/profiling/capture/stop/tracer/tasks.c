@@ -54,9 +54,8 @@ void tasks_add_target(struct tracer *tracer, pid_t pid) {
 // Each task takes the next free number, and /proc/loadavg ends with the last.
 static pid_t read_last_pid(const struct tracer *tracer) {
   char text[128] = "";
-  const char *last =
-      pread(tracer->last_pid_file, text, sizeof text - 1, 0) > 0 ? strrchr(text, ' ') : NULL;
-  return last ? (pid_t)strtol(last, NULL, 10) : tracer->last_pid;
+  bool is_read = pread(tracer->last_pid_file, text, sizeof text - 1, 0) > 0;
+  return is_read ? proc_parse_last_pid(text) : tracer->last_pid;
 }
 
 void tasks_init(struct tracer *tracer) {
