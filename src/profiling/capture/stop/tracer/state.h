@@ -146,7 +146,7 @@ struct traced_process {
 // A number that the kernel has given out, to a task that has ended or is not yet in /proc.
 struct unseen_pid {
   pid_t pid;
-  uint64_t since_tick;
+  uint64_t since_tick, since_ns;
 };
 
 // For visits.c.

@@ -88,7 +88,8 @@ static bool consider(struct tracer *tracer, pid_t tid) {
 static void consider_range(struct tracer *tracer, int64_t first, int64_t last) {
   for (int64_t tid = first; tid <= last; tid++)
     if (!consider(tracer, (pid_t)tid))
-      (void)VECTOR_PUSH(&tracer->unseen_pids, (struct unseen_pid){(pid_t)tid, tracer->tick});
+      (void)VECTOR_PUSH(&tracer->unseen_pids,
+                        (struct unseen_pid){(pid_t)tid, tracer->tick, tracer_clock_ns(tracer)});
 }
 
 static void look_for_unseen(struct tracer *tracer) {
@@ -99,11 +100,18 @@ static void look_for_unseen(struct tracer *tracer) {
   tracer->unseen_pids.count = kept;
 }
 
+// A task has its number some time before it is in /proc.
+static bool may_be_starting(const struct tracer *tracer, uint64_t now_ns) {
+  size_t count = tracer->unseen_pids.count;
+  const struct unseen_pid *newest = count ? &tracer->unseen_pids.items[count - 1] : NULL;
+  return newest && newest->pid == tracer->last_pid && now_ns < newest->since_ns + NS_PER_MS;
+}
+
 // If we lose our CPU meanwhile, the answer is out of date.
 bool tasks_may_have_started(struct tracer *tracer) {
   enum { SLACK_NS = 20000 };
   uint64_t start_ns = tracer_clock_ns(tracer);
-  if (read_last_pid(tracer) != tracer->last_pid) return true;
+  if (may_be_starting(tracer, start_ns) || read_last_pid(tracer) != tracer->last_pid) return true;
   uint64_t taken_ns = tracer_clock_ns(tracer) - start_ns, usual_ns = tracer->last_check_ns;
   tracer->last_check_ns = taken_ns;
   return taken_ns > 2 * usual_ns + SLACK_NS;
