@@ -7,12 +7,12 @@
 #include "src/base/large_stack.h"
 #include "src/base/log.h"
 #include "src/base/version.h"
-#include "src/cli/arguments.h"
-#include "src/cli/commands.h"
-#include "src/cli/output_file.h"
-#include "src/cli/spelling.h"
-#include "src/profiling/capture/stop/tracer/tracer.h"
+#include "src/cli/commands/commands.h"
+#include "src/cli/options/arguments.h"
+#include "src/config/spelling.h"
+#include "src/profiling/capture/ptrace/tracer/tracer.h"
 #include "src/profiling/helper/helper_main.h"
+#include "src/session/output_file.h"
 
 static int version_main(int argc, char **argv) {
   static const struct option flags[] = {{"help", no_argument, NULL, 'h'}, {0}};

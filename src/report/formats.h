@@ -5,8 +5,8 @@
 
 #include <stdio.h>
 
-#include "src/report/call_tree.h"
-#include "src/report/packet_reader.h"
+#include "src/report/analysis/call_tree.h"
+#include "src/report/read/packet_reader.h"
 
 // A line for each stack: its functions from the outermost, then its weight, or the old and the new.
 bool format_folded(const struct call_tree *tree, FILE *out);

@@ -8,9 +8,9 @@
 #include <inttypes.h>
 
 #include "src/base/macros.h"
-#include "src/profiling/helper/decoder.h"
-#include "src/profiling/helper/fde_list.h"
-#include "src/profiling/helper/rule_deriver.h"
+#include "src/profiling/disassembly/decoder.h"
+#include "src/profiling/disassembly/rule_deriver.h"
+#include "src/profiling/elf/fde_list.h"
 
 enum outcome {
   SAME,

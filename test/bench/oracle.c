@@ -4,7 +4,7 @@
 #include <fcntl.h>
 
 #include "src/base/file.h"
-#include "src/profiling/unwind/cpu.h"
+#include "src/profiling/arch/cpu.h"
 
 int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *,
                                        unw_proc_info_t *, int, void *);

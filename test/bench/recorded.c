@@ -7,10 +7,10 @@
 
 #include "src/base/clock.h"
 #include "src/base/log.h"
+#include "src/profiling/arch/cpu.h"
 #include "src/profiling/capture/perf/event_attrs.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
 #include "src/profiling/process/process.h"
-#include "src/profiling/unwind/cpu.h"
 
 void give_up(const char *what) {
   log_line("cannot %s: %s", what, strerror(errno));

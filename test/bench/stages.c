@@ -1,10 +1,10 @@
 #include "test/bench/stages.h"
 
 #include "src/base/clock.h"
+#include "src/profiling/arch/cpu.h"
 #include "src/profiling/capture/perf/event_attrs.h"
 #include "src/profiling/capture/perf/merge.h"
 #include "src/profiling/common/interned_output.h"
-#include "src/profiling/unwind/cpu.h"
 #include "src/tracing/wire.h"
 
 static uint64_t now_ns(void) { return clock_ns(CLOCK_THREAD_CPUTIME_ID); }

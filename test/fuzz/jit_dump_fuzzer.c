@@ -1,8 +1,8 @@
 // A jitdump and the names in it, and then the same bytes as a JIT's code, whose rules are derived.
-#include "src/profiling/helper/jit_rule_deriver.h"
-#include "src/profiling/symbols/jit_dump.h"
-#include "src/profiling/symbols/jit_history.h"
-#include "src/profiling/symbols/jit_name.h"
+#include "src/profiling/disassembly/jit_rule_deriver.h"
+#include "src/profiling/jit/jit_dump.h"
+#include "src/profiling/jit/jit_history.h"
+#include "src/profiling/jit/jit_name.h"
 #include "test/fuzz/fuzzer.h"
 
 static void take_event(void *history, struct jit_event event, const char *name) {

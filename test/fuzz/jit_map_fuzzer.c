@@ -1,7 +1,7 @@
 // The text of a JIT map, and the names in it.
 #include "src/base/text.h"
+#include "src/profiling/jit/jit_history.h"
 #include "src/profiling/symbols/demangle.h"
-#include "src/profiling/symbols/jit_history.h"
 #include "test/fuzz/fuzzer.h"
 
 FUZZ() {

@@ -1,9 +1,9 @@
 // A walk of Python's frames over any memory, and the weaving of its chain and of any other. The
 // first byte chooses the version.
+#include "src/profiling/modules/source_function.h"
 #include "src/profiling/runtimes/python/build.h"
 #include "src/profiling/runtimes/python/remote_walk.h"
 #include "src/profiling/runtimes/python/weave.h"
-#include "src/profiling/unwind/source_function.h"
 #include "test/fuzz/fuzzer.h"
 
 enum { RUNTIME = 0x1000, DEPTH = 4 };

@@ -1,6 +1,6 @@
 // A session config as text. What the reader accepts must decode.
 #include "protos/session.pb-c.h"
-#include "src/cli/text_config.h"
+#include "src/config/text_config.h"
 #include "src/tracing/wire.h"
 #include "test/fuzz/fuzzer.h"
 

@@ -2,10 +2,10 @@
 #include <sys/mman.h>
 
 #include "src/base/file.h"
+#include "src/report/analysis/unfolding.h"
 #include "src/report/formats.h"
-#include "src/report/packet_reader.h"
-#include "src/report/text.h"
-#include "src/report/unfolding.h"
+#include "src/report/read/packet_reader.h"
+#include "src/report/text/text.h"
 #include "test/fuzz/fuzzer.h"
 
 static void report(const struct profile *profile, const struct view *view, FILE *out) {

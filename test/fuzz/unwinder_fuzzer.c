@@ -3,10 +3,10 @@
 #include <sys/mman.h>
 
 #include "src/base/file.h"
+#include "src/profiling/arch/cpu.h"
+#include "src/profiling/disassembly/instruction.h"
+#include "src/profiling/disassembly/rule_deriver.h"
 #include "src/profiling/helper/image_builder.h"
-#include "src/profiling/helper/instruction.h"
-#include "src/profiling/helper/rule_deriver.h"
-#include "src/profiling/unwind/cpu.h"
 #include "src/profiling/unwind/derived_rules.h"
 #include "src/profiling/unwind/unwinder.h"
 #include "test/fuzz/fuzzer.h"

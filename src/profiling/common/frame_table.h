@@ -3,9 +3,9 @@
 // zeros is an empty one.
 #pragma once
 
+#include "src/profiling/arch/stack.h"
 #include "src/profiling/common/interner.h"
-#include "src/profiling/unwind/definitions.h"
-#include "src/profiling/unwind/stack.h"
+#include "src/profiling/modules/definitions.h"
 
 struct frame {
   uint32_t mapping;

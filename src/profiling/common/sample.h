@@ -5,8 +5,8 @@
 #include <sys/types.h>
 
 #include "src/base/cursor.h"
+#include "src/profiling/arch/stack.h"
 #include "src/profiling/unwind/loan.h"
-#include "src/profiling/unwind/stack.h"
 
 // What the CPU was running. The kernel and Perfetto's packets both use these numbers.
 enum cpu_mode { CPU_MODE_UNKNOWN, CPU_MODE_KERNEL, CPU_MODE_USER, CPU_MODE_LAST = 5 };

@@ -9,15 +9,15 @@
 #include <sys/resource.h>
 
 #include "src/base/file.h"
-#include "src/profiling/helper/debug_files.h"
-#include "src/profiling/helper/elf_symbols.h"
-#include "src/profiling/helper/file_finder.h"
-#include "src/profiling/helper/jit_dump_file.h"
-#include "src/profiling/helper/line_reader.h"
+#include "src/profiling/debug_files/debug_files.h"
+#include "src/profiling/debug_files/file_finder.h"
+#include "src/profiling/dwarf/line_reader.h"
+#include "src/profiling/elf/elf_symbols.h"
 #include "src/profiling/helper/open_broker.h"
+#include "src/profiling/jit/jit_dump_file.h"
+#include "src/profiling/jit/jit_map.h"
+#include "src/profiling/jit/jit_name.h"
 #include "src/profiling/symbols/demangle.h"
-#include "src/profiling/symbols/jit_map.h"
-#include "src/profiling/symbols/jit_name.h"
 
 enum { MAX_CPU_SECONDS = 120, WRITE_BYTES = 8192 };
 

@@ -2,9 +2,9 @@
 // names, and the size of each frame.
 #pragma once
 
-#include "src/profiling/helper/elf_file.h"
+#include "src/profiling/elf/elf_file.h"
+#include "src/profiling/elf/symbol_collector.h"
 #include "src/profiling/helper/image.h"
-#include "src/profiling/helper/symbol_collector.h"
 
 typedef VECTOR(struct go_row) go_rows;
 

@@ -8,16 +8,16 @@
 #include <sys/resource.h>
 
 #include "src/base/file.h"
+#include "src/profiling/debug_files/file_finder.h"
+#include "src/profiling/disassembly/jit_rule_deriver.h"
+#include "src/profiling/disassembly/rule_deriver.h"
+#include "src/profiling/elf/vdso.h"
 #include "src/profiling/helper/address_lookup.h"
 #include "src/profiling/helper/ancestor_search.h"
-#include "src/profiling/helper/file_finder.h"
 #include "src/profiling/helper/image_builder.h"
-#include "src/profiling/helper/jit_dump_file.h"
-#include "src/profiling/helper/jit_rule_deriver.h"
-#include "src/profiling/helper/jit_watcher.h"
 #include "src/profiling/helper/moved_code_search.h"
-#include "src/profiling/helper/rule_deriver.h"
-#include "src/profiling/helper/vdso.h"
+#include "src/profiling/jit/jit_dump_file.h"
+#include "src/profiling/jit/jit_watcher.h"
 
 #define MAX_HEAP_BYTES (2048 * MIB)
 

@@ -5,12 +5,12 @@
 #include <sys/resource.h>
 
 #include "src/base/file.h"
-#include "src/profiling/helper/elf_symbols.h"
-#include "src/profiling/helper/fde_list.h"
+#include "src/profiling/arch/cpu.h"
+#include "src/profiling/elf/elf_symbols.h"
+#include "src/profiling/elf/fde_list.h"
 #include "src/profiling/helper/go_table.h"
 #include "src/profiling/helper/image.h"
 #include "src/profiling/helper/runtime_finder.h"
-#include "src/profiling/unwind/cpu.h"
 
 struct builder {
   int fd;

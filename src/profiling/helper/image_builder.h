@@ -1,7 +1,7 @@
 // Writes the image of an ELF file and its debug files.
 #pragma once
 
-#include "src/profiling/helper/debug_files.h"
+#include "src/profiling/debug_files/debug_files.h"
 
 // Returns a memory file, or -1. Either way the reply may name a problem.
 int image_build(const struct elf_file *binary, const struct debug_search *search,

@@ -11,7 +11,7 @@
 #include "src/base/cursor.h"
 #include "src/base/file.h"
 #include "src/base/vector.h"
-#include "src/profiling/helper/file_finder.h"
+#include "src/profiling/debug_files/file_finder.h"
 
 enum {
   MIN_RUN_BYTES = 64,  // Fewer equal bytes may be chance.

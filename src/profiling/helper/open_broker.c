@@ -10,8 +10,8 @@
 #include <ucontext.h>
 
 #include "src/base/macros.h"
-#include "src/profiling/helper/compressed_sections.h"
-#include "src/profiling/helper/file_finder.h"
+#include "src/profiling/debug_files/file_finder.h"
+#include "src/profiling/elf/compressed_sections.h"
 
 #if defined(__x86_64__)
 #define SECOND_ARGUMENT(context) (context)->uc_mcontext.gregs[REG_RSI]

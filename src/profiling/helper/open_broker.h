@@ -3,7 +3,7 @@
 // the helper process, and a child opens the path as the file finder does.
 #pragma once
 
-#include "src/profiling/helper/file_rights.h"
+#include "src/profiling/debug_files/file_rights.h"
 
 // For good: from now on this process opens only regular files, below the root and with the rights
 // given, and none at all if the root is -1 or the kernel has no seccomp.

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "src/profiling/helper/elf_symbols.h"
+#include "src/profiling/elf/elf_symbols.h"
 #include "src/profiling/runtimes/python/build.h"
 
 struct files {

@@ -2,7 +2,7 @@
 
 #include "src/profiling/capture/bpf/copier.h"
 #include "src/profiling/capture/perf/perf_capture.h"
-#include "src/profiling/capture/stop/stop_capture.h"
+#include "src/profiling/capture/ptrace/stop_capture.h"
 
 static bool open_with_bpf(struct capture *capture, const struct capture_config *config,
                           struct capture_outcome *outcome) {

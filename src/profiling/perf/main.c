@@ -1,6 +1,6 @@
 // traced_perf: offers the linux.perf data source to a Perfetto tracing service.
 #include "src/base/large_stack.h"
-#include "src/profiling/capture/stop/tracer/tracer.h"
+#include "src/profiling/capture/ptrace/tracer/tracer.h"
 #include "src/profiling/common/daemon.h"
 #include "src/profiling/perf/instance.h"
 

@@ -1,11 +1,11 @@
 #include "src/profiling/runtimes/runtimes.h"
 
 #include "src/base/clock.h"
+#include "src/profiling/jit/jit_code.h"
+#include "src/profiling/modules/source_function.h"
 #include "src/profiling/runtimes/hotspot/hotspot.h"
 #include "src/profiling/runtimes/python/weave.h"
 #include "src/profiling/unwind/batch.h"
-#include "src/profiling/unwind/jit_code.h"
-#include "src/profiling/unwind/source_function.h"
 #include "src/profiling/unwind/walk.h"
 
 struct all_runtimes {

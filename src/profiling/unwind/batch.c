@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "src/profiling/unwind/jit_code.h"
+#include "src/profiling/jit/jit_code.h"
 
 struct unwind_batch *unwind_batch_create(void) {
   struct unwind_batch *batch = calloc(1, sizeof *batch);

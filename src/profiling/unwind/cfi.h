@@ -2,7 +2,7 @@
 // which says where the caller's registers are. Nearly every row fits in a rule.
 #pragma once
 
-#include "src/profiling/unwind/module.h"
+#include "src/profiling/modules/module.h"
 
 // The FDE that covers an address of the file, or null.
 const struct fde_range *cfi_find_function(const struct module *module, uint64_t address);

@@ -2,8 +2,8 @@
 // for a block at a time, and the module keeps the answers.
 #pragma once
 
-#include "src/profiling/unwind/derived_row.h"
-#include "src/profiling/unwind/module.h"
+#include "src/profiling/arch/derived_row.h"
+#include "src/profiling/modules/module.h"
 
 // The row for an address of the file, whatever CFI there may be. Its rule is RULE_UNREADABLE_FILE
 // if the file cannot be read for now.

@@ -9,7 +9,7 @@
 #include <elfutils/libdw.h>
 #include <libunwind.h>
 
-#include "src/profiling/unwind/cpu.h"
+#include "src/profiling/arch/cpu.h"
 
 enum step_result { STEP_DONE, STEP_NEEDS_REGISTER, STEP_OUTSIDE_COPY, STEP_FAILED };
 

@@ -1,7 +1,7 @@
 // Works out the rule and the location for an address in a file, when the cache has none.
 #pragma once
 
-#include "src/profiling/unwind/module.h"
+#include "src/profiling/modules/module.h"
 
 // Adds the rule to the module's cache. It has no location when out of memory.
 struct rule rule_finder_add(const struct module_view *view, uint64_t pc, bool is_return);

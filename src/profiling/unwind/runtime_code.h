@@ -1,7 +1,7 @@
 // Tells which native functions are a language runtime's own.
 #pragma once
 
-#include "src/profiling/unwind/module.h"
+#include "src/profiling/modules/module.h"
 
 // Whether a file is named as those of CPython or HotSpot are. Others may have one linked in.
 bool runtime_code_is_named_so(const char *path);

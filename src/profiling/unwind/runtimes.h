@@ -2,7 +2,7 @@
 // `runtimes`. It runs on the unwinder's thread.
 #pragma once
 
-#include "src/profiling/unwind/module.h"
+#include "src/profiling/modules/module.h"
 #include "src/profiling/unwind/runtime_findings.h"
 
 struct unwind_job;

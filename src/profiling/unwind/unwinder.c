@@ -1,7 +1,7 @@
 #include "src/profiling/unwind/unwinder.h"
 
 #include "src/base/clock.h"
-#include "src/profiling/unwind/jit_code.h"
+#include "src/profiling/jit/jit_code.h"
 #include "src/profiling/unwind/rule_finder.h"
 #include "src/profiling/unwind/walk.h"
 

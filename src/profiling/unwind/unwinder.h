@@ -3,9 +3,9 @@
 // belongs to one thread, and several may exist.
 #pragma once
 
+#include "src/profiling/modules/kernel_names.h"
+#include "src/profiling/modules/module_cache.h"
 #include "src/profiling/unwind/general_step.h"
-#include "src/profiling/unwind/kernel_names.h"
-#include "src/profiling/unwind/module_cache.h"
 #include "src/profiling/unwind/runtimes.h"
 
 // As many as fit in the default allowance for a copy, at 16 bytes each.

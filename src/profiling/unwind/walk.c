@@ -1,11 +1,11 @@
 #include "src/profiling/unwind/walk.h"
 
 #include "src/base/clock.h"
+#include "src/profiling/modules/moved_code.h"
+#include "src/profiling/modules/source_function.h"
 #include "src/profiling/unwind/cfi.h"
 #include "src/profiling/unwind/derived_rules.h"
-#include "src/profiling/unwind/moved_code.h"
 #include "src/profiling/unwind/rule_finder.h"
-#include "src/profiling/unwind/source_function.h"
 
 enum {
   MAX_FRAME_BYTES = 64 * 1024 * 1024,  // An address further up is not on this stack.

@@ -1,7 +1,7 @@
 // The state of one walk up a stack, shared by the files that step it.
 #pragma once
 
-#include "src/profiling/unwind/cpu.h"
+#include "src/profiling/arch/cpu.h"
 #include "src/profiling/unwind/unwinder.h"
 
 struct walk {

@@ -4,8 +4,8 @@
 #include "src/base/buffer.h"
 #include "src/base/cursor.h"
 #include "src/base/vector.h"
+#include "src/profiling/arch/stack.h"
 #include "src/profiling/capture/bpf/pool.h"
-#include "src/profiling/unwind/stack.h"
 
 // One CPU's latest receipt. All zeros is none.
 struct held_receipt {

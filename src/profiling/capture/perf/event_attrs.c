@@ -1,8 +1,8 @@
 #include "src/profiling/capture/perf/event_attrs.h"
 
 #include "src/base/clock.h"
+#include "src/profiling/arch/cpu.h"
 #include "src/profiling/capture/perf/stack_copier.h"
-#include "src/profiling/unwind/cpu.h"
 #include "src/tracing/event_names.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "src/profiling/capture/perf/records.h"
 
-#include "src/profiling/unwind/cpu.h"
+#include "src/profiling/arch/cpu.h"
 
 static void take_group(struct cursor *in, const struct record_layout *layout,
                        struct group_reading *group) {

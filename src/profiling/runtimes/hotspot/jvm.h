@@ -7,8 +7,8 @@
 // time. That is so unless the VM may have freed something between the sample and our first look.
 #pragma once
 
+#include "src/profiling/modules/module.h"
 #include "src/profiling/runtimes/hotspot/vm_layout.h"
-#include "src/profiling/unwind/module.h"
 
 #define MAX_JVM_BYTES (64 * MIB)
 

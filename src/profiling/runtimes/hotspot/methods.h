@@ -1,8 +1,8 @@
 // The Java methods that frames have led to: their names, files and lines.
 #pragma once
 
+#include "src/profiling/modules/source_function.h"
 #include "src/profiling/runtimes/hotspot/jvm.h"
-#include "src/profiling/unwind/source_function.h"
 
 struct java_method {
   struct known known;

@@ -2,8 +2,8 @@
 
 #include "src/base/clock.h"
 #include "src/base/text.h"
+#include "src/profiling/modules/source_function.h"
 #include "src/profiling/runtimes/python/line_table.h"
-#include "src/profiling/unwind/source_function.h"
 
 #define MAX_BYTES (64 * MIB)
 #define IDLE_NS (5 * NS_PER_S)

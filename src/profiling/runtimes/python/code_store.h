@@ -2,8 +2,8 @@
 // unwinder's thread, and all zeros is an empty one.
 #pragma once
 
+#include "src/profiling/modules/module.h"
 #include "src/profiling/runtimes/python/chain.h"
-#include "src/profiling/unwind/module.h"
 
 struct python_codes {
   struct hash_map by_key;

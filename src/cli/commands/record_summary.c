@@ -1,0 +1,349 @@
+#include "src/cli/commands/record_summary.h"
+
+#include <inttypes.h>
+
+#include "src/base/clock.h"
+#include "src/base/text.h"
+#include "src/cli/commands/commands.h"
+#include "src/cli/options/arguments.h"
+#include "src/cli/options/own_globs.h"
+#include "src/profiling/runtimes/runtimes.h"
+#include "src/report/text/text.h"
+#include "src/tracing/event_names.h"
+
+enum { ROWS = 8, PROCESS_ROWS = 5, NAME_BYTES = 72 };
+
+#define UNSEEN_IN_KERNEL                                                      \
+  "in the kernel, which this user may not sample; use sudo, or: sudo sysctl " \
+  "kernel.perf_event_paranoid=1\n"
+
+// The kernel does not say whose samples it lost. But each period of the target's CPU time that is
+// not accounted for was one. `tree` is null unless it weighs CPU time.
+static bool estimate_own_loss(const struct record_summary *summary, const struct call_tree *tree,
+                              uint64_t *lost) {
+  double used_ns = (double)(summary->command ? summary->command->cpu_ns : summary->attached_cpu_ns);
+  if (!tree || !tree->nodes.items[0].total.of[SIDE_NEW] || used_ns <= 0) return false;
+  double due =
+      used_ns * (double)tree->samples[SIDE_NEW] / (double)tree->nodes.items[0].total.of[SIDE_NEW];
+  double missing = due - (double)(summary->totals.written + summary->totals.skipped);
+  *lost = MIN((uint64_t)MAX(missing, 0), summary->totals.lost);
+  return true;
+}
+
+static void print_capture(const struct record_summary *summary) {
+  if (summary->stop_reason) {
+    stop_choice_print(summary->stop_reason, summary->perf_failure,
+                      summary->profile->events.items && summary->profile->events.items->has_waits);
+    return;
+  }
+  if (!summary->capture) {
+    fputs("Captured by BPF.\n", stderr);
+    return;
+  }
+  fprintf(stderr, "%s by perf, not BPF, since %s.\n",
+          summary->bpf_sources ? "Captured in part" : "Captured",
+          summary->capture->obstacle.message);
+}
+
+static void print_counts(const struct record_summary *summary, const struct call_tree *cpu_time) {
+  const struct sample_totals *totals = &summary->totals;
+  uint64_t own_loss = totals->lost;
+  bool is_shared = totals->lost && summary->samples_others;
+  bool is_estimate = is_shared && estimate_own_loss(summary, cpu_time, &own_loss);
+  fprintf(stderr,
+          "\nKept %" PRIu64 " samples and lost %s%" PRIu64 " in %.2f s; the trace has %" PRIu64
+          " KiB.\n",
+          totals->written, is_shared && !is_estimate ? "up to " : "", own_loss + totals->skipped,
+          (double)summary->duration_ms / 1e3, howmany(summary->written_bytes, KIB));
+  print_capture(summary);
+  // For a command's CPU time, we can say how much that is.
+  if (summary->sees_only_user_time && !(summary->command && cpu_time))
+    fputs("This leaves out what happened " UNSEEN_IN_KERNEL, stderr);
+  if (totals->lost && summary->stop_reason) {
+    fprintf(stderr,
+            "We were stopped or fell behind, losing %" PRIu64
+            "; lower the rate or --stack-bytes.\n",
+            totals->lost);
+  } else if (totals->lost) {
+    fprintf(stderr,
+            "The kernel's rings overflowed, losing %" PRIu64
+            "%s; lower the rate or --stack-bytes, or raise -m.\n",
+            totals->lost, is_shared ? " of all processes on the CPUs" : "");
+    if (is_estimate)
+      fprintf(stderr, "By the target's CPU time, about %" PRIu64 " of those were its own.\n",
+              own_loss);
+    if (!summary->has_priority)
+      fputs(
+          "Among many busy threads we need a higher priority to keep up; use sudo, or give tperf "
+          "CAP_SYS_NICE.\n",
+          stderr);
+  }
+  if (totals->skipped)
+    fprintf(stderr,
+            "Unwinding or writing fell behind, losing %" PRIu64
+            "; lower the rate or --stack-bytes.\n",
+            totals->skipped);
+  if (summary->losses.missed_periods > totals->written / 20 + 20) {
+    fprintf(stderr,
+            "The kernel's timer fell behind, and missed %" PRIu64
+            " periods on all CPUs; lower the rate.\n",
+            summary->losses.missed_periods);
+  }
+  if (summary->losses.skipped_samples > totals->written / 20 + 20) {
+    fprintf(stderr,
+            "The kernel skipped %" PRIu64
+            " samples on all CPUs. Its timer was late, or it was running other BPF code; "
+            "--capture perf avoids the second.\n",
+            summary->losses.skipped_samples);
+  }
+  if (summary->losses.throttled_ns) {
+    fprintf(stderr,
+            "The kernel throttled sampling for %.2f s; lower the rate, or raise "
+            "kernel.perf_event_max_sample_rate.\n",
+            (double)summary->losses.throttled_ns / 1e9);
+  }
+}
+
+static void compare_with_cpu_time(const struct record_summary *summary,
+                                  const struct call_tree *tree) {
+  double kernel = (double)summary->command->kernel_ns / 1e9,
+         used = (double)summary->command->cpu_ns / 1e9;
+  double sampled = (double)tree->nodes.items[0].total.of[SIDE_NEW] / 1e9, gap = used - sampled;
+  // Less than this is the noise of sampling.
+  double least = MAX(used / 20, 3 * sampled / (double)MAX(tree->samples[SIDE_NEW], 1));
+  fprintf(stderr, "The samples cover %.2f s; the command used %.2f s of CPU time.\n", sampled,
+          used);
+  if (gap < -MAX(least, 0.02))
+    fputs("The rest is of processes that it did not wait for, or time that a hypervisor took.\n",
+          stderr);
+  if (gap <= MAX(least, 0.02)) return;
+  if (summary->sees_only_user_time) {
+    fprintf(stderr, "%.2f s were " UNSEEN_IN_KERNEL, kernel);
+    gap -= kernel;
+  }
+  const struct sample_totals *totals = &summary->totals;
+  if (gap <= least) return;
+  if (totals->lost || totals->skipped || summary->losses.throttled_ns ||
+      summary->losses.missed_periods + summary->losses.skipped_samples > totals->written / 20) {
+    fprintf(stderr, "%.2f s are missing, from the loss or throttling above.\n", gap);
+  } else if (summary->stop_reason) {
+    fprintf(stderr,
+            "%.2f s are missing, of tasks that were too short to be met running; raise -F.\n", gap);
+  } else if (summary->is_inherited) {
+    fprintf(stderr,
+            "%.2f s are missing: each task's last part of a period goes unsampled; raise -F, or "
+            "use sudo without --inherit.\n",
+            gap);
+  } else {
+    fprintf(stderr,
+            "%.2f s are missing: the event's modifiers or CPUs left them out, or they fell between "
+            "samples.\n",
+            gap);
+  }
+}
+
+static void print_gaps_in_stacks(const struct profile *profile, const struct call_tree *tree) {
+  uint64_t unnamed = 0, all = tree->nodes.items[0].total.of[SIDE_NEW], most = 0;
+  AUTO_FREE uint64_t *by_module = calloc(tree->names.ids.highest + (size_t)1, sizeof *by_module);
+  uint32_t worst = 0;
+  for (size_t i = 1; by_module && i < tree->nodes.count; i++) {
+    const struct call_node *node = &tree->nodes.items[i];
+    const struct call_function *function = &tree->functions.items[node->function];
+    if (!function->is_unnamed) continue;
+    unnamed += node->self.of[SIDE_NEW];
+    by_module[function->module] += node->self.of[SIDE_NEW];
+    if (by_module[function->module] > most) most = by_module[worst = function->module];
+  }
+  AUTO_FREE char *module = text_for_terminal(call_tree_name(tree, worst));
+  if (module && unnamed > all / 10) {
+    const char *cure =
+        !strcmp(module, "[jit]") ? "Have the runtime write a JIT map or a jitdump. Start Node with "
+                                   "NODE_OPTIONS=\"" NODE_NAMING_FLAGS
+                                   "\",\nand .NET with DOTNET_PerfMapEnabled=1."
+        : !strcmp(module, "kernel") ? "Record with sudo, and with kernel.kptr_restrict at most 1."
+                                    : "Install its debug package (NAME-dbgsym or NAME-dbg) or set "
+                                      "DEBUGINFOD_URLS, then run `tperf symbolize`.";
+    fprintf(stderr, "%.0f%% of this is in code with no name, mostly in %s.\n%s\n\n",
+            100.0 * (double)unnamed / (double)all, module, cure);
+  }
+  if (profile->unfinished > MAX(profile->samples / 20, 4)) {
+    fprintf(stderr,
+            "%.0f%% of the stacks are not whole; `tperf report --tree` shows the reason at each "
+            "one's root.\n\n",
+            100.0 * (double)profile->unfinished / (double)profile->samples);
+  }
+}
+
+// In single quotes, unless a shell would leave it as it is.
+static void print_word(const char *text) {
+  AUTO_FREE char *word = text_for_terminal(text);
+  bool needs_quotes = word && strpbrk(word, " \"$&()*;<>?[]|'`!#~{}\\");
+  fputs(needs_quotes ? " '" : " ", stderr);
+  for (const char *at = word; at && *at; at++) fprintf(stderr, *at == '\'' ? "'\\''" : "%c", *at);
+  fputs(needs_quotes ? "'" : "", stderr);
+}
+
+static void print_next_steps(const char *output) {
+  if (!strcmp(output, "-")) return;
+  fputs("In the Perfetto UI:  tperf open", stderr);
+  print_word(output);
+  fputs("\nAs a flame graph:    tperf report", stderr);
+  print_word(output);
+  fputs(" -o flame.html\n", stderr);
+}
+
+// A view's tree, with the names for its tables.
+struct tables {
+  struct call_tree tree;
+  struct text_report text;
+};
+
+static bool tables_init(struct tables *tables, const struct profile *profile,
+                        const struct view *view, size_t rows) {
+  struct text_style style = {stderr, arguments_allow_color(stderr), rows,
+                             .max_name_bytes = NAME_BYTES};
+  return call_tree_add(&tables->tree, profile, view, SIDE_NEW) && call_tree_finish(&tables->tree) &&
+         text_report_init(&tables->text, &tables->tree, style);
+}
+
+static void tables_deinit(struct tables *tables) {
+  text_report_deinit(&tables->text);
+  call_tree_deinit(&tables->tree);
+}
+
+#define AUTO_TABLES __attribute__((cleanup(tables_deinit)))
+
+// Only if a second one has a hundredth of the weight, or there are many.
+static void print_processes(const struct profile *profile, uint32_t event) {
+  AUTO_TABLES struct tables tables = {0};
+  if (!tables_init(&tables, profile, &(struct view){.event = event, .columns = {COLUMN_PID}},
+                   PROCESS_ROWS))
+    return;
+  const struct call_node *nodes = tables.tree.nodes.items;
+  if (nodes->child_count < 2 ||
+      percent_of(nodes[nodes->first_child].total.of[SIDE_NEW], nodes->total.of[SIDE_NEW]) > 99)
+    return;
+  fprintf(stderr, "%u processes, all of which `tperf report --by pid` lists:\n",
+          nodes->child_count);
+  format_rows(&tables.text, "Process [pid]");
+  fputc('\n', stderr);
+}
+
+static void print_hottest(const struct tables *tables, const struct profile *profile,
+                          const struct view *view) {
+  print_processes(profile, view->event);
+  format_causes(&tables->text, profile, view);
+  // Every wait ends in the same few functions.
+  if (tables->tree.waiting.of[SIDE_NEW] == tables->tree.nodes.items->total.of[SIDE_NEW]) return;
+  for (int by_total = 0; by_total <= 1; by_total++) {
+    fprintf(stderr, "Hottest by %s %s:\n", by_total ? "total" : "self",
+            tables->tree.is_time ? "time" : "count");
+    format_hottest(&tables->text, by_total, NULL);
+    fputc('\n', stderr);
+  }
+}
+
+static void print_kernel_share(const struct profile *profile) {
+  double percent = percent_of(profile->kernel_samples, profile->samples);
+  if (percent >= 1) fprintf(stderr, "%.0f%% of the samples are in the kernel.\n", percent);
+}
+
+static bool was_idle(const struct record_summary *summary, const struct call_tree *tree) {
+  enum { FEW_SAMPLES = 10, LEAST_MS = 100 };
+  uint64_t used_ns = MAX(tree->nodes.items->total.of[SIDE_NEW],
+                         summary->command ? summary->command->cpu_ns : summary->attached_cpu_ns);
+  return summary->totals.written + summary->totals.lost < FEW_SAMPLES &&
+         summary->duration_ms >= LEAST_MS && used_ns < summary->duration_ms * NS_PER_MS / 10;
+}
+
+static void print_other_events(const struct profile *profile, uint32_t shown) {
+  VECTOR_EACH (event, &profile->events) {
+    if (!shown || event <= &profile->events.items[shown - 1] || !event->samples) continue;
+    fputs("For another event:   tperf report -e", stderr);
+    print_word(profile_text(profile, event->name));
+    fputc('\n', stderr);
+  }
+}
+
+void record_summary_offer_wait(void) {
+  fputs("The command left processes running; add --wait to record until they have ended too.\n",
+        stderr);
+}
+
+static void print_rotation(const struct record_summary *summary) {
+  const struct rotation *rotation = summary->rotation;
+  print_counts(summary, NULL);
+  fprintf(stderr, "It is in %" PRIu64 " files", rotation->file_count);
+  if (rotation->keep && rotation->file_count > rotation->keep)
+    fprintf(stderr, ", of which the last %" PRIu64 " are kept", rotation->keep);
+  fputs(".\n\nAll of them:         tperf report", stderr);
+  print_word(rotation->stem);
+  fputs(".*.pftrace\n", stderr);
+  print_next_steps(summary->output);
+}
+
+void record_summary_print(const struct record_summary *summary) {
+  if (summary->rotation->period_ms) return print_rotation(summary);
+  const struct profile *profile = summary->profile;
+  struct view view = {.event = profile_first_sampled_event(profile),
+                      .is_tidy = true,
+                      .own_globs = summary->own_globs};
+  own_globs_warn_of_unused(&view, profile);
+  AUTO_TABLES struct tables tables = {0};
+  const struct call_tree *tree = &tables.tree;
+  bool has_tree = tables_init(&tables, profile, &view, ROWS);
+  const struct profile_event *event =
+      view.event ? &profile->events.items[view.event - 1] : profile->events.items;
+  bool is_cpu_time =
+      event && event->is_time && !event->has_waits && (view.event || !summary->totals.written);
+  print_counts(summary, has_tree && is_cpu_time ? tree : NULL);
+  if (summary->has_missed_descendants) record_summary_offer_wait();
+  if (has_tree) {
+    if (summary->command && is_cpu_time) compare_with_cpu_time(summary, tree);
+    if (is_cpu_time) print_kernel_share(profile);
+    if (is_cpu_time && was_idle(summary, tree))
+      fputs("The target hardly ran. To see what it waits for, record with --wall.\n", stderr);
+    if (!strcmp(tree->unit, WALL_EVENT_NAME)) {
+      fputs("Over all threads", stderr);
+      format_states(tree, SIDE_NEW, stderr);
+      fputs(". `tperf report -e on-cpu` or `-e off-cpu` shows either.\n", stderr);
+    }
+    fputc('\n', stderr);
+    if (view.event) print_hottest(&tables, profile, &view);
+    print_gaps_in_stacks(profile, tree);
+  }
+  print_other_events(profile, view.event);
+  print_next_steps(summary->output);
+}
+
+static void print_heap_table(const struct profile *profile, enum heap_measure measure,
+                             const char *title, struct view view, bool is_last) {
+  view.event = profile->heap_events[measure];
+  AUTO_TABLES struct tables tables = {0};
+  if (!tables_init(&tables, profile, &view, measure == HEAP_SPACE ? ROWS : 3)) return;
+  uint64_t weight = tables.tree.nodes.items->total.of[SIDE_NEW];
+  fprintf(stderr, "%s: %s in all\n%s", title, format_weight(&tables.tree, weight).text,
+          weight ? "" : "\n");
+  format_causes(&tables.text, profile, &view);
+  if (is_last) print_gaps_in_stacks(profile, &tables.tree);
+}
+
+void record_summary_print_heap(const struct profile *profile, bool is_peak,
+                               struct suppressions suppressions, const char *const *mine,
+                               const char *output) {
+  suppressions.hides_runtimes = !is_peak;
+  AUTO_FREE bool *hidden_stacks = suppressions_find(&suppressions, profile);
+  struct view all = {.is_tidy = true, .own_globs = mine}, kept = all;
+  kept.hidden_stacks = hidden_stacks;
+  own_globs_warn_of_unused(&all, profile);
+  if (profile->heap_events[HEAP_SPACE]) {
+    fputc('\n', stderr);
+    print_processes(profile, profile->heap_events[HEAP_ALLOC_SPACE]);
+    print_heap_table(profile, HEAP_SPACE, is_peak ? "Held at the peak" : "Not freed by the end",
+                     kept, is_peak);
+    if (!is_peak)
+      print_heap_table(profile, HEAP_ALLOC_OBJECTS, "Top allocators by blocks", all, false);
+    if (!is_peak) print_heap_table(profile, HEAP_ALLOC_SPACE, "Top allocators by bytes", all, true);
+  }
+  print_next_steps(output);
+}

@@ -1,0 +1,145 @@
+#include "src/cli/options/arguments.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "src/base/clock.h"
+#include "src/base/log.h"
+#include "src/base/text.h"
+#include "src/cli/commands/commands.h"
+#include "src/config/spelling.h"
+
+void arguments_fail(const struct arguments *arguments, const char *format, ...) {
+  char message[1024];
+  va_list values;
+  va_start(values, format);
+  vsnprintf(message, sizeof message, format, values);
+  va_end(values);
+  log_line("%s (see `tperf %s --help`)", message, arguments->words[0]);
+  exit(EXIT_USAGE);
+}
+
+static void fail_on_unknown(const struct arguments *arguments) {
+  const char *word = arguments->words[optind - 1];
+  if (!text_starts_with(word, "--")) arguments_fail(arguments, "there is no option -%c", optopt);
+  char name[64];
+  snprintf(name, sizeof name, "%.*s", (int)strcspn(word + 2, "="), word + 2);
+  struct spelling spelling = {.word = name};
+  // Short forms come after the help.
+  for (const struct option *option = arguments->options;
+       option == arguments->options || option[-1].val != 'h'; option++)
+    spelling_offer(&spelling, option->name);
+  if (!spelling.edits && strchr(word, '='))
+    arguments_fail(arguments, "--%s takes no value; remove that", name);
+  arguments_fail(arguments, "there is no option %s%s", word, spelling_hint(&spelling, "--", ""));
+}
+
+int arguments_next(struct arguments *arguments) {
+  int index = -1;
+  opterr = 0;
+  int option = getopt_long(arguments->count, arguments->words, arguments->letters,
+                           arguments->options, &index);
+  if (option == '?') fail_on_unknown(arguments);
+  if (option == ':') arguments_fail(arguments, "%s needs a value", arguments->words[optind - 1]);
+  if (option == 'h') {
+    fputs(arguments->help, stdout);
+    exit(EXIT_SUCCESS);
+  }
+  if (index < 0) snprintf(arguments->flag, sizeof arguments->flag, "-%c", option);
+  if (index >= 0)
+    snprintf(arguments->flag, sizeof arguments->flag, "--%s", arguments->options[index].name);
+  return option;
+}
+
+uint64_t arguments_number(const struct arguments *arguments, uint64_t lowest, uint64_t highest) {
+  uint64_t number;
+  if (text_to_number(optarg, &number) && number >= lowest && number <= highest) return number;
+  arguments_fail(arguments, "%s is '%s'; give a number from %" PRIu64 " to %" PRIu64,
+                 arguments->flag, optarg, lowest, highest);
+}
+
+struct unit {
+  const char *name;
+  double size;
+};
+
+// Negative if the value is no number with one of the units.
+static double read_with_unit(const struct unit *units, size_t count) {
+  char *end;
+  double number = strtod(optarg, &end);
+  for (size_t i = 0;
+       end != optarg && (isdigit((unsigned char)*optarg) || *optarg == '.') && i < count; i++) {
+    if (!strcasecmp(end, units[i].name)) return number * units[i].size;
+  }
+  return -1;
+}
+
+uint64_t arguments_bytes(const struct arguments *arguments, uint64_t lowest, uint64_t highest) {
+  static const struct unit units[] = {{"", 1},         {"k", 0x1p10}, {"kb", 0x1p10},
+                                      {"kib", 0x1p10}, {"m", 0x1p20}, {"mb", 0x1p20},
+                                      {"mib", 0x1p20}, {"g", 0x1p30}};
+  double bytes = read_with_unit(units, COUNT_OF(units));
+  if (bytes >= (double)lowest && bytes <= (double)highest) return (uint64_t)bytes;
+  arguments_fail(arguments,
+                 "%s is '%s'; give from %" PRIu64 " to %" PRIu64
+                 " bytes, as a number or with K or M",
+                 arguments->flag, optarg, lowest, highest);
+}
+
+uint64_t arguments_time_ns(const struct arguments *arguments) {
+  static const struct unit units[] = {{"", 1e9},  {"us", 1e3}, {"ms", 1e6},
+                                      {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}};
+  double time_ns = read_with_unit(units, COUNT_OF(units));
+  if (time_ns >= 0 && time_ns < 0x1p62) return (uint64_t)time_ns;
+  arguments_fail(arguments, "%s is '%s'; give a time such as 500ms, 10s, 2m or 1h", arguments->flag,
+                 optarg);
+}
+
+uint64_t arguments_duration_ms(const struct arguments *arguments) {
+  uint64_t time_ms = arguments_time_ns(arguments) / NS_PER_MS;
+  if (!time_ms)
+    arguments_fail(arguments, "%s is under a millisecond; give a longer time", arguments->flag);
+  return time_ms;
+}
+
+int arguments_choice(const struct arguments *arguments, const char *const *choices) {
+  char list[128] = "";
+  for (int i = 0; choices[i]; i++) {
+    if (!strcmp(optarg, choices[i])) return i;
+    snprintf(list + strlen(list), sizeof list - strlen(list), "%s%s",
+             !i               ? ""
+             : choices[i + 1] ? ", "
+                              : " or ",
+             choices[i]);
+  }
+  arguments_fail(arguments, "%s is '%s'; give %s", arguments->flag, optarg, list);
+}
+
+void arguments_folder(const struct arguments *arguments, char *folders, size_t size) {
+  AUTO_FREE char *path = realpath(optarg, NULL);
+  AUTO_CLOSE int folder = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+  if (folder < 0)
+    arguments_fail(arguments, "%s %s: %s; give a folder", arguments->flag, optarg, strerror(errno));
+  if (strchr(path, ':'))
+    arguments_fail(arguments, "%s %s has a colon in its path; rename it", arguments->flag, path);
+  size_t used = strlen(folders);
+  if ((size_t)snprintf(folders + used, size - used, "%s:", path) >= size - used) {
+    arguments_fail(arguments, "the %s paths pass %zu bytes; give fewer", arguments->flag, size);
+  }
+}
+
+const char *arguments_operand(const struct arguments *arguments, const char *otherwise) {
+  if (optind + 1 < arguments->count)
+    arguments_fail(arguments, "'%s' is one argument too many", arguments->words[optind + 1]);
+  return optind < arguments->count ? arguments->words[optind] : otherwise;
+}
+
+bool arguments_allow_color(FILE *stream) {
+  const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
+  return isatty(fileno(stream)) && !(refusal && *refusal) &&
+         !(terminal && !strcmp(terminal, "dumb"));
+}

@@ -1,0 +1,215 @@
+#include "src/launch/child.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "src/base/clock.h"
+#include "src/base/file.h"
+#include "src/base/log.h"
+#include "src/cli/commands/commands.h"
+#include "src/profiling/process/proc.h"
+
+static int shell_status(int wait_status) {
+  return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+static _Noreturn void wait_and_exec(const void *context) {
+  const struct child *child = context;
+  const struct child_options *options = &child->options;
+  int gate = child->gate;
+  char go;
+  for (char **variable = options->variables; variable && *variable; variable++) putenv(*variable);
+  if (options->yields_stdout) dup2(STDERR_FILENO, STDOUT_FILENO);
+  for (int fd = STDIN_FILENO; options->has_no_terminal && fd <= STDERR_FILENO; fd++)
+    if (isatty(fd)) dup2(open("/dev/null", O_RDWR | O_CLOEXEC), fd);
+  if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1) {
+    execvp(options->command[0], options->command);
+    send(gate, &(int){errno}, sizeof(int), MSG_NOSIGNAL);
+  }
+  _exit(EXIT_CANNOT_START);
+}
+
+// A failure leaves errno set.
+static bool fork_behind_gate(struct child *child) {
+  int ends[2], tracer_ends[2] = {0, -1};
+  bool needs_reaper = child->options.awaits_descendants || child->options.is_traced;
+  if (needs_reaper && !(child->reaper = reaper_record_create())) return false;
+  if (child->options.is_traced && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, tracer_ends))
+    return false;
+  AUTO_CLOSE int tracer = tracer_ends[1];
+  child->tracer = tracer_ends[0];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) return false;
+  child->gate = ends[0];
+  pid_t pid = fork();
+  if (!pid) {
+    close(child->gate);
+    child->gate = ends[1];
+    if (!child->reaper) wait_and_exec(child);
+    reaper_run(&(struct reaper_job){child->reaper, wait_and_exec, child, child->gate, tracer,
+                                    child->options.awaits_descendants});
+  }
+  close(ends[1]);
+  if (pid < 0) return false;
+  signal(SIGCHLD, SIG_DFL);  // If it is ignored, there is no status to wait for.
+  child->awaited = pid;
+  if (child->reaper && read(child->gate, &pid, sizeof pid) != sizeof pid) pid = -ECHILD;
+  if (pid < 0) errno = -pid;
+  child->pid = MAX(pid, 0);
+  return pid > 0;
+}
+
+bool child_fork(struct child *child, struct child_options options, struct error *error) {
+  struct sigaction inherited;
+  sigaction(SIGINT, NULL, &inherited);
+  *child = (struct child){options, .gate = -1,
+                          .starts_ignoring_sigint = inherited.sa_handler == SIG_IGN};
+  return (fork_behind_gate(child) && signal_witness_start(&child->witness)) ||
+         error_set(error, "cannot start %s: %s; check ulimit -u and ulimit -n", options.command[0],
+                   strerror(errno));
+}
+
+static void forget_signalled(struct child *child) {
+  VECTOR_EACH (descendant, &child->signalled) close_at(&descendant->pidfd);
+  VECTOR_FREE(&child->signalled);
+}
+
+void child_deinit(struct child *child) {
+  if (!child->options.command) return;
+  if (child->awaited) child_signal(child, SIGKILL, CHILD_ALL);
+  // A command that has changed its user may be beyond our reach, and its reaper would stay too.
+  if (child->awaited && !kill(child->awaited, SIGKILL)) child_reap(child);
+  signal_witness_stop(&child->witness);
+  close_at(&child->gate);
+  if (child->tracer) close(child->tracer);
+  forget_signalled(child);
+  reaper_record_destroy(child->reaper);
+  child->reaper = NULL;
+}
+
+bool child_release(struct child *child, struct error *error) {
+  const char *program = child->options.command[0];
+  int failure = 0;
+  send(child->gate, "", 1, MSG_NOSIGNAL);
+  if (TEMP_FAILURE_RETRY(read(child->gate, &failure, sizeof failure)) <= 0) return true;
+  const char *remedy = failure != ENOENT      ? "check that it is a program that you may run"
+                       : strchr(program, '/') ? "check its path, and that of its interpreter"
+                                              : "check PATH, or give a path such as ./program";
+  return error_set(error, "cannot start %s: %s; %s", program, strerror(failure), remedy);
+}
+
+void child_reap(struct child *child) {
+  int wait_status = 0;
+  if (!child->awaited) return;
+  struct rusage usage = {0};
+  TEMP_FAILURE_RETRY(wait4(child->awaited, &wait_status, 0, &usage));
+  child->kernel_ns = timeval_ns(usage.ru_stime);
+  child->cpu_ns = timeval_ns(usage.ru_utime) + child->kernel_ns;
+  child->awaited = 0;
+  if (child->reaper) {
+    child->cpu_ns -= MIN(child->reaper->tracer_cpu_ns, child->cpu_ns);
+    wait_status = child->reaper->command_status;
+  }
+  child->status = wait_status < 0 ? EXIT_FAILURE : shell_status(wait_status);
+  child->is_lost = wait_status < 0 && !child->was_signalled;
+  if (child->is_lost)
+    log_line(
+        "the status of %s is unknown, and it may still run, since the process of ours that "
+        "waited for it was killed",
+        child->options.command[0]);
+}
+
+static bool is_of_command(const struct child *child, pid_t pid) {
+  return !(child->reaper && pid == child->reaper->tracer) &&
+         proc_descends_from(&(struct proc){0}, pid, child->awaited);
+}
+
+// The descriptor comes first, so that it cannot be of a stranger who was given the same pid.
+static void note_if_descendant(void *context, pid_t pid) {
+  struct child *child = context;
+  AUTO_CLOSE int fd = pidfd_open(pid, 0);
+  if (fd >= 0 && is_of_command(child, pid) && !pidfd_send_signal(fd, 0, NULL, 0) &&
+      VECTOR_PUSH(&child->signalled, (struct descendant){pid, fd}))
+    take_fd(&fd);
+}
+
+// Our own child needs no descriptor: its pid is not given out again until we reap it.
+static void send_signal(struct descendant process, int signal) {
+  if (process.pidfd < 0) kill(process.pid, signal);
+  if (process.pidfd >= 0) pidfd_send_signal(process.pidfd, signal, NULL, 0);
+}
+
+// A stopped process must go on before it can act on the signal.
+static void deliver(struct descendant process, int signal, enum child_recipients recipients) {
+  if (recipients == CHILD_OUTSIDE_OUR_GROUP && getpgid(process.pid) == getpgrp()) return;
+  send_signal(process, signal);
+  send_signal(process, SIGCONT);
+}
+
+// All are listed before any is signalled. Without a reaper, those whose parent has died can no
+// longer be found, so the earlier list is kept.
+void child_signal(struct child *child, int signal, enum child_recipients recipients) {
+  child->was_signalled = true;
+  if (child->options.awaits_descendants) forget_signalled(child);
+  if (child->awaited) proc_list(&(struct proc){0}, 0, note_if_descendant, child);
+  if (child->awaited && !child->reaper)
+    deliver((struct descendant){child->pid, -1}, signal, recipients);
+  VECTOR_EACH (descendant, &child->signalled) deliver(*descendant, signal, recipients);
+}
+
+// A reaper may have reaped the command, whose pid may then be a stranger's.
+static bool leads_own_group(const struct child *child) {
+  return child->awaited && getpgid(child->pid) == child->pid &&
+         (!child->reaper || is_of_command(child, child->pid));
+}
+
+void child_pass_on_group_signal(const struct child *child, int signal) {
+  if (leads_own_group(child)) killpg(child->pid, signal);
+}
+
+struct group_search {
+  const struct child *child;
+  bool is_found;
+};
+
+static void look_in_our_group(void *context, pid_t pid) {
+  struct group_search *search = context;
+  if (!search->is_found && getpgid(pid) == getpgrp())
+    search->is_found = is_of_command(search->child, pid);
+}
+
+bool child_gets_group_signals(const struct child *child) {
+  if (leads_own_group(child)) return true;
+  if (!child->reaper) return getpgid(child->pid) == getpgrp();
+  struct group_search search = {child, false};
+  proc_list(&(struct proc){0}, 0, look_in_our_group, &search);
+  return search.is_found;
+}
+
+bool child_is_deaf_to_sigint(const struct child *child) {
+  static const char key[] = "\nSigIgn:";
+  AUTO_BUFFER struct buffer status = {0};
+  if (!child->starts_ignoring_sigint) return false;
+  const char *line = file_read(&status, 64 * KIB, "/proc/%d/status", child->pid)
+                         ? strstr((char *)status.data, key)
+                         : NULL;
+  return !line || strtoull(line + strlen(key), NULL, 16) & 1U << (SIGINT - 1);
+}
+
+bool child_has_ended(const struct child *child) {
+  VECTOR_EACH (descendant, &child->signalled) {
+    if (poll(&(struct pollfd){.fd = descendant->pidfd, .events = POLLIN}, 1, 0) <= 0) return false;
+  }
+  return !child->awaited;
+}
+
+// The kernel does not count the time of descendants that we ended together with their parent.
+bool child_has_whole_usage(const struct child *child) {
+  return child->options.awaits_descendants || !child->signalled.count;
+}

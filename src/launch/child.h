@@ -1,0 +1,71 @@
+// The command that tperf runs. It is forked early and held before its exec, so that it inherits
+// nothing of ours and its first instruction can be sampled.
+// A reaper stands between us and it if we wait for its descendants too, or trace it.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "src/base/error.h"
+#include "src/base/vector.h"
+#include "src/launch/reaper.h"
+#include "src/launch/signal_witness.h"
+
+struct child_options {
+  char **command;
+  char **variables;    // Null, or a list of NAME=VALUE for its environment that ends with null.
+  bool yields_stdout;  // Whether what it prints there goes to stderr instead.
+  bool awaits_descendants;
+  bool is_traced;
+  bool has_no_terminal;  // Whether /dev/null takes its place as a standard stream.
+};
+
+struct descendant {
+  pid_t pid;
+  int pidfd;
+};
+
+// All zeros is no command.
+struct child {
+  struct child_options options;
+  pid_t pid;      // The command's.
+  pid_t awaited;  // Our own child: the reaper, or else the command. Zero once it is reaped.
+  int gate;
+  int tracer;                    // A socket to it, if the command is traced. Otherwise zero.
+  struct reaper_record *reaper;  // Null if there is none.
+  struct signal_witness witness;
+  bool starts_ignoring_sigint;  // As a script's background job does.
+  bool was_signalled;
+  bool is_lost;                         // Whether its reaper was killed before it ended.
+  VECTOR(struct descendant) signalled;  // Those below `awaited` that we have asked to end.
+  int status;                           // Once it is reaped, as a shell would give it.
+  uint64_t cpu_ns, kernel_ns;           // These include the descendants that were waited for.
+};
+
+// It needs a deinit whether or not this succeeds.
+bool child_fork(struct child *child, struct child_options options, struct error *error);
+// Kills what is left of a command that has not been reaped.
+void child_deinit(struct child *child);
+
+// Lets it exec. False if that fails.
+bool child_release(struct child *child, struct error *error);
+// Waits for `awaited`.
+void child_reap(struct child *child);
+
+// Signals the command and its descendants, or only those outside our process group.
+enum child_recipients { CHILD_ALL, CHILD_OUTSIDE_OUR_GROUP };
+void child_signal(struct child *child, int signal, enum child_recipients recipients);
+// Gives a signal that our group was sent to the command's group, if it has made one of its own. At
+// a shell's prompt, that group would have been the terminal's.
+void child_pass_on_group_signal(const struct child *child, int signal);
+// Whether a process that we wait for is in one of those two groups.
+bool child_gets_group_signals(const struct child *child);
+
+// Whether the command was started ignoring SIGINT, and has set no handler since.
+bool child_is_deaf_to_sigint(const struct child *child);
+
+// Whether the command is reaped, and all that we signalled have exited.
+bool child_has_ended(const struct child *child);
+// Whether `cpu_ns` is of all the processes that we sampled, as far as we know.
+bool child_has_whole_usage(const struct child *child);

@@ -1,0 +1,98 @@
+#include "src/profiling/capture/ptrace/trace_access.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+
+#include "src/base/file.h"
+#include "src/profiling/process/proc_text.h"
+
+enum { YAMA_CHILDREN_ONLY = 1, YAMA_ROOT_ONLY, YAMA_NOBODY };
+
+static int64_t read_yama_scope(void) {
+  int64_t scope = 0;
+  file_read_number(&scope, "/proc/sys/kernel/yama/ptrace_scope");
+  return scope;
+}
+
+static bool blame_yama(int64_t scope, const char *whom, struct error *error) {
+  return error_set(
+      error, "kernel.yama.ptrace_scope is %" PRId64 ", so Yama lets %s; %s", scope, whom,
+      scope == YAMA_NOBODY ? "use perf events, or restart the machine with a lower value"
+      : scope == YAMA_ROOT_ONLY
+          ? "run with sudo, or allow it with: sudo sysctl kernel.yama.ptrace_scope=1"
+          : "start it through tperf, run with sudo, or allow it with: sudo sysctl "
+            "kernel.yama.ptrace_scope=0");
+}
+
+// A sandbox refuses the call before the kernel sees that there is no such process.
+static bool check_call(struct error *error) {
+  return (ptrace(PTRACE_SEIZE, 0, 0, 0) && errno == ESRCH) ||
+         error_set(error, "a sandbox refuses ptrace(); allow that call in its seccomp profile");
+}
+
+bool trace_access_check_children(struct error *error) {
+  int64_t scope = read_yama_scope();
+  if (scope == YAMA_NOBODY) return blame_yama(scope, "nobody trace a process", error);
+  if (scope == YAMA_ROOT_ONLY && geteuid())
+    return blame_yama(scope, "only root trace a process", error);
+  return check_call(error);
+}
+
+static uint32_t read_status_number(pid_t pid, const char *key) {
+  AUTO_BUFFER struct buffer status = {0};
+  uint32_t number = 0;
+  if (file_read(&status, MIB, "/proc/%d/status", pid))
+    proc_parse_status_number((const char *)status.data, key, 0, &number);
+  return number;
+}
+
+bool trace_access_explain(pid_t pid, struct error *error) {
+  char path[64];
+  struct stat owner;
+  snprintf(path, sizeof path, "/proc/%d/mem", pid);
+  if (stat(path, &owner))
+    return error_set(error, "there is no process %d; give the id of one that runs", pid);
+  uint32_t tracer = read_status_number(pid, "\nTracerPid:"),
+           user = read_status_number(pid, "\nUid:");
+  if (tracer) {
+    return error_set(
+        error,
+        "process %d has another tracer, such as a debugger, which is process %u; end that first",
+        pid, tracer);
+  }
+  if (user != geteuid()) {
+    return error_set(error,
+                     "process %d belongs to another user, with id %u; run as that user or with "
+                     "sudo, and give a container CAP_SYS_PTRACE",
+                     pid, user);
+  }
+  // The kernel gives root the files of a process that hides its memory.
+  int64_t scope = read_yama_scope();
+  if (owner.st_uid != geteuid() || !scope) {
+    return error_set(
+        error,
+        "process %d is set-uid, has more capabilities than we have, or has turned off its core "
+        "dumps, so only root may trace it; run with sudo",
+        pid);
+  }
+  return blame_yama(scope,
+                    scope == YAMA_CHILDREN_ONLY ? "a process trace only its own descendants"
+                                                : "no ordinary user trace a process",
+                    error);
+}
+
+// Opening its memory takes the same rights as tracing it.
+bool trace_access_check(pid_t pid, struct error *error) {
+  char path[64];
+  snprintf(path, sizeof path, "/proc/%d/mem", pid);
+  AUTO_CLOSE int memory = open(path, O_RDONLY | O_CLOEXEC);
+  // A process whose first thread has ended has no memory under that id.
+  bool is_refused = memory < 0 && errno != ESRCH;
+  if (is_refused || read_status_number(pid, "\nTracerPid:"))
+    return trace_access_explain(pid, error);
+  return check_call(error);
+}

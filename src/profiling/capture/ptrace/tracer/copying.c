@@ -1,0 +1,101 @@
+#include "src/profiling/capture/ptrace/tracer/copying.h"
+
+#include <sys/syscall.h>
+
+#include "src/profiling/capture/ptrace/trace_access.h"
+#include "src/profiling/runtimes/python/remote_walk.h"
+
+#define DEFAULT_STACK_BYTES MIB
+#define UNKNOWN_STACK_BYTES (64 * KIB)  // For one whose end we cannot find, such as a fiber's.
+#define MAX_STACK_SIZE (128 * MIB)
+enum { MAX_REFUSAL_NOTES = 16 };
+
+struct python_copier {
+  struct python_remote_walk remote;
+  int memory;
+  uint64_t undone_copies;
+};
+
+static bool fetch(struct remote_memory *memory, uint64_t address, uint8_t *page) {
+  int fd = CONTAINER_OF(memory, struct python_copier, remote.memory)->memory;
+  return pread(fd, page, REMOTE_PAGE_BYTES, (off_t)address) == REMOTE_PAGE_BYTES;
+}
+
+// glibc tells the kernel where a thread's list of robust mutexes is, which is in that block.
+static uint64_t find_thread_block(const struct traced_thread *thread) {
+  uint64_t address = 0;
+  syscall(SYS_get_robust_list, thread->tid, &address, &(size_t){0});
+  return address;
+}
+
+static void append_python_chain(struct tracer *tracer, const struct traced_thread *thread,
+                                const struct registers *registers, uint64_t thread_pointer) {
+  const struct traced_process *process = thread->process;
+  const struct python_build *build = hash_map_get(&tracer->pythons, process->vdso);
+  if (!build || !(tracer->python = tracer->python ?: calloc(1, sizeof *tracer->python))) return;
+  struct python_copier *copier = tracer->python;
+  struct python_walk *walk = &copier->remote.walk;
+  copier->remote.memory.fetch = fetch;
+  copier->memory = process->memory;
+  walk->build = *build;
+  walk->thread_pointer = thread_pointer;
+  walk->pc = registers->values[REGISTER_PC];
+  walk->sp = registers->values[REGISTER_SP];
+  walk->seed = process->serial;
+  walk->epoch = (tracer->now_ns >> PYTHON_EPOCH_SHIFT) + copier->undone_copies;
+  python_remote_walk_run(&copier->remote);
+  remote_memory_forget(&copier->remote.memory);
+  buffer_append(&tracer->scratch, walk->chain, walk->chain_bytes);
+}
+
+// The main thread's frames end at its first stack pointer, and another's at the block that the C
+// library keeps for it. Zero if neither is above.
+static uint64_t bytes_to_end(const struct traced_thread *thread, uint64_t sp,
+                             uint64_t thread_pointer) {
+  enum { MARGIN_BYTES = 64 };
+  uint64_t to_first = thread->process->first_stack_pointer + MARGIN_BYTES - sp;
+  uint64_t least = MIN(to_first, thread_pointer - sp);
+  return least < MAX_STACK_SIZE ? least : 0;
+}
+
+static void note_refusal(struct tracer *tracer, const struct traced_thread *thread) {
+  struct error cause;
+  AUTO_BUFFER struct buffer text = {0};
+  uint64_t key = hash_bytes(thread->name, strlen(thread->name));
+  if (hash_map_get(&tracer->refused_names, key) || tracer->refused_names.count == MAX_REFUSAL_NOTES)
+    return;
+  hash_map_put_id(&tracer->refused_names, key, 1);
+  trace_access_explain(thread->tid, &cause);
+  tracer_report_text(
+      tracer, (struct tracer_report){.kind = REPORT_NOTE},
+      buffer_format(&text, "%s has no stacks, since %s", thread->name, cause.message));
+}
+
+void copying_report(struct tracer *tracer, const struct traced_thread *thread,
+                    struct reported_sample sample) {
+  struct buffer *text = &tracer->scratch;
+  if (sample.is_refused) note_refusal(tracer, thread);
+  buffer_clear(text);
+  if (sample.registers.valid) {
+    uint64_t sp = sample.registers.values[REGISTER_SP], allowed = tracer->settings.stack_bytes;
+    uint64_t thread_pointer = thread->thread_pointer ?: find_thread_block(thread);
+    uint64_t whole = bytes_to_end(thread, sp, thread_pointer);
+    uint64_t wanted = whole ? MIN(whole, allowed ?: DEFAULT_STACK_BYTES) : allowed ?: UNKNOWN_STACK_BYTES;
+    uint8_t *out = buffer_room(text, wanted);
+    ssize_t bytes = out ? pread(thread->process->memory, out, wanted, (off_t)sp) : 0;
+    sample.is_copy_full = bytes == (ssize_t)wanted && wanted != whole;
+    text->size = sample.stack_bytes = MAX(bytes, 0) & ~3;
+    if (!sample.is_32_bit) text->size = sample.stack_bytes &= ~7u;
+    if (!sample.is_32_bit) append_python_chain(tracer, thread, &sample.registers, thread_pointer);
+  }
+  tracer_report(tracer,
+                (struct tracer_report){REPORT_SAMPLE, text->size, .pid = thread->process->pid,
+                                       thread->tid, .sample = sample},
+                text->data);
+}
+
+// The code that they described must be described again.
+void copying_undo(struct tracer *tracer, size_t offset) {
+  tracer->reports.size = offset;
+  if (tracer->python) tracer->python->undone_copies++;
+}

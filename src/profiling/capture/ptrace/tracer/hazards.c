@@ -1,0 +1,85 @@
+#include "src/profiling/capture/ptrace/tracer/hazards.h"
+
+#include "src/base/file.h"
+#include "src/profiling/capture/ptrace/tracer/call_kinds.h"
+#include "src/profiling/capture/ptrace/tracer/task_files.h"
+
+// A program's own tracer takes hold of the threads as soon as it runs.
+#define OWN_TRACER_STARTS_NS (2 * NS_PER_S)
+#define SEARCH_EVERY_NS (20 * NS_PER_MS)
+// These three are of the thread's CPU time, since its children mostly end while it runs.
+#define EXPOSED_FOR_NS NS_PER_S
+#define LONGEST_REST_NS (500 * NS_PER_MS)
+enum { RESTS_PER_HOLD = 3000 };
+
+// Such a tracer comes from a bare clone(), so that its end sends no signal.
+void hazards_note_child(struct tracer *tracer, struct traced_process *parent, pid_t child) {
+  struct proc_stat stat;
+  if (!task_files_read_stat_of(tracer, child, &stat) || stat.exit_signal) return;
+  parent->own_tracer = child;
+  parent->own_tracer_found_at_ns = tracer_clock_ns(tracer);
+}
+
+static bool awaits_own_tracer(struct tracer *tracer, struct traced_process *process) {
+  struct proc_stat stat;
+  if (process->own_tracer &&
+      (tracer_clock_ns(tracer) > process->own_tracer_found_at_ns + OWN_TRACER_STARTS_NS ||
+       !task_files_read_stat_of(tracer, process->own_tracer, &stat) || stat.is_zombie))
+    process->own_tracer = 0;
+  return process->own_tracer;
+}
+
+static bool has_fragile_wait(struct tracer *tracer, struct traced_process *process) {
+  if (process->has_had_fragile_wait || tracer->now_ns < process->searched_at_ns + SEARCH_EVERY_NS)
+    return process->has_had_fragile_wait;
+  process->searched_at_ns = tracer->now_ns;
+  VECTOR_EACH (thread, &process->threads) {
+    process->has_had_fragile_wait |=
+        file_read(&tracer->scratch, KIB, "/proc/%d/syscall", (*thread)->tid) &&
+        call_kinds_is_fragile_wait(strtol((const char *)tracer->scratch.data, NULL, 10));
+  }
+  return process->has_had_fragile_wait;
+}
+
+// A process that has long been idle is not in its exit.
+static bool is_ending(struct tracer *tracer, pid_t pid) {
+  const struct traced_process *known = hash_map_get(&tracer->processes_by_pid, pid);
+  struct proc_stat stat;
+  return !(known && tracer->now_ns - known->ran_at_ns > IDLE_AFTER_NS) &&
+         task_files_read_stat_of(tracer, pid, &stat) && stat.is_ending && !stat.is_zombie;
+}
+
+// Returns whether one of them is about to send its signal.
+static bool look_at_children(struct tracer *tracer, struct traced_thread *thread) {
+  AUTO_BUFFER struct buffer list = {0};
+  if (!file_read(&list, MIB, "/proc/%d/task/%d/children", thread->process->pid, thread->tid) ||
+      !list.size || !has_fragile_wait(tracer, thread->process))
+    return false;
+  thread->exposed_until_cpu_ns = thread->schedule.cpu_ns + EXPOSED_FOR_NS;
+  char *next = (char *)list.data;
+  for (pid_t child; (child = (pid_t)strtol(next, &next, 10));)
+    if (is_ending(tracer, child)) return true;
+  return false;
+}
+
+bool hazards_is_exposed(const struct traced_thread *thread) {
+  return thread->schedule.cpu_ns < thread->exposed_until_cpu_ns;
+}
+
+// The rests go on between two children. Otherwise the code that runs then would get all the time.
+bool hazards_is_resting(const struct traced_thread *thread) {
+  const struct stop_state *stop = &thread->stop;
+  return hazards_is_exposed(thread) &&
+         thread->schedule.cpu_ns < stop->schedule_when_asked.cpu_ns +
+                                       MIN(RESTS_PER_HOLD * stop->held_ns, LONGEST_REST_NS);
+}
+
+// A thread whose CPU we have taken may have to wait for others before it can stop.
+bool hazards_allow_stop(struct tracer *tracer, struct traced_thread *thread, enum meeting meeting) {
+  if (awaits_own_tracer(tracer, thread->process) ||
+      (thread->process->threads.count > 1 && look_at_children(tracer, thread)))
+    return false;
+  return !hazards_is_exposed(thread) || meeting == MET_FROM_AFAR ||
+         tracer->settings.takes_one_sample ||
+         (meeting != MET_IN_QUEUE && CPU_COUNT(&tracer->visits.allowed_cpus) == 1);
+}

@@ -1,0 +1,255 @@
+#include "src/profiling/capture/ptrace/tracer/sampling.h"
+
+#include <errno.h>
+
+#include "src/profiling/capture/ptrace/tracer/call_kinds.h"
+#include "src/profiling/capture/ptrace/tracer/copying.h"
+#include "src/profiling/capture/ptrace/tracer/hazards.h"
+#include "src/profiling/capture/ptrace/tracer/programs.h"
+#include "src/profiling/capture/ptrace/tracer/task_files.h"
+#include "src/profiling/capture/ptrace/tracer/tasks.h"
+#include "src/profiling/capture/ptrace/tracer/visits.h"
+#include "src/profiling/capture/ptrace/tracer/wait_sampling.h"
+#include "src/profiling/capture/ptrace/tracer/waits.h"
+#include "src/profiling/capture/ptrace/tracer/weights.h"
+
+enum {
+  FEW_THREADS = 16,
+  // After so many periods without a sample, a thread is stopped from another CPU, then also where
+  // it was preempted, and at last its time goes to a marker.
+  OVERDUE_PERIODS = 6,
+  LONG_OVERDUE_PERIODS = 10,
+  MISSED_PERIODS = 20,
+};
+
+// A thread may end its work and block while our stop is on its way. The stop then wakes it for one
+// more turn on a CPU, and finds it in a wait that has not used its CPU time. One that we saw in a
+// queue may have moved on. And one that let us in late may have chosen the moment.
+static bool is_as_met(const struct tracer *tracer, const struct traced_thread *thread,
+                      const struct machine *machine, bool is_in_call) {
+  enum meeting meeting = thread->stop.meeting;
+  struct system_call call;
+  uint64_t turns = thread->schedule.turns - thread->stop.schedule_when_asked.turns;
+  if (meeting == MET_IN_QUEUE) return turns <= 1;
+  if (tracer->settings.takes_one_sample) return meeting;
+  if (meeting == MET_LATE && is_in_call && machine_find_call(thread->tid, machine, &call) &&
+      call_kinds_gives_way(call.number))
+    return false;
+  bool is_too_late = is_in_call && machine_is_interruption(machine_result(machine)) &&
+                     turns > (meeting != MET_FROM_AFAR);
+  return meeting && !is_too_late;
+}
+
+static void sample_registers(struct tracer *tracer, struct traced_thread *thread,
+                             const struct machine *machine, bool is_in_call) {
+  struct proc_stat stat;
+  if (!task_files_read_stat(tracer, thread, &stat) ||
+      !programs_follow(tracer, thread, &stat, MAPPINGS_IN_HASTE))
+    return;
+  struct reported_sample sample = {stat.cpu, .is_in_call = is_in_call,
+                                   .is_32_bit = machine->is_32_bit};
+  thread->thread_pointer = machine->thread_pointer;
+  machine_take_registers(machine, &sample.registers);
+  if (thread->stop.meeting == MET_IN_QUEUE) {
+    wait_sampling_take_queued(tracer, thread, machine, sample);
+  } else if (weights_take(tracer, thread, &stat, thread->stop.meeting, &sample)) {
+    copying_report(tracer, thread, sample);
+  }
+}
+
+void sampling_on_stopped(struct tracer *tracer, struct traced_thread *thread,
+                         const struct machine *machine, bool is_in_call) {
+  weights_read_time(tracer, thread);
+  thread->stop.schedule_when_stopped = thread->schedule;
+  if (is_in_call) visits_ask(tracer, thread);
+  if (is_as_met(tracer, thread, machine, is_in_call))
+    sample_registers(tracer, thread, machine, is_in_call);
+}
+
+static void sample_refused(struct tracer *tracer, struct traced_thread *thread) {
+  struct proc_stat stat;
+  // The kernel also refuses a thread that is exiting.
+  if (!task_files_read_stat(tracer, thread, &stat) || !stat.has_program) return;
+  struct reported_sample sample = {stat.cpu, .is_refused = true};
+  if (weights_take(tracer, thread, &stat, NOT_MET, &sample)) copying_report(tracer, thread, sample);
+}
+
+// A stop would cut a core dump short. And on a busy machine, a thread that has had no CPU since its
+// last stop could be kept from ever going on.
+static bool may_stop(const struct traced_thread *thread, const struct proc_stat *stat) {
+  const struct schedule *now = &thread->schedule, *then = &thread->stop.schedule_when_stopped;
+  bool has_moved = now->turns != then->turns || now->cpu_ns != then->cpu_ns;
+  return has_moved && !thread->stop.is_awaited && !stat->is_ending && !hazards_is_resting(thread) &&
+         thread->schedule.cpu_ns >= thread->stop.spared_until_cpu_ns;
+}
+
+// The less time passes between the last look and the stop, the younger is a wait that it cuts. A
+// task that has started since then may be a hazard.
+static void stop(struct tracer *tracer, struct traced_thread *thread, enum meeting meeting) {
+  const struct machine *known = stops_find_known_registers(tracer, thread);
+  tasks_find_new(tracer);
+  if (!known && !hazards_allow_stop(tracer, thread, meeting)) return;
+  if ((meeting == MET_FROM_AFAR || meeting == MET_IN_QUEUE) &&
+      (task_files_find_standing(tracer, thread) == THREAD_ON_CPU) != (meeting == MET_FROM_AFAR))
+    return;
+  if (meeting == MET_IN_QUEUE && (known || weights_read_time(tracer, thread))) return;
+  if (known) {
+    thread->stop.meeting = meeting;
+    return sample_registers(tracer, thread, known, true);
+  }
+  if (tasks_may_have_started(tracer)) return;
+  if (stops_request(tracer, thread, meeting)) {
+    if (meeting != MET_FROM_AFAR) visits_make_way(tracer);
+  } else if (errno == EPERM && meeting != MET_IN_QUEUE) {
+    sample_refused(tracer, thread);
+  }
+}
+
+// The place where a thread has lost its CPU is no fair sample, and so the last resort.
+static enum meeting meet(struct tracer *tracer, struct traced_thread *thread,
+                         const struct proc_stat *stat) {
+  if (tracer->settings.takes_one_sample)
+    return task_files_find_standing(tracer, thread) == THREAD_JUST_WOKEN ? NOT_MET : MET_LATE;
+  if (stat->is_running && weights_is_owed(tracer, thread, LONG_OVERDUE_PERIODS) &&
+      !hazards_is_exposed(thread) && task_files_find_standing(tracer, thread) == THREAD_PREEMPTED)
+    return MET_LATE;
+  if ((int)stat->cpu == sched_getcpu())
+    return stat->is_running ? visits_meet(tracer, thread) : NOT_MET;
+  return task_files_may_be_on_cpu(thread) ? MET_FROM_AFAR : NOT_MET;
+}
+
+static void sample_running(struct tracer *tracer, struct traced_thread *thread,
+                           const struct proc_stat *stat) {
+  enum meeting meeting = may_stop(thread, stat) ? meet(tracer, thread, stat) : NOT_MET;
+  if (!meeting) return;
+  if (!thread->was_sampled) weights_claim_unseen_time(tracer, thread);
+  if (meeting == MET_FROM_AFAR) programs_follow(tracer, thread, stat, MAPPINGS_AT_LEISURE);
+  if (meeting == MET_FROM_AFAR || weights_is_due(tracer, thread)) stop(tracer, thread, meeting);
+}
+
+void sampling_visit(struct tracer *tracer) {
+  bool are_few = tracer->visits.threads.count <= FEW_THREADS;
+  uint32_t cpu = sched_getcpu();
+  VECTOR_EACH (each, &tracer->visits.threads) {
+    struct traced_thread *thread = *each;
+    struct proc_stat stat;
+    if (!are_few && thread->cpu != cpu) continue;
+    if (weights_read_time(tracer, thread) &&
+        (weights_is_due(tracer, thread) || !thread->was_sampled) &&
+        task_files_read_stat(tracer, thread, &stat) && stat.is_running && stat.cpu == cpu)
+      sample_running(tracer, thread, &stat);
+  }
+}
+
+// For a thread that keeps using CPU time between our looks.
+static void report_missed_time(struct tracer *tracer, struct traced_thread *thread,
+                               const struct proc_stat *stat) {
+  // An exposed thread has few chances, and its samples are far apart in any case.
+  int patience = hazards_is_exposed(thread) ? MISSED_PERIODS * 10 : MISSED_PERIODS;
+  if (hazards_is_resting(thread) || (int)++thread->owed.looks_since_paid < patience ||
+      thread->stop.is_awaited || !weights_is_owed(tracer, thread, MISSED_PERIODS))
+    return;
+  struct reported_sample sample = {stat->cpu, .is_missed = true};
+  if (weights_take(tracer, thread, stat, NOT_MET, &sample)) copying_report(tracer, thread, sample);
+}
+
+static void look_at_blocked(struct tracer *tracer, struct traced_thread *thread) {
+  thread->is_settled = thread->waits.opened_in_tick || !tracer->settings.takes_waiting;
+  thread->was_sampled |= thread->is_settled && tracer->settings.takes_one_sample;
+  if (thread->schedule.cpu_ns < thread->cpu_ns_when_blocked + 2 * tracer->settings.period_ns)
+    visits_ask(tracer, thread);
+  thread->cpu_ns_when_blocked = thread->schedule.cpu_ns;
+}
+
+// Returns whether the thread is blocked. One that has slept lately may be so again by now.
+static bool look_for_wait(struct tracer *tracer, struct traced_thread *thread,
+                          const struct proc_stat *stat) {
+  bool may_be_blocked = !stat->is_running || thread->waits.unsettled_count;
+  if (may_be_blocked && wait_sampling_try(tracer, thread, stat)) return true;
+  return !stat->is_running;
+}
+
+static void look(struct tracer *tracer, struct traced_thread *thread, bool takes_samples) {
+  const struct tracer_settings *settings = &tracer->settings;
+  struct proc_stat stat;
+  if (thread->looked_in_tick == tracer->tick || (settings->takes_one_sample && thread->was_sampled))
+    return;
+  thread->looked_in_tick = tracer->tick;
+  task_files_make_room(tracer);
+  weights_read_time(tracer, thread);
+  if (thread->is_settled || !task_files_read_stat(tracer, thread, &stat) || thread->stop.is_awaited)
+    return;
+  if (!takes_samples) return programs_announce(tracer, thread->process);
+  if (settings->takes_waiting) waits_update(tracer, thread, &stat);
+  if (!programs_follow(tracer, thread, &stat, MAPPINGS_AHEAD) && !thread->process->serial) return;
+  bool is_blocked =
+      settings->takes_waiting ? look_for_wait(tracer, thread, &stat) : !stat.is_running;
+  if (is_blocked) look_at_blocked(tracer, thread);
+  // One that works in bursts may have begun the next by the time that we are ready.
+  if (settings->takes_running &&
+      ((!is_blocked && !thread->is_visited) || weights_is_owed(tracer, thread, OVERDUE_PERIODS)))
+    sample_running(tracer, thread, &stat);
+  if (settings->takes_waiting && !is_blocked && may_stop(thread, &stat) &&
+      wait_sampling_wants_stop(tracer, thread))
+    stop(tracer, thread, MET_IN_QUEUE);
+  if (settings->takes_running) report_missed_time(tracer, thread, &stat);
+}
+
+// The process's own clock shows whether any of its idle threads has run. It is read first, so that
+// a thread which runs on can hide that only until the next tick.
+static void look_at_many(struct tracer *tracer, struct traced_process *process) {
+  int64_t unexplained_ns = (int64_t)(process->cpu_ns - process->ended_threads_ns);
+  for (size_t i = 0; i < process->threads.count; i++) {
+    struct traced_thread *thread = process->threads.items[i];
+    if (!thread->is_settled || tracer->now_ns - thread->ran_at_ns < IDLE_AFTER_NS)
+      look(tracer, thread, true);
+    unexplained_ns -= (int64_t)thread->schedule.cpu_ns;
+  }
+  // One of them has its turn at each tick in any case.
+  for (size_t i = 0; i < process->threads.count && (!i || unexplained_ns > 0); i++) {
+    struct traced_thread *thread =
+        process->threads.items[process->next_idle_thread++ % process->threads.count];
+    unexplained_ns += (int64_t)thread->schedule.cpu_ns;
+    look(tracer, thread, true);
+    unexplained_ns -= (int64_t)thread->schedule.cpu_ns;
+  }
+  process->ended_threads_ns += MAX(unexplained_ns, 0);
+}
+
+// The clock takes no descriptor, and costs less than any file.
+static bool is_idle(const struct tracer *tracer, struct traced_process *process) {
+  uint64_t cpu_ns = clock_ns(process->cpu_clock);
+  if (cpu_ns != process->cpu_ns) process->ran_at_ns = tracer->now_ns;
+  process->cpu_ns = cpu_ns;
+  if (tracer->now_ns - process->ran_at_ns < IDLE_AFTER_NS) return false;
+  if (process->is_idle) return true;
+  VECTOR_EACH (thread, &process->threads)
+    if (!(*thread)->is_settled) return false;
+  return process->threads.count;
+}
+
+// Each stop may find new tasks, so the lists grow meanwhile.
+void sampling_tick(struct tracer *tracer, bool takes_samples) {
+  tracer->tick++;
+  tasks_find_new(tracer);
+  for (size_t i = 0, count = tracer->processes.count; i < count; i++) {
+    struct traced_process *process = tracer->processes.items[i];
+    process->is_idle = is_idle(tracer, process);
+    if (process->is_idle) continue;
+    if (process->threads.count > FEW_THREADS && takes_samples) {
+      look_at_many(tracer, process);
+    } else {
+      for (size_t j = 0; j < process->threads.count; j++)
+        look(tracer, process->threads.items[j], takes_samples);
+    }
+  }
+  tasks_sweep(tracer);
+  visits_choose_threads(tracer);
+}
+
+bool sampling_has_had_all(const struct tracer *tracer) {
+  const struct traced_thread *thread;
+  HASH_MAP_EACH (thread, &tracer->threads)
+    if (!thread->was_sampled) return false;
+  return true;
+}

@@ -1,0 +1,38 @@
+// Stops a thread for the moment of a sample, and lets it go again. Between samples it has no
+// tracer, so its signals, forks and execs are as they would be without us.
+//
+// A thread that has to make a call again is followed to that call's end, and not stopped meanwhile.
+// So no call can be starved, however often it starts its work anew.
+#pragma once
+
+#include "src/profiling/capture/ptrace/tracer/machine.h"
+#include "src/profiling/capture/ptrace/tracer/state.h"
+
+struct stop_listener {
+  // The thread's `stop.meeting` is NOT_MET if the stop was not for a sample.
+  void (*on_stopped)(struct tracer *tracer, struct traced_thread *thread,
+                     const struct machine *machine, bool is_in_call);
+  void (*on_command_exit)(struct tracer *tracer, int wait_status);
+};
+
+// SIGCHLD must be blocked, but for waits. It then ends such a wait.
+void stops_init(struct stop_listener listener);
+
+// Asks a thread to stop. False, with errno set, if we may not.
+bool stops_request(struct tracer *tracer, struct traced_thread *thread, enum meeting meeting);
+
+// For a thread that is in a call which we follow or finish, and so needs no stop. Otherwise null.
+const struct machine *stops_find_known_registers(const struct tracer *tracer,
+                                                 const struct traced_thread *thread);
+
+// Deals with the threads that have stopped, and with our children that have ended. False if we have
+// neither children nor threads to wait for.
+bool stops_serve(struct tracer *tracer);
+
+// Whether a thread would be harmed if we exited now.
+static inline bool stops_is_mending(const struct tracer *tracer) {
+  return tracer->cut_calls.count || tracer->second_execs.count;
+}
+
+// Has the calls that we are finishing return with what they have.
+void stops_end_cut_calls(struct tracer *tracer);

@@ -1,0 +1,45 @@
+#include "src/profiling/capture/ptrace/tracer/thread_status.h"
+
+#include <signal.h>
+#include <sys/ptrace.h>
+
+#include "src/base/file.h"
+
+static uint64_t field(const struct buffer *text, const char *key, int base) {
+  const char *line = text->size ? strstr((const char *)text->data, key) : NULL;
+  return line ? strtoull(line + strlen(key), NULL, base) : 0;
+}
+
+// It rises with each filter. Kernels before 5.9 show only the first.
+static uint64_t confinement(const struct buffer *text) {
+  return field(text, "\nSeccomp:", 10) + field(text, "\nSeccomp_filters:", 10);
+}
+
+struct thread_status thread_status_read(pid_t tid) {
+  const uint64_t stopping =
+      SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU);
+  AUTO_BUFFER struct buffer text = {0};
+  file_read(&text, MIB, "/proc/%d/status", tid);
+  struct thread_status status = {.blocked = field(&text, "\nSigBlk:", 16),
+                                 .caught = field(&text, "\nSigCgt:", 16)};
+  status.pending =
+      (field(&text, "\nSigPnd:", 16) | field(&text, "\nShdPnd:", 16)) & ~status.blocked;
+  status.cutting = status.caught | (stopping & ~field(&text, "\nSigIgn:", 16));
+  uint64_t theirs = confinement(&text);
+  status.is_sandboxed =
+      theirs && (!file_read(&text, MIB, "/proc/self/status") || theirs > confinement(&text));
+  return status;
+}
+
+bool thread_status_handles_interruptions(const struct thread_status *status) {
+  enum { LIBC_SET_ID = 33 };  // glibc catches it in every program with threads.
+  return status->caught &
+         ~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) |
+           SIGNAL_BIT(SIGABRT) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(LIBC_SET_ID));
+}
+
+// ptrace() gives the mask that will be put back.
+bool thread_status_has_mask_of_call(const struct thread_status *status, pid_t tid) {
+  uint64_t own = 0;
+  return !ptrace(PTRACE_GETSIGMASK, tid, sizeof own, &own) && own != status->blocked;
+}

@@ -1,0 +1,94 @@
+#include "src/profiling/capture/ptrace/tracer/wait_sampling.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "src/profiling/capture/ptrace/tracer/call_kinds.h"
+#include "src/profiling/capture/ptrace/tracer/copying.h"
+#include "src/profiling/capture/ptrace/tracer/programs.h"
+#include "src/profiling/capture/ptrace/tracer/waits.h"
+#include "src/profiling/capture/ptrace/tracer/weights.h"
+
+static void report_wait(struct tracer *tracer, struct traced_thread *thread,
+                        struct reported_sample sample) {
+  sample.begins_wait = sample.is_in_call = true;
+  sample.earlier_wait_ns = waits_find_earlier_ns(tracer, thread);
+  copying_report(tracer, thread, sample);
+}
+
+static void report_ended_wait(struct tracer *tracer, struct traced_thread *thread,
+                              struct reported_sample sample) {
+  report_wait(tracer, thread, sample);
+  waits_open(tracer, thread);
+  waits_close(tracer, thread, 0);
+}
+
+// False if the thread is not blocked. A negative file has left errno set.
+static bool read_place(struct traced_thread *thread, int file, const struct proc_stat *stat,
+                       struct reported_sample *sample) {
+  char text[256] = "";
+  uint64_t sp, pc;
+  if (file < 0 || pread(file, text, sizeof text - 1, 0) < 0)
+    return sample->is_refused = (errno == EPERM || errno == EACCES) && !stat->is_running;
+  if (!proc_parse_blocked_place(text, &sp, &pc)) return false;
+  thread->waits.has_had_fragile |= call_kinds_is_fragile_wait(strtol(text, NULL, 10));
+  registers_set(&sample->registers, REGISTER_SP, sp);
+  registers_set(&sample->registers, REGISTER_PC, pc);
+  sample->is_32_bit = sp <= UINT32_MAX;
+  return true;
+}
+
+// If the thread runs meanwhile, the copy may mix two moments. That favours long waits, so all that
+// is slow comes before it.
+bool wait_sampling_try(struct tracer *tracer, struct traced_thread *thread,
+                       const struct proc_stat *stat) {
+  struct reported_sample sample = {.cpu = stat->cpu};
+  if (!programs_follow(tracer, thread, stat, MAPPINGS_IN_HASTE) || tracer_is_full(tracer))
+    return false;
+  AUTO_CLOSE int file =
+      open(buffer_format(&tracer->scratch, "/proc/%d/syscall", thread->tid), O_RDONLY | O_CLOEXEC);
+  if (file >= 0) weights_read_time(tracer, thread);
+  if (!read_place(thread, file, stat, &sample)) return false;
+  if (waits_are_too_brief(tracer, thread)) {
+    report_ended_wait(tracer, thread, (struct reported_sample){stat->cpu, .is_missed = true});
+    return false;
+  }
+  size_t offset = tracer->reports.size;
+  report_wait(tracer, thread, sample);
+  if (!sample.is_refused && (weights_read_time(tracer, thread) || thread->has_ended)) {
+    thread->waits.failed_copies++;
+    copying_undo(tracer, offset);
+    return false;
+  }
+  waits_open(tracer, thread);
+  thread->waits.was_seen_blocked = true;
+  return true;
+}
+
+// If it was woken in vain, a stop would start the time-out of a fragile wait anew.
+bool wait_sampling_wants_stop(const struct tracer *tracer, const struct traced_thread *thread) {
+  const struct wait_account *account = &thread->waits;
+  if (thread->standing.is_on_cpu || tracer->settings.takes_one_sample) return false;
+  if (account->was_waiting || account->has_slept)
+    return account->was_seen_blocked && !account->has_had_fragile;
+  return tracer->settings.takes_running;
+}
+
+// Only now can we tell whether it was woken or preempted. As with perf events, the second is a wait
+// only by the wall clock.
+void wait_sampling_take_queued(struct tracer *tracer, struct traced_thread *thread,
+                               const struct machine *machine, struct reported_sample sample) {
+  struct system_call call;
+  bool was_woken = sample.is_in_call &&
+                   (thread->waits.was_waiting ||
+                    (thread->waits.has_slept && machine_find_call(thread->tid, machine, &call) &&
+                     call_kinds_is_wait(call.number)));
+  if (tracer_is_full(tracer)) return;
+  if (was_woken) {
+    report_ended_wait(tracer, thread, sample);
+  } else if (tracer->settings.takes_running) {
+    sample.queued_ns = waits_take_last_delay_ns(thread);
+    if (sample.queued_ns) copying_report(tracer, thread, sample);
+  }
+  thread->waits.was_waiting = was_woken;  // It needs a CPU once more before it can go on.
+}

@@ -1,0 +1,19 @@
+// Tells whether a call can return. What follows one that cannot is other code, often of another
+// function. For the helper process.
+#pragma once
+
+#include "src/profiling/disassembly/decoder.h"
+
+// Set the decoder, and leave the rest zero.
+struct callees {
+  struct decoder *decoder;
+  struct hash_map verdicts;     // By the address of a function, or of a slot that points at one.
+  struct hash_map definitions;  // By slot: a function of this file that the loader puts there.
+  bool has_read_slots;
+  uint32_t decoded;  // How many instructions, for a limit on the work.
+};
+
+void callees_deinit(struct callees *callees);
+
+// For a call, or a jump that may leave its function. True also if that cannot be told.
+bool callees_may_return(struct callees *callees, const struct instruction *call);

@@ -1,0 +1,17 @@
+// Derives unwind rules from the instructions of code that has no CFI. For the helper process.
+//
+// A frame's shape is known where a function starts and where it returns. From those places it is
+// carried along the code, forwards and backwards, so that it also reaches the cases of a jump
+// table, functions that never return, and functions whose start nothing shows. Then every way
+// from one instruction to another is checked. Code that contradicts itself anywhere gets no rule.
+#pragma once
+
+#include "src/base/vector.h"
+#include "src/profiling/arch/derived_row.h"
+#include "src/profiling/elf/elf_file.h"
+
+typedef VECTOR(struct derived_row) derived_rules;  // Sorted.
+
+// On failure the reply names the problem.
+bool rule_deriver_run(const struct elf_file *file, const struct code_range *range,
+                      derived_rules *rules, struct file_reply *reply);

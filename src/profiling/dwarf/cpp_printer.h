@@ -1,0 +1,49 @@
+// Writes the name of a C++ function from its entries in DWARF, as the demangler would write its
+// symbol. The parts call each other, since a type may lie in a function and a function takes types:
+// cpp_printer.c has functions and scopes, cpp_types.c types, and cpp_lambdas.c the classes of
+// lambdas.
+#pragma once
+
+#include "src/base/buffer.h"
+#include "src/base/vector.h"
+#include "src/profiling/dwarf/dwarf_tree.h"
+#include "src/profiling/dwarf/symbol_names.h"
+
+// The user sets the first three fields, and the rest are zeros.
+struct cpp_printer {
+  struct dwarf_tree *tree;
+  struct symbol_names *symbols;
+  int gcc_version;  // The major one. Zero for another compiler.
+
+  struct buffer text;  // With no terminator. It grows little beyond MAX_DEMANGLED_BYTES.
+  int depth;
+  size_t steps;
+};
+
+void cpp_print_function(struct cpp_printer *printer, Dwarf_Die function);
+
+// The rest is for the parts.
+
+// Hostile DWARF may go in circles. Every function that can be reached from itself starts with the
+// first of these, returns if it is false, and otherwise ends with the second.
+bool cpp_printer_enter(struct cpp_printer *printer);
+static inline void cpp_printer_leave(struct cpp_printer *printer) { printer->depth--; }
+
+PRINTF_LIKE(2) void cpp_print(struct cpp_printer *printer, const char *format, ...);
+// The demangled symbol of a function, in `scratch` if need be. Null if that is not known.
+const char *cpp_printer_symbol_of(struct cpp_printer *printer, Dwarf_Die *function,
+                                  struct buffer *scratch);
+// What holds the entry, and "::". Nothing for the global namespace.
+void cpp_print_scope_of(struct cpp_printer *printer, Dwarf_Die entry);
+void cpp_print_class(struct cpp_printer *printer, Dwarf_Die type);
+
+// The list in brackets. `is_lambdas` gives the form in a lambda's name, which has "auto:1" for a
+// generic parameter, and otherwise a method's qualifiers follow.
+void cpp_print_parameters(struct cpp_printer *printer, Dwarf_Die *function, bool is_lambdas);
+// An entry's own name, and its template arguments.
+void cpp_print_name(struct cpp_printer *printer, Dwarf_Die *entry, const char *name);
+
+// False, with nothing written, unless the class is a lambda's.
+bool cpp_print_lambda(struct cpp_printer *printer, Dwarf_Die *type);
+// " at FILE:LINE:COLUMN", for what has no better name.
+void cpp_print_place(struct cpp_printer *printer, Dwarf_Die *entry);

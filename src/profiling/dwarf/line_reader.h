@@ -1,0 +1,40 @@
+// Inlined functions, files and lines, from DWARF. libdw inflates whole sections and opens .dwo
+// files by itself, so this runs only in a helper process whose opens are checked.
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "src/profiling/dwarf/function_names.h"
+#include "src/profiling/symbols/symbol_table.h"
+
+struct unit_range {
+  uint64_t start;
+  uint64_t end;
+  Dwarf_Die unit;
+};
+
+struct function_range {
+  uint64_t start;
+  uint64_t end;
+  Dwarf_Die function;
+};
+
+struct line_reader {
+  // libdw finds units by address only through .debug_aranges, which clang omits.
+  VECTOR(struct unit_range) units;
+  const void *indexed_unit;  // The last unit asked about, which the next two are of.
+  Dwarf_Die full_unit;       // The same, or its part in a .dwo file.
+  VECTOR(struct function_range) functions;
+  struct function_names names;
+  bool has_unit;          // Even one with no code, as a sanitizer adds to a program without DWARF.
+  bool lacks_split_unit;  // Whether a .dwo file was not found.
+};
+
+// The DWARF is that of the file, which must stay open.
+void line_reader_init(struct line_reader *reader, const struct elf_file *file, Dwarf *dwarf);
+void line_reader_deinit(struct line_reader *reader);
+
+// Lists the functions at an address, the innermost first, and returns their number. It is fastest
+// when asked in the order of addresses.
+size_t line_reader_find(struct line_reader *reader, uint64_t address,
+                        struct source_line lines[MAX_INLINE_DEPTH]);

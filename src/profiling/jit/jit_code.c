@@ -1,0 +1,264 @@
+#include "src/profiling/jit/jit_code.h"
+
+#include "src/base/clock.h"
+#include "src/base/text.h"
+#include "src/profiling/jit/jit_dump_reader.h"
+#include "src/profiling/jit/jit_name.h"
+#include "src/profiling/jit/jit_reader.h"
+#include "src/profiling/modules/moved_code.h"
+#include "src/profiling/modules/source_function.h"
+#include "src/profiling/symbols/demangle.h"
+#include "src/profiling/unwind/derived_rules.h"
+
+// A heap sample has no time. We take it to be no older than this.
+#define MAX_UNTIMED_AGE_NS (5 * NS_PER_S)
+// How far a line that was written just before a fork may seem to lie after it.
+#define FORK_SLACK_NS (25 * NS_PER_MS)
+
+// A function's notes are its locations, by address, and under these keys its name and its one
+// location as a function of a language or a runtime.
+enum { NAME_KEY, SPLIT_KEY };
+
+static void on_forget(struct jit_history *history, struct named_range *function) {
+  struct jit_code *jit = CONTAINER_OF(history, struct jit_code, history);
+  definitions_retire_all(&jit->context->definitions, &function->notes);
+  derived_rules_forget(jit->module, (uintptr_t)function);
+}
+
+static void on_forget_dumped(struct jit_history *history, struct named_range *function) {
+  on_forget(&CONTAINER_OF(history, struct jit_code, dump.history)->history, function);
+}
+
+struct module *jit_code_create(struct module_context *context) {
+  struct module *module = calloc(1, sizeof *module);
+  struct jit_code *jit = calloc(1, sizeof *jit);
+  if (!module || !jit) {
+    free(module);
+    free(jit);
+    return NULL;
+  }
+  jit->history.on_forget = on_forget;
+  jit->dump.history.on_forget = on_forget_dumped;
+  jit->context = context;
+  jit->module = module;
+  module->jit = jit;
+  return module;
+}
+
+void jit_code_destroy(struct jit_code *jit) {
+  jit_history_deinit(&jit->history);
+  jit_history_deinit(&jit->dump.history);
+  definitions_retire_all(&jit->context->definitions, &jit->pending_locations);
+  definitions_retire(&jit->context->definitions, jit->pending_id);
+  VECTOR_FREE(&jit->early_ancestors);
+  moved_code_deinit(&jit->moved);
+  free(jit);
+}
+
+size_t jit_code_memory_bytes(const struct jit_code *jit) {
+  return jit->history.present.bytes + jit->history.former_bytes + jit->moved.bytes +
+         jit->dump.history.present.bytes + jit->dump.history.former_bytes +
+         jit->pending_locations.count * BYTES_PER_RULE;
+}
+
+struct build_id jit_code_build_id(const struct space_owner *owner) {
+  uint64_t process[] = {owner->pid, owner->started_at_ns};
+  struct build_id id = {.size = sizeof process};
+  memcpy(id.bytes, process, sizeof process);
+  return id;
+}
+
+void jit_code_look_early(struct module_cache *cache, const struct address_space *space) {
+  const struct module *module = module_cache_find_generated(cache, &space->owner);
+  if (!module) return;
+  jit_reader_catch_up(module->jit, &space->owner, UINT64_MAX);
+  moved_code_look_early(cache, &module->jit->moved, space);
+}
+
+bool jit_code_lacks_names(struct module_cache *cache, const struct address_space *space) {
+  const struct module *module = module_cache_find_generated(cache, &space->owner);
+  return module && jit_reader_catch_up(module->jit, &space->owner, UINT64_MAX) &&
+         !module->jit->history.read_bytes && !jit_dump_reader_find(space);
+}
+
+// We look for their maps in the root of their descendant, so each root has its own view of them.
+static void seek_early_ancestors(struct jit_code *jit, const struct space_owner *oldest) {
+  struct file_request request;
+  struct file_reply reply;
+  jit->has_sought_ancestors = true;
+  file_request_init(&request, FILE_FIND_ANCESTORS, oldest, NULL);
+  AUTO_CLOSE int fd UNUSED =
+      module_ask(&(struct module_view){.context = jit->context}, &request, &reply);
+  for (size_t i = 0; reply.status == FILE_OK && i < MIN(reply.count, MAX_CODE_ANCESTORS); i++) {
+    struct ancestor ancestor;
+    memcpy(&ancestor, reply.code + i * sizeof ancestor, sizeof ancestor);
+    ancestor.owner.serial ^= (uintptr_t)oldest->root;
+    if (!VECTOR_PUSH(&jit->early_ancestors, ancestor)) return;
+  }
+}
+
+// Generation zero is the parent. False if there is none so far back.
+static bool find_ancestor(const struct module_view *view, size_t generation,
+                          struct ancestor *found) {
+  const struct ancestry *seen = view->space->ancestry;
+  size_t seen_count = seen ? seen->count : 0;
+  if (generation < seen_count) {
+    *found = seen->items[generation];
+    return true;
+  }
+  struct jit_code *jit = view->module->jit;
+  const struct space_owner *oldest =
+      seen ? &seen->items[seen_count - 1].owner : &view->space->owner;
+  if (!jit->has_sought_ancestors) seek_early_ancestors(jit, oldest);
+  if (generation - seen_count >= jit->early_ancestors.count) return false;
+  *found = jit->early_ancestors.items[generation - seen_count];
+  found->owner.root = oldest->root;
+  return true;
+}
+
+// What an address was, and whose map says so.
+struct naming {
+  struct jit_finding finding;
+  struct module *module;
+};
+
+// A line that may be from after the fork could be for other code than the child's. It counts if it
+// was written at about that moment. It also counts for a child that keeps a map of its own: what
+// such a child runs without naming it, its ancestor had named before.
+static bool is_inherited(const struct jit_code *child, const struct ancestor *ancestor,
+                         const struct named_range *function) {
+  return child->history.read_bytes ||
+         function->named_at.latest_ns <= ancestor->forked_at.latest_ns + FORK_SLACK_NS;
+}
+
+// Goes back through the ancestors until one of the family had surely named the address.
+static void add_inherited_names(const struct module_view *view, uint64_t address,
+                                struct naming *naming) {
+  struct module_cache *cache = CONTAINER_OF(view->context, struct module_cache, context);
+  struct jit_finding *finding = &naming->finding;
+  struct ancestor ancestor;
+  for (size_t generation = 0;
+       !finding->is_sure && !finding->is_contested && find_ancestor(view, generation, &ancestor);
+       generation++) {
+    struct module *module = module_cache_find_generated(cache, &ancestor.owner);
+    if (!module || !jit_reader_catch_up(module->jit, &ancestor.owner, ancestor.forked_at.latest_ns))
+      return;
+    struct jit_finding older = jit_history_find(&module->jit->history, address, ancestor.forked_at);
+    if (older.is_contested || (older.function && finding->function &&
+                               strcmp(older.function->name, finding->function->name) != 0)) {
+      *finding = (struct jit_finding){.is_contested = true};
+    } else if (older.function &&
+               (older.is_sure || is_inherited(view->module->jit, &ancestor, older.function))) {
+      *naming = (struct naming){older, module};
+    } else if (older.function) {
+      return;
+    }
+  }
+}
+
+static struct naming find_name(const struct module_view *view, uint64_t address) {
+  struct jit_code *jit = view->module->jit;
+  struct naming naming = {.module = view->module};
+  struct time_bounds moment = {view->context->sampled_at_ns, view->context->sampled_at_ns};
+  if (!jit_reader_catch_up(jit, &view->space->owner, moment.latest_ns ?: UINT64_MAX)) {
+    naming.finding.may_be_named_later = !jit->history.forgotten_until_ns;
+    return naming;
+  }
+  if (!moment.latest_ns)
+    moment = (struct time_bounds){jit->read_at_ns - MAX_UNTIMED_AGE_NS, UINT64_MAX};
+  naming.finding = jit_history_find(&jit->history, address, moment);
+  add_inherited_names(view, address, &naming);
+  return naming;
+}
+
+// What a runtime still holds back may name the address otherwise, so then the stop must tell.
+static struct naming find_name_anywhere(const struct module_view *view, uint64_t address) {
+  struct jit_code *jit = view->module->jit;
+  const struct jit_dump_code *dump = &jit->dump;
+  uint64_t time_ns = view->context->sampled_at_ns;
+  if (!view->context->uses_runtimes || !time_ns) return find_name(view, address);
+  jit_dump_reader_catch_up(jit, view->space);
+  bool is_known = time_ns < dump->known_until_ns;
+  struct naming naming = {.module = view->module};
+  if (is_known)
+    naming.finding =
+        jit_history_find(&dump->history, address, (struct time_bounds){time_ns, time_ns});
+  if (naming.finding.function) return naming;
+  bool is_contested = naming.finding.is_contested;
+  naming = find_name(view, address);
+  if (is_known) naming.finding.may_be_named_later &= !is_contested && jit->history.read_bytes;
+  return naming;
+}
+
+// Zero for a name that says nothing of a language or a runtime.
+static uint32_t locate_split(struct module_context *context, struct named_range *function) {
+  uint32_t id = hash_map_get_id(&function->notes, SPLIT_KEY);
+  if (id || (!strchr(function->name, ':') && !strchr(function->name, '\t'))) return id;
+  AUTO_FREE char *copy = strdup(function->name);
+  struct jit_name name = copy ? jit_name_split(copy) : (struct jit_name){0};
+  if (!name.role) return 0;
+  struct definition_writer *definitions = &context->definitions;
+  struct source_function source =
+      source_function_define(definitions, demangle(name.function, &context->scratch), name.file);
+  id = source_function_add_location(&source, definitions, name.line, name.role);
+  source_function_retire(&source, definitions);
+  return definitions_keep_id(definitions, &function->notes, SPLIT_KEY, id);
+}
+
+static uint32_t locate(struct module_context *context, struct hash_map *ids, uint32_t module,
+                       const struct named_range *function, uint64_t address) {
+  struct definition_writer *definitions = &context->definitions;
+  uint32_t id = hash_map_get_id(ids, address);
+  if (id || !module) return id;
+  uint32_t name = function ? hash_map_get_id(ids, NAME_KEY) : 0;
+  if (function && !name) {
+    const char *text = demangle(function->name, &context->scratch);
+    name = definitions_keep_id(definitions, ids, NAME_KEY, definitions_add_name(definitions, text));
+  }
+  id = definitions_add_location(definitions,
+                                (struct location_definition){module, name, .address = address});
+  return definitions_keep_id(definitions, ids, address, id);
+}
+
+// A name from the look-up at the stop goes to every frame with that address in that mapping. So the
+// frames that may get one have a mapping of their own.
+static uint32_t locate_pending(const struct module_view *view, uint64_t address) {
+  struct jit_code *jit = view->module->jit;
+  if (!jit->pending_id) {
+    struct module_definition module = {
+        .build_id = jit_code_build_id(&view->space->owner),
+        .lookup_source = LOOKUP_JIT_MAP,
+        .space = view->space,
+        .mapping = view->context->uses_runtimes ? jit_dump_reader_find(view->space) : NULL};
+    module.build_id.bytes[module.build_id.size - 1] ^= 0x80;
+    jit->pending_id = definitions_add_module(&view->context->definitions, JIT_MODULE_PATH, &module);
+  }
+  return locate(view->context, &jit->pending_locations, jit->pending_id, NULL, address);
+}
+
+struct rule jit_code_rule(const struct module_view *view, uint64_t pc, bool is_return) {
+  uint64_t address = pc - (is_return ? cpu.call_bytes : 0);
+  struct naming naming = find_name_anywhere(view, address);
+  struct named_range *function = naming.finding.function;
+  struct rule rule = {.kind = RULE_FRAME_POINTER};
+  if (function && text_starts_with(function->name, "py::")) {
+    cpu_rule_for_python_trampoline(function->size, pc - function->start, &rule);
+  } else if (function && !is_return && view->context->uses_runtimes) {
+    struct module_view owner = {view->context, naming.module, .space = view->space};
+    rule =
+        derived_rules_find_in_jit(&owner, (uintptr_t)function, function->start, function->size, pc);
+  } else if (!is_return && view->context->uses_runtimes) {
+    rule.kind = RULE_MAYBE_FRAMELESS;
+  }
+  if (function && view->context->uses_runtimes)
+    rule.location = locate_split(view->context, function);
+  if (rule.location) return rule;
+  if (function) {
+    rule.location = locate(view->context, &function->notes, naming.module->id, function, address);
+  } else if (naming.finding.may_be_named_later) {
+    rule.location = locate_pending(view, address);
+  } else {
+    rule.location = locate(view->context, &view->module->names, view->module->id, NULL, address);
+  }
+  return rule;
+}

@@ -1,0 +1,107 @@
+#include "src/profiling/jit/jit_dump.h"
+
+#include <stdio.h>
+
+#include "src/base/text.h"
+#include "src/profiling/jit/jit_name.h"
+
+enum { CODE_LOAD = 0, CODE_MOVE = 1, DEBUG_INFO = 2, RECORD_HEAD_BYTES = 16, MAX_PART_BYTES = 500 };
+#define MAX_FUNCTION_BYTES (256 * MIB)
+
+bool jit_dump_is_named_so(const char *path, pid_t inner_pid) {
+  char name[32];
+  snprintf(name, sizeof name, "jit-%d.dump", inner_pid);
+  return !strcmp(text_last_path_part(path), name);
+}
+
+struct jit_dump jit_dump_read_header(struct cursor header) {
+  enum { MAGIC = 0x4a695444, HAS_CYCLES_FOR_TIMES = 1 };
+  uint32_t magic = cursor_u32(&header), version = cursor_u32(&header), bytes = cursor_u32(&header);
+  cursor_take(&header, 20);
+  uint64_t flags = cursor_u64(&header);
+  if (header.failed || magic != MAGIC || version > 2 || bytes < JIT_DUMP_HEADER_BYTES)
+    return (struct jit_dump){0};
+  return (struct jit_dump){bytes, !(flags & HAS_CYCLES_FOR_TIMES)};
+}
+
+struct reading {
+  jit_event_visitor *visit;
+  void *context;
+  const char *function;
+};
+
+static void visit_part(const struct reading *reading, struct jit_event event, const char *file,
+                       uint32_t line) {
+  char name[2 * MAX_PART_BYTES + 16];
+  if (!event.size) return;
+  int function_length = snprintf(name, sizeof name, "%.*s", MAX_PART_BYTES, reading->function);
+  if (line && *file)
+    snprintf(name + function_length, sizeof name - function_length, "\t%.*s\t%u", MAX_PART_BYTES,
+             file, line);
+  for (int i = 0; name[i]; i++)
+    if (name[i] == '\n' || (name[i] == '\t' && i < function_length)) name[i] = ' ';
+  reading->visit(reading->context, event, name);
+}
+
+// Each entry says from which address on a line holds. V8 adds the size of the ELF header that perf
+// puts in front of the code.
+static void visit_lines(const struct reading *reading, struct jit_event code, struct cursor lines) {
+  enum { ELF_HEADER_BYTES = 64 };
+  uint64_t count = cursor_u64(&lines) == code.start ? cursor_u64(&lines) : 0;
+  uint64_t end = code.start + code.size,
+           shift = jit_name_is_javascript(reading->function) * ELF_HEADER_BYTES;
+  const char *file = "";
+  uint32_t line = 0;
+  for (; count; count--) {
+    uint64_t address = cursor_u64(&lines) - shift;
+    uint32_t next_line = cursor_u32(&lines);
+    cursor_u32(&lines);
+    const char *next_file = cursor_string(&lines);
+    if (lines.failed || address < code.start || address >= end) break;
+    if (!strcmp(next_file, "\xff")) next_file = file;
+    if (next_line == line && !strcmp(next_file, file)) continue;
+    visit_part(reading, (struct jit_event){code.time_ns, code.start, .size = address - code.start},
+               file, line);
+    code.start = address;
+    file = next_file;
+    line = next_line;
+  }
+  code.size = end - code.start;
+  visit_part(reading, code, file, line);
+}
+
+static void visit_code(struct reading reading, uint32_t kind, struct jit_event event,
+                       struct cursor body, struct cursor lines) {
+  cursor_take(&body, 16);  // The ids of the task, and an address that is given again.
+  event.moved_from = kind == CODE_MOVE ? cursor_u64(&body) : 0;
+  event.start = cursor_u64(&body);
+  event.size = cursor_u64(&body);
+  cursor_u64(&body);
+  reading.function = kind == CODE_LOAD ? cursor_string(&body) : "";
+  if (body.failed || event.size > MAX_FUNCTION_BYTES || event.start + event.size < event.start)
+    return;
+  if (kind == CODE_LOAD) visit_lines(&reading, event, lines);
+  if (event.moved_from) visit_part(&reading, event, "", 0);
+}
+
+// Lines come before their code, so they are not used up until that has come too.
+bool jit_dump_read(const struct jit_dump *dump, struct cursor *records, jit_event_visitor *visit,
+                   void *context) {
+  struct cursor rest = *records, lines = {0};
+  while (rest.left >= RECORD_HEAD_BYTES) {
+    uint32_t kind = cursor_u32(&rest), bytes = cursor_u32(&rest);
+    uint64_t time_ns = cursor_u64(&rest);
+    if (bytes < RECORD_HEAD_BYTES) return false;
+    const void *start = cursor_take(&rest, bytes - RECORD_HEAD_BYTES);
+    if (!start) break;
+    struct cursor body = cursor_over(start, bytes - RECORD_HEAD_BYTES);
+    if (kind == DEBUG_INFO) lines = body;
+    if (kind == CODE_LOAD || kind == CODE_MOVE) {
+      visit_code((struct reading){visit, .context = context}, kind,
+                 (struct jit_event){.time_ns = dump->has_times ? time_ns : 0}, body, lines);
+      lines = (struct cursor){0};
+    }
+    if (!lines.left) *records = rest;
+  }
+  return true;
+}

@@ -1,0 +1,83 @@
+#include "src/profiling/jit/jit_dump_file.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+
+#include "src/base/file.h"
+#include "src/profiling/debug_files/file_finder.h"
+#include "src/profiling/jit/jit_dump.h"
+#include "src/profiling/jit/jit_map.h"
+
+#define CHUNK_BYTES (16 * MIB)
+enum { BUFFER_STEP_BYTES = 1024 };
+
+// Unlike a file of code, it is expected to change.
+static int open_dump(const struct file_request *request, const struct passed_fds *fds,
+                     struct file_reply *reply) {
+  struct file_request any_version = *request;
+  any_version.operation = FILE_IDENTIFY;
+  any_version.in_use_at_ns = UINT64_MAX;
+  int fd = file_finder_open_mapped(&any_version, fds, reply);
+  if (reply->key.is_run_only) close_at(&fd);
+  return fd;
+}
+
+// Reads on from `offset`, which it advances. A runtime may not have written the header yet.
+static enum jit_dump_state read_chunk(int fd, uint64_t size, uint64_t *offset,
+                                      jit_event_visitor *visit, void *context) {
+  uint8_t header[JIT_DUMP_HEADER_BYTES];
+  if (pread(fd, header, sizeof header, 0) != sizeof header) return JIT_DUMP_BUFFERED;
+  struct jit_dump dump = jit_dump_read_header(cursor_over(header, sizeof header));
+  *offset = MAX(*offset, dump.first_record);
+  if (!dump.first_record || size < *offset) return JIT_DUMP_BAD;
+  size_t wanted = MIN(size - *offset, CHUNK_BYTES);
+  AUTO_FREE uint8_t *bytes = malloc(wanted + 1);
+  ssize_t got = bytes ? pread(fd, bytes, wanted, (off_t)*offset) : -1;
+  if (got < 0) return JIT_DUMP_BUFFERED;
+  struct cursor records = cursor_over(bytes, got);
+  bool is_sound = jit_dump_read(&dump, &records, visit, context);
+  *offset += got - records.left;
+  if (!is_sound || records.left == CHUNK_BYTES) return JIT_DUMP_BAD;
+  if (wanted == CHUNK_BYTES) return JIT_DUMP_HAS_MORE;
+  // A full buffer may happen to end with a record.
+  return records.left || size % BUFFER_STEP_BYTES == 0 || *offset == dump.first_record
+             ? JIT_DUMP_BUFFERED
+             : JIT_DUMP_CURRENT;
+}
+
+static void add_event(void *out, struct jit_event event, const char *name) {
+  buffer_append(out, &event, sizeof event);
+  buffer_append_string(out, name);
+}
+
+int jit_dump_file_read(const struct file_request *request, const struct passed_fds *fds,
+                       struct file_reply *reply) {
+  AUTO_CLOSE int fd = open_dump(request, fds, reply);
+  AUTO_BUFFER struct buffer events = {0};
+  uint64_t offset = request->offset;
+  reply->count =
+      fd < 0 ? JIT_DUMP_BUFFERED : read_chunk(fd, reply->key.size, &offset, add_event, &events);
+  reply->key.size = offset;
+  if (!events.size) return -1;
+  AUTO_CLOSE int answer = memfd_create("jit-dump", MFD_CLOEXEC);
+  if (!events.failed && file_write_all(answer, events.data, events.size)) return take_fd(&answer);
+  file_reply_fail(reply, FILE_MISSING, "there was no memory to read it");
+  return -1;
+}
+
+static void add_line(void *text, struct jit_event event, const char *name) {
+  AUTO_BUFFER struct buffer line = {0};
+  buffer_format(&line, "%" PRIx64 " %" PRIx64 " %s\n", event.start, event.size, name);
+  buffer_append(text, line.data, line.size);
+}
+
+void jit_dump_file_as_map(const struct file_request *request, const struct passed_fds *fds,
+                          struct buffer *text) {
+  struct file_reply reply = {0};
+  AUTO_CLOSE int fd = open_dump(request, fds, &reply);
+  enum jit_dump_state state = fd < 0 ? JIT_DUMP_BAD : JIT_DUMP_HAS_MORE;
+  for (uint64_t offset = 0; state == JIT_DUMP_HAS_MORE && text->size < MAX_JIT_MAP_BYTES;)
+    state = read_chunk(fd, reply.key.size, &offset, add_line, text);
+  // What was not read may name the same addresses otherwise.
+  if (state == JIT_DUMP_HAS_MORE || text->failed) buffer_clear(text);
+}

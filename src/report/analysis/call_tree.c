@@ -1,0 +1,409 @@
+#include "src/report/analysis/call_tree.h"
+
+#include <stdio.h>
+
+#include "src/base/text.h"
+#include "src/report/model/frame_kinds.h"
+#include "src/report/model/short_name.h"
+
+struct builder {
+  struct call_tree *tree;
+  const struct profile *profile;
+  const struct view *view;
+  VECTOR(uint32_t) starts;         // By location: where its functions are, or zero.
+  VECTOR(uint32_t) functions;      // Lists that end with a zero.
+  struct hash_map starts_by_name;  // The same for locations that have only a name and a module.
+  view_locations locations;
+  VECTOR(bool) is_folded;  // By location: whether any stack has lost it.
+  struct frame_owners owners;
+  struct buffer scratch[4];
+  bool failed;
+};
+
+void call_tree_deinit(struct call_tree *tree) {
+  interner_deinit(&tree->names);
+  hash_map_deinit(&tree->children);
+  VECTOR_FREE(&tree->functions);
+  VECTOR_FREE(&tree->nodes);
+}
+
+static bool has_module(const struct profile *profile, const char *name) {
+  for (uint32_t id = 1; id <= profile->modules.ids.highest; id++)
+    if (!strcmp(text_last_path_part(profile_text(profile, profile_module(profile, id)->path)),
+                name))
+      return true;
+  return false;
+}
+
+// The functions of two builds that are compared must meet, whatever their files are called.
+static void make_key(const struct view *view, const char *name, const char *module,
+                     struct buffer *key) {
+  if (!view->is_tidy || !*module || (view->compared && !has_module(view->compared, module))) {
+    buffer_format(key, "%s", name);
+  } else {
+    buffer_format(key, "%s%c%s", name, '\0', module);
+  }
+}
+
+static uint32_t intern_function(struct builder *builder, const char *name, const char *module) {
+  if (!builder->view->is_tidy || !*module)
+    return interner_add(&builder->tree->names, name, strlen(name));
+  struct buffer *key = &builder->scratch[3];
+  make_key(builder->view, name, module, key);
+  return key->failed ? 0 : interner_add(&builder->tree->names, key->data, key->size);
+}
+
+uint32_t call_tree_find(const struct call_tree *tree, const struct view *view,
+                        struct view_frame frame) {
+  AUTO_BUFFER struct buffer plain = {0}, key = {0};
+  make_key(view,
+           view->is_tidy ? frame_plain_name(frame.function, frame.module, &plain) : frame.function,
+           frame.module, &key);
+  return key.failed ? 0 : interner_find(&tree->names, key.data, key.size);
+}
+
+static uint32_t add_function(struct builder *builder, const char *name,
+                             const struct view_frame *frame) {
+  struct call_tree *tree = builder->tree;
+  uint32_t module = frame && *frame->module
+                        ? interner_add(&tree->names, frame->module, strlen(frame->module))
+                        : 0;
+  uint32_t id = intern_function(builder, name, frame ? frame->module : "");
+  builder->failed |= !id || !VECTOR_RESERVE(&tree->functions, tree->names.ids.highest + (size_t)1);
+  if (builder->failed) return 0;
+  struct call_function *function = &tree->functions.items[id];
+  if (!function->is_known) {
+    *function =
+        (struct call_function){module,
+                               frame && frame->is_unnamed,
+                               .is_known = true,
+                               .is_language = frame && frame->is_language,
+                               .is_runtime = frame && frame->is_runtime,
+                               .is_start_up = frame && frame_is_start_up(frame),
+                               .owner = frame && builder->view->is_tidy && !builder->view->is_flat
+                                            ? frame_owners_judge(&builder->owners, frame)
+                                            : OWNER_USER,
+                               .is_label = !frame};
+  }
+  if (function->module != module) function->module = 0;
+  return id;
+}
+
+static uint32_t add_line(struct builder *builder, const struct view_frame *frame) {
+  uint32_t base = builder->view->links_lines ? add_function(builder, frame->function, frame) : 0;
+  uint32_t file = interner_add(&builder->tree->names, frame->file, strlen(frame->file));
+  uint32_t id = add_function(
+      builder,
+      buffer_format(&builder->scratch[1], "%s  %s:%u", frame->function, frame->file, frame->line),
+      frame);
+  if (!id) return 0;
+  struct call_function *function = &builder->tree->functions.items[id];
+  function->base = base;
+  function->file = file;
+  function->line = frame->line;
+  return id;
+}
+
+static bool is_same_function(const struct call_tree *tree, uint32_t left, uint32_t right) {
+  return left && right &&
+         (tree->functions.items[left].base ?: left) == (tree->functions.items[right].base ?: right);
+}
+
+static uint32_t list_functions(struct builder *builder, uint32_t location) {
+  uint32_t start = builder->functions.count;
+  for (size_t i = 0, count = view_frame_count(builder->view, builder->profile, location); i < count;
+       i++) {
+    struct view_frame frame = view_frame_at(builder->profile, location, i, &builder->scratch[0]);
+    const char *own_name = frame.function;
+    if (builder->view->is_tidy)
+      frame.function = frame_plain_name(own_name, frame.module, &builder->scratch[2]);
+    uint32_t function = builder->view->by_line && *frame.file
+                            ? add_line(builder, &frame)
+                            : add_function(builder, frame.function, &frame);
+    // An alias may be inlined into the function that has the public name.
+    if (i && frame.function != own_name &&
+        is_same_function(builder->tree, builder->functions.items[builder->functions.count - 1],
+                         function))
+      continue;
+    builder->failed |= !VECTOR_PUSH(&builder->functions, function);
+  }
+  builder->failed |= !VECTOR_PUSH(&builder->functions, 0);
+  return builder->failed ? 0 : start;
+}
+
+static uint32_t find_functions(struct builder *builder, uint32_t id) {
+  const struct profile_location *location = profile_location(builder->profile, id);
+  if (!location->name || location->file || profile_lines_at(builder->profile, location->place))
+    return list_functions(builder, id);
+  uint64_t key = location->place.module << 32 | location->name;
+  uint32_t start = hash_map_get_id(&builder->starts_by_name, key);
+  if (!start && (start = list_functions(builder, id)))
+    builder->failed |= !hash_map_put_id(&builder->starts_by_name, key, start);
+  return start;
+}
+
+static uint32_t descend(struct builder *builder, uint32_t parent, uint32_t function) {
+  struct call_tree *tree = builder->tree;
+  uint32_t child = tree->nodes.items[parent].latest_child;
+  if (child && tree->nodes.items[child].function == function) return child;
+  uint64_t key = (uint64_t)parent << 32 | function;
+  child = hash_map_get_id(&tree->children, key);
+  if (!child) {
+    child = tree->nodes.count;
+    tree->nodes.items[parent].child_count++;
+    builder->failed |=
+        !VECTOR_PUSH(&tree->nodes, (struct call_node){.parent = parent, .function = function}) ||
+        !hash_map_put_id(&tree->children, key, child);
+  }
+  return tree->nodes.items[parent].latest_child = builder->failed ? 0 : child;
+}
+
+static uint32_t descend_to_label(struct builder *builder, uint32_t node, const char *label) {
+  return descend(builder, node, add_function(builder, label, NULL));
+}
+
+static uint32_t descend_to_group(struct builder *builder, const struct profile_total *total) {
+  const struct profile *profile = builder->profile;
+  enum view_group group = builder->view->group;
+  struct buffer *scratch = builder->scratch;
+  uint32_t thread = total->key.thread,
+           process = thread ? profile_task(profile, thread)->process : 0;
+  if (group == GROUP_STATE)
+    return descend_to_label(builder, 0, total->key.is_waiting ? "[waiting]" : "[running]");
+  if (!group || !thread) return 0;
+  if (group >= GROUP_PID)
+    return descend_to_label(
+        builder, 0, view_task_label(profile, group == GROUP_PID ? process : thread, scratch));
+  uint32_t node = descend_to_label(builder, 0, view_task_name(profile, process, scratch));
+  return group == GROUP_THREAD
+             ? descend_to_label(builder, node, view_task_name(profile, thread, scratch))
+             : node;
+}
+
+static const char *column_text(struct builder *builder, const struct profile_total *total,
+                               enum view_column column) {
+  const struct profile *profile = builder->profile;
+  struct buffer *scratch = builder->scratch;
+  uint32_t thread = total->key.thread, process = profile_task(profile, thread)->process;
+  if (column == COLUMN_PROCESS || column == COLUMN_COMM)
+    return view_task_name(profile, column == COLUMN_COMM ? thread : process, scratch);
+  if (column == COLUMN_PID || column == COLUMN_THREAD)
+    return view_task_label(profile, column == COLUMN_PID ? process : thread, scratch);
+  uint32_t leaf = builder->locations.items[builder->locations.count - 1];
+  struct view_frame frame =
+      view_frame_at(profile, leaf, view_frame_count(builder->view, profile, leaf) - 1, scratch);
+  if (column == COLUMN_MODULE) return frame.module;
+  return short_name(frame_plain_name(frame.function, frame.module, scratch + 2), NAME_SHORT,
+                    scratch + 3);
+}
+
+static uint32_t descend_to_row(struct builder *builder, uint32_t node,
+                               const struct profile_total *total) {
+  struct buffer *row = &builder->scratch[1];
+  buffer_clear(row);
+  for (const enum view_column *column = builder->view->columns; *column; column++) {
+    const char *text = column_text(builder, total, *column);
+    buffer_append(row, " | ", row->size ? 3 : 0);
+    buffer_append(row, text, strlen(text));
+  }
+  builder->failed |= !buffer_append(row, "", 1);
+  return builder->failed ? 0 : descend_to_label(builder, node, (const char *)row->data);
+}
+
+static uint32_t descend_to_leaf(struct builder *builder, uint32_t node) {
+  VECTOR_EACH (location, &builder->locations) {
+    uint32_t *start = &builder->starts.items[*location];
+    if (!*start) *start = find_functions(builder, *location);
+    if (builder->view->is_flat) continue;
+    for (const uint32_t *function = builder->functions.items + *start; *function; function++)
+      node = descend(builder, node, *function);
+  }
+  return node;
+}
+
+static void note_folded(struct builder *builder, uint32_t stack) {
+  size_t depth;
+  const uint32_t *all = profile_stack(builder->profile, stack, &depth);
+  for (size_t i = 0, shown = 0; builder->locations.count < depth && i < depth; i++) {
+    bool is_shown = shown < builder->locations.count && builder->locations.items[shown] == all[i];
+    shown += is_shown;
+    builder->is_folded.items[all[i]] |= !is_shown;
+  }
+}
+
+static void mark_partly_folded(struct builder *builder) {
+  const struct profile *profile = builder->profile;
+  for (uint32_t id = 1; id <= profile->locations.ids.highest; id++) {
+    size_t count = builder->is_folded.items[id] ? view_frame_count(builder->view, profile, id) : 0;
+    for (size_t i = 0; i < count; i++) {
+      uint32_t function = call_tree_find(builder->tree, builder->view,
+                                         view_frame_at(profile, id, i, builder->scratch));
+      if (function) builder->tree->functions.items[function].is_partly_folded = true;
+    }
+  }
+}
+
+static void add_total(struct builder *builder, const struct profile_total *total, enum side side) {
+  uint32_t node = descend_to_group(builder, total);
+  builder->failed |=
+      !view_stack(builder->view, builder->profile, total->key.stack, &builder->locations);
+  if (builder->failed) return;
+  if (builder->tree->folds_runtimes) note_folded(builder, total->key.stack);
+  bool has_row = *builder->view->columns && total->key.thread && builder->locations.count;
+  node = has_row ? descend_to_row(builder, node, total) : descend_to_leaf(builder, node);
+  builder->tree->nodes.items[node].self.of[side] += view_weight(builder->view, total);
+  builder->tree->samples[side] += total->samples;
+  if (builder->tree->leaves)
+    builder->tree->leaves[total - builder->profile->totals.items + 1] = node;
+  if (total->key.is_waiting) builder->tree->waiting.of[side] += view_weight(builder->view, total);
+}
+
+bool call_tree_add(struct call_tree *tree, const struct profile *profile, const struct view *view,
+                   enum side side) {
+  struct builder builder = {tree, profile, .view = view};
+  const struct profile_event *event =
+      view->event && !view->counts_samples ? &profile->events.items[view->event - 1] : NULL;
+  snprintf(tree->unit, sizeof tree->unit, "%s",
+           event ? profile_text(profile, event->name) : "samples");
+  tree->is_time = event && event->is_time;
+  tree->is_bytes = event && event->is_bytes;
+  tree->has_old |= side == SIDE_OLD;
+  tree->group_depth = (view->group != GROUP_NONE) + (view->group == GROUP_THREAD);
+  tree->folds_runtimes = view->frames == FRAMES_LANGUAGE;
+  builder.failed =
+      !frame_owners_init(&builder.owners, profile, view) ||
+      (!tree->nodes.count && !VECTOR_PUSH(&tree->nodes, (struct call_node){0})) ||
+      !VECTOR_RESERVE(&builder.starts, profile->locations.ids.highest + (size_t)1) ||
+      !VECTOR_RESERVE(&builder.is_folded, profile->locations.ids.highest + (size_t)1) ||
+      !VECTOR_PUSH(&builder.functions, 0);
+  VECTOR_EACH (total, &profile->totals) {
+    if (!builder.failed && view_shows(view, profile, total)) add_total(&builder, total, side);
+  }
+  if (!builder.failed) mark_partly_folded(&builder);
+  VECTOR_FREE(&builder.is_folded);
+  frame_owners_deinit(&builder.owners);
+  VECTOR_FREE(&builder.locations);
+  VECTOR_FREE(&builder.starts);
+  hash_map_deinit(&builder.starts_by_name);
+  VECTOR_FREE(&builder.functions);
+  for (size_t i = 0; i < COUNT_OF(builder.scratch); i++) buffer_deinit(&builder.scratch[i]);
+  return !builder.failed;
+}
+
+static void add_weights(struct weights *sum, struct weights more) {
+  for (int side = 0; side < SIDE_COUNT; side++) sum->of[side] += more.of[side];
+}
+
+static int compare_lightest_first(const void *left, const void *right, void *context) {
+  const struct call_tree *tree = context;
+  const struct call_node *a = &tree->nodes.items[*(const uint32_t *)left],
+                         *b = &tree->nodes.items[*(const uint32_t *)right];
+  return COMPARE(a->total.of[SIDE_NEW], b->total.of[SIDE_NEW]) ?: COMPARE(b->function, a->function);
+}
+
+bool call_tree_finish(struct call_tree *tree) {
+  struct call_node *nodes = tree->nodes.items;
+  AUTO_FREE uint32_t *order = calloc(tree->nodes.count, sizeof *order);
+  size_t shared = 0;
+  if (!order) return false;
+  hash_map_deinit(&tree->children);
+  for (size_t i = tree->nodes.count; i--;) {
+    struct call_node *parent = &nodes[nodes[i].parent];
+    add_weights(&nodes[i].total, nodes[i].self);
+    if (!i) break;
+    add_weights(&parent->total, nodes[i].total);
+    if (parent->child_count > 1) order[shared++] = i;
+    if (parent->child_count == 1) parent->first_child = i;  // An only child needs no sorting.
+  }
+  qsort_r(order, shared, sizeof *order, compare_lightest_first, tree);
+  for (size_t i = 0; i < shared; i++) {
+    struct call_node *node = &nodes[order[i]];
+    node->next_sibling = nodes[node->parent].first_child;
+    nodes[node->parent].first_child = order[i];
+  }
+  return true;
+}
+
+uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool enters, uint32_t *depth) {
+  const struct call_node *nodes = tree->nodes.items;
+  if (enters && nodes[node].first_child) {
+    ++*depth;
+    return nodes[node].first_child;
+  }
+  for (; node && *depth && !nodes[node].next_sibling; --*depth) node = nodes[node].parent;
+  return nodes[node].next_sibling;
+}
+
+// The function under which a node is summed, or zero.
+static uint32_t key_of(const struct call_tree *tree, enum sum_kind kind, uint32_t subject,
+                       uint32_t id) {
+  uint32_t function = tree->nodes.items[id].function,
+           caller = tree->nodes.items[tree->nodes.items[id].parent].function;
+  if (kind == SUM_CALLERS) return function == subject ? caller : 0;
+  return kind == SUM_FUNCTIONS || caller == subject ? function : 0;
+}
+
+struct function_sum *call_tree_sum(const struct call_tree *tree, uint32_t root, enum sum_kind kind,
+                                   uint32_t subject, size_t *count) {
+  size_t size = tree->names.ids.highest + (size_t)1;
+  AUTO_FREE uint32_t *on_path = calloc(size, sizeof *on_path);
+  struct function_sum *sums = on_path ? calloc(size, sizeof *sums) : NULL;
+  *count = 0;
+  for (uint32_t depth = 1, last = root, id;
+       sums && (id = call_tree_next(tree, last, true, &depth)) && depth > 1; last = id) {
+    const struct call_node *node = &tree->nodes.items[id];
+    for (; last != node->parent; last = tree->nodes.items[last].parent)
+      on_path[key_of(tree, kind, subject, last)]--;
+    uint32_t key = key_of(tree, kind, subject, id);
+    sums[key].function = key;
+    add_weights(&sums[key].self, node->self);
+    if (!on_path[key]++) add_weights(&sums[key].total, node->total);
+  }
+  for (size_t i = 1; sums && i < size; i++) {
+    if (sums[i].function) sums[(*count)++] = sums[i];
+  }
+  return sums;
+}
+
+static bool has_nearly_all(const struct call_node *node, const struct call_node *root) {
+  bool has_all = true;
+  for (int side = 0; side < SIDE_COUNT; side++)
+    has_all &= node->total.of[side] >= root->total.of[side] - root->total.of[side] / 50;
+  return has_all;
+}
+
+uint32_t call_tree_trunk_end(const struct call_tree *tree, uint32_t root) {
+  const struct call_node *nodes = tree->nodes.items;
+  uint32_t end = root, last_own = 0;
+  for (uint32_t next; (next = nodes[end].first_child) && has_nearly_all(&nodes[next], &nodes[root]);
+       end = next)
+    if (tree->functions.items[nodes[next].function].owner != OWNER_SYSTEM) last_own = next;
+  return last_own ?: end;
+}
+
+// A subject counts where a stack first enters it, so that one which recurses is not its own caller.
+bool call_tree_invert(struct call_tree *tree, const bool *is_subject, uint32_t max_depth) {
+  AUTO_FREE struct call_node *nodes = tree->nodes.items;
+  struct call_tree old = *tree;
+  struct builder builder = {.tree = tree};
+  memset(&tree->nodes, 0, sizeof tree->nodes);
+  builder.failed = !VECTOR_PUSH(&tree->nodes, (struct call_node){0});
+  bool enters = true;
+  for (uint32_t depth = 0, id = 0;
+       !builder.failed && (id = call_tree_next(&old, id, enters, &depth));) {
+    struct weights weights = !is_subject                      ? nodes[id].self
+                             : is_subject[nodes[id].function] ? nodes[id].total
+                                                              : (struct weights){0};
+    enters = !is_subject || !is_subject[nodes[id].function];
+    if (!weights.of[SIDE_NEW] && !weights.of[SIDE_OLD]) continue;
+    uint32_t node = 0;
+    for (uint32_t caller = id, calls = 0; caller && (!max_depth || calls < max_depth);
+         caller = nodes[caller].parent, calls++)
+      node = descend(&builder, node, nodes[caller].function);
+    add_weights(&tree->nodes.items[node].self, weights);
+  }
+  tree->group_depth = 0;
+  if (builder.failed || !call_tree_finish(tree)) return false;
+  tree->nodes.items->total = nodes->total;
+  return true;
+}

@@ -1,0 +1,98 @@
+// The stacks of a view, merged by the names of their functions. It holds two profiles side by
+// side, for comparing them. All zeros is an empty tree.
+#pragma once
+
+#include "src/report/analysis/frame_owner.h"
+
+enum side { SIDE_NEW, SIDE_OLD, SIDE_COUNT };
+
+struct weights {
+  uint64_t of[SIDE_COUNT];
+};
+
+// Node zero is the root, and a parent comes before its children.
+struct call_node {
+  uint32_t parent;
+  uint32_t function;
+  uint32_t first_child;  // The heaviest. Zero if there is none.
+  uint32_t next_sibling;
+  uint32_t child_count;
+  uint32_t latest_child;  // To be added to, which the next stack often repeats.
+  struct weights self;
+  struct weights total;
+};
+
+struct call_function {
+  uint32_t module;  // Zero if it is in several, or in none.
+  bool is_unnamed;
+  bool is_known;
+  bool is_language;
+  bool is_runtime;
+  bool is_start_up;
+  bool is_partly_folded;  // Its weight is only that of the stacks with no frame of a language.
+  uint8_t owner;          // A frame_owner. Only a tidy view tells.
+  bool is_label;          // Of a group or a row of columns, and no function.
+  // Of one line of a function. The first is that function, if the view links them.
+  uint32_t base, file, line;
+};
+
+struct call_tree {
+  struct interner
+      names;  // Of functions and modules. A function's id is that of its name, after which
+  // a tidy view puts a zero and its module.
+  VECTOR(struct call_function) functions;
+  VECTOR(struct call_node) nodes;
+  struct hash_map children;
+  uint32_t
+      *leaves;  // If the caller sets this, it gets the node of each total that is added, by its id.
+  uint64_t samples[SIDE_COUNT];
+  struct weights waiting;  // The part of the whole that is of waits.
+  bool is_time;            // Whether weights are nanoseconds.
+  bool is_bytes;
+  bool has_old;
+  bool folds_runtimes;
+  uint32_t group_depth;  // How many labels lead to each stack.
+  char unit[64];         // What is counted: "samples", or the event's name.
+};
+
+void call_tree_deinit(struct call_tree *tree);
+
+// These are false when out of memory. The second sums and sorts, after the last of the first.
+bool call_tree_add(struct call_tree *tree, const struct profile *profile, const struct view *view,
+                   enum side side);
+bool call_tree_finish(struct call_tree *tree);
+
+// The function of a frame, in a tree that was made with this view and no lines. Zero if it has
+// none.
+uint32_t call_tree_find(const struct call_tree *tree, const struct view *view,
+                        struct view_frame frame);
+
+static inline const char *call_tree_name(const struct call_tree *tree, uint32_t id) {
+  return id ? (const char *)interner_get(&tree->names, id)->bytes : "";
+}
+
+// The node after this one, depth first, or zero at the end. It keeps `depth` up to date, and climbs
+// no higher than where that is zero.
+uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool enters, uint32_t *depth);
+
+struct function_sum {
+  uint32_t function;
+  struct weights self;
+  struct weights total;  // A stack counts once, however often it recurses.
+};
+
+enum sum_kind { SUM_FUNCTIONS, SUM_CALLERS, SUM_CALLEES };
+
+// Sums every function below a node, or the calls to or from `subject`. The caller frees the array,
+// which is null when out of memory.
+struct function_sum *call_tree_sum(const struct call_tree *tree, uint32_t root, enum sum_kind kind,
+                                   uint32_t subject, size_t *count);
+
+// The last of the calls through which nearly all the weight below a node passes, unless that is
+// inside a standard library that the program has called. It may be that node.
+uint32_t call_tree_trunk_end(const struct call_tree *tree, uint32_t root);
+
+// Turns a finished tree round, so that a node's children are its callers, up to a depth unless that
+// is zero. Its roots are the functions that have weight of their own, or those that `is_subject`
+// marks by id. False when out of memory.
+bool call_tree_invert(struct call_tree *tree, const bool *is_subject, uint32_t max_depth);

@@ -1,0 +1,60 @@
+// Decides which functions changed between two profiles, and in what order they are shown. The text
+// and the page both go by these rules.
+//
+// Two recordings seldom hold the same amount of work, and a function that changes moves the total
+// too. So the yardstick is the code that did not change: the basis says by what factor its weight
+// differs, and every function is judged against that.
+#pragma once
+
+#include "src/report/analysis/call_tree.h"
+
+struct diff_basis {
+  struct weights whole;
+  uint64_t samples[SIDE_COUNT];
+  double scale;           // New weight for each unit of old, in the code that did not change.
+  double scale_variance;  // Relative to the scale. Zero if the work is taken to be the same.
+  bool is_by_share;       // The recordings hold unlike amounts of work, so amounts say nothing.
+  bool is_ambiguous;      // Other code has as good a claim to be unchanged, with a larger scale.
+};
+
+// Compares what the views show, whatever their groups, rows and lines. False when out of memory.
+bool diff_basis_find(struct diff_basis *basis, const struct profile *const profiles[SIDE_COUNT],
+                     const struct view *const views[SIDE_COUNT]);
+
+// In the order of a table's rows.
+enum diff_verdict {
+  DIFF_CHANGED,
+  DIFF_IN_STEP,  // The amount changed, but only as that of the unchanged code did.
+  DIFF_NOISE,
+};
+
+struct diff_change {
+  enum diff_verdict verdict;
+  double excess;  // The new weight less what the scale makes of the old. Its sign is the direction.
+  double rank;    // Among those of one verdict, the highest is shown first.
+};
+
+// For the weights of any function, line or call.
+struct diff_change diff_judge(const struct diff_basis *basis, struct weights weights);
+
+// Negative if the left is shown first, and zero for a tie.
+int diff_compare(struct diff_change left, struct diff_change right);
+
+// What a table shows as the change: percent of the old whole if the basis is by share, and
+// otherwise an amount.
+double diff_shown_change(const struct diff_basis *basis, struct weights weights);
+
+// What follows a row: nothing, or such as "~ noise".
+const char *diff_verdict_mark(enum diff_verdict verdict);
+
+// Says how the totals differ and what the functions are judged against, in sentences that a
+// newline separates.
+struct diff_headline {
+  char text[320];
+};
+struct diff_headline diff_headline(const struct diff_basis *basis);
+
+// Runs of the same work differ by about this much on a shared machine, beyond the sampling.
+#define DIFF_DRIFT 0.03
+// Totals within this part of each other are of one length.
+#define DIFF_EQUAL_LENGTH 0.1

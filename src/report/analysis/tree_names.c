@@ -1,0 +1,116 @@
+#include "src/report/analysis/tree_names.h"
+
+#include <fnmatch.h>
+
+#include "src/base/text.h"
+#include "src/report/model/frame_kinds.h"
+#include "src/report/model/short_name.h"
+
+void tree_names_deinit(tree_names *names) {
+  VECTOR_EACH (name, names) free(*name);
+  VECTOR_FREE(names);
+}
+
+static uint64_t key_of(const tree_names *names, const struct call_tree *tree, uint32_t id) {
+  return hash_bytes(names->items[id], strlen(names->items[id])) + tree->functions.items[id].module;
+}
+
+static bool count_alike(const tree_names *names, const struct call_tree *tree,
+                        struct hash_map *counts) {
+  hash_map_deinit(counts);
+  for (uint32_t id = 1; id < names->count; id++) {
+    uint64_t key = names->items[id] ? key_of(names, tree, id) : 0;
+    if (key && !hash_map_put_id(counts, key, hash_map_get_id(counts, key) + 1)) return false;
+  }
+  return true;
+}
+
+// A number of zero is none.
+static bool set_name(char **place, const char *name, int detail, uint32_t number,
+                     size_t max_bytes) {
+  AUTO_BUFFER struct buffer text = {0}, numbered = {0};
+  AUTO_FREE char *printable =
+      text_for_terminal(detail && max_bytes ? short_name(name, detail, &text) : name);
+  if (!printable) return false;
+  buffer_format(&text, "%s", printable);
+  free(*place);
+  const char *fitting = short_name_fit(&text, max_bytes ?: SIZE_MAX);
+  return (*place = strdup(number ? buffer_format(&numbered, "%s #%u", fitting, number) : fitting));
+}
+
+// Those that look alike get more detail, and if that does not help, a number.
+bool tree_names_init(tree_names *names, const struct call_tree *tree, size_t max_bytes) {
+  struct hash_map counts = {0}, numbers = {0};
+  bool is_done = VECTOR_RESERVE(names, tree->names.ids.highest + (size_t)1);
+  names->count = is_done ? tree->names.ids.highest + (size_t)1 : 0;
+  for (int detail = NAME_SHORT; is_done && detail <= NAME_ARGUMENTS + 1; detail++) {
+    for (uint32_t id = 1; is_done && id < names->count; id++) {
+      const struct call_function *function = &tree->functions.items[id];
+      const char *name = call_tree_name(tree, id);
+      if (!function->is_known || function->base ||
+          (names->items[id] && hash_map_get_id(&counts, key_of(names, tree, id)) < 2))
+        continue;
+      is_done = set_name(&names->items[id], name,
+                         function->is_label        ? 0
+                         : detail > NAME_ARGUMENTS ? NAME_SHORT
+                                                   : detail,
+                         0, max_bytes);
+      if (!is_done || detail <= NAME_ARGUMENTS) continue;
+      uint64_t key = key_of(names, tree, id);
+      uint32_t number = hash_map_get_id(&numbers, key) + 1;
+      is_done =
+          hash_map_put_id(&numbers, key, number) &&
+          set_name(&names->items[id], name, function->is_label ? 0 : NAME_SHORT, number, max_bytes);
+    }
+    is_done = is_done && count_alike(names, tree, &counts);
+  }
+  hash_map_deinit(&counts);
+  hash_map_deinit(&numbers);
+  return is_done;
+}
+
+static bool is_but_for_line(const char *name, const char *wanted) {
+  return text_starts_with(name, wanted) &&
+         (!name[strlen(wanted)] || text_starts_with(name + strlen(wanted), "  "));
+}
+
+static enum name_match match(const char *name, const char *shown, const char *wanted,
+                             struct buffer *scratch) {
+  if (is_but_for_line(name, wanted) || is_but_for_line(shown, wanted)) return MATCH_WHOLE;
+  const char *base = short_name(name, NAME_BASE, scratch);
+  size_t length = strlen(base), wanted_length = strlen(wanted);
+  if (!strcmp(base, wanted) || (text_starts_with(name, wanted) && name[wanted_length] == '('))
+    return MATCH_BASE;
+  if (length > wanted_length && !strcmp(base + length - wanted_length, wanted) &&
+      strchr(":.", base[length - wanted_length - 1]))
+    return MATCH_LAST_PART;
+  return !fnmatch(wanted, base, 0) || !fnmatch(wanted, name, 0) ? MATCH_GLOB : MATCH_NONE;
+}
+
+static enum name_match find_best(const tree_names *names, const struct call_tree *tree,
+                                 const char *wanted, bool takes_runtimes, bool *is_found) {
+  AUTO_BUFFER struct buffer scratch = {0}, plain = {0};
+  const char *alias = frame_plain_name(wanted, "libc.so.6", &plain);
+  enum name_match best = MATCH_NONE;
+  for (uint32_t id = 1; id < names->count; id++) {
+    const char *name = call_tree_name(tree, id);
+    enum name_match found =
+        !names->items[id] || (!takes_runtimes && tree->functions.items[id].is_runtime) ? MATCH_NONE
+        : is_but_for_line(name, alias)                                                 ? MATCH_WHOLE
+                                       : match(name, names->items[id], wanted, &scratch);
+    if (found > best) memset(is_found, 0, id);
+    best = MAX(best, found);
+    is_found[id] = found && found == best;
+  }
+  return best;
+}
+
+// A Python program's main is not the interpreter's.
+enum name_match tree_names_find(const tree_names *names, const struct call_tree *tree,
+                                const char *wanted, bool *is_found) {
+  enum name_match best =
+      tree->folds_runtimes ? find_best(names, tree, wanted, false, is_found) : MATCH_NONE;
+  for (uint32_t id = 1; best > MATCH_GLOB && id < names->count; id++)
+    if (is_found[id] && tree->functions.items[id].is_language) return best;
+  return find_best(names, tree, wanted, true, is_found);
+}

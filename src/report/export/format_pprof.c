@@ -1,0 +1,224 @@
+#include <zlib.h>
+
+#include "protos/pprof.pb-c.h"
+#include "src/report/export/pprof_mappings.h"
+#include "src/report/formats.h"
+#include "src/tracing/event_names.h"
+#include "src/tracing/wire.h"
+
+struct writer {
+  const struct profile *profile;
+  const struct view *view;
+  bool is_heap;
+  struct buffer out;
+  struct interner strings;  // An id is an index, since index zero is the empty string.
+  struct interner functions;
+  struct hash_map locations;  // Those that were written.
+  view_locations stack;
+  struct buffer scratch;
+};
+
+#define WRITE(writer, field, value)             \
+  do {                                          \
+    Pprof__Profile part = PPROF__PROFILE__INIT; \
+    part.field = (value);                       \
+    wire_pack(&(writer)->out, &part.base);      \
+  } while (0)
+
+static uint32_t add_string(struct writer *writer, const char *text) {
+  size_t count = writer->strings.count;
+  uint32_t id = *text ? interner_add(&writer->strings, text, strlen(text)) : 0;
+  writer->out.failed |= *text && !id;
+  if (writer->strings.count > count) WRITE(writer, strings, (char *)text);
+  return id;
+}
+
+static uint32_t add_function(struct writer *writer, struct view_frame frame) {
+  uint32_t names[] = {add_string(writer, frame.function), add_string(writer, frame.file)};
+  size_t count = writer->functions.count;
+  Pprof__Function function = PPROF__FUNCTION__INIT;
+  WIRE_SET(function, id, interner_add(&writer->functions, names, sizeof names));
+  WIRE_SET(function, name, names[0]);
+  WIRE_SET(function, file, names[1]);
+  writer->out.failed |= !function.id;
+  if (writer->functions.count > count) WRITE(writer, function, &function);
+  return function.id;
+}
+
+static void add_mapping(struct writer *writer, const struct pprof_mapping *listed) {
+  const struct profile_module *module = profile_module(writer->profile, listed->module);
+  const struct interned *bytes =
+      module->build_id ? interner_get(&writer->profile->strings, module->build_id) : NULL;
+  char hex[129] = "";
+  for (size_t i = 0; bytes && i < MIN(bytes->size, sizeof hex / 2); i++)
+    snprintf(hex + 2 * i, 3, "%02x", bytes->bytes[i]);
+  Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+  WIRE_SET(mapping, id, listed->module);
+  WIRE_SET(mapping, start, listed->start);
+  WIRE_SET(mapping, limit, listed->limit);
+  WIRE_SET(mapping, offset, listed->offset);
+  WIRE_SET(mapping, path, add_string(writer, pprof_mappings_name(writer->profile, listed->module)));
+  WIRE_SET(mapping, build_id, add_string(writer, hex));
+  WIRE_SET(mapping, has_functions, true);
+  WIRE_SET(mapping, has_files, listed->has_lines);
+  WIRE_SET(mapping, has_line_numbers, listed->has_lines);
+  WIRE_SET(mapping, has_inline_frames, listed->has_lines && !writer->view->hides_inlined);
+  WRITE(writer, mapping, &mapping);
+}
+
+static void add_location(struct writer *writer, uint32_t id) {
+  struct profile_place place = profile_location(writer->profile, id)->place;
+  size_t count = view_frame_count(writer->view, writer->profile, id);
+  Pprof__Line lines[count], *list[count];
+  for (size_t i = 0; i < count; i++) {
+    struct view_frame frame = view_frame_at(writer->profile, id, count - 1 - i, &writer->scratch);
+    pprof__line__init(list[i] = &lines[i]);
+    WIRE_SET(lines[i], function_id, add_function(writer, frame));
+    WIRE_SET(lines[i], number, frame.line);
+  }
+  Pprof__Location location = PPROF__LOCATION__INIT;
+  WIRE_SET(location, id, id);
+  WIRE_SET(location, mapping_id, place.module);
+  WIRE_SET(location, address, place.address);
+  location.lines = list;
+  location.n_lines = count;
+  WRITE(writer, location, &location);
+  writer->out.failed |= !hash_map_put_id(&writer->locations, id, 1);
+}
+
+static void add_sample(struct writer *writer, const struct profile_total *total) {
+  Pprof__Sample sample = PPROF__SAMPLE__INIT;
+  writer->out.failed |=
+      !view_stack(writer->view, writer->profile, total->key.stack, &writer->stack);
+  const uint32_t *stack = writer->stack.items;
+  sample.n_location_ids = writer->stack.count;
+  AUTO_FREE uint64_t *ids = sample.location_ids = calloc(sample.n_location_ids + 1, sizeof *ids);
+  writer->out.failed |= !ids;
+  if (!ids) return;
+  for (size_t i = 0; i < sample.n_location_ids; i++) {
+    ids[sample.n_location_ids - 1 - i] = stack[i];
+    if (!hash_map_get(&writer->locations, stack[i])) add_location(writer, stack[i]);
+  }
+  Pprof__Label labels[3], *list[3];
+  sample.labels = list;
+  for (uint32_t task = total->key.thread; task;
+       task = profile_task(writer->profile, task)->process) {
+    Pprof__Label *label = list[sample.n_labels] = &labels[sample.n_labels];
+    pprof__label__init(label);
+    WIRE_SET(*label, key, add_string(writer, sample.n_labels++ ? "process" : "thread"));
+    WIRE_SET(*label, text,
+             add_string(writer, view_task_name(writer->profile, task, &writer->scratch)));
+  }
+  const struct profile_event *event = &writer->profile->events.items[total->key.event - 1];
+  if (!strcmp(profile_text(writer->profile, event->name), WALL_EVENT_NAME)) {
+    Pprof__Label *label = list[sample.n_labels] = &labels[sample.n_labels];
+    sample.n_labels++;
+    pprof__label__init(label);
+    WIRE_SET(*label, key, add_string(writer, "state"));
+    WIRE_SET(*label, text, add_string(writer, total->key.is_waiting ? "waiting" : "running"));
+  }
+  int64_t values[PPROF_HEAP_MEASURES] = {(int64_t)total->samples, (int64_t)total->weight};
+  sample.values = values;
+  sample.n_values = writer->is_heap ? PPROF_HEAP_MEASURES : writer->view->counts_samples ? 1 : 2;
+  for (size_t i = 0; writer->is_heap && i < PPROF_HEAP_MEASURES; i++) {
+    values[i] = (int64_t)profile_weight_at(
+        writer->profile, (struct profile_key){total->key.stack, total->key.thread,
+                                              .event = writer->profile->heap_events[i]});
+  }
+  WRITE(writer, sample, &sample);
+}
+
+// Zero stands for the samples themselves.
+static Pprof__ValueType type_of(struct writer *writer, uint32_t id) {
+  const char *name = "samples", *unit = "count";
+  if (id) {
+    const struct profile_event *event = &writer->profile->events.items[id - 1];
+    name = profile_text(writer->profile, event->name);
+    unit = event->is_time ? "nanoseconds" : event->is_bytes ? "bytes" : "count";
+  }
+  Pprof__ValueType type = PPROF__VALUE_TYPE__INIT;
+  WIRE_SET(type, type, add_string(writer, name));
+  WIRE_SET(type, unit, add_string(writer, unit));
+  return type;
+}
+
+static void add_sample_type(struct writer *writer, uint32_t event) {
+  Pprof__ValueType type = type_of(writer, event);
+  WRITE(writer, sample_type, &type);
+}
+
+// The event that caused the samples. Zero if those of several are counted together.
+static uint32_t sampled_event(const struct writer *writer) {
+  if (writer->is_heap) return writer->profile->heap_events[HEAP_SPACE];
+  uint32_t event = writer->view->event;
+  VECTOR_EACH (total, &writer->profile->totals) {
+    if (!view_shows(writer->view, writer->profile, total)) continue;
+    if (event && event != total->key.event) return 0;
+    event = total->key.event;
+  }
+  return event;
+}
+
+// An event that is sampled at a frequency may have no fixed period. Then it has an average one.
+static uint64_t period_of(const struct profile *profile, uint32_t id) {
+  const struct profile_event *event = &profile->events.items[id - 1];
+  if (event->period || event->is_heap || !event->samples) return event->period;
+  uint64_t weight = 0;
+  VECTOR_EACH (total, &profile->totals)
+    weight += total->key.event == id ? profile_weight(total) : 0;
+  return weight / event->samples;
+}
+
+static void add_period_and_times(struct writer *writer) {
+  const struct profile *profile = writer->profile;
+  uint32_t event = sampled_event(writer);
+  Pprof__ValueType type = type_of(writer, event);
+  Pprof__Profile part = PPROF__PROFILE__INIT;
+  part.period_type = &type;
+  WIRE_SET(part, period, event ? (int64_t)period_of(profile, event) : 1);
+  WIRE_SET(part, started_at_ns, (int64_t)profile->started_at_ns);
+  WIRE_SET(part, duration_ns, (int64_t)profile->duration_ns);
+  wire_pack(&writer->out, &part.base);
+}
+
+static bool write_gzipped(const struct buffer *bytes, FILE *out) {
+  uint8_t block[64 * KIB];
+  z_stream state = {.next_in = bytes->data, .avail_in = bytes->size};
+  int result =
+      deflateInit2(&state, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY);
+  while (result == Z_OK) {
+    state.next_out = block;
+    state.avail_out = sizeof block;
+    result = deflate(&state, Z_FINISH);
+    fwrite(block, 1, sizeof block - state.avail_out, out);
+  }
+  deflateEnd(&state);
+  return result == Z_STREAM_END;
+}
+
+bool format_pprof(const struct profile *profile, const struct view *view, FILE *out) {
+  struct writer writer = {profile, view,
+                          .is_heap = view->event && profile->events.items[view->event - 1].is_heap};
+  WRITE(&writer, strings, "");
+  // pprof shows the last type unless told otherwise.
+  for (size_t i = 0; writer.is_heap && i < PPROF_HEAP_MEASURES; i++)
+    add_sample_type(&writer, profile->heap_events[i]);
+  if (!writer.is_heap) add_sample_type(&writer, 0);
+  if (!writer.is_heap && !view->counts_samples) add_sample_type(&writer, view->event);
+  pprof_mappings mappings = {0};
+  writer.out.failed |= !pprof_mappings_list(profile, view, &mappings);
+  VECTOR_EACH (mapping, &mappings) add_mapping(&writer, mapping);
+  VECTOR_FREE(&mappings);
+  VECTOR_EACH (total, &profile->totals) {
+    if (view_shows(view, profile, total)) add_sample(&writer, total);
+  }
+  add_period_and_times(&writer);
+  bool is_written = !writer.out.failed && write_gzipped(&writer.out, out);
+  buffer_deinit(&writer.out);
+  VECTOR_FREE(&writer.stack);
+  buffer_deinit(&writer.scratch);
+  interner_deinit(&writer.strings);
+  interner_deinit(&writer.functions);
+  hash_map_deinit(&writer.locations);
+  return is_written;
+}

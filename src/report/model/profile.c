@@ -1,0 +1,101 @@
+#include "src/report/model/profile.h"
+
+#include "src/base/macros.h"
+#include "src/base/text.h"
+
+void profile_deinit(struct profile *profile) {
+  timeline_deinit(&profile->timeline);
+  interner_deinit(&profile->strings);
+  interner_deinit(&profile->modules);
+  interner_deinit(&profile->locations);
+  interner_deinit(&profile->stacks);
+  interner_deinit(&profile->places);
+  interner_deinit(&profile->keys);
+  hash_map_free_all(&profile->segments);
+  hash_map_free_all(&profile->lines);
+  VECTOR_FREE(&profile->totals);
+  VECTOR_FREE(&profile->tasks);
+  VECTOR_FREE(&profile->events);
+}
+
+static uint32_t checked(struct profile *profile, size_t id) {
+  profile->is_out_of_memory |= !id;
+  return id;
+}
+
+uint32_t profile_intern(struct profile *profile, struct interner *interner, const void *value,
+                        size_t size) {
+  return checked(profile, interner_add(interner, value, size));
+}
+
+uint32_t profile_add_text(struct profile *profile, struct cursor bytes) {
+  if (!bytes.left || !*bytes.at) return 0;
+  AUTO_FREE char *raw = strndup((const char *)bytes.at, bytes.left);
+  AUTO_FREE char *text = raw ? text_from_bytes(raw) : NULL;
+  return checked(profile, text ? interner_add(&profile->strings, text, strlen(text)) : 0);
+}
+
+uint32_t profile_add_name(struct profile *profile, const char *name) {
+  return name ? profile_add_text(profile, cursor_over(name, strlen(name))) : 0;
+}
+
+uint32_t profile_add_task(struct profile *profile, struct profile_task task) {
+  return checked(profile, VECTOR_PUSH(&profile->tasks, task) ? profile->tasks.count : 0);
+}
+
+uint32_t profile_add_event(struct profile *profile, struct profile_event event) {
+  event.is_in_last_trace = true;
+  for (size_t i = 0; i < profile->events.count; i++) {
+    if (profile->events.items[i].name != event.name) continue;
+    profile->events.items[i].is_in_last_trace = true;
+    return i + 1;
+  }
+  return checked(profile, VECTOR_PUSH(&profile->events, event) ? profile->events.count : 0);
+}
+
+uint32_t profile_add_sample(struct profile *profile, struct profile_key key, uint64_t samples,
+                            uint64_t weight) {
+  bool has_room = VECTOR_RESERVE(&profile->totals, profile->totals.count + 1);
+  uint32_t id =
+      checked(profile, has_room && key.event ? interner_add(&profile->keys, &key, sizeof key) : 0);
+  if (!id) return 0;
+  struct profile_total *total = &profile->totals.items[id - 1];
+  profile->totals.count = MAX(profile->totals.count, id);
+  total->key = key;
+  total->samples += samples;
+  total->weight += weight;
+  total->heaviest = MAX(total->heaviest, weight);
+  profile->events.items[key.event - 1].samples += samples;
+  return id;
+}
+
+uint64_t profile_weight_at(const struct profile *profile, struct profile_key key) {
+  uint32_t id = interner_find(&profile->keys, &key, sizeof key);
+  return id ? profile_weight(&profile->totals.items[id - 1]) : 0;
+}
+
+void profile_set_lines(struct profile *profile, struct profile_place place,
+                       const struct profile_line *lines, size_t count) {
+  uint32_t id = count ? profile_intern(profile, &profile->places, &place, sizeof place) : 0;
+  if (!id) return;
+  struct profile_lines *copy = malloc(sizeof *copy + count * sizeof *lines);
+  free(hash_map_remove(&profile->lines, id));
+  if (!checked(profile, copy && hash_map_put(&profile->lines, id, copy))) {
+    free(copy);
+    return;
+  }
+  copy->count = count;
+  memcpy(copy->items, lines, count * sizeof *lines);
+}
+
+const struct profile_lines *profile_lines_at(const struct profile *profile,
+                                             struct profile_place place) {
+  return hash_map_get(&profile->lines, interner_find(&profile->places, &place, sizeof place));
+}
+
+uint32_t profile_first_sampled_event(const struct profile *profile) {
+  for (size_t i = 0; i < profile->events.count; i++) {
+    if (profile->events.items[i].samples) return i + 1;
+  }
+  return 0;
+}

@@ -1,0 +1,187 @@
+// What a trace says about stacks, summed over time. Its memory grows with the distinct stacks, and
+// not with the samples. Ids start at 1, and zero stands for none. All zeros is an empty profile.
+#pragma once
+
+#include "src/base/cursor.h"
+#include "src/profiling/common/interner.h"
+#include "src/profiling/symbols/frame_role.h"
+#include "src/report/model/timeline.h"
+
+struct profile_module {
+  uint32_t path;      // As the trace processor names it, with a leading slash.
+  uint32_t build_id;  // Raw bytes.
+};
+
+// The segment of a module's file that holds its code.
+struct profile_segment {
+  uint64_t address;
+  uint64_t bytes;
+  uint64_t offset;
+};
+
+struct profile_place {
+  uint64_t module;
+  uint64_t address;
+};
+
+struct profile_location {
+  struct profile_place place;
+  uint64_t function_offset_plus_one;
+  uint32_t name;
+  uint32_t role;
+  uint32_t file;  // These two are the frame's own. Those of native code are by place.
+  uint32_t line;
+};
+
+struct profile_line {
+  uint32_t function;
+  uint32_t file;
+  uint32_t number;
+};
+
+struct profile_lines {
+  size_t count;
+  struct profile_line items[];  // The innermost inlined function first.
+};
+
+// A process from one exec to the next, or a thread of one for as long as it has one name.
+struct profile_task {
+  int32_t id;
+  uint32_t name;
+  uint32_t process;  // Of a thread.
+  uint32_t command;  // Of a process: its arguments after the first, with spaces between.
+};
+
+struct profile_event {
+  uint32_t name;
+  bool is_time;    // Whether it counts nanoseconds.
+  bool has_waits;  // Whether it is of an off-CPU or a wall-clock profile, whose samples weigh
+                   // unalike.
+  uint64_t samples;
+  bool is_heap;  // Its weights may fall, and it has no samples that could be counted.
+  bool is_bytes;
+  bool is_in_last_trace;  // With samples or none. Whoever adds traces up clears it between them.
+  uint64_t period;        // How far its count rises between samples. Zero if that is not fixed.
+};
+
+// The events of a heap profile, the first four in pprof's order.
+enum heap_measure {
+  HEAP_OBJECTS,
+  HEAP_ALLOC_OBJECTS,
+  HEAP_ALLOC_SPACE,
+  HEAP_SPACE,
+  HEAP_TEMPORARY,  // Objects that were freed before their thread allocated again.
+  HEAP_MEASURE_COUNT
+};
+
+enum { PPROF_HEAP_MEASURES = HEAP_TEMPORARY };
+
+struct profile_key {
+  uint32_t stack;
+  uint32_t thread;
+  uint32_t event;
+  uint32_t is_waiting;
+};
+
+struct profile_total {
+  struct profile_key key;
+  uint64_t samples;
+  uint64_t weight;     // How far the event's count rose.
+  uint64_t heaviest;   // Of the additions to that, or of the waits that they are parts of.
+  uint64_t continued;  // The samples that only continue a wait of the file before.
+  // The capture by stopping sees only some waits, which stand for the thread's others too:
+  uint64_t unseen_waits;
+  uint64_t shared_samples;    // Those that stand for several.
+  uint64_t doubtful_samples;  // Of those, the ones that follow such a sample of another stack.
+  bool has_uncounted;
+  bool is_heaviest_estimate;
+};
+
+// Over a part of a heap profile, a stack may free more than it allocates. That is no growth.
+static inline uint64_t profile_weight(const struct profile_total *total) {
+  return (int64_t)total->weight < 0 ? 0 : total->weight;
+}
+
+struct profile {
+  struct interner strings;
+  struct interner modules;
+  struct hash_map segments;  // By module. Not every trace has them.
+  struct interner locations;
+  struct interner stacks;  // Arrays of locations, the outermost first.
+  struct interner places;
+  struct hash_map lines;  // By place.
+  bool has_language_frames;
+  bool has_source_frames;  // Whether any location has a file of its own.
+  struct interner keys;
+  // In these three, the item with id N is at index N - 1. A total has the id of its key.
+  VECTOR(struct profile_total) totals;
+  VECTOR(struct profile_task) tasks;
+  VECTOR(struct profile_event) events;
+  uint32_t heap_events[HEAP_MEASURE_COUNT];
+  struct timeline
+      timeline;  // If it was asked for. It starts where the part that was asked for does.
+
+  uint64_t samples;  // With stacks.
+  uint64_t kernel_samples;
+  uint64_t unfinished;      // Of those, the stacks that are not whole.
+  uint64_t lost;            // By the kernel.
+  uint64_t skipped;         // By the producer, or for lack of what came before in the trace.
+  uint64_t cut_short;       // Heap profiles that ended before their process and their session.
+  bool has_sampled_counts;  // Whether some counts of objects are not estimates of the true ones.
+  bool lacks_heap_dumps;    // Some were lost, as when a buffer wraps.
+  // Of the part of the trace that was asked for. The start is real time, or zero if unknown.
+  uint64_t started_at_ns;
+  uint64_t duration_ns;
+  bool is_out_of_memory;
+};
+
+void profile_deinit(struct profile *profile);
+
+// These note a lack of memory in the profile, and then return zero.
+uint32_t profile_intern(struct profile *profile, struct interner *interner, const void *value,
+                        size_t size);
+// Bytes that are not UTF-8 are escaped. The empty string is zero.
+uint32_t profile_add_text(struct profile *profile, struct cursor bytes);
+uint32_t profile_add_name(struct profile *profile, const char *name);  // It may be null.
+uint32_t profile_add_task(struct profile *profile, struct profile_task task);
+uint32_t profile_add_event(struct profile *profile, struct profile_event event);
+// Returns the id of its total.
+uint32_t profile_add_sample(struct profile *profile, struct profile_key key, uint64_t samples,
+                            uint64_t weight);
+void profile_set_lines(struct profile *profile, struct profile_place place,
+                       const struct profile_line *lines, size_t count);
+
+// Zero if the key has none.
+uint64_t profile_weight_at(const struct profile *profile, struct profile_key key);
+
+// Zero if no event has samples.
+uint32_t profile_first_sampled_event(const struct profile *profile);
+
+// Null if the place has none.
+const struct profile_lines *profile_lines_at(const struct profile *profile,
+                                             struct profile_place place);
+
+static inline const char *profile_text(const struct profile *profile, uint32_t id) {
+  return id ? (const char *)interner_get(&profile->strings, id)->bytes : "";
+}
+
+static inline const struct profile_module *profile_module(const struct profile *profile,
+                                                          uint32_t id) {
+  return (const struct profile_module *)interner_get(&profile->modules, id)->bytes;
+}
+
+static inline const struct profile_location *profile_location(const struct profile *profile,
+                                                              uint32_t id) {
+  return (const struct profile_location *)interner_get(&profile->locations, id)->bytes;
+}
+
+static inline const uint32_t *profile_stack(const struct profile *profile, uint32_t id,
+                                            size_t *depth) {
+  const struct interned *stack = interner_get(&profile->stacks, id);
+  *depth = stack->size / sizeof(uint32_t);
+  return (const uint32_t *)stack->bytes;
+}
+
+static inline struct profile_task *profile_task(const struct profile *profile, uint32_t id) {
+  return &profile->tasks.items[id - 1];
+}

@@ -1,0 +1,127 @@
+#include "src/report/model/view.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+
+#include "src/base/text.h"
+#include "src/report/model/command_line.h"
+
+const char *const view_frames_names[] = {"language", "all", "native", NULL};
+
+static bool matches(const char *pattern, const struct profile *profile,
+                    const struct profile_task *task) {
+  uint64_t id;
+  const char *name = profile_text(profile, task->name);
+  if (!pattern) return true;
+  if (text_to_number(pattern, &id)) return id == (uint64_t)task->id;
+  return !strcmp(pattern, name) || !fnmatch(pattern, name, 0) ||
+         !fnmatch(pattern, command_line_program(name), 0);
+}
+
+bool view_shows(const struct view *view, const struct profile *profile,
+                const struct profile_total *total) {
+  if (view->event && view->event != total->key.event) return false;
+  if (!view->event && profile->events.items[total->key.event - 1].is_heap) return false;
+  if (view->hidden_stacks && view->hidden_stacks[total->key.stack]) return false;
+  if (!total->key.thread) return true;
+  const struct profile_task *thread = profile_task(profile, total->key.thread);
+  return matches(view->thread, profile, thread) &&
+         matches(view->process, profile, profile_task(profile, thread->process));
+}
+
+uint64_t view_hidden_weight(const struct view *view, const struct profile *profile) {
+  struct view whole = *view;
+  uint64_t weight = 0;
+  whole.hidden_stacks = NULL;
+  VECTOR_EACH (total, &profile->totals) {
+    if (view->hidden_stacks && view->hidden_stacks[total->key.stack] &&
+        view_shows(&whole, profile, total))
+      weight += view_weight(&whole, total);
+  }
+  return weight;
+}
+
+static bool is_subject_in_fold(const struct view *view, const struct profile *profile,
+                               uint32_t location) {
+  return view->unfolded[location] && profile_location(profile, location)->role == ROLE_RUNTIME;
+}
+
+// Without its neighbours, a runtime's function would have the time of its callees as its own.
+static bool is_unfolded(const struct view *view, const struct profile *profile,
+                        const uint32_t *stack, size_t depth, size_t index) {
+  return view->unfolded[stack[index]] ||
+         (index && is_subject_in_fold(view, profile, stack[index - 1])) ||
+         (index + 1 < depth && is_subject_in_fold(view, profile, stack[index + 1]));
+}
+
+bool view_stack(const struct view *view, const struct profile *profile, uint32_t stack,
+                view_locations *locations) {
+  size_t depth;
+  const uint32_t *all = profile_stack(profile, stack, &depth);
+  if (!VECTOR_RESERVE(locations, depth)) return false;
+  bool has_language = false;
+  for (size_t i = 0;
+       i < depth && profile->has_language_frames && view->frames != FRAMES_ALL && !has_language;
+       i++)
+    has_language = role_is_language(profile_location(profile, all[i])->role);
+  locations->count = 0;
+  for (size_t i = 0; i < depth; i++) {
+    enum frame_role role = has_language ? profile_location(profile, all[i])->role : ROLE_PLAIN;
+    if ((view->frames == FRAMES_NATIVE ? !role_is_language(role) : role != ROLE_RUNTIME) ||
+        (view->unfolded && is_unfolded(view, profile, all, depth, i)))
+      locations->items[locations->count++] = all[i];
+  }
+  return true;
+}
+
+size_t view_frame_count(const struct view *view, const struct profile *profile, uint32_t location) {
+  const struct profile_lines *lines =
+      profile_lines_at(profile, profile_location(profile, location)->place);
+  return lines && !view->hides_inlined ? lines->count : 1;
+}
+
+struct view_frame view_frame_at(const struct profile *profile, uint32_t id, size_t index,
+                                struct buffer *scratch) {
+  const struct profile_location *location = profile_location(profile, id);
+  const struct profile_lines *lines = profile_lines_at(profile, location->place);
+  struct profile_line line = lines ? lines->items[lines->count - 1 - index]
+                                   : (struct profile_line){0, location->file, location->line};
+  const char *path = profile_text(profile, profile_module(profile, location->place.module)->path);
+  struct view_frame frame = {profile_text(profile, line.function
+                                                       ?: index ? 0
+                                                                : location->name),
+                             profile_text(profile, line.file),
+                             line.number,
+                             text_last_path_part(path),
+                             false,
+                             path,
+                             role_is_language(location->role),
+                             location->role == ROLE_RUNTIME};
+  if (*frame.function) return frame;
+  uint64_t offset = location->function_offset_plus_one;
+  frame.is_unnamed = true;
+  // The addresses of generated code and of the kernel say nothing about their functions.
+  frame.function = !strcmp(path, "/[jit]") ? "[jit]"
+                   : !strcmp(path, "/kernel")
+                       ? "[kernel]"
+                       : buffer_format(scratch, "%s+0x%" PRIx64, frame.module,
+                                       location->place.address - (offset ? offset - 1 : 0));
+  return frame;
+}
+
+const char *view_task_name(const struct profile *profile, uint32_t id, struct buffer *scratch) {
+  const struct profile_task *task = profile_task(profile, id);
+  const char *name = profile_text(profile, task->name);
+  if (!*name)
+    return buffer_format(scratch, "[%s %d]", task->process ? "thread" : "process", task->id);
+  return task->process ? name : command_line_program(name);
+}
+
+const char *view_task_label(const struct profile *profile, uint32_t id, struct buffer *scratch) {
+  const struct profile_task *task = profile_task(profile, id);
+  const char *name = view_task_name(profile, id, scratch);
+  if (!task->name) return name;
+  buffer_format(scratch, "%s [%d]", name, task->id);
+  command_line_append_arguments(scratch, profile_text(profile, task->command));
+  return buffer_append(scratch, "", 1) ? (const char *)scratch->data : name;
+}

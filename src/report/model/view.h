@@ -1,0 +1,95 @@
+// Which of a profile's totals a report shows, what each weighs, and what its frames are called.
+#pragma once
+
+#include "src/base/buffer.h"
+#include "src/report/model/profile.h"
+
+enum view_group { GROUP_NONE, GROUP_PROCESS, GROUP_THREAD, GROUP_STATE, GROUP_PID, GROUP_TID };
+
+// What a table's rows may be of, in place of functions.
+enum view_column {
+  COLUMN_NONE,
+  COLUMN_PROCESS,
+  COLUMN_PID,
+  COLUMN_THREAD,
+  COLUMN_MODULE,
+  COLUMN_COMM,
+  COLUMN_FUNCTION,
+  COLUMN_COUNT
+};
+
+// Which frames of a stack that has those of a language. Any other stack is shown whole.
+enum view_frames {
+  FRAMES_LANGUAGE,  // All but the runtime's own.
+  FRAMES_ALL,
+  FRAMES_NATIVE,
+};
+
+extern const char *const view_frames_names[];  // In that order, and then a null.
+
+struct view {
+  const char *process;  // An id, or a glob for the name. Null for all.
+  const char *thread;
+  uint32_t event;  // Zero for all.
+  bool counts_samples;
+  bool hides_inlined;
+  bool by_line;  // Whether each line of a function is a frame of its own.
+  enum view_group group;
+  enum view_frames frames;
+  // For people: a function's parts and aliases count as one, and namesakes in two modules as two.
+  bool is_tidy;
+  bool links_lines;  // With `by_line`: whether a tree also knows the function of each line.
+  bool is_flat;  // Whether only the names of the functions are wanted, and the sum of the weights.
+  const struct profile *compared;          // The other of two profiles, or null.
+  enum view_column columns[COLUMN_COUNT];  // If there are any, they take the place of each stack.
+  const bool *hidden_stacks;               // By id. May be null.
+  // By id: locations that are shown whatever `frames` says, with their callers and callees. May be
+  // null.
+  const bool *unfolded;
+  const char *const *own_globs;  // What the user calls their code, and then a null. May be null.
+};
+
+bool view_shows(const struct view *view, const struct profile *profile,
+                const struct profile_total *total);
+
+static inline bool view_is_of_heap(const struct view *view, const struct profile *profile) {
+  return view->event && profile->events.items[view->event - 1].is_heap;
+}
+
+static inline uint64_t view_weight(const struct view *view, const struct profile_total *total) {
+  return view->counts_samples ? total->samples : profile_weight(total);
+}
+
+// Of the stacks that it would show if they were not hidden.
+uint64_t view_hidden_weight(const struct view *view, const struct profile *profile);
+
+// Copies the locations of a stack that the view shows, the outermost first. False when out of
+// memory.
+typedef VECTOR(uint32_t) view_locations;
+bool view_stack(const struct view *view, const struct profile *profile, uint32_t stack,
+                view_locations *locations);
+
+struct view_frame {
+  const char *function;
+  const char *file;  // Empty if unknown.
+  uint32_t line;
+  const char *module;
+  bool is_unnamed;
+  const char *path;  // The module's.
+  bool is_language;
+  bool is_runtime;
+};
+
+// A location is one frame, and one more for each function inlined there.
+size_t view_frame_count(const struct view *view, const struct profile *profile, uint32_t location);
+
+// Index zero is the outermost. Code with no name is called module+0x…, in `scratch`.
+struct view_frame view_frame_at(const struct profile *profile, uint32_t location, size_t index,
+                                struct buffer *scratch);
+
+// The name of a process or thread, or else its id, in `scratch`.
+const char *view_task_name(const struct profile *profile, uint32_t task, struct buffer *scratch);
+
+// The same with its id, and for a process as much of its command line as tells it from its
+// namesakes.
+const char *view_task_label(const struct profile *profile, uint32_t task, struct buffer *scratch);

@@ -1,0 +1,39 @@
+// Turns the running totals in one sequence's heap dumps into a profile's weights. A dump comes in
+// one or more packets, its parts. All zeros is a fresh one.
+#pragma once
+
+#include "protos/trace.pb-c.h"
+#include "src/report/model/profile.h"
+
+struct heap_measures {
+  uint64_t of[HEAP_MEASURE_COUNT];
+  uint64_t sampled_blocks;
+};
+
+struct heap_pending_sample {
+  uint64_t iid;
+  uint32_t site;
+  uint32_t thread;
+  bool is_wanted;
+  struct heap_measures totals;
+};
+
+struct heap_dumps {
+  struct interner sites;                // A process, a heap and a stack's iid.
+  VECTOR(struct heap_measures) totals;  // The last of each site, by its id.
+  VECTOR(struct heap_pending_sample)
+  pending;  // A stack may be defined after the part that uses it.
+};
+
+void heap_dumps_deinit(struct heap_dumps *dumps);
+
+// Takes one part of a dump. Unless `is_wanted`, its totals only become the base of later ones.
+void heap_dumps_add(struct heap_dumps *dumps, struct profile *profile, const Pb__HeapDump *dump,
+                    uint32_t thread, bool is_wanted);
+
+// Call it after the last part. The maps give the profile's stacks by iid: those that the dump
+// itself defines, and those of its sequence. Returns how many sampled blocks were left out for lack
+// of a stack. A later dump that has the stack makes up for them.
+uint64_t heap_dumps_commit(struct heap_dumps *dumps, struct profile *profile,
+                           const struct hash_map *own_stacks,
+                           const struct hash_map *interned_stacks);

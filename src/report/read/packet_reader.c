@@ -1,0 +1,330 @@
+#include "src/report/read/packet_reader.h"
+
+#include "protos/trace.pb-c.h"
+#include "src/profiling/symbols/demangle.h"
+#include "src/report/read/sequence.h"
+#include "src/tracing/trace_fields.h"
+#include "src/tracing/wire_reader.h"
+
+enum { KERNEL_MODE = 1, MAX_LINES = 256 };
+
+// So much of a wait as is in the range.
+struct last_wait {
+  uint64_t ended_at_ns;  // On the trace's own clock.
+  uint64_t length_ns;
+  uint32_t stack;
+  uint32_t part;
+};
+
+void packet_reader_next_file(struct packet_reader *reader, bool is_continued, uint64_t offset_ns) {
+  struct sequence *sequence;
+  HASH_MAP_EACH (sequence, &reader->sequences) sequence_deinit(sequence);
+  hash_map_free_all(&reader->sequences);
+  memset(reader->starts_ns, 0, sizeof reader->starts_ns);
+  reader->offset_ns = offset_ns;
+  reader->file_length_ns = 0;
+  if (is_continued) return;
+  task_names_deinit(&reader->tasks);
+  hash_map_free_all(&reader->last_waits);
+  hash_map_deinit(&reader->last_shared_stacks);
+}
+
+void packet_reader_deinit(struct packet_reader *reader) {
+  packet_reader_next_file(reader, false, 0);
+}
+
+static void read_clocks(struct packet_reader *reader, struct cursor bytes) {
+  AUTO_MESSAGE Pb__ClockSnapshot *snapshot = pb__clock_snapshot__unpack(NULL, bytes.left, bytes.at);
+  reader->part++;
+  for (size_t i = 0; snapshot && i < snapshot->n_clocks; i++) {
+    uint32_t clock = snapshot->clocks[i]->clock_id;
+    if (clock < COUNT_OF(reader->starts_ns) && !reader->starts_ns[clock])
+      reader->starts_ns[clock] = snapshot->clocks[i]->timestamp;
+  }
+}
+
+static bool find_clocks(void *context, struct cursor packet) {
+  struct packet_reader *reader = context;
+  WIRE_EACH (field, packet)
+    if (field.number == PACKET_CLOCK_SNAPSHOT) read_clocks(reader, field.bytes);
+  return !reader->starts_ns[PB__TRACE_CLOCK__BOOTTIME];
+}
+
+struct trace_start packet_reader_peek_start(int fd) {
+  struct packet_reader reader = {0};
+  trace_stream_peek(fd, find_clocks, &reader);
+  return (struct trace_start){reader.starts_ns[PB__TRACE_CLOCK__BOOTTIME],
+                              reader.starts_ns[PB__TRACE_CLOCK__REALTIME]};
+}
+
+static void read_symbols(struct profile *profile, struct cursor bytes) {
+  AUTO_MESSAGE Pb__ModuleSymbols *symbols = pb__module_symbols__unpack(NULL, bytes.left, bytes.at);
+  if (!symbols) return;
+  AUTO_BUFFER struct buffer scratch = {0};
+  struct profile_module module = {profile_add_name(profile, symbols->path), 0};
+  module.build_id =
+      sequence_read_build_id(profile, cursor_over(symbols->build_id.data, symbols->build_id.len));
+  struct profile_place place = {interner_find(&profile->modules, &module, sizeof module), 0};
+  for (size_t i = 0; place.module && i < symbols->n_address_symbols; i++) {
+    const Pb__AddressSymbols *address = symbols->address_symbols[i];
+    struct profile_line lines[MAX_LINES];
+    size_t count = MIN(address->n_lines, MAX_LINES);
+    for (size_t j = 0; j < count; j++) {
+      const Pb__Line *line = address->lines[j];
+      lines[j] = (struct profile_line){
+          profile_add_name(profile, demangle(line->function_name ?: "", &scratch)),
+          profile_add_name(profile, line->source_file_name), line->line_number};
+    }
+    place.address = address->address;
+    profile_set_lines(profile, place, lines, count);
+  }
+}
+
+struct packet {
+  uint64_t timestamp;
+  uint32_t clock;
+  uint32_t sequence_id;
+  uint32_t flags;
+  bool follows_loss;
+  bool is_first;
+  struct cursor defaults;
+  struct cursor interned;
+  struct cursor sample;
+  struct cursor heap;
+  struct cursor names;
+  bool is_service_event;
+};
+
+// Takes a time since the start of the recording.
+static void note_time(struct packet_reader *reader, uint64_t time_ns) {
+  struct profile *profile = reader->profile;
+  uint64_t from_ns = reader->options.from_ns,
+           epoch_ns = reader->starts_ns[PB__TRACE_CLOCK__REALTIME];
+  uint64_t end_ns = MAX(from_ns, MIN(time_ns, reader->options.to_ns ?: time_ns));
+  if (epoch_ns && !profile->started_at_ns)
+    profile->started_at_ns = epoch_ns - reader->offset_ns + from_ns;
+  profile->duration_ns = MAX(profile->duration_ns, end_ns - from_ns);
+}
+
+// Since the start of the recording. A file's first samples may be older than its clocks.
+static uint64_t time_of(struct packet_reader *reader, const struct sequence *sequence,
+                        const struct packet *packet) {
+  uint32_t clock = packet->clock ?: sequence->clock ?: PB__TRACE_CLOCK__BOOTTIME;
+  uint64_t *start_ns = &reader->starts_ns[clock < COUNT_OF(reader->starts_ns) ? clock : 0];
+  if (!*start_ns) *start_ns = packet->timestamp;
+  uint64_t time_ns = packet->timestamp + reader->offset_ns;
+  return time_ns - MIN(*start_ns, time_ns);
+}
+
+static bool is_in_range(struct packet_reader *reader, uint64_t time_ns) {
+  note_time(reader, time_ns);
+  return time_ns >= reader->options.from_ns &&
+         (!reader->options.to_ns || time_ns < reader->options.to_ns);
+}
+
+// Cuts a wait, given by its end and its length, to the range. False if none of it is inside.
+static bool cut_to_range(struct packet_reader *reader, uint64_t *end_ns, uint64_t *length_ns) {
+  uint64_t from_ns = reader->options.from_ns, to_ns = reader->options.to_ns ?: UINT64_MAX;
+  bool ends_inside = is_in_range(reader, *end_ns);
+  if (*end_ns < from_ns) return false;
+  *length_ns -= MIN(*end_ns - MIN(*end_ns, to_ns), *length_ns);
+  *end_ns = MIN(*end_ns, to_ns);
+  if (from_ns) *length_ns = MIN(*length_ns, *end_ns - from_ns);
+  return ends_inside || *length_ns;
+}
+
+// A rotation writes a wait that goes on, and starts it again at the same instant in the next file.
+static void join_wait(struct packet_reader *reader, uint32_t tid, uint64_t began_at_ns,
+                      struct last_wait wait, struct profile_total *total) {
+  struct last_wait *last = hash_map_get(&reader->last_waits, tid);
+  if (!last) return hash_map_put_copy(&reader->last_waits, tid, &wait, sizeof wait);
+  if (last->part != wait.part && last->stack == wait.stack && last->ended_at_ns == began_at_ns) {
+    wait.length_ns += last->length_ns;
+    total->continued++;
+    total->heaviest = MAX(total->heaviest, wait.length_ns);
+  }
+  *last = wait;
+}
+
+// The total already has the sample, as one wait.
+static void take_estimate(struct packet_reader *reader, struct profile_total *total, uint32_t tid,
+                          struct cursor sample, uint64_t weight) {
+  uint64_t count = 1;
+  bool is_estimate = false;
+  WIRE_EACH (field, sample) {
+    is_estimate |= field.number == SAMPLE_WAIT_COUNT;
+    if (field.number == SAMPLE_WAIT_COUNT) count = field.value;
+  }
+  if (weight == total->heaviest) total->is_heaviest_estimate = is_estimate;
+  total->has_uncounted |= !count;
+  if (count <= 1) return;
+  uint32_t last_stack = hash_map_get_id(&reader->last_shared_stacks, tid);
+  hash_map_put_id(&reader->last_shared_stacks, tid, total->key.stack);
+  total->unseen_waits += count - 1;
+  total->shared_samples++;
+  total->doubtful_samples += last_stack && last_stack != total->key.stack;
+}
+
+// Takes a time since the start of the recording.
+static void add_in_time(struct packet_reader *reader, uint32_t total, uint64_t time_ns,
+                        struct timed_sample sample) {
+  struct profile *profile = reader->profile;
+  if (reader->options.timeline_intervals) {
+    profile->timeline.max_intervals = reader->options.timeline_intervals;
+    profile->is_out_of_memory |=
+        !timeline_add(&profile->timeline, total, time_ns - reader->options.from_ns,
+                      sample.key.is_waiting ? sample.weight : 0, sample.weight);
+  }
+  if (reader->options.samples)
+    profile->is_out_of_memory |= !VECTOR_PUSH(reader->options.samples, sample);
+}
+
+static uint32_t find_thread(struct packet_reader *reader, const struct packet *packet, uint64_t pid,
+                            uint64_t tid) {
+  if (!reader->options.by_thread) return 0;
+  return task_names_find(&reader->tasks, reader->profile, packet->sequence_id, (int32_t)pid,
+                         (int32_t)tid);
+}
+
+static void add_sample(struct packet_reader *reader, const struct sequence *sequence,
+                       const struct packet *packet, const uint64_t *values, struct profile_key key,
+                       uint64_t whole_weight) {
+  struct profile *profile = reader->profile;
+  uint64_t skip_reason = values[SAMPLE_SKIP_REASON], weight = whole_weight;
+  if (skip_reason == PB__SKIP_REASON__OUT_OF_SCOPE) return;
+  uint64_t taken_ns = time_of(reader, sequence, packet), time_ns = taken_ns;
+  if (key.is_waiting ? !cut_to_range(reader, &time_ns, &weight) : !is_in_range(reader, time_ns))
+    return;
+  profile->skipped += skip_reason || (values[SAMPLE_CALLSTACK] && !key.stack);
+  if (skip_reason || !key.stack || (sequence->is_wall && !weight)) return;
+  key.thread = find_thread(reader, packet, values[SAMPLE_PID], values[SAMPLE_TID]);
+  uint32_t total = profile_add_sample(profile, key, 1, weight);
+  if (!total) return;
+  if (key.is_waiting)
+    take_estimate(reader, &profile->totals.items[total - 1], values[SAMPLE_TID], packet->sample,
+                  weight);
+  if (key.is_waiting)
+    join_wait(reader, values[SAMPLE_TID], packet->timestamp - whole_weight,
+              (struct last_wait){packet->timestamp, weight, key.stack, reader->part},
+              &profile->totals.items[total - 1]);
+  add_in_time(reader, total, time_ns,
+              (struct timed_sample){key, values[SAMPLE_CPU],
+                                    packet->timestamp - (taken_ns - time_ns), weight});
+  profile->samples++;
+  profile->kernel_samples += values[SAMPLE_CPU_MODE] == KERNEL_MODE;
+  profile->unfinished += values[SAMPLE_UNWIND_ERROR] != 0;
+}
+
+static void read_sample(struct packet_reader *reader, struct sequence *sequence,
+                        const struct packet *packet) {
+  struct profile *profile = reader->profile;
+  uint64_t values[SAMPLE_FIELD_COUNT] = {0}, follower = 0, last_count = 0;
+  WIRE_EACH (field, packet->sample) {
+    if (field.number == SAMPLE_FOLLOWER_COUNTS) last_count = field.value;
+    if (field.number == SAMPLE_FOLLOWER_COUNTS && ++follower != sequence->counter_index) continue;
+    if (field.number < SAMPLE_FIELD_COUNT) values[field.number] = field.value;
+  }
+  if (values[SAMPLE_RECORDS_LOST]) {
+    profile->lost += values[SAMPLE_RECORDS_LOST];
+    if (!sequence->event || !profile->events.items[sequence->event - 1].has_waits)
+      sequence_note_gap(sequence);
+    return;
+  }
+  uint32_t stack = hash_map_get_id(&sequence->tables[TABLE_STACKS], values[SAMPLE_CALLSTACK]);
+  if (stack && !sequence->has_defaults)
+    sequence_assume_defaults(sequence, profile, reader->options.event);
+  if (!sequence->event) return;
+  uint64_t count = values[sequence->counter_index ? SAMPLE_FOLLOWER_COUNTS : SAMPLE_TIMEBASE_COUNT];
+  uint64_t weight = sequence_weigh(sequence, profile, values[SAMPLE_CPU], count);
+  struct profile_key key = {stack, 0, sequence->event,
+                            profile->events.items[sequence->event - 1].has_waits};
+  if (sequence->is_wall)
+    key.is_waiting = sequence_weigh(sequence, profile, ~values[SAMPLE_CPU], last_count) != 0;
+  add_sample(reader, sequence, packet, values, key, weight);
+}
+
+static void read_heap(struct packet_reader *reader, struct sequence *sequence,
+                      const struct packet *packet) {
+  AUTO_MESSAGE Pb__HeapPacket *part =
+      pb__heap_packet__unpack(NULL, packet->heap.left, packet->heap.at);
+  if (!part) return;
+  for (size_t i = 0; i < part->n_dumps; i++) {
+    uint64_t pid = part->dumps[i]->pid;
+    heap_dumps_add(&sequence->heap, reader->profile, part->dumps[i],
+                   find_thread(reader, packet, pid, pid),
+                   is_in_range(reader, time_of(reader, sequence, packet)));
+  }
+  sequence_read_dump_definitions(sequence, reader->profile, packet->heap);
+  reader->profile->lacks_heap_dumps |= !sequence->has_state && part->index;
+  if (part->is_continued) return;
+  uint64_t left_out =
+      heap_dumps_commit(&sequence->heap, reader->profile, &sequence->dump_tables[TABLE_STACKS],
+                        &sequence->tables[TABLE_STACKS]);
+  if (sequence->has_state) reader->profile->skipped += left_out;
+  sequence_end_dump(sequence);
+}
+
+static struct sequence *find_sequence(struct packet_reader *reader, uint32_t id) {
+  struct sequence *sequence = hash_map_get(&reader->sequences, id);
+  if (sequence) return sequence;
+  sequence = calloc(1, sizeof *sequence);
+  if (sequence && hash_map_put(&reader->sequences, id, sequence)) return sequence;
+  free(sequence);
+  reader->profile->is_out_of_memory = true;
+  return NULL;
+}
+
+static void apply_to_sequence(struct packet_reader *reader, struct sequence *sequence,
+                              const struct packet *packet) {
+  if (packet->follows_loss) sequence_note_gap(sequence);
+  if (packet->is_first) sequence->counts_from_zero = true;
+  if (packet->flags & PB__SEQUENCE_FLAG__STATE_CLEARED) {
+    sequence_forget_interned(sequence);
+    sequence->has_state = true;
+  } else if (packet->follows_loss) {
+    sequence->has_state = false;
+  }
+  if (packet->defaults.at)
+    sequence_read_defaults(sequence, reader->profile, packet->defaults, reader->options.event);
+  if (!sequence->has_state && (packet->flags & PB__SEQUENCE_FLAG__NEEDS_STATE)) {
+    reader->profile->skipped += packet->sample.at != NULL;
+    reader->profile->lacks_heap_dumps |= packet->heap.at != NULL;
+    sequence_note_gap(sequence);
+    return;
+  }
+  if (packet->interned.at && sequence->has_state)
+    sequence_read_interned(sequence, reader->profile, packet->interned);
+  if (packet->sample.at) read_sample(reader, sequence, packet);
+  if (packet->heap.at) read_heap(reader, sequence, packet);
+}
+
+bool packet_reader_visit(void *context, struct cursor bytes) {
+  struct packet_reader *reader = context;
+  struct packet packet = {0};
+  for (struct wire_field field; wire_next(&bytes, &field);) {
+    if (field.number == PACKET_TIMESTAMP) packet.timestamp = field.value;
+    if (field.number == PACKET_CLOCK) packet.clock = field.value;
+    if (field.number == PACKET_SEQUENCE_ID) packet.sequence_id = field.value;
+    if (field.number == PACKET_SEQUENCE_FLAGS) packet.flags |= field.value;
+    if (field.number == PACKET_STATE_CLEARED && field.value)
+      packet.flags |= PB__SEQUENCE_FLAG__STATE_CLEARED;
+    if (field.number == PACKET_PREVIOUS_DROPPED) packet.follows_loss = field.value;
+    if (field.number == PACKET_FIRST_ON_SEQUENCE) packet.is_first = field.value;
+    if (field.number == PACKET_DEFAULTS) packet.defaults = field.bytes;
+    if (field.number == PACKET_INTERNED_DATA) packet.interned = field.bytes;
+    if (field.number == PACKET_PERF_SAMPLE) packet.sample = field.bytes;
+    if (field.number == PACKET_HEAP) packet.heap = field.bytes;
+    if (field.number == PACKET_CLOCK_SNAPSHOT) read_clocks(reader, field.bytes);
+    if (field.number == PACKET_MODULE_SYMBOLS) read_symbols(reader->profile, field.bytes);
+    if (field.number == PACKET_PROCESS_TREE) packet.names = field.bytes;
+    packet.is_service_event |= field.number == PACKET_SERVICE_EVENT;
+  }
+  if (packet.names.at && reader->options.by_thread)
+    task_names_read(&reader->tasks, reader->profile, packet.sequence_id, packet.names);
+  uint64_t start_ns = reader->starts_ns[PB__TRACE_CLOCK__BOOTTIME];
+  if (packet.is_service_event && start_ns && packet.timestamp > start_ns)
+    reader->file_length_ns = MAX(reader->file_length_ns, packet.timestamp - start_ns);
+  struct sequence *sequence = bytes.failed ? NULL : find_sequence(reader, packet.sequence_id);
+  if (sequence) apply_to_sequence(reader, sequence, &packet);
+  return !bytes.failed;
+}

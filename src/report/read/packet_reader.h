@@ -1,0 +1,59 @@
+// Adds the packets of a trace to a profile. It keeps and drops the same samples as Perfetto's
+// trace processor.
+#pragma once
+
+#include "src/report/read/task_names.h"
+#include "src/report/read/trace_stream.h"
+
+struct timed_sample {
+  struct profile_key key;
+  uint32_t cpu;
+  uint64_t time_ns;  // On the trace's own clock.
+  uint64_t weight;
+};
+
+typedef VECTOR(struct timed_sample) timed_samples;
+
+struct read_options {
+  const char *event;            // A timebase or a follower. Null for every timebase.
+  bool by_thread;               // Whether totals are kept apart by thread.
+  uint64_t from_ns;             // Since the start of the recording. A wait is cut to the range.
+  uint64_t to_ns;               // Zero for its end.
+  uint32_t timeline_intervals;  // The most. Zero for no timeline.
+  timed_samples *samples;       // Unless this is null, each sample is added to it too.
+};
+
+// The caller sets the first two fields, and zeroes the rest.
+struct packet_reader {
+  struct profile *profile;
+  struct read_options options;
+
+  // Of the recording:
+  struct task_names tasks;
+  struct hash_map last_waits;          // By tid.
+  struct hash_map last_shared_stacks;  // By thread: of its last wait that stood for several.
+  uint32_t part;  // Rises with each file, also of several that are joined into one.
+
+  // Of the present file:
+  struct hash_map sequences;
+  uint64_t starts_ns[8];    // By clock. Zero until known.
+  uint64_t offset_ns;       // Of its start, from that of the recording.
+  uint64_t file_length_ns;  // Up to the last event that says that tracing has started or ended.
+};
+
+void packet_reader_deinit(struct packet_reader *reader);
+
+// Prepares for another file, which starts a recording, or continues the last so long after its
+// start.
+void packet_reader_next_file(struct packet_reader *reader, bool is_continued, uint64_t offset_ns);
+
+// Reads a file's first clocks, and closes the descriptor. Those that it lacks are zero.
+struct trace_start {
+  uint64_t boot_ns;
+  uint64_t real_ns;
+};
+struct trace_start packet_reader_peek_start(int fd);
+
+// Its context is the reader. False if the packet is malformed. One of compressed packets is not
+// opened here.
+trace_stream_visitor packet_reader_visit;

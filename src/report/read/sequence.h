@@ -1,0 +1,60 @@
+// What one sequence of a trace has interned, as ids of a profile, and what its samples count.
+// All zeros is a fresh one.
+#pragma once
+
+#include "src/report/read/heap_dumps.h"
+
+enum sequence_table {
+  TABLE_NAMES,
+  TABLE_PATHS,
+  TABLE_SOURCES,
+  TABLE_BUILD_IDS,
+  TABLE_MAPPINGS,
+  TABLE_FRAMES,
+  TABLE_STACKS,
+  TABLE_COUNT
+};
+
+struct sequence {
+  bool has_state;  // From a reset until a loss.
+  struct hash_map tables[TABLE_COUNT];
+  struct hash_map dump_tables[TABLE_COUNT];  // What the present heap dump has defined for itself.
+  uint32_t clock;
+
+  bool has_defaults;       // Whether its events have been described.
+  uint32_t event;          // Zero if it has none of the events that are wanted.
+  uint32_t counter_index;  // Zero for the timebase, and otherwise which follower.
+  uint64_t usual_weight;   // Zero if it varies.
+  bool may_be_late;        // Whether its timer may miss periods, and its clock counts only what is
+                           // sampled.
+  bool is_wall;            // Whether its last follower counts the time of waits.
+  bool counts_from_zero;   // Whether the sequence is whole so far.
+  struct hash_map counts;  // The last running totals, by CPU.
+  struct heap_dumps heap;
+};
+
+void sequence_deinit(struct sequence *sequence);
+void sequence_forget_interned(struct sequence *sequence);
+void sequence_read_interned(struct sequence *sequence, struct profile *profile, struct cursor data);
+
+// Reads the definitions in a HeapPacket, which last until the end of its dump.
+void sequence_read_dump_definitions(struct sequence *sequence, struct profile *profile,
+                                    struct cursor part);
+void sequence_end_dump(struct sequence *sequence);
+
+// Returns the id of a string of the profile, or zero for a file that has no build id.
+uint32_t sequence_read_build_id(struct profile *profile, struct cursor bytes);
+
+// Reads a PacketDefaults. With no wanted event, the timebase is taken.
+void sequence_read_defaults(struct sequence *sequence, struct profile *profile,
+                            struct cursor defaults, const char *wanted_event);
+
+// For a sequence that describes no events. The trace processor takes its samples for the CPU
+// clock's.
+void sequence_assume_defaults(struct sequence *sequence, struct profile *profile,
+                              const char *wanted_event);
+
+// Returns the weight of a sample with this running total.
+uint64_t sequence_weigh(struct sequence *sequence, const struct profile *profile, uint32_t cpu,
+                        uint64_t total);
+void sequence_note_gap(struct sequence *sequence);

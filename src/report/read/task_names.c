@@ -1,0 +1,115 @@
+#include "src/report/read/task_names.h"
+
+#include "protos/trace.pb-c.h"
+#include "src/tracing/wire_reader.h"
+
+struct lookup {
+  struct task_names *names;
+  struct profile *profile;
+  uint32_t sequence;
+};
+
+void task_names_deinit(struct task_names *names) {
+  hash_map_deinit(&names->processes);
+  hash_map_deinit(&names->threads);
+  hash_map_deinit(&names->earlier_threads);
+}
+
+static uint64_t key_of(uint32_t sequence, int32_t id) {
+  return (uint64_t)sequence << 32 | (uint32_t)id;
+}
+
+static uint32_t present_task(const struct hash_map *present, uint32_t sequence, int32_t id) {
+  return hash_map_get_id(present, key_of(sequence, id)) ?: hash_map_get_id(present, key_of(0, id));
+}
+
+static uint32_t make_present(const struct lookup *lookup, struct hash_map *present, int32_t id,
+                             uint32_t task) {
+  lookup->profile->is_out_of_memory |=
+      task && !(hash_map_put_id(present, key_of(lookup->sequence, id), task) &&
+                hash_map_put_id(present, key_of(0, id), task));
+  return task;
+}
+
+// A name may come after the samples.
+static bool may_take_name(const struct profile_task *task, uint32_t name) {
+  return !name || !task->name || task->name == name;
+}
+
+static void read_process(const struct lookup *lookup, const Pb__Process *message) {
+  struct profile *profile = lookup->profile;
+  struct hash_map *present = &lookup->names->processes;
+  AUTO_BUFFER struct buffer arguments = {0};
+  for (size_t i = 1; i < message->n_cmdline; i++) {
+    buffer_append(&arguments, " ", i > 1);
+    buffer_append(&arguments, message->cmdline[i], strlen(message->cmdline[i]));
+  }
+  struct profile_task task = {
+      message->pid, profile_add_name(profile, message->cmdline[0]),
+      .command = profile_add_text(profile, cursor_over(arguments.data, arguments.size))};
+  uint32_t id = present_task(present, lookup->sequence, task.id);
+  const struct profile_task *old = id ? profile_task(profile, id) : NULL;
+  // Another name or other arguments mean that it ran another program.
+  bool is_same =
+      old && (message->corrects_title || !old->name ||
+              (may_take_name(old, task.name) && (!old->command || old->command == task.command)));
+  if (is_same) {
+    task.name = task.name ?: old->name;
+    *profile_task(profile, id) = task;
+  }
+  make_present(lookup, present, task.id, is_same ? id : profile_add_task(profile, task));
+}
+
+static uint32_t find_process(const struct lookup *lookup, int32_t pid) {
+  struct hash_map *present = &lookup->names->processes;
+  return present_task(present, lookup->sequence, pid)
+             ?: make_present(&(struct lookup){.profile = lookup->profile}, present, pid,
+                             profile_add_task(lookup->profile, (struct profile_task){.id = pid}));
+}
+
+// The threads of a pool may take the name of each job.
+static uint32_t add_thread(const struct lookup *lookup, struct profile_task task) {
+  struct hash_map *earlier = &lookup->names->earlier_threads;
+  uint64_t key = hash_bytes(&task, sizeof task);
+  uint32_t id = hash_map_get_id(earlier, key);
+  if (id && !memcmp(profile_task(lookup->profile, id), &task, sizeof task)) return id;
+  id = profile_add_task(lookup->profile, task);
+  lookup->profile->is_out_of_memory |= id && !hash_map_put_id(earlier, key, id);
+  return id;
+}
+
+static uint32_t find_thread(const struct lookup *lookup, int32_t pid, int32_t tid, uint32_t name) {
+  struct hash_map *present = &lookup->names->threads;
+  uint32_t process = find_process(lookup, pid), id = present_task(present, lookup->sequence, tid);
+  if (!process) return 0;
+  struct profile_task *thread = id ? profile_task(lookup->profile, id) : NULL;
+  if (!thread || thread->process != process || !may_take_name(thread, name)) {
+    // A process that takes a new title keeps its threads.
+    if (thread && !name && profile_task(lookup->profile, thread->process)->id == pid)
+      name = thread->name;
+    id = add_thread(lookup, (struct profile_task){tid, name, .process = process});
+  } else if (name) {
+    thread->name = name;
+  } else {
+    return id;
+  }
+  return make_present(name ? lookup : &(struct lookup){.profile = lookup->profile}, present, tid,
+                      id);
+}
+
+void task_names_read(struct task_names *names, struct profile *profile, uint32_t sequence,
+                     struct cursor bytes) {
+  const struct lookup lookup = {names, profile, sequence};
+  AUTO_MESSAGE Pb__ProcessTree *tree = pb__process_tree__unpack(NULL, bytes.left, bytes.at);
+  for (size_t i = 0; tree && i < tree->n_processes; i++)
+    if (tree->processes[i]->n_cmdline) read_process(&lookup, tree->processes[i]);
+  for (size_t i = 0; tree && i < tree->n_threads; i++) {
+    const Pb__Thread *thread = tree->threads[i];
+    find_thread(&lookup, thread->tgid, thread->tid, profile_add_name(profile, thread->name));
+  }
+}
+
+uint32_t task_names_find(struct task_names *names, struct profile *profile, uint32_t sequence,
+                         int32_t pid, int32_t tid) {
+  return find_thread(&(struct lookup){names, profile, sequence}, pid, tid, 0);
+}

@@ -1,0 +1,160 @@
+#include "src/report/read/trace_stream.h"
+
+#include <errno.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#include "src/base/log.h"
+#include "src/tracing/trace_fields.h"
+#include "src/tracing/wire_reader.h"
+
+enum {
+  PACKET_TAG = 1 << 3 | WIRE_BYTES,
+  PACKET_DEFLATED = 50,
+  PACKET_ZSTD = 133,
+  READ_BYTES = 256 * 1024,
+};
+
+struct stream {
+  trace_stream_visitor *visit;
+  void *context;
+  uint64_t packets;
+  struct buffer inflated;
+  uint64_t open_recordings;  // Ours that have started and not ended. Files may be joined.
+};
+
+static bool inflate_zlib(struct cursor in, struct buffer *out) {
+  z_stream state = {.next_in = (Bytef *)in.at, .avail_in = in.left};
+  int result = inflateInit2(&state, MAX_WBITS + 32);  // With either kind of header.
+  while (result == Z_OK && out->size < MAX_PACKET_BYTES &&
+         (state.next_out = buffer_room(out, READ_BYTES))) {
+    state.avail_out = READ_BYTES;
+    result = inflate(&state, Z_NO_FLUSH);
+    out->size += READ_BYTES - state.avail_out;
+  }
+  inflateEnd(&state);
+  return result == Z_STREAM_END;
+}
+
+static bool inflate_zstd(struct cursor in, struct buffer *out) {
+  ZSTD_DCtx *state = ZSTD_createDCtx();
+  ZSTD_inBuffer input = {in.at, in.left, 0};
+  size_t result = 1;
+  for (bool has_moved = state;
+       has_moved && result && !ZSTD_isError(result) && out->size < MAX_PACKET_BYTES;) {
+    ZSTD_outBuffer output = {buffer_room(out, READ_BYTES), READ_BYTES, 0};
+    if (output.dst) result = ZSTD_decompressStream(state, &output, &input);
+    out->size += output.pos;
+    has_moved = output.pos;
+  }
+  ZSTD_freeDCtx(state);
+  return !result;
+}
+
+bool trace_stream_visit(struct cursor bytes, trace_stream_visitor *visit, void *context) {
+  for (struct wire_field packet; wire_next(&bytes, &packet);) {
+    if (packet.number != 1 || !packet.bytes.at || !visit(context, packet.bytes)) return false;
+  }
+  return !bytes.failed;
+}
+
+static void note_service_event(struct stream *stream, struct cursor packet, struct cursor event) {
+  struct wire_field fields[PACKET_SEQUENCE_ID + 1];
+  wire_collect(packet, fields, COUNT_OF(fields));
+  if (fields[PACKET_SEQUENCE_ID].value != FILE_EVENTS_SEQUENCE_ID) return;
+  WIRE_EACH (field, event) {
+    if (field.number == SERVICE_EVENT_STARTED) stream->open_recordings++;
+    if (field.number == SERVICE_EVENT_DISABLED && stream->open_recordings)
+      stream->open_recordings--;
+  }
+}
+
+static bool take_packet(struct stream *stream, struct cursor packet) {
+  WIRE_EACH (field, packet) {
+    if (field.number == PACKET_SERVICE_EVENT) note_service_event(stream, packet, field.bytes);
+    if (field.number != PACKET_DEFLATED && field.number != PACKET_ZSTD) continue;
+    struct buffer *out = &stream->inflated;
+    buffer_clear(out);
+    return (field.number == PACKET_ZSTD ? inflate_zstd(field.bytes, out)
+                                        : inflate_zlib(field.bytes, out)) &&
+           trace_stream_visit(cursor_over(out->data, out->size), stream->visit, stream->context);
+  }
+  return stream->visit(stream->context, packet);
+}
+
+// Removes the whole packets from the buffer. False if what follows them is no packet.
+static bool take_packets(struct stream *stream, struct buffer *pending) {
+  struct cursor rest = cursor_over(pending->data, pending->size);
+  bool is_sound = true;
+  while (is_sound && rest.left) {
+    struct cursor next = rest;
+    is_sound = cursor_u8(&next) == PACKET_TAG;
+    uint64_t size = cursor_varint(&next);
+    is_sound &= size <= MAX_PACKET_BYTES && !(next.failed && rest.left > WIRE_MAX_FIELD_BYTES);
+    const uint8_t *packet = cursor_take(&next, size);
+    if (!is_sound || !packet || !(is_sound = take_packet(stream, cursor_over(packet, size)))) break;
+    stream->packets += size > 0;
+    rest = next;
+  }
+  buffer_consume(pending, pending->size - rest.left);
+  return is_sound;
+}
+
+void trace_stream_peek(int fd, trace_stream_visitor *visit, void *context) {
+  enum { FIRST_BYTES = 4096, MAX_PEEK_BYTES = 4 * MIB };
+  gzFile file = gzdopen(fd, "rb");
+  if (!file) {
+    close(fd);
+    return;
+  }
+  struct stream stream = {.visit = visit, .context = context};
+  AUTO_BUFFER struct buffer pending = {0};
+  for (unsigned size = FIRST_BYTES; size <= MAX_PEEK_BYTES; size *= 2) {
+    uint8_t *room = buffer_room(&pending, size);
+    int got = room ? gzread(file, room, size) : 0;
+    pending.size += MAX(got, 0);
+    if (got <= 0 || !take_packets(&stream, &pending)) break;
+  }
+  gzclose(file);
+  buffer_deinit(&stream.inflated);
+}
+
+enum trace_state trace_stream_read(int fd, const char *name, trace_stream_visitor *visit,
+                                   void *context, struct error *error) {
+  gzFile file = gzdopen(fd, "rb");
+  if (!file) return error_out_of_memory(error);
+  struct stream stream = {.visit = visit, .context = context};
+  AUTO_BUFFER struct buffer pending = {0};
+  bool is_sound = true;
+  int got = 0, status;
+  for (uint8_t *room; is_sound && (room = buffer_room(&pending, READ_BYTES)) &&
+                      (got = gzread(file, room, READ_BYTES)) > 0;) {
+    pending.size += got;
+    is_sound = take_packets(&stream, &pending);
+  }
+  int failure = errno;
+  gzerror(file, &status);
+  gzclose(file);
+  buffer_deinit(&stream.inflated);
+  if (pending.failed) {
+    error_out_of_memory(error);
+  } else if (status == Z_ERRNO) {
+    error_set(error, "cannot read %s: %s; give the path of a trace file", name, strerror(failure));
+  } else if (!stream.packets) {
+    error_set(error, "%s is %s; give a file from `tperf record` or `perfetto`", name,
+              pending.size || got ? "not a Perfetto trace" : "empty");
+  } else if (!is_sound || pending.size || status != Z_OK) {
+    log_line("warning: %s is %s after %llu packets; using those", name,
+             is_sound ? "cut off" : "damaged", (unsigned long long)stream.packets);
+    return is_sound ? TRACE_CUT_OFF : TRACE_DAMAGED;
+  } else if (stream.open_recordings) {
+    log_line(
+        "warning: %s was cut before the end of its recording, as when tperf is killed, is still "
+        "running or fills the disk; using its %llu packets",
+        name, (unsigned long long)stream.packets);
+    return TRACE_CUT_OFF;
+  } else {
+    return TRACE_WHOLE;
+  }
+  return TRACE_UNREADABLE;
+}

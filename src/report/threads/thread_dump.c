@@ -1,0 +1,229 @@
+#include "src/report/threads/thread_dump.h"
+
+#include <inttypes.h>
+
+#include "src/base/text.h"
+
+static const char *const state_names[] = {"running", "blocked", "stopped"};
+
+struct dump {
+  const struct profile *profile;
+  const struct view *view;
+  thread_waits *waits;
+  FILE *out;
+  const struct profile_key **samples;  // By the index of a thread's wait. Null for one with none.
+  view_locations locations;
+  struct buffer scratch;
+};
+
+static const struct profile_key *sample_of(const struct dump *dump,
+                                           const struct thread_wait *thread) {
+  return dump->samples[thread - dump->waits->items];
+}
+
+static uint32_t stack_of(const struct dump *dump, const struct thread_wait *thread) {
+  return sample_of(dump, thread) ? sample_of(dump, thread)->stack : 0;
+}
+
+typedef bool frame_visitor(struct dump *dump, struct view_frame frame, size_t depth,
+                           bool is_inlined);
+
+// The innermost first, until the visitor returns true. Returns whether it did.
+static bool visit_frames(struct dump *dump, const struct view *view, uint32_t stack,
+                         frame_visitor *visit) {
+  if (!stack || !view_stack(view, dump->profile, stack, &dump->locations)) return false;
+  for (size_t i = dump->locations.count, depth = 0; i--;) {
+    uint32_t location = dump->locations.items[i];
+    for (size_t index = view_frame_count(view, dump->profile, location); index--;)
+      if (visit(dump, view_frame_at(dump->profile, location, index, &dump->scratch), depth++,
+                index > 0))
+        return true;
+  }
+  return false;
+}
+
+static bool is_mutex_frame(struct dump *dump UNUSED, struct view_frame frame, size_t depth UNUSED,
+                           bool is_inlined UNUSED) {
+  return strstr(frame.function, "pthread_mutex_") && strstr(frame.function, "lock");
+}
+
+static bool is_join_frame(struct dump *dump UNUSED, struct view_frame frame, size_t depth UNUSED,
+                          bool is_inlined UNUSED) {
+  return strstr(frame.function, "pthread_") && strstr(frame.function, "join");
+}
+
+// A counter on which a thread waits may happen to equal a thread's id. A stripped C library has no
+// name for its joins, but a mutex with a live owner is sure enough without one.
+static void check_wait(struct dump *dump, struct thread_wait *thread) {
+  bool is_mutex = thread->awaits == AWAITS_MUTEX;
+  if (!thread->awaits || (is_mutex && thread->owner) ||
+      visit_frames(dump, &(struct view){.frames = FRAMES_ALL}, stack_of(dump, thread),
+                   is_mutex ? is_mutex_frame : is_join_frame))
+    return;
+  thread->awaits = AWAITS_NOTHING;
+  thread->owner = NULL;
+}
+
+static void print_text(const struct dump *dump, const char *before, const char *bytes,
+                       const char *after) {
+  AUTO_FREE char *text = text_for_terminal(bytes);
+  fprintf(dump->out, "%s%s%s", before, text ?: "", after);
+}
+
+static const char *program_of(struct dump *dump, const struct thread_wait *thread) {
+  const struct profile_key *sample = sample_of(dump, thread);
+  return sample
+             ? view_task_name(dump->profile, profile_task(dump->profile, sample->thread)->process,
+                              &dump->scratch)
+             : thread->name;
+}
+
+static bool print_frame(struct dump *dump, struct view_frame frame, size_t depth UNUSED,
+                        bool is_inlined) {
+  print_text(dump, "    ", frame.function, "");
+  if (*frame.file) print_text(dump, "  at ", frame.file, "");
+  if (*frame.file && frame.line) fprintf(dump->out, ":%u", frame.line);
+  if (!*frame.file && !frame.is_unnamed && *frame.function != '[')
+    print_text(dump, "  in ", frame.module, "");
+  fputs(is_inlined ? "  (inlined)\n" : "\n", dump->out);
+  return false;
+}
+
+static void print_state(const struct dump *dump, const struct thread_wait *thread) {
+  fputs(state_names[thread->state], dump->out);
+  if (thread->call) fprintf(dump->out, " in %s", thread->call);
+  if (thread->file) print_text(dump, " on ", thread->file, "");
+  pid_t owner = thread->owner ? thread->owner->tid : thread->owner_id;
+  if (thread->awaits == AWAITS_END_OF_THREAD) fprintf(dump->out, ", until thread %d ends", owner);
+  if (thread->awaits == AWAITS_MUTEX) {
+    fprintf(dump->out, ", on the mutex at 0x%" PRIx64 ", which thread %d holds%s", thread->address,
+            owner, thread->owner ? "" : "; that thread has ended, or is in another process");
+  }
+  fputc('\n', dump->out);
+}
+
+static bool has_same_state(const struct thread_wait *one, const struct thread_wait *other) {
+  return one->state == other->state && !strcmp(one->name, other->name) &&
+         !strcmp(one->call ?: "", other->call ?: "") &&
+         !strcmp(one->file ?: "", other->file ?: "") && one->awaits == other->awaits &&
+         (!one->awaits || one->address == other->address);
+}
+
+// Threads that follow each other in the group share a line if they differ only in their ids.
+static void print_group(struct dump *dump, const struct thread_wait *first, bool *is_printed) {
+  const struct thread_wait *end = dump->waits->items + dump->waits->count, *last = NULL;
+  fputc('\n', dump->out);
+  for (const struct thread_wait *thread = first;; thread++) {
+    bool is_over = thread == end || thread->pid != first->pid;
+    if (!is_over && stack_of(dump, thread) != stack_of(dump, first)) continue;
+    bool joins_line = !is_over && last && has_same_state(last, thread);
+    if (last && !joins_line) {
+      print_text(dump, " (", last->name, "): ");
+      print_state(dump, last);
+    }
+    if (is_over) break;
+    fprintf(dump->out, joins_line ? ", %d" : "  Thread %d", thread->tid);
+    is_printed[thread - dump->waits->items] = true;
+    last = thread;
+  }
+  if (!stack_of(dump, first))
+    fputs("    [no stack: the thread is new, or did not stop in time]\n", dump->out);
+  visit_frames(dump, dump->view, stack_of(dump, first), print_frame);
+}
+
+static bool print_for_people(struct dump *dump) {
+  AUTO_FREE bool *is_printed = calloc(dump->waits->count + 1, sizeof *is_printed);
+  if (!is_printed) return false;
+  VECTOR_EACH (thread, dump->waits) {
+    if (thread == dump->waits->items || thread->pid != thread[-1].pid) {
+      fprintf(dump->out, "%sProcess %d", thread == dump->waits->items ? "" : "\n", thread->pid);
+      print_text(dump, " (", program_of(dump, thread), ")\n");
+    }
+    if (!is_printed[thread - dump->waits->items]) print_group(dump, thread, is_printed);
+  }
+  VECTOR_EACH (thread, dump->waits) {
+    if (!thread_waits_starts_deadlock(dump->waits, thread)) continue;
+    fprintf(dump->out, "\nDeadlock: thread %d", thread->tid);
+    for (const struct thread_wait *next = thread->owner; next && next != thread; next = next->owner)
+      fprintf(dump->out, " waits for thread %d, which", next->tid);
+    fprintf(dump->out, " waits for %s.\n", thread->owner == thread ? "itself" : "the first");
+  }
+  return true;
+}
+
+static void print_json_text(const struct dump *dump, const char *before, const char *bytes) {
+  fputs(before, dump->out);
+  text_print_json(bytes, dump->out);
+}
+
+static bool print_json_frame(struct dump *dump, struct view_frame frame, size_t depth,
+                             bool is_inlined) {
+  print_json_text(dump, depth ? ", {\"function\": " : "{\"function\": ", frame.function);
+  print_json_text(dump, ", \"module\": ", frame.module);
+  if (*frame.file) print_json_text(dump, ", \"file\": ", frame.file);
+  if (frame.line) fprintf(dump->out, ", \"line\": %u", frame.line);
+  fprintf(dump->out, ", \"inlined\": %s}", is_inlined ? "true" : "false");
+  return false;
+}
+
+static void print_json_thread(struct dump *dump, const struct thread_wait *thread) {
+  fprintf(dump->out, "\n{\"pid\": %d, \"tid\": %d", thread->pid, thread->tid);
+  print_json_text(dump, ", \"process\": ", program_of(dump, thread));
+  print_json_text(dump, ", \"name\": ", thread->name);
+  print_json_text(dump, ", \"state\": ", state_names[thread->state]);
+  if (thread->call) print_json_text(dump, ", \"call\": ", thread->call);
+  if (thread->file) print_json_text(dump, ", \"file\": ", thread->file);
+  if (thread->awaits == AWAITS_MUTEX)
+    fprintf(dump->out, ", \"mutex\": \"0x%" PRIx64 "\"", thread->address);
+  if (thread->awaits)
+    fprintf(dump->out, ", \"waits_for\": %d",
+            thread->owner ? thread->owner->tid : thread->owner_id);
+  fputs(", \"frames\": [", dump->out);
+  visit_frames(dump, dump->view, stack_of(dump, thread), print_json_frame);
+  fputs("]}", dump->out);
+}
+
+static void print_json(struct dump *dump) {
+  const char *separator = "";
+  fputs("{\"threads\": [", dump->out);
+  VECTOR_EACH (thread, dump->waits) {
+    if (thread != dump->waits->items) fputc(',', dump->out);
+    print_json_thread(dump, thread);
+  }
+  fputs("],\n\"deadlocks\": [", dump->out);
+  VECTOR_EACH (thread, dump->waits) {
+    if (!thread_waits_starts_deadlock(dump->waits, thread)) continue;
+    fprintf(dump->out, "%s[%d", separator, thread->tid);
+    for (const struct thread_wait *next = thread->owner; next && next != thread; next = next->owner)
+      fprintf(dump->out, ", %d", next->tid);
+    fputc(']', dump->out);
+    separator = ", ";
+  }
+  fputs("]}\n", dump->out);
+}
+
+bool thread_dump_print(const struct profile *profile, const struct view *view, thread_waits *waits,
+                       bool is_json, FILE *out) {
+  AUTO_FREE const struct profile_key **samples =
+      calloc(waits->count + 1, sizeof(const struct profile_key *));
+  struct dump dump = {profile, view, waits, out, .samples = samples};
+  struct hash_map by_tid = {0};
+  bool is_printed = samples;
+  VECTOR_EACH (total, &profile->totals)
+    is_printed &=
+        hash_map_put(&by_tid, profile_task(profile, total->key.thread)->id, (void *)&total->key);
+  for (size_t i = 0; is_printed && i < waits->count; i++) {
+    struct thread_wait *thread = &waits->items[i];
+    samples[i] = hash_map_get(&by_tid, thread->tid);
+    // It has changed its state since the sample.
+    if (samples[i] && samples[i]->is_waiting == (thread->state == THREAD_RUNNING))
+      thread_wait_reset(thread, samples[i]->is_waiting ? THREAD_BLOCKED : THREAD_RUNNING);
+    check_wait(&dump, thread);
+  }
+  if (is_printed && is_json) print_json(&dump);
+  is_printed = is_printed && (is_json || print_for_people(&dump));
+  hash_map_deinit(&by_tid);
+  VECTOR_FREE(&dump.locations);
+  buffer_deinit(&dump.scratch);
+  return is_printed;
+}

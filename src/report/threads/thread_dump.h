@@ -1,0 +1,12 @@
+// The output of `tperf stacks`, for people and as JSON. docs/cli.md describes both.
+#pragma once
+
+#include <stdio.h>
+
+#include "src/report/model/view.h"
+#include "src/report/threads/thread_waits.h"
+
+// The profile has one sample of each thread. It unlinks the waits that their stacks do not bear
+// out. False when out of memory.
+bool thread_dump_print(const struct profile *profile, const struct view *view, thread_waits *waits,
+                       bool is_json, FILE *out);
