@@ -11,7 +11,7 @@
 #include "src/base/text.h"
 #include "src/profiling/elf/elf_file.h"
 #include "src/profiling/memory/advice.h"
-#include "src/profiling/memory/misfit.h"
+#include "src/profiling/memory/program_check.h"
 #include "src/profiling/memory/unseen_memory.h"
 
 // The daemon is this process, so a wait for it always ends, and only the profile would be hurt by
@@ -106,12 +106,12 @@ static const char *search_path(char *library, struct buffer *path) {
 
 bool preload_init(struct preload *preload, const char *program, struct error *error) {
   AUTO_ELF_FILE struct elf_file file;
-  int fd = misfit_open_program(AT_FDCWD, program, true);
-  enum heap_greeting misfit = misfit_find(fd);
+  int fd = program_check_open(AT_FDCWD, program, true);
+  enum heap_obstacle unfit = program_check_find_obstacle(fd);
   bool is_elf = elf_file_open(&file, fd);
-  if (misfit)
+  if (unfit)
     return error_set(error, "cannot profile the heap of %.300s: %s", program,
-                     heap_advice_on_greeting(misfit));
+                     heap_advice_on_obstacle(unfit));
   const char *obstacle = is_elf ? find_obstacle(&file) : NULL;
   if (obstacle) return error_set(error, "%.300s %s", program, obstacle);
   struct symbol_findings found = is_elf ? read_symbols(&file) : (struct symbol_findings){0};

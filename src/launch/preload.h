@@ -9,7 +9,7 @@ struct known_allocator {
   const char *remedy;
 };
 
-// All zeros is an empty one.
+// Starts as all zeros.
 struct preload {
   char *variables[5];  // Additions to the environment, which end with null.
   // Null unless the program has an allocator linked in that the library cannot notice by itself.
@@ -17,6 +17,7 @@ struct preload {
   char socket_name[32];
 };
 
-// Fails if the program cannot load the library. It needs a deinit whether or not this succeeds.
+// Fails if the program cannot load the library. The struct needs a deinit whether or not this
+// succeeds.
 bool preload_init(struct preload *preload, const char *program, struct error *error);
 void preload_deinit(struct preload *preload);

@@ -5,16 +5,19 @@ import shutil
 import signal
 import socket
 import struct
+import subprocess
 import time
+from pathlib import Path
 
 from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.faults import fail_each_allocation, idle_descriptors, with_failing_malloc
-from test.rigs.heap import HeapService, amounts, heap_source
+from test.rigs.heap import Client, HeapService, amounts, heap_source
 from test.rigs.processes import AS_NOBODY, children, descriptors, paused, run, running, wait_until
 from test.rigs.workloads import compile_c, program
 
 FLOOD = 100000 * 1024  # What the order "m" allocates.
+VERSION_OFFSET = 156  # In the control page of every version.
 
 
 def exactly(config):
@@ -204,6 +207,25 @@ def test_targets_that_cannot_be_profiled_are_explained(folder):
     assert "t-static) is linked statically" in notes and "t-setuid) is setuid" in notes, notes
     assert f"t-plain) lacks the heap profiler's library; start it with LD_PRELOAD={paths.OUT}/libtperf_heap.so " \
            f"TPERF_HEAP_SOCKET={folder}/run/socket" in notes
+
+
+@each(older_that_came_first=(1, False), newer_that_introduced_itself=(1000, True))
+def test_a_library_of_another_version(folder, version, has_daemon):
+    with HeapService(folder) as service, open(folder / "errors", "w") as errors:
+        if has_daemon:
+            service.start()
+        with running(heap(folder), "serve", env=service.client_env, bufsize=0, stdin=subprocess.PIPE,
+                     stdout=subprocess.PIPE, stderr=errors) as process:
+            client = Client(process)
+            client.do(".")
+            page, = (path for path in Path(f"/proc/{process.pid}/map_files").iterdir() if "memfd:" in os.readlink(path))
+            with open(page, "r+b", buffering=0) as control:
+                os.pwrite(control.fileno(), struct.pack("I", version), VERSION_OFFSET)
+                before = control.read()
+                trace = profile(service if has_daemon else service.start(), client, "1")
+                assert page.read_bytes() == before
+        assert "different versions" in trace.notes and "different versions" in service.log(), trace.notes
+    assert not amounts(trace).allocated and not (folder / "errors").read_text()
 
 
 def test_refusals_and_warnings(folder):

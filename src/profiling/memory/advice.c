@@ -6,9 +6,9 @@
 #include "src/base/cursor.h"
 #include "src/profiling/process/proc_file.h"
 
-const char *heap_advice_on_greeting(uint8_t greeting) {
+const char *heap_advice_on_obstacle(uint8_t obstacle) {
   static const char *const reasons[] = {
-      [HEAP_HERE_IS_FILE] = "the profiler has too few descriptors left; raise its ulimit -n",
+      [HEAP_NO_OBSTACLE] = "the profiler has too few descriptors left; raise its ulimit -n",
       [HEAP_OVER_SIZE_LIMIT] = "its ulimit -f is too low for a memory file of 64 KiB; raise it",
       [HEAP_NO_DESCRIPTOR] = "it has no descriptor to spare; raise its ulimit -n",
       [HEAP_NO_FILE] =
@@ -21,9 +21,9 @@ const char *heap_advice_on_greeting(uint8_t greeting) {
           "it inherits a seccomp filter that may kill it for our calls; turn that sandbox off",
       [HEAP_SANDBOX_FOR_CHILDREN] =
           "what it starts inherits a seccomp filter that may kill for our calls; turn that off",
-      [HEAP_LIBRARY_OUT_OF_REACH] =
+      [HEAP_LIBRARY_UNREADABLE] =
           "it may not read our library, or has another root; install tperf where it can"};
-  return greeting < COUNT_OF(reasons) ? reasons[greeting] : NULL;
+  return obstacle < COUNT_OF(reasons) ? reasons[obstacle] : NULL;
 }
 
 char *heap_advice_find_library(void) {

@@ -1,4 +1,5 @@
-// Why a process cannot be profiled, and what to do about it. Each text follows its subject.
+// Why a process cannot be profiled, and what to do about it. Each text is written to follow the
+// process's name.
 #pragma once
 
 #include "src/profiling/memory/registry.h"
@@ -9,14 +10,14 @@
   "is setuid, setgid or has file capabilities, so the loader keeps the heap profiler's library " \
   "out; profile a plain copy of it"
 
-// Why a process that sent this greeting is not profiled, as a sentence. Null for one that is not
-// known.
-const char *heap_advice_on_greeting(uint8_t greeting);
+// The obstacle and its remedy, as a sentence. Null for a value that is not known.
+const char *heap_advice_on_obstacle(uint8_t obstacle);
 
 // The library that belongs to this program, in a build or in an installation. The caller frees the
 // path, which is null if it is not there.
 char *heap_advice_find_library(void);
 
+// Why a running process in which the library was not found cannot be profiled.
 void heap_advice_for(const struct heap_registry *registry, pid_t pid, enum heap_presence presence,
                      struct error *advice);
 

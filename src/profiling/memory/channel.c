@@ -19,19 +19,23 @@ bool channel_is_safe_file(int file) {
          status.st_size >= HEAP_RING_OFFSET;
 }
 
-static void listen_for_bell(void *argument) {
+static void forward_wakeups(void *argument) {
   struct channel *channel = argument;
-  _Atomic uint32_t *doorbell = &channel->reader.control->doorbell;
-  prctl(PR_SET_NAME, "doorbell");
-  for (uint32_t seen = *doorbell; !channel->is_closing; seen = *doorbell) {
+  _Atomic uint32_t *wakeups = &channel->reader.control->wakeups;
+  prctl(PR_SET_NAME, "heap wake-ups");
+  for (uint32_t seen = *wakeups; !channel->is_closing; seen = *wakeups) {
     channel->is_due = true;
     uv_async_send(channel->waker);
-    if (!channel->is_closing) heap_futex_wait(doorbell, seen, TICK_US);
+    if (!channel->is_closing) heap_futex_wait(wakeups, seen, TICK_US);
   }
 }
 
 int channel_activate(struct channel *channel, const struct heap_config *config) {
   size_t bytes = HEAP_RING_OFFSET + config->ring_bytes;
+  uint32_t version = 0;
+  if (pread(channel->file, &version, sizeof version, offsetof(struct heap_control, version)) < 0 ||
+      version != HEAP_PROTOCOL_VERSION)
+    return EPROTO;
   if (!heap_file_may_grow_to(bytes)) return EFBIG;
   // The file keeps the size of its largest ring.
   if (ftruncate(channel->file, (off_t)bytes) && lseek(channel->file, 0, SEEK_END) < (off_t)bytes)
@@ -43,16 +47,15 @@ int channel_activate(struct channel *channel, const struct heap_config *config) 
   channel->reader =
       (struct ring_reader){control, (uint8_t *)control + HEAP_RING_OFFSET, config->ring_bytes,
                            .generation = control->last_generation + 1 ?: 1};
-  if (control->version != HEAP_PROTOCOL_VERSION) return EPROTO;
   uv_thread_options_t options = {UV_THREAD_HAS_STACK_SIZE, THREAD_STACK_BYTES};
-  int failure = -uv_thread_create_ex(&channel->thread, &options, listen_for_bell, channel);
+  int failure = -uv_thread_create_ex(&channel->thread, &options, forward_wakeups, channel);
   if (failure) return failure;
   channel->has_thread = true;
   control->generation = 0;  // A daemon that was killed has left its own.
   control->last_generation = channel->reader.generation;
   control->interval_bytes = config->interval_bytes;
   control->ring_bytes = config->ring_bytes;
-  control->blocks = config->message->block_client;
+  control->waits_for_room = config->message->block_client;
   control->timeout_us = config->message->block_client_timeout_us;
   control->wants_python = !config->hides_runtimes;
   control->tail = 0;
@@ -64,8 +67,8 @@ void channel_deactivate(struct channel *channel) {
   struct heap_control *control = channel->reader.control;
   uint32_t generation = channel->reader.generation;
   if (!control || !atomic_compare_exchange_strong(&control->generation, &generation, 0)) return;
-  control->pulse++;
-  heap_futex_wake(&control->pulse);
+  control->heartbeat++;
+  heap_futex_wake(&control->heartbeat);
 }
 
 void channel_tell_of_python(struct channel *channel, const struct python_build *build) {
@@ -80,8 +83,8 @@ void channel_deinit(struct channel *channel) {
   channel_deactivate(channel);
   if (channel->has_thread) {
     channel->is_closing = true;
-    control->doorbell++;
-    heap_futex_wake(&control->doorbell);
+    control->wakeups++;
+    heap_futex_wake(&control->wakeups);
     uv_thread_join(&channel->thread);
     fallocate(channel->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, HEAP_RING_OFFSET,
               (off_t)channel->reader.ring_bytes);
@@ -92,9 +95,9 @@ void channel_deinit(struct channel *channel) {
   channel->reader = (struct ring_reader){0};
 }
 
-enum heap_failure channel_failure(const struct channel *channel) {
+enum heap_ending channel_failure(const struct channel *channel) {
   const struct heap_control *control = channel->reader.control;
-  if (control->failed_generation != channel->reader.generation) return 0;
+  if (control->failed_generation != channel->reader.generation) return NOT_ENDED;
   uint32_t failure = control->failure;
-  return failure >= HEAP_TIMED_OUT && failure <= HEAP_SANDBOXED ? failure : HEAP_OVERRAN;
+  return failure >= ENDED_BY_TIMEOUT && failure <= ENDED_BY_SANDBOX ? failure : ENDED_BY_OVERRUN;
 }

@@ -1,7 +1,7 @@
 // The daemon's link to one process while a session profiles it: the process's memory file, and a
-// thread that wakes the loop when the preload library signals. That holds no descriptor, so it can
-// signal only through a futex, which the loop cannot wait for. It belongs to the loop thread, and
-// must not move.
+// thread that wakes the loop when the preload library signals. The library holds no descriptor, so
+// it can signal only through a futex, which the loop cannot wait for. A channel belongs to the loop
+// thread, and must not move.
 #pragma once
 
 #include <uv.h>
@@ -21,10 +21,11 @@ struct channel {
   uv_thread_t thread;
 };
 
-// Whether it is a memory file that cannot shrink, so that reading its mapping cannot fault.
+// Whether the file is a memory file that cannot shrink, so that reading its mapping cannot fault.
 bool channel_is_safe_file(int file);
 
-// Starts a new generation, and returns zero or an error's number. Either way it needs a deinit.
+// Starts a new generation. Returns zero or an errno, which is EPROTO for a library of another
+// version. Either way the channel needs a deinit.
 int channel_activate(struct channel *channel, const struct heap_config *config);
 
 // Makes the library idle. What it has written can still be read.
@@ -32,5 +33,5 @@ void channel_deactivate(struct channel *channel);
 void channel_tell_of_python(struct channel *channel, const struct python_build *build);
 void channel_deinit(struct channel *channel);
 
-// Zero unless the library has given up on this generation.
-enum heap_failure channel_failure(const struct channel *channel);
+// NOT_ENDED unless the library has given up on this generation.
+enum heap_ending channel_failure(const struct channel *channel);

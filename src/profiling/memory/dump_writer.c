@@ -70,7 +70,7 @@ bool dump_writer_count(struct dump_writer *writer, const struct heap_entry *entr
       heap_usage_allocate(&target->usage, stack.frames, depth, entry->sequence, entry->size);
   if (!site) return false;
   target->samples++;
-  target->unfinished += stack.end != STACK_WHOLE;
+  target->unfinished_stacks += stack.end != STACK_WHOLE;
   return site->iid || add_site(writer, site, stack.frames, depth);
 }
 
@@ -132,7 +132,7 @@ static void describe_ending(struct dump_writer *writer, const struct heap_target
   if (ending == ENDED_BY_TIMEOUT) WIRE_SET(*dump, client_error, CLIENT_TIMED_OUT);
 }
 
-// One dump, while it is being written.
+// A dump that is being written.
 struct dump {
   struct dump_writer *writer;
   const struct heap_target *target;
@@ -186,7 +186,7 @@ static void write_definitions(struct dump *dump) {
 static void write_last_part(struct dump *dump) {
   Pb__HeapStatistics statistics = PB__HEAP_STATISTICS__INIT;
   WIRE_SET(statistics, samples, dump->target->samples);
-  WIRE_SET(statistics, unfinished_stacks, dump->target->unfinished);
+  WIRE_SET(statistics, unfinished_stacks, dump->target->unfinished_stacks);
   WIRE_SET(statistics, mapping_reads, dump->target->mapping_reads);
   dump->message.statistics = &statistics;
   describe_ending(dump->writer, dump->target, &dump->message);

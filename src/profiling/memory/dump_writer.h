@@ -29,8 +29,8 @@ bool dump_writer_count(struct dump_writer *writer, const struct heap_entry *entr
 
 enum dump_kind {
   DUMP_CHANGES,
-  DUMP_WHOLE,  // It stands alone, if the buffer may wrap.
-  DUMP_LAST,   // It is whole, and also says how the profile ended.
+  DUMP_WHOLE,  // Stands alone, if the buffer may wrap.
+  DUMP_LAST,   // Whole, and also says how the profile ended.
 };
 
 void dump_writer_dump(struct dump_writer *writer, struct heap_target *target, uint64_t time_ns,

@@ -16,7 +16,7 @@ enum {
 struct heap_instance {
   struct instance base;
   struct heap_config config;
-  struct heap_roster roster;
+  struct heap_target_set targets;
   struct dump_writer writer;
   uint64_t cpu_at_start_ns;
   uv_timer_t *dumps;
@@ -26,7 +26,7 @@ struct heap_instance {
 };
 
 struct heap_process_counts heap_instance_count_processes(const struct instance *instance) {
-  return ((const struct heap_instance *)instance)->roster.counts;
+  return ((const struct heap_instance *)instance)->targets.counts;
 }
 
 // A target that is left with records stays due, and is read when a batch comes back.
@@ -35,7 +35,7 @@ static bool read_targets(struct heap_instance *heap, bool reads_all) {
   struct unwind_feed *feed = &heap->base.feed;
   bool are_all_drained = true;
   struct heap_target *target;
-  LIST_FOREACH(target, &heap->roster.targets, link) {
+  LIST_FOREACH(target, &heap->targets.list, link) {
     if (target->is_drained) continue;
     if (atomic_exchange(&target->channel.is_due, false) || reads_all || target->ending) {
       if (!heap_target_read(target, feed)) {
@@ -43,7 +43,7 @@ static bool read_targets(struct heap_instance *heap, bool reads_all) {
       } else if (target->ending) {
         target->is_drained =
             heap_feed_add(feed, (struct heap_entry){HEAP_ENTRY_END, .target = target});
-        if (target->is_drained) heap_target_let_go(target);
+        if (target->is_drained) heap_target_detach(target);
       }
     }
     are_all_drained &= target->is_drained;
@@ -53,7 +53,7 @@ static bool read_targets(struct heap_instance *heap, bool reads_all) {
 
 static void queue_dumps(struct heap_instance *heap, enum heap_entry_kind kind) {
   struct heap_entry dump = {kind, .time_ns = clock_ns(CLOCK_MONOTONIC_COARSE)};
-  LIST_FOREACH(dump.target, &heap->roster.targets, link) {
+  LIST_FOREACH(dump.target, &heap->targets.list, link) {
     if (!dump.target->ending) heap_feed_add(&heap->base.feed, dump);
   }
 }
@@ -78,8 +78,8 @@ static void on_wake(uv_async_t *waker) {
 static void finish_target(struct heap_instance *heap, struct heap_target *target) {
   dump_writer_dump(&heap->writer, target, MAX(target->ended_at_ns, target->dumped_at_ns),
                    DUMP_LAST);
-  heap_roster_explain_unseen(&heap->roster, target);
-  heap->roster.counts.cut_short += target->ending >= ENDED_BY_OVERRUN;
+  heap_target_set_explain_unseen(&heap->targets, target);
+  heap->targets.counts.cut_short += target->ending >= ENDED_BY_OVERRUN;
   LIST_REMOVE(target, link);
   heap_target_destroy(target);
 }
@@ -97,7 +97,7 @@ static void count_allocation(struct heap_instance *heap, const struct heap_entry
 
 static void tell_of_python(struct heap_instance *heap, const struct found_python *found) {
   struct heap_target *target;
-  LIST_FOREACH(target, &heap->roster.targets, link) {
+  LIST_FOREACH(target, &heap->targets.list, link) {
     if (target->pid == found->pid && !target->ending &&
         address_space_find_vdso(target->space) == found->vdso)
       channel_tell_of_python(&target->channel, &found->build);
@@ -120,12 +120,12 @@ static void write_batch(struct instance *instance, const struct unwind_batch *ba
     if (entry->kind == HEAP_ENTRY_END) finish_target(heap, entry->target);
   }
   heap->is_draft_stale = true;
-  uv_async_send(heap->roster.waker);
+  uv_async_send(heap->targets.waker);
 }
 
 static void on_marker(struct instance *instance, bool is_last) {
   if (is_last && !instance->context->hides_refusals)
-    heap_roster_explain_missing(&((struct heap_instance *)instance)->roster);
+    heap_target_set_explain_missing(&((struct heap_instance *)instance)->targets);
 }
 
 // While the service is behind, a later dump says all that this one would.
@@ -140,7 +140,7 @@ static void on_dump_due(uv_timer_t *timer) {
 
 static void write_draft(void *context) {
   struct heap_instance *heap = context;
-  dump_writer_draft(&heap->writer, LIST_FIRST(&heap->roster.targets),
+  dump_writer_draft(&heap->writer, LIST_FIRST(&heap->targets.list),
                     clock_ns(CLOCK_MONOTONIC_COARSE));
 }
 
@@ -157,17 +157,17 @@ static void on_draft_due(uv_timer_t *timer) {
 
 static void measure_memory(struct heap_instance *heap) {
   struct heap_target *target;
-  LIST_FOREACH(target, &heap->roster.targets, link) {
+  LIST_FOREACH(target, &heap->targets.list, link) {
     if (!target->ending) unseen_memory_measure(&target->unseen, target->pid);
   }
 }
 
 static void end_all(struct heap_instance *heap, enum heap_ending ending) {
-  heap->roster.is_closed = true;
+  heap->targets.is_closed = true;
   uv_timer_stop(heap->dumps);
   struct heap_target *target;
-  LIST_FOREACH(target, &heap->roster.targets, link) heap_target_end(target, ending);
-  uv_async_send(heap->roster.waker);
+  LIST_FOREACH(target, &heap->targets.list, link) heap_target_end(target, ending);
+  uv_async_send(heap->targets.waker);
 }
 
 static void end_sampling(struct instance *instance) {
@@ -180,9 +180,9 @@ static void give_up(struct instance *instance) {
   struct heap_instance *heap = (struct heap_instance *)instance;
   struct heap_target *target;
   end_all(heap, ENDED_BY_DEADLINE);
-  LIST_FOREACH(target, &heap->roster.targets, link) target->is_past_limit = true;
+  LIST_FOREACH(target, &heap->targets.list, link) target->is_past_limit = true;
   unwind_queue_give_up(&instance->feed);
-  while ((target = LIST_FIRST(&heap->roster.targets))) finish_target(heap, target);
+  while ((target = LIST_FIRST(&heap->targets.list))) finish_target(heap, target);
   instance_mark(instance, true);
 }
 
@@ -199,7 +199,7 @@ static void check_guardrails(struct instance *instance) {
       : instance->spooler.has_overflowed
           ? "the service has stopped taking the profile; check that it runs"
           : NULL;
-  if (!cause || heap->roster.is_closed) return;
+  if (!cause || heap->targets.is_closed) return;
   end_all(heap, ENDED_BY_GUARDRAIL);
   instance_stop_early(instance, cause);
 }
@@ -224,12 +224,13 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
   if (config->message->block_client) instance->feed.limit_bytes = BLOCKING_QUEUE_BYTES;
   heap->writer = (struct dump_writer){&instance->notes, config, .stacks.output = &instance->output};
   if (instance->output.writer->may_wrap) instance->lookup.missing_build_id = STAND_IN_BUILD_ID;
-  heap->roster = (struct heap_roster){config, &context->registry, &instance->feed, &heap->writer,
-                                      .waker = handle_new_async(context->base.loop, on_wake, heap)};
+  heap->targets =
+      (struct heap_target_set){config, &context->registry, &instance->feed, &heap->writer,
+                               .waker = handle_new_async(context->base.loop, on_wake, heap)};
   heap->dumps = handle_new_timer(context->base.loop, heap);
   heap->drafts = handle_new_timer(context->base.loop, heap);
-  if (!heap->roster.waker || !heap->dumps || !heap->drafts) return error_out_of_memory(error);
-  heap_roster_take_running(&heap->roster);
+  if (!heap->targets.waker || !heap->dumps || !heap->drafts) return error_out_of_memory(error);
+  heap_target_set_take_running(&heap->targets);
   uv_update_time(context->base.loop);
   if (config->dump_interval_ms)
     uv_timer_start(heap->dumps, on_dump_due, config->dump_phase_ms, config->dump_interval_ms);
@@ -241,8 +242,8 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
 static void close_instance(struct instance *instance) {
   struct heap_instance *heap = (struct heap_instance *)instance;
   LIST_REMOVE(heap, link);
-  heap_roster_deinit(&heap->roster);
-  handle_close(heap->roster.waker);
+  heap_target_set_deinit(&heap->targets);
+  handle_close(heap->targets.waker);
   handle_close(heap->dumps);
   handle_close(heap->drafts);
 }
@@ -253,38 +254,27 @@ static void deinit(struct instance *instance) {
   heap_config_deinit(&heap->config);
 }
 
-static void on_arrival(struct heap_registry *registry, struct heap_process *process) {
+static void on_introduction(struct heap_registry *registry, struct heap_introduction introduction) {
   struct heap_context *context = CONTAINER_OF(registry, struct heap_context, registry);
   AUTO_BUFFER struct buffer cmdline = {0};
-  if (!LIST_EMPTY(&context->instances))
-    proc_read_cmdline(&(struct proc){0}, process->pid, &cmdline);
-  struct heap_instance *heap;
-  LIST_FOREACH(heap, &context->instances, link)
-  heap_roster_take_new(&heap->roster, process, &cmdline);
-}
-
-static void on_turned_away(struct heap_registry *registry, pid_t pid, const char *program,
-                           const char *reason) {
-  struct heap_context *context = CONTAINER_OF(registry, struct heap_context, registry);
-  AUTO_BUFFER struct buffer cmdline = {0};
-  if (*program) {
-    buffer_append(&cmdline, program, strlen(program) + 1);
+  if (*introduction.program) {
+    buffer_append_string(&cmdline, introduction.program);
   } else if (!LIST_EMPTY(&context->instances)) {
-    proc_read_cmdline(&(struct proc){0}, pid, &cmdline);
+    proc_read_cmdline(&(struct proc){0}, introduction.pid, &cmdline);
   }
   struct heap_instance *heap;
   LIST_FOREACH(heap, &context->instances, link) {
-    heap_roster_explain_turned_away(&heap->roster, pid, &cmdline, reason);
+    heap_target_set_offer(&heap->targets, introduction, &cmdline);
   }
 }
 
-// Its ring outlives it, and is read to the end.
+// The ring outlives its process, and is read to the end.
 static void on_departure(struct heap_process *process) {
   struct heap_target *target = process->target;
   if (!target) return;
   heap_target_end(target, ENDED_BY_EXIT);
   target->process = NULL;
-  on_wake(target->roster->waker);
+  on_wake(target->set->waker);
 }
 
 bool heap_context_init(struct heap_context *context, uv_loop_t *loop, const char *socket_name,
@@ -302,11 +292,10 @@ bool heap_context_init(struct heap_context *context, uv_loop_t *loop, const char
                                             give_up,
                                             close_instance,
                                             deinit};
-  *context = (struct heap_context){.registry = {.on_arrival = on_arrival,
-                                                .on_departure = on_departure,
-                                                .on_turned_away = on_turned_away},
-                                   .symbol_folders = "",
-                                   .wants_lines = true};
+  *context = (struct heap_context){
+      .registry = {.on_introduction = on_introduction, .on_departure = on_departure},
+      .symbol_folders = "",
+      .wants_lines = true};
   return instance_context_init(&context->base, &kind, loop, error) &&
          heap_registry_listen(&context->registry, loop, socket_name, error);
 }

@@ -1,9 +1,9 @@
-// The android.heapprofd data source: it takes up the processes that a config names, reads their
+// The android.heapprofd data source: it attaches to the processes that a config names, reads their
 // rings, and writes dumps. It belongs to the loop thread.
 #pragma once
 
 #include "src/profiling/common/instance.h"
-#include "src/profiling/memory/roster.h"
+#include "src/profiling/memory/target_set.h"
 
 #define HEAP_SOURCE_NAME "android.heapprofd"
 
@@ -15,7 +15,7 @@ struct heap_context {
   bool wants_lines;
 };
 
-// These are as those of an instance_context.
+// As instance_context_init and instance_context_deinit, with a socket for the libraries.
 bool heap_context_init(struct heap_context *context, uv_loop_t *loop, const char *socket_name,
                        struct error *error);
 void heap_context_deinit(struct heap_context *context);

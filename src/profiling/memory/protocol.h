@@ -2,8 +2,8 @@
 // through the daemon's socket, and keeps no descriptor. The file starts with a control page. While
 // a session wants the process, the daemon extends it by a ring, which the library fills.
 //
-// A library outlives the daemon that was installed with it, so a change here needs a new version,
-// unless each side can tell whether the other has it.
+// A running program keeps its library through an upgrade, so any change here, or to a runtime's
+// bytes, needs a new HEAP_PROTOCOL_VERSION. The daemon profiles only libraries of its own version.
 #pragma once
 
 #include <linux/futex.h>
@@ -30,7 +30,7 @@
 #define HEAP_FILE_NAME "tperf-heap"
 
 enum {
-  HEAP_PROTOCOL_VERSION = 1,
+  HEAP_PROTOCOL_VERSION = 2,
   HEAP_RING_OFFSET = 64 * 1024,  // A whole page on any machine.
   HEAP_MAX_STACK_BYTES = 256 * 1024,
   HEAP_MAX_LINE_BYTES = 4096 + 256,
@@ -38,56 +38,69 @@ enum {
   HEAP_REGISTER_COUNT = 17,
 };
 
-// Why a library has given up on a generation.
-enum heap_failure { HEAP_OVERRAN = 1, HEAP_TIMED_OUT, HEAP_OUT_OF_MEMORY, HEAP_SANDBOXED };
+// Why a profile has ended. Those from ENDED_BY_OVERRUN on leave it short.
+enum heap_ending {
+  NOT_ENDED,
+  ENDED_BY_STOP,
+  ENDED_BY_EXIT,
+  ENDED_BY_OVERRUN,  // The library reports this and the next three.
+  ENDED_BY_TIMEOUT,
+  ENDED_BY_CLIENT_MEMORY,
+  ENDED_BY_SANDBOX,
+  ENDED_BY_CORRUPTION,
+  ENDED_BY_LIMIT,
+  ENDED_BY_GUARDRAIL,
+  ENDED_BY_DEADLINE,
+  ENDED_BY_OTHER_SESSION,
+  ENDING_COUNT,
+};
 
-// Who defines a malloc that the loader prefers to the library's. It may or may not call the next.
+// Where the malloc is that the loader finds first. Another file's may or may not call ours.
 enum heap_first_malloc { HEAP_MALLOC_IS_OURS, HEAP_MALLOC_IN_PROGRAM, HEAP_MALLOC_IN_LIBRARY };
 
-// The byte that a process sends to the daemon's socket. Only the first comes with a file. If it
-// speaks of a program that it is about to start, the start of that one's name follows.
-enum heap_greeting {
-  HEAP_HERE_IS_FILE,
+// Why a program cannot be profiled. A process sends one as a byte to the daemon's socket, and with
+// HEAP_NO_OBSTACLE its memory file. If the obstacle is that of a program that the process is about
+// to start, that program's name follows. New values go at the end.
+enum heap_obstacle {
+  HEAP_NO_OBSTACLE,
   HEAP_OVER_SIZE_LIMIT,
   HEAP_NO_DESCRIPTOR,
   HEAP_NO_FILE,
   HEAP_HAS_SANITIZER,
   HEAP_OTHER_MACHINE,
   HEAP_OTHER_LIBC,
-  HEAP_LIBRARY_OUT_OF_REACH,
+  HEAP_LIBRARY_UNREADABLE,
   HEAP_SANDBOX_FOR_PROGRAM,
   HEAP_SANDBOX_FOR_CHILDREN,
 };
 
-// Its three parts are on cache lines of their own, since the first is read at every allocation.
+// The three parts have cache lines of their own, since the first is read at every allocation.
 struct heap_control {
-  // The daemon's. A generation is one session's profile of the process, and zero is none. The
-  // settings below are written before it.
+  // The daemon writes these. A generation is one session's profile of the process, and zero is
+  // none. The settings below are written before the generation.
   _Atomic uint32_t generation;
   uint32_t last_generation;
   uint64_t interval_bytes;
   uint32_t ring_bytes;
-  uint32_t blocks;
-  uint32_t timeout_us;    // Zero to wait for as long as the daemon shows a pulse.
-  uint32_t wants_python;  // A daemon that is older than this field leaves it zero.
-  uint8_t unused[32];
+  uint32_t waits_for_room;  // Otherwise a full ring ends the profile.
+  uint32_t timeout_us;      // Of that wait. Zero to wait for as long as the heartbeat rises.
+  uint32_t wants_python;
 
-  // The daemon's.
-  _Atomic uint64_t tail;
-  _Atomic uint32_t pulse;  // A futex, which rises whenever the daemon has read the ring.
+  // The daemon writes these.
+  _Alignas(64) _Atomic uint64_t tail;
+  _Atomic uint32_t heartbeat;  // A futex, which rises whenever the daemon has read the ring.
   _Atomic uint32_t wants_mappings;
-  uint8_t also_unused[48];
 
-  // The library's.
-  _Atomic uint64_t head;
-  _Atomic uint32_t head_generation;  // The head means nothing in any other.
+  // The library writes these.
+  _Alignas(64) _Atomic uint64_t head;
+  _Atomic uint32_t head_generation;  // The head is valid only in this generation.
   _Atomic uint32_t failed_generation;
-  _Atomic uint32_t failure;
-  _Atomic uint32_t doorbell;  // A futex.
+  _Atomic uint32_t failure;  // The heap_ending of that generation.
+  _Atomic uint32_t wakeups;  // A futex, which rises when the daemon should read the ring.
   _Atomic uint32_t is_waiting;
   uint32_t version;
   char socket_name[sizeof(((struct sockaddr_un *)0)->sun_path)];
-  uint32_t first_malloc;  // A library that is older than this field leaves it zero.
+  uint32_t first_malloc;
 
   // The daemon's, for a Python that the library did not find by itself. It is written once.
   struct python_build python;
@@ -97,12 +110,15 @@ struct heap_control {
   uint32_t misses_calls;
 };
 
+_Static_assert(offsetof(struct heap_control, version) == 156,
+               "every version looks here for the version, and for the socket's name after it");
+
 enum heap_record_kind {
   HEAP_PADDING = 1,  // Up to the end of the ring, since no record wraps.
   // The value is its size. Registers follow in the order of a perf sample's, and then the stack.
   HEAP_ALLOCATION,
   HEAP_FREE,  // The value is the sequence number of its allocation, so frees may come in any order.
-  // These replace all mappings. The value of each is the real time at which they were read.
+  // The next three kinds replace all mappings. Their value is the real time of the reading.
   HEAP_MAPPINGS_START,
   HEAP_MAPPING,           // A line of /proc/self/maps follows.
   HEAP_MAPPINGS_UNKNOWN,  // The library cannot read them.
@@ -141,7 +157,7 @@ static inline bool heap_file_may_grow_to(uint64_t bytes) {
   return !getrlimit(RLIMIT_FSIZE, &limit) && bytes <= limit.rlim_cur;
 }
 
-// The time is under a second.
+// `time_us` must be under a second.
 static inline void heap_futex_wait(_Atomic uint32_t *word, uint32_t seen, uint32_t time_us) {
   syscall(SYS_futex, word, FUTEX_WAIT, seen, &(struct timespec){0, time_us * 1000L}, NULL, 0);
 }

@@ -16,13 +16,13 @@
 #include "src/profiling/process/background_close.h"
 #include "src/profiling/process/proc.h"
 
-enum { MAX_CALLERS = 256, ACCEPTS_PER_TURN = 64, PAUSE_MS = 100 };
+enum { MAX_CONNECTIONS = 256, ACCEPTS_PER_TURN = 64, PAUSE_MS = 100 };
 
-struct heap_caller {
+struct heap_connection {
   struct heap_registry *registry;
   int fd;
   uv_poll_t *poll;
-  TAILQ_ENTRY(heap_caller) link;
+  TAILQ_ENTRY(heap_connection) link;
 };
 
 static void destroy_process(struct heap_process *process) {
@@ -32,7 +32,7 @@ static void destroy_process(struct heap_process *process) {
   free(process);
 }
 
-static void depart(struct heap_process *process) {
+static void remove_process(struct heap_process *process) {
   if (!process) return;
   hash_map_remove(&process->registry->by_pid, process->pid);
   process->registry->on_departure(process);
@@ -40,7 +40,7 @@ static void depart(struct heap_process *process) {
 }
 
 static void on_exit_of_process(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
-  depart(poll->data);
+  remove_process(poll->data);
 }
 
 static bool is_same_file(int left, int right) {
@@ -53,7 +53,7 @@ static struct heap_process *add(struct heap_registry *registry, pid_t pid, uid_t
   if (!channel_is_safe_file(*file)) return NULL;
   struct heap_process *process = hash_map_get(&registry->by_pid, pid);
   if (process && is_same_file(process->file, *file)) return process;
-  depart(process);
+  remove_process(process);
   process = malloc(sizeof *process);
   if (!process) return NULL;
   *process = (struct heap_process){registry, pid, uid, take_fd(file), .pidfd = pidfd_open(pid, 0)};
@@ -71,13 +71,13 @@ static bool is_admitted(const struct heap_registry *registry, struct ucred peer)
   return proc_descends_from(&(struct proc){0}, peer.pid, registry->family);
 }
 
-static void hang_up(struct heap_caller *caller) {
-  TAILQ_REMOVE(&caller->registry->callers, caller, link);
-  caller->registry->caller_count--;
-  handle_close(caller->poll);
-  shutdown(caller->fd, SHUT_RDWR);  // The program waits for this.
-  background_close_after_peek(&caller->fd);
-  free(caller);
+static void close_connection(struct heap_connection *connection) {
+  TAILQ_REMOVE(&connection->registry->connections, connection, link);
+  connection->registry->connection_count--;
+  handle_close(connection->poll);
+  shutdown(connection->fd, SHUT_RDWR);  // The program waits for this.
+  background_close_after_peek(&connection->fd);
+  free(connection);
 }
 
 // Descriptors are numbered from the lowest that is free. The last ones are left for reading the
@@ -91,45 +91,46 @@ static bool leaves_enough_descriptors(int fd) {
 
 static void answer(struct heap_registry *registry, struct ucred peer, const char *message,
                    int *file) {
-  uint8_t greeting = *message;
-  const char *reason = heap_advice_on_greeting(greeting);
-  if (greeting == HEAP_HERE_IS_FILE && leaves_enough_descriptors(*file)) {
-    struct heap_process *process = add(registry, peer.pid, peer.uid, file);
-    if (process && !process->target) registry->on_arrival(registry, process);
-  } else if (reason) {
-    registry->on_turned_away(registry, peer.pid, message + 1, reason);
+  struct heap_introduction introduction = {peer.pid, .program = message + 1};
+  if (*message == HEAP_NO_OBSTACLE && leaves_enough_descriptors(*file)) {
+    introduction.process = add(registry, peer.pid, peer.uid, file);
+  } else {
+    introduction.obstacle = heap_advice_on_obstacle(*message);
   }
+  if (introduction.process ? !introduction.process->target : introduction.obstacle != NULL)
+    registry->on_introduction(registry, introduction);
 }
 
 // The message stays in the socket. Taking it out would make the kernel close the descriptors that
 // do not fit, on this thread.
-static void on_introduction(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
-  struct heap_caller *caller = poll->data;
-  struct heap_registry *registry = caller->registry;
+static void on_message(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
+  struct heap_connection *connection = poll->data;
+  struct heap_registry *registry = connection->registry;
   struct passed_fds passed;
   struct ucred peer;
   char message[1 + HEAP_MAX_NAME_BYTES + 1] = "";
-  if (fd_passing_read(caller->fd, message, sizeof message - 1, MSG_PEEK, &passed) > 0 &&
-      !getsockopt(caller->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) &&
+  if (fd_passing_read(connection->fd, message, sizeof message - 1, MSG_PEEK, &passed) > 0 &&
+      !getsockopt(connection->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) &&
       is_admitted(registry, peer))
     answer(registry, peer, message, &passed.fds[0]);
   for (int i = 0; i < FD_PASSING_MAX; i++) background_close(&passed.fds[i]);
-  hang_up(caller);
+  close_connection(connection);
 }
 
-static void add_caller(struct heap_registry *registry, int fd) {
-  if (registry->caller_count == MAX_CALLERS) hang_up(TAILQ_FIRST(&registry->callers));
-  struct heap_caller *caller = malloc(sizeof *caller);
-  uv_poll_t *poll = caller ? handle_new_poll(registry->loop, fd, caller) : NULL;
+static void add_connection(struct heap_registry *registry, int fd) {
+  if (registry->connection_count == MAX_CONNECTIONS)
+    close_connection(TAILQ_FIRST(&registry->connections));
+  struct heap_connection *connection = malloc(sizeof *connection);
+  uv_poll_t *poll = connection ? handle_new_poll(registry->loop, fd, connection) : NULL;
   if (!poll) {
-    free(caller);
+    free(connection);
     background_close(&fd);
     return;
   }
-  *caller = (struct heap_caller){registry, fd, .poll = poll};
-  TAILQ_INSERT_TAIL(&registry->callers, caller, link);
-  registry->caller_count++;
-  uv_poll_start(poll, UV_READABLE, on_introduction);
+  *connection = (struct heap_connection){registry, fd, .poll = poll};
+  TAILQ_INSERT_TAIL(&registry->connections, connection, link);
+  registry->connection_count++;
+  uv_poll_start(poll, UV_READABLE, on_message);
 }
 
 static void on_connection(uv_poll_t *listener, int status, int events);
@@ -144,8 +145,8 @@ static void on_connection(uv_poll_t *listener, int status UNUSED, int events UNU
   for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
     fd = accept4(registry->socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0) break;
-    add_caller(registry, fd);
-    if (!leaves_enough_descriptors(fd)) break;  // This one is answered before we take the next.
+    add_connection(registry, fd);
+    if (!leaves_enough_descriptors(fd)) break;  // Answer it before accepting another.
   }
   if (fd >= 0 || errno == EAGAIN) return;
   uv_poll_stop(listener);  // We are out of descriptors or memory, and it would wake us at once.
@@ -172,7 +173,7 @@ static bool bind_path(struct heap_registry *registry, socklen_t size) {
 bool heap_registry_listen(struct heap_registry *registry, uv_loop_t *loop, const char *name,
                           struct error *error) {
   registry->loop = loop;
-  TAILQ_INIT(&registry->callers);
+  TAILQ_INIT(&registry->connections);
   registry->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   socklen_t size = heap_socket_address(name, &registry->address);
   if (!size)
@@ -196,9 +197,10 @@ bool heap_registry_listen(struct heap_registry *registry, uv_loop_t *loop, const
 
 void heap_registry_deinit(struct heap_registry *registry) {
   if (!registry->loop) return;
-  for (struct heap_caller *caller = TAILQ_FIRST(&registry->callers), *next; caller; caller = next) {
-    next = TAILQ_NEXT(caller, link);
-    hang_up(caller);
+  for (struct heap_connection *connection = TAILQ_FIRST(&registry->connections), *next; connection;
+       connection = next) {
+    next = TAILQ_NEXT(connection, link);
+    close_connection(connection);
   }
   struct heap_process *process;
   HASH_MAP_EACH (process, &registry->by_pid) destroy_process(process);
@@ -248,7 +250,7 @@ enum heap_presence heap_registry_find(struct heap_registry *registry, pid_t pid,
   struct heap_control control;
   *process = hash_map_get(&registry->by_pid, pid);
   struct proc proc = {0};
-  // It may have run a program that lacks the library since it introduced itself.
+  // The process may have run a program that lacks the library since it introduced itself.
   if (!open_control(&proc, pid, &file) && !(*process && is_led_by_zombie(pid))) {
     *process = NULL;
     return proc.stalls ? LIBRARY_BEHIND_LOCK : LIBRARY_ABSENT;

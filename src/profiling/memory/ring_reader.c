@@ -61,6 +61,6 @@ void ring_reader_advance(struct ring_reader *reader, const struct heap_record *r
 void ring_reader_end_pass(struct ring_reader *reader) {
   struct heap_control *control = reader->control;
   bool has_moved = atomic_exchange(&control->tail, reader->tail) != reader->tail;
-  control->pulse++;
-  if (has_moved && control->is_waiting) heap_futex_wake(&control->pulse);
+  control->heartbeat++;
+  if (has_moved && control->is_waiting) heap_futex_wake(&control->heartbeat);
 }

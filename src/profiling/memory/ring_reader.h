@@ -18,12 +18,12 @@ struct ring_reader {
   bool is_corrupted;  // Nothing more is read.
 };
 
-// Takes in what has been written so far.
+// Sets the end of the pass at what the library has written so far.
 void ring_reader_begin_pass(struct ring_reader *reader);
 
 // Gives the next record of this generation, and returns its body. Null at the end of the pass.
 const uint8_t *ring_reader_peek(struct ring_reader *reader, struct heap_record *record);
 void ring_reader_advance(struct ring_reader *reader, const struct heap_record *record);
 
-// Gives the room back, and shows a pulse.
+// Gives the room back to the library, and raises the heartbeat.
 void ring_reader_end_pass(struct ring_reader *reader);

@@ -26,8 +26,8 @@ static int read_owner(struct heap_target *target, struct unwind_feed *feed,
   return 0;
 }
 
-int heap_target_take_hold(struct heap_target *target, struct unwind_feed *feed,
-                          uint64_t started_at_ns) {
+int heap_target_attach(struct heap_target *target, struct unwind_feed *feed,
+                       uint64_t started_at_ns) {
   struct space_owner owner = {process_next_serial(), started_at_ns, .pid = target->pid};
   target->space = address_space_create();
   int failure = target->space ? read_owner(target, feed, &owner) : ENOMEM;
@@ -36,7 +36,7 @@ int heap_target_take_hold(struct heap_target *target, struct unwind_feed *feed,
   return failure;
 }
 
-// It may have changed its root or given up its rights meanwhile.
+// The process may have changed its root or given up its rights meanwhile.
 static void start_mappings(struct heap_target *target, struct unwind_feed *feed) {
   struct space_owner owner = target->space->owner;
   struct address_space *space = address_space_create();
@@ -128,12 +128,8 @@ void heap_target_end(struct heap_target *target, enum heap_ending ending) {
     if (target->ending < ENDED_BY_OVERRUN && ending >= ENDED_BY_OVERRUN) target->ending = ending;
     return;
   }
-  static const enum heap_ending by_failure[] = {[HEAP_OVERRAN] = ENDED_BY_OVERRUN,
-                                                [HEAP_TIMED_OUT] = ENDED_BY_TIMEOUT,
-                                                [HEAP_OUT_OF_MEMORY] = ENDED_BY_CLIENT_MEMORY,
-                                                [HEAP_SANDBOXED] = ENDED_BY_SANDBOX};
   channel_deactivate(&target->channel);
-  target->ending = by_failure[channel_failure(&target->channel)] ?: ending;
+  target->ending = channel_failure(&target->channel) ?: ending;
   target->ended_at_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
   ring_reader_begin_pass(&target->channel.reader);
 }
@@ -157,14 +153,14 @@ void heap_target_ask_for_mappings(struct heap_target *target, uint64_t now_ms) {
   target->channel.reader.control->wants_mappings = true;
 }
 
-void heap_target_let_go(struct heap_target *target) {
+void heap_target_detach(struct heap_target *target) {
   if (target->process) target->process->target = NULL;
   target->process = NULL;
   channel_deinit(&target->channel);
 }
 
 void heap_target_destroy(struct heap_target *target) {
-  heap_target_let_go(target);
+  heap_target_detach(target);
   address_space_release(target->space);
   address_space_release(target->previous_space);
   heap_usage_deinit(&target->usage);

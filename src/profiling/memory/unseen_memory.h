@@ -10,7 +10,7 @@
 #define HEAP_OWN_ALLOCATOR_REMEDY \
   "build it to use libc's malloc, or link jemalloc, tcmalloc or mimalloc as a shared library"
 
-// All zeros is a fresh one.
+// Starts as all zeros.
 struct unseen_memory {
   char program[THREAD_NAME_BYTES];
   enum heap_first_malloc first_malloc;
@@ -19,7 +19,7 @@ struct unseen_memory {
   uint64_t most_bytes;
 };
 
-// Call it when the profile starts, and from time to time while the process lives.
+// Call this when the profile starts, and from time to time while the process lives.
 void unseen_memory_measure(struct unseen_memory *unseen, pid_t pid);
 
 // True if the finished profile misses most of the memory, or some calls. The advice follows the

@@ -6,7 +6,7 @@
 #include "src/base/hash_map.h"
 #include "src/profiling/common/callstack_trie.h"
 
-// They bound what one process can make the daemon hold, at about 1 GiB each.
+// These limits bound what one process can make the daemon hold, at about 1 GiB each.
 enum {
   MAX_LIVE_BLOCKS = 24 * 1000 * 1000,
   MAX_SITES = 8 * 1000 * 1000,
@@ -14,17 +14,18 @@ enum {
 };
 
 struct heap_amount {
-  uint64_t bytes;      // An estimate of the truth.
-  uint64_t blocks;     // That were sampled.
-  double true_blocks;  // An estimate.
+  uint64_t bytes;      // An estimate for all blocks, sampled or not.
+  uint64_t blocks;     // The sampled ones.
+  double true_blocks;  // An estimate for all blocks.
 };
 
+// A stack that has allocated.
 struct heap_site {
   uint64_t iid;  // Zero in a new site, for the caller to set.
   struct heap_amount allocated;
   struct heap_amount freed;
   double temporary_blocks;   // An estimate, of those freed before their thread allocated again.
-  struct heap_amount saved;  // What was live at the peak with this number.
+  struct heap_amount saved;  // What was live at the peak whose number is `saved_peak`.
   uint64_t saved_peak;
   uint32_t node;     // Its innermost frame, as the id of a node of the trie.
   bool is_interned;  // For the user to set.
@@ -37,7 +38,7 @@ struct heap_node {
 };
 
 struct heap_usage {
-  uint64_t interval_bytes;         // Set by the user.
+  uint64_t interval_bytes;         // Set by the caller.
   bool keeps_nodes;                // Set by the user, if it will need to read the stacks back.
   VECTOR(struct heap_node) nodes;  // By the trie's id, less one.
   struct callstack_trie trie;
@@ -46,7 +47,7 @@ struct heap_usage {
   struct hash_map blocks;  // By sequence number. A value packs a site's number and the size.
   uint64_t live_bytes;
   uint64_t peak_bytes;
-  uint64_t peak_number;
+  uint64_t peak_number;  // Rises with each new peak.
 };
 
 void heap_usage_deinit(struct heap_usage *usage);

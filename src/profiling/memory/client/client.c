@@ -29,9 +29,9 @@ extern void sanitizer_function(void) __asm__("__sanitizer_get_allocated_size")
     __attribute__((weak));
 
 // exec.c keeps us out of such programs where it can, but Go and static programs go round it.
-enum heap_greeting client_find_misfit(void) {
+enum heap_obstacle client_find_obstacle(void) {
   if (!register_at_fork) return HEAP_OTHER_LIBC;
-  return sanitizer_function ? HEAP_HAS_SANITIZER : HEAP_HERE_IS_FILE;
+  return sanitizer_function ? HEAP_HAS_SANITIZER : HEAP_NO_OBSTACLE;
 }
 
 static void start_in_child(void) { client_start(); }
@@ -57,7 +57,7 @@ bool client_start(void) {
     process.stage = LINKED;
   }
   // A sanitizer allocates while it starts, when most of libc would crash.
-  if (client_find_misfit()) {
+  if (client_find_obstacle()) {
     static const struct r_debug resting_loader;
     client.loader = &resting_loader;
     client.control = &process.unreachable;
@@ -67,7 +67,7 @@ bool client_start(void) {
     process.loader = process.loader ?: dlsym(RTLD_NEXT, "_r_debug");
     client.loader = process.loader;
     client.control = &process.unreachable;
-    if (!sandbox_bars(FOR_STARTING)) {
+    if (!sandbox_forbids(FOR_STARTING)) {
       if (process.stage == LINKED) configure();
       client.control = connection_open() ?: &process.unreachable;
     }
@@ -79,15 +79,15 @@ bool client_start(void) {
 
 __attribute__((constructor)) static void start_with_program(void) {
   client_start();
-  if (!client_find_misfit()) return;
+  if (!client_find_obstacle()) return;
   int program_errno = errno;
   dlerror();  // musl has no pvalloc, and the program must not find that error.
   connection_configure(HEAP_MALLOC_IS_OURS, false);
-  connection_excuse(client_find_misfit(), "");
+  connection_report_obstacle(client_find_obstacle(), "");
   errno = program_errno;
 }
 
-void client_join(uint32_t generation) {
+void client_start_sampler(uint32_t generation) {
   client_thread.generation = generation;
   sampler_init(&client_thread.sampler, client.control->interval_bytes,
                hash_mix(clock_ns(CLOCK_MONOTONIC)) ^ (uintptr_t)&client_thread);
@@ -119,7 +119,7 @@ static bool lock(uint32_t generation) {
   return true;
 }
 
-void client_give_up(enum heap_failure failure) {
+void client_give_up(enum heap_ending failure) {
   int program_errno = errno;
   if (!client.control) return;
   bool is_profiled = lock(client_generation());
@@ -135,16 +135,17 @@ static void send_mappings_if_due(void) {
   mappings_send(&client.writer, &client.scratch);
 }
 
-static void remember(const void *block, uint64_t sequence) {
+static void add_block(const void *block, uint64_t sequence) {
   if (!sampled_blocks_add(&client.blocks, (struct sampled_block){(uintptr_t)block, sequence}))
-    ring_writer_fail(&client.writer, HEAP_OUT_OF_MEMORY);
+    ring_writer_fail(&client.writer, ENDED_BY_CLIENT_MEMORY);
 }
 
-static uint64_t withdraw(const void *block, bool is_freed) {
+static uint64_t remove_block(const void *block, bool is_freed) {
   uint64_t sequence = sampled_blocks_remove(&client.blocks, (uintptr_t)block);
   bool is_temporary = client_thread.last_block == (uintptr_t)block;
   if (sequence && is_freed)
-    ring_writer_say(&client.writer, is_temporary ? HEAP_TEMPORARY_FREE : HEAP_FREE, sequence);
+    ring_writer_send_header(&client.writer, is_temporary ? HEAP_TEMPORARY_FREE : HEAP_FREE,
+                            sequence);
   return sequence;
 }
 
@@ -153,7 +154,7 @@ void client_sample(uint32_t generation, const void *block, size_t size) {
   if (!lock(generation)) return;
   send_mappings_if_due();
   // A block at this address was freed by a function that we do not see, such as sdallocx.
-  if (client_may_have(block)) withdraw(block, true);
+  if (client_may_be_sampled(block)) remove_block(block, true);
   python_frames_send(&client.writer);
   uint64_t registers[HEAP_REGISTER_COUNT] = {0};
   struct stack_range range =
@@ -166,26 +167,27 @@ void client_sample(uint32_t generation, const void *block, size_t size) {
     struct heap_record record = {HEAP_ALLOCATION, sizeof registers + copied,
                                  .is_copy_full = copied == range.size && !range.reaches_top,
                                  .value = size};
-    remember(block, ring_writer_send(&client.writer, record));
+    add_block(block, ring_writer_send(&client.writer, record));
   }
   unlock(program_errno);
 }
 
-uint64_t client_withdraw(uint32_t generation, const void *block, bool is_freed) {
+uint64_t client_remove_block(uint32_t generation, const void *block, bool is_freed) {
   int program_errno = errno;
   if (!lock(generation)) return 0;
-  uint64_t sequence = withdraw(block, is_freed);
+  uint64_t sequence = remove_block(block, is_freed);
   unlock(program_errno);
   return sequence;
 }
 
-void client_settle(uint32_t generation, const void *block, uint64_t sequence, bool is_freed) {
+void client_finish_realloc(uint32_t generation, const void *block, uint64_t sequence,
+                           bool is_freed) {
   int program_errno = errno;
   if (!lock(generation)) return;
   if (is_freed) {
-    ring_writer_say(&client.writer, HEAP_FREE, sequence);
+    ring_writer_send_header(&client.writer, HEAP_FREE, sequence);
   } else {
-    remember(block, sequence);
+    add_block(block, sequence);
   }
   unlock(program_errno);
 }

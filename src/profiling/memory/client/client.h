@@ -29,9 +29,9 @@
 #define LARGEST_PAGE_BYTES 65536
 #endif
 
-// It has pages of its own, which the kernel zeroes in a child however that was forked.
+// The struct has pages of its own, which the kernel zeroes in a child however that was forked.
 struct client {
-  _Alignas(LARGEST_PAGE_BYTES) struct heap_control *control;  // Null until it has started.
+  _Alignas(LARGEST_PAGE_BYTES) struct heap_control *control;  // Null before the start.
   const struct r_debug *loader;
   _Atomic bool are_mappings_sent;
   struct sampled_blocks blocks;
@@ -41,7 +41,7 @@ struct client {
 };
 
 struct client_thread {
-  uint32_t generation;  // That the sampler is for.
+  uint32_t generation;  // The one for which the sampler was started.
   bool is_inside;       // A signal handler that allocates must not wait for our lock.
   struct sampler sampler;
   uintptr_t last_block;  // The last that was counted, sampled or not.
@@ -60,13 +60,14 @@ bool operator_new_wrap(void);
 
 enum heap_first_malloc malloc_find_first(void);
 
-// Why the library only passes calls on in this process. Zero if it takes part.
-enum heap_greeting client_find_misfit(void);
+// Why the library only passes calls on in this process, if it does.
+enum heap_obstacle client_find_obstacle(void);
 
 // Ends the profile, if there is one, and takes part in no other.
-void client_give_up(enum heap_failure failure);
+void client_give_up(enum heap_ending failure);
 
-// False during the search for the next allocator, when there is nothing to allocate from.
+// Sets the library up in a new program or fork. False during the search for the next allocator,
+// when there is nothing to allocate from.
 bool client_start(void);
 
 static inline bool client_is_idle(void) {
@@ -90,7 +91,7 @@ static inline uint32_t client_begin(void) {
   return client_generation();
 }
 
-void client_join(uint32_t generation);
+void client_start_sampler(uint32_t generation);
 void client_sample(uint32_t generation, const void *block, size_t size);
 
 // Counts a new block, unless the next allocator got it from another of our functions.
@@ -99,7 +100,7 @@ static inline __attribute__((always_inline)) void *client_count(uint32_t generat
   struct client_thread *thread = &client_thread;
   if (!generation || !block || (uintptr_t)block - thread->last_block <= thread->last_size)
     return block;
-  if (UNLIKELY(thread->generation != generation)) client_join(generation);
+  if (UNLIKELY(thread->generation != generation)) client_start_sampler(generation);
   if (UNLIKELY(sampler_chooses(&thread->sampler, size))) client_sample(generation, block, size);
   thread->last_block = (uintptr_t)block;
   thread->last_size = size;
@@ -107,18 +108,19 @@ static inline __attribute__((always_inline)) void *client_count(uint32_t generat
 }
 
 // Takes a block out of those sampled, before another thread can be given its address. Returns its
-// sequence number, or zero. Unless `is_freed`, the caller follows with client_settle.
-uint64_t client_withdraw(uint32_t generation, const void *block, bool is_freed);
-void client_settle(uint32_t generation, const void *block, uint64_t sequence, bool is_freed);
+// sequence number, or zero. Unless `is_freed`, the caller follows with client_finish_realloc.
+uint64_t client_remove_block(uint32_t generation, const void *block, bool is_freed);
+void client_finish_realloc(uint32_t generation, const void *block, uint64_t sequence,
+                           bool is_freed);
 
-static inline bool client_may_have(const void *block) {
+static inline bool client_may_be_sampled(const void *block) {
   return UNLIKELY(sampled_blocks_may_have(&client.blocks, (uintptr_t)block));
 }
 
 // Comes before the next allocator frees the block.
 static inline void client_note_free(const void *block) {
   uint32_t generation = client_generation();
-  if (client_may_have(block)) client_withdraw(generation, block, true);
+  if (client_may_be_sampled(block)) client_remove_block(generation, block, true);
 }
 
 static inline bool client_is_ready(void) { return client.control || client_start(); }

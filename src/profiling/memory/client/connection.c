@@ -37,7 +37,7 @@ static bool is_trusted(int peer) {
 }
 
 // Returns -1 if no daemon listens.
-static int dial(void) {
+static int connect_to_daemon(void) {
   int peer = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (peer < 0 ||
       (!syscall(SYS_connect, peer, &settings.address, settings.address_bytes) && is_trusted(peer)))
@@ -47,7 +47,7 @@ static int dial(void) {
 }
 
 // The daemon answers by hanging up.
-static void greet(int peer, enum heap_greeting greeting, int file, const char *program) {
+static void introduce(int peer, enum heap_obstacle obstacle, int file, const char *program) {
   union {
     struct cmsghdr header;
     char room[CMSG_SPACE(sizeof file)];
@@ -56,18 +56,18 @@ static void greet(int peer, enum heap_greeting greeting, int file, const char *p
   rights.header.cmsg_level = SOL_SOCKET;
   rights.header.cmsg_type = SCM_RIGHTS;
   memcpy(rights.room + CMSG_LEN(0), &file, sizeof file);
-  struct iovec parts[] = {{&(uint8_t){greeting}, 1},
+  struct iovec parts[] = {{&(uint8_t){obstacle}, 1},
                           {(char *)program, strnlen(program, HEAP_MAX_NAME_BYTES)}};
   struct msghdr message = {.msg_iov = parts,
                            .msg_iovlen = 2,
                            .msg_control = &rights,
-                           .msg_controllen = greeting == HEAP_HERE_IS_FILE ? sizeof rights : 0};
+                           .msg_controllen = obstacle == HEAP_NO_OBSTACLE ? sizeof rights : 0};
   struct timespec left = {settings.wait_ms / 1000, settings.wait_ms % 1000 * 1000000};
   if (syscall(SYS_sendmsg, peer, &message, MSG_NOSIGNAL) > 0)
     syscall(SYS_ppoll, &(struct pollfd){peer, POLLIN, 0}, 1, &left, NULL, 0);
 }
 
-static enum heap_greeting make_control(int *file, struct heap_control **control) {
+static enum heap_obstacle make_control(int *file, struct heap_control **control) {
   if (!heap_file_may_grow_to(HEAP_RING_OFFSET)) return HEAP_OVER_SIZE_LIMIT;
   *file = memfd_create(HEAP_FILE_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
   if (*file < 0) return errno == EMFILE ? HEAP_NO_DESCRIPTOR : HEAP_NO_FILE;
@@ -82,23 +82,23 @@ static enum heap_greeting make_control(int *file, struct heap_control **control)
   page->misses_calls = settings.misses_calls;
   memcpy(page->socket_name, settings.address.sun_path, sizeof page->socket_name);
   *control = page;
-  return HEAP_HERE_IS_FILE;
+  return HEAP_NO_OBSTACLE;
 }
 
-void connection_excuse(enum heap_greeting reason, const char *program) {
-  int peer = settings.address_bytes ? dial() : -1;
+void connection_report_obstacle(enum heap_obstacle reason, const char *program) {
+  int peer = settings.address_bytes ? connect_to_daemon() : -1;
   if (peer < 0) return;
-  greet(peer, reason, -1, program);
+  introduce(peer, reason, -1, program);
   syscall(SYS_close, peer);
 }
 
 struct heap_control *connection_open(void) {
   if (!settings.address_bytes) return NULL;
   struct heap_control *control = NULL;
-  int peer = dial(), file = -1;
-  enum heap_greeting greeting = make_control(&file, &control);
+  int peer = connect_to_daemon(), file = -1;
+  enum heap_obstacle obstacle = make_control(&file, &control);
   if (peer >= 0) {
-    greet(peer, greeting, file, "");
+    introduce(peer, obstacle, file, "");
     syscall(SYS_close, peer);
   }
   if (file >= 0) syscall(SYS_close, file);

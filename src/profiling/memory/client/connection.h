@@ -11,6 +11,6 @@ void connection_configure(enum heap_first_malloc first_malloc, bool misses_calls
 // that a session sees the first allocation. A daemon that starts later finds the page in /proc.
 struct heap_control *connection_open(void);
 
-// Tells the daemon why this process is not profiled, or unless its name is empty, a program that it
-// starts.
-void connection_excuse(enum heap_greeting reason, const char *program);
+// Tells the daemon why this process is not profiled. Unless `program` is empty, the obstacle is
+// that of the program, which this process is about to start.
+void connection_report_obstacle(enum heap_obstacle reason, const char *program);

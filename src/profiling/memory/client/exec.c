@@ -11,7 +11,7 @@
 #include "src/profiling/memory/client/client.h"
 #include "src/profiling/memory/client/connection.h"
 #include "src/profiling/memory/client/sandbox.h"
-#include "src/profiling/memory/misfit.h"
+#include "src/profiling/memory/program_check.h"
 
 #define PRELOAD "LD_PRELOAD="
 
@@ -30,7 +30,7 @@ __attribute__((constructor)) static void find_next(void) {
 }
 
 // Where an environment names this library.
-struct mention {
+struct preload_entry {
   char *const *environment;
   size_t count;             // Of its variables.
   const char *variable;     // Null if it does not.
@@ -38,8 +38,8 @@ struct mention {
 };
 
 // The loader takes the last of several such variables, and splits it at colons and spaces.
-static struct mention find_mention(char *const *environment) {
-  struct mention found = {.environment = environment};
+static struct preload_entry find_entry(char *const *environment) {
+  struct preload_entry found = {.environment = environment};
   const char *variable = NULL;
   for (; environment && environment[found.count]; found.count++) {
     if (!strncmp(environment[found.count], PRELOAD, strlen(PRELOAD)))
@@ -55,28 +55,29 @@ static struct mention find_mention(char *const *environment) {
 
 // After a change of user or of root, the loader would print an error. This call leaves out the
 // capabilities that the exec is going to drop.
-static bool is_out_of_reach(const struct mention *mention) {
-  size_t length = MIN(mention->end - mention->start, PATH_MAX);
+static bool is_library_unreadable(const struct preload_entry *entry) {
+  size_t length = MIN(entry->end - entry->start, PATH_MAX);
   char path[length + 1];
-  *(char *)mempcpy(path, mention->start, length) = '\0';
+  *(char *)mempcpy(path, entry->start, length) = '\0';
   char *platform = strstr(path, HEAP_PLATFORM_FOLDER);
   if (platform) memset(platform, '/', strlen(HEAP_PLATFORM_FOLDER));
   return strchr(path, '/') && syscall(SYS_faccessat, AT_FDCWD, path, R_OK);
 }
 
 // With an empty name, the program is `folder` itself.
-static bool would_harm(const struct mention *mention, int folder, const char *name,
+static bool would_harm(const struct preload_entry *entry, int folder, const char *name,
                        bool searches_path) {
-  if (!mention->variable || !name) return false;
-  if (sandbox_bars(FOR_STARTING)) return true;
+  if (!entry->variable || !name) return false;
+  if (sandbox_forbids(FOR_STARTING)) return true;
   int program_errno = errno;
-  int program = *name ? misfit_open_program(folder, name, searches_path) : folder;
-  enum heap_greeting reason = program >= 0 ? misfit_find(program) : HEAP_HERE_IS_FILE;
+  int program = *name ? program_check_open(folder, name, searches_path) : folder;
+  enum heap_obstacle reason =
+      program >= 0 ? program_check_find_obstacle(program) : HEAP_NO_OBSTACLE;
   if (program >= 0 && *name) syscall(SYS_close, program);
   // The new program keeps the filter, and would not know of it.
-  if (!reason && sandbox_bars(FOR_ANYTHING)) reason = HEAP_SANDBOX_FOR_PROGRAM;
-  if (!reason && is_out_of_reach(mention)) reason = HEAP_LIBRARY_OUT_OF_REACH;
-  if (reason && program >= 0) connection_excuse(reason, name);
+  if (!reason && sandbox_forbids(FOR_ANYTHING)) reason = HEAP_SANDBOX_FOR_PROGRAM;
+  if (!reason && is_library_unreadable(entry)) reason = HEAP_LIBRARY_UNREADABLE;
+  if (reason && program >= 0) connection_report_obstacle(reason, name);
   errno = program_errno;
   return reason;
 }
@@ -89,11 +90,10 @@ struct room {
 
 // The stack may be a small thread's, or a signal's. But a mapping outlasts the child of a vfork, so
 // only a large environment gets one.
-static struct room make_room(const struct mention *mention) {
+static struct room make_room(const struct preload_entry *entry) {
   enum { MAX_STACK_BYTES = 4096 };
-  struct room room = {.bytes =
-                          (mention->count + 1) * sizeof(char *) + strlen(mention->variable) + 1};
-  if (room.bytes <= MAX_STACK_BYTES || sandbox_bars(FOR_SAMPLING)) return room;
+  struct room room = {.bytes = (entry->count + 1) * sizeof(char *) + strlen(entry->variable) + 1};
+  if (room.bytes <= MAX_STACK_BYTES || sandbox_forbids(FOR_SAMPLING)) return room;
   void *mapped = mmap(NULL, room.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   room.mapped = mapped == MAP_FAILED ? NULL : mapped;
   return room;
@@ -103,19 +103,19 @@ static void free_room(const struct room *room) {
   if (room->mapped) munmap(room->mapped, room->bytes);
 }
 
-static char **leave_out(const struct mention *mention, char **copy) {
-  char *text = (char *)(copy + mention->count + 1);
-  const char *start = mention->start, *end = mention->end;
-  bool is_first = start == mention->variable + strlen(PRELOAD);
+static char **leave_out(const struct preload_entry *entry, char **copy) {
+  char *text = (char *)(copy + entry->count + 1);
+  const char *start = entry->start, *end = entry->end;
+  bool is_first = start == entry->variable + strlen(PRELOAD);
   if (*end)
     end++;
   else if (!is_first)
     start--;
-  memcpy(mempcpy(text, mention->variable, start - mention->variable), end, strlen(end) + 1);
+  memcpy(mempcpy(text, entry->variable, start - entry->variable), end, strlen(end) + 1);
   char **slot = copy;
-  for (size_t i = 0; i < mention->count; i++) {
-    if (mention->environment[i] != mention->variable) {
-      *slot++ = mention->environment[i];
+  for (size_t i = 0; i < entry->count; i++) {
+    if (entry->environment[i] != entry->variable) {
+      *slot++ = entry->environment[i];
     } else if (text[strlen(PRELOAD)]) {
       *slot++ = text;
     }
@@ -126,14 +126,14 @@ static char **leave_out(const struct mention *mention, char **copy) {
 
 // Returns from the caller with `call`, which takes its environment from `safe`, if the library must
 // stay out of the program.
-#define RETURN_IF_HARMFUL(environment, folder, name, searches_path, call)       \
-  do {                                                                          \
-    struct mention mention = find_mention(environment);                         \
-    if (!would_harm(&mention, folder, name, searches_path)) break;              \
-    __attribute__((cleanup(free_room))) struct room room = make_room(&mention); \
-    char *on_stack[room.mapped ? 1 : room.bytes / sizeof(char *) + 1];          \
-    char **safe = leave_out(&mention, room.mapped ?: on_stack);                 \
-    return call;                                                                \
+#define RETURN_IF_HARMFUL(environment, folder, name, searches_path, call)     \
+  do {                                                                        \
+    struct preload_entry entry = find_entry(environment);                     \
+    if (!would_harm(&entry, folder, name, searches_path)) break;              \
+    __attribute__((cleanup(free_room))) struct room room = make_room(&entry); \
+    char *on_stack[room.mapped ? 1 : room.bytes / sizeof(char *) + 1];        \
+    char **safe = leave_out(&entry, room.mapped ?: on_stack);                 \
+    return call;                                                              \
   } while (0)
 
 EXPORTED int execve(const char *path, char *const arguments[], char *const environment[]) {

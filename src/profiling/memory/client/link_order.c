@@ -27,7 +27,7 @@ static int visit_unless_ours(struct dl_phdr_info *file, size_t size, void *untyp
 }
 
 EXPORTED int dl_iterate_phdr(file_visitor *visitor, void *context) {
-  if (has_started || client_find_misfit() != HEAP_HAS_SANITIZER)
+  if (has_started || client_find_obstacle() != HEAP_HAS_SANITIZER)
     return NEXT(dl_iterate_phdr)(visitor, context);
   return NEXT(dl_iterate_phdr)(visit_unless_ours, &(struct visit){visitor, context});
 }

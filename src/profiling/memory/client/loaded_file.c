@@ -101,7 +101,7 @@ void *loaded_file_find_function(const struct loaded_file *file, const char *name
   return is_plain ? at(file->base + symbol->st_value) : NULL;
 }
 
-// As the loader has left it. It protects only those pages of the RELRO segment that end within it.
+// The loader protects only those pages of the RELRO segment that end within it.
 static int protection_of(const struct loaded_file *file, uintptr_t address, uintptr_t page_bytes) {
   const ElfW(Phdr) *segment = find_segment(file, PT_LOAD, address);
   if (!segment) return PROT_NONE;
@@ -128,7 +128,8 @@ static bool overwrite(const struct loaded_file *file, const void *place, const v
 bool loaded_file_replace_export(const struct loaded_file *file, const ElfW(Sym) * symbol,
                                 const void *replacement) {
   ElfW(Addr) value = (uintptr_t)replacement - file->base;
-  // It may have been an indirect function, whose value the loader would call to get the address.
+  // The symbol may have been an indirect function, whose value the loader would call to get the
+  // address.
   uint8_t kind = ELF64_ST_INFO(ELF64_ST_BIND(symbol->st_info), STT_FUNC);
   return overwrite(file, &symbol->st_value, &value, sizeof value) &&
          (symbol->st_info == kind || overwrite(file, &symbol->st_info, &kind, sizeof kind));

@@ -1,5 +1,5 @@
 // Reads and changes the dynamic symbols of the files that the loader has mapped into this process.
-// It is for the start of a program, while that has one thread. It allocates nothing.
+// The functions are for the start of a program, while that has one thread, and allocate nothing.
 #pragma once
 
 #include <link.h>

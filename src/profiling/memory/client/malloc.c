@@ -43,7 +43,7 @@ static bool take_earlier(const struct loaded_file *file, void *untyped) {
 // A program's call takes the first definition that has either glibc's version or none. dlsym misses
 // one that has only that version, as in libc_malloc_debug.so, and dlvsym misses one that has none.
 static void *find_next(const char *name, const char *version) {
-  if (client_find_misfit()) return dlsym(RTLD_NEXT, name);
+  if (client_find_obstacle()) return dlsym(RTLD_NEXT, name);
   struct candidates found = {dlsym(RTLD_NEXT, name), dlvsym(RTLD_NEXT, name, version)};
   if (found.plain != found.versioned) loaded_file_each(take_earlier, &found);
   return found.plain;
@@ -112,9 +112,9 @@ EXPORTED int posix_memalign(void **block, size_t alignment, size_t size) {
 static inline __attribute__((always_inline)) void *count_realloc_by(__typeof__(realloc) *function,
                                                                     void *old, size_t size) {
   uint32_t generation = client_begin();
-  uint64_t sequence = client_may_have(old) ? client_withdraw(generation, old, false) : 0;
+  uint64_t sequence = client_may_be_sampled(old) ? client_remove_block(generation, old, false) : 0;
   void *block = function(old, size);
-  if (sequence) client_settle(generation, old, sequence, block || !size);
+  if (sequence) client_finish_realloc(generation, old, sequence, block || !size);
   return client_count(generation, block, size);
 }
 
@@ -174,7 +174,7 @@ static void free_in_libc(void *block) {
 }
 
 static void *realloc_in_libc(void *old, size_t size) {
-  bool may_have = !client_is_idle() && client_is_ready() && client_may_have(old);
+  bool may_have = !client_is_idle() && client_is_ready() && client_may_be_sampled(old);
   return may_have ? count_realloc_by(libc.realloc, old, size) : libc.realloc(old, size);
 }
 

@@ -21,10 +21,10 @@ static void send_if_executable(struct ring_writer *writer, const char *line, siz
 void mappings_send(struct ring_writer *writer, struct mappings_scratch *scratch) {
   uint64_t time_ns = clock_ns(CLOCK_REALTIME);
   // Once the main thread has exited, /proc/self shows none.
-  long fd = sandbox_bars(FOR_MAPPINGS)
+  long fd = sandbox_forbids(FOR_MAPPINGS)
                 ? -1
                 : syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
-  ring_writer_say(writer, fd < 0 ? HEAP_MAPPINGS_UNKNOWN : HEAP_MAPPINGS_START, time_ns);
+  ring_writer_send_header(writer, fd < 0 ? HEAP_MAPPINGS_UNKNOWN : HEAP_MAPPINGS_START, time_ns);
   char *text = scratch->text;
   size_t size = 0;
   for (long got;
@@ -37,5 +37,5 @@ void mappings_send(struct ring_writer *writer, struct mappings_scratch *scratch)
     memmove(text, line, size);
   }
   if (fd >= 0) syscall(SYS_close, fd);
-  ring_writer_ring_bell(writer);
+  ring_writer_wake_reader(writer);
 }

@@ -4,7 +4,7 @@
 
 #include "src/profiling/memory/client/ring_writer.h"
 
-// A coroutine's stack may have no room for this.
+// Room for reading /proc, which a coroutine's stack may lack.
 struct mappings_scratch {
   char text[2 * HEAP_MAX_LINE_BYTES];
 };

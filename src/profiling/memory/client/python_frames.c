@@ -46,7 +46,7 @@ WALK_INLINE bool python_read(struct python_walk *walk UNUSED, void *out, __u32 b
 
 WALK_INLINE bool python_read_shared(struct python_walk *walk UNUSED, void *out, __u32 bytes,
                                     __u64 address) {
-  if (sandbox_bars(FOR_OTHER_MEMORY)) return false;
+  if (sandbox_forbids(FOR_OTHER_MEMORY)) return false;
   state.tid = state.tid ?: gettid();
   return process_vm_readv(state.tid, &(struct iovec){out, bytes}, 1,
                           &(struct iovec){at(address), bytes}, 1, 0) == bytes;

@@ -6,30 +6,31 @@
 #include "src/base/macros.h"
 
 enum {
-  BELL_BYTES = 512 * 1024,
+  BYTES_PER_WAKEUP = 512 * 1024,
   PREFETCH_BYTES = 2048,
   WAIT_SLICE_US = 20 * 1000,
-  MAX_SILENCE_US = 5 * 1000 * 1000,  // After this long with no pulse, the daemon counts as gone.
+  MAX_SILENCE_US =
+      5 * 1000 * 1000,  // After this long with no heartbeat, the daemon counts as gone.
 };
 
-void ring_writer_fail(struct ring_writer *writer, enum heap_failure failure) {
+void ring_writer_fail(struct ring_writer *writer, enum heap_ending failure) {
   uint32_t generation = writer->generation;
   writer->has_failed = true;
   writer->control->failure = failure;
   writer->control->failed_generation = generation;
   atomic_compare_exchange_strong(&writer->control->generation, &generation, 0);
-  ring_writer_ring_bell(writer);
+  ring_writer_wake_reader(writer);
 }
 
 void ring_writer_start(struct ring_writer *writer, struct heap_control *control,
                        uint32_t generation) {
   if (writer->ring) munmap(writer->ring - HEAP_RING_OFFSET, HEAP_RING_OFFSET + writer->ring_bytes);
-  *writer = (struct ring_writer){control, generation, .blocks = control->blocks,
+  *writer = (struct ring_writer){control, generation, .waits_for_room = control->waits_for_room,
                                  control->timeout_us, .ring_bytes = control->ring_bytes};
   // With an old size of zero, this maps the same file again, and needs no descriptor.
   uint8_t *file = mremap(control, 0, HEAP_RING_OFFSET + writer->ring_bytes, MREMAP_MAYMOVE);
   if (file == MAP_FAILED) {
-    ring_writer_fail(writer, HEAP_OUT_OF_MEMORY);
+    ring_writer_fail(writer, ENDED_BY_CLIENT_MEMORY);
     return;
   }
   madvise(file, HEAP_RING_OFFSET + writer->ring_bytes, MADV_DONTDUMP);
@@ -38,10 +39,10 @@ void ring_writer_start(struct ring_writer *writer, struct heap_control *control,
   control->head_generation = generation;
 }
 
-void ring_writer_ring_bell(struct ring_writer *writer) {
-  writer->rung_at = writer->head;
-  writer->control->doorbell++;
-  heap_futex_wake(&writer->control->doorbell);
+void ring_writer_wake_reader(struct ring_writer *writer) {
+  writer->head_at_wakeup = writer->head;
+  writer->control->wakeups++;
+  heap_futex_wake(&writer->control->wakeups);
 }
 
 static bool has_room(const struct ring_writer *writer, size_t bytes) {
@@ -49,10 +50,10 @@ static bool has_room(const struct ring_writer *writer, size_t bytes) {
 }
 
 // Time in which this process was stopped does not count.
-static uint64_t wait_a_slice(struct ring_writer *writer, uint32_t pulse) {
+static uint64_t wait_a_slice(struct ring_writer *writer, uint32_t heartbeat) {
   uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
-  ring_writer_ring_bell(writer);
-  heap_futex_wait(&writer->control->pulse, pulse,
+  ring_writer_wake_reader(writer);
+  heap_futex_wait(&writer->control->heartbeat, heartbeat,
                   MIN(writer->timeout_us ?: WAIT_SLICE_US, WAIT_SLICE_US));
   return MIN((clock_ns(CLOCK_MONOTONIC) - start_ns) / 1000, 2 * WAIT_SLICE_US);
 }
@@ -60,20 +61,20 @@ static uint64_t wait_a_slice(struct ring_writer *writer, uint32_t pulse) {
 static bool make_room(struct ring_writer *writer, size_t bytes) {
   struct heap_control *control = writer->control;
   for (uint64_t waited_us = 0, silent_us = 0;;) {
-    uint32_t pulse = control->pulse;
+    uint32_t heartbeat = control->heartbeat;
     writer->tail = control->tail;
     if (control->generation != writer->generation) return false;
     if (has_room(writer, bytes)) return true;
-    if (!writer->blocks ||
+    if (!writer->waits_for_room ||
         (writer->timeout_us ? waited_us >= writer->timeout_us : silent_us >= MAX_SILENCE_US)) {
-      ring_writer_fail(writer, writer->blocks ? HEAP_TIMED_OUT : HEAP_OVERRAN);
+      ring_writer_fail(writer, writer->waits_for_room ? ENDED_BY_TIMEOUT : ENDED_BY_OVERRUN);
       return false;
     }
     control->is_waiting = true;
-    uint64_t slice_us = wait_a_slice(writer, pulse);
+    uint64_t slice_us = wait_a_slice(writer, heartbeat);
     control->is_waiting = false;
     waited_us += slice_us;
-    silent_us = control->pulse == pulse ? silent_us + slice_us : 0;
+    silent_us = control->heartbeat == heartbeat ? silent_us + slice_us : 0;
   }
 }
 
@@ -105,12 +106,13 @@ uint64_t ring_writer_send(struct ring_writer *writer, struct heap_record record)
     __builtin_prefetch(
         writer->ring + ((writer->head + PREFETCH_BYTES - ahead) & (writer->ring_bytes - 1)), 1);
   atomic_store_explicit(&writer->control->head, writer->head, memory_order_release);
-  if (writer->head - writer->rung_at >= MIN(writer->ring_bytes / 8, BELL_BYTES))
-    ring_writer_ring_bell(writer);
+  if (writer->head - writer->head_at_wakeup >= MIN(writer->ring_bytes / 8, BYTES_PER_WAKEUP))
+    ring_writer_wake_reader(writer);
   return record.sequence;
 }
 
-void ring_writer_say(struct ring_writer *writer, enum heap_record_kind kind, uint64_t value) {
+void ring_writer_send_header(struct ring_writer *writer, enum heap_record_kind kind,
+                             uint64_t value) {
   if (ring_writer_reserve(writer, 0))
     ring_writer_send(writer, (struct heap_record){kind, .value = value});
 }

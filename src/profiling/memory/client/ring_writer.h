@@ -1,5 +1,5 @@
-// The client's end of one generation's ring. The user holds a lock. All zeros is one that has not
-// started.
+// The library's end of one generation's ring. The caller holds a lock. A writer starts as all
+// zeros.
 #pragma once
 
 #include "src/profiling/memory/protocol.h"
@@ -8,22 +8,22 @@ struct ring_writer {
   struct heap_control *control;
   uint32_t generation;
   bool has_failed;
-  bool blocks;
+  bool waits_for_room;
   uint32_t timeout_us;
   uint8_t *ring;
   size_t ring_bytes;
   uint64_t head;
   uint64_t tail;  // As last seen.
-  uint64_t rung_at;
+  uint64_t head_at_wakeup;
   uint64_t sequence;  // Of the last record.
 };
 
-// Leaves the previous generation's ring.
+// Maps this generation's ring, and unmaps the previous one's.
 void ring_writer_start(struct ring_writer *writer, struct heap_control *control,
                        uint32_t generation);
 
 // Tells the daemon why nothing more will come, and makes the process idle.
-void ring_writer_fail(struct ring_writer *writer, enum heap_failure failure);
+void ring_writer_fail(struct ring_writer *writer, enum heap_ending failure);
 
 // Returns room for the body of a record, which is at most half the ring. Null if the generation is
 // over, or has now failed.
@@ -33,7 +33,8 @@ void *ring_writer_reserve(struct ring_writer *writer, size_t body_bytes);
 uint64_t ring_writer_send(struct ring_writer *writer, struct heap_record record);
 
 // Sends a record that has no body.
-void ring_writer_say(struct ring_writer *writer, enum heap_record_kind kind, uint64_t value);
+void ring_writer_send_header(struct ring_writer *writer, enum heap_record_kind kind,
+                             uint64_t value);
 
 // Has the daemon read now, and not at its next tick.
-void ring_writer_ring_bell(struct ring_writer *writer);
+void ring_writer_wake_reader(struct ring_writer *writer);

@@ -1,6 +1,6 @@
 // The live blocks that were sampled, so that only their frees are sent. Its memory is mapped, to
-// leave the program's heap as it would be. All zeros is an empty set. The user holds a lock for all
-// but sampled_blocks_may_have.
+// leave the program's heap as it would be. All zeros is an empty set. The caller holds a lock for
+// all but sampled_blocks_may_have.
 #pragma once
 
 #include <stdatomic.h>
@@ -16,7 +16,7 @@ struct sampled_block {
 };
 
 struct sampled_blocks {
-  _Atomic(_Atomic uint8_t *) filter;  // Counts the blocks at each index. It is never unmapped.
+  _Atomic(_Atomic uint8_t *) filter;         // Counts the blocks at each index. Never unmapped.
   _Alignas(64) struct sampled_block *slots;  // Apart from the filter, which every free reads.
   size_t capacity;                           // Zero or a power of two.
   size_t count;

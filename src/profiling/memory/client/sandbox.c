@@ -60,10 +60,10 @@ static const struct {
     {FOR_WRAPPING, {SYS_mprotect, {ANY, ANY, PROT_READ | PROT_WRITE | PROT_EXEC, ANY}}},
 };
 
-static _Atomic unsigned barred;
+static _Atomic unsigned forbidden;
 
-bool sandbox_bars(unsigned purposes) {
-  return atomic_load_explicit(&barred, memory_order_relaxed) & purposes;
+bool sandbox_forbids(unsigned purposes) {
+  return atomic_load_explicit(&forbidden, memory_order_relaxed) & purposes;
 }
 
 // A program may pass a bad address, to learn what the kernel supports.
@@ -72,26 +72,26 @@ static bool is_readable(const void *start, size_t bytes) {
          stack_copy_is_readable((uintptr_t)start + bytes - sizeof(uint64_t));
 }
 
-static unsigned find_bars(const struct sock_fprog *filter) {
-  unsigned bars = 0;
+static unsigned find_forbidden(const struct sock_fprog *filter) {
+  unsigned purposes = 0;
   if (!is_readable(filter, sizeof *filter) || !filter->len ||
       !is_readable(filter->filter, filter->len * sizeof *filter->filter))
     return 0;
   for (size_t i = 0; i < COUNT_OF(calls); i++)
-    if (seccomp_filter_may_kill(filter, &calls[i].call)) bars |= calls[i].purposes;
-  return bars;
+    if (seccomp_filter_may_kill(filter, &calls[i].call)) purposes |= calls[i].purposes;
+  return purposes;
 }
 
 // The daemon must be told now, while we still may. The strict mode allows next to nothing.
 static void prepare_for(bool is_strict, const struct sock_fprog *filter) {
-  if (sandbox_bars(FOR_SAMPLING)) return;
+  if (sandbox_forbids(FOR_SAMPLING)) return;
   int program_errno = errno;
-  unsigned bars = is_strict ? FOR_ANYTHING : find_bars(filter);
-  if (bars & FOR_SAMPLING) bars = FOR_ANYTHING;
-  if ((bars & FOR_STARTING) && !sandbox_bars(FOR_STARTING))
-    connection_excuse(HEAP_SANDBOX_FOR_CHILDREN, "");
-  if (bars & FOR_SAMPLING) client_give_up(HEAP_SANDBOXED);
-  barred |= bars;
+  unsigned purposes = is_strict ? FOR_ANYTHING : find_forbidden(filter);
+  if (purposes & FOR_SAMPLING) purposes = FOR_ANYTHING;
+  if ((purposes & FOR_STARTING) && !sandbox_forbids(FOR_STARTING))
+    connection_report_obstacle(HEAP_SANDBOX_FOR_CHILDREN, "");
+  if (purposes & FOR_SAMPLING) client_give_up(ENDED_BY_SANDBOX);
+  forbidden |= purposes;
   errno = program_errno;
 }
 

@@ -15,4 +15,4 @@ enum sandbox_purpose {
 };
 
 // Whether a filter may punish the calls for any of these purposes. A child keeps the answer.
-bool sandbox_bars(unsigned purposes);
+bool sandbox_forbids(unsigned purposes);

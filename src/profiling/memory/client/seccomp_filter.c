@@ -34,7 +34,7 @@ static bool holds(uint16_t test, uint32_t value, uint32_t constant) {
   return test == BPF_JGE ? value >= constant : value & constant;
 }
 
-static bool is_deadly(struct sock_filter ending) {
+static bool kills(struct sock_filter ending) {
   uint32_t action = ending.k & SECCOMP_RET_ACTION_FULL;
   return BPF_RVAL(ending.code) != BPF_K ||
          (action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG && action != SECCOMP_RET_ERRNO &&
@@ -60,7 +60,7 @@ bool seccomp_filter_may_kill(const struct sock_fprog *filter, const struct plann
     if (steps == MAX_STEPS || count == COUNT_OF(paths) || path->place >= filter->len) return true;
     struct sock_filter step = filter->filter[path->place++];
     if (BPF_CLASS(step.code) == BPF_RET) {
-      if (is_deadly(step)) return true;
+      if (kills(step)) return true;
       count--;
     } else if (BPF_CLASS(step.code) != BPF_JMP) {
       path->accumulator = compute(step, path->accumulator, call);

@@ -104,7 +104,7 @@ static void copy_around_guard_pages(struct stack_range range, size_t page_bytes,
 
 // Another thread may unmap what lies above this stack at any moment, so the kernel does the copy.
 static size_t copy_other_stack(struct stack_range range, size_t page_bytes, void *out) {
-  ssize_t copied = sandbox_bars(FOR_OTHER_MEMORY)
+  ssize_t copied = sandbox_forbids(FOR_OTHER_MEMORY)
                        ? -1
                        : process_vm_readv(gettid(), &(struct iovec){out, range.size}, 1,
                                           &(struct iovec){at(range.start), range.size}, 1, 0);

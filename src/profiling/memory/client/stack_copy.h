@@ -11,8 +11,7 @@ struct stack_layout {
   uintptr_t main_descriptor;
   uintptr_t main_top;
   size_t main_bytes;
-  size_t
-      bounds_word;  // Where a descriptor has its stack's address, then its size. Zero if unknown.
+  size_t bounds_word;  // Where a descriptor has its stack's address and size. Zero if unknown.
   size_t below_descriptor_bytes;  // From the top of a thread's frames to its descriptor.
   size_t page_bytes;
 };
@@ -52,8 +51,8 @@ static inline __attribute__((always_inline)) uintptr_t stack_copy_registers(
 struct stack_range stack_copy_plan(const struct stack_layout *layout, uintptr_t sp,
                                    size_t limit_bytes);
 
-// Returns how many bytes were copied. It changes errno.
+// Returns how many bytes were copied, and changes errno.
 size_t stack_copy_take(const struct stack_layout *layout, struct stack_range range, void *out);
 
-// Whether the eight bytes at an address can be read. It changes errno.
+// Whether the eight bytes at an address can be read. The test changes errno.
 bool stack_copy_is_readable(uintptr_t address);

@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 
 #include "src/base/file.h"
-#include "src/profiling/memory/misfit.h"
+#include "src/profiling/memory/program_check.h"
 #include "test/fuzz/fuzzer.h"
 
 FUZZ() {
@@ -10,5 +10,5 @@ FUZZ() {
   if (in.left > 2 && !memcmp(in.at, "#!", 2) && memchr(in.at, '/', in.left)) return;
   AUTO_CLOSE int file = memfd_create("program", MFD_CLOEXEC);
   if (file < 0 || !file_write_all(file, in.at, in.left)) abort();
-  misfit_find(file);
+  program_check_find_obstacle(file);
 }

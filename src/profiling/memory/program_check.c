@@ -1,4 +1,4 @@
-#include "src/profiling/memory/misfit.h"
+#include "src/profiling/memory/program_check.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -26,7 +26,7 @@ static int open_if_runnable(int folder, const char *path) {
   return (int)syscall(SYS_openat, folder, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
-int misfit_open_program(int folder, const char *name, bool searches_path) {
+int program_check_open(int folder, const char *name, bool searches_path) {
   if (!searches_path || strchr(name, '/')) return open_if_runnable(folder, name);
   size_t name_bytes = strlen(name) + 1;
   for (const char *start = getenv("PATH") ?: "/bin:/usr/bin", *end;; start = end + 1) {
@@ -48,7 +48,7 @@ static bool read_at(int file, uint64_t offset, void *out, size_t bytes) {
   return syscall(SYS_pread64, file, out, bytes, offset) == (long)bytes;
 }
 
-// It is cut if it is longer, and empty if it cannot be read.
+// The text is cut if it is longer, and empty if it cannot be read.
 static char *read_text(int file, uint64_t offset, char text[LINE_BYTES]) {
   long bytes = syscall(SYS_pread64, file, text, LINE_BYTES - 1, offset);
   text[MAX(bytes, 0)] = '\0';
@@ -105,17 +105,17 @@ static bool needs_sanitizer(int file, const Elf64_Ehdr *header) {
 }
 
 // A static program ignores the library, and passes it on to its children.
-static enum heap_greeting judge_elf(int file) {
+static enum heap_obstacle judge_elf(int file) {
   Elf64_Ehdr header;
   Elf64_Phdr loader;
   char path[LINE_BYTES];
   if (!read_at(file, 0, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
-    return HEAP_HERE_IS_FILE;
+    return HEAP_NO_OBSTACLE;
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != OUR_MACHINE)
     return HEAP_OTHER_MACHINE;
-  if (!find_segment(file, &header, PT_INTERP, 0, &loader)) return HEAP_HERE_IS_FILE;
+  if (!find_segment(file, &header, PT_INTERP, 0, &loader)) return HEAP_NO_OBSTACLE;
   if (strstr(read_text(file, loader.p_offset, path), "ld-musl-")) return HEAP_OTHER_LIBC;
-  return needs_sanitizer(file, &header) ? HEAP_HAS_SANITIZER : HEAP_HERE_IS_FILE;
+  return needs_sanitizer(file, &header) ? HEAP_HAS_SANITIZER : HEAP_NO_OBSTACLE;
 }
 
 // Returns -1 unless the file is a script.
@@ -127,14 +127,14 @@ static int open_interpreter(int file) {
   return open_if_runnable(AT_FDCWD, path);
 }
 
-enum heap_greeting misfit_find(int program) {
+enum heap_obstacle program_check_find_obstacle(int program) {
   int file = program;
   for (int depth = 0, next; depth < MAX_NESTED_SCRIPTS && (next = open_interpreter(file)) >= 0;
        depth++) {
     if (file != program) syscall(SYS_close, file);
     file = next;
   }
-  enum heap_greeting verdict = judge_elf(file);
+  enum heap_obstacle verdict = judge_elf(file);
   if (file != program) syscall(SYS_close, file);
   return verdict;
 }
