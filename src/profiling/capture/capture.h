@@ -70,7 +70,8 @@ enum sample_verdict {
 };
 
 struct capture_sink {
-  // A sample that has lost its stack is only judged. If it was wanted, the capture reports a loss.
+  // A sample with STACK_OUT_OF_MEMORY gets only a verdict. If it was wanted, the capture reports it
+  // as lost.
   enum sample_verdict (*on_sample)(struct capture_sink *sink, struct sample *sample);
   // For a capture that drops the samples of unwanted processes: how many more it has dropped, and
   // the last of them before a sample that it hands over. That one has only ids, a time and a count.

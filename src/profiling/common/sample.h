@@ -36,14 +36,12 @@ struct sample {
   struct address_list user_chain;
   struct registers registers;  // Of the thread's user side. None is valid if it has no such side.
   struct stack_copy stack;
-  struct loan_list loans;      // If there are any, whoever holds them may keep the stack's bytes.
-  struct cursor python_chain;  // As in runtimes/python/chain.h.
-  bool may_have_python;        // Whether the source copies one, once it knows the process.
-  bool begins_wait;            // Whether the thread leaves the CPU. A TASK_RESUMED will end that.
-  bool is_refused;             // Whether we may not look at the thread.
-  bool is_missed;              // Whether it ran too briefly for us to stop it.
-  bool is_stack_lost;
-  bool is_copy_full;   // Whether the stack may go on beyond the copy.
+  enum stack_end why_no_stack;  // Zero unless the source could not get the stack.
+  struct loan_list loans;       // If there are any, whoever holds them may keep the stack's bytes.
+  struct cursor python_chain;   // As in runtimes/python/chain.h.
+  bool may_have_python;         // Whether the source copies one, once it knows the process.
+  bool begins_wait;             // Whether the thread leaves the CPU. A TASK_RESUMED will end that.
+  bool is_copy_full;            // Whether the stack may go on beyond the copy.
   bool is_chain_full;  // Whether the two chains together are as long as the kernel makes them.
   bool is_32_bit;
 };

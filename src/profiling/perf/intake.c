@@ -130,8 +130,7 @@ static struct unwind_plan choose_plan(const struct intake *intake, const struct 
   bool is_given = mode == PB__UNWIND_MODE__UNWIND_KERNEL_FRAME_POINTER;
   if (mode == PB__UNWIND_MODE__UNWIND_SKIP || has_no_user_side(thread, sample))
     return (struct unwind_plan){0};
-  if (sample->is_refused) return (struct unwind_plan){.end = STACK_REFUSED};
-  if (sample->is_missed) return (struct unwind_plan){.end = STACK_MISSED};
+  if (sample->why_no_stack) return (struct unwind_plan){.end = sample->why_no_stack};
   if (is_given && sample->is_chain_full && !sample->user_chain.count)
     return (struct unwind_plan){.end = STACK_TRUNCATED};
   if (thread->has_exited || (is_given ? !sample->user_chain.count : !sample->registers.valid))
@@ -269,7 +268,7 @@ static enum sample_verdict on_sample(struct capture_sink *sink, struct sample *s
     leave_out(intake, head, sample);
     return judge_process(intake, sample);
   }
-  if (UNLIKELY(sample->is_stack_lost)) return SAMPLE_WANTED;
+  if (UNLIKELY(sample->why_no_stack == STACK_OUT_OF_MEMORY)) return SAMPLE_WANTED;
   add_held_sample(intake, sample->cpu);
   if (UNLIKELY((uintptr_t)hash_map_get(&intake->blocked, sample->tid) >= sample->time_ns))
     end_wait(intake, sample->tid, sample->cpu, sample->time_ns, true, (struct wait_estimate){0});

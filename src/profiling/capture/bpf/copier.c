@@ -160,8 +160,9 @@ static void take_sample(struct stack_copier *base, struct cpu_events *events,
   struct bpf_copier *copier = (struct bpf_copier *)base;
   struct copier_cpu *cpu = &copier->cpus[events->number];
   struct held_receipt *receipt = &cpu->receipt;
-  sample->is_stack_lost = !receipt->is_valid || (receipt->head.flags & RECEIPT_NO_ROOM);
-  if (!sample->is_stack_lost) {
+  if (!receipt->is_valid || (receipt->head.flags & RECEIPT_NO_ROOM)) {
+    sample->why_no_stack = STACK_OUT_OF_MEMORY;
+  } else {
     report_losses(copier, events);
     hand_over_dropped(copier, cpu, events, sample);
     sample->stack = scattered_stack_as_copy((const struct scattered_stack *)receipt->stack.data);
@@ -172,7 +173,7 @@ static void take_sample(struct stack_copier *base, struct cpu_events *events,
       sample->loans = (struct loan_list){receipt->loans.items, receipt->loans.count};
   }
   enum sample_verdict verdict = copier->sink->on_sample(copier->sink, sample);
-  events->losses.dropped += sample->is_stack_lost && verdict == SAMPLE_WANTED;
+  events->losses.dropped += sample->why_no_stack && verdict == SAMPLE_WANTED;
   cpu->count = events->counts.values[0];
   cpu->total = sample->counts[0];
   cpu->awaits_sample = false;

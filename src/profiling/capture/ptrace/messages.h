@@ -62,8 +62,7 @@ struct reported_sample {
   bool is_in_call;
   bool is_copy_full;
   bool is_32_bit;
-  bool is_refused;  // Whether we may not trace it, so that there are no registers.
-  bool is_missed;   // Whether we never met it running, with the same result.
+  enum stack_end why_no_stack;  // As in a sample. With a reason, there are no registers.
   struct registers registers;
 };
 

@@ -113,8 +113,7 @@ static void take_sample(struct stop_capture *stop, const struct tracer_report *r
                           .may_have_python = true,
                           .is_copy_full = taken->is_copy_full,
                           .is_32_bit = taken->is_32_bit,
-                          .is_refused = taken->is_refused,
-                          .is_missed = taken->is_missed};
+                          .why_no_stack = taken->why_no_stack};
   for (uint32_t i = 0; i < taken->running_periods; i++) {
     stop->cpu_time_ns.items[cpu_number] += period_ns;
     sink->on_sample(sink, &sample);

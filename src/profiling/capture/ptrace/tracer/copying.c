@@ -74,7 +74,7 @@ static void note_refusal(struct tracer *tracer, const struct traced_thread *thre
 void copying_report(struct tracer *tracer, const struct traced_thread *thread,
                     struct reported_sample sample) {
   struct buffer *text = &tracer->scratch;
-  if (sample.is_refused) note_refusal(tracer, thread);
+  if (sample.why_no_stack == STACK_REFUSED) note_refusal(tracer, thread);
   buffer_clear(text);
   if (sample.registers.valid) {
     uint64_t sp = sample.registers.values[REGISTER_SP], allowed = tracer->settings.stack_bytes;

@@ -70,7 +70,7 @@ static void sample_refused(struct tracer *tracer, struct traced_thread *thread) 
   struct proc_stat stat;
   // The kernel also refuses a thread that is exiting.
   if (!task_files_read_stat(tracer, thread, &stat) || !stat.has_program) return;
-  struct reported_sample sample = {stat.cpu, .is_refused = true};
+  struct reported_sample sample = {stat.cpu, .why_no_stack = STACK_REFUSED};
   if (weights_take(tracer, thread, &stat, NOT_MET, &sample)) copying_report(tracer, thread, sample);
 }
 
@@ -149,7 +149,7 @@ static void report_missed_time(struct tracer *tracer, struct traced_thread *thre
   if (hazards_is_resting(thread) || (int)++thread->owed.looks_since_paid < patience ||
       thread->stop.is_awaited || !weights_is_owed(tracer, thread, MISSED_PERIODS))
     return;
-  struct reported_sample sample = {stat->cpu, .is_missed = true};
+  struct reported_sample sample = {stat->cpu, .why_no_stack = STACK_MISSED};
   if (weights_take(tracer, thread, stat, NOT_MET, &sample)) copying_report(tracer, thread, sample);
 }
 

@@ -28,8 +28,11 @@ static bool read_place(struct traced_thread *thread, int file, const struct proc
                        struct reported_sample *sample) {
   char text[256] = "";
   uint64_t sp, pc;
-  if (file < 0 || pread(file, text, sizeof text - 1, 0) < 0)
-    return sample->is_refused = (errno == EPERM || errno == EACCES) && !stat->is_running;
+  if (file < 0 || pread(file, text, sizeof text - 1, 0) < 0) {
+    if ((errno == EPERM || errno == EACCES) && !stat->is_running)
+      sample->why_no_stack = STACK_REFUSED;
+    return sample->why_no_stack == STACK_REFUSED;
+  }
   if (!proc_parse_blocked_place(text, &sp, &pc)) return false;
   thread->waits.has_had_fragile |= call_kinds_is_fragile_wait(strtol(text, NULL, 10));
   registers_set(&sample->registers, REGISTER_SP, sp);
@@ -50,12 +53,13 @@ bool wait_sampling_try(struct tracer *tracer, struct traced_thread *thread,
   if (file >= 0) weights_read_time(tracer, thread);
   if (!read_place(thread, file, stat, &sample)) return false;
   if (waits_are_too_brief(tracer, thread)) {
-    report_ended_wait(tracer, thread, (struct reported_sample){stat->cpu, .is_missed = true});
+    report_ended_wait(tracer, thread,
+                      (struct reported_sample){stat->cpu, .why_no_stack = STACK_MISSED});
     return false;
   }
   size_t offset = tracer->reports.size;
   report_wait(tracer, thread, sample);
-  if (!sample.is_refused && (weights_read_time(tracer, thread) || thread->has_ended)) {
+  if (!sample.why_no_stack && (weights_read_time(tracer, thread) || thread->has_ended)) {
     thread->waits.failed_copies++;
     copying_undo(tracer, offset);
     return false;
