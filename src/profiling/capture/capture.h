@@ -124,7 +124,7 @@ struct capture_operations {
   bool (*look_ahead)(struct capture *capture, pid_t pid, struct address_space **space);
   // How much a walk needed of a stack whose end was guessed, or how much it had if it was cut. It
   // is null for a source that never guesses.
-  void (*learn_reach)(struct capture *capture, pid_t pid, uint32_t bytes, bool was_cut);
+  void (*adapt_copy_size)(struct capture *capture, pid_t pid, uint32_t bytes, bool was_cut);
   void (*learn_runtimes)(struct capture *capture, const struct runtime_findings *findings);
   void (*upkeep)(struct capture *capture);  // Once a second.
   void (*end_sampling)(struct capture *capture);

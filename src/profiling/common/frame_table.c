@@ -96,14 +96,14 @@ uint32_t frame_table_marker(struct frame_table *table, enum stack_end end) {
 struct frame_stack frame_table_take_stack(struct frame_table *table, struct cursor *results) {
   enum stack_end end = cursor_u32(results);
   size_t depth = cursor_u32(results);
-  uint32_t reach = cursor_u32(results);
+  uint32_t needed_bytes = cursor_u32(results);
   const uint32_t *locations = cursor_take_array(results, depth, sizeof *locations);
   if (!locations || !VECTOR_RESERVE(&table->taken, depth + 1)) return (struct frame_stack){0};
   uint32_t *out = table->taken.items;
   bool is_complete = !end || (*out++ = frame_table_marker(table, end));
   for (size_t i = depth; i--;) is_complete &= (*out++ = frame_table_at(table, locations[i])) != 0;
   if (!is_complete) return (struct frame_stack){0};
-  return (struct frame_stack){table->taken.items, out - table->taken.items, end, reach};
+  return (struct frame_stack){table->taken.items, out - table->taken.items, end, needed_bytes};
 }
 
 static uint32_t add_module(struct frame_table *table, const char *path,

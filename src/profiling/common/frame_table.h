@@ -60,7 +60,7 @@ struct frame_stack {
   const uint32_t *frames;
   size_t depth;
   enum stack_end end;
-  uint32_t reach;  // As in a batch's result.
+  uint32_t needed_bytes;  // As in a batch's result.
 };
 
 // Takes the next of a batch's results. The stack lasts until the next call, and is empty if memory

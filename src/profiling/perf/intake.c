@@ -63,12 +63,12 @@ static void add_held_sample(struct intake *intake, uint32_t number) {
 }
 
 // Names are written again whenever interning has restarted, so that a wrapped buffer has them.
-static uint64_t present_epoch(const struct intake *intake) {
+static uint64_t current_epoch(const struct intake *intake) {
   return intake->instance->output.restarts + intake->ended_parts;
 }
 
 static void add_own_names(struct intake *intake, struct thread *thread, uint64_t time_ns) {
-  uint64_t epoch = present_epoch(intake);
+  uint64_t epoch = current_epoch(intake);
   process_title_follow(thread->process, &intake->processes.context, time_ns);
   bool has_process = thread->process->named_in_epoch != epoch;
   if (!has_process && thread->named_in_epoch == epoch) return;
@@ -89,7 +89,7 @@ static void add_own_names(struct intake *intake, struct thread *thread, uint64_t
 // A report takes a trace's first process for its command. That may be a shell, with no sample.
 static void add_names(struct intake *intake, struct thread *thread, uint64_t time_ns) {
   struct pid_list ancestors = intake->processes.context.scope->ancestors;
-  if (UNLIKELY(thread->process->named_in_epoch != present_epoch(intake)) && ancestors.count) {
+  if (UNLIKELY(thread->process->named_in_epoch != current_epoch(intake)) && ancestors.count) {
     struct thread *command = hash_map_get(&intake->processes.threads, ancestors.items[0]);
     if (command && command->process->verdict == SCOPE_IN) add_own_names(intake, command, time_ns);
   }
@@ -135,7 +135,7 @@ static struct unwind_plan choose_plan(const struct intake *intake, const struct 
     return (struct unwind_plan){.end = STACK_TRUNCATED};
   if (thread->has_exited || (is_given ? !sample->user_chain.count : !sample->registers.valid))
     return (struct unwind_plan){.end = STACK_IN_EXIT};
-  if (intake->blind_until_ns) return (struct unwind_plan){.end = STACK_LOST_MAPPINGS};
+  if (intake->changes_lost_until_ns) return (struct unwind_plan){.end = STACK_LOST_MAPPINGS};
   if (has_old_registers(process, sample, is_given))
     return (struct unwind_plan){.end = STACK_IN_EXEC};
   if (!process->space) return (struct unwind_plan){.end = STACK_NO_MAPPING};
@@ -195,7 +195,7 @@ static struct thread *find_in_scope(struct intake *intake, const struct sample *
 // For a sample that is not in scope.
 static enum sample_verdict judge_process(const struct intake *intake, const struct sample *sample) {
   const struct process *process = hash_map_get(&intake->processes.processes, sample->pid);
-  if (!process || intake->blind_until_ns) return SAMPLE_UNWANTED;
+  if (!process || intake->changes_lost_until_ns) return SAMPLE_UNWANTED;
   bool is_never_wanted =
       (process->state == PROCESS_KERNEL_THREAD && !intake->config->kernel_frames) ||
       (capture_config_has_waits(intake->config) && !sample->tid);
@@ -214,9 +214,9 @@ static bool is_unwanted(struct capture_sink *sink, pid_t pid) {
 
 // Once the stream has passed a loss of changes, /proc is read again. What it showed at the loss has
 // since been mixed with older changes.
-static void reach_time(struct intake *intake, uint64_t time_ns) {
-  if (!UNLIKELY(intake->blind_until_ns) || time_ns < intake->blind_until_ns) return;
-  intake->blind_until_ns = 0;
+static void end_loss_if_passed(struct intake *intake, uint64_t time_ns) {
+  if (!UNLIKELY(intake->changes_lost_until_ns) || time_ns < intake->changes_lost_until_ns) return;
+  intake->changes_lost_until_ns = 0;
   process_table_on_loss(&intake->processes);
 }
 
@@ -247,7 +247,7 @@ void intake_add_earlier_wait(struct intake *intake, struct sample *sample, uint6
   struct thread *thread = find_in_scope(intake, sample);
   if (!thread || has_no_user_side(thread, sample)) return;
   struct address_space *space =
-      sample->stack.size && !intake->blind_until_ns ? thread->process->space : NULL;
+      sample->stack.size && !intake->changes_lost_until_ns ? thread->process->space : NULL;
   add_names(intake, thread, sample->time_ns);
   if (!unwind_queue_add_sample(&intake->instance->feed, sample, space,
                                space ? UNWIND_BY_CFI : UNWIND_NOTHING, STACK_BLOCKED_EARLIER))
@@ -262,7 +262,7 @@ static enum sample_verdict on_sample(struct capture_sink *sink, struct sample *s
   struct intake *intake = (struct intake *)sink;
   struct entry head = {ENTRY_SAMPLE, sample->cpu_mode, .cpu = sample->cpu,
                        sample->pid,  sample->tid,      sample->time_ns};
-  reach_time(intake, sample->time_ns);
+  end_loss_if_passed(intake, sample->time_ns);
   struct thread *thread = intake->config->has_scope ? find_in_scope(intake, sample) : NULL;
   if (intake->config->has_scope && !thread) {
     leave_out(intake, head, sample);
@@ -325,7 +325,7 @@ static void announce_new_code(struct intake *intake, const struct task_change *c
 
 static void on_change(struct capture_sink *sink, const struct task_change *change) {
   struct intake *intake = (struct intake *)sink;
-  reach_time(intake, change->time_ns);
+  end_loss_if_passed(intake, change->time_ns);
   if (change->kind == TASK_EXITED && change->tid == change->pid && !change->is_found_later &&
       process_table_is_loading(&intake->processes, change->pid)) {
     on_false_exit(intake, change);
@@ -361,7 +361,7 @@ static bool on_lost_samples(struct capture_sink *sink, uint32_t cpu_number, uint
 static void on_lost_changes(struct capture_sink *sink) {
   struct intake *intake = (struct intake *)sink;
   process_table_on_loss(&intake->processes);
-  intake->blind_until_ns = clock_ns(intake->config->clock);
+  intake->changes_lost_until_ns = clock_ns(intake->config->clock);
 }
 
 static void on_death(struct capture_sink *sink) {

@@ -23,8 +23,8 @@ struct intake {
   struct process_table processes;
   struct runtime_search runtimes;
   VECTOR(struct held_sample) held;  // By CPU.
-  uint64_t
-      blind_until_ns;  // Zero unless changes were lost, in which case none is known before this.
+  uint64_t changes_lost_until_ns;   // Zero unless changes were lost, in which case none is known
+                                    // before this.
   bool has_noted_full_chain;
   bool has_noted_false_exit;
   // Threads whose return to a CPU is awaited. If a thread's stack came from /proc, its value is the

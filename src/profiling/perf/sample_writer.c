@@ -194,9 +194,9 @@ static void write_entry(struct sample_writer *writer, const struct entry *entry,
                         struct cursor *results) {
   struct frame_stack stack = entry->has_job ? frame_table_take_stack(writer->output->table, results)
                                             : (struct frame_stack){0};
-  if (UNLIKELY(stack.reach) && writer->capture) {
-    writer->capture->operations->learn_reach(writer->capture, entry->pid, stack.reach,
-                                             stack.end == STACK_TRUNCATED);
+  if (UNLIKELY(stack.needed_bytes) && writer->capture) {
+    writer->capture->operations->adapt_copy_size(writer->capture, entry->pid, stack.needed_bytes,
+                                                 stack.end == STACK_TRUNCATED);
   }
   switch ((enum entry_kind)entry->kind) {
     case ENTRY_SAMPLE:

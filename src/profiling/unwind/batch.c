@@ -56,7 +56,7 @@ void unwind_batch_destroy(struct unwind_batch *batch) {
   free(batch);
 }
 
-static uint32_t reach_of(const struct scattered_stack *stack, const struct unwound *user) {
+static uint32_t find_needed_bytes(const struct scattered_stack *stack, const struct unwound *user) {
   if (!stack || !stack->is_end_guessed || !user->depth) return 0;
   struct stack_range range = stack->ranges[stack->ranges[1].start != 0];
   uint64_t bytes = user->frames[user->depth - 1].stack_pointer - range.start;
@@ -91,7 +91,7 @@ static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
                        struct buffer *results) {
   unwinder->runtime_address = 0;
   struct unwound user = find_user_frames(job, unwinder);
-  uint32_t reach = reach_of(job->sample.stack.scattered, &user);
+  uint32_t needed_bytes = find_needed_bytes(job->sample.stack.scattered, &user);
   if (unwinder->cache.context.uses_runtimes && job->method == UNWIND_BY_CFI &&
       (unwinder->runtime_address || job->python_chain.left))
     unwinder->runtimes->operations->weave(unwinder->runtimes, job, &user);
@@ -113,7 +113,7 @@ static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
     user.end = job->end;
   result[RESULT_END] = !user.depth && job->end ? job->end : user.end;
   result[RESULT_DEPTH] = job->kernel_count + user.depth;
-  result[RESULT_REACH] = reach;
+  result[RESULT_NEEDED_BYTES] = needed_bytes;
   results->size += words * sizeof *result;
   return true;
 }

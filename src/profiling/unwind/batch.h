@@ -56,9 +56,9 @@ struct new_code_job {
   uint64_t address;
 };
 
-// A result is these words, then `depth` locations, the innermost first. The reach is zero unless
-// the stack's end was guessed. It is how many bytes the walk needed, or had if it was cut.
-enum { RESULT_END, RESULT_DEPTH, RESULT_REACH, RESULT_HEADER_WORDS };
+// A result is these words, then `depth` locations, the innermost first. The bytes of stack that the
+// walk needed, or had if it was cut, are zero unless the stack's end was guessed.
+enum { RESULT_END, RESULT_DEPTH, RESULT_NEEDED_BYTES, RESULT_HEADER_WORDS };
 
 // A longer job gets a batch to itself.
 enum { BATCH_JOB_BYTES = 2 * 1024 * 1024 };

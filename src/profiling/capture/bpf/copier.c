@@ -39,7 +39,7 @@ struct bpf_copier {
   int tracepoint;  // An event that is never enabled, and keeps the program on its tracepoint.
   uint32_t attached_cpus;
   bool is_enabled;
-  bool has_noted_hurry;
+  bool has_noted_budget;
 };
 
 const char *bpf_copier_find_obstacle(const struct capture_config *config) {
@@ -76,7 +76,7 @@ static bool attach(struct stack_copier *base, const struct cpu_events *events,
   struct bpf_copier *copier = (struct bpf_copier *)base;
   const struct bpf_sampler *sampler = &copier->sampler;
   uint32_t number = events->number;
-  bool is_attached = bpf_sampler_set_outputs(sampler, number, events->receipts, events->bell);
+  bool is_attached = bpf_sampler_set_outputs(sampler, number, events->receipts, events->wakeup);
   if (sampler->is_for_tracepoint) {
     is_attached = is_attached && attach_to_tracepoint(copier, number);
   } else {
@@ -86,7 +86,8 @@ static bool attach(struct stack_copier *base, const struct cpu_events *events,
     return error_set(error, "the kernel will not run our program at this event (%s)",
                      strerror(errno));
   struct copier_cpu *cpu = &copier->cpus[number];
-  sampler->cpus[number].home_block = (uint64_t)number * sampler->block_count / sampler->cpu_count;
+  sampler->cpus[number].first_block_to_try =
+      (uint64_t)number * sampler->block_count / sampler->cpu_count;
   copier->attached_cpus += !cpu->is_attached;
   cpu->is_attached = true;
   cpu->count = sampler->cpus[number].dropped_at_ns = 0;
@@ -115,8 +116,8 @@ static struct group_reading take_receipt(struct stack_copier *base, struct cpu_e
   receipt_take(&cpu->receipt, copier->pool, raw);
   if (head->flags & RECEIPT_UNWANTED) receipt_drop(&cpu->receipt);
   cpu->awaits_sample = cpu->receipt.is_valid;
-  if (UNLIKELY(head->flags & RECEIPT_HURRIED) && !copier->has_noted_hurry) {
-    copier->has_noted_hurry = true;
+  if (UNLIKELY(head->flags & RECEIPT_OVER_BUDGET) && !copier->has_noted_budget) {
+    copier->has_noted_budget = true;
     trace_notes_say(copier->notes,
                     "some stacks are cut at 64 KiB, since copying them whole took half of a CPU's "
                     "time; lower the rate");
@@ -182,7 +183,7 @@ static void take_sample(struct stack_copier *base, struct cpu_events *events,
   if (verdict == PROCESS_UNWANTED) verdicts_set_out(&copier->verdicts, identity);
   if (verdict == SAMPLE_WANTED) verdicts_set_in(&copier->verdicts, identity);
   if (verdict == SAMPLE_WANTED && (receipt->head.flags & RECEIPT_END_GUESSED))
-    verdicts_await_reach(&copier->verdicts, sample->pid, identity);
+    verdicts_track_copy_size(&copier->verdicts, sample->pid, identity);
   // One hit of a tracepoint that counts by more than one gives several samples.
   if (!copier->sampler.is_for_tracepoint) receipt_drop(receipt);
 }
@@ -193,23 +194,23 @@ static void skip_sample(struct stack_copier *base, const struct cpu_events *even
   receipt_drop(&cpu->receipt);
 }
 
-static bool were_unwanted(const struct bpf_copier *copier, const struct missed_samples *missed) {
-  uint32_t verdict = verdicts_find(&copier->verdicts, missed->identity);
-  if (verdict || !missed->identity || missed->pid < 0) return verdict == VERDICT_OUT;
-  return copier->sink->is_unwanted(copier->sink, (pid_t)missed->pid);
+static bool were_unwanted(const struct bpf_copier *copier, const struct lost_samples *lost) {
+  uint32_t verdict = verdicts_find(&copier->verdicts, lost->identity);
+  if (verdict || !lost->identity || lost->pid < 0) return verdict == VERDICT_OUT;
+  return copier->sink->is_unwanted(copier->sink, (pid_t)lost->pid);
 }
 
-static void collect_missed(const struct bpf_copier *copier, struct cpu_events *events) {
-  struct missed_samples *slots = copier->sampler.cpus[events->number].missed;
-  for (struct missed_samples *missed = slots; missed < slots + MISSED_SLOTS; missed++) {
-    uint32_t count = __atomic_load_n(&missed->count, __ATOMIC_ACQUIRE);
-    if (count == missed->counted) continue;
-    if (were_unwanted(copier, missed)) {
-      copier->sink->on_dropped_count(copier->sink, count - missed->counted);
+static void collect_lost(const struct bpf_copier *copier, struct cpu_events *events) {
+  struct lost_samples *slots = copier->sampler.cpus[events->number].lost;
+  for (struct lost_samples *lost = slots; lost < slots + LOSS_SLOTS; lost++) {
+    uint32_t count = __atomic_load_n(&lost->count, __ATOMIC_ACQUIRE);
+    if (count == lost->counted) continue;
+    if (were_unwanted(copier, lost)) {
+      copier->sink->on_dropped_count(copier->sink, count - lost->counted);
     } else {
-      events->losses.dropped += count - missed->counted;
+      events->losses.dropped += count - lost->counted;
     }
-    __atomic_store_n(&missed->counted, count, __ATOMIC_RELEASE);
+    __atomic_store_n(&lost->counted, count, __ATOMIC_RELEASE);
   }
 }
 
@@ -220,18 +221,18 @@ static void on_lost_records(struct stack_copier *base, struct cpu_events *events
       cpu->awaits_sample &&
       verdicts_find(&copier->verdicts, cpu->receipt.head.identity) != VERDICT_OUT;
   skip_sample(base, events);
-  collect_missed(copier, events);
+  collect_lost(copier, events);
   // The ends of waits may be among them.
   if (!events->losses.dropped && copier->config->off_cpu)
     copier->sink->on_lost_samples(copier->sink, events->number, 0);
   report_losses(copier, events);
 }
 
-static void doubt_verdicts(struct stack_copier *base) {
+static void forget_verdicts(struct stack_copier *base) {
   verdicts_forget_those_out(&((struct bpf_copier *)base)->verdicts);
 }
 
-static bool wants_memory_back(struct stack_copier *base) {
+static bool is_short_of_memory(struct stack_copier *base) {
   const struct bpf_copier *copier = (struct bpf_copier *)base;
   return lent_blocks(copier) > spare_blocks(copier) / 8;
 }
@@ -270,7 +271,7 @@ static void flush(struct stack_copier *base, const struct event_set *set,
     struct cpu_events *events = *each;
     struct copier_cpu *cpu = &copier->cpus[events->number];
     if (!cpu->is_attached) continue;
-    collect_missed(copier, events);
+    collect_lost(copier, events);
     report_losses(copier, events);
     uint64_t drops =
         __atomic_load_n(&copier->sampler.cpus[events->number].dropped, __ATOMIC_RELAXED);
@@ -281,8 +282,8 @@ static void flush(struct stack_copier *base, const struct event_set *set,
   }
 }
 
-static void learn_reach(struct stack_copier *base, pid_t pid, uint32_t bytes, bool was_cut) {
-  verdicts_learn_reach(&((struct bpf_copier *)base)->verdicts, pid, bytes, was_cut);
+static void adapt_copy_size(struct stack_copier *base, pid_t pid, uint32_t bytes, bool was_cut) {
+  verdicts_adapt_copy_size(&((struct bpf_copier *)base)->verdicts, pid, bytes, was_cut);
 }
 
 // A process that loses its slot to a newer one is found again by its next sample. The program may
@@ -323,13 +324,13 @@ static void set_up_program(const struct bpf_copier *copier, struct pool_plan pla
   shared->pid_namespace_device = namespace.st_ino == FIRST_PID_NAMESPACE ? 0 : namespace.st_dev;
   shared->pid_namespace_inode = namespace.st_ino;
   shared->page_bytes = getpagesize();
-  shared->allowance_bytes = plan.allowance_bytes;
+  shared->max_copy_bytes = plan.max_copy_bytes;
   shared->cpu_count = copier->sampler.cpu_count;
   shared->block_count = plan.block_count;
-  shared->blocks_per_bell = plan.block_count / 4;
+  shared->blocks_per_wakeup = plan.block_count / 4;
   shared->writes_samples = copier->base.writes_samples;
-  shared->tells_cgroups_apart = config->needs_cgroup;
-  shared->announces_new_processes = !config->tasks.threads.count;
+  shared->hashes_cgroups = config->needs_cgroup;
+  shared->wakes_for_new_processes = !config->tasks.threads.count;
 }
 
 static size_t count_sampled_cpus(const struct capture_config *config) {
@@ -345,9 +346,9 @@ struct stack_copier *bpf_copier_create(const struct capture_config *config,
                                        struct capture_sink *sink, struct trace_notes *notes,
                                        struct error *error) {
   static const struct copier_operations operations = {
-      attach,      attach_task, set_enabled,     begin_pass,     take_receipt,
-      take_sample, skip_sample, on_lost_records, doubt_verdicts, wants_memory_back,
-      flush,       learn_reach, learn_python,    close_copier};
+      attach,      attach_task,     set_enabled,     begin_pass,      take_receipt,
+      take_sample, skip_sample,     on_lost_records, forget_verdicts, is_short_of_memory,
+      flush,       adapt_copy_size, learn_python,    close_copier};
   struct bpf_copier *copier = calloc(1, sizeof *copier);
   if (!copier) return error_out_of_memory(error), NULL;
   bool is_tracepoint = config->events.items->tracepoint;
@@ -365,7 +366,7 @@ struct stack_copier *bpf_copier_create(const struct capture_config *config,
   if (bpf_sampler_load(sampler, error)) {
     set_up_program(copier, plan);
     copier->verdicts.slots = sampler->shared->verdicts;
-    copier->verdicts.allowance_bytes = plan.allowance_bytes;
+    copier->verdicts.max_copy_bytes = plan.max_copy_bytes;
     copier->cpus = calloc(sampler->cpu_count, sizeof *copier->cpus);
     copier->pool = pool_create(sampler->blocks, plan.block_count, sampler->shared);
     if (copier->pool) sampler->blocks = NULL;

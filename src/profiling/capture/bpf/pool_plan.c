@@ -4,7 +4,7 @@
 #include "src/profiling/capture/perf/event_attrs.h"
 
 enum {
-  DEFAULT_ALLOWANCE_BYTES = 1024 * 1024,
+  DEFAULT_MAX_COPY_BYTES = 1024 * 1024,
   // With both rings, this makes under 4 MiB for each CPU at 1 kHz.
   BYTES_PER_HERTZ = 3328,
   MIN_BYTES_PER_CPU = 512 * 1024,
@@ -23,24 +23,24 @@ struct pool_plan pool_plan_for(const struct capture_config *config, size_t cpu_c
     each =
         MAX(MIN(MIN(each, MAX_BYTES_PER_CPU), machine_bytes / 32 / cpu_count), MIN_BYTES_PER_CPU);
   }
-  struct pool_plan plan = {.allowance_bytes = roundup(config->stack_bytes, 8),
+  struct pool_plan plan = {.max_copy_bytes = roundup(config->stack_bytes, 8),
                            .ring_bytes = MIN_RING_BYTES};
   if (!config->stack_bytes) {
     uint64_t fitting = config->ring_pages ? each * cpu_count / MIN_COPIES : UINT64_MAX;
     // The kernel lowers perf_event_max_sample_rate, for everybody, by the time that a PMU's
     // interrupts take. So there we copy no more than it would itself.
     if (event_spec_is_hardware(config->events.items)) fitting = 0;
-    plan.allowance_bytes =
-        MAX(MIN(fitting & ~UINT64_C(7), DEFAULT_ALLOWANCE_BYTES), SHORT_COPY_BYTES);
+    plan.max_copy_bytes =
+        MAX(MIN(fitting & ~UINT64_C(7), DEFAULT_MAX_COPY_BYTES), SHORT_COPY_BYTES);
   }
   // Each CPU keeps the block that it is filling, and a copy may start in the middle of one.
   uint64_t least =
-      howmany(MIN_COPIES * plan.allowance_bytes, POOL_BLOCK_BYTES) + MIN_COPIES + cpu_count;
+      howmany(MIN_COPIES * plan.max_copy_bytes, POOL_BLOCK_BYTES) + MIN_COPIES + cpu_count;
   plan.block_count = MIN(MAX(each * cpu_count / POOL_BLOCK_BYTES, least), MAX_POOL_BLOCKS);
   // A sample takes about 400 bytes of its ring, which comes on top of the pool. A size that the
   // config set must hold as many samples as it would with the kernel's own copy, however short that
   // is.
-  bool has_short_copies = config->ring_pages && plan.allowance_bytes < 8 * KIB;
+  bool has_short_copies = config->ring_pages && plan.max_copy_bytes < 8 * KIB;
   while (plan.ring_bytes < each / (has_short_copies ? 4 : 16)) plan.ring_bytes *= 2;
   return plan;
 }

@@ -19,7 +19,7 @@ TEST(a_cpu_takes_under_4_mib_at_1_khz) {
     struct pool_plan plan = plan_for((struct capture_config){.frequency = 1000}, cpus);
     assert_in_range(pool_bytes(plan) / cpus + plan.ring_bytes + CHANGES_RING_BYTES, 3 * MIB,
                     4 * MIB);
-    assert_int_equal(plan.allowance_bytes, MIB);
+    assert_int_equal(plan.max_copy_bytes, MIB);
   }
 }
 
@@ -31,16 +31,16 @@ TEST(the_pool_holds_three_of_the_longest_copies) {
                                     .stack_bytes = i % 2 * random_below(&seed, 8 * MIB)};
     size_t cpus = 1 + random_below(&seed, 512);
     struct pool_plan plan = plan_for(config, cpus);
-    assert_in_range(pool_bytes(plan), 3 * (size_t)plan.allowance_bytes + cpus * POOL_BLOCK_BYTES,
+    assert_in_range(pool_bytes(plan), 3 * (size_t)plan.max_copy_bytes + cpus * POOL_BLOCK_BYTES,
                     (size_t)MAX_POOL_BLOCKS * POOL_BLOCK_BYTES);
-    assert_true(plan.allowance_bytes >= (config.stack_bytes ?: SHORT_COPY_BYTES));
+    assert_true(plan.max_copy_bytes >= (config.stack_bytes ?: SHORT_COPY_BYTES));
     assert_true(powerof2(plan.ring_bytes));
   }
 }
 
 TEST(a_small_ring_lowers_the_default_allowance) {
   struct pool_plan plan = plan_for((struct capture_config){.frequency = 1000, .ring_pages = 16}, 2);
-  assert_int_equal(plan.allowance_bytes, SHORT_COPY_BYTES);
+  assert_int_equal(plan.max_copy_bytes, SHORT_COPY_BYTES);
   assert_true(pool_bytes(plan) < MIB);
 }
 

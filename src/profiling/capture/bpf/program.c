@@ -136,9 +136,9 @@ void bpf_sampler_unload(struct bpf_sampler *sampler) {
 }
 
 bool bpf_sampler_set_outputs(const struct bpf_sampler *sampler, uint32_t cpu, int receipts,
-                             int bell) {
+                             int wakeup) {
   return !bpf_map_update_elem(sampler->outputs_fd, &cpu, &receipts, BPF_ANY) &&
-         !bpf_map_update_elem(sampler->outputs_fd, &(uint32_t){sampler->cpu_count + cpu}, &bell,
+         !bpf_map_update_elem(sampler->outputs_fd, &(uint32_t){sampler->cpu_count + cpu}, &wakeup,
                               BPF_ANY);
 }
 

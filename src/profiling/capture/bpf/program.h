@@ -29,7 +29,7 @@ bool bpf_sampler_may_load(void);
 
 // Gives the program a CPU's two events to write to. Sets errno on failure.
 bool bpf_sampler_set_outputs(const struct bpf_sampler *sampler, uint32_t cpu, int receipts,
-                             int bell);
+                             int wakeup);
 
 // How often the kernel has left out a tracepoint's program. Zero before Linux 6.7.
 uint64_t bpf_sampler_read_misses(const struct bpf_sampler *sampler);

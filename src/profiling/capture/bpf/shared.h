@@ -36,7 +36,7 @@ enum {
   RECEIPT_UNWANTED = 1,  // The task is out of scope, and so are all others until the next receipt.
   RECEIPT_NO_ROOM = 2,   // The pool was full.
   RECEIPT_END_GUESSED = 4,  // Nothing told where the stack ends.
-  RECEIPT_HURRIED = 8,      // It was cut short, as long copies were taking half of the CPU's time.
+  RECEIPT_OVER_BUDGET = 8,  // It was cut short, as long copies were taking half of the CPU's time.
 };
 
 // It ends the first word after a record's time. That word is never so large in a sample.
@@ -75,7 +75,7 @@ enum {
   VERDICT_SLOTS = 8192,  // An identity is in its home slot or in the other one of that pair.
   VERDICT_OUT = 0xffff,
   // Any other verdict is how many steps to copy of a stack whose end is not known.
-  FIRST_REACH_STEPS = 64,
+  INITIAL_COPY_STEPS = 64,
 };
 
 static inline __u32 verdict_home_slot(__u64 identity) {
@@ -84,7 +84,7 @@ static inline __u32 verdict_home_slot(__u64 identity) {
 
 // Samples of one identity that were lost since the ring was full. Only the capture can tell whether
 // they were in scope. The slot is free when the two counts are equal.
-struct missed_samples {
+struct lost_samples {
   __u64 identity;
   __s64 pid;  // Negative if it is not known.
   __u32 count;
@@ -92,7 +92,7 @@ struct missed_samples {
 };
 
 // An identity may take either of two. The last has none, and takes what fits nowhere else.
-enum { MISSED_SLOTS = 256 };
+enum { LOSS_SLOTS = 256 };
 
 enum { THREAD_BLOCK_WORDS = 288 };  // The size of glibc's `struct pthread`.
 
@@ -100,17 +100,17 @@ enum { THREAD_BLOCK_WORDS = 288 };  // The size of glibc's `struct pthread`.
 struct cpu_state {
   // The capture writes these:
   __u32 is_sampled;
-  __u32 home_block;
+  __u32 first_block_to_try;
   // The capture reads these:
   __u64 runs;
   __u64 periods;  // The sum of theirs.
   __u64 dropped;
-  struct missed_samples missed[MISSED_SLOTS];
+  struct lost_samples lost[LOSS_SLOTS];
 
   // The rest is the program's own.
   __u64 dropped_at_ns;
-  __u64 announced_identity;
-  __u64 busy_until_ns;
+  __u64 last_new_identity;
+  __u64 budget_used_until_ns;
   __u64 is_receipt_current;
   struct pool_place {
     __u32 block_plus_one;  // Zero before the first.
@@ -118,7 +118,7 @@ struct cpu_state {
   } place, first_place;  // Where the next bytes go, and where the present copy began.
   __u64 next_address;    // Of the copy that is going on,
   __u64 end_address;
-  __u64 reach_address;  // which beyond this one stops at a page that is not resident.
+  __u64 guessed_end;  // which beyond this one stops at a page that is not resident.
   __u64 step_bytes;
   __u64 found;  // The result of a search.
   __u64 thread_block[THREAD_BLOCK_WORDS];
@@ -126,7 +126,7 @@ struct cpu_state {
   __u64 is_copying_chain;
   struct python_walk python;
   struct receipt receipt;
-  struct receipt_piece room_for_pieces[MAX_RECEIPT_PIECES];
+  struct receipt_piece pieces[MAX_RECEIPT_PIECES];
 };
 
 // A process that runs CPython. It is known by the address of its vDSO, which its forks share and an
@@ -147,13 +147,13 @@ struct shared_state {
   __u64 pid_namespace_device;  // Zero in the machine's first.
   __u64 pid_namespace_inode;
   __u32 page_bytes;
-  __u32 allowance_bytes;
-  __u32 cpu_count;  // `outputs` has each CPU's event for receipts, then each CPU's bell.
+  __u32 max_copy_bytes;
+  __u32 cpu_count;  // `outputs` has each CPU's event for receipts, then each CPU's wakeup.
   __u32 block_count;
-  __u32 blocks_per_bell;
+  __u32 blocks_per_wakeup;
   __u8 writes_samples;  // Otherwise the kernel does, also those out of scope, which get no copy.
-  __u8 tells_cgroups_apart;
-  __u8 announces_new_processes;
+  __u8 hashes_cgroups;
+  __u8 wakes_for_new_processes;
 
   // Running totals of blocks:
   _Alignas(64) __u32 taken;

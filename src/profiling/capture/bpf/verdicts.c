@@ -31,7 +31,7 @@ void verdicts_set_out(struct verdicts *verdicts, uint64_t identity) {
 
 void verdicts_set_in(struct verdicts *verdicts, uint64_t identity) {
   uint32_t verdict = verdicts_find(verdicts, identity);
-  if (!verdict || verdict == VERDICT_OUT) set(verdicts, identity, FIRST_REACH_STEPS);
+  if (!verdict || verdict == VERDICT_OUT) set(verdicts, identity, INITIAL_COPY_STEPS);
 }
 
 void verdicts_forget_those_out(struct verdicts *verdicts) {
@@ -39,31 +39,31 @@ void verdicts_forget_those_out(struct verdicts *verdicts) {
     if ((*slot & VERDICT_MASK) == VERDICT_OUT) __atomic_store_n(slot, 0, __ATOMIC_RELAXED);
 }
 
-static struct reach *reach_of(struct verdicts *verdicts, pid_t pid) {
-  return &verdicts->reaches[(uint32_t)pid % COUNT_OF(verdicts->reaches)];
+static struct walk_history *history_of(struct verdicts *verdicts, pid_t pid) {
+  return &verdicts->histories[(uint32_t)pid % COUNT_OF(verdicts->histories)];
 }
 
-void verdicts_await_reach(struct verdicts *verdicts, pid_t pid, uint64_t identity) {
-  struct reach *reach = reach_of(verdicts, pid);
-  if (reach->identity != identity) *reach = (struct reach){pid, .identity = identity};
+void verdicts_track_copy_size(struct verdicts *verdicts, pid_t pid, uint64_t identity) {
+  struct walk_history *history = history_of(verdicts, pid);
+  if (history->identity != identity) *history = (struct walk_history){pid, .identity = identity};
 }
 
 // A walk that is cut gets the process the whole allowance at once. After a series that were not,
 // it gets twice what the deepest has needed.
-void verdicts_learn_reach(struct verdicts *verdicts, pid_t pid, uint32_t bytes, bool was_cut) {
+void verdicts_adapt_copy_size(struct verdicts *verdicts, pid_t pid, uint32_t bytes, bool was_cut) {
   enum { ENOUGH_WALKS = 32, SPARE_STEPS = 2 };
-  struct reach *reach = reach_of(verdicts, pid);
-  if (reach->pid != pid || verdicts_find(verdicts, reach->identity) == VERDICT_OUT) return;
-  uint32_t most_steps = howmany(verdicts->allowance_bytes, COPY_STEP_BYTES);
-  reach->is_hopeless |= was_cut && bytes >= verdicts->allowance_bytes;
-  if (was_cut && !reach->is_hopeless) {
-    reach->walks = 0;
-    return set(verdicts, reach->identity, most_steps);
+  struct walk_history *history = history_of(verdicts, pid);
+  if (history->pid != pid || verdicts_find(verdicts, history->identity) == VERDICT_OUT) return;
+  uint32_t most_steps = howmany(verdicts->max_copy_bytes, COPY_STEP_BYTES);
+  history->is_never_whole |= was_cut && bytes >= verdicts->max_copy_bytes;
+  if (was_cut && !history->is_never_whole) {
+    history->walks = 0;
+    return set(verdicts, history->identity, most_steps);
   }
-  if (!was_cut) reach->deepest_bytes = MAX(reach->deepest_bytes, bytes);
-  reach->walks += reach->walks < ENOUGH_WALKS;
-  if (reach->walks == ENOUGH_WALKS) {
-    set(verdicts, reach->identity,
-        MIN(reach->deepest_bytes / (COPY_STEP_BYTES / 2) + SPARE_STEPS, most_steps));
+  if (!was_cut) history->deepest_bytes = MAX(history->deepest_bytes, bytes);
+  history->walks += history->walks < ENOUGH_WALKS;
+  if (history->walks == ENOUGH_WALKS) {
+    set(verdicts, history->identity,
+        MIN(history->deepest_bytes / (COPY_STEP_BYTES / 2) + SPARE_STEPS, most_steps));
   }
 }

@@ -10,20 +10,20 @@
 #include "src/profiling/capture/bpf/shared.h"
 
 // What the walks of one process's stacks of unknown end have needed.
-struct reach {
+struct walk_history {
   pid_t pid;
   uint64_t identity;
   uint32_t deepest_bytes;
-  uint32_t walks;    // Since the last that was cut.
-  bool is_hopeless;  // One was cut even at the whole allowance.
+  uint32_t walks;       // Since the last that was cut.
+  bool is_never_whole;  // One was cut even at the whole allowance.
 };
 
 // The caller sets the first two, and zeroes the rest.
 struct verdicts {
   __u64 *slots;
-  uint32_t allowance_bytes;
+  uint32_t max_copy_bytes;
   uint32_t evictions;
-  struct reach reaches[256];  // By a hash of the pid.
+  struct walk_history histories[256];  // By a hash of the pid.
 };
 
 // Zero if there is none.
@@ -33,5 +33,5 @@ void verdicts_set_in(struct verdicts *verdicts, uint64_t identity);
 void verdicts_forget_those_out(struct verdicts *verdicts);
 
 // For a sample whose stack has an unknown end, and later for the result of its walk.
-void verdicts_await_reach(struct verdicts *verdicts, pid_t pid, uint64_t identity);
-void verdicts_learn_reach(struct verdicts *verdicts, pid_t pid, uint32_t bytes, bool was_cut);
+void verdicts_track_copy_size(struct verdicts *verdicts, pid_t pid, uint64_t identity);
+void verdicts_adapt_copy_size(struct verdicts *verdicts, pid_t pid, uint32_t bytes, bool was_cut);

@@ -8,7 +8,7 @@ static __u64 slots[VERDICT_SLOTS];
 
 static struct verdicts fresh(void) {
   memset(slots, 0, sizeof slots);
-  return (struct verdicts){slots, .allowance_bytes = MIB};
+  return (struct verdicts){slots, .max_copy_bytes = MIB};
 }
 
 static uint64_t identity_of(uint64_t number) { return hash_mix(number + 1) & ~VERDICT_MASK; }
@@ -18,39 +18,39 @@ TEST(no_process_gets_the_verdict_of_another) {
   for (uint64_t i = 0; i < 100000; i++) {
     (i % 2 ? verdicts_set_out : verdicts_set_in)(&verdicts, identity_of(i));
     assert_int_equal(verdicts_find(&verdicts, identity_of(i)),
-                     i % 2 ? VERDICT_OUT : FIRST_REACH_STEPS);
+                     i % 2 ? VERDICT_OUT : INITIAL_COPY_STEPS);
     assert_int_equal(verdicts_find(&verdicts, identity_of(i + 1)), 0);
     assert_int_not_equal(verdicts_find(&verdicts, identity_of(i / 4 * 2)), VERDICT_OUT);
   }
 }
 
-TEST(a_doubt_keeps_those_in_scope) {
+TEST(forgetting_keeps_those_in_scope) {
   struct verdicts verdicts = fresh();
   verdicts_set_in(&verdicts, identity_of(1));
   verdicts_set_out(&verdicts, identity_of(2));
   verdicts_forget_those_out(&verdicts);
-  assert_int_equal(verdicts_find(&verdicts, identity_of(1)), FIRST_REACH_STEPS);
+  assert_int_equal(verdicts_find(&verdicts, identity_of(1)), INITIAL_COPY_STEPS);
   assert_int_equal(verdicts_find(&verdicts, identity_of(2)), 0);
 }
 
-static size_t reach_after(struct verdicts *verdicts, int walks, uint32_t bytes, bool was_cut) {
+static size_t copy_size_after(struct verdicts *verdicts, int walks, uint32_t bytes, bool was_cut) {
   verdicts_set_in(verdicts, identity_of(1));
-  verdicts_await_reach(verdicts, PID, identity_of(1));
-  while (walks--) verdicts_learn_reach(verdicts, PID, bytes, was_cut);
+  verdicts_track_copy_size(verdicts, PID, identity_of(1));
+  while (walks--) verdicts_adapt_copy_size(verdicts, PID, bytes, was_cut);
   return (size_t)verdicts_find(verdicts, identity_of(1)) * COPY_STEP_BYTES;
 }
 
-TEST(the_reach_follows_the_deepest_walk) {
+TEST(the_copy_size_follows_the_deepest_walk) {
   struct verdicts verdicts = fresh();
-  assert_in_range(reach_after(&verdicts, 100, 1000, false), 2000, 16 * KIB);
-  assert_int_equal(reach_after(&verdicts, 1, 64 * KIB, true), MIB);
-  assert_in_range(reach_after(&verdicts, 100, 300 * KIB, false), 600 * KIB, 616 * KIB);
-  assert_in_range(reach_after(&verdicts, 100, 1000, false), 600 * KIB, 616 * KIB);
+  assert_in_range(copy_size_after(&verdicts, 100, 1000, false), 2000, 16 * KIB);
+  assert_int_equal(copy_size_after(&verdicts, 1, 64 * KIB, true), MIB);
+  assert_in_range(copy_size_after(&verdicts, 100, 300 * KIB, false), 600 * KIB, 616 * KIB);
+  assert_in_range(copy_size_after(&verdicts, 100, 1000, false), 600 * KIB, 616 * KIB);
 }
 
 TEST(walks_that_no_copy_completes_do_not_keep_it_long) {
   struct verdicts verdicts = fresh();
-  assert_int_equal(reach_after(&verdicts, 1, 256 * KIB, true), MIB);
-  assert_in_range(reach_after(&verdicts, 100, MIB, true), 1, 16 * KIB);
-  assert_in_range(reach_after(&verdicts, 1, 64 * KIB, true), 1, 16 * KIB);
+  assert_int_equal(copy_size_after(&verdicts, 1, 256 * KIB, true), MIB);
+  assert_in_range(copy_size_after(&verdicts, 100, MIB, true), 1, 16 * KIB);
+  assert_in_range(copy_size_after(&verdicts, 1, 64 * KIB, true), 1, 16 * KIB);
 }

@@ -117,14 +117,14 @@ static void take_sample(struct decoder *decoder, struct cpu_events *events,
   decoder->capture->sink->on_sample(decoder->capture->sink, &record.sample);
 }
 
-static void doubt_verdicts(const struct decoder *decoder) {
+static void forget_verdicts(const struct decoder *decoder) {
   struct stack_copier *copier = decoder->events->copier;
-  if (copier) copier->operations->doubt_verdicts(copier);
+  if (copier) copier->operations->forget_verdicts(copier);
 }
 
 static void take_change(struct decoder *decoder, struct task_change *change) {
   // A process may take a name that it has had before, with other arguments.
-  if (change->kind == TASK_RENAMED && change->tid == change->pid) doubt_verdicts(decoder);
+  if (change->kind == TASK_RENAMED && change->tid == change->pid) forget_verdicts(decoder);
   change->real_time_ns = change->time_ns + decoder->real_time_offset_ns;
   if (!decoder->repeats_changes || change->kind >= TASK_PREEMPTED)
     decoder->capture->sink->on_change(decoder->capture->sink, change);
@@ -165,7 +165,7 @@ static void take_side_record(struct decoder *decoder, struct event_ring *ring,
   }
 }
 
-// A sample among the changes is a copier's bell, which has done its work by waking us.
+// A sample among the changes is a copier's wakeup, which has done its work by waking us.
 static void take_record(struct decoder *decoder, struct event_ring *ring,
                         const struct perf_event_header *header) {
   struct stack_copier *copier = decoder->events->copier;
@@ -201,7 +201,7 @@ static void release(const struct decoder *decoder, struct event_ring *owner) {
   if (losses->overflow_position && ring->position >= losses->overflow_position) {
     losses->overflow_position = 0;
     if (!decoder->repeats_changes) decoder->capture->sink->on_lost_changes(decoder->capture->sink);
-    doubt_verdicts(decoder);
+    forget_verdicts(decoder);
   }
 }
 

@@ -21,7 +21,7 @@ void event_attrs_plan(struct event_set *set, size_t cpu_count, uint64_t lockable
 struct perf_event_attr event_attrs_for_counting(const struct event_set *set, size_t index);
 // Of the event that reports mappings, names, forks and exits.
 struct perf_event_attr event_attrs_for_changes(const struct event_set *set);
-// Of an event through which a copier writes its receipts, or rings its bell.
+// Of an event through which a copier writes its receipts, or rings its wakeup.
 struct perf_event_attr event_attrs_for_copier(const struct event_set *set, bool is_for_receipts);
 // Of a ring's owner, which wakes its reader each time that so many bytes were written.
 struct perf_event_attr event_attrs_for_ring(const struct event_set *set, uint32_t wake_bytes);

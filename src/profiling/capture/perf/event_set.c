@@ -22,7 +22,7 @@ static void close_events(struct cpu_events *events) {
   VECTOR_EACH (fd, &events->others) close_at(fd);
   VECTOR_FREE(&events->leaders);
   VECTOR_FREE(&events->others);
-  events->receipts = events->bell = -1;
+  events->receipts = events->wakeup = -1;
   events->is_open = false;
 }
 
@@ -101,10 +101,10 @@ static bool open_group(const struct event_set *set, struct cpu_events *events, p
 static bool attach_copier(const struct event_set *set, struct cpu_events *events,
                           struct error *error) {
   struct perf_event_attr attr = event_attrs_for_copier(set, false);
-  events->bell = open_event(events, &attr, -1, -1, &events->changes);
+  events->wakeup = open_event(events, &attr, -1, -1, &events->changes);
   attr = event_attrs_for_copier(set, true);
   // Its ring is that of the samples, but it leads no group.
-  events->receipts = events->bell < 0 ? -1 : open_event(events, &attr, -1, -1, NULL);
+  events->receipts = events->wakeup < 0 ? -1 : open_event(events, &attr, -1, -1, NULL);
   if (events->receipts >= 0 &&
       !ioctl(events->receipts, PERF_EVENT_IOC_SET_OUTPUT, events->samples.fd))
     return set->copier->operations->attach(set->copier, events, error);
@@ -148,7 +148,7 @@ static enum outcome add_cpu(struct event_set *set, uint32_t number, struct error
     return FAILED;
   }
   events->number = number;
-  events->receipts = events->bell = -1;
+  events->receipts = events->wakeup = -1;
   events->samples = events->changes = (struct event_ring){
       .source.id_bytes = records_id_bytes(&set->layout), .cpu = events, .fd = -1};
   enum outcome outcome = OPENED;
@@ -375,7 +375,7 @@ uint64_t event_set_read_lost(const struct event_set *set, const struct cpu_event
 uint64_t event_set_read_lost_changes(const struct cpu_events *events) {
   uint64_t lost = 0;
   VECTOR_EACH (fd, &events->others)
-    if (*fd != events->receipts && *fd != events->bell) lost += read_lost(*fd);
+    if (*fd != events->receipts && *fd != events->wakeup) lost += read_lost(*fd);
   return lost;
 }
 

@@ -41,7 +41,7 @@ struct cpu_events {
   VECTOR(int) others;
   // With a copier, its two events among `others`, which write into `samples` and into `changes`.
   int receipts;
-  int bell;
+  int wakeup;
   bool is_open;
   uint64_t enabled_ns;  // The event's time at the last check, which stops once the CPU was offline.
   uint64_t members;     // A bit for each of the config's events that this CPU has.

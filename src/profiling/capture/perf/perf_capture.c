@@ -13,13 +13,13 @@
 #include "src/tracing/event_names.h"
 
 // A build makes tens of thousands of changes a second, which are not worth a wake-up each.
-enum { REST_MS = 1 };
+enum { CHANGES_PAUSE_MS = 1 };
 
 // Waking the unwinder, with its caches cold, costs as much as a hundred samples do. So however
 // often the rings are read, a batch that is not full waits this long for more.
 enum { MIN_BATCH_MS = 40 };
 
-enum { HASTE_MS = 20, HASTE_LASTS_MS = 1000 };
+enum { PROMPT_READ_MS = 20, PROMPT_READS_LAST_MS = 1000 };
 
 // A fork that began before its parent had events shows in /proc only once it has copied the
 // parent's memory. So we look for tasks again, each time after four times as long.
@@ -46,15 +46,15 @@ struct perf_capture {
   struct merge merge;
   struct capture_config switches;  // The config of the second reader.
   uv_timer_t *tick;
-  bool is_resting;  // Whether changes do not wake us.
-  uv_timer_t *rest;
-  uv_timer_t *haste;  // Runs while a runtime wants its samples soon.
-  uint64_t haste_until_ms;
+  bool are_changes_paused;  // Whether changes do not wake us.
+  uv_timer_t *changes_pause;
+  uv_timer_t *prompt_read;  // Runs while a runtime wants its samples soon.
+  uint64_t prompt_reads_until_ms;
   uv_idle_t *turn;
   struct task_search search;
   uv_timer_t *searcher;
   uint64_t search_delay_ms;
-  bool has_noted_turns;
+  bool has_noted_multiplexing;
   int64_t rate_limit;  // The kernel's at the start, until we have noted that it fell.
   bool is_batch_due;
   bool is_pass_due;  // A ring woke us during a pass, which takes only what is older than itself.
@@ -74,7 +74,7 @@ static void take_turn(uv_idle_t *turn) {
   task_search_announce(&perf->search, perf->base.sink, perf->config->clock);
   EACH_READER(reader, perf) {
     struct stack_copier *copier = reader->events.copier;
-    perf->is_batch_due |= copier && copier->operations->wants_memory_back(copier);
+    perf->is_batch_due |= copier && copier->operations->is_short_of_memory(copier);
   }
   if (perf->is_batch_due) perf->batch_began_at_ms = uv_now(turn->loop);
   perf->base.sink->on_pass(perf->base.sink, perf->is_batch_due);
@@ -132,11 +132,11 @@ static void on_changes(uv_poll_t *poll, int status, int events);
 static void on_polling_again(uv_timer_t *timer) { read_when_free(timer->data, false); }
 
 // A ring reports that it is readable only once, and adding it to the loop's set uses that up. So
-// what came during the rest is read when that has been done.
-static void on_rested(uv_timer_t *timer) {
+// what came during the pause is read when that has been done.
+static void on_pause_over(uv_timer_t *timer) {
   struct perf_capture *perf = timer->data;
-  perf->is_resting = false;
-  uv_timer_start(timer, on_polling_again, REST_MS, 0);
+  perf->are_changes_paused = false;
+  uv_timer_start(timer, on_polling_again, CHANGES_PAUSE_MS, 0);
   EACH_READER(reader, perf) {
     VECTOR_EACH (events, &reader->events.cpus) {
       uv_poll_t *poll = (*events)->changes.poll;
@@ -148,8 +148,9 @@ static void on_rested(uv_timer_t *timer) {
 static void on_changes(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
   struct perf_capture *perf = poll->data;
   uv_poll_stop(poll);
-  if (!perf->is_resting) uv_timer_start(perf->rest, on_rested, REST_MS, 0);
-  perf->is_resting = true;
+  if (!perf->are_changes_paused)
+    uv_timer_start(perf->changes_pause, on_pause_over, CHANGES_PAUSE_MS, 0);
+  perf->are_changes_paused = true;
   read_when_free(perf, false);
 }
 
@@ -223,9 +224,10 @@ static void flush(struct capture *capture) {
   }
   capture->losses.lost_changes = perf->readers->decoder.losses.lost_changes;
   note_lowered_limit(perf);
-  double share = perf->has_noted_turns ? 1 : event_set_read_running_share(&perf->readers->events);
+  double share =
+      perf->has_noted_multiplexing ? 1 : event_set_read_running_share(&perf->readers->events);
   if (share >= 1) return;
-  perf->has_noted_turns = true;
+  perf->has_noted_multiplexing = true;
   trace_notes_say(perf->notes,
                   "more hardware events are in use than the PMU has counters, so these ran for "
                   "%.0f%% of the time, %s; for exact counts, record fewer at once",
@@ -237,16 +239,16 @@ static bool look_ahead(struct capture *capture, pid_t pid, struct address_space 
   return decoder_look_ahead(&((struct perf_capture *)capture)->readers->decoder, pid, space);
 }
 
-static void learn_reach(struct capture *capture, pid_t pid, uint32_t bytes, bool was_cut) {
+static void adapt_copy_size(struct capture *capture, pid_t pid, uint32_t bytes, bool was_cut) {
   EACH_READER(reader, (struct perf_capture *)capture) {
     struct stack_copier *copier = reader->events.copier;
-    if (copier) copier->operations->learn_reach(copier, pid, bytes, was_cut);
+    if (copier) copier->operations->adapt_copy_size(copier, pid, bytes, was_cut);
   }
 }
 
-static void on_haste(uv_timer_t *timer) {
+static void on_prompt_read(uv_timer_t *timer) {
   struct perf_capture *perf = timer->data;
-  if (uv_now(timer->loop) >= perf->haste_until_ms) uv_timer_stop(timer);
+  if (uv_now(timer->loop) >= perf->prompt_reads_until_ms) uv_timer_stop(timer);
   read_when_free(perf, true);
 }
 
@@ -263,9 +265,9 @@ static void learn_runtimes(struct capture *capture, const struct runtime_finding
                          "the capture by BPF, which needs root, or the capture by stopping");
   }
   if (!findings->wants_haste) return;
-  perf->haste_until_ms = uv_now(perf->haste->loop) + HASTE_LASTS_MS;
-  if (!uv_is_active((uv_handle_t *)perf->haste))
-    uv_timer_start(perf->haste, on_haste, HASTE_MS, HASTE_MS);
+  perf->prompt_reads_until_ms = uv_now(perf->prompt_read->loop) + PROMPT_READS_LAST_MS;
+  if (!uv_is_active((uv_handle_t *)perf->prompt_read))
+    uv_timer_start(perf->prompt_read, on_prompt_read, PROMPT_READ_MS, PROMPT_READ_MS);
 }
 
 static void upkeep(struct capture *capture) {
@@ -279,7 +281,7 @@ static void upkeep(struct capture *capture) {
     }
     // A process's cgroup is read later than its sample, when it may have moved.
     if (copier && (has_missed_changes || perf->config->needs_cgroup))
-      copier->operations->doubt_verdicts(copier);
+      copier->operations->forget_verdicts(copier);
   }
   rss_trigger_check(&perf->trigger, perf->notes);
 }
@@ -305,8 +307,8 @@ static void close_capture(struct capture *capture) {
   EACH_READER(reader, perf) close_events(&reader->events);
   VECTOR_FREE(&perf->switches.events);
   handle_close(perf->tick);
-  handle_close(perf->rest);
-  handle_close(perf->haste);
+  handle_close(perf->changes_pause);
+  handle_close(perf->prompt_read);
   handle_close(perf->turn);
   handle_close(perf->searcher);
   task_search_deinit(&perf->search);
@@ -412,8 +414,8 @@ struct capture *perf_capture_create(struct capture_config *config, struct captur
                                     uv_loop_t *loop, struct trace_notes *notes,
                                     struct error *error) {
   static const struct capture_operations operations = {
-      start,       NULL,           read_now, flush,        look_ahead,
-      learn_reach, learn_runtimes, upkeep,   end_sampling, close_capture};
+      start,           NULL,           read_now, flush,        look_ahead,
+      adapt_copy_size, learn_runtimes, upkeep,   end_sampling, close_capture};
   struct perf_capture *perf = calloc(1, sizeof *perf);
   if (!perf) return error_out_of_memory(error), NULL;
   perf->base = (struct capture){&operations, .sink = sink};
@@ -421,11 +423,11 @@ struct capture *perf_capture_create(struct capture_config *config, struct captur
   perf->notes = notes;
   add_reader(perf, config);
   perf->tick = handle_new_timer(loop, perf);
-  perf->rest = handle_new_timer(loop, perf);
-  perf->haste = handle_new_timer(loop, perf);
+  perf->changes_pause = handle_new_timer(loop, perf);
+  perf->prompt_read = handle_new_timer(loop, perf);
   perf->turn = handle_new_idle(loop, perf);
   perf->searcher = handle_new_timer(loop, perf);
-  if (((perf->tick && perf->rest && perf->haste && perf->turn && perf->searcher) ||
+  if (((perf->tick && perf->changes_pause && perf->prompt_read && perf->turn && perf->searcher) ||
        error_out_of_memory(error)) &&
       resolve_events(perf, error) && (!config->wall || add_switches(perf, error)))
     return &perf->base;

@@ -35,14 +35,14 @@ struct copier_operations {
   // A ring of samples has lost records. Only the copier can tell how many samples that cost.
   void (*on_lost_records)(struct stack_copier *copier, struct cpu_events *events);
   // The scope may have changed for a process in a way that its samples do not show.
-  void (*doubt_verdicts)(struct stack_copier *copier);
+  void (*forget_verdicts)(struct stack_copier *copier);
   // Whether the samples that the sink holds back are keeping much of its memory.
-  bool (*wants_memory_back)(struct stack_copier *copier);
+  bool (*is_short_of_memory)(struct stack_copier *copier);
 
   // These serve the capture's operations of like names.
   void (*flush)(struct stack_copier *copier, const struct event_set *set,
                 struct capture_losses *losses);
-  void (*learn_reach)(struct stack_copier *copier, pid_t pid, uint32_t bytes, bool was_cut);
+  void (*adapt_copy_size)(struct stack_copier *copier, pid_t pid, uint32_t bytes, bool was_cut);
   void (*learn_python)(struct stack_copier *copier, const struct found_python *found);
   void (*close)(struct stack_copier *copier);
 };

@@ -13,7 +13,7 @@ struct {
 // Each CPU searches from a start of its own, so the same few blocks serve and stay in its caches.
 static long try_next_block(__u32 attempt, const struct run *run) {
   struct shared_state *shared = run->shared;
-  __u32 block = (run->cpu->home_block + attempt) % shared->block_count;
+  __u32 block = (run->cpu->first_block_to_try + attempt) % shared->block_count;
   __u32 *is_taken = &shared->is_block_taken[AT_MOST(block, MAX_POOL_BLOCKS - 1)];
   if (*is_taken || __sync_val_compare_and_swap(is_taken, 0, 1)) return 0;
   __sync_fetch_and_add(&shared->taken, 1);
@@ -21,7 +21,7 @@ static long try_next_block(__u32 attempt, const struct run *run) {
   return 1;
 }
 
-CHECKED_ONCE long take_block(struct shared_state *shared, struct cpu_state *cpu) {
+VERIFIED_ONCE long take_block(struct shared_state *shared, struct cpu_state *cpu) {
   if (!shared || !cpu || shared->taken - shared->returned >= shared->block_count) return 0;
   return bpf_loop(shared->block_count, try_next_block, &(struct run){shared, cpu}, 0);
 }
@@ -36,7 +36,7 @@ static __always_inline bool has_room_for_step(struct pool_place place, __u64 add
 }
 
 static __always_inline struct receipt_piece *piece_at(struct cpu_state *cpu, __u32 index) {
-  return &cpu->room_for_pieces[AT_MOST(index, MAX_RECEIPT_PIECES - 1)];
+  return &cpu->pieces[AT_MOST(index, MAX_RECEIPT_PIECES - 1)];
 }
 
 static __always_inline void list_step(struct cpu_state *cpu, __u64 address, __u32 pool_offset,
@@ -53,7 +53,7 @@ static __always_inline void list_step(struct cpu_state *cpu, __u64 address, __u3
 }
 
 // Returns whether the range is done.
-CHECKED_ONCE long copy_step(struct shared_state *shared, struct cpu_state *cpu) {
+VERIFIED_ONCE long copy_step(struct shared_state *shared, struct cpu_state *cpu) {
   if (!cpu) return 1;
   __u64 address = cpu->next_address, bytes = cpu->step_bytes - address % COPY_STEP_BYTES;
   if (address >= cpu->end_address || cpu->receipt.piece_count >= MAX_RECEIPT_PIECES) return 1;
@@ -75,7 +75,7 @@ CHECKED_ONCE long copy_step(struct shared_state *shared, struct cpu_state *cpu) 
   } else if (cpu->step_bytes == LONG_STEP_BYTES) {
     cpu->step_bytes = COPY_STEP_BYTES;
     return 0;
-  } else if (address >= cpu->reach_address) {
+  } else if (address >= cpu->guessed_end) {
     return 1;
   }
   cpu->next_address = address + bytes;
@@ -87,22 +87,22 @@ static long copy_next_step(__u32 step, const struct run *run) {
   return copy_step(run->shared, run->cpu) != 0;
 }
 
-// Copies at most `allowance` bytes of a range, and leaves it as what was covered. A stack whose end
-// is not known is copied for `reach` bytes, and on to the length of a short copy while it is
-// resident. Returns how much of the allowance it took.
-CHECKED_ONCE __u64 copy_range(struct shared_state *shared, struct cpu_state *cpu,
-                              struct receipt_range *range, __u64 allowance, __u64 reach) {
+// Copies at most `max_bytes` bytes of a range, and leaves it as what was covered. A stack whose end
+// is not known is copied for `guessed_bytes` bytes, and on to the length of a short copy while it
+// is resident. Returns how much of the max_bytes it took.
+VERIFIED_ONCE __u64 copy_range(struct shared_state *shared, struct cpu_state *cpu,
+                               struct receipt_range *range, __u64 max_bytes, __u64 guessed_bytes) {
   if (!cpu || !range || !range->start) return 0;
   __u64 bytes = range->end - range->start;
   if (!range->end) {
     cpu->receipt.flags |= RECEIPT_END_GUESSED;
-    bytes = reach > SHORT_COPY_BYTES ? reach : SHORT_COPY_BYTES;
+    bytes = guessed_bytes > SHORT_COPY_BYTES ? guessed_bytes : SHORT_COPY_BYTES;
   }
   cpu->step_bytes = LONG_STEP_BYTES;
   cpu->next_address = range->start;
-  cpu->end_address = range->start + (bytes < allowance ? bytes : allowance);
-  cpu->reach_address = range->end ?: range->start + reach;
-  bpf_loop(allowance / COPY_STEP_BYTES + 3, copy_next_step, &(struct run){shared, cpu}, 0);
+  cpu->end_address = range->start + (bytes < max_bytes ? bytes : max_bytes);
+  cpu->guessed_end = range->end ?: range->start + guessed_bytes;
+  bpf_loop(max_bytes / COPY_STEP_BYTES + 3, copy_next_step, &(struct run){shared, cpu}, 0);
   range->is_cut = cpu->next_address != range->end;
   range->end = cpu->next_address;
   return range->end - range->start;
@@ -122,7 +122,7 @@ static long give_back_block(__u32 index, const struct run *run) {
 }
 
 // Takes back a copy that the capture will never hear of.
-CHECKED_ONCE long undo_copy(struct shared_state *shared, struct cpu_state *cpu) {
+VERIFIED_ONCE long undo_copy(struct shared_state *shared, struct cpu_state *cpu) {
   if (!shared || !cpu) return 0;
   cpu->found = 0;
   cpu->undone_copies++;

@@ -4,7 +4,7 @@
 #include "src/profiling/capture/bpf/kernel/copy.h"
 #include "src/profiling/capture/bpf/kernel/stack_end.h"
 
-#define WALK_STEP CHECKED_ONCE
+#define WALK_STEP VERIFIED_ONCE
 #define WALK_AT_MOST AT_MOST
 #include "src/profiling/runtimes/python/walk.h"
 
@@ -24,7 +24,7 @@ static long take_python_step(__u32 step, const struct run *run) {
 }
 
 // Returns whether the thread has frames.
-CHECKED_ONCE long walk_python(struct cpu_state *cpu, const struct python_slot *slot) {
+VERIFIED_ONCE long walk_python(struct cpu_state *cpu, const struct python_slot *slot) {
   struct task_struct *task = bpf_get_current_task_btf();
   const struct pt_regs *registers = (const struct pt_regs *)bpf_task_pt_regs(task);
   if (!cpu || !slot) return false;
@@ -49,7 +49,7 @@ static __always_inline bool try_slot(struct cpu_state *cpu, const struct python_
   return slot->vdso_plus_one == vdso + 1 && walk_python(cpu, slot);
 }
 
-CHECKED_ONCE long copy_python_chain(struct shared_state *shared, struct cpu_state *cpu) {
+VERIFIED_ONCE long copy_python_chain(struct shared_state *shared, struct cpu_state *cpu) {
   if (!shared || !cpu) return 0;
   struct run run = {shared, cpu};
   cpu->python.chain_bytes = 0;

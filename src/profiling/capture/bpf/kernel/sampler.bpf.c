@@ -31,13 +31,13 @@ static __always_inline __u64 mix(__u64 hash, __u64 word) {
   return hash ^ hash >> 29;
 }
 
-CHECKED_ONCE __u64 present_identity(bool tells_cgroups_apart) {
+VERIFIED_ONCE __u64 current_identity(bool hashes_cgroups) {
   const struct task_struct *task = bpf_get_current_task_btf();
   const struct task_struct *leader = task->group_leader;
   const __u64 *name = (const __u64 *)leader->comm;
   __u64 hash = mix(mix(task->tgid, leader->start_time), task->self_exec_id), cgroups;
   hash = mix(mix(hash, name[0]), name[1]);
-  if (tells_cgroups_apart) {
+  if (hashes_cgroups) {
     bpf_probe_read_kernel(&cgroups, sizeof cgroups, &task->cgroups);
     hash = mix(mix(hash, cgroups), bpf_get_current_cgroup_id());
   }
@@ -55,25 +55,25 @@ static __always_inline __u32 verdict_on(const struct run *run, __u64 identity) {
 
 // A copy of megabytes can take longer than the period, and the program would hardly run. So long
 // copies get half of a CPU's time at most, after a burst.
-CHECKED_ONCE long copy_stacks(struct shared_state *state, struct cpu_state *cpu, __u32 verdict) {
+VERIFIED_ONCE long copy_stacks(struct shared_state *state, struct cpu_state *cpu, __u32 verdict) {
   enum { BURST_NS = 50 * 1000 * 1000 };
   if (!state || !cpu) return 0;
   struct receipt_range *ranges = cpu->receipt.ranges;
-  __u64 allowance = state->allowance_bytes, began_ns = 0;
+  __u64 max_bytes = state->max_copy_bytes, began_ns = 0;
   if (ranges[0].end - ranges[0].start > SHORT_COPY_BYTES ||
       ranges[1].end - ranges[1].start > SHORT_COPY_BYTES) {
     began_ns = bpf_ktime_get_ns();
-    if (cpu->busy_until_ns > began_ns + BURST_NS && allowance > SHORT_COPY_BYTES) {
-      cpu->receipt.flags |= RECEIPT_HURRIED;
-      allowance = SHORT_COPY_BYTES;
+    if (cpu->budget_used_until_ns > began_ns + BURST_NS && max_bytes > SHORT_COPY_BYTES) {
+      cpu->receipt.flags |= RECEIPT_OVER_BUDGET;
+      max_bytes = SHORT_COPY_BYTES;
     }
   }
-  __u64 reach = (__u64)(verdict ?: FIRST_REACH_STEPS) * COPY_STEP_BYTES;
-  allowance -= copy_range(state, cpu, &ranges[0], allowance, reach);
-  if (ranges[1].start) copy_range(state, cpu, &ranges[1], allowance, reach);
-  if (!began_ns || (cpu->receipt.flags & RECEIPT_HURRIED)) return 0;
-  if (cpu->busy_until_ns < began_ns) cpu->busy_until_ns = began_ns;
-  cpu->busy_until_ns += 2 * (bpf_ktime_get_ns() - began_ns);
+  __u64 guessed_bytes = (__u64)(verdict ?: INITIAL_COPY_STEPS) * COPY_STEP_BYTES;
+  max_bytes -= copy_range(state, cpu, &ranges[0], max_bytes, guessed_bytes);
+  if (ranges[1].start) copy_range(state, cpu, &ranges[1], max_bytes, guessed_bytes);
+  if (!began_ns || (cpu->receipt.flags & RECEIPT_OVER_BUDGET)) return 0;
+  if (cpu->budget_used_until_ns < began_ns) cpu->budget_used_until_ns = began_ns;
+  cpu->budget_used_until_ns += 2 * (bpf_ktime_get_ns() - began_ns);
   return 0;
 }
 
@@ -92,11 +92,11 @@ static __always_inline bool send_receipt(void *context, struct cpu_state *cpu) {
   __u64 count = AT_MOST(cpu->receipt.piece_count, MAX_RECEIPT_PIECES);
   return !bpf_perf_event_output(
       context, &outputs, BPF_F_CURRENT_CPU, &cpu->receipt.mark,
-      sizeof cpu->receipt - sizeof cpu->receipt.size + count * sizeof *cpu->room_for_pieces);
+      sizeof cpu->receipt - sizeof cpu->receipt.size + count * sizeof *cpu->pieces);
 }
 
 // A record in the ring of changes wakes the capture at once.
-static __always_inline void ring_bell(void *context, const struct run *run) {
+static __always_inline void wake_capture(void *context, const struct run *run) {
   __u32 nothing = 0;
   bpf_perf_event_output(context, &outputs, run->shared->cpu_count + bpf_get_smp_processor_id(),
                         &nothing, sizeof nothing);
@@ -112,21 +112,21 @@ static __always_inline bool read_ids(const struct shared_state *state, struct bp
   return true;
 }
 
-static __always_inline void count_missed(const struct run *run, __u64 identity) {
+static __always_inline void count_lost(const struct run *run, __u64 identity) {
   struct cpu_state *cpu = run->cpu;
-  __u64 slot = AT_MOST((identity >> 32) % MISSED_SLOTS, MISSED_SLOTS - 2);
-  struct missed_samples *missed = &cpu->missed[slot];
-  if (missed->identity != identity && missed->count != missed->counted) {
-    slot = AT_MOST((identity >> 48) % MISSED_SLOTS, MISSED_SLOTS - 2);
-    missed = &cpu->missed[slot];
+  __u64 slot = AT_MOST((identity >> 32) % LOSS_SLOTS, LOSS_SLOTS - 2);
+  struct lost_samples *lost = &cpu->lost[slot];
+  if (lost->identity != identity && lost->count != lost->counted) {
+    slot = AT_MOST((identity >> 48) % LOSS_SLOTS, LOSS_SLOTS - 2);
+    lost = &cpu->lost[slot];
   }
-  if (missed->count == missed->counted) {
+  if (lost->count == lost->counted) {
     struct bpf_pidns_info ids;
-    missed->identity = identity;
-    missed->pid = read_ids(run->shared, &ids) ? (__s64)ids.tgid : -1;
+    lost->identity = identity;
+    lost->pid = read_ids(run->shared, &ids) ? (__s64)ids.tgid : -1;
   }
-  if (missed->identity != identity) missed = &cpu->missed[MISSED_SLOTS - 1];
-  __sync_fetch_and_add(&missed->count, 1);
+  if (lost->identity != identity) lost = &cpu->lost[LOSS_SLOTS - 1];
+  __sync_fetch_and_add(&lost->count, 1);
 }
 
 // False if the ring was full.
@@ -144,23 +144,23 @@ static __always_inline bool take_sample(void *context, const struct run *run, __
   if (!is_sent) {
     undo_copy(run->shared, cpu);
     if (!(cpu->receipt.flags & RECEIPT_NO_ROOM) || !send_receipt(context, cpu)) {
-      count_missed(run, identity);
+      count_lost(run, identity);
       return false;
     }
   }
   cpu->dropped_at_ns = 0;
   cpu->is_receipt_current = true;
-  bool is_new = !verdict && state->announces_new_processes && identity != cpu->announced_identity;
-  if (is_new) cpu->announced_identity = identity;
+  bool is_new = !verdict && state->wakes_for_new_processes && identity != cpu->last_new_identity;
+  if (is_new) cpu->last_new_identity = identity;
   if (is_new ||
       (cpu->place.block_plus_one != cpu->first_place.block_plus_one &&
-       (__s32)(state->taken - state->taken_at_last_pass) >= (__s32)state->blocks_per_bell))
-    ring_bell(context, run);
+       (__s32)(state->taken - state->taken_at_last_pass) >= (__s32)state->blocks_per_wakeup))
+    wake_capture(context, run);
   return true;
 }
 
 // For a sample out of scope that the kernel goes on to write.
-static __always_inline void pass_over(void *context, struct cpu_state *cpu) {
+static __always_inline void send_unwanted_receipt(void *context, struct cpu_state *cpu) {
   if (!cpu->is_receipt_current) return;
   begin_receipt(cpu, 0, RECEIPT_UNWANTED);
   cpu->is_receipt_current = !send_receipt(context, cpu);
@@ -193,25 +193,26 @@ SEC("perf_event") int on_overflow(struct overflow *overflow) {
   if (!begin_run(&run)) return false;
   run.cpu->runs++;
   run.cpu->periods += overflow->period;
-  __u64 identity = present_identity(run.shared->tells_cgroups_apart);
+  __u64 identity = current_identity(run.shared->hashes_cgroups);
   __u32 verdict = verdict_on(&run, identity);
-  bool is_ours = run.shared->writes_samples;
-  if (is_ours)
+  bool writes_sample = run.shared->writes_samples;
+  if (writes_sample)
     bpf_perf_prog_read_value((void *)overflow, (void *)&run.cpu->receipt.reading,
                              sizeof run.cpu->receipt.reading);
-  if (verdict != VERDICT_OUT) return take_sample(overflow, &run, identity, verdict) && !is_ours;
-  if (is_ours) drop(overflow, &run);
-  return !is_ours;
+  if (verdict != VERDICT_OUT)
+    return take_sample(overflow, &run, identity, verdict) && !writes_sample;
+  if (writes_sample) drop(overflow, &run);
+  return !writes_sample;
 }
 
 // Returning false would hide the hit from everybody's perf events.
 SEC("tracepoint") int on_tracepoint(void *context) {
   struct run run;
   if (!begin_run(&run)) return true;
-  __u64 identity = present_identity(run.shared->tells_cgroups_apart);
+  __u64 identity = current_identity(run.shared->hashes_cgroups);
   __u32 verdict = verdict_on(&run, identity);
   if (verdict == VERDICT_OUT) {
-    pass_over(context, run.cpu);
+    send_unwanted_receipt(context, run.cpu);
   } else {
     take_sample(context, &run, identity, verdict);
   }

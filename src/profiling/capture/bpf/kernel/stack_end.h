@@ -49,7 +49,7 @@ static long look_for_stack_mapping(__u32 index, struct thread_search *search) {
 #ifdef FOR_X86_64
 // Here a thread's variables lie between its frames and its thread pointer, and may be large. musl
 // puts its table of them first, and glibc's table lists where they start.
-CHECKED_ONCE __u64 start_of_thread_variables(__u64 thread, __u64 sp) {
+VERIFIED_ONCE __u64 start_of_thread_variables(__u64 thread, __u64 sp) {
   struct {
     __u64 start, allocation;
   } modules[6];
@@ -69,7 +69,7 @@ CHECKED_ONCE __u64 start_of_thread_variables(__u64 thread, __u64 sp) {
 
 // glibc and musl put a thread's own block at the top of its stack's mapping, by its thread pointer.
 // That block holds the mapping's start and size, at a place that differs between versions.
-CHECKED_ONCE __u64 end_of_thread_stack(struct cpu_state *cpu, __u64 thread, __u64 sp) {
+VERIFIED_ONCE __u64 end_of_thread_stack(struct cpu_state *cpu, __u64 thread, __u64 sp) {
   enum { NEAR_BYTES = 32 * 1024, FAR_BYTES = 1024 * 1024 * 1024 };
   if (thread - sp <= NEAR_BYTES) return thread;
   if (!cpu || thread - sp > FAR_BYTES) return 0;
@@ -110,7 +110,7 @@ static __always_inline bool is_on_stack_of(const struct goroutine *goroutine, __
 }
 
 // What Go keeps its present `g` in. In another program it is anything.
-static __always_inline __u64 present_goroutine(const struct task_struct *task,
+static __always_inline __u64 current_goroutine(const struct task_struct *task,
                                                const struct pt_regs *registers) {
 #ifdef FOR_X86_64
   (void)registers;
@@ -143,14 +143,14 @@ static long look_for_parked_goroutine(__u32 index, struct goroutine_search *sear
 
 // For a thread on Go's own stack. `m.curg` is the goroutine that it left, and moves by a word or
 // two between versions.
-CHECKED_ONCE long find_parked_goroutine(struct cpu_state *cpu, __u64 machine, __u64 system) {
+VERIFIED_ONCE long find_parked_goroutine(struct cpu_state *cpu, __u64 machine, __u64 system) {
   enum { WORDS = 8 };
   struct goroutine_search search = {cpu, machine, system};
   return cpu ? bpf_loop(WORDS, look_for_parked_goroutine, &search, 0) : 0;
 }
 
 // The end of the stack of the present `g`, or zero if this is not Go. It is odd for Go's own stack.
-CHECKED_ONCE __u64 end_of_go_stack(struct cpu_state *cpu, __u64 present, __u64 sp) {
+VERIFIED_ONCE __u64 end_of_go_stack(struct cpu_state *cpu, __u64 present, __u64 sp) {
   struct goroutine goroutine;
   if (!read_goroutine(present, &goroutine) || !is_on_stack_of(&goroutine, sp)) return 0;
   __u64 machine = goroutine.machine, end = goroutine.stack_end, system = read_user_word(machine);
@@ -182,7 +182,7 @@ static long look_for_signal_context(__u32 index, struct signal_search *search) {
 
 // For a handler on the alternate stack: the stack pointer that its signal interrupted, or zero. The
 // kernel has saved that near the top, in a ucontext_t that also describes the alternate stack.
-CHECKED_ONCE __u64 find_interrupted_sp(struct cpu_state *cpu, __u64 start, __u64 size, __u64 sp) {
+VERIFIED_ONCE __u64 find_interrupted_sp(struct cpu_state *cpu, __u64 start, __u64 size, __u64 sp) {
   enum { MAX_SIGNAL_FRAME_BYTES = 32 * 1024 };
   struct signal_search search = {cpu, start, size};
   __u64 bytes = start + size - sp;
@@ -203,7 +203,7 @@ static __always_inline bool has_stack(const struct task_struct *task,
 }
 
 // Sets the receipt's ranges. One whose end is not known gets zero for it.
-CHECKED_ONCE long find_ranges(const struct shared_state *shared, struct cpu_state *cpu) {
+VERIFIED_ONCE long find_ranges(const struct shared_state *shared, struct cpu_state *cpu) {
   struct task_struct *task = bpf_get_current_task_btf();
   const struct pt_regs *registers = (const struct pt_regs *)bpf_task_pt_regs(task);
   if (!shared || !cpu || !has_stack(task, registers)) return 0;
@@ -214,7 +214,7 @@ CHECKED_ONCE long find_ranges(const struct shared_state *shared, struct cpu_stat
     sp = ranges[1].start = find_interrupted_sp(cpu, task->sas_ss_sp, task->sas_ss_size, sp);
     if (!sp) return 0;
   } else {
-    go_end = end_of_go_stack(cpu, present_goroutine(task, registers), sp);
+    go_end = end_of_go_stack(cpu, current_goroutine(task, registers), sp);
   }
   // Go only guesses the end of its own stack if C has made that, so then its word comes last.
   __u64 end = go_end & 1 ? 0 : go_end;

@@ -76,7 +76,7 @@ struct overflow {
 
 // The verifier checks such a function once, on its own, and not again for each path that leads to
 // it. That is most of what loading costs. Its pointers count as possibly null.
-#define CHECKED_ONCE __attribute__((noinline))
+#define VERIFIED_ONCE __attribute__((noinline))
 
 // The verifier must see that an index is in bounds. A test in C does not ensure that, since the
 // compiler may go on with a copy that it made before the test.
