@@ -10,9 +10,9 @@ static void plan(struct event_config *config) {
   VECTOR_EACH (spec, &config->capture.events) {
     if (!event_spec_resolve(spec, &error)) return;
   }
-  struct event_set set = {.config = &config->capture};
-  event_attrs_plan(&set, 2, 8 * MIB);
-  event_attrs_for_counting(&set, 0);
+  struct event_plan events = {.config = &config->capture};
+  event_attrs_plan(&events, 2, 8 * MIB);
+  event_attrs_for_counting(&events, 0);
   AUTO_BUFFER struct buffer defaults = {0};
   event_config_pack_defaults(config, &defaults);
   scope_judge(

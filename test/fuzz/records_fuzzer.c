@@ -85,7 +85,7 @@ FUZZ() {
         .source.ring = {&controls[i], (uint8_t *)data[i], .size = RING_BYTES}, .cpu = &events};
     fill(&rings[i]->source.ring, &in);
   }
-  struct event_set set = {&config.capture, layout, .cpus = {&list, 1, 1}};
+  struct event_set set = {&config.capture, {.layout = layout}, .cpus = {&list, 1, 1}};
   // A ring this small would always count as nearly full, and make the intake distrust every
   // mapping.
   if (!(choices & 64)) events.losses.overflow_position = UINT64_MAX;

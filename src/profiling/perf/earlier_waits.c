@@ -1,7 +1,6 @@
 #include "src/profiling/perf/earlier_waits.h"
 
 #include "src/base/clock.h"
-#include "src/profiling/capture/blocked_thread.h"
 #include "src/profiling/runtimes/python/blocked_walk.h"
 
 enum { SLICE_MS = 3, DEFAULT_STACK_BYTES = 64 * 1024 };
@@ -26,6 +25,26 @@ static void list_threads(struct earlier_waits *waits, struct process_table *tabl
   }
 }
 
+// The thread is never stopped or woken, which could make its system call fail. So the only
+// registers are the stack pointer and the pc, and the intake must find out whether the thread ran
+// meanwhile. A thread that we may not trace gets no stack. False if the thread is not blocked.
+static bool sample_blocked_thread(struct proc *proc, size_t stack_bytes, struct buffer *copy,
+                                  struct sample *sample) {
+  struct proc_stat stat;
+  if (!proc_read_stat(proc, sample->pid, sample->tid, &stat) || !stat.is_blocked) return false;
+  AUTO_BUFFER struct buffer text = {0};
+  if (proc_file_read(proc, &text, KIB, sample->tid, "syscall")) return true;
+  uint64_t start, pc;
+  if (!proc_parse_blocked_place((const char *)text.data, &start, &pc)) return false;
+  registers_set(&sample->registers, REGISTER_SP, start);
+  registers_set(&sample->registers, REGISTER_PC, pc);
+  proc_file_read_memory(proc, copy, stack_bytes, sample->tid, start);
+  sample->stack = (struct stack_copy){copy->data, start, .size = copy->size};
+  sample->is_copy_full = copy->size == stack_bytes;
+  sample->is_32_bit = start <= UINT32_MAX;
+  return true;
+}
+
 bool earlier_waits_find(struct earlier_waits *waits, struct intake *intake) {
   const struct capture_config *config = intake->config;
   // On a CPU that is not sampled, a thread could wake unseen.
@@ -40,7 +59,7 @@ bool earlier_waits_find(struct earlier_waits *waits, struct intake *intake) {
     struct sample sample = {waits->start_ns, clock_ns(CLOCK_REALTIME),    id.pid,
                             id.tid,          .cpu_mode = CPU_MODE_KERNEL, .begins_wait = true};
     struct proc *proc = &intake->processes.context.proc;
-    if (!blocked_thread_sample(proc, config->stack_bytes ?: DEFAULT_STACK_BYTES, &copy, &sample))
+    if (!sample_blocked_thread(proc, config->stack_bytes ?: DEFAULT_STACK_BYTES, &copy, &sample))
       continue;
     const struct python_build *python = runtime_search_find_python(
         &intake->runtimes, hash_map_get(&intake->processes.processes, id.pid));

@@ -16,12 +16,12 @@
 
 struct copier_cpu {
   bool is_attached;
+  bool has_tracepoint;  // True for one CPU, which stands for the skipped samples of all.
   struct held_receipt receipt;
   bool awaits_sample;
   uint64_t read_count;  // From the receipt.
   uint64_t reported_drops;
   uint64_t first_periods;  // The program's sum, when the present events began to count.
-  uint64_t skipped;
   // The timebase at the last sample: as the kernel counts, and as our running total.
   uint64_t count;
   uint64_t total;
@@ -62,6 +62,7 @@ static bool attach_to_tracepoint(struct bpf_copier *copier, uint32_t number) {
   struct perf_event_attr attr = copier->config->events.items->attr;
   attr.size = sizeof attr;
   attr.disabled = true;
+  copier->cpus[number].has_tracepoint = true;
   copier->tracepoint = kernel_open_event(&attr, -1, (int)number, -1);
   return copier->tracepoint >= 0 &&
          !ioctl(copier->tracepoint, PERF_EVENT_IOC_SET_BPF, copier->sampler.fd);
@@ -249,37 +250,31 @@ static bool counts_whole_periods(const struct capture_config *config) {
 
 // The kernel leaves a sample out, with no word, while it runs another BPF program on that CPU or
 // changes a map. So this is the part of the event's count that no run of ours stands for.
-static uint64_t count_skipped(struct bpf_copier *copier, const struct event_set *set,
-                              const struct cpu_events *events) {
-  struct copier_cpu *cpu = &copier->cpus[events->number];
+static uint64_t count_skipped(const struct bpf_copier *copier, const struct cpu_events *events,
+                              uint64_t count) {
   const struct cpu_state *state = &copier->sampler.cpus[events->number];
-  uint64_t count = event_set_read_timebase(set, events);
   if (event_spec_is_clock(copier->config->events.items))
     count -= MIN(events->losses.throttled_ns, count);
   uint64_t periods = __atomic_load_n(&state->periods, __ATOMIC_ACQUIRE), runs = state->runs;
   uint64_t period = copier->config->period ?: periods / MAX(runs, 1);
-  uint64_t unseen = period ? (count - MIN(periods - cpu->first_periods, count)) / period : 0;
-  return cpu->skipped = MAX(cpu->skipped, unseen - MIN(events->losses.missed_periods, unseen));
+  uint64_t seen = periods - copier->cpus[events->number].first_periods;
+  uint64_t unseen = period ? (count - MIN(seen, count)) / period : 0;
+  return unseen - MIN(events->losses.missed_periods, unseen);
 }
 
-static void flush(struct stack_copier *base, const struct event_set *set,
-                  struct capture_losses *losses) {
+static void flush(struct stack_copier *base, struct cpu_events *events, uint64_t timebase_count) {
   struct bpf_copier *copier = (struct bpf_copier *)base;
-  bool is_tracepoint = copier->sampler.is_for_tracepoint;
-  losses->skipped_samples = is_tracepoint ? bpf_sampler_read_misses(&copier->sampler) : 0;
-  VECTOR_EACH (each, &set->cpus) {
-    struct cpu_events *events = *each;
-    struct copier_cpu *cpu = &copier->cpus[events->number];
-    if (!cpu->is_attached) continue;
-    collect_lost(copier, events);
-    report_losses(copier, events);
-    uint64_t drops =
-        __atomic_load_n(&copier->sampler.cpus[events->number].dropped, __ATOMIC_RELAXED);
-    copier->sink->on_dropped_count(copier->sink, drops - cpu->reported_drops);
-    cpu->reported_drops = drops;
-    if (!is_tracepoint && counts_whole_periods(copier->config))
-      losses->skipped_samples += count_skipped(copier, set, events);
-  }
+  struct copier_cpu *cpu = &copier->cpus[events->number];
+  uint64_t *skipped = &events->losses.skipped_samples;
+  if (!cpu->is_attached) return;
+  collect_lost(copier, events);
+  report_losses(copier, events);
+  uint64_t drops = __atomic_load_n(&copier->sampler.cpus[events->number].dropped, __ATOMIC_RELAXED);
+  copier->sink->on_dropped_count(copier->sink, drops - cpu->reported_drops);
+  cpu->reported_drops = drops;
+  if (cpu->has_tracepoint) *skipped = bpf_sampler_read_misses(&copier->sampler);
+  if (!copier->sampler.is_for_tracepoint && counts_whole_periods(copier->config))
+    *skipped = MAX(*skipped, count_skipped(copier, events, timebase_count));
 }
 
 static void adapt_copy_size(struct stack_copier *base, pid_t pid, uint32_t bytes, bool was_cut) {
@@ -328,18 +323,9 @@ static void set_up_program(const struct bpf_copier *copier, struct pool_plan pla
   shared->cpu_count = copier->sampler.cpu_count;
   shared->block_count = plan.block_count;
   shared->blocks_per_wakeup = plan.block_count / 4;
-  shared->writes_samples = copier->base.writes_samples;
+  shared->writes_samples = copier->base.needs.writes_samples;
   shared->hashes_cgroups = config->needs_cgroup;
   shared->wakes_for_new_processes = !config->tasks.threads.count;
-}
-
-static size_t count_sampled_cpus(const struct capture_config *config) {
-  struct cpu_mask online = {0};
-  size_t count = 0;
-  cpu_choice_read_online(&online);
-  for (uint32_t number = 0; number < online.end; number++)
-    count += online.has[number] && cpu_choice_wants(config, number);
-  return count;
 }
 
 struct stack_copier *bpf_copier_create(const struct capture_config *config,
@@ -352,11 +338,14 @@ struct stack_copier *bpf_copier_create(const struct capture_config *config,
   struct bpf_copier *copier = calloc(1, sizeof *copier);
   if (!copier) return error_out_of_memory(error), NULL;
   bool is_tracepoint = config->events.items->tracepoint;
-  struct pool_plan plan = pool_plan_for(config, count_sampled_cpus(config) ?: 1,
+  struct cpu_mask online = {0};
+  cpu_choice_read_online(&online);
+  struct pool_plan plan = pool_plan_for(config, cpu_choice_count(config, &online) ?: 1,
                                         (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize());
   *copier = (struct bpf_copier){
-      {&operations, config->events.count == 1 && !config->tasks.threads.count && !is_tracepoint,
-       plan.ring_bytes},
+      {&operations,
+       {config->events.count == 1 && !config->tasks.threads.count && !is_tracepoint,
+        plan.ring_bytes}},
       config,
       sink,
       notes,

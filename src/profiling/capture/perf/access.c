@@ -77,8 +77,45 @@ enum perf_access access_choose(bool can_follow_tasks, bool prefers_tasks, struct
   return can_follow_tasks && prefers_tasks ? MIN(access, ACCESS_OWN_TASKS) : access;
 }
 
-enum perf_access access_needed(const struct capture_config *config, const struct event_spec *spec) {
+static enum perf_access access_needed(const struct capture_config *config,
+                                      const struct event_spec *spec) {
   if (!config->tasks.threads.count) return ACCESS_ALL_TASKS;
   return spec->attr.exclude_kernel && !config->kernel_frames ? ACCESS_OWN_USER_TIME
                                                              : ACCESS_OWN_TASKS;
+}
+
+bool access_explain_open(int failure, const struct capture_config *config,
+                         const struct event_spec *spec, struct error *error) {
+  bool is_hardware = event_spec_is_hardware(spec);
+  int64_t max_rate = kernel_setting("max_sample_rate");
+  if (failure == EACCES || failure == EPERM || failure == ENOSYS)
+    return access_explain(failure, access_needed(config, spec), error);
+  if (failure == EMFILE || failure == ENFILE) {
+    return error_set(error,
+                     "there are too few file descriptors for an event on each CPU; raise ulimit "
+                     "-n, or set target_cpu");
+  }
+  if (failure == EINVAL && config->frequency > (uint64_t)max_rate) {
+    return error_set(error,
+                     "timebase.frequency is %" PRIu64 ", over the kernel's limit of %" PRId64
+                     "; lower it, or run: sudo sysctl kernel.perf_event_max_sample_rate=%" PRIu64,
+                     config->frequency, max_rate, config->frequency);
+  }
+  if (is_hardware && (failure == ENOENT || failure == EOPNOTSUPP || failure == ENODEV)) {
+    return error_set(error,
+                     "%s is an event that this machine's PMU lacks, and a virtual machine often "
+                     "has no PMU at all; "
+                     "use SW_CPU_CLOCK, or have the hypervisor expose the PMU",
+                     spec->field);
+  }
+  if (is_hardware && failure == EINVAL &&
+      (config->clock == CLOCK_BOOTTIME || config->clock == CLOCK_REALTIME)) {
+    return error_set(error,
+                     "the kernel refuses %s, as it does hardware events with this "
+                     "timebase.timestamp_clock; use a monotonic one",
+                     spec->field);
+  }
+  return error_set(error, "the kernel refuses %s (%s); check the event and its modifiers%s",
+                   spec->field, strerror(failure),
+                   spec == config->events.items ? "" : ", or use fewer followers");
 }

@@ -22,6 +22,7 @@ enum perf_access access_choose(bool can_follow_tasks, bool prefers_tasks, struct
 // modifiers or happens only there.
 void access_leave_out_kernel(struct event_spec *spec);
 
-enum perf_access access_needed(const struct capture_config *config, const struct event_spec *spec);
-// Sets the cause and the remedy of a refusal with this errno, and returns false.
+// These two set the cause and the remedy of a refusal with this errno, and return false.
 bool access_explain(int failure, enum perf_access needed, struct error *error);
+bool access_explain_open(int failure, const struct capture_config *config,
+                         const struct event_spec *spec, struct error *error);

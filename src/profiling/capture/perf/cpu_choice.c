@@ -65,3 +65,10 @@ bool cpu_choice_wants(const struct capture_config *config, uint32_t number) {
   }
   return false;
 }
+
+size_t cpu_choice_count(const struct capture_config *config, const struct cpu_mask *online) {
+  size_t count = 0;
+  for (uint32_t number = 0; number < online->end; number++)
+    count += online->has[number] && cpu_choice_wants(config, number);
+  return count;
+}

@@ -22,3 +22,4 @@ bool cpu_choice_has_event(const struct event_spec *spec, uint32_t number);
 
 // Whether to sample on a CPU: it has the timebase, and passes `target_cpu` and `cpuid`.
 bool cpu_choice_wants(const struct capture_config *config, uint32_t number);
+size_t cpu_choice_count(const struct capture_config *config, const struct cpu_mask *online);

@@ -19,7 +19,7 @@ bool decoder_look_ahead(struct decoder *decoder, pid_t pid, struct address_space
       const struct perf_event_header *header = ring_record(ring, at, decoder->scratch[1]);
       struct side_record record;
       const struct task_change *change = &record.change;
-      if (!records_parse_side(header, &decoder->events->layout, &record)) break;
+      if (!records_parse_side(header, &decoder->events->plan.layout, &record)) break;
       at += header->size;
       if (!record.is_change || change->pid != pid) continue;
       is_replaced |=
@@ -45,8 +45,8 @@ static void report_loss(const struct decoder *decoder, struct cpu_events *events
 // own losses are all announced by its next record, so only a ring that ended full owes any.
 void decoder_collect_losses(struct decoder *decoder) {
   struct capture *capture = decoder->capture;
+  struct stack_copier *copier = decoder->events->copier;
   uint64_t lost_changes = 0;
-  decoder->losses.missed_periods = 0;
   VECTOR_EACH (each, &decoder->events->cpus) {
     struct cpu_events *events = *each;
     struct cpu_losses *losses = &events->losses;
@@ -58,10 +58,14 @@ void decoder_collect_losses(struct decoder *decoder) {
         total > losses->reported + losses->missed_periods)
       report_loss(decoder, events, total - losses->missed_periods);
     losses->missed_periods = total - MIN(losses->reported, total);
-    decoder->losses.missed_periods += losses->missed_periods;
+    if (copier)
+      copier->operations->flush(copier, events, event_set_read_timebase(decoder->events, events));
+    capture->losses.missed_periods += losses->missed_periods;
+    capture->losses.skipped_samples += losses->skipped_samples;
     lost_changes += event_set_read_lost_changes(events);
   }
-  decoder->losses.lost_changes = MAX(lost_changes, decoder->announced_lost_changes);
+  if (!decoder->repeats_changes)
+    capture->losses.lost_changes = MAX(lost_changes, decoder->announced_lost_changes);
 }
 
 static void update_counts(const struct decoder *decoder, struct cpu_events *events,
@@ -95,7 +99,7 @@ static void take_sample(struct decoder *decoder, struct cpu_events *events,
                         const struct perf_event_header *header) {
   struct sample_record record;
   if (decoder->capture->is_out_of_time ||
-      !records_parse_sample(header, &decoder->events->layout, &record)) {
+      !records_parse_sample(header, &decoder->events->plan.layout, &record)) {
     events->losses.dropped++;
     return;
   }
@@ -104,7 +108,7 @@ static void take_sample(struct decoder *decoder, struct cpu_events *events,
     if (copier) copier->operations->skip_sample(copier, events);
     return;
   }
-  if (copier && copier->writes_samples)
+  if (copier && copier->needs.writes_samples)
     record.group = copier->operations->take_receipt(copier, events, record.raw);
   size_t chain_frames = record.sample.kernel_chain.count + record.sample.user_chain.count;
   record.sample.is_chain_full = chain_frames && chain_frames == decoder->events->max_chain_frames;
@@ -145,7 +149,7 @@ static void take_side_record(struct decoder *decoder, struct event_ring *ring,
   bool is_of_samples = ring == &ring->cpu->samples;
   struct side_record record;
   if ((capture->is_out_of_time && !is_of_samples) ||
-      !records_parse_side(header, &decoder->events->layout, &record))
+      !records_parse_side(header, &decoder->events->plan.layout, &record))
     return;
   record.change.cpu = ring->cpu->number;
   if (record.is_change) {
@@ -165,14 +169,14 @@ static void take_side_record(struct decoder *decoder, struct event_ring *ring,
   }
 }
 
-// A sample among the changes is a copier's wakeup, which has done its work by waking us.
+// A sample among the changes is a copier's wakeup, and has no content.
 static void take_record(struct decoder *decoder, struct event_ring *ring,
                         const struct perf_event_header *header) {
   struct stack_copier *copier = decoder->events->copier;
   if (header->type != PERF_RECORD_SAMPLE) return take_side_record(decoder, ring, header);
   if (ring != &ring->cpu->samples) return;
   size_t raw_offset = RAW_OFFSET + ring->source.id_bytes;
-  if (copier && !copier->writes_samples && stack_copier_is_receipt(header, raw_offset)) {
+  if (copier && !copier->needs.writes_samples && stack_copier_is_receipt(header, raw_offset)) {
     copier->operations->take_receipt(copier, ring->cpu,
                                      cursor_at(header, header->size, raw_offset));
   } else {

@@ -2,7 +2,7 @@
 // and keeps count of what the rings have lost. It belongs to the loop thread.
 #pragma once
 
-#include "src/profiling/capture/perf/stack_copier.h"
+#include "src/profiling/capture/perf/event_set.h"
 
 struct decoder {
   // The caller sets these, and zeroes the rest:
@@ -10,7 +10,6 @@ struct decoder {
   struct event_set *events;
   bool repeats_changes;  // Whether another decoder gives the sink the same changes.
 
-  struct capture_losses losses;  // But for the throttling, which goes straight to the capture.
   size_t merged_cpus;
   uint64_t real_time_offset_ns;
   double running_share;  // For events that tasks inherit, as in event_set_read_running_share.
@@ -26,6 +25,7 @@ void decoder_begin_pass(struct decoder *decoder, struct merge *merge, uint64_t n
 // Reads on. False if it stopped at the limit of one turn, with more to read.
 bool decoder_take_turn(struct merge *merge, const struct capture *capture);
 
-// These two serve the capture's operations `look_ahead` and `flush`.
+// These two serve the capture's operations `look_ahead` and `flush`. The second adds this decoder's
+// missed periods and skipped samples to the capture's.
 bool decoder_look_ahead(struct decoder *decoder, pid_t pid, struct address_space **space);
 void decoder_collect_losses(struct decoder *decoder);

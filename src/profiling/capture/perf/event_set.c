@@ -5,10 +5,9 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
+#include "src/profiling/capture/perf/access.h"
 #include "src/profiling/capture/perf/cpu_choice.h"
-#include "src/profiling/capture/perf/event_attrs.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
-#include "src/profiling/capture/perf/stack_copier.h"
 
 enum outcome { OPENED, FAILED, RING_TOO_LARGE };
 
@@ -47,21 +46,21 @@ void event_set_deinit(struct event_set *set) {
 
 static bool explain(const struct event_set *set, size_t index, struct error *error) {
   int failure = errno;
-  kernel_explain_open(failure, set->config, &set->config->events.items[index], error);
+  access_explain_open(failure, set->config, &set->config->events.items[index], error);
   errno = failure;
   return false;
 }
 
 static enum outcome open_ring(const struct event_set *set, struct event_ring *ring, size_t bytes,
                               size_t wake_bytes, struct error *error) {
-  struct perf_event_attr attr = event_attrs_for_ring(set, MIN(wake_bytes, INT32_MAX));
+  struct perf_event_attr attr = event_attrs_for_ring(&set->plan, MIN(wake_bytes, INT32_MAX));
   ring->fd = kernel_open_event(&attr, follows_tasks(set) ? 0 : -1, (int)ring->cpu->number, -1);
   if (ring->fd < 0) {
     explain(set, 0, error);
     return FAILED;
   }
   if (ring_map(&ring->source.ring, ring->fd, bytes)) return OPENED;
-  kernel_explain_map(errno, set->ring_bytes, error);
+  kernel_explain_map(errno, set->plan.ring_bytes, error);
   return RING_TOO_LARGE;
 }
 
@@ -83,7 +82,7 @@ static bool open_group(const struct event_set *set, struct cpu_events *events, p
   for (size_t i = 0; i < set->config->events.count; i++) {
     const struct event_spec *spec = &set->config->events.items[i];
     if (!(events->members >> i & 1)) continue;
-    struct perf_event_attr attr = event_attrs_for_counting(set, i);
+    struct perf_event_attr attr = event_attrs_for_counting(&set->plan, i);
     int fd = open_event(events, &attr, task, leader, i ? NULL : &events->samples);
     if (fd < 0) return errno == ESRCH || explain(set, i, error);
     if (!i) leader = fd;
@@ -100,9 +99,9 @@ static bool open_group(const struct event_set *set, struct cpu_events *events, p
 
 static bool attach_copier(const struct event_set *set, struct cpu_events *events,
                           struct error *error) {
-  struct perf_event_attr attr = event_attrs_for_copier(set, false);
+  struct perf_event_attr attr = event_attrs_for_copier(&set->plan, false);
   events->wakeup = open_event(events, &attr, -1, -1, &events->changes);
-  attr = event_attrs_for_copier(set, true);
+  attr = event_attrs_for_copier(&set->plan, true);
   // Its ring is that of the samples, but it leads no group.
   events->receipts = events->wakeup < 0 ? -1 : open_event(events, &attr, -1, -1, NULL);
   if (events->receipts >= 0 &&
@@ -114,7 +113,7 @@ static bool attach_copier(const struct event_set *set, struct cpu_events *events
 
 static bool open_events(const struct event_set *set, struct cpu_events *events,
                         struct error *error) {
-  struct perf_event_attr changes = event_attrs_for_changes(set);
+  struct perf_event_attr changes = event_attrs_for_changes(&set->plan);
   events->members = 0;
   for (size_t i = 0; i < set->config->events.count; i++)
     events->members |= (uint64_t)cpu_choice_has_event(&set->config->events.items[i], events->number)
@@ -150,11 +149,12 @@ static enum outcome add_cpu(struct event_set *set, uint32_t number, struct error
   events->number = number;
   events->receipts = events->wakeup = -1;
   events->samples = events->changes = (struct event_ring){
-      .source.id_bytes = records_id_bytes(&set->layout), .cpu = events, .fd = -1};
+      .source.id_bytes = records_id_bytes(&set->plan.layout), .cpu = events, .fd = -1};
   enum outcome outcome = OPENED;
   if (config->has_scope) outcome = open_ring(set, &events->changes, CHANGES_RING_BYTES, 1, error);
   if (outcome == OPENED && !config->poll_period_ms && cpu_choice_wants(config, number))
-    outcome = open_ring(set, &events->samples, set->ring_bytes, event_attrs_wake_bytes(set), error);
+    outcome = open_ring(set, &events->samples, set->plan.ring_bytes,
+                        event_attrs_wake_bytes(&set->plan), error);
   if (outcome != OPENED) {
     destroy_cpu(events);
     return outcome;
@@ -182,14 +182,14 @@ static enum outcome open_all(struct event_set *set, const struct cpu_mask *onlin
 }
 
 static bool counts_lost_records(const struct event_set *set) {
-  struct perf_event_attr attr = event_attrs_for_ring(set, 1);
+  struct perf_event_attr attr = event_attrs_for_ring(&set->plan, 1);
   attr.read_format = PERF_FORMAT_LOST;
   AUTO_CLOSE int fd = kernel_open_event(&attr, follows_tasks(set) ? 0 : -1, sched_getcpu(), -1);
   return fd >= 0;
 }
 
 static bool inherits_readings(const struct event_set *set) {
-  struct perf_event_attr attr = event_attrs_for_ring(set, 1);
+  struct perf_event_attr attr = event_attrs_for_ring(&set->plan, 1);
   attr.inherit = true;
   attr.sample_type |= PERF_SAMPLE_READ;
   AUTO_CLOSE int fd = kernel_open_event(&attr, 0, sched_getcpu(), -1);
@@ -200,9 +200,10 @@ bool event_set_open(struct event_set *set, const struct capture_config *config,
                     struct stack_copier *copier, struct error *error) {
   set->config = config;
   set->copier = copier;
-  set->inherits_readings = follows_tasks(set) && inherits_readings(set);
+  set->plan = (struct event_plan){config, .copier = copier ? &copier->needs : NULL};
+  set->plan.inherits_readings = follows_tasks(set) && inherits_readings(set);
   if (follows_tasks(set) &&
-      (config->poll_period_ms || (config->events.count > 1 && !set->inherits_readings))) {
+      (config->poll_period_ms || (config->events.count > 1 && !set->plan.inherits_readings))) {
     return error_set(
         error, "%s events on whole CPUs; run with sudo and without --inherit",
         config->poll_period_ms ? "poll_period_ms needs" : "before Linux 6.12, followers need");
@@ -210,23 +211,22 @@ bool event_set_open(struct event_set *set, const struct capture_config *config,
   struct cpu_mask online;
   if (!cpu_choice_read_online(&online))
     return error_set(error, "cannot list the CPUs; mount sysfs at /sys");
-  size_t count = 0;
-  for (uint32_t number = 0; number < online.end; number++)
-    count += online.has[number] && cpu_choice_wants(config, number);
+  size_t count = cpu_choice_count(config, &online);
   if (!count)
     return error_set(error,
                      "target_cpu and cpuid leave no CPU that is online and has the timebase; "
                      "choose others, or leave them out");
   set->max_chain_frames = kernel_setting("max_stack");
-  set->layout.read_format = BASE_READ_FORMAT | (counts_lost_records(set) ? PERF_FORMAT_LOST : 0);
+  set->plan.layout.read_format =
+      BASE_READ_FORMAT | (counts_lost_records(set) ? PERF_FORMAT_LOST : 0);
   // Other instances, and this user's other processes, share the limit. Only trying finds what is
   // left.
   for (uint64_t lockable = kernel_lockable_bytes(), tried = 0;; lockable = tried * count) {
-    event_attrs_plan(set, count, lockable);
-    if (tried && tried == set->ring_bytes) return false;
+    event_attrs_plan(&set->plan, count, lockable);
+    if (tried && tried == set->plan.ring_bytes) return false;
     enum outcome outcome = open_all(set, &online, error);
-    if (outcome != RING_TOO_LARGE || !set->ring_bytes) return outcome == OPENED;
-    tried = set->ring_bytes;
+    if (outcome != RING_TOO_LARGE || !set->plan.ring_bytes) return outcome == OPENED;
+    tried = set->plan.ring_bytes;
     event_set_deinit(set);
   }
 }
@@ -259,7 +259,7 @@ void event_set_enable(struct event_set *set) {
 }
 
 static bool add_thread_on_cpu(const struct event_set *set, struct cpu_events *events, pid_t tid) {
-  struct perf_event_attr changes = event_attrs_for_changes(set);
+  struct perf_event_attr changes = event_attrs_for_changes(&set->plan);
   size_t old_leaders = events->leaders.count;
   if (events->changes.fd >= 0 && open_event(events, &changes, tid, -1, &events->changes) < 0)
     return false;
@@ -316,7 +316,7 @@ void event_set_disable(struct event_set *set) {
 static bool read_group(const struct event_set *set, int leader, reading_words words,
                        struct group_reading *group) {
   ssize_t size = read(leader, words, sizeof(reading_words));
-  return size > 0 && records_parse_group(words, size, &set->layout, group);
+  return size > 0 && records_parse_group(words, size, &set->plan.layout, group);
 }
 
 bool event_set_read_counts(const struct event_set *set, struct cpu_events *events) {

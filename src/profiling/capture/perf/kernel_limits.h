@@ -1,4 +1,4 @@
-// The kernel's limits on perf events, and how to explain its refusals.
+// The kernel's limits on perf events.
 #pragma once
 
 #include "src/profiling/capture/capture.h"
@@ -15,7 +15,5 @@ uint64_t kernel_lockable_bytes(void);
 // How many descriptors events may take under this RLIMIT_NOFILE, so that the rest of us has enough.
 uint64_t kernel_descriptors_for_events(uint64_t limit);
 
-// These set the cause and the remedy of a failure with this errno, and return false.
-bool kernel_explain_open(int failure, const struct capture_config *config,
-                         const struct event_spec *spec, struct error *error);
+// Sets the cause and the remedy of a failure to map a ring, from its errno, and returns false.
 bool kernel_explain_map(int failure, size_t bytes, struct error *error);

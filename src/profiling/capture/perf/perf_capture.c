@@ -214,15 +214,7 @@ static void note_lowered_limit(struct perf_capture *perf) {
 static void flush(struct capture *capture) {
   struct perf_capture *perf = (struct perf_capture *)capture;
   capture->losses.missed_periods = capture->losses.skipped_samples = 0;
-  EACH_READER(reader, perf) {
-    struct stack_copier *copier = reader->events.copier;
-    struct capture_losses *own = &reader->decoder.losses;
-    decoder_collect_losses(&reader->decoder);
-    if (copier) copier->operations->flush(copier, &reader->events, own);
-    capture->losses.missed_periods += own->missed_periods;
-    capture->losses.skipped_samples += own->skipped_samples;
-  }
-  capture->losses.lost_changes = perf->readers->decoder.losses.lost_changes;
+  EACH_READER(reader, perf) decoder_collect_losses(&reader->decoder);
   note_lowered_limit(perf);
   double share =
       perf->has_noted_multiplexing ? 1 : event_set_read_running_share(&perf->readers->events);
@@ -355,19 +347,19 @@ static void note_differences(const struct perf_capture *perf) {
     trace_notes_say(perf->notes, "going on without %zu CPUs, under ignore_open_failure: %s",
                     events->failed_cpus, events->first_failure.message);
   }
-  if (events->has_reduced_stack) {
+  if (events->plan.has_reduced_stack) {
     trace_notes_say(perf->notes,
                     "copying %u bytes of each stack, so that a ring of %zu KiB holds enough "
                     "samples; for deeper stacks, %s",
-                    events->stack_bytes, events->ring_bytes / KIB,
+                    events->plan.stack_bytes, events->plan.ring_bytes / KIB,
                     config->ring_pages ? "raise ring_buffer_pages"
                                        : "lower the rate, raise ulimit -l or grant CAP_IPC_LOCK");
   }
-  if (events->stack_bytes && config->stack_bytes > 64 * KIB) {
+  if (events->plan.stack_bytes && config->stack_bytes > 64 * KIB) {
     trace_notes_say(perf->notes,
                     "copying %u bytes of each stack, which is all that the kernel copies; deeper "
                     "stacks need the capture by BPF",
-                    events->stack_bytes);
+                    events->plan.stack_bytes);
   }
 }
 

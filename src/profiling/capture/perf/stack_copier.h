@@ -7,12 +7,12 @@
 // no stack, which follows the receipt.
 #pragma once
 
-#include "src/profiling/capture/perf/event_set.h"
+#include "src/profiling/capture/perf/cpu_events.h"
+#include "src/profiling/capture/perf/event_attrs.h"
 
 struct stack_copier {
   const struct copier_operations *operations;
-  bool writes_samples;
-  size_t ring_bytes;  // How large it wants each CPU's ring of samples.
+  struct copier_needs needs;
 };
 
 struct copier_operations {
@@ -39,9 +39,10 @@ struct copier_operations {
   // Whether the samples that the sink holds back are keeping much of its memory.
   bool (*is_short_of_memory)(struct stack_copier *copier);
 
+  // Reports a CPU's remaining losses, and updates its `skipped_samples` from its timebase's count.
+  void (*flush)(struct stack_copier *copier, struct cpu_events *events, uint64_t timebase_count);
+
   // These serve the capture's operations of like names.
-  void (*flush)(struct stack_copier *copier, const struct event_set *set,
-                struct capture_losses *losses);
   void (*adapt_copy_size)(struct stack_copier *copier, pid_t pid, uint32_t bytes, bool was_cut);
   void (*learn_python)(struct stack_copier *copier, const struct found_python *found);
   void (*close)(struct stack_copier *copier);

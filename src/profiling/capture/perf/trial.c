@@ -2,7 +2,7 @@
 
 #include <sys/resource.h>
 
-#include "src/profiling/capture/perf/event_attrs.h"
+#include "src/profiling/capture/perf/event_set.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
 
 // Each CPU has two rings, and two events for each thread or for itself.
