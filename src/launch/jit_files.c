@@ -1,10 +1,5 @@
 #include "src/launch/jit_files.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-#include <fnmatch.h>
-
-#include "src/base/file.h"
 #include "src/base/handle.h"
 #include "src/profiling/runtimes/runtimes.h"
 
@@ -12,39 +7,33 @@ enum { SWEEP_AFTER_MS = 30, MAX_FOLDERS = 8 };
 
 struct noted_process {
   pid_t pid;
-  bool is_dotnet;
-  bool wants_map, wants_log;  // Whether its own flags ask for those.
   bool is_due;
-  // Its working folders. With a map, V8 also starts a log there for each of its threads.
   VECTOR(char *) folders;
+  // By runtime, as in a launched_process:
+  uint32_t user_flags[RUNTIME_ID_LIMIT];
+  bool maps_runtime[RUNTIME_ID_LIMIT];
 };
 
 bool jit_files_init(struct jit_files *files) {
-  const char *own = getenv("NODE_OPTIONS") ?: "";
-  files->asks_dotnet = !getenv("DOTNET_PerfMapEnabled") && !getenv("COMPlus_PerfMapEnabled");
-  if (files->asks_dotnet) files->variables[1] = "DOTNET_PerfMapEnabled=1";
-  if (asprintf(files->variables, "NODE_OPTIONS=%s%s" NODE_NAMING_FLAGS, own, *own ? " " : "") >= 0)
-    return true;
-  files->variables[0] = NULL;
-  return false;
+  char **next = files->variables;
+  for (uint32_t id = 0; id < RUNTIME_ID_LIMIT; id++) {
+    char *variable = NULL;
+    if (runtimes[id]->make_variable && !runtimes[id]->make_variable(&variable)) return false;
+    if (variable) *next++ = variable;
+    files->is_asked[id] = variable;
+  }
+  return true;
 }
 
-static size_t count_in(const struct buffer *words, const char *text) {
-  size_t count = 0;
-  for (size_t i = 0; i + strlen(text) <= words->size; i++)
-    count += !memcmp(words->data + i, text, strlen(text));
-  return count;
-}
-
-// One that has already ended is taken to have had our options.
-static void read_wishes(struct noted_process *noted, const struct process *process) {
-  AUTO_BUFFER struct buffer words = {0};
-  proc_file_read(&(struct proc){0}, &words, MIB, process->pid, "environ");
-  size_t ours = words.size ? MIN(count_in(&words, NODE_NAMING_FLAGS), 1) : 0;
-  buffer_append(&words, process->cmdline.data, process->cmdline.size);
-  noted->wants_map =
-      count_in(&words, "--perf-basic-prof") + count_in(&words, "--perf_basic_prof") > ours;
-  noted->wants_log = count_in(&process->cmdline, "--prof") || count_in(&process->cmdline, "--log");
+static void read_user_flags(struct noted_process *noted, const struct process *process) {
+  AUTO_BUFFER struct buffer environment = {0};
+  proc_file_read(&(struct proc){0}, &environment, MIB, process->pid, "environ");
+  for (uint32_t id = 0; id < RUNTIME_ID_LIMIT; id++) {
+    if (!runtimes[id]->read_user_flags) continue;
+    noted->user_flags[id] =
+        runtimes[id]->read_user_flags(cursor_over(environment.data, environment.size),
+                                      cursor_over(process->cmdline.data, process->cmdline.size));
+  }
 }
 
 static void add_folder(struct noted_process *noted) {
@@ -54,44 +43,23 @@ static void add_folder(struct noted_process *noted) {
   if (!is_new || !VECTOR_PUSH(&noted->folders, folder)) free(folder);
 }
 
-// Only V8 starts a map with its builtins.
-static bool has_our_v8_map(const struct noted_process *noted) {
-  AUTO_BUFFER struct buffer path = {0}, start = {0};
-  AUTO_CLOSE int map = open(buffer_format(&path, "/tmp/perf-%d.map", noted->pid),
-                            O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-  return !noted->wants_map && map >= 0 && file_read_fd(&start, KIB, map) &&
-         count_in(&start, " Builtin:");
-}
-
-static void remove_logs(const struct noted_process *noted) {
-  AUTO_BUFFER struct buffer text = {0};
-  const char *glob = buffer_format(&text, "isolate-0x*-%d-v8.log", noted->pid);
-  if (noted->wants_log || !has_our_v8_map(noted)) return;
-  VECTOR_EACH (path, &noted->folders) {
-    DIR *folder = opendir(*path);
-    for (const struct dirent *entry; folder && (entry = readdir(folder));)
-      if (!fnmatch(glob, entry->d_name, 0)) unlinkat(dirfd(folder), entry->d_name, 0);
-    if (folder) closedir(folder);
+static void remove_files(const struct jit_files *files, const struct noted_process *noted,
+                         bool is_recording_over) {
+  for (uint32_t id = 0; id < RUNTIME_ID_LIMIT; id++) {
+    if (!files->is_asked[id]) continue;
+    runtimes[id]->remove_files(
+        &(struct launched_process){noted->pid, noted->user_flags[id], noted->maps_runtime[id],
+                                   is_recording_over, noted->folders.items, noted->folders.count});
   }
 }
 
-// A log would otherwise show among the program's own files, as in what `npm pack` packs.
 static void sweep(uv_timer_t *timer) {
+  const struct jit_files *files = timer->data;
   struct noted_process *noted;
-  HASH_MAP_EACH (noted, &((struct jit_files *)timer->data)->processes) {
-    if (noted->is_due) remove_logs(noted);
+  HASH_MAP_EACH (noted, &files->processes) {
+    if (noted->is_due) remove_files(files, noted, false);
     noted->is_due = false;
   }
-}
-
-static bool runs_dotnet(const struct address_space *space) {
-  for (const struct mapping *each = space->mappings; each < space->mappings + space->count;
-       each++) {
-    if (each->file &&
-        !fnmatch("@(*/libcoreclr.so|/memfd:doublemapper)", each->file->path, FNM_EXTMATCH))
-      return true;
-  }
-  return false;
 }
 
 void jit_files_note(struct jit_files *files, uv_loop_t *loop, const struct process *process) {
@@ -101,34 +69,26 @@ void jit_files_note(struct jit_files *files, uv_loop_t *loop, const struct proce
     noted = calloc(1, sizeof *noted);
     if (!noted || !hash_map_put(&files->processes, process->pid, noted)) return free(noted);
     noted->pid = process->pid;
-    read_wishes(noted, process);
+    read_user_flags(noted, process);
   }
-  noted->is_dotnet = noted->is_dotnet || runs_dotnet(process->space);
+  for (uint32_t i = 0; i < process->space->count; i++) {
+    const struct mapped_file *file = process->space->mappings[i].file;
+    if (file) noted->maps_runtime[runtimes_guess_from_path(file->path)] = true;
+  }
   noted->is_due = true;
   add_folder(noted);
   files->timer = files->timer ?: handle_new_timer(loop, files);
   if (files->timer) uv_timer_start(files->timer, sweep, SWEEP_AFTER_MS, 0);
 }
 
-static void remove_files(const struct jit_files *files, const struct noted_process *noted) {
-  AUTO_BUFFER struct buffer path = {0};
-  bool is_dotnet = noted->is_dotnet && files->asks_dotnet;
-  remove_logs(noted);
-  if (is_dotnet || has_our_v8_map(noted))
-    unlink(buffer_format(&path, "/tmp/perf-%d.map", noted->pid));
-  if (!is_dotnet) return;
-  unlink(buffer_format(&path, "/tmp/perfinfo-%d.map", noted->pid));
-  unlink(buffer_format(&path, "/tmp/jit-%d.dump", noted->pid));
-}
-
 void jit_files_deinit(struct jit_files *files) {
   struct noted_process *noted;
   HASH_MAP_EACH (noted, &files->processes) {
-    remove_files(files, noted);
+    remove_files(files, noted, true);
     VECTOR_EACH (folder, &noted->folders) free(*folder);
     VECTOR_FREE(&noted->folders);
   }
   hash_map_free_all(&files->processes);
   handle_close(files->timer);
-  free(files->variables[0]);
+  for (char **variable = files->variables; *variable; variable++) free(*variable);
 }

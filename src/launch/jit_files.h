@@ -1,14 +1,15 @@
-// Has the Node.js and .NET processes of a command write the files that name their code, and removes
-// those again. A file that the user has asked a runtime for stays.
+// Has the runtimes in a command's processes write the files that name their generated code, and
+// removes those again. A file that the user has asked a runtime for stays.
 #pragma once
 
 #include "src/profiling/process/process.h"
+#include "src/profiling/runtimes/list.h"
 
 // All zeros is one that does nothing.
 struct jit_files {
-  char *variables[3];  // Additions to the environment, which end with null.
-  bool asks_dotnet;
-  struct hash_map processes;  // By pid.
+  char *variables[RUNTIME_ID_LIMIT];  // Additions to the environment, which end with null.
+  bool is_asked[RUNTIME_ID_LIMIT];    // Whether a runtime has one among them.
+  struct hash_map processes;          // By pid.
   uv_timer_t *timer;
 };
 

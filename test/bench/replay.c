@@ -5,6 +5,7 @@
 
 #include "src/base/clock.h"
 #include "src/profiling/helper/helper_main.h"
+#include "src/profiling/runtimes/readers.h"
 #include "test/bench/oracle.h"
 #include "test/bench/saturation.h"
 #include "test/bench/stages.h"
@@ -120,7 +121,8 @@ int main(int argc, char **argv) {
   }
   recorded_init(&replay.recorded, argv + 3, strtoul(argv[2], NULL, 10));
   oracle_init(&replay.oracle, replay.recorded.pid);
-  require(unwinder_init(&replay.unwinder), "make an unwinder");
+  require(unwinder_init(&replay.unwinder) && runtime_readers_add_all(&replay.unwinder),
+          "make an unwinder");
   unwinder_begin_batch(&replay.unwinder, &replay.definitions, "");
   uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
   walk(&replay, replay.recorded.samples.items);

@@ -2,18 +2,19 @@
 #include "src/profiling/disassembly/jit_rule_deriver.h"
 #include "src/profiling/jit/jit_dump.h"
 #include "src/profiling/jit/jit_history.h"
-#include "src/profiling/jit/jit_name.h"
+#include "src/profiling/runtimes/runtimes.h"
 #include "test/fuzz/fuzzer.h"
 
 static void take_event(void *history, struct jit_event event, const char *name) {
   AUTO_FREE char *copy = strdup(name);
-  if (!copy || strchr(name, '\n') || !jit_name_split(copy).function) abort();
+  if (!copy || strchr(name, '\n') || !runtimes_split_jit_name(copy).function) abort();
   jit_history_name(history, event, name, (struct time_bounds){event.time_ns, event.time_ns});
 }
 
 FUZZ() {
   struct jit_history history = {0};
   struct jit_dump dump = jit_dump_read_header(in);
+  dump.line_shift = runtimes_jit_line_shift;
   struct cursor records = in;
   if (dump.first_record && cursor_take(&records, dump.first_record))
     jit_dump_read(&dump, &records, take_event, &history);

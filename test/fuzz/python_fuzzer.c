@@ -2,8 +2,8 @@
 // first byte chooses the version.
 #include "src/profiling/modules/source_function.h"
 #include "src/profiling/runtimes/python/build.h"
-#include "src/profiling/runtimes/python/remote_walk.h"
 #include "src/profiling/runtimes/python/weave.h"
+#include "src/profiling/runtimes/runtime.h"
 #include "test/fuzz/fuzzer.h"
 
 enum { RUNTIME = 0x1000, DEPTH = 4 };
@@ -48,18 +48,19 @@ static void weave(struct cursor chain, enum stack_end end) {
 }
 
 FUZZ() {
-  static struct python_remote_walk remote;
   uint8_t choice = cursor_u8(&in);
   version = 3 << 24 | (8 + choice % 7) << 16;
   memory = fuzz_part(&in);
-  memset(&remote, 0, offsetof(struct python_remote_walk, walk.chain));
-  remote.memory.fetch = fetch;
-  remote.walk.build =
+  AUTO_FREE void *state = calloc(1, python_runtime.copier_bytes);
+  struct python_build build =
       python_build_find(&(struct python_source){find_symbol, read_start, RUNTIME, 0});
-  remote.walk.thread_pointer = RUNTIME;
-  python_remote_walk_run(&remote);
-  remote_memory_forget(&remote.memory);
-  if (remote.walk.chain_bytes > PYTHON_CHAIN_BYTES) abort();
-  weave(cursor_over(remote.walk.chain, remote.walk.chain_bytes), choice >> 7);
+  struct runtime_layout layout = {0};
+  struct still_thread thread = {{.fetch = fetch}, .thread_pointer = RUNTIME};
+  struct runtime_copy copy;
+  memcpy(layout.words, &build, sizeof build);
+  python_runtime.copy(state, &layout, &thread, &copy);
+  remote_memory_forget(&thread.memory);
+  if (copy.size > RUNTIME_MAX_COPY_BYTES) abort();
+  weave(cursor_over(copy.bytes, copy.size), choice >> 7);
   weave(in, choice >> 7);
 }

@@ -7,6 +7,7 @@
 #include "src/profiling/disassembly/instruction.h"
 #include "src/profiling/disassembly/rule_deriver.h"
 #include "src/profiling/helper/image_builder.h"
+#include "src/profiling/runtimes/readers.h"
 #include "src/profiling/unwind/derived_rules.h"
 #include "src/profiling/unwind/unwinder.h"
 #include "test/fuzz/fuzzer.h"
@@ -102,6 +103,7 @@ FUZZ() {
   AUTO_BUFFER struct buffer definitions = {0};
   struct unwinder unwinder;
   unwinder_init(&unwinder);
+  runtime_readers_add_all(&unwinder);
   unwinder_begin_batch(&unwinder, &definitions, "");
   sample.is_32_bit = add_module(&unwinder, &in)->image->is_32_bit;
   unwinder_walk(&unwinder, &sample, &(struct unwound){.frames = unwinder.frames});

@@ -156,13 +156,12 @@ static void print_gaps_in_stacks(const struct profile *profile, const struct cal
   }
   AUTO_FREE char *module = text_for_terminal(call_tree_name(tree, worst));
   if (module && unnamed > all / 10) {
-    const char *cure =
-        !strcmp(module, "[jit]") ? "Have the runtime write a JIT map or a jitdump. Start Node with "
-                                   "NODE_OPTIONS=\"" NODE_NAMING_FLAGS
-                                   "\",\nand .NET with DOTNET_PerfMapEnabled=1."
-        : !strcmp(module, "kernel") ? "Record with sudo, and with kernel.kptr_restrict at most 1."
-                                    : "Install its debug package (NAME-dbgsym or NAME-dbg) or set "
-                                      "DEBUGINFOD_URLS, then run `tperf symbolize`.";
+    AUTO_BUFFER struct buffer advice = {0};
+    const char *cure = !strcmp(module, "[jit]") ? runtimes_naming_advice(&advice)
+                       : !strcmp(module, "kernel")
+                           ? "Record with sudo, and with kernel.kptr_restrict at most 1."
+                           : "Install its debug package (NAME-dbgsym or NAME-dbg) or set "
+                             "DEBUGINFOD_URLS, then run `tperf symbolize`.";
     fprintf(stderr, "%.0f%% of this is in code with no name, mostly in %s.\n%s\n\n",
             100.0 * (double)unnamed / (double)all, module, cure);
   }

@@ -50,9 +50,6 @@ bool cpu_restore_signal_context(const struct stack_copy *stack, struct rule rule
 // The rule for a function that has pushed so many bytes since it was called.
 struct rule cpu_rule_after_pushing(uint32_t bytes, bool is_32_bit);
 
-// The rule inside one of the trampolines that Python's -X perf generates.
-bool cpu_rule_for_python_trampoline(uint64_t size, uint64_t offset, struct rule *rule);
-
 // The rest reads machine code, where there is no CFI.
 enum { CODE_WINDOW_SIDE = 16 };
 

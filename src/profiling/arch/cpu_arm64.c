@@ -62,17 +62,6 @@ struct rule cpu_rule_after_pushing(uint32_t bytes, bool is_32_bit UNUSED) {
                        .fp_words = RULE_FP_LOST};
 }
 
-// `stp x29, x30, [sp, -16]!; mov x29, sp; blr x3; ldp x29, x30, [sp], 16; ret`
-bool cpu_rule_for_python_trampoline(uint64_t size, uint64_t offset, struct rule *rule) {
-  if (size != 20) return false;
-  *rule = offset % 16 ? (struct rule){.kind = RULE_FROM_SP,
-                                      .base_offset = 16,
-                                      .return_offset = -8,
-                                      .fp_words = -2}
-                      : in_link_register(0);
-  return true;
-}
-
 #define SVC 0xd4000001
 #define RET 0xd65f03c0
 #define BR_X17 0xd61f0220

@@ -84,15 +84,6 @@ struct rule cpu_rule_after_pushing(uint32_t bytes, bool is_32_bit) {
   return above(bytes, bytes ? RULE_FP_LOST : RULE_FP_UNCHANGED, is_32_bit);
 }
 
-// Either `sub $8,%rsp; call; add $8,%rsp; ret` in 11 bytes, or `push %rbp; mov; call; pop; ret`
-// in 8, each perhaps after an endbr64.
-bool cpu_rule_for_python_trampoline(uint64_t size, uint64_t offset, struct rule *rule) {
-  if (size != 8 && size != 11 && size != 12 && size != 15) return false;
-  bool has_pushed = offset > (size >= 12 ? 4 : 0) && offset < size - 1;
-  *rule = above(has_pushed ? 8 : 0, has_pushed && size % 4 == 0 ? -2 : RULE_FP_UNCHANGED, false);
-  return true;
-}
-
 // In a pattern, '?' stands for any byte.
 static bool matches(const struct code_window *code, int offset, const char *pattern, size_t size) {
   size_t start = CODE_WINDOW_SIDE + offset;

@@ -39,11 +39,11 @@ struct stack_range {
 
 // A copy that has gaps, lies in several places, or is of two stacks.
 struct scattered_stack {
-  // The sampled stack. Then, or else zeros, the one that a signal interrupted or Go switched from.
+  // The sampled stack. Then, or else zeros, the one that a signal interrupted or a runtime parked.
   struct stack_range ranges[2];
-  uint64_t goroutine_pc;  // Where the goroutine of the second range stands, or zero.
-  bool is_end_guessed;    // Whether the source could not tell where the last range ends.
-  uint32_t first_run;     // So many pieces are in ascending order, and then the rest are.
+  uint64_t parked_pc;   // Where the second stack stands if it is parked, or zero.
+  bool is_end_guessed;  // Whether the source could not tell where the last range ends.
+  uint32_t first_run;   // So many pieces are in ascending order, and then the rest are.
   uint32_t piece_count;
   struct stack_piece pieces[];
 };

@@ -4,9 +4,9 @@
 
 #include <sys/types.h>
 
-#include "src/base/cursor.h"
 #include "src/profiling/arch/stack.h"
 #include "src/profiling/unwind/loan.h"
+#include "src/profiling/unwind/runtime_data.h"
 
 // What the CPU was running. The kernel and Perfetto's packets both use these numbers.
 enum cpu_mode { CPU_MODE_UNKNOWN, CPU_MODE_KERNEL, CPU_MODE_USER, CPU_MODE_LAST = 5 };
@@ -38,10 +38,10 @@ struct sample {
   struct stack_copy stack;
   enum stack_end why_no_stack;  // Zero unless the source could not get the stack.
   struct loan_list loans;       // If there are any, whoever holds them may keep the stack's bytes.
-  struct cursor python_chain;   // As in runtimes/python/chain.h.
-  bool may_have_python;         // Whether the source copies one, once it knows the process.
-  bool begins_wait;             // Whether the thread leaves the CPU. A TASK_RESUMED will end that.
-  bool is_copy_full;            // Whether the stack may go on beyond the copy.
-  bool is_chain_full;  // Whether the two chains together are as long as the kernel makes them.
+  struct runtime_copy runtime_copy;
+  bool copies_runtimes;  // Whether the source makes such a copy, once it knows the process.
+  bool begins_wait;      // Whether the thread leaves the CPU. A TASK_RESUMED will end that.
+  bool is_copy_full;     // Whether the stack may go on beyond the copy.
+  bool is_chain_full;    // Whether the two chains together are as long as the kernel makes them.
   bool is_32_bit;
 };

@@ -7,7 +7,7 @@
 
 #include "src/base/handle.h"
 #include "src/base/large_stack.h"
-#include "src/profiling/runtimes/runtimes.h"
+#include "src/profiling/runtimes/readers.h"
 
 enum {
   SHRINK_MS = 3000,
@@ -225,10 +225,9 @@ bool unwind_queue_add_sample(struct unwind_feed *feed, const struct sample *samp
   if (method == UNWIND_BY_CFI || method == UNWIND_BY_FRAME_POINTERS) stack = sample->stack;
   // A feed's own limit is on all the stacks that wait, so it takes copies, which are counted.
   bool is_lent = stack.scattered && sample->loans.count && !feed->limit_bytes;
-  size_t python_bytes = method == UNWIND_BY_CFI ? sample->python_chain.left : 0;
+  size_t copy_bytes = method == UNWIND_BY_CFI ? sample->runtime_copy.size : 0;
   size_t head_bytes = roundup(
-      sizeof(struct unwind_job) + (kernel_count + user_count) * sizeof(uint64_t) + python_bytes,
-      64);
+      sizeof(struct unwind_job) + (kernel_count + user_count) * sizeof(uint64_t) + copy_bytes, 64);
   struct unwind_job *job =
       add_job(feed, JOB_UNWIND, head_bytes + room_for_stack(&stack, is_lent), space);
   if (!job) return false;
@@ -247,10 +246,10 @@ bool unwind_queue_add_sample(struct unwind_feed *feed, const struct sample *samp
       sample->real_time_ns,
       {space, sample->registers, put_stack((uint8_t *)job + head_bytes, &stack, is_lent),
        sample->is_copy_full, sample->is_32_bit},
-      sample->may_have_python && method == UNWIND_BY_CFI,
-      cursor_over(job->addresses + kernel_count + user_count, python_bytes)};
-  if (python_bytes)
-    memcpy(job->addresses + kernel_count + user_count, sample->python_chain.at, python_bytes);
+      sample->copies_runtimes && method == UNWIND_BY_CFI,
+      {sample->runtime_copy.runtime, copy_bytes, job->addresses + kernel_count + user_count}};
+  if (copy_bytes)
+    memcpy(job->addresses + kernel_count + user_count, sample->runtime_copy.bytes, copy_bytes);
   if (kernel_count)
     memcpy(job->addresses, sample->kernel_chain.items, kernel_count * sizeof(uint64_t));
   if (user_count)
@@ -348,9 +347,8 @@ struct unwind_queue *unwind_queue_create(uv_loop_t *loop) {
   uv_cond_init(&queue->has_work);
   queue->returned = handle_new_async(loop, on_returned, queue);
   queue->shrink_timer = handle_new_timer(loop, queue);
-  if (unwinder_init(&queue->unwinder) &&
-      (queue->unwinder.runtimes = runtimes_create(&queue->unwinder)) && queue->returned &&
-      queue->shrink_timer)
+  if (unwinder_init(&queue->unwinder) && runtime_readers_add_all(&queue->unwinder) &&
+      queue->returned && queue->shrink_timer)
     return queue;
   unwind_queue_destroy(queue);
   return NULL;

@@ -16,7 +16,7 @@
 #include "src/profiling/helper/open_broker.h"
 #include "src/profiling/jit/jit_dump_file.h"
 #include "src/profiling/jit/jit_map.h"
-#include "src/profiling/jit/jit_name.h"
+#include "src/profiling/runtimes/runtimes.h"
 #include "src/profiling/symbols/demangle.h"
 
 enum { MAX_CPU_SECONDS = 120, WRITE_BYTES = 8192 };
@@ -69,7 +69,8 @@ static void answer(struct answers *answers, uint32_t index, const struct source_
 static void answer_with_jit_name(const struct file_request *request, struct answers *answers,
                                  size_t index, const char *name) {
   AUTO_FREE char *copy = request->splits_names ? strdup(name) : NULL;
-  struct jit_name split = copy ? jit_name_split(copy) : (struct jit_name){name, .file = ""};
+  struct jit_name split =
+      copy ? runtimes_split_jit_name(copy) : (struct jit_name){name, .file = ""};
   answer(answers, index, &(struct source_line){split.function, "", split.file, split.line}, 1);
 }
 

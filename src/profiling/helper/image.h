@@ -6,8 +6,8 @@
 #include <elf.h>
 
 #include "src/profiling/helper/protocol.h"
-#include "src/profiling/runtimes/python/layout.h"
 #include "src/profiling/symbols/symbol_table.h"
+#include "src/profiling/unwind/runtime_data.h"
 
 // The code that one entry of a CFI section describes.
 struct fde_range {
@@ -16,20 +16,12 @@ struct fde_range {
   uint32_t offset;  // Of the entry, in its section.
 };
 
-// Go code over which the size of the frame stays the same.
-struct go_row {
-  uint64_t start;
-  uint32_t size;
-  uint32_t pushed_bytes : 31;  // Since the function was called.
-  uint32_t is_root : 1;        // Whether the function starts a stack or switches to another.
-};
-
 enum image_part {
   IMAGE_SYMBOLS,  // Functions, as struct symbol. This array and the next four are sorted.
   IMAGE_STUBS,    // PLT stubs, as struct symbol. They give names, and have no part in unwinding.
   IMAGE_EH_FDES,  // struct fde_range, as is the next.
   IMAGE_DEBUG_FDES,
-  IMAGE_GO_ROWS,
+  IMAGE_FRAME_SIZES,   // struct frame_size.
   IMAGE_DATA_SYMBOLS,  // Exported variables, each as a 64-bit address and a terminated name.
   IMAGE_NAMES,
   // The sections of the small ELF file with which an image begins, for libdw to read.
@@ -50,26 +42,6 @@ struct image_segment {
 
 enum { IMAGE_SECTION_COUNT = 1 + IMAGE_PART_COUNT - IMAGE_EH_FRAME_HDR };
 
-#define HOTSPOT_FILE_NAME "libjvm.so"
-
-enum runtime_kind {
-  RUNTIME_NONE,
-  RUNTIME_PYTHON,
-  RUNTIME_OTHER_PYTHON,
-  RUNTIME_HOTSPOT,
-  RUNTIME_V8
-};
-
-// The language's runtime that a file holds. Addresses are in the file's own terms.
-struct image_runtime {
-  enum runtime_kind kind;
-  uint32_t major;  // Of a Python.
-  struct python_build python;
-  // HotSpot's counts of the rounds in which it may free code or classes. Only its full symbol table
-  // has them, and no version has all.
-  uint64_t freeing_rounds[3];
-};
-
 struct image {
   // Room for the headers of the small ELF file, which are shorter for 32-bit code.
   uint8_t elf_headers[sizeof(Elf64_Ehdr) + IMAGE_SECTION_COUNT * sizeof(Elf64_Shdr)];
@@ -79,7 +51,7 @@ struct image {
   } parts[IMAGE_PART_COUNT];
   struct image_segment segments[IMAGE_MAX_SEGMENTS];
   struct build_id build_id;
-  struct image_runtime runtime;
+  struct runtime_layout runtime;
   uint64_t eh_frame_address;
   uint64_t entry;             // Zero unless a process can start there.
   uint64_t expression_bytes;  // In its CFI.
@@ -95,6 +67,11 @@ static inline const void *image_find(const struct image *image, enum image_part 
                                      uint64_t address) {
   return ranges_find(image_part(image, part),
                      image->parts[part].size / sizeof(struct address_range), address);
+}
+
+// The FDE that covers an address of the file, or null.
+static inline const struct fde_range *image_find_fde(const struct image *image, uint64_t address) {
+  return image_find(image, IMAGE_EH_FDES, address) ?: image_find(image, IMAGE_DEBUG_FDES, address);
 }
 
 static inline struct image_segment image_largest_segment(const struct image *image) {

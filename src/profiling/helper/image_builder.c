@@ -8,9 +8,8 @@
 #include "src/profiling/arch/cpu.h"
 #include "src/profiling/elf/elf_symbols.h"
 #include "src/profiling/elf/fde_list.h"
-#include "src/profiling/helper/go_table.h"
 #include "src/profiling/helper/image.h"
-#include "src/profiling/helper/runtime_finder.h"
+#include "src/profiling/runtimes/finder.h"
 
 struct builder {
   int fd;
@@ -138,8 +137,8 @@ static void add_tables(struct builder *builder, const struct elf_file *binary,
   ADD_VECTOR(builder, IMAGE_DEBUG_FDES, &debug_fdes);
 
   struct symbol_collector collector = {0};
-  go_rows rows = {0};
-  go_table_collect(binary, &collector, &rows);
+  frame_size_list rows = {0};
+  runtime_finder_read_functions(binary, &collector, &rows);
   elf_symbols_collect(binary, &collector);
   elf_symbols_collect(embedded, &collector);
   if (binary->is_run_only) {
@@ -148,8 +147,8 @@ static void add_tables(struct builder *builder, const struct elf_file *binary,
   }
   elf_symbols_collect(debug, &collector);
   symbol_collector_finish(&collector, eh_fdes.items, eh_fdes.count);
-  builder->image.runtime = runtime_finder_run(binary, debug, &collector);
-  ADD_VECTOR(builder, IMAGE_GO_ROWS, &rows);
+  builder->image.runtime = runtime_finder_recognize(binary, debug, &collector);
+  ADD_VECTOR(builder, IMAGE_FRAME_SIZES, &rows);
   ADD_VECTOR(builder, IMAGE_SYMBOLS, &collector.symbols);
   ADD_VECTOR(builder, IMAGE_STUBS, &collector.stubs);
   add_part(builder, IMAGE_DATA_SYMBOLS, collector.data_symbols.data, collector.data_symbols.size);

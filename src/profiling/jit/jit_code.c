@@ -1,14 +1,11 @@
 #include "src/profiling/jit/jit_code.h"
 
 #include "src/base/clock.h"
-#include "src/base/text.h"
 #include "src/profiling/jit/jit_dump_reader.h"
-#include "src/profiling/jit/jit_name.h"
 #include "src/profiling/jit/jit_reader.h"
-#include "src/profiling/modules/moved_code.h"
+#include "src/profiling/jit/moved_code.h"
 #include "src/profiling/modules/source_function.h"
 #include "src/profiling/symbols/demangle.h"
-#include "src/profiling/unwind/derived_rules.h"
 
 // A heap sample has no time. We take it to be no older than this.
 #define MAX_UNTIMED_AGE_NS (5 * NS_PER_S)
@@ -22,14 +19,14 @@ enum { NAME_KEY, SPLIT_KEY };
 static void on_forget(struct jit_history *history, struct named_range *function) {
   struct jit_code *jit = CONTAINER_OF(history, struct jit_code, history);
   definitions_retire_all(&jit->context->definitions, &function->notes);
-  derived_rules_forget(jit->module, (uintptr_t)function);
+  module_forget_derived(jit->module, (uintptr_t)function);
 }
 
 static void on_forget_dumped(struct jit_history *history, struct named_range *function) {
   on_forget(&CONTAINER_OF(history, struct jit_code, dump.history)->history, function);
 }
 
-struct module *jit_code_create(struct module_context *context) {
+static struct module *create(struct module_context *context) {
   struct module *module = calloc(1, sizeof *module);
   struct jit_code *jit = calloc(1, sizeof *jit);
   if (!module || !jit) {
@@ -45,7 +42,7 @@ struct module *jit_code_create(struct module_context *context) {
   return module;
 }
 
-void jit_code_destroy(struct jit_code *jit) {
+static void destroy(struct jit_code *jit) {
   jit_history_deinit(&jit->history);
   jit_history_deinit(&jit->dump.history);
   definitions_retire_all(&jit->context->definitions, &jit->pending_locations);
@@ -55,18 +52,13 @@ void jit_code_destroy(struct jit_code *jit) {
   free(jit);
 }
 
-size_t jit_code_memory_bytes(const struct jit_code *jit) {
+static size_t memory_bytes(const struct jit_code *jit) {
   return jit->history.present.bytes + jit->history.former_bytes + jit->moved.bytes +
          jit->dump.history.present.bytes + jit->dump.history.former_bytes +
          jit->pending_locations.count * BYTES_PER_RULE;
 }
 
-struct build_id jit_code_build_id(const struct space_owner *owner) {
-  uint64_t process[] = {owner->pid, owner->started_at_ns};
-  struct build_id id = {.size = sizeof process};
-  memcpy(id.bytes, process, sizeof process);
-  return id;
-}
+const struct jit_operations jit_code_operations = {create, destroy, memory_bytes};
 
 void jit_code_look_early(struct module_cache *cache, const struct address_space *space) {
   const struct module *module = module_cache_find_generated(cache, &space->owner);
@@ -195,7 +187,7 @@ static uint32_t locate_split(struct module_context *context, struct named_range 
   uint32_t id = hash_map_get_id(&function->notes, SPLIT_KEY);
   if (id || (!strchr(function->name, ':') && !strchr(function->name, '\t'))) return id;
   AUTO_FREE char *copy = strdup(function->name);
-  struct jit_name name = copy ? jit_name_split(copy) : (struct jit_name){0};
+  struct jit_name name = copy ? context->split_jit_name(copy) : (struct jit_name){0};
   if (!name.role) return 0;
   struct definition_writer *definitions = &context->definitions;
   struct source_function source =
@@ -226,7 +218,7 @@ static uint32_t locate_pending(const struct module_view *view, uint64_t address)
   struct jit_code *jit = view->module->jit;
   if (!jit->pending_id) {
     struct module_definition module = {
-        .build_id = jit_code_build_id(&view->space->owner),
+        .build_id = module_cache_generated_build_id(&view->space->owner),
         .lookup_source = LOOKUP_JIT_MAP,
         .space = view->space,
         .mapping = view->context->uses_runtimes ? jit_dump_reader_find(view->space) : NULL};
@@ -236,29 +228,18 @@ static uint32_t locate_pending(const struct module_view *view, uint64_t address)
   return locate(view->context, &jit->pending_locations, jit->pending_id, NULL, address);
 }
 
-struct rule jit_code_rule(const struct module_view *view, uint64_t pc, bool is_return) {
-  uint64_t address = pc - (is_return ? cpu.call_bytes : 0);
+struct jit_frame jit_code_find(const struct module_view *view, uint64_t address) {
+  struct module_context *context = view->context;
   struct naming naming = find_name_anywhere(view, address);
   struct named_range *function = naming.finding.function;
-  struct rule rule = {.kind = RULE_FRAME_POINTER};
-  if (function && text_starts_with(function->name, "py::")) {
-    cpu_rule_for_python_trampoline(function->size, pc - function->start, &rule);
-  } else if (function && !is_return && view->context->uses_runtimes) {
-    struct module_view owner = {view->context, naming.module, .space = view->space};
-    rule =
-        derived_rules_find_in_jit(&owner, (uintptr_t)function, function->start, function->size, pc);
-  } else if (!is_return && view->context->uses_runtimes) {
-    rule.kind = RULE_MAYBE_FRAMELESS;
-  }
-  if (function && view->context->uses_runtimes)
-    rule.location = locate_split(view->context, function);
-  if (rule.location) return rule;
+  uint32_t location;
   if (function) {
-    rule.location = locate(view->context, &function->notes, naming.module->id, function, address);
+    location = (context->uses_runtimes ? locate_split(context, function) : 0)
+                   ?: locate(context, &function->notes, naming.module->id, function, address);
   } else if (naming.finding.may_be_named_later) {
-    rule.location = locate_pending(view, address);
+    location = locate_pending(view, address);
   } else {
-    rule.location = locate(view->context, &view->module->names, view->module->id, NULL, address);
+    location = locate(context, &view->module->names, view->module->id, NULL, address);
   }
-  return rule;
+  return (struct jit_frame){location, function, naming.module};
 }

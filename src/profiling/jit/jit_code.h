@@ -5,12 +5,7 @@
 
 #include "src/profiling/modules/module_cache.h"
 
-struct module *jit_code_create(struct module_context *context);
-void jit_code_destroy(struct jit_code *jit);
-size_t jit_code_memory_bytes(const struct jit_code *jit);
-
-// The importer tells mappings of one path apart by their build ids, so each process gets one.
-struct build_id jit_code_build_id(const struct space_owner *owner);
+extern const struct jit_operations jit_code_operations;
 
 // Reads a process's map, has it watched from now on, and checks any code that it has just moved.
 void jit_code_look_early(struct module_cache *cache, const struct address_space *space);
@@ -18,5 +13,10 @@ void jit_code_look_early(struct module_cache *cache, const struct address_space 
 // Whether the process has neither a JIT map nor a jitdump.
 bool jit_code_lacks_names(struct module_cache *cache, const struct address_space *space);
 
-// The rule has no location when out of memory.
-struct rule jit_code_rule(const struct module_view *view, uint64_t pc, bool is_return);
+struct jit_frame {
+  uint32_t location;                   // Zero when out of memory.
+  const struct named_range *function;  // Null if the address has no name.
+  struct module *module;               // That of the process whose map or jitdump gave the name.
+};
+
+struct jit_frame jit_code_find(const struct module_view *view, uint64_t address);

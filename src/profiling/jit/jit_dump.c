@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "src/base/text.h"
-#include "src/profiling/jit/jit_name.h"
 
 enum { CODE_LOAD = 0, CODE_MOVE = 1, DEBUG_INFO = 2, RECORD_HEAD_BYTES = 16, MAX_PART_BYTES = 500 };
 #define MAX_FUNCTION_BYTES (256 * MIB)
@@ -21,10 +20,11 @@ struct jit_dump jit_dump_read_header(struct cursor header) {
   uint64_t flags = cursor_u64(&header);
   if (header.failed || magic != MAGIC || version > 2 || bytes < JIT_DUMP_HEADER_BYTES)
     return (struct jit_dump){0};
-  return (struct jit_dump){bytes, !(flags & HAS_CYCLES_FOR_TIMES)};
+  return (struct jit_dump){bytes, .has_times = !(flags & HAS_CYCLES_FOR_TIMES)};
 }
 
 struct reading {
+  const struct jit_dump *dump;
   jit_event_visitor *visit;
   void *context;
   const char *function;
@@ -43,13 +43,10 @@ static void visit_part(const struct reading *reading, struct jit_event event, co
   reading->visit(reading->context, event, name);
 }
 
-// Each entry says from which address on a line holds. V8 adds the size of the ELF header that perf
-// puts in front of the code.
+// Each entry says from which address on a line holds.
 static void visit_lines(const struct reading *reading, struct jit_event code, struct cursor lines) {
-  enum { ELF_HEADER_BYTES = 64 };
   uint64_t count = cursor_u64(&lines) == code.start ? cursor_u64(&lines) : 0;
-  uint64_t end = code.start + code.size,
-           shift = jit_name_is_javascript(reading->function) * ELF_HEADER_BYTES;
+  uint64_t end = code.start + code.size, shift = reading->dump->line_shift(reading->function);
   const char *file = "";
   uint32_t line = 0;
   for (; count; count--) {
@@ -97,7 +94,7 @@ bool jit_dump_read(const struct jit_dump *dump, struct cursor *records, jit_even
     struct cursor body = cursor_over(start, bytes - RECORD_HEAD_BYTES);
     if (kind == DEBUG_INFO) lines = body;
     if (kind == CODE_LOAD || kind == CODE_MOVE) {
-      visit_code((struct reading){visit, .context = context}, kind,
+      visit_code((struct reading){dump, visit, .context = context}, kind,
                  (struct jit_event){.time_ns = dump->has_times ? time_ns : 0}, body, lines);
       lines = (struct cursor){0};
     }

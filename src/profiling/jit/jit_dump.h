@@ -15,7 +15,8 @@ struct jit_event {
   uint64_t moved_from;  // Zero if it is new. Otherwise it has no name of its own.
 };
 
-// The name is as in jit_name.h, and has no newline. Code with lines comes as one event for each.
+// The name has no newline. Code with lines comes as one event for each, and then the name ends in a
+// tab, a file, a tab and a line.
 typedef void jit_event_visitor(void *context, struct jit_event event, const char *name);
 
 enum { JIT_DUMP_HEADER_BYTES = 40 };
@@ -23,6 +24,9 @@ enum { JIT_DUMP_HEADER_BYTES = 40 };
 struct jit_dump {
   uint64_t first_record;  // Its offset. Zero if this is no jitdump that we can read.
   bool has_times;
+  // The caller sets this. It gives what a function's runtime has added to the addresses of its
+  // lines.
+  uint64_t (*line_shift)(const char *name);
 };
 
 bool jit_dump_is_named_so(const char *path, pid_t inner_pid);

@@ -7,6 +7,7 @@
 #include "src/profiling/debug_files/file_finder.h"
 #include "src/profiling/jit/jit_dump.h"
 #include "src/profiling/jit/jit_map.h"
+#include "src/profiling/runtimes/runtimes.h"
 
 #define CHUNK_BYTES (16 * MIB)
 enum { BUFFER_STEP_BYTES = 1024 };
@@ -28,6 +29,7 @@ static enum jit_dump_state read_chunk(int fd, uint64_t size, uint64_t *offset,
   uint8_t header[JIT_DUMP_HEADER_BYTES];
   if (pread(fd, header, sizeof header, 0) != sizeof header) return JIT_DUMP_BUFFERED;
   struct jit_dump dump = jit_dump_read_header(cursor_over(header, sizeof header));
+  dump.line_shift = runtimes_jit_line_shift;
   *offset = MAX(*offset, dump.first_record);
   if (!dump.first_record || size < *offset) return JIT_DUMP_BAD;
   size_t wanted = MIN(size - *offset, CHUNK_BYTES);

@@ -44,7 +44,7 @@ static void take_events(struct jit_code *jit, const struct space_owner *owner, i
 
 void jit_dump_reader_catch_up(struct jit_code *jit, const struct address_space *space) {
   struct jit_dump_code *dump = &jit->dump;
-  if (dump->read_in_batch == jit->context->batch || dump->is_bad || jit->must_wait) return;
+  if (dump->read_in_batch == jit->context->batch || dump->is_bad || jit->module->must_wait) return;
   dump->read_in_batch = jit->context->batch;
   struct module_view view = {jit->context, .space = space, .mapping = jit_dump_reader_find(space)};
   enum jit_dump_state state = view.mapping ? JIT_DUMP_HAS_MORE : JIT_DUMP_BUFFERED;

@@ -1,7 +1,7 @@
 // Keeps the history of a process's jitdump up to date, through a helper.
 #pragma once
 
-#include "src/profiling/modules/module.h"
+#include "src/profiling/jit/jit_state.h"
 
 // Null if the process has none.
 const struct mapping *jit_dump_reader_find(const struct address_space *space);

@@ -76,7 +76,7 @@ static bool read_more(struct jit_code *jit, const struct space_owner *owner) {
 bool jit_reader_catch_up(struct jit_code *jit, const struct space_owner *owner, uint64_t time_ns) {
   if (jit->read_in_batch < jit->context->batch &&
       (time_ns >= jit->read_at_ns || clock_ns(CLOCK_REALTIME) < jit->read_at_ns)) {
-    if (jit->must_wait) return false;
+    if (jit->module->must_wait) return false;
     uint64_t began_at_ns = clock_ns(CLOCK_REALTIME);
     jit->read_in_batch = jit->context->batch;
     if (!read_more(jit, owner)) read_more(jit, owner);

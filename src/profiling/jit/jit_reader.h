@@ -1,7 +1,7 @@
 // Brings the history of a process's generated code up to date with its JIT map, through the helper.
 #pragma once
 
-#include "src/profiling/modules/module.h"
+#include "src/profiling/jit/jit_state.h"
 
 // A runtime names code before it runs it, so one reading serves all the samples of a batch. False
 // if the history may lack a line that was written before the time.

@@ -19,6 +19,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "src/profiling/runtimes/list.h"
 #include "src/profiling/runtimes/python/chain.h"
 #include "src/profiling/runtimes/python/layout.h"
 

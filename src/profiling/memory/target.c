@@ -97,8 +97,9 @@ static bool add_allocation(struct heap_target *target, struct unwind_feed *feed,
                            REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(cpu.return_slot);
   sample.stack = (struct stack_copy){stack, sample.registers.values[REGISTER_SP],
                                      .size = body + record->body_bytes - stack};
-  sample.python_chain = cursor_over(target->python_chain.data, target->python_chain.size);
-  sample.may_have_python = true;
+  sample.runtime_copy = (struct runtime_copy){RUNTIME_ID(python), target->python_chain.size,
+                                              target->python_chain.data};
+  sample.copies_runtimes = true;
   if (!unwind_queue_add_sample(feed, &sample, target->space, UNWIND_BY_CFI, STACK_WHOLE))
     return false;
   buffer_clear(&target->python_chain);

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "src/base/clock.h"
-#include "src/profiling/jit/jit_code.h"
 
 #define HUNG_NS (120 * NS_PER_S)
 
@@ -115,7 +114,7 @@ void module_forget_failures(struct module *module, struct module_context *contex
 void module_destroy(struct module *module, struct module_context *context) {
   forget_rules(module, context);
   definitions_retire_all(&context->definitions, &module->names);
-  if (module->jit) jit_code_destroy(module->jit);
+  if (module->jit) context->jit_operations->destroy(module->jit);
   definitions_retire(&context->definitions, module->id);
   hash_map_free_all(&module->code_blocks);
   hash_map_free_all(&module->derived_blocks);
@@ -127,12 +126,17 @@ void module_destroy(struct module *module, struct module_context *context) {
   free(module);
 }
 
-size_t module_memory_bytes(const struct module *module) {
+void module_forget_derived(struct module *module, uint64_t key) {
+  AUTO_FREE struct derived_block *block = hash_map_remove(&module->derived_blocks, key);
+  if (block) module->derived_bytes -= sizeof *block + block->count * sizeof *block->rows;
+}
+
+size_t module_memory_bytes(const struct module *module, const struct module_context *context) {
   return BASE_BYTES + module->image_bytes + module->rules.capacity * sizeof(struct rule) +
          (module->rules.count + module->names.count) * BYTES_PER_RULE +
          module->code_blocks.count * CODE_BLOCK_BYTES + module->derived_bytes +
          (module->image ? module->image->expression_bytes * BYTES_PER_OPERATION : 0) +
-         (module->jit ? jit_code_memory_bytes(module->jit) : 0);
+         (module->jit ? context->jit_operations->memory_bytes(module->jit) : 0);
 }
 
 bool module_address_of(const struct module *module, uint64_t offset, uint64_t *address) {

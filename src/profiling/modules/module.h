@@ -5,15 +5,30 @@
 #include <elfutils/libdw.h>
 
 #include "src/profiling/arch/cpu.h"
+#include "src/profiling/arch/derived_row.h"
 #include "src/profiling/helper/image.h"
-#include "src/profiling/jit/jit_history.h"
 #include "src/profiling/modules/back_off.h"
 #include "src/profiling/modules/definitions.h"
 
 enum { BYTES_PER_RULE = 160 };  // Beside its slot: libdw's FDE, and the frame on the loop's side.
 
+struct jit_code;
+struct module;
+struct module_context;
+
+// How the cache makes and ends the modules of generated code, whose state is the folder `jit`'s.
+struct jit_operations {
+  struct module *(*create)(struct module_context *context);  // Null when out of memory.
+  void (*destroy)(struct jit_code *jit);
+  size_t (*memory_bytes)(const struct jit_code *jit);
+};
+
 // What all of an unwinder's modules share.
 struct module_context {
+  const struct jit_operations *jit_operations;
+  // As in runtimes/runtimes.h. These two are null without runtimes.
+  bool (*is_precompiled)(const char *path);
+  struct jit_name (*split_jit_name)(char *name);
   struct helper helper;
   struct back_off hung;
   struct definition_writer definitions;
@@ -30,45 +45,9 @@ struct module_context {
   uint64_t sampled_at_ns;  // The present job's time, on the real-time clock. Zero if unknown.
 };
 
-// The code of files that a process has copied to other memory. See moved_code.h.
-struct moved_code {
-  VECTOR(struct mapping) pieces;  // Sorted. Their files are our own, not the loop thread's.
-  size_t bytes;
-  uint32_t covered_files;  // The address space's count, at the last check.
-  uint64_t first_checked_at_ns;
-  uint64_t rests_until_ns;  // No check comes before this, whatever the process maps.
-  uint64_t due_at_ns;
-};
-
-// What a process's jitdump has said.
-struct jit_dump_code {
-  struct jit_history history;
-  uint64_t read_in_batch;
-  uint64_t known_until_ns;  // The history lacks nothing from before this real time.
-  bool is_bad;
-};
-
-// What we know of one process's code that is not mapped from an ELF file.
-struct jit_code {
-  struct jit_history history;
-  struct module_context *context;
-  struct module *module;
-  // How far its map has been read:
-  uint64_t read_in_batch;
-  uint64_t read_at_ns;  // The history lacks no line that was written before this real time.
-  struct jit_map_look last_look;
-  uint8_t last_read[64];  // To notice a map that was written afresh.
-  bool is_current;        // Whether the last attempt to read it worked.
-  bool was_reported;
-  bool must_wait;  // Whether too much has been loaded for now.
-  // Frames that the map does not name yet are in a second module, for the look-up at the stop.
-  uint32_t pending_id;
-  struct hash_map pending_locations;
-  // The ancestors from before we watched, beyond those that the address space lists.
-  VECTOR(struct ancestor) early_ancestors;
-  bool has_sought_ancestors;
-  struct moved_code moved;
-  struct jit_dump_code dump;
+struct derived_block {
+  size_t count;
+  struct derived_row rows[];
 };
 
 struct code_block {
@@ -95,6 +74,7 @@ struct module {
   uint64_t retry_at_ns;
   uint32_t retries;
   bool is_evicted;
+  bool must_wait;  // For generated code: whether too much has been loaded for now.
 };
 
 // A module, and one process's mapping of it.
@@ -119,7 +99,8 @@ bool module_attach_image(struct module *module, int image_fd);
 void module_destroy(struct module *module, struct module_context *context);
 // Drops the blocks of code that could not be read, and the rules, which may be the worse for it.
 void module_forget_failures(struct module *module, struct module_context *context);
-size_t module_memory_bytes(const struct module *module);
+void module_forget_derived(struct module *module, uint64_t key);
+size_t module_memory_bytes(const struct module *module, const struct module_context *context);
 
 // The address in the ELF file's own terms. False if no executable segment holds the offset.
 bool module_address_of(const struct module *module, uint64_t offset, uint64_t *address);

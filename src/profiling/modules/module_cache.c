@@ -5,7 +5,6 @@
 #include "src/base/clock.h"
 #include "src/base/log.h"
 #include "src/base/text.h"
-#include "src/profiling/jit/jit_code.h"
 
 #define RETRY_NS NS_PER_S
 #define FILE_IDLE_NS (120 * NS_PER_S)
@@ -59,17 +58,24 @@ static struct module *add(struct module_cache *cache, uint64_t key, struct modul
   return NULL;
 }
 
+struct build_id module_cache_generated_build_id(const struct space_owner *owner) {
+  uint64_t process[] = {owner->pid, owner->started_at_ns};
+  struct build_id id = {.size = sizeof process};
+  memcpy(id.bytes, process, sizeof process);
+  return id;
+}
+
 struct module *module_cache_find_generated(struct module_cache *cache,
                                            const struct space_owner *owner) {
   uint64_t key = key_of(KEY_JIT, owner->serial);
   struct module *module = hash_map_get(&cache->modules, key);
-  if (!module && (module = jit_code_create(&cache->context))) {
+  if (!module && (module = cache->context.jit_operations->create(&cache->context))) {
     module = add(cache, key, module, JIT_MODULE_PATH,
-                 (struct module_definition){.build_id = jit_code_build_id(owner)});
+                 (struct module_definition){.build_id = module_cache_generated_build_id(owner)});
   }
   if (!module) return NULL;
   module->used_at_ns = cache->context.now_ns;
-  module->jit->must_wait = has_loaded_too_much(cache);
+  module->must_wait = has_loaded_too_much(cache);
   return module;
 }
 
@@ -172,8 +178,7 @@ static struct module *find_bound(const struct module_cache *cache, const struct 
 static struct module *find_file(struct module_cache *cache, const struct module_view *view) {
   const struct mapped_file *file = view->mapping->file;
   struct module *module = find_bound(cache, view, false) ?: find_bound(cache, view, true);
-  // .NET's libraries hold code that was compiled ahead of time, which its jitdump names.
-  if (!module && !strcmp(strrchr(file->path, '.') ?: "", ".dll"))
+  if (!module && cache->context.is_precompiled && cache->context.is_precompiled(file->path))
     return module_cache_find_generated(cache, &view->space->owner);
   module = module ?: bind_file(cache, view);
   if (module && module->image) return module;
@@ -210,7 +215,7 @@ struct module *module_cache_find(struct module_cache *cache, const struct addres
 size_t module_cache_memory_bytes(const struct module_cache *cache) {
   size_t bytes = 0;
   const struct module *module;
-  HASH_MAP_EACH (module, &cache->modules) bytes += module_memory_bytes(module);
+  HASH_MAP_EACH (module, &cache->modules) bytes += module_memory_bytes(module, &cache->context);
   return bytes;
 }
 
@@ -261,7 +266,7 @@ void module_cache_sweep(struct module_cache *cache) {
   VECTOR_EACH (entry, &by_age) {
     module = *entry;
     uint64_t idle_ns = now_ns - module->used_at_ns;
-    size_t bytes = module_memory_bytes(module);
+    size_t bytes = module_memory_bytes(module, &cache->context);
     if (bytes > cache->budget_bytes) {  // Evicting it would make it load for every batch.
       module->is_evicted =
           idle_ns > NS_PER_S || oversized_bytes > MAX_BUDGETS * cache->budget_bytes;

@@ -27,6 +27,9 @@ struct module *module_cache_find(struct module_cache *cache, const struct addres
 struct module *module_cache_find_generated(struct module_cache *cache,
                                            const struct space_owner *owner);
 
+// The importer tells mappings of one path apart by their build ids, so each process gets one.
+struct build_id module_cache_generated_build_id(const struct space_owner *owner);
+
 // Evicts what has long been idle, and then the least recently used until the budget holds.
 void module_cache_sweep(struct module_cache *cache);
 // Evicts every module, and ends the helper process.

@@ -6,6 +6,7 @@
 
 #include "src/base/clock.h"
 #include "src/profiling/helper/helper_main.h"
+#include "src/profiling/jit/jit_code.h"
 #include "src/profiling/process/proc.h"
 #include "src/profiling/unwind/rule_finder.h"
 #include "test/unit/unit.h"
@@ -27,8 +28,9 @@ static void add_file(void *space, const struct mapping_report *report) {
 
 // Its files are this program and its libraries.
 static void set_up(struct rig *rig, size_t budget_bytes) {
-  *rig = (struct rig){{.budget_bytes = budget_bytes, .context.symbol_folders = ""},
-                      .space = address_space_create()};
+  *rig = (struct rig){
+      {.budget_bytes = budget_bytes, .context = {&jit_code_operations, .symbol_folders = ""}},
+      .space = address_space_create()};
   address_space_set_owner(&rig->space, &(struct space_owner){.pid = getpid()});
   assert_true(proc_read_mappings(&(struct proc){0}, getpid(), add_file, &rig->space));
   assert_in_range(rig->space->count, 6, 100);
@@ -88,11 +90,11 @@ TEST(a_jit_map_is_not_read_once_too_much_has_been_loaded) {
   struct rig rig;
   set_up(&rig, 1);
   const struct mapping generated = {.kind = MAPPING_ANONYMOUS};
-  assert_false(module_cache_find(&rig.cache, rig.space, &generated)->jit->must_wait);
+  assert_false(module_cache_find(&rig.cache, rig.space, &generated)->must_wait);
   use_all(&rig);
-  assert_true(module_cache_find(&rig.cache, rig.space, &generated)->jit->must_wait);
+  assert_true(module_cache_find(&rig.cache, rig.space, &generated)->must_wait);
   sweep_after(&rig, 2);
-  assert_false(module_cache_find(&rig.cache, rig.space, &generated)->jit->must_wait);
+  assert_false(module_cache_find(&rig.cache, rig.space, &generated)->must_wait);
   tear_down(&rig);
 }
 
@@ -128,7 +130,7 @@ TEST(code_that_could_not_be_read_for_a_moment_is_read_again_and_so_are_its_rules
   uint8_t code[8];
   rig.cache.context.is_ending = true;  // Then every request fails.
   assert_false(module_read_code(&view, pc, code, sizeof code));
-  assert_true(rule_finder_add(&view, pc, false).location && view.module->rules.count);
+  assert_true(rule_finder_find(NULL, &view, pc, false).location && view.module->rules.count);
   rig.cache.context.is_ending = false;
   sweep_after(&rig, 2);
   assert_int_equal(view.module->rules.count, 0);

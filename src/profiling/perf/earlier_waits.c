@@ -1,7 +1,6 @@
 #include "src/profiling/perf/earlier_waits.h"
 
 #include "src/base/clock.h"
-#include "src/profiling/runtimes/python/blocked_walk.h"
 
 enum { SLICE_MS = 3, DEFAULT_STACK_BYTES = 64 * 1024 };
 
@@ -52,7 +51,7 @@ bool earlier_waits_find(struct earlier_waits *waits, struct intake *intake) {
       config->message->n_cpuid)
     return true;
   if (!waits->is_listed) list_threads(waits, &intake->processes);
-  AUTO_BUFFER struct buffer copy = {0}, chain = {0};
+  AUTO_BUFFER struct buffer copy = {0};
   uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + SLICE_MS * NS_PER_MS;
   while (waits->threads.count && clock_ns(CLOCK_MONOTONIC) < end_ns) {
     struct task_id id = waits->threads.items[--waits->threads.count];
@@ -61,10 +60,8 @@ bool earlier_waits_find(struct earlier_waits *waits, struct intake *intake) {
     struct proc *proc = &intake->processes.context.proc;
     if (!sample_blocked_thread(proc, config->stack_bytes ?: DEFAULT_STACK_BYTES, &copy, &sample))
       continue;
-    const struct python_build *python = runtime_search_find_python(
-        &intake->runtimes, hash_map_get(&intake->processes.processes, id.pid));
-    sample.may_have_python = python;
-    if (python) sample.python_chain = python_blocked_walk(proc, id.tid, python, &chain);
+    runtime_search_copy_blocked(&intake->runtimes,
+                                hash_map_get(&intake->processes.processes, id.pid), &sample);
     intake_add_earlier_wait(intake, &sample, clock_ns(config->clock));
   }
   return !waits->threads.count;

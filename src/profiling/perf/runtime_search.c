@@ -1,23 +1,24 @@
 #include "src/profiling/perf/runtime_search.h"
 
-#include "src/base/text.h"
-#include "src/profiling/unwind/runtime_code.h"
+#include "src/base/clock.h"
+#include "src/profiling/runtimes/runtimes.h"
 
-enum { MAX_REMEMBERED = 4096 };
+enum { MAX_REMEMBERED = 4096, MAX_COPY_MS = 20 };
 
 void runtime_search_deinit(struct runtime_search *search) {
-  hash_map_deinit(&search->python_files);
-  hash_map_free_all(&search->pythons);
+  hash_map_deinit(&search->known_files);
+  runtime_copier_deinit(&search->copier);
 }
 
 static void look_at(struct runtime_search *search, struct process *process,
                     const struct mapping *mapping) {
   struct mapped_file *file = mapping ? mapping->file : NULL;
-  if (!file || file->was_searched ||
-      !(runtime_code_is_named_so(file->path) ||
-        hash_map_get(&search->python_files, file->identity_hash)))
+  if (!file || file->was_searched) return;
+  const struct runtime *guess = runtimes[runtimes_guess_from_path(file->path)];
+  if (!guess->copy && !guess->reads_memory_later &&
+      !hash_map_get(&search->known_files, file->identity_hash))
     return;
-  if (!file->memory && !strcmp(text_last_path_part(file->path), HOTSPOT_FILE_NAME))
+  if (!file->memory && guess->reads_memory_later)
     file->memory = process_hold_memory(process, search->context);
   file->was_searched = unwind_queue_add_runtime(search->feed, process->space, mapping->start);
   search->looks++;
@@ -38,17 +39,41 @@ void runtime_search_look(struct runtime_search *search, struct process *process,
 }
 
 void runtime_search_learn(struct runtime_search *search, const struct runtime_findings *findings) {
-  VECTOR_EACH (found, &findings->pythons) {
-    if (search->pythons.count >= MAX_REMEMBERED) hash_map_free_all(&search->pythons);
-    if (search->python_files.count < MAX_REMEMBERED)
-      hash_map_put(&search->python_files, found->file, search);
-    hash_map_put_copy(&search->pythons, found->vdso, &found->build, sizeof found->build);
+  VECTOR_EACH (found, &findings->found) {
+    if (search->known_files.count < MAX_REMEMBERED)
+      hash_map_put(&search->known_files, found->file, search);
+    runtime_copier_add(&search->copier, found->vdso, &found->layout);
   }
 }
 
-const struct python_build *runtime_search_find_python(const struct runtime_search *search,
-                                                      const struct process *process) {
-  return process && process->space
-             ? hash_map_get(&search->pythons, address_space_find_vdso(process->space))
-             : NULL;
+struct blocked {
+  struct still_thread thread;
+  struct proc *proc;
+  pid_t tid;
+};
+
+static bool fetch(struct remote_memory *memory, uint64_t address, uint8_t *page) {
+  const struct blocked *blocked = CONTAINER_OF(memory, struct blocked, thread.memory);
+  AUTO_BUFFER struct buffer bytes = {0};
+  if (clock_ns(CLOCK_MONOTONIC) < blocked->thread.time_ns + MAX_COPY_MS * NS_PER_MS)
+    proc_file_read_memory(blocked->proc, &bytes, REMOTE_PAGE_BYTES, blocked->tid, address);
+  return bytes.size == REMOTE_PAGE_BYTES && memcpy(page, bytes.data, bytes.size);
+}
+
+// Any earlier sample may have been dropped, so each counts as lost.
+void runtime_search_copy_blocked(struct runtime_search *search, const struct process *process,
+                                 struct sample *sample) {
+  if (!process || !process->space) return;
+  uint64_t vdso = address_space_find_vdso(process->space);
+  sample->copies_runtimes = runtime_copier_knows(&search->copier, vdso);
+  if (!sample->copies_runtimes) return;
+  struct proc *proc = &search->context->proc;
+  struct blocked blocked = {{{.fetch = fetch},
+                             proc_file_find_thread_block(proc, sample->tid),
+                             .time_ns = clock_ns(CLOCK_MONOTONIC),
+                             ++search->copy_count},
+                            proc,
+                            sample->tid};
+  if (blocked.thread.thread_pointer)
+    sample->runtime_copy = runtime_copier_copy(&search->copier, vdso, &blocked.thread);
 }

@@ -1,10 +1,32 @@
-// All the runtimes whose frames we read, behind the interface of unwind/runtimes.h.
+// Questions to all the runtimes of list.h at once. Any thread may ask them.
 #pragma once
 
-#include "src/profiling/unwind/unwinder.h"
+#include "src/profiling/runtimes/runtime.h"
 
-// They have V8 write a JIT map, and give each interpreted function a piece of code of its own.
-#define NODE_NAMING_FLAGS "--perf-basic-prof --interpreted-frames-native-stack"
+// By id. That of RUNTIME_NONE has only zeros.
+extern const struct runtime *const runtimes[RUNTIME_ID_LIMIT];
 
-// Null when out of memory.
-struct runtimes *runtimes_create(struct unwinder *unwinder);
+#define RUNTIMES_EACH(runtime)                                      \
+  for (const struct runtime *const *each_ = runtimes + 1, *runtime; \
+       each_ < runtimes + RUNTIME_ID_LIMIT && (runtime = *each_); each_++)
+
+// An id that is not in the list counts as RUNTIME_NONE.
+static inline const struct runtime *runtimes_get(uint64_t id) {
+  return runtimes[id < RUNTIME_ID_LIMIT ? id : RUNTIME_NONE];
+}
+
+// Which runtime a 64-bit file holds, if any, and its layout.
+struct runtime_layout runtimes_recognize(const struct runtime_file *file);
+
+// The id of the runtime whose `file_glob` matches the last part of a path, or RUNTIME_NONE.
+uint32_t runtimes_guess_from_path(const char *path);
+
+bool runtimes_is_precompiled(const char *path);
+
+// A name from a jitdump may end in a tab, a file, a tab and a line. The result points into the
+// name, which this changes.
+struct jit_name runtimes_split_jit_name(char *name);
+uint64_t runtimes_jit_line_shift(const char *name);
+
+// Tells a user how to start each runtime so that its generated code has names.
+const char *runtimes_naming_advice(struct buffer *text);

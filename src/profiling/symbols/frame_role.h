@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 // The numbers that a trace has are those of Perfetto's Frame.kind.
 enum frame_role {
@@ -9,9 +10,17 @@ enum frame_role {
   ROLE_INTERPRETED = 3,  // A function of the language, as is the next.
   ROLE_COMPILED = 4,
   ROLE_RUNTIME = 6,       // The runtime's own code.
-  ROLE_INTERPRETER_LOOP,  // The part of that which runs Python. A trace has it as ROLE_RUNTIME.
+  ROLE_INTERPRETER_LOOP,  // The runtime's function that runs bytecode. Traces have ROLE_RUNTIME.
 };
 
 static inline bool role_is_language(enum frame_role role) {
   return role == ROLE_INTERPRETED || role == ROLE_COMPILED;
 }
+
+// What the name of a piece of generated code says of its function.
+struct jit_name {
+  const char *function;
+  const char *file;  // Empty if unknown.
+  uint32_t line;
+  enum frame_role role;
+};

@@ -12,6 +12,22 @@ struct symbol {
   uint32_t name;  // An offset among the names.
 };
 
+enum frame_size_kind {
+  FRAME_SIZE_PLAIN,
+  FRAME_SIZE_ROOT,  // The function starts a stack, or leaves it for good.
+  // The function parks its callers' stack, and makes its own calls on another.
+  FRAME_SIZE_SWITCHING,
+  FRAME_SIZE_PARKED,  // A stack that is parked seems to be running this function.
+};
+
+// Code over which the size of the frame stays the same, by a runtime's own table of functions.
+struct frame_size {
+  uint64_t start;
+  uint32_t size;
+  uint32_t pushed_bytes : 30;  // Since the function was called.
+  uint32_t kind : 2;
+};
+
 // The functions below serve for any array of 16-byte items that begin with these two fields, as a
 // symbol does.
 struct __attribute__((may_alias)) address_range {

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "src/profiling/jit/jit_code.h"
+#include "src/profiling/unwind/walk.h"
 
 struct unwind_batch *unwind_batch_create(void) {
   struct unwind_batch *batch = calloc(1, sizeof *batch);
@@ -35,7 +36,7 @@ void unwind_batch_reset(struct unwind_batch *batch) {
   batch->loans.count = batch->spaces.count = batch->job_bytes = 0;
   batch->order = BATCH_UNWIND;
   batch->is_cancelled = false;
-  batch->findings.pythons.count = batch->findings.wants_haste = 0;
+  batch->findings.found.count = batch->findings.needs_prompt_read = 0;
   buffer_clear(&batch->findings.notes);
   buffer_clear(&batch->results);
   buffer_clear(&batch->definitions);
@@ -48,7 +49,7 @@ void unwind_batch_destroy(struct unwind_batch *batch) {
   munmap(batch->jobs, batch->mapped_bytes);
   VECTOR_FREE(&batch->loans);
   VECTOR_FREE(&batch->spaces);
-  VECTOR_FREE(&batch->findings.pythons);
+  VECTOR_FREE(&batch->findings.found);
   buffer_deinit(&batch->findings.notes);
   buffer_deinit(&batch->results);
   buffer_deinit(&batch->definitions);
@@ -87,14 +88,44 @@ static struct unwound find_user_frames(const struct unwind_job *job, struct unwi
   return user;
 }
 
+// Points the walk at the mapping of an address. Null unless its file holds a runtime with a reader.
+static struct runtime_reader *enter_runtime(struct unwinder *unwinder,
+                                            const struct address_space *space, uint64_t address,
+                                            struct walk *walk) {
+  *walk = (struct walk){unwinder, .view = {&unwinder->cache.context, .space = space}};
+  return walk_enter(walk, address) && walk->view.mapping->file && walk->view.module->image
+             ? runtime_reader_find(unwinder->readers, walk->view.module->image->runtime.runtime)
+             : NULL;
+}
+
+static void attach_runtime(const struct new_code_job *job, struct unwinder *unwinder) {
+  struct walk walk;
+  unwinder->cache.context.sampled_at_ns = 0;
+  struct runtime_reader *reader = enter_runtime(unwinder, job->space, job->address, &walk);
+  if (reader && reader->operations->attach) reader->operations->attach(reader, &walk.view);
+}
+
+static void add_runtime_frames(const struct unwind_job *job, struct unwinder *unwinder,
+                               struct unwound *user) {
+  struct walk walk;
+  struct runtime_reader *reader =
+      enter_runtime(unwinder, job->sample.space, unwinder->runtime_address, &walk);
+  if (reader && reader->operations->note_sample)
+    reader->operations->note_sample(reader, &walk.view, job);
+  if (job->runtime_copy.size)
+    reader = runtime_reader_find(unwinder->readers, job->runtime_copy.runtime);
+  if (job->copies_runtimes && reader && reader->operations->weave)
+    reader->operations->weave(reader, job, user);
+}
+
 static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
                        struct buffer *results) {
   unwinder->runtime_address = 0;
   struct unwound user = find_user_frames(job, unwinder);
   uint32_t needed_bytes = find_needed_bytes(job->sample.stack.scattered, &user);
   if (unwinder->cache.context.uses_runtimes && job->method == UNWIND_BY_CFI &&
-      (unwinder->runtime_address || job->python_chain.left))
-    unwinder->runtimes->operations->weave(unwinder->runtimes, job, &user);
+      (unwinder->runtime_address || job->runtime_copy.size))
+    add_runtime_frames(job, unwinder, &user);
   size_t words = RESULT_HEADER_WORDS + job->kernel_count + user.depth;
   uint32_t *result = (uint32_t *)buffer_room(results, words * sizeof *result);
   if (!result) return false;
@@ -128,13 +159,13 @@ static void prefetch_stack(const struct job_header *job) {
 }
 
 void unwind_batch_run(struct unwind_batch *batch, struct unwinder *unwinder) {
-  struct runtimes *runtimes = unwinder->runtimes;
-  if (batch->order && runtimes)
-    runtimes->operations->clear(runtimes, batch->order == BATCH_CLEAR_ALL);
-  if (batch->order) unwinder_clear(unwinder);
+  if (batch->order) unwinder_clear(unwinder, batch->order == BATCH_CLEAR_ALL);
   unwinder_begin_batch(unwinder, &batch->definitions, batch->symbol_folders);
-  if (runtimes) runtimes->operations->begin_batch(runtimes, &batch->findings);
-  unwinder->cache.context.uses_runtimes = runtimes && batch->uses_runtimes;
+  for (struct runtime_reader *reader = unwinder->readers; reader; reader = reader->next) {
+    reader->findings = &batch->findings;
+    if (reader->operations->begin_batch) reader->operations->begin_batch(reader);
+  }
+  unwinder->cache.context.uses_runtimes = batch->uses_runtimes;
   enum { PREFETCH_BYTES = 4096 };
   for (size_t offset = 0, prefetched = 0; offset < batch->job_bytes && !batch->is_cancelled;) {
     const struct job_header *job = (const struct job_header *)(batch->jobs + offset);
@@ -150,8 +181,7 @@ void unwind_batch_run(struct unwind_batch *batch, struct unwinder *unwinder) {
     } else if (job->kind == JOB_NEW_CODE) {
       jit_code_look_early(&unwinder->cache, ((const struct new_code_job *)job)->space);
     } else if (job->kind == JOB_RUNTIME) {
-      const struct new_code_job *code = (const struct new_code_job *)job;
-      if (runtimes) runtimes->operations->look(runtimes, code->space, code->address);
+      attach_runtime((const struct new_code_job *)job, unwinder);
     } else if (!run_sample((const struct unwind_job *)job, unwinder, &batch->results)) {
       return;
     }

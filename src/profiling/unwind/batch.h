@@ -34,9 +34,10 @@ struct unwind_job {
   bool is_chain_full;
   uint64_t time_ns;  // Of the sample, on the real-time clock. Zero if unknown.
   struct stack_sample sample;
-  bool may_have_python;  // As in a sample.
-  struct cursor python_chain;
-  // The kernel's chain, then the other. Python's follows, and then the stack unless it is lent.
+  bool copies_runtimes;  // As in a sample.
+  struct runtime_copy runtime_copy;
+  // The kernel's chain, then the other. The runtime's copy follows, and then the stack unless it is
+  // lent.
   uint64_t addresses[];
 };
 

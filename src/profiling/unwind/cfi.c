@@ -2,11 +2,6 @@
 
 #include <dwarf.h>
 
-const struct fde_range *cfi_find_function(const struct module *module, uint64_t address) {
-  return image_find(module->image, IMAGE_EH_FDES, address)
-             ?: image_find(module->image, IMAGE_DEBUG_FDES, address);
-}
-
 Dwarf_Frame *cfi_find_row(const struct module *module, uint64_t address) {
   Dwarf_Frame *row = NULL;
   if (module->eh_frame && !dwarf_cfi_addrframe(module->eh_frame, address, &row)) return row;

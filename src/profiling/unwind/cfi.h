@@ -4,9 +4,6 @@
 
 #include "src/profiling/modules/module.h"
 
-// The FDE that covers an address of the file, or null.
-const struct fde_range *cfi_find_function(const struct module *module, uint64_t address);
-
 // The row for an address of the file, or null. The caller frees it.
 Dwarf_Frame *cfi_find_row(const struct module *module, uint64_t address);
 

@@ -6,11 +6,6 @@
 #include "src/base/log.h"
 #include "src/profiling/unwind/cfi.h"
 
-struct derived_block {
-  size_t count;
-  struct derived_row rows[];
-};
-
 struct span {
   uint64_t start;
   uint64_t end;
@@ -69,11 +64,6 @@ static uint64_t key_of(uint64_t block, struct span gap, bool lacks_frame_pointer
   return MAX(block, gap.start) ^ (uint64_t)lacks_frame_pointer << 63;
 }
 
-void derived_rules_forget(struct module *module, uint64_t key) {
-  AUTO_FREE struct derived_block *block = hash_map_remove(&module->derived_blocks, key);
-  if (block) module->derived_bytes -= sizeof *block + block->count * sizeof *block->rows;
-}
-
 static void ask_helper(const struct module_view *view, uint64_t key,
                        const struct file_request *request) {
   struct file_reply reply;
@@ -96,7 +86,7 @@ static void ask_helper(const struct module_view *view, uint64_t key,
 
 static struct derived_row find(const struct module_view *view, uint64_t address,
                                bool lacks_frame_pointer) {
-  const struct fde_range *fde = cfi_find_function(view->module, address);
+  const struct fde_range *fde = image_find_fde(view->module->image, address);
   struct span gap = fde ? (struct span){fde->start, fde->start + fde->size}
                         : gap_around(view->module->image, address);
   uint64_t block = address - address % DERIVED_BLOCK_BYTES;

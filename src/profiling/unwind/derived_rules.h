@@ -2,7 +2,6 @@
 // for a block at a time, and the module keeps the answers.
 #pragma once
 
-#include "src/profiling/arch/derived_row.h"
 #include "src/profiling/modules/module.h"
 
 // The row for an address of the file, whatever CFI there may be. Its rule is RULE_UNREADABLE_FILE
@@ -13,11 +12,10 @@ struct derived_row derived_rules_find(const struct module_view *view, uint64_t a
 // then.
 struct rule derived_rules_find_from_sp(const struct module_view *view, uint64_t address);
 
-// The rule at an address in a running function of a JIT, or a builtin of V8. The key names the
-// function, until derived_rules_forget is called with it.
+// The rule at an address in a running function of a JIT, or a builtin that runs in such frames. The
+// key names the function, until module_forget_derived is called with it.
 struct rule derived_rules_find_in_jit(const struct module_view *view, uint64_t key, uint64_t start,
                                       uint64_t size, uint64_t address);
-void derived_rules_forget(struct module *module, uint64_t key);
 
 // Gives a module the rules for the code that starts at `first`, which is where a block, an FDE or a
 // gap between FDEs starts. False when out of memory.

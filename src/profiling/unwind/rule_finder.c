@@ -1,46 +1,34 @@
 #include "src/profiling/unwind/rule_finder.h"
 
-#include "src/base/text.h"
+#include "src/profiling/jit/jit_code.h"
 #include "src/profiling/symbols/demangle.h"
 #include "src/profiling/unwind/cfi.h"
 #include "src/profiling/unwind/derived_rules.h"
-#include "src/profiling/unwind/runtime_code.h"
 
 enum {
   MAX_ENTRY_BYTES = 128,     // The code at an entry point, where nothing gives its size.
   MAX_PROLOGUE_BYTES = 512,  // A compiler may put early exits before the prologue.
 };
 
-struct site {
-  const struct module_view *view;
-  const struct image *image;
-  uint64_t pc;
-  bool is_return;
-  uint64_t address;  // In the file's terms, and for a return address inside the call.
-  const struct fde_range *fde;
-  const struct symbol *symbol;
-  uint64_t function_start;  // For code with no symbol. Zero if unknown.
-};
-
-static const char *name_of(const struct site *site) {
-  return (const char *)image_part(site->image, IMAGE_NAMES) + site->symbol->name;
+static void set_symbol(struct code_site *site, const struct symbol *symbol) {
+  site->symbol = symbol;
+  site->name = symbol ? (const char *)image_part(site->image, IMAGE_NAMES) + symbol->name : "";
 }
 
-static void look_up(struct site *site) {
-  site->fde = cfi_find_function(site->view->module, site->address);
-  site->symbol = image_find(site->image, IMAGE_SYMBOLS, site->address);
+static void look_up(struct code_site *site) {
+  site->fde = image_find_fde(site->image, site->address);
+  set_symbol(site, image_find(site->image, IMAGE_SYMBOLS, site->address));
 }
 
-static bool is_at_entry(const struct site *site) {
+static bool is_at_entry(const struct code_site *site) {
   uint64_t entry = site->image->entry;
   // The entry point of the 32-bit vDSO is where system calls are made.
   if (!entry || site->address < entry || site->view->mapping->kind == MAPPING_VDSO) return false;
   if (site->fde) return site->fde->start == entry;
   if (site->symbol && site->symbol->start == entry) return true;
-  if (site->address - entry >= MAX_ENTRY_BYTES || cfi_find_function(site->view->module, entry))
-    return false;
+  if (site->address - entry >= MAX_ENTRY_BYTES || image_find_fde(site->image, entry)) return false;
   // The loader's entry runs on into a label of its own.
-  if (site->symbol) return !strcmp(name_of(site), "_dl_start_user");
+  if (site->symbol) return !strcmp(site->name, "_dl_start_user");
   struct derived_row row = derived_rules_find(site->view, site->address);
   return row.function_start <= entry || !rule_is_derived(row.rule);
 }
@@ -53,28 +41,17 @@ enum prologue rule_finder_scan(const struct module_view *view, uint64_t start, u
              : PROLOGUE_OTHER;
 }
 
-// V8's builtins run in the frames of generated code. One makes the frame of the function that has
-// called it, which until then has none either.
-static struct rule rule_in_builtin(const struct site *site) {
-  const struct symbol *symbol = site->symbol;
-  if (site->is_return) return (struct rule){.kind = RULE_FRAME_POINTER};
-  struct rule rule = derived_rules_find_in_jit(site->view, symbol->start | UINT64_C(1) << 62,
-                                               symbol->start, symbol->size, site->address);
-  if (rule.kind != RULE_FRAME_POINTER && strstr(name_of(site), "BaselineOutOfLinePrologue"))
-    rule.kind = RULE_UNKNOWN_CALLER;
-  return rule;
-}
-
 // Only the code nearby speaks for a frame pointer that comes from the deriver.
 static struct rule as_guess(struct rule rule) {
   if (rule.kind == RULE_FRAME_POINTER) rule.kind = RULE_MAYBE_FRAME_POINTER;
   return rule;
 }
 
-static struct rule rule_without_cfi(const struct site *site) {
+static struct rule rule_without_cfi(struct runtime_reader *readers, const struct code_site *site) {
   struct rule rule = {.kind = RULE_FRAME_POINTER};
   struct code_window code;
-  if (site->symbol && text_starts_with(name_of(site), "Builtins_")) return rule_in_builtin(site);
+  READERS_WITH (reader, readers, find_rule_without_cfi)
+    if (reader->operations->find_rule_without_cfi(site, &rule)) return rule;
   if (!site->is_return && module_read_window(site->view, site->pc, &code) &&
       ((cpu_rule_for_landing(&code, &rule) && rule.kind == RULE_SIGNAL_RETURN) ||
        cpu_rule_for_instruction(&code, &rule))) {
@@ -88,7 +65,7 @@ static struct rule rule_without_cfi(const struct site *site) {
         .kind = RULE_UNKNOWN_LEAF,
         .fp_words = rule.kind == RULE_FRAME_POINTER ? RULE_FP_UNCHANGED : RULE_FP_LOST};
   }
-  if (strstr(name_of(site), ".cold")) return as_guess(rule);  // Its prologue is elsewhere.
+  if (strstr(site->name, ".cold")) return as_guess(rule);  // Its prologue is elsewhere.
   uint64_t start =
       site->pc - (site->address - site->symbol->start) - site->is_return * cpu.call_bytes;
   enum prologue prologue = rule_finder_scan(site->view, start, site->pc);
@@ -101,13 +78,13 @@ static struct rule rule_without_cfi(const struct site *site) {
 }
 
 // A frame whose return address follows no call is at that address itself.
-static void move_to_landing(struct site *site) {
+static void move_to_landing(struct code_site *site) {
   site->address += cpu.call_bytes;
   look_up(site);
 }
 
 // A return address that starts a function may have been planted there, and follows no call.
-static bool find_landing(struct site *site, struct rule *rule) {
+static bool find_landing(struct code_site *site, struct rule *rule) {
   uint64_t landing = site->address + cpu.call_bytes;
   struct code_window code;
   if (!site->is_return || (site->fde && landing - site->fde->start < site->fde->size) ||
@@ -121,7 +98,7 @@ static bool find_landing(struct site *site, struct rule *rule) {
 // Faulty CFI can lead to a pointer to code, from which the walk would find its way back to the
 // root. Reading code is slow, so it is read only where the stack is not aligned as the ABI asks of
 // a call.
-static bool is_false_return(const struct site *site, struct rule rule) {
+static bool is_false_return(const struct code_site *site, struct rule rule) {
   struct code_window code;
   int64_t distance;
   return site->is_return && rule.kind == RULE_FROM_SP && rule.base_offset % 16 &&
@@ -129,32 +106,17 @@ static bool is_false_return(const struct site *site, struct rule rule) {
          cpu_call_before(&code, &distance) == CALL_NONE;
 }
 
-// A symbol table adds a suffix to the names of Go's assembly, which Go's own table does not.
-static bool is_go_function(const struct site *site, const char *name) {
-  if (!site->symbol || !text_starts_with(name_of(site), name)) return false;
-  const char *rest = name_of(site) + strlen(name);
-  return !*rest || !strcmp(rest, ".abi0");
-}
-
-static struct rule rule_for_go(const struct site *site, const struct go_row *row) {
-  if (!row->is_root) return cpu_rule_after_pushing(row->pushed_bytes, false);
-  bool has_switched = site->is_return && is_go_function(site, "runtime.systemstack");
-  return (struct rule){.kind = has_switched ? RULE_GO_SYSTEM_STACK : RULE_ROOT};
-}
-
-bool rule_finder_find_go(const struct module_view *view, uint64_t pc, const char *name,
-                         struct rule *rule) {
-  struct site site = {view, view->module->image, .pc = pc};
-  if (!module_address_of(view->module, module_offset_of(view, pc), &site.address)) return false;
-  site.symbol = image_find(site.image, IMAGE_SYMBOLS, site.address);
-  const struct go_row *row = image_find(site.image, IMAGE_GO_ROWS, site.address);
-  if (row) *rule = rule_for_go(&site, row);
-  return row && is_go_function(&site, name);
+static struct rule rule_from_frame_size(const struct code_site *site,
+                                        const struct frame_size *row) {
+  if (row->kind == FRAME_SIZE_PLAIN || row->kind == FRAME_SIZE_PARKED)
+    return cpu_rule_after_pushing(row->pushed_bytes, false);
+  bool has_switched = site->is_return && row->kind == FRAME_SIZE_SWITCHING;
+  return (struct rule){.kind = has_switched ? RULE_PARKED_CALLERS : RULE_ROOT};
 }
 
 // For a running function whose CFI may be true only of its body. There the CFI stays, since its
 // step is faster and knows all registers.
-static struct rule correct_by_instructions(const struct site *site, struct rule told) {
+static struct rule correct_by_instructions(const struct code_site *site, struct rule told) {
   struct rule derived = derived_rules_find(site->view, site->address).rule;
   if (derived.kind == RULE_UNREADABLE_FILE) return derived;
   if (!rule_is_derived(derived)) return (struct rule){.kind = RULE_NO_DATA};
@@ -166,12 +128,12 @@ static struct rule correct_by_instructions(const struct site *site, struct rule 
   return is_in_body || has_same_base ? told : derived;
 }
 
-static struct rule rule_at(struct site *site) {
+static struct rule rule_at(struct runtime_reader *readers, struct code_site *site) {
   struct rule rule = {.kind = RULE_ROOT};
-  const struct go_row *row = image_find(site->image, IMAGE_GO_ROWS, site->address);
-  if (row) return rule_for_go(site, row);
+  const struct frame_size *row = image_find(site->image, IMAGE_FRAME_SIZES, site->address);
+  if (row) return rule_from_frame_size(site, row);
   if (is_at_entry(site) || find_landing(site, &rule)) return rule;
-  if (!site->fde) return rule_without_cfi(site);
+  if (!site->fde) return rule_without_cfi(readers, site);
   rule = cfi_rule(site->view->module, site->address);
   if (cpu.return_slot != REGISTER_PC && !site->is_return && rule.kind != RULE_ROOT &&
       cfi_lacks_epilogues(site->view->module, site->fde))
@@ -186,7 +148,7 @@ static struct rule rule_at(struct site *site) {
 
 // Assembly often gives its symbols no size, as musl does for memcpy. The function that its
 // instructions show to start at such a symbol gets the name.
-static void find_function_start(struct site *site) {
+static void find_function_start(struct code_site *site) {
   site->function_start =
       site->fde ? site->fde->start : derived_rules_find(site->view, site->address).function_start;
   const struct symbol *symbols = image_part(site->image, IMAGE_SYMBOLS);
@@ -194,20 +156,21 @@ static void find_function_start(struct site *site) {
   size_t before = ranges_count_up_to(symbols, count, site->address);
   if (before && !symbols[before - 1].size && site->function_start &&
       symbols[before - 1].start == site->function_start)
-    site->symbol = &symbols[before - 1];
+    set_symbol(site, &symbols[before - 1]);
 }
 
-static uint32_t locate(const struct site *site) {
+static uint32_t locate(struct runtime_reader *readers, const struct code_site *site) {
   struct module *module = site->view->module;
   struct module_context *context = site->view->context;
   struct location_definition location = {.module = module->id, .address = site->address};
-  if (site->image && site->image->runtime.kind)
-    location.role = runtime_code_role(site->view, site->address, site->symbol ? name_of(site) : "");
+  const struct runtime_reader *reader =
+      site->image ? runtime_reader_find(readers, site->image->runtime.runtime) : NULL;
+  if (reader && reader->operations->find_role) location.role = reader->operations->find_role(site);
   if (site->image && site->symbol) {
     location.name = hash_map_get_id(&module->names, site->symbol->start);
     if (!location.name) {
       uint32_t name =
-          definitions_add_name(&context->definitions, demangle(name_of(site), &context->scratch));
+          definitions_add_name(&context->definitions, demangle(site->name, &context->scratch));
       location.name =
           definitions_keep_id(&context->definitions, &module->names, site->symbol->start, name);
     }
@@ -217,21 +180,42 @@ static uint32_t locate(const struct site *site) {
   return definitions_add_location(&context->definitions, location);
 }
 
-struct rule rule_finder_add(const struct module_view *view, uint64_t pc, bool is_return) {
+static struct rule rule_in_jit(struct runtime_reader *readers, const struct module_view *view,
+                               struct jit_frame frame, uint64_t pc, bool is_return) {
+  const struct named_range *function = frame.function;
+  struct rule rule = {.kind = RULE_FRAME_POINTER};
+  READERS_WITH (reader, function ? readers : NULL, find_rule_in_jit)
+    if (reader->operations->find_rule_in_jit(function, pc, &rule)) return rule;
+  if (is_return || !view->context->uses_runtimes) return rule;
+  if (!function) return (struct rule){.kind = RULE_MAYBE_FRAMELESS};
+  struct module_view owner = {view->context, frame.module, .space = view->space};
+  return derived_rules_find_in_jit(&owner, (uintptr_t)function, function->start, function->size,
+                                   pc);
+}
+
+struct rule rule_finder_find(struct runtime_reader *readers, const struct module_view *view,
+                             uint64_t pc, bool is_return) {
   struct module *module = view->module;
+  if (module->jit) {
+    struct jit_frame frame = jit_code_find(view, pc - (is_return ? cpu.call_bytes : 0));
+    struct rule rule = rule_in_jit(readers, view, frame, pc, is_return);
+    rule.location = frame.location;
+    return rule;
+  }
   if (!rule_cache_reserve(&module->rules)) return (struct rule){0};
   uint64_t offset = module_offset_of(view, pc);
-  struct site site = {view, module->image, pc, is_return,
-                      .address = offset - is_return * cpu.call_bytes};
+  struct code_site site = {
+      view,      module->image, pc, is_return, .address = offset - is_return * cpu.call_bytes,
+      .name = ""};
   struct rule rule = {.kind = module->image ? RULE_NO_DATA : RULE_UNREADABLE_FILE};
   if (module_address_of(module, site.address, &site.address)) {
     look_up(&site);
-    rule = rule_at(&site);
-    site.symbol = image_find(site.image, IMAGE_STUBS, site.address) ?: site.symbol;
+    rule = rule_at(readers, &site);
+    set_symbol(&site, image_find(site.image, IMAGE_STUBS, site.address) ?: site.symbol);
     if (!site.symbol) find_function_start(&site);
   }
   rule.key = rule_key(offset, is_return);
-  rule.location = locate(&site);
+  rule.location = locate(readers, &site);
   if (rule.location) {
     *rule_cache_slot(&module->rules, rule.key) = rule;
     module->rules.count++;

@@ -5,23 +5,35 @@
 
 #include "src/base/buffer.h"
 #include "src/base/vector.h"
-#include "src/profiling/runtimes/python/layout.h"
+#include "src/profiling/unwind/runtime_data.h"
 
-// A source of samples needs this to copy a process's Python frames.
-struct found_python {
+// A source of samples needs this to copy a process's frames.
+struct found_runtime {
   pid_t pid;
   uint64_t vdso;  // Its address is the same in all forks of the process, and changes at an exec.
-  uint64_t file;  // The hash of the interpreter's identity.
-  struct python_build build;  // Placed.
-  bool was_sampled;           // Whether a sample has come without its frames.
+  uint64_t file;  // The hash of the identity of the runtime's file.
+  struct runtime_layout layout;  // With the process's addresses.
+  bool was_sampled;              // Whether a sample has come without its frames.
 };
 
-// They come back with a batch.
+// Findings come back with a batch.
 struct runtime_findings {
-  VECTOR(struct found_python) pythons;
+  VECTOR(struct found_runtime) found;
   struct buffer notes;  // Terminated strings. A later batch may repeat one.
-  bool wants_haste;  // Whether samples should come soon, while what they refer to is still there.
+  // Whether samples should be read soon, while the code that they refer to is still there.
+  bool needs_prompt_read;
 };
+
+static inline void runtime_findings_add(struct runtime_findings *findings,
+                                        struct found_runtime found) {
+  VECTOR_EACH (known, &findings->found) {
+    if (known->pid != found.pid || memcmp(&known->layout, &found.layout, sizeof found.layout) != 0)
+      continue;
+    known->was_sampled |= found.was_sampled;
+    return;
+  }
+  (void)VECTOR_PUSH(&findings->found, found);
+}
 
 static inline void runtime_findings_add_note(struct runtime_findings *findings, const char *note) {
   const struct buffer *notes = &findings->notes;

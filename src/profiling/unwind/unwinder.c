@@ -7,12 +7,24 @@
 
 bool unwinder_init(struct unwinder *unwinder) {
   *unwinder = (struct unwinder){.cache.budget_bytes = MODULE_BUDGET_BYTES,
+                                .cache.context.jit_operations = &jit_code_operations,
                                 .libunwind = general_step_create_space(),
                                 .frames = calloc(MAX_USER_FRAMES, sizeof *unwinder->frames)};
   return unwinder->libunwind && unwinder->frames;
 }
 
-void unwinder_clear(struct unwinder *unwinder) {
+bool unwinder_add_reader(struct unwinder *unwinder, uint32_t runtime,
+                         const struct reader_operations *operations) {
+  struct runtime_reader *reader = calloc(1, operations->bytes);
+  if (!reader) return false;
+  *reader =
+      (struct runtime_reader){operations, runtime, &unwinder->cache, .next = unwinder->readers};
+  unwinder->readers = reader;
+  return true;
+}
+
+void unwinder_clear(struct unwinder *unwinder, bool is_all) {
+  READERS_WITH (reader, unwinder->readers, clear) reader->operations->clear(reader, is_all);
   definitions_retire(&unwinder->cache.context.definitions, unwinder->unknown_caller);
   unwinder->unknown_caller = 0;
   kernel_names_clear(&unwinder->kernel, &unwinder->cache.context);
@@ -20,8 +32,11 @@ void unwinder_clear(struct unwinder *unwinder) {
 }
 
 void unwinder_deinit(struct unwinder *unwinder) {
-  if (unwinder->runtimes) unwinder->runtimes->operations->destroy(unwinder->runtimes);
-  unwinder_clear(unwinder);
+  unwinder_clear(unwinder, true);
+  for (struct runtime_reader *next; unwinder->readers; unwinder->readers = next) {
+    next = unwinder->readers->next;
+    free(unwinder->readers);
+  }
   definition_writer_deinit(&unwinder->cache.context.definitions);
   free(unwinder->frames);
   if (unwinder->libunwind) unw_destroy_addr_space(unwinder->libunwind);
@@ -35,6 +50,12 @@ void unwinder_begin_batch(struct unwinder *unwinder, struct buffer *definitions,
   context->symbol_folders = symbol_folders;
   module_cache_sweep(&unwinder->cache);
   definitions_begin(&context->definitions, definitions);
+}
+
+static enum runtime_step offer_step(struct walk *walk) {
+  enum runtime_step step = STEP_NOT_OURS;
+  READERS_WITH (reader, walk->steppers, step) step = step ?: reader->operations->step(reader, walk);
+  return step;
 }
 
 // Adds the frame at an address to the result, and gives its rule.
@@ -51,15 +72,12 @@ static inline __attribute__((always_inline)) bool add_frame(struct walk *walk, u
   *rule =
       *rule_cache_slot(&view->module->rules, rule_key(module_offset_of(view, pc), walk->is_return));
   if (UNLIKELY(!rule->kind)) {
-    enum runtime_step step = view->module->jit && walk->runtimes
-                                 ? walk->runtimes->operations->step(walk->runtimes, walk, result)
-                                 : STEP_NOT_OURS;
+    enum runtime_step step = view->module->jit ? offer_step(walk) : STEP_NOT_OURS;
     *rule = (struct rule){.kind = RULE_STEPPED};
     if (step) return step == STEP_TAKEN;
     const struct buffer *definitions = view->context->definitions.out;
     size_t old_bytes = definitions->size;
-    *rule = view->module->jit ? jit_code_rule(view, pc, walk->is_return)
-                              : rule_finder_add(view, pc, walk->is_return);
+    *rule = rule_finder_find(walk->unwinder->readers, view, pc, walk->is_return);
     if (!rule->location) return walk_stop(walk, STACK_OUT_OF_MEMORY);
     if (definitions->size != old_bytes && !walk_has_time(walk)) return false;
   }
@@ -99,8 +117,8 @@ static bool is_in_exec(struct walk *walk, const struct unwound *result) {
 }
 
 static void walk_once(struct unwinder *unwinder, const struct stack_sample *sample,
-                      struct runtimes *runtimes, struct unwound *result) {
-  struct walk walk = {unwinder, .sample = sample, .runtimes = runtimes};
+                      struct runtime_reader *steppers, struct unwound *result) {
+  struct walk walk = {unwinder, .sample = sample, .steppers = steppers};
   run(&walk, result);
   if (UNLIKELY(walk.lacked_register)) {
     walk.keeps_all_registers = true;
@@ -117,9 +135,13 @@ static void walk_once(struct unwinder *unwinder, const struct stack_sample *samp
 
 void unwinder_walk(struct unwinder *unwinder, const struct stack_sample *sample,
                    struct unwound *result) {
-  struct runtimes *runtimes = unwinder->cache.context.uses_runtimes ? unwinder->runtimes : NULL;
-  do walk_once(unwinder, sample, runtimes, result);
-  while (runtimes && !runtimes->operations->confirm(runtimes));
+  struct runtime_reader *steppers =
+      unwinder->cache.context.uses_runtimes ? unwinder->readers : NULL;
+  for (bool is_confirmed = false; !is_confirmed;) {
+    walk_once(unwinder, sample, steppers, result);
+    is_confirmed = true;
+    READERS_WITH (reader, steppers, confirm) is_confirmed &= reader->operations->confirm(reader);
+  }
 }
 
 // The ABI asks the outermost frame to clear the frame pointer, but code that keeps none may clear

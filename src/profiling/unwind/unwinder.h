@@ -6,7 +6,7 @@
 #include "src/profiling/modules/kernel_names.h"
 #include "src/profiling/modules/module_cache.h"
 #include "src/profiling/unwind/general_step.h"
-#include "src/profiling/unwind/runtimes.h"
+#include "src/profiling/unwind/runtime_reader.h"
 
 // As many as fit in the default allowance for a copy, at 16 bytes each.
 enum { MAX_USER_FRAMES = 64 * 1024 };
@@ -40,20 +40,24 @@ struct unwinder {
   struct kernel_names kernel;
   unw_addr_space_t libunwind;
   struct unwound_frame *frames;  // Room for the result of one walk.
-  struct runtimes *runtimes;     // The caller may set this, and the unwinder then owns it.
-  uint32_t unknown_caller;       // The location of that marker, or zero until it is needed.
-  uint64_t runtime_address;      // In the last walk, that of a frame in CPython or V8, or zero.
+  struct runtime_reader *readers;
+  uint32_t unknown_caller;   // The location of that marker, or zero until it is needed.
+  uint64_t runtime_address;  // In the last walk, that of a frame for a `note_sample`, or zero.
 };
 
 bool unwinder_init(struct unwinder *unwinder);
 void unwinder_deinit(struct unwinder *unwinder);
 
+// False when out of memory.
+bool unwinder_add_reader(struct unwinder *unwinder, uint32_t runtime,
+                         const struct reader_operations *operations);
+
 // Starts a series of samples, all taken before this call. What their locations mean is appended to
 // `definitions`.
 void unwinder_begin_batch(struct unwinder *unwinder, struct buffer *definitions,
                           const char *symbol_folders);
-// Drops every cache but those of the runtimes. Their ids end with the next batch.
-void unwinder_clear(struct unwinder *unwinder);
+// Drops the caches, whose ids end with the next batch. `is_all` is as for a runtime's reader.
+void unwinder_clear(struct unwinder *unwinder, bool is_all);
 
 void unwinder_walk(struct unwinder *unwinder, const struct stack_sample *sample,
                    struct unwound *result);

@@ -1,7 +1,7 @@
 #include "src/profiling/unwind/walk.h"
 
 #include "src/base/clock.h"
-#include "src/profiling/modules/moved_code.h"
+#include "src/profiling/jit/moved_code.h"
 #include "src/profiling/modules/source_function.h"
 #include "src/profiling/unwind/cfi.h"
 #include "src/profiling/unwind/derived_rules.h"
@@ -24,8 +24,11 @@ bool walk_enter(struct walk *walk, uint64_t pc) {
   if (UNLIKELY(view->module && !view->module->image))
     moved_code_enter(&walk->unwinder->cache, view, pc);
   const struct image *image = view->module ? view->module->image : NULL;
-  if (UNLIKELY(image && image->runtime.kind) && image->runtime.kind != RUNTIME_HOTSPOT)
-    walk->unwinder->runtime_address = pc;
+  if (UNLIKELY(image && image->runtime.runtime)) {
+    const struct runtime_reader *reader =
+        runtime_reader_find(walk->unwinder->readers, image->runtime.runtime);
+    if (reader && reader->operations->note_sample) walk->unwinder->runtime_address = pc;
+  }
   return view->module || walk_stop(walk, STACK_OUT_OF_MEMORY);
 }
 
@@ -256,7 +259,7 @@ static bool step_leaf(struct walk *walk, struct rule rule) {
                                             : walk_stop(walk, STACK_NO_UNWIND_DATA);
 }
 
-// V8 jumps to some of its builtins with a frame made, and then they have no return address.
+// A JIT's code may jump to a function with a frame made, which then has no return address.
 static bool step_frameless(struct walk *walk, struct rule rule) {
   struct walk callee = *walk;
   rule.kind = rule.return_offset ? RULE_FROM_SP : RULE_LINK_REGISTER;
@@ -282,7 +285,7 @@ static bool find_address(const struct walk *walk, uint64_t *address) {
 }
 
 static bool has_cfi(const struct walk *walk, uint64_t *address) {
-  return find_address(walk, address) && cfi_find_function(walk->view.module, *address);
+  return find_address(walk, address) && image_find_fde(walk->view.module->image, *address);
 }
 
 static bool step_general(struct walk *walk, struct rule rule) {
@@ -315,15 +318,18 @@ static bool step_signal_return(struct walk *walk, struct rule rule) {
   return true;
 }
 
-// Go has parked the goroutine as if it were in a function of this name, called where the true call
-// to systemstack is. With any other pc, it has moved on or was never this frame's caller.
-static bool step_to_goroutine(struct walk *walk) {
+// A stack that stands anywhere but in FRAME_SIZE_PARKED has moved on, or never held the callers.
+static bool step_to_parked_stack(struct walk *walk) {
   const struct scattered_stack *stack = walk->sample->stack.scattered;
-  struct rule rule;
-  if (!stack || !stack->goroutine_pc || !walk_enter(walk, stack->goroutine_pc) ||
-      !rule_finder_find_go(&walk->view, stack->goroutine_pc, "runtime.systemstack_switch", &rule) ||
-      rule.kind != RULE_FROM_SP)
+  uint64_t address;
+  if (!stack || !stack->parked_pc || !walk_enter(walk, stack->parked_pc) ||
+      !module_address_of(walk->view.module, module_offset_of(&walk->view, stack->parked_pc),
+                         &address))
     return walk_stop(walk, STACK_WHOLE);
+  const struct frame_size *row = image_find(walk->view.module->image, IMAGE_FRAME_SIZES, address);
+  if (!row || row->kind != FRAME_SIZE_PARKED) return walk_stop(walk, STACK_WHOLE);
+  struct rule rule = cpu_rule_after_pushing(row->pushed_bytes, false);
+  if (rule.kind != RULE_FROM_SP) return walk_stop(walk, STACK_WHOLE);
   walk->registers = (struct registers){0};
   registers_set(&walk->registers, REGISTER_SP, stack->ranges[1].start);
   return step_simple(walk, rule);
@@ -341,8 +347,8 @@ bool walk_step(struct walk *walk, struct rule rule) {
       return walk_stop(walk, STACK_WHOLE);
     case RULE_STEPPED:
       return true;
-    case RULE_GO_SYSTEM_STACK:
-      return step_to_goroutine(walk);
+    case RULE_PARKED_CALLERS:
+      return step_to_parked_stack(walk);
     case RULE_DERIVED_FROM_SP:
     case RULE_DERIVED_FROM_FP:
     case RULE_DERIVED_LINK_REGISTER:

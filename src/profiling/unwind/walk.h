@@ -8,8 +8,8 @@ struct walk {
   struct unwinder *unwinder;
   const struct stack_sample *sample;
   struct unwound *result;
-  struct runtimes *runtimes;  // Null unless they may take steps.
-  struct module_view view;    // Of the present frame.
+  struct runtime_reader *steppers;  // The unwinder's readers, if they may take steps.
+  struct module_view view;          // Of the present frame.
   struct registers registers;
   bool is_return;  // Whether the frame is in a call, and was not interrupted.
   // The fast path keeps three registers and trusts CFI. A walk that fails is repeated with these.

@@ -11,6 +11,7 @@
 #include "src/profiling/capture/bpf/verdicts.h"
 #include "src/profiling/capture/perf/cpu_choice.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
+#include "src/profiling/runtimes/list.h"
 
 #define FIRST_PID_NAMESPACE 0xeffffffcu  // The kernel gives it this inode.
 
@@ -168,8 +169,9 @@ static void take_sample(struct stack_copier *base, struct cpu_events *events,
     report_losses(copier, events);
     hand_over_dropped(copier, cpu, events, sample);
     sample->stack = scattered_stack_as_copy((const struct scattered_stack *)receipt->stack.data);
-    sample->python_chain = cursor_over(receipt->python_chain.data, receipt->python_chain.size);
-    sample->may_have_python = true;
+    sample->runtime_copy = (struct runtime_copy){RUNTIME_ID(python), receipt->python_chain.size,
+                                                 receipt->python_chain.data};
+    sample->copies_runtimes = true;
     // The unwinder may be slow, and the program must not wait for it.
     if (lent_blocks(copier) <= spare_blocks(copier) / 2)
       sample->loans = (struct loan_list){receipt->loans.items, receipt->loans.count};
@@ -283,20 +285,21 @@ static void adapt_copy_size(struct stack_copier *base, pid_t pid, uint32_t bytes
 
 // A process that loses its slot to a newer one is found again by its next sample. The program may
 // meet a slot that is being changed. It then finds no frames, or frames that it takes for broken.
-static void learn_python(struct stack_copier *base, const struct found_python *found) {
+static void learn_python(struct stack_copier *base, const struct found_runtime *found) {
+  struct python_build build = python_build_of(&found->layout);
   struct shared_state *shared = ((struct bpf_copier *)base)->sampler.shared;
   struct python_slot *set = shared->pythons[python_set_of(found->vdso)];
   for (const struct python_slot *slot = set; slot < set + PYTHON_WAYS; slot++) {
     if (slot->vdso_plus_one == found->vdso + 1 &&
         // NOLINTNEXTLINE(*-memory-comparison,cert-*): other padding costs only a slot.
-        !memcmp(&slot->build, &found->build, sizeof slot->build))
+        !memcmp(&slot->build, &build, sizeof slot->build))
       return;
   }
   struct python_slot *slot = &set[shared->python_count++ % PYTHON_WAYS];
   for (struct python_slot *other = set; other < set + PYTHON_WAYS; other++)
     if (!other->vdso_plus_one) slot = other;
   __atomic_store_n(&slot->vdso_plus_one, 0, __ATOMIC_SEQ_CST);
-  slot->build = found->build;
+  slot->build = build;
   __atomic_store_n(&slot->vdso_plus_one, found->vdso + 1, __ATOMIC_RELEASE);
 }
 

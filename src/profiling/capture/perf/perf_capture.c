@@ -246,7 +246,7 @@ static void on_prompt_read(uv_timer_t *timer) {
 
 static void learn_runtimes(struct capture *capture, const struct runtime_findings *findings) {
   struct perf_capture *perf = (struct perf_capture *)capture;
-  VECTOR_EACH (found, &findings->pythons) {
+  VECTOR_EACH (found, &findings->found) {
     EACH_READER(reader, perf) {
       struct stack_copier *copier = reader->events.copier;
       if (copier) copier->operations->learn_python(copier, found);
@@ -256,7 +256,7 @@ static void learn_runtimes(struct capture *capture, const struct runtime_finding
                          "stacks have no Python frames, since perf's copy does not reach them; use "
                          "the capture by BPF, which needs root, or the capture by stopping");
   }
-  if (!findings->wants_haste) return;
+  if (!findings->needs_prompt_read) return;
   perf->prompt_reads_until_ms = uv_now(perf->prompt_read->loop) + PROMPT_READS_LAST_MS;
   if (!uv_is_active((uv_handle_t *)perf->prompt_read))
     uv_timer_start(perf->prompt_read, on_prompt_read, PROMPT_READ_MS, PROMPT_READ_MS);

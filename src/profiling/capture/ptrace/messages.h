@@ -4,7 +4,7 @@
 #include "src/profiling/arch/stack.h"
 #include "src/profiling/process/proc_text.h"
 #include "src/profiling/process/wait_estimate.h"
-#include "src/profiling/runtimes/python/layout.h"
+#include "src/profiling/unwind/runtime_data.h"
 
 // The only argument of a tracer that is no command's parent. Its socket is its standard input.
 #define TRACER_ARGUMENT "--tracer"
@@ -24,7 +24,7 @@ enum order_kind {
   ORDER_SETTINGS,  // It comes first.
   ORDER_TARGET,
   ORDER_BEGIN,
-  ORDER_PYTHON,
+  ORDER_RUNTIME,
   ORDER_FLUSH,  // It is answered with a REPORT_FLUSHED.
   ORDER_END,
 };
@@ -33,8 +33,8 @@ struct tracer_order {
   enum order_kind kind;
   pid_t pid;
   struct tracer_settings settings;
-  uint64_t vdso;  // The processes that have it there run this Python.
-  struct python_build python;
+  uint64_t vdso;  // The processes that have it there have this layout.
+  struct runtime_layout layout;
 };
 
 enum report_kind {
@@ -43,7 +43,7 @@ enum report_kind {
   REPORT_RENAMED,
   REPORT_MAPPED,  // The text is the path.
   REPORT_EXITED,
-  REPORT_SAMPLE,  // The text is the stack, and then the Python chain.
+  REPORT_SAMPLE,  // The text is the stack, and then a runtime's copy.
   REPORT_RESUMED,
   REPORT_LOST,  // Periods, for which we were not read in time.
   REPORT_NOTE,
@@ -56,7 +56,8 @@ struct reported_sample {
   uint32_t cpu;
   uint32_t running_periods;  // How many periods of CPU time it stands for.
   uint32_t stack_bytes;
-  uint64_t queued_ns;        // And how much waiting for a CPU.
+  uint32_t runtime;          // Whose copy follows the stack.
+  uint64_t queued_ns;        // How much waiting for a CPU it stands for.
   uint64_t earlier_wait_ns;  // Waiting that has no sample yet, and that this one stands for.
   bool begins_wait;
   bool is_in_call;

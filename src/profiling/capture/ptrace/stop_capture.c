@@ -108,9 +108,9 @@ static void take_sample(struct stop_capture *stop, const struct tracer_report *r
                           .counts = &stop->cpu_time_ns.items[cpu_number],
                           .registers = taken->registers,
                           {text, taken->registers.values[REGISTER_SP], .size = taken->stack_bytes},
-                          .python_chain = cursor_over(text + taken->stack_bytes,
-                                                      report->text_bytes - taken->stack_bytes),
-                          .may_have_python = true,
+                          .runtime_copy = {taken->runtime, report->text_bytes - taken->stack_bytes,
+                                           text + taken->stack_bytes},
+                          .copies_runtimes = true,
                           .is_copy_full = taken->is_copy_full,
                           .is_32_bit = taken->is_32_bit,
                           .why_no_stack = taken->why_no_stack};
@@ -221,9 +221,9 @@ static bool look_ahead(struct capture *capture, pid_t pid, struct address_space 
 
 static void learn_runtimes(struct capture *capture, const struct runtime_findings *findings) {
   struct stop_capture *stop = (struct stop_capture *)capture;
-  VECTOR_EACH (found, &findings->pythons)
-    order(stop, (struct tracer_order){ORDER_PYTHON, .vdso = found->vdso, found->build});
-  if (findings->wants_haste) stop->haste_until_ms = uv_now(stop->tick->loop) + HASTE_LASTS_MS;
+  VECTOR_EACH (found, &findings->found)
+    order(stop, (struct tracer_order){ORDER_RUNTIME, .vdso = found->vdso, found->layout});
+  if (findings->needs_prompt_read) stop->haste_until_ms = uv_now(stop->tick->loop) + HASTE_LASTS_MS;
 }
 
 static void end_sampling(struct capture *capture) {

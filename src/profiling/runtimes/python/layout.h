@@ -2,7 +2,7 @@
 // The BPF program and the heap library use this too.
 #pragma once
 
-#include <linux/types.h>
+#include "src/profiling/unwind/runtime_data.h"
 
 // From this version, a frame's place on the machine's stack is known. See chain.h.
 enum { PYTHON_FIRST_WITH_ANCHORS = 11 };
@@ -40,5 +40,15 @@ static inline struct python_build python_build_place(struct python_build build, 
   build.runtime += bias;
   build.code_type += build.code_type ? bias : 0;
   build.loop += build.loop ? bias : 0;
+  return build;
+}
+
+#define PYTHON_FILE_GLOB "?(lib)python*"
+
+_Static_assert(sizeof(struct python_build) <= RUNTIME_LAYOUT_BYTES, "a layout holds a build");
+
+static inline struct python_build python_build_of(const struct runtime_layout *layout) {
+  struct python_build build;
+  __builtin_memcpy(&build, layout->words, sizeof build);
   return build;
 }

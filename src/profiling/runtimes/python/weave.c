@@ -1,5 +1,7 @@
 #include "src/profiling/runtimes/python/weave.h"
 
+#include "src/profiling/runtimes/python/layout.h"
+
 enum {
   // While the loop links or unlinks its frame, it is this near to the innermost.
   LINKING_DEPTH = 2,

@@ -3,21 +3,19 @@
 #include <sys/syscall.h>
 
 #include "src/profiling/capture/ptrace/trace_access.h"
-#include "src/profiling/runtimes/python/remote_walk.h"
 
 #define DEFAULT_STACK_BYTES MIB
 #define UNKNOWN_STACK_BYTES (64 * KIB)  // For one whose end we cannot find, such as a fiber's.
 #define MAX_STACK_SIZE (128 * MIB)
 enum { MAX_REFUSAL_NOTES = 16 };
 
-struct python_copier {
-  struct python_remote_walk remote;
-  int memory;
-  uint64_t undone_copies;
+struct traced_memory {
+  struct still_thread thread;
+  int fd;
 };
 
 static bool fetch(struct remote_memory *memory, uint64_t address, uint8_t *page) {
-  int fd = CONTAINER_OF(memory, struct python_copier, remote.memory)->memory;
+  int fd = CONTAINER_OF(memory, struct traced_memory, thread.memory)->fd;
   return pread(fd, page, REMOTE_PAGE_BYTES, (off_t)address) == REMOTE_PAGE_BYTES;
 }
 
@@ -28,24 +26,20 @@ static uint64_t find_thread_block(const struct traced_thread *thread) {
   return address;
 }
 
-static void append_python_chain(struct tracer *tracer, const struct traced_thread *thread,
-                                const struct registers *registers, uint64_t thread_pointer) {
-  const struct traced_process *process = thread->process;
-  const struct python_build *build = hash_map_get(&tracer->pythons, process->vdso);
-  if (!build || !(tracer->python = tracer->python ?: calloc(1, sizeof *tracer->python))) return;
-  struct python_copier *copier = tracer->python;
-  struct python_walk *walk = &copier->remote.walk;
-  copier->remote.memory.fetch = fetch;
-  copier->memory = process->memory;
-  walk->build = *build;
-  walk->thread_pointer = thread_pointer;
-  walk->pc = registers->values[REGISTER_PC];
-  walk->sp = registers->values[REGISTER_SP];
-  walk->seed = process->serial;
-  walk->epoch = (tracer->now_ns >> PYTHON_EPOCH_SHIFT) + copier->undone_copies;
-  python_remote_walk_run(&copier->remote);
-  remote_memory_forget(&copier->remote.memory);
-  buffer_append(&tracer->scratch, walk->chain, walk->chain_bytes);
+static void append_runtime_copy(struct tracer *tracer, const struct traced_process *process,
+                                struct reported_sample *sample, uint64_t thread_pointer) {
+  const uint64_t *values = sample->registers.values;
+  struct traced_memory memory = {{{.fetch = fetch},
+                                  thread_pointer,
+                                  values[REGISTER_PC],
+                                  values[REGISTER_SP],
+                                  process->serial,
+                                  tracer->now_ns,
+                                  tracer->undone_copies},
+                                 process->memory};
+  struct runtime_copy copy = runtime_copier_copy(&tracer->copier, process->vdso, &memory.thread);
+  sample->runtime = copy.runtime;
+  buffer_append(&tracer->scratch, copy.bytes, copy.size);
 }
 
 // The main thread's frames end at its first stack pointer, and another's at the block that the C
@@ -86,7 +80,7 @@ void copying_report(struct tracer *tracer, const struct traced_thread *thread,
     sample.is_copy_full = bytes == (ssize_t)wanted && wanted != whole;
     text->size = sample.stack_bytes = MAX(bytes, 0) & ~3;
     if (!sample.is_32_bit) text->size = sample.stack_bytes &= ~7u;
-    if (!sample.is_32_bit) append_python_chain(tracer, thread, &sample.registers, thread_pointer);
+    if (!sample.is_32_bit) append_runtime_copy(tracer, thread->process, &sample, thread_pointer);
   }
   tracer_report(tracer,
                 (struct tracer_report){REPORT_SAMPLE, text->size, .pid = thread->process->pid,
@@ -97,5 +91,5 @@ void copying_report(struct tracer *tracer, const struct traced_thread *thread,
 // The code that they described must be described again.
 void copying_undo(struct tracer *tracer, size_t offset) {
   tracer->reports.size = offset;
-  if (tracer->python) tracer->python->undone_copies++;
+  tracer->undone_copies++;
 }

@@ -1,4 +1,4 @@
-// Copies the stack and the Python frames of a thread that stands still, into a report.
+// Copies the stack and a runtime's frames of a thread that stands still, into a report.
 #pragma once
 
 #include "src/profiling/capture/ptrace/tracer/state.h"

@@ -9,6 +9,7 @@
 #include "src/base/vector.h"
 #include "src/profiling/capture/ptrace/messages.h"
 #include "src/profiling/capture/ptrace/tracer/machine.h"
+#include "src/profiling/runtimes/copier.h"
 
 // A thread or a process that has not run for so long gets less of our attention.
 #define IDLE_AFTER_NS (200 * NS_PER_MS)
@@ -184,8 +185,8 @@ struct tracer {
   struct hash_map cut_calls, second_execs;  // By thread.
   size_t awaited_count, followed_count;
   struct hash_map refused_names;  // The hashes of those that have had their note.
-  struct hash_map pythons;        // Builds, by the address of the vDSO.
-  struct python_copier *python;
+  struct runtime_copier copier;
+  uint64_t undone_copies;
 
   struct buffer reports;  // Not yet sent.
   bool is_urgent;  // Whether they hold a change, which is best known while its process lives.

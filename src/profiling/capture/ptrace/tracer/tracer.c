@@ -57,10 +57,8 @@ static void obey(struct run *run, const struct tracer_order *order) {
     run->is_sampling = true;
     run->next_tick_ns = tracer->now_ns = now_ns(run);
     weights_begin(tracer);
-  } else if (order->kind == ORDER_PYTHON) {
-    enum { MAX_PYTHONS = 16384 };
-    if (tracer->pythons.count == MAX_PYTHONS) hash_map_free_all(&tracer->pythons);
-    hash_map_put_copy(&tracer->pythons, order->vdso, &order->python, sizeof order->python);
+  } else if (order->kind == ORDER_RUNTIME) {
+    runtime_copier_add(&tracer->copier, order->vdso, &order->layout);
   } else if (order->kind == ORDER_FLUSH) {
     tracer_report(tracer, (struct tracer_report){.kind = REPORT_FLUSHED}, NULL);
   } else {

@@ -1,9 +1,8 @@
-#include "src/profiling/modules/moved_code.h"
+#include "src/profiling/jit/moved_code.h"
 
 #include "src/base/clock.h"
 #include "src/base/file.h"
 #include "src/base/log.h"
-#include "src/profiling/unwind/cfi.h"
 
 // Code can be patched after it was moved, so it is checked again: soon at first, then less often.
 #define MIN_RECHECK_NS (20 * NS_PER_MS)
@@ -38,7 +37,7 @@ static struct mapping function_around(const struct module *module, const struct 
   uint64_t inside;
   if (!module_address_of(module, address - piece->start + piece->offset, &inside)) return function;
   const struct address_range *ranges[] = {image_find(module->image, IMAGE_SYMBOLS, inside),
-                                          (const void *)cfi_find_function(module, inside)};
+                                          (const void *)image_find_fde(module->image, inside)};
   for (size_t i = 0; i < COUNT_OF(ranges); i++) {
     if (!ranges[i]) continue;
     uint64_t start = address - (inside - ranges[i]->start);

@@ -3,6 +3,7 @@
 // equal then count as mapped from the file, and the others as generated code.
 #pragma once
 
+#include "src/profiling/jit/jit_state.h"
 #include "src/profiling/modules/module_cache.h"
 
 // For a view whose module has no image. If the address is in moved code, this points the view at

@@ -1,5 +1,3 @@
-#include "src/profiling/runtimes/hotspot/hotspot.h"
-
 #include "src/base/clock.h"
 #include "src/base/text.h"
 #include "src/profiling/runtimes/hotspot/code_cache.h"
@@ -9,6 +7,17 @@
 #define IDLE_NS (30 * NS_PER_S)
 #define ALL_BYTES (4 * MAX_JVM_BYTES)
 enum { OLDEST_VERSION = 11, NEWEST_VERSION = 25, MAX_ATTEMPTS = 4, MAX_LAYOUT_TRIES = 3 };
+
+struct hotspot {
+  struct runtime_reader base;
+  struct hash_map processes;  // By the serial of their library's mapped_file.
+  uint32_t unread;            // A location, or zero until it is needed.
+  // Of the present batch:
+  const struct address_space *last_space;
+  struct java_process *last_process;  // That of the last space. Null if it has no HotSpot.
+  struct java_process *walked;        // Null unless the present sample has led into one.
+  uint32_t attempts;                  // At the present sample.
+};
 
 struct java_process {
   struct jvm jvm;
@@ -65,7 +74,7 @@ static uint64_t find_symbol(const struct vm_symbols *symbols, const char *name) 
 static void tell_of_version(struct hotspot *hotspot, uint64_t version) {
   AUTO_BUFFER struct buffer note = {0};
   runtime_findings_add_note(
-      hotspot->findings,
+      hotspot->base.findings,
       buffer_format(&note, "stacks of Java %u have only native frames; we read those of %d to %d",
                     (unsigned)version, OLDEST_VERSION, NEWEST_VERSION));
 }
@@ -75,7 +84,7 @@ static bool read_layout(struct hotspot *hotspot, struct java_process *process) {
   struct jvm *jvm = &process->jvm;
   struct module_view view = process->library;
   struct library_symbols library = {.symbols.find = find_symbol};
-  library.module = view.module = module_cache_find(hotspot->cache, view.space, view.mapping);
+  library.module = view.module = module_cache_find(hotspot->base.cache, view.space, view.mapping);
   if (!view.module || !module_find_bias(&view, &library.bias)) return false;
   bool is_whole = vm_layout_read(&jvm->layout, &jvm->memory, &library.symbols);
   uint64_t version = vm_read(&jvm->memory, 0, jvm->layout.major_version);
@@ -87,7 +96,7 @@ static bool read_layout(struct hotspot *hotspot, struct java_process *process) {
     process->layout_tries = MAX_LAYOUT_TRIES;
     return false;
   }
-  const uint64_t *rounds = view.module->image->runtime.freeing_rounds;
+  const __u64 *rounds = view.module->image->runtime.words;
   for (size_t i = 1; i < MAX_FREEING_COUNTS; i++) {
     // The last of them has one byte.
     if (rounds[i - 1])
@@ -109,7 +118,7 @@ static bool start(struct hotspot *hotspot, struct java_process *process) {
 
 static struct java_process *find_process(struct hotspot *hotspot, const struct address_space *space,
                                          const struct mapping *library) {
-  struct module_context *context = &hotspot->cache->context;
+  struct module_context *context = &hotspot->base.cache->context;
   struct java_process *process = hash_map_get(&hotspot->processes, library->file->serial);
   if (!process) {
     process = malloc(sizeof *process);
@@ -119,18 +128,20 @@ static struct java_process *find_process(struct hotspot *hotspot, const struct a
   }
   process->library = (struct module_view){context, .space = space, .mapping = library};
   process->used_at_ns = context->now_ns;
-  hotspot->findings->wants_haste |= process->has_layout || process->layout_tries < MAX_LAYOUT_TRIES;
+  hotspot->base.findings->needs_prompt_read |=
+      process->has_layout || process->layout_tries < MAX_LAYOUT_TRIES;
   return start(hotspot, process) ? process : NULL;
 }
 
-void hotspot_look(struct hotspot *hotspot, const struct module_view *library) {
+static void attach(struct runtime_reader *reader, const struct module_view *library) {
+  struct hotspot *hotspot = (struct hotspot *)reader;
   const struct mapping *mapping = library->mapping;
   if (mapping->file->memory) {
     find_process(hotspot, library->space, address_space_find(library->space, mapping->start));
     return;
   }
   runtime_findings_add_note(
-      hotspot->findings,
+      hotspot->base.findings,
       "stacks of a JVM have no Java frames, since we may not read its memory; "
       "use sudo, or grant CAP_SYS_PTRACE");
 }
@@ -144,7 +155,8 @@ static struct java_process *process_of(struct hotspot *hotspot, const struct add
   return hotspot->last_process = NULL;
 }
 
-enum runtime_step hotspot_step(struct hotspot *hotspot, struct walk *walk, struct unwound *result) {
+static enum runtime_step step(struct runtime_reader *reader, struct walk *walk) {
+  struct hotspot *hotspot = (struct hotspot *)reader;
   struct java_process *process = process_of(hotspot, walk->view.space);
   if (!process || !code_cache_contains(&process->jvm, walk->registers.values[REGISTER_PC]))
     return STEP_NOT_OURS;
@@ -155,13 +167,14 @@ enum runtime_step hotspot_step(struct hotspot *hotspot, struct walk *walk, struc
                                                      "[unread Java frames]", ROLE_PLAIN);
   jvm->takes_no_more = hotspot->attempts >= MAX_ATTEMPTS;
   size_t old_bytes = jvm->bytes;
-  return java_frames_step(jvm, walk, hotspot->unread, result) &&
+  return java_frames_step(jvm, walk, hotspot->unread, walk->result) &&
                  (jvm->bytes == old_bytes || walk_has_time(walk))
              ? STEP_TAKEN
              : STEP_ENDS_STACK;
 }
 
-bool hotspot_confirm(struct hotspot *hotspot) {
+static bool confirm(struct runtime_reader *reader) {
+  struct hotspot *hotspot = (struct hotspot *)reader;
   struct jvm *jvm = hotspot->walked ? &hotspot->walked->jvm : NULL;
   bool is_confirmed = !jvm || !jvm->unchecked.count || jvm_check(jvm);
   if (jvm) code_cache_settle(jvm, is_confirmed);
@@ -186,9 +199,9 @@ static bool drop_if_idle(void *value, void *oldest_ns) {
   return true;
 }
 
-void hotspot_begin_batch(struct hotspot *hotspot, struct runtime_findings *findings) {
-  uint64_t now_ns = hotspot->cache->context.now_ns, oldest_ns = now_ns - MIN(IDLE_NS, now_ns);
-  hotspot->findings = findings;
+static void begin_batch(struct runtime_reader *reader) {
+  struct hotspot *hotspot = (struct hotspot *)reader;
+  uint64_t now_ns = hotspot->base.cache->context.now_ns, oldest_ns = now_ns - MIN(IDLE_NS, now_ns);
   hotspot->last_space = NULL;
   hash_map_remove_if(&hotspot->processes, drop_if_idle, &oldest_ns);
   size_t bytes = 0;
@@ -202,12 +215,25 @@ void hotspot_begin_batch(struct hotspot *hotspot, struct runtime_findings *findi
   }
 }
 
-void hotspot_clear(struct hotspot *hotspot, bool is_all) {
+static void clear(struct runtime_reader *reader, bool is_all) {
+  struct hotspot *hotspot = (struct hotspot *)reader;
   struct java_process *process;
   HASH_MAP_EACH (process, &hotspot->processes) forget_code(&process->jvm);
   if (!is_all) return;
   hash_map_remove_if(&hotspot->processes, drop_if_idle, &(uint64_t){UINT64_MAX});
   hash_map_deinit(&hotspot->processes);
-  definitions_retire(&hotspot->cache->context.definitions, hotspot->unread);
+  definitions_retire(&hotspot->base.cache->context.definitions, hotspot->unread);
   hotspot->unread = 0;
 }
+
+static enum frame_role find_role(const struct code_site *site UNUSED) { return ROLE_RUNTIME; }
+
+const struct reader_operations hotspot_reader = {
+    .bytes = sizeof(struct hotspot),
+    .find_role = find_role,
+    .attach = attach,
+    .begin_batch = begin_batch,
+    .step = step,
+    .confirm = confirm,
+    .clear = clear,
+};

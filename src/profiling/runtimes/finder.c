@@ -1,0 +1,97 @@
+#include "src/profiling/runtimes/finder.h"
+
+#include <fcntl.h>
+
+#include "src/profiling/elf/elf_symbols.h"
+
+struct shown_file {
+  struct runtime_file file;
+  const struct elf_file *binary;
+  const struct elf_file *debug;
+  const struct symbol_collector *collector;
+};
+
+static uint64_t find_symbol(const struct runtime_file *file, const char *name) {
+  const struct shown_file *shown = (const struct shown_file *)file;
+  return elf_symbols_find(shown->binary, name) ?: elf_symbols_find(shown->debug, name);
+}
+
+static bool has_function(const struct runtime_file *file, const char *name) {
+  const struct symbol_collector *collector = ((const struct shown_file *)file)->collector;
+  if (!collector) return find_symbol(file, name);
+  return collector->names.size &&
+         memmem(collector->names.data, collector->names.size, name, strlen(name) + 1);
+}
+
+static struct file_section find_section(const struct runtime_file *file, const char *name) {
+  GElf_Shdr header;
+  return elf_file_find_section(((const struct shown_file *)file)->binary, name, &header)
+             ? (struct file_section){header.sh_addr, header.sh_size}
+             : (struct file_section){0};
+}
+
+static const void *read_loaded(const struct runtime_file *file, uint64_t address, size_t bytes) {
+  struct elf_bytes found =
+      elf_file_loaded(((const struct shown_file *)file)->binary, address, bytes);
+  return found.size == bytes ? found.data : NULL;
+}
+
+static const struct runtime_file file_operations = {has_function, find_symbol, find_section,
+                                                    read_loaded};
+static const struct elf_file no_file;
+
+struct table_reading {
+  struct function_sink sink;
+  struct symbol_collector *collector;
+  frame_size_list *sizes;
+};
+
+static void add_function(struct function_sink *sink, uint64_t start, uint32_t size,
+                         const char *name) {
+  symbol_collector_add(
+      ((struct table_reading *)sink)->collector,
+      (struct symbol_candidate){start, size, 0, name, strlen(name), SYMBOL_GLOBAL});
+}
+
+static bool add_frame_size(struct function_sink *sink, struct frame_size row) {
+  enum { MAX_ROWS = 16 * 1000 * 1000 };
+  frame_size_list *sizes = ((struct table_reading *)sink)->sizes;
+  return sizes->count < MAX_ROWS && VECTOR_PUSH(sizes, row);
+}
+
+void runtime_finder_read_functions(const struct elf_file *binary,
+                                   struct symbol_collector *collector, frame_size_list *sizes) {
+  struct shown_file shown = {file_operations, binary, .debug = &no_file};
+  struct table_reading reading = {{add_function, add_frame_size}, collector, sizes};
+  RUNTIMES_EACH (runtime)
+    if (runtime->read_functions) runtime->read_functions(&shown.file, &reading.sink);
+}
+
+struct runtime_layout runtime_finder_recognize(const struct elf_file *binary,
+                                               const struct elf_file *debug,
+                                               const struct symbol_collector *collector) {
+  if (binary->is_run_only || binary->header.e_ident[EI_CLASS] != ELFCLASS64)
+    return (struct runtime_layout){0};
+  return runtimes_recognize(&(struct shown_file){file_operations, binary, debug, collector}.file);
+}
+
+// Only the loader knows which file a name stands for, so here the name must do.
+static uint32_t find_linked_runtime(const struct elf_file *file) {
+  uint32_t id = RUNTIME_NONE;
+  GElf_Shdr header;
+  GElf_Dyn entry;
+  Elf_Data *entries = elf_getdata(elf_file_find_section(file, ".dynamic", &header), NULL);
+  for (int i = 0; !id && gelf_getdyn(entries, i, &entry); i++) {
+    if (entry.d_tag == DT_NEEDED)
+      id = runtimes_guess_from_path(elf_strptr(file->elf, header.sh_link, entry.d_un.d_val) ?: "");
+  }
+  return id;
+}
+
+const struct runtime *runtime_finder_in_file(const char *path) {
+  AUTO_ELF_FILE struct elf_file file;
+  if (!elf_file_open(&file, open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)))
+    return runtimes[RUNTIME_NONE];
+  return runtimes[runtime_finder_recognize(&file, &no_file, NULL).runtime
+                      ?: find_linked_runtime(&file)];
+}

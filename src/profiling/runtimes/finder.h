@@ -1,0 +1,21 @@
+// Shows ELF files to the runtimes. A read of a file can hang, so a daemon leaves this to a helper.
+#pragma once
+
+#include "src/profiling/elf/elf_file.h"
+#include "src/profiling/elf/symbol_collector.h"
+#include "src/profiling/runtimes/runtimes.h"
+
+typedef VECTOR(struct frame_size) frame_size_list;
+
+// Adds what a runtime's own table says of the file's functions.
+void runtime_finder_read_functions(const struct elf_file *binary,
+                                   struct symbol_collector *collector, frame_size_list *sizes);
+
+// The collector is finished, and has the functions of both files. Without one, the search is
+// slower.
+struct runtime_layout runtime_finder_recognize(const struct elf_file *binary,
+                                               const struct elf_file *debug,
+                                               const struct symbol_collector *collector);
+
+// The runtime that the file at a path holds or links to, or else that of RUNTIME_NONE.
+const struct runtime *runtime_finder_in_file(const char *path);

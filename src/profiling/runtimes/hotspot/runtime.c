@@ -1,0 +1,34 @@
+// HotSpot, for Java 11 to 25. Java's frames lie on the machine's stack, so a sample's bytes are
+// enough under any capture. What names them is read from the process later, and checked (jvm.h).
+//
+//   gHotSpotVMStructs  The VM's own table of its structs, from which every offset comes
+//   (vm_layout.h). code cache -> heaps -> segment map -> blob   From an address to its piece of
+//   code (code_cache.h).
+//     interpreter -> codelets      Such a frame holds its Method and its place in the bytecode.
+//     nmethod -> places -> scopes  A compiled frame has a fixed size. Each place in its code lists
+//                                  the methods that are inlined there.
+//     call stub                    Where native code has called Java.
+//   Method -> ConstMethod -> constant pool -> class   Names, file and lines (methods.h).
+//
+// Between versions, addresses in a blob became offsets, scopes and metadata moved out of the
+// nmethod, and numbers got another encoding. The table says which fields a VM has.
+#include "src/profiling/runtimes/runtime.h"
+
+// The layout has the addresses of the counts of the rounds in which the VM may free code or
+// classes. Only its full symbol table has them, and no version has all.
+static bool recognize(const struct runtime_file *file, struct runtime_layout *layout) {
+  static const char *const rounds[] = {"_ZN14NMethodSweeper11_traversalsE",
+                                       "_ZN9CodeCache9_gc_epochE",
+                                       "_ZN9CodeCache16_unloading_cycleE"};
+  if (!file->has_function(file, "JVM_StartThread")) return false;
+  for (size_t i = 0; i < COUNT_OF(rounds); i++)
+    layout->words[i] = file->find_symbol(file, rounds[i]);
+  return true;
+}
+
+const struct runtime hotspot_runtime = {
+    .language = "Java",
+    .recognize = recognize,
+    .file_glob = "libjvm.so",
+    .reads_memory_later = true,
+};

@@ -1,0 +1,114 @@
+// CPython 3.8 to 3.14, also free-threaded. Its frames lie on the heap, and change with every call.
+// So each source of samples copies them (walk.h) into a chain (chain.h), which the reader puts
+// among the native frames (weave.h).
+//
+//   _PyRuntime -> interpreter -> interpreter ...
+//                   -> thread state -> thread state ...   Its id is the thread's pthread_t.
+//                        -> frame -> frame ...            The innermost first, each with its
+//                        instruction.
+//                             -> code object -> name, file, table of lines
+//
+//   3.8 to 3.10  Each frame has a call of _PyEval_EvalFrameDefault, the loop, to itself.
+//   3.11         A call of the loop runs many frames, which hang from a cframe on the machine's
+//   stack. 3.12         Each call of the loop also links a frame that lies on the machine's stack.
+//   3.13         The cframe is gone, and _PyRuntime starts with a table of most offsets.
+//   3.14         References have tags. With free threading, a thread may run its own copy of the
+//   bytecode.
+//
+// The table of lines changed in 3.10 and in 3.11 (line_table.c). known_layouts.inc has the offsets.
+#include <ctype.h>
+
+#include "src/profiling/runtimes/python/build.h"
+#include "src/profiling/runtimes/runtime.h"
+
+#define WALK_STEP static
+#define WALK_AT_MOST MIN
+#include "src/profiling/runtimes/python/walk.h"
+
+struct file_source {
+  struct python_source source;
+  const struct runtime_file *file;
+};
+
+static __u64 find_symbol(const struct python_source *source, const char *name) {
+  const struct runtime_file *file = ((const struct file_source *)source)->file;
+  return file->find_symbol(file, name);
+}
+
+static const void *read_file(const struct python_source *source, __u64 address, size_t bytes) {
+  const struct runtime_file *file = ((const struct file_source *)source)->file;
+  return file->read(file, address, bytes);
+}
+
+// From the tag in the names of its cached bytecode, such as "cpython-311". Python 2 has none.
+static uint32_t find_tagged_minor(const struct runtime_file *file) {
+  static const char prefix[] = "cpython-3";
+  struct file_section section = file->find_section(file, ".rodata");
+  const uint8_t *strings = section.size ? file->read(file, section.address, section.size) : NULL;
+  const uint8_t *at = strings ? memmem(strings, section.size, prefix, strlen(prefix)) : NULL;
+  uint32_t minor = 0;
+  for (at = at ? at + strlen(prefix) : NULL; at && at < strings + section.size && isdigit(*at);)
+    minor = minor * 10 + *at++ - '0';
+  return minor;
+}
+
+static bool recognize(const struct runtime_file *file, struct runtime_layout *layout) {
+  struct python_source source = {find_symbol, read_file,
+                                 .runtime = file->find_section(file, ".PyRuntime").address};
+  if (!source.runtime && !file->has_function(file, "_PyEval_EvalFrameDefault") &&
+      !file->has_function(file, "PyEval_EvalFrameEx"))
+    return false;
+  if (!file->find_symbol(file, "Py_Version")) source.minor = find_tagged_minor(file);
+  struct python_build build = python_build_find(&(struct file_source){source, file}.source);
+  build.minor = build.minor ?: source.minor;
+  memcpy(layout->words, &build, sizeof build);
+  return true;
+}
+
+struct remote_walk {
+  struct python_walk walk;
+  struct remote_memory *memory;
+};
+
+WALK_INLINE bool python_read(struct python_walk *walk, void *out, __u32 bytes, __u64 address) {
+  return remote_memory_read(((struct remote_walk *)walk)->memory, address, out, bytes);
+}
+
+WALK_INLINE bool python_read_shared(struct python_walk *walk, void *out, __u32 bytes,
+                                    __u64 address) {
+  return python_read(walk, out, bytes, address);
+}
+
+static bool copy_chain(void *state, const struct runtime_layout *layout,
+                       struct still_thread *thread, struct runtime_copy *copy) {
+  struct remote_walk *remote = state;
+  struct python_walk *walk = &remote->walk;
+  remote->memory = &thread->memory;
+  walk->build = python_build_of(layout);
+  walk->thread_pointer = thread->thread_pointer;
+  walk->pc = thread->pc;
+  walk->sp = thread->sp;
+  walk->seed = thread->process_serial;
+  walk->epoch = (thread->time_ns >> PYTHON_EPOCH_SHIFT) + thread->lost_copies;
+  python_walk_begin(walk);
+  for (int i = 0; i < PYTHON_MAX_STEPS && !python_walk_step(walk); i++) continue;
+  copy->bytes = walk->chain;
+  copy->size = walk->chain_bytes;
+  return walk->chain_bytes > sizeof(struct python_record);
+}
+
+// With -X perf, each function is called through a trampoline that has such a name.
+static bool split_jit_name(char *name, struct jit_name *split) {
+  if (!text_starts_with(name, "py::")) return false;
+  *split = (struct jit_name){name, "", 0, ROLE_RUNTIME};
+  return true;
+}
+
+const struct runtime python_runtime = {
+    .language = "Python",
+    .recognize = recognize,
+    .file_glob = PYTHON_FILE_GLOB,
+    .copy = copy_chain,
+    .copier_bytes = sizeof(struct remote_walk),
+    .split_jit_name = split_jit_name,
+};

@@ -1,0 +1,109 @@
+// What each runtime tells the rest of the profiler about itself: how to recognize its file, copy
+// its frames, read its names and start it. Any field may be null. Nothing here keeps state or needs
+// the unwinder, so every thread and process may call it. The part that does is
+// unwind/runtime_reader.h.
+#pragma once
+
+#include <sys/types.h>
+
+#include "src/base/cursor.h"
+#include "src/base/text.h"
+#include "src/profiling/runtimes/list.h"
+#include "src/profiling/runtimes/remote_memory.h"
+#include "src/profiling/symbols/frame_role.h"
+#include "src/profiling/symbols/symbol_table.h"
+
+struct file_section {
+  uint64_t address;
+  uint64_t size;  // Zero if the file has no such section.
+};
+
+// An ELF file, as far as a runtime looks into it. Addresses are the file's own.
+struct runtime_file {
+  bool (*has_function)(const struct runtime_file *file, const char *name);
+  // The address of a function or a variable, or zero. This is slower than has_function.
+  uint64_t (*find_symbol)(const struct runtime_file *file, const char *name);
+  struct file_section (*find_section)(const struct runtime_file *file, const char *name);
+  // Null unless so many bytes are there. They last as long as the file is open.
+  const void *(*read)(const struct runtime_file *file, uint64_t address, size_t bytes);
+};
+
+// Takes the contents of a runtime's own table of functions, in the order of addresses.
+struct function_sink {
+  void (*add_function)(struct function_sink *sink, uint64_t start, uint32_t size, const char *name);
+  bool (*add_frame_size)(struct function_sink *sink, struct frame_size row);  // False when full.
+};
+
+// A thread of another process that stands still.
+struct still_thread {
+  struct remote_memory memory;
+  uint64_t thread_pointer;  // Any address in the first 4 KiB from its pthread_t.
+  uint64_t pc, sp;          // Zero if unknown.
+  uint64_t process_serial;
+  uint64_t time_ns;
+  uint64_t lost_copies;  // A copy may refer to an earlier one, unless this has risen since.
+};
+
+// A process that a command of ours has started, and that generates code.
+struct launched_process {
+  pid_t pid;
+  uint32_t user_flags;     // From read_user_flags.
+  bool maps_runtime;       // Whether a file of it has matched `file_glob`.
+  bool is_recording_over;  // Until then, the files that name its code are still needed.
+  char *const *folders;    // Its working folders so far.
+  size_t folder_count;
+};
+
+struct runtime {
+  const char *language;  // As messages name it.
+
+  // Files.
+  // The one rule for whether a 64-bit file holds this runtime. It fills in the layout's words.
+  bool (*recognize)(const struct runtime_file *file, struct runtime_layout *layout);
+  // The usual names of such a file, without folders, for FNM_EXTMATCH. A name only says where to
+  // look first.
+  const char *file_glob;
+  // For a runtime whose files name their functions and give their frames' sizes in its own table.
+  void (*read_functions)(const struct runtime_file *file, struct function_sink *sink);
+  // The ending of files that are not ELF, and whose code a JIT map or a jitdump names.
+  const char *precompiled_suffix;
+
+  // Samples.
+  bool reads_memory_later;  // Whether its reader needs the memory of the process.
+  // For a runtime that the list gives a copier. `state` is `copier_bytes` that start as zeros, and
+  // holds the copy until the next call. False if the thread has no frames.
+  bool (*copy)(void *state, const struct runtime_layout *layout, struct still_thread *thread,
+               struct runtime_copy *copy);
+  size_t copier_bytes;
+
+  // Names.
+  const struct runtime_names *names;
+  // For a name from a JIT map or a jitdump that has a colon. `split` starts with the whole name,
+  // and any file and line from the jitdump. False, with nothing changed, for another runtime's
+  // name.
+  bool (*split_jit_name)(char *name, struct jit_name *split);
+  // What the runtime adds to the addresses of a function's lines in a jitdump.
+  uint64_t (*jit_line_shift)(const char *name);
+
+  // Launching.
+  // The NAME=VALUE that has a command's processes write the files that name their code. The caller
+  // frees it. False when out of memory; the variable stays null if the user has set it.
+  bool (*make_variable)(char **variable);
+  // Which of those files the user has asked for too, as bits of the runtime's own.
+  uint32_t (*read_user_flags)(struct cursor environment, struct cursor command_line);
+  // Removes the files that only our variable caused.
+  void (*remove_files)(const struct launched_process *process);
+  const char *naming_advice;  // Completes "Start ...", for a process that we did not start.
+};
+
+// Cuts a separator and a number off the end of the text. Zero if the text does not end so.
+static inline uint32_t jit_name_cut_number(char *text, char separator) {
+  char *last = strrchr(text, separator);
+  uint64_t number;
+  if (!last || !text_to_number(last + 1, &number)) return 0;
+  *last = '\0';
+  return MIN(number, INT32_MAX);
+}
+
+#define RUNTIME_DECLARATION(name) extern const struct runtime name##_runtime;
+EACH_RUNTIME(RUNTIME_DECLARATION)

@@ -1,0 +1,25 @@
+// The forms in which a runtime's own data travels: the runtime's id, and bytes that only that
+// runtime can read. BPF programs and the heap library include this too.
+#pragma once
+
+#include <linux/types.h>
+
+enum {
+  RUNTIME_NONE,  // The other ids come from runtimes/list.h.
+  RUNTIME_LAYOUT_BYTES = 160,
+  RUNTIME_MAX_COPY_BYTES = 64 * 1024,  // Of one thread's frames, at one sample.
+};
+
+// Where a runtime keeps its structures. An image has the addresses of the file, and a copier those
+// of one process.
+struct runtime_layout {
+  __u64 runtime;
+  __u64 words[RUNTIME_LAYOUT_BYTES / 8];
+};
+
+// The frames that a copier has taken from a thread at a sample. All zeros if there are none.
+struct runtime_copy {
+  __u32 runtime;
+  __u32 size;
+  const void *bytes;
+};

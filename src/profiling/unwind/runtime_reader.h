@@ -1,0 +1,80 @@
+// What the unwinder asks of a language's runtime, whose folder in `runtimes` implements it. Each
+// unwinder has one reader for each runtime, on its own thread.
+#pragma once
+
+#include "src/profiling/modules/module_cache.h"
+#include "src/profiling/unwind/runtime_findings.h"
+
+struct unwind_job;
+struct unwound;
+struct walk;
+
+// A frame in a file, whose rule is not in the cache yet.
+struct code_site {
+  const struct module_view *view;
+  const struct image *image;
+  uint64_t pc;
+  bool is_return;
+  uint64_t address;  // In the file's terms, and for a return address inside the call.
+  const struct fde_range *fde;
+  const struct symbol *symbol;
+  const char *name;         // The symbol's, or empty.
+  uint64_t function_start;  // For code with no symbol. Zero if unknown.
+};
+
+enum runtime_step { STEP_NOT_OURS, STEP_TAKEN, STEP_ENDS_STACK };
+
+// An implementation's own struct starts with this one. The rest of that starts as zeros.
+struct runtime_reader {
+  const struct reader_operations *operations;
+  uint32_t runtime;
+  struct module_cache *cache;
+  struct runtime_findings *findings;  // Of the present batch.
+  struct runtime_reader *next;
+};
+
+// Any operation may be null.
+struct reader_operations {
+  size_t bytes;  // Of the implementation's struct.
+
+  // For each address. These are asked even if the user wants no frames of runtimes.
+  // Whether a function in the runtime's file is its own machinery.
+  enum frame_role (*find_role)(const struct code_site *site);
+  // These two are false for code that is not the runtime's. The second's rule starts as
+  // RULE_FRAME_POINTER.
+  bool (*find_rule_without_cfi)(const struct code_site *site, struct rule *rule);
+  bool (*find_rule_in_jit)(const struct named_range *function, uint64_t pc, struct rule *rule);
+
+  // For each process that maps the runtime's file under its usual name, before any sample.
+  void (*attach)(struct runtime_reader *reader, const struct module_view *view);
+  void (*begin_batch)(struct runtime_reader *reader);
+
+  // For each sample, in this order.
+  // At generated code: adds the frames that are there, and moves the registers to their caller or
+  // sets the walk's `end`.
+  enum runtime_step (*step)(struct runtime_reader *reader, struct walk *walk);
+  // False if what named the frames has changed since, so that the walk must be made again.
+  bool (*confirm)(struct runtime_reader *reader);
+  // For a stack that has a frame in the runtime's file, which the view shows.
+  void (*note_sample)(struct runtime_reader *reader, const struct module_view *view,
+                      const struct unwind_job *job);
+  // Adds the frames that are not on the machine's stack. The job's copy is the runtime's, or empty.
+  void (*weave)(struct runtime_reader *reader, const struct unwind_job *job,
+                struct unwound *result);
+
+  // Drops caches. With `is_all` it frees everything, also what only later samples can tell it
+  // again.
+  void (*clear)(struct runtime_reader *reader, bool is_all);
+};
+
+// Goes through the readers of a list that have an operation.
+#define READERS_WITH(reader, first, operation)                                 \
+  for (struct runtime_reader *reader = (first); reader; reader = reader->next) \
+    if (reader->operations->operation)
+
+// Null if the runtime has no reader.
+static inline struct runtime_reader *runtime_reader_find(struct runtime_reader *first,
+                                                         uint64_t runtime) {
+  while (first && first->runtime != runtime) first = first->next;
+  return first;
+}
