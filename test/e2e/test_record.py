@@ -305,7 +305,7 @@ def test_an_endless_config_and_one_that_lacks_txt(folder):
 
 def test_help_and_version(folder):
     assert tperf("--version").stdout.startswith("tperf 0.")
-    manual = (paths.ROOT / "docs/cli.md").read_text()
+    manual = (paths.ROOT / "docs/reference/cli.md").read_text()
     for command in re.findall(r"^  (\w+)  ", tperf("--help").stdout, re.MULTILINE):
         text = tperf(command, "--help").stdout
         assert "Example" in text and f"## tperf {command}" in manual

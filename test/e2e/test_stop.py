@@ -120,7 +120,7 @@ def test_no_call_is_cut_short(folder, mode):
 
 @each(cpu_time=((),), wall_clock=(("--wall",),))
 def test_a_wait_that_is_woken_in_vain_keeps_its_time_out(folder, flags):
-    """Half the looks find it woken. docs/stopping.md allows for the few that fall in its microseconds on the CPU."""
+    """Half the looks find it woken. docs/reference/stopping.md allows for the few that fall while it is on the CPU."""
     trace = sample(folder, *flags, "--", "taskset", "-c", 0, program(folder, source="event_loop.c"), "woken_in_vain", 3000)
     late, time_outs = printed_counts(trace)
     assert time_outs >= 22 and late <= 6, trace.log

@@ -29,7 +29,7 @@ def add_runtimes(root):
 
 @functools.cache
 def machine():
-    # A CPU that sets the access flags of pages itself. docs/languages.md says what a fork lacks without that.
+    # A CPU that sets the access flags of pages itself. docs/reference/languages.md says what a fork lacks without that.
     booted = Guest("arm64", "max,pauth-impdef=on", add_runtimes)
     atexit.register(booted.owned.close)
     return booted

@@ -333,7 +333,7 @@ FRAME static void signal_stack(void) {
 static void send_and_wait(void) {
   broken += sendmsg(ends[1], &(struct msghdr){.msg_iov = parts, .msg_iovlen = 4}, 0) != BYTES;
   wait_briefly();
-#if defined(__x86_64__)  // docs/stopping.md has the limit on arm64.
+#if defined(__x86_64__)  // docs/reference/stopping.md has the limit on arm64.
   for (int i = 0; i < 20; i++) broken += usleep(1) != 0;
 #endif
 }

@@ -88,7 +88,7 @@ static inline bool stack_read(const struct stack_copy *stack, uint64_t address, 
   return stack_read_word(stack, address, sizeof *word, word);
 }
 
-// How a stack ends at its outer side. docs/stacks.md explains each to users.
+// How a stack ends at its outer side. docs/reference/stacks.md explains each to users.
 enum stack_end {
   STACK_WHOLE,
   STACK_TRUNCATED,

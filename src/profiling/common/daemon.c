@@ -26,7 +26,7 @@ static bool is_among(cap_value_t value, const cap_value_t *list, size_t count) {
   return false;
 }
 
-// docs/security.md gives the reason for each. With no new privileges, a helper's exec regains none.
+// docs/reference/security.md explains each. With no new privileges, a helper's exec regains none.
 static bool drop_capabilities(const struct daemon_options *options) {
   static const cap_value_t shared[] = {
       CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH, CAP_DAC_OVERRIDE, CAP_CHECKPOINT_RESTORE,

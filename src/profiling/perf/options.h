@@ -1,5 +1,5 @@
 // Our own options. They travel in DataSourceConfig.legacy_config as key=value words, because the
-// stock CLI refuses fields that it does not know. docs/config.md explains each.
+// stock CLI refuses fields that it does not know. docs/reference/config.md explains each.
 #pragma once
 
 #include "src/base/error.h"

@@ -1,4 +1,4 @@
-// The output of `tperf stacks`, for people and as JSON. docs/cli.md describes both.
+// The output of `tperf stacks`, for people and as JSON. docs/reference/cli.md describes both.
 #pragma once
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
 // The capture by stopping, which needs no privilege and no perf events: a tracer process stops each
-// thread that runs, for a moment. docs/stopping.md explains it.
+// thread that runs, for a moment. tracer/README.md explains how.
 #pragma once
 
 #include "src/profiling/capture/capture.h"

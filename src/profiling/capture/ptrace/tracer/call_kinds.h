@@ -1,5 +1,5 @@
 // What the kernel's calls do when they find a signal pending, which is how they see our stop.
-// transfer.h has those that return a short count, and docs/stopping.md lists all the kinds.
+// transfer.h has those that return a short count, and README.md lists all the kinds.
 #pragma once
 
 #include "src/profiling/capture/ptrace/tracer/machine.h"
