@@ -3,15 +3,17 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
-#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <sys/xattr.h>
 
 #include "src/base/buffer.h"
-#include "src/base/text.h"
 #include "src/profiling/elf/elf_file.h"
 #include "src/profiling/memory/advice.h"
 #include "src/profiling/memory/program_check.h"
+#include "src/profiling/memory/seccomp_filter.h"
 #include "src/profiling/memory/unseen_memory.h"
 
 // The daemon is this process, so a wait for it always ends, and only the profile would be hurt by
@@ -75,39 +77,64 @@ static const char *find_obstacle(const struct elf_file *file) {
              : HEAP_IS_STATIC;
 }
 
-static bool add(struct preload *preload, const char *name, const char *value, bool keeps_old) {
-  const char *old = keeps_old ? getenv(name) : NULL;
+PRINTF_LIKE(2) static bool add(struct preload *preload, const char *format, ...) {
   char **slot = preload->variables;
   while (*slot) slot++;
-  if (asprintf(slot, "%s=%s%s%s", name, value, old && *old ? ":" : "", old ?: "") < 0) *slot = NULL;
+  if (CALL_WITH_FORMAT(vasprintf, slot) < 0) *slot = NULL;
   return *slot;
 }
 
-// Go and static programs pass LD_PRELOAD on to 32-bit ones, whose loader would complain of our
-// library. This path leads them to an empty one. It also holds if a shell expands it to nothing.
-static const char *path_by_platform(const char *library, struct buffer *path) {
-  int folder_bytes = (int)(text_last_path_part(library) - library);
-  const char *platform = (const char *)getauxval(AT_PLATFORM);  // NOLINT(*-int-to-ptr)
-  if (!platform ||
-      access(buffer_format(path, "%.*s%s/" HEAP_LIBRARY_NAME, folder_bytes, library, platform),
-             R_OK))
-    return library;
-  const char *text =
-      buffer_format(path, "%.*s" HEAP_PLATFORM_FOLDER HEAP_LIBRARY_NAME, folder_bytes, library);
-  return path->failed ? library : text;
+static bool prepend(struct preload *preload, const char *name, const char *value) {
+  const char *old = getenv(name) ?: "";
+  return add(preload, "%s=%s%s%s", name, value, *old ? ":" : "", old);
 }
 
-// The same for a bare name. The loader passes over a library that is not of the program's kind.
-static const char *search_path(char *library, struct buffer *path) {
+// A program that starts others without libc passes LD_PRELOAD on to 32-bit ones, whose loader would
+// complain of our library. These paths lead them to an empty one.
+static bool add_library(struct preload *preload, char *library) {
+  AUTO_BUFFER struct buffer path = {0};
   const char *folder = dirname(library);
-  const char *text = buffer_format(path, "%s:%s/i686", folder, folder);
-  return path->failed ? folder : text;
+  // LD_PRELOAD is split at spaces, and the search path is not. There the loader passes over a
+  // library that is not of the program's kind.
+  if (strchr(folder, ' '))
+    return prepend(preload, "LD_PRELOAD", HEAP_LIBRARY_NAME) &&
+           prepend(preload, "LD_LIBRARY_PATH",
+                   buffer_format(&path, "%s:%s/by-cpu/32-bit", folder, folder)) &&
+           !path.failed;
+  bool has_platforms = !access(buffer_format(&path, "%s/by-cpu/" HEAP_LIBRARY_NAME, folder), R_OK);
+  return prepend(preload, "LD_PRELOAD",
+                 buffer_format(&path, "%s/%s" HEAP_LIBRARY_NAME, folder,
+                               has_platforms ? "by-cpu/" HEAP_PLATFORM_FOLDER : "")) &&
+         !path.failed;
+}
+
+// The command inherits our seccomp filters, and its library cannot read them.
+static bool try_filters(struct error *error) {
+  volatile int *number =
+      mmap(NULL, sizeof *number, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (number == MAP_FAILED) return error_out_of_memory(error);
+  pid_t child = fork();
+  if (!child) {
+    prctl(PR_SET_DUMPABLE, 0);  // A kill leaves no core file.
+    seccomp_filter_try_calls(number);
+    _exit(0);
+  }
+  if (child > 0) TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+  int fatal = *number;
+  munmap((void *)number, sizeof *number);
+  if (child < 0) return error_set(error, "cannot start a process; check ulimit -u");
+  return fatal < 0 ||
+         error_set(
+             error,
+             "tperf runs under a seccomp filter that would kill the command for system call %d, "
+             "which the heap profiler's library makes; allow that call, or fail it with an error",
+             fatal);
 }
 
 bool preload_init(struct preload *preload, const char *program, struct error *error) {
   AUTO_ELF_FILE struct elf_file file;
   int fd = program_check_open(AT_FDCWD, program, true);
-  enum heap_obstacle unfit = program_check_find_obstacle(fd);
+  enum heap_obstacle unfit = program_check_find_obstacle(fd, &(bool){false});
   bool is_elf = elf_file_open(&file, fd);
   if (unfit)
     return error_set(error, "cannot profile the heap of %.300s: %s", program,
@@ -126,14 +153,12 @@ bool preload_init(struct preload *preload, const char *program, struct error *er
                      library);
   snprintf(preload->socket_name, sizeof preload->socket_name, "@tperf-heap-%08x%08x", arc4random(),
            arc4random());
-  // LD_PRELOAD is split at spaces, and the search path is not.
-  AUTO_BUFFER struct buffer path = {0};
-  bool has_space = strchr(library, ' ');
-  return (add(preload, HEAP_SOCKET_VARIABLE, preload->socket_name, false) &&
-          add(preload, HEAP_WAIT_VARIABLE, WAIT_MS, false) &&
-          add(preload, "LD_PRELOAD",
-              has_space ? HEAP_LIBRARY_NAME : path_by_platform(library, &path), true) &&
-          (!has_space || add(preload, "LD_LIBRARY_PATH", search_path(library, &path), true))) ||
+  int filters = seccomp_filter_count();
+  if (filters > 0 && !try_filters(error)) return false;
+  return (add(preload, HEAP_SOCKET_VARIABLE "=%s", preload->socket_name) &&
+          add(preload, HEAP_WAIT_VARIABLE "=" WAIT_MS) &&
+          add(preload, HEAP_FILTERS_VARIABLE "=%d", MAX(filters, 0)) &&
+          add_library(preload, library)) ||
          error_out_of_memory(error);
 }
 

@@ -11,7 +11,7 @@ struct known_allocator {
 
 // Starts as all zeros.
 struct preload {
-  char *variables[5];  // Additions to the environment, which end with null.
+  char *variables[6];  // Additions to the environment, which end with null.
   // Null unless the program has an allocator linked in that the library cannot notice by itself.
   const struct known_allocator *own_allocator;
   char socket_name[32];

@@ -122,7 +122,7 @@ def test_the_library_stands_alone(folder):
     assert names == set(
         "malloc calloc realloc reallocarray free posix_memalign aligned_alloc memalign valloc pvalloc "
         "execve execv execvp execvpe execl execlp execle fexecve execveat posix_spawn posix_spawnp "
-        "prctl syscall dl_iterate_phdr".split())
+        "system popen prctl syscall dl_iterate_phdr".split())
 
 
 def test_without_root_from_a_path_with_a_space(folder):

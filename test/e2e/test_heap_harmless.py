@@ -118,12 +118,14 @@ def test_a_plugin_that_binds_to_libc_first(folder, is_wrapped):
     assert "mprotect" not in trace.notes
 
 
-def test_an_allocator_that_may_not_be_wrapped_gets_a_note(folder):
-    """Its symbols share a page with its code."""
+def test_a_program_whose_allocator_may_not_be_wrapped_is_left_out(folder):
+    """The allocator's symbols share a page with its code. What the plug-in frees would seem leaked."""
     allocator = wrapper_of_malloc(folder, "-Wl,-z,noseparate-code")
-    trace = record_heap(folder, program(folder, "-lseccomp", source="denies_mprotect.c"), "true",
-                        env=preloading(folder, allocator))
-    assert "(true) may not use mprotect" in trace.notes, trace.notes
+    plugin = compile_c(folder / "plugin.so", "-shared", "-fPIC", "-Wl,--no-as-needed", allocator, source="deep_plugin.c")
+    trace = record_heap(folder, program(folder, "-lseccomp", source="denies_mprotect.c"),
+                        program(folder, source="deep_plugin.c"), plugin, env=preloading(folder, allocator))
+    assert amounts(trace, "hands_over") == (0, 0)
+    assert "deep_plugin): it may not use mprotect" in trace.notes, trace.notes
 
 
 def test_wrapping_new_leaves_no_page_writable(folder):

@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import subprocess
 
 from test.rigs import paths
 from test.rigs.cases import each
-from test.rigs.heap import amounts, record_heap
-from test.rigs.processes import AS_NOBODY, run
+from test.rigs.heap import HeapService, amounts, heap_source, own_filters, record_heap
+from test.rigs.processes import run, running, wait_until
 from test.rigs.tperf import tperf
+from test.rigs.trace import Trace
 from test.rigs.workloads import M32, RAW_CALLS, compile_c, program
 
 # For each: its compiler, its flags, and the words of the note on it.
@@ -47,7 +49,7 @@ def test_so_is_one_that_is_started_without_libc(folder, compiler, flags, words):
 
 def test_and_a_32_bit_one_where_our_folder_has_a_space(folder):
     place = folder / "my tools"
-    shutil.copytree(paths.OUT / "i686", place / "i686")
+    shutil.copytree(paths.OUT / "by-cpu", place / "by-cpu", symlinks=True)
     shutil.copy(paths.OUT / "libtperf_heap.so", place)
     output, _ = run_under_heap(folder, program(folder, source="starts.c"), "syscall", misfit(folder, "gcc", M32),
                                launcher=shutil.copy(paths.OUT / "tperf", place))
@@ -60,9 +62,10 @@ def test_a_sanitizer_that_is_preloaded(folder):
     assert run_under_heap(folder, "sh", "-c", script)[0] == "done\n"
 
 
-def test_a_shell_may_expand_the_librarys_path_again(folder):
-    script = f'eval "LD_PRELOAD=$LD_PRELOAD {program(folder, source="heap.c")} exact"'
-    trace = record_heap(folder, "env", "-u", "PLATFORM", "sh", "-c", script)
+@each(platform_unset="unset PLATFORM", platform_set="PLATFORM='linux/amd64 linux/arm64'")
+def test_a_shell_may_expand_the_librarys_path_again(folder, setting):
+    script = f'set -u; {setting}; eval "LD_PRELOAD=$LD_PRELOAD {program(folder, source="heap.c")} exact"'
+    trace = record_heap(folder, "sh", "-c", script)
     assert "ld.so" not in trace.log and amounts(trace, "after_main").kept == 501, trace.log
 
 
@@ -90,11 +93,14 @@ def test_a_scripts_interpreter_counts(folder):
     assert output == "done\n" and "32-bit" in log, (output, log)
 
 
-def test_a_user_who_may_not_read_the_library(folder):
+@each(by_exec=((), "as_nobody"), by_system=((), "system_as_nobody"), by_popen=((), "popen_as_nobody"),
+      from_a_static_program=(("-static",), "as_nobody"))
+def test_a_user_who_may_not_read_the_library(folder, flags, how):
     folder.chmod(0o755)
     (folder / "private").mkdir(0o700)
     shutil.copy(paths.OUT / "libtperf_heap.so", folder / "private")
-    output, log = run_under_heap(folder, *AS_NOBODY, program(folder, source="starts.c"),
+    output, log = run_under_heap(folder, program(folder, *flags, source="starts.c", name="parent"), how,
+                                 program(folder, source="starts.c"),
                                  launcher=shutil.copy(paths.OUT / "tperf", folder / "private"))
     assert output == "done\n" and "may not read" in log, (output, log)
 
@@ -116,3 +122,57 @@ def test_a_seccomp_filter_that_kills(folder, how, call, profiled_phases):
     assert allocated == [100000] * profiled_phases + [0] * (4 - profiled_phases), (allocated, trace.log)
     assert ("seccomp filter" in trace.notes) == (profiled_phases < 4), trace.notes
     assert ("ends early" in trace.notes) == (profiled_phases == 1), trace.notes
+
+
+def under_unread_filter(folder, call):
+    """A static program installs the filter, so the library does not see that."""
+    return program(folder, "-static", source="sandboxed.c", name="jail"), "seccomp", call
+
+
+@each(on_sockets="socket", on_reading_memory="process_vm_readv", on_what_sampling_needs="madvise")
+def test_a_filter_from_a_static_parent(folder, call):
+    child = program(folder, source="sandboxed.c")
+    assert run_under_heap(folder, *under_unread_filter(folder, call), "sh", "-c", f"{child} && echo done")[0] == "done\n"
+
+
+def test_a_process_under_such_a_filter_is_named(folder):
+    with open(folder / "log", "w") as log, running(
+            paths.OUT / "tperf", "heap", "-q", "sh", "-c", '"$@"; :', "sh", *under_unread_filter(folder, "socket"), "cat",
+            cwd=folder, stdin=subprocess.PIPE, stderr=log) as process:
+        wait_until(lambda: "(cat)" in (folder / "log").read_text())
+        process.communicate()
+    assert "(cat) inherits a seccomp filter" in Trace(folder / "tperf.pftrace").notes
+
+
+def test_the_user_may_vouch_for_a_filter(folder):
+    command = *under_unread_filter(folder, "reboot"), program(folder, source="heap.c")
+    with HeapService(folder).start() as service:
+        for is_vouched_for in False, True:
+            with service.client(*command) as client, \
+                    service.session(heap_source(f"sampling_interval_bytes: 1 pid: {client.process.pid}")) as session:
+                client.do("1")
+                trace = session.trace()
+            assert amounts(trace, "first").kept == 1000 * is_vouched_for
+            assert (f"TPERF_HEAP_SAFE_FILTERS={own_filters() + 1}" in trace.notes) != is_vouched_for, trace.notes
+            service.client_env["TPERF_HEAP_SAFE_FILTERS"] = str(own_filters() + 1)
+
+
+def test_a_filter_on_tperf_that_would_kill_the_command(folder):
+    result = run(*under_unread_filter(folder, "process_vm_readv"), paths.OUT / "tperf", "heap",
+                 program(folder, source="sandboxed.c"), cwd=folder, status=1)
+    assert "seccomp filter" in result.stderr and not [*folder.glob("core*"), *folder.glob("*.pftrace")], result.stderr
+
+
+def test_a_filter_on_tperf_that_fails_calls_or_spares_ours(folder):
+    """The first is like a container's. The command then adds a filter of its own, and runs a program."""
+    fails = program(folder, "-lseccomp", source="denies_mprotect.c")
+    run(fails, *under_unread_filter(folder, "reboot"), paths.OUT / "tperf", "heap", "-i", 1,
+        program(folder, source="sandboxed.c"), "prctl", "reboot", cwd=folder)
+    trace = Trace(folder / "tperf.pftrace")
+    assert [amounts(trace, "main", phase).allocated for phase in PHASES] == [100000] * 4 and not trace.notes, trace.notes
+
+
+def test_a_program_that_cannot_count_its_filters_is_left_out(folder):
+    output, log = run_under_heap(folder, "unshare", "-m", "sh", "-c", 'mount -t tmpfs none /proc && exec "$0"',
+                                 program(folder, source="starts.c"))
+    assert output == "done\n" and "cannot read /proc" in log, (output, log)

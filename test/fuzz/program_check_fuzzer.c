@@ -10,5 +10,5 @@ FUZZ() {
   if (in.left > 2 && !memcmp(in.at, "#!", 2) && memchr(in.at, '/', in.left)) return;
   AUTO_CLOSE int file = memfd_create("program", MFD_CLOEXEC);
   if (file < 0 || !file_write_all(file, in.at, in.left)) abort();
-  program_check_find_obstacle(file);
+  program_check_find_obstacle(file, &(bool){false});
 }

@@ -1,5 +1,5 @@
 // A seccomp filter, as the preload library reads it before the kernel has checked it.
-#include "src/profiling/memory/client/seccomp_filter.h"
+#include "src/profiling/memory/seccomp_filter.h"
 #include "test/fuzz/fuzzer.h"
 
 FUZZ() {

@@ -146,3 +146,11 @@ def test_the_heap_profiler(folder, machine, program):
 def test_calls_that_notice_the_heap_library_before_them(folder):
     for mode in RAW_CALLS:
         assert guest(*PLAIN).sh(f"tperf heap -q -o /dev/null -- raw_calls {mode} 0 /opt/starts") == "done\n", mode
+
+
+def test_a_static_programs_32_bit_child_under_the_heap_profiler(folder):
+    """The shell is static. The C library runs as a program, and prints its version."""
+    machine = guest(*PLAIN)
+    plain = machine.sh("chmod +x /libc-32-bit; /libc-32-bit")
+    assert "GNU C Library" in plain
+    assert machine.sh("tperf heap -q -o /dev/null -- starts execv /bin/sh -c /libc-32-bit") == plain

@@ -92,6 +92,9 @@ def fill_arm64(root: Path) -> None:
             shutil.copy(library, root / "lib")
     for program in out / "tperf", out / "libtperf_heap.so", out / "replay", *out.glob("unittests/*"):
         shutil.copy(program, root / "opt")
+    shutil.copytree(out / "by-cpu", root / "opt/by-cpu", symlinks=True)
+    shutil.copy("/usr/arm-linux-gnueabihf/lib/ld-linux-armhf.so.3", root / "lib")
+    shutil.copy("/usr/arm-linux-gnueabihf/lib/libc.so.6", root / "libc-32-bit")
     for name, flags in (("known", ()), ("known-signed", ("-mbranch-protection=standard",)),
                         ("known-no-cfi", ("-fno-omit-frame-pointer", "-fno-asynchronous-unwind-tables",
                                           "-fno-unwind-tables"))):
@@ -113,7 +116,8 @@ def fill_arm64(root: Path) -> None:
                   "-funwind-tables", *flags, source="each_instruction.c", compiler="clang")
     compile_go(root / "opt/system_stack", source="system_stack.go", cpu="arm64")
     for program in (root / "opt").iterdir():
-        run("aarch64-linux-gnu-strip", "-g", program)
+        if program.is_file():
+            run("aarch64-linux-gnu-strip", "-g", program)
 
 
 class Guest:

@@ -50,13 +50,19 @@ class Client(NamedTuple):
         self.expect(orders)
 
 
+def own_filters() -> int:
+    """How many seccomp filters the tests run under, as in a container."""
+    return int(Path("/proc/self/status").read_text().partition("Seccomp_filters:")[2].split()[0])
+
+
 class HeapService(Service):
     data_source = "android.heapprofd"
 
     def __init__(self, folder: Path, launcher: tuple[object, ...] = ()) -> None:
         super().__init__(folder, launcher=launcher, producer=paths.OUT / "heapprofd")
         self.env["TPERF_HEAP_SOCKET"] = str(folder / "run/socket")
-        self.client_env = {**self.env, "LD_PRELOAD": str(paths.OUT / "libtperf_heap.so")}
+        self.client_env = {**self.env, "LD_PRELOAD": str(paths.OUT / "libtperf_heap.so"),
+                           "TPERF_HEAP_SAFE_FILTERS": str(own_filters())}
 
     @contextlib.contextmanager
     def client(self, *command: object) -> Iterator[Client]:

@@ -1,5 +1,6 @@
 // sandboxed HOW CALL: installs a seccomp filter that kills it for one system call, which it never
 // makes itself. It allocates before and after that, on a coroutine, in a fork and after an exec.
+// Given a command after CALL, it only runs that under the filter.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
@@ -58,6 +59,7 @@ int main(int argc, char **argv) {
     run_coroutine();
     return 0;
   }
+  if (argc > 3) return install(argv[1], argv[2]) ?: execvp(argv[3], argv + 3);
   before_filter();
   if (install(argv[1], argv[2])) return 1;
   after_filter();

@@ -1,5 +1,6 @@
 // starts HOW PROGRAM: runs the program through the function of libc that HOW names, or by the bare
-// system call. Without arguments it is such a program: it allocates, and prints what it inherited.
+// system call. Some ways first give up root.
+// Without arguments it is such a program: it allocates, and prints what it inherited.
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -32,6 +33,9 @@ int main(int argc, char **argv) {
   pid_t child = 0;
   int status = 0;
   if (!strcmp(how, "syscall")) syscall(SYS_execve, path, words, environ);
+  if (!strcmp(how, "as_nobody") && !setuid(65534)) execv(path, words);
+  if (!strcmp(how, "system_as_nobody") && !setuid(65534)) return system(path);
+  if (!strcmp(how, "popen_as_nobody") && !setuid(65534)) return pclose(popen(path, "w"));
   if (!strcmp(how, "execve")) execve(path, words, environ);
   if (!strcmp(how, "execv")) execv(path, words);
   if (!strcmp(how, "execvp")) execvp(path, words);

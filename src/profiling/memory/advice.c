@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "src/base/cursor.h"
-#include "src/profiling/process/proc_file.h"
+#include "src/profiling/process/proc.h"
 
 const char *heap_advice_on_obstacle(uint8_t obstacle) {
   static const char *const reasons[] = {
@@ -22,7 +22,16 @@ const char *heap_advice_on_obstacle(uint8_t obstacle) {
       [HEAP_SANDBOX_FOR_CHILDREN] =
           "what it starts inherits a seccomp filter that may kill for our calls; turn that off",
       [HEAP_LIBRARY_UNREADABLE] =
-          "it may not read our library, or has another root; install tperf where it can"};
+          "it may not read our library, or has another root; install tperf where it can",
+      [HEAP_OTHER_VERSION] =
+          "its library and this profiler are of different versions; restart the older one",
+      [HEAP_NO_PROC] = "it cannot read /proc, to learn whether it has a seccomp filter; let it",
+      [HEAP_LIBRARY_PRIVATE] =
+          "it is static, and may start programs as a user who may not read our library; install "
+          "tperf where all can",
+      [HEAP_ALLOCATOR_PROTECTED] =
+          "it may not use mprotect on its allocator, so we would miss calls; lift the policy, such "
+          "as MemoryDenyWriteExecute"};
   return obstacle < COUNT_OF(reasons) ? reasons[obstacle] : NULL;
 }
 
@@ -61,6 +70,19 @@ static const char *find_obstacle(pid_t pid) {
   return NULL;
 }
 
+uint32_t heap_advice_count_unsafe_filters(pid_t pid) {
+  static const char key[] = HEAP_FILTERS_VARIABLE "=";
+  AUTO_BUFFER struct buffer text = {0};
+  uint32_t count = 0;
+  if (!proc_file_read(&(struct proc){0}, &text, MIB, pid, "status"))
+    proc_parse_status_number((char *)text.data, "\nSeccomp_filters:", 0, &count);
+  if (!count || proc_file_read(&(struct proc){0}, &text, 2 * MIB, pid, "environ") ||
+      !memmem(text.data, text.size, HEAP_LIBRARY_NAME, strlen(HEAP_LIBRARY_NAME)))
+    return 0;
+  const char *variable = memmem(text.data, text.size, key, strlen(key));
+  return count > heap_safe_filters(variable ? variable + strlen(key) : NULL) ? count : 0;
+}
+
 void heap_advice_for(const struct heap_registry *registry, pid_t pid, enum heap_presence presence,
                      struct error *advice) {
   static const char *const texts[] = {
@@ -73,10 +95,17 @@ void heap_advice_for(const struct heap_registry *registry, pid_t pid, enum heap_
           "start it again with",
       [LIBRARY_FOR_OTHER_SOCKET] = "reports to another heap profiler's socket; start it with"};
   const char *obstacle = find_obstacle(pid);
+  uint32_t filters = presence == LIBRARY_ABSENT ? heap_advice_count_unsafe_filters(pid) : 0;
   struct error how;
   heap_advice_on_starting(registry, &how);
   if (obstacle) {
     error_set(advice, "%s", obstacle);
+  } else if (filters) {
+    error_set(
+        advice,
+        "inherits a seccomp filter that we cannot read and that may kill it for our calls; if it "
+        "only fails calls, as a container's does, start it with " HEAP_FILTERS_VARIABLE "=%u",
+        filters);
   } else {
     error_set(advice, "%s %.400s", texts[presence], how.message);
   }

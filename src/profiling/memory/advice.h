@@ -17,6 +17,9 @@ const char *heap_advice_on_obstacle(uint8_t obstacle);
 // path, which is null if it is not there.
 char *heap_advice_find_library(void);
 
+// How many seccomp filters a process has, if that keeps the library from starting. Otherwise zero.
+uint32_t heap_advice_count_unsafe_filters(pid_t pid);
+
 // Why a running process in which the library was not found cannot be profiled.
 void heap_advice_for(const struct heap_registry *registry, pid_t pid, enum heap_presence presence,
                      struct error *advice);

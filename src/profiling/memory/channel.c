@@ -32,10 +32,6 @@ static void forward_wakeups(void *argument) {
 
 int channel_activate(struct channel *channel, const struct heap_config *config) {
   size_t bytes = HEAP_RING_OFFSET + config->ring_bytes;
-  uint32_t version = 0;
-  if (pread(channel->file, &version, sizeof version, offsetof(struct heap_control, version)) < 0 ||
-      version != HEAP_PROTOCOL_VERSION)
-    return EPROTO;
   if (!heap_file_may_grow_to(bytes)) return EFBIG;
   // The file keeps the size of its largest ring.
   if (ftruncate(channel->file, (off_t)bytes) && lseek(channel->file, 0, SEEK_END) < (off_t)bytes)

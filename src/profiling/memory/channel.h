@@ -24,8 +24,7 @@ struct channel {
 // Whether the file is a memory file that cannot shrink, so that reading its mapping cannot fault.
 bool channel_is_safe_file(int file);
 
-// Starts a new generation. Returns zero or an errno, which is EPROTO for a library of another
-// version. Either way the channel needs a deinit.
+// Starts a new generation, and returns zero or an errno. Either way the channel needs a deinit.
 int channel_activate(struct channel *channel, const struct heap_config *config);
 
 // Makes the library idle. What it has written can still be read.

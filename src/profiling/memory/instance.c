@@ -207,6 +207,7 @@ static void check_guardrails(struct instance *instance) {
 
 static void upkeep(struct instance *instance) {
   measure_memory((struct heap_instance *)instance);
+  heap_target_set_explain_sandboxed(&((struct heap_instance *)instance)->targets);
   check_guardrails(instance);
 }
 

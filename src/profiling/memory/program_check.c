@@ -104,8 +104,7 @@ static bool needs_sanitizer(int file, const Elf64_Ehdr *header) {
   return false;
 }
 
-// A static program ignores the library, and passes it on to its children.
-static enum heap_obstacle judge_elf(int file) {
+static enum heap_obstacle judge_elf(int file, bool *is_static) {
   Elf64_Ehdr header;
   Elf64_Phdr loader;
   char path[LINE_BYTES];
@@ -113,7 +112,8 @@ static enum heap_obstacle judge_elf(int file) {
     return HEAP_NO_OBSTACLE;
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != OUR_MACHINE)
     return HEAP_OTHER_MACHINE;
-  if (!find_segment(file, &header, PT_INTERP, 0, &loader)) return HEAP_NO_OBSTACLE;
+  *is_static = !find_segment(file, &header, PT_INTERP, 0, &loader);
+  if (*is_static) return HEAP_NO_OBSTACLE;
   if (strstr(read_text(file, loader.p_offset, path), "ld-musl-")) return HEAP_OTHER_LIBC;
   return needs_sanitizer(file, &header) ? HEAP_HAS_SANITIZER : HEAP_NO_OBSTACLE;
 }
@@ -127,14 +127,14 @@ static int open_interpreter(int file) {
   return open_if_runnable(AT_FDCWD, path);
 }
 
-enum heap_obstacle program_check_find_obstacle(int program) {
+enum heap_obstacle program_check_find_obstacle(int program, bool *is_static) {
   int file = program;
   for (int depth = 0, next; depth < MAX_NESTED_SCRIPTS && (next = open_interpreter(file)) >= 0;
        depth++) {
     if (file != program) syscall(SYS_close, file);
     file = next;
   }
-  enum heap_obstacle verdict = judge_elf(file);
+  enum heap_obstacle verdict = judge_elf(file, is_static);
   if (file != program) syscall(SYS_close, file);
   return verdict;
 }

@@ -10,4 +10,5 @@
 int program_check_open(int folder, const char *name, bool searches_path);
 
 // Why the library must stay out of a program, or out of a script's interpreter.
-enum heap_obstacle program_check_find_obstacle(int program);
+// `is_static` is set if that has no loader, and so hands LD_PRELOAD on without our checks.
+enum heap_obstacle program_check_find_obstacle(int program, bool *is_static);

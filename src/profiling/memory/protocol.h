@@ -11,6 +11,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -25,9 +26,12 @@
 
 #define HEAP_SOCKET_VARIABLE "TPERF_HEAP_SOCKET"
 #define HEAP_WAIT_VARIABLE "TPERF_HEAP_WAIT_MS"
+#define HEAP_FILTERS_VARIABLE "TPERF_HEAP_SAFE_FILTERS"  // See client/sandbox.h.
 #define HEAP_DEFAULT_SOCKET "/run/tperf-heap/socket"
 #define HEAP_LIBRARY_NAME "libtperf_heap.so"
-#define HEAP_PLATFORM_FOLDER "$PLATFORM/"  // May come before that name in LD_PRELOAD.
+// May come before that name in LD_PRELOAD. The loader expands only $PLATFORM, and a shell that
+// evaluates the path drops all of it.
+#define HEAP_PLATFORM_FOLDER "${tperf_unset+$PLATFORM}/"
 #define HEAP_FILE_NAME "tperf-heap"
 
 enum {
@@ -73,6 +77,10 @@ enum heap_obstacle {
   HEAP_LIBRARY_UNREADABLE,
   HEAP_SANDBOX_FOR_PROGRAM,
   HEAP_SANDBOX_FOR_CHILDREN,
+  HEAP_NO_PROC,
+  HEAP_LIBRARY_PRIVATE,
+  HEAP_ALLOCATOR_PROTECTED,
+  HEAP_OTHER_VERSION,
 };
 
 // The three parts have cache lines of their own, since the first is read at every allocation.
@@ -102,13 +110,11 @@ struct heap_control {
   uint32_t version;
   char socket_name[sizeof(((struct sockaddr_un *)0)->sun_path)];
   uint32_t first_malloc;
+  uint32_t obstacle;  // Here, and not in the introduction, a daemon that starts later finds it too.
 
   // The daemon's, for a Python that the library did not find by itself. It is written once.
   struct python_build python;
   _Atomic uint32_t has_python;
-
-  // The library's. Whether a policy has kept it from changing the allocator's symbols.
-  uint32_t misses_calls;
 };
 
 _Static_assert(offsetof(struct heap_control, version) == 156,
@@ -151,6 +157,9 @@ static inline socklen_t heap_socket_address(const char *name, struct sockaddr_un
   if (*name == '@') address->sun_path[0] = '\0';
   return offsetof(struct sockaddr_un, sun_path) + length;
 }
+
+// Takes the value of HEAP_FILTERS_VARIABLE, or null.
+static inline long heap_safe_filters(const char *text) { return text ? strtol(text, NULL, 10) : 0; }
 
 // Even for a memory file, passing `ulimit -f` raises SIGXFSZ, which ends a process.
 static inline bool heap_file_may_grow_to(uint64_t bytes) {

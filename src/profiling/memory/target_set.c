@@ -20,6 +20,10 @@ static struct buffer pack_name(pid_t pid, const struct buffer *cmdline,
   return packet;
 }
 
+static const char *program_of(const struct buffer *cmdline) {
+  return cmdline->size ? (const char *)cmdline->data : "";
+}
+
 // True the first time for a key, and only so often that the notes stay few.
 static bool may_advise(struct heap_target_set *set, uint64_t key) {
   return set->advised.count < MAX_ADVICE && !hash_map_get(&set->advised, key) &&
@@ -28,8 +32,6 @@ static bool may_advise(struct heap_target_set *set, uint64_t key) {
 
 static const char *remedy_for(int failure) {
   switch (failure) {
-    case EPROTO:
-      return "its library and this profiler are of different versions, so restart the older one";
     case EFBIG:
       return "raise the profiler's ulimit -f, which covers the ring too, or lower shmem_size_bytes";
     case EMFILE:
@@ -50,9 +52,27 @@ static int start_target(struct heap_target *target, const struct proc_stat *stat
   if (failure) return failure;
   memcpy(target->unseen.program, stat->name, sizeof target->unseen.program);
   target->unseen.first_malloc = target->channel.reader.control->first_malloc;
-  target->unseen.misses_calls = target->channel.reader.control->misses_calls;
   unseen_memory_measure(&target->unseen, target->pid);
   return 0;
+}
+
+static void explain_obstacle(struct heap_target_set *set, pid_t pid, const char *program,
+                             const char *obstacle) {
+  set->counts.turned_away++;
+  // A build may run one such program a thousand times.
+  uint64_t key = *program ? hash_bytes(program, strlen(program)) : (uint64_t)pid;
+  if (may_advise(set, key ^ (uintptr_t)obstacle))
+    trace_notes_say(set->writer->notes, "cannot profile the heap of process %d (%.200s): %s", pid,
+                    program, obstacle);
+}
+
+// Null if the process's control page shows no obstacle.
+static const char *read_obstacle(const struct heap_process *process) {
+  struct heap_control control = {0};
+  if (pread(process->file, &control, sizeof control, 0) < 0 ||
+      control.version != HEAP_PROTOCOL_VERSION)
+    control.obstacle = HEAP_OTHER_VERSION;
+  return control.obstacle ? heap_advice_on_obstacle(control.obstacle) : NULL;
 }
 
 static void add_target(struct heap_target_set *set, struct heap_process *process,
@@ -64,6 +84,11 @@ static void add_target(struct heap_target_set *set, struct heap_process *process
 
   // Under a preload for all programs, our own helpers carry the library, and must not wait for us.
   if (stat.parent == getpid() && !set->registry->family) return;
+  const char *obstacle = read_obstacle(process);
+  if (obstacle) {
+    explain_obstacle(set, process->pid, program_of(cmdline), obstacle);
+    return;
+  }
   set->counts.processes++;
   uint64_t now_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
   if (process->target) {
@@ -98,8 +123,12 @@ static void add_target(struct heap_target_set *set, struct heap_process *process
   if (target) heap_target_destroy(target);
 }
 
-static const char *program_of(const struct buffer *cmdline) {
-  return cmdline->size ? (const char *)cmdline->data : "";
+static void explain_absence(struct heap_target_set *set, pid_t pid, enum heap_presence presence,
+                            const struct buffer *cmdline) {
+  if (presence == LIBRARY_PRESENT || !cmdline->size || !may_advise(set, pid)) return;
+  struct error advice;
+  heap_advice_for(set->registry, pid, presence, &advice);
+  trace_notes_say(set->writer->notes, "process %d (%.200s) %s", pid, cmdline->data, advice.message);
 }
 
 // At the start this adds the targets that are running. At the end it only explains those that
@@ -115,10 +144,22 @@ static void look_at_process(void *context, pid_t pid) {
   struct heap_process *process;
   enum heap_presence presence = heap_registry_find(set->registry, pid, &process);
   if (process && !set->is_closed) add_target(set, process, &cmdline, false);
-  if (process || !is_wanted_by_name || !cmdline.size || !may_advise(set, pid)) return;
-  struct error advice;
-  heap_advice_for(set->registry, pid, presence, &advice);
-  trace_notes_say(set->writer->notes, "process %d (%.200s) %s", pid, cmdline.data, advice.message);
+  if (is_wanted_by_name) explain_absence(set, pid, presence, &cmdline);
+}
+
+// Testing the pid first keeps this cheap on a machine with many processes.
+static void look_for_sandbox(void *context, pid_t pid) {
+  struct heap_target_set *set = context;
+  pid_t family = set->registry->family;
+  struct heap_process *process;
+  AUTO_BUFFER struct buffer cmdline = {0};
+  if (pid > family && proc_descends_from(&(struct proc){0}, pid, family) &&
+      heap_advice_count_unsafe_filters(pid) && proc_read_cmdline(&(struct proc){0}, pid, &cmdline))
+    explain_absence(set, pid, heap_registry_find(set->registry, pid, &process), &cmdline);
+}
+
+void heap_target_set_explain_sandboxed(struct heap_target_set *set) {
+  if (set->registry->family) proc_list(&(struct proc){0}, 0, look_for_sandbox, set);
 }
 
 void heap_target_set_take_running(struct heap_target_set *set) {
@@ -128,21 +169,14 @@ void heap_target_set_take_running(struct heap_target_set *set) {
 void heap_target_set_offer(struct heap_target_set *set, struct heap_introduction introduction,
                            const struct buffer *cmdline) {
   const Pb__HeapprofdConfig *message = set->config->message;
-  const char *program = program_of(cmdline);
-  pid_t pid = introduction.pid;
   if (set->is_closed || message->no_startup ||
-      !(message->all || heap_config_names(set->config, pid, program)))
+      !(message->all || heap_config_names(set->config, introduction.pid, program_of(cmdline))))
     return;
   if (introduction.process) {
     add_target(set, introduction.process, cmdline, true);
-    return;
+  } else {
+    explain_obstacle(set, introduction.pid, program_of(cmdline), introduction.obstacle);
   }
-  set->counts.turned_away++;
-  // A build may run one such program a thousand times.
-  uint64_t key = *program ? hash_bytes(program, strlen(program)) : (uint64_t)pid;
-  if (may_advise(set, key ^ (uintptr_t)introduction.obstacle))
-    trace_notes_say(set->writer->notes, "cannot profile the heap of process %d (%.200s): %s", pid,
-                    program, introduction.obstacle);
 }
 
 void heap_target_set_explain_unseen(struct heap_target_set *set, const struct heap_target *target) {

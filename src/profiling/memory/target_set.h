@@ -30,6 +30,9 @@ void heap_target_set_take_running(struct heap_target_set *set);
 void heap_target_set_offer(struct heap_target_set *set, struct heap_introduction introduction,
                            const struct buffer *cmdline);
 
+// Names the command's descendants that a seccomp filter keeps from introducing themselves.
+void heap_target_set_explain_sandboxed(struct heap_target_set *set);
+
 // Says so if a finished profile misses most of the memory, once for each program.
 void heap_target_set_explain_unseen(struct heap_target_set *set, const struct heap_target *target);
 

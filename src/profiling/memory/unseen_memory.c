@@ -36,12 +36,6 @@ bool unseen_memory_explain(const struct unseen_memory *unseen, const struct heap
     error_set(advice,
               "loads its own allocator before the heap profiler's library, and none of its "
               "allocations reached us; put our library first in LD_PRELOAD");
-  } else if (unseen->misses_calls) {
-    error_set(
-        advice,
-        "may not use mprotect on its allocator, so we miss that one's own new and delete, and "
-        "the calls of plug-ins with RTLD_DEEPBIND. What those free counts as not freed; "
-        "lift the policy, such as MemoryDenyWriteExecute");
   } else if (grown_bytes > USUAL_OTHER_BYTES + USUAL_WASTE_FACTOR * seen_bytes) {
     error_set(advice,
               "grew by %" PRIu64 " MiB, but held at most %" PRIu64

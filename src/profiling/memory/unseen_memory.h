@@ -14,7 +14,6 @@
 struct unseen_memory {
   char program[THREAD_NAME_BYTES];
   enum heap_first_malloc first_malloc;
-  bool misses_calls;
   uint64_t first_bytes;  // The process's anonymous memory, when it was first measured.
   uint64_t most_bytes;
 };
@@ -22,7 +21,7 @@ struct unseen_memory {
 // Call this when the profile starts, and from time to time while the process lives.
 void unseen_memory_measure(struct unseen_memory *unseen, pid_t pid);
 
-// True if the finished profile misses most of the memory, or some calls. The advice follows the
+// True if the finished profile misses most of the memory. The advice follows the
 // process's name.
 bool unseen_memory_explain(const struct unseen_memory *unseen, const struct heap_usage *usage,
                            uint64_t interval_bytes, struct error *advice);

@@ -1,7 +1,5 @@
 #include "src/profiling/memory/client/client.h"
 
-#include <dlfcn.h>
-#include <errno.h>
 #include <sys/mman.h>
 
 #include "src/base/clock.h"
@@ -39,10 +37,12 @@ static void start_in_child(void) { client_start(); }
 static void configure(void) {
   process.stage = CONFIGURED;
   process.layout = stack_copy_find_layout();
-  bool has_new = operator_new_wrap(), has_malloc = malloc_wrap_next();
+  // Calls that went round the wrappers would be missed, and the blocks that they free seem leaked.
+  bool is_wrapped = operator_new_wrap() && malloc_wrap_next();
   python_frames_find_interpreter();
   if (!madvise(&client, sizeof client, MADV_WIPEONFORK))
-    connection_configure(malloc_find_first(), !has_new || !has_malloc);
+    connection_configure(malloc_find_first(),
+                         is_wrapped ? HEAP_NO_OBSTACLE : HEAP_ALLOCATOR_PROTECTED);
   // A child would start at its first allocation anyway, but by then it may be in a sandbox.
   register_at_fork(NULL, NULL, start_in_child, NULL);
 }
@@ -50,7 +50,7 @@ static void configure(void) {
 // The process has one thread here: making another allocates.
 bool client_start(void) {
   if (process.stage == LINKING) return false;
-  int program_errno = errno;
+  KEEP_ERRNO;
   if (process.stage == NOT_LINKED) {
     process.stage = LINKING;
     malloc_find_next();
@@ -67,24 +67,25 @@ bool client_start(void) {
     process.loader = process.loader ?: dlsym(RTLD_NEXT, "_r_debug");
     client.loader = process.loader;
     client.control = &process.unreachable;
+    sandbox_count_known_filters();
     if (!sandbox_forbids(FOR_STARTING)) {
       if (process.stage == LINKED) configure();
       client.control = connection_open() ?: &process.unreachable;
     }
     client_thread.generation = 0;
   }
-  errno = program_errno;
   return true;
 }
 
 __attribute__((constructor)) static void start_with_program(void) {
   client_start();
   if (!client_find_obstacle()) return;
-  int program_errno = errno;
+  KEEP_ERRNO;
   dlerror();  // musl has no pvalloc, and the program must not find that error.
-  connection_configure(HEAP_MALLOC_IS_OURS, false);
+  sandbox_count_known_filters();
+  if (sandbox_forbids(FOR_STARTING)) return;
+  connection_configure(HEAP_MALLOC_IS_OURS, HEAP_NO_OBSTACLE);
   connection_report_obstacle(client_find_obstacle(), "");
-  errno = program_errno;
 }
 
 void client_start_sampler(uint32_t generation) {
@@ -93,10 +94,9 @@ void client_start_sampler(uint32_t generation) {
                hash_mix(clock_ns(CLOCK_MONOTONIC)) ^ (uintptr_t)&client_thread);
 }
 
-static void unlock(int program_errno) {
+static void unlock(void) {
   pthread_mutex_unlock(&client.lock);
   client_thread.is_inside = false;
-  errno = program_errno;
 }
 
 // False if the generation has ended since the call began, which then belongs to no other.
@@ -108,7 +108,7 @@ static bool lock(uint32_t generation) {
   while (tries && pthread_mutex_trylock(&client.lock)) tries--;
   if (!tries) pthread_mutex_lock(&client.lock);
   if (client.control->generation != generation) {
-    unlock(errno);
+    unlock();
     return false;
   }
   if (client.writer.generation != generation) {
@@ -120,12 +120,12 @@ static bool lock(uint32_t generation) {
 }
 
 void client_give_up(enum heap_ending failure) {
-  int program_errno = errno;
+  KEEP_ERRNO;
   if (!client.control) return;
   bool is_profiled = lock(client_generation());
   if (is_profiled) ring_writer_fail(&client.writer, failure);
   client.control = &process.unreachable;
-  if (is_profiled) unlock(program_errno);
+  if (is_profiled) unlock();
 }
 
 static void send_mappings_if_due(void) {
@@ -150,7 +150,7 @@ static uint64_t remove_block(const void *block, bool is_freed) {
 }
 
 void client_sample(uint32_t generation, const void *block, size_t size) {
-  int program_errno = errno;
+  KEEP_ERRNO;
   if (!lock(generation)) return;
   send_mappings_if_due();
   // A block at this address was freed by a function that we do not see, such as sdallocx.
@@ -169,25 +169,25 @@ void client_sample(uint32_t generation, const void *block, size_t size) {
                                  .value = size};
     add_block(block, ring_writer_send(&client.writer, record));
   }
-  unlock(program_errno);
+  unlock();
 }
 
 uint64_t client_remove_block(uint32_t generation, const void *block, bool is_freed) {
-  int program_errno = errno;
+  KEEP_ERRNO;
   if (!lock(generation)) return 0;
   uint64_t sequence = remove_block(block, is_freed);
-  unlock(program_errno);
+  unlock();
   return sequence;
 }
 
 void client_finish_realloc(uint32_t generation, const void *block, uint64_t sequence,
                            bool is_freed) {
-  int program_errno = errno;
+  KEEP_ERRNO;
   if (!lock(generation)) return;
   if (is_freed) {
     ring_writer_send_header(&client.writer, HEAP_FREE, sequence);
   } else {
     add_block(block, sequence);
   }
-  unlock(program_errno);
+  unlock();
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <link.h>
 #include <pthread.h>
 
@@ -20,6 +21,10 @@
     if (!next.name) next.name = FIND_FUNCTION(RTLD_NEXT, name); \
     next.name;                                                  \
   })
+
+static inline void restore_errno(const int *program_errno) { errno = *program_errno; }
+// Gives errno its present value again at the end of the block.
+#define KEEP_ERRNO __attribute__((cleanup(restore_errno), unused)) const int program_errno = errno
 
 #pragma GCC visibility push(hidden)
 

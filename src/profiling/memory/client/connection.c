@@ -15,17 +15,17 @@ static struct {
   socklen_t address_bytes;  // Zero if this process takes no part.
   long wait_ms;
   enum heap_first_malloc first_malloc;
-  bool misses_calls;
+  enum heap_obstacle obstacle;
 } settings;
 
-void connection_configure(enum heap_first_malloc first_malloc, bool misses_calls) {
+void connection_configure(enum heap_first_malloc first_malloc, enum heap_obstacle obstacle) {
   const char *name = getenv(HEAP_SOCKET_VARIABLE), *wait = getenv(HEAP_WAIT_VARIABLE);
   if (getauxval(AT_SECURE)) return;  // Its stacks are not for whoever started it.
   settings.address_bytes =
       heap_socket_address(name && *name ? name : HEAP_DEFAULT_SOCKET, &settings.address);
   settings.wait_ms = wait ? strtol(wait, NULL, 10) : DEFAULT_WAIT_MS;
   settings.first_malloc = first_malloc;
-  settings.misses_calls = misses_calls;
+  settings.obstacle = obstacle;
 }
 
 // Anybody may bind an abstract name, and the daemon sees our stacks.
@@ -79,7 +79,7 @@ static enum heap_obstacle make_control(int *file, struct heap_control **control)
   madvise(page, sizeof *page, MADV_DONTFORK);
   page->version = HEAP_PROTOCOL_VERSION;
   page->first_malloc = settings.first_malloc;
-  page->misses_calls = settings.misses_calls;
+  page->obstacle = settings.obstacle;
   memcpy(page->socket_name, settings.address.sun_path, sizeof page->socket_name);
   *control = page;
   return HEAP_NO_OBSTACLE;

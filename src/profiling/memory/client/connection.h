@@ -4,8 +4,9 @@
 
 #include "src/profiling/memory/protocol.h"
 
-// Reads the environment, which the program may change before it forks.
-void connection_configure(enum heap_first_malloc first_malloc, bool misses_calls);
+// Reads the environment, which the program may change before it forks. The arguments are for the
+// control page.
+void connection_configure(enum heap_first_malloc first_malloc, enum heap_obstacle obstacle);
 
 // Returns a new control page, or null. If a daemon listens, this waits a moment for its answer, so
 // that a session sees the first allocation. A daemon that starts later finds the page in /proc.

@@ -1,12 +1,12 @@
 // The functions that start a program. Each takes this library out of LD_PRELOAD if it would harm
-// that program, and otherwise passes the call on as it is. They may run in the child of a vfork, so
-// they allocate nothing.
-#include <dlfcn.h>
-#include <errno.h>
+// that program, and keeps the count of safe seccomp filters true. They may run in the child of a
+// vfork, so they allocate nothing.
 #include <fcntl.h>
 #include <limits.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "src/profiling/memory/client/client.h"
 #include "src/profiling/memory/client/connection.h"
@@ -14,6 +14,7 @@
 #include "src/profiling/memory/program_check.h"
 
 #define PRELOAD "LD_PRELOAD="
+#define FILTERS HEAP_FILTERS_VARIABLE "="
 
 static struct {
   __typeof__(execve) *execve, *execvpe;
@@ -21,150 +22,178 @@ static struct {
   __typeof__(fexecve) *fexecve;
   __typeof__(execveat) *execveat;
   __typeof__(posix_spawn) *posix_spawn, *posix_spawnp;
+  __typeof__(system) *system;
+  __typeof__(popen) *popen;
 } next;
 
 __attribute__((constructor)) static void find_next(void) {
   bool has_all = NEXT(execve) && NEXT(execvpe) && NEXT(execv) && NEXT(execvp) && NEXT(fexecve) &&
-                 NEXT(posix_spawn) && NEXT(posix_spawnp) && NEXT(execveat);
+                 NEXT(posix_spawn) && NEXT(posix_spawnp) && NEXT(system) && NEXT(popen) &&
+                 NEXT(execveat);
   if (!has_all) dlerror();  // The program must not find our error.
 }
 
-// Where an environment names this library.
-struct preload_entry {
+// A change to one variable of an environment.
+struct edit {
   char *const *environment;
   size_t count;             // Of its variables.
-  const char *variable;     // Null if it does not.
-  const char *start, *end;  // Of the library's path in that.
+  const char *variable;     // The one to replace, or null to add one.
+  const char *start, *end;  // The library's path in LD_PRELOAD, to be taken out.
+  int filters;              // If not zero, the change is this new count of safe filters instead.
+  size_t bytes;             // Of room for the changed copy. Zero if nothing needs to change.
+  char **mapped;            // That room, unless it is to be on the stack.
 };
 
-// The loader takes the last of several such variables, and splits it at colons and spaces.
-static struct preload_entry find_entry(char *const *environment) {
-  struct preload_entry found = {.environment = environment};
+// The loader takes the last of several such variables.
+static const char *find_variable(struct edit *edit, const char *prefix) {
   const char *variable = NULL;
-  for (; environment && environment[found.count]; found.count++) {
-    if (!strncmp(environment[found.count], PRELOAD, strlen(PRELOAD)))
-      variable = environment[found.count];
+  for (edit->count = 0; edit->environment && edit->environment[edit->count]; edit->count++) {
+    if (!strncmp(edit->environment[edit->count], prefix, strlen(prefix)))
+      variable = edit->environment[edit->count];
   }
-  found.start = variable ? strstr(variable, HEAP_LIBRARY_NAME) : NULL;
-  if (!found.start) return found;
-  found.variable = variable;
-  found.end = found.start + strcspn(found.start, ": ");
-  while (found.start > variable + strlen(PRELOAD) && !strchr(": ", found.start[-1])) found.start--;
-  return found;
+  return variable;
 }
 
-// After a change of user or of root, the loader would print an error. This call leaves out the
-// capabilities that the exec is going to drop.
-static bool is_library_unreadable(const struct preload_entry *entry) {
-  size_t length = MIN(entry->end - entry->start, PATH_MAX);
+// The loader splits the variable at colons and spaces.
+static bool find_library(struct edit *edit) {
+  edit->variable = find_variable(edit, PRELOAD);
+  edit->start = edit->variable ? strstr(edit->variable, HEAP_LIBRARY_NAME) : NULL;
+  if (!edit->start) return false;
+  edit->end = edit->start + strcspn(edit->start, ": ");
+  while (edit->start > edit->variable + strlen(PRELOAD) && !strchr(": ", edit->start[-1]))
+    edit->start--;
+  return true;
+}
+
+// Takes the path apart.
+static bool may_all_users_read(char *path) {
+  struct stat status;
+  for (mode_t right = S_IROTH; strchr(path, '/'); right = S_IXOTH) {
+    if (syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) || !(status.st_mode & right))
+      return false;
+    *strrchr(path, '/') = '\0';
+  }
+  return true;
+}
+
+// The loader prints an error if it cannot read the library, as after a change of user or of root.
+// faccessat leaves out the capabilities that the exec is going to drop. A static program that root
+// starts may change its user later, where we cannot test again.
+static enum heap_obstacle check_library(const struct edit *edit, bool is_static) {
+  size_t length = MIN(edit->end - edit->start, PATH_MAX);
   char path[length + 1];
-  *(char *)mempcpy(path, entry->start, length) = '\0';
+  *(char *)mempcpy(path, edit->start, length) = '\0';
   char *platform = strstr(path, HEAP_PLATFORM_FOLDER);
   if (platform) memset(platform, '/', strlen(HEAP_PLATFORM_FOLDER));
-  return strchr(path, '/') && syscall(SYS_faccessat, AT_FDCWD, path, R_OK);
+  if (strchr(path, '/') && syscall(SYS_faccessat, AT_FDCWD, path, R_OK))
+    return HEAP_LIBRARY_UNREADABLE;
+  return is_static && !geteuid() && !may_all_users_read(path) ? HEAP_LIBRARY_PRIVATE
+                                                              : HEAP_NO_OBSTACLE;
 }
 
 // With an empty name, the program is `folder` itself.
-static bool would_harm(const struct preload_entry *entry, int folder, const char *name,
-                       bool searches_path) {
-  if (!entry->variable || !name) return false;
+static bool would_harm(struct edit *edit, int folder, const char *name, bool searches_path) {
+  int known_filters = sandbox_count_known_filters();
   if (sandbox_forbids(FOR_STARTING)) return true;
-  int program_errno = errno;
+  edit->filters = seccomp_filter_count();
+  if (edit->filters > known_filters) return true;
+  bool lacks_proc = edit->filters < 0 && errno != EMFILE, is_static = false;
   int program = *name ? program_check_open(folder, name, searches_path) : folder;
-  enum heap_obstacle reason =
-      program >= 0 ? program_check_find_obstacle(program) : HEAP_NO_OBSTACLE;
+  enum heap_obstacle obstacle = program_check_find_obstacle(program, &is_static);
   if (program >= 0 && *name) syscall(SYS_close, program);
-  // The new program keeps the filter, and would not know of it.
-  if (!reason && sandbox_forbids(FOR_ANYTHING)) reason = HEAP_SANDBOX_FOR_PROGRAM;
-  if (!reason && is_library_unreadable(entry)) reason = HEAP_LIBRARY_UNREADABLE;
-  if (reason && program >= 0) connection_report_obstacle(reason, name);
-  errno = program_errno;
-  return reason;
+  // The new program keeps the filter, and would not know which calls it forbids.
+  if (!obstacle && sandbox_forbids(FOR_ANYTHING)) obstacle = HEAP_SANDBOX_FOR_PROGRAM;
+  obstacle = obstacle ?: check_library(edit, is_static) ?: lacks_proc ? HEAP_NO_PROC : HEAP_NO_OBSTACLE;
+  if (obstacle && program >= 0) connection_report_obstacle(obstacle, name);
+  return obstacle;
 }
-
-// For a copy of an environment.
-struct room {
-  size_t bytes;
-  char **mapped;  // Null if it is to be on the stack.
-};
 
 // The stack may be a small thread's, or a signal's. But a mapping outlasts the child of a vfork, so
-// only a large environment gets one.
-static struct room make_room(const struct preload_entry *entry) {
-  enum { MAX_STACK_BYTES = 4096 };
-  struct room room = {.bytes = (entry->count + 1) * sizeof(char *) + strlen(entry->variable) + 1};
-  if (room.bytes <= MAX_STACK_BYTES || sandbox_forbids(FOR_SAMPLING)) return room;
-  void *mapped = mmap(NULL, room.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  room.mapped = mapped == MAP_FAILED ? NULL : mapped;
-  return room;
-}
-
-static void free_room(const struct room *room) {
-  if (room->mapped) munmap(room->mapped, room->bytes);
-}
-
-static char **leave_out(const struct preload_entry *entry, char **copy) {
-  char *text = (char *)(copy + entry->count + 1);
-  const char *start = entry->start, *end = entry->end;
-  bool is_first = start == entry->variable + strlen(PRELOAD);
-  if (*end)
-    end++;
-  else if (!is_first)
-    start--;
-  memcpy(mempcpy(text, entry->variable, start - entry->variable), end, strlen(end) + 1);
-  char **slot = copy;
-  for (size_t i = 0; i < entry->count; i++) {
-    if (entry->environment[i] != entry->variable) {
-      *slot++ = entry->environment[i];
-    } else if (text[strlen(PRELOAD)]) {
-      *slot++ = text;
-    }
+// only a copy of more than `stack_bytes` gets one.
+static struct edit plan_edit(char *const *environment, int folder, const char *name,
+                             bool searches_path, size_t stack_bytes) {
+  KEEP_ERRNO;
+  struct edit edit = {.environment = environment};
+  if (!name || !find_library(&edit)) return edit;
+  if (would_harm(&edit, folder, name, searches_path)) {
+    edit.filters = 0;
+    edit.bytes = strlen(edit.variable) + 1;
+  } else {
+    edit.variable = find_variable(&edit, FILTERS);
+    if (edit.filters <= 0 ||
+        edit.filters == heap_safe_filters(edit.variable ? edit.variable + strlen(FILTERS) : NULL))
+      return edit;
+    edit.bytes = sizeof FILTERS "2147483647";
   }
+  edit.bytes += (edit.count + 2) * sizeof(char *);
+  if (edit.bytes <= stack_bytes || sandbox_forbids(FOR_SAMPLING)) return edit;
+  void *mapped = mmap(NULL, edit.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  edit.mapped = mapped == MAP_FAILED ? NULL : mapped;
+  return edit;
+}
+
+static void free_edit(const struct edit *edit) {
+  if (edit->mapped) munmap(edit->mapped, edit->bytes);
+}
+
+static char **apply_edit(const struct edit *edit, char **copy) {
+  char *text = (char *)(copy + edit->count + 2), **slot = copy;
+  const char *start = edit->start, *end = edit->end;
+  if (edit->filters) {
+    sprintf(text, FILTERS "%d", edit->filters);
+  } else {
+    start -= !*end && start != edit->variable + strlen(PRELOAD);  // One separator goes too.
+    end += *end != '\0';
+    memcpy(mempcpy(text, edit->variable, start - edit->variable), end, strlen(end) + 1);
+  }
+  for (size_t i = 0; i < edit->count; i++)
+    if (edit->environment[i] != edit->variable) *slot++ = edit->environment[i];
+  if (strcmp(text, PRELOAD) != 0) *slot++ = text;
   *slot = NULL;
   return copy;
 }
 
-// Returns from the caller with `call`, which takes its environment from `safe`, if the library must
-// stay out of the program.
-#define RETURN_IF_HARMFUL(environment, folder, name, searches_path, call)     \
-  do {                                                                        \
-    struct preload_entry entry = find_entry(environment);                     \
-    if (!would_harm(&entry, folder, name, searches_path)) break;              \
-    __attribute__((cleanup(free_room))) struct room room = make_room(&entry); \
-    char *on_stack[room.mapped ? 1 : room.bytes / sizeof(char *) + 1];        \
-    char **safe = leave_out(&entry, room.mapped ?: on_stack);                 \
-    return call;                                                              \
+// Returns from the caller with `call`, which takes its environment from `safe`, if the program
+// needs another environment.
+#define RETURN_IF_EDITED(environment, folder, name, searches_path, call) \
+  do {                                                                   \
+    __attribute__((cleanup(free_edit))) struct edit edit =               \
+        plan_edit(environment, folder, name, searches_path, 4 * KIB);    \
+    if (!edit.bytes) break;                                              \
+    char *on_stack[edit.mapped ? 1 : edit.bytes / sizeof(char *) + 1];   \
+    char **safe = apply_edit(&edit, edit.mapped ?: on_stack);            \
+    return call;                                                         \
   } while (0)
 
 EXPORTED int execve(const char *path, char *const arguments[], char *const environment[]) {
-  RETURN_IF_HARMFUL(environment, AT_FDCWD, path, false, NEXT(execve)(path, arguments, safe));
+  RETURN_IF_EDITED(environment, AT_FDCWD, path, false, NEXT(execve)(path, arguments, safe));
   return NEXT(execve)(path, arguments, environment);
 }
 
 EXPORTED int execvpe(const char *name, char *const arguments[], char *const environment[]) {
-  RETURN_IF_HARMFUL(environment, AT_FDCWD, name, true, NEXT(execvpe)(name, arguments, safe));
+  RETURN_IF_EDITED(environment, AT_FDCWD, name, true, NEXT(execvpe)(name, arguments, safe));
   return NEXT(execvpe)(name, arguments, environment);
 }
 
 EXPORTED int execv(const char *path, char *const arguments[]) {
-  RETURN_IF_HARMFUL(environ, AT_FDCWD, path, false, NEXT(execve)(path, arguments, safe));
+  RETURN_IF_EDITED(environ, AT_FDCWD, path, false, NEXT(execve)(path, arguments, safe));
   return NEXT(execv)(path, arguments);
 }
 
 EXPORTED int execvp(const char *name, char *const arguments[]) {
-  RETURN_IF_HARMFUL(environ, AT_FDCWD, name, true, NEXT(execvpe)(name, arguments, safe));
+  RETURN_IF_EDITED(environ, AT_FDCWD, name, true, NEXT(execvpe)(name, arguments, safe));
   return NEXT(execvp)(name, arguments);
 }
 
 EXPORTED int fexecve(int file, char *const arguments[], char *const environment[]) {
-  RETURN_IF_HARMFUL(environment, file, "", false, NEXT(fexecve)(file, arguments, safe));
+  RETURN_IF_EDITED(environment, file, "", false, NEXT(fexecve)(file, arguments, safe));
   return NEXT(fexecve)(file, arguments, environment);
 }
 
 EXPORTED int execveat(int folder, const char *path, char *const arguments[],
                       char *const environment[], int flags) {
-  RETURN_IF_HARMFUL(environment, folder, path, false,
-                    NEXT(execveat)(folder, path, arguments, safe, flags));
+  RETURN_IF_EDITED(environment, folder, path, false,
+                   NEXT(execveat)(folder, path, arguments, safe, flags));
   return NEXT(execveat)(folder, path, arguments, environment, flags);
 }
 
@@ -172,13 +201,29 @@ EXPORTED int execveat(int folder, const char *path, char *const arguments[],
   EXPORTED int function(pid_t *pid, const char *name, const posix_spawn_file_actions_t *actions, \
                         const posix_spawnattr_t *attributes, char *const arguments[],            \
                         char *const environment[]) {                                             \
-    RETURN_IF_HARMFUL(environment, AT_FDCWD, name, searches_path,                                \
-                      NEXT(function)(pid, name, actions, attributes, arguments, safe));          \
+    RETURN_IF_EDITED(environment, AT_FDCWD, name, searches_path,                                 \
+                     NEXT(function)(pid, name, actions, attributes, arguments, safe));           \
     return NEXT(function)(pid, name, actions, attributes, arguments, environment);               \
   }
 
 SPAWNER(posix_spawn, false)
 SPAWNER(posix_spawnp, true)
+
+// system and popen take no environment, so the process's own changes for good.
+static void prepare_for_shell(void) {
+  struct edit edit = plan_edit(environ, AT_FDCWD, "/bin/sh", false, 0);
+  if (edit.mapped) environ = apply_edit(&edit, edit.mapped);
+}
+
+EXPORTED int system(const char *command) {
+  prepare_for_shell();
+  return NEXT(system)(command);
+}
+
+EXPORTED FILE *popen(const char *command, const char *mode) {
+  prepare_for_shell();
+  return NEXT(popen)(command, mode);
+}
 
 // Inside libc these three reach the kernel without passing any function above.
 enum listed_exec { EXECL, EXECLP, EXECLE };

@@ -2,65 +2,22 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/seccomp.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include "src/profiling/memory/client/client.h"
 #include "src/profiling/memory/client/connection.h"
-#include "src/profiling/memory/client/seccomp_filter.h"
-
-#define ANY ANY_VALUE
-#define ANY_ARGUMENTS \
-  { ANY, ANY, ANY, ANY }
-
-// Every call that the library makes after the program's start.
-static const struct {
-  unsigned purposes;
-  struct planned_call call;
-} calls[] = {
-    {FOR_SAMPLING, {SYS_mmap, {0, ANY, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS}}},
-    {FOR_SAMPLING, {SYS_munmap, ANY_ARGUMENTS}},
-    {FOR_SAMPLING, {SYS_mremap, {ANY, 0, ANY, MREMAP_MAYMOVE}}},
-    {FOR_SAMPLING, {SYS_madvise, {ANY, ANY, MADV_DONTFORK, ANY}}},
-    {FOR_SAMPLING, {SYS_madvise, {ANY, ANY, MADV_NOHUGEPAGE, ANY}}},
-    {FOR_SAMPLING, {SYS_madvise, {ANY, ANY, MADV_DONTNEED, ANY}}},
-    {FOR_SAMPLING, {SYS_madvise, {ANY, ANY, MADV_DONTDUMP, ANY}}},
-    {FOR_SAMPLING, {SYS_futex, {ANY, FUTEX_WAIT, ANY, ANY}}},
-    {FOR_SAMPLING, {SYS_futex, {ANY, FUTEX_WAKE, ANY, ANY}}},
-    {FOR_SAMPLING, {SYS_futex, {ANY, FUTEX_WAIT_PRIVATE, ANY, ANY}}},
-    {FOR_SAMPLING, {SYS_futex, {ANY, FUTEX_WAKE_PRIVATE, ANY, ANY}}},
-    {FOR_SAMPLING, {SYS_rt_sigprocmask, {ANY, ANY, 0, sizeof(uint64_t)}}},
-    {FOR_SAMPLING, {SYS_clock_gettime, {CLOCK_MONOTONIC, ANY, ANY, ANY}}},
-    {FOR_SAMPLING, {SYS_clock_gettime, {CLOCK_REALTIME, ANY, ANY, ANY}}},
-    {FOR_SAMPLING, {SYS_getpid, ANY_ARGUMENTS}},
-    {FOR_MAPPINGS | FOR_STARTING, {SYS_openat, {ANY, ANY, O_RDONLY | O_CLOEXEC, ANY}}},
-    {FOR_MAPPINGS | FOR_STARTING, {SYS_close, ANY_ARGUMENTS}},
-    {FOR_MAPPINGS, {SYS_read, ANY_ARGUMENTS}},
-    {FOR_OTHER_MEMORY, {SYS_gettid, ANY_ARGUMENTS}},
-    {FOR_OTHER_MEMORY, {SYS_process_vm_readv, ANY_ARGUMENTS}},
-    {FOR_STARTING, {SYS_socket, {AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ANY}}},
-    {FOR_STARTING, {SYS_connect, ANY_ARGUMENTS}},
-    {FOR_STARTING, {SYS_getsockopt, {ANY, SOL_SOCKET, SO_PEERCRED, ANY}}},
-    {FOR_STARTING, {SYS_geteuid, ANY_ARGUMENTS}},
-    {FOR_STARTING, {SYS_sendmsg, ANY_ARGUMENTS}},
-    {FOR_STARTING, {SYS_ppoll, ANY_ARGUMENTS}},
-    {FOR_STARTING, {SYS_prlimit64, {0, ANY, 0, ANY}}},
-    {FOR_STARTING, {SYS_memfd_create, ANY_ARGUMENTS}},
-    {FOR_STARTING, {SYS_ftruncate, ANY_ARGUMENTS}},
-    {FOR_STARTING, {SYS_fcntl, {ANY, F_ADD_SEALS, ANY, ANY}}},
-    {FOR_STARTING, {SYS_mmap, {0, ANY, PROT_READ | PROT_WRITE, MAP_SHARED}}},
-    {FOR_STARTING, {SYS_madvise, {ANY, ANY, MADV_WIPEONFORK, ANY}}},
-    {FOR_STARTING, {SYS_openat, {ANY, ANY, O_RDONLY | O_NONBLOCK | O_CLOEXEC, ANY}}},
-    {FOR_STARTING, {SYS_faccessat, ANY_ARGUMENTS}},
-    {FOR_STARTING, {SYS_newfstatat, ANY_ARGUMENTS}},
-    {FOR_STARTING, {SYS_pread64, ANY_ARGUMENTS}},
-    {FOR_WRAPPING, {SYS_mprotect, {ANY, ANY, PROT_READ | PROT_WRITE, ANY}}},
-    {FOR_WRAPPING, {SYS_mprotect, {ANY, ANY, PROT_READ | PROT_WRITE | PROT_EXEC, ANY}}},
-};
 
 static _Atomic unsigned forbidden;
+static _Atomic int known_filters = -1;
+
+int sandbox_count_known_filters(void) {
+  if (known_filters >= 0) return known_filters;
+  int count = seccomp_filter_count();
+  if (count < 0 || count > heap_safe_filters(getenv(HEAP_FILTERS_VARIABLE)))
+    forbidden = FOR_ANYTHING;
+  return known_filters = MAX(count, 0);
+}
 
 bool sandbox_forbids(unsigned purposes) {
   return atomic_load_explicit(&forbidden, memory_order_relaxed) & purposes;
@@ -72,27 +29,27 @@ static bool is_readable(const void *start, size_t bytes) {
          stack_copy_is_readable((uintptr_t)start + bytes - sizeof(uint64_t));
 }
 
-static unsigned find_forbidden(const struct sock_fprog *filter) {
-  unsigned purposes = 0;
-  if (!is_readable(filter, sizeof *filter) || !filter->len ||
-      !is_readable(filter->filter, filter->len * sizeof *filter->filter))
-    return 0;
-  for (size_t i = 0; i < COUNT_OF(calls); i++)
-    if (seccomp_filter_may_kill(filter, &calls[i].call)) purposes |= calls[i].purposes;
-  return purposes;
-}
-
-// The daemon must be told now, while we still may. The strict mode allows next to nothing.
-static void prepare_for(bool is_strict, const struct sock_fprog *filter) {
-  if (sandbox_forbids(FOR_SAMPLING)) return;
-  int program_errno = errno;
-  unsigned purposes = is_strict ? FOR_ANYTHING : find_forbidden(filter);
+// The daemon must be told now, while we still may.
+static void forbid(unsigned purposes) {
   if (purposes & FOR_SAMPLING) purposes = FOR_ANYTHING;
   if ((purposes & FOR_STARTING) && !sandbox_forbids(FOR_STARTING))
     connection_report_obstacle(HEAP_SANDBOX_FOR_CHILDREN, "");
   if (purposes & FOR_SAMPLING) client_give_up(ENDED_BY_SANDBOX);
   forbidden |= purposes;
-  errno = program_errno;
+}
+
+// The strict mode allows next to nothing.
+static void prepare_for(bool is_strict, const struct sock_fprog *filter) {
+  KEEP_ERRNO;
+  sandbox_count_known_filters();
+  if (sandbox_forbids(FOR_SAMPLING)) return;
+  if (is_strict) {
+    forbid(FOR_ANYTHING);
+  } else if (is_readable(filter, sizeof *filter) && filter->len &&
+             is_readable(filter->filter, filter->len * sizeof *filter->filter)) {
+    forbid(seccomp_filter_find_forbidden(filter));
+    known_filters++;
+  }
 }
 
 __attribute__((used)) static struct {

@@ -1,18 +1,14 @@
-// A program's seccomp filter may kill it for a call that only this library makes. So we read each
+// A seccomp filter may kill a program for a call that only this library makes. So we read each
 // filter as the program installs it, and from then on do without the calls that it would punish.
+// An inherited filter cannot be read. Filters are only ever added, though, so the environment can
+// say how many are known to be safe. In a program that has more, the library makes no further call.
 #pragma once
 
-#include <stdbool.h>
+#include "src/profiling/memory/seccomp_filter.h"
 
-// What the library's calls are for.
-enum sandbox_purpose {
-  FOR_SAMPLING = 1,      // The profile ends without these.
-  FOR_MAPPINGS = 2,      // The daemon reads them in our place.
-  FOR_OTHER_MEMORY = 4,  // A coroutine's stack, and what other threads may change.
-  FOR_STARTING = 8,      // After a fork, and before an exec.
-  FOR_WRAPPING = 16,     // Only the next program would make these.
-  FOR_ANYTHING = 31,
-};
+// How many filters were safe at the program's start, or have been read since. The first call needs
+// the environment, and must precede the library's other system calls.
+int sandbox_count_known_filters(void);
 
-// Whether a filter may punish the calls for any of these purposes. A child keeps the answer.
+// Whether a filter may punish the calls for any of these purposes. A fork keeps the answer.
 bool sandbox_forbids(unsigned purposes);
