@@ -1,4 +1,6 @@
-"""Runs a suite of tests: python3 -m test.run OUT_FOLDER SUITE [GLOB]... tools/test calls it."""
+"""Runs a suite of tests: python3 -m test.run OUT_FOLDER SUITE [GLOB]... tools/test calls it.
+
+python3 -m test.run --suite-for GLOB... tells tools/test whether those tests need the rights and packages of "all"."""
 
 import fnmatch
 import functools
@@ -16,58 +18,27 @@ from typing import Callable, Iterator, NamedTuple
 from test.rigs import cases, host, paths, sanitizers
 from test.rigs.stalls import Stalls, TooFewSamples
 
+END_TO_END = "e2e/test_*"
 # The modules of each suite.
 SUITES: dict[str, list[str]] = {
-    "default": ["e2e/test_*"], "unit": [], "guest": ["guest/test_*"], "html": ["ui/test_html"],
-    "ui": ["ui/test_*"], "package": ["package/test_*"], "seeds": ["fuzz/test_seeds"],
-    "fuzz": ["fuzz/test_search"], "soak": ["soak/test_*"], "races": ["e2e/test_*"],
-    "without-bpf": ["e2e/test_*"], "runtimes": ["runtimes/test_*"], "sweeps": ["e2e/test_*"],
-    "truth": ["truth/test_*"],
+    **dict.fromkeys(("default", "all", "asan", "races", "without-bpf", "sweeps"), [END_TO_END]),
+    **dict.fromkeys(("runtimes", "oldest-newest"), ["runtimes/test_*"]),
+    "unit": [], "guest": ["guest/test_*"], "html": ["ui/test_html"], "ui": ["ui/test_*"], "package": ["package/test_*"],
+    "seeds": ["fuzz/test_seeds"], "fuzz": ["fuzz/test_search"], "soak": ["soak/test_*"], "truth": ["truth/test_*"],
 }
-
-# The end-to-end tests that are too slow for the others' suites.
-SWEEPS = [
-    "faults.each_allocation_of_a_trace_fails_in_turn",
-    "faults.a_thousand_starts_and_stops",
-    "heapprofd.each_allocation_of_a_profile_fails_in_turn",
-]
-
-# The end-to-end tests of the suite "races". Between them, they take each way in which the loop thread
-# and the unwinder hand work to each other, and none needs the speed of a release build.
-RACES = [
-    "totals.every_flush_balances",
-    "python.every_caller_and_line",
-    "stop.forks_execs_and_threads",
-    "service.a_snapshot_has_the_samples_so_far",
-    "service.it_waits_for_the_service_and_outlives_it",
-    "service.a_refusal_spares_other_instances",
-    "service.a_slow_unwind_stops_neither_the_rings_nor_the_answers",
-    "config.clearing_the_unwinders_state",
-    "config.max_enqueued_footprint",
-    "faults.a_stop_that_cannot_wait_for_the_unwinder",
-    "faults.a_helper_that_is_killed_costs_no_stack",
-    "faults.a_consumer_that_is_killed",
-    "faults.a_producer_that_is_terminated_drains",
-    "processes.fork_without_exec",
-    "processes.stacks_before_and_after_an_exec",
-    "processes.libraries_that_take_turns_at_one_address",
-    "privilege.neither_stack_bytes_nor_kernel_addresses_get_out",
-    "privilege.a_jit_map_must_be_the_processs_own",
-    "record.a_command_with_the_defaults",
-    "record.a_signal_leaves_a_readable_trace",
-    "record.off_cpu_weighs_by_time",
-    "heap.libraries_in_turn_at_one_address",
-    "heap.the_peak_and_dumps_in_between",
-    "heapprofd.running_and_new_processes",
-    "heapprofd.continuous_dumps_survive_clearing_of_state",
-    "heapprofd.a_killed_process_gets_its_last_dump",
-    "heapprofd.a_stop_that_cannot_wait_for_the_unwinder",
-]
+# These take only the tests that `cases.suites` puts into them.
+MARKED_SUITES = "default", "asan", "races", "without-bpf", "sweeps", "oldest-newest"
 
 # Too few samples say nothing of our code if the machine was stalled, so that run is void and the test runs again.
 MOST_RUNS = 4
 # What these find by chance may not come again.
 SEARCHES = "fuzz", "soak"
+
+
+class Test(NamedTuple):
+    name: str
+    function: Callable[[Path], object] | None  # None for a program of unit tests.
+    suites: set[str]
 
 
 class Outcome(NamedTuple):
@@ -83,7 +54,8 @@ def run_unit_program(program: Path) -> Iterator[Outcome]:
     for verdict, name in lines:
         is_ok = verdict == "ok"
         yield Outcome(f"{program.name}.{name}", "ok" if is_ok else "FAIL", "" if is_ok else result.stdout)
-    if not lines or (result.returncode and all(verdict == "ok" for verdict, _ in lines)):
+    is_whole = lines and f"1..{len(lines)}" in result.stdout.splitlines()  # A skipped test has no such line.
+    if not is_whole or (result.returncode and all(verdict == "ok" for verdict, _ in lines)):
         yield Outcome(program.name, "FAIL", f"exit status {result.returncode}\n{result.stdout}")
 
 
@@ -113,43 +85,70 @@ def run_function(name: str, function: Callable[[Path], object], most_runs: int) 
             return
 
 
-def list_functions(suite: str) -> Iterator[tuple[str, Callable[[Path], object]]]:
-    for pattern in SUITES[suite]:
-        for path in sorted((paths.ROOT / "test").glob(f"{pattern}.py")):
-            module = importlib.import_module(f"test.{path.parent.name}.{path.stem}")
-            for name, function in vars(module).items():
-                if not name.startswith("test_"):
-                    continue
-                for label, arguments in getattr(function, "variants", {"": ()}).items():
-                    full = f"{path.stem[5:]}.{name[5:]}" + (f"[{label}]" if label else "")
-                    yield full, functools.partial(cases.call, function, arguments)
+def list_functions(pattern: str) -> Iterator[Test]:
+    for path in sorted((paths.ROOT / "test").glob(f"{pattern}.py")):
+        module = importlib.import_module(f"test.{path.parent.name}.{path.stem}")
+        for name, function in vars(module).items():
+            if not name.startswith("test_"):
+                continue
+            name = f"{path.stem[5:]}.{name[5:]}"
+            variants, marks = getattr(function, "variants", {"": ()}), getattr(function, "suites", {})
+            for suite, labels in marks.items():
+                if suite not in MARKED_SUITES or set(labels) - set(variants):
+                    sys.exit(f"{name} is marked for a suite or a variant that does not exist: {suite} {labels}")
+            for label, arguments in variants.items():
+                yield Test(f"{name}[{label}]" if label else name, functools.partial(cases.call, function, arguments),
+                           {suite for suite, labels in marks.items() if not labels or label in labels})
 
 
-def run_suite(suite: str, globs: list[str]) -> Iterator[Outcome]:
-    def is_wanted(name: str) -> bool:
-        return not globs or any(fnmatch.fnmatch(name, f"*{glob}*") for glob in globs)
+def list_unit_programs() -> Iterator[Test]:
+    for source in sorted(paths.ROOT.glob("src/**/*_unittest.c")):
+        yield Test(source.stem, None, {"default"})
 
-    if suite in ("default", "unit"):
-        for source in sorted(paths.ROOT.glob("src/**/*_unittest.c")):
-            if is_wanted(source.stem):
-                yield from run_unit_program(paths.OUT / "unittests" / source.stem)
-    functions = {name: function for name, function in list_functions(suite) if (name in SWEEPS) == (suite == "sweeps")}
-    if suite == "races":
-        functions = {name: function for name, function in functions.items() if name.partition("[")[0] in RACES}
-        for name in set(RACES) - {name.partition("[")[0] for name in functions}:
-            yield Outcome(name, "FAIL", "there is no such test; correct RACES in test/run.py")
+
+def matches(test: Test, glob: str) -> bool:
+    return fnmatch.fnmatch(test.name, f"*{glob}*")
+
+
+def choose_tests(suite: str, globs: tuple[str, ...]) -> list[Test]:
+    """A glob also finds the tests of the suite's modules that are marked for other suites, or for none."""
+    tests = [test for pattern in SUITES[suite] for test in list_functions(pattern)
+             if ("sweeps" in test.suites) == (suite == "sweeps")]
+    if suite in ("default", "all", "unit"):
+        tests = [*list_unit_programs(), *tests]
     if suite == "without-bpf":
-        functions = {name: function for name, function in functions.items() if not name.startswith("bpf")}
-    for name in filter(is_wanted, functions):
-        yield from run_function(name, functions[name], 1 if suite in SEARCHES else MOST_RUNS)
+        tests = [test for test in tests if not test.name.startswith("bpf")]
+    for glob in globs:
+        if not any(matches(test, glob) for test in tests):
+            sys.exit(f"no test matches '{glob}'; tools/test --help lists the suites")
+    if globs:
+        return [test for test in tests if any(matches(test, glob) for glob in globs)]
+    if suite == "all":
+        return [test for test in tests if "default" not in test.suites]
+    return [test for test in tests if suite in test.suites or suite not in MARKED_SUITES]
+
+
+def run_suite(suite: str, globs: tuple[str, ...]) -> Iterator[Outcome]:
+    for test in choose_tests(suite, globs):
+        if test.function:
+            yield from run_function(test.name, test.function, 1 if suite in SEARCHES else MOST_RUNS)
+        else:
+            yield from run_unit_program(paths.OUT / "unittests" / test.name)
+
+
+def print_suite_for(*globs: str) -> int:
+    """The default suite, if it has every test that the globs find."""
+    print("default" if all("default" in test.suites for test in choose_tests("default", globs)) else "all")
+    return 0
 
 
 def main(out: str, suite: str, *globs: str) -> int:
     host.standardize()
     paths.choose_build(Path(out))
+    started = time.monotonic()
     counts = {"ok": 0, "FAIL": 0, "skip": 0, "void": 0}
     failures = []
-    for outcome in run_suite(suite, list(globs)):
+    for outcome in run_suite(suite, globs):
         counts[outcome.verdict] += 1
         print(f"{outcome.verdict:4} {outcome.name} {outcome.detail}".rstrip(), flush=True)
         if outcome.verdict == "FAIL":
@@ -162,9 +161,10 @@ def main(out: str, suite: str, *globs: str) -> int:
         print(f"{counts['void']} runs had too few samples in a stall of the machine, and were repeated")
     if counts["skip"]:
         print(f"{counts['skip']} could not run")
+    print(f"The suite {suite} took {time.monotonic() - started:.0f} s")
     print(f"{counts['ok']} passed, {counts['FAIL']} failed")
     return int(counts["FAIL"] > 0 or counts["ok"] == 0)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(print_suite_for(*sys.argv[2:]) if sys.argv[1] == "--suite-for" else main(*sys.argv[1:]))

@@ -3,7 +3,7 @@
 from test.e2e.test_derived_rules import NO_CFI, failures
 from test.e2e.test_unwinding import sample
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import run
 from test.rigs.tperf import record
 from test.rigs.workloads import CHAIN, M32, compile_c, program
@@ -12,6 +12,7 @@ SIGNALS = ("signals", "...", "__kernel_vsyscall", "__kernel_sigreturn", "first_h
            "second_handler", "spin")
 
 
+@suites("without-bpf", only=["plain"])
 @each(plain=((),), fixed=(("-no-pie", "-fno-pie", "-O0", "-g"),), static=(("-static",),), debug_frame=(("-g", *NO_CFI),),
       no_cfi=(NO_CFI,))
 def test_builds(folder, flags):

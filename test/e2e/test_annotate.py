@@ -6,6 +6,7 @@ import shutil
 import time
 
 from test.rigs import paths
+from test.rigs.cases import suites
 from test.rigs.processes import run
 from test.rigs.tperf import record, tperf
 from test.rigs.workloads import line_marked, program
@@ -37,6 +38,7 @@ def instructions(text):
     return re.findall(r"^.{7}([ \d.]{5}).([ >]{2}) *([0-9a-f]+)  ([a-z].*)", text.partition("Instruction")[2], re.MULTILINE)
 
 
+@suites("default", "asan")
 def test_a_hot_loop(folder):
     recorded(folder)
     result = annotate(folder, "spin")
@@ -49,6 +51,7 @@ def test_a_hot_loop(folder):
     assert "<clock_gettime@plt>" in result.stdout and "inlined from thread_time_us" in result.stdout
 
 
+@suites("default")
 def test_a_call_has_the_share_of_its_callee(folder):
     recorded(folder, "chain", "--no-inline")
     text = annotate(folder, "recurse").stdout
@@ -56,6 +59,7 @@ def test_a_call_has_the_share_of_its_callee(folder):
     assert [row[3].split()[-1] for row in instructions(text) if row[0].strip()] == ["<spin>"]
 
 
+@suites("default")
 def test_a_function_that_was_inlined(folder):
     recorded(folder, "inlines")
     text = annotate(folder, "inlined_twice").stdout
@@ -69,6 +73,7 @@ def test_a_template(folder):
     assert re.search(rf"(9\d|100)\.\d% +{line_marked('faults.cc', 'SLOW')}  ", text) and "<memcmp@plt>" in text, text
 
 
+@suites("default")
 def test_python_has_its_source_alone(folder):
     (folder / "slow.py").write_bytes(b"\xef\xbb\xbfdef work():\r\n\tn = 1  # \x1b[31m\r\n"
                                      b"\treturn sum(i * n for i in range(5000000))\r\nwork()")
@@ -78,6 +83,7 @@ def test_python_has_its_source_alone(folder):
     assert "  def work():\n" in result.stdout and r"# \x1b[31m" + "\n" in result.stdout
 
 
+@suites("default")
 def test_a_stripped_program(folder):
     build(folder, "-s")
     record(folder, "./known", "chain", 200, name="tperf")
@@ -86,6 +92,7 @@ def test_a_stripped_program(folder):
     assert len(instructions(result.stdout)) > 10 and "no source lines" in result.stderr
 
 
+@suites("default")
 def test_source_that_has_changed_or_moved(folder):
     recorded(folder)
     os.utime(folder / "src/frames.h", (time.time() + 1,) * 2)
@@ -114,6 +121,7 @@ def test_a_relative_path_gives_the_file_that_ran_or_a_warning(folder):
     assert "# ran" in annotate(folder, "work", trace, "--source-dir", "unrelated", "--source-dir", "ran").stdout
 
 
+@suites("default")
 def test_a_librarys_file_is_not_the_projects_of_that_name(folder):
     for name in "library", "project":
         (folder / name).mkdir()
@@ -132,6 +140,7 @@ def test_a_relative_path_of_native_code_starts_near_the_binary(folder):
     assert total_of(result.stdout, "sink += i") > 90 and not result.stderr
 
 
+@suites("default")
 def test_another_build_is_never_disassembled(folder):
     recorded(folder)
     (folder / "kept").mkdir()
@@ -143,6 +152,7 @@ def test_another_build_is_never_disassembled(folder):
     assert instructions(annotate(folder, "spin", "--symbol-dir", "kept").stdout)
 
 
+@suites("default")
 def test_a_build_that_hides_its_folder(folder):
     build(folder, f"-ffile-prefix-map={folder}=.")
     trace = record(folder, "./known", "chain", 200)

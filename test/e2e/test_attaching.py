@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import AS_NOBODY, children, let_run, paused, run, running, wait_until
 from test.rigs.tperf import as_nobody, folded, record
 from test.rigs.trace import Trace
@@ -31,6 +31,7 @@ def attached(folder, target, *flags, launcher=(paths.OUT / "tperf",)):
         assert target.returncode == 0 and profiler.wait(60) == 0
 
 
+@suites("without-bpf", only=["optimized"])
 @each(optimized=(("-O2",), ()), inherited=(("-O2",), ("--inherit",)),
       with_frame_pointers=(("-O0", "-fno-omit-frame-pointer"), ()),
       optimized_with_frame_pointers=(("-fno-omit-frame-pointer",), ()))

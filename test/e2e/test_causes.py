@@ -5,7 +5,7 @@ import re
 import shutil
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import run
 from test.rigs.tperf import BY_CPU_TIME, folded, record, tperf
 from test.rigs.workloads import compile_c, line_marked, program
@@ -30,6 +30,7 @@ def report(folder, *flags, **options):
     return tperf("report", *flags, cwd=folder, **options).stdout
 
 
+@suites("default")
 def test_a_slow_loop(folder):
     summary = record(folder, faults(folder), "search", name="tperf").log
     for text in summary, report(folder):
@@ -61,6 +62,7 @@ def test_namesakes_in_two_modules_stay_apart(folder):
     assert report(folder, "--function", "spin").count("Callers") == 2
 
 
+@suites("default")
 def test_parts_and_aliases_count_with_their_functions(folder):
     run("objcopy", "--redefine-sym=inner=outer.cold", compile_c(folder / "known"))
     record(folder, "sh", "-c", "./known chain 100; dd if=/dev/zero of=/dev/null bs=1 count=200000", name="tperf")
@@ -69,6 +71,7 @@ def test_parts_and_aliases_count_with_their_functions(folder):
     assert any("outer.cold" in stack for stack in folded(folder / "tperf.pftrace"))
 
 
+@suites("default", "asan")
 def test_leaks(folder):
     for text in heap(folder, "leak"), report(folder):
         assert re.search(rf"in \d+ blocks\n +at remember  faults.cc:{place_of('LEAK')}\n +from main  ", text), text
@@ -76,12 +79,14 @@ def test_leaks(folder):
         assert "not freed" in text.lower() and "leak" not in text.lower()
 
 
+@suites("default")
 def test_what_the_runtimes_keep_is_left_out(folder):
     assert "Not freed by the end: 0 B" in heap(folder, "none", "-i", 1)
     assert re.search(r"0 B of space not freed\nLeft out: 7\d\.\d KiB", report(folder))
     assert folded(folder / "tperf.pftrace").total() > 70000
 
 
+@suites("default")
 @each(plain=b"leak:remember\n", from_windows=b"\xef\xbb\xbf# Ours\r\n\r\n  leak:^remem*r \r\n", no_newline=b"leak:remember")
 def test_suppressions(folder, contents):
     (folder / "known.supp").write_bytes(contents)
@@ -91,12 +96,14 @@ def test_suppressions(folder, contents):
     assert "remember" in report(folder)
 
 
+@suites("default")
 @each(valgrind=(b"{\n  name\n}\n", "Valgrind"), wide=("leak:a".encode("utf-16"), "UTF-8"), empty=(b"leak:\n", "empty"))
 def test_suppressions_that_we_cannot_read(folder, contents, message):
     (folder / "in").write_bytes(contents)
     assert message in tperf("heap", "--suppressions", "in", "--", "true", cwd=folder, status=2).stderr
 
 
+@suites("default")
 def test_counts_are_estimates_of_the_true_ones(folder):
     summary = heap(folder, "blocks")
     counts = folded(folder / "tperf.pftrace", "-e", "alloc_objects")
@@ -107,6 +114,7 @@ def test_counts_are_estimates_of_the_true_ones(folder):
     assert re.search(r" [0-5]% temporary\n +at remember", heap(folder, "leak"))
 
 
+@suites("default", only=["by_stopping"])
 @each(plain=(), with_the_kernel=("-k",), by_stopping=("--capture", "stop"))
 def test_idle_threads_do_not_bury_a_contended_lock(folder, *flags):
     summary = record(folder, faults(folder), "contend", flags=("--off-cpu", *flags), name="tperf").log
@@ -130,6 +138,7 @@ def test_the_costliest_file_of_a_build(folder):
         assert first_row(text, "Total").endswith(f"  {row}") and text.count(f"  {row}\n") == 1, text
 
 
+@suites("default")
 def test_threads_of_one_name(folder):
     trace = record(folder, faults(folder), "contend", name="tperf")
     roots = {stack[0] for stack in folded(trace.path, "--group", "tid") if "spin()" in stack}
@@ -140,6 +149,7 @@ def test_threads_of_one_name(folder):
     assert "no effect" in tperf("report", "--group", "tid", "-o", "out.pprof", cwd=folder).stderr
 
 
+@suites("default")
 def test_callers_and_depth(folder):
     record(folder, program(folder), "chain", 200, name="tperf")
     names = re.compile(r"s  ( *\w+)  \(known\)")
@@ -157,6 +167,7 @@ def diff_of(folder, old, new):
                   in re.findall(r"^ *([-+][\d.]+ \w+) .*  (\w+_step)  \(faults\)(.*)", whole, re.MULTILINE)}
 
 
+@suites("default", "asan")
 def test_a_diff_shows_the_function_that_was_mended(folder):
     text, rows = diff_of(folder, (400, 300), (0, 300))
     assert re.search(r"New has 0\.4\d times as much", text) and "first_step" in first_row(text, "with its callees"), text
@@ -177,6 +188,7 @@ def test_a_longer_recording_is_no_regression(folder):
     assert all("~" in mark for _, mark in rows.values())
 
 
+@suites("default")
 def test_runs_of_one_length_are_compared_by_amount(folder):
     text, rows = diff_of(folder, (400, 200), (200, 400))
     assert "by their amounts" in text and re.fullmatch(r"\+(19|20)\d ms", rows["second_step"][0]), text

@@ -5,7 +5,7 @@ import subprocess
 from collections import Counter
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import children, running
 from test.rigs.tperf import folded, record, tperf
 from test.rigs.trace import Trace
@@ -78,6 +78,7 @@ def test_a_map_that_keeps_up_does_not_name_earlier_code(folder):
     check_names(recompile(folder, "unnamed_first", 150), 0.9, via_nothing="?", via_a="a")
 
 
+@suites("asan")
 def test_a_grandchild_has_the_names_of_each_fork_and_no_later_ones(folder):
     check_names(recompile(folder, "forks", 100), 1, via_a="a", via_c="c", via_nothing="?")
 

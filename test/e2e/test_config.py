@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from test.rigs import paths
-from test.rigs.cases import CannotRun, each
+from test.rigs.cases import CannotRun, each, suites
 from test.rigs.processes import AS_NOBODY, children, let_run, run, running, wait_until, while_running
 from test.rigs.rights import paranoia
 from test.rigs.service import PERFETTO, Service, sampling, source
@@ -55,12 +55,14 @@ def test_every_software_counter_opens(folder):
     assert rises["CPU_CLOCK"] > 0.2e9 and rises["DUMMY"] == rises["EMULATION_FAULTS"] == 0, rises
 
 
+@suites("without-bpf")
 def test_a_period_of_page_faults(folder):
     trace = launch(folder, "grow", 100, timebase='counter: SW_PAGE_FAULTS period: 100 name: "touches"')
     assert 230 <= trace.count("main", "grow") <= 280 and "touches" in counters(trace), trace.describe()
     assert abs(folded(trace.path, "--weight", "event").total() - 100 * trace.samples) <= 100
 
 
+@suites("without-bpf")
 def test_a_tracepoint_with_a_filter_and_as_a_follower(folder):
     trace = launch(folder, "ask_parent", 300,
                    timebase='period: 1 tracepoint { name: "raw_syscalls/sys_enter" filter: "id == 110" }',
@@ -107,6 +109,8 @@ def test_frame_pointers(folder, mode):
     trace.check_share(*CHAIN[:-1], share=0.95, at_least=250)
 
 
+@suites("default", only=["pid"])
+@suites("without-bpf", only=["name"])
 @each(pid=("target_pid: {0} target_pid: {2}", "ac"), name=('target_cmdline: "{stem}[ab]"', "ab"),
       path=('target_cmdline: "{folder}/*c"', "c"), part_of_a_name=('target_cmdline: "{stem}"', ""),
       excluded_pid=('target_cmdline: "{folder}/*" exclude_pid: {1}', "ac"),
@@ -128,6 +132,7 @@ def test_the_old_forms(folder):
     trace.check_count("main", "kernel", "...", "vfs_read", at_least=200)
 
 
+@suites("without-bpf")
 def test_a_process_and_its_descendants(folder):
     with Service(folder).start() as service, running(program(folder, name="stranger"), "chain"), \
             running("sh", "-c", f"{program(folder)} chain & read go; ./known vdso 200; echo; wait", cwd=folder,
@@ -181,6 +186,7 @@ def test_target_cpu(folder):
     assert trace.pids == {target.pid}
 
 
+@suites("without-bpf")
 def test_stack_bytes(folder):
     launch(folder, "kib_20", 200, options="stack_bytes=32768").check_count("_start", "...", "leaf_a", at_least=170)
     launch(folder, "kib_20", 200, options="stack_bytes=8192").check("[truncated]", "...", "spin", root="[truncated]")
@@ -190,6 +196,7 @@ def test_inline_frames_off(folder):
     launch(folder, "inlines", 200, flags=("-g",), options="inline_frames=off").check("main", "inlines", "spin")
 
 
+@suites("races")
 def test_max_enqueued_footprint(folder):
     trace = launch(folder, "kib_20", 400, extra="max_enqueued_footprint_kb: 64")
     trace.check_totals(due=400)
@@ -202,6 +209,7 @@ def test_max_daemon_memory_stops_early(folder):
     assert 100 < trace.count(*CHAIN) < 1500
 
 
+@suites("races")
 def test_clearing_the_unwinders_state(folder):
     with Service(folder).start() as service, running(program(folder), "chain") as target:
         helpers = set()
@@ -255,6 +263,7 @@ def binary_config(event_config):
                                                                      + field(111, event_config)))
 
 
+@suites("default", only=["in_scope"])
 @each(unknown=(field(900, 1), b"", "ignoring field number 900"),
       android=(field(18, b"store") + field(9, 5), b"", "ignoring target_installed_by"),
       in_scope=(b"", field(77, 1), "refused its config: callstack_sampling.scope has field number 77"),

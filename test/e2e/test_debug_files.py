@@ -8,7 +8,7 @@ import struct
 from test.e2e.test_names import INLINED, UNNAMED, build_id, sample, split_off
 from test.e2e.test_service import free_port
 from test.e2e.test_tools import status_of
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import run, running, wait_until
 from test.rigs.service import Service
 from test.rigs.tperf import record, tperf
@@ -40,6 +40,8 @@ def in_a_dwo_file(folder):
     compress(*folder.glob("*.dwo"))
 
 
+@suites("default", only=["in_the_binary", "in_a_debug_file", "in_a_dwo_file"])
+@suites("asan", only=["in_a_dwo_file"])
 @each(**{make.__name__: make for make in (in_the_binary, in_a_debug_file, in_a_dwz_file, in_a_dwo_file)})
 def test_zstd(folder, make):
     make(folder)
@@ -56,6 +58,7 @@ def test_zstd_in_debug_frame(folder):
     sample(folder, "./known", "chain").check(*CHAIN)
 
 
+@suites("default")
 @each(too_small=100, too_large=1 << 36)
 def test_zstd_with_a_false_size_costs_only_inline_frames(folder, size):
     in_the_binary(folder)
@@ -78,6 +81,7 @@ def hide_debug_file(folder):
     split_off(binary, folder / "symbols/release 7/x86/artifact.bin")
 
 
+@suites("default")
 def test_a_file_with_any_name_in_a_symbol_folder(folder):
     hide_debug_file(folder)
     sample(folder, "./known", "inlines", flags=("--symbol-dir", "symbols")).check(*INLINED)
@@ -119,6 +123,7 @@ def test_symbolize_fetches_the_file_that_dwz_split_off(folder):
     Trace(trace.path).check(*INLINED)
 
 
+@suites("default")
 def test_a_unit_with_no_code_is_no_fault(folder):
     """A sanitizer adds such a unit to a program that was built without -g."""
     run("gcc", "-g", "-c", "-xc", "-", "-o", folder / "data.o", input="int only_data = 1;")

@@ -5,7 +5,7 @@ from collections import Counter
 
 from test.e2e.test_unwinding import sample
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import run
 from test.rigs.tperf import folded, record
 from test.rigs.trace import is_marker
@@ -19,6 +19,7 @@ def failures(trace):
                     if stack[0].startswith("[unwind failed") and stack[0] != "[unwind failed: exiting]"})
 
 
+@suites("default", only=["gcc"])
 @each(gcc=("gcc", "-O2"), gcc_small=("gcc", "-Os"), clang=("clang", "-O2"), musl=("musl-gcc", "-O2"))
 def test_every_kind_of_frame(folder, compiler, level):
     binary = compile_c(folder / "known", level, *NO_CFI, compiler=compiler)
@@ -34,6 +35,7 @@ def test_every_kind_of_frame(folder, compiler, level):
         trace.check_count("_start", "...", "main", *path, at_least=30)
 
 
+@suites("default", only=["keeps_one"])
 @each(keeps_none=("keeps_none", ("[unknown caller]", "?", "spin")), keeps_one=("keeps_one", ("keeps_one", "?", "spin")),
       generated_leaf=("generated_leaf", ("[unknown caller]", "?")))
 def test_a_frame_pointer_never_skips_a_caller_unmarked(folder, mode, path):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from test.e2e.test_attaching import attached
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import CannotRun, each
 from test.rigs.processes import AS_NOBODY, children, run, running, wait_until, while_running
 from test.rigs.rights import paranoia
 from test.rigs.tperf import folded, tperf
@@ -77,9 +77,9 @@ def test_the_profiler_is_no_descendant_of_its_shell(folder, *flags):
 def test_a_descendant_that_we_may_not_sample_gets_a_note(folder, *flags):
     """We and the server are root without capabilities, and one of its workers is another user's."""
     if "--inherit" in flags and paranoia() == 3:
-        flags = ()  # Without a capability, which would reach the stranger too, there are no perf events.
+        raise CannotRun("perf events here take a capability, which would reach the other user's process too")
     known, powerless = program(folder), "setpriv --bounding-set=-all"
-    allows_tracing = " ".join(map(str, as_traceable_nobody(folder)[len(AS_NOBODY):]))
+    allows_tracing = " ".join(map(str, as_traceable_nobody(folder)[-2:]))
     folder.chmod(0o755)
     script = f"{' '.join(AS_NOBODY)} {known} vdso & exec {powerless} {allows_tracing} sh -c '{known} chain & wait'"
     with running("sh", "-c", script) as target:

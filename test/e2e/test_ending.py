@@ -9,7 +9,7 @@ from subprocess import PIPE
 
 from test.e2e.test_record import run_in_terminal
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.heap import amounts
 from test.rigs.processes import children, paused, run, running, wait_until
 from test.rigs.tperf import as_nobody, tperf
@@ -69,6 +69,7 @@ def started(folder, *arguments, launcher=("env", "--default-signal")):
         yield Run(folder, process)
 
 
+@suites("default")
 @both_commands
 def test_after_one_ctrl_c_the_command_saves_in_peace(folder, command):
     with started(folder, command, "--kill-after", "1ms", ending(folder), "saves") as session:
@@ -79,6 +80,7 @@ def test_after_one_ctrl_c_the_command_saves_in_peace(folder, command):
         assert session.finish() == ["SIGINT", "saved"] and "the command used" not in session.log()
 
 
+@suites("default")
 def test_a_command_that_fails_to_save_keeps_its_status(folder):
     with started(folder, "record", ending(folder), "saves", 0, 7) as session:
         os.killpg(session.process.pid, signal.SIGINT)
@@ -87,6 +89,7 @@ def test_a_command_that_fails_to_save_keeps_its_status(folder):
         assert session.finish(status=7) == ["SIGINT", "saved"]
 
 
+@suites("default", only=["heap"])
 @both_commands
 def test_a_second_ctrl_c_in_a_terminal_ends_it(folder, command):
     status, shown = run_in_terminal(folder, command, ending(folder), "saves",
@@ -115,6 +118,7 @@ def test_a_signal_to_us_and_then_to_our_group_is_one_request(folder):
         assert session.finish()[-1] == "saved" and "killing" not in session.log()
 
 
+@suites("default", only=["terminate", "hang_up"])
 @each(interrupt=(os.kill, signal.SIGINT), terminate=(os.kill, signal.SIGTERM), hang_up=(os.kill, signal.SIGHUP),
       terminate_the_group=(os.killpg, signal.SIGTERM))
 def test_other_signals_give_the_command_one_sigterm_and_time(folder, send, number):
@@ -139,12 +143,14 @@ def test_a_background_job_that_handles_sigint_all_the_same_gets_no_other_signal(
         assert session.finish() == ["SIGINT", "saved"]
 
 
+@suites("default")
 def test_after_a_hang_up_the_wait_has_a_limit(folder):
     with started(folder, "record", "--kill-after", "300ms", ending(folder), "saves") as session:
         os.killpg(session.process.pid, signal.SIGHUP)
         assert session.finish() == ["SIGHUP", "SIGTERM"] and "killing ending" in session.log()
 
 
+@suites("default", only=["heap"])
 @both_commands
 def test_at_the_time_limit_a_program_under_a_shell_has_time_to_save(folder, command):
     """The shell dies of its SIGTERM at once."""
@@ -154,6 +160,7 @@ def test_at_the_time_limit_a_program_under_a_shell_has_time_to_save(folder, comm
         assert session.finish() == ["SIGTERM", "saved"] and "killing" not in session.log()
 
 
+@suites("default")
 def test_we_say_when_we_kill_and_leave_no_process(folder):
     with started(folder, "record", "--kill-after", "200ms", "sh", "-c", f"{ending(folder)} saves; echo") as session:
         family = descendants(session.process.pid)
@@ -187,6 +194,7 @@ def test_ctrl_c_held_down_gives_status_0(folder):
         session.finish()
 
 
+@suites("default")
 def test_a_command_that_dies_of_its_own_sigint_has_failed(folder):
     run("env", "--default-signal", TPERF, "record", "sh", "-c", "kill -INT $$", cwd=folder, status=130)
 
@@ -202,6 +210,7 @@ USERS_AND_COMMANDS = {"record": ("record", False), "record_as_nobody": ("record"
                       "heap": ("heap", False), "heap_as_nobody": ("heap", True)}
 
 
+@suites("default", only=["record_as_nobody", "heap_as_nobody"])
 @each(**USERS_AND_COMMANDS)
 def test_the_summary_offers_wait_just_when_something_is_left_running(folder, command, is_nobody):
     launcher = launcher_for(folder, is_nobody)
@@ -214,6 +223,7 @@ def test_the_summary_offers_wait_just_when_something_is_left_running(folder, com
     assert "--wait" not in run(*launcher, command, "sh", "-c", "true & true | cat; wait", cwd=folder).stderr
 
 
+@suites("default", only=["record_as_nobody", "heap_as_nobody"])
 @each(**USERS_AND_COMMANDS)
 def test_wait_records_a_daemon_to_its_end(folder, command, is_nobody):
     flags = ("-i", 1) if command == "heap" else ("-F", 1000)  # Also where the host leaves nobody only the stops.

@@ -1,9 +1,9 @@
 """The events that can be sampled, and what their counts mean."""
 
 import os
-import re
 
 from test.rigs.cases import CannotRun, each
+from test.rigs.host import KERNEL
 from test.rigs.processes import run, running
 from test.rigs.service import Service, sampling, source
 from test.rigs.tperf import folded, record, tperf
@@ -26,8 +26,10 @@ def test_a_period_below_the_timers_floor_gives_the_true_time(folder, *flags):
     assert counted >= 10000 * trace.totals["written"] > 0
     weights, samples = (folded(trace.path, "--weight", kind).total() for kind in ("event", "samples"))
     assert weights >= 9000 * samples, (weights, samples)
-    if "--inherit" not in flags or tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 12):
+    if "--inherit" not in flags or KERNEL >= (6, 12):
         assert 240e6 < weights < 400e6, (weights, samples, trace.log)  # However many periods the timer missed.
+    else:  # The kernel gives no count with the sample, so each weighs one period.
+        assert weights == 10000 * samples < 400e6, (weights, samples, trace.log)
 
 
 def totals_by_cpu(trace, name):

@@ -2,16 +2,16 @@
 
 import contextlib
 import os
-import re
 import signal
 import time
 from pathlib import Path
 
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.faults import fail_each_allocation, idle_descriptors, with_failing_malloc
+from test.rigs.host import KERNEL
 from test.rigs.processes import children, descriptors, let_run, paused, run, running, status_number, wait_until
 from test.rigs.service import FINE_HZ, PERFETTO, Service, fine_sampling, free_port, measured, sampling, stopped_target
-from test.rigs.tperf import BY_CPU_TIME, record
+from test.rigs.tperf import folded, record
 from test.rigs.workloads import CHAIN, compile_c, program
 
 
@@ -116,6 +116,7 @@ def test_a_service_that_dies_at_each_point_of_a_trace(folder):
         assert idle_descriptors(service) == idle
 
 
+@suites("without-bpf")
 def test_a_kernel_ring_that_fills(folder):
     with Service(folder).start() as service, stopped_target(program(folder), "kib_20") as pid:
         with service.session(sampling(f"target_pid: {pid}", extra="ring_buffer_pages: 1024")) as session:
@@ -161,6 +162,7 @@ def helper_paused(service, pid):
         yield helper
 
 
+@suites("races")
 def test_a_stop_that_cannot_wait_for_the_unwinder(folder):
     config = "flush_timeout_ms: 20 data_source_stop_timeout_ms: 300" + sampling(f'target_cmdline: "{folder}/*"')
     with Service(folder).start() as service, running(program(folder), "chain") as target:
@@ -206,6 +208,7 @@ def test_a_starved_producer_says_so_before_the_stop(folder):
     assert trace.notes.count("falling behind") == 1 and not trace.totals, trace.describe()
 
 
+@suites("races")
 def test_a_helper_that_is_killed_costs_no_stack(folder):
     with Service(folder).start() as service, running(program(folder), "chain") as target, \
             service.session(sampling(f'target_cmdline: "{folder}/*"')) as session:
@@ -217,6 +220,7 @@ def test_a_helper_that_is_killed_costs_no_stack(folder):
     assert len(trace.pids) == 2 and not trace.count("[unwind failed: unreadable file]") and "cannot" not in trace.log
 
 
+@suites("races")
 def test_a_consumer_that_is_killed(folder):
     with Service(folder).start() as service, running(program(folder), "chain") as target:
         with service.session(sampling(f"target_pid: {target.pid}")) as session:
@@ -231,6 +235,7 @@ def brief_config(folder, pid, duration_ms=1):
     return "--txt", "-c", folder / "config", "-o", folder / "out"
 
 
+@suites("sweeps")
 def test_a_thousand_starts_and_stops(folder):
     with Service(folder).start() as service, stopped_target(program(folder), "chain") as pid:
         check_next_trace(service)
@@ -252,6 +257,7 @@ def end_producer(folder, number, status, rest_seconds=0):
             return session.trace(), FINE_HZ * used[0]
 
 
+@suites("races", "without-bpf")
 def test_a_producer_that_is_terminated_drains(folder):
     trace, due = end_producer(folder, signal.SIGTERM, 0)
     trace.check_totals(due)
@@ -264,6 +270,7 @@ def test_the_trace_keeps_the_samples_of_a_producer_that_is_killed(folder, rest_s
     trace.check_count("_start", "...", *CHAIN, at_least=share * due)
 
 
+@suites("sweeps")
 def test_each_allocation_of_a_trace_fails_in_turn(folder):
     with Service(folder, launcher=with_failing_malloc(folder)).start() as service, \
             running(program(folder), "chain") as target:
@@ -298,19 +305,24 @@ def test_a_full_descriptor_table_refuses_only_that_instance(folder):
     assert "ulimit -n" in trace.notes
 
 
-def test_a_timer_that_falls_behind_is_no_overflow(folder):
-    """The ring holds every sample of the run. Each period of CPU time is then sampled, or counted as missed."""
+@each(on_whole_cpus=False, inherited=True)
+def test_a_timer_that_falls_behind_is_no_overflow(folder, is_inherited):
+    """The ring holds every sample of the run. A period of CPU time that has no sample is in the next one's weight."""
     # The kernel lowers its limit by itself on a host whose interrupts have once been slow.
     hz, due = min(50000, int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text()) // 2), 10000
     trace = record(folder, program(folder), "faults", 1000 * due // hz,
-                   flags=("-F", hz, "--unwind", "none", "-m", "32M", *BY_CPU_TIME))
+                   flags=("-F", hz, "--unwind", "kernel-fp", "-m", "32M", *["--inherit"] * is_inherited))
     written, missed = trace.totals["written"], trace.totals["missed_by_timer"]
     assert written > 2000 and not trace.totals["lost_by_kernel"] and not trace.problems, trace.totals
-    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (7, 3):
-        return "this kernel does not count missed periods"
-    assert 0.85 * due < written + missed < 1.25 * due, trace.totals
     assert (f"missed {missed} periods" in trace.log) == (missed > written // 20 + 20) and "overflow" not in trace.log
-    return f"{missed} of {due} periods missed"
+    if not is_inherited:
+        weighed = folded(trace.path, "--weight", "event").total() * hz / 1e9
+        assert 0.85 * due < weighed < 1.25 * due, (weighed, trace.totals)
+    elif KERNEL >= (7, 3):  # It counts the missed periods, and among a task's own events all are that task's.
+        assert 0.85 * due < written + missed < 1.25 * due, trace.totals
+    else:
+        assert not missed and written < 1.25 * due, trace.totals
+    return f"{written} of {due} periods have a sample"
 
 
 def test_a_ring_that_is_still_full_at_the_stop(folder):

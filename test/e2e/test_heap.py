@@ -5,7 +5,7 @@ import re
 import shutil
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.heap import amounts, record_heap
 from test.rigs.processes import run
 from test.rigs.tperf import as_nobody, folded, tperf
@@ -33,6 +33,7 @@ def under(allocator):
     return {**os.environ, "LD_PRELOAD": allocator}
 
 
+@suites("default", only=["glibc"])
 @each(**ALLOCATORS)
 def test_an_interval_of_one_is_exact(folder, allocator):
     trace = record_heap(folder, heap(folder), "exact", env=under(allocator))
@@ -41,6 +42,7 @@ def test_an_interval_of_one_is_exact(folder, allocator):
     assert not trace.value("select count(*) from stack_profile_mapping where name like '%libtperf_heap%'")
 
 
+@suites("default", only=["glibc"])
 @each(**ALLOCATORS)
 def test_each_form_of_new_counts_once(folder, allocator):
     command = compile_c(folder / "operators", source="operators.cc", compiler="g++")
@@ -50,12 +52,14 @@ def test_each_form_of_new_counts_once(folder, allocator):
     assert not [stack for stack in folded(trace.path, "-e", "alloc_space") if "operator new" in stack[-1]]
 
 
+@suites("default")
 def test_new_in_a_plugin_of_a_c_program(folder):
     plugin = compile_c(folder / "operators.so", "-shared", "-fPIC", source="operators.cc", compiler="g++")
     trace = record_heap(folder, heap(folder), "plugins", plugin, plugin)
     assert amounts(trace, "main", "...", "keep_each").kept == 38550 and amounts(trace, "delete_each") == (30720, 0)
 
 
+@suites("default")
 def test_estimates_are_within_a_twentieth(folder):
     trace = record_heap(folder, heap(folder), "estimates", flags=())
     small, churn = amounts(trace, "leak_small"), amounts(trace, "churn")
@@ -65,12 +69,14 @@ def test_estimates_are_within_a_twentieth(folder):
     assert "leak_small" in leaks and "churn" not in leaks and "churn" in allocators and " MiB" in leaks
 
 
+@suites("default")
 def test_frees_by_other_threads(folder):
     trace = record_heap(folder, heap(folder), "threads", 50000)
     assert amounts(trace, "swap_blocks", "passed_around") == (4 * 50000 * 200, 0) and not trace.problems
     assert amounts(trace, "swap_blocks").allocated > 4 * 50000 * 400 and amounts(trace, "swap_blocks").kept == 0
 
 
+@suites("default", "asan")
 def test_forks_and_an_exec(folder):
     trace = record_heap(folder, heap(folder), "family", 50000)
     assert amounts(trace, "in_parent") == (300, 300) and amounts(trace, "main", "...", "in_raw_child") == (302, 302)
@@ -81,6 +87,7 @@ def test_forks_and_an_exec(folder):
     assert {stack[0] for stack in by_process if stack[-1] in ("in_parent", "by_malloc")} == {"heap", "successor"}
 
 
+@suites("default", "races")
 def test_libraries_in_turn_at_one_address(folder):
     plugins = [compile_c(folder / f"{name}.so", "-shared", "-fPIC", f"-DENTRY=entry_{name}", f"-DFRAME_BYTES={size}",
                          source="plugin.c") for name, size in (("a", 40), ("b", 200))]
@@ -89,6 +96,7 @@ def test_libraries_in_turn_at_one_address(folder):
         assert amounts(trace, "_start", "...", "main", "...", entry, "from_plugin").kept == 4000
 
 
+@suites("default")
 def test_odd_places_to_allocate(folder):
     trace = record_heap(folder, heap(folder), "edges")
     expected = {("_start", "...", "before_main"): 500, ("_start", "...", "exit", "...", "after_main"): 501,
@@ -98,12 +106,14 @@ def test_odd_places_to_allocate(folder):
     assert not [stack for stack in trace.callsites.values() if stack and is_marker(stack[0])]
 
 
+@suites("default")
 def test_python_has_whole_stacks(folder):
     trace = record_heap(folder, *python_command(0.5), flags=(), env={**os.environ, "PYTHONMALLOC": "malloc"})
     everything = trace.value("select sum(max(size, 0)) from heap_profile_allocation")
     assert amounts(trace, "_start").allocated > 0.995 * everything > 10 * MIB and not trace.problems
 
 
+@suites("default", "races")
 def test_the_peak_and_dumps_in_between(folder):
     trace = record_heap(folder, heap(folder), "peak", flags=("-i", 1, "--peak"))
     assert amounts(trace, "leak_large").kept == 2 * MIB and not amounts(trace, "leak_small").kept
@@ -115,6 +125,7 @@ def test_the_peak_and_dumps_in_between(folder):
     assert early & {"first", "second"} == {"first"} and whole & {"first", "second"} == {"second"}
 
 
+@suites("default")
 def test_the_library_stands_alone(folder):
     library = paths.OUT / "libtperf_heap.so"
     assert re.findall(r"NEEDED +(\S+)", run("objdump", "-p", library).stdout) == ["libc.so.6"]
@@ -125,6 +136,7 @@ def test_the_library_stands_alone(folder):
         "system popen prctl syscall dl_iterate_phdr".split())
 
 
+@suites("default")
 def test_without_root_from_a_path_with_a_space(folder):
     place = folder / "my tools"
     place.mkdir()
@@ -147,6 +159,7 @@ def test_refusals_and_exit_statuses(folder):
     tperf("heap", "-t", "200ms", "sleep", 60, cwd=folder)
 
 
+@suites("asan")
 def test_reports_in_every_format(folder):
     trace = record_heap(folder, heap(folder), "exact")
     for event, column, rows in (("space", "size", "true"), ("alloc_space", "size", "size > 0"),

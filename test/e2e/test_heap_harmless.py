@@ -5,7 +5,7 @@ import os
 import re
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.heap import amounts, record_heap
 from test.rigs.processes import run
 from test.rigs.tperf import tperf
@@ -30,6 +30,7 @@ def check_unchanged(folder, *command, preload="", flags=("-i", 1), view=str, **v
     return plain
 
 
+@suites("default")
 @each(**{mode: mode for mode in ("below_thread", "signal_stacks", "inside_main", "inside_thread", "near_main",
                                  "racing", "guarded_array")})
 def test_stacks_beside_unreadable_memory(folder, mode):
@@ -109,6 +110,7 @@ def wrapper_of_malloc(folder, *flags):
     return compile_c(folder / "wrapper.so", "-shared", "-fPIC", *flags, source=folder / "wrapper.c")
 
 
+@suites("default")
 @each(glibc=False, under_a_wrapper=True)
 def test_a_plugin_that_binds_to_libc_first(folder, is_wrapped):
     plugin = compile_c(folder / "plugin.so", "-shared", "-fPIC", source="deep_plugin.c")
@@ -138,6 +140,7 @@ def test_wrapping_new_leaves_no_page_writable(folder):
                check_unchanged(folder, "cat", "/proc/self/maps", preload=JEMALLOC, view=protections))
 
 
+@suites("default")
 def test_glibcs_checks_stay_on(folder):
     command = program(folder, source="overrun.c")
     output = check_unchanged(folder, command, preload=CHECKER, MALLOC_CHECK_="3")

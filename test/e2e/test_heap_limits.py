@@ -6,7 +6,7 @@ import subprocess
 import time
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.heap import Client, HeapService, amounts, heap_source, record_heap
 from test.rigs.processes import run, running, wait_until
 from test.rigs.tperf import folded, tperf
@@ -52,12 +52,14 @@ def test_an_allocator_that_is_preloaded_first(folder):
             assert "first in LD_PRELOAD" in session.trace().notes
 
 
+@suites("default")
 def test_a_malloc_that_calls_the_next_is_no_allocator(folder):
     command = heap(folder, str(paths.WORKLOADS / "next_malloc.c"))
     trace = record_heap(folder, command, "exact", flags=("-q", "-i", 1))
     assert amounts(trace, "by_malloc").kept == 101 and not trace.log
 
 
+@suites("default")
 def test_memory_that_never_came_from_malloc(folder):
     with HeapService(folder).start() as service, service.client(heap(folder)) as client, \
             service.session(exactly(client)) as session:
@@ -92,6 +94,7 @@ def test_the_last_dump_survives_a_buffer_that_wraps(folder, flag):
             assert "lacks some of its heap dumps" in log
 
 
+@suites("default")
 def test_a_snapshot_has_a_whole_dump(folder):
     with HeapService(folder).start() as service, service.client(heap(folder)) as client, \
             service.session(exactly(client) + 'unique_session_name: "heap"') as session:
@@ -167,11 +170,13 @@ def test_more_processes_than_descriptors(folder):
     assert amounts(Trace(folder / "tperf.pftrace"), "_start", "...", "by_malloc").kept == 101
 
 
+@suites("default")
 @each(size=("--fsize=4096", "ulimit -f"), descriptors=("--nofile=4", "ulimit -n"))
 def test_a_descendant_with_a_low_limit(folder, limit, named):
     assert named in tperf("heap", "-q", "prlimit", limit, heap(folder), "exact", cwd=folder).stderr
 
 
+@suites("default")
 def test_a_daemon_with_a_low_limit_on_file_size(folder):
     with HeapService(folder, launcher=("prlimit", f"--fsize={4 << 20}")).start() as service, \
             service.client(heap(folder)) as client:

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.heap import HeapService, amounts, heap_source, own_filters, record_heap
 from test.rigs.processes import run, running, wait_until
 from test.rigs.tperf import tperf
@@ -62,6 +62,7 @@ def test_a_sanitizer_that_is_preloaded(folder):
     assert run_under_heap(folder, "sh", "-c", script)[0] == "done\n"
 
 
+@suites("default")
 @each(platform_unset="unset PLATFORM", platform_set="PLATFORM='linux/amd64 linux/arm64'")
 def test_a_shell_may_expand_the_librarys_path_again(folder, setting):
     script = f'set -u; {setting}; eval "LD_PRELOAD=$LD_PRELOAD {program(folder, source="heap.c")} exact"'

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.faults import fail_each_allocation, idle_descriptors, with_failing_malloc
 from test.rigs.heap import Client, HeapService, amounts, heap_source
 from test.rigs.processes import AS_NOBODY, children, descriptors, paused, run, running, wait_until
@@ -34,6 +34,7 @@ def profile(service, client, orders, config=""):
         return session.trace()
 
 
+@suites("default")
 def test_the_example(folder):
     config = (paths.ROOT / "examples/heap.txtpb").read_text().replace("duration_ms", "# ").replace("2000", "100")
     with HeapService(folder).start() as service, service.session(config) as session:
@@ -44,6 +45,7 @@ def test_the_example(folder):
         f"{folder}/my-server"]
 
 
+@suites("default", "races")
 @each(both=("", {"first", "second"}), no_startup=("no_startup: true", {"first"}),
       no_running=("no_running: true", {"second"}))
 def test_running_and_new_processes(folder, extra, expected):
@@ -57,6 +59,7 @@ def test_running_and_new_processes(folder, extra, expected):
     assert amounts(trace, "before_main").kept == 500 * ("second" in expected) and not trace.problems
 
 
+@suites("default", "asan")
 def test_a_second_profile_has_only_its_own_allocations(folder):
     """One allocation begins in the first session, and reaches the library in the second."""
     slow = compile_c(folder / "slow.so", "-shared", "-fPIC", source="slow_malloc.c")
@@ -78,6 +81,7 @@ def test_a_second_profile_has_only_its_own_allocations(folder):
     assert not one.problems and not two.problems
 
 
+@suites("default", "races")
 def test_continuous_dumps_survive_clearing_of_state(folder):
     with HeapService(folder).start() as service, service.client(heap(folder)) as client:
         config = exactly('process_cmdline: "heap" continuous_dump_config { dump_interval_ms: 50 }')
@@ -91,6 +95,7 @@ def test_continuous_dumps_survive_clearing_of_state(folder):
     assert trace.value("select count(distinct ts) from heap_profile_allocation") >= 3
 
 
+@suites("default", "races")
 def test_a_killed_process_gets_its_last_dump(folder):
     with HeapService(folder).start() as service, service.client(heap(folder)) as client:
         with service.session(exactly(f"pid: {client.process.pid}")) as session:
@@ -103,6 +108,7 @@ def test_a_killed_process_gets_its_last_dump(folder):
     assert amounts(trace, "_start", "...", "second").kept == 2000 and not trace.problems
 
 
+@suites("default")
 @each(overrun=("", "ring overflowed"), timeout=("block_client: true block_client_timeout_us: 50000", "waited too long"))
 def test_a_stalled_daemon_costs_the_profile_and_not_the_program(folder, config, note):
     with HeapService(folder).start() as service, service.client(heap(folder)) as client:
@@ -143,6 +149,7 @@ def test_a_daemon_that_is_absent_killed_and_restarted(folder):
     assert amounts(trace, "main", "...", "second").kept == 2000 and not amounts(trace, "first").kept
 
 
+@suites("sweeps")
 def test_each_allocation_of_a_profile_fails_in_turn(folder):
     with HeapService(folder, launcher=with_failing_malloc(folder)).start() as service, \
             service.client(heap(folder)) as client:
@@ -158,6 +165,7 @@ def test_each_allocation_of_a_profile_fails_in_turn(folder):
     return f"{nth} allocations"
 
 
+@suites("races")
 def test_a_stop_that_cannot_wait_for_the_unwinder(folder):
     """When the flush fails, the service also scrapes a chunk to which nothing more is added."""
     config = "flush_timeout_ms: 20 data_source_stop_timeout_ms: 300" + exactly(f'process_cmdline: "{folder}/*"')
@@ -173,6 +181,7 @@ def test_a_stop_that_cannot_wait_for_the_unwinder(folder):
     assert trace.notes.count("the unwinder was still busy") == 2, trace.notes
 
 
+@suites("default")
 def test_two_sessions_cannot_share_a_process(folder):
     with HeapService(folder).start() as service, service.client(heap(folder)) as client:
         with service.session(exactly(f"pid: {client.process.pid}")) as session:
@@ -181,6 +190,7 @@ def test_two_sessions_cannot_share_a_process(folder):
     assert refused.problems == {"heapprofd_rejected_concurrent": 1} and "another session" in refused.notes
 
 
+@suites("default", only=["memory"])
 @each(memory="max_heapprofd_memory_kb: 1", cpu="max_heapprofd_cpu_secs: 1")
 def test_guardrails(folder, config):
     with HeapService(folder).start() as service, service.client(heap(folder)) as client:
@@ -228,6 +238,7 @@ def test_a_library_of_another_version(folder, version, has_daemon):
     assert not amounts(trace).allocated and not (folder / "errors").read_text()
 
 
+@suites("default")
 def test_refusals_and_warnings(folder):
     notes = {"": "no target", "pid: 0 no_startup: true no_running: true": "remove one",
              "pid: 0 shmem_size_bytes: 10000": "power of two", 'pid: 0 heaps: "art"': "ignoring heaps"}
@@ -238,6 +249,7 @@ def test_refusals_and_warnings(folder):
         assert "stop the heapprofd that is there" in run(service.program, env=service.env, status=1).stderr
 
 
+@suites("default", "asan")
 def test_a_damaged_ring_and_bad_introductions(folder):
     with HeapService(folder).start() as service, service.client(heap(folder)) as client:
         idle = idle_descriptors(service)  # By then the daemon has taken the program's introduction.

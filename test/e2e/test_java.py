@@ -5,7 +5,7 @@ import subprocess
 from collections import Counter
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import let_run, run, running
 from test.rigs.service import Service, sampling
 from test.rigs.tperf import folded, record, tperf
@@ -46,6 +46,7 @@ def check_java(folder, java, mode, *flags, capture="auto"):
     return check_churn(trace, mode == "unloads")
 
 
+@suites("asan", only=["compiled"])
 @each(**MODES)
 def test_no_frame_gets_another_methods_name(folder, *mode):
     return check_java(folder, "java", *mode)

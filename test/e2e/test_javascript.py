@@ -8,7 +8,7 @@ from pathlib import Path
 from test.e2e.test_causes import first_row
 from test.e2e.test_changing_code import check_names
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import let_run, running
 from test.rigs.tperf import folded, record, record_with, tperf
 from test.rigs.trace import is_marker
@@ -47,6 +47,7 @@ def check_calls(folder, node, *flags, capture="auto"):
     return f"{trace.count('[unknown caller]')} of {trace.samples} with an unknown caller"
 
 
+@suites("without-bpf", only=["optimized"])
 @each(**TIERS)
 def test_no_caller_is_skipped_and_no_file_is_left(folder, *flags):
     return check_calls(folder, "node", *flags)
@@ -90,6 +91,7 @@ def test_a_node_that_runs_without_a_map(folder):
         assert "NODE_OPTIONS=" in tperf("record", "-p", node.pid, "-t", "300ms", cwd=folder).stderr
 
 
+@suites("asan", only=["written_at_once"])
 @each(written_at_once=((),), buffered=(("buffered",),))
 def test_a_jitdump_has_times_moves_and_lines(folder, operands):
     trace = record(folder, program(folder, source="dumps_code.c"), "in_turns", 900, *operands)

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import let_run, run, running
 from test.rigs.service import Service, sampling
 from test.rigs.tperf import record
@@ -44,12 +44,14 @@ def with_debug_folder(folder, *command):
     return "unshare", "-m", "sh", "-c", script, "sh", *command
 
 
+@suites("default")
 @each(beside="known.debug", in_dot_debug=".debug/known.debug")
 def test_a_debug_link(folder, place):
     split_off(program(folder, "-g"), folder / place, link=True)
     sample(folder, "./known", "inlines").check(*INLINED)
 
 
+@suites("default")
 def test_a_debug_link_with_no_build_id(folder):
     split_off(program(folder, "-g", "-Wl,--build-id=none"), folder / "known.debug", link=True)
     sample(folder, "./known", "inlines").check(*INLINED)
@@ -61,6 +63,7 @@ def test_the_debug_folder_of_the_processs_own_root(folder, place, link):
     sample(folder, *with_debug_folder(folder, "./known", "inlines")).check(*INLINED)
 
 
+@suites("default")
 def test_the_cache_of_debuginfod(folder):
     split_off(program(folder, "-g"), f"{folder}/cache/debuginfod_client/{{flat_id}}/debuginfo")
     sample(folder, "./known", "inlines", env={**os.environ, "XDG_CACHE_HOME": f"{folder}/cache"}).check(*INLINED)
@@ -73,6 +76,7 @@ def test_an_extra_folder(folder):
         service.launch(folder / "known", "inlines", 150, options=f"symbol_dir='{folder}/my symbols'").check(*INLINED)
 
 
+@suites("default", "asan")
 def test_mini_debug_info(folder):
     binary = program(folder)
     run("xz", split_off(binary, folder / "mini"))
@@ -81,6 +85,7 @@ def test_mini_debug_info(folder):
     sample(folder, binary, "chain").check(*CHAIN)
 
 
+@suites("default")
 @each(by_build_id="-g", by_checksum="-Wl,--build-id=none")
 def test_a_debug_file_that_does_not_match_is_ignored(folder, flag):
     place = split_off(program(folder, flag), folder / "known.debug", link=True)
@@ -95,6 +100,7 @@ def test_a_stripped_copy_does_not_borrow_or_lend_names(folder):
     trace.check_count(*CHAIN, at_least=80)
 
 
+@suites("default")
 def test_a_symbol_names_only_its_own_range(folder):
     run("strip", program(folder, "-fno-toplevel-reorder", "-rdynamic", source="neighbours.c"))
     trace = sample(folder, "./neighbours", "unexported")
@@ -102,16 +108,19 @@ def test_a_symbol_names_only_its_own_range(folder):
     trace.check_count("main", "?", "?", at_least=100)
 
 
+@suites("default")
 def test_the_alias_that_a_programmer_knows(folder):
     sample(folder, program(folder, source="neighbours.c"), "public_name").check("main", "public_name", "spin")
 
 
+@suites("default", only=["gcc"])
 @each(gcc="g++", clang="clang++")
 def test_cpp_names(folder, compiler):
     binary = compile_c(folder / "names", "-O1", source="names.cc", compiler=compiler)
     record(folder, binary).check("main", "shop::Cart<double>::total(int) const")
 
 
+@suites("without-bpf")
 def test_kernel_frames_have_names_and_no_addresses(folder):
     trace = sample(folder, program(folder), "kernel", flags=("-k",))
     trace.check_share("_start", "...", "main", "kernel", "read", "...", "vfs_read", share=0.8, at_least=100)
@@ -119,6 +128,8 @@ def test_kernel_frames_have_names_and_no_addresses(folder):
                         "on m.id = mapping where m.name = '/kernel'") == [0]
 
 
+@suites("default", only=["gcc -gdwarf-5", "clang -gdwarf-5", "gcc -g -gsplit-dwarf"])
+@suites("without-bpf", only=["gcc -gdwarf-5"])
 @each(**{words: words for words in (
     "gcc -gdwarf-4", "gcc -gdwarf-5", "clang -gdwarf-4", "clang -gdwarf-5", "gcc -g -gz", "gcc -g -flto",
     "gcc -g -gsplit-dwarf", "gcc -gdwarf-4 -gsplit-dwarf", "clang -g -gsplit-dwarf", "gcc -g -no-pie")})
@@ -139,6 +150,7 @@ def test_inline_frames_after_dwz(folder):
     sample(folder, "./known", "inlines").check(*INLINED)
 
 
+@suites("default")
 def test_a_missing_dwo_file_is_reported_once(folder):
     compile_c(folder / "known", "-g", "-gsplit-dwarf")
     next(folder.glob("*.dwo")).unlink()
@@ -147,6 +159,8 @@ def test_a_missing_dwo_file_is_reported_once(folder):
     assert trace.log.count(".dwo file is missing") == 1 and str(folder / "known") in trace.notes
 
 
+@suites("default", only=[".debug_info", ".symtab"])
+@suites("asan", only=[".debug_info", ".eh_frame"])
 @each(**{name: name for name in (".debug_info", ".debug_abbrev", ".debug_line", ".symtab", ".eh_frame")})
 def test_a_section_of_garbage_costs_no_sample(folder, section):
     binary = program(folder, "-g")
@@ -171,6 +185,7 @@ BAD_FILES = dict(empty=Path.touch, garbage=lambda path: path.write_bytes(random.
                  huge=make_huge, fifo=os.mkfifo, folder=Path.mkdir, device=lambda path: path.symlink_to("/dev/zero"))
 
 
+@suites("default", only=["garbage", "fifo"])
 @each(**BAD_FILES)
 def test_a_bad_debug_file_leaves_frames_unnamed(folder, spoil):
     place = split_off(program(folder, "-g"), folder / "known.debug", link=True)

@@ -8,7 +8,7 @@ import unicodedata
 from subprocess import PIPE
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import let_run, run, running, wait_until
 from test.rigs.service import PERFETTO, Service, sampling
 from test.rigs.tperf import folded, record, tperf
@@ -33,6 +33,7 @@ def contents(place):
     return {path.name: path.read_bytes() for path in place.iterdir()}
 
 
+@suites("default", only=["nameless_SIGINT", "nameless_SIGKILL"])
 @each(**{f"{how}_{number.name}": (launcher, number) for number in (signal.SIGINT, signal.SIGKILL)
          for how, launcher in (("nameless", ()), ("named", WITHOUT_PROC_FD))})
 def test_an_interrupted_symbolize_leaves_nothing(folder, launcher, number):
@@ -56,6 +57,7 @@ def test_a_kill_just_before_the_file_gets_its_name_leaves_nothing(folder, comman
     assert contents(place) == {"out": b"precious"}
 
 
+@suites("default", only=["nameless"])
 @each(nameless=((),), named=(WITHOUT_PROC_FD,))
 def test_a_file_is_made_or_replaced_and_nothing_else_stays(folder, launcher):
     place, trace = place_with_old_file(folder), record(folder, program(folder), "chain", 50)
@@ -84,6 +86,7 @@ def test_a_killed_recording_is_reported_as_cut(folder):
     assert CUT in tperf("report", "named", cwd=folder).stderr
 
 
+@suites("default")
 @each(record="record", heap="heap")
 def test_a_trace_that_ends_after_any_packet_but_its_last_is_cut(folder, command):
     tperf(command, "/usr/bin/python3", "-c", "", cwd=folder)
@@ -101,6 +104,7 @@ def test_a_trace_that_ends_after_any_packet_but_its_last_is_cut(folder, command)
         assert "cut" not in warning_for(folder, data)
 
 
+@suites("default")
 def test_the_services_traces_and_snapshots_are_not_cut(folder):
     with Service(folder).start() as service, running(program(folder), "chain") as target, \
             service.session('unique_session_name: "long"' + sampling(f"target_pid: {target.pid}")) as session:
@@ -133,6 +137,7 @@ def characters_of(*categories):
     return "".join(chr(code) for code in range(1, sys.maxunicode) if unicodedata.category(chr(code)) in categories)
 
 
+@suites("default")
 def test_no_format_control_in_a_name_is_printed_raw(folder):
     hidden, visible = characters_of("Cf", "Zl", "Zp") + "\u3164\u034f", "שלום_é\u0301_漢_❤\ufe0f"
     run("objcopy", f"--redefine-sym=spin=\u202e{visible}{hidden}", program(folder, "-g", name="a\u202eb"))

@@ -3,7 +3,7 @@
 import re
 
 from test.e2e.test_causes import first_row, report
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import run
 from test.rigs.tperf import folded, record, tperf
 from test.rigs.workloads import compile_c, compile_go, program, python_command
@@ -73,6 +73,7 @@ def test_a_librarys_jar_is_not_the_users(folder):
     assert "Codec.pack  Codec.java:2" in hottest(report(folder, "--mine", "org.maker.*"))
 
 
+@suites("default")
 def test_a_python_function_is_no_allocator_and_starts_no_thread(folder):
     text = tperf("heap", "--", "/usr/bin/python3", written(folder / "grow.py", PYTHON), cwd=folder).stderr
     assert re.search(r"at cache_alloc  grow.py:3\n +from clone  grow.py:4\n +from main  ", text), text
@@ -80,6 +81,7 @@ def test_a_python_function_is_no_allocator_and_starts_no_thread(folder):
                      text := report(folder, "--function", "main")) and "(python3" not in text, text
 
 
+@suites("default", only=["a_wrapper", "a_longer_word"])
 @each(a_wrapper=("pool_alloc", False), by_its_class=("_ZN4Pool8allocateEm", False), numbered=("xmalloc0", False),
       a_longer_word=("run_allocator_test", True), of_such_a_class=("_ZN11test_malloc3runEv", True))
 def test_only_a_wrappers_name_makes_it_one(folder, symbol, is_named):
@@ -96,6 +98,7 @@ def figures(text):
     return first_row(text, "Self +Function"), sorted(callees.splitlines())
 
 
+@suites("default")
 def test_a_frame_that_is_folded_away_has_its_whole_figure(folder):
     path = record(folder, *python_command(0.7), name="tperf").path
     samples = folded(path)

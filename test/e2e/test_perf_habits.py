@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import run, running, wait_until
 from test.rigs.tperf import BY_CPU_TIME, folded, record, tperf
 from test.rigs.trace import Trace
@@ -27,6 +27,7 @@ def test_a_count_is_a_period(folder):
     trace.check_count(at_least=95)
 
 
+@suites("default")
 def test_a_config_may_have_a_number_for_its_name(folder):
     (folder / "100").write_text("nonsense")
     assert "100:1" in tperf("record", "-c", "100", "--txt", "--", "true", cwd=folder, status=1).stderr
@@ -48,6 +49,7 @@ def test_several_events(folder):
     assert all(counts) and sum(counts) == trace.samples and "tperf report -e" in trace.log
 
 
+@suites("default", only=["by_stopping"])
 @each(by_bpf="auto", by_perf="perf", by_stopping="stop")
 def test_one_thread(folder, capture):
     with running(program(folder, source="faults.cc"), "threads") as target:
@@ -79,6 +81,7 @@ def test_script_is_read_by_a_tool_for_perf(folder):
     assert times == sorted(times) and len(times) == trace.samples
 
 
+@suites("default")
 def test_version(folder):
     assert tperf("version").stdout == tperf("--version").stdout != ""
 
@@ -90,6 +93,7 @@ def test_errors_have_the_users_words(folder, flags, words):
     assert words in message and not re.search(r"timebase|followers\[|SW_|target_cpu|raw_event", message), message
 
 
+@suites("default")
 def test_a_suggestion_is_near_or_absent(folder):
     for words, near in ((("record", "--of-cpu"), "--off-cpu"), (("reprot",), "report"),
                         (("record", "-e", "page-fault"), "page-faults"), (("record", "--branch-any"), None),
@@ -97,6 +101,7 @@ def test_a_suggestion_is_near_or_absent(folder):
         assert re.findall(r"did you mean '(.*)'\?", tperf(*words, status=2).stderr) == [near] * bool(near), words
 
 
+@suites("default")
 def test_an_idle_target_points_to_the_wall_clock(folder):
     assert "--wall" in record(folder, "sleep", 0.3).log
     assert "--wall" not in record(folder, program(folder), "chain", 300).log
@@ -117,6 +122,7 @@ def commands_in_messages():
         yield from re.findall(r"\\n  (?:sudo )?tperf ([^\\>]*)", code)
 
 
+@suites("default")
 def test_every_command_that_a_message_suggests_is_accepted(folder):
     commands = {text for text in commands_in_messages() if "COMMAND" not in text}
     (folder / "build/debug").mkdir(parents=True)

@@ -10,7 +10,7 @@ from subprocess import PIPE
 
 from test.e2e.test_names import INLINED, UNNAMED, in_own_tmp, split_off
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import AS_NOBODY, children, descriptors, let_run, paused, run, running, status_number, wait_until
 from test.rigs.service import Service, sampling
 from test.rigs.tperf import record
@@ -210,6 +210,7 @@ def test_what_is_no_regular_file_is_not_even_opened(folder, prepare):
     trace.check_count(at_least=170)
 
 
+@suites("races")
 @each(own=(65534, "planted"), another_users=(1, "?"))
 def test_a_jit_map_must_be_the_processs_own(folder, owner, name):
     program(folder, source="odd_frames.c")
@@ -218,6 +219,7 @@ def test_a_jit_map_must_be_the_processs_own(folder, owner, name):
     trace.check("main", "generated", name, "spin")
 
 
+@suites("races")
 def test_neither_stack_bytes_nor_kernel_addresses_get_out(folder):
     with Service(folder).start() as service:
         trace = service.launch("sh", "-c", f"{program(folder)} secret 200; {folder}/known kernel 200",

@@ -6,7 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import AS_NOBODY, children, let_run, run, running, wait_until, while_running
 from test.rigs.rights import with_perf_events
 from test.rigs.service import Service, sampling, stopped_target, measured
@@ -31,6 +31,7 @@ def launch(folder, *command, **options):
         return service.launch(*command, **options)
 
 
+@suites("races", "without-bpf")
 def test_fork_without_exec(folder):
     launch(folder, lives(folder), "forks", 300).check("main", "forks", "in_child", *TAIL, at_least=250)
 
@@ -42,6 +43,7 @@ def test_vfork(folder):
     trace.check_count("vforks", "in_parent", "outer", at_least=170)
 
 
+@suites("asan", "races", "without-bpf")
 def test_stacks_before_and_after_an_exec(folder):
     trace = launch(folder, lives(folder), "execs", 200, program(folder), "ends_in_call", 200)
     trace.check("main", "...", "spin")
@@ -116,6 +118,7 @@ def test_a_thousand_processes_of_five_milliseconds(folder):
     return check_brief_processes(trace, 5)
 
 
+@suites("races", "without-bpf")
 def test_libraries_that_take_turns_at_one_address(folder):
     libraries = [compile_c(folder / f"{name}.so", "-shared", "-fPIC", f"-DENTRY=entry_{name}",
                            f"-DFRAME_BYTES={size}", source="plugin.c") for name, size in (("a", 40), ("b", 104))]
@@ -187,6 +190,7 @@ def find_program(name, pid):
     return None
 
 
+@suites("without-bpf", only=["pid_namespace"])
 @each(**CONTAINERS)
 def test_a_process_in_a_container(folder, flags, script):
     prepare_container(folder)

@@ -7,7 +7,7 @@ import subprocess
 from collections import Counter
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.heap import amounts, record_heap
 from test.rigs.processes import run, running
 from test.rigs.rights import with_perf_events
@@ -49,6 +49,9 @@ def check_python(folder, python, capture="auto"):
     return check_scenes(trace, trace.log)
 
 
+@suites("default", only=["stop"])
+@suites("asan", "races")
+@suites("without-bpf", only=["best"])
 @each_capture
 def test_every_caller_and_line(folder, capture):
     return check_python(folder, DEBIAN, capture)
@@ -96,6 +99,7 @@ def test_a_process_that_was_running_in_a_container(folder):
         assert not service.watch(sampling(f"target_pid: {pid}", options="runtimes=off"), pid).count("burn")
 
 
+@suites("default", only=["stop"])
 @each_capture
 def test_waits_old_and_new(folder, capture):
     with running(DEBIAN, SCENES, 1.5, "waits", "waits", stdout=subprocess.PIPE) as python:
@@ -111,10 +115,12 @@ def check_heap(folder, python):
     assert f"scenes.py:{line}" in tperf("report", "--lines", "-n", 1, "--sort", "total", "--tree", trace.path).stdout
 
 
+@suites("default")
 def test_a_leak_points_at_a_line(folder):
     check_heap(folder, DEBIAN)
 
 
+@suites("default")
 def test_which_frames_each_report_shows(folder):
     trace = record(folder, DEBIAN, SCENES, 0.3, "through_c")
 

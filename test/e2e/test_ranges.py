@@ -3,7 +3,7 @@
 import gzip
 import re
 
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.tperf import folded, tperf
 from test.rigs.wire import field
 
@@ -47,6 +47,7 @@ def weights(files, *flags):
     return {stack[-1]: weight // MS for stack, weight in stacks.items()}
 
 
+@suites("default")
 @each(as_written=(rotated("r"),), renamed=(["zebra", "mole", "ant"],))
 def test_the_files_of_a_recording_share_a_clock_in_any_order(folder, names):
     files = write_parts(folder, names)
@@ -57,34 +58,40 @@ def test_the_files_of_a_recording_share_a_clock_in_any_order(folder, names):
         assert re.findall(r"\d+ (f\d) ", tperf("script", "--from", "1s", "--to", "2s", *order).stdout) == ["f1"]
 
 
+@suites("default")
 def test_time_starts_with_the_earliest_file_that_is_given(folder):
     _, second, _, fourth = write_parts(folder, rotated("r", 4))
     assert weights([fourth, second], "--from", "2s", "--to", "3s") == {"f3": 10}
     assert weights([fourth], "--to", "1s") == {"f3": 10}
 
 
+@suites("default")
 def test_a_pipe_takes_its_place_among_the_files(folder):
     first, *others = write_parts(folder, rotated("r"))
     assert tperf("report", "-f", "folded", "--from", "2s", *others, "-", input=gzip.compress(first.read_bytes()),
                  text=False).stdout == b"f2 1\n"
 
 
+@suites("default")
 def test_a_step_of_the_real_time_clock_moves_no_file(folder):
     files = write_parts(folder, rotated("r", 2))
     files[1].write_bytes(part(6000, 7010, [("f1", 6500, 10)], booted=BOOTED - 3000 * MS))
     assert weights(files, "--from", "1s", "--to", "2s") == {"f1": 10}
 
 
+@suites("default")
 def test_separate_recordings_each_start_at_zero(folder):
     files = write_parts(folder, ["run1"]) + write_parts(folder, ["run2"], first_ms=9000)
     assert weights(files, "--to", "1s") == {"f0": 20}
 
 
+@suites("default")
 def test_each_side_of_a_diff_starts_at_its_own_zero(folder):
     old, new = write_parts(folder, rotated("old")), write_parts(folder, rotated("new"), first_ms=60000)
     assert tperf("report", "-f", "folded", "--from", "2s", "--diff", *old, *new).stdout == "f2 1 1\n"
 
 
+@suites("default")
 @each(two_globs=("report --diff O1 O2 O3 N1 N2", "O1 O2 O3", "N1 N2"),
       new_first=("report N1 N2 --diff O1 O2 O3", "O1 O2 O3", "N1 N2"),
       repeated=("report --diff O1 --diff N2 N1", "O1 N2", "N1"),
@@ -105,10 +112,12 @@ def test_the_headline_names_the_files_of_each_side(folder, command, old, new):
         assert re.fullmatch(rf"{side}: {len(files)} samples, .*, in {', '.join(files)}", line), lines
 
 
+@suites("default")
 def test_a_diff_of_three_unlike_names_is_refused(folder):
     assert "--diff OLD" in tperf("diff", *write_parts(folder, ["a", "b", "c"]), status=2).stderr
 
 
+@suites("default")
 @each(inside=("1s", "1.3s", {"long": 300}), its_start=("0s", "1s", {"short": 100, "long": 500}),
       its_end=("3s", "9s", {"long": 400, "last": 100}), up_to_it=("0.3s", "0.5s", {}),
       after_it=("3.4s", "3.55s", {"last": 50}))

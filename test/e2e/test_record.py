@@ -8,7 +8,7 @@ import subprocess
 
 from test.e2e.test_config import WITH_TRACEFS, binary_config
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import CannotRun, each, suites
 from test.rigs.processes import AS_NOBODY, children, let_run, run, running, wait_until, while_running
 from test.rigs.rights import paranoia, with_perf_events
 from test.rigs.service import stopped_target
@@ -20,6 +20,7 @@ from test.rigs.workloads import CHAIN, as_traceable_nobody, program, python_comm
 TPERF = paths.OUT / "tperf"
 
 
+@suites("asan", "races", "without-bpf")
 def test_a_command_with_the_defaults(folder):
     result = tperf("record", "--", program(folder), "chain", 500, cwd=folder, umask=0)
     trace = Trace(folder / "tperf.pftrace")
@@ -30,6 +31,7 @@ def test_a_command_with_the_defaults(folder):
     assert re.search(r"by self time:\n.*\n.* spin  \(known\)", result.stderr) and "\033" not in result.stderr
 
 
+@suites("default")
 def test_the_demo(folder):
     trace = record(folder, paths.OUT / "demo")
     assert min(trace.count("main", "count_by_sorting"),
@@ -42,6 +44,8 @@ def test_unnamed_code_gets_its_share_and_the_cure(folder):
     assert re.search(r"\d+% of this is in code with no name, mostly in python3", log) and "dbgsym" in log
 
 
+@suites("default", only=["whole_cpus"])
+@suites("without-bpf")
 @each(whole_cpus=((),), inherited=(("--inherit",),))
 def test_descendants_and_no_strangers(folder, flags):
     with running(program(folder), "vdso"):
@@ -100,13 +104,15 @@ def test_without_sysfs_the_other_commands_work(folder):
 
 def test_with_too_few_descriptors_it_captures_by_stopping(folder):
     """Events on tasks take descriptors for each thread. Those on whole CPUs do not."""
+    if paranoia() not in (1, 2):
+        raise CannotRun("a plain user gets events on tasks only where kernel.perf_event_paranoid is 1 or 2")
     script = f"{program(folder)} chain & for i in $(seq 100); do sleep 600 & done; wait"
     with running(*as_traceable_nobody(folder), "sh", "-c", script) as target:
         wait_until(lambda: len(children(target.pid)) == 101)
         trace = record_with(("prlimit", "--nofile=200", *as_nobody(folder)), folder, "-p", target.pid,
                             *while_running(children(target.pid)[0], 0.3))
     trace.check(*CHAIN, at_least=40)
-    assert ("ulimit -n" in trace.log) == (paranoia() in (1, 2)), trace.log
+    assert "ulimit -n" in trace.log, trace.log
 
 
 @each(root=False, nobody=True)
@@ -121,6 +127,7 @@ def test_a_running_process_with_old_and_new_threads(folder, is_nobody):
     assert trace.value("select count(distinct utid) from perf_sample where callsite_id is not null") >= 3
 
 
+@suites("default")
 def test_it_ends_with_the_process(folder):
     with stopped_target(program(folder), "chain", 500) as pid, \
             running(TPERF, "record", "-p", pid, cwd=folder) as recorder:
@@ -136,12 +143,14 @@ def test_a_pattern(folder):
     assert trace.pids == {target.pid}
 
 
+@suites("default", only=["signal", "true"])
 @each(status=("exit 7", 7), signal=("kill -SEGV $$", 139), true=("true", 0))
 def test_the_exit_status_is_the_commands(folder, script, status):
     tperf("record", "--", "sh", "-c", script, cwd=folder, status=status)
     assert not Trace(folder / "tperf.pftrace").problems
 
 
+@suites("default")
 def test_the_command_keeps_its_streams_and_gets_nothing_else(folder):
     script = "cat; echo err >&2; ls /proc/$$/fd; ulimit -n; exec grep -E 'Sig(Ign|Blk)' /proc/$$/status"
     ours, plain = (run("prlimit", "--nofile=777:", *prefix, "sh", "-c", script, input="in\n", cwd=folder)
@@ -194,6 +203,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_finishes_the_trace(folder):
     assert run_in_terminal(folder, "record", "-o", "-", "--", "true")[0] == 1
 
 
+@suites("races")
 @each(terminated=(signal.SIGTERM, 0), killed=(signal.SIGKILL, -9))
 def test_a_signal_leaves_a_readable_trace(folder, number, status):
     with running(program(folder), "chain") as target, \
@@ -205,6 +215,7 @@ def test_a_signal_leaves_a_readable_trace(folder, number, status):
     Trace(folder / "tperf.pftrace").check(*CHAIN, at_least=350)
 
 
+@suites("default", only=["missing", "not_a_program", "no_process", "event", "flag", "time", "nothing", "config"])
 @each(missing=(("--", "no-such-program"), 127, "No such file"), not_a_program=(("--", "/"), 127, "denied"),
       no_process=(("-p", 2147483647), 1, "no process"), event=(("-e", "page-fault", "true"), 2, "page-faults"),
       rate=(("-F", 900000000, "true"), 1, "max_sample_rate"), flag=(("--ofcpu", "true"), 2, "--off-cpu"),
@@ -247,6 +258,8 @@ def test_stack_flags(folder, flags, path):
     record(folder, program(folder, "-fno-omit-frame-pointer"), "chain", 200, flags=flags).check_count(*path, at_least=170)
 
 
+@suites("asan", only=["inherited"])
+@suites("races", "without-bpf")
 @each(whole_cpus=((),), inherited=(("--inherit",),))
 def test_off_cpu_weighs_by_time(folder, flags):
     trace = record(folder, program(folder), "waits", 500, flags=("--off-cpu", *flags))
@@ -274,6 +287,7 @@ data_sources: [{ config < name: "linux." 'p\\x65rf'; perf_event_config {
 } > }]"""
 
 
+@suites("asan", only=["utf_16"])
 @each(clean=CONFIG.encode(), windows=CONFIG.replace("\n", "\r\n").encode("utf-8-sig"),
       old_mac=CONFIG.replace("\n", "\r").encode(), utf_16=CONFIG.encode("utf-16"), latin_1=CONFIG.encode("latin-1"))
 def test_a_text_config_as_editors_save_it(folder, data):
@@ -290,6 +304,8 @@ def test_a_binary_config_on_stdin_sets_the_scope_and_the_time(folder):
     Trace(folder / "tperf.pftrace").check(*CHAIN)
 
 
+@suites("default")
+@suites("asan", only=["misspelt"])
 @each(misspelt=("buffers {\n  sise_kb: 1 }", "c:2:3: BufferConfig has no field 'sise_kb'; did you mean 'size_kb'?"),
       unclosed=("\tbuffers {", "c:1:10: this '{' is never closed"), huge=("#" * (2 << 20), "over 1 MiB"),
       deep=("producers {" * 1000, "nest over 64"), no_source=("duration_ms: 1", "no data source named linux.perf"))
@@ -298,11 +314,13 @@ def test_a_bad_config(folder, text, message):
     assert message in tperf("record", "--txt", "-c", "c", "--", "true", cwd=folder, status=1).stderr
 
 
+@suites("default")
 def test_an_endless_config_and_one_that_lacks_txt(folder):
     assert "over 1 MiB" in tperf("record", "-c", "/dev/zero", "true", cwd=folder, status=1).stderr
     assert "add --txt" in tperf("record", "-c", paths.ROOT / "examples/cpu.txtpb", "true", cwd=folder, status=1).stderr
 
 
+@suites("default")
 def test_help_and_version(folder):
     assert tperf("--version").stdout.startswith("tperf 0.")
     manual = (paths.ROOT / "docs/reference/cli.md").read_text()

@@ -6,7 +6,7 @@ import zlib
 from collections import Counter
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import run, running
 from test.rigs.service import Service, sampling
 from test.rigs.tperf import BY_CPU_TIME, folded, record, tperf
@@ -29,6 +29,7 @@ def test_counts_equal_the_trace_processors(folder):
     trace.check_count(at_least=501)
 
 
+@suites("default", "asan", only=["deflated"])
 @each(plain="", deflated="compression_type: COMPRESSION_TYPE_DEFLATE", wrapped="buffers { size_kb: 128 }")
 def test_traces_from_the_service(folder, extra):
     with Service(folder).start() as service, running(*python_command(60)) as python:
@@ -59,6 +60,7 @@ def stock_trace(has_defaults=True, has_counts=True):
     return b"".join(field(1, packet + field(10, 2)) for packet in packets)
 
 
+@suites("default")
 @each(plain=lambda data: data, gzipped=gzip.compress, deflated=lambda data: field(1, field(50, zlib.compress(data))))
 def test_a_trace_of_perfettos_own_producer(folder, wrap):
     (folder / "in").write_bytes(wrap(stock_trace()))
@@ -67,6 +69,7 @@ def test_a_trace_of_perfettos_own_producer(folder, wrap):
         == b"main;work(int);app+0x30 3\n"
 
 
+@suites("default")
 @each(with_counts=True, without=False)
 def test_samples_with_no_defaults_are_of_the_cpu_clock(folder, has_counts):
     (folder / "in").write_bytes(stock_trace(False, has_counts))
@@ -76,6 +79,7 @@ def test_samples_with_no_defaults_are_of_the_cpu_clock(folder, has_counts):
     assert re.search(r"^3 samples(.*\n)+100\.0% .* app\+0x30", tperf("report", trace.path).stdout)
 
 
+@suites("default", "asan")
 def test_text_reports(folder):
     path = record(folder, program(folder, "-g"), "inlines", 300).path
     assert re.search(r"Function\n *(9\d|100)\.\d%.* spin  \(known\)\n", tperf("report", path).stdout)
@@ -119,12 +123,14 @@ def test_filters(folder):
     assert "cpu-clock" in tperf("report", "-e", "cycles", trace.path, status=1).stderr
 
 
+@suites("default")
 def test_weights(folder):
     trace = record(folder, program(folder), "chain", 300, flags=("-F", 500))
     assert folded(trace.path).total() == trace.samples
     assert 0.27e9 < folded(trace.path, "--weight", "event").total() < 0.35e9
 
 
+@suites("default")
 def test_a_diff(folder):
     old = record(folder, program(folder), "chain", 100, name="old").path
     new = record(folder, "sh", "-c", "./known chain 100; ./known vdso 300", flags=BY_CPU_TIME).path
@@ -133,6 +139,7 @@ def test_a_diff(folder):
     assert re.search(r";main;vdso\S* 0 \d+\n", tperf("report", "--diff", old, "-f", "folded", new).stdout)
 
 
+@suites("default")
 def test_a_cut_off_trace_gives_what_it_holds(folder):
     trace = record(folder, program(folder), "chain", 300, flags=("--no-inline",))
     warnings = ""
@@ -143,6 +150,7 @@ def test_a_cut_off_trace_gives_what_it_holds(folder):
     assert trace.samples / 2 < folded(folder / "cut").total() < trace.samples
 
 
+@suites("default")
 @each(text=(b"hello\n", "not a Perfetto trace"), empty=(b"", "is empty"), elf=(b"\x7fELF" + bytes(99), "not a Perfetto"),
       huge_packet=(b"\n\xff\xff\xff\xff\x0f", "not a Perfetto"), other=(field(1, field(8, 1)), "no linux.perf samples"))
 def test_a_file_that_is_no_profile(folder, data, message):
@@ -160,6 +168,7 @@ def record_hostile_name(folder):
     return tperf("record", "--", "./known", "chain", 200, cwd=folder).stderr
 
 
+@suites("default", "asan")
 def test_names_stay_text(folder):
     summary = record_hostile_name(folder)
     text, html = (tperf("report", "-n", 0, "-f", form, cwd=folder).stdout for form in ("text", "html"))

@@ -6,7 +6,7 @@ from collections import Counter
 
 from test.e2e.test_names import INLINED
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import run, running, wait_until
 from test.rigs.tperf import BY_CPU_TIME, folded, record, tperf
 from test.rigs.trace import Trace
@@ -21,6 +21,8 @@ def rotate(folder, *flags, command=("sleep", 0.55), period="200ms"):
     return tperf("record", "-o", "out.pftrace", "--rotate", period, *flags, "--", *command, cwd=folder).stderr
 
 
+@suites("default", only=["by_stopping"])
+@suites("without-bpf", only=["by_default"])
 @each(by_default=(), inherited=BY_CPU_TIME, by_stopping=("--capture", "stop"), two_events=("-e", "cpu-clock,task-clock"))
 def test_each_file_is_complete_by_itself(folder, *flags):
     log = rotate(folder, *flags, command=(program(folder, "-g"), "inlines", 1000), period="300ms")
@@ -33,6 +35,8 @@ def test_each_file_is_complete_by_itself(folder, *flags):
     assert 0.9e9 < folded(traces[0].path, "-e", "cpu-clock", "--weight", "event", *files_in(folder)[1:]).total() < 1.1e9
 
 
+@suites("default", only=["by_stopping"])
+@suites("asan", only=["one_event"])
 @each(one_event=(), by_stopping=("--capture", "stop"), two_events=("-e", "cpu-clock,page-faults"), wall=("--wall",))
 def test_files_of_an_idle_time_add_up_with_the_others(folder, *flags):
     rotate(folder, *flags, command=("sh", "-c", f"sleep 0.5; {program(folder)} chain 250; sleep 0.5"))
@@ -65,6 +69,7 @@ def test_a_long_wait_is_in_each_file_that_it_spans(folder, *flags):
     assert re.search(r" 1 +(1\.1\d s) +\1 .*nanosleep", tperf("report", first, *others).stdout)
 
 
+@suites("default", only=["by_stopping"])
 @each(off_cpu=("--off-cpu",), wall=("--wall",), by_stopping=("--off-cpu", "--capture", "stop"))
 def test_a_wait_that_outlasts_the_recording_fills_a_range(folder, *flags):
     with running("sleep", 60) as sleeper:
@@ -72,6 +77,7 @@ def test_a_wait_that_outlasts_the_recording_fills_a_range(folder, *flags):
     assert folded(folder / "tperf.pftrace", "--from", "0.3s", "--to", "0.5s").total() == 200 * 10**6
 
 
+@suites("default")
 def test_only_its_own_files_are_removed(folder):
     earlier = [folder / name for name in ("out.000007.pftrace", "out.pftrace", "out.notes.pftrace")]
     for path in earlier:
@@ -105,6 +111,7 @@ def test_a_full_disk_spares_the_earlier_files(folder):
         assert trace.samples == trace.totals["written"] and "was cut" not in tperf("report", trace.path).stderr
 
 
+@suites("default")
 @each(keep_alone=(("--keep", 2), "--rotate"), a_pipe=(("--rotate", "1s", "-o", "-"), "-o"),
       fast=(("--rotate", "1ms"), "100ms"))
 def test_mistakes(folder, flags, remedy):

@@ -9,7 +9,7 @@ from unittest import mock
 
 from test import run
 from test.rigs import paths, processes, stalls
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.service import Service
 from test.rigs.tperf import record, tperf
 from test.rigs.workloads import CHAIN, program
@@ -30,6 +30,7 @@ def verdicts_of(failure, stolen_in_each_failure):
         return [outcome.verdict for outcome in run.run_function("test", test, 3)]
 
 
+@suites("default")
 @each(in_no_stall=([0], ["FAIL"]), in_a_short_pause=([20], ["FAIL"]), in_one_stall=([100], ["void", "ok"]),
       in_a_stall_and_after_it=([100, 0], ["void", "FAIL"]), in_every_stall=([100] * 9, ["void", "void", "FAIL"]))
 def test_too_few_samples(folder, stolen_in_each_failure, verdicts):

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import (children, descriptors, let_run, paused, run, running, status_number,
                                  wait_until)
 from test.rigs.service import (FINE_HZ, PERFETTO, Service, fine_sampling, free_port, measured, sampling, source,
@@ -17,6 +17,7 @@ from test.rigs.trace import Trace
 from test.rigs.workloads import CHAIN, program, python_command
 
 
+@suites("without-bpf")
 def test_default_settings_lose_nothing_at_1_khz(folder):
     with Service(folder).start() as service, stopped_target(program(folder), "chain") as pid:
         with service.session(sampling(f"target_pid: {pid}")) as session:
@@ -32,6 +33,7 @@ def test_default_settings_lose_nothing_at_1_khz(folder):
     assert trace.column("select build_id from stack_profile_mapping where name like '%/known'") == [build_id]
 
 
+@suites("default")
 def test_python_stacks_reach_the_start(folder):
     with Service(folder).start() as service, running(*python_command(60)) as python:
         trace = service.watch(sampling(f"target_pid: {python.pid}"), python.pid, 1)
@@ -49,6 +51,7 @@ def test_the_stop_keeps_samples_that_no_tick_has_read(folder):
     trace.check_count(*CHAIN, at_least=0.84 * FINE_HZ * used[0])
 
 
+@suites("default")
 def test_flags(folder):
     producer = paths.OUT / "traced_perf"
     assert "PERFETTO_PRODUCER_SOCK_NAME" in run(producer, "--help").stdout
@@ -61,6 +64,7 @@ def test_flags(folder):
         wait_until(lambda: service.query().count("linux.perf") == 2)
 
 
+@suites("default", "asan", "races")
 def test_it_waits_for_the_service_and_outlives_it(folder):
     with Service(folder) as service, running(program(folder), "chain") as target:
         service.start_producer()
@@ -104,6 +108,7 @@ def test_an_idle_producer_never_wakes(folder):
         return f"{service.memory_kb()} KiB"
 
 
+@suites("races")
 def test_a_slow_unwind_stops_neither_the_rings_nor_the_answers(folder):
     """The unwinder waits for a file that its stopped helper process is to read."""
     late = program(folder, source="lives.c")
@@ -125,6 +130,7 @@ def test_a_slow_unwind_stops_neither_the_rings_nor_the_answers(folder):
     assert times[-1] - times[0] > 1.3e9 and not trace.problems and not trace.totals["skipped"], trace.describe()
 
 
+@suites("default", "asan", "races")
 def test_a_refusal_spares_other_instances(folder):
     with Service(folder).start() as service, running(program(folder), "chain") as target:
         scope = f"target_pid: {target.pid}"
@@ -156,6 +162,7 @@ def test_eight_instances_each_get_their_own(folder):
         check_enough(min(ratios), 0.85, (counts, used))
 
 
+@suites("default", only=["on_request"])
 @each(by_size=("restart_kb=16", ""), by_time=("restart_kb=0 restart_ms=100", ""),
       on_request=("restart_kb=0 restart_ms=0", "incremental_state_config { clear_period_ms: 100 }"))
 def test_a_wrapped_buffer_stays_readable(folder, options, extra):
@@ -191,6 +198,7 @@ def test_tcp_from_another_network_namespace(folder):
             service.watch(sampling(f"target_pid: {target.pid}"), target.pid).check(*CHAIN)
 
 
+@suites("races", "without-bpf")
 def test_a_snapshot_has_the_samples_so_far(folder):
     with Service(folder).start() as service, stopped_target(program(folder), "chain") as pid:
         config = 'unique_session_name: "long"' + fine_sampling(pid, "ring_buffer_read_period_ms: 60000")
@@ -206,6 +214,7 @@ def test_a_snapshot_has_the_samples_so_far(folder):
     whole.check(*CHAIN, at_least=1.7 * clone.samples)
 
 
+@suites("default")
 def test_streaming_into_a_file_with_periodic_flushes(folder):
     with Service(folder).start() as service, running(program(folder), "chain") as target:
         with service.session("write_into_file: true file_write_period_ms: 100 flush_period_ms: 200 "

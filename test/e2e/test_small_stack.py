@@ -3,6 +3,7 @@
 import re
 
 from test.rigs import paths
+from test.rigs.cases import suites
 from test.rigs.heap import HeapService, amounts, heap_source
 from test.rigs.processes import let_run, run, running
 from test.rigs.service import Service
@@ -41,6 +42,7 @@ def test_traced_perf(folder):
         service.launch(program(folder, "-g"), "chain", 200).check(*CHAIN)
 
 
+@suites("default")
 def test_heapprofd(folder):
     with HeapService(folder, launcher=LIMITED).start() as service, \
             service.client(program(folder, "-g", source="heap.c")) as client, \

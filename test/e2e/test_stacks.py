@@ -10,7 +10,7 @@ import subprocess
 import time
 
 from test.e2e.test_python import DEBIAN, SCENES
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import run, running, status_number, wait_until
 from test.rigs.tperf import confined, tperf
 from test.rigs.trace import has_run
@@ -37,6 +37,8 @@ def names(thread):
     return tuple(frame["function"] for frame in reversed(thread["frames"]))
 
 
+@suites("default")
+@suites("asan", only=["plain"])
 @each(plain=("plain", "-g"), recursive=("recursive", "-g"), robust=("robust", "-g"), with_frame_pointers=("plain", "-O0"),
       static=("plain", "-static"))
 def test_a_deadlock_and_who_is_not_in_it(folder, kind, flag):
@@ -57,6 +59,7 @@ def test_owners_in_a_pid_namespace(folder):
     assert found["deadlocks"] == [[thread["tid"] for thread in found["threads"][1:4]]]
 
 
+@suites("default")
 def test_a_mutex_whose_owner_has_ended(folder):
     with ready(*stuck(folder, "abandoned")) as pid:
         text = tperf("stacks", pid).stdout
@@ -64,6 +67,7 @@ def test_a_mutex_whose_owner_has_ended(folder):
     assert re.search(r"take_one  at .*stuck.c:\d+", text), text
 
 
+@suites("default")
 def test_idle_threads_are_printed_once_and_never_woken(folder):
     with ready(*as_traceable_nobody(folder), *stuck(folder, "idlers", 600000, 200)) as pid:
         others = [int(tid) for tid in os.listdir(f"/proc/{pid}/task") if int(tid) != pid]
@@ -75,6 +79,7 @@ def test_idle_threads_are_printed_once_and_never_woken(folder):
     assert main["state"] == "running" and has_run(names(main), ("_start", "...", "idlers", *CHAIN[1:])), main
 
 
+@suites("default")
 def test_python_and_what_it_reads_and_odd_names(folder):
     odd = folder / os.fsdecode(b'a"\x1b[2J\xff')
     os.mkfifo(odd)
@@ -87,6 +92,7 @@ def test_python_and_what_it_reads_and_odd_names(folder):
     assert "\x1b" not in text and "blocked in read on" in text and found["threads"][0]["file"].endswith('a"\x1b[2J\\xff')
 
 
+@suites("default")
 def test_a_stopped_process_stays_stopped(folder):
     with ready(*stuck(folder, "idlers", 600000, 0)) as pid:
         os.kill(pid, signal.SIGSTOP)

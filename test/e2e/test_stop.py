@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import AS_NOBODY, children, cpu_seconds, let_run, paused, run, running, status_number, wait_until
 from test.rigs.service import Service, sampling
 from test.rigs.tperf import confined, folded, record, record_with, tperf
@@ -40,6 +40,7 @@ def check_total(trace):
     return f"{covered} of {used} s"
 
 
+@suites("default")
 def test_auto_falls_back_and_says_so(folder):
     trace = sample(folder, "--", program(folder), "chain", 600)
     trace.check(*CHAIN, at_least=114)
@@ -49,6 +50,7 @@ def test_auto_falls_back_and_says_so(folder):
     return check_total(trace)
 
 
+@suites("races")
 def test_forks_execs_and_threads(folder):
     known = program(folder)
     trace = sample(folder, "-F", 1000, "--wait", "--", "sh", "-c",
@@ -99,6 +101,7 @@ def test_a_32_bit_program(folder):
     sample(folder, "--", program(folder, "-m32"), "chain", 400).check(*CHAIN)
 
 
+@suites("default")
 def test_an_exec_with_the_same_addresses(folder):
     """Without randomization, nothing in /proc/PID/stat tells these two programs apart."""
     for name in "aa", "bb":
@@ -110,6 +113,7 @@ def test_an_exec_with_the_same_addresses(folder):
         assert stacks.total() > 100 and not any(other in stack for stack in stacks), trace.describe(stacks)
 
 
+@suites("default", only=["waits", "pipes", "sockets"])
 @each(**{mode: mode for mode in CUT_CALLS})
 def test_no_call_is_cut_short(folder, mode):
     trace = sample(folder, "-F", 10000, "--", program(folder, source="calls_cut.c"), mode, 1500)
@@ -151,10 +155,12 @@ def test_cpythons_own_tests(folder):
 
     folder.chmod(0o777)
     plain = outcomes(*AS_NOBODY)
-    assert outcomes(*confined(folder), "record", "-q", "-F", 2000, "--wall", "--") == plain and len(plain) > 1, plain
+    assert plain[-1].startswith("OK"), plain
+    assert outcomes(*confined(folder), "record", "-q", "-F", 2000, "--wall", "--") == plain
     return " ".join(plain)
 
 
+@suites("default")
 @each(status=("exit 7", 7), signal=("kill -USR1 $$", 128 + signal.SIGUSR1))
 def test_the_exit_status_is_the_commands(folder, script, status):
     sample(folder, "--", "sh", "-c", f"{program(folder)} chain 50; {script}", status=status)
@@ -197,6 +203,7 @@ def test_the_program_outlives_us(folder, attaches):
         assert first.stdout.read().startswith(b"0 of ")
 
 
+@suites("default")
 def test_it_runs_on_while_we_are_suspended(folder):
     with running(program(folder), "chain") as target, \
             running(paths.OUT / "tperf", "record", *STOP, "-F", 5000, "-p", target.pid, cwd=folder) as recorder:
@@ -244,6 +251,7 @@ def test_a_set_uid_program_keeps_its_rights(folder):
     return check_total(trace)
 
 
+@suites("default", "asan")
 def test_under_the_service(folder):
     with Service(folder).start() as service, running(program(folder), "chain") as target:
         trace = service.watch(sampling(f"target_pid: {target.pid}", options="capture=stop"), target.pid)
@@ -293,6 +301,7 @@ def test_waiting_for_a_cpu_is_wall_time(folder, capture):
     assert 0.8 < running_for < 1.05 and in_all > 2.3, (running_for, in_all)
 
 
+@suites("default")
 def test_off_cpu_falls_back_too(folder):
     trace = sample(folder, "--off-cpu", "--", program(folder, source="stuck.c"), "requests", 10, 0)
     assert trace.captures == ["stop"] and 0.8 < weight_of(trace, "await_reply") < 1.2 and not trace.count("spin")
@@ -310,6 +319,7 @@ def test_waits_that_no_tick_sees_are_counted(folder):
     assert abs(int(count) - true) <= 0.03 * true and 0.6 < float(mean) <= 1000 / true + 0.05 and longest == "-"
 
 
+@suites("default")
 def test_a_long_wait_has_its_own_length(folder):
     count, mean, longest, true = lengths_of_waits(folder, 300, 10, 100000)["other_nap"]
     assert int(count) == true and 95 < float(mean) <= float(longest)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from test.e2e.test_stop import STOP, printed_counts, sample
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import children, let_run, run, running, wait_until
 from test.rigs.stalls import check_enough
 from test.rigs.tperf import confined, record_with, tperf
@@ -75,6 +75,7 @@ def check_cut(folder, log):
     check_enough(trace.count(*CHAIN), 20, trace.describe())
 
 
+@suites("default", only=["cpu_time"])
 @each(cpu_time=(), wall_clock=("--wall",), with_descendants=("--wait",))
 def test_a_killed_tracer_leaves_the_commands_status(folder, *flags):
     script = f"{program(folder)} chain 800; exit 7"
@@ -100,6 +101,7 @@ def test_a_killed_tracer_of_a_running_process(folder):
     check_cut(folder, log)
 
 
+@suites("default")
 def test_a_killed_reaper_is_not_taken_for_the_command(folder):
     script = "kill -KILL $(cut -d' ' -f4 /proc/$PPID/stat); sleep 0.5"
     log = run(*confined(folder), "record", "--", "sh", "-c", script, cwd=folder, status=1).stderr

@@ -4,7 +4,7 @@ import platform
 import re
 
 from test.e2e.test_names import build_id
-from test.rigs.cases import CannotRun, each
+from test.rigs.cases import CannotRun, each, suites
 from test.rigs.processes import run
 from test.rigs.tperf import folded, record, tperf
 from test.rigs.wire import field
@@ -34,6 +34,7 @@ LINKS = [f"{bits} -fuse-ld={linker} {form}".strip() for bits in ("-m64", "-m32")
          for linker in ("bfd", "gold", "lld", "mold") for form in ("", "-fno-pie -no-pie", "-static")]
 
 
+@suites("default", only=["-m64 -fuse-ld=bfd", "-m64 -fuse-ld=bfd -static"])
 @each(**{words: words for words in (
     *LINKS, "-Wl,-z,now", "-Wl,-z,ibtplt", "-Wl,-z,ibtplt -static", "-m32 -Wl,-z,ibtplt", "-fuse-ld=lld -Wl,-z,force-ibt",
     "-fuse-ld=lld -Wl,-z,retpolineplt")})
@@ -78,6 +79,7 @@ def test_a_sample_in_a_stub_has_its_name_and_its_caller(folder, flag):
     assert not trace.count("main", "?") and "debug package" not in trace.log
 
 
+@suites("default")
 def test_the_stub_of_a_cpp_function(folder):
     run("g++", "-xc++", "-", "-o", folder / "new", input="int main() { return *new int; }")
     assert names_at(folder, folder / "new", callees_of_main(folder / "new")) \

@@ -1,9 +1,11 @@
 """Files of suppressions, as people write them."""
 
+from test.rigs.cases import suites
 from test.rigs.tperf import tperf
 from test.rigs.workloads import program
 
 
+@suites("default")
 def test_comments_and_spellings(folder):
     tperf("heap", "-q", "--", program(folder, "-g", source="faults.cc"), "leak", cwd=folder)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.tperf import BY_CPU_TIME, folded, record, tperf
 from test.rigs.workloads import program
 
@@ -22,6 +22,7 @@ def labels(path, function, group, *flags):
     return found
 
 
+@suites("default", only=["by_stopping"])
 @each(**CAPTURES, two_events=("-e", "cpu-clock,task-clock"))
 def test_a_sample_has_the_name_of_its_moment(folder, *flags):
     path = record_titles(folder, "thread", *flags).path
@@ -33,6 +34,7 @@ def test_a_sample_has_the_name_of_its_moment(folder, *flags):
     assert "job-heavy" in tperf("script", path).stdout
 
 
+@suites("default", only=["by_stopping"])
 @each(**CAPTURES)
 def test_a_process_is_called_by_what_its_titles_share(folder, *flags):
     trace = record_titles(folder, "prefix", *flags)

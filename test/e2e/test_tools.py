@@ -11,7 +11,7 @@ from test.e2e.test_config import WITH_TRACEFS, WITHOUT_TRACEFS
 from test.e2e.test_names import INLINED, build_id, split_off
 from test.e2e.test_service import free_port
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import run, running, wait_until
 from test.rigs.rights import paranoia, with_perf_events
 from test.rigs.service import Service
@@ -32,6 +32,7 @@ def status_of(url):
         return None
 
 
+@suites("default", "asan")
 def test_symbolize_from_a_folder_after_the_binary_has_gone(folder):
     split_off(program(folder, "-g"), f"{folder}/symbols/.build-id/{{id}}.debug")
     trace = record(folder, "./known", "inlines", 200)
@@ -59,6 +60,7 @@ def test_only_symbolize_fetches_from_debuginfod(folder):
     Trace(folder / "named").check(*INLINED)
 
 
+@suites("default")
 def test_symbolize_keeps_a_damaged_trace(folder):
     path = record(folder, program(folder), "chain", 100).path
     data = path.read_bytes()
@@ -66,6 +68,7 @@ def test_symbolize_keeps_a_damaged_trace(folder):
     assert "give -o" in tperf("symbolize", path, status=1).stderr and path.stat().st_size == 2 * len(data) + 50
 
 
+@suites("default")
 def test_open_serves_that_file_once(folder):
     path = record(folder, program(folder), "chain", 100, name="a trace").path
     (folder / "browser").write_text(f'#!/bin/sh\necho "$1" >{folder}/opened\n')
@@ -81,6 +84,7 @@ def test_open_serves_that_file_once(folder):
         assert reply.headers["Access-Control-Allow-Origin"] == "https://ui.perfetto.dev"
 
 
+@suites("default")
 def test_open_over_ssh(folder):
     with running(TPERF, "open", "--port", 0, record(folder, "true").path, stdout=subprocess.PIPE,
                  stderr=subprocess.STDOUT, text=True, env={"SSH_CONNECTION": "1", "BROWSER": "false"}) as server:

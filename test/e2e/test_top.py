@@ -6,12 +6,13 @@ import re
 import signal
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import children, run, running, wait_until
 from test.rigs.tperf import confined, tperf
 from test.rigs.workloads import program
 
 
+@suites("default", "asan")
 def test_into_a_pipe(folder):
     with running(program(folder), "chain") as target:
         text = tperf("top", "-p", target.pid, "-t", "2200ms", cwd=folder).stdout
@@ -19,12 +20,14 @@ def test_into_a_pipe(folder):
     assert "\x1b" not in text and [path.name for path in folder.iterdir()] == ["known"]
 
 
+@suites("default")
 def test_with_no_privilege_and_a_reader_that_leaves(folder):
     command = " ".join(map(str, (*confined(folder), "top", "--", program(folder), "no_system_calls")))
     result = run("bash", "-o", "pipefail", "-c", f"{command} | head -3", cwd=folder)
     assert " no_system_calls " in result.stdout and not result.stderr, result
 
 
+@suites("default")
 def test_it_makes_no_file(folder):
     assert "tperf record" in tperf("top", "-o", "out", "--", "true", status=2).stderr
 
@@ -70,6 +73,7 @@ def top_in_a_terminal(folder):
             run(*terminal.tmux, "kill-server")
 
 
+@suites("default")
 def test_callers_sorting_and_pausing(folder):
     with top_in_a_terminal(folder) as terminal:
         terminal.press("Enter")

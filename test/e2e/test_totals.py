@@ -1,6 +1,6 @@
 """The totals in a trace account for every sample, at each flush as at the stop."""
 
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import running, wait_until
 from test.rigs.service import Service, sampling, source
 from test.rigs.workloads import program
@@ -25,6 +25,8 @@ def with_a_full_queue(scope):
     return sampling(scope, "frequency: 4000", extra="max_enqueued_footprint_kb: 16")
 
 
+@suites("races")
+@suites("without-bpf", only=["on_cpu"])
 @each(on_cpu=(on_cpu, "out_of_scope"), off_cpu=(off_cpu, "out_of_scope"), full_queue=(with_a_full_queue, "skipped"))
 def test_every_flush_balances(folder, config, other_fate):
     """Samples go on arriving while a flush waits for the unwinder, and a wait may span many flushes."""

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from test.rigs import paths
-from test.rigs.cases import CannotRun, each
+from test.rigs.cases import CannotRun, each, suites
 from test.rigs.processes import run
 from test.rigs.tperf import record, tperf
 from test.rigs.trace import Trace, is_marker
@@ -28,6 +28,7 @@ TOOLCHAINS = [
 ]
 
 
+@suites("default", only=["gcc -O0", "gcc -O3", "gcc -static", "gcc -no-pie -fno-pie", "clang -O3"])
 @each(**{words: words for words in TOOLCHAINS})
 def test_toolchain(folder, words):
     compiler, *flags = words.split()
@@ -37,6 +38,7 @@ def test_toolchain(folder, words):
 NO_EH_FRAME = "-g", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"
 
 
+@suites("default", only=["debug_frame", "no_header"])
 @each(no_header=(("-Wl,--no-eh-frame-hdr",),), debug_frame=(NO_EH_FRAME,),
       compressed=((*NO_EH_FRAME, "-gz=zlib"),), gnu_compressed=((*NO_EH_FRAME, "-gz=zlib-gnu"),))
 def test_unwind_tables(folder, flags):
@@ -75,6 +77,9 @@ def test_a_file_with_only_program_headers(folder):
     trace.check_share("_start", "...", "main", *["?"] * 7, share=0.9, at_least=100)
 
 
+@suites("default", only=["prologues", "expression", "signals"])
+@suites("asan", only=["signals"])
+@suites("without-bpf", only=["signals", "vdso"])
 @each(prologues=("prologues", "saves_registers"), vdso=("vdso", "clock_gettime"),
       ends_in_call=("ends_in_call", "never_returns", "spin"), expression=("expression", "realigned", "spin"),
       signals=("signals", "...", "first_handler", "...", "second_handler", "spin"))
@@ -101,6 +106,7 @@ def test_plt_stubs(folder, flag):
     return f"{steps} instructions"
 
 
+@suites("default")
 def test_a_coroutine_ends_at_its_own_root(folder):
     trace = sample(folder, program(folder), "coroutine")
     trace.check("coroutine_body", *CHAIN[2:], root="")
@@ -108,6 +114,7 @@ def test_a_coroutine_ends_at_its_own_root(folder):
                for stack in trace.stacks if "spin" in stack), trace.describe()
 
 
+@suites("default", only=["base_in_rbx", "tail_call", "jump_table", "with_alloca"])
 @each(**{name: name for name in (
     "base_in_rbx", "return_in_r12", "base_in_memory", "frame_pointer_only", "base_by_a_detour",
     "distant_register", "overflowing_division", "undescribed", "tail_call", "jump_table", "no_return", "with_alloca",
@@ -125,6 +132,7 @@ def test_a_program_with_frame_pointers_and_no_cfi(folder):
     sample(folder, program(folder, *NO_EH_FRAME[1:], "-fno-omit-frame-pointer")).check(*CHAIN)
 
 
+@suites("default", only=["two_depths", "faulty_to_code"])
 @each(two_depths=("two_depths", "[unwind failed: no unwind data]"),
       hidden_base=("hidden_base", "[unwind failed: no unwind data]"),
       faulty_to_zero=("faulty_to_zero", "[unwind failed: bad unwind data]"),
@@ -179,6 +187,8 @@ def rust_command(folder, *flags):
     return [folder / "hot"]
 
 
+@suites("asan", only=["go"])
+@suites("without-bpf", only=["cc1plus"])
 @each(python3=(lambda folder: python_command(1.5), "Py_BytesMain"),
       cc1plus=(compiler_command, "toplev::main(int, char**)"),
       node=(lambda folder: ["node", paths.WORKLOADS / "hot.js"], "node::Start(int, char**)"),

@@ -5,6 +5,7 @@ The kernel's own settings are out of its reach. A test that needs one of them to
 import atexit
 import ctypes
 import os
+import re
 import resource
 import shutil
 import tempfile
@@ -28,6 +29,7 @@ DEBUG_FOLDER = Path("/usr/lib/debug")
 CLONE_NEWNS = 0x20000
 # Our pool and our descriptors grow with the CPUs, and tests fill the one and count the others.
 CPUS = 2
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 
 def clear_environment() -> None:

@@ -1,6 +1,7 @@
 """Starts processes, and ends only those that it started."""
 
 import contextlib
+import ctypes
 import os
 import signal
 import subprocess
@@ -11,6 +12,24 @@ from typing import Any, Callable, Iterator, TypeVar
 Value = TypeVar("Value")
 
 AS_NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
+CAP_SETUID = 7
+PR_SET_PTRACER = 0x59616d61
+LIBC = ctypes.CDLL(None)
+
+
+def has_root() -> bool:
+    """The default suite has not, whoever starts it."""
+    capabilities = Path("/proc/self/status").read_text().partition("CapEff:")[2].split()[0]
+    return bool(int(capabilities, 16) >> CAP_SETUID & 1)
+
+
+# With Debian's limit on locked memory.
+AS_PLAIN_USER = ("prlimit", f"--memlock={8 << 20}", *AS_NOBODY) if has_root() else ()
+
+
+def let_the_runners_descendants_trace() -> None:
+    """Yama would let only a process's ancestors. This lasts through an exec, but a child does not inherit it."""
+    LIBC.prctl(PR_SET_PTRACER, ctypes.c_ulong(os.getppid()), 0, 0, 0)
 
 
 def words_of(command: tuple[object, ...]) -> list[str]:
@@ -33,7 +52,8 @@ def run(*command: object, status: int | None = 0, **options: Any) -> "subprocess
 @contextlib.contextmanager
 def running(*command: object, **options: Any) -> Iterator["subprocess.Popen[Any]"]:
     quiet: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(words_of(command), start_new_session=True, **{**quiet, **options}) as process:
+    with subprocess.Popen(words_of(command), start_new_session=True, **{**quiet, **options},
+                          preexec_fn=None if AS_PLAIN_USER else let_the_runners_descendants_trace) as process:
         try:
             yield process
         finally:

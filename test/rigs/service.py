@@ -10,7 +10,7 @@ from socket import create_server
 from typing import Any, Iterator, Literal, TypeVar
 
 from test.rigs import paths
-from test.rigs.processes import cpu_seconds, descriptors, let_run, run, running, status_number, wait_until
+from test.rigs.processes import cpu_seconds, descriptors, has_root, let_run, run, running, status_number, wait_until
 from test.rigs.stalls import TooFewSamples
 from test.rigs.trace import Trace
 
@@ -31,6 +31,9 @@ def source(config: str, options: str = "") -> str:
 
 def sampling(scope: str, timebase: str = "frequency: 1000", stacks: str = "", extra: str = "",
              options: str = "") -> str:
+    """Without root, the daemon can capture only by stopping, and must be asked to."""
+    if not has_root() and "capture=" not in options:
+        options += " capture=stop"
     return source(f"timebase {{ {timebase} }} callstack_sampling {{ scope {{ {scope} }} {stacks} }} {extra}",
                   options)
 

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from test.rigs import paths
-from test.rigs.processes import AS_NOBODY, run
+from test.rigs.processes import AS_PLAIN_USER, has_root, run
 from test.rigs.trace import Stack, Trace
 
 # For a test that needs an exact count. A timer of the task's own runs only while the task does, but
-# that of a whole CPU hits a task that shares the CPU by chance.
-BY_CPU_TIME = ("--inherit",)
+# that of a whole CPU hits a task that shares the CPU by chance. The capture by stopping always goes by CPU time.
+BY_CPU_TIME = ("--inherit",) if has_root() else ()
+CHOICES_OF_RATE = {"-F", "-e", "-c", "--period", "--off-cpu", "--wall"}
 
 
 def tperf(*arguments: object, **options: Any) -> "subprocess.CompletedProcess[Any]":
@@ -21,14 +22,17 @@ def tperf(*arguments: object, **options: Any) -> "subprocess.CompletedProcess[An
 
 def record(folder: Path, *command: object, flags: tuple[object, ...] = (), name: str = "out",
            **options: Any) -> Trace:
+    """Without root the capture may be by stopping, whose usual rate is lower. Tests expect that of perf events."""
+    if not has_root() and CHOICES_OF_RATE.isdisjoint(flags):
+        flags = "-F", 997, *flags
     path = folder / f"{name}.pftrace"
     return Trace(path, tperf("record", "-o", path, *flags, "--", *command, cwd=folder, **options).stderr)
 
 
 def as_nobody(folder: Path) -> tuple[object, ...]:
-    """The command for tperf with no privileges, and Debian's limit on locked memory."""
+    """The command for tperf with no privileges."""
     folder.chmod(0o777)
-    return ("prlimit", f"--memlock={8 << 20}", *AS_NOBODY, shutil.copy(paths.OUT / "tperf", folder))
+    return *AS_PLAIN_USER, shutil.copy(paths.OUT / "tperf", folder)
 
 
 def confined(folder: Path, *also_refused: str) -> tuple[object, ...]:

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from test.rigs.paths import GO, ROOT, WORKLOADS
-from test.rigs.processes import AS_NOBODY, run
+from test.rigs.processes import AS_PLAIN_USER, run
 
 # What `known chain` runs under, from the outermost frame. Every name is next to the one before.
 CHAIN = ("main", "chain", "outer", "inner", "recurse", "recurse", "recurse", "spin")
@@ -50,7 +50,7 @@ def program(folder: Path, *flags: str, source: str = "known.c", name: str = "") 
 
 def as_traceable_nobody(folder: Path) -> tuple[object, ...]:
     """A launcher for a target to which a profiler with no privileges can attach, also where the host has Yama."""
-    return *AS_NOBODY, "env", f"LD_PRELOAD={program(folder, '-shared', '-fPIC', source='allows_tracing.c')}"
+    return *AS_PLAIN_USER, "env", f"LD_PRELOAD={program(folder, '-shared', '-fPIC', source='allows_tracing.c')}"
 
 
 def line_marked(source: str, mark: str) -> int:

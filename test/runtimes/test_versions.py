@@ -7,7 +7,7 @@ from test.e2e.test_java import MODES, check_java, check_late_looks
 from test.e2e.test_javascript import TIERS, check_calls, record_tidily
 from test.e2e.test_python import DEBIAN, SCENES, check_heap, check_python
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import run
 from test.rigs.tperf import record
 
@@ -18,11 +18,13 @@ def python(version):
     return paths.RIGS / f"python{version}/bin/python3"
 
 
+@suites("oldest-newest", only=["3.8-bpf", "3.8-stop", "3.14-bpf", "3.14-stop", "3.14t-bpf"])
 @each(**{f"{version}-{capture}": (version, capture) for version in PYTHONS for capture in ("bpf", "stop")})
 def test_python(folder, version, capture):
     return check_python(folder, python(version), capture)
 
 
+@suites("oldest-newest", only=["3.8", "3.14"])
 @each(**{version: version for version in PYTHONS if not version.endswith("t")})
 def test_python_in_a_heap_profile(folder, version):
     check_heap(folder, python(version))
@@ -52,6 +54,7 @@ def test_an_unknown_python(folder):
     assert trace.count("_start", "...", "_PyEval_EvalFrameDefault")
 
 
+@suites("oldest-newest", only=["11-compiled", "11-interpreted", "25-compiled", "25-interpreted"])
 @each(**{f"{version}-{name}": (version, *mode) for version in (11, 21, 25) for name, mode in MODES.items()})
 def test_java(folder, version, *mode):
     return check_java(folder, paths.RIGS / f"java{version}/bin/java", *mode)
@@ -80,11 +83,13 @@ def test_an_unknown_java(folder):
     assert trace.notes.count("Java 8 have only native frames") == 1 and trace.samples > 100, trace.describe()
 
 
-@each(**TIERS)
-def test_node_24(folder, *flags):
-    return check_calls(folder, paths.RIGS / "node24/bin/node", *flags)
+@suites("oldest-newest", only=["20-optimized", "24-interpreted", "24-optimized"])
+@each(**{f"{version}-{name}": (version, *flags) for version in (20, 24) for name, flags in TIERS.items()})
+def test_node(folder, version, *flags):
+    return check_calls(folder, paths.RIGS / f"node{version}/bin/node", *flags)
 
 
+@suites("oldest-newest")
 def test_dotnet(folder):
     root = paths.RIGS / "dotnet/lib/dotnet"
     env = {**os.environ, "HOME": str(folder / "home"), "DOTNET_ROOT": str(root), "DOTNET_CLI_TELEMETRY_OPTOUT": "1",

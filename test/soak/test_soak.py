@@ -7,13 +7,15 @@ import statistics
 import time
 
 from test.e2e.test_faults import check_next_trace
+from test.rigs.cases import CannotRun
 from test.rigs.faults import idle_descriptors
 from test.rigs.processes import running
 from test.rigs.service import Service, sampling
 from test.rigs.workloads import compile_c, program
 
-SECONDS = int(os.environ.get("SOAK_SECONDS", 1800))
-PROCESSES = 50000 * SECONDS // 1800
+WHOLE_SECONDS = 1800
+SECONDS = int(os.environ.get("SOAK_SECONDS", WHOLE_SECONDS))
+PROCESSES = 50000 * SECONDS // WHOLE_SECONDS
 ROUNDS = SECONDS // 20
 
 # Each library is a new file. Each turn runs 20 processes in scope.
@@ -59,5 +61,7 @@ def test_memory_and_descriptors_stay_level(folder):
     early, late = ([statistics.median(kind) for kind in zip(*part)]
                    for part in (memory_kb[sixth:2 * sixth], memory_kb[-sixth:]))
     figures = f"own and resident KiB: {early} after the first sixth, {late} in the last; {dict(totals)}"
-    assert SECONDS < 1800 or all(after < 1.05 * before for before, after in zip(early, late)), figures
+    if SECONDS < WHOLE_SECONDS:
+        raise CannotRun(f"memory is judged only in a run of {WHOLE_SECONDS} s; {figures}")
+    assert all(after < 1.05 * before for before, after in zip(early, late)), figures
     return figures
