@@ -1,4 +1,5 @@
-// Names from a profiled program may hold any bytes. These functions make them text.
+// Names from a profiled program may hold any bytes. These functions make them text, whatever the
+// locale is.
 #pragma once
 
 #include <stdbool.h>
