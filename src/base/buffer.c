@@ -34,3 +34,14 @@ const char *buffer_format(struct buffer *buffer, const char *format, ...) {
   *buffer = (struct buffer){(uint8_t *)text, length, length + (size_t)1, false};
   return text;
 }
+
+const char *buffer_append_format(struct buffer *buffer, const char *format, ...) {
+  char *text;
+  if (CALL_WITH_FORMAT(vasprintf, &text) < 0) {
+    buffer->failed = true;
+    return "";
+  }
+  if (buffer_append_string(buffer, text)) buffer->size--;
+  free(text);
+  return buffer->failed ? "" : (const char *)buffer->data;
+}

@@ -50,3 +50,6 @@ void buffer_consume(struct buffer *buffer, size_t size);
 // Replaces the contents with a string, whose terminator is outside `size`. Returns that string, or
 // an empty one when out of memory. No argument may point into the buffer.
 PRINTF_LIKE(2) const char *buffer_format(struct buffer *buffer, const char *format, ...);
+
+// The same, but it appends to the contents.
+PRINTF_LIKE(2) const char *buffer_append_format(struct buffer *buffer, const char *format, ...);

@@ -50,16 +50,23 @@ bool text_to_number(const char *text, uint64_t *number) {
   return isdigit((unsigned char)*text) && !errno && (!*end || !strcmp(end, "\n"));
 }
 
-bool text_print_json(const char *bytes, FILE *out) {
-  AUTO_FREE char *text = text_from_bytes(bytes);
-  fputc('"', out);
-  for (const unsigned char *at = (unsigned char *)text; at && *at; at++) {
-    if (*at < ' ' || strchr("\"\\<>&'\x7f", *at)) {
-      fprintf(out, "\\u%04x", *at);
+void text_print(FILE *out, const char *before, const char *bytes, const char *after) {
+  AUTO_FREE char *text = text_for_terminal(bytes);
+  fprintf(out, "%s%s%s", before, text ?: "", after);
+}
+
+void text_print_json(FILE *out, const char *before, const char *bytes) {
+  fprintf(out, "%s\"", before);
+  ucs4_t character;
+  for (int length; (length = u8_strmbtouc(&character, (const uint8_t *)bytes));
+       bytes += MAX(length, 1)) {
+    if (length < 0) {
+      fprintf(out, "\\u005cx%02x", (uint8_t)*bytes);
+    } else if (character < ' ' || strchr("\"\\<>&'\x7f", *bytes)) {
+      fprintf(out, "\\u%04x", character);
     } else {
-      fputc(*at, out);
+      fwrite(bytes, 1, length, out);
     }
   }
   fputc('"', out);
-  return text;
 }

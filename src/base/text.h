@@ -18,8 +18,11 @@ char *text_from_bytes(const char *bytes);
 // The same, with controls, direction marks and invisible characters escaped too.
 char *text_for_terminal(const char *bytes);
 
-// Prints a JSON string that is also inert inside a script element. False when out of memory.
-bool text_print_json(const char *bytes, FILE *out);
+// Prints the bytes as text_for_terminal has them, between two texts of our own.
+void text_print(FILE *out, const char *before, const char *bytes, const char *after);
+
+// Prints a text of our own, and the bytes as a JSON string that is inert inside a script element.
+void text_print_json(FILE *out, const char *before, const char *bytes);
 
 // Appends a code point as UTF-8. Zero, and a number that is no character, become U+FFFD.
 void text_append_character(struct buffer *text, uint32_t character);

@@ -21,7 +21,7 @@ _tperf() {
       record:--call-graph) choices='dwarf fp' ;;
       record:-F | record:--freq) choices='max' ;;
       report:--by) choices='process pid thread module' ;;
-      report:-f | report:--format) choices='text html folded pprof' ;;
+      report:-f | report:--format) choices=$("$1" report --help | sed -n '/^Formats/,/^$/s/^  \([a-z]*\) .*/\1/p') ;;
       report:--weight) choices='samples event' ;;
       report:--group) choices='process thread state pid tid' ;;
       report:--frames | script:--frames | stacks:--frames) choices='language native all' ;;

@@ -6,10 +6,10 @@
 
 #include "src/base/large_stack.h"
 #include "src/base/log.h"
+#include "src/base/spelling.h"
 #include "src/base/version.h"
 #include "src/cli/commands/commands.h"
 #include "src/cli/options/arguments.h"
-#include "src/config/spelling.h"
 #include "src/profiling/capture/ptrace/tracer/tracer.h"
 #include "src/profiling/helper/helper_main.h"
 #include "src/session/output_file.h"

@@ -5,7 +5,7 @@
 #include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>
 
-#include "src/config/spelling.h"
+#include "src/base/spelling.h"
 
 // Whether the message has a field of the spelling's word that we pass over. The message's own
 // fields must have been offered to the spelling, and this offers the others.

@@ -1,32 +1,34 @@
-// The forms that a report takes, each in a file of its own. Text is in text.h. Names come from the
-// profiled program, so each form escapes what would mean something in it. Those that return false
-// ran out of memory.
+// The table of the formats that a report can take. A format is a writer in a file of its own, and a
+// row in formats.c.
 #pragma once
 
-#include <stdio.h>
+#include "src/report/report.h"
 
-#include "src/report/analysis/call_tree.h"
-#include "src/report/read/packet_reader.h"
+struct report_format {
+  const char *name;
+  report_writer *write;
+  const char *summary;  // For the help. Null if a command of its own chooses it, and -f cannot.
+  const char *extensions[3];  // Those of -o that choose it, and then a null.
 
-// A line for each stack: its functions from the outermost, then its weight, or the old and the new.
-bool format_folded(const struct call_tree *tree, FILE *out);
-
-// What a page shows. The old profile is null unless two are compared. The views give all else but
-// their lines.
-struct page {
-  const struct profile *profiles[SIDE_COUNT];
-  const struct view *views[SIDE_COUNT];
-  const char *titles[SIDE_COUNT];
-  const char *filters;  // In the user's words.
-  uint64_t from_ns;
-  const char *source_folders;  // Null unless source text is to be embedded.
+  enum report_weight weight;  // The defaults of --weight and --frames.
+  enum view_frames frames;
+  bool is_tidy;               // As in a view.
+  bool hides_runtime_blocks;  // Whether a heap profile leaves out what a runtime keeps for itself.
+  bool needs_threads;
+  bool needs_timeline;  // It gets none in a diff.
+  bool needs_samples;
+  bool needs_file;           // It is not for a terminal.
+  bool has_tables;           // Whether it takes --tree, --function, --by and their like.
+  bool has_source;           // Whether it takes --source.
+  const char *diff_refusal;  // Why it cannot compare two profiles, and the remedy. Null if it can.
 };
 
-bool format_html(const struct page *page, FILE *out);
+// The first is the default, and the last has no name.
+extern const struct report_format report_formats[];
 
-// Gzipped, as pprof expects.
-bool format_pprof(const struct profile *profile, const struct view *view, FILE *out);
+// Each returns the default if no format fits.
+const struct report_format *report_format_named(const char *name);
+const struct report_format *report_format_of_path(const char *path);
 
-// Each sample with its stack, in the layout of `perf script`. It sorts them by time.
-bool format_script(const struct profile *profile, const struct view *view, timed_samples *samples,
-                   FILE *out);
+// Makes the options read and show what the format needs.
+void report_format_prepare(const struct report_format *format, struct report_options *options);

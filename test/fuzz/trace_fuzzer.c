@@ -2,56 +2,45 @@
 #include <sys/mman.h>
 
 #include "src/base/file.h"
-#include "src/report/analysis/unfolding.h"
 #include "src/report/formats.h"
-#include "src/report/read/packet_reader.h"
-#include "src/report/text/text.h"
 #include "test/fuzz/fuzzer.h"
 
-static void report(const struct profile *profile, const struct view *view, FILE *out) {
-  struct call_tree tree = {0};
-  struct text_report text = {0};
-  if (call_tree_add(&tree, profile, view, SIDE_NEW) && call_tree_finish(&tree) &&
-      text_report_init(&text, &tree,
-                       (struct text_style){out, .max_rows = 5, .max_name_bytes = 20})) {
-    format_causes(&text, profile, view);
-    format_hottest(&text, false, NULL);
-    format_tree(&text, false);
-    struct diff_basis basis;
-    if (diff_basis_find(&basis, (const struct profile *[]){profile, profile},
-                        (const struct view *[]){view, view}))
-      format_changes(&text, &basis, true);
-    free(unfolding_find(profile, view, "m*"));
-    format_folded(&tree, out);
-    format_html(&(struct page){{profile}, {view}, .filters = ""}, out);
-    format_pprof(profile, view, out);
-  }
-  text_report_deinit(&text);
-  call_tree_deinit(&tree);
+static void write_report(const char *format_name, struct report_options options, char *path,
+                         bool is_diff) {
+  const struct report_format *format = report_format_named(format_name);
+  struct report report = {.options = options};
+  for (int side = 0; side <= is_diff; side++)
+    if (!VECTOR_PUSH(&report.options.traces[side], path)) abort();
+  report_format_prepare(format, &report.options);
+  struct error error;
+  if (report_read(&report, &error)) format->write(&report, &error);
+  report_deinit(&report);
 }
 
 FUZZ() {
   static FILE *out;
   if (!out) out = fopen("/dev/null", "w");
-  int fd = memfd_create("trace", 0);
+  AUTO_CLOSE int fd = memfd_create("trace", 0);
   if (pwrite(fd, in.at, in.left, 0) < 0) abort();
   packet_reader_peek_start(dup(fd));
-  lseek(fd, 0, SEEK_SET);
-  struct profile profile = {0};
-  struct packet_reader reader = {&profile, .options = {.by_thread = true,
-                                                       .timeline_intervals = MAX_INTERVALS,
-                                                       .from_ns = in.left % 2 * 1000000,
-                                                       .to_ns = in.left % 3 * 300000000}};
-  if (trace_stream_read(fd, "trace", packet_reader_visit, &reader, &(struct error){0}) &&
-      profile.events.count) {
-    report(&profile,
-           &(struct view){.event = 1,
-                          .by_line = true,
-                          .group = GROUP_THREAD,
-                          .own_globs = (const char *[]){"a*", NULL}},
-           out);
-    report(&profile, &(struct view){.event = 1, .is_tidy = true, .group = GROUP_PID}, out);
-  }
-  packet_reader_deinit(&reader);
-  profile_deinit(&profile);
+  char path[32];
+  snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+  struct report_options plain = {
+      .reading = {.from_ns = in.left % 2 * 1000000, .to_ns = in.left % 3 * 300000000},
+      .style = {out, .max_rows = 5, .max_name_bytes = 20}};
+  struct report_options tree = plain, timeline = plain, function = plain;
+  tree.shows_tree = tree.view.by_line = true;
+  tree.view.group = GROUP_THREAD;
+  tree.view.own_globs = (const char *[]){"a*", NULL};
+  timeline.shows_timeline = true;
+  function.function = "m*";
+  function.view.group = GROUP_PID;
+  // An annotation would open the files that the trace names.
+  for (const struct report_format *format = report_formats; format->name; format++)
+    if (format->write != write_annotation)
+      write_report(format->name, in.left % 5 ? plain : tree, path, false);
+  write_report("text", tree, path, false);
+  write_report("text", timeline, path, false);
+  write_report("text", function, path, false);
+  write_report(in.left % 7 < 4 ? "text" : "html", plain, path, true);
 }

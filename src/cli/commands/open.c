@@ -12,7 +12,7 @@
 #include "src/base/text.h"
 #include "src/cli/commands/commands.h"
 #include "src/cli/options/arguments.h"
-#include "src/report/read/trace_input.h"
+#include "src/report/read/trace_stream.h"
 #include "src/session/output_file.h"
 
 static const char help[] =
@@ -125,7 +125,7 @@ static void announce(const struct server *server, bool wants_browser) {
 static bool serve(struct server *server, const char *file, bool wants_browser) {
   struct error error;
   struct stat status;
-  AUTO_CLOSE int trace = server->trace = trace_input_open(file, &error);
+  AUTO_CLOSE int trace = server->trace = trace_stream_open(file, &error);
   if (trace < 0 || fstat(trace, &status) || !S_ISREG(status.st_mode) || !status.st_size) {
     if (trace >= 0)
       error_set(&error, "%s is empty or no regular file; give the path of a trace", file);

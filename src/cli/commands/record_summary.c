@@ -6,7 +6,6 @@
 #include "src/base/text.h"
 #include "src/cli/commands/commands.h"
 #include "src/cli/options/arguments.h"
-#include "src/cli/options/own_globs.h"
 #include "src/profiling/runtimes/runtimes.h"
 #include "src/report/text/text.h"
 #include "src/tracing/event_names.h"
@@ -191,32 +190,16 @@ static void print_next_steps(const char *output) {
   fputs(" -o flame.html\n", stderr);
 }
 
-// A view's tree, with the names for its tables.
-struct tables {
-  struct call_tree tree;
-  struct text_report text;
-};
-
-static bool tables_init(struct tables *tables, const struct profile *profile,
-                        const struct view *view, size_t rows) {
-  struct text_style style = {stderr, arguments_allow_color(stderr), rows,
+static struct text_style style_of(size_t rows) {
+  return (struct text_style){stderr, arguments_allow_color(stderr), rows,
                              .max_name_bytes = NAME_BYTES};
-  return call_tree_add(&tables->tree, profile, view, SIDE_NEW) && call_tree_finish(&tables->tree) &&
-         text_report_init(&tables->text, &tables->tree, style);
 }
-
-static void tables_deinit(struct tables *tables) {
-  text_report_deinit(&tables->text);
-  call_tree_deinit(&tables->tree);
-}
-
-#define AUTO_TABLES __attribute__((cleanup(tables_deinit)))
 
 // Only if a second one has a hundredth of the weight, or there are many.
 static void print_processes(const struct profile *profile, uint32_t event) {
-  AUTO_TABLES struct tables tables = {0};
-  if (!tables_init(&tables, profile, &(struct view){.event = event, .columns = {COLUMN_PID}},
-                   PROCESS_ROWS))
+  AUTO_TEXT_REPORT struct text_report tables = {0};
+  if (!text_report_init(&tables, profile, &(struct view){.event = event, .columns = {COLUMN_PID}},
+                        style_of(PROCESS_ROWS)))
     return;
   const struct call_node *nodes = tables.tree.nodes.items;
   if (nodes->child_count < 2 ||
@@ -224,20 +207,20 @@ static void print_processes(const struct profile *profile, uint32_t event) {
     return;
   fprintf(stderr, "%u processes, all of which `tperf report --by pid` lists:\n",
           nodes->child_count);
-  format_rows(&tables.text, "Process [pid]");
+  text_print_rows(&tables, "Process [pid]");
   fputc('\n', stderr);
 }
 
-static void print_hottest(const struct tables *tables, const struct profile *profile,
+static void print_hottest(const struct text_report *tables, const struct profile *profile,
                           const struct view *view) {
   print_processes(profile, view->event);
-  format_causes(&tables->text, profile, view);
+  text_print_causes(tables, profile, view);
   // Every wait ends in the same few functions.
   if (tables->tree.waiting.of[SIDE_NEW] == tables->tree.nodes.items->total.of[SIDE_NEW]) return;
   for (int by_total = 0; by_total <= 1; by_total++) {
     fprintf(stderr, "Hottest by %s %s:\n", by_total ? "total" : "self",
             tables->tree.is_time ? "time" : "count");
-    format_hottest(&tables->text, by_total, NULL);
+    text_print_hottest(tables, by_total, NULL);
     fputc('\n', stderr);
   }
 }
@@ -287,10 +270,10 @@ void record_summary_print(const struct record_summary *summary) {
   struct view view = {.event = profile_first_sampled_event(profile),
                       .is_tidy = true,
                       .own_globs = summary->own_globs};
-  own_globs_warn_of_unused(&view, profile);
-  AUTO_TABLES struct tables tables = {0};
+  frame_owners_warn_of_unused_globs(&view, profile);
+  AUTO_TEXT_REPORT struct text_report tables = {0};
   const struct call_tree *tree = &tables.tree;
-  bool has_tree = tables_init(&tables, profile, &view, ROWS);
+  bool has_tree = text_report_init(&tables, profile, &view, style_of(ROWS));
   const struct profile_event *event =
       view.event ? &profile->events.items[view.event - 1] : profile->events.items;
   bool is_cpu_time =
@@ -304,7 +287,7 @@ void record_summary_print(const struct record_summary *summary) {
       fputs("The target hardly ran. To see what it waits for, record with --wall.\n", stderr);
     if (!strcmp(tree->unit, WALL_EVENT_NAME)) {
       fputs("Over all threads", stderr);
-      format_states(tree, SIDE_NEW, stderr);
+      text_print_states(tree, SIDE_NEW, stderr);
       fputs(". `tperf report -e on-cpu` or `-e off-cpu` shows either.\n", stderr);
     }
     fputc('\n', stderr);
@@ -318,12 +301,13 @@ void record_summary_print(const struct record_summary *summary) {
 static void print_heap_table(const struct profile *profile, enum heap_measure measure,
                              const char *title, struct view view, bool is_last) {
   view.event = profile->heap_events[measure];
-  AUTO_TABLES struct tables tables = {0};
-  if (!tables_init(&tables, profile, &view, measure == HEAP_SPACE ? ROWS : 3)) return;
+  AUTO_TEXT_REPORT struct text_report tables = {0};
+  if (!text_report_init(&tables, profile, &view, style_of(measure == HEAP_SPACE ? ROWS : 3)))
+    return;
   uint64_t weight = tables.tree.nodes.items->total.of[SIDE_NEW];
   fprintf(stderr, "%s: %s in all\n%s", title, format_weight(&tables.tree, weight).text,
           weight ? "" : "\n");
-  format_causes(&tables.text, profile, &view);
+  text_print_causes(&tables, profile, &view);
   if (is_last) print_gaps_in_stacks(profile, &tables.tree);
 }
 
@@ -334,7 +318,7 @@ void record_summary_print_heap(const struct profile *profile, bool is_peak,
   AUTO_FREE bool *hidden_stacks = suppressions_find(&suppressions, profile);
   struct view all = {.is_tidy = true, .own_globs = mine}, kept = all;
   kept.hidden_stacks = hidden_stacks;
-  own_globs_warn_of_unused(&all, profile);
+  frame_owners_warn_of_unused_globs(&all, profile);
   if (profile->heap_events[HEAP_SPACE]) {
     fputc('\n', stderr);
     print_processes(profile, profile->heap_events[HEAP_ALLOC_SPACE]);

@@ -9,7 +9,6 @@
 #include "src/profiling/common/module_symbols.h"
 #include "src/report/annotation/symbol_source.h"
 #include "src/report/read/packet_reader.h"
-#include "src/report/read/trace_input.h"
 #include "src/session/output_file.h"
 #include "src/tracing/wire.h"
 
@@ -150,7 +149,8 @@ static bool run(struct job *job, const char *input, const char *output, struct e
   if (!output_file_open(&job->output, output ?: input, 0600, error)) return false;
   if (isatty(job->output.fd))
     return error_set(error, "a trace is binary, and this is a terminal; give -o FILE");
-  enum trace_state state = trace_input_read(input, copy_packet, job, error);
+  enum trace_state state =
+      trace_stream_read(trace_stream_open(input, error), input, copy_packet, job, error);
   if (state == TRACE_UNREADABLE) return false;
   if (state == TRACE_DAMAGED && !output)
     return error_set(error, "replacing %s would lose what follows the damage; give -o FILE", input);

@@ -29,7 +29,7 @@ static void print_table(struct top *top) {
   AUTO_BUFFER struct buffer title = {0};
   printf("%sSecond %zu: %s\n", top->parts > 1 ? "\n" : "", top->parts,
          top_table_title(&top->table, &title));
-  if (top->table.tree.samples[SIDE_NEW]) format_hottest(&top->table.text, false, NULL);
+  if (top->table.text.tree.samples[SIDE_NEW]) text_print_hottest(&top->table.text, false, NULL);
   if (!fflush(stdout)) return;
   if (errno == EPIPE) clearerr(stdout);
   end(top);

@@ -9,9 +9,9 @@
 
 #include "src/base/clock.h"
 #include "src/base/log.h"
+#include "src/base/spelling.h"
 #include "src/base/text.h"
 #include "src/cli/commands/commands.h"
-#include "src/config/spelling.h"
 
 void arguments_fail(const struct arguments *arguments, const char *format, ...) {
   char message[1024];

@@ -3,8 +3,8 @@
 #include <linux/perf_event.h>
 #include <stdio.h>
 
+#include "src/base/spelling.h"
 #include "src/cli/options/hardware_events.h"
-#include "src/config/spelling.h"
 #include "src/tracing/event_names.h"
 #include "src/tracing/wire.h"
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "src/cli/options/arguments.h"
-#include "src/report/model/view.h"
 
 #define OWN_GLOBS_HELP \
   "      --mine GLOB       Your own code, by function, file, folder or module. May be repeated.\n"
@@ -16,6 +15,3 @@ void own_globs_take(own_globs *globs, const struct arguments *arguments);
 static inline const char *const *own_globs_for_view(const own_globs *globs) {
   return **globs ? *globs : NULL;
 }
-
-// Names each of the view's globs that no frame matches.
-void own_globs_warn_of_unused(const struct view *view, const struct profile *profile);

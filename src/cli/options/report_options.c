@@ -1,16 +1,13 @@
 #include "src/cli/options/report_options.h"
 
-#include <fnmatch.h>
-
 #include "src/cli/commands/commands.h"
 #include "src/cli/options/diff_sides.h"
 #include "src/cli/options/suppression_options.h"
+#include "src/report/analysis/tree_names.h"
 
 #define OUTPUT_HELP                                                                              \
   "Output:\n"                                                                                    \
-  "  -f, --format FORMAT   text, html (a flame graph), folded or pprof. By default it follows "  \
-  "the\n"                                                                                        \
-  "                        extension of -o: .html, .folded, .pprof or .pb.gz; otherwise text.\n" \
+  "  -f, --format FORMAT   See below. By default it follows the extension of -o, or is text.\n"  \
   "  -o, --out FILE        Default: the standard output\n"                                       \
   "      --weight WHAT     samples or event. Default: event, but samples for folded on-CPU "     \
   "stacks\n"                                                                                     \
@@ -49,7 +46,9 @@
   "      --suppress TEXT   Leave out stacks with this in the name of a function, file or "       \
   "module.\n"                                                                                    \
   "      --suppressions FILE\n"                                                                  \
-  "                        The same for each line of a file, such as leak:cache_fill.\n"
+  "                        The same for each line of a file, such as leak:cache_fill.\n"         \
+  "\n"                                                                                           \
+  "Formats:\n"
 
 static const char report_help[] =
     "Usage: tperf report [OPTION]... [TRACE]...\n"
@@ -61,7 +60,8 @@ static const char report_help[] =
     "\n"
     "      --diff OLD        Show what changed since another trace. May be repeated, or be a\n"
     "                        glob such as old*.pftrace.\n"
-    "\n" OUTPUT_HELP
+    "\n" OUTPUT_HELP;
+static const char report_examples[] =
     "\n"
     "Examples:\n"
     "  tperf report --tree\n"
@@ -74,7 +74,8 @@ static const char diff_help[] =
     "\n"
     "Shows what changed between two traces. The default NEW is " DEFAULT_TRACE
     ".\n"
-    "\n" OUTPUT_HELP
+    "\n" OUTPUT_HELP;
+static const char diff_examples[] =
     "\n"
     "Example:\n"
     "  tperf diff before.pftrace after.pftrace\n";
@@ -83,9 +84,7 @@ enum {
   DIFF = FIRST_OWN_OPTION,
   WEIGHT,
   GROUP,
-  FRAMES,
   LINES,
-  NO_INLINE,
   SORT,
   BY,
   TREE,
@@ -132,16 +131,6 @@ static const struct option flags[] = {{"format", required_argument, NULL, 'f'},
                                       {"mine", required_argument, NULL, MINE},
                                       INPUT_FLAGS,
                                       {"help", no_argument, NULL, 'h'},
-                                      SHORT_FORM("fr", required_argument, FROM),
-                                      SHORT_FORM("fu", required_argument, FUNCTION),
-                                      SHORT_FORM("d", required_argument, DIFF),
-                                      SHORT_FORM("s", required_argument, SORT),
-                                      SHORT_FORM("so", required_argument, SORT),
-                                      SHORT_FORM("ti", required_argument, THREAD),
-                                      SHORT_FORM("m", required_argument, MIN_PERCENT),
-                                      SHORT_FORM("mi", required_argument, MIN_PERCENT),
-                                      SHORT_FORM("min", required_argument, MIN_PERCENT),
-                                      SHORT_FORMS_OF_NO_INLINE,
                                       {0}};
 
 static double take_percent(const struct arguments *arguments) {
@@ -157,7 +146,7 @@ static void take_sort(struct report_options *options, const struct arguments *ar
                                      "dso",  "sym",   "symbol", NULL};
   static const enum view_column columns[] = {COLUMN_COMM,   COLUMN_PID,      COLUMN_THREAD,
                                              COLUMN_MODULE, COLUMN_FUNCTION, COLUMN_FUNCTION};
-  enum view_column *chosen = options->input.view.columns;
+  enum view_column *chosen = options->view.columns;
   for (char *rest = optarg; rest;) {
     optarg = strsep(&rest, ",");
     int key = arguments_choice(arguments, keys), place = 0;
@@ -172,35 +161,53 @@ static void take_text_option(struct report_options *options, const struct argume
   static const char *const rows[] = {"process", "pid", "thread", "module", NULL};
   if (option == SORT) take_sort(options, arguments);
   if (option == NO_CHILDREN) options->order = ORDER_BY_SELF;
-  if (option == BY)
-    *options->input.view.columns = COLUMN_PROCESS + arguments_choice(arguments, rows);
+  if (option == BY) *options->view.columns = COLUMN_PROCESS + arguments_choice(arguments, rows);
   if (option == 'n') options->style.max_rows = arguments_number(arguments, 0, UINT32_MAX);
   if (option == TREE) options->shows_tree = true;
   if (option == CALLERS) options->shows_callers = true;
   if (option == TIMELINE) options->shows_timeline = true;
   if (option == DEPTH) options->style.max_depth = arguments_number(arguments, 1, UINT32_MAX);
   if (option == MIN_PERCENT) options->style.min_percent = take_percent(arguments);
-  if (option == FUNCTION) options->input.function = optarg;
+  if (option == FUNCTION) options->function = optarg;
   if (option == FULL_NAMES) options->style.max_name_bytes = 0;
 }
 
-static void take_option(struct report_options *options, const struct arguments *arguments,
+static const struct report_format *take_format(const struct arguments *arguments) {
+  enum { MAX_FORMATS = 32 };
+  const char *names[MAX_FORMATS + 1] = {0}, **next = names;
+  for (const struct report_format *format = report_formats;
+       format->name && next < names + MAX_FORMATS; format++)
+    if (format->summary) *next++ = format->name;
+  return report_format_named(names[arguments_choice(arguments, names)]);
+}
+
+static const char *make_help(bool is_diff, struct buffer *help) {
+  buffer_format(help, "%s", is_diff ? diff_help : report_help);
+  for (const struct report_format *format = report_formats; format->name; format++) {
+    if (!format->summary) continue;
+    buffer_append_format(help, "  %-22s%s", format->name, format->summary);
+    for (const char *const *extension = format->extensions; *extension; extension++)
+      buffer_append_format(help, extension == format->extensions ? " For -o *%s" : " or *%s",
+                           *extension);
+    buffer_append_format(help, "\n");
+  }
+  return buffer_append_format(help, "%s", is_diff ? diff_examples : report_examples);
+}
+
+static void take_option(struct report_command *command, const struct arguments *arguments,
                         int option) {
-  static const char *const formats[] = {"text", "folded", "pprof", "html", NULL},
-                           *const weights[] = {"samples", "event", NULL},
-                           *const groups[] = {"none", "process", "thread", "state",
-                                              "pid",  "tid",     NULL};
-  struct input_options *input = &options->input;
-  if (option == 'f') options->format = arguments_choice(arguments, formats);
-  if (option == 'o') options->output = optarg;
-  if (option == WEIGHT) input->weight = arguments_choice(arguments, weights);
-  if (option == GROUP) input->view.group = arguments_choice(arguments, groups);
-  if (option == FRAMES) input->view.frames = arguments_choice(arguments, view_frames_names);
-  if (option == MINE) own_globs_take(&options->own_globs, arguments);
-  if (option == LINES) input->view.by_line = true;
-  if (option == NO_INLINE) input->view.hides_inlined = true;
-  if (option == SUPPRESS) suppression_options_take_pattern(&input->suppressions, arguments);
-  if (option == SUPPRESSIONS) suppression_options_take_file(&input->suppressions, arguments);
+  static const char *const weights[] = {"samples", "event", NULL};
+  static const char *const groups[] = {"none", "process", "thread", "state", "pid", "tid", NULL};
+  struct report_options *options = &command->report.options;
+  if (option == 'f') command->format = take_format(arguments);
+  if (option == 'o') command->output = optarg;
+  if (option == WEIGHT) options->weight = arguments_choice(arguments, weights);
+  options->has_weight |= option == WEIGHT;
+  if (option == GROUP) options->view.group = arguments_choice(arguments, groups);
+  if (option == MINE) own_globs_take(&command->own_globs, arguments);
+  if (option == LINES) options->view.by_line = true;
+  if (option == SUPPRESS) suppression_options_take_pattern(&options->suppressions, arguments);
+  if (option == SUPPRESSIONS) suppression_options_take_file(&options->suppressions, arguments);
   if (option == SOURCE || option == SOURCE_DIR) options->embeds_source = true;
   if (option == SOURCE_DIR)
     arguments_folder(arguments, options->source_folders, sizeof options->source_folders);
@@ -211,36 +218,29 @@ static void take_option(struct report_options *options, const struct arguments *
              arguments->flag, optarg);
   }
   take_text_option(options, arguments, option);
-  input_options_take(input, arguments, option);
+  input_options_take(options, arguments, option);
 }
 
-static enum report_format format_of(const char *path) {
-  if (!fnmatch("*.htm?(l)", path, FNM_EXTMATCH | FNM_CASEFOLD)) return REPORT_HTML;
-  if (!fnmatch("*.@(pprof|pb.gz)", path, FNM_EXTMATCH)) return REPORT_PPROF;
-  return fnmatch("*.folded", path, 0) ? REPORT_TEXT : REPORT_FOLDED;
-}
-
-static const char *find_conflict(const struct report_options *options) {
-  bool has_rows = *options->input.view.columns,
-       has_calls = options->shows_tree || options->shows_callers || options->input.function;
-  if (options->format && (has_calls || has_rows))
+static const char *find_conflict(const struct report_options *options,
+                                 const struct report_format *format) {
+  bool has_rows = *options->view.columns,
+       has_calls = options->shows_tree || options->shows_callers || options->function;
+  if (!format->has_tables && (has_calls || has_rows))
     return "--tree, --callers, --depth, --function, --by and the rows of --sort are for text; "
            "remove them";
-  if (options->embeds_source && options->format != REPORT_HTML)
+  if (options->embeds_source && !format->has_source)
     return "--source and --source-dir are for the HTML page; add -o page.html";
-  if (options->shows_timeline && (options->format || has_calls || has_rows ||
-                                  options->old_traces.count || options->input.view.group))
+  if (options->shows_timeline && (!format->has_tables || has_calls || has_rows ||
+                                  options->traces[SIDE_OLD].count || options->view.group))
     return "--timeline is a report of its own, in text, of one profile; remove the other choices";
-  if (options->shows_tree && (options->input.function || options->shows_callers))
-    return options->input.function ? "--tree and --function are two reports; give one"
-                                   : "--tree and --callers are two reports; give one";
+  if (options->shows_tree && (options->function || options->shows_callers))
+    return options->function ? "--tree and --function are two reports; give one"
+                             : "--tree and --callers are two reports; give one";
   if (has_rows && has_calls)
     return "--by and the rows of --sort show no calls; remove them, or use --group";
-  if (options->shows_callers && options->input.view.group)
+  if (options->shows_callers && options->view.group)
     return "--callers cannot be grouped; choose with -p or --thread";
-  if (options->format == REPORT_PPROF && options->old_traces.count)
-    return "pprof holds one profile; write each, and use pprof -diff_base";
-  return NULL;
+  return options->traces[SIDE_OLD].count ? format->diff_refusal : NULL;
 }
 
 // The value of each --diff and the traces that directly follow it, with a null after them.
@@ -253,36 +253,37 @@ static void take_old_run(old_runs *runs, const struct arguments *arguments) {
   input_options_add_trace(runs, arguments, NULL);
 }
 
-static void take_sides(struct report_options *options, const struct arguments *arguments,
+static void take_sides(struct report_command *command, const struct arguments *arguments,
                        char **words, size_t count, size_t old) {
-  options->has_guessed_sides |= old > 1;
+  command->has_guessed_sides |= old > 1;
   for (size_t i = 0; i < count; i++)
-    input_options_add_trace(i < old ? &options->old_traces : &options->input.traces, arguments,
-                            words[i]);
+    input_options_add_trace(&command->report.options.traces[i < old ? SIDE_OLD : SIDE_NEW],
+                            arguments, words[i]);
 }
 
 // A new trace is an operand, or else the last that follows any --diff.
 static const char *find_new_trace(const struct report_options *options,
                                   const struct arguments *arguments, const old_runs *runs,
                                   size_t after) {
-  if (options->input.traces.count) return *options->input.traces.items;
+  if (options->traces->count) return *options->traces->items;
   if (optind < arguments->count) return arguments->words[optind];
   for (size_t i = runs->count - 1; i > after + 1; i--)
     if (runs->items[i] && runs->items[i - 1]) return runs->items[i];
   return NULL;
 }
 
-static void sort_old_runs(struct report_options *options, const struct arguments *arguments,
+static void sort_old_runs(struct report_command *command, const struct arguments *arguments,
                           const old_runs *runs) {
   for (size_t start = 0, count; start < runs->count; start += count + 1) {
     char **words = runs->items + start;
     for (count = 0; words[count];) count++;
-    const char *new_trace = find_new_trace(options, arguments, runs, start + count);
-    take_sides(options, arguments, words, count, diff_sides_count_old(words, count, new_trace));
+    const char *new_trace =
+        find_new_trace(&command->report.options, arguments, runs, start + count);
+    take_sides(command, arguments, words, count, diff_sides_count_old(words, count, new_trace));
   }
 }
 
-static void take_operands_of_diff(struct report_options *options,
+static void take_operands_of_diff(struct report_command *command,
                                   const struct arguments *arguments) {
   char **words = arguments->words + optind;
   size_t count = arguments->count - optind;
@@ -291,48 +292,34 @@ static void take_operands_of_diff(struct report_options *options,
     arguments_fail(arguments,
                    "give the old trace, and then the new one; for several, use `tperf report "
                    "NEW... --diff OLD --diff OLD`");
-  take_sides(options, arguments, words, count, old);
+  take_sides(command, arguments, words, count, old);
   optind = arguments->count;
 }
 
-void report_options_parse(struct report_options *options, int argc, char **argv, bool is_diff) {
+void report_options_parse(struct report_command *command, int argc, char **argv, bool is_diff) {
+  AUTO_BUFFER struct buffer help = {0};
   struct arguments arguments = {argc, argv, ":f:o:n:h" INPUT_LETTERS, flags,
-                                .help = is_diff ? diff_help : report_help};
-  struct input_options *input = &options->input;
-  options->output = "-";
+                                .help = make_help(is_diff, &help)};
+  struct report_options *options = &command->report.options;
+  command->output = "-";
   options->style =
       (struct text_style){.max_rows = 30, .min_percent = 0.5, .max_name_bytes = USUAL_NAME_BYTES};
   old_runs runs = {0};
-  bool has_format = false, has_frames = false, has_weight = false;
   for (int option; (option = arguments_next(&arguments)) != -1;) {
-    take_option(options, &arguments, option);
+    take_option(command, &arguments, option);
     if (option == DIFF) take_old_run(&runs, &arguments);
-    has_format |= option == 'f';
-    has_frames |= option == FRAMES;
-    has_weight |= option == WEIGHT;
   }
-  if (is_diff) take_operands_of_diff(options, &arguments);
-  sort_old_runs(options, &arguments, &runs);
+  if (is_diff) take_operands_of_diff(command, &arguments);
+  sort_old_runs(command, &arguments, &runs);
   VECTOR_FREE(&runs);
-  input_options_finish(input, &arguments);
-  if (!has_format) options->format = format_of(options->output);
-  bool is_for_people = options->format == REPORT_TEXT || options->format == REPORT_HTML;
-  if (!has_frames && !is_for_people) input->view.frames = FRAMES_ALL;
-  if (!has_weight)
-    input->weight = options->format == REPORT_FOLDED ? WEIGHT_SAMPLES_BUT_FOR_WAITS : WEIGHT_EVENT;
+  command->format = command->format ?: report_format_of_path(command->output);
+  input_options_finish(options, &arguments, command->format);
   if (options->style.max_depth && !options->shows_tree) options->shows_callers = true;
-  if (input->view.columns[0] == COLUMN_FUNCTION && !input->view.columns[1]) {
-    input->view.columns[0] = COLUMN_NONE;
+  if (options->view.columns[0] == COLUMN_FUNCTION && !options->view.columns[1]) {
+    options->view.columns[0] = COLUMN_NONE;
     options->order = options->order ?: ORDER_BY_SELF;
   }
-  input->view.own_globs = own_globs_for_view(&options->own_globs);
-  input->view.is_tidy = is_for_people;
-  input->suppressions.hides_runtimes = is_for_people && options->style.max_rows;
-  input->reading.by_thread |= input->view.group || options->format != REPORT_FOLDED;
-  if (options->shows_timeline)
-    input->reading.timeline_intervals = format_timeline_intervals(&options->style);
-  if (options->format == REPORT_HTML && !options->old_traces.count)
-    input->reading.timeline_intervals = MAX_INTERVALS;
-  const char *conflict = find_conflict(options);
+  options->view.own_globs = own_globs_for_view(&command->own_globs);
+  const char *conflict = find_conflict(options, command->format);
   if (conflict) arguments_fail(&arguments, "%s", conflict);
 }

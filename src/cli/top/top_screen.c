@@ -15,7 +15,7 @@ struct rows {
 };
 
 static uint32_t id_of(const struct top_table *table, const struct buffer *name) {
-  return name->size ? interner_find(&table->tree.names, name->data, name->size) : 0;
+  return name->size ? interner_find(&table->text.tree.names, name->data, name->size) : 0;
 }
 
 static const struct buffer *callee_of(const struct top_screen *screen) {
@@ -48,7 +48,7 @@ PRINTF_LIKE(3) static void draw_line(int row, attr_t look, const char *format, .
 
 static void draw_row(const struct top_table *table, int row, const struct function_sum *sum,
                      bool has_self, attr_t look) {
-  const struct call_tree *tree = &table->tree;
+  const struct call_tree *tree = &table->text.tree;
   const struct call_function *function = &tree->functions.items[sum->function];
   uint64_t all = tree->nodes.items->total.of[SIDE_NEW];
   AUTO_FREE char *module =
@@ -82,7 +82,7 @@ void top_screen_draw(struct top_screen *screen, const struct top_table *table) {
   for (size_t i = first; i < MIN(rows.count, first + room); i++)
     draw_row(table, HEAD_ROWS + (int)(i - first), &rows.items[i], !callee_of(screen),
              i == rows.selected ? A_REVERSE : A_NORMAL);
-  if (table->seconds && !table->tree.samples[SIDE_NEW])
+  if (table->seconds && !table->text.tree.samples[SIDE_NEW])
     draw_line(HEAD_ROWS, A_NORMAL, "No samples. To see what an idle target waits for, add --wall.");
   draw_line(LINES - 1, A_DIM,
             "Up/Down choose  Enter callers  Left back  s sort  Space pause  q quit");
@@ -91,7 +91,7 @@ void top_screen_draw(struct top_screen *screen, const struct top_table *table) {
 }
 
 static void remember(struct buffer *name, const struct top_table *table, uint32_t function) {
-  const struct interned *key = interner_get(&table->tree.names, function);
+  const struct interned *key = interner_get(&table->text.tree.names, function);
   buffer_clear(name);
   buffer_append(name, key->bytes, key->size);
 }

@@ -4,14 +4,8 @@
 
 #include "src/base/text.h"
 
-static void forget_tree(struct top_table *table) {
-  text_report_deinit(&table->text);
-  call_tree_deinit(&table->tree);
-  table->tree = (struct call_tree){0};
-}
-
 bool top_table_add(struct top_table *table, struct profile *profile, size_t seconds) {
-  forget_tree(table);
+  text_report_deinit(&table->text);
   if (table->seconds == seconds) profile_deinit(&table->profiles[--table->seconds]);
   memmove(table->profiles + 1, table->profiles, table->seconds++ * sizeof *profile);
   table->profiles[0] = *profile;
@@ -20,21 +14,21 @@ bool top_table_add(struct top_table *table, struct profile *profile, size_t seco
   for (const struct profile *each = table->profiles; each < table->profiles + table->seconds;
        each++) {
     table->lost += each->lost + each->skipped;
-    if (!call_tree_add(&table->tree, each,
+    if (!call_tree_add(&table->text.tree, each,
                        &(struct view){.event = each->events.count > 0, .is_tidy = true}, SIDE_NEW))
       return false;
   }
   struct text_style style = {stdout, .max_rows = 15, .max_name_bytes = USUAL_NAME_BYTES};
-  return call_tree_finish(&table->tree) && text_report_init(&table->text, &table->tree, style);
+  return call_tree_finish(&table->text.tree) && text_report_name_functions(&table->text, style);
 }
 
 void top_table_deinit(struct top_table *table) {
-  forget_tree(table);
+  text_report_deinit(&table->text);
   while (table->seconds) profile_deinit(&table->profiles[--table->seconds]);
 }
 
 const char *top_table_title(const struct top_table *table, struct buffer *out) {
-  const struct call_tree *tree = &table->tree;
+  const struct call_tree *tree = &table->text.tree;
   AUTO_FREE char *unit = text_for_terminal(tree->unit);
   char loss[48] = "";
   if (table->lost) snprintf(loss, sizeof loss, "; up to %" PRIu64 " lost", table->lost);
@@ -43,24 +37,19 @@ const char *top_table_title(const struct top_table *table, struct buffer *out) {
                        loss);
 }
 
-static int compare_rows(const void *left, const void *right, void *by_total) {
-  const struct function_sum *a = left, *b = right;
-  return (*(bool *)by_total ? 0 : COMPARE(b->self.of[SIDE_NEW], a->self.of[SIDE_NEW]))
-             ?: COMPARE(b->total.of[SIDE_NEW], a->total.of[SIDE_NEW]) ?: COMPARE(a->function, b->function);
-}
-
 struct function_sum *top_table_rows(const struct top_table *table, uint32_t callee, bool by_total,
                                     size_t *count) {
   size_t all;
-  AUTO_FREE bool *is_trunk = text_find_trunk(&table->text, 0);
+  AUTO_FREE bool *is_trunk =
+      ranking_find_trunk(&table->text.tree, (struct ranking){.max_rows = SIZE_MAX});
   struct function_sum *rows =
-      is_trunk ? call_tree_sum(&table->tree, 0, callee ? SUM_CALLERS : SUM_FUNCTIONS, callee, &all)
-               : NULL;
+      is_trunk
+          ? call_tree_sum(&table->text.tree, 0, callee ? SUM_CALLERS : SUM_FUNCTIONS, callee, &all)
+          : NULL;
   *count = 0;
   for (size_t i = 0; rows && i < all; i++)
     if (callee || rows[i].self.of[SIDE_NEW] || (by_total && !is_trunk[rows[i].function]))
       rows[(*count)++] = rows[i];
-  by_total |= callee;
-  if (rows) qsort_r(rows, *count, sizeof *rows, compare_rows, &by_total);
+  if (rows) ranking_sort(rows, *count, by_total || callee);
   return rows;
 }

@@ -9,7 +9,6 @@ struct top_table {
   struct profile profiles[TOP_SECONDS];  // One for each second, the latest first.
   size_t seconds;
   uint64_t lost;
-  struct call_tree tree;
   struct text_report text;
 };
 

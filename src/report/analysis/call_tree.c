@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "src/base/text.h"
 #include "src/report/model/frame_kinds.h"
 #include "src/report/model/short_name.h"
 
@@ -25,20 +24,15 @@ void call_tree_deinit(struct call_tree *tree) {
   hash_map_deinit(&tree->children);
   VECTOR_FREE(&tree->functions);
   VECTOR_FREE(&tree->nodes);
-}
-
-static bool has_module(const struct profile *profile, const char *name) {
-  for (uint32_t id = 1; id <= profile->modules.ids.highest; id++)
-    if (!strcmp(text_last_path_part(profile_text(profile, profile_module(profile, id)->path)),
-                name))
-      return true;
-  return false;
+  VECTOR_FREE(&tree->leaves);
+  *tree = (struct call_tree){0};
 }
 
 // The functions of two builds that are compared must meet, whatever their files are called.
 static void make_key(const struct view *view, const char *name, const char *module,
                      struct buffer *key) {
-  if (!view->is_tidy || !*module || (view->compared && !has_module(view->compared, module))) {
+  if (!view->is_tidy || !*module ||
+      (view->compared && !profile_find_module(view->compared, module))) {
     buffer_format(key, "%s", name);
   } else {
     buffer_format(key, "%s%c%s", name, '\0', module);
@@ -105,8 +99,7 @@ static uint32_t add_line(struct builder *builder, const struct view_frame *frame
 }
 
 static bool is_same_function(const struct call_tree *tree, uint32_t left, uint32_t right) {
-  return left && right &&
-         (tree->functions.items[left].base ?: left) == (tree->functions.items[right].base ?: right);
+  return left && right && call_tree_base(tree, left) == call_tree_base(tree, right);
 }
 
 static uint32_t list_functions(struct builder *builder, uint32_t location) {
@@ -201,12 +194,9 @@ static uint32_t descend_to_row(struct builder *builder, uint32_t node,
                                const struct profile_total *total) {
   struct buffer *row = &builder->scratch[1];
   buffer_clear(row);
-  for (const enum view_column *column = builder->view->columns; *column; column++) {
-    const char *text = column_text(builder, total, *column);
-    buffer_append(row, " | ", row->size ? 3 : 0);
-    buffer_append(row, text, strlen(text));
-  }
-  builder->failed |= !buffer_append(row, "", 1);
+  for (const enum view_column *column = builder->view->columns; *column; column++)
+    buffer_append_format(row, row->size ? " | %s" : "%s", column_text(builder, total, *column));
+  builder->failed |= row->failed;
   return builder->failed ? 0 : descend_to_label(builder, node, (const char *)row->data);
 }
 
@@ -253,8 +243,7 @@ static void add_total(struct builder *builder, const struct profile_total *total
   node = has_row ? descend_to_row(builder, node, total) : descend_to_leaf(builder, node);
   builder->tree->nodes.items[node].self.of[side] += view_weight(builder->view, total);
   builder->tree->samples[side] += total->samples;
-  if (builder->tree->leaves)
-    builder->tree->leaves[total - builder->profile->totals.items + 1] = node;
+  builder->tree->leaves.items[total - builder->profile->totals.items + 1] = node;
   if (total->key.is_waiting) builder->tree->waiting.of[side] += view_weight(builder->view, total);
 }
 
@@ -262,7 +251,7 @@ bool call_tree_add(struct call_tree *tree, const struct profile *profile, const 
                    enum side side) {
   struct builder builder = {tree, profile, .view = view};
   const struct profile_event *event =
-      view->event && !view->counts_samples ? &profile->events.items[view->event - 1] : NULL;
+      view->event && !view->counts_samples ? profile_event(profile, view->event) : NULL;
   snprintf(tree->unit, sizeof tree->unit, "%s",
            event ? profile_text(profile, event->name) : "samples");
   tree->is_time = event && event->is_time;
@@ -273,6 +262,7 @@ bool call_tree_add(struct call_tree *tree, const struct profile *profile, const 
   builder.failed =
       !frame_owners_init(&builder.owners, profile, view) ||
       (!tree->nodes.count && !VECTOR_PUSH(&tree->nodes, (struct call_node){0})) ||
+      !VECTOR_RESERVE(&tree->leaves, profile->totals.count + 1) ||
       !VECTOR_RESERVE(&builder.starts, profile->locations.ids.highest + (size_t)1) ||
       !VECTOR_RESERVE(&builder.is_folded, profile->locations.ids.highest + (size_t)1) ||
       !VECTOR_PUSH(&builder.functions, 0);
@@ -337,7 +327,7 @@ uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool enters
 // The function under which a node is summed, or zero.
 static uint32_t key_of(const struct call_tree *tree, enum sum_kind kind, uint32_t subject,
                        uint32_t id) {
-  uint32_t function = tree->nodes.items[id].function,
+  uint32_t function = call_tree_base(tree, tree->nodes.items[id].function),
            caller = tree->nodes.items[tree->nodes.items[id].parent].function;
   if (kind == SUM_CALLERS) return function == subject ? caller : 0;
   return kind == SUM_FUNCTIONS || caller == subject ? function : 0;

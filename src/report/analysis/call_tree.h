@@ -43,8 +43,7 @@ struct call_tree {
   VECTOR(struct call_function) functions;
   VECTOR(struct call_node) nodes;
   struct hash_map children;
-  uint32_t
-      *leaves;  // If the caller sets this, it gets the node of each total that is added, by its id.
+  VECTOR(uint32_t) leaves;  // By total, for the profile that was added last: its stack's last node.
   uint64_t samples[SIDE_COUNT];
   struct weights waiting;  // The part of the whole that is of waits.
   bool is_time;            // Whether weights are nanoseconds.
@@ -55,7 +54,8 @@ struct call_tree {
   char unit[64];         // What is counted: "samples", or the event's name.
 };
 
-void call_tree_deinit(struct call_tree *tree);
+void call_tree_deinit(struct call_tree *tree);  // Leaves an empty tree.
+#define AUTO_CALL_TREE __attribute__((cleanup(call_tree_deinit)))
 
 // These are false when out of memory. The second sums and sorts, after the last of the first.
 bool call_tree_add(struct call_tree *tree, const struct profile *profile, const struct view *view,
@@ -69,6 +69,26 @@ uint32_t call_tree_find(const struct call_tree *tree, const struct view *view,
 
 static inline const char *call_tree_name(const struct call_tree *tree, uint32_t id) {
   return id ? (const char *)interner_get(&tree->names, id)->bytes : "";
+}
+
+// The function that a line is of, if the view links them. Otherwise `id` itself.
+static inline uint32_t call_tree_base(const struct call_tree *tree, uint32_t id) {
+  return tree->functions.items[id].base ?: id;
+}
+
+static inline double percent_of(uint64_t part, uint64_t whole) {
+  return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+static inline double call_tree_percent(const struct call_tree *tree, struct weights weights,
+                                       enum side side) {
+  return percent_of(weights.of[side], tree->nodes.items->total.of[side]);
+}
+
+static inline double call_tree_larger_percent(const struct call_tree *tree,
+                                              struct weights weights) {
+  return MAX(call_tree_percent(tree, weights, SIDE_NEW),
+             call_tree_percent(tree, weights, SIDE_OLD));
 }
 
 // The node after this one, depth first, or zero at the end. It keeps `depth` up to date, and climbs

@@ -1,23 +1,6 @@
 #include "src/report/analysis/call_tree.h"
 
-#include "test/unit/unit.h"
-
-static void add_stack(struct profile *profile, const char *names, uint64_t weight) {
-  uint32_t locations[8],
-      depth = 0,
-      module = profile_intern(profile, &profile->modules, &(struct profile_module){0},
-                              sizeof(struct profile_module));
-  for (; names[depth]; depth++) {
-    struct profile_location location = {
-        {module, names[depth]}, .name = profile_add_text(profile, cursor_over(names + depth, 1))};
-    locations[depth] = profile_intern(profile, &profile->locations, &location, sizeof location);
-  }
-  uint32_t stack = profile_intern(profile, &profile->stacks, locations, depth * sizeof *locations);
-  profile_add_sample(
-      profile,
-      (struct profile_key){stack, .event = profile_add_event(profile, (struct profile_event){0})},
-      1, weight);
-}
+#include "test/unit/profiles.h"
 
 static uint64_t total_of(const struct call_tree *tree, enum sum_kind kind, const char *subject,
                          const char *name) {

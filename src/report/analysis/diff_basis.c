@@ -196,20 +196,17 @@ static bool find_in_tree(struct diff_basis *basis, const struct call_tree *tree)
   return is_done;
 }
 
-bool diff_basis_find(struct diff_basis *basis, const struct profile *const profiles[SIDE_COUNT],
-                     const struct view *const views[SIDE_COUNT]) {
-  struct call_tree tree = {0};
-  bool is_done = true;
-  for (int side = 0; side < SIDE_COUNT && is_done; side++) {
-    struct view view = *views[side];
+bool diff_basis_find(struct diff_basis *basis, const struct profile *profiles,
+                     const struct view *views) {
+  AUTO_CALL_TREE struct call_tree tree = {0};
+  for (int side = 0; side < SIDE_COUNT; side++) {
+    struct view view = views[side];
     view.group = GROUP_NONE;
     view.columns[0] = COLUMN_NONE;
     view.by_line = false;
     view.unfolded = NULL;
     view.frames = FRAMES_LANGUAGE;
-    is_done = call_tree_add(&tree, profiles[side], &view, side);
+    if (!call_tree_add(&tree, &profiles[side], &view, side)) return false;
   }
-  is_done = is_done && call_tree_finish(&tree) && find_in_tree(basis, &tree);
-  call_tree_deinit(&tree);
-  return is_done;
+  return call_tree_finish(&tree) && find_in_tree(basis, &tree);
 }

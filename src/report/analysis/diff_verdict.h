@@ -17,9 +17,10 @@ struct diff_basis {
   bool is_ambiguous;      // Other code has as good a claim to be unchanged, with a larger scale.
 };
 
-// Compares what the views show, whatever their groups, rows and lines. False when out of memory.
-bool diff_basis_find(struct diff_basis *basis, const struct profile *const profiles[SIDE_COUNT],
-                     const struct view *const views[SIDE_COUNT]);
+// Takes a profile and a view for each side. Compares what the views show, whatever their groups,
+// rows and lines. False when out of memory.
+bool diff_basis_find(struct diff_basis *basis, const struct profile *profiles,
+                     const struct view *views);
 
 // In the order of a table's rows.
 enum diff_verdict {
@@ -37,23 +38,21 @@ struct diff_change {
 // For the weights of any function, line or call.
 struct diff_change diff_judge(const struct diff_basis *basis, struct weights weights);
 
-// Negative if the left is shown first, and zero for a tie.
-int diff_compare(struct diff_change left, struct diff_change right);
+// Whether two weights differ beyond the noise, whatever the scale is.
+bool diff_has_amount_changed(const struct diff_basis *basis, struct weights weights);
 
 // What a table shows as the change: percent of the old whole if the basis is by share, and
 // otherwise an amount.
 double diff_shown_change(const struct diff_basis *basis, struct weights weights);
 
-// What follows a row: nothing, or such as "~ noise".
-const char *diff_verdict_mark(enum diff_verdict verdict);
-
-// Says how the totals differ and what the functions are judged against, in sentences that a
-// newline separates.
-struct diff_headline {
-  char text[320];
-};
-struct diff_headline diff_headline(const struct diff_basis *basis);
-
+// A change counts if it is so many standard deviations, and so much of the whole.
+#define DIFF_LEAST_DEVIATIONS 3
+#define DIFF_LEAST_CHANGE 0.005
+// Functions below this share are many, so some are far out by chance. Each tenth asks for one more
+// deviation.
+#define DIFF_LIGHT_SHARE 0.1
+// So much of the shorter recording may be paid once, as start-up is, and not grow with the work.
+#define DIFF_START_UP_SHARE 0.05
 // Runs of the same work differ by about this much on a shared machine, beyond the sampling.
 #define DIFF_DRIFT 0.03
 // Totals within this part of each other are of one length.

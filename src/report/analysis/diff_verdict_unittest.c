@@ -2,35 +2,15 @@
 
 #include <math.h>
 
-#include "test/unit/unit.h"
+#include "test/unit/profiles.h"
 
 struct pair {
   struct profile profiles[SIDE_COUNT];
   struct diff_basis basis;
 };
 
-// Each character of the stack is a function.
-static void add_stack(struct pair *pair, enum side side, const char *stack, uint64_t samples) {
-  struct profile *profile = &pair->profiles[side];
-  uint32_t locations[8], depth = 0;
-  uint32_t module = profile_intern(profile, &profile->modules, &(struct profile_module){0},
-                                   sizeof(struct profile_module));
-  for (; stack[depth]; depth++) {
-    struct profile_location location = {
-        {module, stack[depth]}, .name = profile_add_text(profile, cursor_over(stack + depth, 1))};
-    locations[depth] = profile_intern(profile, &profile->locations, &location, sizeof location);
-  }
-  struct profile_key key = {
-      profile_intern(profile, &profile->stacks, locations, depth * sizeof *locations),
-      .event = profile_add_event(profile, (struct profile_event){0})};
-  profile_add_sample(profile, key, samples, samples);
-}
-
 static void find_basis(struct pair *pair) {
-  const struct view view = {0};
-  assert_true(diff_basis_find(&pair->basis,
-                              (const struct profile *[]){pair->profiles, pair->profiles + 1},
-                              (const struct view *[]){&view, &view}));
+  assert_true(diff_basis_find(&pair->basis, pair->profiles, (struct view[SIDE_COUNT]){0}));
   for (int side = 0; side < SIDE_COUNT; side++) profile_deinit(&pair->profiles[side]);
 }
 
@@ -44,8 +24,8 @@ static void check(const char *expected, const uint64_t *old, const uint64_t *new
   struct pair pair = {0};
   char signs[8] = "";
   for (size_t i = 0; expected[i]; i++) {
-    add_stack(&pair, SIDE_OLD, (char[]){'m', (char)('a' + i), 'z', 0}, old[i]);
-    add_stack(&pair, SIDE_NEW, (char[]){'m', (char)('a' + i), 'z', 0}, new[i]);
+    add_stack(&pair.profiles[SIDE_OLD], (char[]){'m', (char)('a' + i), 'z', 0}, old[i]);
+    add_stack(&pair.profiles[SIDE_NEW], (char[]){'m', (char)('a' + i), 'z', 0}, new[i]);
   }
   find_basis(&pair);
   for (size_t i = 0; expected[i]; i++)
@@ -89,8 +69,8 @@ TEST(in_a_fixed_time_a_function_that_was_crowded_out_is_not_faster) {
 
 TEST(a_renamed_caller_does_not_hide_the_scale) {
   struct pair pair = {0};
-  add_stack(&pair, SIDE_OLD, "ma", 1000);
-  add_stack(&pair, SIDE_NEW, "na", 3000);
+  add_stack(&pair.profiles[SIDE_OLD], "ma", 1000);
+  add_stack(&pair.profiles[SIDE_NEW], "na", 3000);
   find_basis(&pair);
   assert_int_equal(sign_of(&pair, (struct weights){{3000, 1000}}), '~');
 }
@@ -100,7 +80,7 @@ static void scatter(struct pair *pair, enum side side, char function, int sample
                     unsigned short *seed) {
   while (samples--) {
     char middle = (char)('A' + 20 * pow(erand48(seed), 2)), leaf = (char)('A' + 20 * erand48(seed));
-    add_stack(pair, side, (char[]){'m', function, middle, leaf, 0}, 1);
+    add_stack(&pair->profiles[side], (char[]){'m', function, middle, leaf, 0}, 1);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <fnmatch.h>
 
+#include "src/base/log.h"
 #include "src/base/text.h"
 #include "src/report/model/command_line.h"
 #include "src/report/model/frame_kinds.h"
@@ -280,7 +281,7 @@ enum frame_owner frame_owners_judge(struct frame_owners *owners, const struct vi
              : owner;
 }
 
-bool frame_owners_claim_any(struct frame_owners *owners, const struct profile *profile) {
+static bool claims_any(struct frame_owners *owners, const struct profile *profile) {
   AUTO_BUFFER struct buffer scratch = {0};
   for (uint32_t id = 1; id <= profile->locations.ids.highest; id++) {
     for (size_t i = view_frame_count(&(struct view){0}, profile, id); i--;) {
@@ -289,4 +290,16 @@ bool frame_owners_claim_any(struct frame_owners *owners, const struct profile *p
     }
   }
   return false;
+}
+
+void frame_owners_warn_of_unused_globs(const struct view *view, const struct profile *profile) {
+  for (const char *const *glob = view->own_globs; glob && *glob; glob++) {
+    struct frame_owners owners = {.own_globs = (const char *[]){*glob, NULL}};
+    if (!claims_any(&owners, profile))
+      log_line(
+          "warning: --mine '%s' matches no function, file or module; `tperf report --lines -n 0` "
+          "lists them",
+          *glob);
+    frame_owners_deinit(&owners);
+  }
 }

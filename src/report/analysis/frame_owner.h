@@ -27,8 +27,8 @@ bool frame_owners_init(struct frame_owners *owners, const struct profile *profil
 void frame_owners_deinit(struct frame_owners *owners);
 enum frame_owner frame_owners_judge(struct frame_owners *owners, const struct view_frame *frame);
 
-// Whether the user has claimed any frame of the profile.
-bool frame_owners_claim_any(struct frame_owners *owners, const struct profile *profile);
+// Logs each of the view's `own_globs` that no frame matches.
+void frame_owners_warn_of_unused_globs(const struct view *view, const struct profile *profile);
 
 // Whether the user has claimed the function by its name, and not only its file or module.
 bool frame_owners_claim_function(struct frame_owners *owners, const struct view_frame *frame);

@@ -2,9 +2,12 @@
 
 #include <fnmatch.h>
 
+#include "src/base/spelling.h"
 #include "src/base/text.h"
 #include "src/report/model/frame_kinds.h"
 #include "src/report/model/short_name.h"
+
+enum name_match { MATCH_NONE, MATCH_GLOB, MATCH_LAST_PART, MATCH_BASE, MATCH_WHOLE };
 
 void tree_names_deinit(tree_names *names) {
   VECTOR_EACH (name, names) free(*name);
@@ -69,6 +72,7 @@ bool tree_names_init(tree_names *names, const struct call_tree *tree, size_t max
   return is_done;
 }
 
+// With --lines, a function's source line follows its name after two spaces.
 static bool is_but_for_line(const char *name, const char *wanted) {
   return text_starts_with(name, wanted) &&
          (!name[strlen(wanted)] || text_starts_with(name + strlen(wanted), "  "));
@@ -105,12 +109,61 @@ static enum name_match find_best(const tree_names *names, const struct call_tree
   return best;
 }
 
-// A Python program's main is not the interpreter's.
-enum name_match tree_names_find(const tree_names *names, const struct call_tree *tree,
-                                const char *wanted, bool *is_found) {
+// A script's main is not its interpreter's.
+static enum name_match find(const tree_names *names, const struct call_tree *tree,
+                            const char *wanted, bool *is_found) {
   enum name_match best =
       tree->folds_runtimes ? find_best(names, tree, wanted, false, is_found) : MATCH_NONE;
   for (uint32_t id = 1; best > MATCH_GLOB && id < names->count; id++)
     if (is_found[id] && tree->functions.items[id].is_language) return best;
   return find_best(names, tree, wanted, true, is_found);
+}
+
+bool *tree_names_find(const tree_names *names, const struct call_tree *tree, const char *wanted,
+                      struct error *error) {
+  bool *is_found = calloc(names->count, sizeof *is_found);
+  if (!is_found) error_out_of_memory(error);
+  if (!is_found || find(names, tree, wanted, is_found)) return is_found;
+  struct spelling spelling = {.word = wanted};
+  VECTOR_EACH (name, names)
+    if (*name) spelling_offer(&spelling, *name);
+  error_set(error, "no stack has the function '%.200s'%s", wanted,
+            spelling_hint(&spelling, "", "; `tperf report -n 0` lists them"));
+  free(is_found);
+  return NULL;
+}
+
+bool tree_names_are_alike(const struct call_tree *tree, const bool *is_found) {
+  const char *first = NULL;
+  for (uint32_t id = 1; id <= tree->names.ids.highest; id++) {
+    if (!is_found[id]) continue;
+    first = first ?: call_tree_name(tree, id);
+    if (strcmp(first, call_tree_name(tree, id)) != 0) return false;
+  }
+  return true;
+}
+
+bool *tree_names_find_locations(const struct profile *profile, const struct view *view,
+                                const char *wanted) {
+  struct view whole = *view;
+  whole.frames = FRAMES_ALL;
+  whole.is_flat = true;
+  whole.by_line = false;
+  AUTO_CALL_TREE struct call_tree tree = {0};
+  AUTO_BUFFER struct buffer scratch = {0};
+  tree_names names = {0};
+  bool is_listed = call_tree_add(&tree, profile, &whole, SIDE_NEW) &&
+                   tree_names_init(&names, &tree, USUAL_NAME_BYTES);
+  tree.folds_runtimes = view->frames == FRAMES_LANGUAGE;
+  AUTO_FREE bool *is_found = is_listed ? calloc(names.count, sizeof *is_found) : NULL;
+  if (is_found) find(&names, &tree, wanted, is_found);
+  tree_names_deinit(&names);
+  bool *is_marked =
+      is_found ? calloc(profile->locations.ids.highest + (size_t)1, sizeof *is_marked) : NULL;
+  for (uint32_t id = 1; is_marked && id <= profile->locations.ids.highest; id++) {
+    for (size_t i = view_frame_count(&whole, profile, id); i-- && !is_marked[id];)
+      is_marked[id] =
+          is_found[call_tree_find(&tree, &whole, view_frame_at(profile, id, i, &scratch))];
+  }
+  return is_marked;
 }

@@ -29,7 +29,7 @@ struct reader {
 };
 
 static uint32_t add_text(struct reader *reader, const char *text) {
-  return profile_add_text(reader->annotation->profile, cursor_over(text, strlen(text)));
+  return profile_add_name(reader->annotation->profile, text);
 }
 
 static bool has_code(const struct reader *reader, const struct elf_file *file) {

@@ -1,9 +1,8 @@
 // The places at which samples met one function, and the instructions round them.
 #pragma once
 
-#include "src/base/error.h"
 #include "src/report/annotation/symbol_source.h"
-#include "src/report/model/profile.h"
+#include "src/report/text/text.h"
 
 // Texts are ids among the profile's strings.
 struct code_row {
@@ -36,3 +35,8 @@ struct annotation {
 // Reads the instructions from the module's file, or from a copy in `folders`, and moves the spots'
 // weights to them. It fails if there is no such file with the trace's build id.
 bool annotate_code_read(struct annotation *annotation, const char *folders, struct error *error);
+
+// Prints the function's source and instructions, each with its share of `whole`, which is the
+// function's weight with its callees. False when out of memory.
+bool annotate_listing_print(const struct annotation *annotation,
+                            const struct report_options *options, uint64_t whole);

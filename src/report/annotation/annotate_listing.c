@@ -1,9 +1,8 @@
-#include "src/report/annotation/annotate_listing.h"
-
 #include <inttypes.h>
 
 #include "src/base/log.h"
 #include "src/base/text.h"
+#include "src/report/annotation/annotate_code.h"
 #include "src/report/model/short_name.h"
 #include "src/report/model/source_file.h"
 
@@ -13,17 +12,12 @@ enum { SHORT_LISTING_ROWS = 60, NEAR_ROWS = 3, MAX_NAME_BYTES = 60 };
 
 struct listing {
   const struct annotation *annotation;
-  const struct listing_options *options;
+  const struct report_options *options;
   uint64_t whole;
   FILE *out;
   struct source_file source;  // The last one that was printed.
   uint32_t source_name;
 };
-
-static void print_text(const struct listing *listing, const char *before, const char *text) {
-  AUTO_FREE char *printable = text_for_terminal(text);
-  fprintf(listing->out, "%s%s", before, printable ?: "");
-}
 
 static const char *text_of(const struct listing *listing, uint32_t id) {
   return profile_text(listing->annotation->profile, id);
@@ -32,8 +26,8 @@ static const char *text_of(const struct listing *listing, uint32_t id) {
 static void print_name(const struct listing *listing, const char *before, uint32_t id) {
   AUTO_BUFFER struct buffer name = {0};
   if (listing->options->style.max_name_bytes) short_name(text_of(listing, id), NAME_SHORT, &name);
-  print_text(listing, before,
-             name.data ? short_name_fit(&name, MAX_NAME_BYTES) : text_of(listing, id));
+  text_print(listing->out, before,
+             name.data ? short_name_fit(&name, MAX_NAME_BYTES) : text_of(listing, id), "");
 }
 
 static void print_shares(const struct listing *listing, uint64_t self, uint64_t total) {
@@ -65,7 +59,7 @@ static void print_rows(const struct listing *listing, const struct code_row *row
   size_t own = 0;
   for (size_t i = 0; i < count; i++) own += !rows[i].is_foreign;
   for (size_t i = 0; i < count; i++) {
-    bool is_shown = listing->options->shows_all || own <= SHORT_LISTING_ROWS;
+    bool is_shown = listing->options->shows_all_code || own <= SHORT_LISTING_ROWS;
     for (size_t j = i - MIN(i, NEAR_ROWS); j < MIN(i + NEAR_ROWS + 1, count); j++)
       is_shown |= rows[j].total >= least;
     if (!is_shown || rows[i].is_foreign) continue;
@@ -87,8 +81,7 @@ static void print_line(const struct listing *listing, const struct code_row *row
 static void open_source(struct listing *listing, uint32_t file, uint32_t last_line) {
   const struct annotation *annotation = listing->annotation;
   const char *path = text_of(listing, file);
-  const char *binary =
-      text_of(listing, profile_module(annotation->profile, annotation->module)->path);
+  const char *binary = profile_module_path(annotation->profile, annotation->module);
   source_file_deinit(&listing->source);
   listing->source = (struct source_file){
       .clues = {annotation->function, last_line, binary, annotation->built_at_ns}};
@@ -137,8 +130,8 @@ static bool print_source(struct listing *listing, uint32_t file) {
 }
 
 static void print_place(const struct listing *listing, uint32_t file, uint32_t line) {
-  print_text(listing, "", text_last_path_part(text_of(listing, file)));
-  fprintf(listing->out, ":%u", line);
+  text_print(listing->out, "", text_last_path_part(text_of(listing, file)), ":");
+  fprintf(listing->out, "%u", line);
 }
 
 // Where the instruction comes from, if the one before came from elsewhere.
@@ -178,7 +171,7 @@ static void print_instruction(const struct listing *listing, const struct code_r
 }
 
 bool annotate_listing_print(const struct annotation *annotation,
-                            const struct listing_options *options, uint64_t whole) {
+                            const struct report_options *options, uint64_t whole) {
   struct listing listing = {annotation, options, whole, .out = options->style.out};
   struct hash_map printed = {0};
   bool is_done = true;

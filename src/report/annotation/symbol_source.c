@@ -8,19 +8,15 @@
 #include "src/base/log.h"
 #include "src/base/text.h"
 
-#define FIND(library, function) ((__typeof__(function) *)dlsym(library, #function))
-
 enum { MAX_FETCHES = 2 };  // A debug file, and the one that dwz split from it.
 
 struct symbol_source symbol_source_of(const struct profile *profile, uint32_t module,
                                       const char *folders, uint64_t timeout_ms) {
-  const struct profile_module *names = profile_module(profile, module);
-  struct symbol_source source = {profile_text(profile, names->path), .folders = folders,
+  struct symbol_source source = {profile_module_path(profile, module), .folders = folders,
                                  .timeout_ms = timeout_ms};
-  const struct interned *id =
-      names->build_id ? interner_get(&profile->strings, names->build_id) : NULL;
-  source.build_id.size = id && id->size <= MAX_BUILD_ID_BYTES ? id->size : 0;
-  if (source.build_id.size) memcpy(source.build_id.bytes, id->bytes, id->size);
+  struct cursor id = profile_build_id(profile, module);
+  source.build_id.size = id.left <= MAX_BUILD_ID_BYTES ? id.left : 0;
+  memcpy(source.build_id.bytes, id.at, source.build_id.size);
   return source;
 }
 
@@ -33,18 +29,18 @@ bool symbol_source_is_file(const char *path) {
 static bool fetch(const struct build_id *build_id, const char *path) {
   if (!*(getenv(DEBUGINFOD_URLS_ENV_VAR) ?: "")) return false;
   void *library = dlopen(DEBUGINFOD_SONAME, RTLD_LAZY | RTLD_NODELETE);
-  debuginfod_client *client = library ? FIND(library, debuginfod_begin)() : NULL;
+  debuginfod_client *client = library ? FIND_FUNCTION(library, debuginfod_begin)() : NULL;
   if (!client) {
     log_line("cannot fetch debug files without " DEBUGINFOD_SONAME "; install libdebuginfod1");
     unsetenv(DEBUGINFOD_URLS_ENV_VAR);
     return false;
   }
-  AUTO_CLOSE int fd =
-      FIND(library, debuginfod_find_debuginfo)(client, build_id->bytes, (int)build_id->size, NULL);
+  AUTO_CLOSE int fd = FIND_FUNCTION(library, debuginfod_find_debuginfo)(client, build_id->bytes,
+                                                                        (int)build_id->size, NULL);
   if (fd < 0 && fd != -ENOENT)
     log_line("cannot fetch the debug file of %s: %s; check " DEBUGINFOD_URLS_ENV_VAR, path,
              strerror(-fd));
-  FIND(library, debuginfod_end)(client);
+  FIND_FUNCTION(library, debuginfod_end)(client);
   dlclose(library);
   return fd >= 0;
 }

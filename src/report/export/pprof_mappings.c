@@ -7,7 +7,7 @@
 enum { PAGE_BYTES = 4096 };  // pprof takes a mapping with any other alignment for the kernel's.
 
 const char *pprof_mappings_name(const struct profile *profile, uint32_t module) {
-  const char *path = profile_text(profile, profile_module(profile, module)->path);
+  const char *path = profile_module_path(profile, module);
   return !strcmp(path, "/kernel") ? "[kernel]" : path + text_starts_with(path, "/[");
 }
 

@@ -13,6 +13,7 @@ void profile_deinit(struct profile *profile) {
   interner_deinit(&profile->keys);
   hash_map_free_all(&profile->segments);
   hash_map_free_all(&profile->lines);
+  VECTOR_FREE(&profile->timed_samples);
   VECTOR_FREE(&profile->totals);
   VECTOR_FREE(&profile->tasks);
   VECTOR_FREE(&profile->events);
@@ -65,7 +66,7 @@ uint32_t profile_add_sample(struct profile *profile, struct profile_key key, uin
   total->samples += samples;
   total->weight += weight;
   total->heaviest = MAX(total->heaviest, weight);
-  profile->events.items[key.event - 1].samples += samples;
+  profile_event(profile, key.event)->samples += samples;
   return id;
 }
 
@@ -98,4 +99,15 @@ uint32_t profile_first_sampled_event(const struct profile *profile) {
     if (profile->events.items[i].samples) return i + 1;
   }
   return 0;
+}
+
+uint32_t profile_find_module(const struct profile *profile, const char *name) {
+  for (uint32_t id = 1; id <= profile->modules.ids.highest; id++)
+    if (!strcmp(text_last_path_part(profile_module_path(profile, id)), name)) return id;
+  return 0;
+}
+
+struct cursor profile_build_id(const struct profile *profile, uint32_t module) {
+  uint32_t id = module ? profile_module(profile, module)->build_id : 0;
+  return cursor_over(profile_text(profile, id), id ? interner_get(&profile->strings, id)->size : 0);
 }

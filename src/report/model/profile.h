@@ -97,6 +97,13 @@ struct profile_total {
   bool is_heaviest_estimate;
 };
 
+struct timed_sample {
+  struct profile_key key;
+  uint32_t cpu;
+  uint64_t time_ns;  // On the trace's own clock.
+  uint64_t weight;
+};
+
 // Over a part of a heap profile, a stack may free more than it allocates. That is no growth.
 static inline uint64_t profile_weight(const struct profile_total *total) {
   return (int64_t)total->weight < 0 ? 0 : total->weight;
@@ -118,8 +125,9 @@ struct profile {
   VECTOR(struct profile_task) tasks;
   VECTOR(struct profile_event) events;
   uint32_t heap_events[HEAP_MEASURE_COUNT];
-  struct timeline
-      timeline;  // If it was asked for. It starts where the part that was asked for does.
+  // These two are empty unless the read_options ask for them.
+  struct timeline timeline;  // From the start of the range that was read.
+  VECTOR(struct timed_sample) timed_samples;
 
   uint64_t samples;  // With stacks.
   uint64_t kernel_samples;
@@ -157,6 +165,12 @@ uint64_t profile_weight_at(const struct profile *profile, struct profile_key key
 // Zero if no event has samples.
 uint32_t profile_first_sampled_event(const struct profile *profile);
 
+// The first module whose file has this name, or zero.
+uint32_t profile_find_module(const struct profile *profile, const char *name);
+
+// Empty if the module is zero or has no build id.
+struct cursor profile_build_id(const struct profile *profile, uint32_t module);
+
 // Null if the place has none.
 const struct profile_lines *profile_lines_at(const struct profile *profile,
                                              struct profile_place place);
@@ -168,6 +182,10 @@ static inline const char *profile_text(const struct profile *profile, uint32_t i
 static inline const struct profile_module *profile_module(const struct profile *profile,
                                                           uint32_t id) {
   return (const struct profile_module *)interner_get(&profile->modules, id)->bytes;
+}
+
+static inline const char *profile_module_path(const struct profile *profile, uint32_t id) {
+  return profile_text(profile, profile_module(profile, id)->path);
 }
 
 static inline const struct profile_location *profile_location(const struct profile *profile,
@@ -184,4 +202,8 @@ static inline const uint32_t *profile_stack(const struct profile *profile, uint3
 
 static inline struct profile_task *profile_task(const struct profile *profile, uint32_t id) {
   return &profile->tasks.items[id - 1];
+}
+
+static inline struct profile_event *profile_event(const struct profile *profile, uint32_t id) {
+  return &profile->events.items[id - 1];
 }

@@ -20,11 +20,8 @@ static bool add_cell(struct timeline *timeline, struct timeline_cell cell) {
   return true;
 }
 
-// From 1 ms to 2, 10, 20, 100 and so on, each of which is a multiple of the last.
-static bool widen(struct timeline *timeline) {
-  uint64_t first_digit = timeline->interval_ns;
-  while (first_digit >= 10) first_digit /= 10;
-  uint32_t factor = first_digit == 1 ? 2 : 5;
+// Makes the intervals `factor` times as long, and merges the cells that then coincide.
+static bool merge_cells(struct timeline *timeline, uint32_t factor) {
   size_t count = timeline->cells.count;
   timeline->interval_ns *= factor;
   timeline->cells.count = 0;
@@ -32,10 +29,28 @@ static bool widen(struct timeline *timeline) {
   for (size_t i = 0; i < count; i++) {
     struct timeline_cell cell = timeline->cells.items[i];
     cell.interval /= factor;
-    if (!add_cell(timeline, cell)) return false;
+    if (cell.total && !add_cell(timeline, cell)) return false;
   }
   VECTOR_SHRINK(&timeline->cells);
   return true;
+}
+
+// From 1 ms to 2, 10, 20, 100 and so on, each of which is a multiple of the last.
+static bool widen(struct timeline *timeline) {
+  uint64_t first_digit = timeline->interval_ns;
+  while (first_digit >= 10) first_digit /= 10;
+  return merge_cells(timeline, first_digit == 1 ? 2 : 5);
+}
+
+static int compare_cells(const void *left, const void *right) {
+  const struct timeline_cell *a = left, *b = right;
+  return COMPARE(a->total, b->total) ?: COMPARE(a->interval, b->interval);
+}
+
+bool timeline_regroup(struct timeline *timeline, const uint32_t *groups) {
+  VECTOR_EACH (cell, &timeline->cells) cell->total = groups[cell->total];
+  VECTOR_SORT(&timeline->cells, compare_cells);
+  return merge_cells(timeline, 1);
 }
 
 bool timeline_add(struct timeline *timeline, uint32_t total, uint64_t time_ns, uint64_t length_ns,

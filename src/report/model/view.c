@@ -21,7 +21,7 @@ static bool matches(const char *pattern, const struct profile *profile,
 bool view_shows(const struct view *view, const struct profile *profile,
                 const struct profile_total *total) {
   if (view->event && view->event != total->key.event) return false;
-  if (!view->event && profile->events.items[total->key.event - 1].is_heap) return false;
+  if (!view->event && profile_event(profile, total->key.event)->is_heap) return false;
   if (view->hidden_stacks && view->hidden_stacks[total->key.stack]) return false;
   if (!total->key.thread) return true;
   const struct profile_task *thread = profile_task(profile, total->key.thread);
@@ -86,7 +86,7 @@ struct view_frame view_frame_at(const struct profile *profile, uint32_t id, size
   const struct profile_lines *lines = profile_lines_at(profile, location->place);
   struct profile_line line = lines ? lines->items[lines->count - 1 - index]
                                    : (struct profile_line){0, location->file, location->line};
-  const char *path = profile_text(profile, profile_module(profile, location->place.module)->path);
+  const char *path = profile_module_path(profile, location->place.module);
   struct view_frame frame = {profile_text(profile, line.function
                                                        ?: index ? 0
                                                                 : location->name),

@@ -42,10 +42,10 @@ struct view {
   bool is_flat;  // Whether only the names of the functions are wanted, and the sum of the weights.
   const struct profile *compared;          // The other of two profiles, or null.
   enum view_column columns[COLUMN_COUNT];  // If there are any, they take the place of each stack.
-  const bool *hidden_stacks;               // By id. May be null.
+  bool *hidden_stacks;                     // By id. May be null.
   // By id: locations that are shown whatever `frames` says, with their callers and callees. May be
   // null.
-  const bool *unfolded;
+  bool *unfolded;
   const char *const *own_globs;  // What the user calls their code, and then a null. May be null.
 };
 
@@ -53,7 +53,13 @@ bool view_shows(const struct view *view, const struct profile *profile,
                 const struct profile_total *total);
 
 static inline bool view_is_of_heap(const struct view *view, const struct profile *profile) {
-  return view->event && profile->events.items[view->event - 1].is_heap;
+  return view->event && profile_event(profile, view->event)->is_heap;
+}
+
+// Whether it shows the bytes or the blocks that were not freed.
+static inline bool view_is_of_unfreed(const struct view *view, const struct profile *profile) {
+  return view->event && (view->event == profile->heap_events[HEAP_SPACE] ||
+                         view->event == profile->heap_events[HEAP_OBJECTS]);
 }
 
 static inline uint64_t view_weight(const struct view *view, const struct profile_total *total) {

@@ -1,8 +1,7 @@
-// What has changed between the two sides of a diff. page_bases.c finds what a change is judged against. The frames of a
-// graph are too many to judge ahead, so these are the rules of diff_verdict.c again, and the tests compare the two.
+// What has changed between the two sides of a diff. page_bases.c gives the bases and the thresholds. A frame's weights depend
+// on the threads and the zoom that the reader chooses, so the page applies diff_verdict.c's formula itself; tests compare the two.
 'use strict';
 
-const LEAST_DEVIATIONS = 3, LEAST_CHANGE = 0.005, DRIFT = 0.03, LIGHT_SHARE = 0.1, START_UP_SHARE = 0.05;
 const [CHANGED, IN_STEP, NOISE] = [0, 1, 2];
 
 // Threads that have no basis of their own are judged against that of the whole.
@@ -18,16 +17,17 @@ const diffBasis = cached(() => [weights()], () => {
 /** @param {Pair} pair @param {number} scale @param {number} scaleVariance */
 function noiseOf([now, before], scale, scaleVariance) {
   const {whole, samples} = weights(), [nowSample, beforeSample] = whole.map((weight, side) => weight / (samples[side] || 1));
-  const variance = scale * (now * beforeSample + before * nowSample) + (DRIFT * now) ** 2 + (scale * before) ** 2 * (DRIFT ** 2 + scaleVariance);
+  const {drift, leastDeviations, lightShare} = data.diffRules;
+  const variance = scale * (now * beforeSample + before * nowSample) + (drift * now) ** 2 + (scale * before) ** 2 * (drift ** 2 + scaleVariance);
   const share = Math.max(now / (whole[0] || 1), before / (whole[1] || 1));
-  return (LEAST_DEVIATIONS + (share && Math.max(Math.log10(LIGHT_SHARE / share), 0))) * Math.sqrt(variance);
+  return (leastDeviations + (share && Math.max(Math.log10(lightShare / share), 0))) * Math.sqrt(variance);
 }
 
 /** @param {Pair} pair @param {number} scale @param {number} scaleVariance */
 function departsFrom(pair, scale, scaleVariance) {
-  const {whole} = weights(), excess = pair[0] - scale * pair[1];
-  const lag = excess * (1 - scale) > 0 ? Math.min(START_UP_SHARE * Math.min(...whole), ...pair) * (1 - scale) : 0;
-  return Math.abs(excess) > Math.max(Math.hypot(noiseOf(pair, scale, scaleVariance), lag), LEAST_CHANGE * Math.max(whole[0], scale * whole[1]));
+  const {whole} = weights(), {leastChange, startUpShare} = data.diffRules, excess = pair[0] - scale * pair[1];
+  const lag = excess * (1 - scale) > 0 ? Math.min(startUpShare * Math.min(...whole), ...pair) * (1 - scale) : 0;
+  return Math.abs(excess) > Math.max(Math.hypot(noiseOf(pair, scale, scaleVariance), lag), leastChange * Math.max(whole[0], scale * whole[1]));
 }
 
 /** @param {number} verdict @param {Pair} pair @param {number} scale */

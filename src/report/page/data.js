@@ -42,7 +42,8 @@
  * @property {number[]} cellIntervals
  * @property {number[]} cellSamples
  * @property {number[]} cellWeights
- * @property {DiffBasis[]} diffBases Only a diff has these and the next.
+ * @property {DiffBasis[]} diffBases Only a diff has these and the next two.
+ * @property {Record<'leastDeviations'|'leastChange'|'drift'|'lightShare'|'startUpShare', number>} diffRules
  * @property {string[]} marks By verdict.
  * @property {Record<string, string>} source By "FILE:LINE". "FILE:changed:SIDE" marks a file that may have changed since
  *           that side ran, and "FILE:doubt" one that may be a namesake.

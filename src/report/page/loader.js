@@ -4,7 +4,7 @@
 /** @param {string} id */
 const byId = id => /** @type {HTMLInputElement} */ (document.getElementById(id));
 
-/** @param {string} id Of an element that format_html.c has filled. */
+/** @param {string} id Of an element that html.c has filled. */
 function unpack(id) {
   const text = atob(byId(id).textContent ?? ''), bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);

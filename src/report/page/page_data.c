@@ -1,12 +1,7 @@
-#include "src/report/page/page_data.h"
-
 #include <inttypes.h>
 
 #include "src/base/text.h"
-#include "src/report/model/frame_kinds.h"
-#include "src/report/page/page_bases.h"
-#include "src/report/page/page_source.h"
-#include "src/report/text/text.h"
+#include "src/report/page/page.h"
 
 enum { FRAME_MODES = FRAMES_NATIVE + 1 };
 
@@ -25,36 +20,18 @@ struct page_cell {
   uint64_t weight;
 };
 
-// The cells of one side. They are many, so they stay in its profile and only their indexes are
-// sorted.
-struct cell_list {
-  const struct profile *profile;
-  const struct view *view;
-  uint32_t *stacks;  // By total: the id of its page_stack, or zero if it is not shown.
-  uint32_t *order;   // Of those that are shown, by stack and then by interval.
-  size_t count;
-};
-
 struct writer {
-  const struct page *page;
+  struct report *report;
+  struct text_report *text;
+  struct call_tree *tree;
   FILE *out;
   int modes;  // With no frames of a language, they are all the same.
-  struct call_tree tree;
-  tree_names names;
+  int first_mode;
   struct interner threads;  // The label of a process, a zero, and that of a thread.
   struct interner stacks;
-  struct cell_list cells[SIDE_COUNT];
+  VECTOR(struct page_cell) sums;  // Of each stack over all time, by its id less one.
   bool failed;
 };
-
-static int last_side(const struct page *page) {
-  return page->profiles[SIDE_OLD] ? SIDE_OLD : SIDE_NEW;
-}
-
-static void print_text(struct writer *writer, const char *before, const char *text) {
-  fputs(before, writer->out);
-  writer->failed |= !text_print_json(text ?: "", writer->out);
-}
 
 #define PRINT_NUMBERS(writer, name, count, value)                              \
   do {                                                                         \
@@ -67,7 +44,7 @@ static void print_text(struct writer *writer, const char *before, const char *te
 // Two runs have their names in common, but not their ids.
 static uint32_t add_thread(struct writer *writer, const struct profile *profile, uint32_t thread) {
   const char *(*label_of)(const struct profile *, uint32_t, struct buffer *) =
-      writer->page->profiles[SIDE_OLD] ? view_task_name : view_task_label;
+      report_is_diff(writer->report) ? view_task_name : view_task_label;
   AUTO_BUFFER struct buffer key = {0}, scratch = {0};
   buffer_append_string(
       &key, thread ? label_of(profile, profile_task(profile, thread)->process, &scratch) : "");
@@ -76,59 +53,27 @@ static uint32_t add_thread(struct writer *writer, const struct profile *profile,
 }
 
 // Fills in the leaves of each total, by its id.
-static void add_stacks(struct writer *writer, enum side side, struct page_stack *stacks) {
-  const struct profile *profile = writer->page->profiles[side];
-  struct view view = *writer->page->views[side];
+static void add_leaves(struct writer *writer, enum side side, struct page_stack *stacks) {
+  const struct profile *profile = &writer->report->profiles[side];
+  struct view view = writer->report->views[side];
   view.links_lines = !view.by_line;
   view.by_line = true;
-  AUTO_FREE uint32_t *leaves = writer->tree.leaves =
-      calloc(profile->totals.count + 1, sizeof *leaves);
   for (int mode = 0; mode < writer->modes && !writer->failed; mode++) {
     view.frames = mode;
-    writer->failed |= !leaves || !call_tree_add(&writer->tree, profile, &view, side);
-    for (size_t id = 1; leaves && id <= profile->totals.count; id++)
-      stacks[id].leaves[mode] = leaves[id];
+    writer->failed |= !call_tree_add(writer->tree, profile, &view, side);
+    for (size_t id = 1; !writer->failed && id <= profile->totals.count; id++)
+      stacks[id].leaves[mode] = writer->tree->leaves.items[id];
   }
-  writer->tree.leaves = NULL;
-}
-
-// With no timeline, each total is one cell.
-static struct page_cell cell_at(const struct cell_list *list, size_t index) {
-  const struct profile *profile = list->profile;
-  if (!profile->timeline.cells.count) {
-    const struct profile_total *total = &profile->totals.items[index];
-    return (struct page_cell){list->stacks[index + 1], 0, total->samples,
-                              view_weight(list->view, total)};
-  }
-  const struct timeline_cell *cell = &profile->timeline.cells.items[index];
-  return (struct page_cell){list->stacks[cell->total], cell->interval, cell->samples,
-                            list->view->counts_samples ? cell->samples : cell->weight};
-}
-
-static int compare_cells(const void *left, const void *right, void *list) {
-  struct page_cell a = cell_at(list, *(const uint32_t *)left),
-                   b = cell_at(list, *(const uint32_t *)right);
-  return COMPARE(a.stack, b.stack) ?: COMPARE(a.interval, b.interval);
-}
-
-static bool order_cells(struct cell_list *list) {
-  size_t count = list->profile->timeline.cells.count ?: list->profile->totals.count;
-  if (!(list->order = calloc(count + 1, sizeof *list->order))) return false;
-  for (size_t i = 0; i < count; i++)
-    if (cell_at(list, i).stack) list->order[list->count++] = i;
-  qsort_r(list->order, list->count, sizeof *list->order, compare_cells, list);
-  return true;
 }
 
 static void add_side(struct writer *writer, enum side side) {
-  const struct profile *profile = writer->page->profiles[side];
-  const struct view *view = writer->page->views[side];
+  struct profile *profile = &writer->report->profiles[side];
+  const struct view *view = &writer->report->views[side];
   AUTO_FREE struct page_stack *stacks = calloc(profile->totals.count + 1, sizeof *stacks);
   AUTO_FREE uint32_t *threads = calloc(profile->tasks.count + 1, sizeof *threads);
-  uint32_t *ids = calloc(profile->totals.count + 1, sizeof *ids);
-  writer->cells[side] = (struct cell_list){profile, view, .stacks = ids};
+  AUTO_FREE uint32_t *ids = calloc(profile->totals.count + 1, sizeof *ids);
   writer->failed |= !stacks || !ids || !threads;
-  if (!writer->failed) add_stacks(writer, side, stacks);
+  add_leaves(writer, side, stacks);
   for (size_t id = 1; !writer->failed && id <= profile->totals.count; id++) {
     const struct profile_total *total = &profile->totals.items[id - 1];
     if (!view_shows(view, profile, total) || !view_weight(view, total)) continue;
@@ -137,39 +82,32 @@ static void add_side(struct writer *writer, enum side side) {
     stacks[id].side = side;
     stacks[id].is_waiting = total->key.is_waiting;
     ids[id] = interner_add(&writer->stacks, &stacks[id], sizeof *stacks);
-    writer->failed |= !ids[id] || !stacks[id].thread;
+    writer->failed |= !ids[id] || !stacks[id].thread || !VECTOR_RESERVE(&writer->sums, ids[id]);
+    if (writer->failed) return;
+    struct page_cell *sum = &writer->sums.items[ids[id] - 1];
+    *sum = (struct page_cell){ids[id], 0, sum->samples + total->samples,
+                              sum->weight + view_weight(view, total)};
   }
-  writer->failed = writer->failed || !order_cells(&writer->cells[side]);
+  writer->sums.count = writer->stacks.ids.highest;
+  writer->failed = writer->failed || !timeline_regroup(&profile->timeline, ids);
 }
 
-// Adds up the cells from `*at` on that are of one stack and interval, and moves past them.
-static struct page_cell take_like_cells(const struct cell_list *list, size_t *at) {
-  struct page_cell sum = cell_at(list, list->order[*at]);
-  while (++*at < list->count) {
-    struct page_cell cell = cell_at(list, list->order[*at]);
-    if (cell.stack != sum.stack || cell.interval != sum.interval) break;
-    sum.samples += cell.samples;
-    sum.weight += cell.weight;
-  }
-  return sum;
+// With no timeline, each stack is one cell.
+static struct page_cell cell_at(const struct writer *writer, size_t index) {
+  const struct timeline *timeline = &writer->report->profiles->timeline;
+  if (!timeline->cells.count) return writer->sums.items[index];
+  const struct timeline_cell *cell = &timeline->cells.items[index];
+  return (struct page_cell){cell->total, cell->interval, cell->samples,
+                            writer->report->views->counts_samples ? cell->samples : cell->weight};
 }
 
 static void print_cells(struct writer *writer) {
-  static const char *const columns[] = {"cellStackSteps", "cellIntervals", "cellSamples",
-                                        "cellWeights"};
-  for (size_t column = 0; column < COUNT_OF(columns); column++) {
-    fprintf(writer->out, ",\"%s\":[", columns[column]);
-    uint32_t last_stack = 0;
-    for (int side = 0; side <= last_side(writer->page); side++) {
-      for (size_t at = 0; at < writer->cells[side].count;) {
-        struct page_cell cell = take_like_cells(&writer->cells[side], &at);
-        uint64_t row[] = {cell.stack - (last_stack ?: 1), cell.interval, cell.samples, cell.weight};
-        fprintf(writer->out, last_stack ? ",%" PRIu64 : "%" PRIu64, row[column]);
-        last_stack = cell.stack;
-      }
-    }
-    fputc(']', writer->out);
-  }
+  size_t count = writer->report->profiles->timeline.cells.count ?: writer->sums.count;
+  PRINT_NUMBERS(writer, "cellStackSteps", count,
+                cell_at(writer, i).stack - (i ? cell_at(writer, i - 1).stack : 1));
+  PRINT_NUMBERS(writer, "cellIntervals", count, cell_at(writer, i).interval);
+  PRINT_NUMBERS(writer, "cellSamples", count, cell_at(writer, i).samples);
+  PRINT_NUMBERS(writer, "cellWeights", count, cell_at(writer, i).weight);
 }
 
 static const struct page_stack *stack_at(const struct writer *writer, size_t index) {
@@ -183,9 +121,9 @@ static struct page_thread thread_at(const struct writer *writer, size_t index) {
 
 static void print_stacks(struct writer *writer) {
   size_t count = writer->stacks.ids.highest;
-  const struct call_node *nodes = writer->tree.nodes.items;
-  PRINT_NUMBERS(writer, "nodeParentSteps", writer->tree.nodes.count, i - nodes[i].parent);
-  PRINT_NUMBERS(writer, "nodeFrames", writer->tree.nodes.count, nodes[i].function);
+  const struct call_node *nodes = writer->tree->nodes.items;
+  PRINT_NUMBERS(writer, "nodeParentSteps", writer->tree->nodes.count, i - nodes[i].parent);
+  PRINT_NUMBERS(writer, "nodeFrames", writer->tree->nodes.count, nodes[i].function);
   PRINT_NUMBERS(writer, "stackLeaves", count * writer->modes,
                 stack_at(writer, i % count)->leaves[i / count]);
   PRINT_NUMBERS(writer, "stackThreads", count, stack_at(writer, i)->thread - 1);
@@ -193,8 +131,8 @@ static void print_stacks(struct writer *writer) {
   PRINT_NUMBERS(writer, "stackWaits", count, stack_at(writer, i)->is_waiting);
   fputs(",\"threads\":[", writer->out);
   for (size_t i = 0; i < writer->threads.ids.highest; i++) {
-    print_text(writer, i ? ",[" : "[", thread_at(writer, i).process);
-    print_text(writer, ",", thread_at(writer, i).name);
+    text_print_json(writer->out, i ? ",[" : "[", thread_at(writer, i).process);
+    text_print_json(writer->out, ",", thread_at(writer, i).name);
     fputc(']', writer->out);
   }
   fputc(']', writer->out);
@@ -211,15 +149,18 @@ static int kind_of(const struct call_tree *tree, const struct call_function *fun
 }
 
 static void print_frames(struct writer *writer) {
-  const struct call_tree *tree = &writer->tree;
+  const struct call_tree *tree = writer->tree;
   const struct call_function *frames = tree->functions.items;
   size_t count = tree->names.ids.highest ? tree->names.ids.highest + (size_t)1 : 0;
   for (int is_short = 0; is_short <= 1; is_short++) {
     fputs(is_short ? "],\"shortNames\":[\"\"" : ",\"names\":[\"\"", writer->out);
     for (size_t id = 1; id < count; id++) {
       const char *name = frames[id].base ? "" : call_tree_name(tree, id),
-                 *shown = writer->names.items[id];
-      print_text(writer, ",", !is_short ? name : shown && strcmp(shown, name) != 0 ? shown : "");
+                 *shown = writer->text->names.items[id];
+      text_print_json(writer->out, ",",
+                      !is_short                           ? name
+                      : shown && strcmp(shown, name) != 0 ? shown
+                                                          : "");
     }
   }
   fputc(']', writer->out);
@@ -235,74 +176,86 @@ static void print_bases(struct writer *writer) {
   size_t count = writer->threads.ids.highest;
   AUTO_FREE struct page_thread *threads = calloc(count + 1, sizeof *threads);
   for (size_t i = 0; threads && i < count; i++) threads[i] = thread_at(writer, i);
-  for (int side = 0; threads && side < SIDE_COUNT; side++) {
-    const struct cell_list *list = &writer->cells[side];
-    for (size_t i = 0; i < list->count; i++) {
-      struct page_cell cell = cell_at(list, list->order[i]);
-      threads[stack_at(writer, cell.stack - 1)->thread - 1].weight += cell.weight;
-    }
-  }
-  writer->failed |= !threads || !page_bases_print(writer->page, threads, count, writer->out);
+  for (size_t i = 0; threads && i < writer->sums.count; i++)
+    threads[stack_at(writer, i)->thread - 1].weight += writer->sums.items[i].weight;
+  writer->failed |= !threads || !page_bases_print(writer->report, threads, count, writer->out);
 }
 
 static void print_trace(struct writer *writer, enum side side) {
-  const struct profile *profile = writer->page->profiles[side];
+  const struct profile *profile = &writer->report->profiles[side];
   const struct profile_task *first = profile->tasks.items;
-  AUTO_BUFFER struct buffer command = {0};
-  print_text(writer, side ? ",{\"title\":" : "{\"title\":", writer->page->titles[side]);
-  print_text(writer, ",\"command\":",
-             profile->tasks.count
-                 ? buffer_format(&command, "%s %s", profile_text(profile, first->name),
-                                 profile_text(profile, first->command))
-                 : "");
+  const trace_paths *traces = writer->report->options.traces;
+  bool are_namesakes =
+      report_is_diff(writer->report) && !strcmp(text_last_path_part(*traces[SIDE_NEW].items),
+                                                text_last_path_part(*traces[SIDE_OLD].items));
+  AUTO_BUFFER struct buffer title = {0}, command = {0};
+  text_print_json(writer->out, side ? ",{\"title\":" : "{\"title\":",
+                  trace_paths_describe(&traces[side], are_namesakes, &title));
+  text_print_json(writer->out, ",\"command\":",
+                  profile->tasks.count
+                      ? buffer_format(&command, "%s %s", profile_text(profile, first->name),
+                                      profile_text(profile, first->command))
+                      : "");
   fprintf(writer->out,
           ",\"lost\":%" PRIu64 ",\"unfinished\":%" PRIu64
           ",\"isCutShort\":%d,\"startedAtMs\":%" PRIu64 ",\"durationNs\":%" PRIu64
           ",\"leftOut\":%" PRIu64 "}",
           profile->lost + profile->skipped, profile->unfinished,
           profile->cut_short || profile->lacks_heap_dumps, profile->started_at_ns / 1000000,
-          profile->duration_ns, view_hidden_weight(writer->page->views[side], profile));
+          profile->duration_ns, view_hidden_weight(&writer->report->views[side], profile));
 }
 
 static void print_head(struct writer *writer) {
-  const struct page *page = writer->page;
-  const struct profile *profile = page->profiles[SIDE_NEW];
-  const struct view *view = page->views[SIDE_NEW];
+  const struct report *report = writer->report;
+  bool is_heap = view_is_of_heap(report->views, report->profiles);
   fputs("{\"traces\":[", writer->out);
-  for (int side = 0; side <= last_side(page); side++) print_trace(writer, side);
-  print_text(writer, "],\"unit\":", writer->tree.unit);
-  print_text(writer, ",\"filters\":", page->filters);
+  for (int side = 0; side <= report_is_diff(report); side++) print_trace(writer, side);
+  text_print_json(writer->out, "],\"unit\":", writer->tree->unit);
+  text_print_json(writer->out, ",\"filters\":", report->options.filters);
   fprintf(writer->out,
           ",\"isTime\":%d,\"isBytes\":%d,\"isHeap\":%d,\"hasSource\":%d,\"modes\":%d,\"firstMode\":"
           "%d,\"fromNs\":%" PRIu64 ",\"intervalNs\":%" PRIu64,
-          writer->tree.is_time, writer->tree.is_bytes, view_is_of_heap(view, profile),
-          page->source_folders != NULL, writer->modes, writer->modes > 1 ? (int)view->frames : 0,
-          page->from_ns, profile->timeline.interval_ns);
+          writer->tree->is_time, writer->tree->is_bytes, is_heap, report->options.embeds_source,
+          writer->modes, writer->first_mode, report->options.reading.from_ns,
+          is_heap ? 0 : report->profiles->timeline.interval_ns);
 }
 
-bool page_data_print(const struct page *page, FILE *out) {
-  struct writer writer = {page, out, .modes = 1};
-  for (int side = 0; side <= last_side(page); side++)
-    if (page->profiles[side]->has_language_frames) writer.modes = FRAME_MODES;
-  for (int side = 0; side <= last_side(page); side++) add_side(&writer, side);
-  hash_map_deinit(&writer.tree.children);
-  writer.failed = writer.failed || !tree_names_init(&writer.names, &writer.tree, USUAL_NAME_BYTES);
+// Until now, the tree has had the weights of every side and mode.
+static bool keep_first_view(struct writer *writer) {
+  struct call_tree *tree = writer->tree;
+  VECTOR_EACH (node, &tree->nodes) node->self = (struct weights){0};
+  for (size_t i = 0; i < writer->sums.count && stack_at(writer, i)->side == SIDE_NEW; i++)
+    tree->nodes.items[stack_at(writer, i)->leaves[writer->first_mode]].self.of[SIDE_NEW] +=
+        writer->sums.items[i].weight;
+  tree->has_old = false;
+  return call_tree_finish(tree);
+}
+
+bool page_data_print(struct report *report, struct text_report *text, FILE *out) {
+  bool has_modes = report->profiles[SIDE_NEW].has_language_frames ||
+                   report->profiles[SIDE_OLD].has_language_frames;
+  struct writer writer = {report,
+                          text,
+                          &text->tree,
+                          out,
+                          has_modes ? FRAME_MODES : 1,
+                          .first_mode = has_modes ? (int)report->views->frames : 0};
+  for (int side = 0; side <= report_is_diff(report); side++) add_side(&writer, side);
+  hash_map_deinit(&text->tree.children);
+  writer.failed =
+      writer.failed ||
+      !text_report_name_functions(text, (struct text_style){.max_name_bytes = USUAL_NAME_BYTES});
   if (!writer.failed) {
     print_head(&writer);
     print_frames(&writer);
     print_stacks(&writer);
     print_cells(&writer);
-    if (last_side(page)) print_bases(&writer);
-    writer.failed |= !page_source_print(page, &writer.tree, out);
+    if (report_is_diff(report)) print_bases(&writer);
+    writer.failed |= !page_source_print(report, &text->tree, out) || !keep_first_view(&writer);
     fputc('}', out);
   }
-  tree_names_deinit(&writer.names);
-  call_tree_deinit(&writer.tree);
   interner_deinit(&writer.threads);
   interner_deinit(&writer.stacks);
-  for (int side = 0; side <= last_side(page); side++) {
-    free(writer.cells[side].stacks);
-    free(writer.cells[side].order);
-  }
+  VECTOR_FREE(&writer.sums);
   return !writer.failed;
 }

@@ -1,10 +1,9 @@
-#include "src/report/page/page_source.h"
-
 #include <fnmatch.h>
 #include <inttypes.h>
 
 #include "src/base/text.h"
 #include "src/report/model/source_file.h"
+#include "src/report/page/page.h"
 
 enum { NEAR_LINES = 6 };
 
@@ -45,38 +44,25 @@ static bool list_lines(const struct call_tree *tree, sampled_lines *lines) {
   return true;
 }
 
-// Null if the profile has no such module.
-static const struct profile_module *find_module(const struct profile *profile, const char *name) {
-  for (uint32_t id = 1; id <= profile->modules.ids.highest; id++) {
-    const struct profile_module *module = profile_module(profile, id);
-    if (!strcmp(text_last_path_part(profile_text(profile, module->path)), name)) return module;
-  }
-  return NULL;
-}
-
-// Null if the profile has no such module, or it has no build id.
-static const struct interned *build_id_of(const struct profile *profile, const char *name) {
-  const struct profile_module *module = find_module(profile, name);
-  return module && module->build_id ? interner_get(&profile->strings, module->build_id) : NULL;
-}
-
 static struct source_clues clues_for(const struct profile *profile, const struct call_tree *tree,
                                      const struct sampled_line *last) {
-  const struct profile_module *module = find_module(profile, call_tree_name(tree, last->module));
+  uint32_t module = profile_find_module(profile, call_tree_name(tree, last->module));
   return (struct source_clues){last->function ? call_tree_name(tree, last->function) : NULL,
-                               last->number, module ? profile_text(profile, module->path) : NULL,
+                               last->number, module ? profile_module_path(profile, module) : NULL,
                                profile->started_at_ns};
 }
 
-static bool is_same_build(const struct page *page, const char *module) {
-  const struct interned *new = build_id_of(page->profiles[SIDE_NEW], module),
-                        *old = build_id_of(page->profiles[SIDE_OLD], module);
-  return new &&old &&new->size == old->size && !memcmp(new->bytes, old->bytes, new->size);
+static bool is_same_build(const struct report *report, const char *module) {
+  struct cursor ids[SIDE_COUNT];
+  for (int side = 0; side < SIDE_COUNT; side++)
+    ids[side] = profile_build_id(&report->profiles[side],
+                                 profile_find_module(&report->profiles[side], module));
+  return ids[0].left && ids[0].left == ids[1].left && !memcmp(ids[0].at, ids[1].at, ids[0].left);
 }
 
 // Two builds from one path may both be older than both traces, so times cannot tell whether the
 // file was edited between them. Python has no build: it runs the file that it finds.
-static bool is_of_two_builds(const struct page *page, const struct call_tree *tree,
+static bool is_of_two_builds(const struct report *report, const struct call_tree *tree,
                              const struct sampled_line *first, const struct sampled_line *end) {
   int sides = 0;
   for (const struct sampled_line *line = first; line < end; line++) sides |= line->sides;
@@ -84,7 +70,7 @@ static bool is_of_two_builds(const struct page *page, const struct call_tree *tr
     return false;
   for (const struct sampled_line *line = first; line < end; line++) {
     bool is_judged = line > first && line[-1].module == line->module;
-    if (!is_judged && !is_same_build(page, call_tree_name(tree, line->module))) return true;
+    if (!is_judged && !is_same_build(report, call_tree_name(tree, line->module))) return true;
   }
   return false;
 }
@@ -97,24 +83,26 @@ static bool print_text(const struct source_file *file, const struct sampled_line
          next <= MIN(line->number + (uint64_t)NEAR_LINES, file->lines.count); next++) {
       AUTO_FREE char *text = source_file_line(file, next);
       fprintf(out, ",\"%u:%" PRIu64 "\":", line->file, next);
-      if (!text || !text_print_json(text, out)) return false;
+      if (!text) return false;
+      text_print_json(out, "", text);
     }
   }
   return true;
 }
 
 // The lines are all of one file.
-static bool print_file(const struct page *page, const struct call_tree *tree,
+static bool print_file(const struct report *report, const struct call_tree *tree,
                        const struct sampled_line *first, const struct sampled_line *end,
                        FILE *out) {
-  struct source_file file = {.clues = clues_for(page->profiles[SIDE_NEW], tree, end - 1)};
-  bool is_found = source_file_open(&file, call_tree_name(tree, first->file), page->source_folders);
+  struct source_file file = {.clues = clues_for(report->profiles, tree, end - 1)};
+  bool is_found =
+      source_file_open(&file, call_tree_name(tree, first->file), report->options.source_folders);
   source_file_warn_of_doubt(&file);
   if (file.doubt) fprintf(out, ",\"%u:doubt\":\"yes\"", first->file);
-  for (int side = 0; is_found && side < SIDE_COUNT && page->profiles[side]; side++) {
-    uint64_t started_at_ns = page->profiles[side]->started_at_ns;
+  for (int side = 0; is_found && side <= report_is_diff(report); side++) {
+    uint64_t started_at_ns = report->profiles[side].started_at_ns;
     if ((started_at_ns && file.changed_at_ns > started_at_ns) ||
-        (side == SIDE_OLD && is_of_two_builds(page, tree, first, end)))
+        (side == SIDE_OLD && is_of_two_builds(report, tree, first, end)))
       fprintf(out, ",\"%u:changed:%d\":\"yes\"", first->file, side);
   }
   bool is_done = print_text(&file, first, end, out);
@@ -122,13 +110,13 @@ static bool print_file(const struct page *page, const struct call_tree *tree,
   return is_done;
 }
 
-bool page_source_print(const struct page *page, const struct call_tree *tree, FILE *out) {
+bool page_source_print(const struct report *report, const struct call_tree *tree, FILE *out) {
   sampled_lines lines = {0};
-  bool is_done = !page->source_folders || list_lines(tree, &lines);
+  bool is_done = !report->options.embeds_source || list_lines(tree, &lines);
   fputs(",\"source\":{\"\":\"\"", out);
   for (size_t first = 0, end = 0; is_done && first < lines.count; first = end) {
     while (end < lines.count && lines.items[end].file == lines.items[first].file) end++;
-    is_done = print_file(page, tree, lines.items + first, lines.items + end, out);
+    is_done = print_file(report, tree, lines.items + first, lines.items + end, out);
   }
   fputc('}', out);
   VECTOR_FREE(&lines);

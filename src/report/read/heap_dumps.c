@@ -12,7 +12,7 @@ static void add_events(struct profile *profile) {
                                       "temporary_objects"};
   for (int i = 0; i < HEAP_MEASURE_COUNT; i++) {
     int measure = i == HEAP_TEMPORARY ? i : HEAP_SPACE - i;
-    uint32_t name = profile_add_text(profile, cursor_over(names[measure], strlen(names[measure])));
+    uint32_t name = profile_add_name(profile, names[measure]);
     profile->heap_events[measure] = profile_add_event(
         profile,
         (struct profile_event){name, .is_heap = true,
@@ -37,7 +37,7 @@ void heap_dumps_add(struct heap_dumps *dumps, struct profile *profile, const Pb_
                     uint32_t thread, bool is_wanted) {
   add_events(profile);
   if (profile->heap_events[HEAP_SPACE] && dump->interval_bytes)
-    profile->events.items[profile->heap_events[HEAP_SPACE] - 1].period = dump->interval_bytes;
+    profile_event(profile, profile->heap_events[HEAP_SPACE])->period = dump->interval_bytes;
   profile->cut_short += dump->has_overrun || dump->is_corrupted || dump->has_hit_guardrail ||
                         dump->is_rejected || dump->client_error;
   if (dump->statistics) profile->unfinished += dump->statistics->unfinished_stacks;

@@ -175,8 +175,8 @@ static void add_in_time(struct packet_reader *reader, uint32_t total, uint64_t t
         !timeline_add(&profile->timeline, total, time_ns - reader->options.from_ns,
                       sample.key.is_waiting ? sample.weight : 0, sample.weight);
   }
-  if (reader->options.samples)
-    profile->is_out_of_memory |= !VECTOR_PUSH(reader->options.samples, sample);
+  if (reader->options.keeps_samples)
+    profile->is_out_of_memory |= !VECTOR_PUSH(&profile->timed_samples, sample);
 }
 
 static uint32_t find_thread(struct packet_reader *reader, const struct packet *packet, uint64_t pid,
@@ -226,7 +226,7 @@ static void read_sample(struct packet_reader *reader, struct sequence *sequence,
   }
   if (values[SAMPLE_RECORDS_LOST]) {
     profile->lost += values[SAMPLE_RECORDS_LOST];
-    if (!sequence->event || !profile->events.items[sequence->event - 1].has_waits)
+    if (!sequence->event || !profile_event(profile, sequence->event)->has_waits)
       sequence_note_gap(sequence);
     return;
   }
@@ -237,7 +237,7 @@ static void read_sample(struct packet_reader *reader, struct sequence *sequence,
   uint64_t count = values[sequence->counter_index ? SAMPLE_FOLLOWER_COUNTS : SAMPLE_TIMEBASE_COUNT];
   uint64_t weight = sequence_weigh(sequence, profile, values[SAMPLE_CPU], count);
   struct profile_key key = {stack, 0, sequence->event,
-                            profile->events.items[sequence->event - 1].has_waits};
+                            profile_event(profile, sequence->event)->has_waits};
   if (sequence->is_wall)
     key.is_waiting = sequence_weigh(sequence, profile, ~values[SAMPLE_CPU], last_count) != 0;
   add_sample(reader, sequence, packet, values, key, weight);

@@ -5,22 +5,13 @@
 #include "src/report/read/task_names.h"
 #include "src/report/read/trace_stream.h"
 
-struct timed_sample {
-  struct profile_key key;
-  uint32_t cpu;
-  uint64_t time_ns;  // On the trace's own clock.
-  uint64_t weight;
-};
-
-typedef VECTOR(struct timed_sample) timed_samples;
-
 struct read_options {
   const char *event;            // A timebase or a follower. Null for every timebase.
   bool by_thread;               // Whether totals are kept apart by thread.
   uint64_t from_ns;             // Since the start of the recording. A wait is cut to the range.
   uint64_t to_ns;               // Zero for its end.
   uint32_t timeline_intervals;  // The most. Zero for no timeline.
-  timed_samples *samples;       // Unless this is null, each sample is added to it too.
+  bool keeps_samples;           // Whether to fill the profile's `timed_samples`.
 };
 
 // The caller sets the first two fields, and zeroes the rest.

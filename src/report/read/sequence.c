@@ -69,7 +69,7 @@ static uint32_t read_string(struct reading *reading, enum sequence_table table,
   if (table != TABLE_NAMES) return id;
   // Perfetto's producer leaves names mangled.
   const char *name = profile_text(profile, id), *readable = demangle(name, &reading->scratch);
-  return readable == name ? id : profile_add_text(profile, cursor_over(readable, strlen(readable)));
+  return readable == name ? id : profile_add_name(profile, readable);
 }
 
 static uint32_t read_mapping(struct reading *reading, struct cursor item) {
@@ -198,8 +198,8 @@ static uint32_t add_event(struct profile *profile, struct description event) {
                   event.counter == PB__COUNTER__SW_TASK_CLOCK ||
                   (!event.counter && !event.raw && !event.tracepoint);
   return profile_add_event(
-      profile, (struct profile_event){profile_add_text(profile, cursor_over(name, strlen(name))),
-                                      is_clock || has_waits, .has_waits = has_waits});
+      profile, (struct profile_event){profile_add_name(profile, name), is_clock || has_waits,
+                                      .has_waits = has_waits});
 }
 
 static void choose_event(struct sequence *sequence, struct profile *profile,
@@ -214,23 +214,23 @@ static void choose_event(struct sequence *sequence, struct profile *profile,
     uint32_t id = add_event(profile, i ? DESCRIBE(defaults->followers[i - 1], PB__FOLLOWER__EVENT)
                                        : DESCRIBE(timebase, PB__TIMEBASE__EVENT));
     if (!id || sequence->event ||
-        (wanted && strcmp(wanted, profile_text(profile, profile->events.items[id - 1].name)) != 0))
+        (wanted && strcmp(wanted, profile_text(profile, profile_event(profile, id)->name)) != 0))
       continue;
     sequence->event = id;
     sequence->counter_index = i;
     sequence->usual_weight = 0;
-    if (i || profile->events.items[id - 1].has_waits) continue;
+    if (i || profile_event(profile, id)->has_waits) continue;
     if (timebase->interval_case == PB__TIMEBASE__INTERVAL_PERIOD)
       sequence->usual_weight = timebase->period;
     if (timebase->interval_case == PB__TIMEBASE__INTERVAL_FREQUENCY && timebase->frequency &&
-        profile->events.items[id - 1].is_time) {
+        profile_event(profile, id)->is_time) {
       sequence->usual_weight = NS_PER_S / timebase->frequency;
     }
-    if (sequence->usual_weight && profile->events.items[id - 1].is_time)
+    if (sequence->usual_weight && profile_event(profile, id)->is_time)
       sequence->usual_weight = MAX(sequence->usual_weight, MIN_CLOCK_PERIOD_NS);
     sequence->may_be_late =
         sequence->usual_weight < SHORT_CLOCK_PERIOD_NS && !timebase->n_modifiers;
-    profile->events.items[id - 1].period = sequence->usual_weight;
+    profile_event(profile, id)->period = sequence->usual_weight;
   }
 }
 
@@ -268,7 +268,7 @@ uint64_t sequence_weigh(struct sequence *sequence, const struct profile *profile
   // A clock runs on through time that is not sampled, such as the kernel's under a modifier. That
   // time is not this stack's, unless a late timer explains it.
   enum { MAX_LATENESS_NS = 500000 };
-  bool has_gap = usual && profile->events.items[sequence->event - 1].is_time &&
-                 weight / 2 >= usual && !(sequence->may_be_late && weight < MAX_LATENESS_NS);
+  bool has_gap = usual && profile_event(profile, sequence->event)->is_time && weight / 2 >= usual &&
+                 !(sequence->may_be_late && weight < MAX_LATENESS_NS);
   return is_known && !has_gap ? weight : usual;
 }

@@ -40,10 +40,8 @@ static void read_process(const struct lookup *lookup, const Pb__Process *message
   struct profile *profile = lookup->profile;
   struct hash_map *present = &lookup->names->processes;
   AUTO_BUFFER struct buffer arguments = {0};
-  for (size_t i = 1; i < message->n_cmdline; i++) {
-    buffer_append(&arguments, " ", i > 1);
-    buffer_append(&arguments, message->cmdline[i], strlen(message->cmdline[i]));
-  }
+  for (size_t i = 1; i < message->n_cmdline; i++)
+    buffer_append_format(&arguments, i > 1 ? " %s" : "%s", message->cmdline[i]);
   struct profile_task task = {
       message->pid, profile_add_name(profile, message->cmdline[0]),
       .command = profile_add_text(profile, cursor_over(arguments.data, arguments.size))};

@@ -9,7 +9,6 @@
 #include "src/base/clock.h"
 #include "src/base/file.h"
 #include "src/base/text.h"
-#include "src/report/read/trace_input.h"
 
 // Files whose clocks put the boot this near each other are taken to be of one boot.
 #define SAME_BOOT_NS (10 * NS_PER_S)
@@ -48,7 +47,7 @@ static bool copy_pipe(struct trace_set_file *file, int fd, struct error *error) 
 }
 
 static int open_file(const struct trace_set_file *file, struct error *error) {
-  if (file->copy < 0) return trace_input_open(file->path, error);
+  if (file->copy < 0) return trace_stream_open(file->path, error);
   int fd = lseek(file->copy, 0, SEEK_SET) ? -1 : dup(file->copy);
   if (fd < 0) error_set(error, "cannot read %s: %s; check ulimit -n", file->path, strerror(errno));
   return fd;
@@ -58,7 +57,7 @@ static int open_file(const struct trace_set_file *file, struct error *error) {
 // that boot among others.
 static bool find_start(struct trace_set_file *file, uint64_t *booted_at_ns, struct error *error) {
   struct stat status;
-  AUTO_CLOSE int fd = trace_input_open(file->path, error);
+  AUTO_CLOSE int fd = trace_stream_open(file->path, error);
   if (fd < 0) return false;
   if (!strcmp(file->path, "-") || (!fstat(fd, &status) && !S_ISREG(status.st_mode))) {
     if (!copy_pipe(file, fd, error)) return false;
@@ -113,16 +112,11 @@ bool trace_set_read(struct trace_set *set, size_t index, struct packet_reader *r
   bool is_continued = goes_on(set, index);
   if (!is_continued) set->recording_start_ns = set->recording_end_ns = file->start_ns;
   packet_reader_next_file(reader, is_continued, file->start_ns - set->recording_start_ns);
-  int fd = open_file(file, error);
-  if (fd < 0 || trace_stream_read(fd, trace_input_name(file->path), packet_reader_visit, reader,
-                                  error) == TRACE_UNREADABLE)
+  if (trace_stream_read(open_file(file, error), file->path, packet_reader_visit, reader, error) ==
+      TRACE_UNREADABLE)
     return false;
   set->recording_end_ns = MAX(set->recording_end_ns, file->start_ns + reader->file_length_ns);
   return true;
-}
-
-static void append_text(struct buffer *out, const char *text) {
-  buffer_append(out, text, strlen(text));
 }
 
 const char *trace_paths_describe(const trace_paths *paths, bool has_folders, struct buffer *out) {
@@ -133,17 +127,14 @@ const char *trace_paths_describe(const trace_paths *paths, bool has_folders, str
          last + 1 < paths->count && trace_paths_are_of_series(items[first], items[last + 1]);)
       last++;
     if (last - first < LONGEST_LISTED_SERIES) last = first;
-    append_text(out, first ? ", " : "");
-    append_text(out,
-                has_folders ? trace_input_name(items[first]) : text_last_path_part(items[first]));
-    if (last == first) continue;
-    char count[32];
-    snprintf(count, sizeof count, " (%zu files)", last - first + 1);
-    append_text(out, " to ");
-    append_text(out, text_last_path_part(items[last]));
-    append_text(out, count);
+    buffer_append_format(
+        out, "%s%s", first ? ", " : "",
+        has_folders ? trace_stream_name(items[first]) : text_last_path_part(items[first]));
+    if (last > first)
+      buffer_append_format(out, " to %s (%zu files)", text_last_path_part(items[last]),
+                           last - first + 1);
   }
-  return buffer_append(out, "", 1) ? (const char *)out->data : "";
+  return buffer_append_format(out, "%s", "");
 }
 
 bool trace_paths_spare(const trace_paths *paths, const char *output, struct error *error) {

@@ -1,6 +1,7 @@
 #include "src/report/read/trace_stream.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -119,8 +120,21 @@ void trace_stream_peek(int fd, trace_stream_visitor *visit, void *context) {
   buffer_deinit(&stream.inflated);
 }
 
-enum trace_state trace_stream_read(int fd, const char *name, trace_stream_visitor *visit,
+int trace_stream_open(const char *path, struct error *error) {
+  int fd = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
+  if (fd < 0)
+    error_set(error,
+              "cannot read %s: %s; give the path of a trace, or make one with `tperf record`", path,
+              strerror(errno));
+  return fd;
+}
+
+const char *trace_stream_name(const char *path) { return strcmp(path, "-") ? path : "the input"; }
+
+enum trace_state trace_stream_read(int fd, const char *path, trace_stream_visitor *visit,
                                    void *context, struct error *error) {
+  if (fd < 0) return TRACE_UNREADABLE;
+  const char *name = trace_stream_name(path);
   gzFile file = gzdopen(fd, "rb");
   if (!file) return error_out_of_memory(error);
   struct stream stream = {.visit = visit, .context = context};

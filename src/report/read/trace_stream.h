@@ -13,10 +13,14 @@ typedef bool trace_stream_visitor(void *context, struct cursor packet);
 
 enum trace_state { TRACE_UNREADABLE, TRACE_DAMAGED, TRACE_CUT_OFF, TRACE_WHOLE };
 
-// Reads to the end, and closes the descriptor. A trace that is cut off or damaged gives the packets
-// before that point, and a warning that starts with `name`. So does a recording of tperf's that
-// lacks its last packet. One that is unreadable sets the error.
-enum trace_state trace_stream_read(int fd, const char *name, trace_stream_visitor *visit,
+// "-" is the standard input. Returns -1 on failure.
+int trace_stream_open(const char *path, struct error *error);
+const char *trace_stream_name(const char *path);  // For messages.
+
+// Reads to the end, and closes the descriptor, which is -1 if opening has failed. A trace that is
+// cut off or damaged gives the packets before that point, and a warning. So does a recording of
+// tperf's that lacks its last packet. An unreadable trace sets the error.
+enum trace_state trace_stream_read(int fd, const char *path, trace_stream_visitor *visit,
                                    void *context, struct error *error);
 
 // Visits the packets near the start until the visitor returns false, with no warning, and closes

@@ -3,14 +3,23 @@
 #include <inttypes.h>
 
 #include "src/base/text.h"
+#include "src/tracing/event_names.h"
 
-bool text_report_init(struct text_report *report, const struct call_tree *tree,
-                      struct text_style style) {
-  *report = (struct text_report){tree, .style = style};
-  return tree_names_init(&report->names, tree, style.max_name_bytes);
+bool text_report_init(struct text_report *report, const struct profile *profile,
+                      const struct view *view, struct text_style style) {
+  return call_tree_add(&report->tree, profile, view, SIDE_NEW) && call_tree_finish(&report->tree) &&
+         text_report_name_functions(report, style);
 }
 
-void text_report_deinit(struct text_report *report) { tree_names_deinit(&report->names); }
+bool text_report_name_functions(struct text_report *report, struct text_style style) {
+  report->style = style;
+  return tree_names_init(&report->names, &report->tree, style.max_name_bytes);
+}
+
+void text_report_deinit(struct text_report *report) {
+  tree_names_deinit(&report->names);
+  call_tree_deinit(&report->tree);
+}
 
 struct weight_text text_of_weight(bool is_time, bool is_bytes, uint64_t weight) {
   struct weight_text result;
@@ -42,55 +51,52 @@ void text_print_heading(const struct text_style *style, const char *format, ...)
   fputc('\n', style->out);
 }
 
+void text_print_weights(const struct text_report *report, struct weights weights) {
+  for (int side = report->tree.has_old ? SIDE_OLD : SIDE_NEW; side >= SIDE_NEW; side--)
+    fprintf(report->style.out, "%5.1f%% %9s  ", call_tree_percent(&report->tree, weights, side),
+            format_weight(&report->tree, weights.of[side]).text);
+}
+
 void text_print_function(const struct text_report *report, uint32_t id) {
-  const struct call_function *function = &report->tree->functions.items[id];
-  AUTO_FREE char *module = text_for_terminal(call_tree_name(report->tree, function->module));
+  const struct call_function *function = &report->tree.functions.items[id];
+  const char *module = call_tree_name(&report->tree, function->module);
   fputs(report->names.items[id], report->style.out);
-  if (!module || !*module || function->is_unnamed || !strcmp(module, "[tperf]")) return;
+  if (!*module || function->is_unnamed || !strcmp(module, "[tperf]")) return;
   text_set_color(&report->style, "2");
-  fprintf(report->style.out, "  (%s)", module);
+  text_print(report->style.out, "  (", module, ")");
   text_set_color(&report->style, "0");
 }
 
-bool text_print_groups(const struct text_report *report, group_printer *print,
-                       const void *context) {
-  const struct call_tree *tree = report->tree;
-  const struct call_node *nodes = tree->nodes.items;
-  if (!tree->group_depth) return print(report, 0, context);
-  size_t shown = 0, left_out = 0;
-  for (uint32_t depth = 0, id = 0;
-       (id = call_tree_next(tree, id, depth < tree->group_depth, &depth));) {
-    if (depth < tree->group_depth) continue;
-    double percent = MAX(percent_of(nodes[id].total.of[SIDE_NEW], nodes->total.of[SIDE_NEW]),
-                         percent_of(nodes[id].total.of[SIDE_OLD], nodes->total.of[SIDE_OLD]));
-    if (percent < report->style.min_percent) {
-      left_out++;
-      continue;
-    }
-    if (shown++) fputc('\n', report->style.out);
-    text_print_heading(&report->style, "%s%s%s: %.1f%%, %s",
-                       depth > 1 ? report->names.items[nodes[nodes[id].parent].function] : "",
-                       depth > 1 ? " > " : "", report->names.items[nodes[id].function], percent,
-                       format_weight(tree, nodes[id].total.of[SIDE_NEW]).text);
-    if (!print(report, id, context)) return false;
-  }
-  if (left_out)
-    fprintf(report->style.out, "\n%zu lighter groups are left out; --min-percent 0 shows them.\n",
-            left_out);
-  return true;
+void text_print_states(const struct call_tree *tree, enum side side, FILE *out) {
+  uint64_t waiting = tree->waiting.of[side],
+           running = tree->nodes.items[0].total.of[side] - waiting;
+  if (!strcmp(tree->unit, WALL_EVENT_NAME))
+    fprintf(out, ": %s running and %s waiting", format_weight(tree, running).text,
+            format_weight(tree, waiting).text);
 }
 
-// The function at which the trunk branches is worth its row.
-bool *text_find_trunk(const struct text_report *report, uint32_t root) {
-  const struct call_tree *tree = report->tree;
-  bool *is_trunk = calloc(tree->names.ids.highest + (size_t)1, sizeof *is_trunk);
-  if (!is_trunk || !report->style.max_rows) return is_trunk;
-  for (uint32_t id = 1; id <= tree->names.ids.highest; id++)
-    is_trunk[id] =
-        tree->functions.items[id].is_start_up || tree->functions.items[id].is_partly_folded;
-  for (uint32_t id = call_tree_trunk_end(tree, root); id != root;) {
-    id = tree->nodes.items[id].parent;
-    is_trunk[tree->nodes.items[id].function] = true;
+bool text_next_group(const struct text_report *report, struct text_group *group) {
+  const struct call_tree *tree = &report->tree;
+  if (!tree->group_depth) return !group->shown++;
+  while ((group->root =
+              call_tree_next(tree, group->root, group->depth < tree->group_depth, &group->depth))) {
+    if (group->depth < tree->group_depth) continue;
+    const struct call_node *node = &tree->nodes.items[group->root];
+    double percent = call_tree_larger_percent(tree, node->total);
+    if (percent < report->style.min_percent) {
+      group->left_out++;
+      continue;
+    }
+    if (group->shown++) fputc('\n', report->style.out);
+    text_print_heading(
+        &report->style, "%s%s%s: %.1f%%, %s",
+        node->parent ? report->names.items[tree->nodes.items[node->parent].function] : "",
+        node->parent ? " > " : "", report->names.items[node->function], percent,
+        format_weight(tree, node->total.of[SIDE_NEW]).text);
+    return true;
   }
-  return is_trunk;
+  if (group->left_out)
+    fprintf(report->style.out, "\n%zu lighter groups are left out; --min-percent 0 shows them.\n",
+            group->left_out);
+  return false;
 }

@@ -1,84 +1,79 @@
-// Reports for people. Those functions that return false ran out of memory.
+// The tables and trees that are printed for people. A function that returns false ran out of
+// memory.
 #pragma once
 
-#include <stdio.h>
-
-#include "src/report/analysis/diff_verdict.h"
+#include "src/report/analysis/ranking.h"
 #include "src/report/analysis/tree_names.h"
+#include "src/report/report.h"
 
-enum { USUAL_NAME_BYTES = 96 };
-
-struct text_style {
-  FILE *out;
-  bool has_color;
-  size_t max_rows;        // Zero for all, also those of the trunk and with no weight.
-  double min_percent;     // Of a call tree's rows. With zero, the trunk is shown too.
-  uint32_t max_depth;     // Of a call tree. Zero for no limit.
-  size_t max_name_bytes;  // Zero for whole names.
-};
-
-// A finished tree, and how to show it.
+// A call tree, and how to show it. All zeros is an empty one.
 struct text_report {
-  const struct call_tree *tree;
   struct text_style style;
+  struct call_tree tree;
   tree_names names;
-  bool has_subject;  // Whether the roots of an inverted tree are functions that the user named.
 };
 
-bool text_report_init(struct text_report *report, const struct call_tree *tree,
-                      struct text_style style);
+// The first builds the tree of one view. The second is for a caller that has finished the tree
+// itself.
+bool text_report_init(struct text_report *report, const struct profile *profile,
+                      const struct view *view, struct text_style style);
+bool text_report_name_functions(struct text_report *report, struct text_style style);
 void text_report_deinit(struct text_report *report);
+#define AUTO_TEXT_REPORT __attribute__((cleanup(text_report_deinit)))
 
-// format_text.c. With `is_wanted`, which is by id, only those functions are listed.
-bool format_hottest(const struct text_report *report, bool by_total, const bool *is_wanted);
-void format_rows(const struct text_report *report, const char *title);  // For a view with columns.
-void format_tree(const struct text_report *report, bool is_inverted);
-bool format_calls(const struct text_report *report, uint32_t function);
-// For a wall-clock profile, ": 1.00 s running and 3.00 s waiting". Otherwise nothing.
-void format_states(const struct call_tree *tree, enum side side, FILE *out);
+// functions.c. `is_wanted` is by id. If it is not null, only those functions are listed.
+bool text_print_hottest(const struct text_report *report, bool by_total, const bool *is_wanted);
+void text_print_rows(const struct text_report *report,
+                     const char *title);  // For a view with columns.
+void text_print_tree(const struct text_report *report);
+// Inverts the tree. `is_subject` is as for call_tree_invert.
+bool text_print_callers(struct text_report *report, const bool *is_subject);
+bool text_print_calls(const struct text_report *report, uint32_t function);
+// Lists the functions that a word matches. For a glob that is the report, and for a name a failure.
+bool text_print_candidates(struct text_report *report, const char *wanted, const bool *is_found,
+                           struct error *error);
 
-// format_diff.c, for a tree of two profiles.
-bool format_changes(const struct text_report *report, const struct diff_basis *basis,
-                    bool by_total);
+// changes.c, for a tree of two profiles.
+bool text_print_changes(const struct text_report *report, const struct diff_basis *basis,
+                        bool by_total);
+const char *text_of_verdict(enum diff_verdict verdict);  // Nothing, or such as "~ noise".
+// Says in `out` how the totals differ, and what the functions are judged against.
+const char *text_of_basis(const struct diff_basis *basis, struct buffer *out);
 
-// format_causes.c: the places in the user's code that the view's event comes from, or nothing if
-// they would say no more than the hottest functions. An empty line follows them.
-bool format_causes(const struct text_report *report, const struct profile *profile,
-                   const struct view *view);
+// causes.c: the places in the user's code that the view's event comes from, or nothing if they
+// would say no more than the hottest functions. An empty line follows them.
+bool text_print_causes(const struct text_report *report, const struct profile *profile,
+                       const struct view *view);
 
-// format_timeline.c. The tree must have kept its leaves, and the profile a timeline with so many
-// intervals.
-uint32_t format_timeline_intervals(const struct text_style *style);
-bool format_timeline(const struct text_report *report, const struct profile *profile,
-                     const struct view *view, uint64_t from_ns);
+// timeline.c
+bool text_print_timeline(const struct text_report *report, const struct profile *profile,
+                         const struct view *view, uint64_t from_ns);
 
-// What those share, in text.c:
+// text.c has what those share.
 struct weight_text {
-  char text[32];
+  char text[32];  // Such as "1.25 s".
 };
-struct weight_text text_of_weight(bool is_time, bool is_bytes,
-                                  uint64_t weight);  // Such as "1.25 s".
+struct weight_text text_of_weight(bool is_time, bool is_bytes, uint64_t weight);
 
 static inline struct weight_text format_weight(const struct call_tree *tree, uint64_t weight) {
   return text_of_weight(tree->is_time, tree->is_bytes, weight);
 }
 
-static inline double percent_of(uint64_t part, uint64_t whole) {
-  return whole ? 100.0 * (double)part / (double)whole : 0;
-}
-
-#define LEAST_PERCENT 0.05  // Less would read 0.0%.
-
 void text_set_color(const struct text_style *style, const char *code);
 PRINTF_LIKE(2) void text_print_heading(const struct text_style *style, const char *format, ...);
+// Each side's share and amount, the old first. Two spaces follow each.
+void text_print_weights(const struct text_report *report, struct weights weights);
 // With its module, and no newline.
 void text_print_function(const struct text_report *report, uint32_t function);
+// For a wall-clock profile, ": 1.00 s running and 3.00 s waiting". Otherwise nothing.
+void text_print_states(const struct call_tree *tree, enum side side, FILE *out);
 
-// Calls `print` for each group's node under a heading, or else once for the root.
-typedef bool group_printer(const struct text_report *report, uint32_t root, const void *context);
-bool text_print_groups(const struct text_report *report, group_printer *print, const void *context);
-
-// Marks by id the functions that only lead to all the others, or start threads, or whose totals the
-// folding of a runtime has cut. The caller frees
-// it.
-bool *text_find_trunk(const struct text_report *report, uint32_t root);
+// Prints the heading of each group in turn, and sets `root` to its node. A tree with no groups has
+// one, at its root and with no heading.
+struct text_group {
+  uint32_t root, depth;
+  size_t shown, left_out;
+};
+bool text_next_group(const struct text_report *report, struct text_group *group);
+#define TEXT_EACH_GROUP(group, report) \
+  for (struct text_group group = {0}; text_next_group(report, &(group));)

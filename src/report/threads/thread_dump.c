@@ -64,12 +64,6 @@ static void check_wait(struct dump *dump, struct thread_wait *thread) {
   thread->owner = NULL;
 }
 
-static void print_text(const struct dump *dump, const char *before, const char *bytes,
-                       const char *after) {
-  AUTO_FREE char *text = text_for_terminal(bytes);
-  fprintf(dump->out, "%s%s%s", before, text ?: "", after);
-}
-
 static const char *program_of(struct dump *dump, const struct thread_wait *thread) {
   const struct profile_key *sample = sample_of(dump, thread);
   return sample
@@ -80,11 +74,11 @@ static const char *program_of(struct dump *dump, const struct thread_wait *threa
 
 static bool print_frame(struct dump *dump, struct view_frame frame, size_t depth UNUSED,
                         bool is_inlined) {
-  print_text(dump, "    ", frame.function, "");
-  if (*frame.file) print_text(dump, "  at ", frame.file, "");
+  text_print(dump->out, "    ", frame.function, "");
+  if (*frame.file) text_print(dump->out, "  at ", frame.file, "");
   if (*frame.file && frame.line) fprintf(dump->out, ":%u", frame.line);
   if (!*frame.file && !frame.is_unnamed && *frame.function != '[')
-    print_text(dump, "  in ", frame.module, "");
+    text_print(dump->out, "  in ", frame.module, "");
   fputs(is_inlined ? "  (inlined)\n" : "\n", dump->out);
   return false;
 }
@@ -92,7 +86,7 @@ static bool print_frame(struct dump *dump, struct view_frame frame, size_t depth
 static void print_state(const struct dump *dump, const struct thread_wait *thread) {
   fputs(state_names[thread->state], dump->out);
   if (thread->call) fprintf(dump->out, " in %s", thread->call);
-  if (thread->file) print_text(dump, " on ", thread->file, "");
+  if (thread->file) text_print(dump->out, " on ", thread->file, "");
   pid_t owner = thread->owner ? thread->owner->tid : thread->owner_id;
   if (thread->awaits == AWAITS_END_OF_THREAD) fprintf(dump->out, ", until thread %d ends", owner);
   if (thread->awaits == AWAITS_MUTEX) {
@@ -118,7 +112,7 @@ static void print_group(struct dump *dump, const struct thread_wait *first, bool
     if (!is_over && stack_of(dump, thread) != stack_of(dump, first)) continue;
     bool joins_line = !is_over && last && has_same_state(last, thread);
     if (last && !joins_line) {
-      print_text(dump, " (", last->name, "): ");
+      text_print(dump->out, " (", last->name, "): ");
       print_state(dump, last);
     }
     if (is_over) break;
@@ -137,7 +131,7 @@ static bool print_for_people(struct dump *dump) {
   VECTOR_EACH (thread, dump->waits) {
     if (thread == dump->waits->items || thread->pid != thread[-1].pid) {
       fprintf(dump->out, "%sProcess %d", thread == dump->waits->items ? "" : "\n", thread->pid);
-      print_text(dump, " (", program_of(dump, thread), ")\n");
+      text_print(dump->out, " (", program_of(dump, thread), ")\n");
     }
     if (!is_printed[thread - dump->waits->items]) print_group(dump, thread, is_printed);
   }
@@ -151,16 +145,11 @@ static bool print_for_people(struct dump *dump) {
   return true;
 }
 
-static void print_json_text(const struct dump *dump, const char *before, const char *bytes) {
-  fputs(before, dump->out);
-  text_print_json(bytes, dump->out);
-}
-
 static bool print_json_frame(struct dump *dump, struct view_frame frame, size_t depth,
                              bool is_inlined) {
-  print_json_text(dump, depth ? ", {\"function\": " : "{\"function\": ", frame.function);
-  print_json_text(dump, ", \"module\": ", frame.module);
-  if (*frame.file) print_json_text(dump, ", \"file\": ", frame.file);
+  text_print_json(dump->out, depth ? ", {\"function\": " : "{\"function\": ", frame.function);
+  text_print_json(dump->out, ", \"module\": ", frame.module);
+  if (*frame.file) text_print_json(dump->out, ", \"file\": ", frame.file);
   if (frame.line) fprintf(dump->out, ", \"line\": %u", frame.line);
   fprintf(dump->out, ", \"inlined\": %s}", is_inlined ? "true" : "false");
   return false;
@@ -168,11 +157,11 @@ static bool print_json_frame(struct dump *dump, struct view_frame frame, size_t 
 
 static void print_json_thread(struct dump *dump, const struct thread_wait *thread) {
   fprintf(dump->out, "\n{\"pid\": %d, \"tid\": %d", thread->pid, thread->tid);
-  print_json_text(dump, ", \"process\": ", program_of(dump, thread));
-  print_json_text(dump, ", \"name\": ", thread->name);
-  print_json_text(dump, ", \"state\": ", state_names[thread->state]);
-  if (thread->call) print_json_text(dump, ", \"call\": ", thread->call);
-  if (thread->file) print_json_text(dump, ", \"file\": ", thread->file);
+  text_print_json(dump->out, ", \"process\": ", program_of(dump, thread));
+  text_print_json(dump->out, ", \"name\": ", thread->name);
+  text_print_json(dump->out, ", \"state\": ", state_names[thread->state]);
+  if (thread->call) text_print_json(dump->out, ", \"call\": ", thread->call);
+  if (thread->file) text_print_json(dump->out, ", \"file\": ", thread->file);
   if (thread->awaits == AWAITS_MUTEX)
     fprintf(dump->out, ", \"mutex\": \"0x%" PRIx64 "\"", thread->address);
   if (thread->awaits)

@@ -1,4 +1,4 @@
-#include "src/config/spelling.h"
+#include "src/base/spelling.h"
 
 #include <ctype.h>
 #include <stdbool.h>

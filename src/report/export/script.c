@@ -1,8 +1,9 @@
+// Each sample with its stack, in the order of time and the layout of `perf script`.
 #include <inttypes.h>
 
 #include "src/base/clock.h"
 #include "src/base/text.h"
-#include "src/report/formats.h"
+#include "src/report/report.h"
 
 struct script {
   const struct profile *profile;
@@ -23,10 +24,9 @@ static const char *lines_of(struct script *script, uint32_t location) {
         text_for_terminal(i           ? "inlined"
                           : is_kernel ? "[kernel.kallsyms]"
                                       : frame.path + (frame.path[0] && frame.path[1] == '['));
-    buffer_format(&script->scratch, "\t%16" PRIx64 " %s (%s)\n",
-                  profile_location(script->profile, location)->place.address, name ?: "",
-                  path ?: "");
-    buffer_append(&lines, script->scratch.data, script->scratch.size);
+    buffer_append_format(&lines, "\t%16" PRIx64 " %s (%s)\n",
+                         profile_location(script->profile, location)->place.address, name ?: "",
+                         path ?: "");
   }
   if (known || (buffer_append(&lines, "", 1) && hash_map_put(&script->lines, location, lines.data)))
     return known ?: (char *)lines.data;
@@ -46,7 +46,7 @@ static bool print_sample(struct script *script, const struct timed_sample *sampl
   AUTO_FREE char *name =
       text_for_terminal(view_task_name(profile, sample->key.thread, &script->scratch));
   AUTO_FREE char *event =
-      text_for_terminal(profile_text(profile, profile->events.items[sample->key.event - 1].name));
+      text_for_terminal(profile_text(profile, profile_event(profile, sample->key.event)->name));
   if (!name || !event || !view_stack(script->view, profile, sample->key.stack, locations))
     return false;
   fprintf(out, "%s %5d/%-5d [%03u] %5" PRIu64 ".%06" PRIu64 ": %10" PRIu64 " %s: \n", name,
@@ -61,13 +61,18 @@ static bool print_sample(struct script *script, const struct timed_sample *sampl
   return true;
 }
 
-bool format_script(const struct profile *profile, const struct view *view, timed_samples *samples,
-                   FILE *out) {
+bool write_script(struct report *report, struct error *error) {
+  struct profile *profile = report->profiles;
+  const struct view *view = report->views;
+  FILE *out = report->options.style.out;
+  if (view_is_of_heap(view, profile))
+    return error_set(
+        error, "a heap profile keeps sums, and no single samples; use `tperf report -f folded`");
   struct script script = {profile, .view = view};
   view_locations locations = {0};
   bool has_memory = true;
-  VECTOR_SORT(samples, compare_times);
-  VECTOR_EACH (sample, samples) {
+  VECTOR_SORT(&profile->timed_samples, compare_times);
+  VECTOR_EACH (sample, &profile->timed_samples) {
     if (has_memory && !ferror(out) && sample->key.thread &&
         view_shows(view, profile, &(struct profile_total){.key = sample->key}))
       has_memory = print_sample(&script, sample, &locations, out);
@@ -75,5 +80,5 @@ bool format_script(const struct profile *profile, const struct view *view, timed
   VECTOR_FREE(&locations);
   hash_map_free_all(&script.lines);
   buffer_deinit(&script.scratch);
-  return has_memory;
+  return has_memory || error_out_of_memory(error);
 }

@@ -1,8 +1,10 @@
+// The format of pprof, gzipped as it expects.
 #include <zlib.h>
 
 #include "protos/pprof.pb-c.h"
+#include "src/base/log.h"
 #include "src/report/export/pprof_mappings.h"
-#include "src/report/formats.h"
+#include "src/report/report.h"
 #include "src/tracing/event_names.h"
 #include "src/tracing/wire.h"
 
@@ -46,12 +48,10 @@ static uint32_t add_function(struct writer *writer, struct view_frame frame) {
 }
 
 static void add_mapping(struct writer *writer, const struct pprof_mapping *listed) {
-  const struct profile_module *module = profile_module(writer->profile, listed->module);
-  const struct interned *bytes =
-      module->build_id ? interner_get(&writer->profile->strings, module->build_id) : NULL;
+  struct cursor build_id = profile_build_id(writer->profile, listed->module);
   char hex[129] = "";
-  for (size_t i = 0; bytes && i < MIN(bytes->size, sizeof hex / 2); i++)
-    snprintf(hex + 2 * i, 3, "%02x", bytes->bytes[i]);
+  for (size_t i = 0; i < MIN(build_id.left, sizeof hex / 2); i++)
+    snprintf(hex + 2 * i, 3, "%02x", build_id.at[i]);
   Pprof__Mapping mapping = PPROF__MAPPING__INIT;
   WIRE_SET(mapping, id, listed->module);
   WIRE_SET(mapping, start, listed->start);
@@ -86,6 +86,14 @@ static void add_location(struct writer *writer, uint32_t id) {
   writer->out.failed |= !hash_map_put_id(&writer->locations, id, 1);
 }
 
+static void add_label(struct writer *writer, Pprof__Sample *sample, const char *key,
+                      const char *text) {
+  Pprof__Label *label = sample->labels[sample->n_labels++];
+  pprof__label__init(label);
+  WIRE_SET(*label, key, add_string(writer, key));
+  WIRE_SET(*label, text, add_string(writer, text));
+}
+
 static void add_sample(struct writer *writer, const struct profile_total *total) {
   Pprof__Sample sample = PPROF__SAMPLE__INIT;
   writer->out.failed |=
@@ -99,24 +107,14 @@ static void add_sample(struct writer *writer, const struct profile_total *total)
     ids[sample.n_location_ids - 1 - i] = stack[i];
     if (!hash_map_get(&writer->locations, stack[i])) add_location(writer, stack[i]);
   }
-  Pprof__Label labels[3], *list[3];
+  Pprof__Label labels[3], *list[] = {labels, labels + 1, labels + 2};
   sample.labels = list;
-  for (uint32_t task = total->key.thread; task;
-       task = profile_task(writer->profile, task)->process) {
-    Pprof__Label *label = list[sample.n_labels] = &labels[sample.n_labels];
-    pprof__label__init(label);
-    WIRE_SET(*label, key, add_string(writer, sample.n_labels++ ? "process" : "thread"));
-    WIRE_SET(*label, text,
-             add_string(writer, view_task_name(writer->profile, task, &writer->scratch)));
-  }
-  const struct profile_event *event = &writer->profile->events.items[total->key.event - 1];
-  if (!strcmp(profile_text(writer->profile, event->name), WALL_EVENT_NAME)) {
-    Pprof__Label *label = list[sample.n_labels] = &labels[sample.n_labels];
-    sample.n_labels++;
-    pprof__label__init(label);
-    WIRE_SET(*label, key, add_string(writer, "state"));
-    WIRE_SET(*label, text, add_string(writer, total->key.is_waiting ? "waiting" : "running"));
-  }
+  for (uint32_t task = total->key.thread; task; task = profile_task(writer->profile, task)->process)
+    add_label(writer, &sample, sample.n_labels ? "process" : "thread",
+              view_task_name(writer->profile, task, &writer->scratch));
+  if (!strcmp(profile_text(writer->profile, profile_event(writer->profile, total->key.event)->name),
+              WALL_EVENT_NAME))
+    add_label(writer, &sample, "state", total->key.is_waiting ? "waiting" : "running");
   int64_t values[PPROF_HEAP_MEASURES] = {(int64_t)total->samples, (int64_t)total->weight};
   sample.values = values;
   sample.n_values = writer->is_heap ? PPROF_HEAP_MEASURES : writer->view->counts_samples ? 1 : 2;
@@ -132,7 +130,7 @@ static void add_sample(struct writer *writer, const struct profile_total *total)
 static Pprof__ValueType type_of(struct writer *writer, uint32_t id) {
   const char *name = "samples", *unit = "count";
   if (id) {
-    const struct profile_event *event = &writer->profile->events.items[id - 1];
+    const struct profile_event *event = profile_event(writer->profile, id);
     name = profile_text(writer->profile, event->name);
     unit = event->is_time ? "nanoseconds" : event->is_bytes ? "bytes" : "count";
   }
@@ -161,7 +159,7 @@ static uint32_t sampled_event(const struct writer *writer) {
 
 // An event that is sampled at a frequency may have no fixed period. Then it has an average one.
 static uint64_t period_of(const struct profile *profile, uint32_t id) {
-  const struct profile_event *event = &profile->events.items[id - 1];
+  const struct profile_event *event = profile_event(profile, id);
   if (event->period || event->is_heap || !event->samples) return event->period;
   uint64_t weight = 0;
   VECTOR_EACH (total, &profile->totals)
@@ -196,9 +194,14 @@ static bool write_gzipped(const struct buffer *bytes, FILE *out) {
   return result == Z_STREAM_END;
 }
 
-bool format_pprof(const struct profile *profile, const struct view *view, FILE *out) {
-  struct writer writer = {profile, view,
-                          .is_heap = view->event && profile->events.items[view->event - 1].is_heap};
+bool write_pprof(struct report *report, struct error *error) {
+  const struct profile *profile = report->profiles;
+  const struct view *view = report->views;
+  if (view->group)
+    log_line(
+        "warning: --group has no effect on pprof, whose samples have tags; choose with pprof's "
+        "-tagroot");
+  struct writer writer = {profile, view, .is_heap = view_is_of_heap(view, profile)};
   WRITE(&writer, strings, "");
   // pprof shows the last type unless told otherwise.
   for (size_t i = 0; writer.is_heap && i < PPROF_HEAP_MEASURES; i++)
@@ -213,12 +216,12 @@ bool format_pprof(const struct profile *profile, const struct view *view, FILE *
     if (view_shows(view, profile, total)) add_sample(&writer, total);
   }
   add_period_and_times(&writer);
-  bool is_written = !writer.out.failed && write_gzipped(&writer.out, out);
+  bool is_written = !writer.out.failed && write_gzipped(&writer.out, report->options.style.out);
   buffer_deinit(&writer.out);
   VECTOR_FREE(&writer.stack);
   buffer_deinit(&writer.scratch);
   interner_deinit(&writer.strings);
   interner_deinit(&writer.functions);
   hash_map_deinit(&writer.locations);
-  return is_written;
+  return is_written || error_out_of_memory(error);
 }

@@ -18,9 +18,8 @@ static void print_text(const struct table *table, const char *before, uint32_t i
   AUTO_BUFFER struct buffer text = {0};
   bool is_cut = table->report->style.max_name_bytes;
   const char *whole = causes_text(&table->causes, id);
-  AUTO_FREE char *printable = text_for_terminal(!is_cut   ? whole
-                                                : is_name ? short_name(whole, NAME_SHORT, &text)
-                                                          : whole);
+  AUTO_FREE char *printable =
+      text_for_terminal(is_cut && is_name ? short_name(whole, NAME_SHORT, &text) : whole);
   buffer_format(&text, "%s", printable ?: "");
   fprintf(table->out, "%s%s", before, short_name_fit(&text, is_cut ? MAX_NAME_BYTES : SIZE_MAX));
 }
@@ -29,18 +28,18 @@ static void print_frame(const struct table *table, const char *before, struct ca
   print_text(table, before, frame.function, true);
   if (!frame.file) return;
   const char *path = causes_text(&table->causes, frame.file);
-  AUTO_FREE char *file =
-      text_for_terminal(table->report->style.max_name_bytes ? text_last_path_part(path) : path);
-  fprintf(table->out, "  %s:%u", file ?: "", frame.line);
+  text_print(table->out, "  ",
+             table->report->style.max_name_bytes ? text_last_path_part(path) : path, ":");
+  fprintf(table->out, "%u", frame.line);
 }
 
 static double share_of(const struct table *table, const struct cause *cause) {
-  return percent_of(cause->weight, table->report->tree->nodes.items[0].total.of[SIDE_NEW]);
+  return percent_of(cause->weight, table->report->tree.nodes.items[0].total.of[SIDE_NEW]);
 }
 
 static void print_share(const struct table *table, const struct cause *cause) {
   fprintf(table->out, "%5.1f%% %9s  ", share_of(table, cause),
-          format_weight(table->report->tree, cause->weight).text);
+          format_weight(&table->report->tree, cause->weight).text);
 }
 
 // How many of the first are worth a row.
@@ -73,8 +72,7 @@ static void print_work(const struct table *table) {
 
 static void print_allocations(const struct table *table, const struct profile *profile,
                               const struct view *view) {
-  bool is_of_kept = view->event == profile->heap_events[HEAP_SPACE] ||
-                    view->event == profile->heap_events[HEAP_OBJECTS];
+  bool is_of_kept = view_is_of_unfreed(view, profile);
   size_t count = count_rows(table, ALLOCATION_ROWS);
   for (const struct cause *cause = table->causes.list.items; count--; cause++) {
     uint64_t blocks = cause->heap[is_of_kept ? HEAP_OBJECTS : HEAP_ALLOC_OBJECTS];
@@ -148,10 +146,10 @@ static bool print_kind(const struct text_report *report, const struct profile *p
   return is_found;
 }
 
-bool format_causes(const struct text_report *report, const struct profile *profile,
-                   const struct view *view) {
+bool text_print_causes(const struct text_report *report, const struct profile *profile,
+                       const struct view *view) {
   const struct profile_event *event =
-      view->event ? &profile->events.items[view->event - 1] : &(struct profile_event){0};
+      view->event ? profile_event(profile, view->event) : &(struct profile_event){0};
   if (event->is_heap) return print_kind(report, profile, view, CAUSE_OF_ALLOCATION);
   return print_kind(report, profile, view, CAUSE_OF_WORK) &&
          (!event->has_waits || view->counts_samples ||

@@ -1,0 +1,46 @@
+#include "src/cli/options/input_options.h"
+
+#include "src/base/log.h"
+#include "src/cli/commands/commands.h"
+#include "src/session/output_file.h"
+
+void input_options_add_trace(trace_paths *traces, const struct arguments *arguments, char *path) {
+  if (!VECTOR_PUSH(traces, path)) arguments_fail(arguments, "out of memory; give fewer traces");
+}
+
+void input_options_take(struct report_options *options, const struct arguments *arguments,
+                        int option) {
+  if (option == 'i') input_options_add_trace(options->traces, arguments, optarg);
+  if (option == 'p') options->view.process = optarg;
+  if (option == THREAD) options->view.thread = optarg;
+  if (option == FROM) options->reading.from_ns = arguments_time_ns(arguments);
+  if (option == TO) options->reading.to_ns = arguments_time_ns(arguments) ?: 1;
+  if (option == 'e') options->reading.event = optarg;
+  if (option == FRAMES) options->view.frames = arguments_choice(arguments, view_frames_names);
+  if (option == NO_INLINE) options->view.hides_inlined = true;
+  options->has_frames |= option == FRAMES;
+}
+
+void input_options_finish(struct report_options *options, const struct arguments *arguments,
+                          const struct report_format *format) {
+  for (; optind < arguments->count; optind++)
+    input_options_add_trace(options->traces, arguments, arguments->words[optind]);
+  if (!options->traces->count) input_options_add_trace(options->traces, arguments, DEFAULT_TRACE);
+  if (options->reading.to_ns && options->reading.to_ns <= options->reading.from_ns)
+    arguments_fail(arguments, "--to is not after --from; give a later time");
+  report_format_prepare(format, options);
+}
+
+int input_options_run(struct report *report, const struct arguments *arguments,
+                      const char *format_name) {
+  const struct report_format *format = report_format_named(format_name);
+  input_options_finish(&report->options, arguments, format);
+  output_file_require_stdout();
+  report->options.style.out = stdout;
+  report->options.style.has_color = arguments_allow_color(stdout);
+  struct error error;
+  bool is_done = report_read(report, &error) && format->write(report, &error);
+  if (!is_done) log_line("%s", error.message);
+  report_deinit(report);
+  return is_done ? EXIT_SUCCESS : EXIT_FAILURE;
+}

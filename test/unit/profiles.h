@@ -1,0 +1,23 @@
+// Makes profiles for tests.
+#pragma once
+
+#include "src/report/model/profile.h"
+#include "test/unit/unit.h"
+
+// Each character of `names` is a function, the outermost first. Each sample weighs one.
+static inline void add_stack(struct profile *profile, const char *names, uint64_t samples) {
+  uint32_t locations[8],
+      depth = 0,
+      module = profile_intern(profile, &profile->modules, &(struct profile_module){0},
+                              sizeof(struct profile_module));
+  for (; names[depth]; depth++) {
+    struct profile_location location = {
+        {module, names[depth]}, .name = profile_add_text(profile, cursor_over(names + depth, 1))};
+    locations[depth] = profile_intern(profile, &profile->locations, &location, sizeof location);
+  }
+  uint32_t stack = profile_intern(profile, &profile->stacks, locations, depth * sizeof *locations);
+  profile_add_sample(
+      profile,
+      (struct profile_key){stack, .event = profile_add_event(profile, (struct profile_event){0})},
+      samples, samples);
+}
