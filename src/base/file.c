@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 bool file_read_fd(struct buffer *contents, size_t limit, int fd) {
@@ -19,23 +20,26 @@ bool file_read_fd(struct buffer *contents, size_t limit, int fd) {
   }
 }
 
-static bool read_formatted(struct buffer *contents, size_t limit, const char *format,
-                           va_list arguments) {
+static int open_formatted(int flags, const char *format, va_list arguments) {
   char path[PATH_MAX];
   vsnprintf(path, sizeof path, format, arguments);
-  AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-  return fd >= 0 && file_read_fd(contents, limit, fd);
+  return open(path, flags | O_CLOEXEC);
+}
+
+int file_open(int flags, const char *format, ...) {
+  int fd = CALL_WITH_FORMAT(open_formatted, flags);
+  return fd;
 }
 
 bool file_read(struct buffer *contents, size_t limit, const char *format, ...) {
-  bool done = CALL_WITH_FORMAT(read_formatted, contents, limit);
-  return done;
+  AUTO_CLOSE int fd = CALL_WITH_FORMAT(open_formatted, O_RDONLY);
+  return fd >= 0 && file_read_fd(contents, limit, fd);
 }
 
 bool file_read_number(int64_t *number, const char *format, ...) {
   AUTO_BUFFER struct buffer contents = {0};
-  bool done = CALL_WITH_FORMAT(read_formatted, &contents, 32);
-  if (!done) return false;
+  AUTO_CLOSE int fd = CALL_WITH_FORMAT(open_formatted, O_RDONLY);
+  if (fd < 0 || !file_read_fd(&contents, 32, fd)) return false;
   char *end;
   *number = strtoll((char *)contents.data, &end, 10);
   errno = EINVAL;
@@ -50,6 +54,11 @@ bool file_write_all(int fd, const void *data, size_t size) {
     size -= written;
   }
   return true;
+}
+
+int file_in_memory(const char *name, const void *data, size_t size) {
+  AUTO_CLOSE int fd = memfd_create(name, MFD_CLOEXEC);
+  return file_write_all(fd, data, size) ? take_fd(&fd) : -1;
 }
 
 void file_lift_descriptor_limit(void) {

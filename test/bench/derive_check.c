@@ -102,9 +102,9 @@ static bool check_block(struct check *check, uint64_t block, const GElf_Shdr *te
   struct code_range range;
   code_range_init(&range, block, text->sh_addr, text->sh_addr + text->sh_size);
   derived_rules rules = {0};
-  struct file_reply reply;
-  bool is_done = rule_deriver_run(&check->file, &range, &rules, &reply);
-  if (!is_done) fprintf(stderr, "%s\n", reply.problem);
+  AUTO_DECODER struct decoder decoder;
+  bool is_done = decoder_init(&decoder, &check->file) && rule_deriver_run(&decoder, &range, &rules);
+  if (!is_done) fprintf(stderr, "derive_check: out of memory\n");
   VECTOR_EACH (function, &check->functions) {
     if (function->start >= text->sh_addr && function->start + function->size > block &&
         function->start < text->sh_addr + text->sh_size) {
@@ -118,12 +118,12 @@ static bool check_block(struct check *check, uint64_t block, const GElf_Shdr *te
 int main(int argc, char **argv) {
   static struct check check;
   GElf_Shdr text;
-  struct file_reply reply = {.problem = "give an ELF file that has .text and .eh_frame"};
   if (argc < 2 || !elf_file_open(&check.file, open(argv[1], O_RDONLY)) ||
       !elf_file_find_section(&check.file, ".text", &text) ||
       !(check.cfi = dwarf_getcfi_elf(check.file.elf)) ||
-      !decoder_init(&check.decoder, &check.file, &reply)) {
-    fprintf(stderr, "derive_check: %s\n", reply.problem);
+      !decoder_init(&check.decoder, &check.file)) {
+    fprintf(stderr, "derive_check: %s\n",
+            check.decoder.problem ?: "give an ELF file that has .text and .eh_frame");
     return 2;
   }
   fde_list_collect(&check.file, fde_list_find_eh_frame(&check.file), true, &check.functions,

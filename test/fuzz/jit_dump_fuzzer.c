@@ -22,7 +22,7 @@ FUZZ() {
 
   struct decoder decoder;
   derived_rules rules = {0};
-  if (!decoder_init(&decoder, NULL, &(struct file_reply){0})) abort();
+  if (!decoder_init(&decoder, NULL)) abort();
   decoder.copy = (struct elf_bytes){in.at, in.left, 0x1000};
   if (!jit_rule_deriver_run(&decoder, &(struct code_range){0x1000, .size = in.left}, &rules))
     abort();

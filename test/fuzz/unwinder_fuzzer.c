@@ -55,7 +55,8 @@ static void add_derived_rules(struct module *module, const struct elf_file *bina
   code_range_init(&range, CODE, CODE, CODE + MIN(code_bytes, CODE_BLOCK_BYTES));
   range.function_count = 1;
   derived_rules rules = {0};
-  if (!rule_deriver_run(binary, &range, &rules, &(struct file_reply){0})) abort();
+  AUTO_DECODER struct decoder decoder;
+  if (!decoder_init(&decoder, binary) || !rule_deriver_run(&decoder, &range, &rules)) abort();
   derived_rules_keep(module, CODE, rules.items, rules.count);
   VECTOR_FREE(&rules);
 }
@@ -71,8 +72,7 @@ static const struct module *add_module(struct unwinder *unwinder, struct cursor 
     binary.header.e_ident[EI_CLASS] = ELFCLASS32;
   }
   AUTO_CLOSE int image =
-      image_build(&binary, &(struct debug_search){-1, "", "", .reply = &(struct file_reply){0}},
-                  &(struct file_reply){0});
+      image_build(&binary, &(struct debug_search){-1, "", .folders = ""}, &(struct file_reply){0});
   struct module *module = calloc(1, sizeof *module);
   if (!module || !module_attach_image(module, image) || !rule_cache_reserve(&module->rules))
     abort();

@@ -2,9 +2,7 @@
 
 #include <elfutils/libdwelf.h>
 #include <lzma.h>
-#include <stdarg.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <zlib.h>
 
@@ -18,7 +16,7 @@
 #define MAX_CHECKSUM_BYTES (UINT64_C(4) << 30)
 
 struct wanted {
-  const struct debug_search *search;
+  struct debug_search *search;
   struct build_id build_id;
   char hex[2 * MAX_BUILD_ID_BYTES + 1];
   const char *link;  // The name in the binary's debug link, or null.
@@ -46,10 +44,7 @@ static bool matches(const struct wanted *wanted, const struct elf_file *file) {
 
 PRINTF_LIKE(3) static bool try(const struct wanted *wanted, int root, const char *format, ...) {
   char path[PATH_MAX];
-  va_list arguments;
-  va_start(arguments, format);
-  int length = vsnprintf(path, sizeof path, format, arguments);
-  va_end(arguments);
+  int length = CALL_WITH_FORMAT(vsnprintf, path, sizeof path);
   if (length >= (int)sizeof path || !elf_file_open(wanted->found, file_finder_open(root, path))) {
     return false;
   }
@@ -131,7 +126,9 @@ static bool try_any_name(const struct wanted *wanted) {
   struct symbol_folders_match match =
       symbol_folders_find(wanted->search->folders, &wanted->build_id);
   if (!match.path && !wanted->found->elf && match.was_cut)
-    file_reply_fail(wanted->search->reply, FILE_OK, SYMBOL_FOLDERS_TOO_LARGE);
+    wanted->search->problem =
+        "the symbol folders are too large to search whole; give a narrower one, or name the file "
+        "by its build id";
   if (!match.path || (wanted->found->elf && !match.has_dwarf)) return wanted->found->elf;
   elf_file_close(wanted->found);
   return as_operators(wanted, try(wanted, -1, "%s", match.path));
@@ -146,7 +143,7 @@ static bool try_everywhere(struct wanted *wanted) {
   return (is_found && elf_file_has_dwarf(wanted->found)) || try_any_name(wanted);
 }
 
-bool debug_files_open_separate(const struct debug_search *search, const struct elf_file *binary,
+bool debug_files_open_separate(struct debug_search *search, const struct elf_file *binary,
                                struct elf_file *debug) {
   struct wanted wanted = {
       .search = search, .build_id = binary->build_id, .binary = binary, .found = debug};
@@ -160,13 +157,12 @@ bool debug_files_open_embedded(const struct elf_file *binary, struct elf_file *d
   if (!packed.data) return false;
   // Only the pages that are written to take memory.
   AUTO_FREE uint8_t *bytes = malloc(MAX_SECTION_BYTES);
-  AUTO_CLOSE int fd = memfd_create("symbols", MFD_CLOEXEC);
   uint64_t memory_limit = MAX_SECTION_BYTES;
   size_t read = 0, size = 0;
   return bytes &&
          lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed.data, &read, packed.size, bytes,
                                    &size, MAX_SECTION_BYTES) == LZMA_OK &&
-         file_write_all(fd, bytes, size) && elf_file_open(debug, take_fd(&fd));
+         elf_file_open(debug, file_in_memory("symbols", bytes, size));
 }
 
 // With no link in it, as seen from our root.
@@ -203,7 +199,7 @@ struct build_id debug_files_shared_id(const struct elf_file *debug) {
   return id;
 }
 
-bool debug_files_open_shared(const struct debug_search *search, const struct elf_file *debug,
+bool debug_files_open_shared(struct debug_search *search, const struct elf_file *debug,
                              struct elf_file *shared) {
   struct wanted wanted = {
       .search = search, .build_id = debug_files_shared_id(debug), .found = shared};

@@ -11,10 +11,10 @@ struct debug_search {
   const char *folders;  // More places, below our own root, separated by colons.
   // Those of the profiled process. Null if there is none; then our own root and rights are used.
   const struct file_rights *rights;
-  struct file_reply *reply;  // It is told if the folders were too large to search.
+  const char *problem;  // Set by a search that gave up, because the folders were too large.
 };
 
-bool debug_files_open_separate(const struct debug_search *search, const struct elf_file *binary,
+bool debug_files_open_separate(struct debug_search *search, const struct elf_file *binary,
                                struct elf_file *debug);
 
 // Opens the symbols that a binary carries compressed, known as MiniDebugInfo.
@@ -24,5 +24,5 @@ bool debug_files_open_embedded(const struct elf_file *binary, struct elf_file *d
 struct build_id debug_files_shared_id(const struct elf_file *debug);
 
 // Opens the file into which dwz moved what `debug` shares with others.
-bool debug_files_open_shared(const struct debug_search *search, const struct elf_file *debug,
+bool debug_files_open_shared(struct debug_search *search, const struct elf_file *debug,
                              struct elf_file *shared);

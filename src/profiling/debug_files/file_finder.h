@@ -1,17 +1,26 @@
 // Opens a profiled process's files: only regular ones, never through a link that leads out of its
 // root, and only the very file that it mapped. This may hang, so it runs in a helper process.
+// Each function returns a descriptor or -1, and takes a root of -1 for our own.
 #pragma once
 
-#include "src/profiling/helper/protocol.h"
+#include <sys/stat.h>
 
-// Opens a regular file for reading, below a root, or with -1 below our own. Returns -1 on failure.
+#include "src/profiling/process/proc_text.h"
+
+// Opens a regular file for reading.
 int file_finder_open(int root, const char *path);
 
-// An O_PATH descriptor of whatever lies at the path of a process's JIT map, or -1.
-int file_finder_locate_jit_map(int root, pid_t inner_pid);
+// The two steps of that: an O_PATH descriptor of whatever lies at the path, and from such a
+// `place`, which it closes, a descriptor that reads.
+int file_finder_locate(int root, const char *path, int flags);
+int file_finder_reopen(int place, struct stat *status);
 
-// These return a descriptor and set the reply's key, or return -1 and set its status.
-int file_finder_open_mapped(const struct file_request *request, const struct passed_fds *fds,
-                            struct file_reply *reply);
-int file_finder_open_jit_map(const struct file_request *request, const struct passed_fds *fds,
-                             struct file_reply *reply);
+struct file_query {
+  const struct space_owner *owner;
+  struct mapping_report mapping;
+  int root;             // The owner's root folder, if we hold it. Otherwise -1.
+  int pin;              // The same for the file.
+  bool is_behind_lock;  // Whether opening it through /proc/PID/map_files would hang.
+};
+
+int file_finder_open_mapped(const struct file_query *query, struct stat *status);

@@ -26,7 +26,7 @@ struct indexed_file {
 };
 
 struct folder_index {
-  char folders[MAX_SYMBOL_FOLDERS_BYTES];
+  uint64_t folders_hash;
   struct hash_map files;  // By the hash of their build ids.
   uint64_t expires_at_ns;
   bool was_cut;
@@ -90,7 +90,7 @@ static void search_folder(struct search *search, const char *folder) {
 static void make_index(struct folder_index *index, const char *folders) {
   hash_map_free_all(&index->files);
   index->was_cut = false;
-  snprintf(index->folders, sizeof index->folders, "%s", folders);
+  index->folders_hash = hash_bytes(folders, strlen(folders));
   uint64_t started_at_ns = clock_ns(CLOCK_MONOTONIC);
   struct search search = {index, .deadline_ns = started_at_ns + MAX_SEARCH_NS};
   AUTO_FREE char *copy = strdup(folders);
@@ -107,7 +107,8 @@ static void make_index(struct folder_index *index, const char *folders) {
 struct symbol_folders_match symbol_folders_find(const char *folders, const struct build_id *id) {
   static struct folder_index index;  // It outlasts a request, and a helper has one thread.
   if (!*folders || !id->size) return (struct symbol_folders_match){0};
-  if (strcmp(index.folders, folders) != 0 || clock_ns(CLOCK_MONOTONIC) > index.expires_at_ns)
+  if (index.folders_hash != hash_bytes(folders, strlen(folders)) ||
+      clock_ns(CLOCK_MONOTONIC) > index.expires_at_ns)
     make_index(&index, folders);
   const struct indexed_file *file = hash_map_get(&index.files, hash_bytes(id, sizeof *id));
   return (struct symbol_folders_match){file ? file->path : NULL, file && file->has_dwarf,

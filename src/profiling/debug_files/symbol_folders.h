@@ -2,11 +2,9 @@
 // That takes a look at every file, so the search is bounded, and what it saw is kept for a while.
 #pragma once
 
-#include "src/profiling/helper/protocol.h"
+#include <stdbool.h>
 
-#define SYMBOL_FOLDERS_TOO_LARGE                                                                \
-  "the symbol folders are too large to search whole; give a narrower one, or name the file by " \
-  "its build id"
+#include "src/profiling/elf/elf_types.h"
 
 struct symbol_folders_match {
   const char *path;  // Null if none was found. It lasts until the next search.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "src/base/vector.h"
+#include "src/profiling/disassembly/code_range.h"
 #include "src/profiling/disassembly/decoder.h"
 #include "src/profiling/disassembly/frame_shape.h"
 

@@ -9,9 +9,8 @@
 #define QUOTE(text) #text
 #define LIBRARY_OF(version) "libcapstone.so." QUOTE(version)
 #define LIBRARY LIBRARY_OF(CS_API_MAJOR)
-#define FIND(library, function) ((__typeof__(function) *)dlsym(library, #function))
 
-enum { MAX_INSTRUCTION_BYTES = 15, ARM64_INSTRUCTION_BYTES = 4 };
+enum { BLOCK_BYTES = 4096, MAX_INSTRUCTION_BYTES = 15, ARM64_INSTRUCTION_BYTES = 4 };
 
 static const struct {
   uint16_t machine;
@@ -24,26 +23,32 @@ static const struct {
     [SET_ARM64] = {EM_AARCH64, ELFCLASS64, CS_ARCH_ARM64, CS_MODE_ARM},
 };
 
-bool decoder_init(struct decoder *decoder, const struct elf_file *file, struct file_reply *reply) {
+static bool fail(struct decoder *decoder, const char *problem) {
+  decoder->problem = problem;
+  return false;
+}
+
+bool decoder_init(struct decoder *decoder, const struct elf_file *file) {
   *decoder = (struct decoder){.file = file};
   uint16_t machine = !file ? cpu.elf_machine : file->elf ? file->header.e_machine : EM_NONE;
   uint8_t class = file ? file->header.e_ident[EI_CLASS] : ELFCLASS64;
   while (machine != sets[decoder->set].machine || class != sets[decoder->set].class) {
     // There is nothing to report: the frames of such a file are only named.
-    if (++decoder->set == COUNT_OF(sets)) return file_reply_fail(reply, FILE_BAD, "");
+    if (++decoder->set == COUNT_OF(sets)) return fail(decoder, "");
   }
   if (decoder->set == SET_I386) decoder->got_address = elf_file_dynamic(file, DT_PLTGOT);
   void *library = dlopen(LIBRARY, RTLD_NOW);
-  if (!library) return file_reply_fail(reply, FILE_BAD, LIBRARY " is missing; install Capstone");
-  decoder->cs_disasm_iter = FIND(library, cs_disasm_iter);
-  decoder->cs_free = FIND(library, cs_free);
-  decoder->cs_close = FIND(library, cs_close);
-  if (FIND(library, cs_open)(sets[decoder->set].arch, sets[decoder->set].mode, &decoder->handle) ||
-      FIND(library, cs_option)(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON)) {
-    return file_reply_fail(reply, FILE_BAD, LIBRARY " was built without this CPU");
+  if (!library) return fail(decoder, LIBRARY " is missing; install Capstone");
+  decoder->cs_disasm_iter = FIND_FUNCTION(library, cs_disasm_iter);
+  decoder->cs_free = FIND_FUNCTION(library, cs_free);
+  decoder->cs_close = FIND_FUNCTION(library, cs_close);
+  if (FIND_FUNCTION(library, cs_open)(sets[decoder->set].arch, sets[decoder->set].mode,
+                                      &decoder->handle) ||
+      FIND_FUNCTION(library, cs_option)(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON)) {
+    return fail(decoder, LIBRARY " was built without this CPU");
   }
-  decoder->decoded = FIND(library, cs_malloc)(decoder->handle);
-  return decoder->decoded || file_reply_fail(reply, FILE_MISSING, "there was no memory");
+  decoder->decoded = FIND_FUNCTION(library, cs_malloc)(decoder->handle);
+  return decoder->decoded;
 }
 
 void decoder_deinit(struct decoder *decoder) {
@@ -58,10 +63,10 @@ struct elf_bytes decoder_bytes_at(struct decoder *decoder, uint64_t address) {
     uint64_t offset = MIN(address - decoder->copy.address, decoder->copy.size);
     return (struct elf_bytes){decoder->copy.data + offset, decoder->copy.size - offset, address};
   }
-  uint64_t key = address / CODE_BLOCK_BYTES, limit = CODE_BLOCK_BYTES + MAX_INSTRUCTION_BYTES;
+  uint64_t key = address / BLOCK_BYTES, limit = BLOCK_BYTES + MAX_INSTRUCTION_BYTES;
   const struct elf_bytes *known = hash_map_get(&decoder->blocks, key);
   struct elf_bytes block =
-      known ? *known : elf_file_loaded(decoder->file, key * CODE_BLOCK_BYTES, limit);
+      known ? *known : elf_file_loaded(decoder->file, key * BLOCK_BYTES, limit);
   if (address - block.address >= block.size) {  // A segment may start inside a block.
     block = elf_file_loaded(decoder->file, address, limit);
     known = NULL;

@@ -19,6 +19,7 @@ struct known_register {
 struct decoder {
   const struct elf_file *file;
   struct elf_bytes copy;  // With no file, the code to decode, which is for this machine.
+  const char *problem;    // Why decoder_init has failed. Null if memory ran out.
   enum instruction_set set;
   struct hash_map blocks;  // The code that has been read, by address.
   csh handle;
@@ -33,9 +34,10 @@ struct decoder {
   struct known_register loaded;  // Its value is the address that it was loaded from.
 };
 
-// The file may be null. On failure the reply names the problem. Call decoder_deinit either way.
-bool decoder_init(struct decoder *decoder, const struct elf_file *file, struct file_reply *reply);
+// The file may be null. Call decoder_deinit even after a failure.
+bool decoder_init(struct decoder *decoder, const struct elf_file *file);
 void decoder_deinit(struct decoder *decoder);
+#define AUTO_DECODER __attribute__((cleanup(decoder_deinit)))
 
 // Its size is never zero.
 struct instruction decoder_read(struct decoder *decoder, uint64_t address);

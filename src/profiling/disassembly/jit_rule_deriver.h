@@ -6,7 +6,6 @@
 // the function has no frame of its own, which is where its frame pointer would skip its caller.
 #pragma once
 
-#include "src/profiling/disassembly/decoder.h"
 #include "src/profiling/disassembly/rule_deriver.h"
 
 // The range is the function. False when out of memory.

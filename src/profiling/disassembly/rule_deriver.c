@@ -139,23 +139,17 @@ static bool list_rules(struct deriver *deriver, derived_rules *rules) {
   return true;
 }
 
-bool rule_deriver_run(const struct elf_file *file, const struct code_range *range,
-                      derived_rules *rules, struct file_reply *reply) {
-  struct decoder decoder;
-  struct deriver deriver = {0};
-  bool is_done = decoder_init(&decoder, file, reply);
-  if (is_done && code_graph_build(&deriver.graph, &decoder, range))
+bool rule_deriver_run(struct decoder *decoder, const struct code_range *range,
+                      derived_rules *rules) {
+  struct deriver deriver = {.set = decoder->set, .entry = frame_shape_at_entry(decoder->set)};
+  if (code_graph_build(&deriver.graph, decoder, range))
     deriver.shaped = calloc(deriver.graph.count + 1, sizeof(struct code_node *));
   if (deriver.shaped) {
-    deriver.set = decoder.set;
-    deriver.entry = frame_shape_at_entry(decoder.set);
     if (range->lacks_frame_pointer) ignore_frame_pointer(&deriver);
     find_shapes(&deriver);
   }
-  if (is_done && (!deriver.shaped || !list_rules(&deriver, rules)))
-    is_done = file_reply_fail(reply, FILE_MISSING, "there was no memory");
+  bool is_done = deriver.shaped && list_rules(&deriver, rules);
   free(deriver.shaped);
   VECTOR_FREE(&deriver.graph);
-  decoder_deinit(&decoder);
   return is_done;
 }

@@ -8,10 +8,11 @@
 
 #include "src/base/vector.h"
 #include "src/profiling/arch/derived_row.h"
-#include "src/profiling/elf/elf_file.h"
+#include "src/profiling/disassembly/code_range.h"
+#include "src/profiling/disassembly/decoder.h"
 
 typedef VECTOR(struct derived_row) derived_rules;  // Sorted.
 
-// On failure the reply names the problem.
-bool rule_deriver_run(const struct elf_file *file, const struct code_range *range,
-                      derived_rules *rules, struct file_reply *reply);
+// False when out of memory.
+bool rule_deriver_run(struct decoder *decoder, const struct code_range *range,
+                      derived_rules *rules);

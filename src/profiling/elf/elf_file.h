@@ -4,7 +4,7 @@
 #include <gelf.h>
 
 #include "src/base/hash_map.h"
-#include "src/profiling/helper/protocol.h"
+#include "src/profiling/elf/elf_types.h"
 
 // No section that we load for unwinding or for names is larger, before or after inflating it.
 #define MAX_SECTION_BYTES (UINT64_C(256) << 20)

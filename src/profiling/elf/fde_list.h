@@ -3,7 +3,7 @@
 #pragma once
 
 #include "src/profiling/elf/elf_file.h"
-#include "src/profiling/helper/image.h"
+#include "src/profiling/symbols/symbol_table.h"
 
 typedef VECTOR(struct fde_range) fde_list;  // Sorted.
 

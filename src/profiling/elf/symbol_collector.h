@@ -1,7 +1,8 @@
 // Builds one sorted table of symbols from several sources.
 #pragma once
 
-#include "src/profiling/helper/image.h"
+#include "src/profiling/elf/elf_types.h"
+#include "src/profiling/symbols/symbol_table.h"
 
 // How widely a name is known, best first.
 enum symbol_reach { SYMBOL_GLOBAL, SYMBOL_WEAK, SYMBOL_LOCAL, SYMBOL_OBSOLETE };

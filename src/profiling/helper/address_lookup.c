@@ -14,6 +14,7 @@
 #include "src/profiling/dwarf/line_reader.h"
 #include "src/profiling/elf/elf_symbols.h"
 #include "src/profiling/helper/open_broker.h"
+#include "src/profiling/helper/requested_file.h"
 #include "src/profiling/jit/jit_dump_file.h"
 #include "src/profiling/jit/jit_map.h"
 #include "src/profiling/runtimes/runtimes.h"
@@ -78,7 +79,7 @@ static void answer_from_jit_map(const struct file_request *request, const struct
                                 struct answers *answers, struct file_reply *reply) {
   AUTO_BUFFER struct buffer text = {0};
   if (*request->path) jit_dump_file_as_map(request, fds, &text);
-  AUTO_CLOSE int fd = text.size ? -1 : file_finder_open_jit_map(request, fds, reply);
+  AUTO_CLOSE int fd = text.size ? -1 : requested_file_open_jit_map(request, fds, reply);
   if (reply->key.size > MAX_JIT_MAP_BYTES ||
       !give_up_privileges(file_rights_of(&request->owner, -1), -1) ||
       (!text.size && (fd < 0 || !file_read_fd(&text, reply->key.size, fd))))
@@ -107,14 +108,14 @@ static void sources_deinit(struct sources *sources) {
 }
 
 // False if there is no debug file, and the binary has no DWARF.
-static bool find_debug_files(struct sources *sources, const struct debug_search *search) {
+static bool find_debug_files(struct sources *sources, struct debug_search *search,
+                             struct file_reply *reply) {
   sources->debug = elf_file_has_dwarf(&sources->binary) ? &sources->binary : &sources->separate;
-  if (sources->debug == &sources->separate &&
-      !debug_files_open_separate(search, &sources->binary, &sources->separate)) {
-    return false;
-  }
-  debug_files_open_shared(search, sources->debug, &sources->shared);
-  return true;
+  bool is_found = sources->debug == &sources->binary ||
+                  debug_files_open_separate(search, &sources->binary, &sources->separate);
+  if (is_found) debug_files_open_shared(search, sources->debug, &sources->shared);
+  if (search->problem) file_reply_fail(reply, FILE_OK, search->problem);
+  return is_found;
 }
 
 // libdw would inflate these, and neither lines nor inlined functions need them.
@@ -180,12 +181,12 @@ static void answer_from_files(const struct sources *sources, struct answers *ans
 static void answer_for_process(const struct file_request *request, const struct passed_fds *fds,
                                struct answers *answers, struct file_reply *reply) {
   __attribute__((cleanup(sources_deinit))) struct sources sources = {0};
-  if (!elf_file_open(&sources.binary, file_finder_open_mapped(request, fds, reply))) return;
+  if (!elf_file_open(&sources.binary, requested_file_open(request, fds, reply))) return;
   sources.binary.is_run_only = request->key.is_run_only;
   struct file_rights rights = file_rights_of(&request->owner, sources.binary.fd);
   struct debug_search search = {fds->fds[FILE_SLOT_ROOT], request->path, request->symbol_folders,
-                                &rights, reply};
-  if (!find_debug_files(&sources, &search)) return;
+                                .rights = &rights};
+  if (!find_debug_files(&sources, &search, reply)) return;
   open_broker_start(search.root, &rights);
   if (give_up_privileges(rights, search.root)) answer_from_files(&sources, answers, reply);
   open_broker_stop();
@@ -202,8 +203,8 @@ static void answer_for_build_id(const struct file_request *request, struct answe
     elf_file_close(&sources.binary);
   }
   sources.binary.build_id = *id;  // It leads to the debug file without the binary too.
-  struct debug_search search = {-1, request->path, request->symbol_folders, NULL, reply};
-  if (!find_debug_files(&sources, &search)) {
+  struct debug_search search = {-1, request->path, request->symbol_folders, .rights = NULL};
+  if (!find_debug_files(&sources, &search, reply)) {
     reply->missing = *id;
   } else if (!sources.shared.elf) {
     reply->missing = debug_files_shared_id(sources.debug);

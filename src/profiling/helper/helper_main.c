@@ -3,84 +3,49 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "src/base/file.h"
-#include "src/profiling/debug_files/file_finder.h"
 #include "src/profiling/disassembly/jit_rule_deriver.h"
-#include "src/profiling/disassembly/rule_deriver.h"
 #include "src/profiling/elf/vdso.h"
 #include "src/profiling/helper/address_lookup.h"
 #include "src/profiling/helper/ancestor_search.h"
 #include "src/profiling/helper/image_builder.h"
 #include "src/profiling/helper/moved_code_search.h"
+#include "src/profiling/helper/requested_file.h"
 #include "src/profiling/jit/jit_dump_file.h"
 #include "src/profiling/jit/jit_watcher.h"
 
 #define MAX_HEAP_BYTES (2048 * MIB)
 
-static int open_code(const struct file_request *request, const struct passed_fds *fds,
-                     struct file_reply *reply) {
-  return *request->path ? file_finder_open_mapped(request, fds, reply)
-                        : vdso_copy(request->is_32_bit_vdso);
-}
-
-static int load_image(const struct file_request *request, const struct passed_fds *fds,
-                      struct file_reply *reply) {
-  int fd = open_code(request, fds, reply);
-  if (fd < 0) return -1;
-  AUTO_ELF_FILE struct elf_file binary;
-  elf_file_open(&binary, fd);
-  binary.is_run_only = request->key.is_run_only;
-  struct file_rights rights = file_rights_of(&request->owner, fd);
-  struct debug_search search = {fds->fds[FILE_SLOT_ROOT], request->path, request->symbol_folders,
-                                &rights, reply};
-  return image_build(&binary, &search, reply);
-}
-
-static int answer_with(derived_rules *rules, bool is_done) {
-  AUTO_CLOSE int answer = memfd_create("rules", MFD_CLOEXEC);
-  is_done = is_done && file_write_all(answer, rules->items, rules->count * sizeof *rules->items);
-  VECTOR_FREE(rules);
-  return is_done ? take_fd(&answer) : -1;
-}
-
-static int derive_jit_rules(const struct elf_file *file, struct elf_bytes copy,
-                            const struct code_range *range, struct file_reply *reply) {
-  struct decoder decoder;
+// The code is in the file, or with none in the copy.
+static int derive_rules(const struct file_request *request, const struct elf_file *file,
+                        struct elf_bytes copy, struct file_reply *reply) {
+  AUTO_DECODER struct decoder decoder;
   derived_rules rules = {0};
-  bool is_done = decoder_init(&decoder, file, reply);
+  bool is_done = decoder_init(&decoder, file);
   decoder.copy = copy;
-  is_done = is_done && jit_rule_deriver_run(&decoder, range, &rules);
-  decoder_deinit(&decoder);
-  return answer_with(&rules, is_done);
+  is_done = is_done &&
+            (request->operation == FILE_DERIVE_RULES ? rule_deriver_run : jit_rule_deriver_run)(
+                &decoder, &request->code, &rules);
+  int answer =
+      is_done ? file_in_memory("rules", rules.items, rules.count * sizeof *rules.items) : -1;
+  if (!is_done)
+    file_reply_fail(reply, decoder.problem ? FILE_BAD : FILE_MISSING,
+                    decoder.problem ?: "there was no memory");
+  VECTOR_FREE(&rules);
+  return answer;
 }
 
 static int derive_rules_in_memory(const struct file_request *request, struct file_reply *reply) {
   const struct code_range *range = &request->code;
-  char path[64];
-  snprintf(path, sizeof path, "/proc/%d/mem", request->owner.pid);
-  AUTO_CLOSE int memory = open(path, O_RDONLY | O_CLOEXEC);
+  AUTO_CLOSE int memory = file_open(O_RDONLY, "/proc/%d/mem", request->owner.pid);
   AUTO_FREE uint8_t *code = malloc(range->size);
   if (code && pread(memory, code, range->size, (off_t)range->start) == range->size)
-    return derive_jit_rules(NULL, (struct elf_bytes){code, range->size, range->start}, range,
-                            reply);
+    return derive_rules(request, NULL, (struct elf_bytes){code, range->size, range->start}, reply);
   file_reply_fail(reply, FILE_BAD, "");
   return -1;
-}
-
-static int derive_rules(const struct file_request *request, const struct passed_fds *fds,
-                        struct file_reply *reply) {
-  int fd = open_code(request, fds, reply);
-  if (fd < 0) return -1;
-  AUTO_ELF_FILE struct elf_file binary;
-  elf_file_open(&binary, fd);
-  if (request->operation == FILE_DERIVE_JIT_RULES)
-    return derive_jit_rules(&binary, (struct elf_bytes){0}, &request->code, reply);
-  derived_rules rules = {0};
-  return answer_with(&rules, rule_deriver_run(&binary, &request->code, &rules, reply));
 }
 
 // The memory of a process that has ended reads as an empty file.
@@ -94,35 +59,46 @@ static void read_memory(const struct file_request *request, int memory, struct f
   }
 }
 
+// For the requests about a file of code, or with an empty path about a vDSO.
+static int serve_from_code(const struct file_request *request, const struct passed_fds *fds,
+                           struct file_reply *reply) {
+  AUTO_CLOSE int fd = *request->path ? requested_file_open(request, fds, reply)
+                                     : vdso_copy(request->is_32_bit_vdso);
+  if (fd < 0 || request->operation == FILE_IDENTIFY) return -1;
+  if (request->operation == FILE_READ_CODE) {
+    if (pread(fd, reply->code, sizeof reply->code, (off_t)request->offset) < 0)
+      file_reply_fail(reply, FILE_MISSING, "reading it failed");
+    return -1;
+  }
+  AUTO_ELF_FILE struct elf_file binary;
+  elf_file_open(&binary, take_fd(&fd));
+  if (request->operation != FILE_LOAD_IMAGE)
+    return derive_rules(request, &binary, (struct elf_bytes){0}, reply);
+  binary.is_run_only = request->key.is_run_only;
+  struct file_rights rights = file_rights_of(&request->owner, binary.fd);
+  struct debug_search search = {fds->fds[FILE_SLOT_ROOT], request->path, request->symbol_folders,
+                                .rights = &rights};
+  return image_build(&binary, &search, reply);
+}
+
 // Returns the descriptor that goes with the reply, or -1.
 static int serve(struct jit_watcher *watcher, const struct file_request *request,
                  const struct passed_fds *fds, struct file_reply *reply) {
-  if (request->operation == FILE_LOAD_IMAGE) return load_image(request, fds, reply);
-  if (request->operation == FILE_DERIVE_JIT_RULES && !*request->path)
+  enum file_operation operation = request->operation;
+  if (operation == FILE_READ_JIT_MAP) return jit_watcher_read(watcher, request, fds, reply);
+  if (operation == FILE_READ_JIT_DUMP) return jit_dump_file_read(request, fds, reply);
+  if (operation == FILE_FIND_MOVED_CODE) return moved_code_search(request, fds, reply);
+  if (operation == FILE_DERIVE_JIT_RULES && !*request->path)
     return derive_rules_in_memory(request, reply);
-  if (request->operation == FILE_DERIVE_RULES || request->operation == FILE_DERIVE_JIT_RULES)
-    return derive_rules(request, fds, reply);
-  if (request->operation == FILE_READ_JIT_MAP)
-    return jit_watcher_read(watcher, request, fds, reply);
-  if (request->operation == FILE_READ_JIT_DUMP) return jit_dump_file_read(request, fds, reply);
-  if (request->operation == FILE_FIND_MOVED_CODE) return moved_code_search(request, fds, reply);
-  if (request->operation == FILE_READ_MEMORY) {
+  if (operation == FILE_READ_MEMORY) {
     read_memory(request, fds->fds[FILE_SLOT_PIN], reply);
-    return -1;
-  }
-  if (request->operation == FILE_FIND_ANCESTORS) {
+  } else if (operation == FILE_FIND_ANCESTORS) {
     ancestor_search(&request->owner, reply);
-    return -1;
-  }
-  if (request->operation == FILE_FIND_LINES || request->operation == FILE_FIND_JIT_NAMES ||
-      request->operation == FILE_SYMBOLIZE) {
+  } else if (operation == FILE_FIND_LINES || operation == FILE_FIND_JIT_NAMES ||
+             operation == FILE_SYMBOLIZE) {
     address_lookup_answer(request, fds, reply);
-    return -1;
-  }
-  AUTO_CLOSE int fd = open_code(request, fds, reply);
-  if (fd >= 0 && request->operation == FILE_READ_CODE &&
-      pread(fd, reply->code, sizeof reply->code, (off_t)request->offset) < 0) {
-    file_reply_fail(reply, FILE_MISSING, "reading it failed");
+  } else {
+    return serve_from_code(request, fds, reply);
   }
   return -1;
 }

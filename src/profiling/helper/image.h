@@ -9,13 +9,6 @@
 #include "src/profiling/symbols/symbol_table.h"
 #include "src/profiling/unwind/runtime_data.h"
 
-// The code that one entry of a CFI section describes.
-struct fde_range {
-  uint64_t start;
-  uint32_t size;
-  uint32_t offset;  // Of the entry, in its section.
-};
-
 enum image_part {
   IMAGE_SYMBOLS,  // Functions, as struct symbol. This array and the next four are sorted.
   IMAGE_STUBS,    // PLT stubs, as struct symbol. They give names, and have no part in unwinding.

@@ -176,13 +176,14 @@ static const char *why_unwritten(const struct builder *builder) {
              : "there was no memory for its tables";
 }
 
-int image_build(const struct elf_file *binary, const struct debug_search *search,
+int image_build(const struct elf_file *binary, struct debug_search *search,
                 struct file_reply *reply) {
   if (!check_kind(binary, reply)) return -1;
   AUTO_ELF_FILE struct elf_file debug = {0}, embedded = {0};
   if (!elf_file_has_dwarf(binary) && !debug_files_open_separate(search, binary, &debug)) {
     debug_files_open_embedded(binary, &embedded);
   }
+  if (search->problem) file_reply_fail(reply, FILE_OK, search->problem);
   AUTO_CLOSE int fd = memfd_create("tperf-image", MFD_CLOEXEC);
   struct builder builder = {.fd = fd, .size = sizeof builder.image};
   describe(&builder.image, binary);

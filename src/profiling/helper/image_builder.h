@@ -2,7 +2,8 @@
 #pragma once
 
 #include "src/profiling/debug_files/debug_files.h"
+#include "src/profiling/helper/protocol.h"
 
 // Returns a memory file, or -1. Either way the reply may name a problem.
-int image_build(const struct elf_file *binary, const struct debug_search *search,
+int image_build(const struct elf_file *binary, struct debug_search *search,
                 struct file_reply *reply);

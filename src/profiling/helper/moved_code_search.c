@@ -3,11 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <gelf.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "src/base/clock.h"
 #include "src/base/cursor.h"
 #include "src/base/file.h"
 #include "src/base/vector.h"
@@ -92,9 +89,8 @@ static void end_run(struct search *search, const struct loaded_file *file, struc
 }
 
 static bool open_memory(struct search *search) {
-  char path[64];
-  snprintf(path, sizeof path, "/proc/%d/mem", search->request->owner.pid);
-  if (search->memory < 0) search->memory = open(path, O_RDONLY | O_CLOEXEC);
+  if (search->memory < 0)
+    search->memory = file_open(O_RDONLY, "/proc/%d/mem", search->request->owner.pid);
   if (search->memory < 0 && (errno == EACCES || errno == EPERM))
     file_reply_fail(search->reply, FILE_BAD, "we may not read its memory to check it; use sudo");
   return search->memory >= 0;
@@ -143,11 +139,9 @@ static bool open_file(struct search *search, const struct mapping_report *report
                       struct loaded_file *file) {
   *file = (struct loaded_file){.fd = -1, .report = report};
   if (search->opened_files++ >= MAX_FILES) return false;
-  struct file_request request = {FILE_IDENTIFY,    search->request->owner,
-                                 report->identity, report->start,
-                                 report->end,      .in_use_at_ns = clock_ns(CLOCK_REALTIME)};
-  snprintf(request.path, sizeof request.path, "%s", report->path);
-  file->fd = file_finder_open_mapped(&request, search->fds, &(struct file_reply){0});
+  struct file_query query = {&search->request->owner, *report, search->fds->fds[FILE_SLOT_ROOT],
+                             .pin = -1};
+  file->fd = file_finder_open_mapped(&query, &(struct stat){0});
   Elf *elf = file->fd < 0 ? NULL : elf_begin(file->fd, ELF_C_READ, NULL);
   GElf_Phdr segment;
   bool is_elf = elf && gelf_getehdr(elf, &file->header);
@@ -229,12 +223,12 @@ int moved_code_search(const struct file_request *request, const struct passed_fd
     try_side(&search, i, -1);
     try_side(&search, i, 1);
   }
-  AUTO_CLOSE int answer =
-      search.runs.size && !search.runs.failed ? memfd_create("moved", MFD_CLOEXEC) : -1;
-  bool is_written = answer >= 0 && file_write_all(answer, search.runs.data, search.runs.size);
+  int answer = search.runs.size && !search.runs.failed
+                   ? file_in_memory("moved", search.runs.data, search.runs.size)
+                   : -1;
   close_at(&search.memory);
   buffer_deinit(&search.runs);
   hash_map_deinit(&search.tried);
   VECTOR_FREE(&search.regions);
-  return is_written ? take_fd(&answer) : -1;
+  return answer;
 }

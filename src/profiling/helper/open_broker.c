@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <ucontext.h>
 
+#include "src/base/fd_passing.h"
 #include "src/base/macros.h"
 #include "src/profiling/debug_files/file_finder.h"
 #include "src/profiling/elf/compressed_sections.h"

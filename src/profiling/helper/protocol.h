@@ -6,7 +6,8 @@
 #include <stdio.h>
 
 #include "src/base/fd_passing.h"
-#include "src/profiling/helper/code_range.h"
+#include "src/profiling/disassembly/code_range.h"
+#include "src/profiling/elf/elf_types.h"
 #include "src/profiling/process/proc_text.h"
 #include "src/profiling/symbols/range_map.h"
 
@@ -46,12 +47,7 @@ enum jit_dump_state {
 // The slots of the descriptors that go with a request. A reply uses only the last.
 enum { FILE_SLOT_PIN, FILE_SLOT_ROOT, FILE_SLOT_DATA };
 
-enum { CODE_BLOCK_BYTES = 4096, MAX_SYMBOL_FOLDERS_BYTES = 2048, MAX_BUILD_ID_BYTES = 64 };
-
-struct build_id {
-  uint32_t size;
-  uint8_t bytes[MAX_BUILD_ID_BYTES];
-};
+enum { CODE_BLOCK_BYTES = 4096, MAX_SYMBOL_FOLDERS_BYTES = 2048 };
 
 // What tells one version of a file from all others.
 struct file_key {

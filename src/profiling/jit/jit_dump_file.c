@@ -1,10 +1,9 @@
 #include "src/profiling/jit/jit_dump_file.h"
 
 #include <inttypes.h>
-#include <sys/mman.h>
 
 #include "src/base/file.h"
-#include "src/profiling/debug_files/file_finder.h"
+#include "src/profiling/helper/requested_file.h"
 #include "src/profiling/jit/jit_dump.h"
 #include "src/profiling/jit/jit_map.h"
 #include "src/profiling/runtimes/runtimes.h"
@@ -18,7 +17,7 @@ static int open_dump(const struct file_request *request, const struct passed_fds
   struct file_request any_version = *request;
   any_version.operation = FILE_IDENTIFY;
   any_version.in_use_at_ns = UINT64_MAX;
-  int fd = file_finder_open_mapped(&any_version, fds, reply);
+  int fd = requested_file_open(&any_version, fds, reply);
   if (reply->key.is_run_only) close_at(&fd);
   return fd;
 }
@@ -61,10 +60,9 @@ int jit_dump_file_read(const struct file_request *request, const struct passed_f
       fd < 0 ? JIT_DUMP_BUFFERED : read_chunk(fd, reply->key.size, &offset, add_event, &events);
   reply->key.size = offset;
   if (!events.size) return -1;
-  AUTO_CLOSE int answer = memfd_create("jit-dump", MFD_CLOEXEC);
-  if (!events.failed && file_write_all(answer, events.data, events.size)) return take_fd(&answer);
-  file_reply_fail(reply, FILE_MISSING, "there was no memory to read it");
-  return -1;
+  int answer = events.failed ? -1 : file_in_memory("jit-dump", events.data, events.size);
+  if (answer < 0) file_reply_fail(reply, FILE_MISSING, "there was no memory to read it");
+  return answer;
 }
 
 static void add_line(void *text, struct jit_event event, const char *name) {

@@ -11,7 +11,7 @@
 
 #include "src/base/clock.h"
 #include "src/base/file.h"
-#include "src/profiling/debug_files/file_finder.h"
+#include "src/profiling/helper/requested_file.h"
 #include "src/profiling/jit/jit_history.h"
 
 // The pause between looks is a share of the time since the map last changed, within these bounds.
@@ -78,7 +78,7 @@ static void *run_watch(void *argument) {
   for (bool is_wanted = true; is_wanted;) {
     bool is_alive = !kill(watch->owner.pid, 0) || errno != ESRCH;
     uint64_t began_at_ns = clock_ns(CLOCK_REALTIME);
-    int place = file_finder_locate_jit_map(watch->root, watch->owner.inner_pid);
+    int place = requested_file_locate_jit_map(watch->root, watch->owner.inner_pid);
     struct jit_map_look look;
     bool has_look = (place >= 0 || errno == ENOENT) && look_at(place, began_at_ns, &look);
     close_at(&place);
@@ -174,7 +174,7 @@ static struct watch *renew_watch(struct jit_watcher *watcher, const struct space
 int jit_watcher_read(struct jit_watcher *watcher, const struct file_request *request,
                      const struct passed_fds *fds, struct file_reply *reply) {
   struct watch *watch = renew_watch(watcher, &request->owner, fds->fds[FILE_SLOT_ROOT]);
-  AUTO_CLOSE int map = file_finder_open_jit_map(request, fds, reply);
+  AUTO_CLOSE int map = requested_file_open_jit_map(request, fds, reply);
   if (watch) map = keep_open(watcher, watch, map, reply);
   if (map < 0) return -1;
   AUTO_CLOSE int answer = memfd_create("jit-map", MFD_CLOEXEC);

@@ -22,7 +22,6 @@ struct reader {
   struct symbol_collector symbols;
   fde_list functions;
   struct decoder decoder;
-  struct file_reply reply;
   VECTOR(uint64_t) addresses;  // Of the instructions and their targets.
   struct buffer scratch[2];
   bool failed;
@@ -40,7 +39,7 @@ static bool has_code(const struct reader *reader, const struct elf_file *file) {
 
 static bool open_files(struct reader *reader, struct error *error) {
   const char *path = reader->source.path;
-  struct debug_search search = {-1, path, reader->source.folders, NULL, &reader->reply};
+  struct debug_search search = {-1, path, reader->source.folders, .rights = NULL};
   bool exists = elf_file_open(&reader->binary, file_finder_open(-1, path));
   if (!has_code(reader, &reader->binary)) {
     elf_file_close(&reader->binary);
@@ -71,9 +70,9 @@ static bool open_files(struct reader *reader, struct error *error) {
   fde_list_collect(&reader->binary, fde_list_find_eh_frame(&reader->binary), true,
                    &reader->functions, NULL);
   symbol_collector_finish(&reader->symbols, reader->functions.items, reader->functions.count);
-  return decoder_init(&reader->decoder, &reader->binary, &reader->reply) ||
+  return decoder_init(&reader->decoder, &reader->binary) ||
          error_set(error, "cannot show the instructions of %.300s: %s", path,
-                   reader->reply.problem);
+                   reader->decoder.problem ?: "there was no memory");
 }
 
 static void decode(struct reader *reader, struct address_range host, bool is_inlined) {
