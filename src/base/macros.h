@@ -23,6 +23,17 @@
     va_end(values);                                               \
     returned;                                                     \
   })
+// A binary search. The condition, on the variable `index`, must hold for every index after one for
+// which it holds. The result is `count` if it holds for none.
+#define FIRST_INDEX_WHERE(index, count, condition)                    \
+  ({                                                                  \
+    size_t low_ = 0, high_ = (count);                                 \
+    while (low_ < high_) {                                            \
+      size_t(index) = low_ + (high_ - low_) / 2;                      \
+      (void)((condition) ? (high_ = (index)) : (low_ = (index) + 1)); \
+    }                                                                 \
+    low_;                                                             \
+  })
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 #define KIB ((size_t)1024)

@@ -54,8 +54,7 @@ static bool maps_alike(int fd, const struct file_identity *identity) {
   char *rest = file_read(&maps, MAX_MAPS_BYTES, "/proc/self/maps") ? (char *)maps.data : NULL;
   while (rest && ours.start != (uintptr_t)page) proc_parse_mapping(strsep(&rest, "\n"), &ours);
   munmap(page, 1);
-  return ours.identity.major == identity->major && ours.identity.minor == identity->minor &&
-         ours.identity.inode == identity->inode;
+  return file_identity_equals(ours.identity, *identity);
 }
 
 // A process can arrange that two files share an inode number. So that alone is enough only for a

@@ -4,13 +4,9 @@
 
 #include "src/base/macros.h"
 #include "src/base/vector.h"
+#include "src/profiling/elf/plt_stubs.h"
 
-enum {
-  MAX_DEPTH = 8,
-  MAX_INSTRUCTIONS_EACH = 2000,
-  MAX_INSTRUCTIONS = 200 * 1000,
-  MAX_RELOCATIONS = 4 * 1000 * 1000,
-};
+enum { MAX_DEPTH = 8, MAX_INSTRUCTIONS_EACH = 2000, MAX_INSTRUCTIONS = 200 * 1000 };
 
 enum verdict { VERDICT_NONE, VERDICT_RETURNS, VERDICT_NEVER_RETURNS };
 
@@ -45,42 +41,6 @@ static bool never_returns(const char *name) {
     if (!fnmatch(patterns[i], name, 0)) return true;
   }
   return false;
-}
-
-static bool fills_slot(const GElf_Rela *relocation) {
-  uint32_t type = GELF_R_TYPE(relocation->r_info);  // 32-bit x86 has the numbers of x86-64.
-  return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_AARCH64_JUMP_SLOT ||
-         type == R_AARCH64_GLOB_DAT;
-}
-
-static Elf_Data *section_data(const struct elf_file *file, const char *name, GElf_Shdr *header) {
-  Elf_Scn *section = elf_file_find_section(file, name, header);
-  return section && header->sh_size <= MAX_SECTION_BYTES ? elf_getdata(section, NULL) : NULL;
-}
-
-static bool read_relocation(Elf_Data *relocations, int index, GElf_Rela *relocation) {
-  GElf_Rel plain;
-  if (!gelf_getrel(relocations, index, &plain)) return gelf_getrela(relocations, index, relocation);
-  *relocation = (GElf_Rela){plain.r_offset, plain.r_info, 0};
-  return true;
-}
-
-static void read_slots(struct callees *callees, const char *section) {
-  const struct elf_file *file = callees->decoder->file;
-  GElf_Shdr header;
-  Elf_Data *relocations = section_data(file, section, &header);
-  Elf_Data *symbols = relocations ? section_data(file, ".dynsym", &header) : NULL;
-  GElf_Rela slot;
-  GElf_Sym symbol;
-  for (int i = 0; symbols && i < MAX_RELOCATIONS && read_relocation(relocations, i, &slot); i++) {
-    if (!fills_slot(&slot) || !gelf_getsym(symbols, (int)GELF_R_SYM(slot.r_info), &symbol))
-      continue;
-    if (symbol.st_shndx != SHN_UNDEF && GELF_ST_TYPE(symbol.st_info) == STT_FUNC) {
-      hash_map_put_copy(&callees->definitions, slot.r_offset, &symbol.st_value, sizeof(uint64_t));
-    } else if (never_returns(elf_strptr(file->elf, header.sh_link, symbol.st_name) ?: "")) {
-      hash_map_put_id(&callees->verdicts, slot.r_offset, VERDICT_NEVER_RETURNS);
-    }
-  }
 }
 
 // A search of one function for a way to its return.
@@ -135,20 +95,19 @@ static bool may_return(struct callees *callees, const struct instruction *call, 
   if (call->target_kind == TARGET_COMPUTED) return true;
   if (call->target_kind == TARGET_IN_SLOT && !callees->has_read_slots) {
     callees->has_read_slots = true;
-    read_slots(callees, callees->decoder->set == SET_I386 ? ".rel.plt" : ".rela.plt");
-    read_slots(callees, callees->decoder->set == SET_I386 ? ".rel.dyn" : ".rela.dyn");
+    plt_stubs_read_slots(callees->decoder->file, &callees->slots);
   }
   enum verdict verdict = hash_map_get_id(&callees->verdicts, call->target);
   if (verdict) return verdict == VERDICT_RETURNS;
-  const uint64_t *start = call->target_kind == TARGET_DIRECT
-                              ? &call->target
-                              : hash_map_get(&callees->definitions, call->target);
+  const struct got_slot *slot = hash_map_get(&callees->slots, call->target);
+  if (slot && slot->name && !slot->definition) return !never_returns(slot->name);
+  uint64_t start = call->target_kind == TARGET_DIRECT ? call->target : slot ? slot->definition : 0;
   // A way to the return that leads through the function itself proves nothing.
   if (!start || depth > MAX_DEPTH ||
       !hash_map_put_id(&callees->verdicts, call->target, VERDICT_NEVER_RETURNS)) {
     return true;
   }
-  return search_function(callees, *start, depth) &&
+  return search_function(callees, start, depth) &&
          hash_map_put_id(&callees->verdicts, call->target, VERDICT_RETURNS);
 }
 
@@ -158,5 +117,5 @@ bool callees_may_return(struct callees *callees, const struct instruction *call)
 
 void callees_deinit(struct callees *callees) {
   hash_map_deinit(&callees->verdicts);
-  hash_map_free_all(&callees->definitions);
+  hash_map_free_all(&callees->slots);
 }

@@ -7,8 +7,8 @@
 // Set the decoder, and leave the rest zero.
 struct callees {
   struct decoder *decoder;
-  struct hash_map verdicts;     // By the address of a function, or of a slot that points at one.
-  struct hash_map definitions;  // By slot: a function of this file that the loader puts there.
+  struct hash_map verdicts;  // By the address of a function, or of a slot that points at one.
+  struct hash_map slots;     // From plt_stubs_read_slots.
   bool has_read_slots;
   uint32_t decoded;  // How many instructions, for a limit on the work.
 };

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "src/base/macros.h"
 #include "src/profiling/disassembly/callees.h"
 
 enum {
@@ -47,17 +48,13 @@ static bool decode_all(code_graph *graph, struct decoder *decoder, const struct 
   return true;
 }
 
-static int compare_address(const void *address, const void *node) {
-  const struct instruction *instruction = &((const struct code_node *)node)->instruction;
-  uint64_t wanted = *(const uint64_t *)address;
-  return wanted < instruction->address ? -1 : wanted - instruction->address >= instruction->size;
-}
-
 static struct code_node *target_of(const code_graph *graph, const struct code_node *node) {
   if (node->instruction.target_kind != TARGET_DIRECT) return NULL;
-  struct code_node *target =
-      bsearch(&node->instruction.target, graph->items, graph->count, sizeof *node, compare_address);
-  if (!target || target->instruction.address == node->instruction.target) return target;
+  uint64_t address = node->instruction.target;
+  size_t after = FIRST_INDEX_WHERE(i, graph->count, graph->items[i].instruction.address > address);
+  struct code_node *target = after ? &graph->items[after - 1] : NULL;
+  if (!target || address - target->instruction.address >= target->instruction.size) return NULL;
+  if (target->instruction.address == address) return target;
   target->is_contradictory = true;  // It is no instruction, or was read out of step.
   return NULL;
 }

@@ -1,7 +1,6 @@
 #include "src/profiling/dwarf/cpp_printer.h"
 
 #include <dwarf.h>
-#include <stdarg.h>
 
 #include "src/base/text.h"
 #include "src/profiling/symbols/demangle.h"
@@ -24,10 +23,7 @@ void cpp_print(struct cpp_printer *printer, const char *format, ...) {
   if (printer->text.size >= MAX_DEMANGLED_BYTES) return;
   char *room = (char *)buffer_room(&printer->text, MAX_DEMANGLED_BYTES + 1);
   if (!room) return;
-  va_list arguments;
-  va_start(arguments, format);
-  int length = vsnprintf(room, MAX_DEMANGLED_BYTES + 1, format, arguments);
-  va_end(arguments);
+  int length = CALL_WITH_FORMAT(vsnprintf, room, MAX_DEMANGLED_BYTES + 1);
   printer->text.size += MIN(MAX(length, 0), MAX_DEMANGLED_BYTES);
 }
 
@@ -53,10 +49,6 @@ const char *cpp_printer_symbol_of(struct cpp_printer *printer, Dwarf_Die *functi
   return text_starts_with(plain, "_Z") ? NULL : buffer_format(scratch, "%s", plain);
 }
 
-static bool is_class(int tag) {
-  return tag == DW_TAG_class_type || tag == DW_TAG_structure_type || tag == DW_TAG_union_type;
-}
-
 // Such a function's symbol is its bare name, so DWARF has no need of a linkage name.
 static bool has_c_linkage(struct cpp_printer *printer, Dwarf_Die *function, const char *name) {
   if (!dwarf_hasattr_integrate(function, DW_AT_external) || strchr(name, '<') ||
@@ -66,7 +58,7 @@ static bool has_c_linkage(struct cpp_printer *printer, Dwarf_Die *function, cons
   Dwarf_Die parent, declaration = dwarf_tree_declaration(*function);
   if (!dwarf_tree_parent(printer->tree, &declaration, &parent)) return true;
   if (dwarf_tag(&parent) == DW_TAG_namespace) return dwarf_diename(&parent);
-  return !is_class(dwarf_tag(&parent));
+  return !dwarf_tree_is_class(dwarf_tag(&parent));
 }
 
 void cpp_print_function(struct cpp_printer *printer, Dwarf_Die function) {
@@ -94,7 +86,7 @@ void cpp_print_scope_of(struct cpp_printer *printer, Dwarf_Die entry) {
   if (tag == DW_TAG_namespace) {
     cpp_print_scope_of(printer, scope);
     cpp_print(printer, "%s", dwarf_diename(&scope) ?: "(anonymous namespace)");
-  } else if (is_class(tag)) {
+  } else if (dwarf_tree_is_class(tag)) {
     cpp_print_class(printer, scope);
   } else if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) {
     cpp_print_function(printer, scope);

@@ -1,7 +1,5 @@
 #include "src/profiling/dwarf/dwarf_tree.h"
 
-#include <dwarf.h>
-
 #include "src/base/buffer.h"
 #include "src/base/vector.h"
 

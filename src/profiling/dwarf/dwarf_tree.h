@@ -2,6 +2,7 @@
 // its declaration.
 #pragma once
 
+#include <dwarf.h>
 #include <elfutils/libdw.h>
 
 #include "src/base/hash_map.h"
@@ -23,6 +24,10 @@ Dwarf_Die dwarf_tree_declaration(Dwarf_Die entry);
 // The entry that lists a function's parameters. That is its declaration, unless its class is in a
 // type unit and the declaration is only a stub. An optimized copy may lack some.
 Dwarf_Die dwarf_tree_description(Dwarf_Die entry);
+
+static inline bool dwarf_tree_is_class(int tag) {
+  return tag == DW_TAG_class_type || tag == DW_TAG_structure_type || tag == DW_TAG_union_type;
+}
 
 // An attribute of an entry or of its declaration. Null if neither has it.
 const char *dwarf_tree_text(Dwarf_Die *entry, unsigned attribute);

@@ -7,24 +7,21 @@
 #include "src/profiling/dwarf/function_names.h"
 #include "src/profiling/symbols/symbol_table.h"
 
-struct unit_range {
+// A stretch of the code of a unit or a function.
+struct entry_range {
   uint64_t start;
   uint64_t end;
-  Dwarf_Die unit;
+  Dwarf_Die entry;
 };
 
-struct function_range {
-  uint64_t start;
-  uint64_t end;
-  Dwarf_Die function;
-};
+typedef VECTOR(struct entry_range) entry_ranges;
 
 struct line_reader {
   // libdw finds units by address only through .debug_aranges, which clang omits.
-  VECTOR(struct unit_range) units;
+  entry_ranges units;
   const void *indexed_unit;  // The last unit asked about, which the next two are of.
   Dwarf_Die full_unit;       // The same, or its part in a .dwo file.
-  VECTOR(struct function_range) functions;
+  entry_ranges functions;
   struct function_names names;
   bool has_unit;          // Even one with no code, as a sanitizer adds to a program without DWARF.
   bool lacks_split_unit;  // Whether a .dwo file was not found.

@@ -1,18 +1,11 @@
 #include "src/profiling/elf/plt_stubs.h"
 
 #include "src/base/cursor.h"
-#include "src/base/hash_map.h"
 
 enum { MAX_SLOTS = 1000 * 1000 };  // The largest libraries have some tens of thousands.
 
 // The name of the code to which stubs go on, mostly to have their function bound at its first call.
 #define COMMON_CODE "(common)"
-
-// What a slot of the global offset table holds.
-struct slot {
-  const char *name;   // Null for an IFUNC of this file,
-  uint64_t resolver;  // which has the name of the function at this address.
-};
 
 struct stub {
   uint64_t slot;  // Its address. Zero if the code is no stub.
@@ -80,16 +73,23 @@ static const struct machine machines[] = {
     {EM_AARCH64, {R_AARCH64_IRELATIVE, R_AARCH64_JUMP_SLOT, R_AARCH64_GLOB_DAT}, 4, decode_arm64},
 };
 
-// Null if it has none.
-static const char *symbol_name(const struct elf_file *file, size_t table, uint32_t index) {
+static const struct machine *machine_of(const struct elf_file *file) {
+  for (size_t i = 0; i < COUNT_OF(machines); i++)
+    if (machines[i].id == file->header.e_machine) return &machines[i];
+  return NULL;
+}
+
+static struct got_slot slot_of_symbol(const struct elf_file *file, size_t table, uint32_t index) {
   Elf_Scn *section = elf_getscn(file->elf, table);
   GElf_Shdr header;
   GElf_Sym symbol;
   if (!gelf_getshdr(section, &header) || header.sh_size > MAX_SECTION_BYTES ||
       !gelf_getsym(elf_getdata(section, NULL), (int)index, &symbol)) {
-    return NULL;
+    return (struct got_slot){0};
   }
-  return elf_strptr(file->elf, header.sh_link, symbol.st_name);
+  bool is_own = symbol.st_shndx != SHN_UNDEF && GELF_ST_TYPE(symbol.st_info) == STT_FUNC;
+  return (struct got_slot){elf_strptr(file->elf, header.sh_link, symbol.st_name),
+                           .definition = is_own ? symbol.st_value : 0};
 }
 
 static bool read_relocation(Elf_Data *data, int index, GElf_Rela *relocation) {
@@ -108,19 +108,26 @@ static uint64_t resolver_of(const struct elf_file *file, const GElf_Rela *reloca
   return cursor_u32(&cursor);
 }
 
-static void read_slots(struct reading *reading, Elf_Scn *section, size_t symbol_table) {
-  const uint32_t *types = reading->machine->relocations;
-  Elf_Data *data = elf_getdata(section, NULL);
+void plt_stubs_read_slots(const struct elf_file *file, struct hash_map *slots) {
+  const struct machine *machine = machine_of(file);
+  GElf_Shdr header;
   GElf_Rela relocation;
-  for (int i = 0; data && reading->slots.count < MAX_SLOTS && read_relocation(data, i, &relocation);
-       i++) {
-    uint32_t type = GELF_R_TYPE(relocation.r_info);
-    struct slot slot = {0};
-    if (type == types[0]) slot.resolver = resolver_of(reading->file, &relocation);
-    if (type == types[1] || type == types[2])
-      slot.name = symbol_name(reading->file, symbol_table, GELF_R_SYM(relocation.r_info));
-    if (slot.name || slot.resolver)
-      hash_map_put_copy(&reading->slots, relocation.r_offset, &slot, sizeof slot);
+  for (Elf_Scn *section = NULL; machine && (section = elf_nextscn(file->elf, section));) {
+    if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_ALLOC) ||
+        (header.sh_type != SHT_RELA && header.sh_type != SHT_REL) ||
+        header.sh_size > MAX_SECTION_BYTES)
+      continue;
+    Elf_Data *data = elf_getdata(section, NULL);
+    for (int i = 0; data && slots->count < MAX_SLOTS && read_relocation(data, i, &relocation);
+         i++) {
+      uint32_t type = GELF_R_TYPE(relocation.r_info);
+      struct got_slot slot = {0};
+      if (type == machine->relocations[0]) slot.resolver = resolver_of(file, &relocation);
+      if (type == machine->relocations[1] || type == machine->relocations[2])
+        slot = slot_of_symbol(file, header.sh_link, GELF_R_SYM(relocation.r_info));
+      if (slot.name || slot.resolver)
+        hash_map_put_copy(slots, relocation.r_offset, &slot, sizeof slot);
+    }
   }
 }
 
@@ -157,14 +164,14 @@ static uint64_t find_table_base(const struct reading *reading, const struct elf_
 }
 
 static void add(struct symbol_collector *collector, uint64_t start, uint64_t end,
-                struct slot slot) {
+                struct got_slot slot) {
   struct stub_candidate stub = {start, end - start, slot.name, slot.resolver};
   if (start < end) symbol_collector_add_stub(collector, stub);
 }
 
 static void name_stubs(const struct reading *reading, struct elf_bytes code, uint64_t table_base,
                        struct symbol_collector *collector) {
-  const struct slot common = {COMMON_CODE, 0};
+  const struct got_slot common = {.name = COMMON_CODE};
   uint64_t named_to = 0;
   for (uint64_t at = 0; at < code.size; at += reading->machine->stub_alignment) {
     struct stub stub = at < named_to ? (struct stub){0} : stub_at(reading, code, at, table_base);
@@ -173,17 +180,14 @@ static void name_stubs(const struct reading *reading, struct elf_bytes code, uin
     if (stub_at(reading, code, at + 8, table_base).size) stub.size = 8;
     named_to = MIN(at + stub.size, code.size);
     add(collector, code.address + at, code.address + named_to,
-        *(const struct slot *)hash_map_get(&reading->slots, stub.slot));
+        *(const struct got_slot *)hash_map_get(&reading->slots, stub.slot));
   }
   add(collector, code.address + named_to, code.address + code.size, common);
 }
 
 void plt_stubs_collect(const struct elf_file *file, struct symbol_collector *collector) {
   static const char *const names[] = {".plt", ".plt.sec", ".plt.got", ".plt.bnd", ".iplt"};
-  struct reading reading = {.file = file};
-  for (size_t i = 0; i < COUNT_OF(machines); i++) {
-    if (machines[i].id == file->header.e_machine) reading.machine = &machines[i];
-  }
+  struct reading reading = {file, .machine = machine_of(file)};
   struct elf_bytes sections[COUNT_OF(names)];
   size_t count = 0;
   for (size_t i = 0; reading.machine && i < COUNT_OF(names); i++) {
@@ -191,14 +195,7 @@ void plt_stubs_collect(const struct elf_file *file, struct symbol_collector *col
     count += sections[count].data != NULL;
   }
   if (!count) return;
-  GElf_Shdr header;
-  for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-    if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_ALLOC) &&
-        (header.sh_type == SHT_RELA || header.sh_type == SHT_REL) &&
-        header.sh_size <= MAX_SECTION_BYTES) {
-      read_slots(&reading, section, header.sh_link);
-    }
-  }
+  plt_stubs_read_slots(file, &reading.slots);
   uint64_t base = file->header.e_machine == EM_386 ? find_table_base(&reading, sections, count) : 0;
   for (size_t i = 0; i < count; i++) name_stubs(&reading, sections[i], base, collector);
   hash_map_free_all(&reading.slots);

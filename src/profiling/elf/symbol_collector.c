@@ -48,17 +48,11 @@ static uint64_t infer_size(const struct symbol_candidate *candidate, uint64_t ne
   return MIN(end - candidate->start, UINT32_MAX);
 }
 
-static int compare_to_start(const void *address, const void *candidate) {
-  return COMPARE(*(const uint64_t *)address, ((const struct symbol_candidate *)candidate)->start);
-}
-
 // The name of the best of the sorted candidates that start at an address, or null.
 static const char *name_at(const struct symbol_collector *collector, uint64_t address) {
-  const struct symbol_candidate *first = collector->candidates.items, *found = NULL;
-  if (first)
-    found = bsearch(&address, first, collector->candidates.count, sizeof *first, compare_to_start);
-  while (found && found > first && found[-1].start == address) found--;
-  return found ? found->name : NULL;
+  const struct symbol_candidate *all = collector->candidates.items;
+  size_t at = FIRST_INDEX_WHERE(i, collector->candidates.count, all[i].start >= address);
+  return at < collector->candidates.count && all[at].start == address ? all[at].name : NULL;
 }
 
 // lld may move an IFUNC's symbol to its stub. mold puts one there that ends in $plt.

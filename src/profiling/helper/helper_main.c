@@ -8,12 +8,12 @@
 
 #include "src/base/file.h"
 #include "src/profiling/disassembly/jit_rule_deriver.h"
-#include "src/profiling/elf/vdso.h"
 #include "src/profiling/helper/address_lookup.h"
 #include "src/profiling/helper/ancestor_search.h"
 #include "src/profiling/helper/image_builder.h"
 #include "src/profiling/helper/moved_code_search.h"
 #include "src/profiling/helper/requested_file.h"
+#include "src/profiling/helper/vdso.h"
 #include "src/profiling/jit/jit_dump_file.h"
 #include "src/profiling/jit/jit_watcher.h"
 

@@ -2,74 +2,37 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <gelf.h>
 #include <sys/sysmacros.h>
 
 #include "src/base/cursor.h"
 #include "src/base/file.h"
-#include "src/base/vector.h"
 #include "src/profiling/debug_files/file_finder.h"
+#include "src/profiling/elf/elf_file.h"
 
 enum {
   MIN_RUN_BYTES = 64,  // Fewer equal bytes may be chance.
   CHUNK_BYTES = 64 * 1024,
-  MAX_SEGMENTS = 16,
+  MAX_SEGMENTS = 32,
   MAX_FILES = 256,  // That one search opens.
-};
-
-// A line of /proc/PID/maps.
-struct region {
-  struct mapping_report report;
-  bool may_be_moved_code;
 };
 
 // An ELF file that the process has loaded.
 struct loaded_file {
-  int fd;
+  struct elf_file elf;
   const struct mapping_report *report;
-  GElf_Ehdr header;
-  GElf_Phdr segments[MAX_SEGMENTS];  // The loadable ones.
-  size_t count;
 };
 
 struct search {
   const struct file_request *request;
-  const struct passed_fds *fds;
+  int root;
   struct file_reply *reply;
-  VECTOR(struct region) regions;
+  proc_regions regions;
   struct hash_map tried;  // Files, with where they were loaded.
   size_t opened_files;
   int memory;
   struct buffer runs;
   size_t run_count;
 };
-
-static bool is_same_file(const struct file_identity *a, const struct file_identity *b) {
-  return a->inode == b->inode && a->major == b->major && a->minor == b->minor;
-}
-
-// The code that a loader maps has more of its file beside it.
-static bool stands_alone(const struct search *search, size_t index) {
-  const struct region *regions = search->regions.items;
-  const struct mapping_report *report = &regions[index].report;
-  if (!report->identity.inode) return !strstr(report->path, "[v");  // As in [vdso].
-  if (strstr(report->path, " (deleted)")) return true;  // A copy may be mapped in several parts.
-  return !(index && is_same_file(&report->identity, &regions[index - 1].report.identity)) &&
-         !(index + 1 < search->regions.count &&
-           is_same_file(&report->identity, &regions[index + 1].report.identity));
-}
-
-static void list_regions(struct search *search, char *maps) {
-  for (char *line; (line = strsep(&maps, "\n"));) {
-    char *rights = strchr(line, ' ');
-    if (!rights || strnlen(rights, 4) < 4) continue;
-    struct region region = {.may_be_moved_code = rights[3] == 'x'};
-    rights[3] = 'x';  // The parser takes only executable mappings.
-    if (proc_parse_mapping(line, &region.report)) (void)VECTOR_PUSH(&search->regions, region);
-  }
-  for (size_t i = 0; i < search->regions.count; i++)
-    search->regions.items[i].may_be_moved_code &= stands_alone(search, i);
-}
 
 static void add_run(struct search *search, const struct loaded_file *file, struct moved_run run) {
   if (search->run_count++ >= MAX_MOVED_RUNS) return;
@@ -104,7 +67,7 @@ static void compare(struct search *search, const struct loaded_file *file, uint6
   add_run(search, file, run);
   for (uint64_t at = start; at < end && search->run_count < MAX_MOVED_RUNS; at += CHUNK_BYTES) {
     ssize_t size = (ssize_t)MIN(end - at, CHUNK_BYTES);
-    if (pread(file->fd, ours, size, (off_t)(offset + at - start)) != size ||
+    if (pread(file->elf.fd, ours, size, (off_t)(offset + at - start)) != size ||
         pread(search->memory, theirs, size, (off_t)at) != size) {
       search->runs.failed = true;  // The process has most likely ended.
       return;
@@ -116,65 +79,64 @@ static void compare(struct search *search, const struct loaded_file *file, uint6
   end_run(search, file, &run, end, false);
 }
 
+// Sets `segment` to the next loadable one, from `*index` on.
+static bool next_segment(const struct loaded_file *file, int *index, GElf_Phdr *segment) {
+  while (*index < MAX_SEGMENTS && gelf_getphdr(file->elf.elf, (*index)++, segment))
+    if (segment->p_type == PT_LOAD) return true;
+  return false;
+}
+
+static bool is_first_try(struct search *search, uint64_t key) {
+  return !hash_map_get(&search->tried, key) && hash_map_put(&search->tried, key, search);
+}
+
 // `bias` is what the loader added to the file's addresses.
 static void compare_code(struct search *search, const struct loaded_file *file, uint64_t bias) {
-  uint64_t place[] = {file->report->identity.inode, bias}, key = hash_bytes(place, sizeof place);
-  if (hash_map_get(&search->tried, key) || !hash_map_put(&search->tried, key, search)) return;
-  for (const GElf_Phdr *code = file->segments; code < file->segments + file->count; code++) {
-    if (!(code->p_flags & PF_X)) continue;
-    uint64_t code_start = bias + code->p_vaddr;
+  uint64_t place[] = {file->report->identity.inode, bias};
+  if (!is_first_try(search, hash_bytes(place, sizeof place))) return;
+  GElf_Phdr code;
+  for (int index = 0; next_segment(file, &index, &code);) {
+    if (!(code.p_flags & PF_X)) continue;
+    uint64_t code_start = bias + code.p_vaddr;
     VECTOR_EACH (region, &search->regions) {
       uint64_t start = MAX(code_start, region->report.start);
-      uint64_t end = MIN(code_start + code->p_filesz, region->report.end);
-      if (region->may_be_moved_code && start < end &&
-          !is_same_file(&region->report.identity, &file->report->identity)) {
-        compare(search, file, start, end, code->p_offset + start - code_start);
-      }
+      uint64_t end = MIN(code_start + code.p_filesz, region->report.end);
+      if (region->is_movable_code && start < end &&
+          !file_identity_equals(region->report.identity, file->report->identity))
+        compare(search, file, start, end, code.p_offset + start - code_start);
     }
   }
 }
 
-// The caller closes the file's descriptor, even after a failure.
 static bool open_file(struct search *search, const struct mapping_report *report,
                       struct loaded_file *file) {
-  *file = (struct loaded_file){.fd = -1, .report = report};
-  if (search->opened_files++ >= MAX_FILES) return false;
-  struct file_query query = {&search->request->owner, *report, search->fds->fds[FILE_SLOT_ROOT],
-                             .pin = -1};
-  file->fd = file_finder_open_mapped(&query, &(struct stat){0});
-  Elf *elf = file->fd < 0 ? NULL : elf_begin(file->fd, ELF_C_READ, NULL);
-  GElf_Phdr segment;
-  bool is_elf = elf && gelf_getehdr(elf, &file->header);
-  for (int i = 0; is_elf && file->count < MAX_SEGMENTS && gelf_getphdr(elf, i, &segment); i++)
-    if (segment.p_type == PT_LOAD) file->segments[file->count++] = segment;
-  elf_end(elf);
-  return is_elf;
+  struct file_query query = {&search->request->owner, *report, search->root, .pin = -1};
+  file->report = report;
+  return search->opened_files++ < MAX_FILES &&
+         elf_file_open(&file->elf, file_finder_open_mapped(&query, &(struct stat){0}));
 }
 
 // Two segments can share a page of the file, so a mapping may be of either.
 static void try_neighbour(struct search *search, const struct mapping_report *report) {
-  if (hash_map_get(&search->tried, report->start) ||
-      !hash_map_put(&search->tried, report->start, search))
-    return;
   struct loaded_file file;
-  open_file(search, report, &file);
-  for (const GElf_Phdr *segment = file.segments; segment < file.segments + file.count; segment++) {
-    if (report->offset + getpagesize() > segment->p_offset &&
-        report->offset < segment->p_offset + segment->p_filesz) {
+  if (!is_first_try(search, report->start) || !open_file(search, report, &file)) return;
+  GElf_Phdr segment;
+  for (int index = 0; next_segment(&file, &index, &segment);) {
+    if (report->offset + getpagesize() > segment.p_offset &&
+        report->offset < segment.p_offset + segment.p_filesz)
       compare_code(search, &file,
-                   report->start - report->offset + segment->p_offset - segment->p_vaddr);
-    }
+                   report->start - report->offset + segment.p_offset - segment.p_vaddr);
   }
-  close_at(&file.fd);
+  elf_file_close(&file.elf);
 }
 
 // Tries the nearest file on one side of a region.
 static void try_side(struct search *search, size_t index, int step) {
   enum { MAX_STEPS = 8 };
-  const struct region *regions = search->regions.items;
+  const struct proc_region *regions = search->regions.items;
   for (size_t i = index + step, steps = 0; i < search->regions.count && steps < MAX_STEPS;
        i += step, steps++) {
-    if (regions[i].report.identity.inode && !regions[i].may_be_moved_code)
+    if (regions[i].report.identity.inode && !regions[i].is_movable_code)
       return try_neighbour(search, &regions[i].report);
   }
 }
@@ -202,24 +164,23 @@ static void try_program(struct search *search) {
       .identity = {major(status.st_dev), minor(status.st_dev), .inode = status.st_ino},
       .path = path};
   struct loaded_file file;
-  if (open_file(search, &report, &file)) {
-    uint64_t entry =
-        read_entry(search->request->owner.pid, file.header.e_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8);
-    if (entry) compare_code(search, &file, entry - file.header.e_entry);
-  }
-  close_at(&file.fd);
+  if (!open_file(search, &report, &file)) return;
+  const GElf_Ehdr *header = &file.elf.header;
+  uint64_t entry =
+      read_entry(search->request->owner.pid, header->e_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8);
+  if (entry) compare_code(search, &file, entry - header->e_entry);
+  elf_file_close(&file.elf);
 }
 
 int moved_code_search(const struct file_request *request, const struct passed_fds *fds,
                       struct file_reply *reply) {
   AUTO_BUFFER struct buffer maps = {0};
   if (!file_read(&maps, MAX_MAPS_BYTES, "/proc/%d/maps", request->owner.pid)) return -1;
-  struct search search = {request, fds, reply, .memory = -1};
-  elf_version(EV_CURRENT);
-  list_regions(&search, (char *)maps.data);
+  struct search search = {request, fds->fds[FILE_SLOT_ROOT], reply,
+                          proc_parse_regions((char *)maps.data), .memory = -1};
   try_program(&search);
   for (size_t i = 0; i < search.regions.count; i++) {
-    if (!search.regions.items[i].may_be_moved_code) continue;
+    if (!search.regions.items[i].is_movable_code) continue;
     try_side(&search, i, -1);
     try_side(&search, i, 1);
   }

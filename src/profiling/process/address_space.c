@@ -83,16 +83,7 @@ static bool make_writable(struct address_space **space, uint32_t extra) {
 }
 
 uint32_t address_space_first_after(const struct address_space *space, uint64_t address) {
-  uint32_t low = 0, high = space->count;
-  while (low < high) {
-    uint32_t middle = (low + high) / 2;
-    if (space->mappings[middle].end <= address) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return low;
+  return FIRST_INDEX_WHERE(i, space->count, space->mappings[i].end > address);
 }
 
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address) {

@@ -14,50 +14,36 @@ enum {
   PF_FORKNOEXEC = 0x00000040,
   PF_SIGNALED = 0x00000400,
   PF_KTHREAD = 0x00200000,
-  // The fields of /proc/PID/stat, numbered as in proc(5).
-  STAT_STATE = 3,
-  STAT_PARENT = 4,
-  STAT_FLAGS = 9,
-  STAT_KERNEL_TIME = 15,
-  STAT_CHILDREN_USER_TIME = 16,
-  STAT_CHILDREN_KERNEL_TIME = 17,
-  STAT_PRIORITY = 18,
-  STAT_START_TIME = 22,
-  STAT_MAPPED_BYTES = 23,
-  STAT_END_OF_CODE = 27,
-  STAT_START_STACK = 28,
-  STAT_EXIT_SIGNAL = 38,
-  STAT_CPU = 39,
 };
 
+// The indexes are the numbers that proc(5) gives the fields.
 bool proc_parse_stat(const char *text, struct proc_stat *stat) {
   const char *open = strchr(text, '('), *close = strrchr(text, ')');
   if (!open || !close || close < open || close[1] != ' ') return false;
-  *stat = (struct proc_stat){.is_zombie = close[2] == 'Z' || close[2] == 'X',
-                             .is_blocked = close[2] && strchr("SDTt", close[2]),
-                             .is_running = close[2] == 'R'};
+  uint64_t fields[40] = {0}, tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
+  size_t count = 3;
+  for (const char *at = close + 1; at && count < COUNT_OF(fields); at = strchr(at + 1, ' '))
+    fields[count++] = strtoull(at, NULL, 10);
+  *stat = (struct proc_stat){
+      .is_zombie = close[2] == 'Z' || close[2] == 'X',
+      .is_blocked = close[2] && strchr("SDTt", close[2]),
+      .is_running = close[2] == 'R',
+      .parent = (pid_t)fields[4],
+      .is_kernel_thread = fields[9] & PF_KTHREAD,
+      .is_fork = fields[9] & PF_FORKNOEXEC,
+      .is_ending = fields[9] & (PF_EXITING | PF_SIGNALED),
+      .kernel_cpu_ns = fields[15] * tick_ns,
+      .reaped_cpu_ns = (fields[16] + fields[17]) * tick_ns,
+      .is_real_time = (int64_t)fields[18] < 0,
+      .age_ns = clock_ns(CLOCK_BOOTTIME) - fields[22] * tick_ns,
+      .mapped_bytes = fields[23],
+      .has_program = fields[27],
+      .first_stack_pointer = fields[28],
+      .exit_signal = (int)fields[38],
+      .cpu = (uint32_t)fields[39],
+  };
   memcpy(stat->name, open + 1, MIN((size_t)(close - open - 1), sizeof stat->name - 1));
-  const char *field = close + 1;
-  uint64_t tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
-  int number = STAT_STATE;
-  for (; field && number <= STAT_CPU; number++, field = strchr(field + 1, ' ')) {
-    uint64_t value = strtoull(field, NULL, 10);
-    if (number == STAT_PARENT) stat->parent = (pid_t)value;
-    if (number == STAT_FLAGS) stat->is_kernel_thread = value & PF_KTHREAD;
-    if (number == STAT_FLAGS) stat->is_fork = value & PF_FORKNOEXEC;
-    if (number == STAT_FLAGS) stat->is_ending = value & (PF_EXITING | PF_SIGNALED);
-    if (number == STAT_KERNEL_TIME) stat->kernel_cpu_ns = value * tick_ns;
-    if (number == STAT_PRIORITY) stat->is_real_time = (int64_t)value < 0;
-    if (number == STAT_EXIT_SIGNAL) stat->exit_signal = (int)value;
-    if (number == STAT_START_TIME) stat->age_ns = clock_ns(CLOCK_BOOTTIME) - value * tick_ns;
-    if (number == STAT_CHILDREN_USER_TIME || number == STAT_CHILDREN_KERNEL_TIME)
-      stat->reaped_cpu_ns += value * tick_ns;
-    if (number == STAT_MAPPED_BYTES) stat->mapped_bytes = value;
-    if (number == STAT_END_OF_CODE) stat->has_program = value;
-    if (number == STAT_START_STACK) stat->first_stack_pointer = value;
-    if (number == STAT_CPU) stat->cpu = (uint32_t)value;
-  }
-  return number > STAT_START_STACK;
+  return count > 28;
 }
 
 bool proc_parse_status_number(const char *status, const char *key, int column, uint32_t *number) {
@@ -104,10 +90,11 @@ static bool take_number(const char **text, int base, char separator, uint64_t *n
   return true;
 }
 
-bool proc_parse_mapping(const char *line, struct mapping_report *report) {
-  *report = (struct mapping_report){0};
+static bool parse_region(const char *line, bool wants_data, struct proc_region *region) {
+  struct mapping_report *report = &region->report;
+  *region = (struct proc_region){0};
   if (!take_number(&line, 16, '-', &report->start) || !take_number(&line, 16, ' ', &report->end) ||
-      strnlen(line, 5) < 5 || line[2] != 'x') {
+      strnlen(line, 5) < 5 || !((region->is_code = line[2] == 'x') || wants_data)) {
     return false;
   }
   line += 5;
@@ -121,6 +108,33 @@ bool proc_parse_mapping(const char *line, struct mapping_report *report) {
   report->identity.minor = (uint32_t)minor;
   report->path = line + strspn(line, " ");
   return report->start < report->end;
+}
+
+bool proc_parse_mapping(const char *line, struct mapping_report *report) {
+  struct proc_region region;
+  bool is_code = parse_region(line, false, &region);
+  *report = region.report;
+  return is_code;
+}
+
+// The code that a loader maps has more of its file beside it.
+static bool is_from_loader(const proc_regions *regions, size_t index) {
+  const struct mapping_report *report = &regions->items[index].report;
+  if (!report->identity.inode) return strstr(report->path, "[v");  // As in [vdso].
+  if (strstr(report->path, " (deleted)")) return false;  // A copy may be mapped in several parts.
+  return (index &&
+          file_identity_equals(report->identity, regions->items[index - 1].report.identity)) ||
+         (index + 1 < regions->count &&
+          file_identity_equals(report->identity, regions->items[index + 1].report.identity));
+}
+
+proc_regions proc_parse_regions(char *text) {
+  proc_regions regions = {0};
+  for (struct proc_region region; text;)
+    if (parse_region(strsep(&text, "\n"), true, &region)) (void)VECTOR_PUSH(&regions, region);
+  for (size_t i = 0; i < regions.count; i++)
+    regions.items[i].is_movable_code = regions.items[i].is_code && !is_from_loader(&regions, i);
+  return regions;
 }
 
 void proc_parse_mappings(char *text, const char *root, proc_mapping_visitor *visit, void *context) {

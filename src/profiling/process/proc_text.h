@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "src/base/vector.h"
+
 enum { THREAD_NAME_BYTES = 16, MAX_MAPS_BYTES = 128 * 1024 * 1024 };
 
 struct proc_stat {
@@ -37,6 +39,10 @@ struct file_identity {
   // then opened with that user's rights, and never shares a cache entry with another user's.
   uint64_t claimant_plus_one;
 };
+
+static inline bool file_identity_equals(struct file_identity a, struct file_identity b) {
+  return a.inode == b.inode && a.major == b.major && a.minor == b.minor;
+}
 
 // A mapping as the kernel reports it, in a record or in /proc.
 struct mapping_report {
@@ -79,6 +85,17 @@ bool proc_parse_mapping(const char *line, struct mapping_report *report);
 // the process's own, as the kernel's records do.
 typedef void proc_mapping_visitor(void *context, const struct mapping_report *report);
 void proc_parse_mappings(char *text, const char *root, proc_mapping_visitor *visit, void *context);
+
+// Any line of that file.
+struct proc_region {
+  struct mapping_report report;
+  bool is_code;
+  // Whether it is code that no loader has placed. A loader's depends on its distance from its data.
+  bool is_movable_code;
+};
+
+typedef VECTOR(struct proc_region) proc_regions;
+proc_regions proc_parse_regions(char *text);
 
 // From /proc/PID/syscall, which reads "running" unless the thread is blocked.
 bool proc_parse_blocked_place(const char *text, uint64_t *sp, uint64_t *pc);

@@ -1,4 +1,4 @@
-#include "src/profiling/elf/vdso.h"
+#include "src/profiling/helper/vdso.h"
 
 #include <elf.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 // Copies of the kernel's vDSO, which has no file. They come from the kernel, and not from a
-// profiled process, which could have written to its own. For the helper process.
+// profiled process, which could have written to its own.
 #pragma once
 
 #include <stdbool.h>
