@@ -92,6 +92,14 @@ def test_attaching_to_a_grandchild_gives_only_names_from_before_a_fork(folder):
     check_names(trace, 0, via_a="a")
 
 
+@each(reaped="reaped", zombie="zombie", ignored="ignored", reaped_below="reaped_below")
+def test_an_orphan_gets_no_names_from_the_ancestor_that_adopted_it(folder, fate):
+    program(folder, source="recompiles.c")
+    with running(*with_own_tmp(folder, "./recompiles", "adopts", 5, fate), cwd=folder,
+                 stdout=subprocess.PIPE) as process:
+        check_names(attach(folder, int(process.stdout.readline())), 0, via_b="b")
+
+
 def check_python_callers(trace):
     parent, child, work = (f"py::{name}:{PYTHON[-1]}" for name in ("in_parent", "in_child", "work"))
     assert trace.count("_start", "...", parent, "...", child, "...", work) > 0.95 * trace.count(work) > 50, \

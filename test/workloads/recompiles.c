@@ -1,6 +1,9 @@
 // A JIT compiler in miniature, for x86-64. Each caller `via_NAME` runs code that is rightly NAME.
 #include <fcntl.h>
+#include <signal.h>
+#include <stdbool.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -107,4 +110,28 @@ FRAME static void forks(void) {
   if (operands[0]) sleep(strtol(operands[0], NULL, 10));
 }
 
-MAIN(MODE(in_turns), MODE(once), MODE(named_at_exit), MODE(unnamed_first), MODE(forks))
+// Adopts a process whose true parent had put other code in the place of ours. The operand says what
+// becomes of that parent, which for "reaped_below" is our grandchild.
+FRAME static void adopts(void) {
+  generate();
+  name(0, "a");
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  if (!strcmp(operands[0], "ignored")) signal(SIGCHLD, SIG_IGN);
+  usleep(150000);
+  pid_t adopter = getpid();
+  bool is_below = !strcmp(operands[0], "reaped_below");
+  if ((is_below && fork()) || fork()) {
+    if (strcmp(operands[0], "zombie") != 0) wait(NULL);
+    pause();
+  }
+  map = -1;
+  name(0, "b");
+  if (fork()) exit(0);
+  while (getppid() != adopter) usleep(1000);
+  printf("%d\n", getpid());
+  fflush(stdout);
+  for (;;) via_b();
+}
+
+MAIN(MODE(adopts), MODE(in_turns), MODE(once), MODE(named_at_exit), MODE(unnamed_first),
+     MODE(forks))

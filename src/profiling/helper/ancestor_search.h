@@ -1,5 +1,5 @@
-// Finds in /proc the processes from which one descends by forks alone, for forks that we did not
-// see. Those reads can wait for a process's locks, so this runs in a helper process.
+// Finds in /proc the ancestors from which a process descends by forks alone, for forks that we did
+// not see. The search ends at a parent that may only have adopted its child.
 #pragma once
 
 #include "src/profiling/helper/protocol.h"

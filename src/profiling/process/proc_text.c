@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <limits.h>
 #include <linux/capability.h>
+#include <signal.h>
 #include <string.h>
 
 #include "src/base/clock.h"
@@ -32,10 +33,12 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat) {
       .is_kernel_thread = fields[9] & PF_KTHREAD,
       .is_fork = fields[9] & PF_FORKNOEXEC,
       .is_ending = fields[9] & (PF_EXITING | PF_SIGNALED),
+      .may_have_reaped = fields[11] || fields[33] >> (SIGCHLD - 1) & 1,
       .kernel_cpu_ns = fields[15] * tick_ns,
       .reaped_cpu_ns = (fields[16] + fields[17]) * tick_ns,
       .is_real_time = (int64_t)fields[18] < 0,
       .age_ns = clock_ns(CLOCK_BOOTTIME) - fields[22] * tick_ns,
+      .start_ns = fields[22] * tick_ns,
       .mapped_bytes = fields[23],
       .has_program = fields[27],
       .first_stack_pointer = fields[28],

@@ -20,9 +20,12 @@ struct proc_stat {
   bool is_fork;       // Whether it has run no exec since its fork.
   bool is_ending;     // Whether it is in its exit, or dumps its core.
   bool is_real_time;  // Whether its policy puts it ahead of all ordinary threads.
-  int exit_signal;    // For its parent. Negative for a thread other than the first.
+  // Whether it has reaped a child, or has the kernel do that unseen by ignoring SIGCHLD.
+  bool may_have_reaped;
+  int exit_signal;  // For its parent. Negative for a thread other than the first.
   uint64_t kernel_cpu_ns;
   uint64_t age_ns;
+  uint64_t start_ns;             // On the boot clock.
   uint64_t first_stack_pointer;  // Zero if we may not see it.
   uint64_t mapped_bytes;
   uint64_t reaped_cpu_ns;  // Of its children. Only a whole process's file has it.
