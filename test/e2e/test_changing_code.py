@@ -146,8 +146,8 @@ def test_a_moved_function_that_differs_from_the_file_has_no_name(folder):
     assert trace.count("?", *CHAIN[1:]) == trace.count("spin") > 50 and not trace.count("patched"), trace.describe()
 
 
-@each(generated=("other_code", 400, 0), of_a_file=("other_file", 2500, 0.6))
-def test_code_that_mremap_puts_in_a_files_place(folder, way, milliseconds, share_before_a_look):
-    trace = record(folder, program(folder, "-fno-omit-frame-pointer", source="moves_code.c"), way, milliseconds)
-    assert trace.count("never_runs") <= share_before_a_look * trace.samples, trace.describe()
-    trace.check_count("main", way, "?", at_least=50)
+@each(generated="other_code", of_a_file="other_file", after_a_while="late_file", in_children="in_children")
+def test_code_that_mremap_puts_in_a_files_place(folder, way):
+    trace = record(folder, program(folder, "-fno-omit-frame-pointer", source="moves_code.c"), way, 400)
+    assert not trace.count("never_runs"), trace.describe()
+    trace.check_count("main", way, "...", "?", at_least=50)

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <link.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "frames.h"
@@ -84,6 +85,17 @@ static inline __attribute__((always_inline)) void replace(int file) {
 
 CALLER(other_code, replace(-1))
 CALLER(other_file, replace(open("/bin/sh", O_RDONLY)))
+CALLER(late_file, (spin(), budget_us *= 2, replace(open("/bin/sh", O_RDONLY))))
+
+// Several processes do so at once.
+FRAME static void in_children(void) {
+  for (int i = 0; i < 4; i++) {
+    if (fork()) continue;
+    other_code();
+    exit(0);
+  }
+  while (wait(NULL) > 0) continue;
+}
 
 MAIN(MODE(anonymous), MODE(memory_file), MODE(with_data), MODE(libraries), MODE(other_code),
-     MODE(other_file))
+     MODE(other_file), MODE(late_file), MODE(in_children))

@@ -82,7 +82,7 @@ struct held_file *process_hold_memory(struct process *process, struct process_co
 }
 
 void process_drop_space(struct process *process) {
-  process->was_searched = false;
+  process->was_searched = process->has_only_loaded_code = false;
   process->stack_end = process->samples_since_exec = process->owner_serial = 0;
   address_space_release(process->space);
   process->space = NULL;
@@ -214,6 +214,7 @@ void process_map(struct process *process, struct process_context *context,
                  const struct process *parent, const struct mapping_report *report,
                  uint64_t time_ns) {
   check_owner(process, context, time_ns);
+  process->has_only_loaded_code = false;
   // What it replaces must not stay, or stacks would be wrong.
   if (process->space &&
       !address_space_map(&process->space, report, process_next_serial(), time_ns) &&

@@ -58,7 +58,8 @@ struct process {
   struct address_space *space;  // Null if its mappings are not being followed.
   uint64_t owner_serial;        // Until its space has this owner, the space is its parent's.
   uint64_t owner_read_at_ns;
-  uint64_t moves_known_until_ns;  // See silent_moves.h.
+  uint64_t moves_known_until_ns;  // This and the next are explained in silent_moves.h.
+  bool has_only_loaded_code;
   uint32_t samples_since_exec;
   uint64_t stack_end;  // Of the main thread's frames. Zero if unknown.
   uint64_t named_in_epoch;
