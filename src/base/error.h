@@ -1,5 +1,5 @@
 // A failure of set-up code, as a message that names the cause and the remedy.
-// The caller owns it, so reporting one allocates nothing.
+// The caller provides the struct, so reporting a failure allocates nothing.
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,5 @@
-// libuv handles on the heap. A handle must outlive its close, which takes a turn of the loop; kept
-// apart from its owner, it lets the owner be freed at once. Each returns null on failure.
+// libuv handles on the heap. A handle must outlive its close, which takes a turn of the loop; with
+// the handle kept apart, its owner can be freed at once. Each constructor returns null on failure.
 #pragma once
 
 #include <uv.h>

@@ -1,5 +1,4 @@
-// A map from 64-bit keys to pointers that are not null. All zeros is an empty one.
-// It does not own the values.
+// A map from 64-bit keys to pointers that are not null, which stay the caller's. All zeros is empty.
 #pragma once
 
 #include <stdbool.h>
@@ -43,7 +42,7 @@ static inline void *hash_map_get(const struct hash_map *map, uint64_t key) {
 // Adds or replaces. False when out of memory, which replacing never is.
 bool hash_map_put(struct hash_map *map, uint64_t key, void *value);
 
-// For a map that owns its values: frees the one with that key, and stores a copy of this one
+// For a map that owns its values: frees the value with that key, and stores a copy of the new value
 // if memory allows.
 void hash_map_put_copy(struct hash_map *map, uint64_t key, const void *value, size_t size);
 

@@ -1,4 +1,4 @@
-// A growing array of any type. All zeros is an empty one. Growth may move the items.
+// A growing array of any type. All zeros is an empty vector. Growth may move the items.
 // The macros evaluate the vector more than once.
 #pragma once
 

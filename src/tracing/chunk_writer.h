@@ -1,5 +1,5 @@
 // A trace_writer that cuts packets into fragments, in chunks of shared memory.
-// It belongs to the loop thread.
+// For the loop thread only.
 #pragma once
 
 #include "src/tracing/shared_memory.h"

@@ -1,5 +1,5 @@
-// One started instance of a data source, as its host drives it. The host is the producer or the
-// `tperf` command; the instance cannot tell which. It belongs to the loop thread.
+// A started instance of a data source, as its host drives it. The host is the producer or the
+// `tperf` command; the instance cannot tell which. For the loop thread only.
 #pragma once
 
 #include <stdint.h>
@@ -19,12 +19,12 @@ struct data_source_host {
   // The instance has written its last packet. It calls this from the loop, never from `stop`, as
   // its last act, so the host may destroy it here.
   void (*on_stopped)(struct data_source_host *host);
-  bool is_flush_for_snapshot;  // During a call of `flush` that comes before a copy of the trace.
+  bool is_flush_for_snapshot;  // Set during a `flush` that comes before a copy of the trace.
   bool is_cut;  // The instance sets this if it has lost its means to record before its stop.
 
-  // For a host that calls `end_part`. In the first it makes `writer` go on in a new trace, and
-  // returns a writer of a new sequence in the old one, or null if it cannot. The second says that
-  // the instance is done with that one.
+  // For a host that calls `end_part`. `on_part_ended` makes `writer` go on in a new trace, and
+  // returns a writer of a new sequence in the old trace, or null. `on_part_complete` says that the
+  // instance is done with the returned writer.
   struct trace_writer *(*on_part_ended)(struct data_source_host *host);
   void (*on_part_complete)(struct data_source_host *host);
 };

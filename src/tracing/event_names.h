@@ -5,7 +5,7 @@
 
 // The timebase of a sequence whose counts are nanoseconds that threads spent blocked.
 #define OFF_CPU_EVENT_NAME "off-cpu"
-// The timebase of one whose counts are all of their time. The next and the one above follow it.
+// The timebase of a sequence that counts all of threads' time. On-CPU and off-CPU time follow it.
 #define WALL_EVENT_NAME "wall-clock"
 #define ON_CPU_EVENT_NAME "on-cpu"
 

@@ -1,12 +1,12 @@
 // Writes the packets of data sources into one trace file, with no tracing service. It adds what the
 // service would have added: a sequence id on each packet, a snapshot of the clocks, and the events
-// that say that tracing has started and ended. It belongs to the loop thread.
+// that say that tracing has started and ended. For the loop thread only.
 #pragma once
 
 #include "src/base/buffer.h"
 #include "src/tracing/trace_writer.h"
 
-// Sees the bytes of the trace as they are written, always whole packets.
+// A function that sees the bytes of the trace as they are written, always whole packets.
 typedef void trace_file_observer(void *context, const uint8_t *bytes, size_t size);
 
 // The caller sets the first three fields, and zeroes the rest. The descriptor stays the caller's.

@@ -1,5 +1,5 @@
 // A connection to the service that carries length-prefixed frames, and never blocks the loop.
-// It belongs to the loop thread.
+// For the loop thread only.
 #pragma once
 
 #include <uv.h>

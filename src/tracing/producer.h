@@ -1,5 +1,5 @@
 // The lifecycle of a data source's instances under the tracing service: it turns commands into
-// calls on instances, and their completions into answers. It belongs to the loop thread.
+// calls on instances, and their completions into answers. For the loop thread only.
 #pragma once
 
 #include <uv.h>

@@ -1,5 +1,5 @@
-// Our end of the service's ProducerPort: it keeps a connection up, registers one data source,
-// holds the shared memory and makes the calls. It belongs to the loop thread.
+// Our end of the service's ProducerPort, which keeps a connection up, registers one data source,
+// holds the shared memory and makes the calls. For the loop thread only.
 #pragma once
 
 #include "src/tracing/chunk_writer.h"

@@ -1,6 +1,6 @@
 // The pages that we share with the service, each holding one chunk. We fill a page and name it in
 // a commit; the service copies it and frees it. Where memory cannot be shared, the pages are our
-// own and the commit carries their bytes. It belongs to the loop thread.
+// own and the commit carries their bytes. For the loop thread only.
 #pragma once
 
 #include <stdatomic.h>
@@ -29,7 +29,7 @@ struct shared_memory {
   size_t page_bytes;
   size_t page_count;
   size_t search_start;
-  size_t used_pages;  // Those beyond hold no memory.
+  size_t used_pages;  // Pages from this index on hold no memory.
   bool is_private;
 };
 

@@ -7,7 +7,7 @@ static bool write_packet(struct trace_writer *writer, const uint8_t *packet, siz
   if (spooler->has_overflowed) return false;
   if (!spooler->spool.size && spooler->next->write(spooler->next, packet, size)) return true;
   writer->is_closed = spooler->next->is_closed;
-  if (writer->is_closed) return true;  // Its host reports that.
+  if (writer->is_closed) return true;  // The host reports a closed writer.
   spooler->has_overflowed = spooler->spool.size + size > MAX_SPOOL_BYTES ||
                             !buffer_room(&spooler->spool, size + 2 * WIRE_MAX_FIELD_BYTES);
   if (!spooler->has_overflowed) wire_bytes(&spooler->spool, 1, packet, size);

@@ -1,5 +1,5 @@
 // A trace_writer for a sequence that cannot recover from a drop. It keeps what the next writer has
-// no room for, and hands it on in order later. It belongs to the loop thread.
+// no room for, and hands it on in order later. For the loop thread only.
 #pragma once
 
 #include "src/base/buffer.h"

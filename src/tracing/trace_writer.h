@@ -1,5 +1,5 @@
-// One sequence of trace packets, into the service's shared memory or into a file.
-// A data source knows only this interface. It belongs to the loop thread.
+// A sequence of trace packets, into the service's shared memory or into a file.
+// A data source knows only this interface. For the loop thread only.
 #pragma once
 
 #include <stdbool.h>
@@ -12,9 +12,9 @@
 struct trace_writer {
   // Writes an encoded TracePacket, whole or not at all. False means that it was dropped.
   bool (*write)(struct trace_writer *writer, const uint8_t *packet, size_t size);
-  // Hands on what is cheap to hand on. Called after each burst of packets.
+  // Sends the packets that are cheap to send. Called after each burst of packets.
   void (*commit)(struct trace_writer *writer);
-  // Hands on everything written so far.
+  // Sends everything written so far.
   void (*flush)(struct trace_writer *writer);
   // Null unless the packets go to a regular file. What `write_draft` writes becomes the file's
   // draft: its end for now, which a kill leaves in place, and which the next draft or a flush takes

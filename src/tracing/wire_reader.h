@@ -8,7 +8,7 @@
 struct wire_field {
   uint32_t number;
   uint64_t value;       // Zero for a field of bytes.
-  struct cursor bytes;  // Its `at` is null for a number.
+  struct cursor bytes;  // For a number, `bytes.at` is null.
 };
 
 // False at the end, and on a malformed field, which also fails the cursor.

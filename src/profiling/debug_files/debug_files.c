@@ -77,8 +77,8 @@ static bool is_in_our_root(const struct wanted *wanted) {
          ours.st_dev == its.st_dev && ours.st_ino == its.st_ino;
 }
 
-static bool as_operators(const struct wanted *wanted, bool is_found) {
-  return wanted->found->is_operators = is_found;
+static bool note_if_ours(const struct wanted *wanted, bool is_found) {
+  return wanted->found->is_from_our_folders = is_found;
 }
 
 // A process chooses its build id and its links, so they must not lead to another user's secrets.
@@ -87,7 +87,7 @@ static bool try_usual_places(const struct wanted *wanted) {
   cap_t own = file_rights_assume(wanted->search->rights);
   bool is_found =
       (root >= 0 && (try_folder(wanted, root, DEBUG_FOLDER) || try_beside(wanted, root))) ||
-      as_operators(wanted, try_folder(wanted, -1, DEBUG_FOLDER)) ||
+      note_if_ours(wanted, try_folder(wanted, -1, DEBUG_FOLDER)) ||
       (is_in_our_root(wanted) && try_beside(wanted, -1));
   file_rights_resume(own);
   return is_found;
@@ -131,15 +131,15 @@ static bool try_any_name(const struct wanted *wanted) {
         "by its build id";
   if (!match.path || (wanted->found->elf && !match.has_dwarf)) return wanted->found->elf;
   elf_file_close(wanted->found);
-  return as_operators(wanted, try(wanted, -1, "%s", match.path));
+  return note_if_ours(wanted, try(wanted, -1, "%s", match.path));
 }
 
 static bool try_everywhere(struct wanted *wanted) {
   for (size_t i = 0; i < wanted->build_id.size; i++) {
     snprintf(&wanted->hex[2 * i], 3, "%02x", wanted->build_id.bytes[i]);
   }
-  bool is_found = as_operators(wanted, try_extra_folders(wanted)) || try_usual_places(wanted) ||
-                  as_operators(wanted, try_debuginfod_cache(wanted));
+  bool is_found = note_if_ours(wanted, try_extra_folders(wanted)) || try_usual_places(wanted) ||
+                  note_if_ours(wanted, try_debuginfod_cache(wanted));
   return (is_found && elf_file_has_dwarf(wanted->found)) || try_any_name(wanted);
 }
 
@@ -176,7 +176,7 @@ static void read_real_path(int fd, char path[PATH_MAX]) {
 // A path in a file is followed in the root where that file was found.
 static bool try_named(const struct wanted *wanted, const struct elf_file *file, const char *name) {
   const struct debug_search *search = wanted->search;
-  bool is_ours = file->is_operators || !search->rights;
+  bool is_ours = file->is_from_our_folders || !search->rights;
   if (!is_ours && search->root < 0) return false;
   char path[PATH_MAX], root[PATH_MAX] = "";
   read_real_path(file->fd, path);

@@ -9,7 +9,7 @@ struct debug_search {
   int root;             // The profiled process's root folder, or -1.
   const char *path;     // The binary's, below that root.
   const char *folders;  // More places, below our own root, separated by colons.
-  // Those of the profiled process. Null if there is none; then our own root and rights are used.
+  // The profiled process's rights. With null, our own root and rights are used.
   const struct file_rights *rights;
   const char *problem;  // Set by a search that gave up, because the folders were too large.
 };
@@ -20,7 +20,7 @@ bool debug_files_open_separate(struct debug_search *search, const struct elf_fil
 // Opens the symbols that a binary carries compressed, known as MiniDebugInfo.
 bool debug_files_open_embedded(const struct elf_file *binary, struct elf_file *debug);
 
-// The build id of the next function's file. Its size is zero if `debug` names none.
+// The build id of the file that `debug` shares through dwz. The size is zero if it names none.
 struct build_id debug_files_shared_id(const struct elf_file *debug);
 
 // Opens the file into which dwz moved what `debug` shares with others.

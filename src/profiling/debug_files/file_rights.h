@@ -11,12 +11,12 @@ struct file_rights {
   bool reads_all;
 };
 
-// A process whose user we never learned counts as nobody. `file` is one that it has mapped, or -1.
+// A process whose user we never learned counts as nobody. `file` is a file that it maps, or -1.
 // A process of root's that ended before we could ask may have changed its user. It then gets the
 // rights of that file's owner, who chose the paths in the file.
 struct file_rights file_rights_of(const struct space_owner *owner, int file);
 
-// Opens files with these rights, until the result is passed to the second function. With null it
-// does nothing. Without CAP_SETUID the user stays ours.
+// Opens files with these rights, until the result is passed to file_rights_resume. Null changes
+// nothing. Without CAP_SETUID the user stays ours.
 cap_t file_rights_assume(const struct file_rights *rights);
 void file_rights_resume(cap_t own);

@@ -105,7 +105,7 @@ static void make_index(struct folder_index *index, const char *folders) {
 }
 
 struct symbol_folders_match symbol_folders_find(const char *folders, const struct build_id *id) {
-  static struct folder_index index;  // It outlasts a request, and a helper has one thread.
+  static struct folder_index index;  // Kept between requests, which one thread serves.
   if (!*folders || !id->size) return (struct symbol_folders_match){0};
   if (index.folders_hash != hash_bytes(folders, strlen(folders)) ||
       clock_ns(CLOCK_MONOTONIC) > index.expires_at_ns)

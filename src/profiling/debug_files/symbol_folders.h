@@ -7,8 +7,8 @@
 #include "src/profiling/elf/elf_types.h"
 
 struct symbol_folders_match {
-  const char *path;  // Null if none was found. It lasts until the next search.
-  bool has_dwarf;    // A file that has is preferred.
+  const char *path;  // Null if none was found. The text lasts until the next search.
+  bool has_dwarf;    // A file with DWARF is preferred.
   bool was_cut;      // Whether the search ended at a limit.
 };
 

@@ -1,10 +1,10 @@
-// Tells whether a call can return. What follows one that cannot is other code, often of another
-// function. For the helper process.
+// Tells whether a call can return. After a call that cannot comes other code, often of another
+// function.
 #pragma once
 
 #include "src/profiling/disassembly/decoder.h"
 
-// Set the decoder, and leave the rest zero.
+// The caller sets the decoder, and the rest are zeros.
 struct callees {
   struct decoder *decoder;
   struct hash_map verdicts;  // By the address of a function, or of a slot that points at one.

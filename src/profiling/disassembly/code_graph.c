@@ -55,7 +55,7 @@ static struct code_node *target_of(const code_graph *graph, const struct code_no
   struct code_node *target = after ? &graph->items[after - 1] : NULL;
   if (!target || address - target->instruction.address >= target->instruction.size) return NULL;
   if (target->instruction.address == address) return target;
-  target->is_contradictory = true;  // It is no instruction, or was read out of step.
+  target->is_contradictory = true;  // The target is data, or was decoded out of step.
   return NULL;
 }
 

@@ -1,5 +1,5 @@
 // A stretch of code as a graph: its instructions, which can follow which, and where functions
-// start. It needs no symbols. For the helper process.
+// start. No symbols are needed.
 #pragma once
 
 #include "src/base/vector.h"
@@ -10,13 +10,13 @@
 struct code_node {
   struct instruction instruction;
   bool is_entry;                   // A function starts here.
-  bool is_exit;                    // It returns, or jumps to another function, which will.
+  bool is_exit;                    // A return, or a jump to another function.
   bool falls_through;              // The next node can run after it.
   struct code_node *jump;          // Where else it can go, inside its function. May be null.
   struct code_node *first_jumper;  // The list of the nodes whose `jump` is this one.
   struct code_node *next_jumper;
   bool is_contradictory;
-  // For the graph's user:
+  // For the rule deriver:
   struct frame_shape shape;
   struct code_node *group;
 };

@@ -15,10 +15,10 @@ enum {
 struct code_range {
   uint64_t start;  // In the file's own terms.
   uint32_t size;
-  bool starts_at_instruction;  // Whether that is sure.
+  bool starts_at_instruction;  // Whether an instruction surely begins at `start`.
   bool lacks_frame_pointer;    // Whether the rules are for a walk that does not know its value.
   uint16_t function_count;
-  uint16_t function_starts[MAX_FUNCTION_STARTS];  // Those that symbols show. Sorted, from `start`.
+  uint16_t function_starts[MAX_FUNCTION_STARTS];  // From symbols: sorted offsets from `start`.
 };
 
 // The block and its margins, as far as they lie in the code from `first` to `end`.

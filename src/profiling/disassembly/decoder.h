@@ -1,4 +1,4 @@
-// Decodes the x86 or arm64 code of an ELF file, with Capstone. For the helper process.
+// Decodes the x86 or arm64 code of an ELF file, with Capstone.
 //
 // Capstone is loaded at the first use. Linking it would make every process of ours apply its 77,000
 // relocations at the start, and keep the 1.8 MB that they dirty.
@@ -31,7 +31,7 @@ struct decoder {
   // arm64 builds large numbers and addresses in several instructions, which are decoded in a row.
   uint64_t next_address;
   struct known_register constant;
-  struct known_register loaded;  // Its value is the address that it was loaded from.
+  struct known_register loaded;  // `value` is the address that it was loaded from.
 };
 
 // The file may be null. Call decoder_deinit even after a failure.
@@ -39,7 +39,7 @@ bool decoder_init(struct decoder *decoder, const struct elf_file *file);
 void decoder_deinit(struct decoder *decoder);
 #define AUTO_DECODER __attribute__((cleanup(decoder_deinit)))
 
-// Its size is never zero.
+// The instruction's size is never zero.
 struct instruction decoder_read(struct decoder *decoder, uint64_t address);
 
 // The code from an address on, which is enough for one instruction unless its segment ends.

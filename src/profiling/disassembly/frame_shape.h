@@ -35,5 +35,5 @@ static inline bool frame_shape_is_known(struct frame_shape shape) {
 // Whether both known shapes can be true at once.
 bool frame_shapes_agree(struct frame_shape one, struct frame_shape other);
 
-// One of the RULE_DERIVED kinds, or RULE_NO_DATA if the shape fits in none.
+// A rule of a RULE_DERIVED kind, or RULE_NO_DATA if the shape fits in none.
 struct rule frame_shape_rule(struct frame_shape shape, enum instruction_set set);

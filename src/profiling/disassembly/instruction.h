@@ -1,6 +1,5 @@
-// One machine instruction, reduced to what unwinding cares about: where control goes next, and what
-// happens to the stack pointer, the frame pointer and the link register. It is the same for all
-// CPUs.
+// A machine instruction, reduced to what unwinding cares about: where control goes next, and what
+// happens to the stack pointer, the frame pointer and the link register. All CPUs share this form.
 #pragma once
 
 #include <stdbool.h>
@@ -11,17 +10,17 @@ enum instruction_set { SET_X86_64, SET_I386, SET_ARM64 };
 enum flow {
   FLOW_NEXT,
   FLOW_BRANCH,  // To the target, or to the next instruction.
-  FLOW_JUMP,    // From here on, each may be the last of a function.
+  FLOW_JUMP,    // This flow and those after it may end a function.
   FLOW_CALL,
   FLOW_RETURN,
   FLOW_TRAP,
-  FLOW_UNKNOWN,  // It could not be decoded, or may not be an instruction at all.
+  FLOW_UNKNOWN,  // Not decoded, or perhaps no instruction at all.
 };
 
 enum target_kind {
   TARGET_COMPUTED,
   TARGET_DIRECT,
-  TARGET_IN_SLOT,  // It is read from a fixed address, such as an entry of the GOT.
+  TARGET_IN_SLOT,  // Read from a fixed address, such as an entry of the GOT.
 };
 
 // The two registers whose values in the caller we must find. x86 has only the first.
@@ -31,11 +30,11 @@ enum register_use {
   USE_NONE,
   USE_STORE,           // To the stack pointer plus the offset.
   USE_LOAD,            // From there.
-  USE_POINT_AT_STACK,  // It becomes the stack pointer plus the offset.
+  USE_POINT_AT_STACK,  // The register becomes the stack pointer plus the offset.
   USE_OVERWRITE,
 };
 
-// Its effects take place in the order of the fields.
+// The effects take place in the order of the fields.
 struct instruction {
   uint64_t address;
   uint8_t size;
@@ -47,7 +46,7 @@ struct instruction {
     int32_t offset;
   } kept[KEPT_COUNT];
   int32_t sp_change;
-  bool loses_sp;  // It changes the stack pointer by an amount that only the running code knows.
+  bool loses_sp;  // The stack pointer changes by an amount that only the running code knows.
   enum flow flow;
   enum target_kind target_kind;
   uint64_t target;

@@ -5,7 +5,7 @@
 #include "src/base/macros.h"
 #include "src/profiling/disassembly/frame_shape.h"
 
-// One for each byte of the function.
+// What is known at a byte of the function.
 struct place {
   struct frame_shape
       shape;        // SHAPE_IMPOSSIBLE if it has no frame, and has moved its return address.

@@ -9,7 +9,7 @@ struct deriver {
   code_graph graph;
   enum instruction_set set;
   struct frame_shape entry;
-  struct code_node **shaped;  // Those that have a shape, in the order in which they got it.
+  struct code_node **shaped;  // The nodes with a shape, in the order in which they got it.
   size_t shaped_count;
 };
 

@@ -1,4 +1,4 @@
-// Derives unwind rules from the instructions of code that has no CFI. For the helper process.
+// Derives unwind rules from the instructions of code that has no CFI.
 //
 // A frame's shape is known where a function starts and where it returns. From those places it is
 // carried along the code, forwards and backwards, so that it also reaches the cases of a jump

@@ -13,7 +13,7 @@ enum { GCC_COUNTS_BY_PARAMETERS = 13 };
 
 struct lambda {
   Dwarf_Die type;
-  Dwarf_Die call;  // Its first operator(). All zeros if the compiler left that out.
+  Dwarf_Die call;  // The first operator(). All zeros if the compiler left that out.
   int line;
   int column;
 };
@@ -63,7 +63,7 @@ static void list_lambdas(struct cpp_printer *printer, Dwarf_Die *scope, lambda_l
   cpp_printer_leave(printer);
 }
 
-// Those that one macro made have the same place.
+// Lambdas that one macro made have the same place.
 static int compare_places(const void *left, const void *right) {
   const struct lambda *a = left, *b = right;
   return COMPARE(a->line, b->line)

@@ -9,23 +9,23 @@
 #include "src/profiling/dwarf/dwarf_tree.h"
 #include "src/profiling/dwarf/symbol_names.h"
 
-// The user sets the first three fields, and the rest are zeros.
+// The caller sets the first three fields, and the rest are zeros.
 struct cpp_printer {
   struct dwarf_tree *tree;
   struct symbol_names *symbols;
-  int gcc_version;  // The major one. Zero for another compiler.
+  int gcc_version;  // The major version. Zero for another compiler.
 
-  struct buffer text;  // With no terminator. It grows little beyond MAX_DEMANGLED_BYTES.
+  struct buffer text;  // Unterminated, and at most a little over MAX_DEMANGLED_BYTES.
   int depth;
   size_t steps;
 };
 
 void cpp_print_function(struct cpp_printer *printer, Dwarf_Die function);
 
-// The rest is for the parts.
+// The rest is for those three files.
 
-// Hostile DWARF may go in circles. Every function that can be reached from itself starts with the
-// first of these, returns if it is false, and otherwise ends with the second.
+// Hostile DWARF may go in circles. Every function that can be reached from itself starts with
+// cpp_printer_enter, returns if that is false, and otherwise ends with cpp_printer_leave.
 bool cpp_printer_enter(struct cpp_printer *printer);
 static inline void cpp_printer_leave(struct cpp_printer *printer) { printer->depth--; }
 
@@ -37,9 +37,9 @@ const char *cpp_printer_symbol_of(struct cpp_printer *printer, Dwarf_Die *functi
 void cpp_print_scope_of(struct cpp_printer *printer, Dwarf_Die entry);
 void cpp_print_class(struct cpp_printer *printer, Dwarf_Die type);
 
-// The list in brackets. `is_lambdas` gives the form in a lambda's name, which has "auto:1" for a
-// generic parameter, and otherwise a method's qualifiers follow.
-void cpp_print_parameters(struct cpp_printer *printer, Dwarf_Die *function, bool is_lambdas);
+// The parameters in brackets. `is_for_lambda` gives the form in a lambda's name, which has "auto:1"
+// for a generic parameter, and otherwise a method's qualifiers follow.
+void cpp_print_parameters(struct cpp_printer *printer, Dwarf_Die *function, bool is_for_lambda);
 // An entry's own name, and its template arguments.
 void cpp_print_name(struct cpp_printer *printer, Dwarf_Die *entry, const char *name);
 

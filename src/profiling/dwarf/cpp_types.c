@@ -170,9 +170,9 @@ static bool print_if_generic(struct cpp_printer *printer, struct type type, Dwar
   return true;
 }
 
-void cpp_print_parameters(struct cpp_printer *printer, Dwarf_Die *function, bool is_lambdas) {
+void cpp_print_parameters(struct cpp_printer *printer, Dwarf_Die *function, bool is_for_lambda) {
   entry_list parameters = list_children(function, is_parameter), generics = {0};
-  if (is_lambdas) generics = list_children(function, is_template_argument);
+  if (is_for_lambda) generics = list_children(function, is_template_argument);
   struct type object = {0};
   size_t count = 0, generic_count = 0;
   cpp_print(printer, "(");
@@ -183,7 +183,7 @@ void cpp_print_parameters(struct cpp_printer *printer, Dwarf_Die *function, bool
       continue;
     }
     if (count++) cpp_print(printer, ", ");
-    type.is_const = type.is_volatile = false;  // They are no part of the function's type.
+    type.is_const = type.is_volatile = false;  // A function's type ignores these qualifiers.
     if (dwarf_tag(parameter) == DW_TAG_unspecified_parameters) {
       cpp_print(printer, "...");
     } else if (generic_count < generics.count &&
@@ -196,7 +196,7 @@ void cpp_print_parameters(struct cpp_printer *printer, Dwarf_Die *function, bool
   cpp_print(printer, ")");
   VECTOR_FREE(&parameters);
   VECTOR_FREE(&generics);
-  if (is_lambdas) return;
+  if (is_for_lambda) return;
   print_qualifiers(printer, object);
   if (dwarf_hasattr_integrate(function, DW_AT_reference)) cpp_print(printer, " &");
   if (dwarf_hasattr_integrate(function, DW_AT_rvalue_reference)) cpp_print(printer, " &&");

@@ -7,7 +7,7 @@
 
 #include "src/base/hash_map.h"
 
-// What the searches for parents have learned. All zeros is an empty one.
+// What the searches for parents have learned. All zeros is an empty cache.
 struct dwarf_tree {
   struct hash_map scopes;  // The scopes inside each scope that was searched, by its address.
   size_t scope_count;

@@ -6,7 +6,7 @@
 #include "src/profiling/dwarf/dwarf_tree.h"
 #include "src/profiling/dwarf/symbol_names.h"
 
-// The user sets `symbols.file`, and the rest are zeros.
+// The caller sets `symbols.file`, and the rest are zeros.
 struct function_names {
   struct symbol_names symbols;
   struct dwarf_tree tree;
@@ -15,6 +15,6 @@ struct function_names {
 
 void function_names_deinit(struct function_names *names);
 
-// `unit` is the one that has the code. The name may be mangled or empty, and lasts as long as
+// `unit` holds the code. The name may be mangled or empty, and lasts as long as
 // `names`.
 const char *function_names_find(struct function_names *names, Dwarf_Die *unit, Dwarf_Die *function);

@@ -19,11 +19,11 @@ typedef VECTOR(struct entry_range) entry_ranges;
 struct line_reader {
   // libdw finds units by address only through .debug_aranges, which clang omits.
   entry_ranges units;
-  const void *indexed_unit;  // The last unit asked about, which the next two are of.
+  const void *indexed_unit;  // The last unit asked about. The next two fields describe it.
   Dwarf_Die full_unit;       // The same, or its part in a .dwo file.
   entry_ranges functions;
   struct function_names names;
-  bool has_unit;          // Even one with no code, as a sanitizer adds to a program without DWARF.
+  bool has_unit;          // A unit with no code counts, such as a sanitizer adds.
   bool lacks_split_unit;  // Whether a .dwo file was not found.
 };
 
@@ -31,7 +31,7 @@ struct line_reader {
 void line_reader_init(struct line_reader *reader, const struct elf_file *file, Dwarf *dwarf);
 void line_reader_deinit(struct line_reader *reader);
 
-// Lists the functions at an address, the innermost first, and returns their number. It is fastest
-// when asked in the order of addresses.
+// Lists the functions at an address, the innermost first, and returns their number. Ascending
+// addresses are fastest.
 size_t line_reader_find(struct line_reader *reader, uint64_t address,
                         struct source_line lines[MAX_INLINE_DEPTH]);

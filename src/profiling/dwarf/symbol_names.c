@@ -29,7 +29,7 @@ static void read_symbols(struct symbol_names *names) {
   struct symbol_collector collector = {0};
   elf_symbols_collect(names->file, &collector);
   VECTOR_EACH (symbol, &collector.candidates) {
-    if (symbol->reach != SYMBOL_LOCAL || !symbol->size) continue;
+    if (symbol->binding != SYMBOL_LOCAL || !symbol->size) continue;
     const char *known = hash_map_get(&names->symbols, symbol->start);
     bool is_folded = known && !is_same_function(known, symbol->name);
     hash_map_put(&names->symbols, symbol->start, is_folded ? "" : (char *)symbol->name);

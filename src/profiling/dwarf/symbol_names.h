@@ -6,7 +6,7 @@
 
 #include "src/profiling/elf/elf_file.h"
 
-// The user sets the first field, and the rest are zeros.
+// The caller sets the first field, and the rest are zeros.
 struct symbol_names {
   const struct elf_file *file;
 

@@ -61,7 +61,7 @@ bool cfi_check(struct cursor in, size_t address_bytes, uint64_t *expression_byte
   if (in.left > MAX_INSTRUCTION_BYTES) return false;
   while (in.left && !in.failed) {
     uint8_t code = cursor_u8(&in);
-    // Those from DW_CFA_advance_loc on hold their first operand in the code.
+    // Instructions from DW_CFA_advance_loc on hold their first operand in the code.
     const char *kinds = code < DW_CFA_advance_loc        ? operands[code]
                         : (code & 0xc0) == DW_CFA_offset ? "n"
                                                          : "";

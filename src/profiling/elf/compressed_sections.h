@@ -7,9 +7,9 @@
 
 bool compressed_section_is_zstd(Elf_Scn *section);
 
-// From now on libelf, and libdw above it, see a plain section. Returns its bytes, which the caller
-// frees once the file is closed. Null if it is damaged, or larger than `*budget_bytes`, from which
-// its size is otherwise taken.
+// Inflates a section, so that libelf and libdw see it as a plain one. Returns its bytes, which the
+// caller frees once the file is closed. Null if it is damaged, or larger than `*budget_bytes`, from
+// which its size is otherwise taken.
 void *compressed_section_inflate(Elf *elf, Elf_Scn *section, uint64_t *budget_bytes);
 
 // For a file that libdw opens by itself. Takes over the descriptor, and returns it if the file has

@@ -16,8 +16,8 @@ struct elf_file {
   uint64_t size;
   struct build_id build_id;
   struct hash_map *inflated;  // The bytes of sections that were compressed with zstd, by index.
-  bool is_operators;  // Whether the profiler's own user chose its folder, and no profiled process.
-  bool is_run_only;   // Whether its names, lines and build id must stay out of the trace.
+  bool is_from_our_folders;   // Whether our user chose its folder, not a profiled process.
+  bool is_run_only;           // Whether its names, lines and build id must stay out of the trace.
 };
 
 // Bytes that last as long as their file is open.
@@ -40,8 +40,8 @@ struct elf_bytes elf_file_section(const struct elf_file *file, const char *name)
 bool elf_file_has_dwarf(const struct elf_file *file);
 // Whether it has what a debug file is for: DWARF, a full symbol table, or strings that dwz shares.
 bool elf_file_has_names(const struct elf_file *file);
-// Inflates the sections ahead of libdw. Their bound is the limit on the helper's heap.
-// False if one is damaged or too large.
+// Inflates all sections before libdw reads them, within the limit on the helper's heap. False if a
+// section is damaged or too large.
 bool elf_file_inflate_for_libdw(const struct elf_file *file);
 // Whether a section is compressed in a way that we do not know.
 bool elf_file_is_unreadable(const struct elf_file *file, const char *name);

@@ -20,7 +20,8 @@ static uint64_t code_end(const struct elf_file *file, const Elf64_Sym *symbol) {
   return is_code ? header.sh_addr + header.sh_size : 0;
 }
 
-static enum symbol_reach reach_of(const Elf64_Sym *symbol, const char *suffix, uint16_t version) {
+static enum symbol_binding binding_of(const Elf64_Sym *symbol, const char *suffix,
+                                      uint16_t version) {
   if ((version & HIDDEN_VERSION) || (suffix[0] == '@' && suffix[1] != '@')) return SYMBOL_OBSOLETE;
   if (ELF64_ST_BIND(symbol->st_info) == STB_LOCAL) return SYMBOL_LOCAL;
   return ELF64_ST_BIND(symbol->st_info) == STB_WEAK ? SYMBOL_WEAK : SYMBOL_GLOBAL;
@@ -62,7 +63,7 @@ static void collect(const struct elf_file *file, const struct table *table,
     uint64_t limit = has_locals && !symbol.st_size ? code_end(file, &symbol) : 0;
     symbol_collector_add(
         collector, (struct symbol_candidate){symbol.st_value, symbol.st_size, limit, name, length,
-                                             reach_of(&symbol, name + length, version)});
+                                             binding_of(&symbol, name + length, version)});
   }
 }
 

@@ -51,7 +51,7 @@ struct elf_bytes fde_list_find_eh_frame(const struct elf_file *file) {
 }
 
 // What the FDEs of one CIE share.
-struct family {
+struct cie_facts {
   Dwarf_Off offset;
   uint8_t encoding;  // DW_EH_PE_omit if they are not to be used.
   bool has_augmentation;
@@ -74,15 +74,15 @@ static uint8_t read_augmentation(const struct elf_file *file, const Dwarf_CIE *c
   return is_plain && !data.failed ? sized(encoding, file) : DW_EH_PE_omit;
 }
 
-static void read_family(const struct elf_file *file, const Dwarf_CIE *cie, struct elf_bytes section,
-                        struct family *family, uint64_t *expression_bytes) {
+static void read_cie(const struct elf_file *file, const Dwarf_CIE *cie, struct elf_bytes section,
+                     struct cie_facts *facts, uint64_t *expression_bytes) {
   uint8_t encoding = read_augmentation(file, cie, section);
-  family->address_bytes = (encoding & ~DW_EH_PE_signed & 0x0f) == DW_EH_PE_udata4 ? 4 : 8;
+  facts->address_bytes = (encoding & ~DW_EH_PE_signed & 0x0f) == DW_EH_PE_udata4 ? 4 : 8;
   struct cursor instructions = cursor_over(
       cie->initial_instructions, cie->initial_instructions_end - cie->initial_instructions);
-  if (!expression_bytes || cfi_check(instructions, family->address_bytes, expression_bytes))
-    family->encoding = encoding;
-  family->has_augmentation = *cie->augmentation;
+  if (!expression_bytes || cfi_check(instructions, facts->address_bytes, expression_bytes))
+    facts->encoding = encoding;
+  facts->has_augmentation = *cie->augmentation;
 }
 
 uint64_t fde_list_collect(const struct elf_file *file, struct elf_bytes section, bool is_eh_frame,
@@ -92,23 +92,23 @@ uint64_t fde_list_collect(const struct elf_file *file, struct elf_bytes section,
   Elf_Data data = {.d_buf = (void *)section.data, .d_size = section.size, .d_type = ELF_T_BYTE};
   const unsigned char *ident = file->header.e_ident;
   Dwarf_Off offset = 0, next, unused;
-  struct family family = {UINT64_MAX, .encoding = DW_EH_PE_omit};
+  struct cie_facts facts = {UINT64_MAX, .encoding = DW_EH_PE_omit};
   for (Dwarf_CFI_Entry entry, cie;
        !dwarf_next_cfi(ident, &data, is_eh_frame, offset, &next, &entry); offset = next) {
     if (dwarf_cfi_cie_p(&entry)) continue;
-    if (entry.fde.CIE_pointer != family.offset) {
-      family = (struct family){entry.fde.CIE_pointer, .encoding = DW_EH_PE_omit};
-      if (family.offset < section.size &&
-          !dwarf_next_cfi(ident, &data, is_eh_frame, family.offset, &unused, &cie) &&
+    if (entry.fde.CIE_pointer != facts.offset) {
+      facts = (struct cie_facts){entry.fde.CIE_pointer, .encoding = DW_EH_PE_omit};
+      if (facts.offset < section.size &&
+          !dwarf_next_cfi(ident, &data, is_eh_frame, facts.offset, &unused, &cie) &&
           dwarf_cfi_cie_p(&cie)) {
-        read_family(file, &cie.cie, section, &family, expression_bytes);
+        read_cie(file, &cie.cie, section, &facts, expression_bytes);
       }
     }
     struct cursor body = cursor_over(entry.fde.start, entry.fde.end - entry.fde.start);
-    uint64_t start = read_pointer(&body, family.encoding, section);
-    uint64_t size = read_pointer(&body, family.encoding & 0x0f, section);
-    if (family.has_augmentation) cursor_take(&body, cursor_varint(&body));
-    bool is_allowed = !expression_bytes || cfi_check(body, family.address_bytes, expression_bytes);
+    uint64_t start = read_pointer(&body, facts.encoding, section);
+    uint64_t size = read_pointer(&body, facts.encoding & 0x0f, section);
+    if (facts.has_augmentation) cursor_take(&body, cursor_varint(&body));
+    bool is_allowed = !expression_bytes || cfi_check(body, facts.address_bytes, expression_bytes);
     // In .eh_frame libdw finds only what we list, but it searches all of .debug_frame.
     if (!is_allowed && !is_eh_frame) break;
     if (!is_allowed || !start || !size || size > UINT32_MAX) continue;

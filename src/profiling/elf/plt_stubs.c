@@ -8,13 +8,13 @@ enum { MAX_SLOTS = 1000 * 1000 };  // The largest libraries have some tens of th
 #define COMMON_CODE "(common)"
 
 struct stub {
-  uint64_t slot;  // Its address. Zero if the code is no stub.
+  uint64_t slot;  // The address of its slot. Zero if the code is no stub.
   uint64_t size;
 };
 
 struct machine {
   uint16_t id;
-  uint32_t relocations[3];  // Those that fill a slot with a function. The first is for IFUNCs.
+  uint32_t relocations[3];  // The types that fill a slot. The first is for IFUNCs.
   uint32_t stub_alignment;
   struct stub (*decode)(struct cursor code, uint64_t address, uint64_t table_base);
 };
@@ -131,7 +131,7 @@ void plt_stubs_read_slots(const struct elf_file *file, struct hash_map *slots) {
   }
 }
 
-// Its size is zero unless a stub with a known slot starts at this offset.
+// The size is zero unless a stub with a known slot starts at this offset.
 static struct stub stub_at(const struct reading *reading, struct elf_bytes code, uint64_t offset,
                            uint64_t table_base) {
   if (offset >= code.size) return (struct stub){0};

@@ -28,12 +28,12 @@ void symbol_collector_add_data(struct symbol_collector *collector, uint64_t addr
   buffer_append_string(&collector->data_symbols, name);
 }
 
-// For two that start at one address. The better comes first.
+// For two candidates at one address. The better name comes first.
 static int compare_candidates(const struct symbol_candidate *a, const struct symbol_candidate *b) {
   int order = COMPARE(!a->size, !b->size);
-  if (!order) order = COMPARE(a->reach == SYMBOL_OBSOLETE, b->reach == SYMBOL_OBSOLETE);
+  if (!order) order = COMPARE(a->binding == SYMBOL_OBSOLETE, b->binding == SYMBOL_OBSOLETE);
   if (!order) order = COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
-  if (!order) order = COMPARE(a->reach, b->reach);
+  if (!order) order = COMPARE(a->binding, b->binding);
   if (!order) order = COMPARE(a->length, b->length);
   return order ? order : memcmp(a->name, b->name, a->length);
 }
@@ -89,7 +89,7 @@ void symbol_collector_finish(struct symbol_collector *collector, const struct fd
       if (compare_candidates(&candidates[next], best) < 0) *best = candidates[next];
     uint64_t size = best->size;
     if (!size && best->start < covered_to) continue;  // A label inside a function.
-    // One that still has no size holds no address, but shows the unwinder where a function starts.
+    // A symbol with no size holds no address, but shows the unwinder where a function starts.
     if (!size)
       size =
           infer_size(best, next < count ? candidates[next].start : UINT64_MAX, sized, sized_count);

@@ -5,32 +5,32 @@
 #include "src/profiling/symbols/symbol_table.h"
 
 // How widely a name is known, best first.
-enum symbol_reach { SYMBOL_GLOBAL, SYMBOL_WEAK, SYMBOL_LOCAL, SYMBOL_OBSOLETE };
+enum symbol_binding { SYMBOL_GLOBAL, SYMBOL_WEAK, SYMBOL_LOCAL, SYMBOL_OBSOLETE };
 
 struct symbol_candidate {
   uint64_t start;
   uint64_t size;
-  uint64_t limit;  // Where one without a size ends at the latest, or zero if that is unknown.
+  uint64_t limit;  // The latest end of a symbol with no size, or zero if unknown.
   const char *name;
   uint32_t length;
-  enum symbol_reach reach;
+  enum symbol_binding binding;
 };
 
 struct stub_candidate {
   uint64_t start;
   uint32_t size;
-  const char *function;  // The one that it calls. Null for an IFUNC of the same file,
+  const char *function;  // What the stub calls. Null for an IFUNC of the same file,
   uint64_t resolver;     // which has the name of the symbol at this address.
 };
 
-// All zeros is an empty one.
+// All zeros is an empty collector.
 struct symbol_collector {
   VECTOR(struct symbol_candidate) candidates;
   VECTOR(struct stub_candidate) stub_candidates;
   VECTOR(struct symbol) symbols;
-  VECTOR(struct symbol) stubs;  // As in IMAGE_STUBS.
+  VECTOR(struct symbol) stubs;  // PLT stubs, which only give names.
   struct buffer names;
-  struct buffer data_symbols;  // As in IMAGE_DATA_SYMBOLS.
+  struct buffer data_symbols;  // Exported variables: each a 64-bit address, then a string.
 };
 
 // Names must last until the collector is finished.

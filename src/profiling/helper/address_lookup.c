@@ -202,7 +202,7 @@ static void answer_for_build_id(const struct file_request *request, struct answe
       memcmp(&sources.binary.build_id, id, sizeof *id) != 0) {
     elf_file_close(&sources.binary);
   }
-  sources.binary.build_id = *id;  // It leads to the debug file without the binary too.
+  sources.binary.build_id = *id;  // This finds the debug file even with no binary.
   struct debug_search search = {-1, request->path, request->symbol_folders, .rights = NULL};
   if (!find_debug_files(&sources, &search, reply)) {
     reply->missing = *id;

@@ -1,5 +1,5 @@
 // The program of a helper process.
 #pragma once
 
-// Every program that unwinds calls this first. It returns unless the process is a helper.
+// Every program that unwinds calls this first. In a helper it never returns.
 void helper_main_if_asked(int argc, char **argv);

@@ -5,7 +5,7 @@
 
 #include "src/profiling/debug_files/file_rights.h"
 
-// For good: from now on this process opens only regular files, below the root and with the rights
+// From now until it ends, this process opens only regular files, below the root and with the rights
 // given, and none at all if the root is -1 or the kernel has no seccomp.
 void open_broker_start(int root, const struct file_rights *rights);
 // Reaps the child. Every later open fails.

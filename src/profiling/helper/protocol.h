@@ -37,8 +37,7 @@ enum file_operation {
 };
 
 enum jit_dump_state {
-  JIT_DUMP_BUFFERED,  // It is empty or ends inside a record, so its runtime may be holding some
-                      // back.
+  JIT_DUMP_BUFFERED,  // Empty or cut inside a record: the runtime may hold more in its buffer.
   JIT_DUMP_CURRENT,
   JIT_DUMP_HAS_MORE,
   JIT_DUMP_BAD,
@@ -89,7 +88,7 @@ enum { MAX_MEMORY_RANGES = MAX_SYMBOL_FOLDERS_BYTES / sizeof(struct memory_range
 
 struct file_request {
   enum file_operation operation;
-  struct space_owner owner;  // Its root travels as a descriptor.
+  struct space_owner owner;  // The root travels as a descriptor.
   struct file_identity identity;
   uint64_t start;  // Of the mapping.
   uint64_t end;

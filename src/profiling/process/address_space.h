@@ -33,7 +33,7 @@ struct mapping {
   struct mapped_file *file;  // For MAPPING_FILE.
 };
 
-// The forks that we saw lead to a process, since the last exec. It never changes.
+// The forks that we saw lead to a process since its last exec. An ancestry never changes.
 struct ancestry {
   uint32_t references;
   uint32_t count;
@@ -45,8 +45,7 @@ struct address_space {
   struct ancestry *ancestry;    // May be null.
   uint32_t generated_mappings;  // How often memory of no lasting file was mapped as code.
   uint32_t covered_files;       // How many of those took the place of a file's code.
-  // Whether the unwinder should look at that code now, and not wait for a sample. It never reads
-  // this.
+  // For the loop thread: whether to have the unwinder look at that code now, before any sample.
   bool has_new_code;
   uint32_t references;
   uint32_t count;
@@ -66,7 +65,7 @@ static inline struct address_space *address_space_retain(struct address_space *s
 }
 void address_space_release(struct address_space *space);
 
-// Those below may replace `*space` by a copy. They are false when out of memory, and for an
+// The next three functions may replace `*space` by a copy. They fail when out of memory, and for an
 // unusually large space once all spaces together have passed this:
 #define ADDRESS_SPACES_BUDGET_BYTES (256 * MIB)
 
@@ -79,7 +78,7 @@ bool address_space_unmap(struct address_space **space, uint64_t start, uint64_t 
 bool address_space_set_owner(struct address_space **space, const struct space_owner *owner);
 
 bool address_space_has(const struct address_space *space, const struct mapping_report *report);
-// Zero if it has none.
+// The address of the vDSO, or zero.
 uint64_t address_space_find_vdso(const struct address_space *space);
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address);
 // The index of the first mapping that ends after the address.

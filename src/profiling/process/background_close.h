@@ -5,5 +5,5 @@
 // Sets the descriptor to -1, and does nothing if it is so already.
 void background_close(int *fd);
 
-// Takes the byte that was peeked at out first, so that the peer reads an end and not a reset.
+// First reads the byte that was peeked at, so that the peer reads an end and not a reset.
 void background_close_after_peek(int *socket);

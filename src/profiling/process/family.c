@@ -2,48 +2,48 @@
 
 #include "src/base/file.h"
 
-struct birth {
+struct parent_link {
   pid_t parent;
   pid_t child;
 };
 
-struct census {
+struct listing {
   struct proc *proc;
-  VECTOR(struct birth) births;
+  VECTOR(struct parent_link) links;
   bool has_failed;
 };
 
-static void count_process(void *context, pid_t pid) {
-  struct census *census = context;
+static void list_process(void *context, pid_t pid) {
+  struct listing *listing = context;
   struct proc_stat stat;
-  if (pid != getpid() && proc_read_stat(census->proc, pid, pid, &stat))
-    census->has_failed |= !VECTOR_PUSH(&census->births, (struct birth){stat.parent, pid});
+  if (pid != getpid() && proc_read_stat(listing->proc, pid, pid, &stat))
+    listing->has_failed |= !VECTOR_PUSH(&listing->links, (struct parent_link){stat.parent, pid});
 }
 
 // Marks a process as being of the family, and lists it unless `listed` has it.
-static bool adopt(pid_t pid, struct hash_map *family, const struct hash_map *listed,
-                  pid_vector *processes) {
+static bool add_member(pid_t pid, struct hash_map *family, const struct hash_map *listed,
+                       pid_vector *processes) {
   return hash_map_put_id(family, pid, 1) &&
          (hash_map_get(listed, pid) || VECTOR_PUSH(processes, pid));
 }
 
 bool family_add_descendants(struct proc *proc, struct pid_list ancestors, pid_vector *processes) {
-  struct census census = {.proc = proc};
+  struct listing listing = {.proc = proc};
   struct hash_map family = {0}, listed = {0};
-  if (ancestors.count) proc_list(proc, 0, count_process, &census);
-  bool has_memory = !census.has_failed;
+  if (ancestors.count) proc_list(proc, 0, list_process, &listing);
+  bool has_memory = !listing.has_failed;
   for (size_t i = 0; i < ancestors.count; i++)
     has_memory &= hash_map_put_id(&family, ancestors.items[i], 1);
   VECTOR_EACH (pid, processes) has_memory &= hash_map_put_id(&listed, *pid, 1);
   // A child comes after its parent unless the pids have wrapped, so few rounds are needed.
   for (size_t known = 0; has_memory && known != family.count;) {
     known = family.count;
-    VECTOR_EACH (birth, &census.births) {
-      if (hash_map_get(&family, birth->parent) && !hash_map_get(&family, birth->child))
-        has_memory &= adopt(birth->child, &family, &listed, processes);
+    VECTOR_EACH (link, &listing.links) {
+      if (hash_map_get(&family, link->parent) && !hash_map_get(&family, link->child))
+        has_memory &= add_member(link->child, &family, &listed, processes);
     }
   }
-  VECTOR_FREE(&census.births);
+  VECTOR_FREE(&listing.links);
   hash_map_deinit(&family);
   hash_map_deinit(&listed);
   return has_memory;

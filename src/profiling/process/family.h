@@ -1,4 +1,4 @@
-// Finds the descendants of running processes in /proc. It is for the loop thread.
+// Finds the descendants of running processes in /proc. For the loop thread only.
 #pragma once
 
 #include "src/base/vector.h"

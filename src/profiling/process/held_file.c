@@ -31,7 +31,7 @@ void held_files_deinit(struct held_files *files) {
   uv_mutex_destroy(&files->mutex);
 }
 
-static void let_go(struct held_file *file) {
+static void close_held(struct held_file *file) {
   struct held_files *files = file->files;
   if (file->fd < 0) return;
   hash_map_remove(&files->by_key, file->key);
@@ -58,7 +58,7 @@ static struct held_file *least_needed(const struct held_files *files) {
 }
 
 struct held_file *held_files_add(struct held_files *files, uint64_t key, int fd, int companion) {
-  if (fd >= 0 && files->by_key.count >= files->limit) let_go(least_needed(files));
+  if (fd >= 0 && files->by_key.count >= files->limit) close_held(least_needed(files));
   struct held_file *file = fd >= 0 ? malloc(sizeof *file) : NULL;
   if (!file || !hash_map_put(&files->by_key, key, file)) {
     free(file);
@@ -78,7 +78,7 @@ struct held_file *held_file_retain(struct held_file *file) {
 
 void held_file_release(struct held_file *file) {
   if (!file || --file->references) return;
-  let_go(file);
+  close_held(file);
   free(file);
 }
 

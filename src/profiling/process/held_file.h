@@ -24,8 +24,8 @@ void held_files_deinit(struct held_files *files);
 // Returns a new reference to what is held under the key, or null.
 struct held_file *held_files_find(struct held_files *files, uint64_t key);
 
-// Takes over both descriptors. `companion`, which may be -1, is only kept open. Those that have one
-// are the last to be closed.
+// Takes over both descriptors. `companion`, such as a root's mount namespace, is only kept open,
+// and may be -1. Files with a companion are the last to be closed.
 struct held_file *held_files_add(struct held_files *files, uint64_t key, int fd, int companion);
 
 // These accept null.

@@ -27,7 +27,7 @@ bool helper_start(struct helper *helper, const char *argument, int type) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, sockets[1], STDIN_FILENO);
-  // One that hangs must not hold a pipe open that somebody reads to its end.
+  // A helper that hangs must not hold a pipe open that somebody reads to its end.
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
@@ -108,8 +108,8 @@ enum helper_outcome helper_receive(struct helper *helper, int stall_ms, void *re
   return has_input ? HELPER_DIED : HELPER_HUNG;
 }
 
-// One that was killed in a wait, or with a large heap, may outlast its owner. So the process has
-// one list of those that it has yet to reap.
+// A helper that was killed in a wait, or with a large heap, may outlast its owner. So the process
+// has one list of those that it has yet to reap.
 static void abandon_and_reap(pid_t pid) {
   static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
   static VECTOR(pid_t) abandoned;
@@ -163,7 +163,7 @@ bool file_request_send(struct helper *helper, const struct file_request *request
   return helper_send(helper, request, size, &(struct passed_fds){{pin, root, data}});
 }
 
-// One death does not show that the file is bad: the helper may have been killed for its memory.
+// A first death does not show that the file is bad: the helper may have run out of memory.
 int file_request_call(struct helper *helper, int stall_ms, const struct file_request *request,
                       const struct mapping *mapping, struct file_reply *reply) {
   struct passed_fds fds;

@@ -11,7 +11,7 @@ struct helper {
   int socket;
 };
 
-// For another kind of helper than that of protocol.h. `type` is that of its socket.
+// Starts a helper of any kind, which `argument` chooses. `type` is its socket's type.
 bool helper_start(struct helper *helper, const char *argument, int type);
 // Closes its socket, and leaves it to end by itself.
 void helper_let_go(struct helper *helper);
@@ -27,7 +27,7 @@ enum helper_outcome { HELPER_ANSWERED, HELPER_DIED, HELPER_HUNG };
 enum helper_outcome helper_receive(struct helper *helper, int stall_ms, void *reply, size_t size,
                                    struct passed_fds *fds);
 
-// Kills the process. It waits a moment at most.
+// Kills the process. The wait for its end is brief.
 void helper_stop(struct helper *helper);
 
 // Starts a request about a mapping, or with none about its owner.

@@ -42,7 +42,7 @@ static void spin_for(uint64_t ms) {
   }
 }
 
-// It shares one CPU with a rival, and gets about a seventieth of it.
+// The helper shares one CPU with a rival, and gets about a seventieth of it.
 static void starve(void) {
   cpu_set_t one = {0};
   CPU_SET(sched_getcpu(), &one);

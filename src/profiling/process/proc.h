@@ -27,7 +27,7 @@ bool proc_read_mappings(struct proc *proc, pid_t tid, proc_mapping_visitor *visi
 // Visits the threads of a process, or with pid 0 all processes.
 void proc_list(struct proc *proc, pid_t pid, void (*visit)(void *context, pid_t id), void *context);
 
-// These return a reference, or null.
+// Keep the root folder, or a mapped file, reachable. They return a reference, or null.
 struct held_file *proc_hold_root(struct proc *proc, struct held_files *files, pid_t tid);
 struct held_file *proc_hold_mapped_file(struct proc *proc, struct held_files *files, pid_t tid,
                                         const struct mapping *mapping);

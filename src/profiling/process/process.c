@@ -108,8 +108,8 @@ static void load_space(struct process *process, struct process_context *context)
     address_space_unmap(&process->space, 0, UINT64_MAX);
 }
 
-static void take_hold(struct process *process, struct process_context *context,
-                      const struct process *parent) {
+static void hold_space_and_files(struct process *process, struct process_context *context,
+                                 const struct process *parent) {
   uint64_t stalls = context->proc.stalls;
   if (!process->space) load_space(process, context);
   if (!process->space || has_owner(process)) return;
@@ -123,7 +123,7 @@ static void take_hold(struct process *process, struct process_context *context,
     process_drop_space(process);
     return;
   }
-  if (!owner.root) {  // It has gone, and most likely had its parent's root and user.
+  if (!owner.root) {  // The process has gone, and most likely had its parent's root and user.
     const struct address_space *family = has_owner(parent) ? parent->space : NULL;
     owner.root = family ? held_file_retain(family->owner.root)
                         : proc_hold_root(&context->proc, context->held_files, process->parent);
@@ -185,7 +185,7 @@ void process_judge(struct process *process, struct process_context *context,
   if (!context->needs_mappings || process->state == PROCESS_KERNEL_THREAD || !process->live_threads)
     return;
   if (process_may_be_wanted(process) || awaits_cmdline(process, context)) {
-    take_hold(process, context, parent);
+    hold_space_and_files(process, context, parent);
   } else {
     process_drop_space(process);
   }

@@ -1,4 +1,4 @@
-// One process, and its threads, at the moment that the stream of changes has reached. /proc shows a
+// A process and its threads, at the moment that the stream of changes has reached. /proc shows a
 // later moment, so what is read there is corrected by the changes still to come.
 #pragma once
 
@@ -13,7 +13,7 @@ struct thread {
   struct process *process;
   char name[THREAD_NAME_BYTES];
   uint64_t named_in_epoch;  // When its name was last written. Zero after a change.
-  bool has_exited;          // It runs on for a moment, and is sampled.
+  bool has_exited;          // Such a thread runs on for a moment, and is sampled.
   bool was_missing;         // At the last sweep.
   uint64_t exited_at_ns;
   LIST_ENTRY(thread) sibling_link;
@@ -22,7 +22,7 @@ struct thread {
 
 // What a process is running. Each state names the transition that leads to it.
 enum process_state {
-  PROCESS_RUNNING,        // Its own program: process_end_exec.
+  PROCESS_RUNNING,        // process_end_exec: its own program.
   PROCESS_KERNEL_THREAD,  // No program. Only a new process can be in this state.
   // process_begin_exec: the mappings are the new program's, and the registers still the old one's.
   PROCESS_EXEC_LOADING,
@@ -30,7 +30,7 @@ enum process_state {
   PROCESS_EXEC_MAPPED,
 };
 
-// How far its verdict can be trusted.
+// Whether a process's scope verdict is up to date.
 enum process_review {
   REVIEW_DUE,      // process_reconsider: something has changed, so its next sample judges it again.
   REVIEW_STALLED,  // The same, because a read of /proc was given up.
@@ -84,7 +84,7 @@ struct process_context {
 uint64_t process_next_serial(void);
 // /proc shows a process's memory only through a thread that still runs.
 pid_t process_live_tid(const struct process *process);
-// For reads that began when /proc had counted so many stalls. False if none of them stalled.
+// Notes whether a read of /proc has stalled since `proc.stalls` had this value, and returns that.
 bool process_note_stall(struct process *process, const struct process_context *context,
                         uint64_t stalls);
 

@@ -255,7 +255,7 @@ bool process_table_is_loading(const struct process_table *table, pid_t pid) {
 }
 
 void process_table_apply(struct process_table *table, const struct task_change *change) {
-  if (change->pid <= 0) return;  // It is outside our pid namespace.
+  if (change->pid <= 0) return;  // The task is outside our pid namespace.
   if (change->kind == TASK_FORKED) return on_fork(table, change);
   struct thread *thread =
       get_thread(table, change->pid, change->kind == TASK_RAN_EXEC ? change->pid : change->tid);
@@ -276,7 +276,7 @@ void process_table_apply(struct process_table *table, const struct task_change *
   } else if (change->kind == TASK_RENAMED) {
     snprintf(thread->name, sizeof thread->name, "%s", change->name);
     thread->named_in_epoch = 0;
-    if (thread->tid == process->pid) process_reconsider(process);  // Its arguments may be new too.
+    if (thread->tid == process->pid) process_reconsider(process);  // The arguments may be new too.
   }
 }
 
@@ -339,7 +339,7 @@ void process_table_sweep(struct process_table *table) {
   struct thread *thread;
   HASH_MAP_EACH (thread, &table->threads) {
     if (thread->has_exited || !thread->tid) continue;
-    // One that has only just gone still has records on their way.
+    // A thread that has just gone still has records on their way.
     if (thread->was_missing) (void)VECTOR_PUSH(&gone, thread->tid);
     thread->was_missing = tgkill(thread->process->pid, thread->tid, 0) && errno == ESRCH;
   }

@@ -1,6 +1,6 @@
 // An instance's processes and threads, kept up to date from a capture's reports of changes, which
-// must arrive in the order of time. /proc supplies only what existed before. It belongs to the loop
-// thread.
+// must arrive in the order of time. /proc supplies only what existed before. For the loop thread
+// only.
 #pragma once
 
 #include "src/base/vector.h"
@@ -13,7 +13,7 @@ enum task_change_kind {
   TASK_RENAMED,
   TASK_MAPPED_CODE,
   TASK_EXITED,
-  TASK_FOUND_LATE,  // Its changes so far may have gone unreported.
+  TASK_FOUND_LATE,  // The task's earlier changes may have gone unreported.
   // Only for off-CPU time, and the table ignores them:
   TASK_PREEMPTED,
   TASK_RESUMED,
@@ -34,7 +34,7 @@ struct task_change {
   // Whether it comes from a look at /proc, of a capture that follows only its targets. A mapping
   // may then be known already, and a new process is a target whatever its parent is by now.
   bool is_found_later;
-  struct wait_estimate wait;  // Of the one that a TASK_RESUMED ends.
+  struct wait_estimate wait;  // Of the wait that a TASK_RESUMED ends.
 };
 
 struct process_table {
@@ -51,7 +51,7 @@ void process_table_init(struct process_table *table, struct process_context cont
 void process_table_deinit(struct process_table *table);
 
 // Reads the processes that exist already, a few milliseconds' worth at a time. True when done.
-// One that is sampled before its turn is read then.
+// A process that is sampled before its turn is read then.
 void process_table_begin_scan(struct process_table *table);
 bool process_table_scan(struct process_table *table);
 

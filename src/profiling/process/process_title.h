@@ -1,6 +1,6 @@
 // What a process is called in a trace. Servers rewrite their arguments to show what they are doing,
 // and the kernel announces none of that. So the title is read again now and then, and the process
-// is called by the words with which all its titles start. All zeros is one that is not known yet.
+// is called by the words with which all its titles start. All zeros is an unknown title.
 #pragma once
 
 #include "src/base/buffer.h"

@@ -18,13 +18,13 @@ struct pattern_list {
 
 struct scope {
   struct pid_list target_pids;
-  struct pid_list parents;       // Those targets whose descendants are wanted too, but for us.
-  struct pid_list partial_pids;  // Those targets of which only `target_tids` are wanted.
+  struct pid_list parents;       // Targets whose descendants are wanted too, except the profiler.
+  struct pid_list partial_pids;  // Targets of which only `target_tids` are wanted.
   struct pid_list target_tids;
   struct pid_list excluded_pids;
   struct pattern_list target_cmdlines;
   struct pattern_list excluded_cmdlines;
-  struct pid_list ancestors;  // Targets, with their descendants.
+  struct pid_list ancestors;  // Targets, with all their descendants.
   const char *cgroup;         // A glob, or null.
   uint32_t shard_count;       // Zero for no sharding.
   uint32_t chosen_shard;

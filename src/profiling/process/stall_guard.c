@@ -17,7 +17,7 @@
 enum { TICK_US = 50 * 1000, STACK_BYTES = 256 * 1024, MAX_THREADS = 1024 };
 
 // A stack that no thread is running on.
-struct place {
+struct saved_stack {
   ucontext_t context;
   void *fiber;
 };
@@ -25,13 +25,13 @@ struct place {
 // A thread that is, was or may become the loop thread. None ever ends, since frames on the caller's
 // stack may hold the address of its errno. On its own stack it blocks every signal, so that none is
 // sent to it while it is stalled.
-struct carrier {
-  struct place place;
+struct guard_thread {
+  struct saved_stack stack;
   pid_t tid;
   clockid_t cpu_clock;
   struct guarded_call call;
   _Alignas(max_align_t) uint8_t data[STALL_GUARD_DATA_BYTES];
-  LIST_ENTRY(carrier) link;
+  LIST_ENTRY(guard_thread) link;
 };
 
 // A process has one loop thread, and this state outlives everything that calls the guard.
@@ -39,16 +39,16 @@ static struct {
   pthread_mutex_t watch;  // The watching thread holds it, and spare ones wait for it.
   pthread_mutex_t mutex;
   pthread_cond_t has_call;
-  struct carrier *loop;
-  uint64_t edges;  // Counts the starts and ends of calls, so it is odd during one.
+  struct guard_thread *loop;
+  uint64_t call_events;  // Counts the starts and ends of calls, so it is odd during one.
   size_t threads;
   size_t spares;  // With the one that watches.
-  LIST_HEAD(, carrier) stalled;
-  struct place caller;  // The loop thread's alone.
+  LIST_HEAD(, guard_thread) stalled;
+  struct saved_stack caller;  // The loop thread's alone.
 } guard = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
            .has_call = PTHREAD_COND_INITIALIZER};
 
-static void switch_stacks(struct place *from, struct place *to) {
+static void switch_stacks(struct saved_stack *from, struct saved_stack *to) {
 #ifdef __SANITIZE_THREAD__
   from->fiber = __tsan_get_current_fiber();
   __tsan_switch_to_fiber(to->fiber ?: __tsan_create_fiber(0), 0);
@@ -56,7 +56,7 @@ static void switch_stacks(struct place *from, struct place *to) {
   swapcontext(&from->context, &to->context);
 }
 
-static void identify(struct carrier *self) {
+static void identify(struct guard_thread *self) {
   self->tid = gettid();
   pthread_getcpuclockid(pthread_self(), &self->cpu_clock);
 }
@@ -74,17 +74,17 @@ static bool add_spare(void) {
 }
 
 // Makes the caller's calls, until one is given up. Returns as a spare, once that one has ended.
-static void make_calls(struct carrier *self) {
-  for (;; switch_stacks(&self->place, &guard.caller)) {
+static void make_calls(struct guard_thread *self) {
+  for (;; switch_stacks(&self->stack, &guard.caller)) {
     pthread_mutex_lock(&guard.mutex);
     if (!guard.spares) add_spare();
-    guard.edges++;
+    guard.call_events++;
     pthread_mutex_unlock(&guard.mutex);
     pthread_cond_signal(&guard.has_call);
     self->call.run(self->data);
     pthread_mutex_lock(&guard.mutex);
     bool is_given_up = guard.loop != self;
-    guard.edges += !is_given_up;
+    guard.call_events += !is_given_up;
     pthread_mutex_unlock(&guard.mutex);
     if (is_given_up) break;
   }
@@ -103,51 +103,52 @@ static bool is_asleep(pid_t tid) {
 }
 
 // Returns as the loop thread. While there are no calls, it does not wake.
-static void watch(struct carrier *self) {
+static void watch(struct guard_thread *self) {
   pthread_mutex_lock(&guard.watch);
   pthread_mutex_lock(&guard.mutex);
   for (bool is_stalled = false; !is_stalled;) {
-    uint64_t edges = guard.edges, used_ns = clock_ns(guard.loop->cpu_clock);
+    uint64_t call_events = guard.call_events, used_ns = clock_ns(guard.loop->cpu_clock);
     pthread_mutex_unlock(&guard.mutex);
     usleep(TICK_US);
     pthread_mutex_lock(&guard.mutex);
-    while (guard.edges == edges && edges % 2 == 0) pthread_cond_wait(&guard.has_call, &guard.mutex);
-    is_stalled = guard.edges == edges && clock_ns(guard.loop->cpu_clock) == used_ns &&
+    while (guard.call_events == call_events && call_events % 2 == 0)
+      pthread_cond_wait(&guard.has_call, &guard.mutex);
+    is_stalled = guard.call_events == call_events && clock_ns(guard.loop->cpu_clock) == used_ns &&
                  is_asleep(guard.loop->tid);
   }
   LIST_INSERT_HEAD(&guard.stalled, guard.loop, link);
   guard.loop = self;
-  guard.edges++;
+  guard.call_events++;
   guard.spares--;
   pthread_mutex_unlock(&guard.mutex);
   pthread_mutex_unlock(&guard.watch);
 }
 
-static void stand_by(struct carrier *self) {
+static void stand_by(struct guard_thread *self) {
   for (;;) {
     watch(self);
-    switch_stacks(&self->place, &guard.caller);
+    switch_stacks(&self->stack, &guard.caller);
     make_calls(self);
   }
 }
 
 static void run_spare(void *unused UNUSED) {
-  struct carrier self = {0};
+  struct guard_thread self = {0};
   identify(&self);
   stand_by(&self);
 }
 
 static void run_first(void) {
-  struct carrier *self = guard.loop;
+  struct guard_thread *self = guard.loop;
   make_calls(self);
   stand_by(self);
 }
 
 // The first loop thread's own stack is the caller's, so it needs another for the calls.
-static struct carrier *first_carrier(void) {
-  static struct carrier first;
+static struct guard_thread *first_thread(void) {
+  static struct guard_thread first;
   static _Alignas(16) uint8_t stack[STACK_BYTES];
-  ucontext_t *context = &first.place.context;
+  ucontext_t *context = &first.stack.context;
   identify(&first);
   getcontext(context);
   context->uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
@@ -157,22 +158,22 @@ static struct carrier *first_carrier(void) {
 }
 
 static bool is_stalled(uint64_t key) {
-  const struct carrier *carrier;
+  const struct guard_thread *thread;
   pthread_mutex_lock(&guard.mutex);
-  LIST_FOREACH(carrier, &guard.stalled, link) {
-    if (carrier->call.key == key) break;
+  LIST_FOREACH(thread, &guard.stalled, link) {
+    if (thread->call.key == key) break;
   }
   pthread_mutex_unlock(&guard.mutex);
-  return carrier;
+  return thread;
 }
 
 bool stall_guard_run(struct guarded_call call, void *data, size_t size) {
   assert(size <= STALL_GUARD_DATA_BYTES);
-  if (!guard.loop) guard.loop = first_carrier();
-  struct carrier *carrier = guard.loop;
+  if (!guard.loop) guard.loop = first_thread();
+  struct guard_thread *thread = guard.loop;
   if (is_stalled(call.key)) return false;
-  carrier->call = call;
-  memcpy(carrier->data, data, size);
-  switch_stacks(&guard.caller, &carrier->place);
-  return guard.loop == carrier && memcpy(data, carrier->data, size);
+  thread->call = call;
+  memcpy(thread->data, data, size);
+  switch_stacks(&guard.caller, &thread->stack);
+  return guard.loop == thread && memcpy(data, thread->data, size);
 }

@@ -1,4 +1,4 @@
-// What a capture that sees only some of a thread's waits says of one that it has seen.
+// How much a wait stands for, under a capture that sees only some of a thread's waits.
 #pragma once
 
 #include <stdbool.h>
