@@ -15,30 +15,35 @@
 #include "src/profiling/memory/program_check.h"
 #include "src/profiling/memory/seccomp_filter.h"
 #include "src/profiling/memory/unseen_memory.h"
+#include "src/profiling/runtimes/runtimes.h"
 
 // The daemon is this process, so a wait for it always ends, and only the profile would be hurt by
 // cutting one short.
 #define WAIT_MS "10000"
 
-static const struct known_allocator *allocator_with(const char *function) {
-  static const struct known_allocator allocators[] = {
+static bool is_function_of(const struct own_allocator *allocator, const char *function) {
+  if (!allocator->symbol) return false;
+  size_t length = strlen(function), start = length - MIN(length, strlen(allocator->symbol));
+  return !strcmp(function + start, allocator->symbol) && (!start || function[start - 1] == '_');
+}
+
+static const struct own_allocator *allocator_with(const char *function) {
+  static const struct own_allocator allocators[] = {
       {"arena_malloc_hard", "jemalloc", HEAP_OWN_ALLOCATOR_REMEDY},
       {"_mi_malloc_generic", "mimalloc", HEAP_OWN_ALLOCATOR_REMEDY},
       {"tc_malloc", "tcmalloc", HEAP_OWN_ALLOCATOR_REMEDY},
       {"rpmalloc_initialize", "rpmalloc", HEAP_OWN_ALLOCATOR_REMEDY},
-      {"runtime.mallocgc", "Go's", "use its runtime/pprof package for those"},
   };
-  size_t length = strlen(function);
-  for (size_t i = 0; i < COUNT_OF(allocators); i++) {
-    size_t start = length - MIN(length, strlen(allocators[i].symbol));
-    if (!strcmp(function + start, allocators[i].symbol) && (!start || function[start - 1] == '_'))
-      return &allocators[i];
+  for (size_t i = 0; i < COUNT_OF(allocators); i++)
+    if (is_function_of(&allocators[i], function)) return &allocators[i];
+  RUNTIMES_EACH (runtime) {
+    if (is_function_of(&runtime->allocator, function)) return &runtime->allocator;
   }
   return NULL;
 }
 
 struct symbol_findings {
-  const struct known_allocator *allocator;
+  const struct own_allocator *allocator;
   bool exports_malloc;
 };
 

@@ -2,18 +2,13 @@
 #pragma once
 
 #include "src/base/error.h"
-
-struct known_allocator {
-  const char *symbol;  // How the name of one of its functions ends. Programs add prefixes.
-  const char *name;
-  const char *remedy;
-};
+#include "src/profiling/runtimes/runtime.h"
 
 // Starts as all zeros.
 struct preload {
   char *variables[6];  // Additions to the environment, which end with null.
   // Null unless the program has an allocator linked in that the library cannot notice by itself.
-  const struct known_allocator *own_allocator;
+  const struct own_allocator *own_allocator;
   char socket_name[32];
 };
 

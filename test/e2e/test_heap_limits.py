@@ -39,6 +39,11 @@ def test_an_allocator_that_is_not_exported(folder):
     assert "own allocator" in tperf("heap", "-q", command, "peak", cwd=folder).stderr
 
 
+def test_a_runtimes_allocator(folder):
+    log = tperf("heap", "-q", heap(folder, "-Wl,--defsym=runtime.mallocgc=main"), "peak", cwd=folder).stderr
+    assert "own allocator, Go's" in log and "runtime/pprof" in log, log
+
+
 def test_a_program_that_address_sanitizer_would_end(folder):
     assert "own allocator" in tperf("heap", heap(folder, "-fsanitize=address"), "peak", cwd=folder, status=1).stderr
     assert not (folder / "tperf.pftrace").exists()
@@ -65,7 +70,7 @@ def test_memory_that_never_came_from_malloc(folder):
             service.session(exactly(client)) as session:
         client.do("1u")
         notes = session.trace().notes
-    assert "grew by 80 MiB" in notes and "own allocator" in notes, notes
+    assert "grew by 80 MiB" in notes and "own allocator" in notes and "PYTHONMALLOC=malloc does for Python" in notes, notes
 
 
 @each(with_build_id="-Wl,--build-id", without="-Wl,--build-id=none")

@@ -9,7 +9,7 @@ from collections import Counter
 from test.rigs import paths
 from test.rigs.cases import each, suites
 from test.rigs.heap import amounts, record_heap
-from test.rigs.processes import run, running
+from test.rigs.processes import run, running, wait_until
 from test.rigs.rights import with_perf_events
 from test.rigs.service import Service, sampling
 from test.rigs.tperf import folded, record, record_with, tperf
@@ -121,6 +121,21 @@ def test_a_leak_points_at_a_line(folder):
 
 
 @suites("default")
+def test_a_heap_profile_of_a_python_that_is_loaded_later(folder):
+    """The library learns of it from the daemon, so the program allocates until its input ends."""
+    (folder / "host.c").write_text("""#include <dlfcn.h>
+        int main(int argc, char **argv) {
+          int (*run)(int, char **) = dlsym(dlopen("libpython3.11.so.1.0", RTLD_NOW | RTLD_GLOBAL), "Py_BytesMain");
+          return run(argc, argv);
+        }""")
+    script = "import select\ndef churns():\n while not select.select([0], [], [], 0.01)[0]: bytearray(1 << 20)\nchurns()"
+    with running(paths.OUT / "tperf", "heap", "-q", compile_c(folder / "host", source=folder / "host.c"), "-c", script,
+                 cwd=folder, stdin=subprocess.PIPE) as process:
+        wait_until(lambda: ";churns" in tperf("report", "-f", "folded", "-e", "alloc_space", cwd=folder, status=None).stdout)
+        process.communicate()
+    assert amounts(Trace(folder / "tperf.pftrace"), "_start", "...", "<module>", "churns").allocated >= 1 << 20
+
+
 def test_which_frames_each_report_shows(folder):
     trace = record(folder, DEBIAN, SCENES, 0.3, "through_c")
 

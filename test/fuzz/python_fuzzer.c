@@ -1,7 +1,6 @@
 // A walk of Python's frames over any memory, and the weaving of its chain and of any other. The
 // first byte chooses the version.
 #include "src/profiling/modules/source_function.h"
-#include "src/profiling/runtimes/python/build.h"
 #include "src/profiling/runtimes/python/weave.h"
 #include "src/profiling/runtimes/runtime.h"
 #include "test/fuzz/fuzzer.h"
@@ -18,12 +17,16 @@ static bool fetch(struct remote_memory *unused UNUSED, uint64_t address, uint8_t
   return address >> 32 == 0;
 }
 
-static __u64 find_symbol(const struct python_source *source UNUSED, const char *name) {
+static uint64_t find_symbol(const struct runtime_file *file UNUSED, const char *name) {
   return !strcmp(name, "Py_Version");
 }
 
+static struct file_section find_section(const struct runtime_file *file UNUSED, const char *name) {
+  return (struct file_section){.address = strcmp(name, ".PyRuntime") ? 0 : RUNTIME};
+}
+
 // From 3.13, the input also gives the offsets.
-static const void *read_start(const struct python_source *source UNUSED, __u64 address,
+static const void *read_start(const struct runtime_file *file UNUSED, uint64_t address,
                               size_t bytes) {
   if (address == 1) return &version;
   return address - RUNTIME + bytes <= memory.left ? memory.at + address - RUNTIME : NULL;
@@ -52,12 +55,11 @@ FUZZ() {
   version = 3 << 24 | (8 + choice % 7) << 16;
   memory = fuzz_part(&in);
   AUTO_FREE void *state = calloc(1, python_runtime.copier_bytes);
-  struct python_build build =
-      python_build_find(&(struct python_source){find_symbol, read_start, RUNTIME, 0});
   struct runtime_layout layout = {0};
   struct still_thread thread = {{.fetch = fetch}, .thread_pointer = RUNTIME};
   struct runtime_copy copy;
-  memcpy(layout.words, &build, sizeof build);
+  python_runtime.recognize(&(struct runtime_file){NULL, find_symbol, find_section, read_start},
+                           &layout);
   python_runtime.copy(state, &layout, &thread, &copy);
   remote_memory_forget(&thread.memory);
   if (copy.size > RUNTIME_MAX_COPY_BYTES) abort();

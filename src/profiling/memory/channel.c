@@ -53,7 +53,7 @@ int channel_activate(struct channel *channel, const struct heap_config *config) 
   control->ring_bytes = config->ring_bytes;
   control->waits_for_room = config->message->block_client;
   control->timeout_us = config->message->block_client_timeout_us;
-  control->wants_python = !config->hides_runtimes;
+  control->wants_runtimes = !config->hides_runtimes;
   control->tail = 0;
   control->generation = channel->reader.generation;
   return 0;
@@ -67,11 +67,11 @@ void channel_deactivate(struct channel *channel) {
   heap_futex_wake(&control->heartbeat);
 }
 
-void channel_tell_of_python(struct channel *channel, const struct python_build *build) {
+void channel_offer_layout(struct channel *channel, const struct runtime_layout *layout) {
   struct heap_control *control = channel->reader.control;
-  if (!control || control->has_python) return;
-  control->python = *build;
-  control->has_python = true;
+  if (!control || control->has_layout) return;
+  control->layout = *layout;
+  control->has_layout = true;
 }
 
 void channel_deinit(struct channel *channel) {

@@ -29,8 +29,11 @@ int channel_activate(struct channel *channel, const struct heap_config *config);
 
 // Makes the library idle. What it has written can still be read.
 void channel_deactivate(struct channel *channel);
-void channel_tell_of_python(struct channel *channel, const struct python_build *build);
 void channel_deinit(struct channel *channel);
+
+// Tells the library where a runtime is that it could not find, as in a plug-in. The first one
+// stays.
+void channel_offer_layout(struct channel *channel, const struct runtime_layout *layout);
 
 // NOT_ENDED unless the library has given up on this generation.
 enum heap_ending channel_failure(const struct channel *channel);

@@ -95,19 +95,18 @@ static void count_allocation(struct heap_instance *heap, const struct heap_entry
   ++*(target->is_past_limit ? &heap->base.totals.skipped : &heap->base.totals.written);
 }
 
-static void tell_of_python(struct heap_instance *heap, const struct found_runtime *found) {
-  struct python_build build = python_build_of(&found->layout);
+static void offer_layout(struct heap_instance *heap, const struct found_runtime *found) {
   struct heap_target *target;
   LIST_FOREACH(target, &heap->targets.list, link) {
     if (target->pid == found->pid && !target->ending &&
         address_space_find_vdso(target->space) == found->vdso)
-      channel_tell_of_python(&target->channel, &build);
+      channel_offer_layout(&target->channel, &found->layout);
   }
 }
 
 static void write_batch(struct instance *instance, const struct unwind_batch *batch) {
   struct heap_instance *heap = (struct heap_instance *)instance;
-  VECTOR_EACH (found, &batch->findings.found) tell_of_python(heap, found);
+  VECTOR_EACH (found, &batch->findings.found) offer_layout(heap, found);
   struct cursor results = cursor_over(batch->results.data, batch->results.size);
   for (size_t offset = 0; offset < batch->entries.size; offset += sizeof(struct heap_entry)) {
     const struct heap_entry *entry = (const struct heap_entry *)(batch->entries.data + offset);

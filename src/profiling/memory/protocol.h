@@ -2,8 +2,9 @@
 // through the daemon's socket, and keeps no descriptor. The file starts with a control page. While
 // a session wants the process, the daemon extends it by a ring, which the library fills.
 //
-// A running program keeps its library through an upgrade, so any change here, or to a runtime's
-// bytes, needs a new HEAP_PROTOCOL_VERSION. The daemon profiles only libraries of its own version.
+// A running program keeps its library through an upgrade, so any change here, or to a runtime's id
+// or bytes, needs a new HEAP_PROTOCOL_VERSION. The daemon profiles only libraries of its own
+// version.
 #pragma once
 
 #include <linux/futex.h>
@@ -21,8 +22,6 @@
 #include <unistd.h>
 
 #include "src/profiling/runtimes/list.h"
-#include "src/profiling/runtimes/python/chain.h"
-#include "src/profiling/runtimes/python/layout.h"
 
 #define HEAP_SOCKET_VARIABLE "TPERF_HEAP_SOCKET"
 #define HEAP_WAIT_VARIABLE "TPERF_HEAP_WAIT_MS"
@@ -93,7 +92,7 @@ struct heap_control {
   uint32_t ring_bytes;
   uint32_t waits_for_room;  // Otherwise a full ring ends the profile.
   uint32_t timeout_us;      // Of that wait. Zero to wait for as long as the heartbeat rises.
-  uint32_t wants_python;
+  uint32_t wants_runtimes;
 
   // The daemon writes these.
   _Alignas(64) _Atomic uint64_t tail;
@@ -112,9 +111,9 @@ struct heap_control {
   uint32_t first_malloc;
   uint32_t obstacle;  // Here, and not in the introduction, a daemon that starts later finds it too.
 
-  // The daemon's, for a Python that the library did not find by itself. It is written once.
-  struct python_build python;
-  _Atomic uint32_t has_python;
+  // The daemon writes these once, for a runtime that the library may not have found by itself.
+  struct runtime_layout layout;
+  _Atomic uint32_t has_layout;
 };
 
 _Static_assert(offsetof(struct heap_control, version) == 156,
@@ -129,7 +128,7 @@ enum heap_record_kind {
   HEAP_MAPPINGS_START,
   HEAP_MAPPING,           // A line of /proc/self/maps follows.
   HEAP_MAPPINGS_UNKNOWN,  // The library cannot read them.
-  HEAP_PYTHON_CHAIN,      // It follows, and is that of the next allocation.
+  HEAP_RUNTIME_COPY,      // The value is a runtime's id. Its frames at the next allocation follow.
   HEAP_TEMPORARY_FREE,    // As HEAP_FREE, by a thread that has allocated nothing since.
 };
 

@@ -16,8 +16,8 @@ static bool has_sound_body(const struct heap_record *record) {
              record->body_bytes - REGISTER_BYTES <= HEAP_MAX_STACK_BYTES;
     case HEAP_MAPPING:
       return record->body_bytes < HEAP_MAX_LINE_BYTES;
-    case HEAP_PYTHON_CHAIN:
-      return record->body_bytes <= PYTHON_CHAIN_BYTES;
+    case HEAP_RUNTIME_COPY:
+      return record->body_bytes <= RUNTIME_MAX_COPY_BYTES && record->value < RUNTIME_ID_LIMIT;
     case HEAP_FREE:
     case HEAP_TEMPORARY_FREE:
     case HEAP_MAPPINGS_START:

@@ -58,7 +58,7 @@ TEST(late_records_of_an_older_generation_are_dropped) {
   struct heap_record *late = (struct heap_record *)ring_writer_reserve(&writer, 0) - 1;
   *late = (struct heap_record){HEAP_FREE, .generation = 1, .sequence = 2, .value = 200};
   writer.head += sizeof *late;
-  ring_writer_send_header(&writer, HEAP_FREE, 7);
+  ring_writer_put(&writer, HEAP_FREE, 7, NULL, 0);
   assert_int_equal(read_all(&reader), 7);
   assert_false(reader.is_corrupted);
 }
@@ -66,7 +66,7 @@ TEST(late_records_of_an_older_generation_are_dropped) {
 TEST(a_full_ring_ends_the_generation_and_keeps_what_it_holds) {
   struct ring_writer writer = {0};
   struct ring_reader reader = connect_ends(&writer);
-  for (int i = 0; i < 1000; i++) ring_writer_send_header(&writer, HEAP_FREE, 1);
+  for (int i = 0; i < 1000; i++) ring_writer_put(&writer, HEAP_FREE, 1, NULL, 0);
   assert_int_equal(reader.control->failure, ENDED_BY_OVERRUN);
   assert_int_equal(reader.control->generation, 0);
   assert_int_equal(read_all(&reader), RING_BYTES / sizeof(struct heap_record));
@@ -81,7 +81,7 @@ TEST(damage_stops_the_reader) {
   for (size_t i = 0; i < COUNT_OF(damaged); i++) {
     struct ring_writer writer = {0};
     struct ring_reader reader = connect_ends(&writer);
-    for (int j = 0; j < 3; j++) ring_writer_send_header(&writer, HEAP_FREE, 1);
+    for (int j = 0; j < 3; j++) ring_writer_put(&writer, HEAP_FREE, 1, NULL, 0);
     ((struct heap_record *)writer.ring)[1] = damaged[i];
     assert_int_equal(read_all(&reader), 1);
     assert_true(reader.is_corrupted);

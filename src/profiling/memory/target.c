@@ -97,12 +97,13 @@ static bool add_allocation(struct heap_target *target, struct unwind_feed *feed,
                            REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(cpu.return_slot);
   sample.stack = (struct stack_copy){stack, sample.registers.values[REGISTER_SP],
                                      .size = body + record->body_bytes - stack};
-  sample.runtime_copy = (struct runtime_copy){RUNTIME_ID(python), target->python_chain.size,
-                                              target->python_chain.data};
+  sample.runtime_copy =
+      (struct runtime_copy){target->runtime, target->runtime_copy.size, target->runtime_copy.data};
   sample.copies_runtimes = true;
   if (!unwind_queue_add_sample(feed, &sample, target->space, UNWIND_BY_CFI, STACK_WHOLE))
     return false;
-  buffer_clear(&target->python_chain);
+  buffer_clear(&target->runtime_copy);
+  target->runtime = RUNTIME_NONE;
   return heap_feed_add(feed, (struct heap_entry){HEAP_ENTRY_ALLOCATION, target, record->sequence,
                                                  .size = record->value});
 }
@@ -115,9 +116,10 @@ static bool take_record(struct heap_target *target, struct unwind_feed *feed,
     return heap_feed_add(feed,
                          (struct heap_entry){HEAP_ENTRY_FREE, target, .sequence = record->value,
                                              .is_temporary = record->kind == HEAP_TEMPORARY_FREE});
-  if (record->kind == HEAP_PYTHON_CHAIN) {
-    buffer_clear(&target->python_chain);
-    buffer_append(&target->python_chain, body, record->body_bytes);
+  if (record->kind == HEAP_RUNTIME_COPY) {
+    target->runtime = record->value;
+    buffer_clear(&target->runtime_copy);
+    buffer_append(&target->runtime_copy, body, record->body_bytes);
   } else if (record->kind != HEAP_PADDING) {
     read_mappings(target, feed, record, body);
   }
@@ -166,6 +168,6 @@ void heap_target_destroy(struct heap_target *target) {
   address_space_release(target->previous_space);
   heap_usage_deinit(&target->usage);
   buffer_deinit(&target->name_packet);
-  buffer_deinit(&target->python_chain);
+  buffer_deinit(&target->runtime_copy);
   free(target);
 }

@@ -22,7 +22,8 @@ struct heap_target {
   struct channel channel;
   struct address_space *space;
   struct address_space *previous_space;  // Holds the files that `space` will need again.
-  struct buffer python_chain;            // For the next allocation.
+  struct buffer runtime_copy;            // The runtime's frames at the next allocation.
+  uint32_t runtime;
   uint64_t mapping_reads;
   uint64_t asked_at_ms;  // When we last asked for its mappings.
 

@@ -4,6 +4,7 @@
 
 #include "src/base/macros.h"
 #include "src/profiling/process/proc_file.h"
+#include "src/profiling/runtimes/runtimes.h"
 
 enum {
   // What may be there without being malloc's blocks: stacks, data, and an allocator's waste.
@@ -40,8 +41,14 @@ bool unseen_memory_explain(const struct unseen_memory *unseen, const struct heap
     error_set(advice,
               "grew by %" PRIu64 " MiB, but held at most %" PRIu64
               " MiB from malloc. We cannot see mmap, or a program's own allocator; if it has one, "
-              "turn it off, as PYTHONMALLOC=malloc does for Python",
+              "turn it off",
               grown_bytes / MIB, howmany(usage->peak_bytes, MIB));
+    RUNTIMES_EACH (runtime) {
+      struct error start = *advice;
+      if (runtime->malloc_setting)
+        error_set(advice, "%.400s, as %s does for %s", start.message, runtime->malloc_setting,
+                  runtime->language);
+    }
   } else {
     return false;
   }

@@ -8,25 +8,10 @@
 
 #include "src/base/cursor.h"
 #include "src/base/text.h"
-#include "src/profiling/runtimes/list.h"
 #include "src/profiling/runtimes/remote_memory.h"
+#include "src/profiling/runtimes/runtime_file.h"
 #include "src/profiling/symbols/frame_role.h"
 #include "src/profiling/symbols/symbol_table.h"
-
-struct file_section {
-  uint64_t address;
-  uint64_t size;  // Zero if the file has no such section.
-};
-
-// An ELF file, as far as a runtime looks into it. Addresses are the file's own.
-struct runtime_file {
-  bool (*has_function)(const struct runtime_file *file, const char *name);
-  // The address of a function or a variable, or zero. This is slower than has_function.
-  uint64_t (*find_symbol)(const struct runtime_file *file, const char *name);
-  struct file_section (*find_section)(const struct runtime_file *file, const char *name);
-  // Null unless so many bytes are there. They last as long as the file is open.
-  const void *(*read)(const struct runtime_file *file, uint64_t address, size_t bytes);
-};
 
 // Takes the contents of a runtime's own table of functions, in the order of addresses.
 struct function_sink {
@@ -54,6 +39,13 @@ struct launched_process {
   size_t folder_count;
 };
 
+// An allocator that a program has linked in, and that takes nothing from malloc.
+struct own_allocator {
+  const char *symbol;  // How the name of one of its functions ends. Programs add prefixes.
+  const char *name;
+  const char *remedy;
+};
+
 struct runtime {
   const char *language;  // As messages name it.
 
@@ -75,6 +67,11 @@ struct runtime {
   bool (*copy)(void *state, const struct runtime_layout *layout, struct still_thread *thread,
                struct runtime_copy *copy);
   size_t copier_bytes;
+
+  // Heap profiles.
+  struct own_allocator allocator;
+  const char
+      *malloc_setting;  // The NAME=VALUE that has the runtime take all its memory from malloc.
 
   // Names.
   const struct runtime_names *names;

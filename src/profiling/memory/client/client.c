@@ -5,7 +5,7 @@
 #include "src/base/clock.h"
 #include "src/base/hash_map.h"
 #include "src/profiling/memory/client/connection.h"
-#include "src/profiling/memory/client/python_frames.h"
+#include "src/profiling/memory/client/runtime_frames.h"
 #include "src/profiling/memory/client/sandbox.h"
 
 struct client client;
@@ -39,7 +39,7 @@ static void configure(void) {
   process.layout = stack_copy_find_layout();
   // Calls that went round the wrappers would be missed, and the blocks that they free seem leaked.
   bool is_wrapped = operator_new_wrap() && malloc_wrap_next();
-  python_frames_find_interpreter();
+  runtime_frames_find();
   if (!madvise(&client, sizeof client, MADV_WIPEONFORK))
     connection_configure(malloc_find_first(),
                          is_wrapped ? HEAP_NO_OBSTACLE : HEAP_ALLOCATOR_PROTECTED);
@@ -144,8 +144,8 @@ static uint64_t remove_block(const void *block, bool is_freed) {
   uint64_t sequence = sampled_blocks_remove(&client.blocks, (uintptr_t)block);
   bool is_temporary = client_thread.last_block == (uintptr_t)block;
   if (sequence && is_freed)
-    ring_writer_send_header(&client.writer, is_temporary ? HEAP_TEMPORARY_FREE : HEAP_FREE,
-                            sequence);
+    ring_writer_put(&client.writer, is_temporary ? HEAP_TEMPORARY_FREE : HEAP_FREE, sequence, NULL,
+                    0);
   return sequence;
 }
 
@@ -155,7 +155,7 @@ void client_sample(uint32_t generation, const void *block, size_t size) {
   send_mappings_if_due();
   // A block at this address was freed by a function that we do not see, such as sdallocx.
   if (client_may_be_sampled(block)) remove_block(block, true);
-  python_frames_send(&client.writer);
+  runtime_frames_send(&client.writer);
   uint64_t registers[HEAP_REGISTER_COUNT] = {0};
   struct stack_range range =
       stack_copy_plan(&process.layout, stack_copy_registers(registers),
@@ -185,7 +185,7 @@ void client_finish_realloc(uint32_t generation, const void *block, uint64_t sequ
   KEEP_ERRNO;
   if (!lock(generation)) return;
   if (is_freed) {
-    ring_writer_send_header(&client.writer, HEAP_FREE, sequence);
+    ring_writer_put(&client.writer, HEAP_FREE, sequence, NULL, 0);
   } else {
     add_block(block, sequence);
   }

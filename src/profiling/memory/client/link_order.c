@@ -22,7 +22,7 @@ struct visit {
 
 static int visit_unless_ours(struct dl_phdr_info *file, size_t size, void *untyped) {
   const struct visit *visit = untyped;
-  struct loaded_file loaded = {file->dlpi_addr, file->dlpi_phdr, file->dlpi_phnum};
+  struct loaded_file loaded = {file->dlpi_addr, file->dlpi_phdr, .segment_count = file->dlpi_phnum};
   return loaded_file_contains(&loaded, &next) ? 0 : visit->visitor(file, size, visit->context);
 }
 

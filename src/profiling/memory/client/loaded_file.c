@@ -16,26 +16,6 @@ enum {
 };
 #endif
 
-static void *at(uintptr_t address) {
-  return (void *)address;  // NOLINT(performance-no-int-to-ptr)
-}
-
-struct visitor {
-  bool (*visit)(const struct loaded_file *file, void *context);
-  void *context;
-};
-
-static int visit_one(struct dl_phdr_info *info, size_t size, void *untyped) {
-  (void)size;
-  const struct visitor *visitor = untyped;
-  return visitor->visit(&(struct loaded_file){info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum},
-                        visitor->context);
-}
-
-bool loaded_file_each(bool (*visit)(const struct loaded_file *file, void *context), void *context) {
-  return dl_iterate_phdr(visit_one, &(struct visitor){visit, context});
-}
-
 static const ElfW(Phdr) *
     find_segment(const struct loaded_file *file, uint32_t type, uintptr_t address) {
   for (size_t i = 0; i < file->segment_count; i++) {
@@ -95,6 +75,30 @@ const ElfW(Sym) * loaded_file_find_export(const struct loaded_file *file, const 
   return NULL;
 }
 
+struct search {
+  const char *name;  // Null in a search by address.
+  const void *address;
+  struct loaded_file *file;
+  size_t rank;
+};
+
+static int stop_at_match(struct dl_phdr_info *info, size_t size UNUSED, void *untyped) {
+  struct search *search = untyped;
+  struct loaded_file *file = search->file;
+  if (++search->rank <= file->rank) return false;
+  *file = (struct loaded_file){info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum, search->rank};
+  return search->name ? !!loaded_file_find_export(file, search->name)
+                      : loaded_file_contains(file, search->address);
+}
+
+bool loaded_file_find_exporter(const char *name, struct loaded_file *file) {
+  return dl_iterate_phdr(stop_at_match, &(struct search){name, .file = file});
+}
+
+bool loaded_file_find_holder(const void *address, struct loaded_file *file) {
+  return dl_iterate_phdr(stop_at_match, &(struct search){.address = address, file});
+}
+
 void *loaded_file_find_function(const struct loaded_file *file, const char *name) {
   const ElfW(Sym) *symbol = loaded_file_find_export(file, name);
   bool is_plain = symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
@@ -152,9 +156,14 @@ static void rebind_table(const struct loaded_file *file, int64_t table_tag, int6
   }
 }
 
-void loaded_file_rebind(const struct loaded_file *file,
-                        void *(*choose)(const char *name, void *address)) {
+static int rebind_file(struct dl_phdr_info *info, size_t size UNUSED, void *choose) {
+  struct loaded_file file = {info->dlpi_addr, info->dlpi_phdr, .segment_count = info->dlpi_phnum};
   // The relocations that name no symbol come first, and a large library has very many.
-  rebind_table(file, DT_RELA, DT_RELASZ, dynamic_value(file, DT_RELACOUNT), choose);
-  rebind_table(file, DT_JMPREL, DT_PLTRELSZ, 0, choose);
+  rebind_table(&file, DT_RELA, DT_RELASZ, dynamic_value(&file, DT_RELACOUNT), choose);
+  rebind_table(&file, DT_JMPREL, DT_PLTRELSZ, 0, choose);
+  return 0;
+}
+
+void loaded_file_rebind_all(void *(*choose)(const char *name, void *address)) {
+  dl_iterate_phdr(rebind_file, choose);
 }

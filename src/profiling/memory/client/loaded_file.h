@@ -5,15 +5,21 @@
 #include <link.h>
 #include <stdbool.h>
 
+static inline void *at(uintptr_t address) {
+  return (void *)address;  // NOLINT(performance-no-int-to-ptr)
+}
+
 struct loaded_file {
   uintptr_t base;  // What is added to the addresses in the file.
   const ElfW(Phdr) * segments;
   size_t segment_count;
+  size_t rank;  // In the loader's search for a symbol. The program's is 1.
 };
 
-// Calls `visit` for each file, in the order in which the loader searches them for a symbol, until
-// it returns true. Returns whether it did.
-bool loaded_file_each(bool (*visit)(const struct loaded_file *file, void *context), void *context);
+// These give the next file that exports a name, or that contains an address. `file` starts as all
+// zeros, or is an earlier result. False if no further file matches.
+bool loaded_file_find_exporter(const char *name, struct loaded_file *file);
+bool loaded_file_find_holder(const void *address, struct loaded_file *file);
 
 bool loaded_file_contains(const struct loaded_file *file, const void *address);
 
@@ -28,7 +34,6 @@ void *loaded_file_find_function(const struct loaded_file *file, const char *name
 bool loaded_file_replace_export(const struct loaded_file *file, const ElfW(Sym) * symbol,
                                 const void *replacement);
 
-// Asks `choose` about each of the file's references to a symbol, giving the address that the loader
-// has stored for it, and stores the answer.
-void loaded_file_rebind(const struct loaded_file *file,
-                        void *(*choose)(const char *name, void *address));
+// Asks `choose` about each file's references to symbols, giving the address that the loader has
+// stored for each, and stores the answer.
+void loaded_file_rebind_all(void *(*choose)(const char *name, void *address));

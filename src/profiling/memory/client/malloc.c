@@ -1,24 +1,10 @@
 // The C allocation functions, which pass on to the next allocator's.
-#include <dlfcn.h>
-#include <errno.h>
 #include <malloc.h>
 
 #include "src/profiling/memory/client/client.h"
 #include "src/profiling/memory/client/loaded_file.h"
 
 #pragma weak dlvsym  // musl has none.
-
-static struct {
-  void *(*malloc)(size_t size);
-  void *(*calloc)(size_t count, size_t size);
-  void *(*realloc)(void *block, size_t size);
-  void (*free)(void *block);
-  int (*posix_memalign)(void **block, size_t alignment, size_t size);
-  void *(*aligned_alloc)(size_t alignment, size_t size);
-  void *(*memalign)(size_t alignment, size_t size);
-  void *(*valloc)(size_t size);
-  void *(*pvalloc)(size_t size);
-} next;
 
 // The versions of glibc's functions that programs ask for.
 #if defined(__x86_64__)
@@ -29,56 +15,36 @@ static struct {
 #define C11_VERSION FIRST_VERSION
 #endif
 
-struct candidates {
-  void *plain;
-  void *versioned;
-};
+// clang-format off
+#define FUNCTIONS(X) \
+  X(malloc, FIRST_VERSION) X(calloc, FIRST_VERSION) X(realloc, FIRST_VERSION) X(free, FIRST_VERSION) \
+  X(posix_memalign, FIRST_VERSION) X(aligned_alloc, C11_VERSION) X(memalign, FIRST_VERSION) \
+  X(valloc, FIRST_VERSION) X(pvalloc, FIRST_VERSION)
+// clang-format on
 
-static bool take_earlier(const struct loaded_file *file, void *untyped) {
-  struct candidates *found = untyped;
-  if (loaded_file_contains(file, found->versioned)) found->plain = found->versioned;
-  return loaded_file_contains(file, found->plain);
-}
+#define AS_FIELD(name, version) __typeof__(name) *name;  // NOLINT(bugprone-macro-parentheses)
+static struct { FUNCTIONS(AS_FIELD) } next;
 
 // A program's call takes the first definition that has either glibc's version or none. dlsym misses
 // one that has only that version, as in libc_malloc_debug.so, and dlvsym misses one that has none.
 static void *find_next(const char *name, const char *version) {
-  if (client_find_obstacle()) return dlsym(RTLD_NEXT, name);
-  struct candidates found = {dlsym(RTLD_NEXT, name), dlvsym(RTLD_NEXT, name, version)};
-  if (found.plain != found.versioned) loaded_file_each(take_earlier, &found);
-  return found.plain;
+  void *plain = dlsym(RTLD_NEXT, name);
+  void *versioned = client_find_obstacle() ? plain : dlvsym(RTLD_NEXT, name, version);
+  struct loaded_file plain_file = {0}, versioned_file = {0};
+  if (plain == versioned || !loaded_file_find_holder(versioned, &versioned_file)) return plain;
+  return loaded_file_find_holder(plain, &plain_file) && plain_file.rank < versioned_file.rank
+             ? plain
+             : versioned;
 }
 
-#define FIND(name, version) (next.name = (__typeof__(next.name))find_next(#name, version))
-
-void malloc_find_next(void) {
-  FIND(malloc, FIRST_VERSION);
-  FIND(calloc, FIRST_VERSION);
-  FIND(realloc, FIRST_VERSION);
-  FIND(free, FIRST_VERSION);
-  FIND(posix_memalign, FIRST_VERSION);
-  FIND(aligned_alloc, C11_VERSION);
-  FIND(memalign, FIRST_VERSION);
-  FIND(valloc, FIRST_VERSION);
-  FIND(pvalloc, FIRST_VERSION);
-}
-
-// The program is the first file, and the preloaded libraries follow.
-static bool stop_at_malloc(const struct loaded_file *file, void *untyped) {
-  enum heap_first_malloc *first = untyped;
-  if (loaded_file_contains(file, &next)) {
-    *first = HEAP_MALLOC_IS_OURS;
-    return true;
-  }
-  if (loaded_file_find_export(file, "malloc")) return true;
-  *first = HEAP_MALLOC_IN_LIBRARY;
-  return false;
-}
+#define FIND(name, version) next.name = (__typeof__(next.name))find_next(#name, version);
+void malloc_find_next(void) { FUNCTIONS(FIND) }
 
 enum heap_first_malloc malloc_find_first(void) {
-  enum heap_first_malloc first = HEAP_MALLOC_IN_PROGRAM;
-  loaded_file_each(stop_at_malloc, &first);
-  return first;
+  struct loaded_file file = {0};
+  if (!loaded_file_find_exporter("malloc", &file) || loaded_file_contains(&file, &next))
+    return HEAP_MALLOC_IS_OURS;
+  return file.rank == 1 ? HEAP_MALLOC_IN_PROGRAM : HEAP_MALLOC_IN_LIBRARY;
 }
 
 // The counting is in a function of its own, so that the idle path is a test and a jump.
@@ -152,11 +118,7 @@ EXPORTED void free(void *block) {
 // A plug-in that is loaded with RTLD_DEEPBIND looks in its own libraries first, and so does dlsym
 // with a library's handle. Neither would find us. So the next allocator's symbols are pointed at
 // our functions, under names that a program's own malloc cannot take over.
-// clang-format off
-#define FUNCTIONS(X) \
-  X(malloc) X(calloc) X(realloc) X(free) X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc)
-// clang-format on
-#define DEFINE_OWN(name)                                                \
+#define DEFINE_OWN(name, version)                                       \
   extern const char own_##name[] __attribute__((visibility("hidden"))); \
   __asm__(".set own_" #name ", " #name);
 FUNCTIONS(DEFINE_OWN)
@@ -178,35 +140,25 @@ static void *realloc_in_libc(void *old, size_t size) {
   return may_have ? count_realloc_by(libc.realloc, old, size) : libc.realloc(old, size);
 }
 
-// Does nothing unless the file exports the function at that address.
-static bool redirect(const struct loaded_file *file, const char *name, const void *function,
-                     const void *wrapper) {
-  return !function || loaded_file_find_function(file, name) != function ||
-         loaded_file_replace_export(file, loaded_file_find_export(file, name), wrapper);
-}
-
-static bool wrap_file(const struct loaded_file *file, void *untyped) {
-  bool *is_whole = untyped;
-#define REDIRECT(name) *is_whole &= redirect(file, #name, (void *)next.name, own_##name);
-  FUNCTIONS(REDIRECT)
-  if (libc.free != next.free)
-    *is_whole &= redirect(file, "free", (void *)libc.free, (void *)free_in_libc);
-  if (libc.realloc != next.realloc)
-    *is_whole &= redirect(file, "realloc", (void *)libc.realloc, (void *)realloc_in_libc);
-  return false;
-}
-
-static bool find_libc(const struct loaded_file *file, void *unused) {
-  (void)unused;
-  if (!loaded_file_find_export(file, "gnu_get_libc_version")) return false;
-  libc.free = (__typeof__(libc.free))loaded_file_find_function(file, "free");
-  libc.realloc = (__typeof__(libc.realloc))loaded_file_find_function(file, "realloc");
-  return true;
+// Does nothing unless a file exports the function at that address.
+static bool redirect(const char *name, const void *function, const void *wrapper) {
+  struct loaded_file file = {0};
+  return !loaded_file_find_holder(function, &file) ||
+         loaded_file_find_function(&file, name) != function ||
+         loaded_file_replace_export(&file, loaded_file_find_export(&file, name), wrapper);
 }
 
 bool malloc_wrap_next(void) {
   bool is_whole = true;
-  loaded_file_each(find_libc, NULL);
-  loaded_file_each(wrap_file, &is_whole);
+  struct loaded_file file = {0};
+  if (loaded_file_find_exporter("gnu_get_libc_version", &file)) {
+    libc.free = (__typeof__(libc.free))loaded_file_find_function(&file, "free");
+    libc.realloc = (__typeof__(libc.realloc))loaded_file_find_function(&file, "realloc");
+  }
+#define REDIRECT(name, version) is_whole &= redirect(#name, (void *)next.name, own_##name);
+  FUNCTIONS(REDIRECT)
+  if (libc.free != next.free) is_whole &= redirect("free", (void *)libc.free, (void *)free_in_libc);
+  if (libc.realloc != next.realloc)
+    is_whole &= redirect("realloc", (void *)libc.realloc, (void *)realloc_in_libc);
   return is_whole;
 }

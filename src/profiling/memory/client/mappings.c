@@ -8,14 +8,9 @@
 static void send_if_executable(struct ring_writer *writer, const char *line, size_t length,
                                uint64_t time_ns) {
   const char *rights = memchr(line, ' ', length);
-  if (!rights || rights + 3 >= line + length || rights[3] != 'x' || length >= HEAP_MAX_LINE_BYTES ||
-      heap_record_room(length) > writer->ring_bytes / 2) {
-    return;
-  }
-  void *body = ring_writer_reserve(writer, length);
-  if (!body) return;
-  memcpy(body, line, length);
-  ring_writer_send(writer, (struct heap_record){HEAP_MAPPING, length, .value = time_ns});
+  if (rights && rights + 3 < line + length && rights[3] == 'x' && length < HEAP_MAX_LINE_BYTES &&
+      heap_record_room(length) <= writer->ring_bytes / 2)
+    ring_writer_put(writer, HEAP_MAPPING, time_ns, line, length);
 }
 
 void mappings_send(struct ring_writer *writer, struct mappings_scratch *scratch) {
@@ -24,7 +19,7 @@ void mappings_send(struct ring_writer *writer, struct mappings_scratch *scratch)
   long fd = sandbox_forbids(FOR_MAPPINGS)
                 ? -1
                 : syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
-  ring_writer_send_header(writer, fd < 0 ? HEAP_MAPPINGS_UNKNOWN : HEAP_MAPPINGS_START, time_ns);
+  ring_writer_put(writer, fd < 0 ? HEAP_MAPPINGS_UNKNOWN : HEAP_MAPPINGS_START, time_ns, NULL, 0);
   char *text = scratch->text;
   size_t size = 0;
   for (long got;

@@ -8,8 +8,6 @@
 // After the size or the block, an operator has up to two more words: a size, an alignment or a tag.
 // Both CPUs pass them in registers, so one signature serves for all. An exception passes through
 // these frames, which hold nothing.
-#include <dlfcn.h>
-
 #include "src/profiling/memory/client/client.h"
 #include "src/profiling/memory/client/loaded_file.h"
 
@@ -80,32 +78,20 @@ static void *choose_wrapper(const char *name, void *address) {
   return address;
 }
 
-static bool rebind(const struct loaded_file *file, void *unused) {
-  (void)unused;
-  loaded_file_rebind(file, choose_wrapper);
-  return false;
-}
-
 // Changing the allocator's symbols serves the calls that the loader binds from now on, as in a
 // plug-in. Those that it has bound already are bound again.
-static bool wrap_if_allocator(const struct loaded_file *file, void *untyped) {
-  bool *is_whole = untyped;
-  if (!loaded_file_find_export(file, "malloc")) return false;
-  bool has_wrapped = false;
-  for (size_t i = 0; i < FORM_COUNT; i++) {
-    const ElfW(Sym) *symbol = loaded_file_find_export(file, forms[i].symbol);
-    void *original = symbol ? dlsym(RTLD_NEXT, forms[i].symbol) : NULL;
-    if (!loaded_file_contains(file, original)) continue;  // Another library replaces it.
-    originals[i] = original;
-    *is_whole &= loaded_file_replace_export(file, symbol, forms[i].wrapper);
-    has_wrapped = true;
-  }
-  if (has_wrapped) loaded_file_each(rebind, NULL);
-  return false;
-}
-
 bool operator_new_wrap(void) {
-  bool is_whole = true;
-  loaded_file_each(wrap_if_allocator, &is_whole);
+  bool is_whole = true, has_wrapped = false;
+  for (struct loaded_file file = {0}; loaded_file_find_exporter("malloc", &file);) {
+    for (size_t i = 0; i < FORM_COUNT; i++) {
+      const ElfW(Sym) *symbol = loaded_file_find_export(&file, forms[i].symbol);
+      void *original = symbol ? dlsym(RTLD_NEXT, forms[i].symbol) : NULL;
+      if (!loaded_file_contains(&file, original)) continue;  // Another library replaces it.
+      originals[i] = original;
+      is_whole &= loaded_file_replace_export(&file, symbol, forms[i].wrapper);
+      has_wrapped = true;
+    }
+  }
+  if (has_wrapped) loaded_file_rebind_all(choose_wrapper);
   return is_whole;
 }

@@ -111,8 +111,9 @@ uint64_t ring_writer_send(struct ring_writer *writer, struct heap_record record)
   return record.sequence;
 }
 
-void ring_writer_send_header(struct ring_writer *writer, enum heap_record_kind kind,
-                             uint64_t value) {
-  if (ring_writer_reserve(writer, 0))
-    ring_writer_send(writer, (struct heap_record){kind, .value = value});
+void ring_writer_put(struct ring_writer *writer, enum heap_record_kind kind, uint64_t value,
+                     const void *body, size_t body_bytes) {
+  void *room = ring_writer_reserve(writer, body_bytes);
+  if (room && body_bytes) memcpy(room, body, body_bytes);
+  if (room) ring_writer_send(writer, (struct heap_record){kind, body_bytes, .value = value});
 }

@@ -32,9 +32,9 @@ void *ring_writer_reserve(struct ring_writer *writer, size_t body_bytes);
 // Sends the reserved record, whose body may have come out shorter. Returns its sequence number.
 uint64_t ring_writer_send(struct ring_writer *writer, struct heap_record record);
 
-// Sends a record that has no body.
-void ring_writer_send_header(struct ring_writer *writer, enum heap_record_kind kind,
-                             uint64_t value);
+// Reserves, copies and sends a record.
+void ring_writer_put(struct ring_writer *writer, enum heap_record_kind kind, uint64_t value,
+                     const void *body, size_t body_bytes);
 
 // Has the daemon read now, and not at its next tick.
 void ring_writer_wake_reader(struct ring_writer *writer);

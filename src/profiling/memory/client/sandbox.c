@@ -1,12 +1,11 @@
 #include "src/profiling/memory/client/sandbox.h"
 
-#include <dlfcn.h>
-#include <errno.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 
 #include "src/profiling/memory/client/client.h"
 #include "src/profiling/memory/client/connection.h"
+#include "src/profiling/memory/client/loaded_file.h"
 
 static _Atomic unsigned forbidden;
 static _Atomic int known_filters = -1;
@@ -69,12 +68,8 @@ enum { MAX_ARGUMENTS = 6 };
   for (int i = 0; i < MAX_ARGUMENTS; i++) (words)[i] = va_arg(list, long); \
   va_end(list)
 
-static const struct sock_fprog *filter_at(long address) {
-  return (const struct sock_fprog *)address;  // NOLINT(performance-no-int-to-ptr)
-}
-
 static void watch_prctl(int option, const long *words) {
-  if (option == PR_SET_SECCOMP) prepare_for(words[0] == SECCOMP_MODE_STRICT, filter_at(words[1]));
+  if (option == PR_SET_SECCOMP) prepare_for(words[0] == SECCOMP_MODE_STRICT, at(words[1]));
 }
 
 EXPORTED int prctl(int option, ...) {
@@ -88,7 +83,7 @@ __attribute__((used)) static long watch_syscall(long number, ...) {
   TAKE_ARGUMENTS(words, number);
   if (number == SYS_prctl) watch_prctl((int)words[0], words + 1);
   if (number == SYS_seccomp && (int)words[0] == SECCOMP_SET_MODE_FILTER)
-    prepare_for(false, filter_at(words[2]));
+    prepare_for(false, at(words[2]));
   if (number == SYS_seccomp && (int)words[0] == SECCOMP_SET_MODE_STRICT && !(int)words[1])
     prepare_for(true, NULL);
   return NEXT(syscall)(number, words[0], words[1], words[2], words[3], words[4], words[5]);

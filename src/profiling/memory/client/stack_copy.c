@@ -7,6 +7,7 @@
 #include <sys/uio.h>
 
 #include "src/base/macros.h"
+#include "src/profiling/memory/client/loaded_file.h"
 #include "src/profiling/memory/client/sandbox.h"
 
 enum {
@@ -16,10 +17,6 @@ enum {
   OTHER_STACK_BYTES = 64 * 1024,
   MARGIN_BYTES = 64,  // The outermost frame may reach a little above where we take the top to be.
 };
-
-static void *at(uintptr_t address) {
-  return (void *)address;  // NOLINT(performance-no-int-to-ptr)
-}
 
 // glibc gives the main thread a stack that starts at zero and reaches to __libc_stack_end.
 static size_t find_bounds_word(const uintptr_t *descriptor, size_t bytes, uintptr_t stack_end) {
@@ -102,12 +99,16 @@ static void copy_around_guard_pages(struct stack_range range, size_t page_bytes,
   }
 }
 
+ssize_t stack_copy_by_kernel(pid_t *tid, uintptr_t address, void *out, size_t bytes) {
+  if (sandbox_forbids(FOR_OTHER_MEMORY)) return -1;
+  *tid = *tid ?: gettid();
+  return process_vm_readv(*tid, &(struct iovec){out, bytes}, 1, &(struct iovec){at(address), bytes},
+                          1, 0);
+}
+
 // Another thread may unmap what lies above this stack at any moment, so the kernel does the copy.
 static size_t copy_other_stack(struct stack_range range, size_t page_bytes, void *out) {
-  ssize_t copied = sandbox_forbids(FOR_OTHER_MEMORY)
-                       ? -1
-                       : process_vm_readv(gettid(), &(struct iovec){out, range.size}, 1,
-                                          &(struct iovec){at(range.start), range.size}, 1, 0);
+  ssize_t copied = stack_copy_by_kernel(&(pid_t){0}, range.start, out, range.size);
   if (copied > 0) return copied;
   // A sandbox may refuse that call. The page that we run on is still safe.
   size_t bytes = MIN(range.size, page_bytes - range.start % page_bytes);

@@ -56,3 +56,7 @@ size_t stack_copy_take(const struct stack_layout *layout, struct stack_range ran
 
 // Whether the eight bytes at an address can be read. The test changes errno.
 bool stack_copy_is_readable(uintptr_t address);
+
+// Copies memory that may be unmapped at any moment, as read(2) would. `tid` is zero or the
+// caller's.
+ssize_t stack_copy_by_kernel(pid_t *tid, uintptr_t address, void *out, size_t bytes);

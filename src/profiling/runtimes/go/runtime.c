@@ -134,4 +134,5 @@ const struct runtime go_runtime = {
     .language = "Go",
     .recognize = recognize,
     .read_functions = read_functions,
+    .allocator = {"runtime.mallocgc", "Go's", "use its runtime/pprof package for those"},
 };

@@ -16,54 +16,12 @@
 //   bytecode.
 //
 // The table of lines changed in 3.10 and in 3.11 (line_table.c). known_layouts.inc has the offsets.
-#include <ctype.h>
-
-#include "src/profiling/runtimes/python/build.h"
 #include "src/profiling/runtimes/runtime.h"
+#include "src/profiling/runtimes/python/build.h"
 
 #define WALK_STEP static
 #define WALK_AT_MOST MIN
 #include "src/profiling/runtimes/python/walk.h"
-
-struct file_source {
-  struct python_source source;
-  const struct runtime_file *file;
-};
-
-static __u64 find_symbol(const struct python_source *source, const char *name) {
-  const struct runtime_file *file = ((const struct file_source *)source)->file;
-  return file->find_symbol(file, name);
-}
-
-static const void *read_file(const struct python_source *source, __u64 address, size_t bytes) {
-  const struct runtime_file *file = ((const struct file_source *)source)->file;
-  return file->read(file, address, bytes);
-}
-
-// From the tag in the names of its cached bytecode, such as "cpython-311". Python 2 has none.
-static uint32_t find_tagged_minor(const struct runtime_file *file) {
-  static const char prefix[] = "cpython-3";
-  struct file_section section = file->find_section(file, ".rodata");
-  const uint8_t *strings = section.size ? file->read(file, section.address, section.size) : NULL;
-  const uint8_t *at = strings ? memmem(strings, section.size, prefix, strlen(prefix)) : NULL;
-  uint32_t minor = 0;
-  for (at = at ? at + strlen(prefix) : NULL; at && at < strings + section.size && isdigit(*at);)
-    minor = minor * 10 + *at++ - '0';
-  return minor;
-}
-
-static bool recognize(const struct runtime_file *file, struct runtime_layout *layout) {
-  struct python_source source = {find_symbol, read_file,
-                                 .runtime = file->find_section(file, ".PyRuntime").address};
-  if (!source.runtime && !file->has_function(file, "_PyEval_EvalFrameDefault") &&
-      !file->has_function(file, "PyEval_EvalFrameEx"))
-    return false;
-  if (!file->find_symbol(file, "Py_Version")) source.minor = find_tagged_minor(file);
-  struct python_build build = python_build_find(&(struct file_source){source, file}.source);
-  build.minor = build.minor ?: source.minor;
-  memcpy(layout->words, &build, sizeof build);
-  return true;
-}
 
 struct remote_walk {
   struct python_walk walk;
@@ -106,9 +64,10 @@ static bool split_jit_name(char *name, struct jit_name *split) {
 
 const struct runtime python_runtime = {
     .language = "Python",
-    .recognize = recognize,
+    .recognize = python_build_recognize,
     .file_glob = PYTHON_FILE_GLOB,
     .copy = copy_chain,
     .copier_bytes = sizeof(struct remote_walk),
+    .malloc_setting = "PYTHONMALLOC=malloc",
     .split_jit_name = split_jit_name,
 };

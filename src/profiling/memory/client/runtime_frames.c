@@ -1,0 +1,88 @@
+#include "src/profiling/memory/client/runtime_frames.h"
+
+#include "src/base/hash_map.h"
+#include "src/base/macros.h"
+#include "src/profiling/memory/client/loaded_file.h"
+#include "src/profiling/memory/client/stack_copy.h"
+#include "src/profiling/runtimes/heap_copier.h"
+
+enum { PAGE_BYTES = 4096, TESTED_SLOTS = 64 };
+
+#define BY_ID(name) [RUNTIME_ID(name)] = &name##_heap_copier,
+static const struct heap_copier *const copiers[RUNTIME_ID_LIMIT] = {EACH_RUNTIME_COPIER(BY_ID)};
+
+static struct runtime_layout own_layout;
+
+// What the present copy has learned.
+static struct {
+  pid_t tid;                       // Zero until it is needed.
+  uintptr_t tested[TESTED_SLOTS];  // Pages that are readable.
+} learned;
+
+bool heap_copier_may_read(uint64_t address, size_t bytes) {
+  if (address < PAGE_BYTES || address > INT64_MAX) return false;
+  for (uintptr_t page = address & -PAGE_BYTES; page < address + bytes; page += PAGE_BYTES) {
+    uintptr_t *slot = &learned.tested[hash_mix(page) % TESTED_SLOTS];
+    if (*slot != page && !stack_copy_is_readable(page)) return false;
+    *slot = page;
+  }
+  return true;
+}
+
+bool heap_copier_read_shared(uint64_t address, void *out, size_t bytes) {
+  return stack_copy_by_kernel(&learned.tid, address, out, bytes) == (ssize_t)bytes;
+}
+
+// A program may have its own copy of a library's variable, which the library then uses too. The
+// first file that exports the name has that.
+static uint64_t find_symbol(const struct runtime_file *process UNUSED, const char *name) {
+  struct loaded_file file = {0};
+  return loaded_file_find_exporter(name, &file)
+             ? file.base + loaded_file_find_export(&file, name)->st_value
+             : 0;
+}
+
+static bool has_function(const struct runtime_file *process, const char *name) {
+  return find_symbol(process, name);
+}
+
+static struct file_section find_no_section(const struct runtime_file *process UNUSED,
+                                           const char *name UNUSED) {
+  return (struct file_section){0};
+}
+
+static const void *read_loaded(const struct runtime_file *process UNUSED, uint64_t address,
+                               size_t bytes) {
+  struct loaded_file file = {0};
+  return loaded_file_find_holder(at(address), &file) &&
+                 loaded_file_contains(&file, at(address + bytes - 1))
+             ? at(address)
+             : NULL;
+}
+
+void runtime_frames_find(void) {
+  static const struct runtime_file process = {has_function, find_symbol, find_no_section,
+                                              read_loaded};
+  for (size_t id = 0; id < RUNTIME_ID_LIMIT && !own_layout.runtime; id++)
+    if (copiers[id] && copiers[id]->recognize(&process, &own_layout)) own_layout.runtime = id;
+}
+
+static bool copy_by(const struct runtime_layout *layout, uint32_t generation,
+                    struct runtime_copy *copy) {
+  const struct heap_copier *copier =
+      layout->runtime < RUNTIME_ID_LIMIT ? copiers[layout->runtime] : NULL;
+  if (!copier) return false;
+  memset(&learned, 0, sizeof learned);
+  // A child has another control page, and its parent's memory of what was described.
+  return copier->copy(layout, hash_mix(getpid()) + generation, copy);
+}
+
+void runtime_frames_send(struct ring_writer *writer) {
+  const struct heap_control *control = writer->control;
+  struct runtime_copy copy;
+  if (control->wants_runtimes &&
+      (copy_by(&own_layout, writer->generation, &copy) ||
+       (control->has_layout && copy_by(&control->layout, writer->generation, &copy))) &&
+      copy.size <= writer->ring_bytes / 4)
+    ring_writer_put(writer, HEAP_RUNTIME_COPY, copy.runtime, copy.bytes, copy.size);
+}
