@@ -7,12 +7,12 @@ import signal
 import subprocess
 from pathlib import Path
 
-from test.e2e.test_stop import STOP, printed_counts, sample
+from test.e2e.test_stop import STOP, check_total, printed_counts, sample, state_of
 from test.rigs import paths
 from test.rigs.cases import each, suites
-from test.rigs.processes import children, let_run, run, running, wait_until
+from test.rigs.processes import children, let_run, paused, run, running, wait_until
 from test.rigs.stalls import check_enough
-from test.rigs.tperf import confined, record_with, tperf
+from test.rigs.tperf import confined, folded, record_with, tperf
 from test.rigs.trace import Trace
 from test.rigs.workloads import CHAIN, M32, program
 
@@ -52,6 +52,18 @@ def test_a_leak_check_still_works(folder):
     check_enough(trace.count(*CHAIN), 1000, trace.describe())
 
 
+@each(main_works="works", main_sleeps="sleeps")
+def test_a_leak_check_works_beside_running_threads(folder, between_checks):
+    checked = program(folder, "-fsanitize=address", source="touchy.c")
+    trace = sample(folder, "-F", 2000, "--", checked, "checks_for_leaks", 2000, between_checks,
+                   env={**os.environ, "ASAN_OPTIONS": "detect_leaks=1"})
+    failed, checks = printed_counts(trace)
+    assert not failed and checks, trace.log
+    counts = [trace.count(keeper) for keeper in ("first_keeper", "second_keeper")]
+    check_enough(min(counts), max(100, max(counts) / 2), trace.describe())
+    return f"{checks} checks, {counts} samples"
+
+
 @each(of_1024=(1024, 700), of_64=(64, 100))
 def test_more_processes_than_descriptors(folder, limit, idle):
     trace = record_with(("prlimit", f"--nofile={limit}", *confined(folder)), folder, "--",
@@ -66,6 +78,27 @@ def find_below(pid, name):
             return child
         if found := find_below(child, name):
             return found
+
+
+def is_gone_or_held(pid):
+    try:
+        return state_of(pid) == "t"
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+def test_a_process_that_ends_while_the_tracer_is_late_keeps_its_time(folder):
+    script = f"{program(folder)} chain 600; sleep 0.1"
+    with running(*confined(folder), "record", "--", "sh", "-c", script, cwd=folder, stderr=subprocess.PIPE) as recorder:
+        target = wait_until(lambda: find_below(recorder.pid, "known"))
+        let_run(target, 0.1)
+        with paused(find_below(recorder.pid, "tracer")):
+            # In the rare case that the tracer holds it, it cannot end.
+            wait_until(lambda: is_gone_or_held(target))
+        log = recorder.stderr.read().decode()
+    stacks = folded(folder / "tperf.pftrace", "--group", "process", "--weight", "event")
+    assert sum(weight for stack, weight in stacks.items() if stack[0] == "known") >= 560e6, log
+    return check_total(Trace(folder / "tperf.pftrace", log))
 
 
 def check_cut(folder, log):

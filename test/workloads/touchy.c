@@ -75,6 +75,36 @@ FRAME static void has_children(void) {
   printf("%ld of %ld\n", interruptions, count);
 }
 
+__attribute__((weak)) int __lsan_do_recoverable_leak_check(void);
+
+// Only its thread's stack leads to the block.
+#define KEEPER(name)                      \
+  FRAME static void *name(void *unused) { \
+    void *volatile block = malloc(1);     \
+    while (block) sink++;                 \
+    return unused;                        \
+  }
+
+KEEPER(first_keeper)
+KEEPER(second_keeper)
+
+// For a build with AddressSanitizer. The operand says whether it "works" or "sleeps" between
+// checks.
+FRAME static void checks_for_leaks(void) {
+  long count = 0, failed = 0;
+  pthread_create(&(pthread_t){0}, NULL, first_keeper, NULL);
+  pthread_create(&(pthread_t){0}, NULL, second_keeper, NULL);
+  for (long end = now_us() + budget_us; now_us() < end; count++) {
+    if (strcmp(operands[0], "works") == 0) {
+      work(count % 20 * 100);
+    } else {
+      usleep(count % 20 * 100);
+    }
+    failed += __lsan_do_recoverable_leak_check() != 0;
+  }
+  printf("%ld of %ld\n", failed, count);
+}
+
 // The operand is the number of children that do nothing, beside the last.
 FRAME static void crowd(void) {
   int ends[2];
@@ -148,4 +178,4 @@ FRAME static void calls(void) {
 }
 
 MAIN(MODE(as_nobody), MODE(starts_raised), MODE(is_raised), MODE(has_children), MODE(crowd),
-     MODE(naps), MODE(calls))
+     MODE(checks_for_leaks), MODE(naps), MODE(calls))

@@ -24,7 +24,7 @@ struct stop_capture {
   size_t next_report;    // In that.
   struct buffer orders;  // Not yet sent.
   size_t unanswered_flushes;
-  uint64_t haste_until_ms;
+  uint64_t prompt_reads_until_ms;
   uint64_t real_time_offset_ns;
   bool has_ended;
   VECTOR(uint64_t) cpu_time_ns;  // Running totals, by CPU.
@@ -177,7 +177,7 @@ static void on_socket(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
   }
   if (stop->next_report) buffer_consume(&stop->input, stop->next_report);
   stop->next_report = 0;
-  end_pass(stop, uv_now(stop->tick->loop) < stop->haste_until_ms);
+  end_pass(stop, uv_now(stop->tick->loop) < stop->prompt_reads_until_ms);
 }
 
 static void on_tick(uv_timer_t *timer) { end_pass(timer->data, true); }
@@ -223,7 +223,8 @@ static void learn_runtimes(struct capture *capture, const struct runtime_finding
   struct stop_capture *stop = (struct stop_capture *)capture;
   VECTOR_EACH (found, &findings->found)
     order(stop, (struct tracer_order){ORDER_RUNTIME, .vdso = found->vdso, found->layout});
-  if (findings->needs_prompt_read) stop->haste_until_ms = uv_now(stop->tick->loop) + HASTE_LASTS_MS;
+  if (findings->needs_prompt_read)
+    stop->prompt_reads_until_ms = uv_now(stop->tick->loop) + HASTE_LASTS_MS;
 }
 
 static void end_sampling(struct capture *capture) {

@@ -67,8 +67,13 @@ bool call_kinds_is_wait(int64_t number) {
   return IS_AMONG(number, fragile_waits) || IS_AMONG(number, other_waits);
 }
 
+bool call_kinds_keeps_time_out(int64_t number) {
+  return number == SYS_futex || number == SYS_nanosleep || number == SYS_clock_nanosleep ||
+         number == SYS_restart_syscall || number == SYS_wait4 || number == SYS_waitid;
+}
+
 // The last two make the scheduler see that the thread's slice has run out.
-bool call_kinds_gives_way(int64_t number) {
+bool call_kinds_often_yields(int64_t number) {
   return number == SYS_sched_yield || number == SYS_futex || number == SYS_clock_gettime ||
          number == SYS_getrusage;
 }

@@ -13,8 +13,11 @@ bool call_kinds_may_lose_work(pid_t tid, const struct system_call *call);
 
 bool call_kinds_is_wait(int64_t number);
 
+// Whether a wait ends at the same time however often it is stopped.
+bool call_kinds_keeps_time_out(int64_t number);
+
 // Whether a call takes next to no time, and often ends with the thread's loss of its CPU.
-bool call_kinds_gives_way(int64_t number);
+bool call_kinds_often_yields(int64_t number);
 
 // Whether a thread that is blocked in this call gets EINTR even from a signal that it ignores.
 bool call_kinds_is_fragile_wait(int64_t number);

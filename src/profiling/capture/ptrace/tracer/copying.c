@@ -88,7 +88,7 @@ void copying_report(struct tracer *tracer, const struct traced_thread *thread,
                 text->data);
 }
 
-// The code that they described must be described again.
+// The code that the reports described must be described again.
 void copying_undo(struct tracer *tracer, size_t offset) {
   tracer->reports.size = offset;
   tracer->undone_copies++;

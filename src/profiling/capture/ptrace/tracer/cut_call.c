@@ -7,8 +7,6 @@
 #include "src/profiling/capture/ptrace/tracer/call_kinds.h"
 #include "src/profiling/capture/ptrace/tracer/thread_status.h"
 
-enum { ERESTART_RESTARTBLOCK = 516 };
-
 static bool has_failed(const struct cut_call *cut) { return cut->call.result < 0; }
 
 static void make_call(const struct cut_call *cut, pid_t tid, const struct system_call *call) {

@@ -2,7 +2,9 @@
 
 #include "src/base/file.h"
 #include "src/profiling/capture/ptrace/tracer/call_kinds.h"
+#include "src/profiling/capture/ptrace/tracer/stops.h"
 #include "src/profiling/capture/ptrace/tracer/task_files.h"
+#include "src/profiling/capture/ptrace/tracer/thread_status.h"
 
 // A program's own tracer takes hold of the threads as soon as it runs.
 #define OWN_TRACER_STARTS_NS (2 * NS_PER_S)
@@ -29,15 +31,46 @@ static bool awaits_own_tracer(struct tracer *tracer, struct traced_process *proc
   return process->own_tracer;
 }
 
+static void expose(struct traced_thread *thread) {
+  thread->exposed_until_cpu_ns = thread->schedule.cpu_ns + EXPOSED_FOR_NS;
+}
+
+// Negative unless the thread is blocked in a call.
+static int64_t read_call_number(struct tracer *tracer, pid_t tid) {
+  if (!file_read(&tracer->scratch, KIB, "/proc/%d/syscall", tid)) return -1;
+  char *text = (char *)tracer->scratch.data, *end;
+  int64_t number = strtol(text, &end, 10);
+  return end == text ? -1 : number;
+}
+
+// False if the stop must wait. A main thread whose wait a stop would disturb is no companion, and
+// the sampled thread then counts as exposed.
+static bool mark_companions(struct tracer *tracer, struct traced_thread *sampled) {
+  if (tracer->joint_stop.pid) return false;
+  VECTOR_EACH (each, &sampled->process->threads) {
+    struct traced_thread *thread = *each;
+    struct proc_stat stat;
+    if (thread->stop.is_awaited) return false;
+    thread->stop.is_companion = thread != sampled && !stops_find_known_registers(tracer, thread) &&
+                                task_files_read_stat(tracer, thread, &stat) && !stat.is_ending;
+    if (!thread->stop.is_companion || stat.is_running) continue;
+    bool is_main = thread->tid == thread->process->pid;
+    int64_t call = is_main ? read_call_number(tracer, thread->tid) : -1;
+    thread->stop.is_companion =
+        is_main && (call < 0 || (call_kinds_keeps_time_out(call) &&
+                                 !thread_status_read(thread->tid).is_sandboxed));
+    if (is_main && !thread->stop.is_companion) expose(sampled);
+  }
+  return true;
+}
+
 static bool has_fragile_wait(struct tracer *tracer, struct traced_process *process) {
   if (process->has_had_fragile_wait || tracer->now_ns < process->searched_at_ns + SEARCH_EVERY_NS)
     return process->has_had_fragile_wait;
   process->searched_at_ns = tracer->now_ns;
-  VECTOR_EACH (thread, &process->threads) {
+  VECTOR_EACH (thread, &process->threads)
     process->has_had_fragile_wait |=
-        file_read(&tracer->scratch, KIB, "/proc/%d/syscall", (*thread)->tid) &&
-        call_kinds_is_fragile_wait(strtol((const char *)tracer->scratch.data, NULL, 10));
-  }
+        call_kinds_is_fragile_wait(read_call_number(tracer, (*thread)->tid));
   return process->has_had_fragile_wait;
 }
 
@@ -55,7 +88,7 @@ static bool look_at_children(struct tracer *tracer, struct traced_thread *thread
   if (!file_read(&list, MIB, "/proc/%d/task/%d/children", thread->process->pid, thread->tid) ||
       !list.size || !has_fragile_wait(tracer, thread->process))
     return false;
-  thread->exposed_until_cpu_ns = thread->schedule.cpu_ns + EXPOSED_FOR_NS;
+  expose(thread);
   char *next = (char *)list.data;
   for (pid_t child; (child = (pid_t)strtol(next, &next, 10));)
     if (is_ending(tracer, child)) return true;
@@ -77,9 +110,10 @@ bool hazards_is_resting(const struct traced_thread *thread) {
 // A thread whose CPU we have taken may have to wait for others before it can stop.
 bool hazards_allow_stop(struct tracer *tracer, struct traced_thread *thread, enum meeting meeting) {
   if (awaits_own_tracer(tracer, thread->process) ||
-      (thread->process->threads.count > 1 && look_at_children(tracer, thread)))
+      (thread->process->threads.count > 1 && look_at_children(tracer, thread)) ||
+      (stops_are_joint(thread->process) && !mark_companions(tracer, thread)))
     return false;
-  return !hazards_is_exposed(thread) || meeting == MET_FROM_AFAR ||
+  return !hazards_is_exposed(thread) || meeting == MET_ON_OTHER_CPU ||
          tracer->settings.takes_one_sample ||
          (meeting != MET_IN_QUEUE && CPU_COUNT(&tracer->visits.allowed_cpus) == 1);
 }

@@ -1,6 +1,8 @@
 // Says when a stop must wait, because merely being traced for that moment could harm the program.
 //
 // - A thread can have only one tracer. LeakSanitizer and some crash handlers start their own.
+//   LeakSanitizer reports false leaks if another thread starts its check while we hold one. So in
+//   its process a stop has companions: the main thread, and every thread that runs.
 // - A signal for a process goes to another thread while we hold the one that it is meant for, even
 //   if the program ignores it, and that thread's wait may then end with EINTR. The signal that we
 //   can see coming is SIGCHLD.
@@ -18,4 +20,5 @@ bool hazards_is_exposed(const struct traced_thread *thread);
 // Whether such a thread has to do without stops for now.
 bool hazards_is_resting(const struct traced_thread *thread);
 
+// Also marks the companions that the stop needs.
 bool hazards_allow_stop(struct tracer *tracer, struct traced_thread *thread, enum meeting meeting);

@@ -9,6 +9,9 @@
 
 #include "src/profiling/arch/stack.h"
 
+// The first and the last of the results that the kernel uses within itself to repeat a call.
+enum { ERESTARTSYS = 512, ERESTART_RESTARTBLOCK = 516 };
+
 struct machine {
   struct user_regs_struct registers;
   uint64_t thread_pointer;
@@ -61,8 +64,7 @@ static inline uint64_t machine_stack_pointer(const struct machine *machine) {
 
 // Whether a result is one of the codes that have the kernel repeat a call.
 static inline bool machine_is_restart(int64_t result) {
-  enum { FIRST_RESTART_CODE = 512, LAST_RESTART_CODE = 516 };
-  return result <= -FIRST_RESTART_CODE && result >= -LAST_RESTART_CODE;
+  return result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK;
 }
 
 static inline bool machine_is_interruption(int64_t result) {

@@ -95,9 +95,9 @@ static bool needs_mappings(const struct tracer *tracer, const struct traced_proc
   bool is_quick = process->mappings_cost_ns < QUICK_READ_NS;
   bool is_due = (is_quick ? tracer_clock_ns(tracer) : tracer->now_ns) >=
                 process->mappings_read_at_ns + RESTS_PER_READ * process->mappings_cost_ns;
-  if (check == MAPPINGS_AHEAD) return is_due && !is_quick;
+  if (check == MAPPINGS_AT_TICK) return is_due && !is_quick;
   return stat->mapped_bytes != process->mapped_bytes ||
-         (is_due && (is_quick || check == MAPPINGS_AT_LEISURE));
+         (is_due && (is_quick || check == MAPPINGS_BEFORE_STOP));
 }
 
 bool programs_follow(struct tracer *tracer, struct traced_thread *thread,

@@ -6,9 +6,9 @@
 // When a process's mappings are read again, beside after an exec. Reading many takes milliseconds,
 // so a thread is held for that only if their total size has changed.
 enum mappings_check {
-  MAPPINGS_AHEAD,       // Of a stop that may come: if reading them is slow, and due.
-  MAPPINGS_AT_LEISURE,  // Just before a stop: if it is due.
-  MAPPINGS_IN_HASTE,    // In a stop: if it is quick, and due.
+  MAPPINGS_AT_TICK,      // Read them if that is slow, and due.
+  MAPPINGS_BEFORE_STOP,  // Read them if that is due.
+  MAPPINGS_DURING_STOP,  // Read them if that is quick, and due.
 };
 
 // `stat` is the thread's own, and fresh. False if there is nothing to sample yet: the process is in

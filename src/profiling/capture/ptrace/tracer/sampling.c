@@ -8,6 +8,7 @@
 #include "src/profiling/capture/ptrace/tracer/programs.h"
 #include "src/profiling/capture/ptrace/tracer/task_files.h"
 #include "src/profiling/capture/ptrace/tracer/tasks.h"
+#include "src/profiling/capture/ptrace/tracer/unseen_time.h"
 #include "src/profiling/capture/ptrace/tracer/visits.h"
 #include "src/profiling/capture/ptrace/tracer/wait_sampling.h"
 #include "src/profiling/capture/ptrace/tracer/waits.h"
@@ -23,8 +24,8 @@ enum {
 };
 
 // A thread may end its work and block while our stop is on its way. The stop then wakes it for one
-// more turn on a CPU, and finds it in a wait that has not used its CPU time. One that we saw in a
-// queue may have moved on. And one that let us in late may have chosen the moment.
+// more turn on a CPU, and finds it in a wait that has not used its CPU time. A thread that we saw
+// in a queue may have moved on. And a thread that let us in late may have chosen the moment.
 static bool is_as_met(const struct tracer *tracer, const struct traced_thread *thread,
                       const struct machine *machine, bool is_in_call) {
   enum meeting meeting = thread->stop.meeting;
@@ -33,10 +34,10 @@ static bool is_as_met(const struct tracer *tracer, const struct traced_thread *t
   if (meeting == MET_IN_QUEUE) return turns <= 1;
   if (tracer->settings.takes_one_sample) return meeting;
   if (meeting == MET_LATE && is_in_call && machine_find_call(thread->tid, machine, &call) &&
-      call_kinds_gives_way(call.number))
+      call_kinds_often_yields(call.number))
     return false;
   bool is_too_late = is_in_call && machine_is_interruption(machine_result(machine)) &&
-                     turns > (meeting != MET_FROM_AFAR);
+                     turns > (meeting != MET_ON_OTHER_CPU);
   return meeting && !is_too_late;
 }
 
@@ -44,7 +45,7 @@ static void sample_registers(struct tracer *tracer, struct traced_thread *thread
                              const struct machine *machine, bool is_in_call) {
   struct proc_stat stat;
   if (!task_files_read_stat(tracer, thread, &stat) ||
-      !programs_follow(tracer, thread, &stat, MAPPINGS_IN_HASTE))
+      !programs_follow(tracer, thread, &stat, MAPPINGS_DURING_STOP))
     return;
   struct reported_sample sample = {stat.cpu, .is_in_call = is_in_call,
                                    .is_32_bit = machine->is_32_bit};
@@ -89,8 +90,8 @@ static void stop(struct tracer *tracer, struct traced_thread *thread, enum meeti
   const struct machine *known = stops_find_known_registers(tracer, thread);
   tasks_find_new(tracer);
   if (!known && !hazards_allow_stop(tracer, thread, meeting)) return;
-  if ((meeting == MET_FROM_AFAR || meeting == MET_IN_QUEUE) &&
-      (task_files_find_standing(tracer, thread) == THREAD_ON_CPU) != (meeting == MET_FROM_AFAR))
+  if ((meeting == MET_ON_OTHER_CPU || meeting == MET_IN_QUEUE) &&
+      (task_files_find_run_state(tracer, thread) == THREAD_ON_CPU) != (meeting == MET_ON_OTHER_CPU))
     return;
   if (meeting == MET_IN_QUEUE && (known || weights_read_time(tracer, thread))) return;
   if (known) {
@@ -99,7 +100,7 @@ static void stop(struct tracer *tracer, struct traced_thread *thread, enum meeti
   }
   if (tasks_may_have_started(tracer)) return;
   if (stops_request(tracer, thread, meeting)) {
-    if (meeting != MET_FROM_AFAR) visits_make_way(tracer);
+    if (meeting != MET_ON_OTHER_CPU) visits_yield_cpu(tracer);
   } else if (errno == EPERM && meeting != MET_IN_QUEUE) {
     sample_refused(tracer, thread);
   }
@@ -109,22 +110,22 @@ static void stop(struct tracer *tracer, struct traced_thread *thread, enum meeti
 static enum meeting meet(struct tracer *tracer, struct traced_thread *thread,
                          const struct proc_stat *stat) {
   if (tracer->settings.takes_one_sample)
-    return task_files_find_standing(tracer, thread) == THREAD_JUST_WOKEN ? NOT_MET : MET_LATE;
+    return task_files_find_run_state(tracer, thread) == THREAD_JUST_WOKEN ? NOT_MET : MET_LATE;
   if (stat->is_running && weights_is_owed(tracer, thread, LONG_OVERDUE_PERIODS) &&
-      !hazards_is_exposed(thread) && task_files_find_standing(tracer, thread) == THREAD_PREEMPTED)
+      !hazards_is_exposed(thread) && task_files_find_run_state(tracer, thread) == THREAD_PREEMPTED)
     return MET_LATE;
   if ((int)stat->cpu == sched_getcpu())
     return stat->is_running ? visits_meet(tracer, thread) : NOT_MET;
-  return task_files_may_be_on_cpu(thread) ? MET_FROM_AFAR : NOT_MET;
+  return task_files_may_be_on_cpu(thread) ? MET_ON_OTHER_CPU : NOT_MET;
 }
 
 static void sample_running(struct tracer *tracer, struct traced_thread *thread,
                            const struct proc_stat *stat) {
   enum meeting meeting = may_stop(thread, stat) ? meet(tracer, thread, stat) : NOT_MET;
   if (!meeting) return;
-  if (!thread->was_sampled) weights_claim_unseen_time(tracer, thread);
-  if (meeting == MET_FROM_AFAR) programs_follow(tracer, thread, stat, MAPPINGS_AT_LEISURE);
-  if (meeting == MET_FROM_AFAR || weights_is_due(tracer, thread)) stop(tracer, thread, meeting);
+  if (!thread->was_sampled) unseen_time_claim(tracer, thread);
+  if (meeting == MET_ON_OTHER_CPU) programs_follow(tracer, thread, stat, MAPPINGS_BEFORE_STOP);
+  if (meeting == MET_ON_OTHER_CPU || weights_is_due(tracer, thread)) stop(tracer, thread, meeting);
 }
 
 void sampling_visit(struct tracer *tracer) {
@@ -161,7 +162,7 @@ static void look_at_blocked(struct tracer *tracer, struct traced_thread *thread)
   thread->cpu_ns_when_blocked = thread->schedule.cpu_ns;
 }
 
-// Returns whether the thread is blocked. One that has slept lately may be so again by now.
+// Returns whether the thread is blocked. A thread that has slept lately may be so again by now.
 static bool look_for_wait(struct tracer *tracer, struct traced_thread *thread,
                           const struct proc_stat *stat) {
   bool may_be_blocked = !stat->is_running || thread->waits.unsettled_count;
@@ -169,30 +170,42 @@ static bool look_for_wait(struct tracer *tracer, struct traced_thread *thread,
   return !stat->is_running;
 }
 
-static void look(struct tracer *tracer, struct traced_thread *thread, bool takes_samples) {
+static void sample_thread(struct tracer *tracer, struct traced_thread *thread,
+                          const struct proc_stat *stat) {
   const struct tracer_settings *settings = &tracer->settings;
-  struct proc_stat stat;
-  if (thread->looked_in_tick == tracer->tick || (settings->takes_one_sample && thread->was_sampled))
-    return;
+  bool is_blocked =
+      settings->takes_waiting ? look_for_wait(tracer, thread, stat) : !stat->is_running;
+  if (is_blocked) look_at_blocked(tracer, thread);
+  // A thread that works in bursts may have begun the next by the time that we are ready.
+  if (settings->takes_running &&
+      ((!is_blocked && !thread->is_visited) || weights_is_owed(tracer, thread, OVERDUE_PERIODS)))
+    sample_running(tracer, thread, stat);
+  if (settings->takes_waiting && !is_blocked && may_stop(thread, stat) &&
+      wait_sampling_wants_stop(tracer, thread))
+    stop(tracer, thread, MET_IN_QUEUE);
+  if (settings->takes_running) report_missed_time(tracer, thread, stat);
+}
+
+// Reads a thread's state, once in a tick. False if the thread needs nothing more in this tick.
+static bool read_state(struct tracer *tracer, struct traced_thread *thread,
+                       struct proc_stat *stat) {
+  if (thread->looked_in_tick == tracer->tick ||
+      (tracer->settings.takes_one_sample && thread->was_sampled))
+    return false;
   thread->looked_in_tick = tracer->tick;
   task_files_make_room(tracer);
   weights_read_time(tracer, thread);
-  if (thread->is_settled || !task_files_read_stat(tracer, thread, &stat) || thread->stop.is_awaited)
-    return;
+  return !thread->is_settled && task_files_read_stat(tracer, thread, stat) &&
+         !thread->stop.is_awaited && thread->process->pid != tracer->joint_stop.pid;
+}
+
+static void look(struct tracer *tracer, struct traced_thread *thread, bool takes_samples) {
+  struct proc_stat stat;
+  if (!read_state(tracer, thread, &stat)) return;
   if (!takes_samples) return programs_announce(tracer, thread->process);
-  if (settings->takes_waiting) waits_update(tracer, thread, &stat);
-  if (!programs_follow(tracer, thread, &stat, MAPPINGS_AHEAD) && !thread->process->serial) return;
-  bool is_blocked =
-      settings->takes_waiting ? look_for_wait(tracer, thread, &stat) : !stat.is_running;
-  if (is_blocked) look_at_blocked(tracer, thread);
-  // One that works in bursts may have begun the next by the time that we are ready.
-  if (settings->takes_running &&
-      ((!is_blocked && !thread->is_visited) || weights_is_owed(tracer, thread, OVERDUE_PERIODS)))
-    sample_running(tracer, thread, &stat);
-  if (settings->takes_waiting && !is_blocked && may_stop(thread, &stat) &&
-      wait_sampling_wants_stop(tracer, thread))
-    stop(tracer, thread, MET_IN_QUEUE);
-  if (settings->takes_running) report_missed_time(tracer, thread, &stat);
+  if (tracer->settings.takes_waiting) waits_update(tracer, thread, &stat);
+  if (programs_follow(tracer, thread, &stat, MAPPINGS_AT_TICK) || thread->process->serial)
+    sample_thread(tracer, thread, &stat);
 }
 
 // The process's own clock shows whether any of its idle threads has run. It is read first, so that
@@ -205,7 +218,7 @@ static void look_at_many(struct tracer *tracer, struct traced_process *process) 
       look(tracer, thread, true);
     unexplained_ns -= (int64_t)thread->schedule.cpu_ns;
   }
-  // One of them has its turn at each tick in any case.
+  // One idle thread has its turn at each tick in any case.
   for (size_t i = 0; i < process->threads.count && (!i || unexplained_ns > 0); i++) {
     struct traced_thread *thread =
         process->threads.items[process->next_idle_thread++ % process->threads.count];
@@ -219,6 +232,7 @@ static void look_at_many(struct tracer *tracer, struct traced_process *process) 
 // The clock takes no descriptor, and costs less than any file.
 static bool is_idle(const struct tracer *tracer, struct traced_process *process) {
   uint64_t cpu_ns = clock_ns(process->cpu_clock);
+  if (!cpu_ns) return false;  // It has been reaped.
   if (cpu_ns != process->cpu_ns) process->ran_at_ns = tracer->now_ns;
   process->cpu_ns = cpu_ns;
   if (tracer->now_ns - process->ran_at_ns < IDLE_AFTER_NS) return false;
@@ -226,6 +240,16 @@ static bool is_idle(const struct tracer *tracer, struct traced_process *process)
   VECTOR_EACH (thread, &process->threads)
     if (!(*thread)->is_settled) return false;
   return process->threads.count;
+}
+
+static void report_leftover_if_ended(struct tracer *tracer, struct traced_process *process) {
+  if (!process->threads.count || !process->serial) return;
+  VECTOR_EACH (thread, &process->threads)
+    if (!(*thread)->has_ended) return;
+  const struct traced_thread *last = process->threads.items[process->threads.count - 1];
+  struct reported_sample sample = {last->cpu, unseen_time_take_leftover(tracer, process),
+                                   .why_no_stack = STACK_MISSED};
+  if (sample.running_periods) copying_report(tracer, last, sample);
 }
 
 // Each stop may find new tasks, so the lists grow meanwhile.
@@ -242,6 +266,8 @@ void sampling_tick(struct tracer *tracer, bool takes_samples) {
       for (size_t j = 0; j < process->threads.count; j++)
         look(tracer, process->threads.items[j], takes_samples);
     }
+    if (tracer->settings.takes_running && !tracer->settings.takes_one_sample)
+      report_leftover_if_ended(tracer, process);
   }
   tasks_sweep(tracer);
   visits_choose_threads(tracer);

@@ -3,7 +3,7 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/capability.h>
+#include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -24,9 +24,11 @@ struct second_exec {
 };
 
 static bool may_trace_anything(void) {
-  struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-  struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
-  return !syscall(SYS_capget, &header, sets) && sets[0].effective & 1 << CAP_SYS_PTRACE;
+  cap_t own = cap_get_proc();
+  cap_flag_value_t value = CAP_CLEAR;
+  cap_get_flag(own, CAP_SYS_PTRACE, CAP_EFFECTIVE, &value);
+  cap_free(own);
+  return value == CAP_SET;
 }
 
 // We cannot see the file of a program that its user may run and not read, as sudo often is.

@@ -1,4 +1,6 @@
-// What a tracer knows. It is a process with one thread, so it may wait for whatever it reads.
+// The state of the tracer, which is a process with one thread and so may wait for whatever it
+// reads. A "tick" comes once a period, and looks at each thread in /proc. A "stop" holds a thread
+// for one sample, and a "visit" is a sleep on a thread's own CPU: see visits.h.
 #pragma once
 
 #include <sched.h>
@@ -18,7 +20,7 @@
 struct schedule {
   uint64_t cpu_ns;
   uint64_t queued_ns;  // Waiting for a CPU. This lags until the thread has one.
-  uint64_t turns;      // On a CPU.
+  uint64_t turns;      // How often it has been given a CPU.
 };
 
 // How often a thread has left a CPU.
@@ -28,7 +30,7 @@ struct switches {
 };
 
 // For task_files.c: what we found when we last asked whether a thread was on a CPU.
-struct standing_record {
+struct run_state_record {
   struct schedule schedule;
   struct switches switches;
   int32_t uncounted_turns;
@@ -40,10 +42,10 @@ struct standing_record {
 // stop.
 enum meeting {
   NOT_MET,
-  MET_EXACTLY,    // Our timer took its CPU at once.
-  MET_LATE,       // It has just lost its CPU, but may have given that up itself, in a call.
-  MET_IN_QUEUE,   // It waits for a CPU, and the sample is for that wait.
-  MET_FROM_AFAR,  // It is on another CPU, and stops early if it comes out of a call meanwhile.
+  MET_EXACTLY,       // Our timer took its CPU at once.
+  MET_LATE,          // It has just lost its CPU, but may have given that up itself, in a call.
+  MET_IN_QUEUE,      // It waits for a CPU, and the sample is for that wait.
+  MET_ON_OTHER_CPU,  // It is on another CPU, and stops early if it comes out of a call meanwhile.
 };
 
 // For weights.c. A sample rounds the time that it takes to periods, so a debt may be negative.
@@ -54,15 +56,15 @@ struct owed_time {
   uint64_t kernel_cpu_ns;    // That count, when we last read it.
   uint64_t paid_periods, payments;
   uint64_t due_from_ns;       // When it is owed its next sample, if it runs all the time.
-  uint32_t looks_since_paid;  // Those that found it to have run.
+  uint32_t looks_since_paid;  // The looks that found it to have run.
 };
 
 // For waits.c.
 struct wait_account {
   uint64_t updated_at_ns;    // Zero before the first update.
-  struct schedule schedule;  // These two are as they were then.
+  struct schedule schedule;  // This and the next are as of that update.
   struct switches switches;
-  uint32_t stops;  // Ours, since then.
+  uint32_t stops;  // How often we have stopped it since that update.
   uint64_t held_ns;
   bool has_slept;    // Between the last two updates.
   bool was_waiting;  // Or woken, and yet to run.
@@ -74,7 +76,7 @@ struct wait_account {
   // Waits that no sample stands for yet:
   uint32_t unseen_count;
   uint64_t unseen_ns;
-  bool was_seen_blocked, has_had_fragile;  // See call_kinds.h.
+  bool was_seen_blocked, has_had_fragile_wait;  // See call_kinds.h.
   uint32_t failed_copies;
   uint64_t opened_in_tick;  // Of a wait whose end we have yet to report. Zero if there is none.
 };
@@ -82,13 +84,14 @@ struct wait_account {
 // For stops.c.
 struct stop_state {
   bool is_awaited;
+  bool is_companion;  // In the joint stop that is about to begin. See hazards.h.
   enum meeting meeting;
   uint64_t asked_at_ns, held_ns;
   struct schedule schedule_when_asked;
   struct schedule schedule_when_stopped;
-  bool is_followed;              // Through a call that it makes again.
-  bool is_inside_call;           // That one.
-  struct machine followed;       // Its registers all that while.
+  bool is_followed;              // Whether we trace it through a call that it makes again.
+  bool is_inside_call;           // Whether it has entered that call.
+  struct machine followed;       // Its registers during that call.
   struct machine last_given_up;  // See cut_call.h.
   // For a call that signals keep cutting while we follow it: CPU time that it gets without us.
   uint64_t spared_ns, spared_until_cpu_ns;
@@ -100,7 +103,7 @@ struct traced_thread {
   int schedule_file, stat_file;  // Negative unless they are kept open.
   struct schedule schedule;      // These two are as we last read them.
   uint32_t cpu;
-  struct standing_record standing;
+  struct run_state_record run_state;
   uint64_t ran_at_ns;  // When it was last seen to have run.
   uint64_t looked_in_tick;
   char name[THREAD_NAME_BYTES];
@@ -123,14 +126,16 @@ struct traced_process {
   pid_t parent;
   clockid_t cpu_clock;
   uint64_t cpu_ns, ran_at_ns;  // That clock at the last tick, and when it last changed.
+  uint64_t sampled_ns;         // What its samples stand for, and its time from before we began.
   bool is_idle;                // Whether that is long ago, and all its threads are settled.
   VECTOR(struct traced_thread *) threads;
-  uint64_t ended_threads_ns;  // Their CPU time, or less.
+  uint64_t ended_threads_ns;  // At most the CPU time of the threads that have ended.
   uint64_t reaped_cpu_ns;     // Of its children, when we last read that.
   size_t next_idle_thread;
   pid_t own_tracer;  // A child that may be about to trace it, or zero.
   uint64_t own_tracer_found_at_ns;
-  uint64_t searched_at_ns;  // For a thread in a fragile wait.
+  bool may_check_for_leaks;
+  uint64_t searched_at_ns;  // When we last looked for a thread in a fragile wait.
   bool has_had_fragile_wait;
   bool is_announced;
   // Of its present program:
@@ -159,17 +164,24 @@ struct visits {
   int schedule_file, details_file;
   struct schedule schedule_before_sleep;
   unsigned short random[3];
-  uint64_t rests_until_ns;
+  uint64_t yields_until_ns;
   // Of our present turn on a CPU:
   bool is_on_time;
   uint64_t turn_began_ns;  // On the scheduler's clock. Zero until we need it.
+};
+
+// For stops.c: the threads of one process that are let go together.
+struct joint_stop {
+  pid_t pid;  // Zero if there is none.
+  uint64_t began_at_ns;
+  VECTOR(pid_t) held;
 };
 
 // Times are on the clock of the settings.
 struct tracer {
   struct tracer_settings settings;
   pid_t command;                              // Our child, or zero.
-  uint64_t now_ns, interval_ns, tick;         // Of the last tick.
+  uint64_t now_ns, interval_ns, tick;         // All three are of the last tick.
   VECTOR(struct traced_process *) processes;  // A parent comes before its children.
   struct hash_map processes_by_pid, threads;
   pid_t last_pid;
@@ -177,13 +189,15 @@ struct tracer {
   uint64_t last_check_ns;  // How long it took to read that last number.
   int last_pid_file, highest_kept_fd;
   bool is_short_of_descriptors;
-  int64_t claimed_cpu_ns;  // Of all the targets: what samples stand for, or threads are owed.
-  uint64_t claimed_in_tick;
+  int64_t total_cpu_ns;  // Of all the targets, when it was last counted.
+  uint64_t counted_in_tick;
+  int64_t claimed_cpu_ns;  // The part that samples stand for, or that threads are owed.
   uint64_t last_serial;
   struct visits visits;
 
   struct hash_map cut_calls, second_execs;  // By thread.
   size_t awaited_count, followed_count;
+  struct joint_stop joint_stop;
   struct hash_map refused_names;  // The hashes of those that have had their note.
   struct runtime_copier copier;
   uint64_t undone_copies;
@@ -196,6 +210,12 @@ struct tracer {
 
 static inline uint64_t tracer_clock_ns(const struct tracer *tracer) {
   return clock_ns(tracer->settings.clock);
+}
+
+// For a thread that has ended. What it was still owed is left for others to claim.
+static inline void tracer_give_back_time(struct tracer *tracer, struct traced_thread *thread) {
+  tracer->claimed_cpu_ns -= thread->owed.cpu_ns;
+  thread->owed.cpu_ns = 0;
 }
 
 // Appends a report, with `text_bytes` of the text.

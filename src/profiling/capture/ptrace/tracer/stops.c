@@ -8,10 +8,13 @@
 #include "src/profiling/capture/ptrace/tracer/call_kinds.h"
 #include "src/profiling/capture/ptrace/tracer/cut_call.h"
 #include "src/profiling/capture/ptrace/tracer/second_exec.h"
+#include "src/profiling/capture/ptrace/tracer/task_files.h"
 #include "src/profiling/capture/ptrace/tracer/thread_status.h"
 
 // A thread on another CPU stops within this time. Sleeping for it would keep it waiting for longer.
 #define SPIN_NS UINT64_C(60000)
+// A thread may sleep in a call that no signal ends, and that waits for one of those we hold.
+#define JOINT_STOP_PATIENCE_NS (20 * NS_PER_MS)
 enum { MAX_EVENTS = 4096, CALL_STOP = SIGTRAP | 0x80, FIRST_SPARED_PERIODS = 4 };
 
 static struct stop_listener listener;
@@ -22,7 +25,7 @@ static struct {
   int status;
 } events[MAX_EVENTS];
 static volatile size_t event_count;
-static volatile bool has_nobody;
+static volatile bool has_no_children;
 
 static void collect(int signal UNUSED) {
   int old_errno = errno;
@@ -30,7 +33,7 @@ static void collect(int signal UNUSED) {
   while (event_count < MAX_EVENTS &&
          (tid = waitpid(-1, &events[event_count].status, WNOHANG | __WALL)) > 0)
     events[event_count++].tid = tid;
-  has_nobody = tid < 0;
+  has_no_children = tid < 0;
   errno = old_errno;
 }
 
@@ -45,7 +48,8 @@ static bool seize(const struct tracer *tracer, pid_t tid) {
   sigset_t child;
   sigemptyset(&child);
   sigaddset(&child, SIGCHLD);
-  bool traces_others = tracer->awaited_count || tracer->followed_count || stops_is_mending(tracer);
+  bool traces_others = tracer->awaited_count || tracer->followed_count || tracer->joint_stop.pid ||
+                       stops_is_mending(tracer);
   if (traces_others) sigprocmask(SIG_UNBLOCK, &child, NULL);
   bool is_seized = !ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC) &&
                    !ptrace(PTRACE_INTERRUPT, tid, 0, 0);
@@ -64,13 +68,43 @@ static void set_followed(struct tracer *tracer, struct traced_thread *thread, bo
   thread->stop.is_inside_call = false;
 }
 
+static void request_companions(struct tracer *tracer, struct traced_process *process) {
+  tracer->joint_stop.pid = process->pid;
+  tracer->joint_stop.began_at_ns = tracer_clock_ns(tracer);
+  VECTOR_EACH (thread, &process->threads) {
+    if (!(*thread)->stop.is_companion || !seize(tracer, (*thread)->tid)) continue;
+    set_awaited(tracer, *thread, true);
+    (*thread)->stop.meeting = NOT_MET;
+  }
+}
+
+// The main thread goes last, since the check mostly comes at its exit.
+static void end_joint_stop_if_due(struct tracer *tracer) {
+  struct joint_stop *joint = &tracer->joint_stop;
+  const struct traced_process *process = hash_map_get(&tracer->processes_by_pid, joint->pid);
+  bool is_overdue = tracer_clock_ns(tracer) > joint->began_at_ns + JOINT_STOP_PATIENCE_NS;
+  for (size_t i = 0; process && i < process->threads.count; i++) {
+    struct traced_thread *thread = process->threads.items[i];
+    struct proc_stat stat;
+    if (thread->stop.is_awaited &&
+        (!is_overdue || (task_files_read_stat(tracer, thread, &stat) && stat.is_running)))
+      return;
+  }
+  VECTOR_EACH (tid, &joint->held)
+    if (*tid != joint->pid) ptrace(PTRACE_DETACH, *tid, 0, 0);
+  VECTOR_EACH (tid, &joint->held)
+    if (*tid == joint->pid) ptrace(PTRACE_DETACH, *tid, 0, 0);
+  joint->held.count = joint->pid = 0;
+}
+
 bool stops_request(struct tracer *tracer, struct traced_thread *thread, enum meeting meeting) {
+  if (stops_are_joint(thread->process)) request_companions(tracer, thread->process);
   if (!seize(tracer, thread->tid)) return false;
   set_awaited(tracer, thread, true);
   thread->stop.meeting = meeting;
   thread->stop.asked_at_ns = tracer_clock_ns(tracer);
   thread->stop.schedule_when_asked = thread->schedule;
-  while (meeting == MET_FROM_AFAR && stops_serve(tracer) && thread->stop.is_awaited &&
+  while (meeting == MET_ON_OTHER_CPU && stops_serve(tracer) && thread->stop.is_awaited &&
          tracer_clock_ns(tracer) < thread->stop.asked_at_ns + SPIN_NS)
     continue;
   return true;
@@ -220,10 +254,14 @@ static void take_event(struct tracer *tracer, pid_t tid, int status) {
                         thread,
                         status};
   if (thread) thread->waits.stops++;
-  // One that has just been killed stays ours until it has ended.
-  if (ptrace(take_stop(tracer, &event), tid, 0, signal) && thread)
-    set_awaited(tracer, thread, true);
-  // Its entry has used up the interruption that was to end it.
+  int request = take_stop(tracer, &event);
+  if (request == PTRACE_DETACH && !signal && thread &&
+      thread->process->pid == tracer->joint_stop.pid && VECTOR_PUSH(&tracer->joint_stop.held, tid))
+    return;
+  // A thread that has just been killed stays ours until it has ended.
+  if (ptrace(request, tid, 0, signal) && thread) set_awaited(tracer, thread, true);
+  // The stop at a call's entry clears a pending interruption, so a call that must end needs
+  // another.
   const struct cut_call *cut = hash_map_get(&tracer->cut_calls, tid);
   if (cut && cut_call_is_ending(cut)) ptrace(PTRACE_INTERRUPT, tid, 0, 0);
 }
@@ -234,7 +272,8 @@ bool stops_serve(struct tracer *tracer) {
     event_count = 0;
     collect(0);
   } while (event_count);
-  return !has_nobody;
+  if (tracer->joint_stop.pid) end_joint_stop_if_due(tracer);
+  return !has_no_children;
 }
 
 void stops_end_cut_calls(struct tracer *tracer) {

@@ -18,7 +18,11 @@ struct stop_listener {
 // SIGCHLD must be blocked, but for waits. It then ends such a wait.
 void stops_init(struct stop_listener listener);
 
-// Asks a thread to stop. False, with errno set, if we may not.
+static inline bool stops_are_joint(const struct traced_process *process) {
+  return process->may_check_for_leaks && process->threads.count > 1;
+}
+
+// Asks a thread to stop, after its companions if it has any. False, with errno set, if we may not.
 bool stops_request(struct tracer *tracer, struct traced_thread *thread, enum meeting meeting);
 
 // For a thread that is in a call which we follow or finish, and so needs no stop. Otherwise null.

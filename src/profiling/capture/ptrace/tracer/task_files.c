@@ -6,6 +6,8 @@
 
 #include "src/base/file.h"
 
+// LeakSanitizer's allocator alone reserves this much, however the program was linked.
+#define SANITIZER_MAPPED_BYTES (UINT64_C(1) << 42)
 enum { SPARE_DESCRIPTORS = 64, SCHEDULE_BYTES = 96, STAT_BYTES = 1536 };
 
 void task_files_init(struct tracer *tracer) {
@@ -57,6 +59,7 @@ bool task_files_read_stat(struct tracer *tracer, struct traced_thread *thread,
   if (thread->has_ended) return false;
   if (thread->tid != thread->process->pid)
     stat->is_fork = thread->process->is_fork;  // Any thread has that mark.
+  thread->process->may_check_for_leaks = stat->mapped_bytes >= SANITIZER_MAPPED_BYTES;
   thread->cpu = stat->cpu;
   thread->is_real_time = stat->is_real_time;
   return true;
@@ -70,7 +73,7 @@ bool task_files_read_stat_of(struct tracer *tracer, pid_t tid, struct proc_stat 
 // A thread that is on a CPU has had one more turn there than it has ended. The kernel now and then
 // fails to count a turn, so we learn how many are missing: at least as many as the counts differ
 // by, and just one more if the thread has used CPU time and has not left its CPU.
-static bool is_on_cpu(struct standing_record *record, struct switches now,
+static bool is_on_cpu(struct run_state_record *record, struct switches now,
                       struct schedule schedule) {
   int32_t difference = (int32_t)(now.sleeps + now.preemptions - (uint32_t)schedule.turns);
   bool has_stayed = record->schedule.turns && !memcmp(&now, &record->switches, sizeof now) &&
@@ -79,10 +82,10 @@ static bool is_on_cpu(struct standing_record *record, struct switches now,
   return has_stayed || difference + 1 == record->uncounted_turns;
 }
 
-enum standing task_files_find_standing(struct tracer *tracer, struct traced_thread *thread) {
+enum run_state task_files_find_run_state(struct tracer *tracer, struct traced_thread *thread) {
   struct buffer *text = &tracer->scratch;
   struct schedule schedule;
-  struct standing_record *record = &thread->standing;
+  struct run_state_record *record = &thread->run_state;
   struct switches now = record->switches;
   if (!file_read(text, MIB, "/proc/%d/status", thread->tid) ||
       !task_files_read_schedule(tracer, thread, &schedule))

@@ -17,14 +17,14 @@ bool task_files_read_schedule_at(int file, struct schedule *schedule);
 bool task_files_read_stat_of(struct tracer *tracer, pid_t tid, struct proc_stat *stat);
 
 // Of a thread that counts as running.
-enum standing { THREAD_ON_CPU, THREAD_PREEMPTED, THREAD_JUST_WOKEN };
+enum run_state { THREAD_ON_CPU, THREAD_PREEMPTED, THREAD_JUST_WOKEN };
 
 // Also updates the thread's record of it.
-enum standing task_files_find_standing(struct tracer *tracer, struct traced_thread *thread);
+enum run_state task_files_find_run_state(struct tracer *tracer, struct traced_thread *thread);
 
 // False if the thread had no CPU at the last such call, and has had none since.
 static inline bool task_files_may_be_on_cpu(const struct traced_thread *thread) {
-  const struct standing_record *record = &thread->standing;
+  const struct run_state_record *record = &thread->run_state;
   return record->is_on_cpu || thread->schedule.turns != record->schedule.turns ||
          thread->schedule.cpu_ns != record->schedule.cpu_ns;
 }

@@ -8,7 +8,6 @@
 #include "src/profiling/capture/ptrace/tracer/hazards.h"
 #include "src/profiling/capture/ptrace/tracer/task_files.h"
 #include "src/profiling/capture/ptrace/tracer/waits.h"
-#include "src/profiling/capture/ptrace/tracer/weights.h"
 
 enum { FIRST_REUSED_PID = 300, UNSEEN_TICKS = 2 };
 
@@ -44,9 +43,7 @@ void tasks_add_target(struct tracer *tracer, pid_t pid) {
   process->is_announced = !is_new;
   for (const struct dirent *entry; (entry = readdir(folder));) {
     uint64_t tid;
-    struct traced_thread *thread =
-        text_to_number(entry->d_name, &tid) ? add_thread(tracer, process, (pid_t)tid) : NULL;
-    if (thread) task_files_read_schedule(tracer, thread, &thread->schedule);
+    if (text_to_number(entry->d_name, &tid)) add_thread(tracer, process, (pid_t)tid);
   }
   closedir(folder);
 }
@@ -133,7 +130,7 @@ static void remove_thread(struct tracer *tracer, struct traced_thread *thread) {
   waits_close(tracer, thread, tracer->interval_ns / 2);
   if (thread->process->is_announced) tracer_report(tracer, report, NULL);
   thread->process->ended_threads_ns += thread->schedule.cpu_ns;
-  weights_give_back(tracer, thread);
+  tracer_give_back_time(tracer, thread);
   tracer->awaited_count -= thread->stop.is_awaited;
   tracer->followed_count -= thread->stop.is_followed;
   hash_map_remove(&tracer->threads, thread->tid);
@@ -143,14 +140,14 @@ static void remove_thread(struct tracer *tracer, struct traced_thread *thread) {
 }
 
 // A thread that runs an exec takes the id of the first, which may have ended long before.
-static void look_for_heir(struct tracer *tracer, struct traced_process *process) {
+static void look_for_exec_by_other_thread(struct tracer *tracer, struct traced_process *process) {
   struct proc_stat stat;
   if (!task_files_read_stat_of(tracer, process->pid, &stat) || stat.is_zombie) return;
-  struct traced_thread *heir = add_thread(tracer, process, process->pid);
-  if (heir) task_files_read_schedule(tracer, heir, &heir->schedule);
+  struct traced_thread *thread = add_thread(tracer, process, process->pid);
+  if (thread) task_files_read_schedule(tracer, thread, &thread->schedule);
 }
 
-// It stays until it is reaped, since only then does its parent have its CPU time.
+// A process stays until it is reaped, since only then does its parent have its CPU time.
 static bool sweep_process(struct tracer *tracer, struct traced_process *process) {
   size_t kept = 0, count = process->threads.count;
   VECTOR_EACH (thread, &process->threads) {
@@ -161,7 +158,7 @@ static bool sweep_process(struct tracer *tracer, struct traced_process *process)
     }
   }
   process->threads.count = kept;
-  if (count && !kept) look_for_heir(tracer, process);
+  if (count && !kept) look_for_exec_by_other_thread(tracer, process);
   if (process->threads.count || !clock_gettime(process->cpu_clock, &(struct timespec){0}))
     return true;
   hash_map_remove(&tracer->processes_by_pid, process->pid);

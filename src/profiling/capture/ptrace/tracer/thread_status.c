@@ -10,8 +10,8 @@ static uint64_t field(const struct buffer *text, const char *key, int base) {
   return line ? strtoull(line + strlen(key), NULL, base) : 0;
 }
 
-// It rises with each filter. Kernels before 5.9 show only the first.
-static uint64_t confinement(const struct buffer *text) {
+// Kernels before 5.9 show only whether there is any filter.
+static uint64_t count_seccomp_filters(const struct buffer *text) {
   return field(text, "\nSeccomp:", 10) + field(text, "\nSeccomp_filters:", 10);
 }
 
@@ -25,9 +25,9 @@ struct thread_status thread_status_read(pid_t tid) {
   status.pending =
       (field(&text, "\nSigPnd:", 16) | field(&text, "\nShdPnd:", 16)) & ~status.blocked;
   status.cutting = status.caught | (stopping & ~field(&text, "\nSigIgn:", 16));
-  uint64_t theirs = confinement(&text);
-  status.is_sandboxed =
-      theirs && (!file_read(&text, MIB, "/proc/self/status") || theirs > confinement(&text));
+  uint64_t theirs = count_seccomp_filters(&text);
+  status.is_sandboxed = theirs && (!file_read(&text, MIB, "/proc/self/status") ||
+                                   theirs > count_seccomp_filters(&text));
   return status;
 }
 

@@ -10,8 +10,8 @@
 #include "src/profiling/capture/ptrace/tracer/sampling.h"
 #include "src/profiling/capture/ptrace/tracer/task_files.h"
 #include "src/profiling/capture/ptrace/tracer/tasks.h"
+#include "src/profiling/capture/ptrace/tracer/unseen_time.h"
 #include "src/profiling/capture/ptrace/tracer/visits.h"
-#include "src/profiling/capture/ptrace/tracer/weights.h"
 
 #define SEND_EVERY_NS (20 * NS_PER_MS)
 #define SEND_BYTES (128 * KIB)
@@ -21,7 +21,7 @@ struct run {
   struct tracer tracer;
   int socket;  // Negative once the capture has gone.
   struct tracer_order order;
-  size_t order_bytes;  // Of it that have come.
+  size_t order_bytes;  // How much of that order has come.
   bool is_sampling;
   uint64_t next_tick_ns, sent_at_ns;
   size_t sent_bytes;
@@ -41,7 +41,7 @@ static void end_sampling(struct run *run) {
   run->is_sampling = false;
 }
 
-static void obey(struct run *run, const struct tracer_order *order) {
+static void carry_out(struct run *run, const struct tracer_order *order) {
   enum { WANTED_NICE = -15 };
   struct tracer *tracer = &run->tracer;
   if (order->kind == ORDER_SETTINGS) {
@@ -56,7 +56,8 @@ static void obey(struct run *run, const struct tracer_order *order) {
   } else if (order->kind == ORDER_BEGIN) {
     run->is_sampling = true;
     run->next_tick_ns = tracer->now_ns = now_ns(run);
-    weights_begin(tracer);
+    // All of a command's time counts. It does not wait until we have read this order.
+    if (!hash_map_get(&tracer->processes_by_pid, tracer->command)) unseen_time_skip_past(tracer);
   } else if (order->kind == ORDER_RUNTIME) {
     runtime_copier_add(&tracer->copier, order->vdso, &order->layout);
   } else if (order->kind == ORDER_FLUSH) {
@@ -78,7 +79,7 @@ static void read_orders(struct run *run) {
     if (bytes < 0 && errno == EAGAIN) return;
     if (bytes <= 0) return lose_capture(run);
     run->order_bytes = (run->order_bytes + bytes) % sizeof run->order;
-    if (!run->order_bytes) obey(run, &run->order);
+    if (!run->order_bytes) carry_out(run, &run->order);
   }
 }
 
@@ -120,29 +121,29 @@ static void tick(struct run *run) {
   tracer_report(tracer, (struct tracer_report){.kind = REPORT_ALL_SAMPLED}, NULL);
 }
 
-// It ends early for an order, for room to send, and for a child or a thread that has news.
+// The wait ends early for an order, for room to send, and for a child or a thread that has news.
 // Returns whether it lasted to the end.
-static bool wait_until(struct run *run, uint64_t end_ns, bool wants_room) {
+static bool wait_until(struct run *run, uint64_t end_ns, bool needs_room) {
   sigset_t others;
   sigfillset(&others);
   sigdelset(&others, SIGCHLD);
   uint64_t start_ns = now_ns(run), left_ns = end_ns - MIN(start_ns, end_ns);
   struct timespec left = {(time_t)(left_ns / NS_PER_S), (long)(left_ns % NS_PER_S)};
-  struct pollfd socket = {run->socket, .events = POLLIN | (wants_room ? POLLOUT : 0)};
+  struct pollfd socket = {run->socket, .events = POLLIN | (needs_room ? POLLOUT : 0)};
   int ready = ppoll(&socket, 1, end_ns ? &left : NULL, &others);
   if (ready > 0 && socket.revents != POLLOUT) read_orders(run);
   return !ready;
 }
 
-static void sleep_or_visit(struct run *run, bool wants_room) {
+static void sleep_or_visit(struct run *run, bool needs_room) {
   struct tracer *tracer = &run->tracer;
-  if (!run->is_sampling) return (void)wait_until(run, 0, wants_room);
+  if (!run->is_sampling) return (void)wait_until(run, 0, needs_room);
   uint64_t end_ns = visits_prepare_sleep(tracer, run->next_tick_ns);
-  if (visits_on_wake(tracer, wait_until(run, end_ns, wants_room))) sampling_visit(tracer);
+  if (visits_on_wake(tracer, wait_until(run, end_ns, needs_room))) sampling_visit(tracer);
 }
 
-// A thread that has yet to stop for us may be in a call that needs mending. One that sleeps beyond
-// all signals is not, and our exit lets it go.
+// A thread that has yet to stop for us may be in a call that needs mending. A thread that sleeps
+// beyond all signals is not, and our exit lets it go.
 static void finish(struct run *run) {
   struct tracer *tracer = &run->tracer;
   end_sampling(run);

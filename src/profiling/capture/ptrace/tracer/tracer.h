@@ -1,5 +1,6 @@
 // The tracer: a process that samples threads by stopping them, for the capture in the folder above.
-// It is apart from the profiler, so that no thread stays stopped when that is killed or suspended.
+// The tracer is apart from the profiler, so that no thread stays stopped when that is killed or
+// suspended.
 #pragma once
 
 #include <stdbool.h>

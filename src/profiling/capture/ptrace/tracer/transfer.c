@@ -57,7 +57,7 @@ static const struct transfer_form {
      .item_bytes = sizeof(struct mmsghdr)},
     {SYS_sendfile, LENGTH_ALONE, 3, .descriptors = COPIES},
     {SYS_copy_file_range, LENGTH_ALONE, 4, .descriptors = COPIES},
-    // It takes all that the pipe holds, and waits for no more.
+    // splice() takes all that the pipe holds, and waits for no more.
     {SYS_splice, LENGTH_ALONE, 4, PIPES, 5, SPLICE_F_MOVE | SPLICE_F_MORE | SPLICE_F_NONBLOCK,
      .added_flags = SPLICE_F_NONBLOCK},
 };

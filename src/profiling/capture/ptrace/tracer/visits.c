@@ -11,7 +11,7 @@
 #define LEAST_MEAN_GAP_NS UINT64_C(250000)
 #define LEAST_SLEEP_NS UINT64_C(20000)
 #define ON_TIME_NS UINT64_C(10000)
-#define MAKES_WAY_NS UINT64_C(300000)
+#define YIELD_NS UINT64_C(300000)
 enum { VISITS_PER_PERIOD = 2, PERIODS_OF_VISITS = 50 };
 
 // Since Linux 6.12, a thread that wakes takes the CPU at once only if its slice is the shorter.
@@ -116,10 +116,10 @@ uint64_t visits_prepare_sleep(struct tracer *tracer, uint64_t tick_ns) {
   int count = CPU_COUNT(&visits->wanted_cpus);
   uint64_t end_ns = tick_ns, now_ns = tracer_clock_ns(tracer);
   uint64_t gap_ns = count ? find_rest_ns(visits, now_ns) + choose_gap_ns(tracer, count) : 0;
-  bool makes_way = tracer->awaited_count && now_ns < visits->rests_until_ns;
-  visits->is_visiting = count && !makes_way && now_ns + gap_ns < tick_ns;
+  bool yields_cpu = tracer->awaited_count && now_ns < visits->yields_until_ns;
+  visits->is_visiting = count && !yields_cpu && now_ns + gap_ns < tick_ns;
   bind_to(visits, visits->is_visiting ? choose_cpu(visits, count) : visits->tick_cpus);
-  if (makes_way) end_ns = MIN(tick_ns, visits->rests_until_ns);
+  if (yields_cpu) end_ns = MIN(tick_ns, visits->yields_until_ns);
   if (visits->is_visiting) end_ns = tracer_clock_ns(tracer) + gap_ns;
   task_files_read_schedule_at(visits->schedule_file, &visits->schedule_before_sleep);
   return end_ns;
@@ -159,7 +159,7 @@ enum meeting visits_meet(struct tracer *tracer, struct traced_thread *thread) {
   if (!visits->turn_began_ns) read_own_turn(visits);
   // Before Linux 6.15, a kernel may be built without that file.
   if (!visits->turn_began_ns)
-    return task_files_find_standing(tracer, thread) == THREAD_PREEMPTED ? MET_LATE : NOT_MET;
+    return task_files_find_run_state(tracer, thread) == THREAD_PREEMPTED ? MET_LATE : NOT_MET;
   AUTO_CLOSE int details =
       open(buffer_format(&tracer->scratch, "/proc/%d/sched", thread->tid), O_RDONLY | O_CLOEXEC);
   if (read_counted_at_ns(details) != visits->turn_began_ns) return NOT_MET;
@@ -167,6 +167,6 @@ enum meeting visits_meet(struct tracer *tracer, struct traced_thread *thread) {
 }
 
 // If we stayed, the kernel would move the thread to another CPU when we let it go.
-void visits_make_way(struct tracer *tracer) {
-  tracer->visits.rests_until_ns = tracer_clock_ns(tracer) + MAKES_WAY_NS;
+void visits_yield_cpu(struct tracer *tracer) {
+  tracer->visits.yields_until_ns = tracer_clock_ns(tracer) + YIELD_NS;
 }

@@ -27,4 +27,4 @@ bool visits_on_wake(struct tracer *tracer, bool has_timed_out);
 enum meeting visits_meet(struct tracer *tracer, struct traced_thread *thread);
 
 // Leaves the CPU to a thread that we have asked to stop.
-void visits_make_way(struct tracer *tracer);
+void visits_yield_cpu(struct tracer *tracer);

@@ -34,7 +34,7 @@ static bool read_place(struct traced_thread *thread, int file, const struct proc
     return sample->why_no_stack == STACK_REFUSED;
   }
   if (!proc_parse_blocked_place(text, &sp, &pc)) return false;
-  thread->waits.has_had_fragile |= call_kinds_is_fragile_wait(strtol(text, NULL, 10));
+  thread->waits.has_had_fragile_wait |= call_kinds_is_fragile_wait(strtol(text, NULL, 10));
   registers_set(&sample->registers, REGISTER_SP, sp);
   registers_set(&sample->registers, REGISTER_PC, pc);
   sample->is_32_bit = sp <= UINT32_MAX;
@@ -46,7 +46,7 @@ static bool read_place(struct traced_thread *thread, int file, const struct proc
 bool wait_sampling_try(struct tracer *tracer, struct traced_thread *thread,
                        const struct proc_stat *stat) {
   struct reported_sample sample = {.cpu = stat->cpu};
-  if (!programs_follow(tracer, thread, stat, MAPPINGS_IN_HASTE) || tracer_is_full(tracer))
+  if (!programs_follow(tracer, thread, stat, MAPPINGS_DURING_STOP) || tracer_is_full(tracer))
     return false;
   AUTO_CLOSE int file =
       open(buffer_format(&tracer->scratch, "/proc/%d/syscall", thread->tid), O_RDONLY | O_CLOEXEC);
@@ -72,9 +72,9 @@ bool wait_sampling_try(struct tracer *tracer, struct traced_thread *thread,
 // If it was woken in vain, a stop would start the time-out of a fragile wait anew.
 bool wait_sampling_wants_stop(const struct tracer *tracer, const struct traced_thread *thread) {
   const struct wait_account *account = &thread->waits;
-  if (thread->standing.is_on_cpu || tracer->settings.takes_one_sample) return false;
+  if (thread->run_state.is_on_cpu || tracer->settings.takes_one_sample) return false;
   if (account->was_waiting || account->has_slept)
-    return account->was_seen_blocked && !account->has_had_fragile;
+    return account->was_seen_blocked && !account->has_had_fragile_wait;
   return tracer->settings.takes_running;
 }
 

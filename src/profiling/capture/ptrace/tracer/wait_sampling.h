@@ -1,4 +1,4 @@
-// Takes the stacks of threads that wait. One that is blocked is never stopped: /proc gives its
+// Takes the stacks of threads that wait. A thread that is blocked is never stopped: /proc gives its
 // stack pointer and its pc.
 #pragma once
 

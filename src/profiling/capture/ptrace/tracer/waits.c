@@ -67,16 +67,16 @@ static void end_open_wait(struct tracer *tracer, struct traced_thread *thread,
 void waits_update(struct tracer *tracer, struct traced_thread *thread,
                   const struct proc_stat *stat) {
   struct wait_account *account = &thread->waits;
-  enum standing standing = task_files_find_standing(tracer, thread);
-  bool is_waiting = standing == THREAD_JUST_WOKEN || !stat->is_running;
+  enum run_state run_state = task_files_find_run_state(tracer, thread);
+  bool is_waiting = run_state == THREAD_JUST_WOKEN || !stat->is_running;
   weights_read_time(tracer, thread);
   if (!account->updated_at_ns) {
     *account =
-        (struct wait_account){tracer_clock_ns(tracer), thread->schedule, thread->standing.switches,
+        (struct wait_account){tracer_clock_ns(tracer), thread->schedule, thread->run_state.switches,
                               .was_waiting = is_waiting, .unsettled_count = is_waiting};
     return;
   }
-  uint32_t sleeps = thread->standing.switches.sleeps - account->switches.sleeps;
+  uint32_t sleeps = thread->run_state.switches.sleeps - account->switches.sleeps;
   sleeps -= MIN(account->stops, sleeps);
   bool has_moved = thread->schedule.turns != account->schedule.turns;
   // After a stop of ours it looks just woken too.
@@ -89,11 +89,11 @@ void waits_update(struct tracer *tracer, struct traced_thread *thread,
                             ? MIN(interval.waited_ns, (int64_t)tracer->interval_ns) / 2
                             : interval.waited_ns;
   if (account->opened_in_tick)
-    end_open_wait(tracer, thread, &interval, sleeps || standing == THREAD_PREEMPTED);
+    end_open_wait(tracer, thread, &interval, sleeps || run_state == THREAD_PREEMPTED);
   account->unsettled_ns += interval.waited_ns;
   if (may_have_waited) account->possible_ns += interval.whole_ns;
   account->unsettled_count += sleeps;
-  account->switches = thread->standing.switches;
+  account->switches = thread->run_state.switches;
   account->stops = 0;
   account->has_slept = sleeps || (account->has_slept && !has_moved);
   account->was_waiting = is_waiting;

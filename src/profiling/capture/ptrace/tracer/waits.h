@@ -20,7 +20,7 @@ uint64_t waits_take_last_delay_ns(struct traced_thread *thread);
 // Whether the thread's waits keep escaping us, so that they had better go to a marker.
 bool waits_are_too_brief(const struct tracer *tracer, const struct traced_thread *thread);
 
-// Once that sample is reported.
+// Begins a wait, once its sample has been reported.
 void waits_open(const struct tracer *tracer, struct traced_thread *thread);
 
 // Reports that the thread's wait, if it is in one, ended so long ago.

@@ -1,43 +1,15 @@
 #include "src/profiling/capture/ptrace/tracer/weights.h"
 
-#include <sys/resource.h>
-
 #include "src/profiling/capture/ptrace/tracer/task_files.h"
 
-// The kernel's counts of user time and of its own rise in such steps, together.
-#define COUNT_STEP_NS (20 * NS_PER_MS)
 // What a thread's page faults have added to the kernel's time must not last for ever.
 #define MAX_KERNEL_CREDIT_NS (200 * NS_PER_MS)
-enum { FEW_PAYMENTS = 2, MOST_PERIODS_IN_ADVANCE = 4, MAX_PERIODS = 4096 };
+enum {
+  FEW_PAYMENTS = 2,
+  MOST_PERIODS_IN_ADVANCE = 4,
 
-// All the CPU time so far of the processes, and of those that they or we have reaped. Parents come
-// first, so one that reaps a child meanwhile makes the sum too low, and never too high.
-static int64_t read_total_cpu_ns(struct tracer *tracer) {
-  struct rusage reaped = {0};
-  getrusage(RUSAGE_CHILDREN, &reaped);
-  uint64_t total_ns = timeval_ns(reaped.ru_utime) + timeval_ns(reaped.ru_stime);
-  VECTOR_EACH (each, &tracer->processes) {
-    struct traced_process *process = *each;
-    struct proc_stat stat;
-    uint64_t cpu_ns = clock_ns(process->cpu_clock);
-    if (tracer->now_ns - process->ran_at_ns < IDLE_AFTER_NS || cpu_ns != process->cpu_ns)
-      process->reaped_cpu_ns =
-          task_files_read_stat_of(tracer, process->pid, &stat) ? stat.reaped_cpu_ns : 0;
-    total_ns += process->reaped_cpu_ns + cpu_ns;
-  }
-  return (int64_t)total_ns;
-}
-
-void weights_begin(struct tracer *tracer) {
-  struct traced_thread *thread;
-  HASH_MAP_EACH (thread, &tracer->threads) {
-    struct proc_stat stat;
-    task_files_read_schedule(tracer, thread, &thread->schedule);
-    if (task_files_read_stat(tracer, thread, &stat))
-      thread->owed.kernel_cpu_ns = stat.kernel_cpu_ns;
-  }
-  tracer->claimed_cpu_ns = read_total_cpu_ns(tracer);
-}
+  MAX_PERIODS = 4096
+};
 
 bool weights_read_time(struct tracer *tracer, struct traced_thread *thread) {
   struct schedule now, *old = &thread->schedule;
@@ -53,43 +25,17 @@ bool weights_read_time(struct tracer *tracer, struct traced_thread *thread) {
   return true;
 }
 
-void weights_claim_unseen_time(struct tracer *tracer, struct traced_thread *thread) {
-  // The threads that this tick has yet to look at keep their own time, which is much if we are
-  // late.
-  if (tracer->claimed_in_tick != tracer->tick) {
-    struct traced_thread *other;
-    HASH_MAP_EACH (other, &tracer->threads)
-      if (!other->is_settled && other->looked_in_tick != tracer->tick)
-        weights_read_time(tracer, other);
-  }
-  tracer->claimed_in_tick = tracer->tick;
-  int64_t unclaimed_ns = read_total_cpu_ns(tracer) - tracer->claimed_cpu_ns;
-  int64_t slack_ns =
-      (int64_t)(COUNT_STEP_NS * tracer->processes.count + 4 * tracer->settings.period_ns);
-  // Nobody has the time of a child whose parent ignores SIGCHLD.
-  tracer->claimed_cpu_ns += MIN(unclaimed_ns + 10 * slack_ns, 0);
-  int64_t claim_ns = MAX(MIN(unclaimed_ns, slack_ns), 0);
-  thread->owed.cpu_ns += claim_ns;
-  thread->owed.kernel_credit_ns += claim_ns;
-  tracer->claimed_cpu_ns += claim_ns;
-}
-
-void weights_give_back(struct tracer *tracer, struct traced_thread *thread) {
-  tracer->claimed_cpu_ns -= thread->owed.cpu_ns;
-  thread->owed.cpu_ns = 0;
-}
-
 bool weights_is_owed(const struct tracer *tracer, const struct traced_thread *thread, int periods) {
   return thread->owed.cpu_ns >= periods * (int64_t)MAX(tracer->settings.period_ns, NS_PER_MS);
 }
 
-static int64_t to_periods(const struct tracer *tracer, int64_t time_ns) {
+int64_t weights_to_periods(const struct tracer *tracer, int64_t time_ns) {
   int64_t period_ns = (int64_t)tracer->settings.period_ns;
   return MIN(MAX(time_ns + period_ns / 2, 0) / period_ns, MAX_PERIODS);
 }
 
 // After its last sample a thread runs on, by about as much as its samples weigh, less half a
-// period. One that has had a few gets that in advance.
+// period. A thread that has had a few samples gets that in advance.
 static int64_t payable_ns(const struct tracer *tracer, const struct owed_time *owed) {
   int64_t period_ns = (int64_t)tracer->settings.period_ns;
   if (owed->payments < FEW_PAYMENTS) return owed->cpu_ns;
@@ -98,7 +44,8 @@ static int64_t payable_ns(const struct tracer *tracer, const struct owed_time *o
 }
 
 bool weights_is_due(const struct tracer *tracer, const struct traced_thread *thread) {
-  return tracer->settings.takes_one_sample || to_periods(tracer, payable_ns(tracer, &thread->owed));
+  return tracer->settings.takes_one_sample ||
+         weights_to_periods(tracer, payable_ns(tracer, &thread->owed));
 }
 
 static void take_time(const struct tracer *tracer, struct owed_time *owed, bool is_limited,
@@ -106,7 +53,7 @@ static void take_time(const struct tracer *tracer, struct owed_time *owed, bool 
   int64_t period_ns = (int64_t)tracer->settings.period_ns;
   int64_t limit_ns = is_limited ? owed->kernel_credit_ns + (int64_t)COUNT_STEP_NS : INT64_MAX;
   if (owed->cpu_ns <= limit_ns) owed->looks_since_paid = 0;
-  sample->running_periods = to_periods(tracer, MIN(payable_ns(tracer, owed), limit_ns));
+  sample->running_periods = weights_to_periods(tracer, MIN(payable_ns(tracer, owed), limit_ns));
   owed->paid_periods += sample->running_periods;
   owed->payments += sample->running_periods > 0;
   owed->cpu_ns -= sample->running_periods * period_ns;
@@ -128,10 +75,11 @@ bool weights_take(struct tracer *tracer, struct traced_thread *thread, const str
   }
   // A thread has one wait at a time, and the end of its last may not be reported yet.
   if (sample->running_periods && !thread->waits.opened_in_tick) {
-    sample->queued_ns = to_periods(tracer, owed->queued_ns) * tracer->settings.period_ns;
+    sample->queued_ns = weights_to_periods(tracer, owed->queued_ns) * tracer->settings.period_ns;
     owed->queued_ns -= (int64_t)sample->queued_ns;
   }
   thread->was_sampled |= sample->running_periods;
+  thread->process->sampled_ns += sample->running_periods * tracer->settings.period_ns;
   if (!tracer_is_full(tracer)) return sample->running_periods;
   tracer->lost_periods += sample->running_periods;
   return false;

@@ -3,15 +3,14 @@
 
 #include "src/profiling/capture/ptrace/tracer/state.h"
 
-// From now on, the targets' CPU time counts.
-void weights_begin(struct tracer *tracer);
+// The kernel's counts of user time and of its own rise in such steps, together.
+#define COUNT_STEP_NS (20 * NS_PER_MS)
 
 // Updates the thread's schedule. Returns whether it has run since that was last read.
 bool weights_read_time(struct tracer *tracer, struct traced_thread *thread);
 
-// Most short tasks end before we meet them running. Those that we do meet stand for the others too.
-void weights_claim_unseen_time(struct tracer *tracer, struct traced_thread *thread);
-void weights_give_back(struct tracer *tracer, struct traced_thread *thread);
+// To the nearest whole period.
+int64_t weights_to_periods(const struct tracer *tracer, int64_t time_ns);
 
 // Whether the thread is owed so many periods. Where they are very short, it counts longer ones.
 bool weights_is_owed(const struct tracer *tracer, const struct traced_thread *thread, int periods);
