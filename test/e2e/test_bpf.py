@@ -50,6 +50,34 @@ def test_where_bpf_is_refused(folder, launcher):
     assert re.search(r"ok +capture +by BPF", tperf("doctor").stdout)
 
 
+def with_refused_program(folder, function):
+    """A tperf in which the BPF object with this function declares a licence that the verifier does not accept."""
+    binary, licence = TPERF.read_bytes(), b"Dual MIT/GPL"
+    start = binary.rindex(b"\x7fELF", 0, binary.index(function.encode() + b"\0"))
+    (folder / "tperf").write_bytes(binary[:start] + binary[start:].replace(licence, b"x" * len(licence), 1))
+    (folder / "tperf").chmod(0o755)
+    return folder / "tperf"
+
+
+@each(sampler=("on_overflow", "by perf, .*"), copier=("copy_python", "stacks have no Python frames.*"))
+def test_a_refused_program_shows_the_verifiers_log(folder, function, words):
+    patched = with_refused_program(folder, function)
+    quiet, verbose = run(patched, "doctor"), run("env", "TPERF_BPF_LOG=1", patched, "doctor")
+    assert re.search(f"limit .*{words}TPERF_BPF_LOG=1", quiet.stdout) and not quiet.stderr, quiet
+    assert f"'{function}'" in verbose.stderr and "non-GPL compatible program" in verbose.stderr, verbose.stderr[-2000:]
+
+
+def test_only_a_runtime_that_is_met_has_its_copier_loaded(folder):
+    launcher = "env", "TPERF_BPF_LOG=1", with_refused_program(folder, "copy_python")
+    native = launch(folder, launcher, "--", program(folder), "chain", 200)
+    native.check(*CHAIN)
+    assert native.captures == ["bpf"] and "copy_python" not in native.log, native.log
+    python = launch(folder, launcher, "--", *python_command(0.3))
+    assert python.log.count("BEGIN PROG LOAD LOG") == 1 and "TPERF_BPF_LOG=1" in python.notes, python.log[-2000:]
+    in_loop = [stack for stack in python.stacks if "_PyEval_EvalFrameDefault" in stack]
+    assert in_loop and all("[unread Python frames]" in stack for stack in in_loop), python.describe()
+
+
 def test_the_option_in_a_config(folder):
     with running(program(folder), "chain") as target:
         scope = f"target_pid: {target.pid}"

@@ -161,6 +161,9 @@ SEEDS = {
     "ipc": lambda folder: [conversation()],
     "jit_map": lambda folder: [b"100 40 _ZN1a1bIiEEvT_\n0x200 10 _RNvCs1234_4shop4sort\r\n120 400 \xff\n3",
                                b"100 40 _RNvC1a1bINvC1a1bFGzzzzzzzzzz_EuE\n"],
+    # A task_struct whose one member points to another.
+    "kernel_types": lambda folder: [struct.pack("<HBB14I", 0xeb9f, 1, 0, 24, 0, 36, 36, 16, 1, 4 << 24 | 1, 8, 13, 2, 0,
+                                                0, 2 << 24, 1) + b"\0task_struct\0mm\0"],
     "program_check": lambda folder: [Path(shutil.which("true")).read_bytes(), b"#! sh -e\n"],
     "proc_text": lambda folder: [b"9 (a) b) R 7" + b" 0" * 26, b"0-3,8", b"1000 T a\n2000 t b\t[c]\n",
                                  b"Name:\ta\nUid:\t0\t1\t2\t0\nGid:\t0\t1\t2\t3\nNStgid:\t9\t1\nCapEff:\t0002\n",

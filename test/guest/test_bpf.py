@@ -1,10 +1,13 @@
 """The BPF program under each kernel's verifier, and the fallback where it cannot load."""
 
+import shutil
+from pathlib import Path
+
 from test.e2e.test_bpf_stacks import check_system_stacks, descent
 from test.guest.test_arm64 import PLAIN, SIGNING
 from test.guest.test_machine import NOBODY, each_kernel, session, setting
 from test.rigs.cases import each
-from test.rigs.guest import RATE, guest, slowly
+from test.rigs.guest import RATE, RING_MIB, Guest, add_with_libraries, guest, slowly
 from test.rigs.trace import is_marker
 from test.rigs.workloads import CHAIN
 
@@ -14,6 +17,7 @@ def test_whole_stacks(folder, *kernel):
     script = "; ".join(f"deep_stacks {mode} 400 {frames} 1000"
                        for mode, frames in (("on_main", 150), ("on_thread", 151), ("in_threads_handler", 152)))
     trace = guest(*kernel).record(f"--capture bpf -- sh -c '{script}'")
+    assert "verifier" not in guest(*kernel).sh("tperf doctor")
     assert trace.captures == ["bpf"] and not trace.problems, trace.describe()
     assert not any(is_marker(stack[0]) for stack in trace.stacks if "spin" in stack), trace.describe()
     for path in (("_start", "...", *descent(150), "spin"), ("thread_body", *descent(151), "spin"),
@@ -29,6 +33,31 @@ def test_tracepoints_and_waits(folder, *kernel):
     waits = machine.trace(log=machine.sh("tperf record --off-cpu -k -- known waits 200"))
     assert waits.captures == ["bpf"], waits.describe()
     assert waits.count("_start", "...", "waits_often", "...", "schedule") > 25, waits.describe()
+
+
+def add_python(root):
+    add_with_libraries(root, "/usr/bin/python3")
+    for encodings in Path("/usr/lib").glob("python3.*/encodings"):
+        shutil.copytree(encodings, root / encodings.relative_to("/"))
+    (root / "loop.py").write_text("""import posix, time
+def inner():
+    end = time.process_time() + 3
+    while time.process_time() < end:
+        posix.getppid()
+        sum(range(20000))
+def outer():
+    inner()
+outer()
+""")
+
+
+@each_kernel
+def test_a_runtimes_copier_is_reached_from_both_kinds_of_event(folder, kernel):
+    machine = Guest(kernel, fill_more=add_python)
+    with machine.owned:
+        for flags in f"-F {RATE}", "-e syscalls:sys_enter_getppid":
+            trace = machine.trace(log=machine.sh(f"PYTHONHOME=/usr tperf record -m {RING_MIB}M {flags} -- python3 -S /loop.py"))
+            assert trace.captures == ["bpf"] and trace.count("_start", "...", "<module>", "outer", "inner") > 20, trace.describe()
 
 
 def test_gos_system_stack_on_arm64(folder):

@@ -66,7 +66,7 @@ static bool can_open_events(enum perf_access access, struct error *error) {
   return trial_open_events(&config, access, 1, error);
 }
 
-// The program is loaded, and attached to nothing.
+// The programs are loaded, and attached to nothing.
 static bool check_capture(enum perf_access *access) {
   struct bpf_sampler sampler = {.block_count = 1};
   struct error error;
@@ -77,6 +77,9 @@ static bool check_capture(enum perf_access *access) {
     return false;
   }
   bool is_loaded = bpf_sampler_load(&sampler, &error);
+  for (uint32_t runtime = RUNTIME_NONE + 1; is_loaded && runtime < RUNTIME_ID_LIMIT; runtime++)
+    if (!bpf_sampler_load_copier(&sampler, runtime, &error))
+      say(LIMITED, "runtimes", "%s", error.message);
   bpf_sampler_unload(&sampler);
   if (is_loaded) {
     say(FINE, "capture", "by BPF: whole stacks, and no copy for other processes");

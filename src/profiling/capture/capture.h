@@ -129,6 +129,8 @@ struct capture_operations {
   void (*upkeep)(struct capture *capture);  // Once a second.
   void (*end_sampling)(struct capture *capture);
   void (*close)(struct capture *capture);
+  // May be null. A runtime is likely to be found soon, so the capture can prepare its copier.
+  void (*expect_runtime)(struct capture *capture, uint32_t runtime);
 };
 
 static inline bool capture_config_copies_stacks(const struct capture_config *config) {

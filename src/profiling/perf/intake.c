@@ -402,7 +402,7 @@ void intake_init(struct intake *intake, struct instance *instance, struct event_
        on_kernel_code, on_lost_samples, on_lost_changes, on_pass, on_death},
       instance,
       .config = &config->capture,
-      .runtimes = {&instance->feed, &intake->processes.context,
+      .runtimes = {&instance->feed, &intake->processes.context, &intake->capture,
                    .is_wanted = !config->options.hides_runtimes &&
                                 config->capture.user_frames == PB__UNWIND_MODE__UNWIND_DWARF}};
   process_table_init(

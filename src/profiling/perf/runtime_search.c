@@ -14,7 +14,8 @@ static void look_at(struct runtime_search *search, struct process *process,
                     const struct mapping *mapping) {
   struct mapped_file *file = mapping ? mapping->file : NULL;
   if (!file || file->was_searched) return;
-  const struct runtime *guess = runtimes[runtimes_guess_from_path(file->path)];
+  uint32_t id = runtimes_guess_from_path(file->path);
+  const struct runtime *guess = runtimes[id];
   if (!guess->copy && !guess->reads_memory_later &&
       !hash_map_get(&search->known_files, file->identity_hash))
     return;
@@ -22,6 +23,8 @@ static void look_at(struct runtime_search *search, struct process *process,
     file->memory = process_hold_memory(process, search->context);
   file->was_searched = unwind_queue_add_runtime(search->feed, process->space, mapping->start);
   search->looks++;
+  const struct capture_operations *operations = (*search->capture)->operations;
+  if (guess->copy && operations->expect_runtime) operations->expect_runtime(*search->capture, id);
 }
 
 // A process is known by its vDSO, which an exec maps last.

@@ -7,10 +7,11 @@
 #include "src/profiling/common/unwind_queue.h"
 #include "src/profiling/runtimes/copier.h"
 
-// The caller sets the first three, and zeroes the rest.
+// The caller sets the first four, and zeroes the rest.
 struct runtime_search {
   struct unwind_feed *feed;
   struct process_context *context;
+  struct capture *const *capture;  // The capture is told of each guess, to prepare for it.
   bool is_wanted;
   uint64_t looks;               // How many it has asked for.
   struct hash_map known_files;  // The identities of files that have turned out to hold a runtime.

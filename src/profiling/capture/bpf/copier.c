@@ -11,7 +11,6 @@
 #include "src/profiling/capture/bpf/verdicts.h"
 #include "src/profiling/capture/perf/cpu_choice.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
-#include "src/profiling/runtimes/list.h"
 
 #define FIRST_PID_NAMESPACE 0xeffffffcu  // The kernel gives it this inode.
 
@@ -41,6 +40,7 @@ struct bpf_copier {
   uint32_t attached_cpus;
   bool is_enabled;
   bool has_noted_budget;
+  enum { NOT_TRIED, LOADED, REFUSED } loads[RUNTIME_ID_LIMIT];  // Of each runtime's copier.
 };
 
 const char *bpf_copier_find_obstacle(const struct capture_config *config) {
@@ -169,8 +169,8 @@ static void take_sample(struct stack_copier *base, struct cpu_events *events,
     report_losses(copier, events);
     hand_over_dropped(copier, cpu, events, sample);
     sample->stack = scattered_stack_as_copy((const struct scattered_stack *)receipt->stack.data);
-    sample->runtime_copy = (struct runtime_copy){RUNTIME_ID(python), receipt->python_chain.size,
-                                                 receipt->python_chain.data};
+    sample->runtime_copy = (struct runtime_copy){receipt->head.runtime, receipt->runtime_bytes.size,
+                                                 receipt->runtime_bytes.data};
     sample->copies_runtimes = true;
     // The unwinder may be slow, and the program must not wait for it.
     if (lent_blocks(copier) <= spare_blocks(copier) / 2)
@@ -283,24 +283,21 @@ static void adapt_copy_size(struct stack_copier *base, pid_t pid, uint32_t bytes
   verdicts_adapt_copy_size(&((struct bpf_copier *)base)->verdicts, pid, bytes, was_cut);
 }
 
-// A process that loses its slot to a newer one is found again by its next sample. The program may
-// meet a slot that is being changed. It then finds no frames, or frames that it takes for broken.
-static void learn_python(struct stack_copier *base, const struct found_runtime *found) {
-  struct python_build build = python_build_of(&found->layout);
-  struct shared_state *shared = ((struct bpf_copier *)base)->sampler.shared;
-  struct python_slot *set = shared->pythons[python_set_of(found->vdso)];
-  for (const struct python_slot *slot = set; slot < set + PYTHON_WAYS; slot++) {
-    if (slot->vdso_plus_one == found->vdso + 1 &&
-        // NOLINTNEXTLINE(*-memory-comparison,cert-*): other padding costs only a slot.
-        !memcmp(&slot->build, &build, sizeof slot->build))
-      return;
-  }
-  struct python_slot *slot = &set[shared->python_count++ % PYTHON_WAYS];
-  for (struct python_slot *other = set; other < set + PYTHON_WAYS; other++)
-    if (!other->vdso_plus_one) slot = other;
-  __atomic_store_n(&slot->vdso_plus_one, 0, __ATOMIC_SEQ_CST);
-  slot->build = build;
-  __atomic_store_n(&slot->vdso_plus_one, found->vdso + 1, __ATOMIC_RELEASE);
+static void expect_runtime(struct stack_copier *base, uint32_t runtime) {
+  struct bpf_copier *copier = (struct bpf_copier *)base;
+  struct error error;
+  if (copier->loads[runtime] != NOT_TRIED) return;
+  copier->loads[runtime] =
+      bpf_sampler_load_copier(&copier->sampler, runtime, &error) ? LOADED : REFUSED;
+  if (copier->loads[runtime] == REFUSED) trace_notes_say_once(copier->notes, error.message);
+}
+
+// Until this, the process's samples have no copy, and the runtime's reader marks their stacks.
+static void learn_runtime(struct stack_copier *base, const struct found_runtime *found) {
+  struct bpf_copier *copier = (struct bpf_copier *)base;
+  expect_runtime(base, found->layout.runtime);
+  if (copier->loads[found->layout.runtime] == LOADED)
+    layout_table_add(&copier->sampler.shared->layouts, found->vdso, &found->layout);
 }
 
 static void close_copier(struct stack_copier *base) {
@@ -337,7 +334,7 @@ struct stack_copier *bpf_copier_create(const struct capture_config *config,
   static const struct copier_operations operations = {
       attach,      attach_task,     set_enabled,     begin_pass,      take_receipt,
       take_sample, skip_sample,     on_lost_records, forget_verdicts, is_short_of_memory,
-      flush,       adapt_copy_size, learn_python,    close_copier};
+      flush,       adapt_copy_size, expect_runtime,  learn_runtime,   close_copier};
   struct bpf_copier *copier = calloc(1, sizeof *copier);
   if (!copier) return error_out_of_memory(error), NULL;
   bool is_tracepoint = config->events.items->tracepoint;

@@ -3,87 +3,99 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
-// This one needs those above.
-#include <bpf/skel_internal.h>
 
+#include "src/profiling/capture/bpf/kernel_types.h"
 #include "src/profiling/capture/bpf/kernel_version.h"
+#include "src/profiling/runtimes/runtimes.h"
 
-__asm__(
-    ".pushsection .rodata\n"
-    ".balign 8\n"
-    "sampler_object: .incbin \"gen/src/profiling/capture/bpf/sampler.bpf.o\"\n"
-    "sampler_object_end:\n"
-    ".popsection");
-extern const char sampler_object[] __attribute__((visibility("hidden")));
-extern const char sampler_object_end[] __attribute__((visibility("hidden")));
+#define EMBED(name)                                                                     \
+  __asm__(".pushsection .rodata\n.balign 8\n" #name "_object: .incbin \"gen/bpf/" #name \
+          ".o\"\n" #name "_object_end:\n.popsection");                                  \
+  __attribute__((visibility("hidden"))) extern const char name##_object[], name##_object_end[];
+EMBED(sampler)
+EACH_RUNTIME_COPIER(EMBED)
 
-enum map { MAP_POOL, MAP_SHARED_STATE, MAP_CPUS, MAP_OUTPUTS, MAP_COUNT };
+// By the runtime's id, with the sampler at RUNTIME_NONE.
+#define COPIER_OBJECT(name) [RUNTIME_ID(name)] = {name##_object, name##_object_end},
+static const struct {
+  const char *start, *end;
+} objects[RUNTIME_ID_LIMIT] = {{sampler_object, sampler_object_end},
+                               EACH_RUNTIME_COPIER(COPIER_OBJECT)};
 
-static const char *const map_names[MAP_COUNT] = {"pool", "shared", "cpus", "outputs"};
+#define FIELD_PATH(name, path) path,
+static const char *const task_field_paths[] = {TASK_FIELDS(FIELD_PATH)};
 
-// What libbpf's loader fills in. The maps are in the object's order.
-struct loaded {
-  struct bpf_loader_ctx context;
-  struct bpf_map_desc maps[MAP_COUNT];
-  struct bpf_prog_desc programs[2];
-};
+#define KERNEL_TYPES "/sys/kernel/btf/vmlinux"
+#define LOG_VARIABLE "TPERF_BPF_LOG"
+#define LOG_ADVICE "Set " LOG_VARIABLE "=1 to see the verifier's log"
 
-// libbpf's usual way parses the kernel's types first, which costs more CPU time than the rest of a
-// short recording. A loader is a small program of its making, which leaves that to the kernel.
-// Returns an errno.
-static int run_loader(struct bpf_sampler *sampler, struct bpf_object *object, int *map_fds) {
-  const uint32_t entries[MAP_COUNT] = {sampler->block_count, 1, sampler->cpu_count,
-                                       2 * sampler->cpu_count};
-  for (int i = 0; i < MAP_COUNT; i++)
-    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, map_names[i]), entries[i]);
-  bpf_program__set_autoload(
-      bpf_object__find_program_by_name(
-          object, sampler->is_for_tracepoint ? "on_overflow" : "on_tracepoint"),
-      false);
-  struct gen_loader_opts loader = {.sz = sizeof loader};
-  if (bpf_object__gen_loader(object, &loader) || bpf_object__load(object)) return errno;
-  struct loaded loaded = {.context.sz = sizeof loaded};
-  int failure = -bpf_load_and_run(&(struct bpf_load_and_run_opts){
-      &loaded.context, loader.data, loader.insns, loader.data_sz, .insns_sz = loader.insns_sz});
-  if (failure) return failure;
-  sampler->fd = loaded.programs[0].prog_fd;
-  const struct bpf_map_desc *next = loaded.maps;
-  struct bpf_map *map;
-  bpf_object__for_each_map(map, object) {
-    for (int i = 0; i < MAP_COUNT; i++)
-      if (!strcmp(bpf_map__name(map), map_names[i])) map_fds[i] = next->map_fd;
-    next++;
-  }
-  return 0;
+// Among libbpf's warnings is the verifier's log of a program that was refused.
+static int print_warning(enum libbpf_print_level level, const char *format, va_list arguments) {
+  return level == LIBBPF_WARN ? vfprintf(stderr, format, arguments) : 0;
 }
 
-static void *map_memory(int fd, size_t bytes, int protection) {
-  void *memory = mmap(NULL, bytes, protection, MAP_SHARED, fd, 0);
+static enum bpf_prog_type type_of(const struct bpf_sampler *sampler) {
+  return sampler->is_for_tracepoint ? BPF_PROG_TYPE_TRACEPOINT : BPF_PROG_TYPE_PERF_EVENT;
+}
+
+static struct bpf_map *map_named(const struct bpf_sampler *sampler, const char *name) {
+  return bpf_object__find_map_by_name(sampler->object, name);
+}
+
+static void *map_memory(const struct bpf_map *map, int protection) {
+  size_t bytes = (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
+  void *memory = mmap(NULL, bytes, protection, MAP_SHARED, bpf_map__fd(map), 0);
   return memory == MAP_FAILED ? NULL : memory;
 }
 
+// Returns an errno. The kernel checks our rights before it finds that this program is empty.
+static int check_rights(void) {
+  union bpf_attr empty = {
+      .prog_type = BPF_PROG_TYPE_PERF_EVENT, .insn_cnt = 1, .license = (uintptr_t) ""};
+  return syscall(SYS_bpf, BPF_PROG_LOAD, &empty, sizeof empty) && errno != EFAULT ? errno : 0;
+}
+
+static struct bpf_object *open_object(uint32_t runtime) {
+  return bpf_object__open_mem(objects[runtime].start, objects[runtime].end - objects[runtime].start,
+                              NULL);
+}
+
+static bool allow_tail_calls(const struct bpf_sampler *sampler, uint32_t runtime, int program) {
+  return !bpf_map_update_elem(bpf_map__fd(map_named(sampler, "programs")), &runtime, &program,
+                              BPF_ANY);
+}
+
+// Returns an errno.
 static int load(struct bpf_sampler *sampler) {
-  libbpf_set_print(NULL);
-  int cpu_count = libbpf_num_possible_cpus(), fds[MAP_COUNT] = {-1, -1, -1, -1};
+  libbpf_set_print(getenv(LOG_VARIABLE) ? print_warning : NULL);
+  uint32_t offsets[TASK_FIELD_COUNT];
+  int cpu_count = libbpf_num_possible_cpus();
   if (cpu_count < 0) return -cpu_count;
   sampler->cpu_count = cpu_count;
-  struct bpf_object *object = bpf_object__open_mem(
-      sampler_object, (uintptr_t)sampler_object_end - (uintptr_t)sampler_object, NULL);
-  int failure = object ? run_loader(sampler, object, fds) : errno;
-  bpf_object__close(object);
-  if (failure) return failure;
-  sampler->outputs_fd = take_fd(&fds[MAP_OUTPUTS]);
-  sampler->shared =
-      map_memory(fds[MAP_SHARED_STATE], sizeof *sampler->shared, PROT_READ | PROT_WRITE);
-  sampler->cpus =
-      map_memory(fds[MAP_CPUS], sampler->cpu_count * sizeof *sampler->cpus, PROT_READ | PROT_WRITE);
-  sampler->blocks =
-      map_memory(fds[MAP_POOL], (size_t)sampler->block_count * POOL_BLOCK_BYTES, PROT_READ);
-  for (int i = 0; i < MAP_COUNT; i++) close_at(&fds[i]);
+  if (!kernel_types_find_offsets(KERNEL_TYPES, task_field_paths, TASK_FIELD_COUNT, offsets) ||
+      !(sampler->object = open_object(RUNTIME_NONE)) ||
+      bpf_map__set_initial_value(map_named(sampler, ".rodata"), offsets, sizeof offsets))
+    return errno;
+  bpf_map__set_max_entries(map_named(sampler, "scratches"), cpu_count);
+  bpf_map__set_max_entries(map_named(sampler, "pool"), sampler->block_count);
+  bpf_map__set_max_entries(map_named(sampler, "shared"), 1);
+  bpf_map__set_max_entries(map_named(sampler, "cpus"), cpu_count);
+  bpf_map__set_max_entries(map_named(sampler, "outputs"), 2 * cpu_count);
+  struct bpf_program *program, *chosen = NULL;
+  bpf_object__for_each_program(program, sampler->object) {
+    if (bpf_program__type(program) == type_of(sampler)) chosen = program;
+    bpf_program__set_autoload(program, program == chosen);
+  }
+  if (bpf_object__load(sampler->object)) return errno;
+  sampler->fd = bpf_program__fd(chosen);
+  sampler->shared = map_memory(map_named(sampler, "shared"), PROT_READ | PROT_WRITE);
+  sampler->cpus = map_memory(map_named(sampler, "cpus"), PROT_READ | PROT_WRITE);
+  sampler->blocks = map_memory(map_named(sampler, "pool"), PROT_READ);
   return sampler->shared && sampler->cpus && sampler->blocks ? 0 : ENOMEM;
 }
 
@@ -93,7 +105,7 @@ static bool explain(int failure, const struct bpf_sampler *sampler, struct error
                      "we may not load a BPF program; run with sudo, or grant CAP_BPF and "
                      "CAP_PERFMON and let any sandbox allow bpf()");
   }
-  if (failure == ENOMEM || failure == E2BIG) {
+  if (failure == ENOMEM) {
     return error_set(error,
                      "there is no memory for %zu MiB of stacks; lower ring_buffer_pages (-m) or "
                      "stack_bytes",
@@ -103,33 +115,55 @@ static bool explain(int failure, const struct bpf_sampler *sampler, struct error
     return error_set(error, "there are too few file descriptors; raise ulimit -n");
   return error_set(error,
                    "the kernel refuses our BPF program (%s); use one built with CONFIG_BPF_EVENTS "
-                   "and CONFIG_DEBUG_INFO_BTF, and not in lockdown",
+                   "and CONFIG_DEBUG_INFO_BTF, and not in lockdown. " LOG_ADVICE,
                    strerror(failure));
 }
 
-bool bpf_sampler_load(struct bpf_sampler *sampler, struct error *error) {
+// Returns an errno. The table of programs keeps the copier, so its object can be closed.
+static int load_copier(const struct bpf_sampler *sampler, uint32_t runtime,
+                       struct bpf_object *object) {
+  struct bpf_program *program = bpf_object__next_program(object, NULL);
+  struct bpf_map *map;
+  bpf_program__set_type(program, type_of(sampler));
+  bpf_object__for_each_map(map, object) {
+    if (bpf_map__reuse_fd(map, bpf_map__fd(map_named(sampler, bpf_map__name(map))))) return errno;
+  }
+  return !bpf_object__load(object) && allow_tail_calls(sampler, RUNTIME_NONE, sampler->fd) &&
+                 allow_tail_calls(sampler, runtime, bpf_program__fd(program))
+             ? 0
+             : errno;
+}
+
+bool bpf_sampler_load_copier(const struct bpf_sampler *sampler, uint32_t runtime,
+                             struct error *error) {
+  if (!objects[runtime].start) return true;
+  struct bpf_object *object = open_object(runtime);
+  int failure = object ? load_copier(sampler, runtime, object) : errno;
+  bpf_object__close(object);
+  return !failure || error_set(error,
+                               "stacks have no %s frames, since the kernel refuses the BPF program "
+                               "that copies them (%s); use --capture stop. " LOG_ADVICE,
+                               runtimes_get(runtime)->language, strerror(failure));
+}
+
+static bool is_kernel_suitable(struct error *error) {
   struct utsname kernel;
-  sampler->fd = sampler->outputs_fd = -1;
   uname(&kernel);
-  if (!kernel_version_suits_bpf(kernel.release, kernel.version, error)) return false;
-  int failure = load(sampler);
+  return kernel_version_suits_bpf(kernel.release, kernel.version, error);
+}
+
+bool bpf_sampler_load(struct bpf_sampler *sampler, struct error *error) {
+  if (!is_kernel_suitable(error)) return false;
+  int failure = check_rights() ?: load(sampler);
   return !failure || explain(failure, sampler, error);
 }
 
-// The kernel checks our rights before it finds that this program is empty.
 bool bpf_sampler_may_load(void) {
-  struct utsname kernel;
-  uname(&kernel);
-  union bpf_attr empty = {
-      .prog_type = BPF_PROG_TYPE_PERF_EVENT, .insn_cnt = 1, .license = (uintptr_t) ""};
-  return kernel_version_suits_bpf(kernel.release, kernel.version, &(struct error){0}) &&
-         syscall(SYS_bpf, BPF_PROG_LOAD, &empty, sizeof empty) && errno == EFAULT &&
-         !access("/sys/kernel/btf/vmlinux", F_OK);
+  return is_kernel_suitable(&(struct error){0}) && !check_rights() && !access(KERNEL_TYPES, F_OK);
 }
 
 void bpf_sampler_unload(struct bpf_sampler *sampler) {
-  close_at(&sampler->fd);
-  close_at(&sampler->outputs_fd);
+  bpf_object__close(sampler->object);
   if (sampler->shared) munmap(sampler->shared, sizeof *sampler->shared);
   if (sampler->cpus) munmap(sampler->cpus, sampler->cpu_count * sizeof *sampler->cpus);
   if (sampler->blocks) munmap(sampler->blocks, (size_t)sampler->block_count * POOL_BLOCK_BYTES);
@@ -137,9 +171,9 @@ void bpf_sampler_unload(struct bpf_sampler *sampler) {
 
 bool bpf_sampler_set_outputs(const struct bpf_sampler *sampler, uint32_t cpu, int receipts,
                              int wakeup) {
-  return !bpf_map_update_elem(sampler->outputs_fd, &cpu, &receipts, BPF_ANY) &&
-         !bpf_map_update_elem(sampler->outputs_fd, &(uint32_t){sampler->cpu_count + cpu}, &wakeup,
-                              BPF_ANY);
+  int outputs = bpf_map__fd(map_named(sampler, "outputs"));
+  return !bpf_map_update_elem(outputs, &cpu, &receipts, BPF_ANY) &&
+         !bpf_map_update_elem(outputs, &(uint32_t){sampler->cpu_count + cpu}, &wakeup, BPF_ANY);
 }
 
 uint64_t bpf_sampler_read_misses(const struct bpf_sampler *sampler) {

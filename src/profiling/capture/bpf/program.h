@@ -1,4 +1,4 @@
-// Loads the BPF program, which is part of this binary, and maps the memory that it shares with us.
+// Loads the BPF programs, which are part of this binary, and maps the memory that they share.
 // Nothing is pinned, so the kernel drops all of it with our last descriptor and mapping.
 #pragma once
 
@@ -6,6 +6,7 @@
 
 #include "src/base/error.h"
 #include "src/profiling/capture/bpf/shared.h"
+#include "src/profiling/runtimes/list.h"
 
 struct bpf_sampler {
   // The caller sets these, and zeroes the rest:
@@ -13,8 +14,8 @@ struct bpf_sampler {
   uint32_t block_count;
 
   uint32_t cpu_count;  // Of those that can ever be online.
-  int fd;
-  int outputs_fd;
+  struct bpf_object *object;
+  int fd;  // Of the program. The object owns it.
   struct shared_state *shared;
   struct cpu_state *cpus;
   uint8_t *blocks;  // A caller that takes this away must unmap it.
@@ -23,6 +24,10 @@ struct bpf_sampler {
 // On failure it sets the cause and the remedy. It needs an unload whether or not this succeeds.
 bool bpf_sampler_load(struct bpf_sampler *sampler, struct error *error);
 void bpf_sampler_unload(struct bpf_sampler *sampler);
+
+// Loads the copier of a runtime, if that has one. On failure it sets the cause and the remedy.
+bool bpf_sampler_load_copier(const struct bpf_sampler *sampler, uint32_t runtime,
+                             struct error *error);
 
 // Whether a load is likely to work. It takes a thousandth of the time.
 bool bpf_sampler_may_load(void);

@@ -11,7 +11,7 @@ void receipt_deinit(struct held_receipt *held) {
   if (held->open_block) loan_release(held->open_block);
   VECTOR_FREE(&held->loans);
   buffer_deinit(&held->stack);
-  buffer_deinit(&held->python_chain);
+  buffer_deinit(&held->runtime_bytes);
 }
 
 // Even without the memory to keep them, the blocks must go back in their turn.
@@ -27,7 +27,7 @@ static bool hold_block(struct held_receipt *held, struct pool *pool, uint32_t nu
 
 static void describe(struct scattered_stack *stack, const struct receipt *head,
                      const struct receipt_piece *pieces, const struct pool *pool) {
-  *stack = (struct scattered_stack){.parked_pc = head->goroutine_pc,
+  *stack = (struct scattered_stack){.parked_pc = head->parked_pc,
                                     .is_end_guessed = head->flags & RECEIPT_END_GUESSED,
                                     .piece_count = head->stack_piece_count};
   for (size_t i = 0; i < COUNT_OF(stack->ranges); i++) {
@@ -60,8 +60,8 @@ void receipt_take(struct held_receipt *held, struct pool *pool, struct cursor in
   void *stack = buffer_room(&held->stack, scattered_stack_bytes(head->piece_count));
   if (!is_whole || !stack) return receipt_drop(held);
   describe(stack, head, pieces, pool);
-  buffer_clear(&held->python_chain);
+  buffer_clear(&held->runtime_bytes);
   for (uint32_t i = head->stack_piece_count; i < head->piece_count; i++)
-    buffer_append(&held->python_chain, pool->bytes + pieces[i].pool_offset, pieces[i].bytes);
+    buffer_append(&held->runtime_bytes, pool->bytes + pieces[i].pool_offset, pieces[i].bytes);
   held->is_valid = true;
 }

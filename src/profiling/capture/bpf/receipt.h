@@ -12,7 +12,7 @@ struct held_receipt {
   bool is_valid;
   struct receipt head;
   struct buffer stack;  // A struct scattered_stack.
-  struct buffer python_chain;
+  struct buffer runtime_bytes;
   VECTOR(struct loan *) loans;
   // The program goes on writing to a block until one of its pieces is in another.
   struct loan *open_block;

@@ -5,7 +5,7 @@
 // lists the pieces into that CPU's ring. stack_copier.h says how that meets the rest of the sample.
 #pragma once
 
-#include "src/profiling/runtimes/python/walk_state.h"
+#include "src/profiling/runtimes/layout_table.h"
 
 enum {
   POOL_BLOCK_BYTES = 128 * 1024,
@@ -55,17 +55,18 @@ struct dropped_sample {
 struct receipt {
   __u32 size;  // The kernel writes this, in front of what the program sends.
   __u32 mark;
-  __u32 flags;
+  __u16 flags;
+  __u16 runtime;  // The id of the runtime whose copier ran, if any.
   __u16 piece_count;
-  __u16 stack_piece_count;  // The others are of a Python chain, and have offsets for addresses.
+  __u16 stack_piece_count;  // The others are of that copy, and have offsets for addresses.
   __u64 identity;
   struct {
     __u64 count, enabled_ns, running_ns;
   } reading;  // The event's, if the program writes the samples.
   struct dropped_sample dropped;
-  // The sampled stack, and then the one that a signal interrupted or that Go switched from.
+  // The sampled stack, and then the one that a signal interrupted or a runtime parked.
   struct receipt_range ranges[2];
-  __u64 goroutine_pc;  // Where that goroutine stands, or zero.
+  __u64 parked_pc;  // Where the second stack stands if it is parked, or zero.
 };
 
 // An identity is a hash of all that a process's scope depends on, so that a fork, an exec, a new
@@ -122,25 +123,37 @@ struct cpu_state {
   __u64 step_bytes;
   __u64 found;  // The result of a search.
   __u64 thread_block[THREAD_BLOCK_WORDS];
-  __u64 undone_copies;  // Each may have held descriptions of Python code.
-  __u64 is_copying_chain;
-  struct python_walk python;
+  __u64 runtime_bytes;  // Unless this is zero, addresses are offsets from it, in the kernel.
+  __u32 verdict;
+  __u32 next_way;  // In the process's set of layouts.
   struct receipt receipt;
   struct receipt_piece pieces[MAX_RECEIPT_PIECES];
 };
 
-// A process that runs CPython. It is known by the address of its vDSO, which its forks share and an
-// exec changes. With no random addresses, several may have the same, and each is tried.
-struct python_slot {
-  __u64 vdso_plus_one;  // Zero while the rest is not set.
-  struct python_build build;
-};
-
-enum { PYTHON_SETS = 128, PYTHON_WAYS = 4 };
-
-static inline __u32 python_set_of(__u64 vdso) {
-  return (vdso * 0x9e3779b97f4a7c15 >> 32) % PYTHON_SETS;
-}
+// The fields that the sampler reads, by their paths from the kernel's `struct task_struct`.
+#define TASK_FIELDS(DO)                      \
+  DO(TASK_FLAGS, "flags")                    \
+  DO(TASK_PID, "tgid")                       \
+  DO(TASK_LEADER, "group_leader")            \
+  DO(TASK_START_TIME, "start_time")          \
+  DO(TASK_EXEC_COUNT, "self_exec_id")        \
+  DO(TASK_NAME, "comm")                      \
+  DO(TASK_CGROUPS, "cgroups")                \
+  DO(TASK_SIGNAL_STACK_START, "sas_ss_sp")   \
+  DO(TASK_SIGNAL_STACK_BYTES, "sas_ss_size") \
+  DO(TASK_MM, "mm")                          \
+  DO(MM_STACK_START, "mm.start_stack")       \
+  DO(MM_STACK_PAGES, "mm.stack_vm")          \
+  DO(MM_VDSO, "mm.context.vdso")             \
+  CPU_TASK_FIELDS(DO)
+#if defined(__x86_64__) || defined(FOR_X86_64)
+#define CPU_TASK_FIELDS(DO) \
+  DO(TASK_THREAD_POINTER, "thread.fsbase") DO(TASK_TLS_SEGMENTS, "thread.tls_array")
+#else
+#define CPU_TASK_FIELDS(DO) DO(TASK_THREAD_POINTER, "thread.uw.tp_value")
+#endif
+#define FIELD_NAME(name, path) name,
+enum { TASK_FIELDS(FIELD_NAME) TASK_FIELD_COUNT };
 
 struct shared_state {
   // The capture sets these before the program first runs:
@@ -162,6 +175,5 @@ struct shared_state {
   _Alignas(64) __u32 is_block_taken[MAX_POOL_BLOCKS];
   // The capture writes these:
   __u64 verdicts[VERDICT_SLOTS];
-  __u64 python_count;
-  struct python_slot pythons[PYTHON_SETS][PYTHON_WAYS];
+  struct layout_table layouts;  // Only those whose copier is loaded.
 };

@@ -10,6 +10,7 @@
 #include "src/profiling/capture/perf/kernel_limits.h"
 #include "src/profiling/capture/perf/rss_trigger.h"
 #include "src/profiling/capture/perf/task_search.h"
+#include "src/profiling/runtimes/runtimes.h"
 #include "src/tracing/event_names.h"
 
 // A build makes tens of thousands of changes a second, which are not worth a wake-up each.
@@ -244,17 +245,28 @@ static void on_prompt_read(uv_timer_t *timer) {
   read_when_free(perf, true);
 }
 
+static void expect_runtime(struct capture *capture, uint32_t runtime) {
+  EACH_READER(reader, (struct perf_capture *)capture) {
+    struct stack_copier *copier = reader->events.copier;
+    if (copier) copier->operations->expect_runtime(copier, runtime);
+  }
+}
+
 static void learn_runtimes(struct capture *capture, const struct runtime_findings *findings) {
   struct perf_capture *perf = (struct perf_capture *)capture;
   VECTOR_EACH (found, &findings->found) {
     EACH_READER(reader, perf) {
       struct stack_copier *copier = reader->events.copier;
-      if (copier) copier->operations->learn_python(copier, found);
+      if (copier) copier->operations->learn_runtime(copier, found);
     }
     if (perf->readers->events.copier || !found->was_sampled) continue;
-    trace_notes_say_once(perf->notes,
-                         "stacks have no Python frames, since perf's copy does not reach them; use "
-                         "the capture by BPF, which needs root, or the capture by stopping");
+    AUTO_BUFFER struct buffer note = {0};
+    trace_notes_say_once(
+        perf->notes,
+        buffer_format(&note,
+                      "stacks have no %s frames, since perf's copy does not reach them; use "
+                      "the capture by BPF, which needs root, or --capture stop",
+                      runtimes_get(found->layout.runtime)->language));
   }
   if (!findings->needs_prompt_read) return;
   perf->prompt_reads_until_ms = uv_now(perf->prompt_read->loop) + PROMPT_READS_LAST_MS;
@@ -406,8 +418,8 @@ struct capture *perf_capture_create(struct capture_config *config, struct captur
                                     uv_loop_t *loop, struct trace_notes *notes,
                                     struct error *error) {
   static const struct capture_operations operations = {
-      start,           NULL,           read_now, flush,        look_ahead,
-      adapt_copy_size, learn_runtimes, upkeep,   end_sampling, close_capture};
+      start,          NULL,   read_now,     flush,         look_ahead,    adapt_copy_size,
+      learn_runtimes, upkeep, end_sampling, close_capture, expect_runtime};
   struct perf_capture *perf = calloc(1, sizeof *perf);
   if (!perf) return error_out_of_memory(error), NULL;
   perf->base = (struct capture){&operations, .sink = sink};

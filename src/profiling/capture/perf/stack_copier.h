@@ -44,7 +44,8 @@ struct copier_operations {
 
   // These serve the capture's operations of like names.
   void (*adapt_copy_size)(struct stack_copier *copier, pid_t pid, uint32_t bytes, bool was_cut);
-  void (*learn_python)(struct stack_copier *copier, const struct found_runtime *found);
+  void (*expect_runtime)(struct stack_copier *copier, uint32_t runtime);
+  void (*learn_runtime)(struct stack_copier *copier, const struct found_runtime *found);
   void (*close)(struct stack_copier *copier);
 };
 

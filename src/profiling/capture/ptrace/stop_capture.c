@@ -273,8 +273,8 @@ static bool check(const struct capture_config *config, struct error *error) {
 struct capture *stop_capture_open(struct capture_config *config, struct capture_sink *sink,
                                   uv_loop_t *loop, struct trace_notes *notes, struct error *error) {
   static const struct capture_operations operations = {
-      start, on_targets_known, read_now,   do_nothing,   look_ahead,
-      NULL,  learn_runtimes,   do_nothing, end_sampling, close_capture};
+      start,          on_targets_known, read_now,     do_nothing,    look_ahead, NULL,
+      learn_runtimes, do_nothing,       end_sampling, close_capture, NULL};
   if (!check(config, error)) return NULL;
   struct stop_capture *stop = malloc(sizeof *stop);
   if (!stop) return error_out_of_memory(error), NULL;

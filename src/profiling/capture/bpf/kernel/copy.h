@@ -3,12 +3,7 @@
 
 #include "src/profiling/capture/bpf/kernel/types.h"
 
-struct {
-  __uint(type, BPF_MAP_TYPE_ARRAY);
-  __uint(map_flags, BPF_F_MMAPABLE);
-  __uint(key_size, sizeof(__u32));
-  __uint(value_size, POOL_BLOCK_BYTES);
-} pool SEC(".maps");
+ARRAY_MAP(pool, POOL_BLOCK_BYTES, BPF_F_MMAPABLE);
 
 // Each CPU searches from a start of its own, so the same few blocks serve and stay in its caches.
 static long try_next_block(__u32 attempt, const struct run *run) {
@@ -67,9 +62,9 @@ VERIFIED_ONCE long copy_step(struct shared_state *shared, struct cpu_state *cpu)
   if (bytes > cpu->end_address - address) bytes = cpu->end_address - address;
   __u8 *out = block + AT_MOST(offset, POOL_BLOCK_BYTES - LONG_STEP_BYTES);
   bytes = AT_MOST(bytes, LONG_STEP_BYTES);
-  const __u8 *chain = (__u8 *)cpu->python.chain + address % PYTHON_CHAIN_BYTES;
-  if (cpu->is_copying_chain ? !bpf_probe_read_kernel(out, bytes, chain)
-                            : !bpf_probe_read_user(out, bytes, (const void *)address)) {
+  if (cpu->runtime_bytes
+          ? !bpf_probe_read_kernel(out, bytes, (const void *)(cpu->runtime_bytes + address))
+          : !bpf_probe_read_user(out, bytes, (const void *)address)) {
     list_step(cpu, address, number * POOL_BLOCK_BYTES + offset, bytes);
     cpu->place.used_bytes = offset + bytes;
   } else if (cpu->step_bytes == LONG_STEP_BYTES) {
@@ -108,6 +103,19 @@ VERIFIED_ONCE __u64 copy_range(struct shared_state *shared, struct cpu_state *cp
   return range->end - range->start;
 }
 
+// Appends what a runtime's copier has left in its scratch.
+VERIFIED_ONCE long copy_runtime_bytes(struct shared_state *shared, struct cpu_state *cpu,
+                                      const struct runtime_copy *copy) {
+  if (!cpu || !copy) return 0;
+  cpu->receipt.runtime = copy->runtime;
+  cpu->step_bytes = LONG_STEP_BYTES;
+  cpu->next_address = 0;
+  cpu->end_address = copy->size;
+  cpu->runtime_bytes = (__u64)copy->bytes;
+  bpf_loop(RUNTIME_MAX_COPY_BYTES / LONG_STEP_BYTES, copy_next_step, &(struct run){shared, cpu}, 0);
+  return cpu->runtime_bytes = 0;
+}
+
 // Gives back each block when the pieces leave it, and after the last piece the present one.
 static long give_back_block(__u32 index, const struct run *run) {
   struct cpu_state *cpu = run->cpu;
@@ -125,7 +133,6 @@ static long give_back_block(__u32 index, const struct run *run) {
 VERIFIED_ONCE long undo_copy(struct shared_state *shared, struct cpu_state *cpu) {
   if (!shared || !cpu) return 0;
   cpu->found = 0;
-  cpu->undone_copies++;
   bpf_loop(cpu->receipt.piece_count + 2, give_back_block, &(struct run){shared, cpu}, 0);
   cpu->place = cpu->first_place;
   return cpu->receipt.piece_count = cpu->receipt.stack_piece_count = 0;

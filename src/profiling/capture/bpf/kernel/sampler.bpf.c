@@ -1,24 +1,18 @@
-// The BPF program. At each overflow of a perf event, or each hit of a tracepoint, it drops the
-// sample if its process is known to be out of scope, and otherwise copies the live stack and any
-// Python frames.
-#include "src/profiling/capture/bpf/kernel/python.h"
+// The sampler, a BPF program that runs at each overflow of a perf event, or each hit of a
+// tracepoint. It holds no unwind tables, so a process needs no preparation. At a sample:
+//
+// 1. It hashes all that a scope depends on, and drops the sample if that identity is known to be
+//    out of scope. A new identity is sampled and judged in user space, so a fork loses nothing.
+// 2. It finds where the stack ends (stack_end.h), and copies it into the pool (copy.h).
+// 3. If the process has a runtime with a copier, it calls that (runtimes/bpf_copier.h).
+// 4. It sends a receipt (shared.h).
+//
+// A fault here can freeze a machine, so first load a changed program with `tools/test guest`.
+#include "src/profiling/capture/bpf/kernel/copy.h"
+#include "src/profiling/capture/bpf/kernel/stack_end.h"
 
-// The kernel lends the helpers that read memory only to a program that declares such a licence.
-char declared_license[] SEC("license") = "Dual MIT/GPL";
-
-struct {
-  __uint(type, BPF_MAP_TYPE_ARRAY);
-  __uint(map_flags, BPF_F_MMAPABLE);
-  __uint(key_size, sizeof(__u32));
-  __uint(value_size, sizeof(struct shared_state));
-} shared SEC(".maps");
-
-struct {
-  __uint(type, BPF_MAP_TYPE_ARRAY);
-  __uint(map_flags, BPF_F_MMAPABLE);
-  __uint(key_size, sizeof(__u32));
-  __uint(value_size, sizeof(struct cpu_state));
-} cpus SEC(".maps");
+ARRAY_MAP(shared, sizeof(struct shared_state), BPF_F_MMAPABLE);
+ARRAY_MAP(cpus, sizeof(struct cpu_state), BPF_F_MMAPABLE);
 
 struct {
   __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
@@ -32,13 +26,12 @@ static __always_inline __u64 mix(__u64 hash, __u64 word) {
 }
 
 VERIFIED_ONCE __u64 current_identity(bool hashes_cgroups) {
-  const struct task_struct *task = bpf_get_current_task_btf();
-  const struct task_struct *leader = task->group_leader;
-  const __u64 *name = (const __u64 *)leader->comm;
-  __u64 hash = mix(mix(task->tgid, leader->start_time), task->self_exec_id), cgroups;
-  hash = mix(mix(hash, name[0]), name[1]);
+  const void *task = bpf_get_current_task_btf(), *leader = FIELD(void *, task, TASK_LEADER);
+  const __u64 *name = &FIELD(__u64, leader, TASK_NAME);
+  __u64 hash = mix(FIELD(__u32, task, TASK_PID), FIELD(__u64, leader, TASK_START_TIME)), cgroups;
+  hash = mix(mix(mix(hash, FIELD(__u64, task, TASK_EXEC_COUNT)), name[0]), name[1]);
   if (hashes_cgroups) {
-    bpf_probe_read_kernel(&cgroups, sizeof cgroups, &task->cgroups);
+    bpf_probe_read_kernel(&cgroups, sizeof cgroups, &FIELD(__u64, task, TASK_CGROUPS));
     hash = mix(mix(hash, cgroups), bpf_get_current_cgroup_id());
   }
   return mix(hash, 0) & ~VERDICT_MASK;
@@ -85,7 +78,7 @@ static __always_inline void begin_receipt(struct cpu_state *cpu, __u64 identity,
   receipt->identity = identity;
   receipt->dropped.age_ns = cpu->dropped_at_ns ? bpf_ktime_get_ns() - cpu->dropped_at_ns : 0;
   receipt->ranges[0] = receipt->ranges[1] = (struct receipt_range){0};
-  receipt->goroutine_pc = 0;
+  receipt->parked_pc = receipt->runtime = 0;
 }
 
 static __always_inline bool send_receipt(void *context, struct cpu_state *cpu) {
@@ -129,20 +122,59 @@ static __always_inline void count_lost(const struct run *run, __u64 identity) {
   __sync_fetch_and_add(&lost->count, 1);
 }
 
-// False if the ring was full.
-static __always_inline bool take_sample(void *context, const struct run *run, __u64 identity,
-                                        __u32 verdict) {
+// False if the process is out of scope. Otherwise its stack is then in the pool.
+static __always_inline bool begin_sample(const struct run *run, struct copier_scratch *scratch) {
   struct cpu_state *cpu = run->cpu;
-  const struct shared_state *state = run->shared;
+  __u64 identity = current_identity(run->shared->hashes_cgroups);
+  cpu->verdict = verdict_on(run, identity);
+  if (cpu->verdict == VERDICT_OUT) return false;
   cpu->first_place = cpu->place;
   begin_receipt(cpu, identity, 0);
   find_ranges(run->shared, cpu);
-  copy_stacks(run->shared, cpu, verdict);
+  copy_stacks(run->shared, cpu, cpu->verdict);
   cpu->receipt.stack_piece_count = cpu->receipt.piece_count;
-  if (state->python_count && cpu->receipt.piece_count) copy_python_chain(run->shared, cpu);
+  cpu->next_way = run->shared->layouts.added_count && cpu->receipt.piece_count ? 0 : LAYOUT_WAYS;
+  scratch->has_frames = scratch->copy.size = 0;
+  return true;
+}
+
+// Prepares the scratch for the next layout that the process may have. False if none is left.
+VERIFIED_ONCE long prepare_copier(const struct shared_state *state, struct cpu_state *cpu,
+                                  struct copier_scratch *scratch) {
+  if (!state || !cpu || !scratch || scratch->has_frames || cpu->next_way == LAYOUT_WAYS)
+    return false;
+  const void *task = bpf_get_current_task_btf();
+  __u64 vdso, way = LAYOUT_WAYS;
+  bpf_probe_read_kernel(&vdso, sizeof vdso, &FIELD(__u64, memory_of(task), MM_VDSO));
+  const struct layout_slot *set =
+      state->layouts.sets[AT_MOST(layout_table_set_of(vdso), LAYOUT_SETS - 1)];
+#pragma unroll
+  for (__u64 i = LAYOUT_WAYS; i--;)
+    if (i >= cpu->next_way && set[i].vdso_plus_one == vdso + 1) way = i;
+  if (way == LAYOUT_WAYS) return false;
+  cpu->next_way = way + 1;
+  bpf_probe_read_kernel(&scratch->layout, sizeof scratch->layout,
+                        &set[AT_MOST(way, LAYOUT_WAYS - 1)].layout);
+  scratch->thread_pointer = thread_pointer(task);
+  scratch->pc = registers_of(task)->pc;
+  scratch->sp = registers_of(task)->sp;
+  scratch->process_serial = cpu->receipt.identity;
+  return scratch->layout.runtime != RUNTIME_NONE;
+}
+
+// False if the ring was full. After a call of a copier, the program starts again and comes here.
+static __always_inline bool finish_sample(void *context, const struct run *run,
+                                          struct copier_scratch *scratch) {
+  struct cpu_state *cpu = run->cpu;
+  struct shared_state *state = run->shared;
+  if (prepare_copier(state, cpu, scratch))
+    bpf_tail_call(context, &programs, scratch->layout.runtime);
+  if (scratch->copy.size) copy_runtime_bytes(state, cpu, &scratch->copy);
+  __u64 identity = cpu->receipt.identity;
   bool is_sent = !(cpu->receipt.flags & RECEIPT_NO_ROOM) && send_receipt(context, cpu);
   if (!is_sent) {
-    undo_copy(run->shared, cpu);
+    undo_copy(state, cpu);
+    scratch->lost_copies++;
     if (!(cpu->receipt.flags & RECEIPT_NO_ROOM) || !send_receipt(context, cpu)) {
       count_lost(run, identity);
       return false;
@@ -150,7 +182,8 @@ static __always_inline bool take_sample(void *context, const struct run *run, __
   }
   cpu->dropped_at_ns = 0;
   cpu->is_receipt_current = true;
-  bool is_new = !verdict && state->wakes_for_new_processes && identity != cpu->last_new_identity;
+  bool is_new =
+      !cpu->verdict && state->wakes_for_new_processes && identity != cpu->last_new_identity;
   if (is_new) cpu->last_new_identity = identity;
   if (is_new ||
       (cpu->place.block_plus_one != cpu->first_place.block_plus_one &&
@@ -173,48 +206,51 @@ static __always_inline void drop(const struct overflow *overflow, const struct r
   cpu->dropped++;
   cpu->dropped_at_ns = bpf_ktime_get_ns();
   dropped->count = cpu->receipt.reading.count;
-  dropped->is_in_kernel = overflow->pc >> 63;
+  dropped->is_in_kernel = overflow->registers.pc >> 63;
   read_ids(run->shared, (struct bpf_pidns_info *)&dropped->tid);
 }
 
-static __always_inline bool begin_run(struct run *run) {
+// Null if the CPU is not sampled.
+static __always_inline struct copier_scratch *begin_run(struct run *run, bool *is_resumed) {
   __u32 first = 0, number = bpf_get_smp_processor_id();
+  struct copier_scratch *scratch = find_scratch();
   run->shared = bpf_map_lookup_elem(&shared, &first);
   run->cpu = bpf_map_lookup_elem(&cpus, &number);
-  return run->shared && run->cpu && run->cpu->is_sampled;
+  if (!scratch || !run->shared || !run->cpu) return NULL;
+  *is_resumed = scratch->is_returning;
+  scratch->is_returning = false;
+  return *is_resumed || run->cpu->is_sampled ? scratch : NULL;
 }
-
-int on_overflow(struct overflow *overflow);
-int on_tracepoint(void *context);
 
 // Returns whether the kernel is to write its sample.
 SEC("perf_event") int on_overflow(struct overflow *overflow) {
   struct run run;
-  if (!begin_run(&run)) return false;
-  run.cpu->runs++;
-  run.cpu->periods += overflow->period;
-  __u64 identity = current_identity(run.shared->hashes_cgroups);
-  __u32 verdict = verdict_on(&run, identity);
-  bool writes_sample = run.shared->writes_samples;
-  if (writes_sample)
-    bpf_perf_prog_read_value((void *)overflow, (void *)&run.cpu->receipt.reading,
-                             sizeof run.cpu->receipt.reading);
-  if (verdict != VERDICT_OUT)
-    return take_sample(overflow, &run, identity, verdict) && !writes_sample;
-  if (writes_sample) drop(overflow, &run);
-  return !writes_sample;
+  bool is_resumed;
+  struct copier_scratch *scratch = begin_run(&run, &is_resumed);
+  if (!scratch) return false;
+  if (!is_resumed) {
+    run.cpu->runs++;
+    run.cpu->periods += overflow->period;
+    if (run.shared->writes_samples)
+      bpf_perf_prog_read_value((void *)overflow, (void *)&run.cpu->receipt.reading,
+                               sizeof run.cpu->receipt.reading);
+  }
+  if (is_resumed || begin_sample(&run, scratch))
+    return finish_sample(overflow, &run, scratch) && !run.shared->writes_samples;
+  if (run.shared->writes_samples) drop(overflow, &run);
+  return !run.shared->writes_samples;
 }
 
 // Returning false would hide the hit from everybody's perf events.
 SEC("tracepoint") int on_tracepoint(void *context) {
   struct run run;
-  if (!begin_run(&run)) return true;
-  __u64 identity = current_identity(run.shared->hashes_cgroups);
-  __u32 verdict = verdict_on(&run, identity);
-  if (verdict == VERDICT_OUT) {
-    send_unwanted_receipt(context, run.cpu);
+  bool is_resumed;
+  struct copier_scratch *scratch = begin_run(&run, &is_resumed);
+  if (!scratch) return true;
+  if (is_resumed || begin_sample(&run, scratch)) {
+    finish_sample(context, &run, scratch);
   } else {
-    take_sample(context, &run, identity, verdict);
+    send_unwanted_receipt(context, run.cpu);
   }
   return true;
 }

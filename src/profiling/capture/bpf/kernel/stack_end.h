@@ -3,30 +3,27 @@
 #pragma once
 
 #include "src/profiling/capture/bpf/kernel/types.h"
+#include "src/profiling/runtimes/bpf_stacks.h"
 
-// A read that faults costs as much as the whole sample, so none is tried on a mere number.
-static __always_inline bool may_be_pointer(__u64 word) {
-  return word >= 0x10000 && !(word & 0xffff000000000007);
-}
-
-static __always_inline __u64 thread_pointer(const struct task_struct *task) {
+static __always_inline __u64 thread_pointer(const void *task) {
+  __u64 pointer = FIELD(__u64, task, TASK_THREAD_POINTER);
 #ifdef FOR_X86_64
-  if (task->thread.fsbase) return task->thread.fsbase;
+  if (pointer) return pointer;
   // A 32-bit program has it as the base of a segment, whose descriptor holds that in two parts.
-  __u64 segment;
-  bpf_probe_read_kernel(&segment, sizeof segment, &task->thread.tls_array[0]);
-  return (segment >> 16 & 0xffffff) | segment >> 56 << 24;
-#else
-  return task->thread.uw.tp_value;
+  bpf_probe_read_kernel(&pointer, sizeof pointer, &FIELD(__u64, task, TASK_TLS_SEGMENTS));
+  pointer = (pointer >> 16 & 0xffffff) | pointer >> 56 << 24;
 #endif
+  return pointer;
 }
 
 // The main thread's frames end just above its first stack pointer.
-static __always_inline __u64 end_of_main_stack(const struct shared_state *shared,
-                                               const struct task_struct *task, __u64 sp) {
+static __always_inline __u64 end_of_main_stack(const struct shared_state *shared, const void *task,
+                                               __u64 sp) {
   enum { MARGIN_BYTES = 64 };
-  __u64 end = task->mm->start_stack + MARGIN_BYTES;
-  return sp < end && end - sp <= task->mm->stack_vm * shared->page_bytes ? end : 0;
+  __u64 end = FIELD(__u64, memory_of(task), MM_STACK_START) + MARGIN_BYTES;
+  return sp < end && end - sp <= FIELD(__u64, memory_of(task), MM_STACK_PAGES) * shared->page_bytes
+             ? end
+             : 0;
 }
 
 struct thread_search {
@@ -90,77 +87,6 @@ VERIFIED_ONCE __u64 end_of_thread_stack(struct cpu_state *cpu, __u64 thread, __u
 #endif
 }
 
-// The start of Go's `g`, which stands for a goroutine or for a thread's own stack.
-struct goroutine {
-  __u64 stack_start, stack_end, unused[4];
-  __u64 machine;  // Go's `m`, for the thread that runs it. It starts with the `g` of its own stack.
-  __u64 parked_sp, parked_pc;
-};
-
-static __always_inline bool read_goroutine(__u64 address, struct goroutine *goroutine) {
-  enum { MAX_STACK_BYTES = 1024 * 1024 * 1024 };
-  return may_be_pointer(address) &&
-         !bpf_probe_read_user(goroutine, sizeof *goroutine, (const void *)address) &&
-         goroutine->stack_end - goroutine->stack_start - 1 < MAX_STACK_BYTES &&
-         may_be_pointer(goroutine->stack_start) && may_be_pointer(goroutine->machine);
-}
-
-static __always_inline bool is_on_stack_of(const struct goroutine *goroutine, __u64 sp) {
-  return sp >= goroutine->stack_start && sp < goroutine->stack_end;
-}
-
-// What Go keeps its present `g` in. In another program it is anything.
-static __always_inline __u64 current_goroutine(const struct task_struct *task,
-                                               const struct pt_regs *registers) {
-#ifdef FOR_X86_64
-  (void)registers;
-  return thread_pointer(task) ? read_user_word(thread_pointer(task) - 8) : 0;
-#else
-  (void)task;
-  return registers->regs[28];
-#endif
-}
-
-struct goroutine_search {
-  struct cpu_state *cpu;
-  __u64 machine;
-  __u64 system;
-};
-
-static long look_for_parked_goroutine(__u32 index, struct goroutine_search *search) {
-  enum { FIRST_WORD = 20 };
-  struct goroutine goroutine;
-  __u64 address = read_user_word(search->machine + (FIRST_WORD + (__u64)index) * 8);
-  if (address == search->system || !read_goroutine(address, &goroutine) ||
-      goroutine.machine != search->machine)
-    return 0;
-  if (!is_on_stack_of(&goroutine, goroutine.parked_sp)) return 1;
-  search->cpu->receipt.goroutine_pc = goroutine.parked_pc;
-  search->cpu->receipt.ranges[1] =
-      (struct receipt_range){.start = goroutine.parked_sp, .end = goroutine.stack_end};
-  return 1;
-}
-
-// For a thread on Go's own stack. `m.curg` is the goroutine that it left, and moves by a word or
-// two between versions.
-VERIFIED_ONCE long find_parked_goroutine(struct cpu_state *cpu, __u64 machine, __u64 system) {
-  enum { WORDS = 8 };
-  struct goroutine_search search = {cpu, machine, system};
-  return cpu ? bpf_loop(WORDS, look_for_parked_goroutine, &search, 0) : 0;
-}
-
-// The end of the stack of the present `g`, or zero if this is not Go. It is odd for Go's own stack.
-VERIFIED_ONCE __u64 end_of_go_stack(struct cpu_state *cpu, __u64 present, __u64 sp) {
-  struct goroutine goroutine;
-  if (!read_goroutine(present, &goroutine) || !is_on_stack_of(&goroutine, sp)) return 0;
-  __u64 machine = goroutine.machine, end = goroutine.stack_end, system = read_user_word(machine);
-  if (system == present) {
-    find_parked_goroutine(cpu, machine, system);
-    return end | 1;
-  }
-  return read_goroutine(system, &goroutine) && goroutine.machine == machine ? end & ~1ull : 0;
-}
-
 struct signal_search {
   struct cpu_state *cpu;
   __u64 start;
@@ -193,33 +119,35 @@ VERIFIED_ONCE __u64 find_interrupted_sp(struct cpu_state *cpu, __u64 start, __u6
   return cpu->found;
 }
 
-static __always_inline bool has_stack(const struct task_struct *task,
-                                      const struct pt_regs *registers) {
+static __always_inline bool has_stack(const void *task, const struct user_registers *registers) {
 #ifndef FOR_X86_64
   enum { IS_32_BIT = 0x10 };  // We cannot unwind those.
   if (registers->pstate & IS_32_BIT) return false;
 #endif
-  return !(task->flags & TASK_HAS_NO_USER_SIDE) && task->mm && registers->sp;
+  return !(FIELD(__u32, task, TASK_FLAGS) & TASK_HAS_NO_USER_SIDE) && memory_of(task) &&
+         registers->sp;
 }
 
 // Sets the receipt's ranges. One whose end is not known gets zero for it.
 VERIFIED_ONCE long find_ranges(const struct shared_state *shared, struct cpu_state *cpu) {
-  struct task_struct *task = bpf_get_current_task_btf();
-  const struct pt_regs *registers = (const struct pt_regs *)bpf_task_pt_regs(task);
+  const void *task = bpf_get_current_task_btf();
+  const struct user_registers *registers = registers_of(task);
   if (!shared || !cpu || !has_stack(task, registers)) return 0;
   struct receipt_range *ranges = cpu->receipt.ranges;
-  __u64 sp = ranges[0].start = registers->sp, go_end = 0;
-  if (sp - task->sas_ss_sp - 1 < task->sas_ss_size) {
-    ranges[0].end = task->sas_ss_sp + task->sas_ss_size;
-    sp = ranges[1].start = find_interrupted_sp(cpu, task->sas_ss_sp, task->sas_ss_size, sp);
+  struct runtime_stack runtime = {0};
+  __u64 sp = ranges[0].start = registers->sp, thread = thread_pointer(task);
+  __u64 signal_start = FIELD(__u64, task, TASK_SIGNAL_STACK_START);
+  __u64 signal_bytes = FIELD(__u64, task, TASK_SIGNAL_STACK_BYTES);
+  if (sp - signal_start - 1 < signal_bytes) {
+    ranges[0].end = signal_start + signal_bytes;
+    sp = ranges[1].start = find_interrupted_sp(cpu, signal_start, signal_bytes, sp);
     if (!sp) return 0;
   } else {
-    go_end = end_of_go_stack(cpu, current_goroutine(task, registers), sp);
+    runtimes_find_stack(&runtime, registers, thread);
+    ranges[1] = (struct receipt_range){.start = runtime.parked_sp, .end = runtime.parked_end};
+    cpu->receipt.parked_pc = runtime.parked_pc;
   }
-  // Go only guesses the end of its own stack if C has made that, so then its word comes last.
-  __u64 end = go_end & 1 ? 0 : go_end;
-  end = end ?: end_of_main_stack(shared, task, sp);
-  end = end ?: end_of_thread_stack(cpu, thread_pointer(task), sp);
-  *(ranges[0].end ? &ranges[1].end : &ranges[0].end) = end ?: go_end & ~1ull;
+  __u64 end = runtime.end ?: end_of_main_stack(shared, task, sp) ?: end_of_thread_stack(cpu, thread, sp);
+  *(ranges[0].end ? &ranges[1].end : &ranges[0].end) = end ?: runtime.guessed_end;
   return 0;
 }
