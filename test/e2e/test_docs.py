@@ -5,7 +5,7 @@ import re
 import shutil
 
 from test.rigs import paths
-from test.rigs.cases import each
+from test.rigs.cases import each, suites
 from test.rigs.processes import running
 
 PAGES = [page for pattern in ("*.md", "docs/**/*.md", "src/**/*.md", "test/**/*.md") for page in paths.ROOT.glob(pattern)]
@@ -20,6 +20,7 @@ def anchors_in(page):
     return {anchor_of(heading) for heading in re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)}
 
 
+@suites("default")
 def test_links_lead_somewhere(folder):
     links = [(page, *link) for page in PAGES for link in re.findall(r"\]\(([^:#)]*)#?([^:)]*)\)", page.read_text())]
     broken = []
