@@ -13,7 +13,6 @@
 #include "src/base/clock.h"
 #include "src/base/file.h"
 #include "src/base/log.h"
-#include "src/cli/commands/commands.h"
 #include "src/profiling/process/proc.h"
 
 static int shell_status(int wait_status) {

@@ -12,6 +12,8 @@
 #include "src/launch/reaper.h"
 #include "src/launch/signal_witness.h"
 
+enum { EXIT_CANNOT_START = 127 };  // As from a shell.
+
 struct child_options {
   char **command;
   char **variables;    // Null, or a list of NAME=VALUE for its environment that ends with null.

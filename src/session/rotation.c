@@ -13,7 +13,8 @@ static char *name_of(const struct rotation *rotation, uint64_t number) {
   return asprintf(&name, "%s.%06" PRIu64 EXTENSION, rotation->stem, number) < 0 ? NULL : name;
 }
 
-bool rotation_init(struct rotation *rotation, const char *output) {
+bool rotation_init(struct rotation *rotation, const char *output, uint64_t keep) {
+  rotation->keep = keep;
   const char *dot = strrchr(output, '.');
   rotation->stem =
       strndup(output, dot && !strcmp(dot, EXTENSION) ? (size_t)(dot - output) : strlen(output));

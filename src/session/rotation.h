@@ -12,10 +12,7 @@ struct rotated_file {
 };
 
 struct rotation {
-  // The caller sets these, and zeroes the rest:
-  uint64_t period_ms;  // Zero for one file.
-  uint64_t keep;       // Zero for all.
-
+  uint64_t keep;  // Zero for all.
   char *stem;
   uint64_t last_number;
   uint64_t file_count;
@@ -24,7 +21,7 @@ struct rotation {
 
 // Numbers go on after the highest in the folder, so that no earlier recording is replaced. False
 // when out of memory.
-bool rotation_init(struct rotation *rotation, const char *output);
+bool rotation_init(struct rotation *rotation, const char *output, uint64_t keep);
 void rotation_deinit(struct rotation *rotation);
 
 // The name of the next file. The caller frees it. Null when out of memory.

@@ -10,16 +10,6 @@
 // Long enough for a server to save its state, and still bearable when SIGTERM is ignored.
 enum { DEFAULT_KILL_AFTER_MS = 15000 };
 
-// The flags that `record` and `heap` share for the end of a command.
-struct ending_options {
-  bool waits_for_descendants;
-  uint64_t kill_after_ms;  // Zero for the default.
-};
-
-#define ENDING_OPTIONS_HELP                                                            \
-  "      --kill-after TIME How long a command that we end has to exit. Default: 15s\n" \
-  "      --wait            Record until the command's descendants have ended too.\n"
-
 // How far we have gone in ending the command.
 enum run_phase {
   RUN_UNDISTURBED,

@@ -108,10 +108,9 @@ def test_an_idle_target_points_to_the_wall_clock(folder):
     assert Trace(record(folder, "sleep", 0.3, flags=("--wall",)).path).samples
 
 
-def test_short_forms_of_released_flags(folder):
-    record(folder, program(folder), "chain", 50, flags=("--ca", "perf", "--no"), name="tperf")
-    tperf("heap", "--s", folder, "-o", "heap", "--", "true", cwd=folder)
-    assert "Callers" in tperf("report", "--d", "tperf.pftrace", "--fu", "spin", "--s", "total", "--no-", cwd=folder).stdout
+def test_a_flag_may_be_shortened_while_no_other_starts_alike(folder):
+    record(folder, program(folder), "chain", 50, flags=("--capt", "perf"))
+    assert "there is no option --no" in tperf("record", "--no", "--", "true", cwd=folder, status=2).stderr
 
 
 def commands_in_messages():

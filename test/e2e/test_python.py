@@ -71,16 +71,42 @@ def has_bpf():
 
 
 @each(by_name="./venv/bin/python {script}", behind_a_shell="sh -c '/usr/bin/python3 {script}'",
-      as_a_script="./runs.py {script}")
+      as_a_script="./runs.py {script}", under_another_name="./renamed {script}",
+      behind_launchers="timeout 50 env A=1 PATH=venv/bin python {script}")
 def test_it_needs_no_root(folder, command):
     run(DEBIAN, "-m", "venv", "--without-pip", folder / "venv")
     (folder / "runs.py").write_text(f"#!/usr/bin/env -S {DEBIAN}\nimport runpy, sys; runpy.run_path(sys.argv.pop(1))")
     (folder / "runs.py").chmod(0o755)
+    shutil.copy(DEBIAN, folder / "renamed")
     launcher = " ".join(map(str, with_perf_events(folder)))
     script = f"{shutil.copy(SCENES, folder)} 0.1 methods"
     result = run("sh", "-c", f"{launcher} record -- {command.format(script=script)}", cwd=folder)
     assert "Captured by stopping" in result.stderr and "Python's frames" in result.stderr
     check_scenes(Trace(folder / "tperf.pftrace"), result.stdout)
+
+
+def test_a_word_that_names_it_does_not_make_a_command_python(folder):
+    (folder / "python").mkdir()
+    (folder / "python/Makefile").write_text("all:\n")
+    shutil.copy(shutil.which("true"), folder / "python3")
+    for command in (("make", "-C", folder / "python"), ("ls", DEBIAN), (folder / "python3",)):
+        assert record_with(with_perf_events(folder), folder, "--", *command).captures[0].startswith("perf"), command
+
+
+def test_a_running_one_is_known_by_its_file(folder):
+    launcher = with_perf_events(folder)
+    command = shutil.copy(DEBIAN, folder / "renamed"), shutil.copy(SCENES, folder), 600, "generators"
+    with running(*launcher[:-1], *command, stdout=subprocess.PIPE, text=True) as python:
+        python.stdout.readline()
+        trace = record_with(launcher, folder, "-t", "500ms", "-p", python.pid)
+    assert "Python's frames need" in trace.log and trace.count("burn"), trace.log
+
+
+def test_one_that_starts_in_another_way_gets_advice(folder):
+    (folder / "shim").write_text(f'#!/bin/sh\nexec {DEBIAN} "$@"')
+    (folder / "shim").chmod(0o755)
+    trace = record_with(with_perf_events(folder), folder, "--", folder / "shim", shutil.copy(SCENES, folder), 0.1, "methods")
+    assert "no Python frames" in trace.log and "--capture stop" in trace.log, trace.log
 
 
 @each(asked_for=(("--capture", "perf"),), another_event=(("-e", "page-faults", "--period", 1),), inherited=(("--inherit",),))

@@ -8,7 +8,8 @@
 static void plan(struct event_config *config) {
   struct error error;
   VECTOR_EACH (spec, &config->capture.events) {
-    if (!event_spec_resolve(spec, &error)) return;
+    if (!event_spec_resolve(spec, &error))
+      return (void)capture_config_word_error(&config->capture, &error);
   }
   struct event_plan events = {.config = &config->capture};
   event_attrs_plan(&events, 2, 8 * MIB);

@@ -38,13 +38,11 @@ FUZZ() {
   struct memory_writer memory = MEMORY_WRITER;
   struct interned_output output = {&memory.writer, &queue->frames, .keeps_state = true};
   struct trace_notes notes = {&output, "", .track_uuid = 1};
-  Pb__HeapprofdConfig message = PB__HEAPPROFD_CONFIG__INIT;
   uint8_t choices = cursor_u8(&in);
-  message.dump_at_max = choices & 1;
   memory.writer.may_wrap = choices & 2;
-  writer = (struct dump_writer){&notes,
-                                .config = &(struct heap_config){&message, .interval_bytes = 4096},
-                                .stacks.output = &output};
+  writer = (struct dump_writer){
+      &notes, .config = &(struct heap_config){.interval_bytes = 4096, .dumps_at_peak = choices & 1},
+      .stacks.output = &output};
 
   AUTO_FREE uint8_t *ring = calloc(1, RING_BYTES);
   struct heap_target *target = calloc(1, sizeof *target);

@@ -1,10 +1,6 @@
 // The subcommands of tperf. Each gets its own name as argv[0], and returns the exit status.
 #pragma once
 
-enum { EXIT_USAGE = 2, EXIT_CANNOT_START = 127 };
-
-#define DEFAULT_TRACE "tperf.pftrace"
-
 int record_main(int argc, char **argv);
 int heap_main(int argc, char **argv);
 int top_main(int argc, char **argv);

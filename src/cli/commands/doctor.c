@@ -6,10 +6,12 @@
 #include "src/base/file.h"
 #include "src/cli/commands/commands.h"
 #include "src/cli/options/arguments.h"
+#include "src/cli/options/event_text.h"
 #include "src/profiling/capture/bpf/program.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
 #include "src/profiling/capture/perf/trial.h"
 #include "src/profiling/capture/ptrace/trace_access.h"
+#include "src/profiling/perf/event_config.h"
 #include "src/profiling/symbols/kallsyms.h"
 #include "src/tracing/socket_address.h"
 
@@ -59,11 +61,12 @@ static enum perf_access check_permissions(bool may_trace) {
 
 // Those of `tperf record` with no option.
 static bool can_open_events(enum perf_access access, struct error *error) {
-  Pb__PerfEventConfig message = PB__PERF_EVENT_CONFIG__INIT;
-  struct event_spec clock = {"cpu-clock", .counter = PB__COUNTER__SW_CPU_CLOCK};
-  struct capture_config config = {
-      &message, {&clock, 1, 1}, .frequency = 1, .clock = CLOCK_MONOTONIC};
-  return trial_open_events(&config, access, 1, error);
+  struct capture_config config = event_config_defaults().capture;
+  struct event_spec clock = {.counter = PB__COUNTER__SW_CPU_CLOCK};
+  config.events.items = &clock;
+  config.frequency = 1;
+  config.name_field = event_text_name_field;
+  return trial_open_events(&config, access, 1, error) || capture_config_word_error(&config, error);
 }
 
 // The programs are loaded, and attached to nothing.

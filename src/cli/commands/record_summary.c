@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "src/base/clock.h"
+#include "src/base/log.h"
 #include "src/base/text.h"
-#include "src/cli/commands/commands.h"
 #include "src/cli/options/arguments.h"
 #include "src/profiling/runtimes/runtimes.h"
 #include "src/report/text/text.h"
@@ -15,6 +15,53 @@ enum { ROWS = 8, PROCESS_ROWS = 5, NAME_BYTES = 72 };
 #define UNSEEN_IN_KERNEL                                                      \
   "in the kernel, which this user may not sample; use sudo, or: sudo sysctl " \
   "kernel.perf_event_paranoid=1\n"
+
+struct record_summary {
+  const struct perf_session *perf;
+  const struct profile *profile;
+  struct sample_totals totals;
+  struct capture_losses losses;
+  const struct capture_plan *plan;  // Of the first source that did not use BPF, if any.
+  size_t bpf_sources;
+  const struct child *command;  // Null unless one source sampled a command, from start to end.
+  uint64_t attached_cpu_ns;     // Zero unless one source sampled running processes, and no others.
+  bool has_stopped_threads;
+  bool is_inherited;
+  bool sees_only_user_time;
+  bool has_missed_descendants;  // Whether some ran on after the command, unrecorded.
+};
+
+static struct record_summary sum_up(const struct perf_session *perf) {
+  const struct session *session = &perf->base;
+  const struct event_config *first = perf->configs.items;
+  const struct perf_targets *targets = &perf->targets;
+  struct record_summary summary = {perf, &session->part->profile, perf_session_totals(session),
+                                   .is_inherited = first->capture.tasks.threads.count,
+                                   .sees_only_user_time = first->capture.tasks.sees_only_user_time};
+  for (size_t i = 0; i < session->source_count; i++) {
+    const struct instance *instance = session_instance(session, i);
+    const struct capture_plan *plan = &first[i].plan;
+    summary.losses.missed_periods += perf_instance_losses(instance).missed_periods;
+    summary.losses.skipped_samples += perf_instance_losses(instance).skipped_samples;
+    summary.losses.throttled_ns += perf_instance_losses(instance).throttled_ns;
+    summary.has_missed_descendants |= perf_instance_descendants(instance).ran_on;
+    summary.bpf_sources += plan->method == CAPTURE_BPF;
+    if (!summary.plan && plan->method != CAPTURE_BPF) summary.plan = plan;
+  }
+  summary.has_stopped_threads = summary.plan && summary.plan->method == CAPTURE_STOP;
+  summary.has_missed_descendants &=
+      first->is_of_new_processes && session_may_miss_descendants(session);
+  if (session->source_count > 1) return summary;
+  // The time that a command takes to save its data after Ctrl-C would look like missing samples.
+  bool has_run_on = !run_control_is_undisturbed(&session->control) &&
+                    session->unrecorded_ms > MAX(session->duration_ms / 20, 20);
+  if (!has_run_on && first->is_of_new_processes && child_has_whole_usage(&session->child))
+    summary.command = &session->child;
+  if (!targets->tids.count && !targets->patterns.count && !targets->cgroup &&
+      !first->capture.cpu_count && !perf_instance_descendants(session_instance(session, 0)).existed)
+    summary.attached_cpu_ns = perf->attached.used_ns;
+  return summary;
+}
 
 // The kernel does not say whose samples it lost. But each period of the target's CPU time that is
 // not accounted for was one. `tree` is null unless it weighs CPU time.
@@ -30,35 +77,44 @@ static bool estimate_own_loss(const struct record_summary *summary, const struct
 }
 
 static void print_capture(const struct record_summary *summary) {
-  if (summary->stop_reason) {
-    stop_choice_print(summary->stop_reason, summary->perf_failure,
-                      summary->profile->events.items && summary->profile->events.items->has_waits);
-    return;
-  }
-  if (!summary->capture) {
+  const struct capture_plan *plan = summary->plan;
+  if (!plan) {
     fputs("Captured by BPF.\n", stderr);
-    return;
+  } else if (plan->method == CAPTURE_PERF) {
+    fprintf(stderr, "%s by perf, not BPF, since %s.\n",
+            summary->bpf_sources ? "Captured in part" : "Captured", plan->obstacle.message);
+  } else if (plan->stop_reason == STOP_ASKED_FOR) {
+    fputs("Captured by stopping threads.\n", stderr);
+  } else if (plan->stop_reason == STOP_FOR_FAILURE) {
+    fprintf(stderr, "Captured by stopping threads, since perf events cannot start: %s.\n",
+            plan->obstacle.message);
+  } else {
+    fprintf(stderr,
+            "Captured by stopping threads, which holds one up for 60 to 250 us a sample, since %s; "
+            "sudo%s gives a lighter capture.\n",
+            plan->obstacle.message,
+            plan->stop_reason == STOP_FOR_RUNTIME ? "" : ", or CAP_PERFMON in a container,");
   }
-  fprintf(stderr, "%s by perf, not BPF, since %s.\n",
-          summary->bpf_sources ? "Captured in part" : "Captured",
-          summary->capture->obstacle.message);
 }
 
 static void print_counts(const struct record_summary *summary, const struct call_tree *cpu_time) {
   const struct sample_totals *totals = &summary->totals;
   uint64_t own_loss = totals->lost;
-  bool is_shared = totals->lost && summary->samples_others;
+  // Perf's copy on whole CPUs also loses samples of processes outside the target.
+  bool is_shared = totals->lost && summary->plan && !summary->has_stopped_threads &&
+                   !summary->is_inherited && !summary->perf->targets.wants_all;
   bool is_estimate = is_shared && estimate_own_loss(summary, cpu_time, &own_loss);
   fprintf(stderr,
           "\nKept %" PRIu64 " samples and lost %s%" PRIu64 " in %.2f s; the trace has %" PRIu64
           " KiB.\n",
           totals->written, is_shared && !is_estimate ? "up to " : "", own_loss + totals->skipped,
-          (double)summary->duration_ms / 1e3, howmany(summary->written_bytes, KIB));
+          (double)summary->perf->base.duration_ms / 1e3,
+          howmany(summary->perf->base.written_bytes, KIB));
   print_capture(summary);
   // For a command's CPU time, we can say how much that is.
   if (summary->sees_only_user_time && !(summary->command && cpu_time))
     fputs("This leaves out what happened " UNSEEN_IN_KERNEL, stderr);
-  if (totals->lost && summary->stop_reason) {
+  if (totals->lost && summary->has_stopped_threads) {
     fprintf(stderr,
             "We were stopped or fell behind, losing %" PRIu64
             "; lower the rate or --stack-bytes.\n",
@@ -71,7 +127,7 @@ static void print_counts(const struct record_summary *summary, const struct call
     if (is_estimate)
       fprintf(stderr, "By the target's CPU time, about %" PRIu64 " of those were its own.\n",
               own_loss);
-    if (!summary->has_priority)
+    if (!summary->perf->context.has_priority)
       fputs(
           "Among many busy threads we need a higher priority to keep up; use sudo, or give tperf "
           "CAP_SYS_NICE.\n",
@@ -125,7 +181,7 @@ static void compare_with_cpu_time(const struct record_summary *summary,
   if (totals->lost || totals->skipped || summary->losses.throttled_ns ||
       summary->losses.missed_periods + summary->losses.skipped_samples > totals->written / 20) {
     fprintf(stderr, "%.2f s are missing, from the loss or throttling above.\n", gap);
-  } else if (summary->stop_reason) {
+  } else if (summary->has_stopped_threads) {
     fprintf(stderr,
             "%.2f s are missing, of tasks that were too short to be met running; raise -F.\n", gap);
   } else if (summary->is_inherited) {
@@ -235,7 +291,8 @@ static bool was_idle(const struct record_summary *summary, const struct call_tre
   uint64_t used_ns = MAX(tree->nodes.items->total.of[SIDE_NEW],
                          summary->command ? summary->command->cpu_ns : summary->attached_cpu_ns);
   return summary->totals.written + summary->totals.lost < FEW_SAMPLES &&
-         summary->duration_ms >= LEAST_MS && used_ns < summary->duration_ms * NS_PER_MS / 10;
+         summary->perf->base.duration_ms >= LEAST_MS &&
+         used_ns < summary->perf->base.duration_ms * NS_PER_MS / 10;
 }
 
 static void print_other_events(const struct profile *profile, uint32_t shown) {
@@ -247,13 +304,13 @@ static void print_other_events(const struct profile *profile, uint32_t shown) {
   }
 }
 
-void record_summary_offer_wait(void) {
+static void offer_wait(void) {
   fputs("The command left processes running; add --wait to record until they have ended too.\n",
         stderr);
 }
 
 static void print_rotation(const struct record_summary *summary) {
-  const struct rotation *rotation = summary->rotation;
+  const struct rotation *rotation = &summary->perf->base.rotation;
   print_counts(summary, NULL);
   fprintf(stderr, "It is in %" PRIu64 " files", rotation->file_count);
   if (rotation->keep && rotation->file_count > rotation->keep)
@@ -261,15 +318,15 @@ static void print_rotation(const struct record_summary *summary) {
   fputs(".\n\nAll of them:         tperf report", stderr);
   print_word(rotation->stem);
   fputs(".*.pftrace\n", stderr);
-  print_next_steps(summary->output);
+  print_next_steps(summary->perf->base.part->output.name);
 }
 
-void record_summary_print(const struct record_summary *summary) {
-  if (summary->rotation->period_ms) return print_rotation(summary);
+void record_summary_print(const struct perf_session *perf, const char *const *mine) {
+  const struct record_summary whole = sum_up(perf), *summary = &whole;
+  if (perf->base.options.part_ms) return print_rotation(summary);
   const struct profile *profile = summary->profile;
-  struct view view = {.event = profile_first_sampled_event(profile),
-                      .is_tidy = true,
-                      .own_globs = summary->own_globs};
+  struct view view = {
+      .event = profile_first_sampled_event(profile), .is_tidy = true, .own_globs = mine};
   frame_owners_warn_of_unused_globs(&view, profile);
   AUTO_TEXT_REPORT struct text_report tables = {0};
   const struct call_tree *tree = &tables.tree;
@@ -279,7 +336,7 @@ void record_summary_print(const struct record_summary *summary) {
   bool is_cpu_time =
       event && event->is_time && !event->has_waits && (view.event || !summary->totals.written);
   print_counts(summary, has_tree && is_cpu_time ? tree : NULL);
-  if (summary->has_missed_descendants) record_summary_offer_wait();
+  if (summary->has_missed_descendants) offer_wait();
   if (has_tree) {
     if (summary->command && is_cpu_time) compare_with_cpu_time(summary, tree);
     if (is_cpu_time) print_kernel_share(profile);
@@ -295,7 +352,7 @@ void record_summary_print(const struct record_summary *summary) {
     print_gaps_in_stacks(profile, tree);
   }
   print_other_events(profile, view.event);
-  print_next_steps(summary->output);
+  print_next_steps(summary->perf->base.part->output.name);
 }
 
 static void print_heap_table(const struct profile *profile, enum heap_measure measure,
@@ -311,9 +368,38 @@ static void print_heap_table(const struct profile *profile, enum heap_measure me
   if (is_last) print_gaps_in_stacks(profile, &tables.tree);
 }
 
-void record_summary_print_heap(const struct profile *profile, bool is_peak,
-                               struct suppressions suppressions, const char *const *mine,
-                               const char *output) {
+// False if there is no profile to show.
+static bool print_heap_counts(const struct heap_session *heap) {
+  const struct session *session = &heap->base;
+  const struct instance *instance = session_instance(session, 0);
+  const struct own_allocator *allocator = heap->preload.own_allocator;
+  struct heap_process_counts counts = heap_instance_count_processes(instance);
+  uint64_t processes = counts.processes;
+  if (allocator)
+    log_line("warning: %s has its own allocator, %s, whose allocations we cannot see; %s",
+             session->options.command[0], allocator->name, allocator->remedy);
+  if (!processes && !counts.turned_away) {
+    log_line(
+        "warning: %s never loaded the heap profiler's library; give a 64-bit program that is "
+        "linked dynamically with glibc",
+        session->options.command[0]);
+    return false;
+  }
+  if (session->options.is_quiet) return false;
+  fprintf(stderr,
+          "\nSampled %" PRIu64 " allocations of %" PRIu64
+          " process%s in %.2f s; the trace has %" PRIu64 " KiB.\n",
+          instance->totals.written, processes, processes == 1 ? "" : "es",
+          (double)session->duration_ms / 1e3, howmany(session->written_bytes, KIB));
+  if (heap->has_missed_descendants && session_may_miss_descendants(session)) offer_wait();
+  return true;
+}
+
+void record_summary_print_heap(const struct heap_session *heap, struct suppressions suppressions,
+                               const char *const *mine) {
+  const struct profile *profile = &heap->base.part->profile;
+  bool is_peak = heap->config.dumps_at_peak;
+  if (!print_heap_counts(heap)) return;
   suppressions.hides_runtimes = !is_peak;
   AUTO_FREE bool *hidden_stacks = suppressions_find(&suppressions, profile);
   struct view all = {.is_tidy = true, .own_globs = mine}, kept = all;
@@ -328,5 +414,5 @@ void record_summary_print_heap(const struct profile *profile, bool is_peak,
       print_heap_table(profile, HEAP_ALLOC_OBJECTS, "Top allocators by blocks", all, false);
     if (!is_peak) print_heap_table(profile, HEAP_ALLOC_SPACE, "Top allocators by bytes", all, true);
   }
-  print_next_steps(output);
+  print_next_steps(heap->base.part->output.name);
 }

@@ -1,27 +1,24 @@
 // tperf top: records in parts of a second, into no file, and shows each.
 #include <errno.h>
 
-#include "src/base/handle.h"
-#include "src/base/log.h"
 #include "src/cli/commands/commands.h"
+#include "src/cli/options/record_options.h"
 #include "src/cli/top/terminal.h"
 #include "src/cli/top/top_screen.h"
-#include "src/session/record_job.h"
 
-// Keys are polled, since libuv would make the terminal non-blocking for our shell too.
-enum { PART_MS = 1000, KEYS_MS = 30 };
+enum { PART_MS = 1000 };
 
 struct top {
-  struct record_job job;
+  struct record_options options;
   struct top_table table;
   struct terminal terminal;
   struct top_screen screen;
-  uv_timer_t *keys;
   size_t parts;
 };
 
 static void end(struct top *top) {
-  if (!top->job.recording.control.has_enough) run_control_end(&top->job.recording.control);
+  struct run_control *control = &top->options.session.base.control;
+  if (!control->has_enough) run_control_end(control);
 }
 
 // A reader that has gone, as head does, is no failure.
@@ -35,67 +32,48 @@ static void print_table(struct top *top) {
   end(top);
 }
 
-static void on_profile(struct recording *recording, struct profile *profile) {
-  struct top *top = CONTAINER_OF(recording, struct top, job.recording);
-  bool is_live = recording->keeps_terminal;
+static bool show_part(struct session *session, struct trace_part *part, bool is_last UNUSED,
+                      struct error *error) {
+  struct top *top = CONTAINER_OF(session, struct top, options.session.base);
+  bool is_live = session->options.keeps_terminal;
   top->parts++;
-  if (top->screen.is_paused || (recording->control.has_enough && (is_live || !profile->samples)))
-    return;
-  if (!top_table_add(&top->table, profile, is_live ? TOP_SECONDS : 1)) {
-    error_out_of_memory(&recording->failure);
-    terminal_give_back(&top->terminal);
-  } else if (!is_live) {
-    print_table(top);
-  } else if (top->terminal.screen) {
-    top_screen_draw(&top->screen, &top->table);
-  }
+  if (top->screen.is_paused || (session->control.has_enough && (is_live || !part->profile.samples)))
+    return true;
+  if (!top_table_add(&top->table, &part->profile, is_live ? TOP_SECONDS : 1))
+    return error_out_of_memory(error);
+  if (!is_live) print_table(top);
+  if (top->terminal.screen) top_screen_draw(&top->screen, &top->table);
+  return true;
 }
 
-// The first call comes once the command has started, so that a failure of that is seen.
-static void on_keys(uv_timer_t *timer) {
-  struct top *top = timer->data;
-  struct recording *recording = &top->job.recording;
-  bool goes_on = !recording->control.has_enough && !*recording->failure.message;
+// Keys are polled, since libuv would make the terminal non-blocking for our shell too. The terminal
+// is taken only here, once the command has started, so that a failure of that is seen.
+static void read_keys(struct session *session) {
+  struct top *top = CONTAINER_OF(session, struct top, options.session.base);
+  bool goes_on = !session->control.has_enough && !*session->failure.message;
   if (goes_on && !top->terminal.screen) {
     goes_on = terminal_take(&top->terminal) ||
-              error_set(&recording->failure,
+              error_set(&session->failure,
                         "cannot draw on this terminal; check TERM, or pipe the output into cat");
     if (goes_on) top_screen_draw(&top->screen, &top->table);
   }
   if (goes_on && top_screen_read_keys(&top->screen, &top->table)) return;
-  uv_timer_stop(timer);
   terminal_give_back(&top->terminal);
   end(top);
 }
 
-static bool run(struct top *top, int *status, struct error *error) {
-  struct recording *recording = &top->job.recording;
-  top->job.options.output = "/dev/null";
-  top->job.options.overrides.hides_inlined = true;
-  *recording = (struct recording){.is_quiet = true,
-                                  .keeps_profile = true,
-                                  .rotation.period_ms = PART_MS,
-                                  .on_profile = on_profile,
-                                  .keeps_terminal = terminal_is_usable()};
-  if (!record_job_start(&top->job, error)) return false;
-  if (recording->keeps_terminal) {
-    if (!(top->keys = handle_new_timer(&recording->loop, top))) return error_out_of_memory(error);
-    uv_timer_start(top->keys, on_keys, 0, KEYS_MS);
-  }
-  return record_job_run(&top->job, status, error);
-}
-
 int top_main(int argc, char **argv) {
   struct top top = {0};
-  struct error error;
-  int status = EXIT_FAILURE;
-  record_options_parse(&top.job.options, argc, argv, RECORD_FOR_TOP);
+  struct session *session = &top.options.session.base;
+  record_options_parse(&top.options, argc, argv, RECORD_FOR_TOP);
   output_file_require_stdout();
-  bool has_run = run(&top, &status, &error);
+  session->options.is_quiet = true;
+  session->options.part_ms = PART_MS;
+  session->options.keeps_terminal = terminal_is_usable();
+  session->sink =
+      (struct session_sink){show_part, session->options.keeps_terminal ? read_keys : NULL};
+  int status = perf_session_run(&top.options.session);
   terminal_give_back(&top.terminal);
-  if (!has_run) log_line("%s", error.message);
-  handle_close(top.keys);
-  record_job_deinit(&top.job);
   top_screen_deinit(&top.screen);
   top_table_deinit(&top.table);
   return status;

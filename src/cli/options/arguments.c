@@ -11,7 +11,6 @@
 #include "src/base/log.h"
 #include "src/base/spelling.h"
 #include "src/base/text.h"
-#include "src/cli/commands/commands.h"
 
 void arguments_fail(const struct arguments *arguments, const char *format, ...) {
   char message[1024];
@@ -29,9 +28,7 @@ static void fail_on_unknown(const struct arguments *arguments) {
   char name[64];
   snprintf(name, sizeof name, "%.*s", (int)strcspn(word + 2, "="), word + 2);
   struct spelling spelling = {.word = name};
-  // Short forms come after the help.
-  for (const struct option *option = arguments->options;
-       option == arguments->options || option[-1].val != 'h'; option++)
+  for (const struct option *option = arguments->options; option->name; option++)
     spelling_offer(&spelling, option->name);
   if (!spelling.edits && strchr(word, '='))
     arguments_fail(arguments, "--%s takes no value; remove that", name);

@@ -9,6 +9,10 @@
 
 #include "src/base/macros.h"
 
+enum { EXIT_USAGE = 2 };
+
+#define DEFAULT_TRACE "tperf.pftrace"
+
 struct arguments {
   int count;
   char **words;         // The first is the subcommand.
@@ -17,14 +21,6 @@ struct arguments {
   const char *help;
   char flag[32];  // The last one read, for messages.
 };
-
-// A flag may be shortened as long as no other starts alike. Where a later flag does, this keeps the
-// short forms of the earlier one.
-#define SHORT_FORM(name, has_value, option) \
-  { name, has_value, NULL, option }
-#define SHORT_FORMS_OF_NO_INLINE                                                     \
-  SHORT_FORM("n", no_argument, NO_INLINE), SHORT_FORM("no", no_argument, NO_INLINE), \
-      SHORT_FORM("no-", no_argument, NO_INLINE)
 
 // The next option, or -1. It answers --help itself.
 int arguments_next(struct arguments *arguments);

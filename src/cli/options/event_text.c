@@ -92,3 +92,17 @@ bool event_text_parse(struct event_text *parsed, const char *text, struct error 
   parsed->tracepoint.name = words;
   return true;
 }
+
+void event_text_name_field(const struct capture_config *config, struct error *error) {
+  static const char *const names[] = {[FIELD_TRACEPOINT_NAME] = "the tracepoint of ",
+                                      [FIELD_FILTER] = "the --filter of ",
+                                      [FIELD_PMU] = "the PMU of ",
+                                      [FIELD_FREQUENCY] = "-F",
+                                      [FIELD_CPUS] = "-C",
+                                      [FIELD_RING_SIZE] = "-m",
+                                      [FIELD_WALL] = "--wall"};
+  if (error->field > LAST_FIELD_OF_EVENT) return error_name_field(error, "%s", names[error->field]);
+  error_name_field(error, "%s%s %.100s", names[error->field] ?: "",
+                   error->item ? "--follower" : "-e",
+                   config->events.items[error->item].typed ?: "cpu-clock");
+}

@@ -2,8 +2,7 @@
 // name of libpfm4's, each perhaps with the modifiers :u, :k and :h.
 #pragma once
 
-#include "protos/events.pb-c.h"
-#include "src/base/error.h"
+#include "src/profiling/capture/capture.h"
 
 // It points into itself, so it must stay where it is.
 struct event_text {
@@ -16,3 +15,6 @@ struct event_text {
 };
 
 bool event_text_parse(struct event_text *parsed, const char *text, struct error *error);
+
+// A capture_config's `name_field`, for one that flags have filled.
+void event_text_name_field(const struct capture_config *config, struct error *error);

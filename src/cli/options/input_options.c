@@ -1,7 +1,6 @@
 #include "src/cli/options/input_options.h"
 
 #include "src/base/log.h"
-#include "src/cli/commands/commands.h"
 #include "src/session/output_file.h"
 
 void input_options_add_trace(trace_paths *traces, const struct arguments *arguments, char *path) {

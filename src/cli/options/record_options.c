@@ -4,10 +4,9 @@
 #include "src/base/file.h"
 #include "src/base/log.h"
 #include "src/base/text.h"
-#include "src/cli/commands/commands.h"
-#include "src/cli/options/arguments.h"
-#include "src/profiling/capture/perf/cpu_choice.h"
+#include "src/cli/options/session_flags.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
+#include "src/profiling/perf/legacy_config.h"
 #include "src/profiling/process/proc_text.h"
 
 #define TARGETS_HELP                                                                               \
@@ -56,7 +55,7 @@ static const char top_help[] =
     "\n" TARGETS_HELP
     "Ending:\n"
     "  -t, --time TIME       Stop after a time such as 10s, and end the "
-    "command.\n" ENDING_OPTIONS_HELP "\n" EVENTS_HELP
+    "command.\n" ENDING_FLAGS_HELP "\n" EVENTS_HELP
     "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
     "      --no-runtimes     Leave out the frames of Python, Java and JavaScript.\n"
     "\n"
@@ -74,7 +73,7 @@ static const char help[] =
     "  -o, --out FILE        The trace, or - for the standard output. Default: " DEFAULT_TRACE
     "\n"
     "  -t, --time TIME       Stop after a time such as 500ms, 10s or 2m, and end the "
-    "command.\n" ENDING_OPTIONS_HELP
+    "command.\n" ENDING_FLAGS_HELP
     "      --rotate TIME     Start a new file this often, such as NAME.000002.pftrace.\n"
     "      --keep N          Remove all but the last N files of this recording.\n"
     "  -q, --quiet           Print no progress and no summary.\n" OWN_GLOBS_HELP "\n" EVENTS_HELP
@@ -105,14 +104,8 @@ enum {
   CALL_GRAPH,
   CAPTURE,
   STACK_BYTES,
-  SYMBOL_DIR,
-  WAIT,
-  KILL_AFTER,
   ROTATE,
   KEEP,
-  NO_INLINE,
-  NO_RUNTIMES,
-  MINE
 };
 
 static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
@@ -121,15 +114,9 @@ static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
                                       {"cmdline", required_argument, NULL, CMDLINE},
                                       {"inherit", no_argument, NULL, INHERIT},
                                       {"no-descendants", no_argument, NULL, NO_DESCENDANTS},
-                                      {"out", required_argument, NULL, 'o'},
-                                      {"output", required_argument, NULL, 'o'},
-                                      {"time", required_argument, NULL, 't'},
-                                      {"wait", no_argument, NULL, WAIT},
-                                      {"kill-after", required_argument, NULL, KILL_AFTER},
+                                      SESSION_FLAGS,
                                       {"rotate", required_argument, NULL, ROTATE},
                                       {"keep", required_argument, NULL, KEEP},
-                                      {"quiet", no_argument, NULL, 'q'},
-                                      {"mine", required_argument, NULL, MINE},
                                       {"freq", required_argument, NULL, 'F'},
                                       {"event", required_argument, NULL, 'e'},
                                       {"period", required_argument, NULL, PERIOD},
@@ -146,15 +133,8 @@ static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
                                       {"capture", required_argument, NULL, CAPTURE},
                                       {"stack-bytes", required_argument, NULL, STACK_BYTES},
                                       {"ring-size", required_argument, NULL, 'm'},
-                                      {"symbol-dir", required_argument, NULL, SYMBOL_DIR},
-                                      {"no-inline", no_argument, NULL, NO_INLINE},
-                                      {"no-runtimes", no_argument, NULL, NO_RUNTIMES},
+                                      FRAME_FLAGS,
                                       {"help", no_argument, NULL, 'h'},
-                                      SHORT_FORMS_OF_NO_INLINE,
-                                      SHORT_FORM("k", no_argument, 'k'),
-                                      SHORT_FORM("ke", no_argument, 'k'),
-                                      SHORT_FORM("r", required_argument, 'm'),
-                                      SHORT_FORM("ca", required_argument, CAPTURE),
                                       {0}};
 
 // A comma between two slashes is of a PMU's terms.
@@ -178,79 +158,80 @@ static void take_events(const struct arguments *arguments, struct event_text *ev
   }
 }
 
-static void take_call_graph(struct record_options *options, const struct arguments *arguments) {
+static void take_call_graph(struct capture_config *capture, const struct arguments *arguments) {
   static const char *const modes[] = {"dwarf", "fp", NULL};
   char *bytes = optarg;
   strsep(&bytes, ",");
-  options->unwind = PB__UNWIND_MODE__UNWIND_DWARF + arguments_choice(arguments, modes);
-  if (!bytes || options->unwind != PB__UNWIND_MODE__UNWIND_DWARF) return;
+  capture->user_frames = PB__UNWIND_MODE__UNWIND_DWARF + arguments_choice(arguments, modes);
+  if (!bytes || capture->user_frames != PB__UNWIND_MODE__UNWIND_DWARF) return;
   optarg = bytes;
-  options->overrides.stack_bytes =
-      MAX(arguments_bytes(arguments, 1, MAX_STACK_OPTION), MIN_STACK_OPTION);
+  capture->stack_bytes = MAX(arguments_bytes(arguments, 1, MAX_STACK_OPTION), MIN_STACK_OPTION);
 }
 
 static void take_cpus(struct record_options *options, const struct arguments *arguments) {
+  struct capture_config *capture = &options->config.capture;
   struct cpu_mask mask = {0};
   if (!cpu_choice_parse_list(optarg, &mask) || !mask.end)
     arguments_fail(arguments, "%s is '%s'; give CPUs by their numbers, such as 0-3,8",
                    arguments->flag, optarg);
-  for (uint32_t number = 0; number < mask.end; number++)
-    if (mask.has[number] && !VECTOR_PUSH(&options->cpus, number))
-      arguments_fail(arguments, "there is no memory for the CPUs; give fewer");
+  for (size_t i = 0; i < capture->cpu_count; i++) mask.has[options->cpus[i]] = true;
+  capture->cpus = options->cpus;
+  capture->cpu_count = 0;
+  for (uint32_t number = 0; number < MAX_CPUS; number++)
+    if (mask.has[number]) options->cpus[capture->cpu_count++] = number;
 }
 
 // False if the option is none of those that a config replaces.
 static bool take_sampling(struct record_options *options, const struct arguments *arguments,
                           int option) {
   static const char *const modes[] = {"none", "dwarf", "fp", "kernel-fp", NULL};
+  struct capture_config *capture = &options->config.capture;
   if (option == 'F') {
-    options->frequency = strcmp(optarg, "max") ? arguments_number(arguments, 1, NS_PER_S)
+    capture->frequency = strcmp(optarg, "max") ? arguments_number(arguments, 1, NS_PER_S)
                                                : (uint64_t)kernel_setting("max_sample_rate");
   } else if (option == PERIOD) {
-    options->period = arguments_number(arguments, 1, INT64_MAX);
+    capture->period = arguments_number(arguments, 1, INT64_MAX);
   } else if (option == 'e') {
     take_events(arguments, options->events, &options->event_count, COUNT_OF(options->events));
   } else if (option == FOLLOWER) {
     take_events(arguments, options->followers, &options->follower_count,
                 COUNT_OF(options->followers));
   } else if (option == CALL_GRAPH) {
-    take_call_graph(options, arguments);
+    take_call_graph(capture, arguments);
   } else if (option == 'C') {
     take_cpus(options, arguments);
   } else if (option == FILTER) {
     options->filter = optarg;
   } else if (option == OFF_CPU) {
-    options->overrides.off_cpu = true;
+    capture->off_cpu = true;
   } else if (option == WALL) {
-    options->overrides.wall = true;
+    capture->wall = true;
   } else if (option == 'k') {
-    options->kernel_frames = true;
+    capture->kernel_frames = true;
   } else if (option == UNWIND) {
-    options->unwind = PB__UNWIND_MODE__UNWIND_SKIP + arguments_choice(arguments, modes);
+    capture->user_frames = PB__UNWIND_MODE__UNWIND_SKIP + arguments_choice(arguments, modes);
   } else if (option == 'm') {
     uint64_t bytes = arguments_bytes(arguments, 64 * KIB, 1024 * MIB);
-    for (options->ring_pages = 1; 4 * KIB * options->ring_pages < bytes;) options->ring_pages *= 2;
+    for (capture->ring_pages = 1; 4 * KIB * capture->ring_pages < bytes;) capture->ring_pages *= 2;
   } else {
     return false;
   }
   return true;
 }
 
-static void take_target(struct record_options *options, const struct arguments *arguments,
+static void take_target(struct perf_targets *targets, const struct arguments *arguments,
                         int option) {
   bool has_memory = true;
-  if (option == 'a') options->wants_all = true;
-  if (option == INHERIT) options->wants_inherit = true;
-  if (option == NO_DESCENDANTS) options->leaves_out_descendants = true;
-  if (option == CMDLINE) has_memory = VECTOR_PUSH(&options->patterns, optarg);
+  if (option == 'a') targets->wants_all = true;
+  if (option == CMDLINE) has_memory = VECTOR_PUSH(&targets->patterns, optarg);
   if (option == CGROUP) {
-    if (options->cgroup || !*optarg)
+    if (targets->cgroup || !*optarg)
       arguments_fail(arguments, "give --cgroup once, with a path or a unit's name");
-    has_memory = (options->cgroup = perf_options_cgroup_pattern(optarg)) != NULL;
+    has_memory = (targets->cgroup = legacy_config_cgroup_glob(optarg)) != NULL;
   }
   for (char *rest = option == 'p' ? optarg : NULL; rest;) {
     optarg = strsep(&rest, ",");
-    has_memory &= VECTOR_PUSH(&options->pids, (int32_t)arguments_number(arguments, 1, INT32_MAX));
+    has_memory &= VECTOR_PUSH(&targets->pids, (int32_t)arguments_number(arguments, 1, INT32_MAX));
   }
   if (!has_memory) arguments_fail(arguments, "there is no memory for the targets; give fewer");
 }
@@ -269,102 +250,135 @@ static void warn_if_thread(const char *time) {
 }
 
 // Replaces each thread's id among the pids by that of its process.
-static bool find_threads(struct record_options *options) {
+static bool find_threads(struct perf_targets *targets) {
   AUTO_BUFFER struct buffer status = {0};
-  VECTOR_EACH (id, &options->pids) {
+  VECTOR_EACH (id, &targets->pids) {
     uint32_t group = *id;
     if (file_read(&status, 4 * KIB, "/proc/%d/status", *id))
       proc_parse_status_number((char *)status.data, "\nTgid:", 0, &group);
     int32_t pid = (int32_t)group;
     if (pid == *id) continue;
-    bool is_known = pid_list_has((struct pid_list){options->pids.items, options->pids.count}, pid);
-    if (!VECTOR_PUSH(&options->tids, *id) ||
-        (!is_known && !VECTOR_PUSH(&options->partial_pids, pid)))
+    bool is_known = pid_list_has(pid_list_of(&targets->pids), pid);
+    if (!VECTOR_PUSH(&targets->tids, *id) ||
+        (!is_known && !VECTOR_PUSH(&targets->partial_pids, pid)))
       return false;
     *id = is_known ? 0 : pid;
   }
   size_t kept = 0;
-  VECTOR_EACH (id, &options->pids)
-    if (*id) options->pids.items[kept++] = *id;
-  options->pids.count = kept;
+  VECTOR_EACH (id, &targets->pids)
+    if (*id) targets->pids.items[kept++] = *id;
+  targets->pids.count = kept;
   return true;
 }
 
-static bool find_parents(struct record_options *options) {
-  struct pid_list partial = {options->partial_pids.items, options->partial_pids.count};
-  VECTOR_EACH (pid, &options->pids) {
-    if (options->leaves_out_descendants || pid_list_has(partial, *pid)) continue;
-    if (!VECTOR_PUSH(&options->parents, *pid)) return false;
+static bool find_parents(struct perf_targets *targets) {
+  VECTOR_EACH (pid, &targets->pids) {
+    if (!pid_list_has(pid_list_of(&targets->partial_pids), *pid) &&
+        !VECTOR_PUSH(&targets->parents, *pid))
+      return false;
   }
   return true;
 }
 
 static void take_other(struct record_options *options, const struct arguments *arguments,
                        int option) {
-  if (option == 'o') options->output = optarg;
-  if (option == WAIT) options->ending.waits_for_descendants = true;
-  if (option == KILL_AFTER) options->ending.kill_after_ms = arguments_duration_ms(arguments);
-  if (option == ROTATE) options->rotate_ms = arguments_duration_ms(arguments);
-  if (option == KEEP) options->keep = arguments_number(arguments, 1, UINT32_MAX);
-  if (option == 'q') options->is_quiet = true;
-  if (option == MINE) own_globs_take(&options->own_globs, arguments);
+  struct session_options *session = &options->session.base.options;
+  struct capture_config *capture = &options->config.capture;
+  if (option == 't') warn_if_thread(optarg);
+  session_flags_take(session, &options->own_globs, arguments, option);
+  session_flags_take_frames(&options->config.frames, arguments, option);
+  if (option == INHERIT) options->session.wants_inherit = true;
+  if (option == NO_DESCENDANTS) options->leaves_out_descendants = true;
+  if (option == ROTATE) session->part_ms = arguments_duration_ms(arguments);
+  if (option == KEEP) session->kept_files = arguments_number(arguments, 1, UINT32_MAX);
   if (option == 'c') options->config_path = optarg;
   if (option == TXT) options->is_config_text = true;
-  if (option == NO_INLINE) options->overrides.hides_inlined = true;
-  if (option == NO_RUNTIMES) options->overrides.hides_runtimes = true;
   if (option == STACK_BYTES)
-    options->overrides.stack_bytes = arguments_bytes(arguments, MIN_STACK_OPTION, MAX_STACK_OPTION);
+    capture->stack_bytes = arguments_bytes(arguments, MIN_STACK_OPTION, MAX_STACK_OPTION);
   if (option == CAPTURE)
-    options->overrides.capture = CAPTURE_AUTO + arguments_choice(arguments, capture_method_names);
-  if (option == SYMBOL_DIR)
-    arguments_folder(arguments, options->overrides.symbol_folders,
-                     sizeof options->overrides.symbol_folders);
-  if (option == 't') warn_if_thread(optarg);
-  if (option == 't') options->duration_ms = arguments_duration_ms(arguments);
+    capture->method = CAPTURE_AUTO + arguments_choice(arguments, capture_method_names);
 }
 
 static const char *find_conflict(const struct record_options *options) {
+  const struct session_options *session = &options->session.base.options;
+  const struct perf_targets *targets = &options->session.targets;
+  const struct capture_config *capture = &options->config.capture;
+  bool has_stacks = capture->user_frames != PB__UNWIND_MODE__UNWIND_SKIP || capture->kernel_frames;
   bool has_tracepoint = false;
   for (size_t i = 0; i < options->event_count; i++)
     has_tracepoint |= options->events[i].event.event_case == PB__FOLLOWER__EVENT_TRACEPOINT;
-  if (!options->command && !options->config_path && !record_options_attach(options))
+  if (!session->command && !options->config_path && !perf_targets_exist(targets))
     return "there is nothing to record; give a command after --, or -p PID";
-  if (!options->command && (options->ending.waits_for_descendants || options->ending.kill_after_ms))
+  if (!session->command && (session->waits_for_descendants || session->kill_after_ms))
     return "--wait and --kill-after are for a command that we run; give one after --";
-  if (options->keep && !options->rotate_ms) return "--keep is for the files of --rotate; add that";
-  if (options->rotate_ms && options->rotate_ms < MIN_ROTATE_MS)
+  if (session->kept_files && !session->part_ms)
+    return "--keep is for the files of --rotate; add that";
+  if (session->part_ms && session->part_ms < MIN_ROTATE_MS)
     return "--rotate is under 100ms; give a longer time";
-  if (options->rotate_ms &&
-      (!strcmp(options->output, "-") || text_starts_with(options->output, "/dev/std")))
+  if (session->part_ms &&
+      (!strcmp(session->output, "-") || text_starts_with(session->output, "/dev/std")))
     return "--rotate makes files; give a name for them with -o";
-  if (options->frequency && options->period) return "-F and --period both set the rate; give one";
+  if (capture->frequency && capture->period) return "-F and --period both set the rate; give one";
   if (options->is_config_text && !options->config_path)
     return "--txt describes a config; add -c FILE";
   if (options->filter && !has_tracepoint) return "--filter is for a tracepoint; add one with -e";
-  if (options->overrides.off_cpu &&
-      (options->frequency || options->period || options->event_count || options->follower_count)) {
+  if (capture->off_cpu &&
+      (capture->frequency || capture->period || options->event_count || options->follower_count)) {
     return "--off-cpu chooses its own event; remove -F, -e, --period and --follower";
   }
-  if (options->unwind == PB__UNWIND_MODE__UNWIND_SKIP && options->overrides.off_cpu &&
-      !options->kernel_frames)
+  if (capture->off_cpu && !has_stacks)
     return "--off-cpu needs stacks; add -k, or remove --unwind none";
-  if (options->overrides.wall &&
-      (options->overrides.off_cpu || options->event_count || options->follower_count))
+  if (capture->wall && (capture->off_cpu || options->event_count || options->follower_count))
     return "--wall chooses its own events; remove --off-cpu, -e and --follower";
-  if (options->unwind == PB__UNWIND_MODE__UNWIND_SKIP && options->overrides.wall &&
-      !options->kernel_frames)
-    return "--wall needs stacks; add -k, or remove --unwind none";
-  if (options->overrides.capture == CAPTURE_STOP && (options->wants_inherit || options->ring_pages))
+  if (capture->wall && !has_stacks) return "--wall needs stacks; add -k, or remove --unwind none";
+  if (capture->method == CAPTURE_STOP && (options->session.wants_inherit || capture->ring_pages))
     return "--inherit and -m are for perf events; remove them, or --capture stop";
-  if (options->leaves_out_descendants && !options->pids.count)
+  if (options->leaves_out_descendants && !targets->pids.count)
     return "--no-descendants is for -p; add that, or remove it";
-  if (options->wants_all && (options->pids.count || options->patterns.count || options->cgroup))
+  if (targets->wants_all && (targets->pids.count || targets->patterns.count || targets->cgroup))
     return "-a takes in every process; remove it or the other targets";
-  if (options->wants_inherit && (options->wants_all || options->patterns.count || options->cgroup ||
-                                 !(options->command || options->pids.count))) {
+  if (options->session.wants_inherit &&
+      (targets->wants_all || targets->patterns.count || targets->cgroup ||
+       !(session->command || targets->pids.count))) {
     return "--inherit follows a command or -p, and no other target; remove it";
   }
   return NULL;
+}
+
+static bool add_event(struct event_config *config, const struct event_text *text,
+                      struct error *error) {
+  if (!event_config_add_event(config, &text->event, error)) return false;
+  config->capture.events.items[config->capture.events.count - 1].typed = text->typed;
+  return true;
+}
+
+// Without -e, the first event is all zeros, which is the default one.
+static bool add_configs(struct record_options *options, struct error *error) {
+  for (size_t i = 0; i < MAX(options->event_count, 1); i++) {
+    struct event_config *config =
+        perf_session_add_config(&options->session, options->config, error);
+    if (!config || !add_event(config, &options->events[i], error)) return false;
+    for (size_t j = 0; j < options->follower_count; j++)
+      if (!add_event(config, &options->followers[j], error)) return false;
+    struct capture_config *capture = &config->capture;
+    Pb__Tracepoint *tracepoint = capture->events.items->tracepoint;
+    capture->name_field = event_text_name_field;
+    if (tracepoint) tracepoint->filter = options->filter;
+    if (tracepoint && !capture->frequency) capture->period = capture->period ?: 1;
+  }
+  return true;
+}
+
+static bool fill_session(struct record_options *options, struct error *error) {
+  if (!(options->config_path
+            ? perf_session_load_configs(&options->session, options->config_path,
+                                        options->is_config_text, &options->config, error)
+            : add_configs(options, error)))
+    return false;
+  return options->config.capture.method != CAPTURE_STOP || options->session.configs.count == 1 ||
+         error_set(
+             error,
+             "the capture by stopping serves one event; give one, or a config with one source");
 }
 
 void record_options_parse(struct record_options *options, int argc, char **argv,
@@ -372,39 +386,37 @@ void record_options_parse(struct record_options *options, int argc, char **argv,
   struct arguments arguments = {argc, argv, "+:p:ao:t:qF:e:c:km:gC:h", flags,
                                 .help = purpose == RECORD_FOR_TOP ? top_help : help};
   char sampling_flag[sizeof arguments.flag] = "";
-  options->output = DEFAULT_TRACE;
+  struct session_options *session = &options->session.base.options;
+  struct perf_targets *targets = &options->session.targets;
+  session->output = purpose == RECORD_FOR_TOP ? NULL : DEFAULT_TRACE;
+  options->config = event_config_defaults();
+  options->config.frames.hides_inlined = purpose == RECORD_FOR_TOP;
   for (int option; (option = arguments_next(&arguments)) != -1;) {
     uint64_t count;
     if (purpose == RECORD_FOR_TOP &&
-        (option == 'o' || option == ROTATE || option == KEEP || option == MINE))
+        (option == 'o' || option == ROTATE || option == KEEP || option == FLAG_MINE))
       arguments_fail(&arguments, "%s is for the files of `tperf record`; remove it",
                      arguments.flag);
     if (option == 'c' && text_to_number(optarg, &count) && access(optarg, F_OK))
       option = PERIOD;  // As in perf.
     if (take_sampling(options, &arguments, option))
       memcpy(sampling_flag, arguments.flag, sizeof sampling_flag);
-    take_target(options, &arguments, option);
+    take_target(targets, &arguments, option);
     take_other(options, &arguments, option);
   }
-  if (optind < argc) options->command = argv + optind;
-  options->wants_all |=
-      (options->cpus.count || (purpose == RECORD_FOR_TOP && !options->config_path)) &&
-      !options->command && !record_options_attach(options);
-  if (!find_threads(options) || !find_parents(options))
+  if (optind < argc) session->command = argv + optind;
+  targets->wants_all |=
+      (options->config.capture.cpu_count || (purpose == RECORD_FOR_TOP && !options->config_path)) &&
+      !session->command && !perf_targets_exist(targets);
+  if (!find_threads(targets) || !(options->leaves_out_descendants || find_parents(targets)))
     arguments_fail(&arguments, "there is no memory for the targets; give fewer");
   if (options->config_path && *sampling_flag)
     arguments_fail(&arguments, "-c and %s both describe the events; set it in the config",
                    sampling_flag);
   const char *conflict = find_conflict(options);
   if (conflict) arguments_fail(&arguments, "%s", conflict);
-}
-
-void record_options_deinit(struct record_options *options) {
-  VECTOR_FREE(&options->pids);
-  VECTOR_FREE(&options->tids);
-  VECTOR_FREE(&options->partial_pids);
-  VECTOR_FREE(&options->parents);
-  VECTOR_FREE(&options->cpus);
-  VECTOR_FREE(&options->patterns);
-  free(options->cgroup);
+  struct error error;
+  if (fill_session(options, &error)) return;
+  log_line("%s", error.message);
+  exit(EXIT_FAILURE);
 }

@@ -1,6 +1,5 @@
 #include "src/cli/options/report_options.h"
 
-#include "src/cli/commands/commands.h"
 #include "src/cli/options/diff_sides.h"
 #include "src/cli/options/suppression_options.h"
 #include "src/report/analysis/tree_names.h"

@@ -40,7 +40,6 @@ enum capture_method { CAPTURE_UNSET, CAPTURE_AUTO, CAPTURE_BPF, CAPTURE_PERF, CA
 
 // What to capture.
 struct capture_config {
-  Pb__PerfEventConfig *message;      // For the fields that need no checking.
   VECTOR(struct event_spec) events;  // The timebase first. The capture resolves them.
   // Exactly one of these three is not zero.
   uint64_t frequency;
@@ -58,8 +57,14 @@ struct capture_config {
   bool wall;                   // Waits beside the samples of a clock.
   bool has_scope;              // Without one, samples are only counters and no changes are needed.
   bool needs_cgroup;
+  bool ignores_open_failure;
+  const uint32_t *cpus;  // With none, all are sampled.
+  size_t cpu_count;
+  struct pattern_list cpu_ids;  // How the ids of the Arm CPUs to sample start. With none, any id.
   struct task_targets tasks;
   struct traced_targets traced;
+  // Calls error_name_field with the words of the front end that filled this config.
+  void (*name_field)(const struct capture_config *config, struct error *error);
 };
 
 enum sample_verdict {
@@ -132,6 +137,13 @@ struct capture_operations {
   // May be null. A runtime is likely to be found soon, so the capture can prepare its copier.
   void (*expect_runtime)(struct capture *capture, uint32_t runtime);
 };
+
+// Makes an error ready to be shown, if it is about a field. Returns false.
+static inline bool capture_config_word_error(const struct capture_config *config,
+                                             struct error *error) {
+  if (error->field) config->name_field(config, error);
+  return false;
+}
 
 static inline bool capture_config_copies_stacks(const struct capture_config *config) {
   return config->user_frames == PB__UNWIND_MODE__UNWIND_DWARF ||

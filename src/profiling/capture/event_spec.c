@@ -27,10 +27,10 @@ const char *event_spec_find_tracefs(void) {
 static bool resolve_counter(struct event_spec *spec, struct error *error) {
   struct counter_facts counter = event_names_of_counter(spec->counter);
   if (!counter.name) {
-    return error_set(
-        error,
-        "%s.counter is %d, which is no counter that we know; choose one such as SW_CPU_CLOCK",
-        spec->field, spec->counter);
+    return error_about(
+        error, FIELD_EVENT, spec->index,
+        "{}.counter is %d, which is no counter that we know; choose one such as SW_CPU_CLOCK",
+        spec->counter);
   }
   spec->attr.type = counter.type;
   spec->attr.config = counter.config;
@@ -42,28 +42,25 @@ static bool resolve_tracepoint(struct event_spec *spec, struct error *error) {
   int group = (int)strcspn(name, ":/");
   if (!group || !name[group] || !name[group + 1] || strchr(name + group + 1, '/') ||
       strstr(name, "..")) {
-    return error_set(
-        error, "%s.tracepoint.name is '%.80s'; write it as group/event, such as sched/sched_switch",
-        spec->field, name);
+    return error_about(error, FIELD_TRACEPOINT_NAME, spec->index,
+                       "{} is '%.80s'; write it as group/event, such as sched/sched_switch", name);
   }
   const char *tracefs = event_spec_find_tracefs();
   if (!tracefs) {
-    return error_set(error,
-                     "%s.tracepoint needs tracefs, which is not mounted; run: sudo mount -t "
-                     "tracefs none /sys/kernel/tracing",
-                     spec->field);
+    return error_about(error, FIELD_TRACEPOINT, spec->index,
+                       "{} needs tracefs, which is not mounted; run: sudo mount -t "
+                       "tracefs none /sys/kernel/tracing");
   }
   AUTO_FREE char *system = strndup(name, group);
   AUTO_FREE char *id =
       system ? tracefs_event_file_read(NULL, system, name + group + 1, "id", NULL) : NULL;
   if (!id) {
-    return errno == EACCES
-               ? error_set(error, "%s.tracepoint needs %s, which we may not read; run as root",
-                           spec->field, tracefs)
-               : error_set(error,
-                           "%s.tracepoint.name is '%.80s', which this kernel lacks; choose one "
-                           "from %s/available_events",
-                           spec->field, name, tracefs);
+    return errno == EACCES ? error_about(error, FIELD_TRACEPOINT, spec->index,
+                                         "{} needs %s, which we may not read; run as root", tracefs)
+                           : error_about(error, FIELD_TRACEPOINT_NAME, spec->index,
+                                         "{} is '%.80s', which this kernel lacks; choose one "
+                                         "from %s/available_events",
+                                         name, tracefs);
   }
   spec->attr.type = PERF_TYPE_TRACEPOINT;
   spec->attr.config = strtoull(id, NULL, 10);
@@ -71,24 +68,21 @@ static bool resolve_tracepoint(struct event_spec *spec, struct error *error) {
 }
 
 static bool resolve_raw(struct event_spec *spec, struct error *error) {
-  Pb__RawEvent *raw = spec->raw;
+  const Pb__RawEvent *raw = spec->raw;
   const char *pmu = raw->pmu_name && *raw->pmu_name ? raw->pmu_name : NULL;
   int64_t type = raw->type;
   if (raw->has_type ? pmu != NULL : !raw->pmu_name) {
-    return error_set(error, "%s.raw_event needs exactly one of type and pmu_name; set one",
-                     spec->field);
+    return error_about(error, FIELD_EVENT, spec->index,
+                       "{}.raw_event needs exactly one of type and pmu_name; set one");
   }
   if (pmu && (strchr(pmu, '/') || text_starts_with(pmu, "..") ||
               !file_read_number(&type, "/sys/bus/event_source/devices/%s/type", pmu))) {
-    return error_set(error,
-                     "%s.raw_event.pmu_name is '%.80s', which this machine lacks; choose one from "
-                     "/sys/bus/event_source/devices",
-                     spec->field, pmu);
+    return error_about(error, FIELD_PMU, spec->index,
+                       "{} is '%.80s', which this machine lacks; choose one from "
+                       "/sys/bus/event_source/devices",
+                       pmu);
   }
-  free(raw->pmu_name);
-  raw->pmu_name = NULL;
-  raw->has_type = true;
-  raw->type = spec->attr.type = type;
+  spec->attr.type = type;
   spec->attr.config = raw->config;
   spec->attr.config1 = raw->config1;
   spec->attr.config2 = raw->config2;
@@ -106,10 +100,10 @@ static bool resolve_modifiers(struct event_spec *spec, struct error *error) {
     } else if (spec->modifiers[i] == PB__MODIFIER__EVENT_MODIFIER_COUNT_HYPERVISOR) {
       attr->exclude_hv = false;
     } else {
-      return error_set(error,
-                       "%s.modifiers has %d, which we do not know; use "
-                       "EVENT_MODIFIER_COUNT_USERSPACE, _KERNEL or _HYPERVISOR",
-                       spec->field, spec->modifiers[i]);
+      return error_about(error, FIELD_EVENT, spec->index,
+                         "{}.modifiers has %d, which we do not know; use "
+                         "EVENT_MODIFIER_COUNT_USERSPACE, _KERNEL or _HYPERVISOR",
+                         spec->modifiers[i]);
     }
   }
   return true;

@@ -6,20 +6,36 @@
 #include "protos/events.pb-c.h"
 #include "src/base/error.h"
 
+// The fields that a capture's errors may be about. For those of an event, the error's item is the
+// event's `index`.
+enum config_field {
+  FIELD_EVENT = 1,
+  FIELD_TRACEPOINT,
+  FIELD_TRACEPOINT_NAME,
+  FIELD_FILTER,
+  FIELD_PMU,
+  LAST_FIELD_OF_EVENT = FIELD_PMU,
+  FIELD_FREQUENCY,
+  FIELD_CPUS,
+  FIELD_RING_SIZE,
+  FIELD_WALL,
+};
+
 struct event_spec {
-  // The description, which points into the config. With neither pointer it is the counter.
-  char field[24];  // For messages: "timebase" or "followers[1]".
+  // The description, which points into the config. With no tracepoint or raw event it is a counter.
+  int index;          // Zero for the timebase, and from one for its followers.
+  char *name;         // For the trace. May be null.
+  const char *typed;  // For messages, if a flag gave it.
   Pb__Counter counter;
   Pb__Tracepoint *tracepoint;
   Pb__RawEvent *raw;
-  const Pb__Modifier *modifiers;
+  Pb__Modifier *modifiers;
   size_t modifier_count;
 
   struct perf_event_attr attr;  // What resolving gives: the type, the configs and the exclusions.
 };
 
-// Checks the description and looks it up in tracefs or sysfs. A raw event gets its type in place
-// of its PMU's name, since that is what the trace records.
+// Checks the description and looks it up in tracefs or sysfs.
 bool event_spec_resolve(struct event_spec *spec, struct error *error);
 
 // Whether it counts nanoseconds of CPU time.

@@ -209,12 +209,13 @@ static void on_frame(struct interned_output *output, uint32_t frame) {
 
 static void on_upkeep(uv_timer_t *timer) { CALL_KIND((struct instance *)timer->data, upkeep); }
 
-bool instance_connect(struct instance *instance, const char *symbol_folders, bool wants_lines,
+bool instance_connect(struct instance *instance, const struct frame_options *frames,
                       const struct buffer *warnings, struct error *error) {
   struct instance_context *context = instance->context;
-  instance->lookup =
-      (struct stop_lookup){&instance->notes, symbol_folders, wants_lines, .on_done = on_looked_up};
-  instance->feed = (struct unwind_feed){on_batch, .symbol_folders = symbol_folders};
+  instance->lookup = (struct stop_lookup){&instance->notes, frames->symbol_folders,
+                                          !frames->hides_inlined, .on_done = on_looked_up};
+  instance->feed = (struct unwind_feed){on_batch, .symbol_folders = frames->symbol_folders};
+  instance->feed.uses_runtimes = instance->lookup.uses_runtimes = !frames->hides_runtimes;
   instance->upkeep = handle_new_timer(context->loop, instance);
   instance->step = handle_new_timer(context->loop, instance);
   if (!instance->upkeep || !instance->step || !unwind_queue_join(context->queue, &instance->feed))
@@ -223,33 +224,42 @@ bool instance_connect(struct instance *instance, const char *symbol_folders, boo
   return true;
 }
 
-struct data_source *instance_start(void *untyped, struct data_source_host *host,
-                                   const Pb__DataSourceConfig *config) {
-  struct instance_context *context = untyped;
+static struct data_source *create(struct instance_context *context, struct data_source_host *host,
+                                  const Pb__DataSourceConfig *source, void *config,
+                                  uint32_t stop_timeout_ms, struct error *error) {
   const struct instance_kind *kind = context->kind;
-  error_out_of_memory(&context->refusal);
   struct instance *instance = calloc(1, kind->bytes);
-  if (!instance) return NULL;
+  if (!instance) return error_out_of_memory(error), NULL;
   *instance = (struct instance){
       {flush, clear_incremental_state, stop, destroy, end_sampling, hurry, end_part},
       host,
       context,
-      .stop_timeout_ms = config->stop_timeout_ms ?: DEFAULT_STOP_TIMEOUT_MS};
+      .stop_timeout_ms = stop_timeout_ms ?: DEFAULT_STOP_TIMEOUT_MS};
   spool_writer_init(&instance->spooler, host->writer);
   instance->output = (struct interned_output){
       kind->keeps_state ? &instance->spooler.writer : host->writer, &context->queue->frames,
       .keeps_state = kind->keeps_state, .on_frame = on_frame};
   trace_notes_init(&instance->notes, &instance->output, kind->name);
-  if (!kind->open(instance, config, &context->refusal)) {
-    if (!context->hides_refusals)
-      trace_notes_say(&instance->notes, "%s refused its config: %s", kind->name,
-                      context->refusal.message);
+  if (!kind->open(instance, source, config, error)) {
+    if (source)
+      trace_notes_say(&instance->notes, "%s refused its config: %s", kind->name, error->message);
     destroy(&instance->source);
     return NULL;
   }
   uv_update_time(context->loop);
   uv_timer_start(instance->upkeep, on_upkeep, UPKEEP_MS, UPKEEP_MS);
   return &instance->source;
+}
+
+struct data_source *instance_start(void *context, struct data_source_host *host,
+                                   const Pb__DataSourceConfig *source) {
+  struct error refusal;
+  return create(context, host, source, NULL, source->stop_timeout_ms, &refusal);
+}
+
+struct data_source *instance_open(struct instance_context *context, struct data_source_host *host,
+                                  void *config, uint32_t stop_timeout_ms, struct error *error) {
+  return create(context, host, NULL, config, stop_timeout_ms, error);
 }
 
 bool instance_context_init(struct instance_context *context, const struct instance_kind *kind,

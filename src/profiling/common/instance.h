@@ -4,6 +4,7 @@
 #pragma once
 
 #include "src/base/error.h"
+#include "src/profiling/common/frame_options.h"
 #include "src/profiling/common/stop_lookup.h"
 #include "src/profiling/common/unwind_queue.h"
 #include "src/tracing/data_source.h"
@@ -84,8 +85,9 @@ struct instance_kind {
   const char *name;  // Of the data source.
   size_t bytes;      // Of the profiler's struct.
   bool keeps_state;  // Whether its packets must never be dropped, and its interning never restart.
-  // Reads the config, calls instance_connect, and starts sampling.
-  bool (*open)(struct instance *instance, const Pb__DataSourceConfig *config, struct error *error);
+  // Calls instance_connect, and starts sampling. It gets either a source to parse, or a config.
+  bool (*open)(struct instance *instance, const Pb__DataSourceConfig *source, void *config,
+               struct error *error);
   // Puts what was sampled so far into the queue, and then calls instance_mark, at once or later.
   void (*read)(struct instance *instance);
   void (*write_batch)(struct instance *instance, const struct unwind_batch *batch);
@@ -108,8 +110,7 @@ struct instance_context {
   const struct instance_kind *kind;
   uv_loop_t *loop;
   struct unwind_queue *queue;
-  bool hides_refusals;  // Whether the host reports them, and an empty profile, in place of the log.
-  struct error refusal;  // The latest.
+  bool has_summary;  // Whether the host itself reports losses and an empty profile.
 };
 
 // Also lifts the limit on descriptors as far as it goes. It needs a deinit whether or not it
@@ -119,18 +120,17 @@ bool instance_context_init(struct instance_context *context, const struct instan
 void instance_context_deinit(struct instance_context *context);
 
 data_source_start instance_start;  // Its context is an instance_context.
+// The same from the profiler's own struct of a config, which must outlive the instance.
+struct data_source *instance_open(struct instance_context *context, struct data_source_host *host,
+                                  void *config, uint32_t stop_timeout_ms, struct error *error);
 
 static inline struct instance *instance_of(struct data_source *source) {
   return CONTAINER_OF(source, struct instance, source);
 }
 
 // Joins the unwind queue, and writes the config's warnings: terminated strings, one after another.
-bool instance_connect(struct instance *instance, const char *symbol_folders, bool wants_lines,
+bool instance_connect(struct instance *instance, const struct frame_options *frames,
                       const struct buffer *warnings, struct error *error);
-
-static inline void instance_use_runtimes(struct instance *instance, bool is_used) {
-  instance->feed.uses_runtimes = instance->lookup.uses_runtimes = is_used;
-}
 
 // Whether a flush or the stop waits for instance_mark.
 static inline bool instance_wants_mark(const struct instance *instance) {

@@ -51,9 +51,9 @@ int channel_activate(struct channel *channel, const struct heap_config *config) 
   control->last_generation = channel->reader.generation;
   control->interval_bytes = config->interval_bytes;
   control->ring_bytes = config->ring_bytes;
-  control->waits_for_room = config->message->block_client;
-  control->timeout_us = config->message->block_client_timeout_us;
-  control->wants_runtimes = !config->hides_runtimes;
+  control->waits_for_room = config->waits_for_room;
+  control->timeout_us = config->wait_timeout_us;
+  control->wants_runtimes = !config->frames.hides_runtimes;
   control->tail = 0;
   control->generation = channel->reader.generation;
   return 0;

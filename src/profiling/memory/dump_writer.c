@@ -78,7 +78,7 @@ static Pb__HeapSample sample_of(const struct dump_writer *writer, const struct h
                                 const struct heap_site *site) {
   Pb__HeapSample sample = PB__HEAP_SAMPLE__INIT;
   WIRE_SET(sample, callstack_iid, site->iid);
-  if (writer->config->message->dump_at_max) {
+  if (writer->config->dumps_at_peak) {
     WIRE_SET(sample, peak_bytes, heap_usage_at_peak(usage, site).bytes);
     WIRE_SET(sample, peak_blocks, heap_usage_at_peak(usage, site).blocks);
     WIRE_SET(sample, true_allocations, llround(heap_usage_at_peak(usage, site).true_blocks));

@@ -3,13 +3,10 @@
 #include <inttypes.h>
 
 #include "src/base/text.h"
-#include "src/profiling/process/scope.h"
 
 enum {
   MIN_RING_BYTES = 8192,
-
   MAX_RING_BYTES = 256 * 1024 * 1024,  // The largest power of two under Perfetto's limit.
-  MIN_DUMP_INTERVAL_MS = 10,           // Dumps are stamped with a coarse clock.
   MAX_WARNING_BYTES = 4096,
 };
 
@@ -59,7 +56,7 @@ static bool parse_ring(struct heap_config *config, struct error *error) {
 static void parse_dumps(struct heap_config *config) {
   const Pb__ContinuousDumpConfig *dumps = config->message->continuous_dump_config;
   if (!dumps || !dumps->dump_interval_ms) return;
-  if (config->message->dump_at_max) {
+  if (config->dumps_at_peak) {
     buffer_append_string(&config->warnings,
                          "ignoring continuous_dump_config, since dump_at_max writes one dump");
     return;
@@ -78,12 +75,23 @@ bool heap_config_parse(struct heap_config *config, const Pb__DataSourceConfig *s
     return error_set(error, "heapprofd_config has no target; set pid, process_cmdline or all");
   if (message->no_startup && message->no_running)
     return error_set(error, "no_startup and no_running together leave no process; remove one");
+  config->pids = message->pid;
+  config->pid_count = message->n_pid;
+  config->programs = (struct pattern_list){message->process_cmdline, message->n_process_cmdline};
+  config->wants_all = message->all;
+  config->skips_running = message->no_running;
+  config->skips_new = message->no_startup;
+  config->waits_for_room = message->block_client;
+  config->wait_timeout_us = message->block_client_timeout_us;
+  config->dumps_at_peak = message->dump_at_max;
+  config->max_memory_kb = message->max_heapprofd_memory_kb;
+  config->max_cpu_seconds = message->max_heapprofd_cpu_secs;
   config->interval_bytes = message->sampling_interval_bytes ?: DEFAULT_INTERVAL_BYTES;
   if (config->interval_bytes > MAX_INTERVAL_BYTES)
     return error_set(error, "sampling_interval_bytes is over 2^40; lower it");
   const char *options = source->legacy_config ?: "";
-  config->hides_runtimes = !strcmp(options, "runtimes=off");
-  if (*options && !config->hides_runtimes && strcmp(options, "runtimes=on") != 0)
+  config->frames.hides_runtimes = !strcmp(options, "runtimes=off");
+  if (*options && !config->frames.hides_runtimes && strcmp(options, "runtimes=on") != 0)
     buffer_append_string(&config->warnings,
                          "ignoring legacy_config, whose options are for linux.perf but for "
                          "runtimes=off");
@@ -107,10 +115,9 @@ static bool matches(const char *pattern, const char *program) {
 }
 
 bool heap_config_names(const struct heap_config *config, pid_t pid, const char *program) {
-  const Pb__HeapprofdConfig *message = config->message;
-  for (size_t i = 0; i < message->n_pid; i++)
-    if (message->pid[i] == (uint64_t)pid) return true;
-  for (size_t i = 0; *program && i < message->n_process_cmdline; i++)
-    if (matches(message->process_cmdline[i], program)) return true;
+  for (size_t i = 0; i < config->pid_count; i++)
+    if (config->pids[i] == (uint64_t)pid) return true;
+  for (size_t i = 0; *program && i < config->programs.count; i++)
+    if (matches(config->programs.items[i], program)) return true;
   return false;
 }

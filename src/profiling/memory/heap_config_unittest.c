@@ -3,10 +3,7 @@
 #include "test/unit/unit.h"
 
 static bool names(char *pattern, const char *program) {
-  Pb__HeapprofdConfig message = PB__HEAPPROFD_CONFIG__INIT;
-  message.process_cmdline = &pattern;
-  message.n_process_cmdline = 1;
-  return heap_config_names(&(struct heap_config){.message = &message}, 1, program);
+  return heap_config_names(&(struct heap_config){.programs = {&pattern, 1}}, 1, program);
 }
 
 TEST(plain_names_lose_folders_and_versions_and_globs_do_not) {

@@ -62,7 +62,7 @@ static void queue_dumps(struct heap_instance *heap, enum heap_entry_kind kind) {
 static void read_all(struct instance *instance) {
   struct heap_instance *heap = (struct heap_instance *)instance;
   bool are_all_drained = read_targets(heap, true);
-  if (instance->host->is_flush_for_snapshot && !heap->config.message->dump_at_max)
+  if (instance->host->is_flush_for_snapshot && !heap->config.dumps_at_peak)
     queue_dumps(heap, HEAP_ENTRY_WHOLE_DUMP);
   instance_mark(instance, are_all_drained);
 }
@@ -124,7 +124,7 @@ static void write_batch(struct instance *instance, const struct unwind_batch *ba
 }
 
 static void on_marker(struct instance *instance, bool is_last) {
-  if (is_last && !instance->context->hides_refusals)
+  if (is_last && !instance->context->has_summary)
     heap_target_set_explain_missing(&((struct heap_instance *)instance)->targets);
 }
 
@@ -188,13 +188,12 @@ static void give_up(struct instance *instance) {
 
 static void check_guardrails(struct instance *instance) {
   struct heap_instance *heap = (struct heap_instance *)instance;
-  const Pb__HeapprofdConfig *message = heap->config.message;
+  const struct heap_config *config = &heap->config;
   uint64_t cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - heap->cpu_at_start_ns;
   const char *cause =
-      message->max_heapprofd_memory_kb &&
-              proc_read_own_memory_kb() > message->max_heapprofd_memory_kb
+      config->max_memory_kb && proc_read_own_memory_kb() > config->max_memory_kb
           ? "the profiler has passed max_heapprofd_memory_kb; raise it or sampling_interval_bytes"
-      : message->max_heapprofd_cpu_secs && cpu_ns / NS_PER_S >= message->max_heapprofd_cpu_secs
+      : config->max_cpu_seconds && cpu_ns / NS_PER_S >= config->max_cpu_seconds
           ? "the profiler has passed max_heapprofd_cpu_secs; raise it or sampling_interval_bytes"
       : instance->spooler.has_overflowed
           ? "the service has stopped taking the profile; check that it runs"
@@ -211,18 +210,17 @@ static void upkeep(struct instance *instance) {
 }
 
 static bool open_instance(struct instance *instance, const Pb__DataSourceConfig *source,
-                          struct error *error) {
+                          void *given, struct error *error) {
   struct heap_instance *heap = (struct heap_instance *)instance;
   struct heap_context *context = (struct heap_context *)instance->context;
   struct heap_config *config = &heap->config;
   LIST_INSERT_HEAD(&context->instances, heap, link);
   heap->cpu_at_start_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-  if (!heap_config_parse(config, source, error) ||
-      !instance_connect(instance, context->symbol_folders, context->wants_lines, &config->warnings,
-                        error))
+  if (given) *config = *(struct heap_config *)given;
+  if ((source && !heap_config_parse(config, source, error)) ||
+      !instance_connect(instance, &config->frames, &config->warnings, error))
     return false;
-  instance_use_runtimes(instance, !config->hides_runtimes);
-  if (config->message->block_client) instance->feed.limit_bytes = BLOCKING_QUEUE_BYTES;
+  if (config->waits_for_room) instance->feed.limit_bytes = BLOCKING_QUEUE_BYTES;
   heap->writer = (struct dump_writer){&instance->notes, config, .stacks.output = &instance->output};
   if (instance->output.writer->may_wrap) instance->lookup.missing_build_id = STAND_IN_BUILD_ID;
   heap->targets =
@@ -294,9 +292,7 @@ bool heap_context_init(struct heap_context *context, uv_loop_t *loop, const char
                                             close_instance,
                                             deinit};
   *context = (struct heap_context){
-      .registry = {.on_introduction = on_introduction, .on_departure = on_departure},
-      .symbol_folders = "",
-      .wants_lines = true};
+      .registry = {.on_introduction = on_introduction, .on_departure = on_departure}};
   return instance_context_init(&context->base, &kind, loop, error) &&
          heap_registry_listen(&context->registry, loop, socket_name, error);
 }

@@ -11,8 +11,6 @@ struct heap_context {
   struct instance_context base;
   struct heap_registry registry;
   LIST_HEAD(, heap_instance) instances;
-  const char *symbol_folders;
-  bool wants_lines;
 };
 
 // As instance_context_init and instance_context_deinit, with a socket for the libraries.

@@ -135,12 +135,13 @@ static void explain_absence(struct heap_target_set *set, pid_t pid, enum heap_pr
 // have started since without the library.
 static void look_at_process(void *context, pid_t pid) {
   struct heap_target_set *set = context;
-  const Pb__HeapprofdConfig *message = set->config->message;
   AUTO_BUFFER struct buffer cmdline = {0};
-  if (message->all || message->n_process_cmdline || heap_config_names(set->config, pid, ""))
+  if (set->config->wants_all || set->config->programs.count ||
+      heap_config_names(set->config, pid, ""))
     proc_read_cmdline(&(struct proc){0}, pid, &cmdline);
   bool is_wanted_by_name = heap_config_names(set->config, pid, program_of(&cmdline));
-  if (pid == getpid() || !(is_wanted_by_name || (message->all && !set->is_closed))) return;
+  if (pid == getpid() || !(is_wanted_by_name || (set->config->wants_all && !set->is_closed)))
+    return;
   struct heap_process *process;
   enum heap_presence presence = heap_registry_find(set->registry, pid, &process);
   if (process && !set->is_closed) add_target(set, process, &cmdline, false);
@@ -163,14 +164,14 @@ void heap_target_set_explain_sandboxed(struct heap_target_set *set) {
 }
 
 void heap_target_set_take_running(struct heap_target_set *set) {
-  if (!set->config->message->no_running) proc_list(&(struct proc){0}, 0, look_at_process, set);
+  if (!set->config->skips_running) proc_list(&(struct proc){0}, 0, look_at_process, set);
 }
 
 void heap_target_set_offer(struct heap_target_set *set, struct heap_introduction introduction,
                            const struct buffer *cmdline) {
-  const Pb__HeapprofdConfig *message = set->config->message;
-  if (set->is_closed || message->no_startup ||
-      !(message->all || heap_config_names(set->config, introduction.pid, program_of(cmdline))))
+  if (set->is_closed || set->config->skips_new ||
+      !(set->config->wants_all ||
+        heap_config_names(set->config, introduction.pid, program_of(cmdline))))
     return;
   if (introduction.process) {
     add_target(set, introduction.process, cmdline, true);
@@ -190,8 +191,7 @@ void heap_target_set_explain_unseen(struct heap_target_set *set, const struct he
 }
 
 void heap_target_set_explain_missing(struct heap_target_set *set) {
-  const Pb__HeapprofdConfig *message = set->config->message;
-  if (!message->no_startup) proc_list(&(struct proc){0}, 0, look_at_process, set);
+  if (!set->config->skips_new) proc_list(&(struct proc){0}, 0, look_at_process, set);
   if (set->counts.processes || set->advised.count) return;
   struct error how;
   heap_advice_on_starting(set->registry, &how);

@@ -47,9 +47,7 @@ static bool sample_blocked_thread(struct proc *proc, size_t stack_bytes, struct 
 bool earlier_waits_find(struct earlier_waits *waits, struct intake *intake) {
   const struct capture_config *config = intake->config;
   // On a CPU that is not sampled, a thread could wake unseen.
-  if (!capture_config_has_waits(config) || config->message->n_target_cpu ||
-      config->message->n_cpuid)
-    return true;
+  if (!capture_config_has_waits(config) || config->cpu_count || config->cpu_ids.count) return true;
   if (!waits->is_listed) list_threads(waits, &intake->processes);
   AUTO_BUFFER struct buffer copy = {0};
   uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + SLICE_MS * NS_PER_MS;

@@ -14,9 +14,9 @@ enum { UPKEEPS_PER_SWEEP = 10, MAX_LAG_MS = 1000 };
 
 struct perf_instance {
   struct instance base;
-  struct event_config config;
-  struct capture *capture;  // Null once it is closed.
-  struct capture_outcome outcome;
+  struct event_config *config;
+  struct event_config parsed;  // The config, unless the host gave one.
+  struct capture *capture;     // Null once it is closed.
   struct capture_losses losses;
   struct intake intake;
   struct earlier_waits waits;
@@ -34,10 +34,6 @@ struct perf_instance {
   uv_timer_t *scan;
   uv_timer_t *expiry;
 };
-
-const struct capture_outcome *perf_instance_capture(const struct instance *instance) {
-  return &((const struct perf_instance *)instance)->outcome;
-}
 
 struct capture_losses perf_instance_losses(const struct instance *instance) {
   return ((const struct perf_instance *)instance)->losses;
@@ -80,13 +76,13 @@ static void write_totals(struct instance *instance, bool is_last) {
       {"skipped_by_kernel", perf->losses.skipped_samples},
       {"lost_process_records", perf->losses.lost_changes},
       {"throttled_ns", perf->losses.throttled_ns},
-      {"captured_by_bpf", perf->outcome.method == CAPTURE_BPF},
+      {"captured_by_bpf", perf->config->plan.method == CAPTURE_BPF},
   };
   for (size_t i = 0; i + 1 < COUNT_OF(figures); i++) {  // All but the last are counts.
     perf->figures[i] = figures[i].value;
     figures[i].value -= MIN(perf->earlier_figures[i], figures[i].value);
   }
-  if (is_last && instance->totals.lost && !instance->context->hides_refusals &&
+  if (is_last && instance->totals.lost && !instance->context->has_summary &&
       !((struct perf_context *)instance->context)->has_priority) {
     trace_notes_say(&instance->notes,
                     "samples were lost, and the profiler runs at an ordinary priority; if many "
@@ -100,7 +96,7 @@ static void write_totals(struct instance *instance, bool is_last) {
 
 static void mark_part(struct instance *instance) {
   struct perf_instance *perf = (struct perf_instance *)instance;
-  perf->part_ends_at_ns = perf->ended_at_ns ?: clock_ns(perf->config.capture.clock);
+  perf->part_ends_at_ns = perf->ended_at_ns ?: clock_ns(perf->config->capture.clock);
   intake_start_part(&perf->intake, perf->part_ends_at_ns);
 }
 
@@ -115,7 +111,7 @@ static void end_sampling(struct instance *instance) {
   struct perf_instance *perf = (struct perf_instance *)instance;
   if (perf->ended_at_ns) return;
   perf->capture->operations->end_sampling(perf->capture);
-  perf->ended_at_ns = clock_ns(perf->config.capture.clock);
+  perf->ended_at_ns = clock_ns(perf->config->capture.clock);
   uv_timer_stop(perf->scan);
   uv_timer_stop(perf->expiry);
 }
@@ -169,14 +165,14 @@ static void upkeep(struct instance *instance) {
   warn_of_lag(perf);
   perf->capture->operations->upkeep(perf->capture);
   if (++perf->upkeeps % UPKEEPS_PER_SWEEP == 0) process_table_sweep(&perf->intake.processes);
-  guard_memory(instance, perf->config.capture.message->max_daemon_memory_kb);
+  guard_memory(instance, perf->config->max_memory_kb);
 }
 
 static void expire_caches(uv_timer_t *timer) {
   struct perf_instance *perf = timer->data;
   uv_timer_start(
       timer, expire_caches,
-      unwind_queue_expire_caches(perf->base.context->queue, perf->config.clear_period_ms), 0);
+      unwind_queue_expire_caches(perf->base.context->queue, perf->config->clear_period_ms), 0);
 }
 
 // False until the unwinder has looked at the runtimes of the processes that were already running.
@@ -206,59 +202,53 @@ static void scan_processes(uv_timer_t *timer) {
 // It comes after the capture is open, which may change the events that the defaults describe.
 static bool start_sequence(struct perf_instance *perf) {
   struct interned_output *output = &perf->base.output;
-  if (!event_config_pack_defaults(&perf->config, &output->defaults)) return false;
+  if (!event_config_pack_defaults(perf->config, &output->defaults)) return false;
   interned_output_clear(output);  // A note may have started the sequence without the defaults.
-  output->restart_bytes = output->writer->may_wrap ? perf->config.options.restart_bytes : 0;
-  output->restart_ns = output->writer->may_wrap ? perf->config.options.restart_ms * NS_PER_MS : 0;
+  output->restart_bytes = output->writer->may_wrap ? perf->config->restart_bytes : 0;
+  output->restart_ns = output->writer->may_wrap ? perf->config->restart_ms * NS_PER_MS : 0;
   interned_output_begin(output, 0);
   return true;
 }
 
-static struct traced_targets find_traced_targets(const struct perf_context *context,
-                                                 const struct scope *scope) {
-  struct traced_targets targets = context->traced;
-  targets.takes_descendants = targets.parent_socket || scope->parents.count;
-  if (targets.parent_socket) {
-    targets.pids = scope->ancestors;
+static void find_traced_targets(struct traced_targets *targets, const struct scope *scope) {
+  targets->takes_descendants = targets->parent_socket || scope->parents.count;
+  if (targets->parent_socket) {
+    targets->pids = scope->ancestors;
   } else if (!scope->target_cmdlines.count && !scope->cgroup && !scope->ancestors.count &&
              !scope->additional_cmdline_count) {
-    targets.pids = scope->target_pids;
+    targets->pids = scope->target_pids;
   }
-  return targets;
 }
 
 // This comes after the capture has checked its targets, since a descendant that we may not trace is
 // no reason to fail.
 static bool add_traced_descendants(struct perf_instance *perf) {
-  struct traced_targets *targets = &perf->config.capture.traced;
-  if (perf->outcome.method != CAPTURE_STOP) return true;
-  if (perf->config.scope.parents.count) targets->last_pid = family_read_last_pid();
+  struct traced_targets *targets = &perf->config->capture.traced;
+  if (perf->config->plan.method != CAPTURE_STOP) return true;
+  if (perf->config->scope.parents.count) targets->last_pid = family_read_last_pid();
   bool has_memory = pid_vector_append(&perf->traced_pids, targets->pids) &&
                     family_add_descendants(&perf->intake.processes.context.proc,
-                                           perf->config.scope.parents, &perf->traced_pids);
-  targets->pids = (struct pid_list){perf->traced_pids.items, perf->traced_pids.count};
+                                           perf->config->scope.parents, &perf->traced_pids);
+  targets->pids = pid_list_of(&perf->traced_pids);
   return has_memory;
 }
 
 static bool open_instance(struct instance *instance, const Pb__DataSourceConfig *source,
-                          struct error *error) {
+                          void *given, struct error *error) {
   struct perf_instance *perf = (struct perf_instance *)instance;
   const struct perf_context *context = (struct perf_context *)instance->context;
-  struct event_config *config = &perf->config;
-  if (!event_config_parse(config, source, context->overrides, context->shard_seed, error))
+  struct event_config *config = perf->config = given ?: &perf->parsed;
+  if (source &&
+      !(event_config_parse(config, source, NULL, context->shard_seed, error) &&
+        capture_plan_make(&config->plan, &config->capture, &(struct capture_targets){0}, error)))
     return false;
-  if (context->scope && !config->capture.poll_period_ms) {
-    config->scope = *context->scope;
-    config->capture.has_scope = true;
-  }
   config->capture.needs_cgroup = config->scope.cgroup;
-  config->capture.tasks = context->tasks;
-  config->capture.traced = find_traced_targets(context, &config->scope);
-  intake_init(&perf->intake, instance, config, context->is_of_new_processes);
+  find_traced_targets(&config->capture.traced, &config->scope);
+  intake_init(&perf->intake, instance, config, config->is_of_new_processes);
   perf->capture = perf->intake.capture =
-      capture_choice_open(&config->capture, &perf->intake.sink, context->base.loop,
-                          &instance->notes, &perf->outcome, error);
-  if (!perf->capture) return false;
+      capture_plan_open(&config->plan, &config->capture, &perf->intake.sink, context->base.loop,
+                        &instance->notes, error);
+  if (!perf->capture) return capture_config_word_error(&config->capture, error);
   perf->writer =
       (struct sample_writer){&instance->output, &instance->totals,
                              config->capture.wall ? capture_config_period_ns(&config->capture) : 0,
@@ -266,14 +256,10 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
   perf->scan = handle_new_timer(context->base.loop, perf);
   perf->expiry = handle_new_timer(context->base.loop, perf);
   if (!perf->scan || !perf->expiry || !start_sequence(perf)) return error_out_of_memory(error);
-  if (!instance_connect(instance, config->options.symbol_folders, !config->options.hides_inlined,
-                        &config->warnings, error))
-    return false;
+  if (!instance_connect(instance, &config->frames, &config->warnings, error)) return false;
   if (capture_config_copies_stacks(&config->capture))
-    capture_choice_note(&perf->outcome, &instance->notes);
-  instance_use_runtimes(instance, !config->options.hides_runtimes);
-  instance->feed.limit_bytes =
-      MIN(config->capture.message->max_enqueued_footprint_kb, UINT32_MAX) * KIB;
+    capture_plan_note(&config->plan, &instance->notes);
+  instance->feed.limit_bytes = MIN(config->max_queued_kb, UINT32_MAX) * KIB;
   if (config->capture.kernel_frames && !kallsyms_is_readable()) {
     trace_notes_say(&instance->notes,
                     "kernel frames have no names, since the kernel hides its addresses; set "
@@ -283,7 +269,7 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
   perf->capture->operations->start(perf->capture);
   perf->waits = (struct earlier_waits){
       clock_ns(config->capture.clock),
-      .is_listed = context->is_of_new_processes || perf->outcome.method == CAPTURE_STOP};
+      .is_listed = config->is_of_new_processes || perf->config->plan.method == CAPTURE_STOP};
   expire_caches(perf->expiry);
   if (config->capture.has_scope) process_table_begin_scan(&perf->intake.processes);
   scan_processes(perf->scan);
@@ -303,7 +289,7 @@ static void close_instance(struct instance *instance) {
 }
 
 static void deinit(struct instance *instance) {
-  event_config_deinit(&((struct perf_instance *)instance)->config);
+  event_config_deinit(&((struct perf_instance *)instance)->parsed);
 }
 
 // Among hundreds of busy threads, an ordinary one gets too little CPU to keep the rings from

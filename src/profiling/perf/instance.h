@@ -3,27 +3,20 @@
 #pragma once
 
 #include "src/profiling/common/instance.h"
-#include "src/profiling/perf/capture_choice.h"
 #include "src/profiling/perf/event_config.h"
 
 struct perf_context {
   struct instance_context base;
   uint64_t shard_seed;
   bool has_priority;  // Whether we run ahead of ordinary threads.
-  // `tperf record` sets these:
-  const struct scope *scope;             // If not null, this replaces each config's.
-  const struct perf_options *overrides;  // If not null, these overrule each config's.
-  struct task_targets tasks;
-  struct traced_targets traced;  // But for what the scope says.
-  bool is_of_new_processes;      // Whether the scope's ancestors have no descendants yet.
-  // May be null. It is told of a process in scope that begins to generate code, and of its threads.
+  // May be null. Reports a process in scope that begins to generate code, and then each of its
+  // threads.
   void (*on_generated_code)(struct perf_context *context, const struct process *process);
 };
 
 // As instance_context_init, for the base of a perf_context.
 bool perf_context_init(struct instance_context *base, uv_loop_t *loop, struct error *error);
 
-const struct capture_outcome *perf_instance_capture(const struct instance *instance);
 // As of the last flush or the stop.
 struct capture_losses perf_instance_losses(const struct instance *instance);
 // The processes that are in scope by their descent. This is known after the stop.

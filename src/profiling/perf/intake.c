@@ -403,7 +403,7 @@ void intake_init(struct intake *intake, struct instance *instance, struct event_
       instance,
       .config = &config->capture,
       .runtimes = {&instance->feed, &intake->processes.context, &intake->capture,
-                   .is_wanted = !config->options.hides_runtimes &&
+                   .is_wanted = !config->frames.hides_runtimes &&
                                 config->capture.user_frames == PB__UNWIND_MODE__UNWIND_DWARF}};
   process_table_init(
       &intake->processes,

@@ -7,6 +7,10 @@
 
 typedef VECTOR(int32_t) pid_vector;
 
+static inline struct pid_list pid_list_of(const pid_vector *vector) {
+  return (struct pid_list){vector->items, vector->count};
+}
+
 // Appends the descendants of `ancestors` that are not yet among `processes`, parents first. The
 // profiler and its own descendants are left out, since its shell may be an ancestor. False when
 // out of memory.

@@ -11,6 +11,7 @@
 
 #include "src/profiling/capture/bpf/kernel_types.h"
 #include "src/profiling/capture/bpf/kernel_version.h"
+#include "src/profiling/capture/event_spec.h"
 #include "src/profiling/runtimes/runtimes.h"
 
 #define EMBED(name)                                                                     \
@@ -106,10 +107,9 @@ static bool explain(int failure, const struct bpf_sampler *sampler, struct error
                      "CAP_PERFMON and let any sandbox allow bpf()");
   }
   if (failure == ENOMEM) {
-    return error_set(error,
-                     "there is no memory for %zu MiB of stacks; lower ring_buffer_pages (-m) or "
-                     "stack_bytes",
-                     (size_t)sampler->block_count * POOL_BLOCK_BYTES / MIB);
+    return error_about(error, FIELD_RING_SIZE, 0,
+                       "there is no memory for %zu MiB of stacks; lower {}, or copy less of each",
+                       (size_t)sampler->block_count * POOL_BLOCK_BYTES / MIB);
   }
   if (failure == EMFILE || failure == ENFILE)
     return error_set(error, "there are too few file descriptors; raise ulimit -n");

@@ -91,31 +91,29 @@ bool access_explain_open(int failure, const struct capture_config *config,
   if (failure == EACCES || failure == EPERM || failure == ENOSYS)
     return access_explain(failure, access_needed(config, spec), error);
   if (failure == EMFILE || failure == ENFILE) {
-    return error_set(error,
-                     "there are too few file descriptors for an event on each CPU; raise ulimit "
-                     "-n, or set target_cpu");
+    return error_about(error, FIELD_CPUS, 0,
+                       "there are too few file descriptors for an event on each CPU; raise ulimit "
+                       "-n, or choose fewer CPUs with {}");
   }
   if (failure == EINVAL && config->frequency > (uint64_t)max_rate) {
-    return error_set(error,
-                     "timebase.frequency is %" PRIu64 ", over the kernel's limit of %" PRId64
-                     "; lower it, or run: sudo sysctl kernel.perf_event_max_sample_rate=%" PRIu64,
-                     config->frequency, max_rate, config->frequency);
+    return error_about(error, FIELD_FREQUENCY, 0,
+                       "{} is %" PRIu64 ", over the kernel's limit of %" PRId64
+                       "; lower it, or run: sudo sysctl kernel.perf_event_max_sample_rate=%" PRIu64,
+                       config->frequency, max_rate, config->frequency);
   }
   if (is_hardware && (failure == ENOENT || failure == EOPNOTSUPP || failure == ENODEV)) {
-    return error_set(error,
-                     "%s is an event that this machine's PMU lacks, and a virtual machine often "
-                     "has no PMU at all; "
-                     "use SW_CPU_CLOCK, or have the hypervisor expose the PMU",
-                     spec->field);
+    return error_about(
+        error, FIELD_EVENT, spec->index,
+        "{} is an event that this machine's PMU lacks, and a virtual machine often has no PMU at "
+        "all; use the CPU clock, which is the default, or have the hypervisor expose the PMU");
   }
   if (is_hardware && failure == EINVAL &&
       (config->clock == CLOCK_BOOTTIME || config->clock == CLOCK_REALTIME)) {
-    return error_set(error,
-                     "the kernel refuses %s, as it does hardware events with this "
-                     "timebase.timestamp_clock; use a monotonic one",
-                     spec->field);
+    return error_about(error, FIELD_EVENT, spec->index,
+                       "the kernel refuses {}, as it does hardware events with this "
+                       "timebase.timestamp_clock; use a monotonic one");
   }
-  return error_set(error, "the kernel refuses %s (%s); check the event and its modifiers%s",
-                   spec->field, strerror(failure),
-                   spec == config->events.items ? "" : ", or use fewer followers");
+  return error_about(error, config->wall && config->off_cpu ? FIELD_WALL : FIELD_EVENT, spec->index,
+                     "the kernel refuses {} (%s); check the event and its modifiers%s",
+                     strerror(failure), spec->index ? ", or use fewer followers" : "");
 }

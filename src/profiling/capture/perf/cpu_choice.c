@@ -51,16 +51,16 @@ bool cpu_choice_has_event(const struct event_spec *spec, uint32_t number) {
 }
 
 bool cpu_choice_wants(const struct capture_config *config, uint32_t number) {
-  const Pb__PerfEventConfig *message = config->message;
-  bool is_target = !message->n_target_cpu;
-  for (size_t i = 0; i < message->n_target_cpu; i++) is_target |= message->target_cpu[i] == number;
+  bool is_target = !config->cpu_count;
+  for (size_t i = 0; i < config->cpu_count; i++) is_target |= config->cpus[i] == number;
   is_target = is_target && cpu_choice_has_event(config->events.items, number);
-  if (!is_target || !message->n_cpuid) return is_target;
+  if (!is_target || !config->cpu_ids.count) return is_target;
   AUTO_BUFFER struct buffer text = {0};
   if (!file_read(&text, 64, "/sys/devices/system/cpu/cpu%u/regs/identification/midr_el1", number))
     return false;
-  for (size_t i = 0; i < message->n_cpuid; i++) {
-    if (cpu_choice_matches_id(strtoull((const char *)text.data, NULL, 16), message->cpuid[i]))
+  for (size_t i = 0; i < config->cpu_ids.count; i++) {
+    if (cpu_choice_matches_id(strtoull((const char *)text.data, NULL, 16),
+                              config->cpu_ids.items[i]))
       return true;
   }
   return false;

@@ -88,10 +88,10 @@ static bool open_group(const struct event_set *set, struct cpu_events *events, p
     if (!i) leader = fd;
     const char *filter = spec->tracepoint ? spec->tracepoint->filter : NULL;
     if (filter && *filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter)) {
-      return error_set(error,
-                       "the kernel refuses %s.tracepoint.filter '%.200s'; use the fields in the "
-                       "event's format file in tracefs",
-                       spec->field, filter);
+      return error_about(error, FIELD_FILTER, spec->index,
+                         "the kernel refuses {} '%.200s'; use the fields in the "
+                         "event's format file in tracefs",
+                         filter);
     }
   }
   return true;
@@ -169,10 +169,10 @@ static enum outcome open_all(struct event_set *set, const struct cpu_mask *onlin
   size_t sampled = 0;
   for (uint32_t number = 0; number < online->end; number++) {
     enum outcome outcome = online->has[number] ? add_cpu(set, number, error) : OPENED;
-    if (outcome == RING_TOO_LARGE ||
-        (outcome == FAILED && !set->config->message->ignore_open_failure)) {
+    if (outcome == RING_TOO_LARGE || (outcome == FAILED && !set->config->ignores_open_failure)) {
       return outcome;
     }
+    if (outcome == FAILED) capture_config_word_error(set->config, error);
     if (outcome == FAILED && !set->failed_cpus++) set->first_failure = *error;
   }
   VECTOR_EACH (events, &set->cpus) sampled += (*events)->leaders.count;
@@ -213,9 +213,9 @@ bool event_set_open(struct event_set *set, const struct capture_config *config,
     return error_set(error, "cannot list the CPUs; mount sysfs at /sys");
   size_t count = cpu_choice_count(config, &online);
   if (!count)
-    return error_set(error,
-                     "target_cpu and cpuid leave no CPU that is online and has the timebase; "
-                     "choose others, or leave them out");
+    return error_about(error, FIELD_CPUS, 0,
+                       "{} leaves no CPU that is online and has the event; "
+                       "choose others, or leave them out");
   set->max_chain_frames = kernel_setting("max_stack");
   set->plan.layout.read_format =
       BASE_READ_FORMAT | (counts_lost_records(set) ? PERF_FORMAT_LOST : 0);

@@ -37,13 +37,12 @@ uint64_t kernel_descriptors_for_events(uint64_t limit) {
 
 bool kernel_explain_map(int failure, size_t bytes, struct error *error) {
   if (failure == EPERM) {
-    return error_set(error,
-                     "rings of %zu KiB on each CPU pass the locked-memory limit; lower "
-                     "ring_buffer_pages, raise ulimit -l or "
-                     "kernel.perf_event_mlock_kb, or grant CAP_IPC_LOCK",
-                     bytes / KIB);
+    return error_about(error, FIELD_RING_SIZE, 0,
+                       "rings of %zu KiB on each CPU pass the locked-memory limit; lower {}, raise "
+                       "ulimit -l or kernel.perf_event_mlock_kb, or grant CAP_IPC_LOCK",
+                       bytes / KIB);
   }
-  return error_set(
-      error, "the kernel cannot make rings of %zu KiB on each CPU (%s); lower ring_buffer_pages",
-      bytes / KIB, strerror(failure));
+  return error_about(error, FIELD_RING_SIZE, 0,
+                     "the kernel cannot make rings of %zu KiB on each CPU (%s); lower {}",
+                     bytes / KIB, strerror(failure));
 }

@@ -323,14 +323,13 @@ static void close_capture(struct capture *capture) {
 
 // The kernel would use its shortest period anyway, but go on reporting the one that was asked for.
 static void keep_above_timer_floor(struct capture_config *config, struct trace_notes *notes) {
-  Pb__Timebase *timebase = config->message->timebase;
   uint64_t highest_rate = NS_PER_S / MIN_CLOCK_PERIOD_NS;
   if (!event_spec_is_clock(config->events.items)) return;
   if (config->period && config->period < MIN_CLOCK_PERIOD_NS) {
-    config->period = timebase->period = MIN_CLOCK_PERIOD_NS;
+    config->period = MIN_CLOCK_PERIOD_NS;
   } else if (config->frequency > highest_rate &&
              config->frequency <= (uint64_t)kernel_setting("max_sample_rate")) {
-    config->frequency = timebase->frequency = highest_rate;
+    config->frequency = highest_rate;
   } else {
     return;
   }
@@ -403,7 +402,7 @@ static void add_reader(struct perf_capture *perf, struct capture_config *config)
 
 static bool add_switches(struct perf_capture *perf, struct error *error) {
   struct capture_config *config = &perf->switches;
-  struct event_spec spec = {"wall", .counter = PB__COUNTER__SW_CONTEXT_SWITCHES};
+  struct event_spec spec = {.counter = PB__COUNTER__SW_CONTEXT_SWITCHES};
   *config = *perf->config;
   memset(&config->events, 0, sizeof config->events);
   config->frequency = 0;

@@ -39,7 +39,7 @@ const char *stop_capture_find_obstacle(const struct capture_config *config) {
   if (timebase->modifier_count) return "an event's modifiers";
   if (config->kernel_frames) return "the kernel's frames";
   if (!capture_config_copies_stacks(config)) return "samples with no copy of the stack";
-  if (config->message->n_target_cpu || config->message->n_cpuid) return "a choice of CPUs";
+  if (config->cpu_count || config->cpu_ids.count) return "a choice of CPUs";
   return NULL;
 }
 

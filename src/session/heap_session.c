@@ -1,0 +1,108 @@
+#include "src/session/heap_session.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+
+#include "src/base/clock.h"
+#include "src/profiling/process/proc.h"
+
+enum {
+  MAX_ENVIRONMENT_BYTES = 2 * 1024 * 1024,  // The kernel's usual limit.
+  AGE_SLACK_MS = 1000,                      // For /proc's coarse times, and for the search itself.
+};
+
+struct search {
+  struct proc proc;
+  const char *socket_name;
+  uint64_t max_age_ns;
+  bool is_found;
+};
+
+static void look_at_environment(void *context, pid_t pid) {
+  struct search *search = context;
+  struct proc_stat stat;
+  AUTO_BUFFER struct buffer environment = {0};
+  if (search->is_found || !proc_read_stat(&search->proc, pid, pid, &stat) ||
+      stat.age_ns > search->max_age_ns ||
+      proc_file_read(&search->proc, &environment, MAX_ENVIRONMENT_BYTES, pid, "environ"))
+    return;
+  search->is_found =
+      memmem(environment.data, environment.size, search->socket_name, strlen(search->socket_name));
+}
+
+// The command's orphans are no longer below us, and no kernel events follow them. So they are known
+// by the profiler's library, or by its variable in their environment. Neither sign is enough alone:
+// a process that was forked a moment ago has not introduced itself yet, and a server may have
+// written its title over its environment.
+static bool are_descendants_running(const struct heap_session *heap) {
+  const struct heap_process *process;
+  HASH_MAP_EACH (process, &heap->context.registry.by_pid) {
+    if (!poll(&(struct pollfd){.fd = process->pidfd, .events = POLLIN}, 1, 0)) return true;
+  }
+  struct search search = {.socket_name = heap->preload.socket_name,
+                          .max_age_ns = (heap->base.duration_ms + AGE_SLACK_MS) * NS_PER_MS};
+  proc_list(&search.proc, 0, look_at_environment, &search);
+  return search.is_found;
+}
+
+// Past these limits a recording would start, replace the old trace, and then come out empty.
+static bool check_limits(struct error *error) {
+  enum { FREE_DESCRIPTORS = 37, FILE_BYTES = HEAP_RING_OFFSET + DEFAULT_RING_BYTES };
+  struct rlimit limit = {0};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  uint64_t needed = 0;
+  for (int spare = 0; spare < FREE_DESCRIPTORS; needed++) spare += fcntl((int)needed, F_GETFD) < 0;
+  if (limit.rlim_cur < needed)
+    return error_set(error,
+                     "ulimit -n is %" PRIu64 ", which is too few descriptors; raise it to %" PRIu64
+                     ", and by 4 for each further process that runs at one time",
+                     (uint64_t)limit.rlim_cur, needed);
+  return heap_file_may_grow_to(FILE_BYTES) ||
+         error_set(error,
+                   "ulimit -f is too low for the memory file through which a program reports; "
+                   "raise it to at least %d KiB",
+                   FILE_BYTES / 1024);
+}
+
+static bool prepare(struct session *session, struct child_options *child, struct error *error) {
+  struct preload *preload = &((struct heap_session *)session)->preload;
+  child->variables = preload->variables;
+  return check_limits(error) && preload_init(preload, child->command[0], error);
+}
+
+// Only the command's family knows the socket, so that is what `wants_all` comes to.
+static bool start(struct session *session, struct error *error) {
+  struct heap_session *heap = (struct heap_session *)session;
+  if (!heap_context_init(&heap->context, &session->loop, heap->preload.socket_name, error))
+    return false;
+  heap->context.registry.family = getpid();
+  heap->config.wants_all = heap->config.skips_running = heap->config.waits_for_room = true;
+  heap->config.ring_bytes = DEFAULT_RING_BYTES;
+  return session_add_source(session, &heap->context.base, &heap->config, error);
+}
+
+static void print_progress(const struct session *session) {
+  const struct instance *instance = session_instance(session, 0);
+  fprintf(stderr, "%" PRIu64 " samples, %" PRIu64 " profiles cut short", instance->totals.written,
+          heap_instance_count_processes(instance).cut_short);
+}
+
+static void on_sampling_ended(struct session *session) {
+  struct heap_session *heap = (struct heap_session *)session;
+  heap->has_missed_descendants = !session->options.is_quiet &&
+                                 session_may_miss_descendants(session) &&
+                                 are_descendants_running(heap);
+}
+
+static void deinit(struct session *session) {
+  struct heap_session *heap = (struct heap_session *)session;
+  heap_context_deinit(&heap->context);
+  preload_deinit(&heap->preload);
+}
+
+int heap_session_run(struct heap_session *heap) {
+  static const struct session_profiler profiler = {prepare, start, print_progress,
+                                                   on_sampling_ended, deinit};
+  return session_run(&heap->base, &profiler, (struct pid_list){0});
+}
