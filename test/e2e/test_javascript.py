@@ -61,6 +61,11 @@ def test_the_first_screen_names_a_package_and_not_node(folder):
     assert "derive  tool.js:1  in pbkdf2Sync" in first_row(text, "Hottest lines"), text
 
 
+def test_a_node_that_starts_slowly_gets_no_warning_of_missing_names(folder):
+    trace = record_tidily(folder, "sh", "-c", f"timeout 1.2 yes '#' | node --openssl-config=/dev/stdin {CALLS} 0.1")
+    assert trace.count("(anonymous)") and "have no names" not in trace.notes, trace.describe()
+
+
 def test_by_stopping(folder):
     return check_calls(folder, "node", *TIERS["optimized"], capture="stop")
 

@@ -22,8 +22,29 @@ static bool read_afresh(struct jvm *jvm, const struct memory_range *ranges, size
   return true;
 }
 
-static uint64_t find_symbol(const struct vm_symbols *symbols UNUSED, const char *name) {
-  return START + 8 * strlen(name);
+// A library that exports the variables of both tables, each at another address.
+static void read_tables(struct jvm *jvm) {
+  static const char *const kinds[] = {"Struct", "Type"};
+  static const char *const suffixes[] = {"s",
+                                         "EntryArrayStride",
+                                         "EntryTypeNameOffset",
+                                         "EntryFieldNameOffset",
+                                         "EntryTypeStringOffset",
+                                         "EntryIsStaticOffset",
+                                         "EntryOffsetOffset",
+                                         "EntryAddressOffset",
+                                         "EntrySizeOffset"};
+  AUTO_BUFFER struct buffer image = {0}, name = {0};
+  buffer_append(&image, &(struct image){0}, sizeof(struct image));
+  for (size_t i = 0; i < 2 * COUNT_OF(suffixes); i++) {
+    buffer_append(&image, &(uint64_t){8 + 8 * i}, sizeof(uint64_t));
+    buffer_append_string(&image,
+                         buffer_format(&name, "gHotSpotVM%s%s", kinds[i % 2], suffixes[i / 2]));
+  }
+  struct module library = {.image = (struct image *)image.data};
+  library.image->parts[IMAGE_DATA_SYMBOLS].offset = sizeof(struct image);
+  library.image->parts[IMAGE_DATA_SYMBOLS].size = image.size - sizeof(struct image);
+  vm_layout_read(&jvm->layout, &jvm->memory, &library, START);
 }
 
 static void take_layout(struct jvm *jvm, struct cursor in) {
@@ -45,8 +66,7 @@ FUZZ() {
   struct jvm jvm = {{.fetch = fetch}, read_afresh, .context = &context};
   memory = in;
   definitions_begin(&context.definitions, &definitions);
-  if (layout.left % 16 == 1)
-    vm_layout_read(&jvm.layout, &jvm.memory, &(struct vm_symbols){find_symbol});
+  if (layout.left % 16 == 1) read_tables(&jvm);
   take_layout(&jvm, layout);
   jvm_start(&jvm);
   jvm.heaps[0] = (struct code_heap){START, END, START, 8};
@@ -57,11 +77,11 @@ FUZZ() {
   struct stack_sample sample = {&space, .stack = {stack.at, START, .size = stack.left}};
   struct unwound result = {.frames = frames};
   for (int step = 0; step < MAX_STEPS; step++) {
-    struct walk walk = {.sample = &sample, .view.space = &space, .is_return = step % 2};
+    struct walk walk = {.sample = &sample, &result, .view.space = &space, .is_return = step % 2};
     for (int slot = 0; slot < REGISTER_SLOTS; slot++)
       registers_set(&walk.registers, slot, cursor_u16(&stack));
     walk.registers.values[REGISTER_SP] = START;
-    java_frames_step(&jvm, &walk, 1, &result);
+    java_frames_step(&jvm, &walk);
     code_cache_settle(&jvm, jvm_check(&jvm));
   }
   code_cache_clear(&jvm);

@@ -41,10 +41,9 @@ static void weave(struct cursor chain, enum stack_end end) {
   definitions_begin(&context.definitions, &definitions);
   uint32_t loop =
       source_function_add_label(&context.definitions, "", "loop", ROLE_INTERPRETER_LOOP);
-  for (uint64_t i = 0; i < DEPTH; i++)
-    frames[i] = (struct unwound_frame){loop, FRAME_NATIVE, RUNTIME * i};
-  python_weave(&weaver, &(struct python_weaving){{&codes, .context = &context}, chain, loop},
-               &(struct unwound){frames, DEPTH, end});
+  for (uint64_t i = 0; i < DEPTH; i++) frames[i] = (struct unwound_frame){loop, RUNTIME * i};
+  python_weave(&weaver, (struct python_reading){&codes, .context = &context}, chain,
+               &(struct unwound){frames, DEPTH, .end = end});
   python_weaver_deinit(&weaver);
   python_codes_clear(&codes, &context);
   definition_writer_deinit(&context.definitions);

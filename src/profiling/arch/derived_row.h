@@ -1,6 +1,7 @@
 // What a helper answers when it has derived unwind rules from instructions: an array of these rows.
 #pragma once
 
+#include "src/base/macros.h"
 #include "src/profiling/arch/rule.h"
 
 // A row holds from its start up to the next row's. Where no rule could be derived, its kind is
@@ -14,14 +15,6 @@ struct derived_row {
 // The row that holds at an address, or null. The rows are sorted.
 static inline const struct derived_row *derived_rows_find(const struct derived_row *rows,
                                                           size_t count, uint64_t address) {
-  size_t low = 0;
-  while (low < count) {
-    size_t middle = low + (count - low) / 2;
-    if (rows[middle].start <= address) {
-      low = middle + 1;
-    } else {
-      count = middle;
-    }
-  }
-  return low ? &rows[low - 1] : NULL;
+  size_t after = FIRST_INDEX_WHERE(i, count, rows[i].start > address);
+  return after ? &rows[after - 1] : NULL;
 }

@@ -108,7 +108,7 @@ enum stack_end {
   STACK_BLOCKED,
   STACK_REFUSED,
   STACK_MISSED,
-  STACK_JAVA_CODE_GONE,
-  STACK_IN_JAVA_HEAP,
+  STACK_CODE_GONE,       // A runtime has freed the code. Its reader supplies the marker.
+  STACK_PARKED_CALLERS,  // The callers are in a runtime's heap.
   STACK_END_COUNT,
 };

@@ -19,8 +19,7 @@ static const char *const marker_names[STACK_END_COUNT] = {
     [STACK_BLOCKED] = "[unwind failed: blocked thread]",
     [STACK_REFUSED] = "[unwind failed: may not trace]",
     [STACK_MISSED] = "[unwind failed: runs too briefly]",
-    [STACK_JAVA_CODE_GONE] = "[unwind failed: Java code gone]",
-    [STACK_IN_JAVA_HEAP] = "[unwind failed: parked frames]",
+    [STACK_PARKED_CALLERS] = "[unwind failed: parked frames]",
     [STACK_OUT_OF_MEMORY] = "[unwind failed: out of memory]",
 };
 
@@ -100,7 +99,7 @@ struct frame_stack frame_table_take_stack(struct frame_table *table, struct curs
   const uint32_t *locations = cursor_take_array(results, depth, sizeof *locations);
   if (!locations || !VECTOR_RESERVE(&table->taken, depth + 1)) return (struct frame_stack){0};
   uint32_t *out = table->taken.items;
-  bool is_complete = !end || (*out++ = frame_table_marker(table, end));
+  bool is_complete = !marker_names[end] || (*out++ = frame_table_marker(table, end));
   for (size_t i = depth; i--;) is_complete &= (*out++ = frame_table_at(table, locations[i])) != 0;
   if (!is_complete) return (struct frame_stack){0};
   return (struct frame_stack){table->taken.items, out - table->taken.items, end, needed_bytes};

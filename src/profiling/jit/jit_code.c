@@ -1,7 +1,6 @@
 #include "src/profiling/jit/jit_code.h"
 
 #include "src/base/clock.h"
-#include "src/profiling/jit/jit_dump_reader.h"
 #include "src/profiling/jit/jit_reader.h"
 #include "src/profiling/jit/moved_code.h"
 #include "src/profiling/modules/source_function.h"
@@ -70,7 +69,7 @@ void jit_code_look_early(struct module_cache *cache, const struct address_space 
 bool jit_code_lacks_names(struct module_cache *cache, const struct address_space *space) {
   const struct module *module = module_cache_find_generated(cache, &space->owner);
   return module && jit_reader_catch_up(module->jit, &space->owner, UINT64_MAX) &&
-         !module->jit->history.read_bytes && !jit_dump_reader_find(space);
+         !module->jit->history.read_bytes && !jit_reader_find_dump(space);
 }
 
 // We look for their maps in the root of their descendant, so each root has its own view of them.
@@ -169,7 +168,7 @@ static struct naming find_name_anywhere(const struct module_view *view, uint64_t
   const struct jit_dump_code *dump = &jit->dump;
   uint64_t time_ns = view->context->sampled_at_ns;
   if (!view->context->uses_runtimes || !time_ns) return find_name(view, address);
-  jit_dump_reader_catch_up(jit, view->space);
+  jit_reader_catch_up_dump(jit, view->space);
   bool is_known = time_ns < dump->known_until_ns;
   struct naming naming = {.module = view->module};
   if (is_known)
@@ -221,7 +220,7 @@ static uint32_t locate_pending(const struct module_view *view, uint64_t address)
         .build_id = module_cache_generated_build_id(&view->space->owner),
         .lookup_source = LOOKUP_JIT_MAP,
         .space = view->space,
-        .mapping = view->context->uses_runtimes ? jit_dump_reader_find(view->space) : NULL};
+        .mapping = view->context->uses_runtimes ? jit_reader_find_dump(view->space) : NULL};
     module.build_id.bytes[module.build_id.size - 1] ^= 0x80;
     jit->pending_id = definitions_add_module(&view->context->definitions, JIT_MODULE_PATH, &module);
   }

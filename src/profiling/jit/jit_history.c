@@ -140,16 +140,8 @@ void jit_history_name(struct jit_history *history, struct jit_event event, const
 
 // The first function that may have been replaced after a time.
 static size_t first_replaced_after(const struct jit_history *history, uint64_t time_ns) {
-  size_t low = 0, high = history->former.count;
-  while (low < high) {
-    size_t middle = (low + high) / 2;
-    if (history->former.items[middle].replaced_by_ns <= time_ns) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return low;
+  return FIRST_INDEX_WHERE(i, history->former.count,
+                           history->former.items[i].replaced_by_ns > time_ns);
 }
 
 // False if the function was surely named after the moment.

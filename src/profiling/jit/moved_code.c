@@ -116,20 +116,6 @@ void moved_code_look_early(struct module_cache *cache, struct moved_code *moved,
   moved->due_at_ns = 0;
 }
 
-// The first piece that ends after an address.
-static size_t first_after(const struct moved_code *moved, uint64_t address) {
-  size_t low = 0, high = moved->pieces.count;
-  while (low < high) {
-    size_t middle = (low + high) / 2;
-    if (moved->pieces.items[middle].end <= address) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return low;
-}
-
 static void narrow(struct module_view *view, struct mapping mapping, uint64_t start, uint64_t end) {
   start = MAX(start, mapping.start);
   view->part = (struct mapping){start, MIN(end, mapping.end),
@@ -153,7 +139,7 @@ void moved_code_enter(struct module_cache *cache, struct module_view *view, uint
   }
   if (!moved->pieces.count) return;
   const struct mapping *pieces = moved->pieces.items;
-  size_t next = first_after(moved, address);
+  size_t next = FIRST_INDEX_WHERE(i, moved->pieces.count, pieces[i].end > address);
   if (next < moved->pieces.count && pieces[next].start <= address) {
     narrow(view, pieces[next], view->mapping->start, view->mapping->end);
     view->module = module_cache_find(cache, space, view->mapping);

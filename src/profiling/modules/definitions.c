@@ -66,6 +66,7 @@ void definitions_begin(struct definition_writer *writer, struct buffer *out) {
 }
 
 void definition_writer_deinit(struct definition_writer *writer) {
+  hash_map_deinit(&writer->markers);
   VECTOR_FREE(&writer->roles);
   VECTOR_FREE(&writer->retired);
   id_pool_deinit(&writer->ids);

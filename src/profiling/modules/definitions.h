@@ -54,7 +54,8 @@ struct definition_writer {
   struct buffer *out;
   struct id_pool ids;
   VECTOR(uint32_t) retired;
-  VECTOR(uint8_t) roles;  // By location.
+  VECTOR(uint8_t) roles;    // By location.
+  struct hash_map markers;  // Locations, by the address of their name.
 };
 
 // Starts a batch's definitions, by ending the ids that were retired so far.

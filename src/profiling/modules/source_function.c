@@ -40,3 +40,10 @@ uint32_t source_function_add_label(struct definition_writer *writer, const char 
   source_function_retire(&label, writer);
   return location;
 }
+
+uint32_t source_function_marker(struct definition_writer *writer, const char *name) {
+  return hash_map_get_id(&writer->markers, (uintptr_t)name)
+             ?: definitions_keep_id(
+                    writer, &writer->markers, (uintptr_t)name,
+                    source_function_add_label(writer, MARKER_MODULE_PATH, name, ROLE_PLAIN));
+}

@@ -25,3 +25,6 @@ uint32_t source_function_locate(struct source_function *function, struct definit
 // A location that has only a name, in a module with no file. The caller retires it.
 uint32_t source_function_add_label(struct definition_writer *writer, const char *module,
                                    const char *name, enum frame_role role);
+
+// The location of a frame that stands for what we could not read. The name must be a literal.
+uint32_t source_function_marker(struct definition_writer *writer, const char *name);

@@ -41,16 +41,7 @@ bool ranges_sort(void *items, size_t count, size_t item_bytes) {
 }
 
 size_t ranges_count_up_to(const void *ranges, size_t count, uint64_t address) {
-  size_t low = 0, high = count;
-  while (low < high) {
-    size_t middle = (low + high) / 2;
-    if (((const struct address_range *)ranges)[middle].start <= address) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return low;
+  return FIRST_INDEX_WHERE(i, count, ((const struct address_range *)ranges)[i].start > address);
 }
 
 const void *ranges_find(const void *ranges, size_t count, uint64_t address) {

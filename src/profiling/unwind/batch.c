@@ -66,7 +66,7 @@ static uint32_t find_needed_bytes(const struct scattered_stack *stack, const str
 }
 
 static struct unwound find_user_frames(const struct unwind_job *job, struct unwinder *unwinder) {
-  struct unwound user = {unwinder->frames, 0, job->end};
+  struct unwound user = {unwinder->frames, .end = job->end};
   unwinder->cache.context.sampled_at_ns = job->time_ns;
   if (job->method == UNWIND_BY_CFI) {
     unwinder_walk(unwinder, &job->sample, &user);
@@ -111,7 +111,7 @@ static void add_runtime_frames(const struct unwind_job *job, struct unwinder *un
   struct runtime_reader *reader =
       enter_runtime(unwinder, job->sample.space, unwinder->runtime_address, &walk);
   if (reader && reader->operations->note_sample)
-    reader->operations->note_sample(reader, &walk.view, job);
+    reader->operations->note_sample(reader, &walk.view, job, user);
   if (job->runtime_copy.size)
     reader = runtime_reader_find(unwinder->readers, job->runtime_copy.runtime);
   if (job->copies_runtimes && reader && reader->operations->weave)
@@ -126,6 +126,10 @@ static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
   if (unwinder->cache.context.uses_runtimes && job->method == UNWIND_BY_CFI &&
       (unwinder->runtime_address || job->runtime_copy.size))
     add_runtime_frames(job, unwinder, &user);
+  if (user.end == STACK_CODE_GONE) {
+    user.depth = MIN(user.depth, MAX_USER_FRAMES - 1);
+    user.frames[user.depth++].location = user.end_marker;
+  }
   size_t words = RESULT_HEADER_WORDS + job->kernel_count + user.depth;
   uint32_t *result = (uint32_t *)buffer_room(results, words * sizeof *result);
   if (!result) return false;

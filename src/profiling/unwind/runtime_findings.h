@@ -1,6 +1,7 @@
 // What the unwinder has found of languages' runtimes, for the loop thread.
 #pragma once
 
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "src/base/buffer.h"
@@ -35,7 +36,11 @@ static inline void runtime_findings_add(struct runtime_findings *findings,
   (void)VECTOR_PUSH(&findings->found, found);
 }
 
-static inline void runtime_findings_add_note(struct runtime_findings *findings, const char *note) {
+PRINTF_LIKE(2)
+static inline void runtime_findings_add_note(struct runtime_findings *findings, const char *format,
+                                             ...) {
+  char note[512];
+  CALL_WITH_FORMAT(vsnprintf, note, sizeof note);
   const struct buffer *notes = &findings->notes;
   if (!notes->size || !memmem(notes->data, notes->size, note, strlen(note) + 1))
     buffer_append_string(&findings->notes, note);

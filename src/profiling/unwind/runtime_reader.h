@@ -57,7 +57,7 @@ struct reader_operations {
   bool (*confirm)(struct runtime_reader *reader);
   // For a stack that has a frame in the runtime's file, which the view shows.
   void (*note_sample)(struct runtime_reader *reader, const struct module_view *view,
-                      const struct unwind_job *job);
+                      const struct unwind_job *job, const struct unwound *stack);
   // Adds the frames that are not on the machine's stack. The job's copy is the runtime's, or empty.
   void (*weave)(struct runtime_reader *reader, const struct unwind_job *job,
                 struct unwound *result);

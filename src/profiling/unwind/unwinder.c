@@ -25,8 +25,8 @@ bool unwinder_add_reader(struct unwinder *unwinder, uint32_t runtime,
 
 void unwinder_clear(struct unwinder *unwinder, bool is_all) {
   READERS_WITH (reader, unwinder->readers, clear) reader->operations->clear(reader, is_all);
-  definitions_retire(&unwinder->cache.context.definitions, unwinder->unknown_caller);
-  unwinder->unknown_caller = 0;
+  struct definition_writer *definitions = &unwinder->cache.context.definitions;
+  definitions_retire_all(definitions, &definitions->markers);
   kernel_names_clear(&unwinder->kernel, &unwinder->cache.context);
   module_cache_clear(&unwinder->cache);
 }
@@ -82,8 +82,7 @@ static inline __attribute__((always_inline)) bool add_frame(struct walk *walk, u
     if (definitions->size != old_bytes && !walk_has_time(walk)) return false;
   }
   result->frames[result->depth++] =
-      (struct unwound_frame){rule->location, view->module->jit ? FRAME_JIT : FRAME_NATIVE,
-                             walk->registers.values[REGISTER_SP]};
+      (struct unwound_frame){rule->location, walk->registers.values[REGISTER_SP]};
   return true;
 }
 

@@ -20,12 +20,9 @@ struct stack_sample {
   bool is_32_bit;
 };
 
-enum frame_kind { FRAME_KERNEL, FRAME_NATIVE, FRAME_INTERPRETER, FRAME_JIT };
-
-// One frame of a stack. Its location gives its code, its name, and any file and line.
+// A frame's location gives its code, its name, and any file and line.
 struct unwound_frame {
   uint32_t location;
-  enum frame_kind kind;
   uint64_t stack_pointer;  // Zero in a chain that the kernel walked.
 };
 
@@ -33,6 +30,7 @@ struct unwound {
   struct unwound_frame *frames;  // The innermost first, with room for MAX_USER_FRAMES.
   uint32_t depth;
   enum stack_end end;
+  uint32_t end_marker;  // With STACK_CODE_GONE, the location that the runtime has for that.
 };
 
 struct unwinder {
@@ -41,7 +39,6 @@ struct unwinder {
   unw_addr_space_t libunwind;
   struct unwound_frame *frames;  // Room for the result of one walk.
   struct runtime_reader *readers;
-  uint32_t unknown_caller;   // The location of that marker, or zero until it is needed.
   uint64_t runtime_address;  // In the last walk, that of a frame for a `note_sample`, or zero.
 };
 

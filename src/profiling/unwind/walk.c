@@ -32,6 +32,15 @@ bool walk_enter(struct walk *walk, uint64_t pc) {
   return view->module || walk_stop(walk, STACK_OUT_OF_MEMORY);
 }
 
+bool walk_add_frame(struct walk *walk, uint32_t location) {
+  struct unwound *result = walk->result;
+  if (!location) return walk_stop(walk, STACK_OUT_OF_MEMORY);
+  if (result->depth == MAX_USER_FRAMES) return walk_stop(walk, STACK_TRUNCATED);
+  result->frames[result->depth++] =
+      (struct unwound_frame){location, walk->registers.values[REGISTER_SP]};
+  return true;
+}
+
 bool walk_has_time(struct walk *walk) {
   enum { STEPS_PER_LOOK = 16, MAX_MS = 100, MAX_DERIVATIONS = 64 };
   // The helper's time is not on our clock.
@@ -190,16 +199,9 @@ static bool step_derived(struct walk *walk, struct rule rule) {
 
 // The frame pointer is that of the caller, which gets a marker in place of its name.
 static bool step_over_unknown_caller(struct walk *walk) {
-  struct unwinder *unwinder = walk->unwinder;
-  unwinder->unknown_caller =
-      unwinder->unknown_caller
-          ?: source_function_add_label(&unwinder->cache.context.definitions, MARKER_MODULE_PATH,
-                                       "[unknown caller]", ROLE_PLAIN);
-  if (!unwinder->unknown_caller) return walk_stop(walk, STACK_OUT_OF_MEMORY);
-  if (walk->result->depth == MAX_USER_FRAMES) return walk_stop(walk, STACK_TRUNCATED);
-  walk->result->frames[walk->result->depth++] = (struct unwound_frame){
-      unwinder->unknown_caller, FRAME_JIT, walk->registers.values[REGISTER_SP]};
-  return step_checked_frame_pointer(walk);
+  return walk_add_frame(
+             walk, source_function_marker(&walk->view.context->definitions, "[unknown caller]")) &&
+         step_checked_frame_pointer(walk);
 }
 
 static bool may_be_return_address(const struct walk *walk, uint64_t word) {

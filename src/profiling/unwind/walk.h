@@ -27,6 +27,10 @@ struct walk {
 // Points the view at the code that holds the address. On failure it sets `end`.
 bool walk_enter(struct walk *walk, uint64_t pc);
 
+// Adds a frame at the present stack pointer, or sets `end`. A location of zero means a lack of
+// memory.
+bool walk_add_frame(struct walk *walk, uint32_t location);
+
 // For each step that a program can make slow, by its CFI or its names. False, with `end` set, if
 // time has run out.
 bool walk_has_time(struct walk *walk);

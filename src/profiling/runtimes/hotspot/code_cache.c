@@ -124,19 +124,14 @@ static struct debug_data read_debug_data(struct jvm *jvm, uint64_t blob) {
 static uint32_t find_scope(struct jvm *jvm, const struct debug_data *data, int64_t offset,
                            bool *is_exact) {
   const struct vm_layout *layout = &jvm->layout;
-  uint64_t low = 0, high = data->place_count, stride = layout->place_size.offset;
-  while (low < high) {
-    uint64_t middle = (low + high) / 2;
-    if ((int32_t)vm_read(&jvm->memory, data->places + middle * stride, layout->place_pc) < offset) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  if (low == data->place_count) return 0;
-  *is_exact =
-      (int32_t)vm_read(&jvm->memory, data->places + low * stride, layout->place_pc) == offset;
-  return vm_read(&jvm->memory, data->places + low * stride, layout->place_scope);
+  struct remote_memory *memory = &jvm->memory;
+  uint64_t stride = layout->place_size.offset;
+  size_t index = FIRST_INDEX_WHERE(
+      i, data->place_count,
+      (int32_t)vm_read(memory, data->places + i * stride, layout->place_pc) >= offset);
+  if (index == data->place_count) return 0;
+  *is_exact = (int32_t)vm_read(memory, data->places + index * stride, layout->place_pc) == offset;
+  return vm_read(memory, data->places + index * stride, layout->place_scope);
 }
 
 static bool add_scopes(struct jvm *jvm, struct draft *draft, const struct debug_data *data,

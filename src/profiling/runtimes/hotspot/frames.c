@@ -7,8 +7,6 @@ struct frame {
   struct jvm *jvm;
   struct walk *walk;
   const struct site *site;
-  uint32_t unread;
-  struct unwound *result;
   uint64_t missed_address;  // Of the last read outside the copy, or zero.
 };
 
@@ -59,18 +57,13 @@ static bool find_caller(struct frame *frame, struct step step, struct registers 
   return is_sound_caller(frame, caller->values[REGISTER_PC]);
 }
 
-static bool add_frame(struct frame *frame, uint32_t location, enum frame_kind kind) {
-  struct unwound *result = frame->result;
-  if (!location) return walk_stop(frame->walk, STACK_OUT_OF_MEMORY);
-  if (result->depth == MAX_USER_FRAMES) return walk_stop(frame->walk, STACK_TRUNCATED);
-  result->frames[result->depth++] =
-      (struct unwound_frame){location, kind, frame->walk->registers.values[REGISTER_SP]};
-  return true;
+static bool add_unread(struct frame *frame) {
+  return walk_add_frame(frame->walk, source_function_marker(&frame->jvm->context->definitions,
+                                                            "[unread Java frames]"));
 }
 
 static bool add_method(struct frame *frame, struct java_method *method, uint64_t bytecode) {
-  if (!method || !jvm_use(frame->jvm, &method->known))
-    return add_frame(frame, frame->unread, FRAME_INTERPRETER);
+  if (!method || !jvm_use(frame->jvm, &method->known)) return add_unread(frame);
   uint32_t location = hash_map_get_id(&method->function.locations, bytecode);
   if (!location && frame->jvm->bytes <= MAX_JVM_BYTES) {
     location =
@@ -79,7 +72,7 @@ static bool add_method(struct frame *frame, struct java_method *method, uint64_t
     method->bytes += BYTES_PER_RULE / 4;
     frame->jvm->bytes += BYTES_PER_RULE / 4;
   }
-  return add_frame(frame, location ?: frame->unread, FRAME_INTERPRETER);
+  return location ? walk_add_frame(frame->walk, location) : add_unread(frame);
 }
 
 static bool add_entered(struct frame *frame) {
@@ -103,7 +96,7 @@ static bool add_interpreted(struct frame *frame) {
     return add_entered(frame);
   if (!read_source(frame, step_stack(REGISTER_FP, facts->method_offset), &address) ||
       !read_source(frame, step_stack(REGISTER_FP, facts->bytecode_offset), &saved))
-    return add_method(frame, NULL, 0);
+    return add_unread(frame);
   struct java_method *method = java_method_find(frame->jvm, address);
   if (!method || !method->code_bytes) return add_method(frame, method, 0);
   uint64_t running = values[facts->bytecode_slot] - method->code;
@@ -111,14 +104,14 @@ static bool add_interpreted(struct frame *frame) {
   if (saved - method->code < method->code_bytes)
     return add_method(frame, method, saved - method->code);
   jvm_use(frame->jvm, &method->known);  // Another may have taken its place, which the check shows.
-  return add_method(frame, NULL, 0);
+  return add_unread(frame);
 }
 
 static bool add_frames(struct frame *frame, enum step_frame shows) {
   if (shows == SHOWS_INTERPRETED) return add_interpreted(frame);
   if (shows == SHOWS_ENTERED) return add_entered(frame);
   for (uint32_t i = 0; shows == SHOWS_SITE && i < frame->site->location_count; i++)
-    if (!add_frame(frame, frame->site->locations[i], FRAME_JIT)) return false;
+    if (!walk_add_frame(frame->walk, frame->site->locations[i])) return false;
   return true;
 }
 
@@ -133,15 +126,17 @@ static const struct site *find_site(struct frame *frame) {
   return code_cache_find(frame->jvm, pc, true);
 }
 
-bool java_frames_step(struct jvm *jvm, struct walk *walk, uint32_t unread, struct unwound *result) {
-  struct frame frame = {jvm, walk, .unread = unread, result};
+bool java_frames_step(struct jvm *jvm, struct walk *walk) {
+  struct frame frame = {jvm, .walk = walk};
   const struct site *site = frame.site = find_site(&frame);
   if (!site) {
-    return add_frame(&frame, unread, FRAME_JIT) &&
-           (frame.missed_address ? walk_miss(walk, frame.missed_address)
-                                 : walk_stop(walk, STACK_JAVA_CODE_GONE));
+    if (!add_unread(&frame)) return false;
+    if (frame.missed_address) return walk_miss(walk, frame.missed_address);
+    walk->result->end_marker =
+        source_function_marker(&jvm->context->definitions, "[unwind failed: Java code gone]");
+    return walk_stop(walk, STACK_CODE_GONE);
   }
-  if (site->has_parked_callers) return walk_stop(walk, STACK_IN_JAVA_HEAP);
+  if (site->has_parked_callers) return walk_stop(walk, STACK_PARKED_CALLERS);
   if (site->is_unsound || (walk->is_sp_too_low && site->blob_address))
     return walk_stop(walk, STACK_BAD_UNWIND_DATA);
   struct registers caller;
@@ -154,9 +149,7 @@ bool java_frames_step(struct jvm *jvm, struct walk *walk, uint32_t unread, struc
     walk->is_sp_too_low = false;
     return true;
   }
-  if (!(site->location_count ? add_frames(&frame, SHOWS_SITE)
-                             : add_frame(&frame, unread, FRAME_JIT)))
-    return false;
+  if (!(site->location_count ? add_frames(&frame, SHOWS_SITE) : add_unread(&frame))) return false;
   return frame.missed_address && site->steps.count == 1 ? walk_miss(walk, frame.missed_address)
                                                         : walk_stop(walk, STACK_NO_UNWIND_DATA);
 }

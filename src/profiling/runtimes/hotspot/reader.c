@@ -11,7 +11,6 @@ enum { OLDEST_VERSION = 11, NEWEST_VERSION = 25, MAX_ATTEMPTS = 4, MAX_LAYOUT_TR
 struct hotspot {
   struct runtime_reader base;
   struct hash_map processes;  // By the serial of their library's mapped_file.
-  uint32_t unread;            // A location, or zero until it is needed.
   // Of the present batch:
   const struct address_space *last_space;
   struct java_process *last_process;  // That of the last space. Null if it has no HotSpot.
@@ -59,40 +58,23 @@ static bool read_afresh(struct jvm *jvm, const struct memory_range *ranges, size
   return ask((struct java_process *)jvm, ranges, count, out, &(bool){false});
 }
 
-struct library_symbols {
-  struct vm_symbols symbols;
-  const struct module *module;
-  uint64_t bias;
-};
-
-static uint64_t find_symbol(const struct vm_symbols *symbols, const char *name) {
-  const struct library_symbols *library = (const struct library_symbols *)symbols;
-  uint64_t address = module_find_data_symbol(library->module, name);
-  return address ? address + library->bias : 0;
-}
-
-static void tell_of_version(struct hotspot *hotspot, uint64_t version) {
-  AUTO_BUFFER struct buffer note = {0};
-  runtime_findings_add_note(
-      hotspot->base.findings,
-      buffer_format(&note, "stacks of Java %u have only native frames; we read those of %d to %d",
-                    (unsigned)version, OLDEST_VERSION, NEWEST_VERSION));
-}
-
 // The loader may not have filled in the tables yet, so that takes a few tries.
 static bool read_layout(struct hotspot *hotspot, struct java_process *process) {
   struct jvm *jvm = &process->jvm;
   struct module_view view = process->library;
-  struct library_symbols library = {.symbols.find = find_symbol};
-  library.module = view.module = module_cache_find(hotspot->base.cache, view.space, view.mapping);
-  if (!view.module || !module_find_bias(&view, &library.bias)) return false;
-  bool is_whole = vm_layout_read(&jvm->layout, &jvm->memory, &library.symbols);
+  uint64_t bias;
+  view.module = module_cache_find(hotspot->base.cache, view.space, view.mapping);
+  if (!view.module || !module_find_bias(&view, &bias)) return false;
+  bool is_whole = vm_layout_read(&jvm->layout, &jvm->memory, view.module, bias);
   uint64_t version = vm_read(&jvm->memory, 0, jvm->layout.major_version);
   if (!version) return false;
   // Java 8 gave its VM another number.
   if (version == 25 && !jvm->layout.code_heaps.bytes) version = 8;
   if (!is_whole || version < OLDEST_VERSION || version > NEWEST_VERSION) {
-    tell_of_version(hotspot, version);
+    runtime_findings_add_note(
+        hotspot->base.findings,
+        "stacks of Java %u have only native frames; we read those of %d to %d", (unsigned)version,
+        OLDEST_VERSION, NEWEST_VERSION);
     process->layout_tries = MAX_LAYOUT_TRIES;
     return false;
   }
@@ -101,7 +83,7 @@ static bool read_layout(struct hotspot *hotspot, struct java_process *process) {
     // The last of them has one byte.
     if (rounds[i - 1])
       jvm->freeing_counts[i] =
-          (struct fact){rounds[i - 1] + library.bias, .bytes = i + 1 < MAX_FREEING_COUNTS ? 4 : 1};
+          (struct fact){rounds[i - 1] + bias, .bytes = i + 1 < MAX_FREEING_COUNTS ? 4 : 1};
   }
   return true;
 }
@@ -162,13 +144,9 @@ static enum runtime_step step(struct runtime_reader *reader, struct walk *walk) 
     return STEP_NOT_OURS;
   struct jvm *jvm = &process->jvm;
   hotspot->walked = process;
-  hotspot->unread = hotspot->unread
-                        ?: source_function_add_label(&jvm->context->definitions, MARKER_MODULE_PATH,
-                                                     "[unread Java frames]", ROLE_PLAIN);
   jvm->takes_no_more = hotspot->attempts >= MAX_ATTEMPTS;
   size_t old_bytes = jvm->bytes;
-  return java_frames_step(jvm, walk, hotspot->unread, walk->result) &&
-                 (jvm->bytes == old_bytes || walk_has_time(walk))
+  return java_frames_step(jvm, walk) && (jvm->bytes == old_bytes || walk_has_time(walk))
              ? STEP_TAKEN
              : STEP_ENDS_STACK;
 }
@@ -222,8 +200,6 @@ static void clear(struct runtime_reader *reader, bool is_all) {
   if (!is_all) return;
   hash_map_remove_if(&hotspot->processes, drop_if_idle, &(uint64_t){UINT64_MAX});
   hash_map_deinit(&hotspot->processes);
-  definitions_retire(&hotspot->base.cache->context.definitions, hotspot->unread);
-  hotspot->unread = 0;
 }
 
 static enum frame_role find_role(const struct code_site *site UNUSED) { return ROLE_RUNTIME; }

@@ -37,9 +37,7 @@ static const struct wanted {
     NEEDED(codelet_description, "InterpreterCodelet", "_description"),
     NEEDED(call_stub_return, "StubRoutines", "_call_stub_return_address"),
     NEEDED(blob_name, "nmethod", "_name"),
-    NEEDED(blob_size, "nmethod", "_size"),
     NEEDED(blob_frame_words, "nmethod", "_frame_size"),
-    NEEDED(blob_frame_complete, "nmethod", "_frame_complete_offset"),
     NEEDED(blob_data_offset, "nmethod", "_data_offset"),
     OPTIONAL(blob_code, "nmethod", "_code_begin"),
     OPTIONAL(blob_code_offset, "nmethod", "_code_offset"),
@@ -103,14 +101,16 @@ static uint8_t size_of_type(const char *type) {
 // The exported variables also say where the fields of a table's entries are.
 struct table {
   struct remote_memory *memory;
-  const struct vm_symbols *symbols;
+  const struct module *library;
+  uint64_t bias;
   const char *kind;
 };
 
 static uint64_t read_variable(const struct table *table, const char *suffix) {
   char name[2 * MAX_NAME_BYTES];
   snprintf(name, sizeof name, "gHotSpotVM%s%s", table->kind, suffix);
-  return remote_memory_number(table->memory, table->symbols->find(table->symbols, name), 8);
+  uint64_t address = module_find_data_symbol(table->library, name);
+  return remote_memory_number(table->memory, address ? address + table->bias : 0, 8);
 }
 
 static bool read_name(const struct table *table, uint64_t pointer, char *name) {
@@ -163,11 +163,11 @@ static void read_sizes(struct vm_layout *layout, const struct table *table) {
 }
 
 bool vm_layout_read(struct vm_layout *layout, struct remote_memory *memory,
-                    const struct vm_symbols *symbols) {
+                    const struct module *library, uint64_t bias) {
   *layout = (struct vm_layout){0};
   memory->failed = false;
-  read_fields(layout, &(struct table){memory, symbols, "Struct"});
-  read_sizes(layout, &(struct table){memory, symbols, "Type"});
+  read_fields(layout, &(struct table){memory, library, bias, "Struct"});
+  read_sizes(layout, &(struct table){memory, library, bias, "Type"});
   bool is_whole = !memory->failed && layout->place_size.offset;
   for (const struct wanted *field = wanted; field < wanted + COUNT_OF(wanted); field++)
     is_whole &= !field->is_needed || field_of(layout, field)->bytes;

@@ -2,6 +2,7 @@
 // exports for debuggers.
 #pragma once
 
+#include "src/profiling/modules/module.h"
 #include "src/profiling/runtimes/remote_memory.h"
 
 // A field of a struct. For a static one, the offset is its address.
@@ -18,9 +19,9 @@ struct vm_layout {
   struct vm_field interpreter, queue_buffer, queue_end, codelet_size, codelet_description;
   struct vm_field call_stub_return;
   // A blob is a piece of generated code. Later versions have offsets for what were addresses.
-  struct vm_field blob_name, blob_size, blob_frame_words, blob_frame_complete, blob_data_offset;
+  struct vm_field blob_name, blob_frame_words, blob_data_offset;
   struct vm_field blob_code, blob_code_offset;
-  // These are of a blob that is a compiled method.
+  // The fields of a blob that is a compiled method.
   struct vm_field method, compile_id, entry_bytecode, loop_entry, entry, entry_offset, stubs_offset;
   struct vm_field deoptimizer, deoptimizer_offset, handle_deoptimizer, handle_deoptimizer_offset;
   struct vm_field original_pc_offset;
@@ -34,14 +35,9 @@ struct vm_layout {
   struct vm_field block_size, place_size, body_size, pool_size, class_size;
 };
 
-// Gives the address of one of the library's exported variables, or zero.
-struct vm_symbols {
-  uint64_t (*find)(const struct vm_symbols *symbols, const char *name);
-};
-
 // False if the tables cannot be read, or lack a field that every version that we know has.
 bool vm_layout_read(struct vm_layout *layout, struct remote_memory *memory,
-                    const struct vm_symbols *symbols);
+                    const struct module *library, uint64_t bias);
 
 // The number that Flight Recorder gives each class as it is loaded, whether or not it records. A
 // class that is loaded again gets a new one.

@@ -1,7 +1,6 @@
 #include <fnmatch.h>
 
 #include "src/base/text.h"
-#include "src/profiling/modules/source_function.h"
 #include "src/profiling/runtimes/python/layout.h"
 #include "src/profiling/runtimes/python/weave.h"
 #include "src/profiling/unwind/batch.h"
@@ -11,7 +10,6 @@ struct python_reader {
   struct runtime_reader base;
   struct python_codes codes;
   struct python_weaver weaver;
-  uint32_t unread_location;  // Zero until it is needed.
 };
 
 // A compiler moves the seldom used part of a function elsewhere. In a stripped file, that part
@@ -66,15 +64,13 @@ static void report_process(struct runtime_reader *reader, const struct module_vi
                            bool was_sampled) {
   struct runtime_layout layout = view->module->image->runtime;
   struct python_build build = python_build_of(&layout);
-  AUTO_BUFFER struct buffer note = {0};
   uint64_t bias;
   if (!build.is_known) {
     // Only the last version of Python 2 is still in use.
     runtime_findings_add_note(
         reader->findings,
-        buffer_format(
-            &note, "stacks of Python %d.%u have only native frames; we read those of 3.8 to 3.14",
-            build.minor ? 3 : 2, build.minor ?: 7));
+        "stacks of Python %d.%u have only native frames; we read those of 3.8 to 3.14",
+        build.minor ? 3 : 2, build.minor ?: 7);
   } else if (module_find_bias(view, &bias)) {
     build = python_build_place(build, bias);
     memcpy(layout.words, &build, sizeof build);
@@ -91,23 +87,17 @@ static void attach(struct runtime_reader *reader, const struct module_view *view
 
 // A chain with no frames may be from a copier that has lost the process's layout.
 static void note_sample(struct runtime_reader *reader, const struct module_view *view,
-                        const struct unwind_job *job) {
+                        const struct unwind_job *job, const struct unwound *stack UNUSED) {
   if (job->runtime_copy.size <= sizeof(struct python_record)) report_process(reader, view, true);
 }
 
 static void weave(struct runtime_reader *reader, const struct unwind_job *job,
                   struct unwound *result) {
   struct python_reader *python = (struct python_reader *)reader;
-  struct module_context *context = &reader->cache->context;
-  python->unread_location =
-      python->unread_location
-          ?: source_function_add_label(&context->definitions, MARKER_MODULE_PATH,
-                                       "[unread Python frames]", ROLE_PLAIN);
-  struct python_weaving weaving = {
-      {&python->codes, context, .process_serial = job->sample.space->owner.serial},
-      cursor_over(job->runtime_copy.bytes, job->runtime_copy.size),
-      python->unread_location};
-  python_weave(&python->weaver, &weaving, result);
+  struct python_reading reading = {&python->codes, &reader->cache->context,
+                                   .process_serial = job->sample.space->owner.serial};
+  python_weave(&python->weaver, reading,
+               cursor_over(job->runtime_copy.bytes, job->runtime_copy.size), result);
 }
 
 // Only a later sample could describe the code again.
@@ -116,8 +106,6 @@ static void clear(struct runtime_reader *reader, bool is_all) {
   if (!is_all) return;
   python_codes_clear(&python->codes, &reader->cache->context);
   python_weaver_deinit(&python->weaver);
-  definitions_retire(&reader->cache->context.definitions, python->unread_location);
-  python->unread_location = 0;
 }
 
 const struct reader_operations python_reader = {

@@ -1,5 +1,6 @@
 #include "src/profiling/runtimes/python/weave.h"
 
+#include "src/profiling/modules/source_function.h"
 #include "src/profiling/runtimes/python/layout.h"
 
 enum {
@@ -8,9 +9,17 @@ enum {
   MAX_SEARCHES = 16,  // Of the whole stack, for an anchor.
 };
 
+// The frames that one call of the loop runs.
+struct python_group {
+  uint32_t first;  // Among the weaver's locations.
+  uint32_t count;
+  uint64_t anchor;  // An address in that call's frame. Zero if unknown.
+  bool starts_state;
+  bool is_placed;
+};
+
 struct job {
   struct python_weaver *weaver;
-  const struct python_weaving *weaving;
   struct unwound *stack;
   struct python_reading reading;
   bool is_complete;  // Whether the chain has all the thread's frames.
@@ -18,13 +27,17 @@ struct job {
 };
 
 static bool is_loop(const struct job *job, uint32_t index) {
-  return definitions_role(&job->weaving->reading.context->definitions,
-                          job->stack->frames[index].location) == ROLE_INTERPRETER_LOOP;
+  return definitions_role(&job->reading.context->definitions, job->stack->frames[index].location) ==
+         ROLE_INTERPRETER_LOOP;
+}
+
+static uint32_t unread_location(const struct job *job) {
+  return source_function_marker(&job->reading.context->definitions, "[unread Python frames]");
 }
 
 static void add_location(struct job *job, uint32_t location) {
   if (location == PYTHON_NO_FRAME) return;
-  job->failed |= !VECTOR_PUSH(&job->weaver->locations, location ?: job->weaving->unread_location);
+  job->failed |= !VECTOR_PUSH(&job->weaver->locations, location ?: unread_location(job));
 }
 
 static void close_group(struct job *job, struct python_group *open, uint64_t anchor) {
@@ -35,10 +48,9 @@ static void close_group(struct job *job, struct python_group *open, uint64_t anc
   *open = (struct python_group){.first = end};
 }
 
-static void read_groups(struct job *job) {
+static void read_groups(struct job *job, struct cursor chain) {
   struct python_reading *reading = &job->reading;
   struct python_weaver *weaver = job->weaver;
-  struct cursor chain = job->weaving->chain;
   struct python_group open = {0};
   struct python_record record;
   weaver->locations.count = weaver->groups.count = 0;
@@ -75,7 +87,7 @@ static bool holds(const struct job *job, uint32_t index, uint64_t anchor) {
   if (!anchor) return is_loop(job, index);
   return index + 1 < job->stack->depth && anchor >= frame[0].stack_pointer &&
          anchor < frame[1].stack_pointer &&
-         definitions_role(&job->weaving->reading.context->definitions, frame->location);
+         definitions_role(&job->reading.context->definitions, frame->location);
 }
 
 static void place_by_anchors(struct job *job) {
@@ -113,13 +125,13 @@ static void add_frame(struct job *job, struct unwound_frame frame) {
 }
 
 static void add_unread(struct job *job) {
-  add_frame(job, (struct unwound_frame){job->weaving->unread_location, .kind = FRAME_INTERPRETER});
+  add_frame(job, (struct unwound_frame){.location = unread_location(job)});
 }
 
 static void add_group(struct job *job, const struct python_group *group) {
   for (uint32_t i = 0; i < group->count; i++) {
-    add_frame(job, (struct unwound_frame){job->weaver->locations.items[group->first + i],
-                                          FRAME_INTERPRETER, group->anchor});
+    add_frame(
+        job, (struct unwound_frame){job->weaver->locations.items[group->first + i], group->anchor});
   }
 }
 
@@ -133,10 +145,10 @@ static void add_outer_groups(struct job *job) {
     add_group(job, &groups[i]);
 }
 
-void python_weave(struct python_weaver *weaver, const struct python_weaving *weaving,
+void python_weave(struct python_weaver *weaver, struct python_reading reading, struct cursor chain,
                   struct unwound *stack) {
-  struct job job = {weaver, weaving, stack, .reading = weaving->reading};
-  read_groups(&job);
+  struct job job = {weaver, stack, .reading = reading};
+  read_groups(&job, chain);
   if (job.failed || !stack->depth || !VECTOR_RESERVE(&weaver->group_at, stack->depth)) return;
   memset(weaver->group_at.items, 0, stack->depth * sizeof *weaver->group_at.items);
   (job.reading.minor >= PYTHON_FIRST_WITH_ANCHORS ? place_by_anchors : place_by_order)(&job);

@@ -14,6 +14,7 @@ struct v8_reader {
 
 static enum frame_role find_role(const struct code_site *site) {
   if (text_starts_with(site->name, V8_INTERPRETER_BUILTIN)) return ROLE_PLAIN;
+  if (text_starts_with(site->name, "Builtins_JSEntry")) return ROLE_LANGUAGE_ENTRY;
   // The namespaces v8 and node, with their lambdas and const methods.
   return fnmatch("@(Builtins_|_Z?(Z)N?(K)@(2v8|4node))*", site->name, FNM_EXTMATCH) ? ROLE_PLAIN
                                                                                     : ROLE_RUNTIME;
@@ -35,12 +36,21 @@ static void begin_batch(struct runtime_reader *reader) {
   ((struct v8_reader *)reader)->checked_serial = 0;
 }
 
-// A Node that has just started may be about to make its map.
+static bool runs_javascript(const struct definition_writer *definitions,
+                            const struct unwound *stack) {
+  for (uint32_t i = 0; i < stack->depth; i++)
+    if (definitions_role(definitions, stack->frames[i].location) == ROLE_LANGUAGE_ENTRY)
+      return true;
+  return false;
+}
+
+// V8 makes its map before it runs any JavaScript. A fork has none, and is soon to run an exec.
 static void note_sample(struct runtime_reader *reader, const struct module_view *view,
-                        const struct unwind_job *job) {
+                        const struct unwind_job *job, const struct unwound *stack) {
   struct v8_reader *v8 = (struct v8_reader *)reader;
   const struct space_owner *owner = &view->space->owner;
-  if (job->time_ns < owner->started_at_ns + NS_PER_S / 2 || v8->checked_serial == owner->serial)
+  if (job->time_ns < owner->started_at_ns + NS_PER_S / 2 || v8->checked_serial == owner->serial ||
+      !runs_javascript(&view->context->definitions, stack))
     return;
   v8->checked_serial = owner->serial;
   if (jit_code_lacks_names(reader->cache, view->space)) {
