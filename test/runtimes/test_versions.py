@@ -6,6 +6,7 @@ import shutil
 from test.e2e.test_java import MODES, check_java, check_late_looks
 from test.e2e.test_javascript import TIERS, check_calls, record_tidily
 from test.e2e.test_python import DEBIAN, SCENES, check_heap, check_python
+from test.e2e.test_saved_memory import JAVA_TIERS, check_saved_java, check_saved_python
 from test.rigs import paths
 from test.rigs.cases import each, suites
 from test.rigs.processes import run
@@ -42,6 +43,12 @@ def test_a_stripped_python(folder, version):
         del os.environ["PYTHONHOME"], os.environ["LD_LIBRARY_PATH"]
 
 
+@suites("oldest-newest", only=["3.8", "3.14"])
+@each(**{version: version for version in PYTHONS})
+def test_pythons_saved_memory(folder, version):
+    return check_saved_python(python(version))
+
+
 def test_the_layouts_are_those_of_the_headers(folder):
     pythons = [DEBIAN if version == "3.11" else python(version) for version in (*PYTHONS[:3], "3.11", *PYTHONS[3:])]
     known = paths.ROOT / "src/profiling/runtimes/python/known_layouts.inc"
@@ -75,6 +82,11 @@ def test_virtual_threads(folder, version):
     for stack in burning:
         assert stack[0] in ("[unwind failed: parked frames]", "clone3"), stack
         assert [name for name in stack if name.startswith("Virtual.via")] == [stack[-1].replace("burn", "via")], stack
+
+
+@each(**{f"{version}-{name}": (version, *tier) for version in (11, 21, 25) for name, tier in JAVA_TIERS.items()})
+def test_javas_saved_memory(folder, version, *tier):
+    check_saved_java(folder, paths.RIGS / f"java{version}/bin/java", *tier)
 
 
 def test_an_unknown_java(folder):
