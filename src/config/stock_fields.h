@@ -7,6 +7,6 @@
 
 #include "src/base/spelling.h"
 
-// Whether the message has a field of the spelling's word that we pass over. The message's own
+// Whether the message has a field of the spelling's word that we skip. The message's own
 // fields must have been offered to the spelling, and this offers the others.
 bool stock_fields_have(const ProtobufCMessageDescriptor *message, struct spelling *spelling);

@@ -119,7 +119,7 @@ static bool read_name(struct reader *reader, message_type message, uint64_t *see
                     is(reader, '/') ? "a field's name, or # for a comment," : "a field's name");
   if (!message) return true;
   *field = protobuf_c_message_descriptor_get_field_by_name(message, text_of(reader));
-  if (*field && !strcmp((*field)->name, "heapprofd_config")) {  // Its data source is skipped.
+  if (*field && !strcmp((*field)->name, "heapprofd_config")) {  // tperf skips that data source.
     *field = NULL;
     return true;
   }

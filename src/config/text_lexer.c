@@ -5,7 +5,7 @@
 
 #include "src/base/text.h"
 
-#define NO_BREAK_SPACE "\xc2\xa0"  // It comes with text that was copied from a web page.
+#define NO_BREAK_SPACE "\xc2\xa0"  // Common in text that was copied from a web page.
 
 bool text_lexer_fail(const struct text_lexer *lexer, const char *place, const char *format, ...) {
   size_t line = 1, column = 1;

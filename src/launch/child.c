@@ -22,21 +22,21 @@ static int shell_status(int wait_status) {
 static _Noreturn void wait_and_exec(const void *context) {
   const struct child *child = context;
   const struct child_options *options = &child->options;
-  int gate = child->gate;
+  int start_socket = child->start_socket;
   char go;
   for (char **variable = options->variables; variable && *variable; variable++) putenv(*variable);
-  if (options->yields_stdout) dup2(STDERR_FILENO, STDOUT_FILENO);
+  if (options->prints_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
   for (int fd = STDIN_FILENO; options->has_no_terminal && fd <= STDERR_FILENO; fd++)
     if (isatty(fd)) dup2(open("/dev/null", O_RDWR | O_CLOEXEC), fd);
-  if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1) {
+  if (TEMP_FAILURE_RETRY(read(start_socket, &go, 1)) == 1) {
     execvp(options->command[0], options->command);
-    send(gate, &(int){errno}, sizeof(int), MSG_NOSIGNAL);
+    send(start_socket, &(int){errno}, sizeof(int), MSG_NOSIGNAL);
   }
   _exit(EXIT_CANNOT_START);
 }
 
 // A failure leaves errno set.
-static bool fork_behind_gate(struct child *child) {
+static bool fork_and_hold(struct child *child) {
   int ends[2], tracer_ends[2] = {0, -1};
   bool needs_reaper = child->options.awaits_descendants || child->options.is_traced;
   if (needs_reaper && !(child->reaper = reaper_record_create())) return false;
@@ -45,20 +45,20 @@ static bool fork_behind_gate(struct child *child) {
   AUTO_CLOSE int tracer = tracer_ends[1];
   child->tracer = tracer_ends[0];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) return false;
-  child->gate = ends[0];
+  child->start_socket = ends[0];
   pid_t pid = fork();
   if (!pid) {
-    close(child->gate);
-    child->gate = ends[1];
+    close(child->start_socket);
+    child->start_socket = ends[1];
     if (!child->reaper) wait_and_exec(child);
-    reaper_run(&(struct reaper_job){child->reaper, wait_and_exec, child, child->gate, tracer,
-                                    child->options.awaits_descendants});
+    reaper_run(&(struct reaper_job){child->reaper, wait_and_exec, child, child->start_socket,
+                                    tracer, child->options.awaits_descendants});
   }
   close(ends[1]);
   if (pid < 0) return false;
   signal(SIGCHLD, SIG_DFL);  // If it is ignored, there is no status to wait for.
-  child->awaited = pid;
-  if (child->reaper && read(child->gate, &pid, sizeof pid) != sizeof pid) pid = -ECHILD;
+  child->own_child = pid;
+  if (child->reaper && read(child->start_socket, &pid, sizeof pid) != sizeof pid) pid = -ECHILD;
   if (pid < 0) errno = -pid;
   child->pid = MAX(pid, 0);
   return pid > 0;
@@ -67,9 +67,9 @@ static bool fork_behind_gate(struct child *child) {
 bool child_fork(struct child *child, struct child_options options, struct error *error) {
   struct sigaction inherited;
   sigaction(SIGINT, NULL, &inherited);
-  *child = (struct child){options, .gate = -1,
+  *child = (struct child){options, .start_socket = -1,
                           .starts_ignoring_sigint = inherited.sa_handler == SIG_IGN};
-  return (fork_behind_gate(child) && signal_witness_start(&child->witness)) ||
+  return (fork_and_hold(child) && signal_probe_start(&child->probe)) ||
          error_set(error, "cannot start %s: %s; check ulimit -u and ulimit -n", options.command[0],
                    strerror(errno));
 }
@@ -81,11 +81,11 @@ static void forget_signalled(struct child *child) {
 
 void child_deinit(struct child *child) {
   if (!child->options.command) return;
-  if (child->awaited) child_signal(child, SIGKILL, CHILD_ALL);
+  if (child->own_child) child_signal(child, SIGKILL, CHILD_ALL);
   // A command that has changed its user may be beyond our reach, and its reaper would stay too.
-  if (child->awaited && !kill(child->awaited, SIGKILL)) child_reap(child);
-  signal_witness_stop(&child->witness);
-  close_at(&child->gate);
+  if (child->own_child && !kill(child->own_child, SIGKILL)) child_reap(child);
+  signal_probe_stop(&child->probe);
+  close_at(&child->start_socket);
   if (child->tracer) close(child->tracer);
   forget_signalled(child);
   reaper_record_destroy(child->reaper);
@@ -95,8 +95,8 @@ void child_deinit(struct child *child) {
 bool child_release(struct child *child, struct error *error) {
   const char *program = child->options.command[0];
   int failure = 0;
-  send(child->gate, "", 1, MSG_NOSIGNAL);
-  if (TEMP_FAILURE_RETRY(read(child->gate, &failure, sizeof failure)) <= 0) return true;
+  send(child->start_socket, "", 1, MSG_NOSIGNAL);
+  if (TEMP_FAILURE_RETRY(read(child->start_socket, &failure, sizeof failure)) <= 0) return true;
   const char *remedy = failure != ENOENT      ? "check that it is a program that you may run"
                        : strchr(program, '/') ? "check its path, and that of its interpreter"
                                               : "check PATH, or give a path such as ./program";
@@ -105,19 +105,19 @@ bool child_release(struct child *child, struct error *error) {
 
 void child_reap(struct child *child) {
   int wait_status = 0;
-  if (!child->awaited) return;
+  if (!child->own_child) return;
   struct rusage usage = {0};
-  TEMP_FAILURE_RETRY(wait4(child->awaited, &wait_status, 0, &usage));
+  TEMP_FAILURE_RETRY(wait4(child->own_child, &wait_status, 0, &usage));
   child->kernel_ns = timeval_ns(usage.ru_stime);
   child->cpu_ns = timeval_ns(usage.ru_utime) + child->kernel_ns;
-  child->awaited = 0;
+  child->own_child = 0;
   if (child->reaper) {
     child->cpu_ns -= MIN(child->reaper->tracer_cpu_ns, child->cpu_ns);
     wait_status = child->reaper->command_status;
   }
   child->status = wait_status < 0 ? EXIT_FAILURE : shell_status(wait_status);
-  child->is_lost = wait_status < 0 && !child->was_signalled;
-  if (child->is_lost)
+  child->is_status_unknown = wait_status < 0 && !child->was_signalled;
+  if (child->is_status_unknown)
     log_line(
         "the status of %s is unknown, and it may still run, since the process of ours that "
         "waited for it was killed",
@@ -126,7 +126,7 @@ void child_reap(struct child *child) {
 
 static bool is_of_command(const struct child *child, pid_t pid) {
   return !(child->reaper && pid == child->reaper->tracer) &&
-         proc_descends_from(&(struct proc){0}, pid, child->awaited);
+         proc_descends_from(&(struct proc){0}, pid, child->own_child);
 }
 
 // The descriptor comes first, so that it cannot be of a stranger who was given the same pid.
@@ -156,15 +156,15 @@ static void deliver(struct descendant process, int signal, enum child_recipients
 void child_signal(struct child *child, int signal, enum child_recipients recipients) {
   child->was_signalled = true;
   if (child->options.awaits_descendants) forget_signalled(child);
-  if (child->awaited) proc_list(&(struct proc){0}, 0, note_if_descendant, child);
-  if (child->awaited && !child->reaper)
+  if (child->own_child) proc_list(&(struct proc){0}, 0, note_if_descendant, child);
+  if (child->own_child && !child->reaper)
     deliver((struct descendant){child->pid, -1}, signal, recipients);
   VECTOR_EACH (descendant, &child->signalled) deliver(*descendant, signal, recipients);
 }
 
 // A reaper may have reaped the command, whose pid may then be a stranger's.
 static bool leads_own_group(const struct child *child) {
-  return child->awaited && getpgid(child->pid) == child->pid &&
+  return child->own_child && getpgid(child->pid) == child->pid &&
          (!child->reaper || is_of_command(child, child->pid));
 }
 
@@ -191,7 +191,7 @@ bool child_gets_group_signals(const struct child *child) {
   return search.is_found;
 }
 
-bool child_is_deaf_to_sigint(const struct child *child) {
+bool child_ignores_sigint(const struct child *child) {
   static const char key[] = "\nSigIgn:";
   AUTO_BUFFER struct buffer status = {0};
   if (!child->starts_ignoring_sigint) return false;
@@ -205,7 +205,7 @@ bool child_has_ended(const struct child *child) {
   VECTOR_EACH (descendant, &child->signalled) {
     if (poll(&(struct pollfd){.fd = descendant->pidfd, .events = POLLIN}, 1, 0) <= 0) return false;
   }
-  return !child->awaited;
+  return !child->own_child;
 }
 
 // The kernel does not count the time of descendants that we ended together with their parent.

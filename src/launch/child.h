@@ -10,17 +10,17 @@
 #include "src/base/error.h"
 #include "src/base/vector.h"
 #include "src/launch/reaper.h"
-#include "src/launch/signal_witness.h"
+#include "src/launch/signal_probe.h"
 
 enum { EXIT_CANNOT_START = 127 };  // As from a shell.
 
 struct child_options {
   char **command;
-  char **variables;    // Null, or a list of NAME=VALUE for its environment that ends with null.
-  bool yields_stdout;  // Whether what it prints there goes to stderr instead.
+  char **variables;       // NAME=VALUE additions to its environment, ending with null. May be null.
+  bool prints_to_stderr;  // Whether its stdout goes to our stderr.
   bool awaits_descendants;
-  bool is_traced;
-  bool has_no_terminal;  // Whether /dev/null takes its place as a standard stream.
+  bool is_traced;        // For the capture by stopping.
+  bool has_no_terminal;  // Whether /dev/null replaces each standard stream that is a terminal.
 };
 
 struct descendant {
@@ -31,28 +31,28 @@ struct descendant {
 // All zeros is no command.
 struct child {
   struct child_options options;
-  pid_t pid;      // The command's.
-  pid_t awaited;  // Our own child: the reaper, or else the command. Zero once it is reaped.
-  int gate;
-  int tracer;                    // A socket to it, if the command is traced. Otherwise zero.
+  pid_t pid;         // The command's.
+  pid_t own_child;   // The reaper, or else the command. Zero once it is reaped.
+  int start_socket;  // A byte on it lets the command exec, and the errno of a failure comes back.
+  int tracer;        // A socket to the tracer, or zero if there is none.
   struct reaper_record *reaper;  // Null if there is none.
-  struct signal_witness witness;
+  struct signal_probe probe;
   bool starts_ignoring_sigint;  // As a script's background job does.
   bool was_signalled;
-  bool is_lost;                         // Whether its reaper was killed before it ended.
-  VECTOR(struct descendant) signalled;  // Those below `awaited` that we have asked to end.
+  bool is_status_unknown;               // Whether its reaper was killed before it ended.
+  VECTOR(struct descendant) signalled;  // The processes that we have asked to end.
   int status;                           // Once it is reaped, as a shell would give it.
-  uint64_t cpu_ns, kernel_ns;           // These include the descendants that were waited for.
+  uint64_t cpu_ns, kernel_ns;           // With those of the descendants that were waited for.
 };
 
-// It needs a deinit whether or not this succeeds.
+// The child needs a deinit whether or not this succeeds.
 bool child_fork(struct child *child, struct child_options options, struct error *error);
 // Kills what is left of a command that has not been reaped.
 void child_deinit(struct child *child);
 
-// Lets it exec. False if that fails.
+// Lets the command exec. False if that fails.
 bool child_release(struct child *child, struct error *error);
-// Waits for `awaited`.
+// Waits for `own_child`.
 void child_reap(struct child *child);
 
 // Signals the command and its descendants, or only those outside our process group.
@@ -65,7 +65,7 @@ void child_pass_on_group_signal(const struct child *child, int signal);
 bool child_gets_group_signals(const struct child *child);
 
 // Whether the command was started ignoring SIGINT, and has set no handler since.
-bool child_is_deaf_to_sigint(const struct child *child);
+bool child_ignores_sigint(const struct child *child);
 
 // Whether the command is reaped, and all that we signalled have exited.
 bool child_has_ended(const struct child *child);

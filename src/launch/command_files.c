@@ -8,7 +8,7 @@
 #include "src/base/words.h"
 
 enum {
-  MAX_FILES = 64,                // This also ends a circle of scripts.
+  MAX_FILES = 64,                // The limit also ends a circle of scripts.
   MAX_WORDS = 64,                // Of a command in a text. Its programs are among the first.
   INTERPRETER_LINE_BYTES = 256,  // What the kernel reads of a script.
 };
@@ -139,7 +139,7 @@ static bool follow(struct search *search, struct place place, char *const *words
   search->file_count++;
   if (follow_interpreter(search, place, (char *)path.data)) return true;
   buffer_append_string(search->paths, (char *)path.data);
-  // One file may hold many launchers, as BusyBox does, and be the one by whose name it is started.
+  // A file such as BusyBox holds many launchers, and acts as the one by whose name it is started.
   const char *name = text_last_path_part(*words);
   for (size_t i = 0; i < COUNT_OF(launchers); i++)
     if (matches(launchers[i].name, name)) follow_launcher(search, place, &launchers[i], words + 1);

@@ -6,7 +6,7 @@
 #include "src/base/file.h"
 #include "test/unit/unit.h"
 
-// Each is a path and its contents. Only what starts with #! is read.
+// Paths and their contents. Only what starts with #! is read.
 static const char *const files[][2] = {{"bin/env", ""},
                                        {"bin/make", ""},
                                        {"bin/python", ""},

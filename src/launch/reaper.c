@@ -29,7 +29,7 @@ static pid_t fork_and_adopt(const struct reaper_job *job) {
   pid_t child = prctl(PR_SET_CHILD_SUBREAPER, 1) ? -1 : fork();
   if (!child) return 0;
   if (child < 0) {
-    send(job->gate, &(pid_t){-errno}, sizeof(pid_t), MSG_NOSIGNAL);
+    send(job->start_socket, &(pid_t){-errno}, sizeof(pid_t), MSG_NOSIGNAL);
     _exit(1);
   }
   sigfillset(&all);
@@ -42,7 +42,7 @@ static void start_command(const struct reaper_job *job) {
   pid_t command = fork_and_adopt(job);
   if (!command) job->run_command(job->context);
   job->record->command = command;
-  send(job->gate, &command, sizeof command, MSG_NOSIGNAL);
+  send(job->start_socket, &command, sizeof command, MSG_NOSIGNAL);
 }
 
 static pid_t start_tracer(const struct reaper_job *job) {

@@ -10,7 +10,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-// It is in memory that tperf, the reaper and the tracer share.
+// The record lies in memory that tperf, the reaper and the tracer share.
 struct reaper_record {
   pid_t command, tracer;
   int command_status;  // As from wait(). Negative until the command has ended.
@@ -19,10 +19,10 @@ struct reaper_record {
 
 struct reaper_job {
   struct reaper_record *record;
-  // It runs in the command's process, and does not return.
+  // Runs in the command's process, and does not return.
   void (*run_command)(const void *context);
   const void *context;
-  int gate;           // The command's pid is sent through it, or the negated errno.
+  int start_socket;   // Takes the command's pid, or a negated errno.
   int tracer_socket;  // Negative for no tracer.
   bool awaits_descendants;
 };
@@ -31,5 +31,5 @@ struct reaper_job {
 struct reaper_record *reaper_record_create(void);
 void reaper_record_destroy(struct reaper_record *record);
 
-// For a new child of tperf. It exits when the command has ended, or else its last descendant.
+// For a new child of tperf, which exits when the command has ended, or else its last descendant.
 _Noreturn void reaper_run(const struct reaper_job *job);

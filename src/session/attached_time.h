@@ -1,5 +1,5 @@
-// The CPU time that running processes use during a recording. It is read again and again, since it
-// goes away with a process. All zeros is one that has not started.
+// The CPU time that the processes of -p use during a session. A process's clock goes away with it,
+// so the clocks are read on a timer. All zeros is a measurement that has not started.
 #pragma once
 
 #include <uv.h>
@@ -8,7 +8,7 @@
 
 struct attached_time {
   struct pid_list pids;
-  uint64_t *last_ns;  // For each pid. Zero once it has gone.
+  uint64_t *last_ns;  // For each pid. Zero once that process has gone.
   uint64_t used_ns;
   uv_timer_t *timer;
 };

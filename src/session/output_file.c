@@ -59,14 +59,14 @@ static struct fd_path path_of_fd(int fd) {
   return path;
 }
 
-// It can be given a name only through /proc, so it is of no use without that.
+// A nameless file can be linked only through /proc, so it is of no use without that.
 static int open_nameless(const char *folder, mode_t mode) {
   AUTO_CLOSE int fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
   return fd >= 0 && !access(path_of_fd(fd).text, F_OK) ? take_fd(&fd) : -1;
 }
 
-// It is another program in another session, so that what kills us spares it. If it cannot start, we
-// do without.
+// The remover is another program in another session, so that what kills us spares it. If it cannot
+// start, we do without.
 static void start_remover(struct output_file *file) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC)) return;
@@ -83,7 +83,7 @@ static void start_remover(struct output_file *file) {
     file->remover = 0;
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
-  if (file->remover) file->lifeline = take_fd(&ends[1]);
+  if (file->remover) file->exit_pipe = take_fd(&ends[1]);
   close_at(&ends[0]);
   close_at(&ends[1]);
 }
@@ -92,7 +92,7 @@ static void forget_temporary(struct output_file *file) {
   if (file->remover && !kill(file->remover, SIGKILL))
     TEMP_FAILURE_RETRY(waitpid(file->remover, NULL, 0));
   file->remover = 0;
-  close_at(&file->lifeline);
+  close_at(&file->exit_pipe);
   free(file->temporary);
   file->temporary = NULL;
   file->has_temporary_name = false;
@@ -117,7 +117,7 @@ static void open_unpublished(struct output_file *file, mode_t mode) {
 
 bool output_file_open(struct output_file *file, const char *name, mode_t mode,
                       struct error *error) {
-  *file = (struct output_file){name, .fd = -1, .lifeline = -1};
+  *file = (struct output_file){name, .fd = -1, .exit_pipe = -1};
   struct stat status;
   if (!strcmp(name, "-") || !strcmp(name, "/dev/stdout")) {
     file->name = "-";

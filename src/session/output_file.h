@@ -10,19 +10,19 @@
 
 struct output_file {
   const char *name;
-  int fd;           // It must stay open until the file is published.
+  int fd;           // Must stay open until the file is published.
   char *path;       // With links followed.
   char *temporary;  // A hidden name beside it. Null once it is published, or if it is no regular
                     // file.
 
   // Some file systems cannot make a file with no name. There the file has the hidden one, and a
-  // process waits to remove it in case we are killed. It acts when the lifeline, a pipe, is closed.
+  // process waits to remove it in case we are killed. The closing of `exit_pipe` tells it so.
   bool has_temporary_name;
   pid_t remover;
-  int lifeline;
+  int exit_pipe;
 };
 
-// The umask applies to the mode. It needs a deinit whether or not this succeeds.
+// The umask applies to the mode. The file needs a deinit whether or not this succeeds.
 bool output_file_open(struct output_file *file, const char *name, mode_t mode, struct error *error);
 bool output_file_publish(struct output_file *file, struct error *error);
 // Removes the file unless it was published.

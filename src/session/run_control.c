@@ -9,36 +9,37 @@
 #include "src/base/text.h"
 
 enum {
-  // One request may reach us twice: timeout(1) signals its child, and then its group. And we may
+  // The same request may reach us twice: timeout(1) signals its child, and then its group. And we
+  // may
   // see the command die of a Ctrl-C before we see the Ctrl-C.
   SAME_SIGNAL_MS = 100,
   CHECK_MS = 100,
   ANNOUNCE_AFTER_MS = 500,  // A command that ends sooner needs no words.
-  IMPATIENT_KILL_AFTER_MS = 1000,
+  KILL_AFTER_SECOND_SIGNAL_MS = 1000,
 };
 
 static const int handled_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 static uint64_t now_ms(const struct run_control *control) { return uv_now(control->timer->loop); }
 
-static void have_enough(struct run_control *control) {
-  if (control->has_enough) return;
-  control->has_enough = true;
-  control->on_enough(control);
+static void end_sampling(struct run_control *control) {
+  if (control->has_sampling_ended) return;
+  control->has_sampling_ended = true;
+  control->on_sampling_ended(control);
   uv_update_time(control->timer->loop);
 }
 
-static void be_over(struct run_control *control) {
-  have_enough(control);
+static void finish(struct run_control *control) {
+  end_sampling(control);
   uv_timer_stop(control->timer);
-  if (control->is_over) return;
-  control->is_over = true;
-  control->on_over(control);
+  if (control->is_finished) return;
+  control->is_finished = true;
+  control->on_finished(control);
 }
 
-void run_control_give_up(struct run_control *control) {
-  have_enough(control);
-  if (child_has_ended(control->child)) be_over(control);
+void run_control_end_sampling(struct run_control *control) {
+  end_sampling(control);
+  if (child_has_ended(control->child)) finish(control);
 }
 
 static void on_check(uv_timer_t *timer);
@@ -62,7 +63,7 @@ static void terminate(struct run_control *control, enum child_recipients recipie
 }
 
 static void kill_command(struct run_control *control) {
-  if (control->is_impatient) {
+  if (control->was_asked_again) {
     log_line("killing %s", command_name(control));
   } else {
     log_line("killing %s, which still runs %g s after SIGTERM; allow more time with --kill-after",
@@ -75,8 +76,8 @@ static void kill_command(struct run_control *control) {
 // A command that got the signal too is not sent a second, which many take as an order to quit
 // without saving. After a hang-up there is nobody to press Ctrl-C, so that wait has a limit.
 static void answer_first_signal(struct run_control *control) {
-  if (signal_witness_stop(&control->child->witness) != control->signal ||
-      (control->signal == SIGINT && child_is_deaf_to_sigint(control->child))) {
+  if (signal_probe_stop(&control->child->probe) != control->signal ||
+      (control->signal == SIGINT && child_ignores_sigint(control->child))) {
     terminate(control, CHILD_ALL);
   } else if (control->signal == SIGTERM) {
     terminate(control, CHILD_OUTSIDE_OUR_GROUP);
@@ -87,7 +88,7 @@ static void answer_first_signal(struct run_control *control) {
 }
 
 static void announce_wait(struct run_control *control) {
-  if (control->has_announced_phase || control->is_impatient ||
+  if (control->has_announced_phase || control->was_asked_again ||
       now_ms(control) < control->phase_started_at_ms + ANNOUNCE_AFTER_MS)
     return;
   control->has_announced_phase = true;
@@ -104,8 +105,8 @@ static void on_check(uv_timer_t *timer) {
   struct run_control *control = timer->data;
   struct child *child = control->child;
   bool is_late = control->deadline_ms && now_ms(control) >= control->deadline_ms;
-  if (child_has_ended(child) || (control->phase == RUN_KILLING && !child->awaited)) {
-    be_over(control);
+  if (child_has_ended(child) || (control->phase == RUN_KILLING && !child->own_child)) {
+    finish(control);
   } else if (control->phase == RUN_SIGNAL_RECEIVED) {
     answer_first_signal(control);
   } else if (control->phase == RUN_WAITING && (is_late || !child_gets_group_signals(child))) {
@@ -121,21 +122,21 @@ static void on_check(uv_timer_t *timer) {
 }
 
 void run_control_end(struct run_control *control) {
-  run_control_give_up(control);
-  if (!control->is_over) terminate(control, CHILD_ALL);
+  run_control_end_sampling(control);
+  if (!control->is_finished) terminate(control, CHILD_ALL);
 }
 
 static void on_time_limit(uv_timer_t *timer) { run_control_end(timer->data); }
 
 // For a signal that comes while the command is being ended already.
-static void lose_patience(struct run_control *control) {
+static void answer_second_signal(struct run_control *control) {
   if (control->phase == RUN_KILLING) {
-    be_over(control);  // It may be beyond our reach, or stuck in the kernel.
+    finish(control);  // The command may be beyond our reach, or stuck in the kernel.
     return;
   }
   if (control->phase != RUN_TERMINATING) terminate(control, CHILD_ALL);
-  control->deadline_ms = MIN(control->deadline_ms, now_ms(control) + IMPATIENT_KILL_AFTER_MS);
-  control->is_impatient = true;
+  control->deadline_ms = MIN(control->deadline_ms, now_ms(control) + KILL_AFTER_SECOND_SIGNAL_MS);
+  control->was_asked_again = true;
 }
 
 static void on_signal(uv_signal_t *watcher, int signal) {
@@ -144,14 +145,14 @@ static void on_signal(uv_signal_t *watcher, int signal) {
     control->signal = control->signal ?: signal;
     return;
   }
-  if (control->is_over) {
-    control->on_hurry(control);
-  } else if (control->phase == RUN_UNDISTURBED) {
+  if (control->is_finished) {
+    control->on_late_signal(control);
+  } else if (control->phase == RUN_UNINTERRUPTED) {
     control->signal = signal;
-    run_control_give_up(control);
-    if (!control->is_over) enter_phase(control, RUN_SIGNAL_RECEIVED, 0);
+    run_control_end_sampling(control);
+    if (!control->is_finished) enter_phase(control, RUN_SIGNAL_RECEIVED, 0);
   } else if (signal != SIGHUP) {
-    lose_patience(control);
+    answer_second_signal(control);
   } else if (control->phase == RUN_WAITING && !control->deadline_ms) {
     control->deadline_ms = now_ms(control) + control->kill_after_ms;
   }
@@ -163,8 +164,8 @@ static void on_exit_of_target(uv_poll_t *poll, int status UNUSED, int events UNU
   uv_poll_stop(poll);
   child_reap(control->child);
   if (--control->running) return;
-  run_control_give_up(control);
-  if (control->is_over) control->repeats_until_ms = now_ms(control) + SAME_SIGNAL_MS;
+  run_control_end_sampling(control);
+  if (control->is_finished) control->repeats_until_ms = now_ms(control) + SAME_SIGNAL_MS;
 }
 
 static bool watch_exit(struct run_control *control, pid_t pid, struct error *error) {
@@ -193,7 +194,7 @@ bool run_control_start(struct run_control *control, uv_loop_t *loop, struct pid_
     control->signals[i] = handle_new_signal(loop, number, on_signal, control);
     if (!control->signals[i]) return error_out_of_memory(error);
   }
-  if (control->child->awaited) pids = (struct pid_list){&control->child->awaited, 1};
+  if (control->child->own_child) pids = (struct pid_list){&control->child->own_child, 1};
   for (size_t i = 0; i < pids.count; i++) {
     if (!watch_exit(control, pids.items[i], error)) return false;
   }

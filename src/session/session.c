@@ -25,11 +25,12 @@ static bool owns_terminal(const struct session *session) {
 static void show_progress(struct session *session) {
   if (!owns_terminal(session)) return;
   // The command's last words, and ours about waiting for it, have the line to themselves.
-  if (session->control.has_enough && !session->control.is_over) return;
+  if (session->control.has_sampling_ended && !session->control.is_finished) return;
   uint64_t time_ms = session->duration_ms ?: uv_now(&session->loop) - session->started_at_ms;
   fprintf(stderr, "\033[Ktperf: %.1f s, ", (double)time_ms / 1e3);
   session->profiler->print_progress(session);
-  fputs(session->control.is_over ? "; reading debug files (Ctrl-C skips them)\r" : "\r", stderr);
+  fputs(session->control.is_finished ? "; reading debug files (Ctrl-C skips them)\r" : "\r",
+        stderr);
 }
 
 static void note_failure(struct session *session, const struct trace_part *part) {
@@ -42,7 +43,7 @@ static void on_tick(uv_timer_t *timer) {
   struct session *session = timer->data;
   if (session->sink.on_tick) session->sink.on_tick(session);
   note_failure(session, session->part);
-  if (*session->failure.message) run_control_give_up(&session->control);
+  if (*session->failure.message) run_control_end_sampling(&session->control);
   show_progress(session);
 }
 
@@ -51,11 +52,11 @@ static void on_tick(uv_timer_t *timer) {
   (session)->sources[i].source->method((session)->sources[i].source)
 
 bool session_may_miss_descendants(const struct session *session) {
-  return session->child.pid && !session->child.awaited && !session->options.waits_for_descendants &&
-         run_control_is_undisturbed(&session->control);
+  return session->child.pid && !session->child.own_child &&
+         !session->options.waits_for_descendants && run_control_is_uninterrupted(&session->control);
 }
 
-static void on_enough(struct run_control *control) {
+static void on_sampling_ended(struct run_control *control) {
   struct session *session = session_of(control);
   session->duration_ms = uv_now(&session->loop) - session->started_at_ms;
   session->profiler->on_sampling_ended(session);
@@ -65,13 +66,15 @@ static void on_enough(struct run_control *control) {
 }
 
 // The stop comes after the command's exit, at which a runtime may write the names of its code.
-static void on_over(struct run_control *control) {
+static void on_finished(struct run_control *control) {
   struct session *session = session_of(control);
   session->unrecorded_ms = uv_now(&session->loop) - session->started_at_ms - session->duration_ms;
   CALL_EACH_SOURCE(session, stop);
 }
 
-static void on_hurry(struct run_control *control) { CALL_EACH_SOURCE(session_of(control), hurry); }
+static void on_late_signal(struct run_control *control) {
+  CALL_EACH_SOURCE(session_of(control), hurry);
+}
 
 static void on_stopped(struct data_source_host *host) {
   struct session *session = CONTAINER_OF(host, struct hosted_source, host)->session;
@@ -99,7 +102,7 @@ static bool publish_part(struct session *session, struct trace_part *part, struc
 static bool is_cut(const struct session *session) {
   for (size_t i = 0; i < session->source_count; i++)
     if (session->sources[i].host.is_cut) return true;
-  return session->child.is_lost;
+  return session->child.is_status_unknown;
 }
 
 static void finish_part(struct session *session, struct trace_part *part) {
@@ -181,7 +184,7 @@ static bool start(struct session *session, struct error *error) {
   if (!session->profiler->prepare(session, &child, error) ||
       !open_part(session, session->part, error))
     return false;
-  child.yields_stdout = !options->output || !strcmp(session->part->output.name, "-");
+  child.prints_to_stderr = !options->output || !strcmp(session->part->output.name, "-");
   if (child.command && !child_fork(&session->child, child, error)) return false;
   // With these ignored, a closed pipe and a limit on the file's size are errors like a full disk.
   signal(SIGPIPE, SIG_IGN);
@@ -209,11 +212,11 @@ bool session_add_source(struct session *session, struct instance_context *contex
   return !part->file.failure || output_file_fail(&part->output, part->file.failure, error);
 }
 
-// On failure it sets the error, and otherwise leaves it empty.
+// Sets the error on failure, and otherwise leaves it empty.
 static int run(struct session *session, struct pid_list pids, struct error *error) {
   const struct session_options *options = &session->options;
-  session->control = (struct run_control){&session->child, on_enough, on_over, on_hurry,
-                                          .kill_after_ms = options->kill_after_ms};
+  session->control = (struct run_control){&session->child, on_sampling_ended, on_finished,
+                                          on_late_signal, .kill_after_ms = options->kill_after_ms};
   if (!start(session, error) ||
       !run_control_start(&session->control, &session->loop, pids, options->duration_ms, error))
     return EXIT_FAILURE;

@@ -41,7 +41,7 @@ struct session_sink {
   // After a failure, no more parts come.
   bool (*take_part)(struct session *session, struct trace_part *part, bool is_last,
                     struct error *error);
-  // May be null. It is called once the command runs, and then often enough to answer keys.
+  // May be null. Called once the command runs, and then often enough to answer keys.
   void (*on_tick)(struct session *session);
 };
 

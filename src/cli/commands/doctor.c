@@ -59,7 +59,7 @@ static enum perf_access check_permissions(bool may_trace) {
   return access;
 }
 
-// Those of `tperf record` with no option.
+// Tries the events that `tperf record` opens when it has no option.
 static bool can_open_events(enum perf_access access, struct error *error) {
   struct capture_config config = event_config_defaults().capture;
   struct event_spec clock = {.counter = PB__COUNTER__SW_CPU_CLOCK};

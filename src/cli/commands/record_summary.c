@@ -53,7 +53,7 @@ static struct record_summary sum_up(const struct perf_session *perf) {
       first->is_of_new_processes && session_may_miss_descendants(session);
   if (session->source_count > 1) return summary;
   // The time that a command takes to save its data after Ctrl-C would look like missing samples.
-  bool has_run_on = !run_control_is_undisturbed(&session->control) &&
+  bool has_run_on = !run_control_is_uninterrupted(&session->control) &&
                     session->unrecorded_ms > MAX(session->duration_ms / 20, 20);
   if (!has_run_on && first->is_of_new_processes && child_has_whole_usage(&session->child))
     summary.command = &session->child;

@@ -70,7 +70,7 @@ static void read_waits(struct job *job) {
 static void on_all_sampled(void *context) {
   struct job *job = context;
   read_waits(job);
-  run_control_give_up(&job->session.base.control);
+  run_control_end_sampling(&job->session.base.control);
 }
 
 static bool print_threads(struct session *session, struct trace_part *part, bool is_last UNUSED,

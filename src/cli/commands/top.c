@@ -18,7 +18,7 @@ struct top {
 
 static void end(struct top *top) {
   struct run_control *control = &top->options.session.base.control;
-  if (!control->has_enough) run_control_end(control);
+  if (!control->has_sampling_ended) run_control_end(control);
 }
 
 // A reader that has gone, as head does, is no failure.
@@ -37,7 +37,8 @@ static bool show_part(struct session *session, struct trace_part *part, bool is_
   struct top *top = CONTAINER_OF(session, struct top, options.session.base);
   bool is_live = session->options.keeps_terminal;
   top->parts++;
-  if (top->screen.is_paused || (session->control.has_enough && (is_live || !part->profile.samples)))
+  if (top->screen.is_paused ||
+      (session->control.has_sampling_ended && (is_live || !part->profile.samples)))
     return true;
   if (!top_table_add(&top->table, &part->profile, is_live ? TOP_SECONDS : 1))
     return error_out_of_memory(error);
@@ -50,7 +51,7 @@ static bool show_part(struct session *session, struct trace_part *part, bool is_
 // is taken only here, once the command has started, so that a failure of that is seen.
 static void read_keys(struct session *session) {
   struct top *top = CONTAINER_OF(session, struct top, options.session.base);
-  bool goes_on = !session->control.has_enough && !*session->failure.message;
+  bool goes_on = !session->control.has_sampling_ended && !*session->failure.message;
   if (goes_on && !top->terminal.screen) {
     goes_on = terminal_take(&top->terminal) ||
               error_set(&session->failure,

@@ -1,10 +1,10 @@
 #include "src/cli/options/event_text.h"
 
-#include <linux/perf_event.h>
+#include <dlfcn.h>
+#include <perfmon/pfmlib_perf_event.h>
 #include <stdio.h>
 
 #include "src/base/spelling.h"
-#include "src/cli/options/hardware_events.h"
 #include "src/tracing/event_names.h"
 #include "src/tracing/wire.h"
 
@@ -57,6 +57,25 @@ static bool take_counter(Pb__Follower *event, const char *name, struct error *er
                    spelling_hint(&spelling, "", ";"));
 }
 
+// False if this CPU has no event of such a name as INST_RETIRED:ANY_P, or libpfm4 is not installed.
+// The library is loaded on demand, since linking its tables would slow the start of every command
+// and of every helper process.
+static bool find_in_libpfm(const char *name, Pb__RawEvent *raw) {
+  void *library = dlopen("libpfm.so.4", RTLD_LAZY);
+  struct perf_event_attr attr = {0};
+  pfm_perf_encode_arg_t encoding = {&attr, .size = sizeof encoding};
+  if (!library || FIND_FUNCTION(library, pfm_initialize)() ||
+      FIND_FUNCTION(library, pfm_get_os_event_encoding)(name, PFM_PLM0 | PFM_PLM3,
+                                                        PFM_OS_PERF_EVENT, &encoding) ||
+      attr.type == PERF_TYPE_SOFTWARE || attr.type == PERF_TYPE_TRACEPOINT)
+    return false;
+  WIRE_SET(*raw, type, attr.type);
+  WIRE_SET(*raw, config, attr.config);
+  WIRE_SET(*raw, config1, attr.config1);
+  WIRE_SET(*raw, config2, attr.config2);
+  return true;
+}
+
 bool event_text_parse(struct event_text *parsed, const char *text, struct error *error) {
   *parsed = (struct event_text){PB__FOLLOWER__INIT, PB__TRACEPOINT__INIT,
                                 .raw = PB__RAW_EVENT__INIT, .typed = text};
@@ -70,7 +89,7 @@ bool event_text_parse(struct event_text *parsed, const char *text, struct error 
       words[0] == 'r' && words[1] && !words[1 + strspn(words + 1, "0123456789abcdefABCDEF")];
   bool is_plain = !is_number && !strpbrk(words, ":/");
   if (is_plain && take_counter(&parsed->event, words, error)) return true;
-  bool is_hardware = !slash && !is_number && hardware_events_find(words, &parsed->raw);
+  bool is_hardware = !slash && !is_number && find_in_libpfm(words, &parsed->raw);
   if (is_pmu || is_number || is_hardware) {
     parsed->event.event_case = PB__FOLLOWER__EVENT_RAW_EVENT;
     parsed->event.raw_event = &parsed->raw;

@@ -4,14 +4,14 @@
 
 #include "src/profiling/capture/capture.h"
 
-// It points into itself, so it must stay where it is.
+// The event points into this struct, which therefore must not move.
 struct event_text {
   Pb__Follower event;
   Pb__Tracepoint tracepoint;
   Pb__RawEvent raw;
   Pb__Modifier modifiers[3];
-  char words[256];
-  const char *typed;
+  char words[256];    // A copy of the text, cut into its parts.
+  const char *typed;  // The text as the user gave it.
 };
 
 bool event_text_parse(struct event_text *parsed, const char *text, struct error *error);

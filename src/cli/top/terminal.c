@@ -23,8 +23,8 @@ bool terminal_is_usable(void) {
          setupterm(NULL, STDOUT_FILENO, &(int){0}) == OK && *capability("cup");
 }
 
-// It has a group of its own, so that what ends ours spares it.
-static void start_guardian(struct terminal *terminal) {
+// The restorer has a process group of its own, so that a signal to ours spares it.
+static void start_restorer(struct terminal *terminal) {
   char reset[256];
   struct termios modes;
   int ends[2];
@@ -34,8 +34,8 @@ static void start_guardian(struct terminal *terminal) {
   sigset_t all, before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  pid_t guardian = _Fork();
-  if (!guardian) {
+  pid_t restorer = _Fork();
+  if (!restorer) {
     setpgid(0, 0);
     dup2(ends[0], STDERR_FILENO);
     closefrom(STDERR_FILENO + 1);
@@ -46,13 +46,13 @@ static void start_guardian(struct terminal *terminal) {
   }
   pthread_sigmask(SIG_SETMASK, &before, NULL);
   close(ends[0]);
-  terminal->guardian = MAX(guardian, 0);
-  terminal->lifeline = ends[1];
+  terminal->restorer = MAX(restorer, 0);
+  terminal->exit_pipe = ends[1];
 }
 
 bool terminal_take(struct terminal *terminal) {
-  *terminal = (struct terminal){.lifeline = -1, .messages = -1, .old_stderr = -1};
-  start_guardian(terminal);
+  *terminal = (struct terminal){.exit_pipe = -1, .messages = -1, .old_stderr = -1};
+  start_restorer(terminal);
   setlocale(LC_CTYPE, "C.UTF-8");
   terminal->screen = newterm(NULL, stdout, stdin);
   if (!terminal->screen) return false;
@@ -72,15 +72,15 @@ bool terminal_take(struct terminal *terminal) {
 void terminal_give_back(struct terminal *terminal) {
   AUTO_BUFFER struct buffer messages = {0};
   if (terminal->screen) endwin();
-  if (terminal->guardian && !kill(terminal->guardian, SIGKILL))
-    TEMP_FAILURE_RETRY(waitpid(terminal->guardian, NULL, 0));
+  if (terminal->restorer && !kill(terminal->restorer, SIGKILL))
+    TEMP_FAILURE_RETRY(waitpid(terminal->restorer, NULL, 0));
   if (!terminal->screen) return;
   delscreen(terminal->screen);
   if (terminal->old_stderr >= 0 && dup2(terminal->old_stderr, STDERR_FILENO) >= 0 &&
       !lseek(terminal->messages, 0, SEEK_SET) &&
       file_read_fd(&messages, MAX_MESSAGE_BYTES, terminal->messages))
     file_write_all(STDERR_FILENO, messages.data, messages.size);
-  close_at(&terminal->lifeline);
+  close_at(&terminal->exit_pipe);
   close_at(&terminal->messages);
   close_at(&terminal->old_stderr);
   *terminal = (struct terminal){0};

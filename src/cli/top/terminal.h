@@ -4,12 +4,12 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-// All zeros is one that we do not have.
+// All zeros is a terminal that has not been taken.
 struct terminal {
   struct screen *screen;
-  pid_t guardian;  // It restores the terminal when the lifeline, a pipe, is closed.
-  int lifeline;
-  int messages;  // What we log meanwhile waits in this file.
+  pid_t restorer;  // A process that restores the terminal if we die.
+  int exit_pipe;   // Its closing tells the restorer of that.
+  int messages;    // A memory file that takes stderr while we draw.
   int old_stderr;
 };
 

@@ -14,7 +14,7 @@ struct top_screen {
 
 void top_screen_draw(struct top_screen *screen, const struct top_table *table);
 
-// Takes the keys that have been pressed, and draws. False if the user has had enough.
+// Takes the keys that have been pressed, and draws. False if the user has quit.
 bool top_screen_read_keys(struct top_screen *screen, const struct top_table *table);
 
 void top_screen_deinit(struct top_screen *screen);

@@ -21,7 +21,7 @@ struct heap_config {
   struct pattern_list programs;
   bool wants_all;
   bool skips_running;  // The processes that ran before the session.
-  bool skips_new;      // Those that start during it.
+  bool skips_new;      // The processes that start during it.
 
   uint64_t interval_bytes;
   uint32_t ring_bytes;

@@ -199,7 +199,8 @@ static void scan_processes(uv_timer_t *timer) {
   }
 }
 
-// It comes after the capture is open, which may change the events that the defaults describe.
+// The sequence starts once the capture is open, since opening may change the events that the
+// defaults describe.
 static bool start_sequence(struct perf_instance *perf) {
   struct interned_output *output = &perf->base.output;
   if (!event_config_pack_defaults(perf->config, &output->defaults)) return false;
@@ -220,8 +221,8 @@ static void find_traced_targets(struct traced_targets *targets, const struct sco
   }
 }
 
-// This comes after the capture has checked its targets, since a descendant that we may not trace is
-// no reason to fail.
+// Descendants are added after the capture has checked its targets, since a descendant that we may
+// not trace is no reason to fail.
 static bool add_traced_descendants(struct perf_instance *perf) {
   struct traced_targets *targets = &perf->config->capture.traced;
   if (perf->config->plan.method != CAPTURE_STOP) return true;

@@ -7,8 +7,8 @@
 
 struct perf_context {
   struct instance_context base;
-  uint64_t shard_seed;
-  bool has_priority;  // Whether we run ahead of ordinary threads.
+  uint64_t shard_seed;  // As for event_config_parse.
+  bool has_priority;    // Whether we run ahead of ordinary threads.
   // May be null. Reports a process in scope that begins to generate code, and then each of its
   // threads.
   void (*on_generated_code)(struct perf_context *context, const struct process *process);
@@ -17,7 +17,7 @@ struct perf_context {
 // As instance_context_init, for the base of a perf_context.
 bool perf_context_init(struct instance_context *base, uv_loop_t *loop, struct error *error);
 
-// As of the last flush or the stop.
+// The losses as of the last flush or the stop.
 struct capture_losses perf_instance_losses(const struct instance *instance);
 // The processes that are in scope by their descent. This is known after the stop.
 struct descendants {

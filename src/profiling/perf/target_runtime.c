@@ -47,7 +47,7 @@ const struct runtime *target_runtime_find(const struct buffer *programs,
     (void)!read(ends[0], &runtime, sizeof(void *));
     waitpid(child, NULL, 0);
   } else if (child > 0) {
-    kill(child, SIGKILL);  // It may not be able to exit, so there is no wait.
+    kill(child, SIGKILL);  // A hung child cannot exit, so we do not wait.
   }
   close_at(&ends[0]);
   return runtime;
