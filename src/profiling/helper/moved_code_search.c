@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <sys/sysmacros.h>
 
-#include "src/base/cursor.h"
 #include "src/base/file.h"
 #include "src/profiling/debug_files/file_finder.h"
 #include "src/profiling/elf/elf_file.h"
@@ -141,19 +140,6 @@ static void try_side(struct search *search, size_t index, int step) {
   }
 }
 
-// Where the kernel started the program, or zero.
-static uint64_t read_entry(pid_t pid, size_t word_bytes) {
-  AUTO_BUFFER struct buffer vector = {0};
-  file_read(&vector, 4 * KIB, "/proc/%d/auxv", pid);
-  struct cursor words = cursor_over(vector.data, vector.size);
-  while (!words.failed) {
-    uint64_t type = word_bytes == 4 ? cursor_u32(&words) : cursor_u64(&words);
-    uint64_t value = word_bytes == 4 ? cursor_u32(&words) : cursor_u64(&words);
-    if (type == AT_ENTRY) return value;
-  }
-  return 0;
-}
-
 // A program that has moved its data too has no mapping of its file left.
 static void try_program(struct search *search) {
   char link[64], path[PATH_MAX] = "";
@@ -165,10 +151,11 @@ static void try_program(struct search *search) {
       .path = path};
   struct loaded_file file;
   if (!open_file(search, &report, &file)) return;
-  const GElf_Ehdr *header = &file.elf.header;
-  uint64_t entry =
-      read_entry(search->request->owner.pid, header->e_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8);
-  if (entry) compare_code(search, &file, entry - header->e_entry);
+  AUTO_BUFFER struct buffer pairs = {0};
+  file_read(&pairs, 4 * KIB, "/proc/%d/auxv", search->request->owner.pid);
+  uint64_t entry = proc_parse_auxv(pairs.data, pairs.size,
+                                   gelf_fsize(file.elf.elf, ELF_T_ADDR, 1, EV_CURRENT), AT_ENTRY);
+  if (entry) compare_code(search, &file, entry - file.elf.header.e_entry);
   elf_file_close(&file.elf);
 }
 

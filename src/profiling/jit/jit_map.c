@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include "src/base/macros.h"
 
 enum { MAX_NAME_BYTES = 1024 };
 #define MAX_FUNCTION_BYTES (256 * MIB)
@@ -30,19 +31,6 @@ bool jit_map_next_line(struct cursor *text, struct jit_line *line) {
   return true;
 }
 
-static size_t count_below(const uint64_t *addresses, size_t count, uint64_t limit) {
-  size_t low = 0;
-  while (low < count) {
-    size_t middle = (low + count) / 2;
-    if (addresses[middle] < limit) {
-      low = middle + 1;
-    } else {
-      count = middle;
-    }
-  }
-  return low;
-}
-
 void jit_map_find_sole_names(char *text, size_t size, const uint64_t *addresses, size_t count,
                              const char **names) {
   static const char contested[] = "";
@@ -51,7 +39,7 @@ void jit_map_find_sole_names(char *text, size_t size, const uint64_t *addresses,
   for (struct jit_line line; jit_map_next_line(&rest, &line);) {
     if (!line.size) continue;
     text[line.name - text + line.name_length] = '\0';
-    for (size_t i = count_below(addresses, count, line.start);
+    for (size_t i = FIRST_INDEX_WHERE(at, count, addresses[at] >= line.start);
          i < count && addresses[i] - line.start < line.size; i++) {
       names[i] = !names[i] || !strcmp(names[i], line.name) ? line.name : contested;
     }

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "src/base/clock.h"
+#include "src/base/cursor.h"
 #include "src/base/macros.h"
 #include "src/base/text.h"
 
@@ -158,6 +159,14 @@ bool proc_parse_blocked_place(const char *text, uint64_t *sp, uint64_t *pc) {
   *sp = strtoull(before, NULL, 16);
   *pc = strtoull(last, NULL, 16);
   return true;
+}
+
+uint64_t proc_parse_auxv(const void *pairs, size_t size, size_t word_bytes, uint64_t type) {
+  struct cursor words = cursor_over(pairs, size);
+  for (uint64_t key = 0, value = 0;
+       cursor_read(&words, &key, word_bytes) && cursor_read(&words, &value, word_bytes);)
+    if (key == type) return value;
+  return 0;
 }
 
 pid_t proc_parse_last_pid(const char *text) {

@@ -103,5 +103,8 @@ proc_regions proc_parse_regions(char *text);
 // From /proc/PID/syscall, which reads "running" unless the thread is blocked.
 bool proc_parse_blocked_place(const char *text, uint64_t *sp, uint64_t *pc);
 
+// A value of /proc/PID/auxv, or zero. The words are of the process's own size.
+uint64_t proc_parse_auxv(const void *pairs, size_t size, size_t word_bytes, uint64_t type);
+
 // From /proc/loadavg: the id of the newest task, or zero.
 pid_t proc_parse_last_pid(const char *text);

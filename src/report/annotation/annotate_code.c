@@ -113,15 +113,8 @@ static void decode_hosts(struct reader *reader) {
 
 // The last instruction that starts at or before the address, or null.
 static struct code_row *find_row(const code_rows *rows, uint64_t address) {
-  size_t low = 0, high = rows->count;
-  while (low < high) {
-    size_t middle = (low + high) / 2;
-    if (rows->items[middle].address <= address)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low ? &rows->items[low - 1] : NULL;
+  size_t after = FIRST_INDEX_WHERE(i, rows->count, rows->items[i].address > address);
+  return after ? &rows->items[after - 1] : NULL;
 }
 
 static const char *plain_name(struct reader *reader, const char *symbol) {

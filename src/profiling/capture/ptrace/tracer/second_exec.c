@@ -70,13 +70,7 @@ static uint64_t skip_list(const struct second_exec *exec, int memory, uint64_t l
 static uint64_t find_given_path(const struct second_exec *exec, pid_t pid) {
   AUTO_BUFFER struct buffer pairs = {0};
   file_read(&pairs, 4 * KIB, "/proc/%d/auxv", pid);
-  for (size_t at = 0; at + 2 * exec->word_bytes <= pairs.size; at += 2 * exec->word_bytes) {
-    uint64_t key = 0, value = 0;
-    memcpy(&key, pairs.data + at, exec->word_bytes);
-    memcpy(&value, pairs.data + at + exec->word_bytes, exec->word_bytes);
-    if (key == AT_EXECFN) return value;
-  }
-  return 0;
+  return proc_parse_auxv(pairs.data, pairs.size, exec->word_bytes, AT_EXECFN);
 }
 
 // The path may instead name a script, or a descriptor that the exec has closed.

@@ -19,9 +19,7 @@ void task_files_init(struct tracer *tracer) {
 }
 
 static int open_file(struct tracer *tracer, const struct traced_thread *thread, const char *name) {
-  char path[64];
-  snprintf(path, sizeof path, "/proc/%d/task/%d/%s", thread->process->pid, thread->tid, name);
-  int file = open(path, O_RDONLY | O_CLOEXEC);
+  int file = file_open(O_RDONLY, "/proc/%d/task/%d/%s", thread->process->pid, thread->tid, name);
   tracer->is_short_of_descriptors |= file > tracer->highest_kept_fd;
   return file;
 }
