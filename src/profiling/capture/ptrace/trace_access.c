@@ -1,13 +1,13 @@
 #include "src/profiling/capture/ptrace/trace_access.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 
 #include "src/base/file.h"
+#include "src/profiling/process/proc_file.h"
 #include "src/profiling/process/proc_text.h"
 
 enum { YAMA_CHILDREN_ONLY = 1, YAMA_ROOT_ONLY, YAMA_NOBODY };
@@ -87,11 +87,10 @@ bool trace_access_explain(pid_t pid, struct error *error) {
 
 // Opening its memory takes the same rights as tracing it.
 bool trace_access_check(pid_t pid, struct error *error) {
-  char path[64];
-  snprintf(path, sizeof path, "/proc/%d/mem", pid);
-  AUTO_CLOSE int memory = open(path, O_RDONLY | O_CLOEXEC);
-  // A process whose first thread has ended has no memory under that id.
-  bool is_refused = memory < 0 && errno != ESRCH;
+  AUTO_BUFFER struct buffer nothing = {0};
+  int failure = proc_file_read(&(struct proc){0}, &nothing, 0, pid, "mem");
+  // A process whose first thread has ended has no memory under that id. A stall is no refusal.
+  bool is_refused = failure && failure != ESRCH && failure != ETIMEDOUT;
   if (is_refused || read_status_number(pid, "\nTracerPid:"))
     return trace_access_explain(pid, error);
   return check_call(error);
