@@ -6,6 +6,7 @@ from collections import Counter
 
 from test.rigs import paths
 from test.rigs.cases import each, suites
+from test.rigs.heap import amounts, record_heap
 from test.rigs.processes import children, running
 from test.rigs.tperf import folded, record, tperf
 from test.rigs.trace import Trace
@@ -151,3 +152,8 @@ def test_code_that_mremap_puts_in_a_files_place(folder, way):
     trace = record(folder, program(folder, "-fno-omit-frame-pointer", source="moves_code.c"), way, 400)
     assert not trace.count("never_runs"), trace.describe()
     trace.check_count("main", way, "...", "?", at_least=50)
+
+
+def test_an_allocation_by_code_that_mremap_put_in_a_files_place(folder):
+    trace = record_heap(folder, program(folder, "-fno-omit-frame-pointer", source="moves_code.c"), "other_allocator")
+    assert not amounts(trace, "never_runs").kept and amounts(trace, "main", "other_allocator", "?").kept == 1000

@@ -87,6 +87,17 @@ CALLER(other_code, replace(-1))
 CALLER(other_file, replace(open("/bin/sh", O_RDONLY)))
 CALLER(late_file, (spin(), budget_us *= 2, replace(open("/bin/sh", O_RDONLY))))
 
+// The same for code that allocates: it makes a frame, and calls its second argument.
+FRAME static void other_allocator(void) {
+  static const char code[4096] = "\x55\x48\x89\xe5\xff\xd6\x5d\xc3";
+  sink = (uintptr_t)malloc(1);
+  void *page = mmap(NULL, sizeof code, PROT_READ | PROT_WRITE | PROT_EXEC,
+                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  page = mremap(memcpy(page, code, sizeof code), sizeof code, sizeof code,
+                MREMAP_MAYMOVE | MREMAP_FIXED, never_runs);
+  sink = (uintptr_t)((void *(*)(size_t, void *(*)(size_t)))page)(1000, malloc);
+}
+
 // Several processes do so at once.
 FRAME static void in_children(void) {
   for (int i = 0; i < 4; i++) {
@@ -98,4 +109,4 @@ FRAME static void in_children(void) {
 }
 
 MAIN(MODE(anonymous), MODE(memory_file), MODE(with_data), MODE(libraries), MODE(other_code),
-     MODE(other_file), MODE(late_file), MODE(in_children))
+     MODE(other_file), MODE(late_file), MODE(in_children), MODE(other_allocator))

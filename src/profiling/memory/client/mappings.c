@@ -1,8 +1,10 @@
 #include "src/profiling/memory/client/mappings.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include "src/base/clock.h"
+#include "src/profiling/memory/client/client.h"
 #include "src/profiling/memory/client/sandbox.h"
 
 static void send_if_executable(struct ring_writer *writer, const char *line, size_t length,
@@ -33,4 +35,18 @@ void mappings_send(struct ring_writer *writer, struct mappings_scratch *scratch)
   }
   if (fd >= 0) syscall(SYS_close, fd);
   ring_writer_wake_reader(writer);
+}
+
+static struct { __typeof__(mremap) *mremap; } next;
+
+__attribute__((constructor)) static void find_next(void) { (void)NEXT(mremap); }
+
+// Code may now lie where the daemon sees a file's. glibc's realloc does not come through here.
+EXPORTED void *mremap(void *old, size_t old_bytes, size_t bytes, int flags, ...) {
+  va_list list;
+  va_start(list, flags);
+  void *moved = NEXT(mremap)(old, old_bytes, bytes, flags, va_arg(list, void *));
+  va_end(list);
+  if (moved != old) client.are_mappings_sent = false;
+  return moved;
 }
