@@ -105,7 +105,7 @@ FUZZ() {
   unwind_queue_leave(&instance.feed);
   intake_deinit(&intake);
   merge_deinit(&merge);
-  cpu_counts_deinit(&events.counts);
+  hash_map_free_all(&events.counts.thread_values);
   interned_output_deinit(&instance.output);
   buffer_deinit(&memory.trace);
 }

@@ -14,6 +14,10 @@
 // The timebase and its followers. A PMU has far fewer counters.
 enum { MAX_EVENTS = 64 };
 
+struct task_id {
+  pid_t pid, tid;
+};
+
 // Threads to follow, with their descendants. With none, whole CPUs are sampled.
 struct task_targets {
   struct pid_list threads;
@@ -70,7 +74,7 @@ struct capture_config {
 enum sample_verdict {
   SAMPLE_WANTED,
   SAMPLE_UNWANTED,
-  // So will its process's later ones be, until that runs an exec, is renamed or changes its cgroup.
+  // Also the process's later samples, until it runs an exec, is renamed or changes its cgroup.
   PROCESS_UNWANTED,
 };
 
@@ -90,11 +94,12 @@ struct capture_sink {
   // The kernel has loaded code, or with an empty name unloaded it.
   void (*on_kernel_code)(struct capture_sink *sink, uint64_t start, uint64_t size,
                          const char *name);
-  // False if it could not be noted, and is to be told again. With a count of zero, only records of
+  // False if the capture must tell of this loss again. With a count of zero, only records of
   // threads that resumed may be missing.
   bool (*on_lost_samples)(struct capture_sink *sink, uint32_t cpu, uint64_t count);
-  void (*on_lost_changes)(struct capture_sink *sink);  // Any up to the present may be missing.
-  // All up to the start of a pass was handed over. `is_due` says not to hold it back for more.
+  void (*on_lost_changes)(struct capture_sink *sink);  // Any change so far may be missing.
+  // All records from before a pass were handed over. With `is_due`, the batch must not wait for
+  // more.
   void (*on_pass)(struct capture_sink *sink, bool is_due);
   void (*on_death)(struct capture_sink *sink);  // The capture has ended before its time.
 };
@@ -127,8 +132,8 @@ struct capture_operations {
   void (*flush)(struct capture *capture);
   // As in a process_context.
   bool (*look_ahead)(struct capture *capture, pid_t pid, struct address_space **space);
-  // How much a walk needed of a stack whose end was guessed, or how much it had if it was cut. It
-  // is null for a source that never guesses.
+  // Takes how many bytes a walk needed of a stack whose end was guessed, or how many it had if it
+  // was cut. Null for a capture that never guesses.
   void (*adapt_copy_size)(struct capture *capture, pid_t pid, uint32_t bytes, bool was_cut);
   void (*learn_runtimes)(struct capture *capture, const struct runtime_findings *findings);
   void (*upkeep)(struct capture *capture);  // Once a second.

@@ -1,4 +1,4 @@
-// One event, from its description in a config to the numbers that perf_event_open(2) takes.
+// An event, from its description in a config to the numbers that perf_event_open(2) takes.
 #pragma once
 
 #include <linux/perf_event.h>
@@ -38,10 +38,10 @@ struct event_spec {
 // Checks the description and looks it up in tracefs or sysfs.
 bool event_spec_resolve(struct event_spec *spec, struct error *error);
 
-// Whether it counts nanoseconds of CPU time.
+// Whether the event counts nanoseconds of CPU time.
 bool event_spec_is_clock(const struct event_spec *spec);
 
-// Whether it needs a counter of a PMU.
+// Whether the event needs a counter of a PMU.
 static inline bool event_spec_is_hardware(const struct event_spec *spec) {
   return spec->attr.type != PERF_TYPE_SOFTWARE && spec->attr.type != PERF_TYPE_TRACEPOINT;
 }

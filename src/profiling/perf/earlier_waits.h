@@ -5,11 +5,6 @@
 
 #include "src/profiling/perf/intake.h"
 
-struct task_id {
-  pid_t pid;
-  pid_t tid;
-};
-
 // All zeros, but for the start, is a fresh one.
 struct earlier_waits {
   uint64_t start_ns;               // Of the recording, on the config's clock.

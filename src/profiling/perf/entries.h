@@ -5,13 +5,13 @@
 #include "src/profiling/common/instance.h"
 
 enum entry_kind {
-  ENTRY_SAMPLE,   // Its words are the running totals.
+  ENTRY_SAMPLE,   // The words are the running totals.
   ENTRY_POLLED,   // The same, with no task.
-  ENTRY_PACKET,   // Its words are a size, then an encoded packet.
-  ENTRY_LOSS,     // Its word is the number of records that the kernel dropped.
+  ENTRY_PACKET,   // The words are a size, then an encoded packet.
+  ENTRY_LOSS,     // The word is the number of records that the kernel dropped.
   ENTRY_BLOCKED,  // A thread leaves the CPU, with this stack.
-  ENTRY_NO_WAIT,  // It was only preempted, or had not been blocked for all that time.
-  ENTRY_RESUMED,  // If the wait is an estimate, its words are its `count` and `others_ns`.
+  ENTRY_NO_WAIT,  // The thread was only preempted, or had not been blocked for all that time.
+  ENTRY_RESUMED,  // If the wait is an estimate, the words are its `count` and `others_ns`.
 };
 
 struct entry {

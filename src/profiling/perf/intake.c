@@ -278,7 +278,7 @@ static enum sample_verdict on_sample(struct capture_sink *sink, struct sample *s
   }
   if (sample->begins_wait && head.has_job && begin_wait(intake, sample->tid, 1))
     head.kind = ENTRY_BLOCKED;
-  // It must not pass for a period of CPU time.
+  // A wait that could not begin must not pass for a period of CPU time.
   if (intake->config->wall && sample->begins_wait && head.kind != ENTRY_BLOCKED)
     head.skip_reason = head.skip_reason ?: PB__SKIP_REASON__UNWIND_STAGE;
   bool is_added = add_with_counts(intake, head, sample->counts);

@@ -6,7 +6,7 @@
 #include "src/profiling/perf/event_config.h"
 #include "src/profiling/perf/runtime_search.h"
 
-// The latest sample out of scope on a CPU. It is written only if one in scope follows.
+// The latest sample out of scope on a CPU, which is written only if one in scope follows.
 struct held_sample {
   uint64_t time_ns;  // Zero if none is held.
   pid_t pid;
@@ -19,12 +19,11 @@ struct intake {
   struct capture_sink sink;
   struct instance *instance;
   const struct capture_config *config;
-  struct capture *capture;  // Set by the caller, once it is open.
+  struct capture *capture;  // Set by the caller, once the capture is open.
   struct process_table processes;
   struct runtime_search runtimes;
   VECTOR(struct held_sample) held;  // By CPU.
-  uint64_t changes_lost_until_ns;   // Zero unless changes were lost, in which case none is known
-                                    // before this.
+  uint64_t changes_lost_until_ns;   // Zero unless changes before this time may be missing.
   bool has_noted_full_chain;
   bool has_noted_false_exit;
   // Threads whose return to a CPU is awaited. If a thread's stack came from /proc, its value is the
@@ -37,8 +36,8 @@ struct intake {
 void intake_init(struct intake *intake, struct instance *instance, struct event_config *config,
                  bool is_of_new_processes);
 
-// Begins a wait at the sample's time, unless the capture has shown one for the thread. It is taken
-// back if the capture goes on to show that the thread ran before `read_at_ns`.
+// Begins a wait at the sample's time, unless the capture has shown one for the thread. The wait is
+// withdrawn if the capture goes on to show that the thread ran before `read_at_ns`.
 void intake_add_earlier_wait(struct intake *intake, struct sample *sample, uint64_t read_at_ns);
 
 // What is taken in from now on goes to a new trace, which needs the names of the threads again.

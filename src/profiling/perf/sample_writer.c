@@ -5,6 +5,7 @@
 
 enum { SAMPLE_MAX_FIELDS = 10 };  // Beside the counts.
 
+// Any other end is UNSUPPORTED.
 static const uint8_t unwind_errors[STACK_END_COUNT] = {
     [STACK_TRUNCATED] = PB__UNWIND_ERROR__BAD_MEMORY,
     [STACK_NOT_RESIDENT] = PB__UNWIND_ERROR__BAD_MEMORY,
@@ -17,14 +18,7 @@ static const uint8_t unwind_errors[STACK_END_COUNT] = {
     [STACK_BAD_UNWIND_DATA] = PB__UNWIND_ERROR__BAD_UNWIND_DATA,
     [STACK_UNREADABLE_FILE] = PB__UNWIND_ERROR__BAD_ELF,
     [STACK_NO_FRAME_POINTER] = PB__UNWIND_ERROR__BAD_UNWIND_DATA,
-    [STACK_32_BIT] = PB__UNWIND_ERROR__UNSUPPORTED,
-    [STACK_BLOCKED_EARLIER] = PB__UNWIND_ERROR__UNSUPPORTED,
-    [STACK_BLOCKED] = PB__UNWIND_ERROR__UNSUPPORTED,
-    [STACK_REFUSED] = PB__UNWIND_ERROR__UNSUPPORTED,
-    [STACK_MISSED] = PB__UNWIND_ERROR__UNSUPPORTED,
     [STACK_CODE_GONE] = PB__UNWIND_ERROR__BAD_MEMORY,
-    [STACK_PARKED_CALLERS] = PB__UNWIND_ERROR__UNSUPPORTED,
-    [STACK_OUT_OF_MEMORY] = PB__UNWIND_ERROR__UNSUPPORTED,
 };
 
 // A thread that is off the CPU.
@@ -68,7 +62,9 @@ static void write_sample(struct sample_writer *writer, const struct entry *entry
       for (uint32_t i = 0; i < entry->word_count; i++)
         out = wire_put_number(out, i ? SAMPLE_FOLLOWER_COUNTS : SAMPLE_TIMEBASE_COUNT,
                               count_in_part(&writer->counts.items[entry->cpu].of[i], counts[i]));
-      if (stack.end) out = wire_put_number(out, SAMPLE_UNWIND_ERROR, unwind_errors[stack.end]);
+      if (stack.end)
+        out = wire_put_number(out, SAMPLE_UNWIND_ERROR,
+                              unwind_errors[stack.end] ?: PB__UNWIND_ERROR__UNSUPPORTED);
       if (skip_reason) out = wire_put_number(out, SAMPLE_SKIP_REASON, skip_reason);
       if (wait_count) out = wire_put_number(out, SAMPLE_WAIT_COUNT, *wait_count);
       packet->size = out - packet->data;

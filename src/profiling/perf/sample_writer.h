@@ -6,15 +6,15 @@
 #include "src/profiling/common/interned_output.h"
 #include "src/profiling/perf/entries.h"
 
-// The running totals of a profile that has waits, in the order of its events. One of waits alone
-// has only the first.
+// The running totals of a profile that has waits, in the order of its events. A profile of waits
+// alone has only the first.
 enum { TIME_ALL, TIME_RUNNING, TIME_WAITING, TIME_COUNT };
 
 struct time_totals {
   uint64_t ns[TIME_COUNT];
 };
 
-// One running total of one CPU. Each part of a recording counts from zero.
+// A running total of a CPU. Each part of a recording counts from zero.
 struct part_count {
   uint64_t last;
   uint64_t at_start;
@@ -29,7 +29,7 @@ struct sample_writer {
   struct interned_output *output;
   struct sample_totals *totals;
   uint64_t wall_period_ns;  // What a running sample weighs in a wall-clock profile. Otherwise zero.
-  struct capture *capture;  // It learns how far walks reach. May be null.
+  struct capture *capture;  // For its `adapt_copy_size`. May be null.
 
   struct hash_map waits;              // By thread.
   VECTOR(struct time_totals) times;   // By CPU.

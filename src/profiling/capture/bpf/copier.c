@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 
 #include "src/base/text.h"
-#include "src/profiling/capture/bpf/pool_plan.h"
 #include "src/profiling/capture/bpf/program.h"
 #include "src/profiling/capture/bpf/receipt.h"
 #include "src/profiling/capture/bpf/verdicts.h"
@@ -129,7 +128,7 @@ static struct group_reading take_receipt(struct stack_copier *base, struct cpu_e
                                 &cpu->read_count, 1};
 }
 
-// The sample that was dropped last lies between this one and the one before it in the ring.
+// The last dropped sample lies between this one and the one before it in the ring.
 static void hand_over_dropped(const struct bpf_copier *copier, const struct copier_cpu *cpu,
                               const struct cpu_events *events, const struct sample *sample) {
   const struct dropped_sample *dropped = &cpu->receipt.head.dropped;

@@ -7,8 +7,8 @@
 // Why this config has no use for the program or cannot have it, or null.
 const char *bpf_copier_find_obstacle(const struct capture_config *config);
 
-// Loads the program. On failure it returns null, with the cause and the remedy. All that it is
-// given must outlive it.
+// Loads the program, or returns null with the cause and the remedy. The arguments must outlive the
+// copier.
 struct stack_copier *bpf_copier_create(const struct capture_config *config,
                                        struct capture_sink *sink, struct trace_notes *notes,
                                        struct error *error);

@@ -21,7 +21,8 @@ struct bpf_sampler {
   uint8_t *blocks;  // A caller that takes this away must unmap it.
 };
 
-// On failure it sets the cause and the remedy. It needs an unload whether or not this succeeds.
+// On failure it sets the cause and the remedy. The sampler needs an unload whether or not this
+// succeeds.
 bool bpf_sampler_load(struct bpf_sampler *sampler, struct error *error);
 void bpf_sampler_unload(struct bpf_sampler *sampler);
 
@@ -29,12 +30,12 @@ void bpf_sampler_unload(struct bpf_sampler *sampler);
 bool bpf_sampler_load_copier(const struct bpf_sampler *sampler, uint32_t runtime,
                              struct error *error);
 
-// Whether a load is likely to work. It takes a thousandth of the time.
+// Whether a load is likely to work, in a thousandth of a load's time.
 bool bpf_sampler_may_load(void);
 
 // Gives the program a CPU's two events to write to. Sets errno on failure.
 bool bpf_sampler_set_outputs(const struct bpf_sampler *sampler, uint32_t cpu, int receipts,
                              int wakeup);
 
-// How often the kernel has left out a tracepoint's program. Zero before Linux 6.7.
+// How often the kernel has skipped a tracepoint's program. Zero before Linux 6.7.
 uint64_t bpf_sampler_read_misses(const struct bpf_sampler *sampler);

@@ -7,7 +7,7 @@
 #include "src/profiling/arch/stack.h"
 #include "src/profiling/capture/bpf/pool.h"
 
-// One CPU's latest receipt. All zeros is none.
+// A CPU's latest receipt. All zeros is none.
 struct held_receipt {
   bool is_valid;
   struct receipt head;
@@ -18,7 +18,7 @@ struct held_receipt {
   struct loan *open_block;
 };
 
-// Replaces the one before. If it is malformed or memory runs out, there is then none.
+// Replaces the held receipt. If the new one is malformed or memory runs out, none is held.
 void receipt_take(struct held_receipt *held, struct pool *pool, struct cursor in);
 void receipt_drop(struct held_receipt *held);
 void receipt_deinit(struct held_receipt *held);

@@ -10,11 +10,11 @@
 enum {
   POOL_BLOCK_BYTES = 128 * 1024,
   MAX_POOL_BLOCKS = 16 * 1024,
-  // A read that fails gives nothing. So after a long step has failed, each is of one smallest page.
+  // A read that fails gives nothing. So once a long step has failed, a copy goes on page by page.
   LONG_STEP_BYTES = 16 * 1024,
   COPY_STEP_BYTES = 4096,
   MAX_RECEIPT_PIECES = 1024,
-  // A copy of this length is always made. It is what the kernel's own copy takes.
+  // A copy of this length, which is that of the kernel's own, is always made.
   SHORT_COPY_BYTES = 64 * 1024,
 };
 
@@ -36,10 +36,10 @@ enum {
   RECEIPT_UNWANTED = 1,  // The task is out of scope, and so are all others until the next receipt.
   RECEIPT_NO_ROOM = 2,   // The pool was full.
   RECEIPT_END_GUESSED = 4,  // Nothing told where the stack ends.
-  RECEIPT_OVER_BUDGET = 8,  // It was cut short, as long copies were taking half of the CPU's time.
+  RECEIPT_OVER_BUDGET = 8,  // The copy was cut, as long ones took half of the CPU's time.
 };
 
-// It ends the first word after a record's time. That word is never so large in a sample.
+// The mark ends the first word after a record's time, which is never so large in a sample.
 #define RECEIPT_MARK 0xffffffffu
 
 // The last of the samples that were dropped since the previous receipt.
@@ -51,7 +51,7 @@ struct dropped_sample {
   __u64 is_in_kernel;
 };
 
-// Its pieces follow it.
+// What the sampler has copied for a sample. The pieces follow.
 struct receipt {
   __u32 size;  // The kernel writes this, in front of what the program sends.
   __u32 mark;
@@ -92,34 +92,33 @@ struct lost_samples {
   __u32 counted;  // The capture writes this.
 };
 
-// An identity may take either of two. The last has none, and takes what fits nowhere else.
+// An identity may take either of two slots. The last slot takes what fits nowhere else.
 enum { LOSS_SLOTS = 256 };
 
 enum { THREAD_BLOCK_WORDS = 288 };  // The size of glibc's `struct pthread`.
 
-// One for each CPU. The kernel runs one such program at a time on a CPU, so it needs no lock.
+// The kernel runs one such program at a time on a CPU, so a CPU's state needs no lock.
 struct cpu_state {
   // The capture writes these:
   __u32 is_sampled;
   __u32 first_block_to_try;
   // The capture reads these:
   __u64 runs;
-  __u64 periods;  // The sum of theirs.
-  __u64 dropped;
+  __u64 periods;  // The sum of the event's periods at those runs.
+  __u64 dropped;  // As out of scope.
   struct lost_samples lost[LOSS_SLOTS];
 
   // The rest is the program's own.
   __u64 dropped_at_ns;
   __u64 last_new_identity;
   __u64 budget_used_until_ns;
-  __u64 is_receipt_current;
+  __u64 is_receipt_current;  // Whether the last receipt was of a task in scope.
   struct pool_place {
     __u32 block_plus_one;  // Zero before the first.
     __u32 used_bytes;
-  } place, first_place;  // Where the next bytes go, and where the present copy began.
-  __u64 next_address;    // Of the copy that is going on,
-  __u64 end_address;
-  __u64 guessed_end;  // which beyond this one stops at a page that is not resident.
+  } place, first_place;             // Where the next bytes go, and where the present copy began.
+  __u64 next_address, end_address;  // Of the copy that is going on.
+  __u64 guessed_end;                // Beyond this, the copy stops at a page that is not resident.
   __u64 step_bytes;
   __u64 found;  // The result of a search.
   __u64 thread_block[THREAD_BLOCK_WORDS];

@@ -48,7 +48,7 @@ void verdicts_track_copy_size(struct verdicts *verdicts, pid_t pid, uint64_t ide
   if (history->identity != identity) *history = (struct walk_history){pid, .identity = identity};
 }
 
-// A walk that is cut gets the process the whole allowance at once. After a series that were not,
+// A walk that is cut gets the process the longest copy at once. After a series that were not,
 // it gets twice what the deepest has needed.
 void verdicts_adapt_copy_size(struct verdicts *verdicts, pid_t pid, uint32_t bytes, bool was_cut) {
   enum { ENOUGH_WALKS = 32, SPARE_STEPS = 2 };

@@ -1,7 +1,5 @@
 #include "src/profiling/capture/perf/counts.h"
 
-void cpu_counts_deinit(struct cpu_counts *counts) { hash_map_free_all(&counts->thread_values); }
-
 void cpu_counts_start_again(struct cpu_counts *counts) {
   memset(counts->values, 0, sizeof counts->values);
   counts->enabled_ns = counts->running_ns = 0;
@@ -23,7 +21,7 @@ void cpu_counts_add_reading(struct cpu_counts *counts, uint64_t members,
                             const struct group_reading *group) {
   uint64_t enabled_ns = group->enabled_ns - counts->enabled_ns,
            running_ns = group->running_ns - counts->running_ns;
-  if (enabled_ns && !running_ns) return;  // Its next turn stands for this time too.
+  if (enabled_ns && !running_ns) return;  // The next reading stands for this time too.
   add_increase(counts, members, group, counts->values,
                running_ns < enabled_ns ? (double)running_ns / (double)enabled_ns : 1);
   counts->enabled_ns = group->enabled_ns;
@@ -40,8 +38,4 @@ void cpu_counts_add_thread_reading(struct cpu_counts *counts, uint64_t members,
   } else {
     free(values);
   }
-}
-
-void cpu_counts_forget_thread(struct cpu_counts *counts, pid_t tid) {
-  free(hash_map_remove(&counts->thread_values, tid));
 }

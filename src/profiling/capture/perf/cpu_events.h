@@ -1,4 +1,4 @@
-// One CPU's perf events and their two rings. They belong to an event_set, on the loop thread.
+// A CPU's perf events and their two rings. They belong to an event_set, on the loop thread.
 //
 // A ring is owned by an event that counts nothing, and the real events write into it. So the ring
 // outlives the tasks that they follow, and the events that end when a CPU goes offline.
@@ -13,15 +13,15 @@ struct event_ring {
   struct merge_source source;
   struct cpu_events *cpu;
   int fd;
-  struct decoder *decoder;  // Set by the one that reads it.
+  struct decoder *decoder;  // Set by the decoder that reads the ring.
   uv_poll_t *poll;          // Set and closed by whoever watches the ring.
 };
 
 // What the decoder knows of the records that one CPU has lost.
 struct cpu_losses {
   uint64_t dropped;    // Samples that we could not use, until they are reported.
-  uint64_t announced;  // By the kernel's records.
-  uint64_t reported;   // To the sink.
+  uint64_t announced;  // Lost records that the kernel has told us of,
+  uint64_t reported;   // and those that we have told the sink of.
   uint64_t missed_periods;
   uint64_t skipped_samples;    // As in capture_losses. The copier sets this.
   uint64_t full_position;      // In `samples`: its head when it was last seen with no room.
@@ -34,7 +34,7 @@ struct cpu_events {
   uint32_t number;
   struct event_ring samples;  // Not mapped if the CPU is not sampled, or when polling.
   struct event_ring changes;  // Mappings, names, forks and exits. Mapped only with a scope.
-  VECTOR(int) leaders;        // One, or one for each task.
+  VECTOR(int) leaders;        // For the whole CPU, or one for each task.
   VECTOR(int) others;
   // With a copier, its two events among `others`, which write into `samples` and into `changes`.
   int receipts;

@@ -137,7 +137,7 @@ static void take_change(struct decoder *decoder, struct task_change *change) {
     return;
   // A fork counts too, since the exit of its id's last thread may have been lost.
   VECTOR_EACH (events, &decoder->events->cpus) {
-    cpu_counts_forget_thread(&(*events)->counts, change->tid);
+    free(hash_map_remove(&(*events)->counts.thread_values, change->tid));
     free(hash_map_remove(&(*events)->chosen_events, change->tid));
   }
 }
@@ -209,7 +209,7 @@ static void release(const struct decoder *decoder, struct event_ring *owner) {
   }
 }
 
-// It takes a system call for each thread and CPU, so with many of those it is done more rarely.
+// An update takes a system call for each thread and CPU, so with many of those it is rarer.
 static void update_running_share(struct decoder *decoder, uint64_t now_ns) {
   enum { EVERY_MS = 50, READS_PER_MS = 10 };
   const struct event_set *set = decoder->events;

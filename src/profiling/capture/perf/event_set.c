@@ -11,14 +11,26 @@
 
 enum outcome { OPENED, FAILED, RING_TOO_LARGE };
 
-// The largest reading of a group.
-typedef uint64_t reading_words[3 + 2 * MAX_EVENTS];
+// Room for the largest reading of a group, and what it says.
+struct reading {
+  uint64_t words[3 + 2 * MAX_EVENTS];
+  struct group_reading group;
+};
+
+// How many events a CPU had at some time.
+struct event_counts {
+  size_t leaders, others;
+};
 
 static bool follows_tasks(const struct event_set *set) { return set->config->tasks.threads.count; }
 
+static void close_events_since(struct cpu_events *events, struct event_counts old) {
+  while (events->others.count > old.others) close(events->others.items[--events->others.count]);
+  while (events->leaders.count > old.leaders) close(events->leaders.items[--events->leaders.count]);
+}
+
 static void close_events(struct cpu_events *events) {
-  VECTOR_EACH (fd, &events->leaders) close_at(fd);
-  VECTOR_EACH (fd, &events->others) close_at(fd);
+  close_events_since(events, (struct event_counts){0});
   VECTOR_FREE(&events->leaders);
   VECTOR_FREE(&events->others);
   events->receipts = events->wakeup = -1;
@@ -34,7 +46,7 @@ static void destroy_cpu(struct cpu_events *events) {
   close_events(events);
   close_ring(&events->samples);
   close_ring(&events->changes);
-  cpu_counts_deinit(&events->counts);
+  hash_map_free_all(&events->counts.thread_values);
   hash_map_free_all(&events->chosen_events);
   free(events);
 }
@@ -102,7 +114,7 @@ static bool attach_copier(const struct event_set *set, struct cpu_events *events
   struct perf_event_attr attr = event_attrs_for_copier(&set->plan, false);
   events->wakeup = open_event(events, &attr, -1, -1, &events->changes);
   attr = event_attrs_for_copier(&set->plan, true);
-  // Its ring is that of the samples, but it leads no group.
+  // The event for receipts shares the ring of the samples, but leads no group.
   events->receipts = events->wakeup < 0 ? -1 : open_event(events, &attr, -1, -1, NULL);
   if (events->receipts >= 0 &&
       !ioctl(events->receipts, PERF_EVENT_IOC_SET_OUTPUT, events->samples.fd))
@@ -128,10 +140,8 @@ static bool open_events(const struct event_set *set, struct cpu_events *events,
     if (is_sampled && has_all) has_all = open_group(set, events, task, error);
   }
   if (is_sampled && has_all && set->copier) has_all = attach_copier(set, events, error);
-  if (!has_all) {  // Its changes are still needed, for the samples of other CPUs.
-    VECTOR_EACH (fd, &events->leaders) close_at(fd);
-    events->leaders.count = 0;
-  }
+  // The CPU's changes are still needed, for the samples of other CPUs.
+  if (!has_all) close_events_since(events, (struct event_counts){0, events->others.count});
   events->is_open = true;
   events->enabled_ns = 0;
   return has_all;
@@ -181,19 +191,14 @@ static enum outcome open_all(struct event_set *set, const struct cpu_mask *onlin
   return sampled ? OPENED : FAILED;
 }
 
-static bool counts_lost_records(const struct event_set *set) {
+// Whether the kernel accepts an event of ours with these additions. Otherwise errno says why not.
+static bool can_open(const struct event_set *set, uint64_t read_format, bool inherits_reading) {
   struct perf_event_attr attr = event_attrs_for_ring(&set->plan, 1);
-  attr.read_format = PERF_FORMAT_LOST;
+  attr.read_format = read_format;
+  attr.inherit = inherits_reading;
+  attr.sample_type |= inherits_reading ? PERF_SAMPLE_READ : 0;
   AUTO_CLOSE int fd = kernel_open_event(&attr, follows_tasks(set) ? 0 : -1, sched_getcpu(), -1);
   return fd >= 0;
-}
-
-static bool inherits_readings(const struct event_set *set) {
-  struct perf_event_attr attr = event_attrs_for_ring(&set->plan, 1);
-  attr.inherit = true;
-  attr.sample_type |= PERF_SAMPLE_READ;
-  AUTO_CLOSE int fd = kernel_open_event(&attr, 0, sched_getcpu(), -1);
-  return fd >= 0 || errno != EINVAL;
 }
 
 bool event_set_open(struct event_set *set, const struct capture_config *config,
@@ -201,7 +206,7 @@ bool event_set_open(struct event_set *set, const struct capture_config *config,
   set->config = config;
   set->copier = copier;
   set->plan = (struct event_plan){config, .copier = copier ? &copier->needs : NULL};
-  set->plan.inherits_readings = follows_tasks(set) && inherits_readings(set);
+  set->plan.inherits_readings = follows_tasks(set) && (can_open(set, 0, true) || errno != EINVAL);
   if (follows_tasks(set) &&
       (config->poll_period_ms || (config->events.count > 1 && !set->plan.inherits_readings))) {
     return error_set(
@@ -218,7 +223,7 @@ bool event_set_open(struct event_set *set, const struct capture_config *config,
                        "choose others, or leave them out");
   set->max_chain_frames = kernel_setting("max_stack");
   set->plan.layout.read_format =
-      BASE_READ_FORMAT | (counts_lost_records(set) ? PERF_FORMAT_LOST : 0);
+      BASE_READ_FORMAT | (can_open(set, PERF_FORMAT_LOST, false) ? PERF_FORMAT_LOST : 0);
   // Other instances, and this user's other processes, share the limit. Only trying finds what is
   // left.
   for (uint64_t lockable = kernel_lockable_bytes(), tried = 0;; lockable = tried * count) {
@@ -231,20 +236,11 @@ bool event_set_open(struct event_set *set, const struct capture_config *config,
   }
 }
 
-// How many events a CPU had at some time.
-struct event_counts {
-  size_t leaders, others;
-};
-
 static void enable_events_since(const struct cpu_events *events, struct event_counts old) {
   for (size_t i = old.others; i < events->others.count; i++)
     ioctl(events->others.items[i], PERF_EVENT_IOC_ENABLE, 0);
   for (size_t i = old.leaders; i < events->leaders.count; i++)
     ioctl(events->leaders.items[i], PERF_EVENT_IOC_ENABLE, 0);
-}
-
-static void start_cpu(const struct cpu_events *events) {
-  enable_events_since(events, (struct event_counts){0});
 }
 
 // No CPU takes a sample until all report their changes.
@@ -255,7 +251,7 @@ void event_set_enable(struct event_set *set) {
   VECTOR_EACH (events, &set->cpus) {
     VECTOR_EACH (fd, &(*events)->others) ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
   }
-  VECTOR_EACH (events, &set->cpus) start_cpu(*events);
+  VECTOR_EACH (events, &set->cpus) enable_events_since(*events, (struct event_counts){0});
 }
 
 static bool add_thread_on_cpu(const struct event_set *set, struct cpu_events *events, pid_t tid) {
@@ -267,11 +263,6 @@ static bool add_thread_on_cpu(const struct event_set *set, struct cpu_events *ev
   return open_group(set, events, tid, &(struct error){0}) &&
          (!set->copier || events->leaders.count == old_leaders ||
           set->copier->operations->attach_task(set->copier, events->leaders.items[old_leaders]));
-}
-
-static void close_events_since(struct cpu_events *events, struct event_counts old) {
-  while (events->others.count > old.others) close(events->others.items[--events->others.count]);
-  while (events->leaders.count > old.leaders) close(events->leaders.items[--events->leaders.count]);
 }
 
 static bool has_room_for_thread(const struct event_set *set) {
@@ -313,26 +304,24 @@ void event_set_disable(struct event_set *set) {
   if (set->copier) set->copier->operations->set_enabled(set->copier, false);
 }
 
-static bool read_group(const struct event_set *set, int leader, reading_words words,
-                       struct group_reading *group) {
-  ssize_t size = read(leader, words, sizeof(reading_words));
-  return size > 0 && records_parse_group(words, size, &set->plan.layout, group);
+// False if the CPU has no leader of that index, or it cannot be read.
+static bool read_group(const struct event_set *set, const struct cpu_events *events, size_t index,
+                       struct reading *reading) {
+  if (index >= events->leaders.count) return false;
+  ssize_t size = read(events->leaders.items[index], reading->words, sizeof reading->words);
+  return size > 0 && records_parse_group(reading->words, size, &set->plan.layout, &reading->group);
 }
 
 bool event_set_read_counts(const struct event_set *set, struct cpu_events *events) {
-  reading_words words;
-  struct group_reading group;
-  bool is_read = events->leaders.count && read_group(set, *events->leaders.items, words, &group);
-  if (is_read) cpu_counts_add_reading(&events->counts, events->members, &group);
+  struct reading reading;
+  bool is_read = read_group(set, events, 0, &reading);
+  if (is_read) cpu_counts_add_reading(&events->counts, events->members, &reading.group);
   return is_read;
 }
 
 uint64_t event_set_read_timebase(const struct event_set *set, const struct cpu_events *events) {
-  reading_words words;
-  struct group_reading group;
-  return events->leaders.count && read_group(set, *events->leaders.items, words, &group)
-             ? group.words[0]
-             : 0;
+  struct reading reading;
+  return read_group(set, events, 0, &reading) ? reading.group.words[0] : 0;
 }
 
 // A task's event on one CPU is enabled wherever the task runs, so its time counts once for each
@@ -345,12 +334,12 @@ double event_set_read_running_share(const struct event_set *set) {
   double enabled_ns = 0, running_ns = 0;
   VECTOR_EACH (events, &set->cpus) {
     if (follows_tasks(set) && !(*events)->leaders.count) return 1;
-    VECTOR_EACH (leader, &(*events)->leaders) {
-      reading_words words;
-      struct group_reading group;
-      if (!read_group(set, *leader, words, &group)) continue;
-      enabled_ns += (double)group.enabled_ns / (double)(follows_tasks(set) ? set->cpus.count : 1);
-      running_ns += (double)group.running_ns;
+    for (size_t i = 0; i < (*events)->leaders.count; i++) {
+      struct reading reading;
+      if (!read_group(set, *events, i, &reading)) continue;
+      enabled_ns +=
+          (double)reading.group.enabled_ns / (double)(follows_tasks(set) ? set->cpus.count : 1);
+      running_ns += (double)reading.group.running_ns;
     }
   }
   return running_ns < noise * enabled_ns ? running_ns / enabled_ns : 1;
@@ -364,11 +353,10 @@ static uint64_t read_lost(int fd) {
 
 uint64_t event_set_read_lost(const struct event_set *set, const struct cpu_events *events) {
   uint64_t lost = read_lost(events->receipts);
-  VECTOR_EACH (leader, &events->leaders) {
-    reading_words words;
-    struct group_reading group;
-    if (read_group(set, *leader, words, &group) && group.stride > 1) lost += group.words[1];
-  }
+  struct reading reading;
+  for (size_t i = 0; i < events->leaders.count; i++)
+    if (read_group(set, events, i, &reading) && reading.group.stride > 1)
+      lost += reading.group.words[1];
   return lost;
 }
 
@@ -380,12 +368,10 @@ uint64_t event_set_read_lost_changes(const struct cpu_events *events) {
 }
 
 static bool has_been_offline(const struct event_set *set, struct cpu_events *events) {
-  reading_words words;
-  struct group_reading group;
-  if (!events->leaders.count || !read_group(set, events->leaders.items[0], words, &group))
-    return false;
-  bool stands_still = group.enabled_ns == events->enabled_ns;
-  events->enabled_ns = group.enabled_ns;
+  struct reading reading;
+  if (!read_group(set, events, 0, &reading)) return false;
+  bool stands_still = reading.group.enabled_ns == events->enabled_ns;
+  events->enabled_ns = reading.group.enabled_ns;
   return stands_still;
 }
 
@@ -403,7 +389,7 @@ bool event_set_follow_hotplug(struct event_set *set) {
         (!ring->control || ring->position == ring_head(ring))) {
       cpu_counts_start_again(&events->counts);
       open_events(set, events, &ignored);
-      start_cpu(events);
+      enable_events_since(events, (struct event_counts){0});
       has_changed = true;
     }
     online.has[events->number] = false;
@@ -412,7 +398,7 @@ bool event_set_follow_hotplug(struct event_set *set) {
     size_t count = set->cpus.count;
     if (online.has[number]) add_cpu(set, number, &ignored);
     if (set->cpus.count == count) continue;
-    start_cpu(set->cpus.items[count]);
+    enable_events_since(set->cpus.items[count], (struct event_counts){0});
     has_changed = true;
   }
   return has_changed;

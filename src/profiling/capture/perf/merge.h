@@ -12,7 +12,7 @@ struct merge_source {
   struct ring ring;
   size_t id_bytes;   // As records_id_bytes gives them.
   uint64_t end;      // The ring's head when this pass began.
-  uint64_t old_end;  // Its head when the previous pass began.
+  uint64_t old_end;  // The ring's head when the previous pass began.
 };
 
 struct merge_item {

@@ -26,7 +26,7 @@ enum { PROMPT_READ_MS = 20, PROMPT_READS_LAST_MS = 1000 };
 // parent's memory. So we look for tasks again, each time after four times as long.
 enum { FIRST_SEARCH_MS = 25, LAST_SEARCH_MS = 400 };
 
-// One sampling event on each CPU. A wall-clock profile has two: its clock, and the switches.
+// A sampling event on each CPU. A wall-clock profile has two: its clock, and the switches.
 struct reader {
   struct capture_config *config;
   struct event_set events;
@@ -36,6 +36,10 @@ struct reader {
 #define EACH_READER(reader, perf)                  \
   for (struct reader * (reader) = (perf)->readers; \
        (reader) < (perf)->readers + (perf)->reader_count; (reader)++)
+
+#define EACH_COPIER(copier, perf) \
+  EACH_READER(reader, perf)       \
+  for (struct stack_copier * (copier) = reader->events.copier; (copier); (copier) = NULL)
 
 struct perf_capture {
   struct capture base;
@@ -47,9 +51,9 @@ struct perf_capture {
   struct merge merge;
   struct capture_config switches;  // The config of the second reader.
   uv_timer_t *tick;
-  bool are_changes_paused;  // Whether changes do not wake us.
+  bool are_changes_paused;  // Meanwhile a change does not wake the loop.
   uv_timer_t *changes_pause;
-  uv_timer_t *prompt_read;  // Runs while a runtime wants its samples soon.
+  uv_timer_t *prompt_read;  // Runs while a runtime must read its samples soon.
   uint64_t prompt_reads_until_ms;
   uv_idle_t *turn;
   struct task_search search;
@@ -73,10 +77,7 @@ static void take_turn(uv_idle_t *turn) {
   uv_idle_stop(turn);
   perf->base.reading_since_ms = 0;
   task_search_announce(&perf->search, perf->base.sink, perf->config->clock);
-  EACH_READER(reader, perf) {
-    struct stack_copier *copier = reader->events.copier;
-    perf->is_batch_due |= copier && copier->operations->is_short_of_memory(copier);
-  }
+  EACH_COPIER(copier, perf) perf->is_batch_due |= copier->operations->is_short_of_memory(copier);
   if (perf->is_batch_due) perf->batch_began_at_ms = uv_now(turn->loop);
   perf->base.sink->on_pass(perf->base.sink, perf->is_batch_due);
   perf->is_batch_due = false;
@@ -233,10 +234,8 @@ static bool look_ahead(struct capture *capture, pid_t pid, struct address_space 
 }
 
 static void adapt_copy_size(struct capture *capture, pid_t pid, uint32_t bytes, bool was_cut) {
-  EACH_READER(reader, (struct perf_capture *)capture) {
-    struct stack_copier *copier = reader->events.copier;
-    if (copier) copier->operations->adapt_copy_size(copier, pid, bytes, was_cut);
-  }
+  EACH_COPIER(copier, (struct perf_capture *)capture)
+  copier->operations->adapt_copy_size(copier, pid, bytes, was_cut);
 }
 
 static void on_prompt_read(uv_timer_t *timer) {
@@ -246,19 +245,14 @@ static void on_prompt_read(uv_timer_t *timer) {
 }
 
 static void expect_runtime(struct capture *capture, uint32_t runtime) {
-  EACH_READER(reader, (struct perf_capture *)capture) {
-    struct stack_copier *copier = reader->events.copier;
-    if (copier) copier->operations->expect_runtime(copier, runtime);
-  }
+  EACH_COPIER(copier, (struct perf_capture *)capture)
+  copier->operations->expect_runtime(copier, runtime);
 }
 
 static void learn_runtimes(struct capture *capture, const struct runtime_findings *findings) {
   struct perf_capture *perf = (struct perf_capture *)capture;
   VECTOR_EACH (found, &findings->found) {
-    EACH_READER(reader, perf) {
-      struct stack_copier *copier = reader->events.copier;
-      if (copier) copier->operations->learn_runtime(copier, found);
-    }
+    EACH_COPIER(copier, perf) copier->operations->learn_runtime(copier, found);
     if (perf->readers->events.copier || !found->was_sampled) continue;
     AUTO_BUFFER struct buffer note = {0};
     trace_notes_say_once(

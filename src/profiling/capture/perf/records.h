@@ -25,7 +25,7 @@ static inline size_t records_id_bytes(const struct record_layout *layout) {
 struct group_reading {
   uint64_t count;
   uint64_t enabled_ns;
-  uint64_t running_ns;    // Less than that, if the group had to take turns on the PMU.
+  uint64_t running_ns;    // Less than that, if the group was multiplexed on the PMU.
   const uint64_t *words;  // For each event its value, then with PERF_FORMAT_LOST its lost records.
   size_t stride;
 };

@@ -1,5 +1,5 @@
-// Something that copies stacks in the kernel's place, and writes a receipt for each into the ring
-// of samples. It belongs to the loop thread.
+// A copier takes stacks in the kernel's place, and writes a receipt, which says where the bytes
+// are, into the ring of samples. The loop thread owns it.
 //
 // Where it can, the copier writes the whole sample: one record, with the registers that the kernel
 // adds, and the timebase's count in its receipt. It cannot read followers or a count that is summed
@@ -30,13 +30,13 @@ struct copier_operations {
   // Gives the sample its stack, and hands it to the sink.
   void (*take_sample)(struct stack_copier *copier, struct cpu_events *events,
                       struct sample *sample);
-  // In place of that, for a sample that repeats another.
+  // Replaces take_sample for a sample that repeats another.
   void (*skip_sample)(struct stack_copier *copier, const struct cpu_events *events);
   // A ring of samples has lost records. Only the copier can tell how many samples that cost.
   void (*on_lost_records)(struct stack_copier *copier, struct cpu_events *events);
   // The scope may have changed for a process in a way that its samples do not show.
   void (*forget_verdicts)(struct stack_copier *copier);
-  // Whether the samples that the sink holds back are keeping much of its memory.
+  // Whether the samples that the sink holds back keep much of the copier's memory.
   bool (*is_short_of_memory)(struct stack_copier *copier);
 
   // Reports a CPU's remaining losses, and updates its `skipped_samples` from its timebase's count.

@@ -21,7 +21,7 @@ static void add_if_new(void *context, pid_t tid) {
   run->has_memory &= hash_map_put_id(&search->threads, tid, 1);
   if (run->add(run->context, tid)) {
     run->has_memory &=
-        !run->is_late || VECTOR_PUSH(&search->late_threads, (struct late_thread){run->pid, tid});
+        !run->is_late || VECTOR_PUSH(&search->late_threads, (struct task_id){run->pid, tid});
   } else if (errno != ESRCH && !run->refusals++) {
     run->first_refused = run->pid;
     run->first_failure = errno;

@@ -9,17 +9,13 @@
 #include "src/profiling/capture/capture.h"
 #include "src/profiling/process/family.h"
 
-struct late_thread {
-  pid_t pid, tid;
-};
-
 // All zeros is one that has not run yet.
 struct task_search {
   struct proc proc;
   pid_vector processes;     // The targets, and then the descendants that were found.
   struct hash_map threads;  // Those that have been met.
   // Those that a run after the first has found, until they are announced.
-  VECTOR(struct late_thread) late_threads;
+  VECTOR(struct task_id) late_threads;
 };
 
 // Gives a thread its events. False, with errno, on failure.

@@ -84,7 +84,7 @@ static long copy_next_step(__u32 step, const struct run *run) {
 
 // Copies at most `max_bytes` bytes of a range, and leaves it as what was covered. A stack whose end
 // is not known is copied for `guessed_bytes` bytes, and on to the length of a short copy while it
-// is resident. Returns how much of the max_bytes it took.
+// is resident. Returns how many bytes it covered.
 VERIFIED_ONCE __u64 copy_range(struct shared_state *shared, struct cpu_state *cpu,
                                struct receipt_range *range, __u64 max_bytes, __u64 guessed_bytes) {
   if (!cpu || !range || !range->start) return 0;

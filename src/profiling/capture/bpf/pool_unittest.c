@@ -1,7 +1,5 @@
-#include "src/profiling/capture/bpf/pool_plan.h"
+#include "src/profiling/capture/bpf/pool.h"
 
-#include "src/profiling/capture/bpf/shared.h"
-#include "src/profiling/capture/perf/event_attrs.h"
 #include "test/unit/unit.h"
 
 static struct pool_plan plan_for(struct capture_config config, size_t cpus) {
@@ -38,7 +36,7 @@ TEST(the_pool_holds_three_of_the_longest_copies) {
   }
 }
 
-TEST(a_small_ring_lowers_the_default_allowance) {
+TEST(a_small_ring_lowers_the_longest_copy) {
   struct pool_plan plan = plan_for((struct capture_config){.frequency = 1000, .ring_pages = 16}, 2);
   assert_int_equal(plan.max_copy_bytes, SHORT_COPY_BYTES);
   assert_true(pool_bytes(plan) < MIB);
