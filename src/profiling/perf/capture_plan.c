@@ -79,6 +79,11 @@ bool capture_plan_make(struct capture_plan *plan, struct capture_config *config,
   }
   bool is_auto = config->method <= CAPTURE_AUTO;
   *plan = (struct capture_plan){.method = is_auto ? CAPTURE_BPF : config->method};
+  for (size_t at = 0; targets->wants_runtimes && at < targets->programs.size; at++) {
+    const char *path = (const char *)targets->programs.data + at;
+    plan->expected_runtime = runtimes_guess_from_path(path) ?: plan->expected_runtime;
+    at += strlen(path);
+  }
   if (is_auto && targets->may_stop && !config->ring_pages && !stop_capture_find_obstacle(config) &&
       !stop_if_needed(plan, config, targets, error))
     return false;
@@ -94,8 +99,11 @@ static bool open_with_bpf(struct capture *capture, struct capture_plan *plan,
       plan->method == CAPTURE_PERF ? "perf's copy was asked for" : bpf_copier_find_obstacle(config);
   if (obstacle) return error_set(&plan->obstacle, "%s", obstacle);
   bool has_copier;
-  if (perf_capture_open_events(capture, bpf_copier_create, &has_copier, &plan->obstacle))
+  if (perf_capture_open_events(capture, bpf_copier_create, &has_copier, &plan->obstacle)) {
+    if (plan->expected_runtime)
+      capture->operations->expect_runtime(capture, plan->expected_runtime);
     return true;
+  }
   // Some kinds of tracepoint, such as a kprobe, take no program of ours.
   const struct event_spec *timebase = config->events.items;
   *is_usable = !has_copier || !(timebase->tracepoint || timebase->raw);
