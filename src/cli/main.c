@@ -45,18 +45,19 @@ static const struct {
     {"version", version_main, "Print the version"},
 };
 
+static const char closing_help[] =
+    "\n`tperf COMMAND --help` lists a command's options.\n"
+    "\n"
+    "Examples:\n"
+    "  tperf record -- python3 slow.py\n"
+    "  tperf report -o flame.html\n";
+
 static void print_help(FILE *out) {
   fputs("Usage: tperf COMMAND [OPTION]...\n\nA callstack profiler that writes Perfetto traces.\n\n",
         out);
   for (size_t i = 0; i < COUNT_OF(commands); i++)
     fprintf(out, "  %-10s %s\n", commands[i].name, commands[i].summary);
-  fputs(
-      "\n`tperf COMMAND --help` lists a command's options.\n"
-      "\n"
-      "Examples:\n"
-      "  tperf record -- python3 slow.py\n"
-      "  tperf report -o flame.html\n",
-      out);
+  fputs(closing_help, out);
 }
 
 // Keeps a file that we open from taking the place of a standard stream that is closed. Messages may

@@ -23,12 +23,12 @@ static _Noreturn void wait_and_exec(const void *context) {
   const struct child *child = context;
   const struct child_options *options = &child->options;
   int start_socket = child->start_socket;
-  char go;
+  char start;
   for (char **variable = options->variables; variable && *variable; variable++) putenv(*variable);
   if (options->prints_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
   for (int fd = STDIN_FILENO; options->has_no_terminal && fd <= STDERR_FILENO; fd++)
     if (isatty(fd)) dup2(open("/dev/null", O_RDWR | O_CLOEXEC), fd);
-  if (TEMP_FAILURE_RETRY(read(start_socket, &go, 1)) == 1) {
+  if (TEMP_FAILURE_RETRY(read(start_socket, &start, 1)) == 1) {
     execvp(options->command[0], options->command);
     send(start_socket, &(int){errno}, sizeof(int), MSG_NOSIGNAL);
   }

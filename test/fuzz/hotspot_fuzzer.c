@@ -15,8 +15,8 @@ static bool fetch(struct remote_memory *unused UNUSED, uint64_t address, uint8_t
   return address >> 32 == 0;
 }
 
-static bool read_afresh(struct jvm *jvm, const struct memory_range *ranges, size_t count,
-                        uint8_t *out) {
+static bool read_uncached(struct jvm *jvm, const struct memory_range *ranges, size_t count,
+                          uint8_t *out) {
   for (size_t i = 0; i < count; out += ranges[i++].bytes)
     remote_memory_read(&jvm->memory, ranges[i].address, out, ranges[i].bytes);
   return true;
@@ -63,7 +63,7 @@ FUZZ() {
   struct cursor layout = fuzz_part(&in), stack = fuzz_part(&in);
   AUTO_BUFFER struct buffer definitions = {0};
   struct module_context context = {.batch = 1, .sampled_at_ns = UINT64_MAX};
-  struct jvm jvm = {{.fetch = fetch}, read_afresh, .context = &context};
+  struct jvm jvm = {{.fetch = fetch}, read_uncached, .context = &context};
   memory = in;
   definitions_begin(&context.definitions, &definitions);
   if (layout.left % 16 == 1) read_tables(&jvm);
@@ -82,7 +82,7 @@ FUZZ() {
       registers_set(&walk.registers, slot, cursor_u16(&stack));
     walk.registers.values[REGISTER_SP] = START;
     java_frames_step(&jvm, &walk);
-    code_cache_settle(&jvm, jvm_check(&jvm));
+    code_cache_end_walk(&jvm, jvm_check(&jvm));
   }
   code_cache_clear(&jvm);
   java_methods_clear(&jvm);

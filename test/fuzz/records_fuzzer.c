@@ -96,7 +96,7 @@ FUZZ() {
   merge_begin(&merge, UINT64_MAX);
   while (!decoder_take_turn(&merge, &capture)) continue;
 
-  struct sample_totals totals = instance.taken_in;
+  struct sample_totals totals = instance.queued_totals;
   writer = (struct sample_writer){&instance.output, .totals = &totals};
   if (instance.feed.open) write_open_batch(instance.feed.open);
   sample_writer_deinit(&writer);

@@ -15,18 +15,18 @@ enum rule_kind {
   RULE_LINK_REGISTER,  // As from the stack pointer, but the return address is not saved yet.
   RULE_ROOT,           // There is no caller.
   RULE_GENERAL,        // The CFI says more than a rule can.
-  // The rest are for code without CFI.
-  RULE_DERIVED_FROM_SP,  // These are as the first three, but were derived from the instructions. So
-  RULE_DERIVED_FROM_FP,  // the step must lead to an address after a call.
+  // The rest are for code without CFI. The next three are as the first three, but were derived from
+  // the instructions, so the step must lead to an address after a call.
+  RULE_DERIVED_FROM_SP,
+  RULE_DERIVED_FROM_FP,
   RULE_DERIVED_LINK_REGISTER,
   RULE_FRAME_POINTER,
-  RULE_MAYBE_FRAME_POINTER,  // It may be that of some outer function.
+  RULE_MAYBE_FRAME_POINTER,  // The frame pointer may be that of some outer function.
   RULE_NO_FRAME,             // An innermost function that seems to have pushed nothing.
   RULE_UNKNOWN_LEAF,  // An innermost function whose start is unknown. It may have RULE_FP_LOST.
-  // These three are for a JIT's innermost function, where the frame pointer is or may be its
-  // caller's.
+  // The next three are for a JIT's innermost function, whose frame pointer may be its caller's.
   RULE_FRAMELESS,  // As from the stack pointer, or with no `return_offset` from the link register.
-  RULE_UNKNOWN_CALLER,  // Its return address cannot be found.
+  RULE_UNKNOWN_CALLER,  // The return address cannot be found.
   RULE_MAYBE_FRAMELESS,
   RULE_SIGNAL_RETURN,   // The stack holds the interrupted registers.
   RULE_NEW_THREAD,      // Just after clone(), where only the parent has a caller.

@@ -11,7 +11,7 @@ enum { MAX_ANSWER_BYTES = 256 * 1024 * 1024 };  // Any further answers are dropp
 
 // All zeros is one that is not running.
 struct address_query {
-  struct helper helper;  // Its socket becomes readable when it has finished, or died.
+  struct helper helper;  // The socket becomes readable when the helper ends.
   int data;              // Open while the helper runs.
   size_t question_bytes;
 };
@@ -20,13 +20,13 @@ struct address_query {
 bool address_query_start(struct address_query *query, struct file_request *request,
                          const struct mapping *mapping, const struct buffer *addresses);
 
-// Call it once the socket is readable.
+// For when the socket is readable.
 void address_query_read_reply(struct address_query *query, struct file_reply *reply);
 
 // Ends the helper, if one runs. Unless `answers` is null, it gets those that were written by now.
 void address_query_finish(struct address_query *query, struct buffer *answers);
 
-// Its strings point into the answers.
+// The strings of an answer point into the answers.
 struct address_answer {
   uint32_t index;  // Of the address, among those that were asked about.
   uint32_t count;

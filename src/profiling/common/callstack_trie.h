@@ -7,8 +7,7 @@
 #include "src/base/vector.h"
 
 struct trie_node {
-  uint32_t
-      hash;  // Of the whole path, so that a stack's slots can be fetched before its ids are known.
+  uint32_t hash;  // Of the whole path, so that slots can be prefetched before any id is known.
   uint32_t parent;
   uint32_t frame;
   uint32_t id : 31;  // Zero in a free slot.

@@ -16,7 +16,7 @@ struct daemon_options {
   const char *help;
   const char *producer_name;
   const char *source_name;
-  const cap_value_t *capabilities;  // Those that it needs beyond reading other processes' files.
+  const cap_value_t *capabilities;  // Beyond those for reading other processes' files.
   size_t capability_count;
 
   // The deinit is also called after an init that failed.

@@ -62,7 +62,7 @@ static void start_next_part(struct instance *instance) {
   *ended = (struct ended_part){
       {writer, .table = instance->output.table}, instance->notes, *lookup, ended->timeout_ms, true};
   ended->notes.output = &ended->output;
-  ended->notes.skips_log = instance->has_ended_a_part;  // It would be the same for days.
+  ended->notes.skips_log = instance->has_ended_a_part;  // The log would repeat itself.
   instance->has_ended_a_part = true;
   ended->lookup.remedy = "give --rotate a longer time";
   ended->lookup.notes = &ended->notes;
@@ -81,9 +81,9 @@ static void pass_markers(struct instance *instance) {
     struct marker marker = instance->markers.items[0];
     memmove(instance->markers.items, instance->markers.items + 1,
             --instance->markers.count * sizeof marker);
-    instance->totals.read += marker.taken_in.read;
-    instance->totals.skipped += marker.taken_in.skipped;
-    instance->totals.out_of_scope += marker.taken_in.out_of_scope;
+    instance->totals.read += marker.queued_totals.read;
+    instance->totals.skipped += marker.queued_totals.skipped;
+    instance->totals.out_of_scope += marker.queued_totals.out_of_scope;
     if (marker.ends_part) start_next_part(instance);
     if (!marker.ends_part) CALL_KIND(instance, on_marker, marker.is_last);
     instance->output.writer->flush(instance->output.writer);
@@ -106,10 +106,10 @@ void instance_mark(struct instance *instance, bool is_drained) {
   unwind_queue_submit(&instance->feed);
   instance->markers.items[instance->markers.count++] =
       (struct marker){instance->batches_back + instance->feed.batches_out, instance->flush_to_mark,
-                      is_last, instance->taken_in, ends_part};
+                      is_last, instance->queued_totals, ends_part};
   instance->flush_to_mark = 0;
   instance->has_part_to_mark = false;
-  instance->taken_in = (struct sample_totals){0};
+  instance->queued_totals = (struct sample_totals){0};
   if (ends_part) CALL_KIND(instance, mark_part);
   pass_markers(instance);
 }
@@ -144,7 +144,7 @@ static void end_part(struct data_source *source, uint32_t timeout_ms) {
   CALL_KIND(instance, read);
 }
 
-static void on_out_of_patience(uv_timer_t *timer) {
+static void on_stop_deadline(uv_timer_t *timer) {
   CALL_KIND((struct instance *)timer->data, give_up);
 }
 
@@ -154,7 +154,7 @@ static void drain(struct instance *instance) {
   instance->stopped_at_ms = uv_now(instance->context->loop);
   if (instance->state != INSTANCE_RUNNING) return;
   instance->state = INSTANCE_DRAINING;
-  uv_timer_start(instance->upkeep, on_out_of_patience, instance->stop_timeout_ms * UINT64_C(8) / 10,
+  uv_timer_start(instance->upkeep, on_stop_deadline, instance->stop_timeout_ms * UINT64_C(8) / 10,
                  RETRY_MS);
   CALL_KIND(instance, end_sampling);
   CALL_KIND(instance, read);
@@ -178,14 +178,14 @@ static void end_sampling(struct data_source *source) {
 
 static void hurry(struct data_source *source) {
   instance_of(source)->stop_timeout_ms = 0;
-  stop_lookup_hurry(&instance_of(source)->lookup);
-  if (instance_of(source)->ended.is_open) stop_lookup_hurry(&instance_of(source)->ended.lookup);
+  stop_lookup_end_now(&instance_of(source)->lookup);
+  if (instance_of(source)->ended.is_open) stop_lookup_end_now(&instance_of(source)->ended.lookup);
 }
 
 static void clear_incremental_state(struct data_source *source) {
   struct interned_output *output = &instance_of(source)->output;
   if (!output->keeps_state) interned_output_clear(output);
-  instance_of(source)->owes_fresh_start = output->keeps_state;
+  instance_of(source)->needs_standalone_packets = output->keeps_state;
 }
 
 static void destroy(struct data_source *source) {

@@ -23,18 +23,18 @@ struct sample_totals {
 enum instance_state {
   INSTANCE_RUNNING,
   INSTANCE_DRAINING,    // Sampling is over, and the last samples are being read.
-  INSTANCE_UNWINDING,   // They are all in the unwind queue.
-  INSTANCE_WRITTEN,     // They have come back.
+  INSTANCE_UNWINDING,   // All samples are in the unwind queue.
+  INSTANCE_WRITTEN,     // All samples have come back, and are written.
   INSTANCE_LOOKING_UP,  // Inline frames and lines are being added.
-  INSTANCE_EMPTYING,    // It waits for room in the service, and for its host to ask for the stop.
+  INSTANCE_EMPTYING,    // Waiting for room in the service, and for the host to ask for the stop.
 };
 
 // A place among the entries in the unwind queue, at which a flush or the stop goes on.
 struct marker {
-  uint64_t after_batches;  // It is reached when so many have come back.
+  uint64_t after_batches;  // How many batches must have come back.
   uint64_t flush_request;  // Zero for none.
   bool is_last;
-  struct sample_totals taken_in;
+  struct sample_totals queued_totals;
   bool ends_part;
 };
 
@@ -56,7 +56,7 @@ struct instance {
   bool is_stop_asked;  // A guardrail drains an instance before its host asks.
   // The service has asked for packets that need no earlier ones, and interning may not restart. The
   // profiler clears this when it has written some.
-  bool owes_fresh_start;
+  bool needs_standalone_packets;
   uint32_t stop_timeout_ms;
   uint64_t stopped_at_ms;    // On the loop's clock.
   uint64_t flush_to_mark;    // A request that waits for what was sampled so far to be read.
@@ -76,7 +76,7 @@ struct instance {
   struct stop_lookup lookup;
   // Counted as samples enter the queue, and added to `totals` at the next marker, so that the
   // totals add up there.
-  struct sample_totals taken_in;
+  struct sample_totals queued_totals;
   struct sample_totals totals;
 };
 
@@ -93,7 +93,7 @@ struct instance_kind {
   void (*write_batch)(struct instance *instance, const struct unwind_batch *batch);
   void (*on_marker)(struct instance *instance, bool is_last);  // All before it is written.
   void (*upkeep)(struct instance *instance);                   // Once a second while it runs.
-  void (*end_sampling)(struct instance *instance);             // It may be called again.
+  void (*end_sampling)(struct instance *instance);             // May be called twice.
   // The stop is running out of time. It accounts for the samples that are left, without stacks.
   void (*give_up)(struct instance *instance);
   // Releases what samples: after the last marker, and before the deinit, also if the open failed.
@@ -119,7 +119,7 @@ bool instance_context_init(struct instance_context *context, const struct instan
                            uv_loop_t *loop, struct error *error);
 void instance_context_deinit(struct instance_context *context);
 
-data_source_start instance_start;  // Its context is an instance_context.
+data_source_start instance_start;  // Takes an instance_context.
 // The same from the profiler's own struct of a config, which must outlive the instance.
 struct data_source *instance_open(struct instance_context *context, struct data_source_host *host,
                                   void *config, uint32_t stop_timeout_ms, struct error *error);

@@ -11,7 +11,7 @@ static const uint8_t data_fields[INTERNED_KIND_COUNT] = {
 enum {
   DROPPED_FOR_LACK_OF_ROOM =
       257,  // The flags for "data was lost" and "the shared buffer was full".
-  // These bound the memory of a sequence that nothing else restarts, at 16 and about 30 MiB.
+  // Bounds on the memory of a sequence that nothing else restarts: 16 and about 30 MiB.
   MAX_TRIE_NODES = 750 * 1000,
   MAX_SENT_FRAMES = 250 * 1000,
 };

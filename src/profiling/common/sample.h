@@ -1,4 +1,4 @@
-// One sample, as every source hands it over: a capture, or the heap profiler's library. Nothing
+// A sample, as every source hands it over: a capture, or the heap profiler's library. Nothing
 // that follows knows where it came from. Its pointers last only for the call that is given it.
 #pragma once
 
@@ -30,7 +30,7 @@ struct sample {
   pid_t tid;
   uint32_t cpu;
   enum cpu_mode cpu_mode;
-  uint64_t cgroup_id;      // It only has to change when the process moves.
+  uint64_t cgroup_id;      // Any number that changes when the process moves.
   const uint64_t *counts;  // Each event's running total on this CPU.
   struct address_list kernel_chain;
   struct address_list user_chain;

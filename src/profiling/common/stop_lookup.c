@@ -54,7 +54,7 @@ void stop_lookup_add(struct stop_lookup *lookup, uint32_t id) {
   }
   if (!VECTOR_PUSH(&set->questions, (struct question){frame->address, id})) return;
   lookup->is_asked.items[interner_retain(&table_of(lookup)->frames, id)] = true;
-  // It keeps its name in memory.
+  // A long name counts for more, since the frame keeps it in memory.
   lookup->frame_count += 1 + frame_table_string(table_of(lookup), frame->name)->size / KIB;
 }
 
@@ -170,7 +170,7 @@ static void advance(uv_timer_t *timer) {
   for (; lookup->remaining.count && uv_now(timer->loop) < lookup->deadline_ms;
        lookup->remaining.count--) {
     struct lookup_questions *set = current(lookup);
-    // One huge file must leave time for the others.
+    // A huge file must leave time for the others.
     uint64_t left_ms = lookup->deadline_ms - uv_now(timer->loop);
     if (!set->is_asked) {
       set->is_asked = true;
@@ -226,7 +226,7 @@ bool stop_lookup_write(struct stop_lookup *lookup, uv_loop_t *loop, uint64_t sto
   return true;
 }
 
-void stop_lookup_hurry(struct stop_lookup *lookup) {
+void stop_lookup_end_now(struct stop_lookup *lookup) {
   lookup->deadline_ms = 0;
   if (lookup->poll) collect_answers(lookup, current(lookup), "");
 }

@@ -38,6 +38,6 @@ void stop_lookup_add(struct stop_lookup *lookup, uint32_t frame);
 bool stop_lookup_write(struct stop_lookup *lookup, uv_loop_t *loop, uint64_t stopped_at_ms,
                        uint32_t timeout_ms);
 
-// These are allowed at any time. The first moves the deadline to now.
-void stop_lookup_hurry(struct stop_lookup *lookup);
+// Both functions are allowed at any time.
+void stop_lookup_end_now(struct stop_lookup *lookup);
 void stop_lookup_deinit(struct stop_lookup *lookup);

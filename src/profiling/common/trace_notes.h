@@ -14,7 +14,7 @@ struct trace_notes {
   struct interned_output *output;
   const char *track_name;
   uint64_t track_uuid;
-  uint64_t said[MAX_NOTES_SAID_ONCE];  // Their hashes.
+  uint64_t said[MAX_NOTES_SAID_ONCE];  // Hashes of lines.
   size_t said_count;
   bool skips_log;
 };

@@ -79,7 +79,7 @@ static void on_returned(uv_async_t *async) {
   bool was_cleared = false;
   for (struct unwind_batch *batch = TAILQ_FIRST(&done), *next; batch; batch = next) {
     next = TAILQ_NEXT(batch, link);
-    TAILQ_REMOVE(&queue->in_flight, batch, flight_link);
+    TAILQ_REMOVE(&queue->in_flight, batch, in_flight_link);
     frame_table_apply_definitions(&queue->frames, &batch->definitions);
     was_cleared = batch->order == BATCH_CLEAR_ALL;
     if (batch->feed) batch->feed->batches_out--;
@@ -92,7 +92,7 @@ static void on_returned(uv_async_t *async) {
 }
 
 static void send_off(struct unwind_queue *queue, struct unwind_batch *batch) {
-  TAILQ_INSERT_TAIL(&queue->in_flight, batch, flight_link);
+  TAILQ_INSERT_TAIL(&queue->in_flight, batch, in_flight_link);
   uv_mutex_lock(&queue->mutex);
   TAILQ_INSERT_TAIL(&queue->waiting, batch, link);
   uv_mutex_unlock(&queue->mutex);
@@ -163,8 +163,8 @@ static void *add_job(struct unwind_feed *feed, enum job_kind kind, size_t bytes,
     unwind_queue_submit(feed);
   struct unwind_batch *batch = open_batch(feed);
   // At a rate that fills batches, a huge page wastes no memory and saves misses of the TLB.
-  if (batch && after > BATCH_JOB_BYTES && !batch->is_huge)
-    batch->is_huge = !madvise(batch->jobs, batch->mapped_bytes, MADV_HUGEPAGE);
+  if (batch && after > BATCH_JOB_BYTES && !batch->has_huge_pages)
+    batch->has_huge_pages = !madvise(batch->jobs, batch->mapped_bytes, MADV_HUGEPAGE);
   if (!batch || !unwind_batch_reserve(batch, bytes) ||
       !buffer_room(&batch->entries, ENTRY_RESERVE_BYTES))
     return NULL;
@@ -298,7 +298,7 @@ bool unwind_queue_join(struct unwind_queue *queue, struct unwind_feed *feed) {
   return true;
 }
 
-// Its definitions must still come back.
+// The batch's definitions must still come back.
 static void cancel(struct unwind_batch *batch) {
   batch->feed->batches_out--;
   batch->feed->queued_bytes -= batch->job_bytes;
@@ -310,7 +310,7 @@ static void cancel(struct unwind_batch *batch) {
 void unwind_queue_give_up(struct unwind_feed *feed) {
   unwind_queue_submit(feed);
   struct unwind_batch *batch;
-  TAILQ_FOREACH(batch, &feed->queue->in_flight, flight_link) {
+  TAILQ_FOREACH(batch, &feed->queue->in_flight, in_flight_link) {
     if (batch->feed != feed) continue;
     cancel(batch);
     feed->on_batch(feed, &(struct unwind_batch){.entries = batch->entries});
@@ -321,7 +321,7 @@ void unwind_queue_leave(struct unwind_feed *feed) {
   struct unwind_queue *queue = feed->queue;
   if (!queue) return;
   struct unwind_batch *batch;
-  TAILQ_FOREACH(batch, &queue->in_flight, flight_link) {
+  TAILQ_FOREACH(batch, &queue->in_flight, in_flight_link) {
     if (batch->feed == feed) cancel(batch);
   }
   if (feed->open) {
@@ -356,7 +356,7 @@ struct unwind_queue *unwind_queue_create(uv_loop_t *loop) {
 
 void unwind_queue_destroy(struct unwind_queue *queue) {
   if (!queue) return;
-  // One stack may run through many files that are each slow to read.
+  // A stack may run through many files that are each slow to read.
   queue->unwinder.cache.context.is_ending = true;
   uv_mutex_lock(&queue->mutex);
   queue->is_ending = true;
@@ -365,7 +365,7 @@ void unwind_queue_destroy(struct unwind_queue *queue) {
   if (queue->has_thread) uv_thread_join(&queue->thread);
   unwinder_deinit(&queue->unwinder);
   for (struct unwind_batch *batch = TAILQ_FIRST(&queue->in_flight), *next; batch; batch = next) {
-    next = TAILQ_NEXT(batch, flight_link);
+    next = TAILQ_NEXT(batch, in_flight_link);
     unwind_batch_destroy(batch);
   }
   empty_pool(queue);

@@ -36,7 +36,7 @@ struct unwind_queue {
   bool is_ending;
 };
 
-// One instance's way into the queue.
+// A feed is an instance's connection to the queue.
 struct unwind_feed {
   // Set by the caller before it joins:
   // Gets back the entries of a batch, with its results. The feed must not leave in this call.
@@ -58,7 +58,7 @@ struct unwind_queue *unwind_queue_create(uv_loop_t *loop);
 void unwind_queue_destroy(struct unwind_queue *queue);
 
 bool unwind_queue_join(struct unwind_queue *queue, struct unwind_feed *feed);
-// Its batches are discarded. When the last feed leaves, every cache is dropped.
+// Discards the feed's batches. When the last feed leaves, every cache is dropped.
 void unwind_queue_leave(struct unwind_feed *feed);
 // Drops the unwinder's caches, in order with the jobs, if they are that old. They outlive a feed
 // while others overlap it. Returns how long it is until they will be that old.
@@ -77,8 +77,7 @@ void unwind_queue_add_kernel_code(struct unwind_feed *feed, uint64_t start, uint
 // when a JIT map's lines were written, and outlasts the process.
 void unwind_queue_add_new_code(struct unwind_feed *feed, struct address_space *space);
 
-// Has it look for a language's runtime in the mapping at an address, at once. False if the queue is
-// full.
+// Has the unwinder look for a runtime in the mapping at an address. False if the queue is full.
 bool unwind_queue_add_runtime(struct unwind_feed *feed, struct address_space *space,
                               uint64_t address);
 

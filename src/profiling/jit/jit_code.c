@@ -11,13 +11,13 @@
 // How far a line that was written just before a fork may seem to lie after it.
 #define FORK_SLACK_NS (25 * NS_PER_MS)
 
-// A function's notes are its locations, by address, and under these keys its name and its one
+// A function's ids are its locations, by address, and under these keys its name and its one
 // location as a function of a language or a runtime.
 enum { NAME_KEY, SPLIT_KEY };
 
 static void on_forget(struct jit_history *history, struct named_range *function) {
   struct jit_code *jit = CONTAINER_OF(history, struct jit_code, history);
-  definitions_retire_all(&jit->context->definitions, &function->notes);
+  definitions_retire_all(&jit->context->definitions, &function->ids);
   module_forget_derived(jit->module, (uintptr_t)function);
 }
 
@@ -129,15 +129,15 @@ static void add_inherited_names(const struct module_view *view, uint64_t address
   struct jit_finding *finding = &naming->finding;
   struct ancestor ancestor;
   for (size_t generation = 0;
-       !finding->is_sure && !finding->is_contested && find_ancestor(view, generation, &ancestor);
+       !finding->is_sure && !finding->is_ambiguous && find_ancestor(view, generation, &ancestor);
        generation++) {
     struct module *module = module_cache_find_generated(cache, &ancestor.owner);
     if (!module || !jit_reader_catch_up(module->jit, &ancestor.owner, ancestor.forked_at.latest_ns))
       return;
     struct jit_finding older = jit_history_find(&module->jit->history, address, ancestor.forked_at);
-    if (older.is_contested || (older.function && finding->function &&
+    if (older.is_ambiguous || (older.function && finding->function &&
                                strcmp(older.function->name, finding->function->name) != 0)) {
-      *finding = (struct jit_finding){.is_contested = true};
+      *finding = (struct jit_finding){.is_ambiguous = true};
     } else if (older.function &&
                (older.is_sure || is_inherited(view->module->jit, &ancestor, older.function))) {
       *naming = (struct naming){older, module};
@@ -175,15 +175,15 @@ static struct naming find_name_anywhere(const struct module_view *view, uint64_t
     naming.finding =
         jit_history_find(&dump->history, address, (struct time_bounds){time_ns, time_ns});
   if (naming.finding.function) return naming;
-  bool is_contested = naming.finding.is_contested;
+  bool is_ambiguous = naming.finding.is_ambiguous;
   naming = find_name(view, address);
-  if (is_known) naming.finding.may_be_named_later &= !is_contested && jit->history.read_bytes;
+  if (is_known) naming.finding.may_be_named_later &= !is_ambiguous && jit->history.read_bytes;
   return naming;
 }
 
 // Zero for a name that says nothing of a language or a runtime.
 static uint32_t locate_split(struct module_context *context, struct named_range *function) {
-  uint32_t id = hash_map_get_id(&function->notes, SPLIT_KEY);
+  uint32_t id = hash_map_get_id(&function->ids, SPLIT_KEY);
   if (id || (!strchr(function->name, ':') && !strchr(function->name, '\t'))) return id;
   AUTO_FREE char *copy = strdup(function->name);
   struct jit_name name = copy ? context->split_jit_name(copy) : (struct jit_name){0};
@@ -193,7 +193,7 @@ static uint32_t locate_split(struct module_context *context, struct named_range 
       source_function_define(definitions, demangle(name.function, &context->scratch), name.file);
   id = source_function_add_location(&source, definitions, name.line, name.role);
   source_function_retire(&source, definitions);
-  return definitions_keep_id(definitions, &function->notes, SPLIT_KEY, id);
+  return definitions_keep_id(definitions, &function->ids, SPLIT_KEY, id);
 }
 
 static uint32_t locate(struct module_context *context, struct hash_map *ids, uint32_t module,
@@ -234,7 +234,7 @@ struct jit_frame jit_code_find(const struct module_view *view, uint64_t address)
   uint32_t location;
   if (function) {
     location = (context->uses_runtimes ? locate_split(context, function) : 0)
-                   ?: locate(context, &function->notes, naming.module->id, function, address);
+                   ?: locate(context, &function->ids, naming.module->id, function, address);
   } else if (naming.finding.may_be_named_later) {
     location = locate_pending(view, address);
   } else {

@@ -22,10 +22,9 @@ typedef void jit_event_visitor(void *context, struct jit_event event, const char
 enum { JIT_DUMP_HEADER_BYTES = 40 };
 
 struct jit_dump {
-  uint64_t first_record;  // Its offset. Zero if this is no jitdump that we can read.
+  uint64_t first_record;  // An offset. Zero if this is no jitdump that we can read.
   bool has_times;
-  // The caller sets this. It gives what a function's runtime has added to the addresses of its
-  // lines.
+  // Set by the caller: what a function's runtime has added to the addresses of its lines.
   uint64_t (*line_shift)(const char *name);
 };
 

@@ -150,7 +150,7 @@ static bool consider(struct jit_finding *finding, struct named_range *function,
   if (function->named_at.earliest_ns > moment.latest_ns) return false;
   finding->is_sure |= function->named_at.latest_ns <= moment.earliest_ns;
   if (finding->function) {
-    finding->is_contested |= strcmp(finding->function->name, function->name) != 0;
+    finding->is_ambiguous |= strcmp(finding->function->name, function->name) != 0;
   } else {
     finding->function = function;
   }
@@ -163,14 +163,14 @@ struct jit_finding jit_history_find(const struct jit_history *history, uint64_t 
   struct named_range *present = range_map_find(&history->present, address);
   if (present && consider(&finding, present, moment) && finding.is_sure) return finding;
   for (size_t i = first_replaced_after(history, moment.earliest_ns);
-       i < history->former.count && !finding.is_contested; i++) {
+       i < history->former.count && !finding.is_ambiguous; i++) {
     const struct former_function *former = &history->former.items[i];
     if (address - former->start < former->size && !consider(&finding, former->function, moment))
       break;
   }
-  finding.is_contested |= !finding.is_sure && history->forgotten_until_ns > moment.earliest_ns;
-  if (finding.is_contested) finding.function = NULL;
-  finding.may_be_named_later = !finding.function && !finding.is_contested &&
+  finding.is_ambiguous |= !finding.is_sure && history->forgotten_until_ns > moment.earliest_ns;
+  if (finding.is_ambiguous) finding.function = NULL;
+  finding.may_be_named_later = !finding.function && !finding.is_ambiguous &&
                                (!history->log_since_ns || moment.latest_ns < history->log_since_ns);
   return finding;
 }

@@ -10,7 +10,7 @@
 #include "src/profiling/jit/jit_map.h"
 #include "src/profiling/symbols/range_map.h"
 
-// One state of the map's file, and from when to when it was seen so. Times are real times.
+// A look is a state of the map's file, and the span in which it was seen so. Times are real times.
 struct jit_map_look {
   uint64_t inode;  // Zero, like the size, while there is no file.
   uint64_t size;
@@ -27,7 +27,7 @@ struct former_function {
   struct named_range *function;
 };
 
-// All zeros, but for `on_forget` if the functions get notes, is an empty one.
+// All zeros, but for `on_forget` if the functions get ids, is an empty one.
 struct jit_history {
   struct range_map present;
   VECTOR(struct former_function) former;  // In the order in which they were replaced.
@@ -56,13 +56,13 @@ void jit_history_restart(struct jit_history *history, const struct jit_map_look 
 size_t jit_history_add(struct jit_history *history, struct cursor text,
                        const struct jit_map_look *looks, size_t count);
 
-// For a history that is kept from a jitdump. They come in the order of time.
+// For a history that is kept from a jitdump. Events come in the order of time.
 void jit_history_name(struct jit_history *history, struct jit_event event, const char *name,
                       struct time_bounds moment);
 
 struct jit_finding {
   struct named_range *function;  // Null unless just one name is possible.
-  bool is_contested;             // Whether more than one is.
+  bool is_ambiguous;             // Whether more than one is.
   bool may_be_named_later;       // Whether it has no name, but the map may yet give one.
   bool is_sure;                  // Whether the address surely had a name by then.
 };

@@ -18,7 +18,7 @@ static size_t append(struct jit_history *history, const char *text, int written_
 static const char *name_at(const struct jit_history *history, uint64_t address, uint64_t time_ns) {
   struct jit_finding found =
       jit_history_find(history, address, (struct time_bounds){time_ns, time_ns});
-  return found.function ? found.function->name : found.is_contested ? "contested" : "none";
+  return found.function ? found.function->name : found.is_ambiguous ? "contested" : "none";
 }
 
 TEST(a_later_line_wins_and_an_unfinished_one_waits) {

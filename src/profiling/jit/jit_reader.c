@@ -82,7 +82,7 @@ static bool read_more(struct jit_code *jit, const struct space_owner *owner) {
 bool jit_reader_catch_up(struct jit_code *jit, const struct space_owner *owner, uint64_t time_ns) {
   if (jit->read_in_batch < jit->context->batch &&
       (time_ns >= jit->read_at_ns || clock_ns(CLOCK_REALTIME) < jit->read_at_ns)) {
-    if (jit->module->must_wait) return false;
+    if (jit->module->is_over_budget) return false;
     uint64_t began_at_ns = clock_ns(CLOCK_REALTIME);
     jit->read_in_batch = jit->context->batch;
     if (!read_more(jit, owner)) read_more(jit, owner);
@@ -126,7 +126,8 @@ static void take_events(struct jit_code *jit, const struct space_owner *owner, i
 
 void jit_reader_catch_up_dump(struct jit_code *jit, const struct address_space *space) {
   struct jit_dump_code *dump = &jit->dump;
-  if (dump->read_in_batch == jit->context->batch || dump->is_bad || jit->module->must_wait) return;
+  if (dump->read_in_batch == jit->context->batch || dump->is_bad || jit->module->is_over_budget)
+    return;
   dump->read_in_batch = jit->context->batch;
   struct module_view view = {jit->context, .space = space, .mapping = jit_reader_find_dump(space)};
   enum jit_dump_state state = view.mapping ? JIT_DUMP_HAS_MORE : JIT_DUMP_BUFFERED;

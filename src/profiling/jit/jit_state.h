@@ -11,7 +11,7 @@ struct moved_code {
   size_t bytes;
   uint32_t covered_files;  // The address space's count, at the last check.
   uint64_t first_checked_at_ns;
-  uint64_t rests_until_ns;  // No check comes before this, whatever the process maps.
+  uint64_t no_check_before_ns;  // No check comes before this, whatever the process maps.
   uint64_t due_at_ns;
 };
 

@@ -46,7 +46,7 @@ static void add_look(struct watch *watch, const struct jit_map_look *look) {
   // A look that began before the last one ended may show an earlier moment.
   if (last && look->last_seen_ns < last->first_seen_ns && look->first_seen_ns >= last->last_seen_ns)
     return;
-  if (last && last->inode && !look->inode) return;  // It was deleted, but may still grow.
+  if (last && last->inode && !look->inode) return;  // A deleted map may still grow.
   if (last && last->inode == look->inode && last->size == look->size) {
     last->last_seen_ns = look->last_seen_ns;
     return;

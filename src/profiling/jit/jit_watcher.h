@@ -1,5 +1,5 @@
 // Reads JIT maps for the unwinder, and between its requests notes how each map grows, so that it
-// can tell when a line was written (symbols/jit_history.h). Each map has a thread in the helper
+// can tell when a line was written (jit_history.h). Each map has a thread in the helper
 // process, so a file system that hangs holds up no other map. Polling costs the profiled process
 // nothing.
 #pragma once
@@ -11,7 +11,7 @@
 // Further maps are looked at only when the unwinder asks.
 enum { MAX_WATCHED_MAPS = 64 };
 
-// It must last as long as the process. All zeros, but for the mutex, is a fresh one.
+// A watcher must last as long as the process. It starts as zeros, but for the mutex.
 struct jit_watcher {
   pthread_mutex_t mutex;
   struct watch *watches[MAX_WATCHED_MAPS];

@@ -9,7 +9,7 @@
 #define MAX_RECHECK_NS (2 * NS_PER_S)
 // How many times as long as a check took we wait before the next: always, and if nothing was
 // mapped.
-enum { MIN_REST = 4, USUAL_REST = 50 };
+enum { MIN_PAUSE_FACTOR = 4, USUAL_PAUSE_FACTOR = 50 };
 
 void moved_code_deinit(struct moved_code *moved) {
   VECTOR_EACH (piece, &moved->pieces) free(piece->file);
@@ -30,7 +30,7 @@ static struct mapped_file *create_file(const struct moved_run *run, const char *
 }
 
 // The function around one of the piece's addresses or its neighbours, as a range in the process.
-// It is empty, at that address, if there is none.
+// Without a function, the range is empty.
 static struct mapping function_around(const struct module *module, const struct mapping *piece,
                                       uint64_t address) {
   struct mapping function = {.start = address, .end = address};
@@ -47,7 +47,7 @@ static struct mapping function_around(const struct module *module, const struct 
   return function;
 }
 
-// One changed byte can change what a whole function does, and how it unwinds.
+// A single changed byte can change what a whole function does, and how it unwinds.
 static bool leave_out_changed_functions(struct module_cache *cache,
                                         const struct address_space *space,
                                         const struct moved_run *run, struct mapping *piece) {
@@ -103,14 +103,15 @@ static void check(struct module_cache *cache, struct moved_code *moved,
   if (!moved->first_checked_at_ns) moved->first_checked_at_ns = now_ns;
   uint64_t pause_ns = MIN(MAX(now_ns - moved->first_checked_at_ns, MIN_RECHECK_NS), MAX_RECHECK_NS);
   bool may_change = has_runs || reply.status == FILE_HUNG || reply.status == FILE_MISSING;
-  moved->due_at_ns = may_change ? now_ns + MAX(pause_ns, USUAL_REST * took_ns) : UINT64_MAX;
-  moved->rests_until_ns = now_ns + MIN_REST * took_ns;
+  moved->due_at_ns = may_change ? now_ns + MAX(pause_ns, USUAL_PAUSE_FACTOR * took_ns) : UINT64_MAX;
+  moved->no_check_before_ns = now_ns + MIN_PAUSE_FACTOR * took_ns;
   moved->covered_files = space->covered_files;
 }
 
 void moved_code_look_early(struct module_cache *cache, struct moved_code *moved,
                            const struct address_space *space) {
-  if (space->covered_files <= moved->covered_files || cache->context.now_ns < moved->rests_until_ns)
+  if (space->covered_files <= moved->covered_files ||
+      cache->context.now_ns < moved->no_check_before_ns)
     return;
   check(cache, moved, space);
   moved->due_at_ns = 0;
@@ -134,7 +135,7 @@ void moved_code_enter(struct module_cache *cache, struct module_view *view, uint
   struct moved_code *moved = &generated->jit->moved;
   uint64_t now_ns = cache->context.now_ns;
   if (now_ns >= moved->due_at_ns ||
-      (space->covered_files > moved->covered_files && now_ns >= moved->rests_until_ns)) {
+      (space->covered_files > moved->covered_files && now_ns >= moved->no_check_before_ns)) {
     check(cache, moved, space);
   }
   if (!moved->pieces.count) return;

@@ -133,8 +133,8 @@ static void on_dump_due(uv_timer_t *timer) {
   struct heap_instance *heap = timer->data;
   if (!spool_writer_is_empty(&heap->base.spooler)) return;
   read_targets(heap, true);
-  queue_dumps(heap, heap->base.owes_fresh_start ? HEAP_ENTRY_WHOLE_DUMP : HEAP_ENTRY_DUMP);
-  heap->base.owes_fresh_start = false;
+  queue_dumps(heap, heap->base.needs_standalone_packets ? HEAP_ENTRY_WHOLE_DUMP : HEAP_ENTRY_DUMP);
+  heap->base.needs_standalone_packets = false;
   unwind_queue_submit(&heap->base.feed);
 }
 

@@ -62,7 +62,7 @@ struct definition_writer {
 void definitions_begin(struct definition_writer *writer, struct buffer *out);
 void definition_writer_deinit(struct definition_writer *writer);
 
-// These return the new id, or zero when out of memory.
+// Each function returns the new id, or zero when out of memory.
 uint32_t definitions_add_module(struct definition_writer *writer, const char *path,
                                 const struct module_definition *module);
 uint32_t definitions_add_name(struct definition_writer *writer, const char *name);

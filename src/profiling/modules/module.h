@@ -1,4 +1,4 @@
-// One file's code, as the unwinder knows it: shared by every process that maps the file. A
+// A module is a file's code as the unwinder knows it, shared by every process that maps the file. A
 // process's generated code is a module too. Modules belong to their unwinder's thread.
 #pragma once
 
@@ -30,7 +30,7 @@ struct module_context {
   bool (*is_precompiled)(const char *path);
   struct jit_name (*split_jit_name)(char *name);
   struct helper helper;
-  struct back_off hung;
+  struct back_off hung;  // Kinds of request that have recently hung.
   struct definition_writer definitions;
   struct buffer scratch;
   _Atomic bool is_ending;      // Any thread may set this, and then no more files are read.
@@ -66,7 +66,7 @@ struct module {
   Elf *elf;
   Dwarf_CFI *eh_frame;
   Dwarf *dwarf;
-  struct hash_map names;           // Their ids, by the start of their symbol.
+  struct hash_map names;           // Ids of names, by the start of their symbol.
   struct hash_map code_blocks;     // By file offset.
   struct hash_map derived_blocks;  // Rules for code with no CFI, by its first address.
   size_t derived_bytes;
@@ -74,7 +74,7 @@ struct module {
   uint64_t retry_at_ns;
   uint32_t retries;
   bool is_evicted;
-  bool must_wait;  // For generated code: whether too much has been loaded for now.
+  bool is_over_budget;  // For generated code: whether too much has been loaded for now.
 };
 
 // A module, and one process's mapping of it.

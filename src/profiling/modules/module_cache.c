@@ -8,7 +8,7 @@
 
 #define RETRY_NS NS_PER_S
 #define FILE_IDLE_NS (120 * NS_PER_S)
-#define JIT_IDLE_NS (10 * NS_PER_S)  // Its process has probably ended.
+#define JIT_IDLE_NS (10 * NS_PER_S)  // By then the process has probably ended.
 enum {
   MAX_REMEMBERED_FAILURES = 4096,
   REST_PER_BAD_LOAD = 100,  // So a file that is truly bad takes a hundredth of our time.
@@ -75,11 +75,11 @@ struct module *module_cache_find_generated(struct module_cache *cache,
   }
   if (!module) return NULL;
   module->used_at_ns = cache->context.now_ns;
-  module->must_wait = has_loaded_too_much(cache);
+  module->is_over_budget = has_loaded_too_much(cache);
   return module;
 }
 
-// Its frames have a path and a file offset, and nothing more.
+// Such a module's frames have a path and a file offset, and nothing more.
 static struct module *find_unreadable(struct module_cache *cache, const char *path) {
   uint64_t key = key_of(KEY_UNREADABLE, hash_bytes(path, strlen(path)));
   struct module *module = hash_map_get(&cache->modules, key);

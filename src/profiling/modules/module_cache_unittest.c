@@ -90,11 +90,11 @@ TEST(a_jit_map_is_not_read_once_too_much_has_been_loaded) {
   struct rig rig;
   set_up(&rig, 1);
   const struct mapping generated = {.kind = MAPPING_ANONYMOUS};
-  assert_false(module_cache_find(&rig.cache, rig.space, &generated)->must_wait);
+  assert_false(module_cache_find(&rig.cache, rig.space, &generated)->is_over_budget);
   use_all(&rig);
-  assert_true(module_cache_find(&rig.cache, rig.space, &generated)->must_wait);
+  assert_true(module_cache_find(&rig.cache, rig.space, &generated)->is_over_budget);
   sweep_after(&rig, 2);
-  assert_false(module_cache_find(&rig.cache, rig.space, &generated)->must_wait);
+  assert_false(module_cache_find(&rig.cache, rig.space, &generated)->is_over_budget);
   tear_down(&rig);
 }
 

@@ -30,8 +30,8 @@ static bool hold(struct intake *intake, const struct sample *sample) {
 // clock alone, no other sample out of scope matters.
 static void leave_out(struct intake *intake, struct entry head, const struct sample *sample) {
   const struct capture_config *config = intake->config;
-  intake->instance->taken_in.read++;
-  intake->instance->taken_in.out_of_scope++;
+  intake->instance->queued_totals.read++;
+  intake->instance->queued_totals.out_of_scope++;
   head.skip_reason = PB__SKIP_REASON__OUT_OF_SCOPE;
   if (capture_config_has_waits(config)) return;
   if (config->events.count == 1 && event_spec_is_clock(config->events.items) &&
@@ -42,9 +42,9 @@ static void leave_out(struct intake *intake, struct entry head, const struct sam
 }
 
 static void on_dropped_count(struct capture_sink *sink, uint64_t count) {
-  struct sample_totals *taken_in = &((struct intake *)sink)->instance->taken_in;
-  taken_in->read += count;
-  taken_in->out_of_scope += count;
+  struct sample_totals *queued_totals = &((struct intake *)sink)->instance->queued_totals;
+  queued_totals->read += count;
+  queued_totals->out_of_scope += count;
 }
 
 static void on_dropped_sample(struct capture_sink *sink, const struct sample *sample) {
@@ -283,15 +283,15 @@ static enum sample_verdict on_sample(struct capture_sink *sink, struct sample *s
     head.skip_reason = head.skip_reason ?: PB__SKIP_REASON__UNWIND_STAGE;
   bool is_added = add_with_counts(intake, head, sample->counts);
   // A wait counts as read only when it ends, since only then is it known what becomes of it.
-  intake->instance->taken_in.read += !is_added || head.kind != ENTRY_BLOCKED;
-  intake->instance->taken_in.skipped += !is_added;
+  intake->instance->queued_totals.read += !is_added || head.kind != ENTRY_BLOCKED;
+  intake->instance->queued_totals.skipped += !is_added;
   return SAMPLE_WANTED;
 }
 
 static void on_reading(struct capture_sink *sink, const struct sample *sample) {
   struct intake *intake = (struct intake *)sink;
-  intake->instance->taken_in.read++;
-  intake->instance->taken_in.skipped += !add_with_counts(
+  intake->instance->queued_totals.read++;
+  intake->instance->queued_totals.skipped += !add_with_counts(
       intake, (struct entry){ENTRY_POLLED, .cpu = sample->cpu, .time_ns = sample->time_ns},
       sample->counts);
 }

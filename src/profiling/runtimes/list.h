@@ -18,7 +18,7 @@
   RUNTIME(go)
 // clang-format on
 
-// These expand DO(name) for each runtime that has the part.
+// Each macro expands DO(name) for each runtime that has the part.
 #define EACH_RUNTIME(DO) RUNTIME_LIST(DO, RUNTIME_SKIP, RUNTIME_SKIP)
 #define EACH_RUNTIME_READER(DO) RUNTIME_LIST(RUNTIME_SKIP, DO, RUNTIME_SKIP)
 #define EACH_RUNTIME_COPIER(DO) RUNTIME_LIST(RUNTIME_SKIP, RUNTIME_SKIP, DO)

@@ -1,7 +1,6 @@
 // What each runtime tells the rest of the profiler about itself: how to recognize its file, copy
-// its frames, read its names and start it. Any field may be null. Nothing here keeps state or needs
-// the unwinder, so every thread and process may call it. The part that does is
-// unwind/runtime_reader.h.
+// its frames, read its names and start it. Any field may be null. Any thread may call these; what
+// needs the unwinder is in unwind/runtime_reader.h.
 #pragma once
 
 #include <sys/types.h>
@@ -35,7 +34,7 @@ struct launched_process {
   uint32_t user_flags;     // From read_user_flags.
   bool maps_runtime;       // Whether a file of it has matched `file_glob`.
   bool is_recording_over;  // Until then, the files that name its code are still needed.
-  char *const *folders;    // Its working folders so far.
+  char *const *folders;    // The working folders that it has had.
   size_t folder_count;
 };
 
@@ -47,7 +46,7 @@ struct own_allocator {
 };
 
 struct runtime {
-  const char *language;  // As messages name it.
+  const char *language;  // For messages.
 
   // Files.
   // The one rule for whether a 64-bit file holds this runtime. It fills in the layout's words.
@@ -70,8 +69,7 @@ struct runtime {
 
   // Heap profiles.
   struct own_allocator allocator;
-  const char
-      *malloc_setting;  // The NAME=VALUE that has the runtime take all its memory from malloc.
+  const char *malloc_setting;  // The NAME=VALUE that turns the runtime's own allocator off.
 
   // Names.
   const struct runtime_names *names;

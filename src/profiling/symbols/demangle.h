@@ -10,5 +10,5 @@
 enum { MAX_DEMANGLED_BYTES = 4096 };
 
 // Returns a C++ or Rust name in readable form, in `scratch`, and any other name as it is.
-// It takes over SIGVTALRM.
+// Demangling takes over SIGVTALRM, to bound its time.
 const char *demangle(const char *name, struct buffer *scratch);

@@ -9,7 +9,7 @@ enum {
   MAX_LAST_FUNCTION_BYTES = 4096,  // At the end of a module, where anything may be loaded next.
 };
 
-// One line of the text. A symbol that is no function only ends the one before it.
+// A line of the text. A symbol that is no function only ends the one before it.
 struct entry {
   uint64_t start;
   uint32_t name;

@@ -17,9 +17,9 @@ struct time_bounds {
 struct named_range {
   uint64_t start;
   uint64_t size;
-  // These two are for the caller's own use, and start as zeros.
+  // For the caller's own use, and zeros at first:
   struct time_bounds named_at;
-  struct hash_map notes;
+  struct hash_map ids;
   char name[];
 };
 

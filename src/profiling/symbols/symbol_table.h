@@ -40,9 +40,9 @@ struct __attribute__((may_alias)) address_range {
 bool ranges_sort(void *items, size_t count, size_t item_bytes);
 #define SORT_BY_START(vector) \
   ranges_sort((vector)->items, (vector)->count, VECTOR_ITEM_SIZE(vector))
-// These two take sorted ranges. The first counts those that start at or before the address.
+// How many of the sorted ranges start at or before the address.
 size_t ranges_count_up_to(const void *ranges, size_t count, uint64_t address);
-// The innermost range that holds the address, or null.
+// The innermost of the sorted ranges that holds the address, or null.
 const void *ranges_find(const void *ranges, size_t count, uint64_t address);
 
 struct source_line {

@@ -13,7 +13,7 @@ struct unwind_batch *unwind_batch_create(void) {
       mmap(NULL, BATCH_JOB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (batch->jobs != MAP_FAILED) {
     batch->mapped_bytes = BATCH_JOB_BYTES;
-    madvise(batch->jobs, BATCH_JOB_BYTES, MADV_DONTDUMP);  // It holds other processes' stacks.
+    madvise(batch->jobs, BATCH_JOB_BYTES, MADV_DONTDUMP);  // Jobs hold other processes' stacks.
     return batch;
   }
   free(batch);

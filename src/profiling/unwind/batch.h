@@ -18,7 +18,7 @@ enum unwind_method {
 
 enum job_kind { JOB_UNWIND, JOB_KERNEL_CODE, JOB_NEW_CODE, JOB_RUNTIME };
 
-// Every job starts with this.
+// The start of every job.
 struct job_header {
   uint32_t bytes;  // Of the whole job.
   enum job_kind kind;
@@ -36,8 +36,7 @@ struct unwind_job {
   struct stack_sample sample;
   bool copies_runtimes;  // As in a sample.
   struct runtime_copy runtime_copy;
-  // The kernel's chain, then the other. The runtime's copy follows, and then the stack unless it is
-  // lent.
+  // The kernel's chain, the user's, the runtime's copy, and the stack unless that is lent.
   uint64_t addresses[];
 };
 
@@ -74,17 +73,17 @@ struct unwind_batch {
   char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];
   bool uses_runtimes;
   struct runtime_findings findings;
-  struct buffer results;  // One for each sample, unless memory ran out.
+  struct buffer results;  // A result for each sample, unless memory ran out.
   struct buffer definitions;
   // The loop thread may set this at any time.
   _Atomic bool is_cancelled;
   // The loop thread's alone:
-  struct unwind_feed *feed;  // Null once it has left the queue.
+  struct unwind_feed *feed;  // Null once the feed has left the queue.
   struct buffer entries;
   VECTOR(struct address_space *) spaces;
   VECTOR(struct loan *) loans;
-  bool is_huge;
-  TAILQ_ENTRY(unwind_batch) flight_link;
+  bool has_huge_pages;
+  TAILQ_ENTRY(unwind_batch) in_flight_link;
   // Under the queue's lock, or in its pool:
   TAILQ_ENTRY(unwind_batch) link;
 };
@@ -93,8 +92,8 @@ struct unwind_batch *unwind_batch_create(void);
 void unwind_batch_destroy(struct unwind_batch *batch);
 // For an empty batch: makes room for a job of this size.
 bool unwind_batch_reserve(struct unwind_batch *batch, size_t bytes);
-// Empties it for its next use. For the loop thread.
+// Empties the batch for its next use. For the loop thread.
 void unwind_batch_reset(struct unwind_batch *batch);
 
-// Does the jobs, unless and until it is cancelled.
+// Does the jobs, until the batch is cancelled.
 void unwind_batch_run(struct unwind_batch *batch, struct unwinder *unwinder);

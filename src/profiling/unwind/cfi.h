@@ -12,7 +12,7 @@ struct rule cfi_rule(const struct module *module, uint64_t address);
 
 bool cfi_is_signal_frame(const struct module *module, uint64_t address);
 
-// These two are false on a CPU that has no link register.
+// The next two functions are false on a CPU that has no link register.
 // Whether the return address is in that register, and nothing is pushed, as at a function's start.
 bool cfi_has_no_frame_at(const struct module *module, uint64_t address);
 // Whether the function makes a frame, and its CFI never takes that down. Unless the function never

@@ -1,5 +1,5 @@
-// Memory of a source of samples, which a job may point into in place of a copy. It belongs to the
-// loop thread.
+// A counted reference to memory of a source of samples, which a job may point into in place of a
+// copy. Only the loop thread may touch one.
 #pragma once
 
 #include <stdint.h>

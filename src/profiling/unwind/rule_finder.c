@@ -65,7 +65,7 @@ static struct rule rule_without_cfi(struct runtime_reader *readers, const struct
         .kind = RULE_UNKNOWN_LEAF,
         .fp_words = rule.kind == RULE_FRAME_POINTER ? RULE_FP_UNCHANGED : RULE_FP_LOST};
   }
-  if (strstr(site->name, ".cold")) return as_guess(rule);  // Its prologue is elsewhere.
+  if (strstr(site->name, ".cold")) return as_guess(rule);  // The prologue is elsewhere.
   uint64_t start =
       site->pc - (site->address - site->symbol->start) - site->is_return * cpu.call_bytes;
   enum prologue prologue = rule_finder_scan(site->view, start, site->pc);

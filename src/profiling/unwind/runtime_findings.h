@@ -11,7 +11,7 @@
 // A source of samples needs this to copy a process's frames.
 struct found_runtime {
   pid_t pid;
-  uint64_t vdso;  // Its address is the same in all forks of the process, and changes at an exec.
+  uint64_t vdso;  // An address that all forks of the process share, and that an exec changes.
   uint64_t file;  // The hash of the identity of the runtime's file.
   struct runtime_layout layout;  // With the process's addresses.
   bool was_sampled;              // Whether a sample has come without its frames.

@@ -40,8 +40,7 @@ struct reader_operations {
   // For each address. These are asked even if the user wants no frames of runtimes.
   // Whether a function in the runtime's file is its own machinery.
   enum frame_role (*find_role)(const struct code_site *site);
-  // These two are false for code that is not the runtime's. The second's rule starts as
-  // RULE_FRAME_POINTER.
+  // False for code that is not the runtime's. In a JIT's code, `rule` starts as RULE_FRAME_POINTER.
   bool (*find_rule_without_cfi)(const struct code_site *site, struct rule *rule);
   bool (*find_rule_in_jit)(const struct named_range *function, uint64_t pc, struct rule *rule);
 
@@ -62,8 +61,7 @@ struct reader_operations {
   void (*weave)(struct runtime_reader *reader, const struct unwind_job *job,
                 struct unwound *result);
 
-  // Drops caches. With `is_all` it frees everything, also what only later samples can tell it
-  // again.
+  // Drops caches. With `is_all`, frees even what only a later sample could describe again.
   void (*clear)(struct runtime_reader *reader, bool is_all);
 };
 

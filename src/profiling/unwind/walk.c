@@ -70,7 +70,7 @@ static struct stack_range present_range(const struct walk *walk) {
   return ranges[ranges[1].start && sp - ranges[1].start < sp - ranges[0].start];
 }
 
-bool walk_miss(struct walk *walk, uint64_t address) {
+bool walk_stop_outside_copy(struct walk *walk, uint64_t address) {
   struct stack_range range = present_range(walk);
   if (walk->is_past_signal && !is_near(range, walk->registers.values[REGISTER_SP]))
     return walk_stop(walk, STACK_ON_SIGNAL_STACK);
@@ -110,7 +110,7 @@ bool walk_step_frame_pointer(struct walk *walk) {
   }
   if (!stack_read_word(stack, fp, word, &next_fp) ||
       !stack_read_word(stack, fp + word, word, &pc)) {
-    return walk_miss(walk, fp + word);
+    return walk_stop_outside_copy(walk, fp + word);
   }
   pc &= cpu.code_address_mask;
   if (!address_space_find(walk->view.space, pc - cpu.call_bytes)) {
@@ -244,7 +244,7 @@ static bool step_leaf(struct walk *walk, struct rule rule) {
   struct rule no_frame = cpu_rule_after_pushing(0, walk->sample->is_32_bit);
   if (cpu.return_slot == REGISTER_PC &&
       !stack_read_word(&walk->sample->stack, sp, facts_of(walk)->word_bytes, &top))
-    return walk_miss(walk, sp);
+    return walk_stop_outside_copy(walk, sp);
   enum call_kind call = call_before(walk, top, &start);
   if (call == CALL_NONE) {
     return is_start_known || rule.fp_words == RULE_FP_LOST ? walk_stop(walk, STACK_NO_UNWIND_DATA)
@@ -299,7 +299,7 @@ static bool step_general(struct walk *walk, struct rule rule) {
   AUTO_FREE Dwarf_Frame *row = cfi_find_row(walk->view.module, address);
   enum step_result result = general_step_take(walk->unwinder->libunwind, row, &step);
   walk->lacked_register = result == STEP_NEEDS_REGISTER;
-  if (result == STEP_OUTSIDE_COPY) return walk_miss(walk, step.failed_address);
+  if (result == STEP_OUTSIDE_COPY) return walk_stop_outside_copy(walk, step.failed_address);
   if (result != STEP_DONE ||
       (step.caller.values[REGISTER_SP] == walk->registers.values[REGISTER_SP] && walk->is_return)) {
     return walk_stop(walk, STACK_BAD_UNWIND_DATA);
@@ -314,7 +314,7 @@ static bool step_signal_return(struct walk *walk, struct rule rule) {
   uint64_t sp = walk->registers.values[REGISTER_SP];
   if (!cpu_restore_signal_context(&walk->sample->stack, rule, walk->sample->is_32_bit,
                                   &walk->registers))
-    return walk_miss(walk, sp);
+    return walk_stop_outside_copy(walk, sp);
   walk->is_return = false;
   walk->is_past_signal = true;
   return true;

@@ -12,12 +12,13 @@ struct walk {
   struct module_view view;          // Of the present frame.
   struct registers registers;
   bool is_return;  // Whether the frame is in a call, and was not interrupted.
-  // The fast path keeps three registers and trusts CFI. A walk that fails is repeated with these.
+  // The fast path keeps three registers and trusts CFI. A failed walk is repeated with these set.
   bool keeps_all_registers;
   bool checks_calls;
-  bool lacked_register;
+  bool lacked_register;  // Whether a step has failed for a register that the fast path drops.
   bool is_past_signal;
   bool is_sp_too_low;  // After a step by a frame pointer that does not lie at the top of its frame.
+  // For walk_has_time:
   uint32_t slow_steps;
   uint32_t first_derivation;
   uint64_t deadline_ns;  // On the thread's CPU clock.
@@ -27,20 +28,19 @@ struct walk {
 // Points the view at the code that holds the address. On failure it sets `end`.
 bool walk_enter(struct walk *walk, uint64_t pc);
 
-// Adds a frame at the present stack pointer, or sets `end`. A location of zero means a lack of
-// memory.
+// Adds a frame at the present stack pointer, or sets `end`, as it does for a location of zero.
 bool walk_add_frame(struct walk *walk, uint32_t location);
 
 // For each step that a program can make slow, by its CFI or its names. False, with `end` set, if
 // time has run out.
 bool walk_has_time(struct walk *walk);
 // Sets `end` for a read outside the copy, and returns false.
-bool walk_miss(struct walk *walk, uint64_t address);
+bool walk_stop_outside_copy(struct walk *walk, uint64_t address);
 
 // Each moves the registers to the caller, or sets `end` and returns false.
 bool walk_step(struct walk *walk, struct rule rule);
 // The same, and the step must lead to an address after a call. Hand-written assembly often has CFI
-// that forgets a push, so if it does not, the function's instructions get their say.
+// that forgets a push, so if it does not, a rule is derived from the function's instructions.
 bool walk_step_checked(struct walk *walk, struct rule rule);
 bool walk_step_frame_pointer(struct walk *walk);
 
@@ -66,7 +66,7 @@ static inline __attribute__((always_inline)) bool walk_step_by_rule(struct walk 
   if (UNLIKELY(base <= sp)) return walk_stop(walk, STACK_BAD_UNWIND_DATA);
   if (UNLIKELY(!stack_read_word(stack, base + rule.return_offset, word_bytes,
                                 &registers->values[REGISTER_PC]))) {
-    return walk_miss(walk, base + rule.return_offset);
+    return walk_stop_outside_copy(walk, base + rule.return_offset);
   }
   uint64_t saved_fp = base + rule.fp_words * word_bytes;
   if (UNLIKELY(rule.fp_words == RULE_FP_LOST)) {

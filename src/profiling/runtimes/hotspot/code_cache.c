@@ -7,7 +7,7 @@ enum { MAX_SCOPES = 256, MAX_FRAME_WORDS = 1 << 20, MAX_PLACES = 1 << 20, SITE_B
 
 // A piece of generated code.
 struct blob {
-  struct known known;
+  struct validity validity;
   uint64_t address;
   uint64_t serial;
   struct step_code code;
@@ -60,15 +60,16 @@ static bool read_blob(struct jvm *jvm, struct blob *blob) {
       memory, read_address(jvm, address, layout->blob_code, layout->blob_code_offset),
       address + vm_read(memory, address, layout->blob_data_offset),
       .frame_bytes = words < MAX_FRAME_WORDS ? 8 * words : 0};
-  bool is_used =
-      jvm_read_fact(jvm, &blob->known, address - layout->block_size.offset, layout->block_is_used);
+  bool is_used = jvm_read_fact(jvm, &blob->validity, address - layout->block_size.offset,
+                               layout->block_is_used);
   remote_memory_string(memory, vm_read(memory, address, layout->blob_name), blob->name,
                        sizeof blob->name);
   blob->is_method = !strcmp(blob->name, "nmethod") || !strcmp(blob->name, "native nmethod");
-  jvm_read_fact(jvm, &blob->known, address,
+  jvm_read_fact(jvm, &blob->validity, address,
                 blob->is_method ? layout->compile_id : layout->blob_name);
   // Code whose class is unloaded may stay for a while, and then points at other classes' methods.
-  if (blob->is_method && !jvm_read_fact(jvm, &blob->known, address, layout->method)) return false;
+  if (blob->is_method && !jvm_read_fact(jvm, &blob->validity, address, layout->method))
+    return false;
   return is_used && !memory->failed && blob->code.start > address;
 }
 
@@ -76,7 +77,7 @@ static struct blob *find_blob(struct jvm *jvm, uint64_t pc) {
   uint64_t block = find_block(jvm, pc), address = block + jvm->layout.block_size.offset;
   struct blob *old = hash_map_get(&jvm->blobs, address), fresh = {.address = address};
   if (!block || !read_blob(jvm, &fresh)) return NULL;
-  if (old && !old->known.is_gone) return old;
+  if (old && !old->validity.is_gone) return old;
   fresh.serial = ++jvm->last_blob_serial;
   jvm->bytes += old ? 0 : sizeof fresh;
   hash_map_put_copy(&jvm->blobs, address, &fresh, sizeof fresh);
@@ -85,8 +86,9 @@ static struct blob *find_blob(struct jvm *jvm, uint64_t pc) {
 
 static bool add_method(struct jvm *jvm, struct draft *draft, uint64_t address, int64_t bytecode) {
   struct java_method *method = java_method_find(jvm, address);
-  // It lives as long as the code, so it need only be the one that is there now.
-  if (!method || draft->site.location_count == MAX_SCOPES || !jvm_rely_on(jvm, &method->known))
+  // A method lives as long as its code, so the one that is there now is the right one.
+  if (!method || draft->site.location_count == MAX_SCOPES ||
+      !jvm_schedule_check(jvm, &method->validity))
     return false;
   uint32_t location =
       source_function_add_location(&method->function, &jvm->context->definitions,
@@ -179,7 +181,7 @@ static bool describe_method(struct jvm *jvm, const struct blob *blob, uint64_t p
        pc == read_address(jvm, address, layout->handle_deoptimizer,
                           layout->handle_deoptimizer_offset))) {
     site->original_pc_offset = (int32_t)vm_read(memory, address, layout->original_pc_offset);
-    site->is_unsound = false;
+    site->is_invalid = false;
     return site->is_deoptimizer = true;
   }
   uint64_t stubs = address + vm_read(memory, address, layout->stubs_offset);
@@ -196,8 +198,8 @@ static bool describe_method(struct jvm *jvm, const struct blob *blob, uint64_t p
   uint32_t scope =
       is_whole ? find_scope(jvm, &data, (int64_t)(pc - blob->code.start) + !is_return, &is_exact)
                : 0;
-  site->is_unsound &= !is_exact;
-  if (site->is_unsound) return true;
+  site->is_invalid &= !is_exact;
+  if (site->is_invalid) return true;
   uint64_t method = vm_read(memory, address, layout->method);
   return !memory->failed &&
          (scope ? add_scopes(jvm, draft, &data, scope) : add_method(jvm, draft, method, 0));
@@ -221,7 +223,7 @@ static void describe_stub(struct jvm *jvm, const struct blob *blob, uint64_t pc,
   } else if (is_return) {
     // A virtual thread returns into a stub where its further frames are in the Java heap.
     site->has_parked_callers =
-        site->is_unsound && text_starts_with(name, "StubRoutines") && jvm->major_version >= 19;
+        site->is_invalid && text_starts_with(name, "StubRoutines") && jvm->major_version >= 19;
     if (!is_adapter)
       steps_add(steps, frame_bytes ? step_by_size(REGISTER_SP, frame_bytes) : by_frame_pointer,
                 SHOWS_SITE);
@@ -235,11 +237,11 @@ static void describe_stub(struct jvm *jvm, const struct blob *blob, uint64_t pc,
     *steps = steps_in_adapter(&blob->code, pc);
   } else {
     steps_add(steps, steps_with_no_frame(), SHOWS_SITE);
-    steps->needs_call_here =
+    steps->needs_call_into_code =
         !text_starts_with(name, "vtable") && !text_starts_with(name, "flush_icache") &&
         !text_starts_with(name, "MethodHandles") && !text_starts_with(name, "InlineCache");
-    if (steps->needs_call_here) steps_add(steps, by_frame_pointer, SHOWS_SITE);
-    if (steps->needs_call_here && frame_bytes)
+    if (steps->needs_call_into_code) steps_add(steps, by_frame_pointer, SHOWS_SITE);
+    if (steps->needs_call_into_code && frame_bytes)
       steps_add(steps, step_by_size(REGISTER_SP, frame_bytes), SHOWS_SITE);
   }
   draft->locations[0] = source_function_add_label(&jvm->context->definitions, JIT_MODULE_PATH,
@@ -259,7 +261,7 @@ static bool describe_interpreter(struct jvm *jvm, uint64_t pc, bool is_return, s
           &(struct step_code){&jvm->memory, codelet->start, .end = codelet->end},
           codelet->is_method_entry, pc);
     }
-    site->is_unsound = false;  // It pushes its own return addresses.
+    site->is_invalid = false;  // The interpreter pushes its own return addresses.
     return true;
   }
   return false;
@@ -268,16 +270,17 @@ static bool describe_interpreter(struct jvm *jvm, uint64_t pc, bool is_return, s
 static bool describe(struct jvm *jvm, uint64_t pc, bool is_return, struct draft *draft) {
   struct site *site = &draft->site;
   jvm->memory.failed = false;
-  site->is_unsound = is_return && !steps_find_call(&jvm->memory, pc, &site->call_target);
+  site->is_invalid = is_return && !steps_find_call(&jvm->memory, pc, &site->call_target);
   if (describe_interpreter(jvm, pc, is_return, site)) return !jvm->memory.failed;
   struct blob *blob = find_blob(jvm, pc - is_return);
-  if (!blob || !jvm_use(jvm, &blob->known) || !jvm_rely_on(jvm, &blob->known)) return false;
+  if (!blob || !jvm_may_use(jvm, &blob->validity) || !jvm_schedule_check(jvm, &blob->validity))
+    return false;
   site->blob_address = blob->address;
   site->blob_serial = blob->serial;
   site->code_start = blob->code.start;
   site->code_end = blob->code.end;
   if (pc - is_return < blob->code.start || pc - is_return >= blob->code.end)
-    return site->is_unsound = true;
+    return site->is_invalid = true;
   if (blob->is_method) return describe_method(jvm, blob, pc, is_return, draft);
   describe_stub(jvm, blob, pc, is_return, draft);
   return !jvm->memory.failed;
@@ -315,13 +318,13 @@ const struct site *code_cache_find(struct jvm *jvm, uint64_t pc, bool is_return)
   struct site *site = hash_map_get(&jvm->sites, key);
   if (site && !site->blob_address) return site;
   struct blob *blob = site ? hash_map_get(&jvm->blobs, site->blob_address) : NULL;
-  if (blob && blob->serial == site->blob_serial && !blob->known.is_gone)
-    return jvm_use(jvm, &blob->known) ? site : NULL;
+  if (blob && blob->serial == site->blob_serial && !blob->validity.is_gone)
+    return jvm_may_use(jvm, &blob->validity) ? site : NULL;
   if (site) destroy(jvm, hash_map_remove(&jvm->sites, key));
   return jvm->bytes > MAX_JVM_BYTES ? NULL : add_site(jvm, key, pc, is_return);
 }
 
-void code_cache_settle(struct jvm *jvm, bool is_confirmed) {
+void code_cache_end_walk(struct jvm *jvm, bool is_confirmed) {
   VECTOR_EACH (key, &jvm->new_sites) {
     struct site *site = is_confirmed ? NULL : hash_map_remove(&jvm->sites, *key);
     if (site) destroy(jvm, site);

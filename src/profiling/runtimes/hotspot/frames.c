@@ -20,7 +20,7 @@ static bool read_source(struct frame *frame, struct step_source source, uint64_t
 }
 
 // A return address that the VM's own code has called from lies in that code.
-static bool is_sound_caller(const struct frame *frame, uint64_t pc) {
+static bool is_valid_caller(const struct frame *frame, uint64_t pc) {
   const struct site *callee = frame->site;
   if (!code_cache_contains(frame->jvm, pc)) {
     const struct mapping *mapping = address_space_find(frame->walk->view.space, pc - 1);
@@ -28,8 +28,8 @@ static bool is_sound_caller(const struct frame *frame, uint64_t pc) {
   }
   const struct site *caller = code_cache_find(frame->jvm, pc, true);
   if (callee->steps.count == 1 && !caller) return true;  // The next step says why the stack ends.
-  if (!caller || (caller->is_unsound && !caller->has_parked_callers)) return false;
-  return !callee->steps.needs_call_here ||
+  if (!caller || (caller->is_invalid && !caller->has_parked_callers)) return false;
+  return !callee->steps.needs_call_into_code ||
          caller->call_target - callee->code_start < callee->code_end - callee->code_start;
 }
 
@@ -54,7 +54,7 @@ static bool find_caller(struct frame *frame, struct step step, struct registers 
   registers_set(caller, REGISTER_PC, pc);
   registers_set(caller, REGISTER_SP, sp);
   if (read_source(frame, step.fp, &fp)) registers_set(caller, REGISTER_FP, fp);
-  return is_sound_caller(frame, caller->values[REGISTER_PC]);
+  return is_valid_caller(frame, caller->values[REGISTER_PC]);
 }
 
 static bool add_unread(struct frame *frame) {
@@ -63,7 +63,7 @@ static bool add_unread(struct frame *frame) {
 }
 
 static bool add_method(struct frame *frame, struct java_method *method, uint64_t bytecode) {
-  if (!method || !jvm_use(frame->jvm, &method->known)) return add_unread(frame);
+  if (!method || !jvm_may_use(frame->jvm, &method->validity)) return add_unread(frame);
   uint32_t location = hash_map_get_id(&method->function.locations, bytecode);
   if (!location && frame->jvm->bytes <= MAX_JVM_BYTES) {
     location =
@@ -103,7 +103,8 @@ static bool add_interpreted(struct frame *frame) {
   if (!walk->is_return && running < method->code_bytes) return add_method(frame, method, running);
   if (saved - method->code < method->code_bytes)
     return add_method(frame, method, saved - method->code);
-  jvm_use(frame->jvm, &method->known);  // Another may have taken its place, which the check shows.
+  jvm_may_use(frame->jvm,
+              &method->validity);  // Another may have taken its place, which the check shows.
   return add_unread(frame);
 }
 
@@ -131,13 +132,13 @@ bool java_frames_step(struct jvm *jvm, struct walk *walk) {
   const struct site *site = frame.site = find_site(&frame);
   if (!site) {
     if (!add_unread(&frame)) return false;
-    if (frame.missed_address) return walk_miss(walk, frame.missed_address);
+    if (frame.missed_address) return walk_stop_outside_copy(walk, frame.missed_address);
     walk->result->end_marker =
         source_function_marker(&jvm->context->definitions, "[unwind failed: Java code gone]");
     return walk_stop(walk, STACK_CODE_GONE);
   }
   if (site->has_parked_callers) return walk_stop(walk, STACK_PARKED_CALLERS);
-  if (site->is_unsound || (walk->is_sp_too_low && site->blob_address))
+  if (site->is_invalid || (walk->is_sp_too_low && site->blob_address))
     return walk_stop(walk, STACK_BAD_UNWIND_DATA);
   struct registers caller;
   for (const struct choice *choice = site->steps.choices;
@@ -150,6 +151,7 @@ bool java_frames_step(struct jvm *jvm, struct walk *walk) {
     return true;
   }
   if (!(site->location_count ? add_frames(&frame, SHOWS_SITE) : add_unread(&frame))) return false;
-  return frame.missed_address && site->steps.count == 1 ? walk_miss(walk, frame.missed_address)
-                                                        : walk_stop(walk, STACK_NO_UNWIND_DATA);
+  return frame.missed_address && site->steps.count == 1
+             ? walk_stop_outside_copy(walk, frame.missed_address)
+             : walk_stop(walk, STACK_NO_UNWIND_DATA);
 }

@@ -64,23 +64,24 @@ void jvm_deinit(struct jvm *jvm) {
   VECTOR_FREE(&jvm->unchecked);
 }
 
-uint64_t jvm_read_fact(struct jvm *jvm, struct known *known, uint64_t object,
+uint64_t jvm_read_fact(struct jvm *jvm, struct validity *validity, uint64_t object,
                        struct vm_field field) {
   uint64_t value = vm_read(&jvm->memory, object, field);
-  known->facts[known->fact_count++] = (struct fact){object + field.offset, value, field.bytes};
+  validity->facts[validity->fact_count++] =
+      (struct fact){object + field.offset, value, field.bytes};
   return value;
 }
 
-bool jvm_rely_on(struct jvm *jvm, struct known *known) {
-  if (!known->awaits_check)
-    known->awaits_check = !jvm->takes_no_more && VECTOR_PUSH(&jvm->unchecked, known);
-  return known->awaits_check;
+bool jvm_schedule_check(struct jvm *jvm, struct validity *validity) {
+  if (!validity->awaits_check)
+    validity->awaits_check = !jvm->uses_only_checked && VECTOR_PUSH(&jvm->unchecked, validity);
+  return validity->awaits_check;
 }
 
-bool jvm_use(struct jvm *jvm, struct known *known) {
-  if (known->is_gone || known->trusted_from_ns > jvm->context->sampled_at_ns) return false;
-  return known->checked_in_batch == jvm->context->batch ||
-         (known->is_in_sample = jvm_rely_on(jvm, known));
+bool jvm_may_use(struct jvm *jvm, struct validity *validity) {
+  if (validity->is_gone || validity->trusted_from_ns > jvm->context->sampled_at_ns) return false;
+  return validity->checked_in_batch == jvm->context->batch ||
+         (validity->is_in_sample = jvm_schedule_check(jvm, validity));
 }
 
 // Facts that are read together.
@@ -119,7 +120,7 @@ static bool is_fresh(const struct jvm *jvm) {
 }
 
 // Checks as many as one read takes, and returns how many that is.
-static size_t check_some(struct jvm *jvm, struct known **first, size_t left) {
+static size_t check_some(struct jvm *jvm, struct validity **first, size_t left) {
   struct questions questions = {0};
   size_t count = 0;
   for (; first && count < left &&
@@ -127,7 +128,7 @@ static size_t check_some(struct jvm *jvm, struct known **first, size_t left) {
        count++)
     ask(&questions, first[count]->facts, first[count]->fact_count);
   ask(&questions, jvm->freeing_counts, MAX_FREEING_COUNTS);
-  if (!jvm->read_afresh(jvm, questions.ranges, questions.count, questions.answers)) {
+  if (!jvm->read_uncached(jvm, questions.ranges, questions.count, questions.answers)) {
     bool is_recent = jvm->context->sampled_at_ns < jvm->looked_at_ns + LAST_LOOK_LASTS_NS;
     for (size_t i = 0; i < count; i++) {
       uint64_t checked_at_ns = first[i]->checked_at_ns;
@@ -140,7 +141,7 @@ static size_t check_some(struct jvm *jvm, struct known **first, size_t left) {
   bool may_have_freed = false;
   for (size_t i = 0; i < count; i++) {
     first[i]->is_gone = take_answers(&answers, first[i]->facts, first[i]->fact_count);
-    // One that went long ago says nothing of the present.
+    // An object that went long ago says nothing of the present.
     may_have_freed |= first[i]->is_gone && (!first[i]->checked_at_ns ||
                                             first[i]->checked_at_ns >= jvm->may_have_freed_at_ns);
   }
@@ -162,10 +163,11 @@ bool jvm_check(struct jvm *jvm) {
                        jvm->unchecked.count - done);
   while (done < jvm->unchecked.count);
   bool were_all_good = true;
-  VECTOR_EACH (known, &jvm->unchecked) {
-    (*known)->checked_in_batch = jvm->context->batch;
-    were_all_good &= (*known)->is_in_sample ? jvm_use(jvm, *known) : !(*known)->is_gone;
-    (*known)->awaits_check = (*known)->is_in_sample = false;
+  VECTOR_EACH (validity, &jvm->unchecked) {
+    (*validity)->checked_in_batch = jvm->context->batch;
+    were_all_good &=
+        (*validity)->is_in_sample ? jvm_may_use(jvm, *validity) : !(*validity)->is_gone;
+    (*validity)->awaits_check = (*validity)->is_in_sample = false;
   }
   jvm->unchecked.count = 0;
   return were_all_good;

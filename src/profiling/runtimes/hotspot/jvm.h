@@ -1,5 +1,5 @@
-// One process's HotSpot: its layout, and all that we have read of its code and methods. It belongs
-// to the unwinder's thread.
+// The HotSpot of one process: its layout, and all that we have read of its code and methods. It
+// belongs to the unwinder's thread.
 //
 // We read these after the sample, when the VM may have freed them and put others in their place. So
 // each comes with facts: words of memory that hold for as long as it is the same thing. A sample
@@ -20,14 +20,14 @@ struct fact {
 
 enum { MAX_FACTS = 9, MAX_CODE_HEAPS = 4, MAX_FREEING_COUNTS = 4 };
 
-// What a piece of code and a method both start with.
-struct known {
+// Tells whether what we have read of a blob or a method is still true.
+struct validity {
   uint64_t trusted_from_ns;  // Times are real times.
   uint64_t checked_at_ns;    // Zero before the first check.
   uint64_t checked_in_batch;
   bool is_gone;
   bool awaits_check;
-  bool is_in_sample;  // Whether it awaits that for the sample's own use.
+  bool is_in_sample;  // Whether the sample itself depends on that check.
   uint8_t fact_count;
   struct fact facts[MAX_FACTS];
 };
@@ -43,15 +43,15 @@ struct codelet {
 };
 
 struct jvm {
-  // Its owner sets these:
+  // The caller sets these:
   struct remote_memory memory;
   // Reads at most MAX_MEMORY_RANGES of 8 bytes or fewer, past the pages that `memory` keeps. False
   // if the process has ended.
-  bool (*read_afresh)(struct jvm *jvm, const struct memory_range *ranges, size_t count,
-                      uint8_t *out);
+  bool (*read_uncached)(struct jvm *jvm, const struct memory_range *ranges, size_t count,
+                        uint8_t *out);
   struct module_context *context;
   struct vm_layout layout;
-  struct fact freeing_counts[MAX_FREEING_COUNTS];  // They rise before anything is freed.
+  struct fact freeing_counts[MAX_FREEING_COUNTS];  // The VM raises one before it frees anything.
 
   bool is_started;
   uint32_t major_version;
@@ -60,28 +60,28 @@ struct jvm {
   VECTOR(struct codelet) codelets;  // The pieces of the interpreter, in order.
   uint64_t looked_at_ns;
   uint64_t may_have_freed_at_ns;
-  VECTOR(struct known *) unchecked;       // Those that the present walk has used.
-  bool takes_no_more;                     // Whether it must do with those that are checked.
+  VECTOR(struct validity *) unchecked;    // Used by the present walk.
+  bool uses_only_checked;                 // Whether that walk is the last attempt.
   struct hash_map methods, blobs, sites;  // By address.
-  VECTOR(uint64_t) new_sites;             // Their keys, since the last check.
+  VECTOR(uint64_t) new_sites;             // The keys of the sites added since the last check.
   uint64_t last_blob_serial;
-  size_t bytes;  // Roughly what those three take.
+  size_t bytes;  // Roughly the memory of the methods, blobs and sites.
 };
 
 // Reads where the VM's code is. False while it is still starting.
 bool jvm_start(struct jvm *jvm);
-// Its methods and its code must have been cleared.
+// Follows java_methods_clear and code_cache_clear.
 void jvm_deinit(struct jvm *jvm);
 
 // Reads a field, and adds that it has this value to the facts.
-uint64_t jvm_read_fact(struct jvm *jvm, struct known *known, uint64_t object,
+uint64_t jvm_read_fact(struct jvm *jvm, struct validity *validity, uint64_t object,
                        struct vm_field field);
 
-// Whether the present sample may use it, as far as we know before the next check.
-bool jvm_use(struct jvm *jvm, struct known *known);
+// Whether the present sample may use the object, as far as we know before the next check.
+bool jvm_may_use(struct jvm *jvm, struct validity *validity);
 
-// For reading more by way of it: has the next check show that it is still the same.
-bool jvm_rely_on(struct jvm *jvm, struct known *known);
+// For an object through which more is read: has the next check cover it. False if it cannot.
+bool jvm_schedule_check(struct jvm *jvm, struct validity *validity);
 
 // Checks what was used since the last call. False if the sample should not have used some of it.
 bool jvm_check(struct jvm *jvm);

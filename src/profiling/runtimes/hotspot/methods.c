@@ -33,9 +33,10 @@ static void append_symbol(struct jvm *jvm, uint64_t symbol, struct buffer *text)
 }
 
 // A symbol's first eight bytes have a random hash, its length, and two bytes that count references.
-static uint64_t read_symbol_fact(struct jvm *jvm, struct known *known, uint64_t pointer) {
-  uint64_t symbol = jvm_read_fact(jvm, known, pointer, (struct vm_field){0, 8}) & ~UINT64_C(1);
-  jvm_read_fact(jvm, known, symbol, (struct vm_field){jvm->layout.symbol_length.offset ? 2 : 4, 4});
+static uint64_t read_symbol_fact(struct jvm *jvm, struct validity *validity, uint64_t pointer) {
+  uint64_t symbol = jvm_read_fact(jvm, validity, pointer, (struct vm_field){0, 8}) & ~UINT64_C(1);
+  jvm_read_fact(jvm, validity, symbol,
+                (struct vm_field){jvm->layout.symbol_length.offset ? 2 : 4, 4});
   return symbol;
 }
 
@@ -87,17 +88,17 @@ static bool read_method(struct jvm *jvm, uint64_t address, struct java_method *m
   enum { HAS_LINES = 1 };
   struct remote_memory *memory = &jvm->memory;
   const struct vm_layout *layout = &jvm->layout;
-  struct known *known = &method->known;
+  struct validity *validity = &method->validity;
   memory->failed = false;
-  uint64_t body = jvm_read_fact(jvm, known, address, layout->method_body);
-  uint64_t pool = jvm_read_fact(jvm, known, body, layout->body_pool);
-  uint64_t holder = jvm_read_fact(jvm, known, pool, layout->pool_class);
+  uint64_t body = jvm_read_fact(jvm, validity, address, layout->method_body);
+  uint64_t pool = jvm_read_fact(jvm, validity, body, layout->body_pool);
+  uint64_t holder = jvm_read_fact(jvm, validity, pool, layout->pool_class);
   // Or a class could return between two checks, to addresses that another has had meanwhile.
-  jvm_read_fact(jvm, known, holder, vm_layout_class_serial(layout));
+  jvm_read_fact(jvm, validity, holder, vm_layout_class_serial(layout));
   uint64_t entries = pool + layout->pool_size.offset;
-  uint64_t class_name = read_symbol_fact(jvm, known, holder + layout->class_name.offset);
+  uint64_t class_name = read_symbol_fact(jvm, validity, holder + layout->class_name.offset);
   uint64_t name = read_symbol_fact(
-      jvm, known, entries + 8 * jvm_read_fact(jvm, known, body, layout->body_name));
+      jvm, validity, entries + 8 * jvm_read_fact(jvm, validity, body, layout->body_name));
   uint64_t source =
       vm_read(memory, pool, layout->pool_source) ?: vm_read(memory, holder, layout->class_source);
   if (source) source = remote_memory_number(memory, entries + 8 * source, 8) & ~UINT64_C(1);
@@ -118,7 +119,7 @@ static void destroy(struct jvm *jvm, struct java_method *method) {
 
 struct java_method *java_method_find(struct jvm *jvm, uint64_t address) {
   struct java_method *method = hash_map_get(&jvm->methods, address);
-  if (method && !method->known.is_gone) return method;
+  if (method && !method->validity.is_gone) return method;
   if (method) destroy(jvm, hash_map_remove(&jvm->methods, address));
   method = address % 8 || jvm->bytes > MAX_JVM_BYTES ? NULL : calloc(1, sizeof *method);
   if (!method) return NULL;

@@ -5,15 +5,15 @@
 #include "src/profiling/runtimes/hotspot/jvm.h"
 
 struct java_method {
-  struct known known;
-  struct source_function function;  // Its locations are those of interpreted frames, by bytecode.
+  struct validity validity;
+  struct source_function function;  // Has the locations of interpreted frames, by bytecode.
   uint64_t code;                    // The address of its bytecode.
   uint32_t code_bytes;
   size_t bytes;  // Of our memory.
   VECTOR(struct java_line) lines;
 };
 
-// Null if there is no method at the address. It lasts until it is found again after a check.
+// Null if there is no method at the address. The result lasts until a check has found it gone.
 struct java_method *java_method_find(struct jvm *jvm, uint64_t address);
 
 // Zero if unknown.

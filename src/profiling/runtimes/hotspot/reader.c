@@ -53,8 +53,8 @@ static bool fetch(struct remote_memory *memory, uint64_t address, uint8_t *page)
          !has_gaps;
 }
 
-static bool read_afresh(struct jvm *jvm, const struct memory_range *ranges, size_t count,
-                        uint8_t *out) {
+static bool read_uncached(struct jvm *jvm, const struct memory_range *ranges, size_t count,
+                          uint8_t *out) {
   return ask((struct java_process *)jvm, ranges, count, out, &(bool){false});
 }
 
@@ -106,7 +106,7 @@ static struct java_process *find_process(struct hotspot *hotspot, const struct a
     process = malloc(sizeof *process);
     if (!process || !hash_map_put(&hotspot->processes, library->file->serial, process))
       return free(process), NULL;
-    *process = (struct java_process){.jvm = {{.fetch = fetch}, read_afresh, .context = context}};
+    *process = (struct java_process){.jvm = {{.fetch = fetch}, read_uncached, .context = context}};
   }
   process->library = (struct module_view){context, .space = space, .mapping = library};
   process->used_at_ns = context->now_ns;
@@ -144,7 +144,7 @@ static enum runtime_step step(struct runtime_reader *reader, struct walk *walk) 
     return STEP_NOT_OURS;
   struct jvm *jvm = &process->jvm;
   hotspot->walked = process;
-  jvm->takes_no_more = hotspot->attempts >= MAX_ATTEMPTS;
+  jvm->uses_only_checked = hotspot->attempts >= MAX_ATTEMPTS;
   size_t old_bytes = jvm->bytes;
   return java_frames_step(jvm, walk) && (jvm->bytes == old_bytes || walk_has_time(walk))
              ? STEP_TAKEN
@@ -155,7 +155,7 @@ static bool confirm(struct runtime_reader *reader) {
   struct hotspot *hotspot = (struct hotspot *)reader;
   struct jvm *jvm = hotspot->walked ? &hotspot->walked->jvm : NULL;
   bool is_confirmed = !jvm || !jvm->unchecked.count || jvm_check(jvm);
-  if (jvm) code_cache_settle(jvm, is_confirmed);
+  if (jvm) code_cache_end_walk(jvm, is_confirmed);
   // The pages that we have may be from before the change.
   if (!is_confirmed) remote_memory_forget(&jvm->memory);
   hotspot->walked = NULL;

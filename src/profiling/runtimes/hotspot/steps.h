@@ -15,6 +15,7 @@ struct step {
   struct step_source pc, sp, fp;
 };
 
+// Which frames a step adds to the stack.
 enum step_frame {
   SHOWS_SITE,         // The frames that the site lists.
   SHOWS_INTERPRETED,  // The method in the interpreter's frame.
@@ -27,7 +28,7 @@ enum { MAX_CHOICES = 3 };
 // The first choice that leads to a return address is taken.
 struct steps {
   uint8_t count;
-  bool needs_call_here;  // Whether that must also follow a call into this very piece of code.
+  bool needs_call_into_code;  // Whether that address must follow a call into this piece of code.
   struct choice {
     struct step step;
     enum step_frame shows;
@@ -66,7 +67,7 @@ struct interpreter_facts {
 
 extern const struct interpreter_facts interpreter_facts;
 
-// What these need of a piece of code.
+// What the functions below need of a piece of code.
 struct step_code {
   struct remote_memory *memory;
   uint64_t start, end;
@@ -74,12 +75,12 @@ struct step_code {
   uint32_t frame_bytes;
 };
 
-// These are for running code. For one that is in a call, the frame is always whole.
+// The steps from running code. Code that is in a call always has its whole frame.
 struct steps steps_in_interpreter(const struct step_code *code, bool is_method_entry, uint64_t pc);
 // Sets `is_whole` unless the frame is being made or removed.
 struct step steps_in_method(const struct step_code *code, uint64_t pc, bool *is_whole);
 struct steps steps_in_adapter(const struct step_code *code, uint64_t pc);
 struct step steps_with_no_frame(void);
 
-// Whether an address follows a call. If that names its target, it sets it.
+// Whether an address follows a call. A direct call sets `target`.
 bool steps_find_call(struct remote_memory *memory, uint64_t pc, uint64_t *target);

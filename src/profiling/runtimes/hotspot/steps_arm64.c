@@ -1,6 +1,6 @@
 #include "src/profiling/runtimes/hotspot/steps.h"
 
-// Their slots, as in cpu_arm64.c. The method that is being entered is in x12, which a sample lacks.
+// Slots, as in cpu_arm64.c. The method that is being entered is in x12, which a sample lacks.
 enum { LR = 3, X22 = 10 };
 
 const struct interpreter_facts interpreter_facts = {-3 * 8, -9 * 8, X22, -1};

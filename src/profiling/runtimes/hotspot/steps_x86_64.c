@@ -1,6 +1,6 @@
 #include "src/profiling/runtimes/hotspot/steps.h"
 
-// Their slots, as in cpu_x86_64.c.
+// The registers' slots, as in cpu_x86_64.c.
 enum { RAX = 3, RBX = 6, R13 = 14 };
 
 const struct interpreter_facts interpreter_facts = {-3 * 8, -8 * 8, R13, RBX};

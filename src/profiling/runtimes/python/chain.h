@@ -10,14 +10,14 @@
 enum python_record_kind {
   // The value is the fingerprint, and the number is the offset of the running bytecode.
   PYTHON_FRAME = 1,
-  // The frames since the last of these or the next three run in one call of the interpreter's loop.
+  // Ends a group of frames that run in one call of the interpreter's loop.
   // The value is an address in that call's own frame. There are none before 3.11, where each frame
   // has a call to itself.
   PYTHON_ENTRY,
-  PYTHON_BROKEN,  // Those frames lead nowhere, as when a sample falls between two stores.
-  PYTHON_CUT,     // They have more callers than fit.
-  // Of the frames of one of the thread's states. It has one for each interpreter. A chain also
-  // starts with one, whose number is Python's minor version.
+  PYTHON_BROKEN,  // Ends a group that leads nowhere, as when a sample falls between two stores.
+  PYTHON_CUT,     // Ends a group that has more callers than fit.
+  // Ends the frames of a thread state, of which a thread has one for each interpreter. A chain also
+  // starts with this record, whose number is Python's minor version.
   PYTHON_END,
   // The value is the fingerprint, and the number is the first line. Three parts follow: the name,
   // the file and the table of lines.

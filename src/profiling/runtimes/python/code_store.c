@@ -9,10 +9,10 @@
 #define IDLE_NS (5 * NS_PER_S)
 
 struct python_code {
-  struct source_function function;  // Its locations are by the offset of the bytecode.
+  struct source_function function;  // Has locations by the offset of the bytecode.
   uint64_t used_at_ns;
   size_t bytes;
-  bool is_stand_in;
+  bool is_shim;
   int32_t first_line;
   uint32_t table_bytes;
   uint8_t table[];
@@ -65,8 +65,8 @@ void python_codes_add(const struct python_reading *reading, struct python_record
       source_function_define(&reading->context->definitions, function, path),
       reading->context->now_ns,
       sizeof *code + table.bytes.left + name_text.size + file_text.size + BYTES_PER_RULE,
-      // From 3.13, one runs between a call of a class and its __init__.
-      .is_stand_in = !strcmp(path, "__init__") && !strcmp(function, path), head.number,
+      // From 3.13, a shim runs between a call of a class and its __init__.
+      .is_shim = !strcmp(path, "__init__") && !strcmp(function, path), head.number,
       table.bytes.left};
   cursor_read(&table.bytes, code->table, code->table_bytes);
   codes->bytes += code->bytes;
@@ -76,7 +76,7 @@ uint32_t python_codes_locate(const struct python_reading *reading, struct python
   struct python_code *code = hash_map_get(&reading->codes->by_key, key_of(reading, frame.value));
   if (!code) return 0;
   code->used_at_ns = reading->context->now_ns;
-  if (code->is_stand_in) return PYTHON_NO_FRAME;
+  if (code->is_shim) return PYTHON_NO_FRAME;
   uint32_t location = hash_map_get_id(&code->function.locations, (uint32_t)frame.number);
   if (location || reading->codes->bytes > 2 * MAX_BYTES) return location;
   code->bytes += BYTES_PER_RULE;

@@ -11,7 +11,7 @@ struct python_codes {
   uint64_t swept_at_ns;
 };
 
-// Whose chain is being read. A process can choose its fingerprints, so each has its own.
+// The source of a chain. A process can choose its fingerprints, so each has its own.
 struct python_reading {
   struct python_codes *codes;
   struct module_context *context;

@@ -1,5 +1,5 @@
-// Copies a Python thread's frames into a chain, while that thread stands still. It is written once,
-// for the BPF program, the heap library and a blocked thread. Whoever includes it defines, before:
+// Copies a Python thread's frames into a chain, while that thread stands still. The BPF program,
+// the heap library and runtime.c each include this, and define before it:
 //
 //   WALK_STEP                 What goes before each of its larger functions.
 //   WALK_AT_MOST(value, max)  The smaller of the two.
@@ -9,7 +9,7 @@
 //   python_read        For what the thread itself keeps alive.
 //   python_read_shared For what another thread may free at any moment.
 //
-// It then calls python_walk_begin, and python_walk_step until that returns true, or for
+// The includer then calls python_walk_begin, and python_walk_step until that returns true, or for
 // PYTHON_MAX_STEPS. All that a step changes is in the struct, as the BPF verifier needs.
 #pragma once
 
@@ -32,7 +32,7 @@ WALK_INLINE bool read_struct(struct python_walk *walk, __u64 address, __u32 byte
   return python_read(walk, walk->words, WALK_AT_MOST(bytes, sizeof walk->words), address);
 }
 
-// These are zero if the word cannot be read.
+// Both functions give zero if the word cannot be read.
 WALK_INLINE __u64 read_pointer(struct python_walk *walk, __u64 address) {
   return python_read(walk, &walk->word, 8, address) ? walk->word : 0;
 }
@@ -41,7 +41,7 @@ WALK_INLINE __u64 read_shared_pointer(struct python_walk *walk, __u64 address) {
   return python_read_shared(walk, &walk->word, 8, address) ? walk->word : 0;
 }
 
-WALK_INLINE __u64 stir(__u64 hash, __u64 word) {
+WALK_INLINE __u64 mix_hash(__u64 hash, __u64 word) {
   hash = (hash ^ word) * 0x9e3779b97f4a7c15;
   return hash ^ hash >> 32;
 }
@@ -76,12 +76,12 @@ WALK_STEP long python_find_part(struct python_walk *walk, struct python_part *pa
   }
   part->address = address;
   part->bytes = WALK_AT_MOST(bytes, PYTHON_MAX_LINE_TABLE_BYTES);
-  __u64 tail_bytes = WALK_AT_MOST(bytes, PYTHON_HASHED_WORDS * 8), hash = stir(object, bytes);
+  __u64 tail_bytes = WALK_AT_MOST(bytes, PYTHON_HASHED_WORDS * 8), hash = mix_hash(object, bytes);
 #pragma GCC unroll 16
   for (int i = 0; i < PYTHON_HASHED_WORDS; i++) walk->words[i] = 0;
   if (!python_read(walk, walk->words, tail_bytes, address + bytes - tail_bytes)) return false;
 #pragma GCC unroll 16
-  for (int i = 0; i < PYTHON_HASHED_WORDS; i++) hash = stir(hash, walk->words[i]);
+  for (int i = 0; i < PYTHON_HASHED_WORDS; i++) hash = mix_hash(hash, walk->words[i]);
   part->hash = hash;
   part->object = object;
   return true;
@@ -115,8 +115,8 @@ WALK_STEP long python_take_code(struct python_walk *walk, __u64 code) {
       !python_find_part(walk, &walk->file, file, true) ||
       !python_find_part(walk, &walk->lines, lines, false))
     return false;
-  __u64 hash = stir(stir(walk->seed, code), (__u32)first_line);
-  hash = stir(stir(stir(hash, walk->name.hash), walk->file.hash), walk->lines.hash);
+  __u64 hash = mix_hash(mix_hash(walk->seed, code), (__u32)first_line);
+  hash = mix_hash(mix_hash(mix_hash(hash, walk->name.hash), walk->file.hash), walk->lines.hash);
   walk->code = code;
   walk->fingerprint = hash;
   __u64 *described = &walk->described[(hash >> 32) % PYTHON_DESCRIBED_SLOTS];
@@ -152,7 +152,7 @@ WALK_STEP long python_leave_cframe(struct python_walk *walk, __u64 caller) {
 
 WALK_STEP long python_take_frame(struct python_walk *walk) {
   // From 3.12, an owner from this one on marks a frame on the machine's stack, which runs no code.
-  enum { FIRST_STAND_IN_OWNER = 3, REFERENCE_TAGS = 3, FIRST_CODE_COPY = 8 };
+  enum { FIRST_SHIM_OWNER = 3, REFERENCE_TAGS = 3, FIRST_CODE_COPY = 8 };
   if (!walk) return false;
   const struct python_layout *layout = &walk->build.layout;
   __u64 frame = walk->frame, minor = walk->build.minor;
@@ -162,7 +162,7 @@ WALK_STEP long python_take_frame(struct python_walk *walk) {
   __u32 copy = (__u32)field(walk, layout->frame_code_copy);
   __u8 owner = (__u8)field(walk, layout->frame_owner);
   walk->frame = field(walk, layout->frame_previous);
-  if (minor >= 12 && owner >= FIRST_STAND_IN_OWNER) {
+  if (minor >= 12 && owner >= FIRST_SHIM_OWNER) {
     add_record(walk, PYTHON_ENTRY, frame, 0);
     return true;
   }
@@ -221,7 +221,8 @@ WALK_INLINE void python_walk_begin(struct python_walk *walk) {
 WALK_STEP long python_walk_step(struct python_walk *walk) {
   if (!walk) return true;
   const struct python_layout *layout = &walk->build.layout;
-  __u64 *hint = &walk->hints[(stir(walk->seed, walk->thread_pointer) >> 32) % PYTHON_HINT_SLOTS];
+  __u64 *hint =
+      &walk->hints[(mix_hash(walk->seed, walk->thread_pointer) >> 32) % PYTHON_HINT_SLOTS];
   if (walk->chain_bytes > PYTHON_CHAIN_BYTES - 4 * sizeof(struct python_record)) {
     end_frames(walk, PYTHON_CUT);
     return true;

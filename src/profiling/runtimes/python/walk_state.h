@@ -1,4 +1,4 @@
-// What walk.h works on. One serves sample after sample, and all zeros is a fresh one.
+// The state of the walk in walk.h. It starts as zeros, and serves sample after sample.
 #pragma once
 
 #include "src/profiling/runtimes/python/chain.h"

@@ -11,7 +11,7 @@
 //                   for each of its threads.
 #pragma once
 
-// They have V8 write a JIT map, and give each interpreted function a piece of code of its own.
+// With these flags V8 writes a JIT map, and gives each interpreted function its own piece of code.
 #define NODE_NAMING_FLAGS "--perf-basic-prof --interpreted-frames-native-stack"
 
 // The frame of each interpreted function that has no such piece.
