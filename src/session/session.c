@@ -73,7 +73,7 @@ static void on_finished(struct run_control *control) {
 }
 
 static void on_late_signal(struct run_control *control) {
-  CALL_EACH_SOURCE(session_of(control), hurry);
+  CALL_EACH_SOURCE(session_of(control), cancel_lookup);
 }
 
 static void on_stopped(struct data_source_host *host) {

@@ -38,7 +38,7 @@ struct data_source {
   // Takes no more samples. The instance lasts until its stop.
   void (*end_sampling)(struct data_source *source);
   // Makes a stop give up on the inline frames and lines that it has not found yet.
-  void (*hurry)(struct data_source *source);
+  void (*cancel_lookup)(struct data_source *source);
   // Ends the trace with what has been sampled so far, and goes on in another that needs nothing
   // from it. The look-up of the old one's lines may take `timeout_ms`. The last part must be
   // complete.

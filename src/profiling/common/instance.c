@@ -176,7 +176,7 @@ static void end_sampling(struct data_source *source) {
   if (instance_of(source)->state == INSTANCE_RUNNING) CALL_KIND(instance_of(source), end_sampling);
 }
 
-static void hurry(struct data_source *source) {
+static void cancel_lookup(struct data_source *source) {
   instance_of(source)->stop_timeout_ms = 0;
   stop_lookup_end_now(&instance_of(source)->lookup);
   if (instance_of(source)->ended.is_open) stop_lookup_end_now(&instance_of(source)->ended.lookup);
@@ -231,7 +231,7 @@ static struct data_source *create(struct instance_context *context, struct data_
   struct instance *instance = calloc(1, kind->bytes);
   if (!instance) return error_out_of_memory(error), NULL;
   *instance = (struct instance){
-      {flush, clear_incremental_state, stop, destroy, end_sampling, hurry, end_part},
+      {flush, clear_incremental_state, stop, destroy, end_sampling, cancel_lookup, end_part},
       host,
       context,
       .stop_timeout_ms = stop_timeout_ms ?: DEFAULT_STOP_TIMEOUT_MS};
