@@ -11,6 +11,9 @@ FUZZ() {
   proc_parse_owner(text, &(struct space_owner){0});
   AUTO_FREE char *groups = fuzz_text(in);
   proc_parse_is_in_cgroup(groups, "*/a");
+  AUTO_FREE char *maps = fuzz_text(in);
+  free(proc_parse_regions(maps).items);
+  proc_parse_auxv(in.at, in.left, in.left % 2 ? 4 : 8, 9);
   cpu_choice_parse_list(text, &mask);
   FILE *file = fmemopen(text, in.left + 1, "r");
   struct kallsyms table = {0};
