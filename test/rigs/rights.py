@@ -6,7 +6,7 @@ import platform
 from pathlib import Path
 
 from test.rigs import paths
-from test.rigs.processes import AS_NOBODY, run
+from test.rigs.processes import AS_PLAIN_USER, run
 from test.rigs.tperf import as_nobody
 
 # Opens the event "dummy" on itself, disabled and outside the kernel.
@@ -19,7 +19,7 @@ sys.exit(ctypes.CDLL(None).syscall(int(sys.argv[1]), attr, 0, -1, -1, 0) < 0)"""
 def paranoia() -> int:
     """kernel.perf_event_paranoid as it works: Debian's kernels have a level 3, which others take for 2."""
     call = {"x86_64": 298, "aarch64": 241}[platform.machine()]
-    if run(*AS_NOBODY, "/usr/bin/python3", "-c", OPENS_AN_EVENT, call, status=None, cwd="/").returncode:
+    if run(*AS_PLAIN_USER, "/usr/bin/python3", "-c", OPENS_AN_EVENT, call, status=None, cwd="/").returncode:
         return 3
     return min(int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()), 2)
 
