@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections import Counter
 
 from test.e2e.test_java import MODES, check_java, check_late_looks
 from test.e2e.test_javascript import TIERS, check_calls, record_tidily
@@ -114,4 +115,6 @@ def test_dotnet(folder):
         f'{{"runtimeOptions": {{"framework": {{"name": "Microsoft.NETCore.App", "version": "{libraries.name}"}}}}}}')
     trace = record_tidily(folder, root / "dotnet", "hot.dll", env=env)
     hot = {stack: count for stack, count in trace.stacks.items() if "Hot::Inner" in stack[-1]}
-    assert sum(hot.values()) > 500 and all("Hot::Outer" in stack[-2] and stack[1] == "__libc_start_main" for stack in hot)
+    wrong = Counter({stack: count for stack, count in hot.items()
+                     if "Hot::Outer" not in stack[-2] or stack[1] != "__libc_start_main"})
+    assert sum(hot.values()) > 500 and not wrong, trace.describe(wrong)

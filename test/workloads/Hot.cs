@@ -1,6 +1,6 @@
 // Burns a second of CPU under a known path of methods.
-using System;
 using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
 
 static class Hot {
   [MethodImpl(MethodImplOptions.NoInlining)]
@@ -15,8 +15,11 @@ static class Hot {
     return value;
   }
 
+  [DllImport("libc")]
+  static extern long clock();  // Microseconds of CPU time.
+
   static void Main() {
     long value = 1;
-    for (long end = Environment.TickCount64 + 1000; Environment.TickCount64 < end;) value = Outer(value);
+    for (long end = clock() + 1000000; clock() < end;) value = Outer(value);
   }
 }

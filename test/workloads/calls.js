@@ -1,4 +1,4 @@
-// calls.js SECONDS: two paths of tiny functions, so that most samples fall in calls and returns.
+// calls.js SECONDS: CPU time in two paths of tiny functions, so that most samples fall in calls and returns.
 "use strict";
 
 function leafA(value) { return (value * 3 + 1) | 0; }
@@ -15,9 +15,11 @@ function callerB() {
 }
 
 function main() {
-  for (const end = Date.now() + 1000 * Number(process.argv[2]); Date.now() < end;) {
-    callerA();
-    callerB();
+  for (const end = process.cpuUsage().user + 1e6 * Number(process.argv[2]); process.cpuUsage().user < end;) {
+    for (let turn = 0; turn < 100; turn++) {
+      callerA();
+      callerB();
+    }
   }
 }
 
