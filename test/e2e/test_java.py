@@ -1,5 +1,6 @@
 """HotSpot's frames, from a JVM that was given no flag for us."""
 
+import functools
 import signal
 import subprocess
 from collections import Counter
@@ -10,17 +11,24 @@ from test.rigs.processes import let_run, run, running
 from test.rigs.service import Service, sampling
 from test.rigs.tperf import folded, record, tperf
 from test.rigs.trace import has_run, is_marker
+from test.rigs.workloads import lasting_folder
 
 SOURCE = paths.WORKLOADS / "Churn.java"
 MODES = {"compiled": ("same",), "interpreted": ("same", "-Xint"), "by_c1": ("same", "-XX:TieredStopAtLevel=1"),
          "unloaded": ("unloads",), "in_a_full_code_cache": ("unloads", "-XX:ReservedCodeCacheSize=4m")}
 
 
-def churn(folder, java, seconds, mode, *flags):
+@functools.cache
+def classes():
+    folder = lasting_folder()
     run("javac", "--release", 11, "-d", folder, SOURCE)
+    return folder
+
+
+def churn(java, seconds, mode, *flags):
     # Between safepoints, the JVM does not record which inlined method runs. So the jobs stay frames.
     keeps_jobs = "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,*::applyAsLong"
-    return java, "-XX:-UsePerfData", *keeps_jobs, *flags, "-cp", folder, "churn.Churn", seconds, mode
+    return java, "-XX:-UsePerfData", *keeps_jobs, *flags, "-cp", classes(), "churn.Churn", seconds, mode
 
 
 def path_of(color):
@@ -42,7 +50,7 @@ def check_churn(trace, is_unloaded=False):
 
 
 def check_java(folder, java, mode, *flags, capture="auto"):
-    trace = record(folder, *churn(folder, java, 2, mode, *flags), flags=("--capture", capture, "-F", 1000))
+    trace = record(folder, *churn(java, 2, mode, *flags), flags=("--capture", capture, "-F", 1000))
     return check_churn(trace, mode == "unloads")
 
 
@@ -55,7 +63,7 @@ def test_no_frame_gets_another_methods_name(folder, *mode):
 def check_late_looks(folder, java):
     """While the producer is stopped, a class goes, another takes its address, and the first returns there."""
     with Service(folder).start() as service, \
-            running(*churn(folder, java, 600, "unloads", "-Xint"), stdout=subprocess.PIPE) as target:
+            running(*churn(java, 600, "unloads", "-Xint"), stdout=subprocess.PIPE) as target:
         target.stdout.readline()
         with service.session(sampling(f"target_pid: {target.pid}")) as session:
             for _ in range(10):
@@ -77,7 +85,7 @@ def test_under_the_other_captures(folder, capture):
 
 def test_a_jvm_that_was_running_has_files_and_lines(folder):
     with Service(folder).start() as service, \
-            running(*churn(folder, "java", 600, "same"), stdout=subprocess.PIPE) as java:
+            running(*churn("java", 600, "same"), stdout=subprocess.PIPE) as java:
         java.stdout.readline()
         trace = service.watch(sampling(f"target_pid: {java.pid}"), java.pid, 1.5)
     check_churn(trace)
@@ -88,7 +96,7 @@ def test_a_jvm_that_was_running_has_files_and_lines(folder):
 
 
 def test_a_sleeping_thread(folder):
-    with running(*churn(folder, "java", 600, "sleeps"), stdout=subprocess.PIPE) as java:
+    with running(*churn("java", 600, "sleeps"), stdout=subprocess.PIPE) as java:
         java.stdout.readline()
         tperf("record", "--off-cpu", "-t", "300ms", "-p", java.pid, cwd=folder)
         text = tperf("stacks", java.pid).stdout

@@ -94,8 +94,8 @@ function query(call, sql) {
 }
 
 // Returns what answers SQL.
-async function load(script, file) {
-  const trace = fs.readFileSync(file), call = await startEngine(script), step = 8 << 20;
+async function load(script, trace) {
+  const call = await startEngine(script), step = 8 << 20;
   let error = '';
   for (let at = 0; at < trace.length; at += step) {
     error += valuesOf(valuesOf(call(APPEND, bytesField(101, trace.subarray(at, at + step))), 201), 2).join('');
@@ -110,8 +110,10 @@ async function main(folder) {
     const {id, file, sql, closed} = JSON.parse(line);
     for (const old of closed) traces.delete(old);
     try {
-      if (file) traces.set(id, await load(script, file));
-      console.log(JSON.stringify(file ? {rows: []} : traces.get(id)(sql)));
+      if (file) traces.set(id, {bytes: fs.readFileSync(file)});
+      const trace = traces.get(id);
+      if (sql) trace.answer ??= await load(script, trace.bytes);  // Many tests never ask.
+      console.log(JSON.stringify(sql ? trace.answer(sql) : {rows: []}));
     } catch (failure) {
       console.log(JSON.stringify({error: String(failure)}));
     }

@@ -35,12 +35,17 @@ def compile_go(output: Path, *flags: object, source: str, cpu: str = "") -> Path
     return output
 
 
-@functools.cache
-def built_once(source: str, flags: tuple[str, ...]) -> Path:
+def lasting_folder() -> Path:
+    """For what several tests share. It goes when the runner ends."""
     folder = tempfile.mkdtemp(prefix="tperf-")
     atexit.register(shutil.rmtree, folder)
+    return Path(folder)
+
+
+@functools.cache
+def built_once(source: str, flags: tuple[str, ...]) -> Path:
     compiler = "g++" if source.endswith(".cc") else "gcc"
-    return compile_c(Path(folder) / "program", *flags, source=source, compiler=compiler)
+    return compile_c(lasting_folder() / "program", *flags, source=source, compiler=compiler)
 
 
 def program(folder: Path, *flags: str, source: str = "known.c", name: str = "") -> Path:
