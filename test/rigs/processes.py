@@ -9,6 +9,8 @@ import time
 from pathlib import Path
 from typing import Any, Callable, Iterator, TypeVar
 
+from test.rigs import sanitizers
+
 Value = TypeVar("Value")
 
 AS_NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
@@ -102,12 +104,12 @@ def status_number(pid: int, field: str) -> int:
 
 
 def descriptors(pid: int) -> list[str]:
-    """What each open descriptor leads to."""
+    """What each open descriptor leads to, but for a sanitizer's log."""
     targets = []
     for link in Path(f"/proc/{pid}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
             targets.append(os.readlink(link))
-    return targets
+    return [target for target in targets if sanitizers.FOLDER_PREFIX not in target]
 
 
 def children(pid: int) -> list[int]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Iterator
 
 VARIABLES = "ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"
+FOLDER_PREFIX = "tperf-findings-"
 # Every process that switches stacks gets this line, which is no finding.
 NOTICE = re.compile(r"==\d+==WARNING: ASan doesn't fully support makecontext.*\n")
 
@@ -20,7 +21,7 @@ class Finding(Exception):
 def watched() -> Iterator[None]:
     """Fails if a process that the block starts has a finding. That goes before the block's own failure."""
     before = {name: os.environ.get(name, "") for name in VARIABLES}
-    with tempfile.TemporaryDirectory(prefix="tperf-findings-") as folder:
+    with tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX) as folder:
         os.chmod(folder, 0o777)  # Some tests run us as another user.
         os.environ.update({name: f"{options} log_path={folder}/report" for name, options in before.items()})
         try:
