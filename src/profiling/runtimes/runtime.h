@@ -7,6 +7,7 @@
 
 #include "src/base/cursor.h"
 #include "src/base/text.h"
+#include "src/profiling/runtimes/names.h"
 #include "src/profiling/runtimes/remote_memory.h"
 #include "src/profiling/runtimes/runtime_file.h"
 #include "src/profiling/symbols/frame_role.h"
@@ -72,7 +73,7 @@ struct runtime {
   const char *malloc_setting;  // The NAME=VALUE that turns the runtime's own allocator off.
 
   // Names.
-  const struct runtime_names *names;
+  const struct runtime_names *names;  // For reports. This one is never null.
   // For a name from a JIT map or a jitdump that has a colon. `split` starts with the whole name,
   // and any file and line from the jitdump. False, with nothing changed, for another runtime's
   // name.
@@ -100,5 +101,7 @@ static inline uint32_t jit_name_cut_number(char *text, char separator) {
   return MIN(number, INT32_MAX);
 }
 
-#define RUNTIME_DECLARATION(name) extern const struct runtime name##_runtime;
+#define RUNTIME_DECLARATION(name)             \
+  extern const struct runtime name##_runtime; \
+  extern const struct runtime_names name##_names;
 EACH_RUNTIME(RUNTIME_DECLARATION)

@@ -52,10 +52,9 @@ const char *runtimes_naming_advice(struct buffer *text) {
   buffer_clear(text);
   RUNTIMES_EACH (runtime) {
     if (!runtime->naming_advice) continue;
-    const char *joint =
-        text->size ? ",\nand " : "Have the runtime write a JIT map or a jitdump. Start ";
-    buffer_append(text, joint, strlen(joint));
-    buffer_append(text, runtime->naming_advice, strlen(runtime->naming_advice));
+    buffer_append_format(
+        text, text->size ? ",\nand %s" : "Have the runtime write a JIT map or a jitdump. Start %s",
+        runtime->naming_advice);
   }
   return buffer_append_string(text, ".") ? (const char *)text->data : "";
 }

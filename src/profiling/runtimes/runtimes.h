@@ -10,6 +10,14 @@ extern const struct runtime *const runtimes[RUNTIME_ID_LIMIT];
   for (const struct runtime *const *each_ = runtimes + 1, *runtime; \
        each_ < runtimes + RUNTIME_ID_LIMIT && (runtime = *each_); each_++)
 
+// Whether the text matches one list of `struct runtime_names`, in any runtime.
+#define RUNTIMES_MATCH(text, list)                                                      \
+  ({                                                                                    \
+    bool has_match = false;                                                             \
+    RUNTIMES_EACH (each) has_match = has_match || names_match(text, each->names->list); \
+    has_match;                                                                          \
+  })
+
 // An id that is not in the list counts as RUNTIME_NONE.
 static inline const struct runtime *runtimes_get(uint64_t id) {
   return runtimes[id < RUNTIME_ID_LIMIT ? id : RUNTIME_NONE];

@@ -48,7 +48,7 @@ static uint32_t intern_function(struct builder *builder, const char *name, const
 }
 
 uint32_t call_tree_find(const struct call_tree *tree, const struct view *view,
-                        struct view_frame frame) {
+                        struct named_frame frame) {
   AUTO_BUFFER struct buffer plain = {0}, key = {0};
   make_key(view,
            view->is_tidy ? frame_plain_name(frame.function, frame.module, &plain) : frame.function,
@@ -57,7 +57,7 @@ uint32_t call_tree_find(const struct call_tree *tree, const struct view *view,
 }
 
 static uint32_t add_function(struct builder *builder, const char *name,
-                             const struct view_frame *frame) {
+                             const struct named_frame *frame) {
   struct call_tree *tree = builder->tree;
   uint32_t module = frame && *frame->module
                         ? interner_add(&tree->names, frame->module, strlen(frame->module))
@@ -83,7 +83,7 @@ static uint32_t add_function(struct builder *builder, const char *name,
   return id;
 }
 
-static uint32_t add_line(struct builder *builder, const struct view_frame *frame) {
+static uint32_t add_line(struct builder *builder, const struct named_frame *frame) {
   uint32_t base = builder->view->links_lines ? add_function(builder, frame->function, frame) : 0;
   uint32_t file = interner_add(&builder->tree->names, frame->file, strlen(frame->file));
   uint32_t id = add_function(
@@ -106,7 +106,7 @@ static uint32_t list_functions(struct builder *builder, uint32_t location) {
   uint32_t start = builder->functions.count;
   for (size_t i = 0, count = view_frame_count(builder->view, builder->profile, location); i < count;
        i++) {
-    struct view_frame frame = view_frame_at(builder->profile, location, i, &builder->scratch[0]);
+    struct named_frame frame = view_frame_at(builder->profile, location, i, &builder->scratch[0]);
     const char *own_name = frame.function;
     if (builder->view->is_tidy)
       frame.function = frame_plain_name(own_name, frame.module, &builder->scratch[2]);
@@ -183,7 +183,7 @@ static const char *column_text(struct builder *builder, const struct profile_tot
   if (column == COLUMN_PID || column == COLUMN_THREAD)
     return view_task_label(profile, column == COLUMN_PID ? process : thread, scratch);
   uint32_t leaf = builder->locations.items[builder->locations.count - 1];
-  struct view_frame frame =
+  struct named_frame frame =
       view_frame_at(profile, leaf, view_frame_count(builder->view, profile, leaf) - 1, scratch);
   if (column == COLUMN_MODULE) return frame.module;
   return short_name(frame_plain_name(frame.function, frame.module, scratch + 2), NAME_SHORT,

@@ -65,7 +65,7 @@ bool call_tree_finish(struct call_tree *tree);
 // The function of a frame, in a tree that was made with this view and no lines. Zero if it has
 // none.
 uint32_t call_tree_find(const struct call_tree *tree, const struct view *view,
-                        struct view_frame frame);
+                        struct named_frame frame);
 
 static inline const char *call_tree_name(const struct call_tree *tree, uint32_t id) {
   return id ? (const char *)interner_get(&tree->names, id)->bytes : "";

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "src/profiling/runtimes/runtimes.h"
 #include "src/report/analysis/frame_owner.h"
 #include "src/report/model/frame_kinds.h"
 #include "src/report/model/short_name.h"
@@ -27,8 +28,9 @@ struct search {
   bool failed;
 };
 
+// The glob may be null.
 static bool matches(const char *glob, const char *name) {
-  return !fnmatch(glob, name, FNM_EXTMATCH | FNM_CASEFOLD);
+  return glob && !fnmatch(glob, name, FNM_EXTMATCH | FNM_CASEFOLD);
 }
 
 // By the function's own name, and not its class's. Such a word must end there: run_allocator_test
@@ -43,18 +45,19 @@ static bool wraps_allocator(const char *base_name) {
 }
 
 static enum wait_kind wait_kind_of(const char *base_name) {
-  if (matches("*@(mutex_*(timed|clock|cond_)lock|rwlock_*lock|lll_lock_wait|mutex::lock|lock_"
-              "contended|take_gil|ObjectMonitor::enter|"
-              "AbstractQueuedSynchronizer.acquire|flock)*",
-              base_name))
-    return WAIT_FOR_LOCK;
-  return matches(
-             "@(*@(cond_*wait|condvar*wait|join|sleep|epoll_*wait|sig*wait|sigsuspend|accept|"
-             "barrier_wait|::park|.park)*|"
-             "?(p)poll|?(p)select|pause|wait?(4|pid|id))",
-             base_name)
-             ? WAIT_IDLE
-             : WAIT_OTHER;
+  bool is_lock = matches(
+      "*@(mutex_*(timed|clock|cond_)lock|rwlock_*lock|lll_lock_wait|mutex::lock|"
+      "lock_contended|flock)*",
+      base_name);
+  bool is_idle = matches(
+      "@(*@(cond_*wait|condvar*wait|join|sleep|epoll_*wait|sig*wait|sigsuspend|accept|"
+      "barrier_wait|::park)*|?(p)poll|?(p)select|pause|wait?(4|pid|id))",
+      base_name);
+  RUNTIMES_EACH (runtime) {
+    is_lock = is_lock || matches(runtime->names->lock_glob, base_name);
+    is_idle = is_idle || matches(runtime->names->idle_glob, base_name);
+  }
+  return is_lock ? WAIT_FOR_LOCK : is_idle ? WAIT_IDLE : WAIT_OTHER;
 }
 
 static uint32_t add_text(struct search *search, const char *text) {
@@ -67,7 +70,7 @@ static void judge_location(struct search *search, uint32_t location) {
   search->starts[location] = search->judged.count + 1;
   for (size_t i = 0, count = view_frame_count(search->view, search->profile, location); i < count;
        i++) {
-    struct view_frame frame = view_frame_at(search->profile, location, i, search->scratch);
+    struct named_frame frame = view_frame_at(search->profile, location, i, search->scratch);
     const char *name = frame_plain_name(frame.function, frame.module, search->scratch + 1);
     const char *base =
         search->kind == CAUSE_OF_WORK ? "" : short_name(name, NAME_BASE, search->scratch + 2);

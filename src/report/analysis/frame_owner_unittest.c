@@ -20,8 +20,8 @@ static void check(const struct example *examples, size_t count, bool is_language
                                 &(struct view){.own_globs = own_glob ? globs : NULL}));
   for (const struct example *each = examples; each < examples + count; each++) {
     const char *file = each->file ?: "", *path = each->path ?: is_language ? file : "/srv/app";
-    struct view_frame frame = {each->function, file, .module = text_last_path_part(path),
-                               .path = path, .is_language = is_language};
+    struct named_frame frame = {each->function, file, .module = text_last_path_part(path),
+                                .path = path, .is_language = is_language};
     enum frame_owner owner = frame_owners_judge(&owners, &frame);
     if (owner != each->owner) fail_msg("%s is %d, not %d", each->function, owner, each->owner);
   }
@@ -85,6 +85,13 @@ TEST(a_languages_function_may_have_the_name_of_a_native_one) {
         FRAME(LIBRARY, "com.google.gson.Gson.toJson", "com/google/gson/Gson.java"),
         FRAME(SYSTEM, "loads", "/usr/lib/python3.11/json/__init__.py"),
         FRAME(LIBRARY, "get", "/v/lib/python3.11/site-packages/requests/api.py"));
+}
+
+TEST(dotnets_framework_is_told_by_its_assemblies) {
+  CHECK(
+      false, NULL,
+      FRAME(SYSTEM, "void [System.Linq] System.Linq.Enumerable::Sum()[Optimized]", NULL, "/[jit]"),
+      FRAME(USER, "void [shop] Shop.Cart::Add()[Optimized]", NULL, "/[jit]"));
 }
 
 TEST(the_users_globs_override_the_rules) {

@@ -31,7 +31,7 @@ void suppressions_deinit(struct suppressions *suppressions) {
 enum { IS_JUDGED = 1, IS_SUPPRESSED = 2, IS_PROGRAMS = 4, IS_LOADERS = 8 };
 
 // The buffers of stdio, the loader's tables, a thread's variables, locales and time zones.
-static bool keeps_for_itself(const struct view_frame *frame) {
+static bool keeps_for_itself(const struct named_frame *frame) {
   return frame_owner_of(frame) == OWNER_SYSTEM &&
          !fnmatch(
              "@(*_IO_?(w)file_doallocate|_dl_@(allocate_tls|map_object*|check_map_versions|find_"
@@ -40,7 +40,7 @@ static bool keeps_for_itself(const struct view_frame *frame) {
              frame->function, FNM_EXTMATCH);
 }
 
-static bool matches(const char *glob, const struct view_frame *frame) {
+static bool matches(const char *glob, const struct named_frame *frame) {
   return !fnmatch(glob, frame->function, 0) || !fnmatch(glob, frame->path, 0) ||
          (*frame->file && !fnmatch(glob, frame->file, 0));
 }
@@ -59,7 +59,7 @@ static uint8_t judge(const struct suppressions *suppressions, const struct profi
   AUTO_BUFFER struct buffer scratch = {0};
   uint8_t verdict = IS_JUDGED;
   for (size_t i = view_frame_count(&(struct view){0}, profile, location); i--;) {
-    struct view_frame frame = view_frame_at(profile, location, i, &scratch);
+    struct named_frame frame = view_frame_at(profile, location, i, &scratch);
     if (suppressions->hides_runtimes && keeps_for_itself(&frame)) verdict |= IS_SUPPRESSED;
     if (frame_owner_of(&frame) != OWNER_SYSTEM) verdict |= IS_PROGRAMS;
     if (!strncmp(frame.module, "ld-", 3)) verdict |= IS_LOADERS;

@@ -27,7 +27,7 @@ static void judge(const struct job *job, uint32_t function, uint32_t id, struct 
   // Most locations show by their names alone that they are of another function.
   if (*own && !strstr(own, sought) && !profile_lines_at(profile, location->place)) return;
   for (size_t i = view_frame_count(job->view, profile, id); i-- && !match->is_found;) {
-    struct view_frame frame = view_frame_at(profile, id, i, &name);
+    struct named_frame frame = view_frame_at(profile, id, i, &name);
     match->is_found = !strcmp(frame.module, call_tree_name(&job->text.tree, module)) &&
                       !strcmp(frame_plain_name(frame.function, frame.module, &plain), sought);
     match->spot = (struct code_row){

@@ -35,7 +35,7 @@ static uint32_t add_string(struct writer *writer, const char *text) {
   return id;
 }
 
-static uint32_t add_function(struct writer *writer, struct view_frame frame) {
+static uint32_t add_function(struct writer *writer, struct named_frame frame) {
   uint32_t names[] = {add_string(writer, frame.function), add_string(writer, frame.file)};
   size_t count = writer->functions.count;
   Pprof__Function function = PPROF__FUNCTION__INIT;
@@ -71,7 +71,7 @@ static void add_location(struct writer *writer, uint32_t id) {
   size_t count = view_frame_count(writer->view, writer->profile, id);
   Pprof__Line lines[count], *list[count];
   for (size_t i = 0; i < count; i++) {
-    struct view_frame frame = view_frame_at(writer->profile, id, count - 1 - i, &writer->scratch);
+    struct named_frame frame = view_frame_at(writer->profile, id, count - 1 - i, &writer->scratch);
     pprof__line__init(list[i] = &lines[i]);
     WIRE_SET(lines[i], function_id, add_function(writer, frame));
     WIRE_SET(lines[i], number, frame.line);

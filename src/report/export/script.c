@@ -17,7 +17,7 @@ static const char *lines_of(struct script *script, uint32_t location) {
   const char *known = hash_map_get(&script->lines, location);
   struct buffer lines = {0};
   for (size_t i = view_frame_count(script->view, script->profile, location); !known && i--;) {
-    struct view_frame frame = view_frame_at(script->profile, location, i, &script->scratch);
+    struct named_frame frame = view_frame_at(script->profile, location, i, &script->scratch);
     bool is_kernel = !strcmp(frame.path, "/kernel");
     AUTO_FREE char *name = text_for_terminal(frame.is_unnamed ? "[unknown]" : frame.function);
     AUTO_FREE char *path =

@@ -51,17 +51,17 @@ const char *frame_plain_name(const char *name, const char *module, struct buffer
 }
 
 // A C library that is linked statically has no lines, or those of a build in a relative folder.
-static bool may_be_linked_in(const struct view_frame *frame) {
+static bool may_be_linked_in(const struct named_frame *frame) {
   return !frame->is_language && (*frame->file != '/' || strstr(frame->file, "/glibc") ||
                                  strstr(frame->file, "/musl") || strstr(frame->file, "/libstdc++"));
 }
 
-bool frame_is_in_c_library(const struct view_frame *frame) {
+bool frame_is_in_c_library(const struct named_frame *frame) {
   return (!frame->is_language && is_c_library(frame->module)) ||
          (text_starts_with(frame->function, "pthread_") && may_be_linked_in(frame));
 }
 
-bool frame_is_start_up(const struct view_frame *frame) {
+bool frame_is_start_up(const struct named_frame *frame) {
   static const char *const names[] = {"_start",
                                       "__libc_start_main",
                                       "__libc_start_call_main",

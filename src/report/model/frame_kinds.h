@@ -9,7 +9,7 @@
 // `scratch`.
 const char *frame_plain_name(const char *name, const char *module, struct buffer *scratch);
 
-bool frame_is_in_c_library(const struct view_frame *frame);
+bool frame_is_in_c_library(const struct named_frame *frame);
 
 // Whether it only starts a process or a thread.
-bool frame_is_start_up(const struct view_frame *frame);
+bool frame_is_start_up(const struct named_frame *frame);

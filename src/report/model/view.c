@@ -80,23 +80,23 @@ size_t view_frame_count(const struct view *view, const struct profile *profile, 
   return lines && !view->hides_inlined ? lines->count : 1;
 }
 
-struct view_frame view_frame_at(const struct profile *profile, uint32_t id, size_t index,
-                                struct buffer *scratch) {
+struct named_frame view_frame_at(const struct profile *profile, uint32_t id, size_t index,
+                                 struct buffer *scratch) {
   const struct profile_location *location = profile_location(profile, id);
   const struct profile_lines *lines = profile_lines_at(profile, location->place);
   struct profile_line line = lines ? lines->items[lines->count - 1 - index]
                                    : (struct profile_line){0, location->file, location->line};
   const char *path = profile_module_path(profile, location->place.module);
-  struct view_frame frame = {profile_text(profile, line.function
-                                                       ?: index ? 0
-                                                                : location->name),
-                             profile_text(profile, line.file),
-                             line.number,
-                             text_last_path_part(path),
-                             false,
-                             path,
-                             role_is_language(location->role),
-                             location->role == ROLE_RUNTIME};
+  struct named_frame frame = {profile_text(profile, line.function
+                                                        ?: index ? 0
+                                                                 : location->name),
+                              profile_text(profile, line.file),
+                              line.number,
+                              text_last_path_part(path),
+                              false,
+                              path,
+                              role_is_language(location->role),
+                              location->role == ROLE_RUNTIME};
   if (*frame.function) return frame;
   uint64_t offset = location->function_offset_plus_one;
   frame.is_unnamed = true;

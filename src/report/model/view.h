@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/base/buffer.h"
+#include "src/profiling/runtimes/names.h"
 #include "src/report/model/profile.h"
 
 enum view_group { GROUP_NONE, GROUP_PROCESS, GROUP_THREAD, GROUP_STATE, GROUP_PID, GROUP_TID };
@@ -75,23 +76,12 @@ typedef VECTOR(uint32_t) view_locations;
 bool view_stack(const struct view *view, const struct profile *profile, uint32_t stack,
                 view_locations *locations);
 
-struct view_frame {
-  const char *function;
-  const char *file;  // Empty if unknown.
-  uint32_t line;
-  const char *module;
-  bool is_unnamed;
-  const char *path;  // The module's.
-  bool is_language;
-  bool is_runtime;
-};
-
 // A location is one frame, and one more for each function inlined there.
 size_t view_frame_count(const struct view *view, const struct profile *profile, uint32_t location);
 
 // Index zero is the outermost. Code with no name is called module+0x…, in `scratch`.
-struct view_frame view_frame_at(const struct profile *profile, uint32_t location, size_t index,
-                                struct buffer *scratch);
+struct named_frame view_frame_at(const struct profile *profile, uint32_t location, size_t index,
+                                 struct buffer *scratch);
 
 // The name of a process or thread, or else its id, in `scratch`.
 const char *view_task_name(const struct profile *profile, uint32_t task, struct buffer *scratch);

@@ -4,7 +4,7 @@
 /** @typedef {[number, number]} Pair The new profile's weight, and the old one's. */
 
 // Each colour has a contrast of over 4.5:1 with the dark text on it, in either theme.
-const KINDS = [['Program', '#ffb070'], ['Python, Java or JS', '#86d680'], ['Library of Python, Java or JS', '#cbeac4'],
+const KINDS = [['Program', '#ffb070'], ['Script or bytecode', '#86d680'], ['Library of script or bytecode', '#cbeac4'],
   ['Library', '#f3dc7a'], ['System library', '#ddcdb8'], ['Kernel', '#a3cdf5'], ['Marker or group', '#d6d6d6']];
 const LABEL_KIND = KINDS.length - 1;
 const CHANGES = {new: ['New', '#ff8f85'], grew: ['Grew', '#ffbdb5'], same: ['Unchanged', '#e0e0e0'],

@@ -1,7 +1,6 @@
-#include <fnmatch.h>
 #include <inttypes.h>
 
-#include "src/base/text.h"
+#include "src/profiling/runtimes/runtimes.h"
 #include "src/report/model/source_file.h"
 #include "src/report/page/page.h"
 
@@ -61,12 +60,13 @@ static bool is_same_build(const struct report *report, const char *module) {
 }
 
 // Two builds from one path may both be older than both traces, so times cannot tell whether the
-// file was edited between them. Python has no build: it runs the file that it finds.
+// file was edited between them. A script has no build: it runs as it is found.
 static bool is_of_two_builds(const struct report *report, const struct call_tree *tree,
                              const struct sampled_line *first, const struct sampled_line *end) {
   int sides = 0;
   for (const struct sampled_line *line = first; line < end; line++) sides |= line->sides;
-  if (sides != (1 << SIDE_COUNT) - 1 || !fnmatch("*.py", call_tree_name(tree, first->file), 0))
+  if (sides != (1 << SIDE_COUNT) - 1 ||
+      RUNTIMES_MATCH(call_tree_name(tree, first->file), script_files))
     return false;
   for (const struct sampled_line *line = first; line < end; line++) {
     bool is_judged = line > first && line[-1].module == line->module;

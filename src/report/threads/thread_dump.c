@@ -25,7 +25,7 @@ static uint32_t stack_of(const struct dump *dump, const struct thread_wait *thre
   return sample_of(dump, thread) ? sample_of(dump, thread)->stack : 0;
 }
 
-typedef bool frame_visitor(struct dump *dump, struct view_frame frame, size_t depth,
+typedef bool frame_visitor(struct dump *dump, struct named_frame frame, size_t depth,
                            bool is_inlined);
 
 // The innermost first, until the visitor returns true. Returns whether it did.
@@ -42,12 +42,12 @@ static bool visit_frames(struct dump *dump, const struct view *view, uint32_t st
   return false;
 }
 
-static bool is_mutex_frame(struct dump *dump UNUSED, struct view_frame frame, size_t depth UNUSED,
+static bool is_mutex_frame(struct dump *dump UNUSED, struct named_frame frame, size_t depth UNUSED,
                            bool is_inlined UNUSED) {
   return strstr(frame.function, "pthread_mutex_") && strstr(frame.function, "lock");
 }
 
-static bool is_join_frame(struct dump *dump UNUSED, struct view_frame frame, size_t depth UNUSED,
+static bool is_join_frame(struct dump *dump UNUSED, struct named_frame frame, size_t depth UNUSED,
                           bool is_inlined UNUSED) {
   return strstr(frame.function, "pthread_") && strstr(frame.function, "join");
 }
@@ -72,7 +72,7 @@ static const char *program_of(struct dump *dump, const struct thread_wait *threa
              : thread->name;
 }
 
-static bool print_frame(struct dump *dump, struct view_frame frame, size_t depth UNUSED,
+static bool print_frame(struct dump *dump, struct named_frame frame, size_t depth UNUSED,
                         bool is_inlined) {
   text_print(dump->out, "    ", frame.function, "");
   if (*frame.file) text_print(dump->out, "  at ", frame.file, "");
@@ -145,7 +145,7 @@ static bool print_for_people(struct dump *dump) {
   return true;
 }
 
-static bool print_json_frame(struct dump *dump, struct view_frame frame, size_t depth,
+static bool print_json_frame(struct dump *dump, struct named_frame frame, size_t depth,
                              bool is_inlined) {
   text_print_json(dump->out, depth ? ", {\"function\": " : "{\"function\": ", frame.function);
   text_print_json(dump->out, ", \"module\": ", frame.module);

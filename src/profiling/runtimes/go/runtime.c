@@ -132,6 +132,7 @@ static void read_functions(const struct runtime_file *file, struct function_sink
 
 const struct runtime go_runtime = {
     .language = "Go",
+    .names = &go_names,
     .recognize = recognize,
     .read_functions = read_functions,
     .allocator = {"runtime.mallocgc", "Go's", "use its runtime/pprof package for those"},

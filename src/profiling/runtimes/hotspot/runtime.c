@@ -28,6 +28,7 @@ static bool recognize(const struct runtime_file *file, struct runtime_layout *la
 
 const struct runtime hotspot_runtime = {
     .language = "Java",
+    .names = &hotspot_names,
     .recognize = recognize,
     .file_glob = "libjvm.so",
     .reads_memory_later = true,

@@ -65,6 +65,7 @@ static bool split_jit_name(char *name, struct jit_name *split) {
 const struct runtime python_runtime = {
     .language = "Python",
     .recognize = python_build_recognize,
+    .names = &python_names,
     .file_glob = PYTHON_FILE_GLOB,
     .copy = copy_chain,
     .copier_bytes = sizeof(struct remote_walk),

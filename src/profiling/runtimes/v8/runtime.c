@@ -123,6 +123,7 @@ static void remove_files(const struct launched_process *process) {
 
 const struct runtime v8_runtime = {
     .language = "JavaScript",
+    .names = &v8_names,
     .recognize = recognize,
     .split_jit_name = split_jit_name,
     .jit_line_shift = jit_line_shift,

@@ -1,0 +1,50 @@
+// What a runtime tells reports about the names of its frames. A trace does not say which runtime a
+// frame is from, so every rule is tried on every frame. Any field may be null.
+#pragma once
+
+#include "src/base/text.h"
+
+// A frame as a report has it.
+struct named_frame {
+  const char *function;
+  const char *file;  // Empty if unknown.
+  uint32_t line;
+  const char *module;
+  bool is_unnamed;
+  const char *path;  // The module's.
+  bool is_language;
+  bool is_runtime;
+};
+
+// From the least to the most likely to be the code that somebody wants to change.
+enum frame_owner {
+  OWNER_SYSTEM,   // The kernel, the C library, and a language's runtime and standard library.
+  OWNER_LIBRARY,  // A dependency.
+  OWNER_USER,
+};
+
+// The lists are patterns for names_match.
+struct runtime_names {
+  const char *const *own_modules;      // The paths of the runtime's own native code.
+  const char *const *standard_files;   // The source files of its standard library.
+  const char *const *package_folders;  // Where the sources and native modules of dependencies lie.
+  const char *const *module_names;     // Its loadable modules, if they do not end in .so.
+  const char *const *script_files;     // Sources that it runs as they are, with no build.
+  const char *bundled_glob;            // The paths of libraries that are installed with it.
+  const char *lock_glob, *idle_glob;   // Functions in which a thread waits for a lock, or for work.
+
+  // For a language whose owners show in the names of its functions.
+  bool (*has_frame)(const struct named_frame *frame);
+  enum frame_owner (*owner_of)(const struct named_frame *frame);
+  // If names start with their vendor, the code of the main function's vendor is the user's.
+  size_t (*vendor_length)(const char *function);
+  const char *const *main_functions;
+  // The main function that a command line names, in `scratch`, or null.
+  const char *(*find_main)(const char *program, const char *arguments, struct buffer *scratch);
+};
+
+#define PATTERNS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+// Whether the text holds any of the patterns. A first ^ stands for its start, and a last $ for its
+// end. A first slash also stands for the start, as of a relative path.
+bool names_match(const char *text, const char *const *patterns);

@@ -1,0 +1,9 @@
+#include "src/profiling/runtimes/runtime.h"
+
+// Node's file is seldom in a system's folder, and holds its libraries too.
+const struct runtime_names v8_names = {
+    .own_modules = PATTERNS("/node$", "/libnode.so"),
+    .standard_files = PATTERNS("^node:"),
+    .package_folders = PATTERNS("/node_modules/", "/.yarn/", "/usr/share/nodejs/"),
+    .module_names = PATTERNS(".node$"),
+};
