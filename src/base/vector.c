@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "src/base/macros.h"
-
 bool vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size) {
   size_t grown = MAX(MAX(wanted, 4), *capacity + *capacity / 2);
   char *moved;

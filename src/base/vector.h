@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdlib.h>
 
+#include "src/base/macros.h"
+
 #define VECTOR(type) \
   struct {           \
     type *items;     \
@@ -42,5 +44,8 @@ void vector_shrink(void *items, size_t *capacity, size_t count, size_t item_size
 
 #define VECTOR_FREE(vector) \
   (free((vector)->items), (vector)->items = NULL, (vector)->count = (vector)->capacity = 0)
+
+// Frees a vector when its block ends. The items are its first member.
+#define AUTO_VECTOR AUTO_FREE
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -126,7 +126,7 @@ static void symbolize_module(struct job *job, const struct profile_location *loc
 
 static void symbolize_all(struct job *job) {
   const struct profile *profile = &job->profile;
-  VECTOR(struct profile_location) wanted = {0};
+  AUTO_VECTOR VECTOR(struct profile_location) wanted = {0};
   for (uint32_t id = 1; id <= profile->locations.ids.highest; id++) {
     const struct profile_location *location = profile_location(profile, id);
     const struct profile_lines *known = profile_lines_at(profile, location->place);
@@ -142,7 +142,6 @@ static void symbolize_all(struct job *job) {
     while (end < count && wanted.items[end].place.module == wanted.items[first].place.module) end++;
     symbolize_module(job, wanted.items + first, end - first);
   }
-  VECTOR_FREE(&wanted);
 }
 
 static bool run(struct job *job, const char *input, const char *output, struct error *error) {

@@ -1,53 +1,52 @@
 #include "src/cli/options/report_options.h"
 
-#include "src/cli/options/diff_sides.h"
 #include "src/cli/options/suppression_options.h"
 #include "src/report/analysis/tree_names.h"
 
-#define OUTPUT_HELP                                                                              \
-  "Output:\n"                                                                                    \
-  "  -f, --format FORMAT   See below. By default it follows the extension of -o, or is text.\n"  \
-  "  -o, --out FILE        Default: the standard output\n"                                       \
-  "      --weight WHAT     samples or event. Default: event, but samples for folded on-CPU "     \
-  "stacks\n"                                                                                     \
-  "      --group WHAT      Put each stack under the name of its process or thread, under its "   \
-  "pid\n"                                                                                        \
-  "                        or tid, or under its state, which is running or waiting.\n"           \
-  "      --frames WHICH    language, which folds a runtime's own frames away, native or all.\n"  \
-  "                        Default: language, but all for folded and pprof\n"                    \
-  "      --lines           Keep a function's source lines apart.\n"                              \
-  "      --no-inline       Count inlined functions as part of their callers.\n" OWN_GLOBS_HELP   \
-  "      --source          Put the source near the sampled lines into the HTML page.\n"          \
-  "      --source-dir DIR  The same, and look here first for the files. May be repeated.\n"      \
-  "\n"                                                                                           \
-  "Text:\n"                                                                                      \
-  "      --sort WHAT       self (default) or total. Or rows of comm, pid, tid, dso and sym, "    \
-  "such\n"                                                                                       \
-  "                        as comm,dso.\n"                                                       \
-  "      --by WHAT         A row for each process (by name), pid, thread or module.\n"           \
-  "  -n, --limit N         At most so many rows. 0 leaves nothing out. Default: 30\n"            \
-  "      --tree            The call tree.\n"                                                     \
-  "      --callers         The tree upside down: the hottest functions, with their callers.\n"   \
-  "      --timeline        The activity over time, with each interval's top function.\n"         \
-  "      --depth N         At most so many levels of a tree.\n"                                  \
-  "      --min-percent N   Leave lighter calls out of a tree. Default: 0.5\n"                    \
-  "      --function NAME   Its callers and callees, or with --lines its lines. NAME may lack "   \
-  "its\n"                                                                                        \
-  "                        scope and parameters, or be a glob.\n"                                \
-  "      --full-names      Do not shorten C++ and Rust names.\n"                                 \
-  "      --no-children     As in perf: the same as --sort self.\n"                               \
-  "      --stdio           As in perf. It changes nothing.\n"                                    \
-  "\n"                                                                                           \
-  "Filters:\n" INPUT_HELP                                                                        \
-  "                        A heap profile has space (not freed; the default), alloc_space,\n"    \
-  "                        objects, alloc_objects and temporary_objects. A wall-clock profile\n" \
-  "                        has wall-clock, on-cpu and off-cpu.\n"                                \
-  "      --suppress TEXT   Leave out stacks with this in the name of a function, file or "       \
-  "module.\n"                                                                                    \
-  "      --suppressions FILE\n"                                                                  \
-  "                        The same for each line of a file, such as leak:cache_fill.\n"         \
-  "\n"                                                                                           \
-  "Formats:\n"
+static const char options_help[] =
+    "Output:\n"
+    "  -f, --format FORMAT   See below. By default it follows the extension of -o, or is text.\n"
+    "  -o, --out FILE        Default: the standard output\n"
+    "      --weight WHAT     samples or event. Default: event, but samples for folded on-CPU "
+    "stacks\n"
+    "      --group WHAT      Put each stack under the name of its process or thread, under its "
+    "pid\n"
+    "                        or tid, or under its state, which is running or waiting.\n"
+    "      --frames WHICH    language, which folds a runtime's own frames away, native or all.\n"
+    "                        Default: language, but all for folded and pprof\n"
+    "      --lines           Keep a function's source lines apart.\n"
+    "      --no-inline       Count inlined functions as part of their callers.\n" OWN_GLOBS_HELP
+    "      --source          Put the source near the sampled lines into the HTML page.\n"
+    "      --source-dir DIR  The same, and look here first for the files. May be repeated.\n"
+    "\n"
+    "Text:\n"
+    "      --sort WHAT       self (default) or total. Or rows of comm, pid, tid, dso and sym, "
+    "such\n"
+    "                        as comm,dso.\n"
+    "      --by WHAT         A row for each process (by name), pid, thread or module.\n"
+    "  -n, --limit N         At most so many rows. 0 leaves nothing out. Default: 30\n"
+    "      --tree            The call tree.\n"
+    "      --callers         The tree upside down: the hottest functions, with their callers.\n"
+    "      --timeline        The activity over time, with each interval's top function.\n"
+    "      --depth N         At most so many levels of a tree.\n"
+    "      --min-percent N   Leave lighter calls out of a tree. Default: 0.5\n"
+    "      --function NAME   Its callers and callees, or with --lines its lines. NAME may lack "
+    "its\n"
+    "                        scope and parameters, or be a glob.\n"
+    "      --full-names      Do not shorten C++ and Rust names.\n"
+    "      --no-children     As in perf: the same as --sort self.\n"
+    "      --stdio           As in perf. It changes nothing.\n"
+    "\n"
+    "Filters:\n" INPUT_HELP
+    "                        A heap profile has space (not freed; the default), alloc_space,\n"
+    "                        objects, alloc_objects and temporary_objects. A wall-clock profile\n"
+    "                        has wall-clock, on-cpu and off-cpu.\n"
+    "      --suppress TEXT   Leave out stacks with this in the name of a function, file or "
+    "module.\n"
+    "      --suppressions FILE\n"
+    "                        The same for each line of a file, such as leak:cache_fill.\n"
+    "\n"
+    "Formats:\n";
 
 static const char report_help[] =
     "Usage: tperf report [OPTION]... [TRACE]...\n"
@@ -59,7 +58,7 @@ static const char report_help[] =
     "\n"
     "      --diff OLD        Show what changed since another trace. May be repeated, or be a\n"
     "                        glob such as old*.pftrace.\n"
-    "\n" OUTPUT_HELP;
+    "\n";
 static const char report_examples[] =
     "\n"
     "Examples:\n"
@@ -73,7 +72,7 @@ static const char diff_help[] =
     "\n"
     "Shows what changed between two traces. The default NEW is " DEFAULT_TRACE
     ".\n"
-    "\n" OUTPUT_HELP;
+    "\n";
 static const char diff_examples[] =
     "\n"
     "Example:\n"
@@ -181,7 +180,7 @@ static const struct report_format *take_format(const struct arguments *arguments
 }
 
 static const char *make_help(bool is_diff, struct buffer *help) {
-  buffer_format(help, "%s", is_diff ? diff_help : report_help);
+  buffer_format(help, "%s%s", is_diff ? diff_help : report_help, options_help);
   for (const struct report_format *format = report_formats; format->name; format++) {
     if (!format->summary) continue;
     buffer_append_format(help, "  %-22s%s", format->name, format->summary);
@@ -242,6 +241,42 @@ static const char *find_conflict(const struct report_options *options,
   return options->traces[SIDE_OLD].count ? format->diff_refusal : NULL;
 }
 
+// Names that start alike for less than this may do so by chance.
+enum { LEAST_COMMON_BYTES = 3 };
+
+static size_t common_length(const char *left, const char *right) {
+  size_t length = 0;
+  while (left[length] && left[length] == right[length]) length++;
+  return length;
+}
+
+// Whether two names belong together, and the third to neither.
+static bool are_closer(const char *left, const char *right, const char *other) {
+  if (trace_paths_are_of_series(left, right)) return !trace_paths_are_of_series(left, other);
+  size_t inside = common_length(left, right), outside = common_length(left, other);
+  return inside >= outside + LEAST_COMMON_BYTES ||
+         (inside > outside && memchr(left + outside, '/', inside - outside));
+}
+
+// The shell turns `--diff old*.pftrace new*.pftrace` into one list, in which only the names show
+// where the old traces end. `words` starts with an old one. `new_trace` is named elsewhere, or is
+// null.
+static size_t count_old(char *const *words, size_t count, const char *new_trace) {
+  const char *other = new_trace ?: words[count - 1];
+  size_t old = 1;
+  // With the new side named already, even a file of its series is there for the flag's sake.
+  while (old < count && (are_closer(*words, words[old], other) ||
+                         (new_trace && trace_paths_are_of_series(*words, words[old]))))
+    old++;
+  return new_trace ? old : MIN(old, MAX(count - 1, 1));
+}
+
+static bool are_alike(char *const *words, size_t count, const char *other) {
+  for (size_t i = 1; i < count; i++)
+    if (!are_closer(*words, words[i], other)) return false;
+  return true;
+}
+
 // The value of each --diff and the traces that directly follow it, with a null after them.
 typedef trace_paths old_runs;
 
@@ -278,7 +313,7 @@ static void sort_old_runs(struct report_command *command, const struct arguments
     for (count = 0; words[count];) count++;
     const char *new_trace =
         find_new_trace(&command->report.options, arguments, runs, start + count);
-    take_sides(command, arguments, words, count, diff_sides_count_old(words, count, new_trace));
+    take_sides(command, arguments, words, count, count_old(words, count, new_trace));
   }
 }
 
@@ -286,8 +321,8 @@ static void take_operands_of_diff(struct report_command *command,
                                   const struct arguments *arguments) {
   char **words = arguments->words + optind;
   size_t count = arguments->count - optind;
-  size_t old = count > 2 ? diff_sides_count_old(words, count, NULL) : 1;
-  if (!count || (old == 1 && count > 2 && !diff_sides_are_alike(words + 1, count - 1, *words)))
+  size_t old = count > 2 ? count_old(words, count, NULL) : 1;
+  if (!count || (old == 1 && count > 2 && !are_alike(words + 1, count - 1, *words)))
     arguments_fail(arguments,
                    "give the old trace, and then the new one; for several, use `tperf report "
                    "NEW... --diff OLD --diff OLD`");
@@ -303,14 +338,13 @@ void report_options_parse(struct report_command *command, int argc, char **argv,
   command->output = "-";
   options->style =
       (struct text_style){.max_rows = 30, .min_percent = 0.5, .max_name_bytes = USUAL_NAME_BYTES};
-  old_runs runs = {0};
+  AUTO_VECTOR old_runs runs = {0};
   for (int option; (option = arguments_next(&arguments)) != -1;) {
     take_option(command, &arguments, option);
     if (option == DIFF) take_old_run(&runs, &arguments);
   }
   if (is_diff) take_operands_of_diff(command, &arguments);
   sort_old_runs(command, &arguments, &runs);
-  VECTOR_FREE(&runs);
   command->format = command->format ?: report_format_of_path(command->output);
   input_options_finish(options, &arguments, command->format);
   if (options->style.max_depth && !options->shows_tree) options->shows_callers = true;

@@ -14,7 +14,7 @@ extern const struct runtime *const runtimes[RUNTIME_ID_LIMIT];
 #define RUNTIMES_MATCH(text, list)                                                      \
   ({                                                                                    \
     bool has_match = false;                                                             \
-    RUNTIMES_EACH (each) has_match = has_match || names_match(text, each->names->list); \
+    RUNTIMES_EACH (runtime) has_match = has_match || names_match(text, runtime->names->list); \
     has_match;                                                                          \
   })
 

@@ -15,7 +15,7 @@ static uint64_t total_of(const struct call_tree *tree, enum sum_kind kind, const
 
 TEST(a_stack_counts_once_however_it_recurses) {
   struct profile profile = {0};
-  struct call_tree tree = {0};
+  AUTO_CALL_TREE struct call_tree tree = {0};
   add_stack(&profile, "mababc", 1);
   add_stack(&profile, "mb", 10);
   add_stack(&profile, "mac", 100);
@@ -25,13 +25,12 @@ TEST(a_stack_counts_once_however_it_recurses) {
   assert_int_equal(total_of(&tree, SUM_CALLERS, "b", "a"), 1);
   assert_int_equal(total_of(&tree, SUM_CALLERS, "b", "m"), 10);
   assert_int_equal(total_of(&tree, SUM_CALLEES, "a", "c"), 100);
-  call_tree_deinit(&tree);
   profile_deinit(&profile);
 }
 
 TEST(a_sum_stays_below_its_root) {
   struct profile profile = {0};
-  struct call_tree tree = {0};
+  AUTO_CALL_TREE struct call_tree tree = {0};
   add_stack(&profile, "mabc", 100);
   add_stack(&profile, "xy", 1);
   assert_true(call_tree_add(&tree, &profile, &(struct view){0}, SIDE_NEW) &&
@@ -41,6 +40,5 @@ TEST(a_sum_stays_below_its_root) {
     free(call_tree_sum(&tree, root, SUM_FUNCTIONS, 0, &count));
     assert_int_equal(count, 4 - root);
   }
-  call_tree_deinit(&tree);
   profile_deinit(&profile);
 }

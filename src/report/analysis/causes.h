@@ -14,8 +14,7 @@ struct cause_frame {
 };
 
 struct cause_key {
-  struct cause_frame
-      frames[MAX_CAUSE_FRAMES];  // The innermost first. Only an allocation has several.
+  struct cause_frame frames[MAX_CAUSE_FRAMES];  // The innermost first. Several for an allocation.
   uint32_t call;  // The library's function that the first calls, or for a wait the one that blocks.
   uint32_t thread;  // The name, for a wait.
   uint32_t wait_kind;
@@ -35,8 +34,8 @@ struct causes {
   uint64_t weight;
 };
 
-// It takes the waits, or else the other stacks. The causes must be all zeros before. False when out
-// of memory.
+// Sums the waits for CAUSE_OF_WAIT, and otherwise the other stacks. `causes` must be all zeros
+// before. False when out of memory.
 bool causes_find(struct causes *causes, const struct profile *profile, const struct view *view,
                  enum cause_kind kind);
 void causes_deinit(struct causes *causes);

@@ -14,58 +14,41 @@ void tree_names_deinit(tree_names *names) {
   VECTOR_FREE(names);
 }
 
-static uint64_t key_of(const tree_names *names, const struct call_tree *tree, uint32_t id) {
-  return hash_bytes(names->items[id], strlen(names->items[id])) + tree->functions.items[id].module;
+static uint64_t key_of(const char *name, const struct call_function *function) {
+  return hash_bytes(name, strlen(name)) + function->module;
 }
 
-static bool count_alike(const tree_names *names, const struct call_tree *tree,
-                        struct hash_map *counts) {
-  hash_map_deinit(counts);
-  for (uint32_t id = 1; id < names->count; id++) {
-    uint64_t key = names->items[id] ? key_of(names, tree, id) : 0;
-    if (key && !hash_map_put_id(counts, key, hash_map_get_id(counts, key) + 1)) return false;
-  }
-  return true;
+// Returns the key's new count, or zero when out of memory.
+static uint32_t count_one(struct hash_map *counts, uint64_t key) {
+  uint32_t count = hash_map_get_id(counts, key) + 1;
+  return hash_map_put_id(counts, key, count) ? count : 0;
 }
 
-// A number of zero is none.
-static bool set_name(char **place, const char *name, int detail, uint32_t number,
-                     size_t max_bytes) {
-  AUTO_BUFFER struct buffer text = {0}, numbered = {0};
-  AUTO_FREE char *printable =
-      text_for_terminal(detail && max_bytes ? short_name(name, detail, &text) : name);
-  if (!printable) return false;
-  buffer_format(&text, "%s", printable);
-  free(*place);
-  const char *fitting = short_name_fit(&text, max_bytes ?: SIZE_MAX);
-  return (*place = strdup(number ? buffer_format(&numbered, "%s #%u", fitting, number) : fitting));
-}
-
-// Those that look alike get more detail, and if that does not help, a number.
+// Names that look alike get more detail, and if that does not help, a number.
 bool tree_names_init(tree_names *names, const struct call_tree *tree, size_t max_bytes) {
   struct hash_map counts = {0}, numbers = {0};
+  AUTO_BUFFER struct buffer text = {0};
   bool is_done = VECTOR_RESERVE(names, tree->names.ids.highest + (size_t)1);
   names->count = is_done ? tree->names.ids.highest + (size_t)1 : 0;
-  for (int detail = NAME_SHORT; is_done && detail <= NAME_ARGUMENTS + 1; detail++) {
+  for (int round = NAME_SHORT; is_done && round <= NAME_ARGUMENTS + 1; round++) {
+    bool is_last = round > NAME_ARGUMENTS;
     for (uint32_t id = 1; is_done && id < names->count; id++) {
       const struct call_function *function = &tree->functions.items[id];
-      const char *name = call_tree_name(tree, id);
       if (!function->is_known || function->base ||
-          (names->items[id] && hash_map_get_id(&counts, key_of(names, tree, id)) < 2))
+          (names->items[id] && hash_map_get_id(&counts, key_of(names->items[id], function)) < 2))
         continue;
-      is_done = set_name(&names->items[id], name,
-                         function->is_label        ? 0
-                         : detail > NAME_ARGUMENTS ? NAME_SHORT
-                                                   : detail,
-                         0, max_bytes);
-      if (!is_done || detail <= NAME_ARGUMENTS) continue;
-      uint64_t key = key_of(names, tree, id);
-      uint32_t number = hash_map_get_id(&numbers, key) + 1;
-      is_done =
-          hash_map_put_id(&numbers, key, number) &&
-          set_name(&names->items[id], name, function->is_label ? 0 : NAME_SHORT, number, max_bytes);
+      enum name_detail detail = function->is_label ? NAME_WHOLE : is_last ? NAME_SHORT : round;
+      const char *name =
+          short_name_for_terminal(call_tree_name(tree, id), detail, max_bytes, &text);
+      if (is_last)
+        name = buffer_append_format(&text, " #%u", count_one(&numbers, key_of(name, function)));
+      free(names->items[id]);
+      is_done = (names->items[id] = strdup(name)) && !text.failed;
     }
-    is_done = is_done && count_alike(names, tree, &counts);
+    hash_map_deinit(&counts);
+    for (uint32_t id = 1; is_done && id < names->count; id++)
+      is_done = !names->items[id] ||
+                count_one(&counts, key_of(names->items[id], &tree->functions.items[id]));
   }
   hash_map_deinit(&counts);
   hash_map_deinit(&numbers);

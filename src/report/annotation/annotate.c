@@ -18,8 +18,7 @@ struct match {
 // The innermost frame of the location that is of the function.
 static void judge(const struct job *job, uint32_t function, uint32_t id, struct match *match) {
   const struct profile *profile = job->profile;
-  uint32_t module = job->text.tree.functions.items[function].module;
-  AUTO_BUFFER struct buffer name = {0}, plain = {0};
+  AUTO_BUFFER struct buffer name = {0};
   const struct profile_location *location = profile_location(profile, id);
   const char *sought = call_tree_name(&job->text.tree, function),
              *own = profile_text(profile, location->name);
@@ -28,8 +27,7 @@ static void judge(const struct job *job, uint32_t function, uint32_t id, struct 
   if (*own && !strstr(own, sought) && !profile_lines_at(profile, location->place)) return;
   for (size_t i = view_frame_count(job->view, profile, id); i-- && !match->is_found;) {
     struct named_frame frame = view_frame_at(profile, id, i, &name);
-    match->is_found = !strcmp(frame.module, call_tree_name(&job->text.tree, module)) &&
-                      !strcmp(frame_plain_name(frame.function, frame.module, &plain), sought);
+    match->is_found = call_tree_find(&job->text.tree, job->view, frame) == function;
     match->spot = (struct code_row){
         location->place.address,
         .file = *frame.file ? interner_find(&profile->strings, frame.file, strlen(frame.file)) : 0,
@@ -41,12 +39,11 @@ static void judge(const struct job *job, uint32_t function, uint32_t id, struct 
 static bool weigh_matches(const struct job *job, uint32_t function, struct match *matches) {
   const struct profile *profile = job->profile;
   const struct view *view = job->view;
-  view_locations locations = {0};
-  bool has_memory = true;
+  AUTO_VECTOR view_locations locations = {0};
   VECTOR_EACH (total, &profile->totals) {
     if (!view_shows(view, profile, total)) continue;
-    has_memory = has_memory && view_stack(view, profile, total->key.stack, &locations);
-    for (size_t i = locations.count; has_memory && i--;) {
+    if (!view_stack(view, profile, total->key.stack, &locations)) return false;
+    for (size_t i = locations.count; i--;) {
       struct match *match = &matches[locations.items[i]];
       if (!match->is_judged) judge(job, function, locations.items[i], match);
       if (!match->is_found) continue;
@@ -55,8 +52,7 @@ static bool weigh_matches(const struct job *job, uint32_t function, struct match
       break;
     }
   }
-  VECTOR_FREE(&locations);
-  return has_memory;
+  return true;
 }
 
 static int compare_spots(const void *left, const void *right) {

@@ -17,6 +17,7 @@ enum { MAX_HOST_BYTES = 4 * 1024 * 1024, TIMEOUT_MS = 5 * 60 * 1000 };
 
 struct reader {
   struct annotation *annotation;
+  struct profile *profile;
   struct symbol_source source;
   struct elf_file binary, debug;
   struct symbol_collector symbols;
@@ -26,10 +27,6 @@ struct reader {
   struct buffer scratch[2];
   bool failed;
 };
-
-static uint32_t add_text(struct reader *reader, const char *text) {
-  return profile_add_name(reader->annotation->profile, text);
-}
 
 static bool has_code(const struct reader *reader, const struct elf_file *file) {
   GElf_Shdr text;
@@ -85,14 +82,14 @@ static void decode(struct reader *reader, struct address_range host, bool is_inl
                       instruction.target_kind == TARGET_DIRECT;
     struct code_row row = {address, .is_inlined = is_inlined,
                            .target = has_target ? instruction.target : 0};
-    row.text =
-        add_text(reader, decoded->address != address || instruction.flow == FLOW_UNKNOWN
+    row.text = profile_add_name(
+        reader->profile, decoded->address != address || instruction.flow == FLOW_UNKNOWN
                              ? "(unknown)"
                              : buffer_format(reader->scratch, *decoded->op_str ? "%-7s %s" : "%s%s",
                                              decoded->mnemonic, decoded->op_str));
     bool leaves =
         has_target && (instruction.flow == FLOW_CALL || row.target - host.start >= host.size);
-    if (leaves) row.target_name = add_text(reader, "?");
+    if (leaves) row.target_name = profile_add_name(reader->profile, "?");
     reader->failed |= !VECTOR_PUSH(&reader->annotation->instructions, row) ||
                       !VECTOR_PUSH(&reader->addresses, address) ||
                       (leaves && !VECTOR_PUSH(&reader->addresses, row.target));
@@ -125,21 +122,19 @@ static const char *plain_name(struct reader *reader, const char *symbol) {
 static void place_in_source(struct reader *reader, struct code_row *row,
                             const struct address_answer *answer) {
   size_t own = answer->count - 1;
-  row->host = add_text(reader, plain_name(reader, answer->lines[own].function));
-  while (row->is_inlined && own &&
-         strcmp(plain_name(reader, answer->lines[own].function), reader->annotation->function) != 0)
-    own--;
-  if (row->is_inlined &&
-      strcmp(plain_name(reader, answer->lines[own].function), reader->annotation->function) != 0) {
+  row->host = profile_add_name(reader->profile, plain_name(reader, answer->lines[own].function));
+  while (row->is_inlined && strcmp(plain_name(reader, answer->lines[own].function),
+                                   reader->annotation->function) != 0) {
+    if (own--) continue;
     row->is_foreign = true;
     return;
   }
-  row->file = add_text(reader, answer->lines[own].file);
+  row->file = profile_add_name(reader->profile, answer->lines[own].file);
   row->line = answer->lines[own].line;
   if (own)
-    row->inlined =
-        (struct profile_line){add_text(reader, plain_name(reader, answer->lines->function)),
-                              add_text(reader, answer->lines->file), answer->lines->line};
+    row->inlined = (struct profile_line){
+        profile_add_name(reader->profile, plain_name(reader, answer->lines->function)),
+        profile_add_name(reader->profile, answer->lines->file), answer->lines->line};
 }
 
 static int compare_addresses(const void *left, const void *right) {
@@ -162,8 +157,8 @@ static void look_up(struct reader *reader) {
     uint64_t address = ((const uint64_t *)addresses.data)[answer.index];
     struct code_row *row = find_row(rows, address);
     if (row && row->address == address) place_in_source(reader, row, &answer);
-    uint32_t name =
-        add_text(reader, demangle(answer.lines[answer.count - 1].function, reader->scratch));
+    uint32_t name = profile_add_name(
+        reader->profile, demangle(answer.lines[answer.count - 1].function, reader->scratch));
     reader->failed |= name && !hash_map_put_id(&names, address, name);
   }
   VECTOR_EACH (row, rows) {
@@ -192,7 +187,8 @@ static void weigh(struct annotation *annotation) {
 bool annotate_code_read(struct annotation *annotation, const char *folders, struct error *error) {
   struct profile *profile = annotation->profile;
   struct reader reader = {
-      annotation, .source = symbol_source_of(profile, annotation->module, folders, TIMEOUT_MS)};
+      annotation, profile,
+      .source = symbol_source_of(profile, annotation->module, folders, TIMEOUT_MS)};
   bool is_open = open_files(&reader, error);
   if (is_open) {
     decode_hosts(&reader);

@@ -25,9 +25,9 @@ static const char *text_of(const struct listing *listing, uint32_t id) {
 
 static void print_name(const struct listing *listing, const char *before, uint32_t id) {
   AUTO_BUFFER struct buffer name = {0};
-  if (listing->options->style.max_name_bytes) short_name(text_of(listing, id), NAME_SHORT, &name);
-  text_print(listing->out, before,
-             name.data ? short_name_fit(&name, MAX_NAME_BYTES) : text_of(listing, id), "");
+  size_t max_bytes = listing->options->style.max_name_bytes ? MAX_NAME_BYTES : 0;
+  fprintf(listing->out, "%s%s", before,
+          short_name_for_terminal(text_of(listing, id), NAME_SHORT, max_bytes, &name));
 }
 
 static void print_shares(const struct listing *listing, uint64_t self, uint64_t total) {
@@ -70,8 +70,7 @@ static void print_rows(const struct listing *listing, const struct code_row *row
 }
 
 static void print_line(const struct listing *listing, const struct code_row *row,
-                       const struct code_row *previous) {
-  (void)previous;
+                       const struct code_row *previous UNUSED) {
   AUTO_FREE char *text = source_file_line(&listing->source, row->line);
   if (!listing->source.lines.count && !row->total) return;
   print_shares(listing, row->self, row->total);

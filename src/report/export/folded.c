@@ -16,7 +16,7 @@ bool write_folded(struct report *report, struct error *error) {
   FILE *out = report->options.style.out;
   AUTO_CALL_TREE struct call_tree tree = {0};
   AUTO_BUFFER struct buffer line = {0};
-  VECTOR(size_t) ends = {0};  // Of the line, by depth.
+  AUTO_VECTOR VECTOR(size_t) ends = {0};  // Of the line, by depth.
   tree_names names = {0};
   bool has_memory = report_build_tree(report, &tree) &&
                     VECTOR_RESERVE(&names, tree.names.ids.highest + (size_t)1);
@@ -36,6 +36,5 @@ bool write_folded(struct report *report, struct error *error) {
     fprintf(out, " %" PRIu64 "\n", node->self.of[SIDE_NEW]);
   }
   tree_names_deinit(&names);
-  VECTOR_FREE(&ends);
   return has_memory || error_out_of_memory(error);
 }

@@ -1,12 +1,100 @@
 // The format of pprof, gzipped as it expects.
+#include <fnmatch.h>
 #include <zlib.h>
 
 #include "protos/pprof.pb-c.h"
 #include "src/base/log.h"
-#include "src/report/export/pprof_mappings.h"
 #include "src/report/report.h"
 #include "src/tracing/event_names.h"
 #include "src/tracing/wire.h"
+
+// A profile merges processes, each of which loaded a file at another address. So a mapping is at
+// the address that the file itself gives its code, like the addresses in a trace. That is also all
+// that Go 1.19's pprof can disassemble. The price is that mappings may overlap.
+struct pprof_mapping {
+  uint32_t module;
+  uint64_t start;
+  uint64_t limit;
+  uint64_t offset;  // In the file, of the start.
+  bool has_lines;
+  uint64_t weight_as_program;  // Of the stacks whose outermost frame outside libraries is here.
+};
+
+typedef VECTOR(struct pprof_mapping) pprof_mappings;
+
+enum { PAGE_BYTES = 4096 };  // pprof takes a mapping with any other alignment for the kernel's.
+
+// Code that is in no file has a name in brackets, as pprof expects.
+static const char *mapping_name(const struct profile *profile, uint32_t module) {
+  const char *path = profile_module_path(profile, module);
+  return !strcmp(path, "/kernel") ? "[kernel]" : path + text_starts_with(path, "/[");
+}
+
+static bool may_be_program(const char *path) {
+  const char *name = text_last_path_part(path);
+  return *path == '/' && fnmatch("*.so", name, 0) && fnmatch("*.so[. ]*", name, 0);
+}
+
+// To pprof, a mapping of all addresses says that they are the file's own.
+static void cover_everything(struct pprof_mapping *mapping) {
+  mapping->start = mapping->offset = 0;
+  mapping->limit = UINT64_MAX;
+}
+
+static struct pprof_mapping mapping_of(const struct profile *profile, uint32_t module) {
+  struct pprof_mapping mapping = {.module = module};
+  const struct profile_segment *code = hash_map_get(&profile->segments, module);
+  cover_everything(&mapping);
+  if (!code || code->offset % PAGE_BYTES != code->address % PAGE_BYTES) return mapping;
+  mapping.start = code->address - code->address % PAGE_BYTES;
+  mapping.offset = code->offset - code->offset % PAGE_BYTES;
+  mapping.limit = roundup(code->address + code->bytes, PAGE_BYTES);
+  return mapping;
+}
+
+// The list has a place for each module, at its id.
+static void map_stack(const struct profile *profile, const struct profile_total *total,
+                      uint64_t weight, pprof_mappings *list) {
+  size_t depth;
+  const uint32_t *stack = profile_stack(profile, total->key.stack, &depth);
+  for (size_t i = 0; i < depth; i++) {
+    const struct profile_location *location = profile_location(profile, stack[i]);
+    struct profile_place place = location->place;
+    struct pprof_mapping *mapping = &list->items[place.module];
+    if (!mapping->module) *mapping = mapping_of(profile, place.module);
+    if (place.address < mapping->start || place.address >= mapping->limit)
+      cover_everything(mapping);
+    if (!mapping->has_lines) {
+      const struct profile_lines *lines = profile_lines_at(profile, place);
+      mapping->has_lines = lines ? lines->items->file : location->file;
+    }
+    if (weight && !location->file && may_be_program(mapping_name(profile, place.module))) {
+      mapping->weight_as_program += weight;
+      weight = 0;
+    }
+  }
+}
+
+static int compare_programs_first(const void *left, const void *right) {
+  const struct pprof_mapping *a = left, *b = right;
+  return COMPARE(b->weight_as_program, a->weight_as_program) ?: COMPARE(a->module, b->module);
+}
+
+// Lists a mapping for each module that the view shows, with the program first.
+static bool list_mappings(const struct profile *profile, const struct view *view,
+                          pprof_mappings *list) {
+  size_t places = profile->modules.ids.highest + (size_t)1;
+  if (!VECTOR_RESERVE(list, places)) return false;
+  VECTOR_EACH (total, &profile->totals) {
+    if (view_shows(view, profile, total))
+      map_stack(profile, total, view_weight(view, total) ?: 1, list);
+  }
+  for (size_t i = 0; i < places; i++) {
+    if (list->items[i].module) list->items[list->count++] = list->items[i];
+  }
+  VECTOR_SORT(list, compare_programs_first);
+  return true;
+}
 
 struct writer {
   const struct profile *profile;
@@ -57,7 +145,7 @@ static void add_mapping(struct writer *writer, const struct pprof_mapping *liste
   WIRE_SET(mapping, start, listed->start);
   WIRE_SET(mapping, limit, listed->limit);
   WIRE_SET(mapping, offset, listed->offset);
-  WIRE_SET(mapping, path, add_string(writer, pprof_mappings_name(writer->profile, listed->module)));
+  WIRE_SET(mapping, path, add_string(writer, mapping_name(writer->profile, listed->module)));
   WIRE_SET(mapping, build_id, add_string(writer, hex));
   WIRE_SET(mapping, has_functions, true);
   WIRE_SET(mapping, has_files, listed->has_lines);
@@ -208,10 +296,9 @@ bool write_pprof(struct report *report, struct error *error) {
     add_sample_type(&writer, profile->heap_events[i]);
   if (!writer.is_heap) add_sample_type(&writer, 0);
   if (!writer.is_heap && !view->counts_samples) add_sample_type(&writer, view->event);
-  pprof_mappings mappings = {0};
-  writer.out.failed |= !pprof_mappings_list(profile, view, &mappings);
+  AUTO_VECTOR pprof_mappings mappings = {0};
+  writer.out.failed |= !list_mappings(profile, view, &mappings);
   VECTOR_EACH (mapping, &mappings) add_mapping(&writer, mapping);
-  VECTOR_FREE(&mappings);
   VECTOR_EACH (total, &profile->totals) {
     if (view_shows(view, profile, total)) add_sample(&writer, total);
   }

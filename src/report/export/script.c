@@ -69,7 +69,7 @@ bool write_script(struct report *report, struct error *error) {
     return error_set(
         error, "a heap profile keeps sums, and no single samples; use `tperf report -f folded`");
   struct script script = {profile, .view = view};
-  view_locations locations = {0};
+  AUTO_VECTOR view_locations locations = {0};
   bool has_memory = true;
   VECTOR_SORT(&profile->timed_samples, compare_times);
   VECTOR_EACH (sample, &profile->timed_samples) {
@@ -77,7 +77,6 @@ bool write_script(struct report *report, struct error *error) {
         view_shows(view, profile, &(struct profile_total){.key = sample->key}))
       has_memory = print_sample(&script, sample, &locations, out);
   }
-  VECTOR_FREE(&locations);
   hash_map_free_all(&script.lines);
   buffer_deinit(&script.scratch);
   return has_memory || error_out_of_memory(error);

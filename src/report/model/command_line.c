@@ -74,10 +74,8 @@ static void choose(argument_list *arguments) {
   for (int round = 0; round < 3; round++) {
     VECTOR_EACH (argument, arguments) {
       bool is_file = names_file(argument);
-      if (round != (is_file                  ? 0
-                    : argument->value.length ? 1
-                                             : 2) ||
-          (used && used + length_of(argument) > MAX_BYTES) ||
+      int rank = is_file ? 0 : argument->value.length ? 1 : 2;
+      if (round != rank || (used && used + length_of(argument) > MAX_BYTES) ||
           (is_file && is_kept_already(arguments, argument->value)))
         continue;
       argument->is_kept = true;
@@ -93,7 +91,7 @@ static void append_word(struct buffer *label, struct word word) {
 void command_line_append_arguments(struct buffer *label, const char *text) {
   static const char ellipsis[] = "…";
   if (strlen(text) < MAX_BYTES) return append_word(label, (struct word){text, strlen(text)});
-  argument_list arguments = {0};
+  AUTO_VECTOR argument_list arguments = {0};
   for (text += strspn(text, " "); *text;)
     label->failed |= !VECTOR_PUSH(&arguments, take_argument(&text));
   choose(&arguments);
@@ -105,5 +103,4 @@ void command_line_append_arguments(struct buffer *label, const char *text) {
       append_word(label, (struct word){ellipsis, strlen(ellipsis)});
     }
   }
-  VECTOR_FREE(&arguments);
 }

@@ -3,11 +3,8 @@
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
 
-#include "src/base/text.h"
-
 static bool is_c_library(const char *module) {
-  return text_starts_with(module, "libc.so") || text_starts_with(module, "libc-2.") ||
-         text_starts_with(module, "libpthread") || text_starts_with(module, "ld-musl");
+  return names_match(module, PATTERNS("^libc.so", "^libc-2.", "^libpthread", "^ld-musl"));
 }
 
 static size_t length_without_suffix(const char *name) {
@@ -62,20 +59,11 @@ bool frame_is_in_c_library(const struct named_frame *frame) {
 }
 
 bool frame_is_start_up(const struct named_frame *frame) {
-  static const char *const names[] = {"_start",
-                                      "__libc_start_main",
-                                      "__libc_start_call_main",
-                                      "__libc_start_main_impl",
-                                      "clone",
-                                      "clone3",
-                                      "__clone",
-                                      "__clone3",
-                                      "start_thread",
-                                      "thread_start",
-                                      "execute_native_thread_routine"};
-  for (size_t i = 0; i < COUNT_OF(names); i++)
-    if (!strcmp(frame->function, names[i]))
-      return may_be_linked_in(frame) || frame_is_in_c_library(frame) ||
-             (!frame->is_language && *names[i] == '_');
-  return false;
+  return names_match(
+             frame->function,
+             PATTERNS("^_start$", "^__libc_start_main$", "^__libc_start_call_main$",
+                      "^__libc_start_main_impl$", "^clone$", "^clone3$", "^__clone$", "^__clone3$",
+                      "^start_thread$", "^thread_start$", "^execute_native_thread_routine$")) &&
+         (may_be_linked_in(frame) || frame_is_in_c_library(frame) ||
+          (!frame->is_language && *frame->function == '_'));
 }

@@ -134,13 +134,15 @@ const char *short_name(const char *name, enum name_detail detail, struct buffer 
   return (const char *)out->data;
 }
 
-const char *short_name_fit(struct buffer *text, size_t max_bytes) {
-  char *bytes = (char *)text->data;
-  if (text->size <= max_bytes) return bytes ?: "";
-  size_t head = max_bytes / 3, tail = text->size - (max_bytes - head - strlen(ELLIPSIS));
-  while (head && (bytes[head] & 0xc0) == 0x80) head--;
-  while ((bytes[tail] & 0xc0) == 0x80) tail++;
-  memmove(mempcpy(bytes + head, ELLIPSIS, strlen(ELLIPSIS)), bytes + tail, text->size - tail + 1);
-  text->size = strlen(bytes);
-  return bytes;
+const char *short_name_for_terminal(const char *name, enum name_detail detail, size_t max_bytes,
+                                    struct buffer *out) {
+  AUTO_FREE char *printable =
+      text_for_terminal(detail != NAME_WHOLE && max_bytes ? short_name(name, detail, out) : name);
+  if (!printable) return buffer_format(out, "?");
+  size_t length = strlen(printable);
+  if (!max_bytes || length <= max_bytes) return buffer_format(out, "%s", printable);
+  size_t head = max_bytes / 3, tail = length - (max_bytes - head - strlen(ELLIPSIS));
+  while (head && (printable[head] & 0xc0) == 0x80) head--;
+  while ((printable[tail] & 0xc0) == 0x80) tail++;
+  return buffer_format(out, "%.*s" ELLIPSIS "%s", (int)head, printable, printable + tail);
 }

@@ -52,8 +52,8 @@ TEST(any_name_gives_text_that_fits) {
       buffer_append(&name, part, strlen(part));
     }
     buffer_append(&name, "", 1);
-    short_name((char *)name.data, i % 4, &out);
-    AUTO_FREE char *text = text_from_bytes(short_name_fit(&out, 20));
+    AUTO_FREE char *text =
+        text_from_bytes(short_name_for_terminal((char *)name.data, i % 4, 20, &out));
     assert_in_range(out.size, 0, 20);
     assert_string_equal(text, (char *)out.data);
   }

@@ -111,7 +111,7 @@ static bool print_file(const struct report *report, const struct call_tree *tree
 }
 
 bool page_source_print(const struct report *report, const struct call_tree *tree, FILE *out) {
-  sampled_lines lines = {0};
+  AUTO_VECTOR sampled_lines lines = {0};
   bool is_done = !report->options.embeds_source || list_lines(tree, &lines);
   fputs(",\"source\":{\"\":\"\"", out);
   for (size_t first = 0, end = 0; is_done && first < lines.count; first = end) {
@@ -119,6 +119,5 @@ bool page_source_print(const struct report *report, const struct call_tree *tree
     is_done = print_file(report, tree, lines.items + first, lines.items + end, out);
   }
   fputc('}', out);
-  VECTOR_FREE(&lines);
   return is_done;
 }

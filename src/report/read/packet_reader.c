@@ -95,17 +95,6 @@ struct packet {
   bool is_service_event;
 };
 
-// Takes a time since the start of the recording.
-static void note_time(struct packet_reader *reader, uint64_t time_ns) {
-  struct profile *profile = reader->profile;
-  uint64_t from_ns = reader->options.from_ns,
-           epoch_ns = reader->starts_ns[PB__TRACE_CLOCK__REALTIME];
-  uint64_t end_ns = MAX(from_ns, MIN(time_ns, reader->options.to_ns ?: time_ns));
-  if (epoch_ns && !profile->started_at_ns)
-    profile->started_at_ns = epoch_ns - reader->offset_ns + from_ns;
-  profile->duration_ns = MAX(profile->duration_ns, end_ns - from_ns);
-}
-
 // Since the start of the recording. A file's first samples may be older than its clocks.
 static uint64_t time_of(struct packet_reader *reader, const struct sequence *sequence,
                         const struct packet *packet) {
@@ -116,10 +105,15 @@ static uint64_t time_of(struct packet_reader *reader, const struct sequence *seq
   return time_ns - MIN(*start_ns, time_ns);
 }
 
+// Takes a time since the start of the recording, and extends the profile's duration to it.
 static bool is_in_range(struct packet_reader *reader, uint64_t time_ns) {
-  note_time(reader, time_ns);
-  return time_ns >= reader->options.from_ns &&
-         (!reader->options.to_ns || time_ns < reader->options.to_ns);
+  struct profile *profile = reader->profile;
+  uint64_t from_ns = reader->options.from_ns, to_ns = reader->options.to_ns ?: UINT64_MAX;
+  uint64_t epoch_ns = reader->starts_ns[PB__TRACE_CLOCK__REALTIME];
+  if (epoch_ns && !profile->started_at_ns)
+    profile->started_at_ns = epoch_ns - reader->offset_ns + from_ns;
+  profile->duration_ns = MAX(profile->duration_ns, MAX(from_ns, MIN(time_ns, to_ns)) - from_ns);
+  return time_ns >= from_ns && time_ns < to_ns;
 }
 
 // Cuts a wait, given by its end and its length, to the range. False if none of it is inside.
@@ -200,13 +194,12 @@ static void add_sample(struct packet_reader *reader, const struct sequence *sequ
   key.thread = find_thread(reader, packet, values[SAMPLE_PID], values[SAMPLE_TID]);
   uint32_t total = profile_add_sample(profile, key, 1, weight);
   if (!total) return;
-  if (key.is_waiting)
-    take_estimate(reader, &profile->totals.items[total - 1], values[SAMPLE_TID], packet->sample,
-                  weight);
-  if (key.is_waiting)
+  if (key.is_waiting) {
+    struct profile_total *sum = &profile->totals.items[total - 1];
+    take_estimate(reader, sum, values[SAMPLE_TID], packet->sample, weight);
     join_wait(reader, values[SAMPLE_TID], packet->timestamp - whole_weight,
-              (struct last_wait){packet->timestamp, weight, key.stack, reader->part},
-              &profile->totals.items[total - 1]);
+              (struct last_wait){packet->timestamp, weight, key.stack, reader->part}, sum);
+  }
   add_in_time(reader, total, time_ns,
               (struct timed_sample){key, values[SAMPLE_CPU],
                                     packet->timestamp - (taken_ns - time_ns), weight});
@@ -232,7 +225,7 @@ static void read_sample(struct packet_reader *reader, struct sequence *sequence,
   }
   uint32_t stack = hash_map_get_id(&sequence->tables[TABLE_STACKS], values[SAMPLE_CALLSTACK]);
   if (stack && !sequence->has_defaults)
-    sequence_assume_defaults(sequence, profile, reader->options.event);
+    sequence_choose_event(sequence, profile, NULL, reader->options.event);
   if (!sequence->event) return;
   uint64_t count = values[sequence->counter_index ? SAMPLE_FOLLOWER_COUNTS : SAMPLE_TIMEBASE_COUNT];
   uint64_t weight = sequence_weigh(sequence, profile, values[SAMPLE_CPU], count);

@@ -202,8 +202,8 @@ static uint32_t add_event(struct profile *profile, struct description event) {
                                       .has_waits = has_waits});
 }
 
-static void choose_event(struct sequence *sequence, struct profile *profile,
-                         const Pb__PerfSampleDefaults *defaults, const char *wanted) {
+void sequence_choose_event(struct sequence *sequence, struct profile *profile,
+                           const Pb__PerfSampleDefaults *defaults, const char *wanted) {
   Pb__Timebase unset = PB__TIMEBASE__INIT;
   const Pb__Timebase *timebase = defaults && defaults->timebase ? defaults->timebase : &unset;
   sequence->has_defaults = true;
@@ -241,13 +241,8 @@ void sequence_read_defaults(struct sequence *sequence, struct profile *profile,
     if (field.number != DEFAULTS_SAMPLE) continue;
     AUTO_MESSAGE Pb__PerfSampleDefaults *sample =
         pb__perf_sample_defaults__unpack(NULL, field.bytes.left, field.bytes.at);
-    choose_event(sequence, profile, sample, wanted_event);
+    sequence_choose_event(sequence, profile, sample, wanted_event);
   }
-}
-
-void sequence_assume_defaults(struct sequence *sequence, struct profile *profile,
-                              const char *wanted_event) {
-  choose_event(sequence, profile, NULL, wanted_event);
 }
 
 void sequence_note_gap(struct sequence *sequence) {

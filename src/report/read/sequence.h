@@ -49,10 +49,10 @@ uint32_t sequence_read_build_id(struct profile *profile, struct cursor bytes);
 void sequence_read_defaults(struct sequence *sequence, struct profile *profile,
                             struct cursor defaults, const char *wanted_event);
 
-// For a sequence that describes no events. The trace processor takes its samples for the CPU
-// clock's.
-void sequence_assume_defaults(struct sequence *sequence, struct profile *profile,
-                              const char *wanted_event);
+// `defaults` is null for a sequence that describes no events. The trace processor takes its samples
+// for the CPU clock's.
+void sequence_choose_event(struct sequence *sequence, struct profile *profile,
+                           const Pb__PerfSampleDefaults *defaults, const char *wanted);
 
 // Returns the weight of a sample with this running total.
 uint64_t sequence_weigh(struct sequence *sequence, const struct profile *profile, uint32_t cpu,

@@ -16,12 +16,10 @@ struct table {
 
 static void print_text(const struct table *table, const char *before, uint32_t id, bool is_name) {
   AUTO_BUFFER struct buffer text = {0};
-  bool is_cut = table->report->style.max_name_bytes;
-  const char *whole = causes_text(&table->causes, id);
-  AUTO_FREE char *printable =
-      text_for_terminal(is_cut && is_name ? short_name(whole, NAME_SHORT, &text) : whole);
-  buffer_format(&text, "%s", printable ?: "");
-  fprintf(table->out, "%s%s", before, short_name_fit(&text, is_cut ? MAX_NAME_BYTES : SIZE_MAX));
+  fprintf(
+      table->out, "%s%s", before,
+      short_name_for_terminal(causes_text(&table->causes, id), is_name ? NAME_SHORT : NAME_WHOLE,
+                              table->report->style.max_name_bytes ? MAX_NAME_BYTES : 0, &text));
 }
 
 static void print_frame(const struct table *table, const char *before, struct cause_frame frame) {

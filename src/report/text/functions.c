@@ -87,7 +87,7 @@ static void print_branches(const struct text_report *report, uint32_t top, bool 
                            enum tree_kind kind) {
   bool is_inverted = kind != TREE_OF_CALLS;
   const struct text_style *style = &report->style;
-  VECTOR(uint32_t) indents = {0};  // By depth.
+  AUTO_VECTOR VECTOR(uint32_t) indents = {0};  // By depth.
   bool enters = true;
   for (uint32_t depth = 1, id = top; VECTOR_RESERVE(&indents, depth + (size_t)1);) {
     const struct call_node *node = &report->tree.nodes.items[id];
@@ -111,7 +111,6 @@ static void print_branches(const struct text_report *report, uint32_t top, bool 
     id = call_tree_next(&report->tree, id, enters, &depth);
     if (!id || depth <= 1) break;
   }
-  VECTOR_FREE(&indents);
 }
 
 void text_print_tree(const struct text_report *report) {

@@ -12,7 +12,8 @@ struct dump {
   thread_waits *waits;
   FILE *out;
   const struct profile_key **samples;  // By the index of a thread's wait. Null for one with none.
-  view_locations locations;
+  view_locations locations;            // Those that next_frame has yet to give.
+  size_t inline_depth;  // Of the frame that it gave last. Zero if that is not inlined.
   struct buffer scratch;
 };
 
@@ -25,41 +26,36 @@ static uint32_t stack_of(const struct dump *dump, const struct thread_wait *thre
   return sample_of(dump, thread) ? sample_of(dump, thread)->stack : 0;
 }
 
-typedef bool frame_visitor(struct dump *dump, struct named_frame frame, size_t depth,
-                           bool is_inlined);
+// Starts a walk over the frames of a thread, the innermost first.
+static void start_frames(struct dump *dump, const struct view *view,
+                         const struct thread_wait *thread) {
+  uint32_t stack = stack_of(dump, thread);
+  if (!stack || !view_stack(view, dump->profile, stack, &dump->locations))
+    dump->locations.count = 0;
+  dump->inline_depth = 0;
+}
 
-// The innermost first, until the visitor returns true. Returns whether it did.
-static bool visit_frames(struct dump *dump, const struct view *view, uint32_t stack,
-                         frame_visitor *visit) {
-  if (!stack || !view_stack(view, dump->profile, stack, &dump->locations)) return false;
-  for (size_t i = dump->locations.count, depth = 0; i--;) {
-    uint32_t location = dump->locations.items[i];
-    for (size_t index = view_frame_count(view, dump->profile, location); index--;)
-      if (visit(dump, view_frame_at(dump->profile, location, index, &dump->scratch), depth++,
-                index > 0))
-        return true;
+static bool next_frame(struct dump *dump, struct named_frame *frame) {
+  if (!dump->inline_depth) {
+    if (!dump->locations.count) return false;
+    dump->inline_depth =
+        view_frame_count(dump->view, dump->profile, dump->locations.items[--dump->locations.count]);
   }
-  return false;
-}
-
-static bool is_mutex_frame(struct dump *dump UNUSED, struct named_frame frame, size_t depth UNUSED,
-                           bool is_inlined UNUSED) {
-  return strstr(frame.function, "pthread_mutex_") && strstr(frame.function, "lock");
-}
-
-static bool is_join_frame(struct dump *dump UNUSED, struct named_frame frame, size_t depth UNUSED,
-                          bool is_inlined UNUSED) {
-  return strstr(frame.function, "pthread_") && strstr(frame.function, "join");
+  *frame = view_frame_at(dump->profile, dump->locations.items[dump->locations.count],
+                         --dump->inline_depth, &dump->scratch);
+  return true;
 }
 
 // A counter on which a thread waits may happen to equal a thread's id. A stripped C library has no
 // name for its joins, but a mutex with a live owner is sure enough without one.
 static void check_wait(struct dump *dump, struct thread_wait *thread) {
   bool is_mutex = thread->awaits == AWAITS_MUTEX;
-  if (!thread->awaits || (is_mutex && thread->owner) ||
-      visit_frames(dump, &(struct view){.frames = FRAMES_ALL}, stack_of(dump, thread),
-                   is_mutex ? is_mutex_frame : is_join_frame))
-    return;
+  if (!thread->awaits || (is_mutex && thread->owner)) return;
+  start_frames(dump, &(struct view){.frames = FRAMES_ALL}, thread);
+  for (struct named_frame frame; next_frame(dump, &frame);)
+    if (strstr(frame.function, is_mutex ? "pthread_mutex_" : "pthread_") &&
+        strstr(frame.function, is_mutex ? "lock" : "join"))
+      return;
   thread->awaits = AWAITS_NOTHING;
   thread->owner = NULL;
 }
@@ -72,15 +68,13 @@ static const char *program_of(struct dump *dump, const struct thread_wait *threa
              : thread->name;
 }
 
-static bool print_frame(struct dump *dump, struct named_frame frame, size_t depth UNUSED,
-                        bool is_inlined) {
+static void print_frame(const struct dump *dump, struct named_frame frame) {
   text_print(dump->out, "    ", frame.function, "");
   if (*frame.file) text_print(dump->out, "  at ", frame.file, "");
   if (*frame.file && frame.line) fprintf(dump->out, ":%u", frame.line);
   if (!*frame.file && !frame.is_unnamed && *frame.function != '[')
     text_print(dump->out, "  in ", frame.module, "");
-  fputs(is_inlined ? "  (inlined)\n" : "\n", dump->out);
-  return false;
+  fputs(dump->inline_depth ? "  (inlined)\n" : "\n", dump->out);
 }
 
 static void print_state(const struct dump *dump, const struct thread_wait *thread) {
@@ -122,7 +116,8 @@ static void print_group(struct dump *dump, const struct thread_wait *first, bool
   }
   if (!stack_of(dump, first))
     fputs("    [no stack: the thread is new, or did not stop in time]\n", dump->out);
-  visit_frames(dump, dump->view, stack_of(dump, first), print_frame);
+  start_frames(dump, dump->view, first);
+  for (struct named_frame frame; next_frame(dump, &frame);) print_frame(dump, frame);
 }
 
 static bool print_for_people(struct dump *dump) {
@@ -145,14 +140,12 @@ static bool print_for_people(struct dump *dump) {
   return true;
 }
 
-static bool print_json_frame(struct dump *dump, struct named_frame frame, size_t depth,
-                             bool is_inlined) {
-  text_print_json(dump->out, depth ? ", {\"function\": " : "{\"function\": ", frame.function);
+static void print_json_frame(const struct dump *dump, struct named_frame frame) {
+  text_print_json(dump->out, "{\"function\": ", frame.function);
   text_print_json(dump->out, ", \"module\": ", frame.module);
   if (*frame.file) text_print_json(dump->out, ", \"file\": ", frame.file);
   if (frame.line) fprintf(dump->out, ", \"line\": %u", frame.line);
-  fprintf(dump->out, ", \"inlined\": %s}", is_inlined ? "true" : "false");
-  return false;
+  fprintf(dump->out, ", \"inlined\": %s}", dump->inline_depth ? "true" : "false");
 }
 
 static void print_json_thread(struct dump *dump, const struct thread_wait *thread) {
@@ -168,7 +161,11 @@ static void print_json_thread(struct dump *dump, const struct thread_wait *threa
     fprintf(dump->out, ", \"waits_for\": %d",
             thread->owner ? thread->owner->tid : thread->owner_id);
   fputs(", \"frames\": [", dump->out);
-  visit_frames(dump, dump->view, stack_of(dump, thread), print_json_frame);
+  start_frames(dump, dump->view, thread);
+  for (struct named_frame frame; next_frame(dump, &frame);) {
+    print_json_frame(dump, frame);
+    if (dump->locations.count || dump->inline_depth) fputs(", ", dump->out);
+  }
   fputs("]}", dump->out);
 }
 
@@ -204,7 +201,7 @@ bool thread_dump_print(const struct profile *profile, const struct view *view, t
   for (size_t i = 0; is_printed && i < waits->count; i++) {
     struct thread_wait *thread = &waits->items[i];
     samples[i] = hash_map_get(&by_tid, thread->tid);
-    // It has changed its state since the sample.
+    // The thread has changed its state since the sample.
     if (samples[i] && samples[i]->is_waiting == (thread->state == THREAD_RUNNING))
       thread_wait_reset(thread, samples[i]->is_waiting ? THREAD_BLOCKED : THREAD_RUNNING);
     check_wait(&dump, thread);

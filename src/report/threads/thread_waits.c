@@ -1,10 +1,9 @@
 #include "src/report/threads/thread_waits.h"
 
+#include <fnmatch.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <seccomp.h>
-
-#include "src/base/text.h"
 
 // The start of glibc's pthread_mutex_t.
 struct mutex_head {
@@ -36,12 +35,10 @@ static void read_futex(struct thread_wait *thread, const uint64_t *arguments) {
 }
 
 static bool takes_descriptor(const char *call) {
-  static const char *const starts[] = {"read",  "write",     "pread",   "pwrite", "recv",
-                                       "send",  "accept",    "connect", "flock",  "fcntl",
-                                       "fsync", "fdatasync", "ioctl",   "splice"};
-  for (size_t i = 0; i < COUNT_OF(starts); i++)
-    if (text_starts_with(call, starts[i])) return !text_starts_with(call, "readlink");
-  return false;
+  return !fnmatch(
+      "@(read!(link*)|@(write|pread|pwrite|recv|send|accept|connect|flock|fcntl|fsync|"
+      "fdatasync|ioctl|splice)*)",
+      call, FNM_EXTMATCH);
 }
 
 static void read_call(struct thread_wait *thread) {
