@@ -4,19 +4,19 @@
 
 // clang-format off
 const struct report_format report_formats[] = {
-    {"text", write_text, "Tables and trees.", .weight = WEIGHT_EVENT, .is_tidy = true,
-     .hides_runtime_blocks = true, .needs_threads = true, .has_tables = true},
+    {"text", write_text, "Tables and trees.",
+     .weight = WEIGHT_EVENT, .is_for_people = true, .needs_threads = true, .has_tables = true},
     {"folded", write_folded, "A line for each stack.", {".folded"},
      .weight = WEIGHT_SAMPLES_BUT_FOR_WAITS, .frames = FRAMES_ALL},
     {"pprof", write_pprof, "For pprof and profile servers.", {".pprof", ".pb.gz"},
      .weight = WEIGHT_EVENT, .frames = FRAMES_ALL, .needs_threads = true, .needs_file = true,
      .diff_refusal = "pprof holds one profile; write each, and use pprof -diff_base"},
-    {"html", write_html, "A page with a flame graph.", {".html", ".htm"}, .weight = WEIGHT_EVENT,
-     .is_tidy = true, .hides_runtime_blocks = true, .needs_threads = true, .needs_timeline = true,
+    {"html", write_html, "A page with a flame graph.", {".html", ".htm"},
+     .weight = WEIGHT_EVENT, .is_for_people = true, .needs_threads = true, .needs_timeline = true,
      .needs_file = true, .has_source = true},
-    {"script", write_script, .weight = WEIGHT_SAMPLES, .frames = FRAMES_ALL, .needs_threads = true,
-     .needs_samples = true},
-    {"annotation", write_annotation, .weight = WEIGHT_EVENT, .is_tidy = true},
+    {"script", write_script,
+     .weight = WEIGHT_SAMPLES, .frames = FRAMES_ALL, .needs_threads = true, .needs_samples = true},
+    {"annotation", write_annotation, .weight = WEIGHT_EVENT, .is_for_people = true},
     {0},
 };
 // clang-format on
@@ -39,8 +39,8 @@ const struct report_format *report_format_of_path(const char *path) {
 void report_format_prepare(const struct report_format *format, struct report_options *options) {
   if (!options->has_weight) options->weight = format->weight;
   if (!options->has_frames) options->view.frames = format->frames;
-  options->view.is_tidy = format->is_tidy;
-  options->suppressions.hides_runtimes = format->hides_runtime_blocks && options->style.max_rows;
+  options->view.is_for_people = format->is_for_people;
+  options->suppressions.hides_runtimes = format->is_for_people && options->style.max_rows;
   options->reading.keeps_samples = format->needs_samples;
   options->reading.by_thread =
       format->needs_threads || options->view.group || options->view.process || options->view.thread;

@@ -12,12 +12,11 @@ struct report_format {
 
   enum report_weight weight;  // The defaults of --weight and --frames.
   enum view_frames frames;
-  bool is_tidy;               // As in a view.
-  bool hides_runtime_blocks;  // Whether a heap profile leaves out what a runtime keeps for itself.
+  bool is_for_people;  // As in a view. A heap profile then hides what a runtime keeps for itself.
   bool needs_threads;
-  bool needs_timeline;  // It gets none in a diff.
+  bool needs_timeline;  // A diff has none.
   bool needs_samples;
-  bool needs_file;           // It is not for a terminal.
+  bool needs_file;           // Whether a terminal is refused.
   bool has_tables;           // Whether it takes --tree, --function, --by and their like.
   bool has_source;           // Whether it takes --source.
   const char *diff_refusal;  // Why it cannot compare two profiles, and the remedy. Null if it can.

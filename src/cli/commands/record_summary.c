@@ -326,7 +326,7 @@ void record_summary_print(const struct perf_session *perf, const char *const *mi
   if (perf->base.options.part_ms) return print_rotation(summary);
   const struct profile *profile = summary->profile;
   struct view view = {
-      .event = profile_first_sampled_event(profile), .is_tidy = true, .own_globs = mine};
+      .event = profile_first_sampled_event(profile), .is_for_people = true, .own_globs = mine};
   frame_owners_warn_of_unused_globs(&view, profile);
   AUTO_TEXT_REPORT struct text_report tables = {0};
   const struct call_tree *tree = &tables.tree;
@@ -402,7 +402,7 @@ void record_summary_print_heap(const struct heap_session *heap, struct suppressi
   if (!print_heap_counts(heap)) return;
   suppressions.hides_runtimes = !is_peak;
   AUTO_FREE bool *hidden_stacks = suppressions_find(&suppressions, profile);
-  struct view all = {.is_tidy = true, .own_globs = mine}, kept = all;
+  struct view all = {.is_for_people = true, .own_globs = mine}, kept = all;
   kept.hidden_stacks = hidden_stacks;
   frame_owners_warn_of_unused_globs(&all, profile);
   if (profile->heap_events[HEAP_SPACE]) {

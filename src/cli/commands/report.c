@@ -10,12 +10,12 @@ static bool run(struct report_command *command, struct error *error) {
   struct report_options *options = &command->report.options;
   AUTO_BUFFER struct buffer names = {0};
   // The formats for people name the traces themselves.
-  if (command->has_guessed_sides && !command->format->is_tidy)
+  if (command->has_guessed_sides && !command->format->is_for_people)
     log_line("by their names, the old traces are %s",
              trace_paths_describe(&options->traces[SIDE_OLD], true, &names));
   AUTO_OUTPUT_FILE struct output_file output = {0};
-  if (!trace_paths_spare(&options->traces[SIDE_NEW], command->output, error) ||
-      !trace_paths_spare(&options->traces[SIDE_OLD], command->output, error) ||
+  if (!trace_paths_check_output(&options->traces[SIDE_NEW], command->output, error) ||
+      !trace_paths_check_output(&options->traces[SIDE_OLD], command->output, error) ||
       !report_read(&command->report, error) ||
       !output_file_open(&output, command->output, 0666, error))
     return false;

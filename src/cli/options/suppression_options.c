@@ -17,7 +17,7 @@ static char *trim(char *text) {
 
 static void add(struct suppressions *suppressions, const struct arguments *arguments,
                 char *pattern) {
-  // One colon ends the kind, and two end a namespace.
+  // A single colon ends the kind, and two end a namespace.
   char *colon = strncasecmp(pattern, "leak", 4) ? NULL : pattern + 4 + strspn(pattern + 4, " \t");
   if (colon && *colon == ':' && (colon[1] != ':' || colon[2] == ':')) pattern = colon + 1;
   pattern = trim(pattern);

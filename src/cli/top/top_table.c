@@ -15,7 +15,8 @@ bool top_table_add(struct top_table *table, struct profile *profile, size_t seco
        each++) {
     table->lost += each->lost + each->skipped;
     if (!call_tree_add(&table->text.tree, each,
-                       &(struct view){.event = each->events.count > 0, .is_tidy = true}, SIDE_NEW))
+                       &(struct view){.event = each->events.count > 0, .is_for_people = true},
+                       SIDE_NEW))
       return false;
   }
   struct text_style style = {stdout, .max_rows = 15, .max_name_bytes = USUAL_NAME_BYTES};

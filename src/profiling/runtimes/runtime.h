@@ -73,7 +73,7 @@ struct runtime {
   const char *malloc_setting;  // The NAME=VALUE that turns the runtime's own allocator off.
 
   // Names.
-  const struct runtime_names *names;  // For reports. This one is never null.
+  const struct runtime_names *names;  // For reports. Never null.
   // For a name from a JIT map or a jitdump that has a colon. `split` starts with the whole name,
   // and any file and line from the jitdump. False, with nothing changed, for another runtime's
   // name.

@@ -11,11 +11,11 @@ extern const struct runtime *const runtimes[RUNTIME_ID_LIMIT];
        each_ < runtimes + RUNTIME_ID_LIMIT && (runtime = *each_); each_++)
 
 // Whether the text matches one list of `struct runtime_names`, in any runtime.
-#define RUNTIMES_MATCH(text, list)                                                      \
-  ({                                                                                    \
-    bool has_match = false;                                                             \
+#define RUNTIMES_MATCH(text, list)                                                            \
+  ({                                                                                          \
+    bool has_match = false;                                                                   \
     RUNTIMES_EACH (runtime) has_match = has_match || names_match(text, runtime->names->list); \
-    has_match;                                                                          \
+    has_match;                                                                                \
   })
 
 // An id that is not in the list counts as RUNTIME_NONE.

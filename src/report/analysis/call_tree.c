@@ -31,7 +31,7 @@ void call_tree_deinit(struct call_tree *tree) {
 // The functions of two builds that are compared must meet, whatever their files are called.
 static void make_key(const struct view *view, const char *name, const char *module,
                      struct buffer *key) {
-  if (!view->is_tidy || !*module ||
+  if (!view->is_for_people || !*module ||
       (view->compared && !profile_find_module(view->compared, module))) {
     buffer_format(key, "%s", name);
   } else {
@@ -40,7 +40,7 @@ static void make_key(const struct view *view, const char *name, const char *modu
 }
 
 static uint32_t intern_function(struct builder *builder, const char *name, const char *module) {
-  if (!builder->view->is_tidy || !*module)
+  if (!builder->view->is_for_people || !*module)
     return interner_add(&builder->tree->names, name, strlen(name));
   struct buffer *key = &builder->scratch[3];
   make_key(builder->view, name, module, key);
@@ -50,9 +50,10 @@ static uint32_t intern_function(struct builder *builder, const char *name, const
 uint32_t call_tree_find(const struct call_tree *tree, const struct view *view,
                         struct named_frame frame) {
   AUTO_BUFFER struct buffer plain = {0}, key = {0};
-  make_key(view,
-           view->is_tidy ? frame_plain_name(frame.function, frame.module, &plain) : frame.function,
-           frame.module, &key);
+  make_key(
+      view,
+      view->is_for_people ? frame_plain_name(frame.function, frame.module, &plain) : frame.function,
+      frame.module, &key);
   return key.failed ? 0 : interner_find(&tree->names, key.data, key.size);
 }
 
@@ -67,17 +68,17 @@ static uint32_t add_function(struct builder *builder, const char *name,
   if (builder->failed) return 0;
   struct call_function *function = &tree->functions.items[id];
   if (!function->is_known) {
-    *function =
-        (struct call_function){module,
-                               frame && frame->is_unnamed,
-                               .is_known = true,
-                               .is_language = frame && frame->is_language,
-                               .is_runtime = frame && frame->is_runtime,
-                               .is_start_up = frame && frame_is_start_up(frame),
-                               .owner = frame && builder->view->is_tidy && !builder->view->is_flat
-                                            ? frame_owners_judge(&builder->owners, frame)
-                                            : OWNER_USER,
-                               .is_label = !frame};
+    *function = (struct call_function){
+        module,
+        frame && frame->is_unnamed,
+        .is_known = true,
+        .is_language = frame && frame->is_language,
+        .is_runtime = frame && frame->is_runtime,
+        .is_start_up = frame && frame_is_start_up(frame),
+        .owner = frame && builder->view->is_for_people && !builder->view->is_flat
+                     ? frame_owners_judge(&builder->owners, frame)
+                     : OWNER_USER,
+        .is_label = !frame};
   }
   if (function->module != module) function->module = 0;
   return id;
@@ -108,7 +109,7 @@ static uint32_t list_functions(struct builder *builder, uint32_t location) {
        i++) {
     struct named_frame frame = view_frame_at(builder->profile, location, i, &builder->scratch[0]);
     const char *own_name = frame.function;
-    if (builder->view->is_tidy)
+    if (builder->view->is_for_people)
       frame.function = frame_plain_name(own_name, frame.module, &builder->scratch[2]);
     uint32_t function = builder->view->by_line && *frame.file
                             ? add_line(builder, &frame)

@@ -1,5 +1,5 @@
-// The stacks of a view, merged by the names of their functions. It holds two profiles side by
-// side, for comparing them. All zeros is an empty tree.
+// The stacks of a view, merged by the names of their functions. A diff has both of its profiles in
+// one tree. All zeros is an empty tree.
 #pragma once
 
 #include "src/report/analysis/frame_owner.h"
@@ -17,7 +17,7 @@ struct call_node {
   uint32_t first_child;  // The heaviest. Zero if there is none.
   uint32_t next_sibling;
   uint32_t child_count;
-  uint32_t latest_child;  // To be added to, which the next stack often repeats.
+  uint32_t latest_child;  // The child that the last stack went through. The next often does too.
   struct weights self;
   struct weights total;
 };
@@ -25,21 +25,21 @@ struct call_node {
 struct call_function {
   uint32_t module;  // Zero if it is in several, or in none.
   bool is_unnamed;
-  bool is_known;
+  bool is_known;  // False for an id that only names a module or a file.
   bool is_language;
   bool is_runtime;
   bool is_start_up;
-  bool is_partly_folded;  // Its weight is only that of the stacks with no frame of a language.
-  uint8_t owner;          // A frame_owner. Only a tidy view tells.
-  bool is_label;          // Of a group or a row of columns, and no function.
-  // Of one line of a function. The first is that function, if the view links them.
+  bool is_partly_folded;  // The view hides this function in stacks of a language.
+  uint8_t owner;          // A frame_owner. Only a view for people tells.
+  bool is_label;          // The name of a group or of a row of columns, and not a function.
+  // For one line of a function. `base` is that function, if the view has `links_lines`.
   uint32_t base, file, line;
 };
 
 struct call_tree {
-  struct interner
-      names;  // Of functions and modules. A function's id is that of its name, after which
-  // a tidy view puts a zero and its module.
+  // Of functions, modules and files. A view for people appends a zero and the module to a
+  // function's.
+  struct interner names;
   VECTOR(struct call_function) functions;
   VECTOR(struct call_node) nodes;
   struct hash_map children;
@@ -57,7 +57,7 @@ struct call_tree {
 void call_tree_deinit(struct call_tree *tree);  // Leaves an empty tree.
 #define AUTO_CALL_TREE __attribute__((cleanup(call_tree_deinit)))
 
-// These are false when out of memory. The second sums and sorts, after the last of the first.
+// Add each profile, and then finish the tree, which sums and sorts it. False when out of memory.
 bool call_tree_add(struct call_tree *tree, const struct profile *profile, const struct view *view,
                    enum side side);
 bool call_tree_finish(struct call_tree *tree);
@@ -91,8 +91,8 @@ static inline double call_tree_larger_percent(const struct call_tree *tree,
              call_tree_percent(tree, weights, SIDE_OLD));
 }
 
-// The node after this one, depth first, or zero at the end. It keeps `depth` up to date, and climbs
-// no higher than where that is zero.
+// The node after this one, depth first, or zero at the end. The walk keeps `depth` up to date, and
+// climbs no higher than where that is zero.
 uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool enters, uint32_t *depth);
 
 struct function_sum {
@@ -108,11 +108,12 @@ enum sum_kind { SUM_FUNCTIONS, SUM_CALLERS, SUM_CALLEES };
 struct function_sum *call_tree_sum(const struct call_tree *tree, uint32_t root, enum sum_kind kind,
                                    uint32_t subject, size_t *count);
 
-// The last of the calls through which nearly all the weight below a node passes, unless that is
-// inside a standard library that the program has called. It may be that node.
+// The trunk is the chain of calls through which nearly all the weight below `root` passes. Returns
+// its last node, but none inside a standard library that the program called. The result may be
+// `root`.
 uint32_t call_tree_trunk_end(const struct call_tree *tree, uint32_t root);
 
 // Turns a finished tree round, so that a node's children are its callers, up to a depth unless that
-// is zero. Its roots are the functions that have weight of their own, or those that `is_subject`
-// marks by id. False when out of memory.
+// is zero. The new roots are the functions that have weight of their own, or those that
+// `is_subject` marks by id. False when out of memory.
 bool call_tree_invert(struct call_tree *tree, const bool *is_subject, uint32_t max_depth);

@@ -105,7 +105,7 @@ static const struct judged_frame *frame_at(const struct search *search, size_t i
 }
 
 // The innermost of the frames that are most likely the user's.
-static size_t find_culprit(const struct search *search) {
+static size_t find_user_frame(const struct search *search) {
   size_t best = 0;
   for (size_t i = 0; i < search->stack.count; i++)
     if (frame_at(search, i)->owner >= frame_at(search, best)->owner &&
@@ -115,9 +115,10 @@ static size_t find_culprit(const struct search *search) {
 }
 
 // A wait for a lock within one on a condition is still for a lock.
-static void describe_wait(const struct search *search, size_t culprit, struct cause_key *key) {
+static void describe_wait(const struct search *search, size_t user_frame, struct cause_key *key) {
   bool has_lock = false, is_idle = false, has_call = false;
-  for (size_t i = culprit + 1; i < search->stack.count && !frame_at(search, i)->is_in_kernel; i++) {
+  for (size_t i = user_frame + 1; i < search->stack.count && !frame_at(search, i)->is_in_kernel;
+       i++) {
     const struct judged_frame *callee = frame_at(search, i);
     has_lock |= callee->wait_kind == WAIT_FOR_LOCK;
     is_idle |= callee->wait_kind == WAIT_IDLE;
@@ -128,17 +129,18 @@ static void describe_wait(const struct search *search, size_t culprit, struct ca
 }
 
 static struct cause_key key_of(struct search *search, const struct profile_total *total) {
-  size_t culprit = find_culprit(search), count = 0;
-  struct cause_key key = {.frames = {frame_at(search, culprit)->frame}};
+  size_t user_frame = find_user_frame(search), count = 0;
+  struct cause_key key = {.frames = {frame_at(search, user_frame)->frame}};
   if (search->kind == CAUSE_OF_ALLOCATION) {
-    for (size_t i = culprit; i-- && count + 1 < MAX_CAUSE_FRAMES;)
-      if (frame_at(search, i)->owner || !frame_at(search, culprit)->owner)
+    for (size_t i = user_frame; i-- && count + 1 < MAX_CAUSE_FRAMES;)
+      if (frame_at(search, i)->owner || !frame_at(search, user_frame)->owner)
         key.frames[++count] = frame_at(search, i)->frame;
     return key;
   }
-  if (culprit + 1 < search->stack.count) key.call = frame_at(search, culprit + 1)->frame.function;
+  if (user_frame + 1 < search->stack.count)
+    key.call = frame_at(search, user_frame + 1)->frame.function;
   if (search->kind != CAUSE_OF_WAIT) return key;
-  describe_wait(search, culprit, &key);
+  describe_wait(search, user_frame, &key);
   if (total->key.thread)
     key.thread =
         add_text(search, view_task_name(search->profile, total->key.thread, search->scratch));

@@ -1,25 +1,25 @@
 // Finds the code that did not change. From the leaves of the call tree up, stacks whose weights
 // moved by one factor are merged into groups, so that a function with many light callees is judged
-// as surely as one with none. One of the groups that are left at the root is the yardstick.
+// as surely as one with none. The reference is among the groups that are left at the root.
 #include <math.h>
 
 #include "src/report/analysis/diff_verdict.h"
 
 // Two groups stay apart if their factors differ by so many standard deviations more than chance.
 #define DEVIATIONS_APART 1.2
-// One stack's vote is its share up to this, so that several which agree outvote one heavy stack.
+// A stack's vote is its share up to this, so that several which agree outvote one heavy stack.
 #define MAX_VOTE 0.1
 #define LONE_VOTES (1.5 * MAX_VOTE)  // Fewer are those of one heavy stack and its light callees.
 // A group with this part of the most votes is as likely to be the unchanged one.
 #define RIVAL_VOTES 0.67
 // A group that kept its amount shows that the work was the same, if it has this share of a side.
 // Against a single stack the second is enough, given the samples to be sure of it.
-#define WITNESS_SHARE 0.1
-#define SMALL_WITNESS_SHARE 0.03
-#define WITNESS_DEVIATIONS 2
+#define STEADY_SHARE 0.1
+#define SMALL_STEADY_SHARE 0.03
+#define STEADY_DEVIATIONS 2
 // A factor this near to one is taken for one.
 #define SAME_AMOUNT 0.05
-enum { LEAST_SAMPLES = 10, SMALL_WITNESS_SAMPLES = 50 };
+enum { LEAST_SAMPLES = 10, SMALL_STEADY_SAMPLES = 50 };
 
 // Groups are in lists, by their index in an array. Zero ends a list.
 struct group {
@@ -71,8 +71,8 @@ static bool are_alike(const struct diff_basis *basis, const struct group *a,
 }
 
 // Each joins the heaviest group that it is like. Joining the nearest would sort noise into groups.
-static void pour(const struct diff_basis *basis, struct group *groups, uint32_t from,
-                 uint32_t *into) {
+static void merge_into(const struct diff_basis *basis, struct group *groups, uint32_t from,
+                       uint32_t *into) {
   for (uint32_t id = from, next; id; id = next) {
     struct group *group = &groups[id], *like = NULL;
     next = group->next;
@@ -98,7 +98,7 @@ struct grouping {
 // Merges the groups that have grown alike, and drops those that are new, gone or too light to tell.
 static void finish_grouping(const struct diff_basis *basis, struct grouping *grouping,
                             uint32_t list) {
-  pour(basis, grouping->groups, list, &grouping->first);
+  merge_into(basis, grouping->groups, list, &grouping->first);
   for (uint32_t *link = &grouping->first; *link;) {
     struct group *group = &grouping->groups[*link];
     if (fewer_samples_of(basis, group) < LEAST_SAMPLES) {
@@ -119,8 +119,8 @@ static bool group_stacks(const struct diff_basis *basis, const struct call_tree 
   for (uint32_t id = tree->nodes.count - 1; id; id--) {
     const struct call_node *node = &tree->nodes.items[id];
     groups[id] = group_of(basis, node->self);
-    pour(basis, groups, id, &lists[id]);
-    pour(basis, groups, lists[id], &lists[node->parent]);
+    merge_into(basis, groups, id, &lists[id]);
+    merge_into(basis, groups, lists[id], &lists[node->parent]);
   }
   finish_grouping(basis, grouping, lists[0]);
   return true;
@@ -135,7 +135,7 @@ static bool group_functions(const struct diff_basis *basis, const struct call_tr
   uint32_t list = 0;
   for (uint32_t id = 1; id <= count; id++) {
     groups[id] = group_of(basis, sums[id - 1].self);
-    pour(basis, groups, id, &list);
+    merge_into(basis, groups, id, &list);
   }
   finish_grouping(basis, grouping, list);
   return true;
@@ -145,10 +145,10 @@ static bool shows_same_work(const struct diff_basis *basis, const struct group *
                             double most_votes) {
   double share = MAX(share_of(basis, group, SIDE_NEW), share_of(basis, group, SIDE_OLD));
   bool is_enough =
-      share >= WITNESS_SHARE || (share >= SMALL_WITNESS_SHARE && most_votes < LONE_VOTES &&
-                                 fewer_samples_of(basis, group) >= SMALL_WITNESS_SAMPLES);
+      share >= STEADY_SHARE || (share >= SMALL_STEADY_SHARE && most_votes < LONE_VOTES &&
+                                fewer_samples_of(basis, group) >= SMALL_STEADY_SAMPLES);
   double deviation = sqrt(factor_variance_of(basis, group) + 2 * pow(DIFF_DRIFT, 2));
-  return is_enough && fabs(log(factor_of(group))) <= WITNESS_DEVIATIONS * deviation;
+  return is_enough && fabs(log(factor_of(group))) <= STEADY_DEVIATIONS * deviation;
 }
 
 static void choose_scale(struct diff_basis *basis, const struct grouping *grouping) {

@@ -2,7 +2,7 @@
 // and the page both go by these rules.
 //
 // Two recordings seldom hold the same amount of work, and a function that changes moves the total
-// too. So the yardstick is the code that did not change: the basis says by what factor its weight
+// too. So the reference is the code that did not change: the basis says by what factor its weight
 // differs, and every function is judged against that.
 #pragma once
 
@@ -31,7 +31,7 @@ enum diff_verdict {
 
 struct diff_change {
   enum diff_verdict verdict;
-  double excess;  // The new weight less what the scale makes of the old. Its sign is the direction.
+  double excess;  // The new weight less what the scale makes of the old. Positive if it grew.
   double rank;    // Among those of one verdict, the highest is shown first.
 };
 

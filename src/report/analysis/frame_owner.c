@@ -157,10 +157,10 @@ bool frame_owners_claim_function(struct frame_owners *owners, const struct named
 // A module also holds the standard library's code that was inlined or linked into it.
 static bool is_claimed(struct frame_owners *owners, const struct named_frame *frame,
                        enum frame_owner owner) {
-  bool is_guest = owner == OWNER_SYSTEM && !is_in_system_module(frame) && !frame->is_runtime &&
-                  !frame_is_in_c_library(frame);
+  bool is_linked_in = owner == OWNER_SYSTEM && !is_in_system_module(frame) && !frame->is_runtime &&
+                      !frame_is_in_c_library(frame);
   for (const char *const *glob = owners->own_globs; *glob; glob++)
-    if (matches_path(*glob, frame->file) || (!is_guest && matches_path(*glob, frame->path)))
+    if (matches_path(*glob, frame->file) || (!is_linked_in && matches_path(*glob, frame->path)))
       return true;
   return frame_owners_claim_function(owners, frame);
 }

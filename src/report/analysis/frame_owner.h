@@ -7,14 +7,14 @@
 // By the frame alone.
 enum frame_owner frame_owner_of(const struct named_frame *frame);
 
-// Adds what the user has said, and what the whole profile shows. It lives no longer than those.
+// Also judges by the user's --mine, and by the profile's main functions. The view must outlive it.
 struct frame_owners {
   const char *const *own_globs;
   struct interner vendors;  // Of the main functions, such as "com.example".
   struct buffer scratch;
 };
 
-// It needs a deinit even if it runs out of memory, and is then false.
+// False when out of memory. Call deinit either way.
 bool frame_owners_init(struct frame_owners *owners, const struct profile *profile,
                        const struct view *view);
 void frame_owners_deinit(struct frame_owners *owners);

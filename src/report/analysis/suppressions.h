@@ -18,6 +18,6 @@ struct suppressions {
 bool suppressions_add(struct suppressions *suppressions, const char *pattern);
 void suppressions_deinit(struct suppressions *suppressions);
 
-// For a view's `hidden_stacks`. The caller frees it. Null when out of memory. It logs a warning if
-// any patterns match nothing.
+// For a view's `hidden_stacks`. The caller frees the array, which is null when out of memory. Logs
+// a warning if any patterns match nothing.
 bool *suppressions_find(const struct suppressions *suppressions, const struct profile *profile);

@@ -56,14 +56,14 @@ bool tree_names_init(tree_names *names, const struct call_tree *tree, size_t max
 }
 
 // With --lines, a function's source line follows its name after two spaces.
-static bool is_but_for_line(const char *name, const char *wanted) {
+static bool equals_without_line(const char *name, const char *wanted) {
   return text_starts_with(name, wanted) &&
          (!name[strlen(wanted)] || text_starts_with(name + strlen(wanted), "  "));
 }
 
 static enum name_match match(const char *name, const char *shown, const char *wanted,
                              struct buffer *scratch) {
-  if (is_but_for_line(name, wanted) || is_but_for_line(shown, wanted)) return MATCH_WHOLE;
+  if (equals_without_line(name, wanted) || equals_without_line(shown, wanted)) return MATCH_WHOLE;
   const char *base = short_name(name, NAME_BASE, scratch);
   size_t length = strlen(base), wanted_length = strlen(wanted);
   if (!strcmp(base, wanted) || (text_starts_with(name, wanted) && name[wanted_length] == '('))
@@ -83,8 +83,8 @@ static enum name_match find_best(const tree_names *names, const struct call_tree
     const char *name = call_tree_name(tree, id);
     enum name_match found =
         !names->items[id] || (!takes_runtimes && tree->functions.items[id].is_runtime) ? MATCH_NONE
-        : is_but_for_line(name, alias)                                                 ? MATCH_WHOLE
-                                       : match(name, names->items[id], wanted, &scratch);
+        : equals_without_line(name, alias)                                             ? MATCH_WHOLE
+                                           : match(name, names->items[id], wanted, &scratch);
     if (found > best) memset(is_found, 0, id);
     best = MAX(best, found);
     is_found[id] = found && found == best;
@@ -116,7 +116,7 @@ bool *tree_names_find(const tree_names *names, const struct call_tree *tree, con
   return NULL;
 }
 
-bool tree_names_are_alike(const struct call_tree *tree, const bool *is_found) {
+bool tree_names_are_one(const struct call_tree *tree, const bool *is_found) {
   const char *first = NULL;
   for (uint32_t id = 1; id <= tree->names.ids.highest; id++) {
     if (!is_found[id]) continue;

@@ -21,7 +21,7 @@ bool *tree_names_find(const tree_names *names, const struct call_tree *tree, con
                       struct error *error);
 
 // Whether the marked functions have one name, as namesakes in several modules do.
-bool tree_names_are_alike(const struct call_tree *tree, const bool *is_found);
+bool tree_names_are_one(const struct call_tree *tree, const bool *is_found);
 
 // Marks by id the locations of the functions that `wanted` names, for a view's `unfolded`: a report
 // on one function must have all the stacks that it is in, also where the view folds it away. The

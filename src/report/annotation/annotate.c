@@ -12,7 +12,7 @@ struct job {
 
 struct match {
   bool is_judged, is_found;
-  struct code_row spot;
+  struct code_row hit;
 };
 
 // The innermost frame of the location that is of the function.
@@ -28,7 +28,7 @@ static void judge(const struct job *job, uint32_t function, uint32_t id, struct 
   for (size_t i = view_frame_count(job->view, profile, id); i-- && !match->is_found;) {
     struct named_frame frame = view_frame_at(profile, id, i, &name);
     match->is_found = call_tree_find(&job->text.tree, job->view, frame) == function;
-    match->spot = (struct code_row){
+    match->hit = (struct code_row){
         location->place.address,
         .file = *frame.file ? interner_find(&profile->strings, frame.file, strlen(frame.file)) : 0,
         .line = frame.line, .is_inlined = i > 0};
@@ -47,15 +47,15 @@ static bool weigh_matches(const struct job *job, uint32_t function, struct match
       struct match *match = &matches[locations.items[i]];
       if (!match->is_judged) judge(job, function, locations.items[i], match);
       if (!match->is_found) continue;
-      match->spot.total += view_weight(view, total);
-      if (i + 1 == locations.count) match->spot.self += view_weight(view, total);
+      match->hit.total += view_weight(view, total);
+      if (i + 1 == locations.count) match->hit.self += view_weight(view, total);
       break;
     }
   }
   return true;
 }
 
-static int compare_spots(const void *left, const void *right) {
+static int compare_hits(const void *left, const void *right) {
   return COMPARE(((const struct code_row *)left)->address,
                  ((const struct code_row *)right)->address);
 }
@@ -78,14 +78,14 @@ static bool annotate_in(struct job *job, uint32_t function, const struct match *
   uint64_t whole = 0;
   bool has_memory = true, is_read = true, is_language = false;
   for (uint32_t id = 1; id <= profile->locations.ids.highest; id++) {
-    if (!matches[id].is_found || !matches[id].spot.total ||
+    if (!matches[id].is_found || !matches[id].hit.total ||
         profile_location(profile, id)->place.module != module)
       continue;
-    has_memory &= VECTOR_PUSH(&annotation.spots, matches[id].spot);
+    has_memory &= VECTOR_PUSH(&annotation.hits, matches[id].hit);
     is_language |= role_is_language(profile_location(profile, id)->role);
-    whole += matches[id].spot.total;
+    whole += matches[id].hit.total;
   }
-  VECTOR_SORT(&annotation.spots, compare_spots);
+  VECTOR_SORT(&annotation.hits, compare_hits);
   if (whole && has_memory) {
     const char *path = profile_module_path(profile, module);
     print_title(job, function, whole);
@@ -97,7 +97,7 @@ static bool annotate_in(struct job *job, uint32_t function, const struct match *
                                 "read; use `tperf report --callers` for its callers");
     has_memory = annotate_listing_print(&annotation, job->options, whole);
   }
-  VECTOR_FREE(&annotation.spots);
+  VECTOR_FREE(&annotation.hits);
   VECTOR_FREE(&annotation.instructions);
   return has_memory ? is_read : error_out_of_memory(error);
 }
@@ -126,7 +126,7 @@ static bool *find_function(struct job *job, bool needs_weights, struct error *er
 static bool run(struct job *job, struct error *error) {
   AUTO_FREE bool *is_found = find_function(job, false, error);
   if (!is_found) return false;
-  if (!tree_names_are_alike(&job->text.tree, is_found)) {
+  if (!tree_names_are_one(&job->text.tree, is_found)) {
     AUTO_FREE bool *is_candidate = find_function(job, true, error);
     return is_candidate &&
            text_print_candidates(&job->text, job->options->function, is_candidate, error);

@@ -98,12 +98,12 @@ static void decode(struct reader *reader, struct address_range host, bool is_inl
 
 static void decode_hosts(struct reader *reader) {
   uint64_t end = 0;
-  VECTOR_EACH (spot, &reader->annotation->spots) {
+  VECTOR_EACH (hit, &reader->annotation->hits) {
     const struct address_range *host =
-        ranges_find(reader->symbols.symbols.items, reader->symbols.symbols.count, spot->address)
-            ?: ranges_find(reader->functions.items, reader->functions.count, spot->address);
+        ranges_find(reader->symbols.symbols.items, reader->symbols.symbols.count, hit->address)
+            ?: ranges_find(reader->functions.items, reader->functions.count, hit->address);
     if (!host || host->start < end) continue;
-    decode(reader, *host, spot->is_inlined);
+    decode(reader, *host, hit->is_inlined);
     end = host->start + host->size;
   }
 }
@@ -126,7 +126,7 @@ static void place_in_source(struct reader *reader, struct code_row *row,
   while (row->is_inlined && strcmp(plain_name(reader, answer->lines[own].function),
                                    reader->annotation->function) != 0) {
     if (own--) continue;
-    row->is_foreign = true;
+    row->is_host_code = true;
     return;
   }
   row->file = profile_add_name(reader->profile, answer->lines[own].file);
@@ -172,15 +172,15 @@ static void look_up(struct reader *reader) {
 // A caller's address lies within its call.
 static void weigh(struct annotation *annotation) {
   enum { MAX_INSTRUCTION_BYTES = 15 };
-  VECTOR_EACH (spot, &annotation->spots) {
-    struct code_row *row = find_row(&annotation->instructions, spot->address);
-    if (!row || spot->address - row->address >= MAX_INSTRUCTION_BYTES) continue;
-    row->self += spot->self;
-    row->total += spot->total;
-    row->is_foreign = false;
-    if (spot->file) continue;
-    spot->file = row->file;
-    spot->line = row->line;
+  VECTOR_EACH (hit, &annotation->hits) {
+    struct code_row *row = find_row(&annotation->instructions, hit->address);
+    if (!row || hit->address - row->address >= MAX_INSTRUCTION_BYTES) continue;
+    row->self += hit->self;
+    row->total += hit->total;
+    row->is_host_code = false;
+    if (hit->file) continue;
+    hit->file = row->file;
+    hit->line = row->line;
   }
 }
 

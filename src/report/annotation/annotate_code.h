@@ -13,12 +13,12 @@ struct code_row {
 
   // Of an instruction:
   uint32_t text;
-  uint32_t host;                // The function whose code holds it.
+  uint32_t host;                // The function whose symbol holds the instruction.
   struct profile_line inlined;  // The innermost callee that it has been inlined from.
   uint64_t target;              // Of a jump or a call.
   uint32_t target_name;         // Zero within the host.
   bool is_jump_target;
-  bool is_foreign;  // It is the host's own, and not of the function that was inlined there.
+  bool is_host_code;  // Of the host, and not of the function that was inlined there.
 };
 
 typedef VECTOR(struct code_row) code_rows;
@@ -27,13 +27,13 @@ struct annotation {
   struct profile *profile;
   const char *function;
   uint32_t module;
-  code_rows spots;         // Where samples were, by address.
+  code_rows hits;          // Where samples were, by address.
   code_rows instructions;  // By address. None if the code cannot be read.
   uint64_t built_at_ns;    // Of the binary, or else the start of the trace. Zero if unknown.
 };
 
-// Reads the instructions from the module's file, or from a copy in `folders`, and moves the spots'
-// weights to them. It fails if there is no such file with the trace's build id.
+// Reads the instructions from the module's file, or from a copy in `folders`, and moves the hits'
+// weights to them. Fails if there is no such file with the trace's build id.
 bool annotate_code_read(struct annotation *annotation, const char *folders, struct error *error);
 
 // Prints the function's source and instructions, each with its share of `whole`, which is the

@@ -57,12 +57,12 @@ static void print_rows(const struct listing *listing, const struct code_row *row
   uint64_t least = least_warm_weight(listing, rows, count);
   const struct code_row *previous = NULL;
   size_t own = 0;
-  for (size_t i = 0; i < count; i++) own += !rows[i].is_foreign;
+  for (size_t i = 0; i < count; i++) own += !rows[i].is_host_code;
   for (size_t i = 0; i < count; i++) {
     bool is_shown = listing->options->shows_all_code || own <= SHORT_LISTING_ROWS;
     for (size_t j = i - MIN(i, NEAR_ROWS); j < MIN(i + NEAR_ROWS + 1, count); j++)
       is_shown |= rows[j].total >= least;
-    if (!is_shown || rows[i].is_foreign) continue;
+    if (!is_shown || rows[i].is_host_code) continue;
     if (previous && previous + 1 != &rows[i]) fprintf(listing->out, "%14s%6s\n", "", "…");
     print(listing, &rows[i], previous);
     previous = &rows[i];
@@ -98,7 +98,7 @@ static void open_source(struct listing *listing, uint32_t file, uint32_t last_li
 // From a little before the function's first line with code to a little after its last.
 static bool print_source(struct listing *listing, uint32_t file) {
   enum { MARGIN = 2, MAX_LINES = 1 << 20 };
-  const code_rows *lists[] = {&listing->annotation->spots, &listing->annotation->instructions};
+  const code_rows *lists[] = {&listing->annotation->hits, &listing->annotation->instructions};
   uint32_t first = UINT32_MAX, last = 0;
   for (size_t i = 0; i < COUNT_OF(lists); i++) {
     VECTOR_EACH (row, lists[i]) {
@@ -115,10 +115,10 @@ static bool print_source(struct listing *listing, uint32_t file) {
   AUTO_FREE struct code_row *rows = calloc(count, sizeof *rows);
   if (!rows) return false;
   for (size_t i = 0; i < count; i++) rows[i].line = first + i;
-  VECTOR_EACH (spot, lists[0]) {
-    if (spot->file != file || spot->line - first >= count) continue;
-    rows[spot->line - first].self += spot->self;
-    rows[spot->line - first].total += spot->total;
+  VECTOR_EACH (hit, lists[0]) {
+    if (hit->file != file || hit->line - first >= count) continue;
+    rows[hit->line - first].self += hit->self;
+    rows[hit->line - first].total += hit->total;
   }
   AUTO_FREE char *path = text_for_terminal((const char *)listing->source.path.data ?: "");
   fputc('\n', listing->out);
@@ -174,9 +174,9 @@ bool annotate_listing_print(const struct annotation *annotation,
   struct listing listing = {annotation, options, whole, .out = options->style.out};
   struct hash_map printed = {0};
   bool is_done = true;
-  VECTOR_EACH (spot, &annotation->spots) {
-    if (is_done && spot->file && !hash_map_get_id(&printed, spot->file))
-      is_done = hash_map_put_id(&printed, spot->file, 1) && print_source(&listing, spot->file);
+  VECTOR_EACH (hit, &annotation->hits) {
+    if (is_done && hit->file && !hash_map_get_id(&printed, hit->file))
+      is_done = hash_map_put_id(&printed, hit->file, 1) && print_source(&listing, hit->file);
   }
   if (!listing.source_name)
     log_line("warning: %s has no source lines; build it with -g, or install its debug package",

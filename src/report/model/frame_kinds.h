@@ -11,5 +11,5 @@ const char *frame_plain_name(const char *name, const char *module, struct buffer
 
 bool frame_is_in_c_library(const struct named_frame *frame);
 
-// Whether it only starts a process or a thread.
+// Whether the function only starts a process or a thread.
 bool frame_is_start_up(const struct named_frame *frame);

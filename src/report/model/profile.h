@@ -1,4 +1,4 @@
-// What a trace says about stacks, summed over time. Its memory grows with the distinct stacks, and
+// What a trace says about stacks, summed over time. Memory grows with the distinct stacks, and
 // not with the samples. Ids start at 1, and zero stands for none. All zeros is an empty profile.
 #pragma once
 
@@ -29,7 +29,7 @@ struct profile_location {
   uint64_t function_offset_plus_one;
   uint32_t name;
   uint32_t role;
-  uint32_t file;  // These two are the frame's own. Those of native code are by place.
+  uint32_t file;  // With `line`, for a language's frame. Native code has them in `lines`.
   uint32_t line;
 };
 
@@ -55,10 +55,9 @@ struct profile_task {
 struct profile_event {
   uint32_t name;
   bool is_time;    // Whether it counts nanoseconds.
-  bool has_waits;  // Whether it is of an off-CPU or a wall-clock profile, whose samples weigh
-                   // unalike.
+  bool has_waits;  // Whether it is of an off-CPU or a wall-clock profile.
   uint64_t samples;
-  bool is_heap;  // Its weights may fall, and it has no samples that could be counted.
+  bool is_heap;  // A measure of a heap, whose weights may fall and which has no single samples.
   bool is_bytes;
   bool is_in_last_trace;  // With samples or none. Whoever adds traces up clears it between them.
   uint64_t period;        // How far its count rises between samples. Zero if that is not fixed.
@@ -87,13 +86,13 @@ struct profile_total {
   struct profile_key key;
   uint64_t samples;
   uint64_t weight;     // How far the event's count rose.
-  uint64_t heaviest;   // Of the additions to that, or of the waits that they are parts of.
+  uint64_t heaviest;   // The largest single weight, or the longest wait across files.
   uint64_t continued;  // The samples that only continue a wait of the file before.
-  // The capture by stopping sees only some waits, which stand for the thread's others too:
+  // The capture by stopping sees only some waits. Each also stands for unseen ones of its thread.
   uint64_t unseen_waits;
-  uint64_t shared_samples;    // Those that stand for several.
+  uint64_t shared_samples;    // The samples that stand for several waits.
   uint64_t doubtful_samples;  // Of those, the ones that follow such a sample of another stack.
-  bool has_uncounted;
+  bool has_uncounted;         // Whether a sample stands for an unknown number of waits.
   bool is_heaviest_estimate;
 };
 
@@ -150,7 +149,7 @@ uint32_t profile_intern(struct profile *profile, struct interner *interner, cons
                         size_t size);
 // Bytes that are not UTF-8 are escaped. The empty string is zero.
 uint32_t profile_add_text(struct profile *profile, struct cursor bytes);
-uint32_t profile_add_name(struct profile *profile, const char *name);  // It may be null.
+uint32_t profile_add_name(struct profile *profile, const char *name);  // Takes null too.
 uint32_t profile_add_task(struct profile *profile, struct profile_task task);
 uint32_t profile_add_event(struct profile *profile, struct profile_event event);
 // Returns the id of its total.

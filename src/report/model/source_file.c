@@ -86,7 +86,7 @@ static bool load_from(struct source_file *file, const char *folder, size_t lengt
 
 // Many projects have a utils.py, and so have the libraries that they use. So a file that shares
 // only its name with the trace's path gives way to the one at that path, if that has not changed.
-static bool is_mere_namesake(const struct search *search, const char *end) {
+static bool shares_only_name(const struct search *search, const char *end) {
   struct stat original;
   return *search->wanted == '/' && end == strrchr(search->wanted, '/') &&
          !stat(search->wanted, &original) && S_ISREG(original.st_mode) &&
@@ -95,7 +95,7 @@ static bool is_mere_namesake(const struct search *search, const char *end) {
 
 static bool search_folder(struct search *search, const char *folder, size_t length) {
   for (const char *end = search->wanted; *end; end = strchrnul(end + 1, '/')) {
-    if (!is_mere_namesake(search, end) && load_from(search->file, folder, length, end) &&
+    if (!shares_only_name(search, end) && load_from(search->file, folder, length, end) &&
         settle(search, fits(search->file) ? NULL : DOUBT_OF_CONTENTS))
       return true;
   }

@@ -21,13 +21,13 @@ struct source_file {
   const char *doubt;  // Null, or why it may be another file than the one that ran, with a remedy.
 };
 
-// It tries each of the folders, which end with colons, with ever shorter ends of the path. Then it
-// tries the path itself: a relative one from the binary's folder and those above it, and from ours.
-// It takes the first file of which there is no doubt, or else the first of the others.
+// Tries each of the folders, which end with colons, with ever shorter ends of the path. Then tries
+// the path itself: a relative one from the binary's folder and those above it, and from ours. Takes
+// the first file of which there is no doubt, or else the first of the others.
 bool source_file_open(struct source_file *file, const char *path, const char *folders);
 // Logs a warning if there is a doubt.
 void source_file_warn_of_doubt(const struct source_file *file);
 void source_file_deinit(struct source_file *file);
 
-// For a terminal, with spaces for tabs. The caller frees it. It is empty if there is no such line.
+// For a terminal, with spaces for tabs. Empty if there is no such line. The caller frees it.
 char *source_file_line(const struct source_file *file, uint32_t number);

@@ -1,5 +1,6 @@
-// When each total of a profile had its weight, in intervals of a round length. They grow with the
-// trace, so that its memory does not. The caller sets `max_intervals`, and zeroes the rest.
+// The weight of each of a profile's totals over time. The intervals have a round length, which
+// grows with the trace so that memory does not. The caller sets `max_intervals`, and zeroes the
+// rest.
 #pragma once
 
 #include <stdint.h>
@@ -10,7 +11,7 @@ enum { MAX_INTERVALS = 1000 };
 
 // A total may have several for one interval.
 struct timeline_cell {
-  uint32_t total;  // Its id in the profile.
+  uint32_t total;  // An id among the profile's totals.
   uint16_t interval;
   uint16_t samples;
   uint64_t weight;

@@ -19,7 +19,7 @@ enum view_column {
   COLUMN_COUNT
 };
 
-// Which frames of a stack that has those of a language. Any other stack is shown whole.
+// Which frames to show of a stack that has a language's frames. Any other stack is shown whole.
 enum view_frames {
   FRAMES_LANGUAGE,  // All but the runtime's own.
   FRAMES_ALL,
@@ -37,8 +37,8 @@ struct view {
   bool by_line;  // Whether each line of a function is a frame of its own.
   enum view_group group;
   enum view_frames frames;
-  // For people: a function's parts and aliases count as one, and namesakes in two modules as two.
-  bool is_tidy;
+  // Whether a function's parts and aliases count as one, and namesakes in two modules as two.
+  bool is_for_people;
   bool links_lines;  // With `by_line`: whether a tree also knows the function of each line.
   bool is_flat;  // Whether only the names of the functions are wanted, and the sum of the weights.
   const struct profile *compared;          // The other of two profiles, or null.
@@ -67,7 +67,7 @@ static inline uint64_t view_weight(const struct view *view, const struct profile
   return view->counts_samples ? total->samples : profile_weight(total);
 }
 
-// Of the stacks that it would show if they were not hidden.
+// The weight of the stacks that only `hidden_stacks` keeps out of the view.
 uint64_t view_hidden_weight(const struct view *view, const struct profile *profile);
 
 // Copies the locations of a stack that the view shows, the outermost first. False when out of

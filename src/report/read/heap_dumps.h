@@ -21,8 +21,8 @@ struct heap_pending_sample {
 struct heap_dumps {
   struct interner sites;                // A process, a heap and a stack's iid.
   VECTOR(struct heap_measures) totals;  // The last of each site, by its id.
-  VECTOR(struct heap_pending_sample)
-  pending;  // A stack may be defined after the part that uses it.
+  // A stack may be defined after the part that uses it.
+  VECTOR(struct heap_pending_sample) pending;
 };
 
 void heap_dumps_deinit(struct heap_dumps *dumps);

@@ -1,4 +1,4 @@
-// Adds the packets of a trace to a profile. It keeps and drops the same samples as Perfetto's
+// Adds the packets of a trace to a profile. The same samples are kept and dropped as by Perfetto's
 // trace processor.
 #pragma once
 
@@ -10,7 +10,7 @@ struct read_options {
   bool by_thread;               // Whether totals are kept apart by thread.
   uint64_t from_ns;             // Since the start of the recording. A wait is cut to the range.
   uint64_t to_ns;               // Zero for its end.
-  uint32_t timeline_intervals;  // The most. Zero for no timeline.
+  uint32_t timeline_intervals;  // At most so many. Zero for no timeline.
   bool keeps_samples;           // Whether to fill the profile's `timed_samples`.
 };
 
@@ -45,6 +45,6 @@ struct trace_start {
 };
 struct trace_start packet_reader_peek_start(int fd);
 
-// Its context is the reader. False if the packet is malformed. One of compressed packets is not
-// opened here.
+// The context is the reader. False if the packet is malformed. Compressed packets must have been
+// inflated before.
 trace_stream_visitor packet_reader_visit;

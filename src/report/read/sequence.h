@@ -25,8 +25,7 @@ struct sequence {
   uint32_t event;          // Zero if it has none of the events that are wanted.
   uint32_t counter_index;  // Zero for the timebase, and otherwise which follower.
   uint64_t usual_weight;   // Zero if it varies.
-  bool may_be_late;        // Whether its timer may miss periods, and its clock counts only what is
-                           // sampled.
+  bool may_be_late;        // Whether a long weight may come from a late timer.
   bool is_wall;            // Whether its last follower counts the time of waits.
   bool counts_from_zero;   // Whether the sequence is whole so far.
   struct hash_map counts;  // The last running totals, by CPU.

@@ -137,7 +137,7 @@ const char *trace_paths_describe(const trace_paths *paths, bool has_folders, str
   return buffer_append_format(out, "%s", "");
 }
 
-bool trace_paths_spare(const trace_paths *paths, const char *output, struct error *error) {
+bool trace_paths_check_output(const trace_paths *paths, const char *output, struct error *error) {
   struct stat trace, written;
   for (size_t i = 0; i < paths->count && !stat(output, &written); i++) {
     if (!stat(paths->items[i], &trace) && S_ISREG(trace.st_mode) &&

@@ -11,7 +11,7 @@ typedef VECTOR(char *) trace_paths;
 
 struct trace_set_file {
   const char *path;
-  int copy;           // Of a pipe, which can be read only once. Otherwise -1.
+  int copy;  // A descriptor of the contents of a pipe, which can be read only once. Otherwise -1.
   uint64_t start_ns;  // On a clock that all the files share. Zero if unknown.
 };
 
@@ -36,4 +36,4 @@ bool trace_paths_are_of_series(const char *left, const char *right);
 const char *trace_paths_describe(const trace_paths *paths, bool has_folders, struct buffer *out);
 
 // Fails if writing to `output` would replace one of the traces.
-bool trace_paths_spare(const trace_paths *paths, const char *output, struct error *error);
+bool trace_paths_check_output(const trace_paths *paths, const char *output, struct error *error);

@@ -5,7 +5,7 @@
 #include "src/base/cursor.h"
 #include "src/base/error.h"
 
-// Perfetto's own limit on a packet. It also bounds what one of compressed packets inflates to.
+// Perfetto's own limit on a packet. We also hold inflated packets to it.
 #define MAX_PACKET_BYTES (256 * MIB)
 
 // Returns false if the packet is malformed.

@@ -96,7 +96,7 @@ bool write_text(struct report *report, struct error *error) {
   AUTO_FREE bool *is_found =
       function ? tree_names_find(&text.names, &text.tree, function, error) : NULL;
   if (function && !is_found) return false;
-  if (function && !report->views->by_line && !tree_names_are_alike(&text.tree, is_found))
+  if (function && !report->views->by_line && !tree_names_are_one(&text.tree, is_found))
     return text_print_candidates(&text, function, is_found, error);
   return print_report(&text, report, is_found) || error_out_of_memory(error);
 }

@@ -12,8 +12,8 @@ struct mutex_head {
   int32_t owner;
 };
 
-// A plain mutex that has waiters holds 2. One that is robust or inherits priority holds its owner,
-// and so does the word on which pthread_join waits.
+// A plain mutex that has waiters holds 2. A mutex that is robust or inherits priority holds its
+// owner, and so does the word on which pthread_join waits.
 static void read_futex(struct thread_wait *thread, const uint64_t *arguments) {
   enum { CONTENDED = 2, FUTEX_LOCK_PI_WITH_CLOCK = 13 };
   AUTO_BUFFER struct buffer bytes = {0};

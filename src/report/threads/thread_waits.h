@@ -1,5 +1,5 @@
-// What each thread of some processes is blocked in, and which other thread it waits for. It only
-// reads /proc, and never stops or wakes a thread.
+// What each thread of some processes is blocked in, and which other thread it waits for. Only /proc
+// is read, and no thread is stopped or woken.
 #pragma once
 
 #include "src/base/vector.h"
@@ -22,7 +22,7 @@ struct thread_wait {
   const struct thread_wait *owner;
 };
 
-// Forgets its call, and what that waits for.
+// Forgets the thread's call, and what that waits for.
 void thread_wait_reset(struct thread_wait *thread, enum thread_state state);
 
 typedef VECTOR(struct thread_wait) thread_waits;
@@ -33,5 +33,5 @@ void thread_waits_add(thread_waits *waits, pid_t pid);
 void thread_waits_link(thread_waits *waits);
 void thread_waits_deinit(thread_waits *waits);
 
-// Whether it is in a circle of threads that wait for each other, and is the first of them.
+// Whether the thread is the first of a cycle of threads that wait for each other.
 bool thread_waits_starts_deadlock(const thread_waits *waits, const struct thread_wait *thread);
