@@ -15,9 +15,8 @@
 #include "src/session/output_file.h"
 
 static int version_main(int argc, char **argv) {
-  static const struct option flags[] = {{"help", no_argument, NULL, 'h'}, {0}};
   struct arguments arguments = {
-      argc, argv, ":h", flags,
+      argc, argv,
       .help = "Usage: tperf version\n\nPrints the version.\n\nExample:\n  tperf version\n"};
   arguments_next(&arguments);
   puts("tperf " TPERF_VERSION);

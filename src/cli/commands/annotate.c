@@ -21,26 +21,17 @@ static const char help[] =
     "  tperf annotate parse_line\n";
 
 int annotate_main(int argc, char **argv) {
-  enum { ALL = FIRST_OWN_OPTION, SOURCE_DIR, SYMBOL_DIR, FULL_NAMES, STDIO };
-  static const struct option flags[] = {{"all", no_argument, NULL, ALL},
-                                        {"source-dir", required_argument, NULL, SOURCE_DIR},
-                                        {"symbol-dir", required_argument, NULL, SYMBOL_DIR},
-                                        {"full-names", no_argument, NULL, FULL_NAMES},
-                                        {"stdio", no_argument, NULL, STDIO},
-                                        INPUT_FLAGS,
-                                        {"help", no_argument, NULL, 'h'},
-                                        {0}};
-  struct arguments arguments = {argc, argv, ":h" INPUT_LETTERS, flags, .help = help};
+  struct arguments arguments = {argc, argv, .help = help};
   struct report report = {.options.style.max_name_bytes = USUAL_NAME_BYTES};
   struct report_options *options = &report.options;
-  for (int option; (option = arguments_next(&arguments)) != -1;) {
-    if (option == ALL) options->shows_all_code = true;
-    if (option == SOURCE_DIR)
+  while (arguments_next(&arguments)) {
+    if (arguments_is(&arguments, "all")) options->shows_all_code = true;
+    if (arguments_is(&arguments, "source-dir"))
       arguments_folder(&arguments, options->source_folders, sizeof options->source_folders);
-    if (option == SYMBOL_DIR)
+    if (arguments_is(&arguments, "symbol-dir"))
       arguments_folder(&arguments, options->symbol_folders, sizeof options->symbol_folders);
-    if (option == FULL_NAMES) options->style.max_name_bytes = 0;
-    input_options_take(options, &arguments, option);
+    if (arguments_is(&arguments, "full-names")) options->style.max_name_bytes = 0;
+    input_options_take(options, &arguments);
   }
   if (optind == argc)
     arguments_fail(&arguments, "give the name of a function that `tperf report` lists");

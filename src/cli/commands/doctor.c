@@ -186,8 +186,7 @@ static void check_service(void) {
 }
 
 int doctor_main(int argc, char **argv) {
-  static const struct option flags[] = {{"help", no_argument, NULL, 'h'}, {0}};
-  struct arguments arguments = {argc, argv, ":h", flags, .help = help};
+  struct arguments arguments = {argc, argv, .help = help};
   arguments_next(&arguments);
   if (optind < argc) arguments_fail(&arguments, "it takes no argument; remove '%s'", argv[optind]);
   bool may_trace = check_tracing();

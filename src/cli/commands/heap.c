@@ -37,28 +37,22 @@ struct job {
 };
 
 static void parse_options(struct job *job, int argc, char **argv) {
-  enum { PEAK = 256, EVERY, SUPPRESS, SUPPRESSIONS };
-  static const struct option flags[] = {{"interval", required_argument, NULL, 'i'},
-                                        {"peak", no_argument, NULL, PEAK},
-                                        {"every", required_argument, NULL, EVERY},
-                                        {"suppress", required_argument, NULL, SUPPRESS},
-                                        {"suppressions", required_argument, NULL, SUPPRESSIONS},
-                                        SESSION_FLAGS,
-                                        FRAME_FLAGS,
-                                        {"help", no_argument, NULL, 'h'},
-                                        {0}};
-  struct arguments arguments = {argc, argv, "+:i:o:t:qh", flags, .help = help};
+  struct arguments arguments = {argc, argv, .takes_command = true, .help = help};
   struct heap_config *config = &job->session.config;
-  for (int option; (option = arguments_next(&arguments)) != -1;) {
-    session_flags_take(&job->session.base.options, &job->own_globs, &arguments, option);
-    session_flags_take_frames(&config->frames, &arguments, option);
-    if (option == 'i') config->interval_bytes = arguments_bytes(&arguments, 1, MAX_INTERVAL_BYTES);
-    if (option == PEAK) config->dumps_at_peak = true;
-    if (option == EVERY) config->dump_phase_ms = MIN(arguments_duration_ms(&arguments), UINT32_MAX);
-    if (option == EVERY)
+  while (arguments_next(&arguments)) {
+    session_flags_take(&job->session.base.options, &job->own_globs, &arguments);
+    session_flags_take_frames(&config->frames, &arguments);
+    if (arguments_is(&arguments, "interval"))
+      config->interval_bytes = arguments_bytes(&arguments, 1, MAX_INTERVAL_BYTES);
+    if (arguments_is(&arguments, "peak")) config->dumps_at_peak = true;
+    if (arguments_is(&arguments, "every")) {
+      config->dump_phase_ms = MIN(arguments_duration_ms(&arguments), UINT32_MAX);
       config->dump_interval_ms = MAX(config->dump_phase_ms, MIN_DUMP_INTERVAL_MS);
-    if (option == SUPPRESS) suppression_options_take_pattern(&job->suppressions, &arguments);
-    if (option == SUPPRESSIONS) suppression_options_take_file(&job->suppressions, &arguments);
+    }
+    if (arguments_is(&arguments, "suppress"))
+      suppression_options_take_pattern(&job->suppressions, &arguments);
+    if (arguments_is(&arguments, "suppressions"))
+      suppression_options_take_file(&job->suppressions, &arguments);
   }
   if (optind == argc)
     arguments_fail(&arguments, "there is nothing to record; give a command after --");

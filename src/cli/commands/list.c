@@ -54,8 +54,7 @@ static void list_tracepoints(enum perf_access access, const char *wanted) {
 }
 
 int list_main(int argc, char **argv) {
-  static const struct option flags[] = {{"help", no_argument, NULL, 'h'}, {0}};
-  struct arguments arguments = {argc, argv, ":h", flags, .help = help};
+  struct arguments arguments = {argc, argv, .help = help};
   arguments_next(&arguments);
   const char *wanted = arguments_operand(&arguments, "");
   enum perf_access access = access_find();

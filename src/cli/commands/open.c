@@ -149,18 +149,13 @@ static bool serve(struct server *server, const char *file, bool wants_browser) {
 }
 
 int open_main(int argc, char **argv) {
-  static const struct option flags[] = {{"no-browser", no_argument, NULL, 'n'},
-                                        {"origin", required_argument, NULL, 'o'},
-                                        {"port", required_argument, NULL, 'p'},
-                                        {"help", no_argument, NULL, 'h'},
-                                        {0}};
-  struct arguments arguments = {argc, argv, ":nh", flags, .help = help};
+  struct arguments arguments = {argc, argv, .help = help};
   struct server server = {"https://ui.perfetto.dev", .port = DEFAULT_PORT};
   bool wants_browser = true;
-  for (int option; (option = arguments_next(&arguments)) != -1;) {
-    if (option == 'n') wants_browser = false;
-    if (option == 'p') server.port = arguments_number(&arguments, 0, UINT16_MAX);
-    if (option != 'o') continue;
+  while (arguments_next(&arguments)) {
+    if (arguments_is(&arguments, "no-browser")) wants_browser = false;
+    if (arguments_is(&arguments, "port")) server.port = arguments_number(&arguments, 0, UINT16_MAX);
+    if (!arguments_is(&arguments, "origin")) continue;
     char *host = strstr(optarg, "://");
     if (!host)
       arguments_fail(&arguments, "--origin is '%s'; give an address such as http://localhost:10000",

@@ -16,14 +16,8 @@ static const char help[] =
     "  tperf script server.pftrace >server.perf\n";
 
 int script_main(int argc, char **argv) {
-  static const struct option flags[] = {INPUT_FLAGS,
-                                        {"frames", required_argument, NULL, FRAMES},
-                                        {"no-inline", no_argument, NULL, NO_INLINE},
-                                        {"help", no_argument, NULL, 'h'},
-                                        {0}};
-  struct arguments arguments = {argc, argv, ":h" INPUT_LETTERS, flags, .help = help};
+  struct arguments arguments = {argc, argv, .help = help};
   struct report report = {0};
-  for (int option; (option = arguments_next(&arguments)) != -1;)
-    input_options_take(&report.options, &arguments, option);
+  while (arguments_next(&arguments)) input_options_take(&report.options, &arguments);
   return input_options_run(&report, &arguments, "script");
 }

@@ -27,8 +27,6 @@ static const char help[] =
 // A thread that runs in the kernel stops only when it comes out.
 enum { MAX_WAIT_MS = 2000, FREQUENCY = 1000 };
 
-enum { JSON = 256, FRAMES };
-
 struct job {
   struct perf_session session;
   struct view view;
@@ -38,17 +36,13 @@ struct job {
 };
 
 static void parse(struct job *job, struct frame_options *frames, int argc, char **argv) {
-  static const struct option flags[] = {{"json", no_argument, NULL, JSON},
-                                        {"frames", required_argument, NULL, FRAMES},
-                                        FRAME_FLAGS,
-                                        {"help", no_argument, NULL, 'h'},
-                                        {0}};
-  struct arguments arguments = {argc, argv, ":h", flags, .help = help};
+  struct arguments arguments = {argc, argv, .help = help};
   pid_vector *pids = &job->session.targets.pids;
-  for (int option; (option = arguments_next(&arguments)) != -1;) {
-    if (option == JSON) job->is_json = true;
-    if (option == FRAMES) job->view.frames = arguments_choice(&arguments, view_frames_names);
-    session_flags_take_frames(frames, &arguments, option);
+  while (arguments_next(&arguments)) {
+    if (arguments_is(&arguments, "json")) job->is_json = true;
+    if (arguments_is(&arguments, "frames"))
+      job->view.frames = arguments_choice(&arguments, view_frames_names);
+    session_flags_take_frames(frames, &arguments);
   }
   if (optind == argc) arguments_fail(&arguments, "there is no process to look at; give its id");
   snprintf(arguments.flag, sizeof arguments.flag, "PID");

@@ -163,19 +163,14 @@ static bool run(struct job *job, const char *input, const char *output, struct e
 }
 
 int symbolize_main(int argc, char **argv) {
-  static const struct option flags[] = {{"out", required_argument, NULL, 'o'},
-                                        {"output", required_argument, NULL, 'o'},
-                                        {"symbol-dir", required_argument, NULL, 's'},
-                                        {"timeout", required_argument, NULL, 't'},
-                                        {"help", no_argument, NULL, 'h'},
-                                        {0}};
-  struct arguments arguments = {argc, argv, ":o:h", flags, .help = help};
+  struct arguments arguments = {argc, argv, .help = help};
   struct job job = {.timeout_ms = DEFAULT_TIMEOUT_MS, .reader.profile = &job.profile};
   const char *output = NULL;
-  for (int option; (option = arguments_next(&arguments)) != -1;) {
-    if (option == 'o') output = optarg;
-    if (option == 't') job.timeout_ms = arguments_duration_ms(&arguments);
-    if (option == 's') arguments_folder(&arguments, job.folders, sizeof job.folders);
+  while (arguments_next(&arguments)) {
+    if (arguments_is(&arguments, "out")) output = optarg;
+    if (arguments_is(&arguments, "timeout")) job.timeout_ms = arguments_duration_ms(&arguments);
+    if (arguments_is(&arguments, "symbol-dir"))
+      arguments_folder(&arguments, job.folders, sizeof job.folders);
   }
   struct error error;
   bool is_done = run(&job, arguments_operand(&arguments, DEFAULT_TRACE), output, &error);

@@ -4,8 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdarg.h>
-#include <string.h>
+#include <limits.h>
 
 #include "src/base/clock.h"
 #include "src/base/log.h"
@@ -14,10 +13,7 @@
 
 void arguments_fail(const struct arguments *arguments, const char *format, ...) {
   char message[1024];
-  va_list values;
-  va_start(values, format);
-  vsnprintf(message, sizeof message, format, values);
-  va_end(values);
+  CALL_WITH_FORMAT(vsnprintf, message, sizeof message);
   log_line("%s (see `tperf %s --help`)", message, arguments->words[0]);
   exit(EXIT_USAGE);
 }
@@ -29,27 +25,72 @@ static void fail_on_unknown(const struct arguments *arguments) {
   snprintf(name, sizeof name, "%.*s", (int)strcspn(word + 2, "="), word + 2);
   struct spelling spelling = {.word = name};
   for (const struct option *option = arguments->options; option->name; option++)
-    spelling_offer(&spelling, option->name);
+    if (*option->name) spelling_offer(&spelling, option->name);
   if (!spelling.edits && strchr(word, '='))
     arguments_fail(arguments, "--%s takes no value; remove that", name);
   arguments_fail(arguments, "there is no option %s%s", word, spelling_hint(&spelling, "--", ""));
 }
 
-int arguments_next(struct arguments *arguments) {
+static const struct option *find_option(const struct arguments *arguments, const char *name) {
+  const struct option *option = arguments->options;
+  while (option->name && strcmp(option->name, name) != 0) option++;
+  return option->name ? option : NULL;
+}
+
+static void add_option(struct arguments *arguments, struct option option) {
+  if (find_option(arguments, option.name) || arguments->option_count + 1 == MAX_FLAGS) return;
+  option.name = strcpy(arguments->names[arguments->option_count], option.name);  // NOLINT(*strcpy)
+  arguments->options[arguments->option_count++] = option;
+}
+
+// One space after the name leads to that of its value, and more lead to the description.
+static void add_flags(struct arguments *arguments, const char *help) {
+  for (const char *line = help; line; line = strchr(line + 1, '\n')) {
+    char name[MAX_FLAG_BYTES] = "";
+    bool has_letter = text_starts_with(line, "\n  -") && isalpha(line[4]);
+    if (!has_letter && !text_starts_with(line, "\n      --")) continue;
+    const char *end = line + strlen("\n      --");
+    if (end[-1] == '-' && sscanf(end, "%30[a-z-]", name) == 1) end += strlen(name);
+    bool has_value = *name && *end == ' ' && end[1] != ' ';
+    int value = has_letter ? line[4] : UCHAR_MAX + 1 + (int)arguments->option_count;
+    add_option(arguments, (struct option){name, has_value, NULL, value});
+    if (has_letter && !strchr(arguments->letters, value))
+      strncat(arguments->letters, (char[]){line[4], ':'}, 1 + has_value);
+  }
+}
+
+static void find_flags(struct arguments *arguments) {
+  static const char *const perfs_names[][2] = {
+      {"out", "output"}, {"process", "pid"}, {"thread", "tid"}};
+  snprintf(arguments->letters, sizeof arguments->letters, arguments->takes_command ? "+:" : ":");
+  add_flags(arguments, arguments->help);
+  add_flags(arguments, arguments->more_flags);
+  add_flags(arguments, "\n  -h, --help\n");
+  for (size_t i = 0; i < COUNT_OF(perfs_names); i++) {
+    const struct option *ours = find_option(arguments, perfs_names[i][0]);
+    if (ours)
+      add_option(arguments, (struct option){perfs_names[i][1], ours->has_arg, NULL, ours->val});
+  }
+}
+
+bool arguments_next(struct arguments *arguments) {
   int index = -1;
   opterr = 0;
-  int option = getopt_long(arguments->count, arguments->words, arguments->letters,
-                           arguments->options, &index);
-  if (option == '?') fail_on_unknown(arguments);
-  if (option == ':') arguments_fail(arguments, "%s needs a value", arguments->words[optind - 1]);
-  if (option == 'h') {
+  if (!arguments->option_count) find_flags(arguments);
+  const struct option *option = arguments->options;
+  int value = getopt_long(arguments->count, arguments->words, arguments->letters, option, &index);
+  if (value == -1) return false;
+  if (value == '?') fail_on_unknown(arguments);
+  if (value == ':') arguments_fail(arguments, "%s needs a value", arguments->words[optind - 1]);
+  if (value == 'h') {
     fputs(arguments->help, stdout);
     exit(EXIT_SUCCESS);
   }
-  if (index < 0) snprintf(arguments->flag, sizeof arguments->flag, "-%c", option);
-  if (index >= 0)
-    snprintf(arguments->flag, sizeof arguments->flag, "--%s", arguments->options[index].name);
-  return option;
+  if (index < 0) snprintf(arguments->flag, sizeof arguments->flag, "-%c", value);
+  if (index >= 0) snprintf(arguments->flag, sizeof arguments->flag, "--%s", option[index].name);
+  while (option->val != value) option++;
+  arguments->name = option->name;
+  return true;
 }
 
 uint64_t arguments_number(const struct arguments *arguments, uint64_t lowest, uint64_t highest) {

@@ -1,11 +1,13 @@
-// What the subcommands share in reading their arguments. A mistake in them ends the process, with a
-// message and EXIT_USAGE.
+// Reads a command's arguments. Its help text is the one list of its flags: a line that starts as
+// "  -o, --out FILE", "      --wait" or "  -g" defines one. A mistake in the arguments ends the
+// process, with a message and EXIT_USAGE.
 #pragma once
 
 #include <getopt.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "src/base/macros.h"
 
@@ -13,21 +15,34 @@ enum { EXIT_USAGE = 2 };
 
 #define DEFAULT_TRACE "tperf.pftrace"
 
+enum { MAX_FLAGS = 64, MAX_FLAG_BYTES = 32 };
+
 struct arguments {
+  // The caller sets these, and zeroes the rest:
   int count;
-  char **words;         // The first is the subcommand.
-  const char *letters;  // As for getopt_long. Both lists must have the help option, as 'h'.
-  const struct option *options;
+  char **words;  // The first is the command's name.
   const char *help;
-  char flag[32];  // The last one read, for messages.
+  const char *more_flags;  // May be null. Another help text, whose flags are accepted too.
+  bool takes_command;      // Whether the flags end at the first operand.
+
+  const char *name;           // The long name of the last flag, without dashes.
+  char flag[MAX_FLAG_BYTES];  // The last flag with its dashes, for messages.
+  // For getopt_long. An option's value is its letter, or else a number above all letters.
+  struct option options[MAX_FLAGS];
+  char names[MAX_FLAGS][MAX_FLAG_BYTES];
+  char letters[2 * MAX_FLAGS];
+  size_t option_count;
 };
 
-// The next option, or -1. It answers --help itself.
-int arguments_next(struct arguments *arguments);
+// Reads the next flag, and returns false after the last. It answers --help itself.
+bool arguments_next(struct arguments *arguments);
+static inline bool arguments_is(const struct arguments *arguments, const char *name) {
+  return !strcmp(arguments->name, name);
+}
 PRINTF_LIKE(2)
 _Noreturn void arguments_fail(const struct arguments *arguments, const char *format, ...);
 
-// These read the value of the last option.
+// Readers of the value of the last flag.
 uint64_t arguments_number(const struct arguments *arguments, uint64_t lowest, uint64_t highest);
 uint64_t arguments_bytes(const struct arguments *arguments, uint64_t lowest, uint64_t highest);
 uint64_t arguments_time_ns(const struct arguments *arguments);

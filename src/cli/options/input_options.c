@@ -7,17 +7,17 @@ void input_options_add_trace(trace_paths *traces, const struct arguments *argume
   if (!VECTOR_PUSH(traces, path)) arguments_fail(arguments, "out of memory; give fewer traces");
 }
 
-void input_options_take(struct report_options *options, const struct arguments *arguments,
-                        int option) {
-  if (option == 'i') input_options_add_trace(options->traces, arguments, optarg);
-  if (option == 'p') options->view.process = optarg;
-  if (option == THREAD) options->view.thread = optarg;
-  if (option == FROM) options->reading.from_ns = arguments_time_ns(arguments);
-  if (option == TO) options->reading.to_ns = arguments_time_ns(arguments) ?: 1;
-  if (option == 'e') options->reading.event = optarg;
-  if (option == FRAMES) options->view.frames = arguments_choice(arguments, view_frames_names);
-  if (option == NO_INLINE) options->view.hides_inlined = true;
-  options->has_frames |= option == FRAMES;
+void input_options_take(struct report_options *options, const struct arguments *arguments) {
+  if (arguments_is(arguments, "input")) input_options_add_trace(options->traces, arguments, optarg);
+  if (arguments_is(arguments, "process")) options->view.process = optarg;
+  if (arguments_is(arguments, "thread")) options->view.thread = optarg;
+  if (arguments_is(arguments, "from")) options->reading.from_ns = arguments_time_ns(arguments);
+  if (arguments_is(arguments, "to")) options->reading.to_ns = arguments_time_ns(arguments) ?: 1;
+  if (arguments_is(arguments, "event")) options->reading.event = optarg;
+  if (arguments_is(arguments, "frames"))
+    options->view.frames = arguments_choice(arguments, view_frames_names);
+  if (arguments_is(arguments, "no-inline")) options->view.hides_inlined = true;
+  options->has_frames |= arguments_is(arguments, "frames");
 }
 
 void input_options_finish(struct report_options *options, const struct arguments *arguments,

@@ -4,17 +4,6 @@
 #include "src/cli/options/arguments.h"
 #include "src/report/formats.h"
 
-// INPUT_FLAGS lacks FRAMES and NO_INLINE. A command's own options start at FIRST_OWN_OPTION.
-enum { THREAD = 256, FROM, TO, FRAMES, NO_INLINE, FIRST_OWN_OPTION };
-
-#define INPUT_LETTERS "i:p:e:"
-#define INPUT_FLAGS                                                                       \
-  {"input", required_argument, NULL, 'i'}, {"process", required_argument, NULL, 'p'},     \
-      {"pid", required_argument, NULL, 'p'}, {"thread", required_argument, NULL, THREAD}, \
-      {"tid", required_argument, NULL, THREAD}, {"from", required_argument, NULL, FROM},  \
-      {"to", required_argument, NULL, TO}, {                                              \
-    "event", required_argument, NULL, 'e'                                                 \
-  }
 #define INPUT_HELP                                                            \
   "  -i, --input TRACE     Another way to name a trace.\n"                    \
   "  -p, --process WHICH   A pid, or a glob for the name.\n"                  \
@@ -24,8 +13,7 @@ enum { THREAD = 256, FROM, TO, FRAMES, NO_INLINE, FIRST_OWN_OPTION };
   "  -e, --event NAME      One of the trace's events or followers.\n"
 
 // A mistake ends the process. The second takes the remaining arguments as the traces.
-void input_options_take(struct report_options *options, const struct arguments *arguments,
-                        int option);
+void input_options_take(struct report_options *options, const struct arguments *arguments);
 void input_options_finish(struct report_options *options, const struct arguments *arguments,
                           const struct report_format *format);
 void input_options_add_trace(trace_paths *traces, const struct arguments *arguments, char *path);

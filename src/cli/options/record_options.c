@@ -39,7 +39,8 @@
   "Stacks:\n"                                                                                      \
   "  -k, --kernel          Include the kernel's frames.\n"                                         \
   "      --unwind MODE     dwarf (default), fp, kernel-fp or none.\n"                              \
-  "      --call-graph HOW  As in perf: fp, dwarf or dwarf,BYTES. Its -g is accepted too.\n"        \
+  "      --call-graph HOW  As in perf: fp, dwarf or dwarf,BYTES.\n"                                \
+  "  -g                    As in perf. It changes nothing.\n"                                      \
   "      --capture HOW     bpf, perf, or stop, which needs no privilege. Default: auto\n"          \
   "      --stack-bytes N   The most that a sample copies, up to 8M. Default: 1M, by perf 64K\n"    \
   "  -m, --ring-size N     Each CPU's room for samples, such as 8M. Default: from the rate\n"
@@ -89,54 +90,6 @@ static const char help[] =
 
 enum { MIN_ROTATE_MS = 100 };
 
-enum {
-  CGROUP = 256,
-  CMDLINE,
-  INHERIT,
-  NO_DESCENDANTS,
-  PERIOD,
-  FILTER,
-  FOLLOWER,
-  OFF_CPU,
-  WALL,
-  TXT,
-  UNWIND,
-  CALL_GRAPH,
-  CAPTURE,
-  STACK_BYTES,
-  ROTATE,
-  KEEP,
-};
-
-static const struct option flags[] = {{"pid", required_argument, NULL, 'p'},
-                                      {"all-cpus", no_argument, NULL, 'a'},
-                                      {"cgroup", required_argument, NULL, CGROUP},
-                                      {"cmdline", required_argument, NULL, CMDLINE},
-                                      {"inherit", no_argument, NULL, INHERIT},
-                                      {"no-descendants", no_argument, NULL, NO_DESCENDANTS},
-                                      SESSION_FLAGS,
-                                      {"rotate", required_argument, NULL, ROTATE},
-                                      {"keep", required_argument, NULL, KEEP},
-                                      {"freq", required_argument, NULL, 'F'},
-                                      {"event", required_argument, NULL, 'e'},
-                                      {"period", required_argument, NULL, PERIOD},
-                                      {"filter", required_argument, NULL, FILTER},
-                                      {"follower", required_argument, NULL, FOLLOWER},
-                                      {"off-cpu", no_argument, NULL, OFF_CPU},
-                                      {"config", required_argument, NULL, 'c'},
-                                      {"wall", no_argument, NULL, WALL},
-                                      {"txt", no_argument, NULL, TXT},
-                                      {"kernel", no_argument, NULL, 'k'},
-                                      {"unwind", required_argument, NULL, UNWIND},
-                                      {"call-graph", required_argument, NULL, CALL_GRAPH},
-                                      {"cpu", required_argument, NULL, 'C'},
-                                      {"capture", required_argument, NULL, CAPTURE},
-                                      {"stack-bytes", required_argument, NULL, STACK_BYTES},
-                                      {"ring-size", required_argument, NULL, 'm'},
-                                      FRAME_FLAGS,
-                                      {"help", no_argument, NULL, 'h'},
-                                      {0}};
-
 // A comma between two slashes is of a PMU's terms.
 static char *next_event(char **rest) {
   char *start = *rest, *end = start ? start + strcspn(start, ",/") : NULL;
@@ -182,35 +135,34 @@ static void take_cpus(struct record_options *options, const struct arguments *ar
 }
 
 // False if the option is none of those that a config replaces.
-static bool take_sampling(struct record_options *options, const struct arguments *arguments,
-                          int option) {
+static bool take_sampling(struct record_options *options, const struct arguments *arguments) {
   static const char *const modes[] = {"none", "dwarf", "fp", "kernel-fp", NULL};
   struct capture_config *capture = &options->config.capture;
-  if (option == 'F') {
+  if (arguments_is(arguments, "freq")) {
     capture->frequency = strcmp(optarg, "max") ? arguments_number(arguments, 1, NS_PER_S)
                                                : (uint64_t)kernel_setting("max_sample_rate");
-  } else if (option == PERIOD) {
+  } else if (arguments_is(arguments, "period")) {
     capture->period = arguments_number(arguments, 1, INT64_MAX);
-  } else if (option == 'e') {
+  } else if (arguments_is(arguments, "event")) {
     take_events(arguments, options->events, &options->event_count, COUNT_OF(options->events));
-  } else if (option == FOLLOWER) {
+  } else if (arguments_is(arguments, "follower")) {
     take_events(arguments, options->followers, &options->follower_count,
                 COUNT_OF(options->followers));
-  } else if (option == CALL_GRAPH) {
+  } else if (arguments_is(arguments, "call-graph")) {
     take_call_graph(capture, arguments);
-  } else if (option == 'C') {
+  } else if (arguments_is(arguments, "cpu")) {
     take_cpus(options, arguments);
-  } else if (option == FILTER) {
+  } else if (arguments_is(arguments, "filter")) {
     options->filter = optarg;
-  } else if (option == OFF_CPU) {
+  } else if (arguments_is(arguments, "off-cpu")) {
     capture->off_cpu = true;
-  } else if (option == WALL) {
+  } else if (arguments_is(arguments, "wall")) {
     capture->wall = true;
-  } else if (option == 'k') {
+  } else if (arguments_is(arguments, "kernel")) {
     capture->kernel_frames = true;
-  } else if (option == UNWIND) {
+  } else if (arguments_is(arguments, "unwind")) {
     capture->user_frames = PB__UNWIND_MODE__UNWIND_SKIP + arguments_choice(arguments, modes);
-  } else if (option == 'm') {
+  } else if (arguments_is(arguments, "ring-size")) {
     uint64_t bytes = arguments_bytes(arguments, 64 * KIB, 1024 * MIB);
     for (capture->ring_pages = 1; 4 * KIB * capture->ring_pages < bytes;) capture->ring_pages *= 2;
   } else {
@@ -219,17 +171,16 @@ static bool take_sampling(struct record_options *options, const struct arguments
   return true;
 }
 
-static void take_target(struct perf_targets *targets, const struct arguments *arguments,
-                        int option) {
+static void take_target(struct perf_targets *targets, const struct arguments *arguments) {
   bool has_memory = true;
-  if (option == 'a') targets->wants_all = true;
-  if (option == CMDLINE) has_memory = VECTOR_PUSH(&targets->patterns, optarg);
-  if (option == CGROUP) {
+  if (arguments_is(arguments, "all-cpus")) targets->wants_all = true;
+  if (arguments_is(arguments, "cmdline")) has_memory = VECTOR_PUSH(&targets->patterns, optarg);
+  if (arguments_is(arguments, "cgroup")) {
     if (targets->cgroup || !*optarg)
       arguments_fail(arguments, "give --cgroup once, with a path or a unit's name");
     has_memory = (targets->cgroup = legacy_config_cgroup_glob(optarg)) != NULL;
   }
-  for (char *rest = option == 'p' ? optarg : NULL; rest;) {
+  for (char *rest = arguments_is(arguments, "pid") ? optarg : NULL; rest;) {
     optarg = strsep(&rest, ",");
     has_memory &= VECTOR_PUSH(&targets->pids, (int32_t)arguments_number(arguments, 1, INT32_MAX));
   }
@@ -280,22 +231,22 @@ static bool find_parents(struct perf_targets *targets) {
   return true;
 }
 
-static void take_other(struct record_options *options, const struct arguments *arguments,
-                       int option) {
+static void take_other(struct record_options *options, const struct arguments *arguments) {
   struct session_options *session = &options->session.base.options;
   struct capture_config *capture = &options->config.capture;
-  if (option == 't') warn_if_thread(optarg);
-  session_flags_take(session, &options->own_globs, arguments, option);
-  session_flags_take_frames(&options->config.frames, arguments, option);
-  if (option == INHERIT) options->session.wants_inherit = true;
-  if (option == NO_DESCENDANTS) options->leaves_out_descendants = true;
-  if (option == ROTATE) session->part_ms = arguments_duration_ms(arguments);
-  if (option == KEEP) session->kept_files = arguments_number(arguments, 1, UINT32_MAX);
-  if (option == 'c') options->config_path = optarg;
-  if (option == TXT) options->is_config_text = true;
-  if (option == STACK_BYTES)
+  if (arguments_is(arguments, "time")) warn_if_thread(optarg);
+  session_flags_take(session, &options->own_globs, arguments);
+  session_flags_take_frames(&options->config.frames, arguments);
+  if (arguments_is(arguments, "inherit")) options->session.wants_inherit = true;
+  if (arguments_is(arguments, "no-descendants")) options->leaves_out_descendants = true;
+  if (arguments_is(arguments, "rotate")) session->part_ms = arguments_duration_ms(arguments);
+  if (arguments_is(arguments, "keep"))
+    session->kept_files = arguments_number(arguments, 1, UINT32_MAX);
+  if (arguments_is(arguments, "config")) options->config_path = optarg;
+  if (arguments_is(arguments, "txt")) options->is_config_text = true;
+  if (arguments_is(arguments, "stack-bytes"))
     capture->stack_bytes = arguments_bytes(arguments, MIN_STACK_OPTION, MAX_STACK_OPTION);
-  if (option == CAPTURE)
+  if (arguments_is(arguments, "capture"))
     capture->method = CAPTURE_AUTO + arguments_choice(arguments, capture_method_names);
 }
 
@@ -383,26 +334,29 @@ static bool fill_session(struct record_options *options, struct error *error) {
 
 void record_options_parse(struct record_options *options, int argc, char **argv,
                           enum record_purpose purpose) {
-  struct arguments arguments = {argc, argv, "+:p:ao:t:qF:e:c:km:gC:h", flags,
-                                .help = purpose == RECORD_FOR_TOP ? top_help : help};
+  struct arguments arguments = {argc, argv, .takes_command = true,
+                                .help = purpose == RECORD_FOR_TOP ? top_help : help,
+                                .more_flags = purpose == RECORD_FOR_TOP ? help : NULL};
   char sampling_flag[sizeof arguments.flag] = "";
   struct session_options *session = &options->session.base.options;
   struct perf_targets *targets = &options->session.targets;
   session->output = purpose == RECORD_FOR_TOP ? NULL : DEFAULT_TRACE;
   options->config = event_config_defaults();
   options->config.frames.hides_inlined = purpose == RECORD_FOR_TOP;
-  for (int option; (option = arguments_next(&arguments)) != -1;) {
+  while (arguments_next(&arguments)) {
     uint64_t count;
     if (purpose == RECORD_FOR_TOP &&
-        (option == 'o' || option == ROTATE || option == KEEP || option == FLAG_MINE))
+        (arguments_is(&arguments, "out") || arguments_is(&arguments, "rotate") ||
+         arguments_is(&arguments, "keep") || arguments_is(&arguments, "mine")))
       arguments_fail(&arguments, "%s is for the files of `tperf record`; remove it",
                      arguments.flag);
-    if (option == 'c' && text_to_number(optarg, &count) && access(optarg, F_OK))
-      option = PERIOD;  // As in perf.
-    if (take_sampling(options, &arguments, option))
+    if (arguments_is(&arguments, "config") && text_to_number(optarg, &count) &&
+        access(optarg, F_OK))
+      arguments.name = "period";  // As in perf.
+    if (take_sampling(options, &arguments))
       memcpy(sampling_flag, arguments.flag, sizeof sampling_flag);
-    take_target(targets, &arguments, option);
-    take_other(options, &arguments, option);
+    take_target(targets, &arguments);
+    take_other(options, &arguments);
   }
   if (optind < argc) session->command = argv + optind;
   targets->wants_all |=

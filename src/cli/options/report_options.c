@@ -78,59 +78,6 @@ static const char diff_examples[] =
     "Example:\n"
     "  tperf diff before.pftrace after.pftrace\n";
 
-enum {
-  DIFF = FIRST_OWN_OPTION,
-  WEIGHT,
-  GROUP,
-  LINES,
-  SORT,
-  BY,
-  TREE,
-  CALLERS,
-  TIMELINE,
-  SOURCE,
-  SOURCE_DIR,
-  DEPTH,
-  MIN_PERCENT,
-  FUNCTION,
-  FULL_NAMES,
-  NO_CHILDREN,
-  STDIO,
-  SUPPRESS,
-  SUPPRESSIONS,
-  MINE
-};
-
-static const struct option flags[] = {{"format", required_argument, NULL, 'f'},
-                                      {"out", required_argument, NULL, 'o'},
-                                      {"output", required_argument, NULL, 'o'},
-                                      {"diff", required_argument, NULL, DIFF},
-                                      {"weight", required_argument, NULL, WEIGHT},
-                                      {"group", required_argument, NULL, GROUP},
-                                      {"frames", required_argument, NULL, FRAMES},
-                                      {"lines", no_argument, NULL, LINES},
-                                      {"no-inline", no_argument, NULL, NO_INLINE},
-                                      {"sort", required_argument, NULL, SORT},
-                                      {"by", required_argument, NULL, BY},
-                                      {"limit", required_argument, NULL, 'n'},
-                                      {"tree", no_argument, NULL, TREE},
-                                      {"callers", no_argument, NULL, CALLERS},
-                                      {"timeline", no_argument, NULL, TIMELINE},
-                                      {"source", no_argument, NULL, SOURCE},
-                                      {"source-dir", required_argument, NULL, SOURCE_DIR},
-                                      {"depth", required_argument, NULL, DEPTH},
-                                      {"min-percent", required_argument, NULL, MIN_PERCENT},
-                                      {"function", required_argument, NULL, FUNCTION},
-                                      {"full-names", no_argument, NULL, FULL_NAMES},
-                                      {"no-children", no_argument, NULL, NO_CHILDREN},
-                                      {"stdio", no_argument, NULL, STDIO},
-                                      {"suppress", required_argument, NULL, SUPPRESS},
-                                      {"suppressions", required_argument, NULL, SUPPRESSIONS},
-                                      {"mine", required_argument, NULL, MINE},
-                                      INPUT_FLAGS,
-                                      {"help", no_argument, NULL, 'h'},
-                                      {0}};
-
 static double take_percent(const struct arguments *arguments) {
   char *end;
   double percent = strtod(optarg, &end);
@@ -154,20 +101,22 @@ static void take_sort(struct report_options *options, const struct arguments *ar
   }
 }
 
-static void take_text_option(struct report_options *options, const struct arguments *arguments,
-                             int option) {
+static void take_text_option(struct report_options *options, const struct arguments *arguments) {
   static const char *const rows[] = {"process", "pid", "thread", "module", NULL};
-  if (option == SORT) take_sort(options, arguments);
-  if (option == NO_CHILDREN) options->order = ORDER_BY_SELF;
-  if (option == BY) *options->view.columns = COLUMN_PROCESS + arguments_choice(arguments, rows);
-  if (option == 'n') options->style.max_rows = arguments_number(arguments, 0, UINT32_MAX);
-  if (option == TREE) options->shows_tree = true;
-  if (option == CALLERS) options->shows_callers = true;
-  if (option == TIMELINE) options->shows_timeline = true;
-  if (option == DEPTH) options->style.max_depth = arguments_number(arguments, 1, UINT32_MAX);
-  if (option == MIN_PERCENT) options->style.min_percent = take_percent(arguments);
-  if (option == FUNCTION) options->function = optarg;
-  if (option == FULL_NAMES) options->style.max_name_bytes = 0;
+  if (arguments_is(arguments, "sort")) take_sort(options, arguments);
+  if (arguments_is(arguments, "no-children")) options->order = ORDER_BY_SELF;
+  if (arguments_is(arguments, "by"))
+    *options->view.columns = COLUMN_PROCESS + arguments_choice(arguments, rows);
+  if (arguments_is(arguments, "limit"))
+    options->style.max_rows = arguments_number(arguments, 0, UINT32_MAX);
+  if (arguments_is(arguments, "tree")) options->shows_tree = true;
+  if (arguments_is(arguments, "callers")) options->shows_callers = true;
+  if (arguments_is(arguments, "timeline")) options->shows_timeline = true;
+  if (arguments_is(arguments, "depth"))
+    options->style.max_depth = arguments_number(arguments, 1, UINT32_MAX);
+  if (arguments_is(arguments, "min-percent")) options->style.min_percent = take_percent(arguments);
+  if (arguments_is(arguments, "function")) options->function = optarg;
+  if (arguments_is(arguments, "full-names")) options->style.max_name_bytes = 0;
 }
 
 static const struct report_format *take_format(const struct arguments *arguments) {
@@ -192,31 +141,34 @@ static const char *make_help(bool is_diff, struct buffer *help) {
   return buffer_append_format(help, "%s", is_diff ? diff_examples : report_examples);
 }
 
-static void take_option(struct report_command *command, const struct arguments *arguments,
-                        int option) {
+static void take_option(struct report_command *command, const struct arguments *arguments) {
   static const char *const weights[] = {"samples", "event", NULL};
   static const char *const groups[] = {"none", "process", "thread", "state", "pid", "tid", NULL};
   struct report_options *options = &command->report.options;
-  if (option == 'f') command->format = take_format(arguments);
-  if (option == 'o') command->output = optarg;
-  if (option == WEIGHT) options->weight = arguments_choice(arguments, weights);
-  options->has_weight |= option == WEIGHT;
-  if (option == GROUP) options->view.group = arguments_choice(arguments, groups);
-  if (option == MINE) own_globs_take(&command->own_globs, arguments);
-  if (option == LINES) options->view.by_line = true;
-  if (option == SUPPRESS) suppression_options_take_pattern(&options->suppressions, arguments);
-  if (option == SUPPRESSIONS) suppression_options_take_file(&options->suppressions, arguments);
-  if (option == SOURCE || option == SOURCE_DIR) options->embeds_source = true;
-  if (option == SOURCE_DIR)
+  if (arguments_is(arguments, "format")) command->format = take_format(arguments);
+  if (arguments_is(arguments, "out")) command->output = optarg;
+  if (arguments_is(arguments, "weight")) options->weight = arguments_choice(arguments, weights);
+  options->has_weight |= arguments_is(arguments, "weight");
+  if (arguments_is(arguments, "group")) options->view.group = arguments_choice(arguments, groups);
+  if (arguments_is(arguments, "mine")) own_globs_take(&command->own_globs, arguments);
+  if (arguments_is(arguments, "lines")) options->view.by_line = true;
+  if (arguments_is(arguments, "suppress"))
+    suppression_options_take_pattern(&options->suppressions, arguments);
+  if (arguments_is(arguments, "suppressions"))
+    suppression_options_take_file(&options->suppressions, arguments);
+  if (arguments_is(arguments, "source") || arguments_is(arguments, "source-dir"))
+    options->embeds_source = true;
+  if (arguments_is(arguments, "source-dir"))
     arguments_folder(arguments, options->source_folders, sizeof options->source_folders);
-  if (option == 'p' || option == THREAD || option == FROM || option == TO || option == SUPPRESS ||
-      option == SUPPRESSIONS) {
+  if (arguments_is(arguments, "process") || arguments_is(arguments, "thread") ||
+      arguments_is(arguments, "from") || arguments_is(arguments, "to") ||
+      arguments_is(arguments, "suppress") || arguments_is(arguments, "suppressions")) {
     size_t used = strlen(options->filters);
     snprintf(options->filters + used, sizeof options->filters - used, "%s%s %s", used ? " " : "",
              arguments->flag, optarg);
   }
-  take_text_option(options, arguments, option);
-  input_options_take(options, arguments, option);
+  take_text_option(options, arguments);
+  input_options_take(options, arguments);
 }
 
 static const char *find_conflict(const struct report_options *options,
@@ -332,16 +284,16 @@ static void take_operands_of_diff(struct report_command *command,
 
 void report_options_parse(struct report_command *command, int argc, char **argv, bool is_diff) {
   AUTO_BUFFER struct buffer help = {0};
-  struct arguments arguments = {argc, argv, ":f:o:n:h" INPUT_LETTERS, flags,
-                                .help = make_help(is_diff, &help)};
+  struct arguments arguments = {argc, argv, .help = make_help(is_diff, &help),
+                                .more_flags = report_help};
   struct report_options *options = &command->report.options;
   command->output = "-";
   options->style =
       (struct text_style){.max_rows = 30, .min_percent = 0.5, .max_name_bytes = USUAL_NAME_BYTES};
   AUTO_VECTOR old_runs runs = {0};
-  for (int option; (option = arguments_next(&arguments)) != -1;) {
-    take_option(command, &arguments, option);
-    if (option == DIFF) take_old_run(&runs, &arguments);
+  while (arguments_next(&arguments)) {
+    take_option(command, &arguments);
+    if (arguments_is(&arguments, "diff")) take_old_run(&runs, &arguments);
   }
   if (is_diff) take_operands_of_diff(command, &arguments);
   sort_old_runs(command, &arguments, &runs);
