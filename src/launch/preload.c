@@ -14,7 +14,6 @@
 #include "src/profiling/memory/advice.h"
 #include "src/profiling/memory/program_check.h"
 #include "src/profiling/memory/seccomp_filter.h"
-#include "src/profiling/memory/unseen_memory.h"
 #include "src/profiling/runtimes/runtimes.h"
 
 // The daemon is this process, so a wait for it always ends, and only the profile would be hurt by

@@ -145,12 +145,13 @@ def test_a_process_under_such_a_filter_is_named(folder):
     assert "(cat) inherits a seccomp filter" in Trace(folder / "tperf.pftrace").notes
 
 
-def test_the_user_may_vouch_for_a_filter(folder):
+@each(by_pid="pid: {}", among_all="all: true")
+def test_the_user_may_vouch_for_a_filter(folder, target):
     command = *under_unread_filter(folder, "reboot"), program(folder, source="heap.c")
     with HeapService(folder).start() as service:
         for is_vouched_for in False, True:
-            with service.client(*command) as client, \
-                    service.session(heap_source(f"sampling_interval_bytes: 1 pid: {client.process.pid}")) as session:
+            with service.client(*command) as client, service.session(
+                    heap_source("sampling_interval_bytes: 1 " + target.format(client.process.pid))) as session:
                 client.do("1")
                 trace = session.trace()
             assert amounts(trace, "first").kept == 1000 * is_vouched_for

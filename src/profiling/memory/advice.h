@@ -1,9 +1,13 @@
-// Why a process cannot be profiled, and what to do about it. Each text is written to follow the
-// process's name.
+// Why a process cannot be profiled or has a nearly empty profile, and what to do about it. Each
+// text is written to follow the process's name.
 #pragma once
 
 #include "src/profiling/memory/registry.h"
+#include "src/profiling/memory/usage.h"
+#include "src/profiling/process/proc_text.h"
 
+#define HEAP_OWN_ALLOCATOR_REMEDY \
+  "build it to use libc's malloc, or link jemalloc, tcmalloc or mimalloc as a shared library"
 #define HEAP_IS_STATIC \
   "is linked statically, so it cannot load the heap profiler's library; link it dynamically"
 #define HEAP_IS_SETUID                                                                           \
@@ -26,3 +30,18 @@ void heap_advice_for(const struct heap_registry *registry, pid_t pid, enum heap_
 
 // How to start a program so that it can be profiled.
 void heap_advice_on_starting(const struct heap_registry *registry, struct error *advice);
+
+// The signs that a process gets its memory from somewhere other than the malloc that we see.
+struct unseen_memory {
+  char program[THREAD_NAME_BYTES];
+  enum heap_first_malloc first_malloc;
+  uint64_t first_bytes;  // The process's anonymous memory, when it was first measured.
+  uint64_t most_bytes;
+};
+
+// Call this when the profile starts, and from time to time while the process lives.
+void unseen_memory_measure(struct unseen_memory *unseen, pid_t pid);
+
+// True if the finished profile misses most of the memory.
+bool unseen_memory_explain(const struct unseen_memory *unseen, const struct heap_usage *usage,
+                           uint64_t interval_bytes, struct error *advice);

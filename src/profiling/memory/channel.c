@@ -2,22 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
 
 enum { TICK_US = 100 * 1000, THREAD_STACK_BYTES = 256 * 1024 };
-
-bool channel_is_safe_file(int file) {
-  int seals = fcntl(file, F_GET_SEALS);  // Of any other kind of file, this asks nothing.
-  struct statfs system;
-  struct stat status;
-  return seals >= 0 && (seals & F_SEAL_SHRINK) && !fstatfs(file, &system) &&
-         system.f_type == TMPFS_MAGIC && !fstat(file, &status) &&
-         status.st_size >= HEAP_RING_OFFSET;
-}
 
 static void forward_wakeups(void *argument) {
   struct channel *channel = argument;
@@ -65,13 +53,6 @@ void channel_deactivate(struct channel *channel) {
   if (!control || !atomic_compare_exchange_strong(&control->generation, &generation, 0)) return;
   control->heartbeat++;
   heap_futex_wake(&control->heartbeat);
-}
-
-void channel_offer_layout(struct channel *channel, const struct runtime_layout *layout) {
-  struct heap_control *control = channel->reader.control;
-  if (!control || control->has_layout) return;
-  control->layout = *layout;
-  control->has_layout = true;
 }
 
 void channel_deinit(struct channel *channel) {

@@ -21,19 +21,12 @@ struct channel {
   uv_thread_t thread;
 };
 
-// Whether the file is a memory file that cannot shrink, so that reading its mapping cannot fault.
-bool channel_is_safe_file(int file);
-
 // Starts a new generation, and returns zero or an errno. Either way the channel needs a deinit.
 int channel_activate(struct channel *channel, const struct heap_config *config);
 
 // Makes the library idle. What it has written can still be read.
 void channel_deactivate(struct channel *channel);
 void channel_deinit(struct channel *channel);
-
-// Tells the library where a runtime is that it could not find, as in a plug-in. The first one
-// stays.
-void channel_offer_layout(struct channel *channel, const struct runtime_layout *layout);
 
 // NOT_ENDED unless the library has given up on this generation.
 enum heap_ending channel_failure(const struct channel *channel);

@@ -108,5 +108,3 @@ void dump_stacks_define(struct dump_stacks *stacks, const struct heap_usage *usa
     wire_number(&stacks->fields, CALLSTACK_FRAMES, stacks->frames.items[i]);
   wire_end(&stacks->fields, start);
 }
-
-void dump_stacks_end_dump(struct dump_stacks *stacks) { hash_map_deinit(&stacks->defined); }

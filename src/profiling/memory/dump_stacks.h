@@ -13,7 +13,7 @@ struct dump_stacks {
   struct interned_output *output;
 
   struct hash_map held_frames;  // Each has a reference in the frame table.
-  struct hash_map defined;      // The items that the present dump has defined.
+  struct hash_map defined;      // By the present dump. The user clears it after each.
   VECTOR(uint32_t) frames;      // Of the stack that is being defined, the innermost first.
   struct buffer fields;         // Of a HeapPacket, for the user to write and clear.
 };
@@ -34,6 +34,3 @@ bool dump_stacks_match_interned(const struct dump_stacks *stacks, const uint32_t
 void dump_stacks_define_mappings(struct dump_stacks *stacks, const struct heap_usage *usage);
 void dump_stacks_define(struct dump_stacks *stacks, const struct heap_usage *usage,
                         const struct heap_site *site);
-
-// Readers forget the definitions at the end of a dump.
-void dump_stacks_end_dump(struct dump_stacks *stacks);

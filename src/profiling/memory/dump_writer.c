@@ -179,7 +179,7 @@ static void write_definitions(struct dump *dump) {
     if (stacks->fields.size >= DEFINITION_BYTES_PER_PART) write_part(dump, false, true);
     dump_stacks_define(stacks, usage, site);
   }
-  dump_stacks_end_dump(stacks);
+  hash_map_deinit(&stacks->defined);  // Readers forget the definitions at the end of a dump.
 }
 
 // The importer adds these up over all parts, so only the very last has them.

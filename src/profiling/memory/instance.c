@@ -95,12 +95,16 @@ static void count_allocation(struct heap_instance *heap, const struct heap_entry
   ++*(target->is_past_limit ? &heap->base.totals.skipped : &heap->base.totals.written);
 }
 
+// The library cannot find a runtime that is loaded later, as in a plug-in.
 static void offer_layout(struct heap_instance *heap, const struct found_runtime *found) {
   struct heap_target *target;
   LIST_FOREACH(target, &heap->targets.list, link) {
-    if (target->pid == found->pid && !target->ending &&
-        address_space_find_vdso(target->space) == found->vdso)
-      channel_offer_layout(&target->channel, &found->layout);
+    struct heap_control *control = target->channel.reader.control;
+    if (target->pid != found->pid || target->ending || control->has_layout ||
+        address_space_find_vdso(target->space) != found->vdso)
+      continue;
+    control->layout = found->layout;
+    control->has_layout = true;
   }
 }
 
@@ -229,7 +233,7 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
   heap->dumps = handle_new_timer(context->base.loop, heap);
   heap->drafts = handle_new_timer(context->base.loop, heap);
   if (!heap->targets.waker || !heap->dumps || !heap->drafts) return error_out_of_memory(error);
-  heap_target_set_take_running(&heap->targets);
+  heap_target_set_add_running(&heap->targets);
   uv_update_time(context->base.loop);
   if (config->dump_interval_ms)
     uv_timer_start(heap->dumps, on_dump_due, config->dump_phase_ms, config->dump_interval_ms);

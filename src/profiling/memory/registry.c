@@ -3,16 +3,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/vfs.h>
 
 #include "src/base/fd_passing.h"
 #include "src/base/handle.h"
 #include "src/profiling/memory/advice.h"
-#include "src/profiling/memory/channel.h"
 #include "src/profiling/process/background_close.h"
 #include "src/profiling/process/proc.h"
 
@@ -43,6 +44,16 @@ static void on_exit_of_process(uv_poll_t *poll, int status UNUSED, int events UN
   remove_process(poll->data);
 }
 
+// Whether the file is a memory file that cannot shrink, so that reading its mapping cannot fault.
+static bool is_safe_file(int file) {
+  int seals = fcntl(file, F_GET_SEALS);  // Of any other kind of file, this asks nothing.
+  struct statfs system;
+  struct stat status;
+  return seals >= 0 && (seals & F_SEAL_SHRINK) && !fstatfs(file, &system) &&
+         system.f_type == TMPFS_MAGIC && !fstat(file, &status) &&
+         status.st_size >= HEAP_RING_OFFSET;
+}
+
 static bool is_same_file(int left, int right) {
   struct stat a, b;
   return !fstat(left, &a) && !fstat(right, &b) && a.st_ino == b.st_ino;
@@ -50,7 +61,7 @@ static bool is_same_file(int left, int right) {
 
 // Takes over the file if it succeeds. A pid that comes with a new one has run another program.
 static struct heap_process *add(struct heap_registry *registry, pid_t pid, uid_t uid, int *file) {
-  if (!channel_is_safe_file(*file)) return NULL;
+  if (!is_safe_file(*file)) return NULL;
   struct heap_process *process = hash_map_get(&registry->by_pid, pid);
   if (process && is_same_file(process->file, *file)) return process;
   remove_process(process);

@@ -3,10 +3,8 @@
 #pragma once
 
 #include "src/profiling/common/unwind_queue.h"
+#include "src/profiling/memory/advice.h"
 #include "src/profiling/memory/channel.h"
-#include "src/profiling/memory/registry.h"
-#include "src/profiling/memory/unseen_memory.h"
-#include "src/profiling/memory/usage.h"
 #include "src/profiling/process/proc.h"
 
 struct heap_target {

@@ -5,7 +5,6 @@
 
 #include "src/base/clock.h"
 #include "src/profiling/common/task_packet.h"
-#include "src/profiling/memory/advice.h"
 
 enum { MAX_ADVICE = 100 };
 
@@ -154,7 +153,7 @@ static void look_for_sandbox(void *context, pid_t pid) {
   pid_t family = set->registry->family;
   struct heap_process *process;
   AUTO_BUFFER struct buffer cmdline = {0};
-  if (pid > family && proc_descends_from(&(struct proc){0}, pid, family) &&
+  if ((!family || (pid > family && proc_descends_from(&(struct proc){0}, pid, family))) &&
       heap_advice_count_unsafe_filters(pid) && proc_read_cmdline(&(struct proc){0}, pid, &cmdline))
     explain_absence(set, pid, heap_registry_find(set->registry, pid, &process), &cmdline);
 }
@@ -163,7 +162,7 @@ void heap_target_set_explain_sandboxed(struct heap_target_set *set) {
   if (set->registry->family) proc_list(&(struct proc){0}, 0, look_for_sandbox, set);
 }
 
-void heap_target_set_take_running(struct heap_target_set *set) {
+void heap_target_set_add_running(struct heap_target_set *set) {
   if (!set->config->skips_running) proc_list(&(struct proc){0}, 0, look_at_process, set);
 }
 
@@ -192,6 +191,7 @@ void heap_target_set_explain_unseen(struct heap_target_set *set, const struct he
 
 void heap_target_set_explain_missing(struct heap_target_set *set) {
   if (!set->config->skips_new) proc_list(&(struct proc){0}, 0, look_at_process, set);
+  if (set->config->wants_all) proc_list(&(struct proc){0}, 0, look_for_sandbox, set);
   if (set->counts.processes || set->advised.count) return;
   struct error how;
   heap_advice_on_starting(set->registry, &how);

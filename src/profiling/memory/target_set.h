@@ -24,7 +24,7 @@ struct heap_target_set {
   struct hash_map advised;  // By pid, or by the hash of a program's name.
 };
 
-void heap_target_set_take_running(struct heap_target_set *set);
+void heap_target_set_add_running(struct heap_target_set *set);
 
 // If the new process is wanted, adds it or explains its obstacle.
 void heap_target_set_offer(struct heap_target_set *set, struct heap_introduction introduction,

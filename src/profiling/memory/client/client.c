@@ -1,11 +1,11 @@
 #include "src/profiling/memory/client/client.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include "src/base/clock.h"
 #include "src/base/hash_map.h"
 #include "src/profiling/memory/client/connection.h"
-#include "src/profiling/memory/client/runtime_frames.h"
 #include "src/profiling/memory/client/sandbox.h"
 
 struct client client;
@@ -128,11 +128,52 @@ void client_give_up(enum heap_ending failure) {
   if (is_profiled) unlock();
 }
 
-static void send_mappings_if_due(void) {
-  if (client.are_mappings_sent && !client.control->wants_mappings) return;
+static void send_if_executable(const char *line, size_t length, uint64_t time_ns) {
+  const char *rights = memchr(line, ' ', length);
+  if (rights && rights + 3 < line + length && rights[3] == 'x' && length < HEAP_MAX_LINE_BYTES &&
+      heap_record_room(length) <= client.writer.ring_bytes / 2)
+    ring_writer_put(&client.writer, HEAP_MAPPING, time_ns, line, length);
+}
+
+// Mappings go through the ring, in order with the allocations, so that those unwind even after a
+// library is unloaded or the process has ended.
+static void send_mappings(void) {
   client.are_mappings_sent = true;
   client.control->wants_mappings = false;
-  mappings_send(&client.writer, &client.scratch);
+  uint64_t time_ns = clock_ns(CLOCK_REALTIME);
+  // Once the main thread has exited, /proc/self shows none.
+  long fd = sandbox_forbids(FOR_MAPPINGS)
+                ? -1
+                : syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+  ring_writer_put(&client.writer, fd < 0 ? HEAP_MAPPINGS_UNKNOWN : HEAP_MAPPINGS_START, time_ns,
+                  NULL, 0);
+  char *text = client.maps_text;
+  size_t size = 0;
+  for (long got;
+       fd >= 0 && (got = syscall(SYS_read, fd, text + size, sizeof client.maps_text - size)) > 0;) {
+    size += got;
+    char *line = text;
+    for (char *end; (end = memchr(line, '\n', text + size - line)); line = end + 1)
+      send_if_executable(line, end - line, time_ns);
+    size = (text + size - line) % sizeof client.maps_text;  // A line that fills it is dropped.
+    memmove(text, line, size);
+  }
+  if (fd >= 0) syscall(SYS_close, fd);
+  ring_writer_wake_reader(&client.writer);
+}
+
+static struct { __typeof__(mremap) *mremap; } next;
+
+__attribute__((constructor)) static void find_next(void) { (void)NEXT(mremap); }
+
+// Code may now lie where the daemon sees a file's. glibc's realloc does not come through here.
+EXPORTED void *mremap(void *old, size_t old_bytes, size_t bytes, int flags, ...) {
+  va_list list;
+  va_start(list, flags);
+  void *moved = NEXT(mremap)(old, old_bytes, bytes, flags, va_arg(list, void *));
+  va_end(list);
+  if (moved != old) client.are_mappings_sent = false;
+  return moved;
 }
 
 static void add_block(const void *block, uint64_t sequence) {
@@ -152,7 +193,7 @@ static uint64_t remove_block(const void *block, bool is_freed) {
 void client_sample(uint32_t generation, const void *block, size_t size) {
   KEEP_ERRNO;
   if (!lock(generation)) return;
-  send_mappings_if_due();
+  if (!client.are_mappings_sent || client.control->wants_mappings) send_mappings();
   // A block at this address was freed by a function that we do not see, such as sdallocx.
   if (client_may_be_sampled(block)) remove_block(block, true);
   runtime_frames_send(&client.writer);

@@ -8,7 +8,7 @@
 #include <pthread.h>
 
 #include "src/base/macros.h"
-#include "src/profiling/memory/client/mappings.h"
+#include "src/profiling/memory/client/ring_writer.h"
 #include "src/profiling/memory/client/sampled_blocks.h"
 #include "src/profiling/memory/client/sampler.h"
 #include "src/profiling/memory/client/stack_copy.h"
@@ -42,7 +42,7 @@ struct client {
   struct sampled_blocks blocks;
   pthread_mutex_t lock;
   struct ring_writer writer;
-  struct mappings_scratch scratch;
+  char maps_text[2 * HEAP_MAX_LINE_BYTES];  // A coroutine's stack may have no room for this.
 };
 
 struct client_thread {
@@ -64,6 +64,11 @@ bool malloc_wrap_next(void);
 bool operator_new_wrap(void);
 
 enum heap_first_malloc malloc_find_first(void);
+
+// The first looks for a language's runtime among the files that the program starts with. The second
+// sends its frames, if there is one, without ever faulting. Its caller holds the lock.
+void runtime_frames_find(void);
+void runtime_frames_send(struct ring_writer *writer);
 
 // Why the library only passes calls on in this process, if it does.
 enum heap_obstacle client_find_obstacle(void);

@@ -226,9 +226,8 @@ EXPORTED FILE *popen(const char *command, const char *mode) {
 }
 
 // Inside libc these three reach the kernel without passing any function above.
-enum listed_exec { EXECL, EXECLP, EXECLE };
-
-static int exec_listed(enum listed_exec kind, const char *name, const char *first, va_list rest) {
+static int exec_listed(const char *name, const char *first, va_list rest,
+                       __typeof__(execv) *without_environment) {
   size_t count = 0;
   va_list counted;
   va_copy(counted, rest);
@@ -237,19 +236,19 @@ static int exec_listed(enum listed_exec kind, const char *name, const char *firs
   char *arguments[count + 1];
   arguments[0] = (char *)first;
   for (size_t i = 1; i <= count; i++) arguments[i] = va_arg(rest, char *);
-  if (kind == EXECLE) return execve(name, arguments, va_arg(rest, char **));
-  return kind == EXECLP ? execvp(name, arguments) : execv(name, arguments);
+  return without_environment ? without_environment(name, arguments)
+                             : execve(name, arguments, va_arg(rest, char **));
 }
 
-#define LISTED_EXEC(function, kind)                                 \
-  EXPORTED int function(const char *name, const char *first, ...) { \
-    va_list rest;                                                   \
-    va_start(rest, first);                                          \
-    int result = exec_listed(kind, name, first, rest);              \
-    va_end(rest);                                                   \
-    return result;                                                  \
+#define LISTED_EXEC(function, without_environment)                    \
+  EXPORTED int function(const char *name, const char *first, ...) {   \
+    va_list rest;                                                     \
+    va_start(rest, first);                                            \
+    int result = exec_listed(name, first, rest, without_environment); \
+    va_end(rest);                                                     \
+    return result;                                                    \
   }
 
-LISTED_EXEC(execl, EXECL)
-LISTED_EXEC(execlp, EXECLP)
-LISTED_EXEC(execle, EXECLE)
+LISTED_EXEC(execl, execv)
+LISTED_EXEC(execlp, execvp)
+LISTED_EXEC(execle, NULL)

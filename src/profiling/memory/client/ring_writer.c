@@ -25,8 +25,7 @@ void ring_writer_fail(struct ring_writer *writer, enum heap_ending failure) {
 void ring_writer_start(struct ring_writer *writer, struct heap_control *control,
                        uint32_t generation) {
   if (writer->ring) munmap(writer->ring - HEAP_RING_OFFSET, HEAP_RING_OFFSET + writer->ring_bytes);
-  *writer = (struct ring_writer){control, generation, .waits_for_room = control->waits_for_room,
-                                 control->timeout_us, .ring_bytes = control->ring_bytes};
+  *writer = (struct ring_writer){control, generation, .ring_bytes = control->ring_bytes};
   // With an old size of zero, this maps the same file again, and needs no descriptor.
   uint8_t *file = mremap(control, 0, HEAP_RING_OFFSET + writer->ring_bytes, MREMAP_MAYMOVE);
   if (file == MAP_FAILED) {
@@ -54,7 +53,7 @@ static uint64_t wait_a_slice(struct ring_writer *writer, uint32_t heartbeat) {
   uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
   ring_writer_wake_reader(writer);
   heap_futex_wait(&writer->control->heartbeat, heartbeat,
-                  MIN(writer->timeout_us ?: WAIT_SLICE_US, WAIT_SLICE_US));
+                  MIN(writer->control->timeout_us ?: WAIT_SLICE_US, WAIT_SLICE_US));
   return MIN((clock_ns(CLOCK_MONOTONIC) - start_ns) / 1000, 2 * WAIT_SLICE_US);
 }
 
@@ -65,9 +64,9 @@ static bool make_room(struct ring_writer *writer, size_t bytes) {
     writer->tail = control->tail;
     if (control->generation != writer->generation) return false;
     if (has_room(writer, bytes)) return true;
-    if (!writer->waits_for_room ||
-        (writer->timeout_us ? waited_us >= writer->timeout_us : silent_us >= MAX_SILENCE_US)) {
-      ring_writer_fail(writer, writer->waits_for_room ? ENDED_BY_TIMEOUT : ENDED_BY_OVERRUN);
+    if (!control->waits_for_room ||
+        (control->timeout_us ? waited_us >= control->timeout_us : silent_us >= MAX_SILENCE_US)) {
+      ring_writer_fail(writer, control->waits_for_room ? ENDED_BY_TIMEOUT : ENDED_BY_OVERRUN);
       return false;
     }
     control->is_waiting = true;

@@ -8,8 +8,6 @@ struct ring_writer {
   struct heap_control *control;
   uint32_t generation;
   bool has_failed;
-  bool waits_for_room;
-  uint32_t timeout_us;
   uint8_t *ring;
   size_t ring_bytes;
   uint64_t head;

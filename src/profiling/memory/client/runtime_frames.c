@@ -1,9 +1,7 @@
-#include "src/profiling/memory/client/runtime_frames.h"
-
+// Runs the heap copier of the runtime that the process has.
 #include "src/base/hash_map.h"
-#include "src/base/macros.h"
+#include "src/profiling/memory/client/client.h"
 #include "src/profiling/memory/client/loaded_file.h"
-#include "src/profiling/memory/client/stack_copy.h"
 #include "src/profiling/runtimes/heap_copier.h"
 
 enum { PAGE_BYTES = 4096, TESTED_SLOTS = 64 };

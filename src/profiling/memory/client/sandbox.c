@@ -15,7 +15,8 @@ int sandbox_count_known_filters(void) {
   int count = seccomp_filter_count();
   if (count < 0 || count > heap_safe_filters(getenv(HEAP_FILTERS_VARIABLE)))
     forbidden = FOR_ANYTHING;
-  return known_filters = MAX(count, 0);
+  known_filters = MAX(count, 0);
+  return known_filters;
 }
 
 bool sandbox_forbids(unsigned purposes) {

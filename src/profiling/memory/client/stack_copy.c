@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
-#include <sys/resource.h>
 #include <sys/uio.h>
 
 #include "src/base/macros.h"
