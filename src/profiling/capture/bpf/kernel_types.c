@@ -69,6 +69,7 @@ static bool has_name(struct reader *reader, uint32_t offset, const char *name, s
 }
 
 // The type with this id lies at the offset `base`. Negative if the path leads nowhere from there.
+// NOLINTNEXTLINE(misc-no-recursion): MAX_STEPS bounds it.
 static int64_t follow(struct reader *reader, uint32_t id, int64_t base, const char *path) {
   const struct btf_type *type = reader->steps++ < MAX_STEPS ? find_type(reader, id) : NULL;
   if (type && (btf_is_ptr(type) || btf_is_typedef(type) || btf_is_mod(type)))
