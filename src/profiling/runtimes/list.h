@@ -3,7 +3,8 @@
 //
 //   RUNTIME: Defines NAME_runtime, the struct of runtime.h, in the target NAME:NAME.
 //   READER:  Defines NAME_reader, the operations of unwind/runtime_reader.h, in NAME:reader.
-//   COPIER:  Keeps its frames off the machine's stack, so each source of samples copies them.
+//   COPIER:  Keeps its frames off the machine's stack, so each source of samples copies them. It
+//            implements the `copy` of runtime.h, heap_copier.h and bpf_copier.h.
 #pragma once
 
 #include "src/profiling/unwind/runtime_data.h"

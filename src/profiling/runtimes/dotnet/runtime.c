@@ -1,8 +1,6 @@
 // .NET's CoreCLR. We read none of its structures, so no version needs offsets:
 //
-//   generated code    Lies in a memory file named doublemapper. Its frames are taken to chain by
-//   the
-//                     frame pointer.
+//   generated code    Lies in a memory file named doublemapper. We follow its frame pointers.
 //   precompiled code  Lies in the program's .dll files, which are not ELF.
 //   names             With PerfMapEnabled, it writes perf-PID.map, perfinfo-PID.map and
 //                     jit-PID.dump in /tmp. The jitdump names both kinds of code.

@@ -1,14 +1,15 @@
 // Go, 1.18 and later. Its frames are native ones, but have no CFI. Instead every binary, stripped
 // or not, holds the runtime's own table of functions:
 //
-//   header (pcHeader)   A magic number for 1.18 and another from 1.20, the start of the code, and
-//                       where the next three are.
+//   header (pcHeader)   A magic number, the start of the code, and where the next three are.
 //   index (functab)     For each function, where its code and its record start.
-//   record (_func)      Its name, its flags and its value tables. 1.20 adds a field before the
-//   flags. value table (pcsp)  How many bytes the function has pushed, for each range of its code.
+//   record (_func)      A function's name, flags and value tables.
+//   value table (pcsp)  How many bytes the function has pushed, for each range of its code.
 //
-// A goroutine has a stack of its own. runtime.systemstack parks that and runs on the thread's, and
-// the goroutine's `g` then says where it stands. Only the capture by BPF copies both stacks.
+// Go 1.20 has another magic number, and one more field before the flags.
+//
+// A goroutine has a stack of its own. runtime.systemstack parks that and runs on the thread's. The
+// capture by BPF copies both, by way of the goroutine's `g` and the thread's `m` (bpf_stacks.h).
 #include "src/profiling/runtimes/runtime.h"
 
 #define MAGIC_1_18 0xfffffff0u

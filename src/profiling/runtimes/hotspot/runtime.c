@@ -1,17 +1,16 @@
 // HotSpot, for Java 11 to 25. Java's frames lie on the machine's stack, so a sample's bytes are
 // enough under any capture. What names them is read from the process later, and checked (jvm.h).
 //
-//   gHotSpotVMStructs  The VM's own table of its structs, from which every offset comes
-//   (vm_layout.h). code cache -> heaps -> segment map -> blob   From an address to its piece of
-//   code (code_cache.h).
-//     interpreter -> codelets      Such a frame holds its Method and its place in the bytecode.
-//     nmethod -> places -> scopes  A compiled frame has a fixed size. Each place in its code lists
-//                                  the methods that are inlined there.
-//     call stub                    Where native code has called Java.
-//   Method -> ConstMethod -> constant pool -> class   Names, file and lines (methods.h).
+//   gHotSpotVMStructs                   The VM's own table of its structs' offsets (vm_layout.h).
+//   code heap -> segment map -> blob    From an address to its piece of code (code_cache.h):
+//     interpreter -> codelets           Such a frame holds its Method and its bytecode's address.
+//     nmethod -> places -> scopes       A compiled method, whose frame has a fixed size. Each
+//                                       place in its code lists the methods inlined there.
+//     call stub                         Where native code has called Java.
+//   Method -> ConstMethod -> pool -> class    Names, file and lines (methods.h).
 //
-// Between versions, addresses in a blob became offsets, scopes and metadata moved out of the
-// nmethod, and numbers got another encoding. The table says which fields a VM has.
+// Between versions, addresses in a blob became offsets, and scopes and metadata moved out of the
+// nmethod; the table says which fields a VM has. Version 20 changed the encoding of numbers.
 #include "src/profiling/runtimes/runtime.h"
 
 // The layout has the addresses of the counts of the rounds in which the VM may free code or

@@ -2,18 +2,15 @@
 // So each source of samples copies them (walk.h) into a chain (chain.h), which the reader puts
 // among the native frames (weave.h).
 //
-//   _PyRuntime -> interpreter -> interpreter ...
-//                   -> thread state -> thread state ...   Its id is the thread's pthread_t.
-//                        -> frame -> frame ...            The innermost first, each with its
-//                        instruction.
-//                             -> code object -> name, file, table of lines
+//   _PyRuntime -> interpreters -> thread states   A state's id is its thread's pthread_t.
+//   thread state -> frame -> its caller ...       Each has the instruction that it is running.
+//   frame -> code object -> name, file, table of lines
 //
 //   3.8 to 3.10  Each frame has a call of _PyEval_EvalFrameDefault, the loop, to itself.
-//   3.11         A call of the loop runs many frames, which hang from a cframe on the machine's
-//   stack. 3.12         Each call of the loop also links a frame that lies on the machine's stack.
+//   3.11         A call of the loop runs many frames, and links them from a cframe on the stack.
+//   3.12         Each call of the loop also links a shim frame, which lies on the stack.
 //   3.13         The cframe is gone, and _PyRuntime starts with a table of most offsets.
-//   3.14         References have tags. With free threading, a thread may run its own copy of the
-//   bytecode.
+//   3.14         References have tags. With free threading, threads have copies of the bytecode.
 //
 // The table of lines changed in 3.10 and in 3.11 (line_table.c). known_layouts.inc has the offsets.
 #include "src/profiling/runtimes/runtime.h"

@@ -3,8 +3,7 @@
 //   generated code  Its frames chain by the frame pointer, but the innermost may have none yet. Its
 //                   names come from the JIT map or the jitdump, which flags have V8 write.
 //   names           The kind of code, a mark for the compiler, the function, and where that starts:
-//                   "JS:*parse /app/main.js:12:5". Before Node 20, "JS" is "LazyCompile" or
-//                   "Function".
+//                   "JS:*parse /app/main.js:12:5". Older versions have other words for "JS".
 //   builtins        Functions named Builtins_* in the file. They have no CFI, and run in the frames
 //                   of generated code.
 //   logs            With the map, V8 starts isolate-0xADDRESS-PID-v8.log in the working folder,
