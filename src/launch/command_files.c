@@ -48,7 +48,7 @@ static const char *path_from(struct place place, const char *path, struct buffer
 
 // `room` holds the new folder's path, and may hold the old one's.
 static void enter_folder(struct place *place, const char *path, struct buffer *room) {
-  AUTO_BUFFER struct buffer old = *room;
+  AUTO_BUFFER struct buffer old UNUSED = *room;
   *room = (struct buffer){0};
   place->folder = path_from(*place, path, room);
 }
