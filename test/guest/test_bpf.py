@@ -56,8 +56,10 @@ def test_a_runtimes_copier_is_reached_from_both_kinds_of_event(folder, kernel):
     machine = Guest(kernel, fill_more=add_python)
     with machine.owned:
         for flags in f"-F {RATE}", "-e syscalls:sys_enter_getppid":
-            trace = machine.trace(log=machine.sh(f"PYTHONHOME=/usr tperf record -m {RING_MIB}M {flags} -- python3 -S /loop.py"))
-            assert trace.captures == ["bpf"] and trace.count("_start", "...", "<module>", "outer", "inner") > 20, trace.describe()
+            log = machine.sh(f"PYTHONHOME=/usr tperf record -m {RING_MIB}M {flags} -- python3 -S /loop.py")
+            trace = machine.trace(log=log)
+            assert trace.captures == ["bpf"], log
+            assert trace.count("_start", "...", "<module>", "outer", "inner") > 20, trace.describe()
 
 
 def test_gos_system_stack_on_arm64(folder):
