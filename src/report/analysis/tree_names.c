@@ -40,10 +40,10 @@ bool tree_names_init(tree_names *names, const struct call_tree *tree, size_t max
       enum name_detail detail = function->is_label ? NAME_WHOLE : is_last ? NAME_SHORT : round;
       const char *name =
           short_name_for_terminal(call_tree_name(tree, id), detail, max_bytes, &text);
-      if (is_last)
-        name = buffer_append_format(&text, " #%u", count_one(&numbers, key_of(name, function)));
+      uint32_t number = is_last ? count_one(&numbers, key_of(name, function)) : 0;
+      if (number) name = buffer_append_format(&text, " #%u", number);
       free(names->items[id]);
-      is_done = (names->items[id] = strdup(name)) && !text.failed;
+      is_done = (names->items[id] = strdup(name)) && !text.failed && (number || !is_last);
     }
     hash_map_deinit(&counts);
     for (uint32_t id = 1; is_done && id < names->count; id++)

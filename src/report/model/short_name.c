@@ -138,7 +138,8 @@ const char *short_name_for_terminal(const char *name, enum name_detail detail, s
                                     struct buffer *out) {
   AUTO_FREE char *printable =
       text_for_terminal(detail != NAME_WHOLE && max_bytes ? short_name(name, detail, out) : name);
-  if (!printable) return buffer_format(out, "?");
+  out->failed = !printable;
+  if (!printable) return "";
   size_t length = strlen(printable);
   if (!max_bytes || length <= max_bytes) return buffer_format(out, "%s", printable);
   size_t head = max_bytes / 3, tail = length - (max_bytes - head - strlen(ELLIPSIS));

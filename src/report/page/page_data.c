@@ -73,6 +73,7 @@ static void add_side(struct writer *writer, enum side side) {
   AUTO_FREE uint32_t *threads = calloc(profile->tasks.count + 1, sizeof *threads);
   AUTO_FREE uint32_t *ids = calloc(profile->totals.count + 1, sizeof *ids);
   writer->failed |= !stacks || !ids || !threads;
+  if (writer->failed) return;
   add_leaves(writer, side, stacks);
   for (size_t id = 1; !writer->failed && id <= profile->totals.count; id++) {
     const struct profile_total *total = &profile->totals.items[id - 1];
