@@ -110,6 +110,7 @@ void child_reap(struct child *child) {
   TEMP_FAILURE_RETRY(wait4(child->own_child, &wait_status, 0, &usage));
   child->kernel_ns = timeval_ns(usage.ru_stime);
   child->cpu_ns = timeval_ns(usage.ru_utime) + child->kernel_ns;
+  child->wakeups = usage.ru_nvcsw;
   child->own_child = 0;
   if (child->reaper) {
     child->cpu_ns -= MIN(child->reaper->tracer_cpu_ns, child->cpu_ns);

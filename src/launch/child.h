@@ -43,6 +43,7 @@ struct child {
   VECTOR(struct descendant) signalled;  // The processes that we have asked to end.
   int status;                           // Once it is reaped, as a shell would give it.
   uint64_t cpu_ns, kernel_ns;           // With those of the descendants that were waited for.
+  uint64_t wakeups;                     // Likewise.
 };
 
 // The child needs a deinit whether or not this succeeds.

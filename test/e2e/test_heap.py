@@ -125,6 +125,13 @@ def test_the_peak_and_dumps_in_between(folder):
     assert early & {"first", "second"} == {"first"} and whole & {"first", "second"} == {"second"}
 
 
+def test_a_range_takes_the_dump_that_was_due_at_its_edge(folder):
+    script = f"(sleep 0.5; printf 1; sleep 1; printf 2) | {heap(folder)} serve"
+    trace = record_heap(folder, "sh", "-c", script, flags=("-i", 1, "--every", "1s"))
+    early, late = ({stack[-1] for stack in folded(trace.path, flag, "1s")} for flag in ("--to", "--from"))
+    assert early & {"first", "second"} == {"first"} and late & {"first", "second"} == {"second"}
+
+
 @suites("default")
 def test_the_library_stands_alone(folder):
     library = paths.OUT / "libtperf_heap.so"

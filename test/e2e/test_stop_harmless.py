@@ -80,6 +80,11 @@ def find_below(pid, name):
             return found
 
 
+def test_a_kernel_that_does_not_time_threads_is_refused(folder):
+    script = f"mount --bind /dev/null /proc/$$/schedstat && exec {paths.OUT}/tperf record --capture stop true"
+    assert "no /proc/PID/schedstat" in run("unshare", "--mount", "sh", "-c", script, cwd=folder, status=1).stderr
+
+
 def is_gone_or_held(pid):
     try:
         return state_of(pid) == "t"

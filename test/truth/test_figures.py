@@ -16,7 +16,8 @@ PROGRAMS = paths.ROOT / "test/truth/programs"
 CPU, WALL, OFF_CPU = ((), check_cpu), (("--wall",), check_wall), (("--off-cpu",), check_off_cpu)
 # Perf's copy has no Python frames, so by default a Python program gets another capture.
 FOR_PYTHON = "bpf", "stop", "confined"
-# The timer of a whole CPU misses some microseconds after each wake-up from idle. How many depends on the host.
+# A thread's CPU clock runs from its wake-up, while its CPU is still idle or runs another. So it is no truth for
+# perf events where wake-ups of a CPU come every 100 us: the kernel's own task-clock is then up to 15% lower too.
 BY_STOPPING = "stop", "confined"
 
 
@@ -71,7 +72,8 @@ def java(folder):
 ROWS = {
     "phases": Row(CPU, c("phases")),
     "calls": Row(CPU, c("calls"), is_fine=True),
-    "turns": Row(CPU, c("turns"), is_fine=True),
+    "turns": Row(CPU, c("turns"), ways=BY_STOPPING, is_fine=True),
+    "turns_on_one_cpu": Row(CPU, lambda folder: ("taskset", "-c", 0, *c("turns")(folder)), is_fine=True),
     "crowd": Row(CPU, c("crowd")),
     "bursts": Row(CPU, c("bursts", 2, 800), is_fine=True),
     # At the default rate: at five times that, nearly every burst on a busy machine would begin with a stop in the queue.

@@ -12,6 +12,8 @@
 
 enum { ROWS = 8, PROCESS_ROWS = 5, NAME_BYTES = 72 };
 
+// What waking an idle CPU can take in a virtual machine.
+#define MOST_SECONDS_PER_WAKEUP 50e-6
 #define UNSEEN_IN_KERNEL                                                      \
   "in the kernel, which this user may not sample; use sudo, or: sudo sysctl " \
   "kernel.perf_event_paranoid=1\n"
@@ -189,6 +191,11 @@ static void compare_with_cpu_time(const struct record_summary *summary,
             "%.2f s are missing: each task's last part of a period goes unsampled; raise -F, or "
             "use sudo without --inherit.\n",
             gap);
+  } else if (gap < (double)summary->command->wakeups * MOST_SECONDS_PER_WAKEUP) {
+    fprintf(stderr,
+            "%.2f s are missing, round the command's %" PRIu64
+            " wake-ups: the kernel counts a thread's time from before it has a CPU.\n",
+            gap, summary->command->wakeups);
   } else {
     fprintf(stderr,
             "%.2f s are missing: the event's modifiers or CPUs left them out, or they fell between "

@@ -241,11 +241,14 @@ static void read_heap(struct packet_reader *reader, struct sequence *sequence,
   AUTO_MESSAGE Pb__HeapPacket *part =
       pb__heap_packet__unpack(NULL, packet->heap.left, packet->heap.at);
   if (!part) return;
+  // A dump comes a little after its time, and users ask for that round time.
+  uint64_t time_ns = time_of(reader, sequence, packet);
+  is_in_range(reader, time_ns);  // For the duration.
+  bool is_wanted = is_in_range(reader, time_ns - MIN(time_ns / 20, 50 * NS_PER_MS));
   for (size_t i = 0; i < part->n_dumps; i++) {
     uint64_t pid = part->dumps[i]->pid;
     heap_dumps_add(&sequence->heap, reader->profile, part->dumps[i],
-                   find_thread(reader, packet, pid, pid),
-                   is_in_range(reader, time_of(reader, sequence, packet)));
+                   find_thread(reader, packet, pid, pid), is_wanted);
   }
   sequence_read_dump_definitions(sequence, reader->profile, packet->heap);
   reader->profile->lacks_heap_dumps |= !sequence->has_state && part->index;

@@ -30,6 +30,11 @@ static bool blame_yama(int64_t scope, const char *whom, struct error *error) {
 
 // A sandbox refuses the call before the kernel sees that there is no such process.
 static bool check_call(struct error *error) {
+  AUTO_BUFFER struct buffer schedule = {0};
+  if (!file_read(&schedule, KIB, "/proc/self/schedstat") || !schedule.size)
+    return error_set(error,
+                     "this kernel has no /proc/PID/schedstat, so threads cannot be timed; "
+                     "use a Linux that is built with CONFIG_SCHED_INFO");
   return (ptrace(PTRACE_SEIZE, 0, 0, 0) && errno == ESRCH) ||
          error_set(error, "a sandbox refuses ptrace(); allow that call in its seccomp profile");
 }
