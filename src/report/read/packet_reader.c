@@ -1,6 +1,7 @@
 #include "src/report/read/packet_reader.h"
 
 #include "protos/trace.pb-c.h"
+#include "src/base/clock.h"
 #include "src/profiling/symbols/demangle.h"
 #include "src/report/read/sequence.h"
 #include "src/tracing/trace_fields.h"
