@@ -108,7 +108,6 @@ static void save_process(struct replay *replay, char **command) {
   replay->thread.thread_pointer = machine.thread_pointer;
   replay->memory = memfd_create("saved", MFD_CLOEXEC);
   save_memory(sample->pid, live, replay->memory);
-  replay->space = address_space_create();
   address_space_set_owner(&replay->space, &(struct space_owner){.pid = sample->pid});
   REQUIRE(proc_read_mappings(&(struct proc){0}, sample->pid, add_mapping, &replay->space));
   kill(sample->pid, SIGKILL);
@@ -147,6 +146,7 @@ static void wait_for_unwinder(struct replay *replay) {
 }
 
 static void attach_runtimes(struct replay *replay) {
+  REQUIRE(replay->space);
   for (uint32_t i = 0; i < replay->space->count; i++) {
     const struct mapping *mapping = &replay->space->mappings[i];
     if (!mapping->file || !runtimes_guess_from_path(mapping->file->path)) continue;
@@ -176,6 +176,7 @@ int main(int argc, char **argv) {
                                  .thread.memory.fetch = fetch};
   helper_main_if_asked(argc, argv);
   REQUIRE(argc > 1);
+  REQUIRE((replay.space = address_space_create()));
   save_process(&replay, argv + 1);
   REQUIRE(!uv_loop_init(&replay.loop));
   struct unwind_queue *queue = unwind_queue_create(&replay.loop);

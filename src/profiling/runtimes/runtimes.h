@@ -6,9 +6,9 @@
 // By id. That of RUNTIME_NONE has only zeros.
 extern const struct runtime *const runtimes[RUNTIME_ID_LIMIT];
 
-#define RUNTIMES_EACH(runtime)                                      \
-  for (const struct runtime *const *each_ = runtimes + 1, *runtime; \
-       each_ < runtimes + RUNTIME_ID_LIMIT && (runtime = *each_); each_++)
+#define RUNTIMES_EACH(runtime)                                        \
+  for (const struct runtime *const *each_ = runtimes + 1, *(runtime); \
+       each_ < runtimes + RUNTIME_ID_LIMIT && ((runtime) = *each_); each_++)
 
 // Whether the text matches one list of `struct runtime_names`, in any runtime.
 #define RUNTIMES_MATCH(text, list)                                                            \

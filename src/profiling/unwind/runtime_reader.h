@@ -66,9 +66,9 @@ struct reader_operations {
 };
 
 // Goes through the readers of a list that have an operation.
-#define READERS_WITH(reader, first, operation)                                 \
-  for (struct runtime_reader *reader = (first); reader; reader = reader->next) \
-    if (reader->operations->operation)
+#define READERS_WITH(reader, first, operation)                                          \
+  for (struct runtime_reader * (reader) = (first); (reader); (reader) = (reader)->next) \
+    if ((reader)->operations->operation)
 
 // Null if the runtime has no reader.
 static inline struct runtime_reader *runtime_reader_find(struct runtime_reader *first,
