@@ -1,13 +1,12 @@
-// A trace file, into each format of report.
+// A trace file, into any format of report.
 #include <sys/mman.h>
 
 #include "src/base/file.h"
 #include "src/report/formats.h"
 #include "test/fuzz/fuzzer.h"
 
-static void write_report(const char *format_name, struct report_options options, char *path,
-                         bool is_diff) {
-  const struct report_format *format = report_format_named(format_name);
+static void write_report(const struct report_format *format, struct report_options options,
+                         char *path, bool is_diff) {
   struct report report = {.options = options};
   for (int side = 0; side <= is_diff; side++)
     if (!VECTOR_PUSH(&report.options.traces[side], path)) abort();
@@ -25,22 +24,23 @@ FUZZ() {
   packet_reader_peek_start(dup(fd));
   char path[32];
   snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-  struct report_options plain = {
+  // The input's length makes the choices, so that each run reads it only once or twice.
+  size_t count = 0, choice = hash_mix(in.left);
+  while (report_formats[count].name) count++;
+  const struct report_format *format = &report_formats[choice % count];
+  // An annotation would open the files that the trace names. Text has the most kinds of report.
+  if (format->write == write_annotation || choice / count % 2) format = report_formats;
+  size_t kind = choice / count / 2 % 6;
+  struct report_options options = {
       .reading = {.from_ns = in.left % 2 * 1000000, .to_ns = in.left % 3 * 300000000},
-      .style = {out, .max_rows = 5, .max_name_bytes = 20}};
-  struct report_options tree = plain, timeline = plain, function = plain;
-  tree.shows_tree = tree.view.by_line = true;
-  tree.view.group = GROUP_THREAD;
-  tree.view.own_globs = (const char *[]){"a*", NULL};
-  timeline.shows_timeline = true;
-  function.function = "m*";
-  function.view.group = GROUP_PID;
-  // An annotation would open the files that the trace names.
-  for (const struct report_format *format = report_formats; format->name; format++)
-    if (format->write != write_annotation)
-      write_report(format->name, in.left % 5 ? plain : tree, path, false);
-  write_report("text", tree, path, false);
-  write_report("text", timeline, path, false);
-  write_report("text", function, path, false);
-  write_report(in.left % 7 < 4 ? "text" : "html", plain, path, true);
+      .view = {.by_line = kind == 1,
+               .group = kind == 1   ? GROUP_THREAD
+                        : kind == 2 ? GROUP_PID
+                                    : GROUP_NONE,
+               .own_globs = kind == 1 ? (const char *[]){"a*", NULL} : NULL},
+      .function = kind == 2 ? "m*" : NULL,
+      .style = {out, .max_rows = 5, .max_name_bytes = 20},
+      .shows_tree = kind == 1,
+      .shows_timeline = kind == 3};
+  write_report(format, options, path, kind == 4 && !format->diff_refusal);
 }
