@@ -49,7 +49,6 @@ def test_several_events(folder):
     assert all(counts) and sum(counts) == trace.samples and "tperf report -e" in trace.log
 
 
-@suites("default", only=["by_stopping"])
 @each(by_bpf="auto", by_perf="perf", by_stopping="stop")
 def test_one_thread(folder, capture):
     with running(program(folder, source="faults.cc"), "threads") as target:

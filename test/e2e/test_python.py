@@ -146,7 +146,6 @@ def test_a_leak_points_at_a_line(folder):
     check_heap(folder, DEBIAN)
 
 
-@suites("default")
 def test_a_heap_profile_of_a_python_that_is_loaded_later(folder):
     """The library learns of it from the daemon, so the program allocates until its input ends."""
     (folder / "host.c").write_text("""#include <dlfcn.h>
@@ -162,6 +161,7 @@ def test_a_heap_profile_of_a_python_that_is_loaded_later(folder):
     assert amounts(Trace(folder / "tperf.pftrace"), "_start", "...", "<module>", "churns").allocated >= 1 << 20
 
 
+@suites("default")
 def test_which_frames_each_report_shows(folder):
     trace = record(folder, DEBIAN, SCENES, 0.3, "through_c")
 
