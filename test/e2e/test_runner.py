@@ -1,4 +1,4 @@
-"""Which failures the runner repeats, and what it hides of the host.
+"""Which tests the runner chooses, which failures it repeats, and what it hides of the host.
 
 No test can make the host stall us, so the stolen time is a fake."""
 
@@ -9,12 +9,37 @@ from unittest import mock
 
 from test import run
 from test.rigs import paths, processes, stalls
-from test.rigs.cases import each, suites
+from test.rigs.cases import CannotRun, each, suites
 from test.rigs.service import Service
 from test.rigs.tperf import record, tperf
 from test.rigs.workloads import CHAIN, program
 
 PLENTY = 1_000_000
+
+
+def names_in(suite, *globs):
+    return [test.name for test in run.choose_tests(suite, globs)]
+
+
+@suites("default")
+def test_default_and_all_share_out_the_tests_and_a_glob_finds_any(folder):
+    default, rest, both = names_in("default"), names_in("all"), names_in("default", "*")
+    assert default and rest and sorted(default + rest) == sorted(set(both)) == sorted(names_in("all", "*"))
+
+
+@suites("default")
+def test_a_glob_that_finds_nothing_is_a_failure(folder):
+    result = processes.run(sys.executable, "-B", "-m", "test.run", paths.OUT, "unit", "_unittest", "mistyped",
+                           cwd=paths.ROOT, status=1)
+    assert "no test matches 'mistyped'" in result.stderr
+
+
+@suites("default")
+@each(by_hand=("", "skip"), in_ci=("1", "FAIL"))
+def test_a_test_that_cannot_run_says_why(folder, ci, verdict):
+    with mock.patch.dict(os.environ, CI=ci):
+        outcome = run.run_once("test", mock.Mock(side_effect=CannotRun("it needs a PMU")), True)
+    assert (outcome.verdict, outcome.detail) == (verdict, "cannot run: it needs a PMU")
 
 
 def verdicts_of(failure, stolen_in_each_failure):
