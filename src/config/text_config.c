@@ -1,10 +1,11 @@
 #include "src/config/text_config.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 
 #include "protos/session.pb-c.h"
-#include "src/config/stock_fields.h"
+#include "src/base/spelling.h"
 #include "src/config/text_lexer.h"
 #include "src/tracing/wire.h"
 
@@ -108,6 +109,53 @@ static bool skip_bracketed_name(struct reader *reader) {
   return false;
 }
 
+// The fields of Perfetto's configs that mean nothing without a service. We skip them, and need
+// their names only to tell them from misspelt ones.
+// clang-format off
+static const char *const of_session[] = {
+    "builtin_data_sources", "prefer_suspend_clock_for_duration", "enable_extra_guardrails",
+    "lockdown_mode", "producers", "statsd_metadata", "write_into_file", "output_path",
+    "file_write_period_ms", "max_file_size_bytes", "guardrail_overrides", "deferred_start",
+    "flush_period_ms", "flush_timeout_ms", "data_source_stop_timeout_ms", "notify_traceur",
+    "bugreport_score", "bugreport_filename", "trigger_config", "activate_triggers",
+    "incremental_state_config", "allow_user_build_tracing", "unique_session_name",
+    "compression_type", "compression", "compress_from_cli", "incident_report_config",
+    "statsd_logging", "trace_uuid_msb", "trace_uuid_lsb", "trace_filter", "android_report_config",
+    "cmd_trace_start_delay", "session_semaphores", "priority_boost", "exclusive_prio",
+    "write_flush_mode", "fflush_post_write", "trace_all_machines", "trace_attributes", NULL
+};
+static const char *const of_buffer[] = {
+    "transfer_on_clone", "clear_before_clone", "name", "experimental_mode", NULL
+};
+static const char *const of_source[] = {
+    "producer_name_filter", "producer_name_regex_filter", "machine_name_filter", NULL
+};
+static const char *const of_source_config[] = {
+    "target_buffer_name", "trace_duration_ms", "prefer_suspend_clock_for_duration",
+    "enable_extra_guardrails", "session_initiator", "buffer_exhausted_policy", "priority_boost",
+    "chromium_system_metrics", "chromium_histogram_samples", "chromium_stack_sampling_profiler",
+    "chromium_sampling_heap_profiler", "for_testing", NULL
+};
+// clang-format on
+
+// The message's own fields have been offered to the spelling, and this offers the others.
+static bool is_stock_field(message_type message, struct spelling *spelling) {
+  bool is_source_config = message == &pb__data_source_config__descriptor;
+  // Each release of Perfetto adds data sources, and each has a field of this form.
+  if (is_source_config && spelling->edits > 3 && !fnmatch("*_config", spelling->word, 0))
+    return true;
+  const char *const *names = message == &pb__trace_config__descriptor    ? of_session
+                             : message == &pb__buffer_config__descriptor ? of_buffer
+                             : message == &pb__data_source__descriptor   ? of_source
+                             : is_source_config                          ? of_source_config
+                                                                         : NULL;
+  for (; names && *names; names++) {
+    if (!strcmp(*names, spelling->word)) return true;
+    spelling_offer(spelling, *names);
+  }
+  return false;
+}
+
 // `seen` has a bit for each field of the message.
 static bool read_name(struct reader *reader, message_type message, uint64_t *seen,
                       field_type *field) {
@@ -141,7 +189,7 @@ static bool read_name(struct reader *reader, message_type message, uint64_t *see
   struct spelling spelling = {.word = text_of(reader)};
   for (unsigned i = 0; i < message->n_fields; i++)
     spelling_offer(&spelling, message->fields[i].name);
-  return stock_fields_have(message, &spelling) ||
+  return is_stock_field(message, &spelling) ||
          FAIL(reader, "%s has no field '%.60s'%s", message->short_name, spelling.word,
               spelling_hint(&spelling, "", "; remove it"));
 }

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <unistr.h>
 
 #include "src/base/text.h"
 
@@ -53,11 +54,10 @@ static bool take_code_point(struct text_lexer *lexer, size_t digits) {
     if (!take_digits(lexer, 16, 4, 4, &low) || low >> 10 != 0xdc00 >> 10) return false;
     point = 0x10000 + ((point & 0x3ff) << 10 | (low & 0x3ff));
   }
-  if (point > 0x10ffff || point >> 11 == 0xd800 >> 11) return false;
-  int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-  buffer_append(&lexer->text, &(uint8_t){(more ? 0xff80 >> more : 0) | point >> 6 * more}, 1);
-  while (more--) buffer_append(&lexer->text, &(uint8_t){0x80 | (point >> 6 * more & 0x3f)}, 1);
-  return true;
+  uint8_t bytes[4];
+  int size = u8_uctomb(bytes, point, sizeof bytes);  // This refuses a lone surrogate too.
+  if (size > 0) buffer_append(&lexer->text, bytes, size);
+  return size > 0;
 }
 
 static bool take_escape(struct text_lexer *lexer) {

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -64,12 +65,47 @@ static bool fork_and_hold(struct child *child) {
   return pid > 0;
 }
 
+// The kernel does not say whether a signal was sent to us alone, or to our whole process group, as
+// Ctrl-C is. So a spare process, the probe, waits in the group: only the second kind ends it.
+// The probe becomes another program, so that `pkill tperf` and `pidof tperf` do not find it.
+static _Noreturn void wait_for_end_of(int exit_pipe) {
+  signal(SIGINT, SIG_DFL);
+  signal(SIGQUIT, SIG_IGN);  // SIGQUIT would leave a core file.
+  dup2(exit_pipe, STDIN_FILENO);
+  dup2(exit_pipe, STDOUT_FILENO);
+  closefrom(STDERR_FILENO);
+  execle("/bin/cat", "cat", NULL, (char *[]){NULL});
+  _exit(read(STDIN_FILENO, &(char){0}, 1) < 0);
+}
+
+// A failure leaves errno set.
+static bool start_probe(struct child *child) {
+  int ends[2] = {-1, -1};
+  pid_t pid = pipe2(ends, O_CLOEXEC) ? -1 : fork();
+  if (!pid) wait_for_end_of(ends[0]);
+  child->probe = MAX(pid, 0);
+  child->probe_pipe = ends[1];
+  close_at(&ends[0]);
+  return pid > 0;
+}
+
+// The kernel fixes the exit status when a fatal signal is sent, so ours cannot replace an earlier
+// one, even if the probe has not run since.
+int child_take_group_signal(struct child *child) {
+  int status = 0;
+  if (!child->probe) return 0;
+  kill(child->probe, SIGKILL);
+  TEMP_FAILURE_RETRY(waitpid(child->probe, &status, 0));
+  child->probe = 0;
+  return WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL ? WTERMSIG(status) : 0;
+}
+
 bool child_fork(struct child *child, struct child_options options, struct error *error) {
   struct sigaction inherited;
   sigaction(SIGINT, NULL, &inherited);
-  *child = (struct child){options, .start_socket = -1,
+  *child = (struct child){options, .start_socket = -1, .probe_pipe = -1,
                           .starts_ignoring_sigint = inherited.sa_handler == SIG_IGN};
-  return (fork_and_hold(child) && signal_probe_start(&child->probe)) ||
+  return (fork_and_hold(child) && start_probe(child)) ||
          error_set(error, "cannot start %s: %s; check ulimit -u and ulimit -n", options.command[0],
                    strerror(errno));
 }
@@ -84,11 +120,12 @@ void child_deinit(struct child *child) {
   if (child->own_child) child_signal(child, SIGKILL, CHILD_ALL);
   // A command that has changed its user may be beyond our reach, and its reaper would stay too.
   if (child->own_child && !kill(child->own_child, SIGKILL)) child_reap(child);
-  signal_probe_stop(&child->probe);
+  child_take_group_signal(child);
+  close_at(&child->probe_pipe);
   close_at(&child->start_socket);
   if (child->tracer) close(child->tracer);
   forget_signalled(child);
-  reaper_record_destroy(child->reaper);
+  if (child->reaper) munmap(child->reaper, sizeof *child->reaper);
   child->reaper = NULL;
 }
 

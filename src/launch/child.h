@@ -10,7 +10,6 @@
 #include "src/base/error.h"
 #include "src/base/vector.h"
 #include "src/launch/reaper.h"
-#include "src/launch/signal_probe.h"
 
 enum { EXIT_CANNOT_START = 127 };  // As from a shell.
 
@@ -36,7 +35,8 @@ struct child {
   int start_socket;  // A byte on it lets the command exec, and the errno of a failure comes back.
   int tracer;        // A socket to the tracer, or zero if there is none.
   struct reaper_record *reaper;  // Null if there is none.
-  struct signal_probe probe;
+  pid_t probe;     // A process that only waits for a signal to our group. Zero once it is reaped.
+  int probe_pipe;  // The probe exits when this is closed, so it never outlives us.
   bool starts_ignoring_sigint;  // As a script's background job does.
   bool was_signalled;
   bool is_status_unknown;               // Whether its reaper was killed before it ended.
@@ -46,7 +46,7 @@ struct child {
   uint64_t wakeups;                     // Likewise.
 };
 
-// The child needs a deinit whether or not this succeeds.
+// Call this before any signal has a handler. The child needs a deinit whether or not this succeeds.
 bool child_fork(struct child *child, struct child_options options, struct error *error);
 // Kills what is left of a command that has not been reaped.
 void child_deinit(struct child *child);
@@ -59,6 +59,8 @@ void child_reap(struct child *child);
 // Signals the command and its descendants, or only those outside our process group.
 enum child_recipients { CHILD_ALL, CHILD_OUTSIDE_OUR_GROUP };
 void child_signal(struct child *child, int signal, enum child_recipients recipients);
+// The first signal that our whole process group was sent, or zero. Only the first call can tell.
+int child_take_group_signal(struct child *child);
 // Gives a signal that our group was sent to the command's group, if it has made one of its own. At
 // a shell's prompt, that group would have been the terminal's.
 void child_pass_on_group_signal(const struct child *child, int signal);

@@ -19,10 +19,6 @@ struct reaper_record *reaper_record_create(void) {
   return record;
 }
 
-void reaper_record_destroy(struct reaper_record *record) {
-  if (record) munmap(record, sizeof *record);
-}
-
 // The child has our signals as they were, so that the command inherits tperf's own.
 static pid_t fork_and_adopt(const struct reaper_job *job) {
   sigset_t all;

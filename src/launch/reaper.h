@@ -27,9 +27,8 @@ struct reaper_job {
   bool awaits_descendants;
 };
 
-// Null on failure, with errno set.
+// Null on failure, with errno set. The caller unmaps it.
 struct reaper_record *reaper_record_create(void);
-void reaper_record_destroy(struct reaper_record *record);
 
 // For a new child of tperf, which exits when the command has ended, or else its last descendant.
 _Noreturn void reaper_run(const struct reaper_job *job);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "src/base/handle.h"
 #include "src/base/log.h"
 #include "src/config/config_file.h"
 #include "src/launch/command_files.h"
@@ -125,6 +126,28 @@ static void on_generated_code(struct perf_context *context, const struct process
   jit_files_note(&perf->jit_files, &perf->base.loop, process);
 }
 
+// A process's clock goes away with it, so the clocks are read on a timer.
+static void read_cpu_time(uv_timer_t *timer) {
+  struct perf_session *perf = timer->data;
+  for (size_t i = 0; i < perf->targets.pids.count; i++) {
+    uint64_t last_ns = perf->last_cpu_ns[i],
+             now_ns = last_ns ? clock_process_cpu_ns(perf->targets.pids.items[i]) : 0;
+    if (now_ns > last_ns) perf->targets_cpu_ns += now_ns - last_ns;
+    perf->last_cpu_ns[i] = now_ns;
+  }
+}
+
+// If memory is short, the time stays zero.
+static void follow_cpu_time(struct perf_session *perf) {
+  enum { READ_EVERY_MS = 100 };
+  const pid_vector *pids = &perf->targets.pids;
+  if (!pids->count || !(perf->last_cpu_ns = calloc(pids->count, sizeof(uint64_t)))) return;
+  for (size_t i = 0; i < pids->count; i++)
+    perf->last_cpu_ns[i] = clock_process_cpu_ns(pids->items[i]);
+  perf->cpu_timer = handle_new_timer(&perf->base.loop, perf);
+  if (perf->cpu_timer) uv_timer_start(perf->cpu_timer, read_cpu_time, READ_EVERY_MS, READ_EVERY_MS);
+}
+
 static bool start(struct session *session, struct error *error) {
   struct perf_session *perf = (struct perf_session *)session;
   struct task_targets tasks = {0};
@@ -138,7 +161,7 @@ static bool start(struct session *session, struct error *error) {
     config->capture.traced.parent_socket = session->child.tracer;
     if (!session_add_source(session, &perf->context.base, config, error)) return false;
   }
-  attached_time_start(&perf->attached, &session->loop, pid_list_of(&perf->targets.pids));
+  follow_cpu_time(perf);
   return true;
 }
 
@@ -160,12 +183,14 @@ static void print_progress(const struct session *session) {
 }
 
 static void on_sampling_ended(struct session *session) {
-  attached_time_stop(&((struct perf_session *)session)->attached);
+  uv_timer_t *timer = ((struct perf_session *)session)->cpu_timer;
+  if (timer && !uv_timer_stop(timer)) read_cpu_time(timer);
 }
 
 static void deinit(struct session *session) {
   struct perf_session *perf = (struct perf_session *)session;
-  attached_time_stop(&perf->attached);
+  handle_close(perf->cpu_timer);
+  free(perf->last_cpu_ns);
   jit_files_deinit(&perf->jit_files);
   instance_context_deinit(&perf->context.base);
 }

@@ -3,7 +3,6 @@
 
 #include "src/launch/jit_files.h"
 #include "src/profiling/perf/instance.h"
-#include "src/session/attached_time.h"
 #include "src/session/session.h"
 
 // Running processes. With none, the target is the command, or else each config's own scope.
@@ -25,8 +24,10 @@ struct perf_session {
   VECTOR(struct event_config) configs;
 
   struct perf_context context;
-  pid_vector threads;  // Those that get inherited events at the start.
-  struct attached_time attached;
+  pid_vector threads;       // Those that get inherited events at the start.
+  uint64_t targets_cpu_ns;  // What the targets' `pids` have used while we sampled.
+  uint64_t *last_cpu_ns;    // For each of those. Zero once it has gone.
+  uv_timer_t *cpu_timer;
   struct jit_files jit_files;
 };
 

@@ -76,7 +76,7 @@ static void kill_command(struct run_control *control) {
 // A command that got the signal too is not sent a second, which many take as an order to quit
 // without saving. After a hang-up there is nobody to press Ctrl-C, so that wait has a limit.
 static void answer_first_signal(struct run_control *control) {
-  if (signal_probe_stop(&control->child->probe) != control->signal ||
+  if (child_take_group_signal(control->child) != control->signal ||
       (control->signal == SIGINT && child_ignores_sigint(control->child))) {
     terminate(control, CHILD_ALL);
   } else if (control->signal == SIGTERM) {

@@ -85,12 +85,33 @@ static bool is_rotating_files(const struct session *session) {
   return session->options.part_ms && session->options.output;
 }
 
+static void on_written(void *reader, const uint8_t *bytes, size_t size) {
+  trace_stream_visit(cursor_over(bytes, size), packet_reader_visit, reader);
+}
+
+// The part needs close_part whether or not this succeeds.
 static bool open_part(struct session *session, struct trace_part *part, struct error *error) {
   const struct session_options *options = &session->options;
-  if (is_rotating_files(session))
-    return trace_part_open(part, rotation_next_name(&session->rotation), false, error);
-  return trace_part_open(part, strdup(options->output ?: "/dev/null"),
-                         !options->output || !options->is_quiet, error);
+  bool keeps_profile = !options->output || !(options->is_quiet || is_rotating_files(session));
+  part->name = is_rotating_files(session) ? rotation_next_name(&session->rotation)
+                                          : strdup(options->output ?: "/dev/null");
+  if (!part->name) return error_out_of_memory(error);
+  if (!output_file_open(&part->output, part->name, 0600, error)) return false;
+  part->reader = (struct packet_reader){&part->profile, .options.by_thread = true};
+  part->file = (struct trace_file){part->output.fd, keeps_profile ? on_written : NULL,
+                                   .context = &part->reader};
+  return !isatty(part->output.fd) ||
+         error_set(error,
+                   "a trace is binary, and this is a terminal; redirect it, or give -o FILE");
+}
+
+static void close_part(struct trace_part *part) {
+  packet_reader_deinit(&part->reader);
+  profile_deinit(&part->profile);
+  trace_file_deinit(&part->file);
+  output_file_deinit(&part->output);
+  free(part->name);
+  *part = (struct trace_part){0};
 }
 
 static bool publish_part(struct session *session, struct trace_part *part, struct error *error) {
@@ -117,7 +138,7 @@ static void finish_part(struct session *session, struct trace_part *part) {
 
 static void finish_ended_part(struct session *session) {
   finish_part(session, session->ended_part);
-  trace_part_deinit(session->ended_part);
+  close_part(session->ended_part);
   session->ended_part = NULL;
 }
 
@@ -172,18 +193,13 @@ static void rotate(uv_timer_t *timer) {
 }
 
 // The profiler starts after the fork, so that the command inherits no limit or priority of ours.
-static bool start(struct session *session, struct error *error) {
+static bool start(struct session *session, struct child_options child, struct error *error) {
   const struct session_options *options = &session->options;
-  struct child_options child = {options->command,
-                                .awaits_descendants = options->waits_for_descendants,
-                                .has_no_terminal = options->keeps_terminal};
   session->part = session->parts;
   if (is_rotating_files(session) &&
       !rotation_init(&session->rotation, options->output, options->kept_files))
     return error_out_of_memory(error);
-  if (!session->profiler->prepare(session, &child, error) ||
-      !open_part(session, session->part, error))
-    return false;
+  if (!open_part(session, session->part, error)) return false;
   child.prints_to_stderr = !options->output || !strcmp(session->part->output.name, "-");
   if (child.command && !child_fork(&session->child, child, error)) return false;
   // With these ignored, a closed pipe and a limit on the file's size are errors like a full disk.
@@ -213,11 +229,12 @@ bool session_add_source(struct session *session, struct instance_context *contex
 }
 
 // Sets the error on failure, and otherwise leaves it empty.
-static int run(struct session *session, struct pid_list pids, struct error *error) {
+static int run(struct session *session, struct child_options child, struct pid_list pids,
+               struct error *error) {
   const struct session_options *options = &session->options;
   session->control = (struct run_control){&session->child, on_sampling_ended, on_finished,
                                           on_late_signal, .kill_after_ms = options->kill_after_ms};
-  if (!start(session, error) ||
+  if (!start(session, child, error) ||
       !run_control_start(&session->control, &session->loop, pids, options->duration_ms, error))
     return EXIT_FAILURE;
   if (session->child.pid && !child_release(&session->child, error)) return EXIT_CANNOT_START;
@@ -238,26 +255,33 @@ static int run(struct session *session, struct pid_list pids, struct error *erro
   return *error->message ? EXIT_FAILURE : run_control_exit_status(&session->control);
 }
 
+static bool open_loop(uv_loop_t *loop, struct error *error) {
+  int failure = uv_loop_init(loop);
+  return !failure || error_set(error, "cannot start: %s; check ulimit -n", uv_strerror(failure));
+}
+
 int session_run(struct session *session, const struct session_profiler *profiler,
                 struct pid_list pids) {
-  int failure = uv_loop_init(&session->loop);
-  if (failure) {
-    log_line("cannot start: %s; check ulimit -n", uv_strerror(failure));
-    return EXIT_FAILURE;
-  }
-  session->profiler = profiler;
+  const struct session_options *options = &session->options;
+  struct child_options child = {options->command,
+                                .awaits_descendants = options->waits_for_descendants,
+                                .has_no_terminal = options->keeps_terminal};
   struct error error;
-  int status = run(session, pids, &error);
+  session->profiler = profiler;
+  // The profiler checks its limits first, since libuv aborts if it has too few descriptors.
+  bool has_loop = profiler->prepare(session, &child, &error) && open_loop(&session->loop, &error);
+  int status = has_loop ? run(session, child, pids, &error) : EXIT_FAILURE;
   if (*error.message) log_line("%s", error.message);
   child_deinit(&session->child);
   CALL_EACH_SOURCE(session, destroy);
   profiler->deinit(session);
+  if (!has_loop) return status;
   run_control_deinit(&session->control);
   handle_close(session->tick_timer);
   handle_close(session->part_timer);
   uv_run(&session->loop, UV_RUN_DEFAULT);
   uv_loop_close(&session->loop);
-  for (size_t i = 0; i < COUNT_OF(session->parts); i++) trace_part_deinit(&session->parts[i]);
+  for (size_t i = 0; i < COUNT_OF(session->parts); i++) close_part(&session->parts[i]);
   rotation_deinit(&session->rotation);
   return status;
 }

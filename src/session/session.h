@@ -4,9 +4,11 @@
 #pragma once
 
 #include "src/profiling/common/instance.h"
+#include "src/report/read/packet_reader.h"
+#include "src/session/output_file.h"
 #include "src/session/rotation.h"
 #include "src/session/run_control.h"
-#include "src/session/trace_part.h"
+#include "src/tracing/file_writer.h"
 
 enum { MAX_HOSTED_SOURCES = 64 };
 
@@ -20,6 +22,15 @@ struct session_options {
   bool waits_for_descendants;
   bool is_quiet;
   bool keeps_terminal;  // Whether the sink draws on it, so that the command must not.
+};
+
+// A whole trace. It points into itself, so it must not move.
+struct trace_part {
+  char *name;  // Null if the part is not open.
+  struct output_file output;
+  struct trace_file file;
+  struct profile profile;  // Of what was written.
+  struct packet_reader reader;
 };
 
 struct session;

@@ -61,7 +61,7 @@ static struct record_summary sum_up(const struct perf_session *perf) {
     summary.command = &session->child;
   if (!targets->tids.count && !targets->patterns.count && !targets->cgroup &&
       !first->capture.cpu_count && !perf_instance_descendants(session_instance(session, 0)).existed)
-    summary.attached_cpu_ns = perf->attached.used_ns;
+    summary.attached_cpu_ns = perf->targets_cpu_ns;
   return summary;
 }
 

@@ -1,6 +1,10 @@
 #include "src/profiling/perf/capture_plan.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/wait.h>
 
 #include "src/profiling/capture/bpf/copier.h"
 #include "src/profiling/capture/bpf/program.h"
@@ -9,12 +13,61 @@
 #include "src/profiling/capture/perf/trial.h"
 #include "src/profiling/capture/ptrace/stop_capture.h"
 #include "src/profiling/capture/ptrace/trace_access.h"
-#include "src/profiling/perf/target_runtime.h"
 #include "src/profiling/process/family.h"
+#include "src/profiling/runtimes/finder.h"
 
 // On a busy machine threads get their CPU at the scheduler's ticks, so a round rate would meet each
 // at the same points of its work. This one drifts through a period three times a second.
 enum { DEFAULT_FREQUENCY = 997 };
+
+enum {
+  MAX_WAIT_MS = 3000
+};  // For the files of all targets, of which each takes some milliseconds.
+
+static void answer_if_copied(const char *path) {
+  const struct runtime *runtime = runtime_finder_in_file(path);
+  if (runtime->copy) _exit(write(STDOUT_FILENO, &runtime, sizeof(void *)) < 0);
+}
+
+// A program may also load a runtime by dlopen. Only the libraries that are named like one are read.
+static void ask_about_library(void *pid, const struct mapping_report *mapping) {
+  AUTO_BUFFER struct buffer path = {0};
+  if (runtimes[runtimes_guess_from_path(mapping->path)]->copy)
+    answer_if_copied(buffer_format(&path, "/proc/%d/root%s", *(pid_t *)pid, mapping->path));
+}
+
+static _Noreturn void ask(const struct buffer *programs, struct pid_list processes, int answer) {
+  AUTO_BUFFER struct buffer path = {0};
+  dup2(answer, STDOUT_FILENO);
+  closefrom(STDERR_FILENO);
+  for (size_t at = 0; at < programs->size; at += strlen((char *)programs->data + at) + 1)
+    answer_if_copied((char *)programs->data + at);
+  for (size_t i = 0; i < processes.count; i++) {
+    pid_t pid = processes.items[i];
+    answer_if_copied(buffer_format(&path, "/proc/%d/exe", pid));
+    proc_read_mappings(&(struct proc){0}, pid, ask_about_library, &pid);
+  }
+  _exit(0);
+}
+
+// The first runtime with a copier in the targets' files, or else that of RUNTIME_NONE. A read of
+// such a file can hang or crash, so a child process does it.
+static const struct runtime *find_runtime(const struct buffer *programs,
+                                          struct pid_list processes) {
+  const struct runtime *runtime = runtimes[RUNTIME_NONE];
+  int ends[2] = {-1, -1};
+  pid_t child = pipe2(ends, O_CLOEXEC) ? -1 : fork();
+  if (!child) ask(programs, processes, ends[1]);
+  close_at(&ends[1]);
+  if (child > 0 && poll(&(struct pollfd){.fd = ends[0], .events = POLLIN}, 1, MAX_WAIT_MS) > 0) {
+    (void)!read(ends[0], &runtime, sizeof(void *));
+    waitpid(child, NULL, 0);
+  } else if (child > 0) {
+    kill(child, SIGKILL);  // A hung child cannot exit, so we do not wait.
+  }
+  close_at(&ends[0]);
+  return runtime;
+}
 
 static bool may_trace(struct pid_list pids, struct error *error) {
   for (size_t i = 0; i < pids.count; i++)
@@ -37,7 +90,7 @@ static bool do_events_serve(struct capture_plan *plan, const struct capture_conf
   if (!targets->wants_runtimes || config->user_frames != PB__UNWIND_MODE__UNWIND_DWARF ||
       bpf_sampler_may_load())
     return true;
-  const struct runtime *runtime = target_runtime_find(&targets->programs, pid_list_of(processes));
+  const struct runtime *runtime = find_runtime(&targets->programs, pid_list_of(processes));
   return !runtime->copy ||
          error_set(&plan->obstacle, "%s's frames need that or BPF", runtime->language);
 }

@@ -24,6 +24,7 @@ struct capture_targets {
 };
 
 // Gives a config that has no rate the default of its capture. It fails if no capture can serve.
+// With `may_stop` it may fork, so the caller has started no thread yet.
 bool capture_plan_make(struct capture_plan *plan, struct capture_config *config,
                        const struct capture_targets *targets, struct error *error);
 
