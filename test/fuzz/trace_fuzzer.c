@@ -25,7 +25,7 @@ FUZZ() {
   char path[32];
   snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
   // The input's length makes the choices, so that each run reads it only once or twice.
-  size_t count = 0, choice = hash_mix(in.left);
+  size_t count = 1, choice = hash_mix(in.left);
   while (report_formats[count].name) count++;
   const struct report_format *format = &report_formats[choice % count];
   // An annotation would open the files that the trace names. Text has the most kinds of report.
