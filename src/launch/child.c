@@ -230,13 +230,10 @@ bool child_gets_group_signals(const struct child *child) {
 }
 
 bool child_ignores_sigint(const struct child *child) {
-  static const char key[] = "\nSigIgn:";
   AUTO_BUFFER struct buffer status = {0};
   if (!child->starts_ignoring_sigint) return false;
-  const char *line = file_read(&status, 64 * KIB, "/proc/%d/status", child->pid)
-                         ? strstr((char *)status.data, key)
-                         : NULL;
-  return !line || strtoull(line + strlen(key), NULL, 16) & 1U << (SIGINT - 1);
+  return !file_read(&status, 64 * KIB, "/proc/%d/status", child->pid) ||
+         proc_parse_status(&status, "\nSigIgn:", 16) & 1U << (SIGINT - 1);
 }
 
 bool child_has_ended(const struct child *child) {

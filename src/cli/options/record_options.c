@@ -202,12 +202,8 @@ static void warn_if_thread(const char *time) {
 
 // Replaces each thread's id among the pids by that of its process.
 static bool find_threads(struct perf_targets *targets) {
-  AUTO_BUFFER struct buffer status = {0};
   VECTOR_EACH (id, &targets->pids) {
-    uint32_t group = *id;
-    if (file_read(&status, 4 * KIB, "/proc/%d/status", *id))
-      proc_parse_status_number((char *)status.data, "\nTgid:", 0, &group);
-    int32_t pid = (int32_t)group;
+    int32_t pid = (int32_t)proc_unguarded_status(*id, "\nTgid:") ?: *id;
     if (pid == *id) continue;
     bool is_known = pid_list_has(pid_list_of(&targets->pids), pid);
     if (!VECTOR_PUSH(&targets->tids, *id) ||

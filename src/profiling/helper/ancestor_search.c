@@ -7,12 +7,6 @@
 
 enum { MAX_GENERATIONS = 256 };
 
-static bool read_stat(pid_t pid, struct proc_stat *stat) {
-  AUTO_BUFFER struct buffer text = {0};
-  return file_read(&text, 4 * KIB, "/proc/%d/stat", pid) &&
-         proc_parse_stat((const char *)text.data, stat);
-}
-
 // /proc rounds a start down to a tick.
 static struct time_bounds start_of(const struct proc_stat *stat) {
   uint64_t started_at_ns = stat->start_ns + clock_real_time_offset_ns(CLOCK_BOOTTIME);
@@ -35,11 +29,11 @@ static bool may_be_orphan(pid_t pid, const struct proc_stat *child) {
   for (size_t i = 0; i < folders.gl_pathc && !has_trace; i++) {
     pid_t other = (pid_t)strtol(folders.gl_pathv[i] + strlen("/proc/"), NULL, 10);
     struct proc_stat stat;
-    if (other == pid || !read_stat(other, &stat) || stat.start_ns > child->start_ns ||
+    if (other == pid || !proc_unguarded_stat(other, &stat) || stat.start_ns > child->start_ns ||
         !(stat.is_zombie || stat.may_have_reaped))
       continue;
     for (int depth = 0; depth < MAX_GENERATIONS && other != child->parent && other != pid &&
-                        read_stat(other, &stat);
+                        proc_unguarded_stat(other, &stat);
          depth++)
       other = stat.parent;
     has_trace = other == child->parent;
@@ -60,13 +54,13 @@ static bool describe(pid_t pid, const struct proc_stat *stat, struct space_owner
 void ancestor_search(const struct space_owner *owner, struct file_reply *reply) {
   struct proc_stat child, parent;
   // A process that started later has only the same pid.
-  if (!read_stat(owner->pid, &child) ||
+  if (!proc_unguarded_stat(owner->pid, &child) ||
       start_of(&child).earliest_ns > owner->started_at_ns + 100 * NS_PER_MS)
     return;
   for (pid_t pid = owner->pid; reply->count < MAX_CODE_ANCESTORS;
        pid = child.parent, child = parent) {
     struct ancestor ancestor = {.forked_at = start_of(&child)};
-    if (!read_stat(child.parent, &parent) || !is_copy_of(&child, &parent) ||
+    if (!proc_unguarded_stat(child.parent, &parent) || !is_copy_of(&child, &parent) ||
         may_be_orphan(pid, &child) || !describe(child.parent, &parent, &ancestor.owner))
       return;
     memcpy(reply->code + reply->count++ * sizeof ancestor, &ancestor, sizeof ancestor);

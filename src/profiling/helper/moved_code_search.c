@@ -151,10 +151,8 @@ static void try_program(struct search *search) {
       .path = path};
   struct loaded_file file;
   if (!open_file(search, &report, &file)) return;
-  AUTO_BUFFER struct buffer pairs = {0};
-  file_read(&pairs, 4 * KIB, "/proc/%d/auxv", search->request->owner.pid);
-  uint64_t entry = proc_parse_auxv(pairs.data, pairs.size,
-                                   gelf_fsize(file.elf.elf, ELF_T_ADDR, 1, EV_CURRENT), AT_ENTRY);
+  uint64_t entry = proc_unguarded_auxv(
+      search->request->owner.pid, gelf_fsize(file.elf.elf, ELF_T_ADDR, 1, EV_CURRENT), AT_ENTRY);
   if (entry) compare_code(search, &file, entry - file.elf.header.e_entry);
   elf_file_close(&file.elf);
 }

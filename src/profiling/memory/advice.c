@@ -81,9 +81,8 @@ static const char *find_obstacle(pid_t pid) {
 uint32_t heap_advice_count_unsafe_filters(pid_t pid) {
   static const char key[] = HEAP_FILTERS_VARIABLE "=";
   AUTO_BUFFER struct buffer text = {0};
-  uint32_t count = 0;
-  if (!proc_file_read(&(struct proc){0}, &text, MIB, pid, "status"))
-    proc_parse_status_number((char *)text.data, "\nSeccomp_filters:", 0, &count);
+  if (proc_file_read(&(struct proc){0}, &text, MIB, pid, "status")) return 0;
+  uint32_t count = proc_parse_status(&text, "\nSeccomp_filters:", 10);
   if (!count || proc_file_read(&(struct proc){0}, &text, 2 * MIB, pid, "environ") ||
       !memmem(text.data, text.size, HEAP_LIBRARY_NAME, strlen(HEAP_LIBRARY_NAME)))
     return 0;

@@ -36,6 +36,7 @@ static void ask_about_library(void *pid, const struct mapping_report *mapping) {
     answer_if_copied(buffer_format(&path, "/proc/%d/root%s", *(pid_t *)pid, mapping->path));
 }
 
+// This child must not use the stall guard, whose lock another thread may have held at the fork.
 static _Noreturn void ask(const struct buffer *programs, struct pid_list processes, int answer) {
   AUTO_BUFFER struct buffer path = {0};
   dup2(answer, STDOUT_FILENO);
@@ -45,7 +46,7 @@ static _Noreturn void ask(const struct buffer *programs, struct pid_list process
   for (size_t i = 0; i < processes.count; i++) {
     pid_t pid = processes.items[i];
     answer_if_copied(buffer_format(&path, "/proc/%d/exe", pid));
-    proc_read_mappings(&(struct proc){0}, pid, ask_about_library, &pid);
+    proc_unguarded_mappings(pid, &path, ask_about_library, &pid);
   }
   _exit(0);
 }

@@ -65,14 +65,13 @@ struct activity {
 };
 
 static struct activity read_activity(pid_t pid) {
+  static const char sleeps[] = "\nvoluntary_ctxt_switches:";
   struct activity activity = {.cpu_ns = clock_process_cpu_ns(pid)};
   AUTO_BUFFER struct buffer status = {0};
-  uint32_t sleeps;
   if (file_read(&status, 16 * KIB, "/proc/%d/status", pid) &&
-      proc_parse_status_number((const char *)status.data, "\nvoluntary_ctxt_switches:", 0,
-                               &sleeps)) {
+      strstr((const char *)status.data, sleeps)) {
     activity.is_runnable = strstr((const char *)status.data, "\nState:\tR");
-    activity.progress = sleeps;
+    activity.progress = proc_parse_status(&status, sleeps, 10);
   } else {
     activity.progress = activity.cpu_ns;
   }

@@ -47,23 +47,9 @@ int proc_read_owner(struct proc *proc, pid_t tid, struct space_owner *owner) {
 }
 
 uint64_t proc_read_own_memory_kb(void) {
-  static const char *const keys[] = {"\nRssAnon:", "\nVmSwap:"};
   AUTO_BUFFER struct buffer status = {0};
-  uint64_t total_kb = 0;
   if (!file_read(&status, MAX_STATUS_BYTES, "/proc/self/status")) return 0;
-  for (size_t i = 0; i < COUNT_OF(keys); i++) {
-    uint32_t size_kb = 0;
-    proc_parse_status_number((const char *)status.data, keys[i], 0, &size_kb);
-    total_kb += size_kb;
-  }
-  return total_kb;
-}
-
-bool proc_read_is_in_cgroup(struct proc *proc, pid_t tid, const char *pattern, bool *is_inside) {
-  AUTO_BUFFER struct buffer text = {0};
-  if (proc_file_read(proc, &text, 64 * KIB, tid, "cgroup")) return false;
-  *is_inside = proc_parse_is_in_cgroup((char *)text.data, pattern);
-  return true;
+  return proc_parse_status(&status, "\nRssAnon:", 10) + proc_parse_status(&status, "\nVmSwap:", 10);
 }
 
 bool proc_read_mappings(struct proc *proc, pid_t tid, proc_mapping_visitor *visit, void *context) {

@@ -19,9 +19,6 @@ int proc_read_owner(struct proc *proc, pid_t tid, struct space_owner *owner);
 // Our anonymous memory, resident or swapped out.
 uint64_t proc_read_own_memory_kb(void);
 
-// Whether the process is in a cgroup that the glob matches, or below one.
-bool proc_read_is_in_cgroup(struct proc *proc, pid_t tid, const char *pattern, bool *is_inside);
-
 bool proc_read_mappings(struct proc *proc, pid_t tid, proc_mapping_visitor *visit, void *context);
 
 // Visits the threads of a process, or with pid 0 all processes.

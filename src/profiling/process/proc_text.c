@@ -1,14 +1,14 @@
 #include "src/profiling/process/proc_text.h"
 
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <linux/capability.h>
 #include <signal.h>
-#include <string.h>
 
 #include "src/base/clock.h"
 #include "src/base/cursor.h"
-#include "src/base/macros.h"
+#include "src/base/file.h"
 #include "src/base/text.h"
 
 enum {
@@ -50,7 +50,12 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat) {
   return count > 28;
 }
 
-bool proc_parse_status_number(const char *status, const char *key, int column, uint32_t *number) {
+uint64_t proc_parse_status(const struct buffer *status, const char *key, int base) {
+  const char *line = status->size ? strstr((const char *)status->data, key) : NULL;
+  return line ? strtoull(line + strlen(key), NULL, base) : 0;
+}
+
+bool proc_parse_status_column(const char *status, const char *key, int column, uint32_t *number) {
   char *at = strstr(status, key);
   if (!at) return false;
   at += strlen(key);
@@ -64,15 +69,15 @@ bool proc_parse_status_number(const char *status, const char *key, int column, u
 bool proc_parse_owner(const char *status, struct space_owner *owner) {
   enum { FILE_SYSTEM_ID = 3 };
   uint32_t inner_pid = 0;
-  if (!proc_parse_status_number(status, "\nUid:", FILE_SYSTEM_ID, &owner->uid) ||
-      !proc_parse_status_number(status, "\nGid:", FILE_SYSTEM_ID, &owner->gid)) {
+  if (!proc_parse_status_column(status, "\nUid:", FILE_SYSTEM_ID, &owner->uid) ||
+      !proc_parse_status_column(status, "\nGid:", FILE_SYSTEM_ID, &owner->gid)) {
     return false;
   }
   const char *capabilities = strstr(status, "\nCapEff:");
   uint64_t effective = capabilities ? strtoull(strchr(capabilities, ':') + 1, NULL, 16) : 0;
   owner->reads_all = !owner->uid && effective & (1 << CAP_DAC_OVERRIDE | 1 << CAP_DAC_READ_SEARCH);
   owner->was_root |= !owner->uid;
-  owner->inner_pid = proc_parse_status_number(status, "\nNStgid:", INT_MAX, &inner_pid)
+  owner->inner_pid = proc_parse_status_column(status, "\nNStgid:", INT_MAX, &inner_pid)
                          ? (pid_t)inner_pid
                          : owner->pid;
   return true;
@@ -172,4 +177,31 @@ uint64_t proc_parse_auxv(const void *pairs, size_t size, size_t word_bytes, uint
 pid_t proc_parse_last_pid(const char *text) {
   const char *last = strrchr(text, ' ');
   return last ? (pid_t)strtol(last, NULL, 10) : 0;
+}
+
+bool proc_unguarded_stat(pid_t tid, struct proc_stat *stat) {
+  char text[1536] = "";
+  AUTO_CLOSE int fd = file_open(O_RDONLY, "/proc/%d/stat", tid);
+  return fd >= 0 && read(fd, text, sizeof text - 1) > 0 && proc_parse_stat(text, stat);
+}
+
+uint64_t proc_unguarded_status(pid_t tid, const char *key) {
+  AUTO_BUFFER struct buffer status = {0};
+  return file_read(&status, MIB, "/proc/%d/status", tid) ? proc_parse_status(&status, key, 10) : 0;
+}
+
+uint64_t proc_unguarded_auxv(pid_t pid, size_t word_bytes, uint64_t type) {
+  AUTO_BUFFER struct buffer pairs = {0};
+  file_read(&pairs, 4 * KIB, "/proc/%d/auxv", pid);
+  return proc_parse_auxv(pairs.data, pairs.size, word_bytes, type);
+}
+
+bool proc_unguarded_mappings(pid_t tid, struct buffer *scratch, proc_mapping_visitor *visit,
+                             void *context) {
+  char root[PATH_MAX] = "";
+  if (readlink(buffer_format(scratch, "/proc/%d/root", tid), root, sizeof root - 1) < 0 ||
+      !file_read(scratch, MAX_MAPS_BYTES, "/proc/%d/maps", tid))
+    return false;
+  proc_parse_mappings((char *)scratch->data, root, visit, context);
+  return true;
 }

@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "src/base/buffer.h"
 #include "src/base/vector.h"
 
 enum { THREAD_NAME_BYTES = 16, MAX_MAPS_BYTES = 128 * 1024 * 1024 };
@@ -75,8 +76,10 @@ struct space_owner {
 bool proc_parse_stat(const char *text, struct proc_stat *stat);
 // Fills in `inner_pid` and the rights, from /proc/PID/status.
 bool proc_parse_owner(const char *status, struct space_owner *owner);
-// The number in a column of a line of /proc/PID/status, or in the last if there are fewer.
-bool proc_parse_status_number(const char *status, const char *key, int column, uint32_t *number);
+// The first number on a line of /proc/PID/status. Zero if there is no such line, or no text.
+uint64_t proc_parse_status(const struct buffer *status, const char *key, int base);
+// The number in a column of such a line, or in the last if there are fewer.
+bool proc_parse_status_column(const char *status, const char *key, int column, uint32_t *number);
 
 // Whether /proc/PID/cgroup names a cgroup that the glob matches, or one below it.
 bool proc_parse_is_in_cgroup(char *text, const char *pattern);
@@ -108,3 +111,11 @@ uint64_t proc_parse_auxv(const void *pairs, size_t size, size_t word_bytes, uint
 
 // From /proc/loadavg: the id of the newest task, or zero.
 pid_t proc_parse_last_pid(const char *text);
+
+// These read the file too, with no guard against a stall, and so are safe after a fork. They are
+// for a process that may wait or be abandoned, as the tracer and a helper are. The loop has proc.h.
+bool proc_unguarded_stat(pid_t tid, struct proc_stat *stat);
+uint64_t proc_unguarded_status(pid_t tid, const char *key);  // A decimal number, or zero.
+uint64_t proc_unguarded_auxv(pid_t pid, size_t word_bytes, uint64_t type);
+bool proc_unguarded_mappings(pid_t tid, struct buffer *scratch, proc_mapping_visitor *visit,
+                             void *context);

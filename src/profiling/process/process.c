@@ -54,12 +54,13 @@ bool process_read_cmdline(struct process *process, struct process_context *conte
 
 void process_read_cgroup(struct process *process, struct process_context *context) {
   const char *pattern = context->scope->cgroup;
-  bool is_inside;
+  AUTO_BUFFER struct buffer text = {0};
   if (!pattern ||
-      !proc_read_is_in_cgroup(&context->proc, process_live_tid(process), pattern, &is_inside))
+      proc_file_read(&context->proc, &text, 64 * KIB, process_live_tid(process), "cgroup"))
     return;
   process->target_reasons &= ~TARGET_BY_CGROUP;
-  if (is_inside) process->target_reasons |= TARGET_BY_CGROUP;
+  if (proc_parse_is_in_cgroup((char *)text.data, pattern))
+    process->target_reasons |= TARGET_BY_CGROUP;
 }
 
 void process_count_sample(struct process *process, struct process_context *context) {

@@ -77,7 +77,7 @@ static void add_thread(void *context, pid_t tid) {
       !VECTOR_RESERVE(listing->waits, listing->waits->count + 1))
     return;
   memcpy(thread.name, stat.name, sizeof thread.name);
-  proc_parse_status_number((char *)status.data, "\nNSpid:", INT_MAX, (uint32_t *)&thread.inner_tid);
+  proc_parse_status_column((char *)status.data, "\nNSpid:", INT_MAX, (uint32_t *)&thread.inner_tid);
   thread.state = stat.is_running                                  ? THREAD_RUNNING
                  : strcasestr((char *)status.data, "\nState:\tT") ? THREAD_STOPPED
                                                                   : THREAD_BLOCKED;

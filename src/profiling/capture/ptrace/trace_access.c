@@ -47,22 +47,14 @@ bool trace_access_check_children(struct error *error) {
   return check_call(error);
 }
 
-static uint32_t read_status_number(pid_t pid, const char *key) {
-  AUTO_BUFFER struct buffer status = {0};
-  uint32_t number = 0;
-  if (file_read(&status, MIB, "/proc/%d/status", pid))
-    proc_parse_status_number((const char *)status.data, key, 0, &number);
-  return number;
-}
-
 bool trace_access_explain(pid_t pid, struct error *error) {
   char path[64];
   struct stat owner;
   snprintf(path, sizeof path, "/proc/%d/mem", pid);
   if (stat(path, &owner))
     return error_set(error, "there is no process %d; give the id of one that runs", pid);
-  uint32_t tracer = read_status_number(pid, "\nTracerPid:"),
-           user = read_status_number(pid, "\nUid:");
+  uint32_t tracer = proc_unguarded_status(pid, "\nTracerPid:"),
+           user = proc_unguarded_status(pid, "\nUid:");
   if (tracer) {
     return error_set(
         error,
@@ -96,7 +88,7 @@ bool trace_access_check(pid_t pid, struct error *error) {
   int failure = proc_file_read(&(struct proc){0}, &nothing, 0, pid, "mem");
   // A process whose first thread has ended has no memory under that id. A stall is no refusal.
   bool is_refused = failure && failure != ESRCH && failure != ETIMEDOUT;
-  if (is_refused || read_status_number(pid, "\nTracerPid:"))
+  if (is_refused || proc_unguarded_status(pid, "\nTracerPid:"))
     return trace_access_explain(pid, error);
   return check_call(error);
 }

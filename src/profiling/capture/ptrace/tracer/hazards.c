@@ -17,7 +17,7 @@ enum { RESTS_PER_HOLD = 3000 };
 // Such a tracer comes from a bare clone(), so that its end sends no signal.
 void hazards_note_child(struct tracer *tracer, struct traced_process *parent, pid_t child) {
   struct proc_stat stat;
-  if (!task_files_read_stat_of(tracer, child, &stat) || stat.exit_signal) return;
+  if (!proc_unguarded_stat(child, &stat) || stat.exit_signal) return;
   parent->own_tracer = child;
   parent->own_tracer_found_at_ns = tracer_clock_ns(tracer);
 }
@@ -26,7 +26,7 @@ static bool awaits_own_tracer(struct tracer *tracer, struct traced_process *proc
   struct proc_stat stat;
   if (process->own_tracer &&
       (tracer_clock_ns(tracer) > process->own_tracer_found_at_ns + OWN_TRACER_STARTS_NS ||
-       !task_files_read_stat_of(tracer, process->own_tracer, &stat) || stat.is_zombie))
+       !proc_unguarded_stat(process->own_tracer, &stat) || stat.is_zombie))
     process->own_tracer = 0;
   return process->own_tracer;
 }
@@ -79,7 +79,7 @@ static bool is_ending(struct tracer *tracer, pid_t pid) {
   const struct traced_process *known = hash_map_get(&tracer->processes_by_pid, pid);
   struct proc_stat stat;
   return !(known && tracer->now_ns - known->ran_at_ns > IDLE_AFTER_NS) &&
-         task_files_read_stat_of(tracer, pid, &stat) && stat.is_ending && !stat.is_zombie;
+         proc_unguarded_stat(pid, &stat) && stat.is_ending && !stat.is_zombie;
 }
 
 // Returns whether one of them is about to send its signal.

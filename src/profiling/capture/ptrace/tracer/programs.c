@@ -1,8 +1,5 @@
 #include "src/profiling/capture/ptrace/tracer/programs.h"
 
-#include <limits.h>
-
-#include "src/base/file.h"
 #include "src/profiling/capture/ptrace/tracer/task_files.h"
 
 // Mappings of the same total size are read again after so many times as long as reading them took.
@@ -32,13 +29,8 @@ static void take_mapping(void *context, const struct mapping_report *mapping) {
 static bool read_mappings(struct tracer *tracer, struct traced_thread *thread) {
   struct traced_process *process = thread->process;
   struct listing listing = {tracer, .thread = thread};
-  char root[PATH_MAX] = "";
   uint64_t start_ns = tracer_clock_ns(tracer), start_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-  if (readlink(buffer_format(&tracer->scratch, "/proc/%d/root", thread->tid), root,
-               sizeof root - 1) < 0 ||
-      !file_read(&tracer->scratch, MAX_MAPS_BYTES, "/proc/%d/maps", thread->tid))
-    return false;
-  proc_parse_mappings((char *)tracer->scratch.data, root, take_mapping, &listing);
+  if (!proc_unguarded_mappings(thread->tid, &tracer->scratch, take_mapping, &listing)) return false;
   hash_map_deinit(&process->mappings);
   process->mappings = listing.mappings;
   process->mappings_read_at_ns = start_ns;

@@ -39,10 +39,7 @@ static bool may_have_lost_rights(pid_t pid) {
   if (!stat(path, &program) && !(program.st_mode & (S_ISUID | S_ISGID)) &&
       getxattr(path, "security.capability", NULL, 0) < 0)
     return false;
-  uint32_t gains_no_rights = 0;
-  if (file_read(&text, MIB, "/proc/%d/status", pid))
-    proc_parse_status_number((const char *)text.data, "\nNoNewPrivs:", 0, &gains_no_rights);
-  return !gains_no_rights && !may_trace_anything();
+  return !proc_unguarded_status(pid, "\nNoNewPrivs:") && !may_trace_anything();
 }
 
 struct second_exec *second_exec_begin(pid_t pid) {
@@ -66,13 +63,6 @@ static uint64_t skip_list(const struct second_exec *exec, int memory, uint64_t l
   return list + exec->word_bytes;
 }
 
-// Where the kernel has put the path that the exec was given, or zero.
-static uint64_t find_given_path(const struct second_exec *exec, pid_t pid) {
-  AUTO_BUFFER struct buffer pairs = {0};
-  file_read(&pairs, 4 * KIB, "/proc/%d/auxv", pid);
-  return proc_parse_auxv(pairs.data, pairs.size, exec->word_bytes, AT_EXECFN);
-}
-
 // The path may instead name a script, or a descriptor that the exec has closed.
 static bool names_program(pid_t pid, int memory, uint64_t address) {
   AUTO_BUFFER struct buffer text = {0};
@@ -89,10 +79,9 @@ static bool names_program(pid_t pid, int memory, uint64_t address) {
 static void prepare_exec(const struct second_exec *exec, pid_t pid, struct machine *machine) {
   static const char own_file[] = "/proc/self/exe";
   enum { BELOW_RED_ZONE_BYTES = 256 };
-  AUTO_BUFFER struct buffer text = {0};
-  AUTO_CLOSE int memory = open(buffer_format(&text, "/proc/%d/mem", pid), O_RDWR | O_CLOEXEC);
+  AUTO_CLOSE int memory = file_open(O_RDWR, "/proc/%d/mem", pid);
   uint64_t arguments = exec->first_stack_pointer + exec->word_bytes;
-  uint64_t path = find_given_path(exec, pid);
+  uint64_t path = proc_unguarded_auxv(pid, exec->word_bytes, AT_EXECFN);  // As the exec got it.
   if (!names_program(pid, memory, path)) {
     path = machine_stack_pointer(machine) - BELOW_RED_ZONE_BYTES;
     if (pwrite(memory, own_file, sizeof own_file, (off_t)path) != sizeof own_file) return;

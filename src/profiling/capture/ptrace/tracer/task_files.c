@@ -63,11 +63,6 @@ bool task_files_read_stat(struct tracer *tracer, struct traced_thread *thread,
   return true;
 }
 
-bool task_files_read_stat_of(struct tracer *tracer, pid_t tid, struct proc_stat *stat) {
-  return file_read(&tracer->scratch, STAT_BYTES, "/proc/%d/stat", tid) &&
-         proc_parse_stat((const char *)tracer->scratch.data, stat);
-}
-
 // A thread that is on a CPU has had one more turn there than it has ended. The kernel now and then
 // fails to count a turn, so we learn how many are missing: at least as many as the counts differ
 // by, and just one more if the thread has used CPU time and has not left its CPU.
@@ -84,13 +79,11 @@ enum run_state task_files_find_run_state(struct tracer *tracer, struct traced_th
   struct buffer *text = &tracer->scratch;
   struct schedule schedule;
   struct run_state_record *record = &thread->run_state;
-  struct switches now = record->switches;
   if (!file_read(text, MIB, "/proc/%d/status", thread->tid) ||
       !task_files_read_schedule(tracer, thread, &schedule))
     return THREAD_JUST_WOKEN;
-  proc_parse_status_number((const char *)text->data, "\nvoluntary_ctxt_switches:", 0, &now.sleeps);
-  proc_parse_status_number((const char *)text->data, "\nnonvoluntary_ctxt_switches:", 0,
-                           &now.preemptions);
+  struct switches now = {proc_parse_status(text, "\nvoluntary_ctxt_switches:", 10),
+                         proc_parse_status(text, "\nnonvoluntary_ctxt_switches:", 10)};
   uint32_t sleeps = now.sleeps - record->switches.sleeps;
   uint32_t preemptions = now.preemptions - record->switches.preemptions;
   if (sleeps || preemptions) record->is_likely_preempted = preemptions >= sleeps;

@@ -12,9 +12,8 @@ bool task_files_read_schedule(struct tracer *tracer, struct traced_thread *threa
 bool task_files_read_stat(struct tracer *tracer, struct traced_thread *thread,
                           struct proc_stat *stat);
 
-// For any file "schedstat" that is open, and for any task.
+// For any file "schedstat" that is open.
 bool task_files_read_schedule_at(int file, struct schedule *schedule);
-bool task_files_read_stat_of(struct tracer *tracer, pid_t tid, struct proc_stat *stat);
 
 // Of a thread that counts as running.
 enum run_state { THREAD_ON_CPU, THREAD_PREEMPTED, THREAD_JUST_WOKEN };

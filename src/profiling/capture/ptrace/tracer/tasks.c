@@ -63,17 +63,15 @@ void tasks_init(struct tracer *tracer) {
 
 // False if /proc has no such task. A command's orphans are our own children.
 static bool consider(struct tracer *tracer, pid_t tid) {
-  uint32_t pid = 0, parent = 0;
   if (!file_read(&tracer->scratch, 4 * KIB, "/proc/%d/status", tid)) return false;
-  proc_parse_status_number((const char *)tracer->scratch.data, "\nTgid:", 0, &pid);
-  proc_parse_status_number((const char *)tracer->scratch.data, "\nPPid:", 0, &parent);
+  pid_t pid = (pid_t)proc_parse_status(&tracer->scratch, "\nTgid:", 10);
+  pid_t parent = (pid_t)proc_parse_status(&tracer->scratch, "\nPPid:", 10);
   struct traced_process *process = hash_map_get(&tracer->processes_by_pid, pid);
   struct traced_process *traced_parent = hash_map_get(&tracer->processes_by_pid, parent);
-  bool is_new_process = !process && (pid_t)pid == tid;
+  bool is_new_process = !process && pid == tid;
   if (is_new_process && traced_parent) hazards_note_child(tracer, traced_parent, tid);
-  if (is_new_process && tracer->settings.takes_descendants &&
-      (traced_parent || (pid_t)parent == getpid()))
-    process = add_process(tracer, tid, (pid_t)parent);
+  if (is_new_process && tracer->settings.takes_descendants && (traced_parent || parent == getpid()))
+    process = add_process(tracer, tid, parent);
   if (process && add_thread(tracer, process, tid) && process->is_announced)
     tracer_report(
         tracer,
@@ -142,7 +140,7 @@ static void remove_thread(struct tracer *tracer, struct traced_thread *thread) {
 // A thread that runs an exec takes the id of the first, which may have ended long before.
 static void look_for_exec_by_other_thread(struct tracer *tracer, struct traced_process *process) {
   struct proc_stat stat;
-  if (!task_files_read_stat_of(tracer, process->pid, &stat) || stat.is_zombie) return;
+  if (!proc_unguarded_stat(process->pid, &stat) || stat.is_zombie) return;
   struct traced_thread *thread = add_thread(tracer, process, process->pid);
   if (thread) task_files_read_schedule(tracer, thread, &thread->schedule);
 }

@@ -4,15 +4,12 @@
 #include <sys/ptrace.h>
 
 #include "src/base/file.h"
-
-static uint64_t field(const struct buffer *text, const char *key, int base) {
-  const char *line = text->size ? strstr((const char *)text->data, key) : NULL;
-  return line ? strtoull(line + strlen(key), NULL, base) : 0;
-}
+#include "src/profiling/process/proc_text.h"
 
 // Kernels before 5.9 show only whether there is any filter.
 static uint64_t count_seccomp_filters(const struct buffer *text) {
-  return field(text, "\nSeccomp:", 10) + field(text, "\nSeccomp_filters:", 10);
+  return proc_parse_status(text, "\nSeccomp:", 10) +
+         proc_parse_status(text, "\nSeccomp_filters:", 10);
 }
 
 struct thread_status thread_status_read(pid_t tid) {
@@ -20,11 +17,12 @@ struct thread_status thread_status_read(pid_t tid) {
       SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU);
   AUTO_BUFFER struct buffer text = {0};
   file_read(&text, MIB, "/proc/%d/status", tid);
-  struct thread_status status = {.blocked = field(&text, "\nSigBlk:", 16),
-                                 .caught = field(&text, "\nSigCgt:", 16)};
+  struct thread_status status = {.blocked = proc_parse_status(&text, "\nSigBlk:", 16),
+                                 .caught = proc_parse_status(&text, "\nSigCgt:", 16)};
   status.pending =
-      (field(&text, "\nSigPnd:", 16) | field(&text, "\nShdPnd:", 16)) & ~status.blocked;
-  status.cutting = status.caught | (stopping & ~field(&text, "\nSigIgn:", 16));
+      (proc_parse_status(&text, "\nSigPnd:", 16) | proc_parse_status(&text, "\nShdPnd:", 16)) &
+      ~status.blocked;
+  status.cutting = status.caught | (stopping & ~proc_parse_status(&text, "\nSigIgn:", 16));
   uint64_t theirs = count_seccomp_filters(&text);
   status.is_sandboxed = theirs && (!file_read(&text, MIB, "/proc/self/status") ||
                                    theirs > count_seccomp_filters(&text));

@@ -19,8 +19,7 @@ static int64_t read_total_cpu_ns(struct tracer *tracer) {
     struct proc_stat stat;
     uint64_t cpu_ns = clock_ns(process->cpu_clock);
     if (tracer->now_ns - process->ran_at_ns < IDLE_AFTER_NS || cpu_ns != process->cpu_ns)
-      process->reaped_cpu_ns =
-          task_files_read_stat_of(tracer, process->pid, &stat) ? stat.reaped_cpu_ns : 0;
+      process->reaped_cpu_ns = proc_unguarded_stat(process->pid, &stat) ? stat.reaped_cpu_ns : 0;
     total_ns += process->reaped_cpu_ns + cpu_ns;
   }
   return (int64_t)total_ns;
