@@ -168,8 +168,7 @@ static bool is_of_command(const struct child *child, pid_t pid) {
 }
 
 // The descriptor comes first, so that it cannot be of a stranger who was given the same pid.
-static void note_if_descendant(void *context, pid_t pid) {
-  struct child *child = context;
+static void note_if_descendant(struct child *child, pid_t pid) {
   AUTO_CLOSE int fd = pidfd_open(pid, 0);
   if (fd >= 0 && is_of_command(child, pid) && !pidfd_send_signal(fd, 0, NULL, 0) &&
       VECTOR_PUSH(&child->signalled, (struct descendant){pid, fd}))
@@ -194,7 +193,8 @@ static void deliver(struct descendant process, int signal, enum child_recipients
 void child_signal(struct child *child, int signal, enum child_recipients recipients) {
   child->was_signalled = true;
   if (child->options.awaits_descendants) forget_signalled(child);
-  if (child->own_child) proc_list(&(struct proc){0}, 0, note_if_descendant, child);
+  if (child->own_child)
+    PROC_EACH (pid, &(struct proc){0}, 0) note_if_descendant(child, pid);
   if (child->own_child && !child->reaper)
     deliver((struct descendant){child->pid, -1}, signal, recipients);
   VECTOR_EACH (descendant, &child->signalled) deliver(*descendant, signal, recipients);
@@ -210,23 +210,12 @@ void child_pass_on_group_signal(const struct child *child, int signal) {
   if (leads_own_group(child)) killpg(child->pid, signal);
 }
 
-struct group_search {
-  const struct child *child;
-  bool is_found;
-};
-
-static void look_in_our_group(void *context, pid_t pid) {
-  struct group_search *search = context;
-  if (!search->is_found && getpgid(pid) == getpgrp())
-    search->is_found = is_of_command(search->child, pid);
-}
-
 bool child_gets_group_signals(const struct child *child) {
   if (leads_own_group(child)) return true;
   if (!child->reaper) return getpgid(child->pid) == getpgrp();
-  struct group_search search = {child, false};
-  proc_list(&(struct proc){0}, 0, look_in_our_group, &search);
-  return search.is_found;
+  PROC_EACH (pid, &(struct proc){0}, 0)
+    if (getpgid(pid) == getpgrp() && is_of_command(child, pid)) return true;
+  return false;
 }
 
 bool child_ignores_sigint(const struct child *child) {

@@ -12,23 +12,15 @@ enum {
   AGE_SLACK_MS = 1000,                      // For /proc's coarse times, and for the search itself.
 };
 
-struct search {
-  struct proc proc;
-  const char *socket_name;
-  uint64_t max_age_ns;
-  bool is_found;
-};
-
-static void look_at_environment(void *context, pid_t pid) {
-  struct search *search = context;
+static bool has_our_variable(const struct heap_session *heap, pid_t pid) {
+  const char *name = heap->preload.socket_name;
+  struct proc proc = {0};
   struct proc_stat stat;
   AUTO_BUFFER struct buffer environment = {0};
-  if (search->is_found || !proc_read_stat(&search->proc, pid, pid, &stat) ||
-      stat.age_ns > search->max_age_ns ||
-      proc_file_read(&search->proc, &environment, MAX_ENVIRONMENT_BYTES, pid, "environ"))
-    return;
-  search->is_found =
-      memmem(environment.data, environment.size, search->socket_name, strlen(search->socket_name));
+  return proc_read_stat(&proc, pid, pid, &stat) &&
+         stat.age_ns <= (heap->base.duration_ms + AGE_SLACK_MS) * NS_PER_MS &&
+         !proc_file_read(&proc, &environment, MAX_ENVIRONMENT_BYTES, pid, "environ") &&
+         memmem(environment.data, environment.size, name, strlen(name));
 }
 
 // The command's orphans are no longer below us, and no kernel events follow them. So they are known
@@ -40,10 +32,9 @@ static bool are_descendants_running(const struct heap_session *heap) {
   HASH_MAP_EACH (process, &heap->context.registry.by_pid) {
     if (!poll(&(struct pollfd){.fd = process->pidfd, .events = POLLIN}, 1, 0)) return true;
   }
-  struct search search = {.socket_name = heap->preload.socket_name,
-                          .max_age_ns = (heap->base.duration_ms + AGE_SLACK_MS) * NS_PER_MS};
-  proc_list(&search.proc, 0, look_at_environment, &search);
-  return search.is_found;
+  PROC_EACH (pid, &(struct proc){0}, 0)
+    if (has_our_variable(heap, pid)) return true;
+  return false;
 }
 
 // Past these limits a recording would start, replace the old trace, and then come out empty.

@@ -78,10 +78,6 @@ static bool prepare(struct session *session, struct child_options *child, struct
          error_out_of_memory(error);
 }
 
-static void add_thread(void *perf, pid_t tid) {
-  (void)VECTOR_PUSH(&((struct perf_session *)perf)->threads, tid);
-}
-
 // Leaves `tasks` empty if whole CPUs are sampled, or threads are stopped.
 static bool find_tasks(struct perf_session *perf, struct task_targets *tasks, struct error *error) {
   const struct perf_targets *targets = &perf->targets;
@@ -95,8 +91,9 @@ static bool find_tasks(struct perf_session *perf, struct task_targets *tasks, st
                      *pid);
   }
   if (access == ACCESS_ALL_TASKS) return true;
-  if (is_of_command(perf)) add_thread(perf, perf->base.child.pid);
-  VECTOR_EACH (pid, &targets->pids) proc_list(&(struct proc){0}, *pid, add_thread, perf);
+  if (is_of_command(perf)) (void)VECTOR_PUSH(&perf->threads, perf->base.child.pid);
+  VECTOR_EACH (pid, &targets->pids)
+    PROC_EACH (tid, &(struct proc){0}, *pid) (void)VECTOR_PUSH(&perf->threads, tid);
   *tasks = (struct task_targets){pid_list_of(&perf->threads), is_of_command(perf),
                                  access == ACCESS_OWN_USER_TIME, pid_list_of(&targets->pids),
                                  pid_list_of(&targets->parents)};

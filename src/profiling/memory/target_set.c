@@ -132,8 +132,7 @@ static void explain_absence(struct heap_target_set *set, pid_t pid, enum heap_pr
 
 // At the start this adds the targets that are running. At the end it only explains those that
 // have started since without the library.
-static void look_at_process(void *context, pid_t pid) {
-  struct heap_target_set *set = context;
+static void look_at_process(struct heap_target_set *set, pid_t pid) {
   AUTO_BUFFER struct buffer cmdline = {0};
   if (set->config->wants_all || set->config->programs.count ||
       heap_config_names(set->config, pid, ""))
@@ -148,8 +147,7 @@ static void look_at_process(void *context, pid_t pid) {
 }
 
 // Testing the pid first keeps this cheap on a machine with many processes.
-static void look_for_sandbox(void *context, pid_t pid) {
-  struct heap_target_set *set = context;
+static void look_for_sandbox(struct heap_target_set *set, pid_t pid) {
   pid_t family = set->registry->family;
   struct heap_process *process;
   AUTO_BUFFER struct buffer cmdline = {0};
@@ -159,11 +157,13 @@ static void look_for_sandbox(void *context, pid_t pid) {
 }
 
 void heap_target_set_explain_sandboxed(struct heap_target_set *set) {
-  if (set->registry->family) proc_list(&(struct proc){0}, 0, look_for_sandbox, set);
+  if (set->registry->family)
+    PROC_EACH (pid, &(struct proc){0}, 0) look_for_sandbox(set, pid);
 }
 
 void heap_target_set_add_running(struct heap_target_set *set) {
-  if (!set->config->skips_running) proc_list(&(struct proc){0}, 0, look_at_process, set);
+  if (!set->config->skips_running)
+    PROC_EACH (pid, &(struct proc){0}, 0) look_at_process(set, pid);
 }
 
 void heap_target_set_offer(struct heap_target_set *set, struct heap_introduction introduction,
@@ -190,8 +190,10 @@ void heap_target_set_explain_unseen(struct heap_target_set *set, const struct he
 }
 
 void heap_target_set_explain_missing(struct heap_target_set *set) {
-  if (!set->config->skips_new) proc_list(&(struct proc){0}, 0, look_at_process, set);
-  if (set->config->wants_all) proc_list(&(struct proc){0}, 0, look_for_sandbox, set);
+  if (!set->config->skips_new)
+    PROC_EACH (pid, &(struct proc){0}, 0) look_at_process(set, pid);
+  if (set->config->wants_all)
+    PROC_EACH (pid, &(struct proc){0}, 0) look_for_sandbox(set, pid);
   if (set->counts.processes || set->advised.count) return;
   struct error how;
   heap_advice_on_starting(set->registry, &how);

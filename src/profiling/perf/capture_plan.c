@@ -76,14 +76,13 @@ static bool may_trace(struct pid_list pids, struct error *error) {
   return pids.count || trace_access_check_children(error);
 }
 
-static void count_thread(void *count, pid_t tid UNUSED) { ++*(size_t *)count; }
-
 // For a user who may use perf events. If they do not serve, this gives the plan the reason.
 static bool do_events_serve(struct capture_plan *plan, const struct capture_config *config,
                             const struct capture_targets *targets, enum perf_access access,
                             const pid_vector *processes) {
   size_t thread_count = !processes->count;
-  VECTOR_EACH (pid, processes) proc_list(&(struct proc){0}, *pid, count_thread, &thread_count);
+  VECTOR_EACH (pid, processes)
+    PROC_EACH (tid, &(struct proc){0}, *pid) thread_count++;
   plan->stop_reason = STOP_FOR_FAILURE;
   if (!trial_open_events(config, access, thread_count, &plan->obstacle))
     return capture_config_word_error(config, &plan->obstacle);

@@ -4,23 +4,13 @@
 
 enum { SLICE_MS = 3, DEFAULT_STACK_BYTES = 64 * 1024 };
 
-struct listing {
-  struct earlier_waits *waits;
-  pid_t pid;
-};
-
-static void add_thread(void *context, pid_t tid) {
-  const struct listing *listing = context;
-  (void)VECTOR_PUSH(&listing->waits->threads, (struct task_id){listing->pid, tid});
-}
-
 static void list_threads(struct earlier_waits *waits, struct process_table *table) {
   const struct process *process;
   waits->is_listed = true;
   HASH_MAP_EACH (process, &table->processes) {
     if (process->verdict == SCOPE_IN && process->state == PROCESS_RUNNING)
-      proc_list(&table->context.proc, process->pid, add_thread,
-                &(struct listing){waits, process->pid});
+      PROC_EACH (tid, &table->context.proc, process->pid)
+        (void)VECTOR_PUSH(&waits->threads, (struct task_id){process->pid, tid});
   }
 }
 

@@ -7,17 +7,15 @@ struct parent_link {
   pid_t child;
 };
 
-struct listing {
-  struct proc *proc;
-  VECTOR(struct parent_link) links;
-  bool has_failed;
-};
+typedef VECTOR(struct parent_link) parent_links;
 
-static void list_process(void *context, pid_t pid) {
-  struct listing *listing = context;
-  struct proc_stat stat;
-  if (pid != getpid() && proc_read_stat(listing->proc, pid, pid, &stat))
-    listing->has_failed |= !VECTOR_PUSH(&listing->links, (struct parent_link){stat.parent, pid});
+static bool list_links(struct proc *proc, parent_links *links) {
+  PROC_EACH (pid, proc, 0) {
+    struct proc_stat stat;
+    if (pid == getpid() || !proc_read_stat(proc, pid, pid, &stat)) continue;
+    if (!VECTOR_PUSH(links, (struct parent_link){stat.parent, pid})) return false;
+  }
+  return true;
 }
 
 // Marks a process as being of the family, and lists it unless `listed` has it.
@@ -28,22 +26,20 @@ static bool add_member(pid_t pid, struct hash_map *family, const struct hash_map
 }
 
 bool family_add_descendants(struct proc *proc, struct pid_list ancestors, pid_vector *processes) {
-  struct listing listing = {.proc = proc};
+  AUTO_VECTOR parent_links links = {0};
   struct hash_map family = {0}, listed = {0};
-  if (ancestors.count) proc_list(proc, 0, list_process, &listing);
-  bool has_memory = !listing.has_failed;
+  bool has_memory = !ancestors.count || list_links(proc, &links);
   for (size_t i = 0; i < ancestors.count; i++)
     has_memory &= hash_map_put_id(&family, ancestors.items[i], 1);
   VECTOR_EACH (pid, processes) has_memory &= hash_map_put_id(&listed, *pid, 1);
   // A child comes after its parent unless the pids have wrapped, so few rounds are needed.
   for (size_t known = 0; has_memory && known != family.count;) {
     known = family.count;
-    VECTOR_EACH (link, &listing.links) {
+    VECTOR_EACH (link, &links) {
       if (hash_map_get(&family, link->parent) && !hash_map_get(&family, link->child))
         has_memory &= add_member(link->child, &family, &listed, processes);
     }
   }
-  VECTOR_FREE(&listing.links);
   hash_map_deinit(&family);
   hash_map_deinit(&listed);
   return has_memory;

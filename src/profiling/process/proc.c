@@ -1,6 +1,5 @@
 #include "src/profiling/process/proc.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -60,17 +59,22 @@ bool proc_read_mappings(struct proc *proc, pid_t tid, proc_mapping_visitor *visi
   return maps.size;
 }
 
-void proc_list(struct proc *proc, pid_t pid, void (*visit)(void *context, pid_t id),
-               void *context) {
+DIR *proc_list_open(const struct proc *proc, pid_t pid) {
   AUTO_BUFFER struct buffer path = {0};
   const char *root = proc->root ?: "/proc";
-  DIR *folder = opendir(pid ? buffer_format(&path, "%s/%d/task", root, pid) : root);
-  if (!folder) return;
-  for (const struct dirent *entry; (entry = readdir(folder));) {
-    uint64_t id;
-    if (text_to_number(entry->d_name, &id)) visit(context, (pid_t)id);
-  }
-  closedir(folder);
+  return opendir(pid ? buffer_format(&path, "%s/%d/task", root, pid) : root);
+}
+
+pid_t proc_list_next(DIR *list) {
+  uint64_t id;
+  for (const struct dirent *entry; (entry = readdir(list));)
+    if (text_to_number(entry->d_name, &id)) return (pid_t)id;
+  return 0;
+}
+
+void proc_list_close(DIR **list) {
+  if (*list) closedir(*list);
+  *list = NULL;
 }
 
 struct held_file *proc_hold_root(struct proc *proc, struct held_files *files, pid_t tid) {

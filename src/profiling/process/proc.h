@@ -3,6 +3,8 @@
 // A process whose main thread has exited shows little under its pid, so most take a thread's id.
 #pragma once
 
+#include <dirent.h>
+
 #include "src/profiling/process/address_space.h"
 #include "src/profiling/process/proc_file.h"
 
@@ -21,8 +23,14 @@ uint64_t proc_read_own_memory_kb(void);
 
 bool proc_read_mappings(struct proc *proc, pid_t tid, proc_mapping_visitor *visit, void *context);
 
-// Visits the threads of a process, or with pid 0 all processes.
-void proc_list(struct proc *proc, pid_t pid, void (*visit)(void *context, pid_t id), void *context);
+// Declares `id`, and sets it to each thread of a process in turn, or with pid 0 to each process.
+#define PROC_EACH(id, proc, pid)                                                             \
+  for (__attribute__((cleanup(proc_list_close))) DIR *id##_list = proc_list_open(proc, pid); \
+       id##_list; proc_list_close(&id##_list))                                               \
+    for (pid_t id; ((id) = proc_list_next(id##_list));)
+DIR *proc_list_open(const struct proc *proc, pid_t pid);
+pid_t proc_list_next(DIR *list);
+void proc_list_close(DIR **list);
 
 // Keep the root folder, or a mapped file, reachable. They return a reference, or null.
 struct held_file *proc_hold_root(struct proc *proc, struct held_files *files, pid_t tid);

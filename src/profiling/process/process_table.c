@@ -124,18 +124,11 @@ static bool descends_from_target(struct process_table *table, pid_t pid, struct 
   return false;
 }
 
-struct listing {
-  struct process_table *table;
-  struct process *process;
-};
-
-static void add_listed_thread(void *context, pid_t tid) {
-  const struct listing *listing = context;
+static void add_live_threads(struct process_table *table, struct process *process) {
   struct proc_stat stat;
-  if (proc_read_stat(&listing->table->context.proc, listing->process->pid, tid, &stat) &&
-      !stat.is_zombie) {
-    add_thread(listing->table, listing->process, tid, stat.name);
-  }
+  PROC_EACH (tid, &table->context.proc, process->pid)
+    if (proc_read_stat(&table->context.proc, process->pid, tid, &stat) && !stat.is_zombie)
+      add_thread(table, process, tid, stat.name);
 }
 
 // Adds a process that no record has announced.
@@ -152,7 +145,7 @@ static struct process *discover(struct process_table *table, pid_t pid) {
     process->target_reasons = TARGET_BY_DESCENT;
   table->has_had_descendants |= process->target_reasons && !is_ancestor(table, pid);
   if (stat.is_zombie) {
-    proc_list(&table->context.proc, pid, add_listed_thread, &(struct listing){table, process});
+    add_live_threads(table, process);
   } else if (exists) {
     add_thread(table, process, pid, stat.name);
   }
@@ -300,19 +293,15 @@ struct thread *process_table_for_sample(struct process_table *table, pid_t pid, 
   return process->verdict == SCOPE_IN ? thread : NULL;
 }
 
-static void list_process(void *context, pid_t pid) {
-  (void)VECTOR_PUSH(&((struct process_table *)context)->unscanned, pid);
-}
-
 void process_table_begin_scan(struct process_table *table) {
   const struct scope *scope = table->context.scope;
   if ((!scope_is_by_pid_only(scope) || scope->parents.count) && !table->context.is_of_new_processes)
-    proc_list(&table->context.proc, 0, list_process, table);
+    PROC_EACH (pid, &table->context.proc, 0) (void)VECTOR_PUSH(&table->unscanned, pid);
   // The list is taken from its end, and these are surely wanted.
   for (size_t i = 0; i < scope->target_pids.count; i++)
-    list_process(table, scope->target_pids.items[i]);
+    (void)VECTOR_PUSH(&table->unscanned, scope->target_pids.items[i]);
   for (size_t i = 0; i < scope->ancestors.count; i++)
-    list_process(table, scope->ancestors.items[i]);
+    (void)VECTOR_PUSH(&table->unscanned, scope->ancestors.items[i]);
 }
 
 bool process_table_scan(struct process_table *table) {

@@ -62,19 +62,13 @@ static void read_call(struct thread_wait *thread) {
                                        buffer_format(&text, "fd/%d", (int)arguments[0]));
 }
 
-struct listing {
-  thread_waits *waits;
-  pid_t pid;
-};
-
-static void add_thread(void *context, pid_t tid) {
-  const struct listing *listing = context;
-  struct thread_wait thread = {listing->pid, tid, .inner_tid = tid};
+static void add_thread(thread_waits *waits, pid_t pid, pid_t tid) {
+  struct thread_wait thread = {pid, tid, .inner_tid = tid};
   AUTO_BUFFER struct buffer status = {0};
   struct proc_stat stat;
-  if (!proc_read_stat(&(struct proc){0}, listing->pid, tid, &stat) || stat.is_zombie ||
+  if (!proc_read_stat(&(struct proc){0}, pid, tid, &stat) || stat.is_zombie ||
       proc_file_read(&(struct proc){0}, &status, MIB, tid, "status") ||
-      !VECTOR_RESERVE(listing->waits, listing->waits->count + 1))
+      !VECTOR_RESERVE(waits, waits->count + 1))
     return;
   memcpy(thread.name, stat.name, sizeof thread.name);
   proc_parse_status_column((char *)status.data, "\nNSpid:", INT_MAX, (uint32_t *)&thread.inner_tid);
@@ -82,11 +76,11 @@ static void add_thread(void *context, pid_t tid) {
                  : strcasestr((char *)status.data, "\nState:\tT") ? THREAD_STOPPED
                                                                   : THREAD_BLOCKED;
   if (!stat.is_running) read_call(&thread);
-  listing->waits->items[listing->waits->count++] = thread;
+  waits->items[waits->count++] = thread;
 }
 
 void thread_waits_add(thread_waits *waits, pid_t pid) {
-  proc_list(&(struct proc){0}, pid, add_thread, &(struct listing){waits, pid});
+  PROC_EACH (tid, &(struct proc){0}, pid) add_thread(waits, pid, tid);
 }
 
 // A mutex may be shared between processes, but several of them may be in other namespaces.

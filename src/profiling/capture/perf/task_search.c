@@ -8,22 +8,20 @@ struct run {
   void *context;
   bool is_late;
   bool has_memory;
-  pid_t pid;  // Whose threads are being listed.
   size_t refusals;
   pid_t first_refused;
   int first_failure;
 };
 
-static void add_if_new(void *context, pid_t tid) {
-  struct run *run = context;
+static void add_if_new(struct run *run, pid_t pid, pid_t tid) {
   struct task_search *search = run->search;
   if (hash_map_get(&search->threads, tid)) return;
   run->has_memory &= hash_map_put_id(&search->threads, tid, 1);
   if (run->add(run->context, tid)) {
     run->has_memory &=
-        !run->is_late || VECTOR_PUSH(&search->late_threads, (struct task_id){run->pid, tid});
+        !run->is_late || VECTOR_PUSH(&search->late_threads, (struct task_id){pid, tid});
   } else if (errno != ESRCH && !run->refusals++) {
-    run->first_refused = run->pid;
+    run->first_refused = pid;
     run->first_failure = errno;
   }
 }
@@ -47,10 +45,8 @@ void task_search_run(struct task_search *search, const struct task_targets *targ
       run.has_memory &= hash_map_put_id(&search->threads, targets->threads.items[i], 1);
   }
   run.has_memory &= family_add_descendants(&search->proc, targets->parents, &search->processes);
-  VECTOR_EACH (pid, &search->processes) {
-    run.pid = *pid;
-    proc_list(&search->proc, *pid, add_if_new, &run);
-  }
+  VECTOR_EACH (pid, &search->processes)
+    PROC_EACH (tid, &search->proc, *pid) add_if_new(&run, *pid, tid);
   if (!run.has_memory)
     trace_notes_say(notes, "some of the target's threads may have no samples, for lack of memory");
   if (!run.refusals) return;
