@@ -39,6 +39,10 @@ static inline bool buffer_append_string(struct buffer *buffer, const char *text)
   return buffer_append(buffer, text, strlen(text) + 1);
 }
 
+static inline bool buffer_equals(const struct buffer *left, const struct buffer *right) {
+  return left->size == right->size && !memcmp(left->data, right->data, left->size);
+}
+
 static inline void buffer_clear(struct buffer *buffer) {
   buffer->size = 0;
   buffer->failed = false;

@@ -270,7 +270,7 @@ struct producer *producer_create(uv_loop_t *loop, const struct producer_options 
     producer->shutdown_timer = handle_new_timer(loop, producer);
     producer->shrink_timer = handle_new_timer(loop, producer);
     if (producer->flush_timer && producer->shutdown_timer && producer->shrink_timer &&
-        producer_port_init(&producer->port, loop, error)) {
+        producer_port_init(&producer->port, loop)) {
       return producer;
     }
   }

@@ -233,15 +233,13 @@ static void connect_now(uv_timer_t *timer) {
   ipc_channel_send(&port->channel, &frame);
 }
 
-bool producer_port_init(struct producer_port *port, uv_loop_t *loop, struct error *error) {
+bool producer_port_init(struct producer_port *port, uv_loop_t *loop) {
   port->loop = loop;
   port->retry_delay_ms = FIRST_RETRY_MS;
   port->channel = (struct ipc_channel){.on_frame = on_frame, .on_closed = on_closed};
   port->sink = (struct chunk_sink){&port->memory, add_chunk, commit_chunks, is_congested};
   port->retry_timer = handle_new_timer(loop, port);
-  if (!port->retry_timer) return error_out_of_memory(error);
-  uv_timer_start(port->retry_timer, connect_now, 0, 0);
-  return true;
+  return port->retry_timer && !uv_timer_start(port->retry_timer, connect_now, 0, 0);
 }
 
 void producer_port_deinit(struct producer_port *port) {

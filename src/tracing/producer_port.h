@@ -44,7 +44,8 @@ struct producer_port {
   size_t uncommitted_count;
 };
 
-bool producer_port_init(struct producer_port *port, uv_loop_t *loop, struct error *error);
+// False when out of memory.
+bool producer_port_init(struct producer_port *port, uv_loop_t *loop);
 void producer_port_deinit(struct producer_port *port);
 
 // `arguments` is null for a call that has none.

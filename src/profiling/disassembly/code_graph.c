@@ -1,9 +1,9 @@
 #include "src/profiling/disassembly/code_graph.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
-#include "src/base/macros.h"
-#include "src/profiling/disassembly/callees.h"
+#include "src/profiling/elf/plt_stubs.h"
 
 enum {
   // x86 code that is read from a wrong place falls into step with the true instructions after a
@@ -12,6 +12,122 @@ enum {
   MAX_PROLOGUE_INSTRUCTIONS = 64,
   ALIGNMENT = 16,  // Of the stack at a call, and of functions that are padded.
 };
+
+enum { MAX_DEPTH = 8, MAX_INSTRUCTIONS_EACH = 2000, MAX_INSTRUCTIONS = 200 * 1000 };
+
+enum verdict { VERDICT_NONE, VERDICT_RETURNS, VERDICT_NEVER_RETURNS };
+
+// Tells whether a call can return. After a call that cannot comes other code, often of another
+// function.
+struct callees {
+  struct decoder *decoder;
+  struct hash_map verdicts;  // By the address of a function, or of a slot that points at one.
+  struct hash_map slots;     // From plt_stubs_read_slots.
+  bool has_read_slots;
+  uint32_t decoded;  // How many instructions, for a limit on the work.
+};
+
+// Functions of the C and C++ libraries. error() returns or not by its first argument.
+static bool never_returns(const char *name) {
+  static const char *const patterns[] = {"abort",
+                                         "exit",
+                                         "_[eE]xit",
+                                         "quick_exit",
+                                         "pthread_exit",
+                                         "thrd_exit",
+                                         "err",
+                                         "errx",
+                                         "verr",
+                                         "verrx",
+                                         "*longjmp",
+                                         "__longjmp_chk",
+                                         "__assert*",
+                                         "__*_fail",
+                                         "__libc_start_main",
+                                         "__pthread_unwind*",
+                                         "_Unwind_Resume",
+                                         "__cxa_*throw*",
+                                         "__cxa_bad_*",
+                                         "__cxa_*_virtual",
+                                         "__cxa_call_*",
+                                         "_ZSt*__throw_*",
+                                         "_ZSt*_fail*",
+                                         "_ZSt9terminatev",
+                                         "_ZSt17rethrow_exception*"};
+  for (size_t i = 0; i < COUNT_OF(patterns); i++) {
+    if (!fnmatch(patterns[i], name, 0)) return true;
+  }
+  return false;
+}
+
+// A search of one function for a way to its return.
+struct search {
+  struct hash_map seen;
+  VECTOR(uint64_t) starts;           // Of runs of code that are yet to be read.
+  VECTOR(struct instruction) calls;  // Passed last, since each may take a search of its own.
+};
+
+// Reads on from an address. True if it comes to a return, or to code that we cannot follow.
+static bool read_run(struct callees *callees, struct search *search, uint64_t address) {
+  while (!hash_map_get(&search->seen, address)) {
+    if (++callees->decoded > MAX_INSTRUCTIONS || search->seen.count > MAX_INSTRUCTIONS_EACH ||
+        !hash_map_put_id(&search->seen, address, 1)) {
+      return true;
+    }
+    struct instruction next = decoder_read(callees->decoder, address);
+    address += next.size;
+    if (next.flow == FLOW_RETURN || next.flow == FLOW_UNKNOWN) return true;
+    if (next.flow == FLOW_TRAP) break;
+    if (next.flow == FLOW_CALL || (next.flow == FLOW_JUMP && next.target_kind != TARGET_DIRECT))
+      return !VECTOR_PUSH(&search->calls, next);
+    if (next.flow == FLOW_JUMP) address = next.target;
+    if (next.flow == FLOW_BRANCH && !VECTOR_PUSH(&search->starts, next.target)) return true;
+  }
+  return false;
+}
+
+// For a call, or a jump that may leave its function. True also if that cannot be told.
+static bool may_return(struct callees *callees, const struct instruction *call, int depth);
+
+// NOLINTNEXTLINE(misc-no-recursion): MAX_DEPTH ends it.
+static bool search_function(struct callees *callees, uint64_t start, int depth) {
+  struct search search = {0};
+  bool is_found = read_run(callees, &search, start);
+  while (!is_found && (search.starts.count || search.calls.count)) {
+    if (search.starts.count) {
+      is_found = read_run(callees, &search, search.starts.items[--search.starts.count]);
+      continue;
+    }
+    struct instruction call = search.calls.items[--search.calls.count];
+    is_found = may_return(callees, &call, depth + 1) &&
+               (call.flow == FLOW_JUMP || read_run(callees, &search, call.address + call.size));
+  }
+  hash_map_deinit(&search.seen);
+  VECTOR_FREE(&search.starts);
+  VECTOR_FREE(&search.calls);
+  return is_found;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+static bool may_return(struct callees *callees, const struct instruction *call, int depth) {
+  if (call->target_kind == TARGET_COMPUTED) return true;
+  if (call->target_kind == TARGET_IN_SLOT && !callees->has_read_slots) {
+    callees->has_read_slots = true;
+    plt_stubs_read_slots(callees->decoder->file, &callees->slots);
+  }
+  enum verdict verdict = hash_map_get_id(&callees->verdicts, call->target);
+  if (verdict) return verdict == VERDICT_RETURNS;
+  const struct got_slot *slot = hash_map_get(&callees->slots, call->target);
+  if (slot && slot->name && !slot->definition) return !never_returns(slot->name);
+  uint64_t start = call->target_kind == TARGET_DIRECT ? call->target : slot ? slot->definition : 0;
+  // A way to the return that leads through the function itself proves nothing.
+  if (!start || depth > MAX_DEPTH ||
+      !hash_map_put_id(&callees->verdicts, call->target, VERDICT_NEVER_RETURNS)) {
+    return true;
+  }
+  return search_function(callees, start, depth) &&
+         hash_map_put_id(&callees->verdicts, call->target, VERDICT_RETURNS);
+}
 
 // Some linkers pad with zeros, which on x86 would swallow the first byte of the next function.
 static struct instruction read_next(const code_graph *graph, struct decoder *decoder,
@@ -118,7 +234,7 @@ static void link_after_end(struct code_node *node, const struct code_node *end,
   bool is_between_functions =
       next > node + 1 && !next->first_jumper && next->instruction.address % ALIGNMENT == 0;
   bool may_go_on = flow == FLOW_CALL && !next->is_entry && !is_between_functions &&
-                   callees_may_return(callees, &node->instruction);
+                   may_return(callees, &node->instruction, 0);
   bool may_start =
       !next->first_jumper && flow != FLOW_UNKNOWN && is_prologue(next, end, callees->decoder->set);
   // Where both may be true, neither is trusted.
@@ -143,6 +259,7 @@ bool code_graph_build(code_graph *graph, struct decoder *decoder, const struct c
     }
     is_after_end = !node->falls_through;
   }
-  callees_deinit(&callees);
+  hash_map_deinit(&callees.verdicts);
+  hash_map_free_all(&callees.slots);
   return true;
 }

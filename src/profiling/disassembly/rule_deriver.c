@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "src/base/macros.h"
 #include "src/profiling/disassembly/code_graph.h"
 
 struct deriver {

@@ -1,7 +1,6 @@
 // Writes the name of a C++ function from its entries in DWARF, as the demangler would write its
 // symbol. The parts call each other, since a type may lie in a function and a function takes types:
-// cpp_printer.c has functions and scopes, cpp_types.c types, and cpp_lambdas.c the classes of
-// lambdas.
+// cpp_printer.c has functions, scopes and classes, and cpp_types.c the other types.
 #pragma once
 
 #include "src/base/buffer.h"
@@ -22,7 +21,7 @@ struct cpp_printer {
 
 void cpp_print_function(struct cpp_printer *printer, Dwarf_Die function);
 
-// The rest is for those three files.
+// The rest is for those two files.
 
 // Hostile DWARF may go in circles. Every function that can be reached from itself starts with
 // cpp_printer_enter, returns if that is false, and otherwise ends with cpp_printer_leave.
@@ -33,8 +32,6 @@ PRINTF_LIKE(2) void cpp_print(struct cpp_printer *printer, const char *format, .
 // The demangled symbol of a function, in `scratch` if need be. Null if that is not known.
 const char *cpp_printer_symbol_of(struct cpp_printer *printer, Dwarf_Die *function,
                                   struct buffer *scratch);
-// What holds the entry, and "::". Nothing for the global namespace.
-void cpp_print_scope_of(struct cpp_printer *printer, Dwarf_Die entry);
 void cpp_print_class(struct cpp_printer *printer, Dwarf_Die type);
 
 // The parameters in brackets. `is_for_lambda` gives the form in a lambda's name, which has "auto:1"
@@ -42,8 +39,3 @@ void cpp_print_class(struct cpp_printer *printer, Dwarf_Die type);
 void cpp_print_parameters(struct cpp_printer *printer, Dwarf_Die *function, bool is_for_lambda);
 // An entry's own name, and its template arguments.
 void cpp_print_name(struct cpp_printer *printer, Dwarf_Die *entry, const char *name);
-
-// False, with nothing written, unless the class is a lambda's.
-bool cpp_print_lambda(struct cpp_printer *printer, Dwarf_Die *type);
-// " at FILE:LINE:COLUMN", for what has no better name.
-void cpp_print_place(struct cpp_printer *printer, Dwarf_Die *entry);

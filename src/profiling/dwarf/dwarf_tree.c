@@ -1,7 +1,6 @@
 #include "src/profiling/dwarf/dwarf_tree.h"
 
 #include "src/base/buffer.h"
-#include "src/base/vector.h"
 
 enum {
   MAX_NESTING = 128,

@@ -43,8 +43,7 @@ bool process_read_cmdline(struct process *process, struct process_context *conte
   if (process_note_stall(process, context, stalls) || !is_read ||
       context->look_ahead(context, process->pid, NULL))
     return false;
-  if (cmdline.size != process->cmdline.size ||
-      memcmp(cmdline.data, process->cmdline.data, cmdline.size) != 0) {
+  if (!buffer_equals(&cmdline, &process->cmdline)) {
     buffer_clear(&process->cmdline);
     buffer_append(&process->cmdline, cmdline.data, cmdline.size);
     process->title.is_stale = true;

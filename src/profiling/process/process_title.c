@@ -12,17 +12,13 @@ void process_title_reset(struct process_title *title) {
   *title = (struct process_title){0};
 }
 
-static bool are_equal(const struct buffer *left, const struct buffer *right) {
-  return left->size == right->size && !memcmp(left->data, right->data, left->size);
-}
-
 static void set_words(struct process *process, const void *words, size_t size) {
   struct buffer copy = {0};
   if (!buffer_append(&copy, words, size) || !buffer_append(&copy, "", 1)) {
     buffer_deinit(&copy);
     return;
   }
-  if (!are_equal(&copy, &process->title.words)) process->named_in_epoch = 0;
+  if (!buffer_equals(&copy, &process->title.words)) process->named_in_epoch = 0;
   buffer_deinit(&process->title.words);
   process->title.words = copy;
 }
@@ -47,7 +43,7 @@ static bool is_from_start(const struct process *process, struct process_context 
   AUTO_BUFFER struct buffer parents = {0};
   return looks_like_command(process) ||
          (process->parent && proc_read_cmdline(&context->proc, process->parent, &parents) &&
-          are_equal(&parents, &process->cmdline));
+          buffer_equals(&parents, &process->cmdline));
 }
 
 static bool ends_word(uint8_t byte) { return !byte || strchr(" :,", byte); }
@@ -92,7 +88,7 @@ static void keep_start(struct process *process, struct process_context *context,
 static void take_title(struct process *process, struct process_context *context,
                        const struct buffer *text) {
   struct process_title *title = &process->title;
-  if (are_equal(text, &title->words)) return;
+  if (buffer_equals(text, &title->words)) return;
   if (title->is_from_start || !title->words.size) {
     title->is_from_start = false;
     return keep_start(process, context, text, length_before_idle(text));
@@ -129,7 +125,7 @@ void process_title_follow(struct process *process, struct process_context *conte
   } else if (!title->words.size || title->is_stale) {
     take_title(process, context, &process->cmdline);
   } else if (proc_read_cmdline(&context->proc, process->pid, &text) &&
-             !are_equal(&text, &title->words) && is_same_program(process, context)) {
+             !buffer_equals(&text, &title->words) && is_same_program(process, context)) {
     take_title(process, context, &text);
   }
   if (context->proc.stalls != stalls && !process->stalls++)

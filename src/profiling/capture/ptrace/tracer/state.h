@@ -181,6 +181,7 @@ struct joint_stop {
 struct tracer {
   struct tracer_settings settings;
   pid_t command;                              // Our child, or zero.
+  int *command_status;                        // As from waitpid. Negative until it has ended.
   uint64_t now_ns, interval_ns, tick;         // All three are of the last tick.
   VECTOR(struct traced_process *) processes;  // A parent comes before its children.
   struct hash_map processes_by_pid, threads;

@@ -17,7 +17,7 @@
 #define JOINT_STOP_PATIENCE_NS (20 * NS_PER_MS)
 enum { MAX_EVENTS = 4096, CALL_STOP = SIGTRAP | 0x80, FIRST_SPARED_PERIODS = 4 };
 
-static struct stop_listener listener;
+static stop_listener *on_stopped;
 
 // The handler of SIGCHLD fills these too. It runs only inside our waits.
 static struct {
@@ -37,8 +37,8 @@ static void collect(int signal UNUSED) {
   errno = old_errno;
 }
 
-void stops_init(struct stop_listener chosen) {
-  listener = chosen;
+void stops_init(stop_listener *listener) {
+  on_stopped = listener;
   sigaction(SIGCHLD, &(struct sigaction){.sa_handler = collect}, NULL);
 }
 
@@ -188,7 +188,7 @@ static int take_first_stop(struct tracer *tracer, struct event *event) {
   bool is_after_call = machine_is_after_call(&machine, thread->process->memory);
   bool is_in_call =
       is_after_call || machine_find_next_call(&machine, thread->process->memory, &call);
-  listener.on_stopped(tracer, thread, &machine, is_in_call);
+  on_stopped(tracer, thread, &machine, is_in_call);
   count_held_time(tracer, thread);
   if (!is_in_call || is_group_stop(event) || event->status >> 16 == PTRACE_EVENT_EXEC)
     return PTRACE_DETACH;
@@ -244,7 +244,8 @@ static void take_event(struct tracer *tracer, pid_t tid, int status) {
   struct traced_thread *thread = hash_map_get(&tracer->threads, tid);
   if (!WIFSTOPPED(status)) {
     forget(tracer, tid, thread);
-    if (tid == tracer->command) listener.on_command_exit(tracer, status);
+    // A descendant may get the command's pid.
+    if (tid == tracer->command && *tracer->command_status < 0) *tracer->command_status = status;
     return;
   }
   long signal = status >> 16 || WSTOPSIG(status) == CALL_STOP ? 0 : WSTOPSIG(status);

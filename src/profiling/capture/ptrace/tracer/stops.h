@@ -8,15 +8,12 @@
 #include "src/profiling/capture/ptrace/tracer/machine.h"
 #include "src/profiling/capture/ptrace/tracer/state.h"
 
-struct stop_listener {
-  // The thread's `stop.meeting` is NOT_MET if the stop was not for a sample.
-  void (*on_stopped)(struct tracer *tracer, struct traced_thread *thread,
-                     const struct machine *machine, bool is_in_call);
-  void (*on_command_exit)(struct tracer *tracer, int wait_status);
-};
+// The thread's `stop.meeting` is NOT_MET if the stop was not for a sample.
+typedef void stop_listener(struct tracer *tracer, struct traced_thread *thread,
+                           const struct machine *machine, bool is_in_call);
 
 // SIGCHLD must be blocked, but for waits. It then ends such a wait.
-void stops_init(struct stop_listener listener);
+void stops_init(stop_listener *listener);
 
 static inline bool stops_are_joint(const struct traced_process *process) {
   return process->may_check_for_leaks && process->threads.count > 1;

@@ -1,7 +1,6 @@
 #include "src/profiling/capture/ptrace/tracer/task_files.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/resource.h>
 
 #include "src/base/file.h"

@@ -1,13 +1,12 @@
 #include "src/profiling/capture/ptrace/tracer/tasks.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 
 #include "src/base/file.h"
-#include "src/base/text.h"
 #include "src/profiling/capture/ptrace/tracer/hazards.h"
 #include "src/profiling/capture/ptrace/tracer/task_files.h"
 #include "src/profiling/capture/ptrace/tracer/waits.h"
+#include "src/profiling/process/proc.h"
 
 enum { FIRST_REUSED_PID = 300, UNSEEN_TICKS = 2 };
 
@@ -38,14 +37,9 @@ static struct traced_process *add_process(struct tracer *tracer, pid_t pid, pid_
 void tasks_add_target(struct tracer *tracer, pid_t pid) {
   bool is_new = pid == tracer->command;
   struct traced_process *process = add_process(tracer, pid, is_new ? getpid() : 0);
-  DIR *folder = process ? opendir(buffer_format(&tracer->scratch, "/proc/%d/task", pid)) : NULL;
-  if (!folder) return;
+  if (!process) return;
   process->is_announced = !is_new;
-  for (const struct dirent *entry; (entry = readdir(folder));) {
-    uint64_t tid;
-    if (text_to_number(entry->d_name, &tid)) add_thread(tracer, process, (pid_t)tid);
-  }
-  closedir(folder);
+  PROC_EACH (tid, &(struct proc){0}, pid) add_thread(tracer, process, tid);
 }
 
 // Each task takes the next free number, and /proc/loadavg ends with the last.

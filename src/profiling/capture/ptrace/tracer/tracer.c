@@ -25,16 +25,9 @@ struct run {
   bool is_sampling;
   uint64_t next_tick_ns, sent_at_ns;
   size_t sent_bytes;
-  int *command_status;
 };
 
 static uint64_t now_ns(const struct run *run) { return tracer_clock_ns(&run->tracer); }
-
-static void on_command_exit(struct tracer *tracer, int wait_status) {
-  struct run *run = (struct run *)tracer;
-  if (*run->command_status < 0)
-    *run->command_status = wait_status;  // A descendant may get its pid.
-}
 
 static void end_sampling(struct run *run) {
   if (run->is_sampling) sampling_tick(&run->tracer, false);
@@ -170,8 +163,8 @@ void tracer_run(pid_t command, bool awaits_all, int *command_status) {
   prctl(PR_SET_TIMERSLACK, 1000);
   setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
   tracer->command = command;
-  run.command_status = command_status;
-  stops_init((struct stop_listener){sampling_on_stopped, on_command_exit});
+  tracer->command_status = command_status;
+  stops_init(sampling_on_stopped);
   for (;;) {
     tick(&run);
     bool has_anybody = stops_serve(tracer);

@@ -160,8 +160,7 @@ enum meeting visits_meet(struct tracer *tracer, struct traced_thread *thread) {
   // Before Linux 6.15, a kernel may be built without that file.
   if (!visits->turn_began_ns)
     return task_files_find_run_state(tracer, thread) == THREAD_PREEMPTED ? MET_LATE : NOT_MET;
-  AUTO_CLOSE int details =
-      open(buffer_format(&tracer->scratch, "/proc/%d/sched", thread->tid), O_RDONLY | O_CLOEXEC);
+  AUTO_CLOSE int details = file_open(O_RDONLY, "/proc/%d/sched", thread->tid);
   if (read_counted_at_ns(details) != visits->turn_began_ns) return NOT_MET;
   return visits->is_on_time ? MET_EXACTLY : MET_LATE;
 }

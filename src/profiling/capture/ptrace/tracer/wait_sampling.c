@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "src/base/file.h"
 #include "src/profiling/capture/ptrace/tracer/call_kinds.h"
 #include "src/profiling/capture/ptrace/tracer/copying.h"
 #include "src/profiling/capture/ptrace/tracer/programs.h"
@@ -48,8 +49,7 @@ bool wait_sampling_try(struct tracer *tracer, struct traced_thread *thread,
   struct reported_sample sample = {.cpu = stat->cpu};
   if (!programs_follow(tracer, thread, stat, MAPPINGS_DURING_STOP) || tracer_is_full(tracer))
     return false;
-  AUTO_CLOSE int file =
-      open(buffer_format(&tracer->scratch, "/proc/%d/syscall", thread->tid), O_RDONLY | O_CLOEXEC);
+  AUTO_CLOSE int file = file_open(O_RDONLY, "/proc/%d/syscall", thread->tid);
   if (file >= 0) weights_read_time(tracer, thread);
   if (!read_place(thread, file, stat, &sample)) return false;
   if (waits_are_too_brief(tracer, thread)) {
