@@ -1,4 +1,5 @@
-// What the kernel says about a process, and parsers for the text in which /proc says it.
+// What the kernel says about a process, parsers for the text in which /proc says it, and plain
+// reads of that text.
 #pragma once
 
 #include <stdbool.h>

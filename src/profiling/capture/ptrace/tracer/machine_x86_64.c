@@ -66,13 +66,11 @@ void machine_take_registers(const struct machine *machine, struct registers *reg
 }
 
 // The kernel sets this to -1 for an interrupt, and when a signal handler returns.
-bool machine_is_after_call(const struct machine *machine, int memory) {
-  (void)memory;
+bool machine_is_after_call(const struct machine *machine, int memory UNUSED) {
   return (int32_t)machine->registers.orig_rax >= 0;
 }
 
-bool machine_find_call(pid_t tid, const struct machine *machine, struct system_call *call) {
-  (void)tid;
+bool machine_find_call(pid_t tid UNUSED, const struct machine *machine, struct system_call *call) {
   *call = call_of(*machine);
   return true;
 }
@@ -90,17 +88,15 @@ void machine_replace_call(pid_t tid, const struct machine *machine,
 }
 
 // After a handler, the thread does not count as after a call.
-enum origin machine_find_origin(const struct machine *machine, int memory,
-                                const stack_t *signal_stack) {
-  (void)machine, (void)memory, (void)signal_stack;
+enum origin machine_find_origin(const struct machine *machine UNUSED, int memory UNUSED,
+                                const stack_t *signal_stack UNUSED) {
   return ORIGIN_CALL;
 }
 
 // The kernel repeats it on its way out, unless a signal handler runs first.
-void machine_repeat_call(pid_t tid, const struct machine *machine, const struct system_call *call,
-                         bool may_handler_run) {
+void machine_repeat_call(pid_t tid, const struct machine *machine,
+                         const struct system_call *call UNUSED, bool may_handler_run UNUSED) {
   struct machine changed = *machine;
-  (void)call, (void)may_handler_run;
   machine_set_result(&changed, -ERESTARTNOHAND);
   machine_write(tid, &changed);
 }
