@@ -40,9 +40,8 @@ FUZZ() {
   struct trace_notes notes = {&output, "", .track_uuid = 1};
   uint8_t choices = cursor_u8(&in);
   memory.writer.may_wrap = choices & 2;
-  writer = (struct dump_writer){
-      &notes, .config = &(struct heap_config){.interval_bytes = 4096, .dumps_at_peak = choices & 1},
-      .stacks.output = &output};
+  writer = (struct dump_writer){&notes, .config = &(struct heap_config){
+                                            .interval_bytes = 4096, .dumps_at_peak = choices & 1}};
 
   AUTO_FREE uint8_t *ring = calloc(1, RING_BYTES);
   struct heap_target *target = calloc(1, sizeof *target);

@@ -9,8 +9,7 @@ static const uint8_t data_fields[INTERNED_KIND_COUNT] = {
 };
 
 enum {
-  DROPPED_FOR_LACK_OF_ROOM =
-      257,  // The flags for "data was lost" and "the shared buffer was full".
+  DROPPED_FOR_LACK_OF_ROOM = 257,  // The flags "data was lost" and "the shared buffer was full".
   // Bounds on the memory of a sequence that nothing else restarts: 16 and about 30 MiB.
   MAX_TRIE_NODES = 750 * 1000,
   MAX_SENT_FRAMES = 250 * 1000,
@@ -172,7 +171,11 @@ static uint32_t send_mapping(struct interned_output *output, uint32_t id) {
   return iid_of(output, INTERNED_MAPPING, id);
 }
 
-void interned_output_put_frame(struct buffer *out, const struct frame *frame) {
+void interned_output_put_frame(struct buffer *out, const struct frame *frame, uint32_t name,
+                               uint32_t mapping, uint32_t file) {
+  wire_number(out, FRAME_NAME, name);
+  wire_number(out, FRAME_MAPPING, mapping);
+  if (file) wire_number(out, FRAME_FILE, file);
   wire_number(out, FRAME_REL_PC, frame->address);
   if (frame->line) wire_number(out, FRAME_LINE, frame->line);
   if (frame->role) wire_number(out, FRAME_KIND, frame->role);
@@ -186,10 +189,7 @@ static void send_frame(struct interned_output *output, uint32_t id) {
   uint32_t name = send_string(output, INTERNED_NAME, frame->name);
   uint32_t file = send_string(output, INTERNED_SOURCE, frame->file);
   size_t start = begin_item(output, INTERNED_FRAME, id);
-  wire_number(&output->packet, FRAME_NAME, name);
-  wire_number(&output->packet, FRAME_MAPPING, mapping);
-  if (file) wire_number(&output->packet, FRAME_FILE, file);
-  interned_output_put_frame(&output->packet, frame);
+  interned_output_put_frame(&output->packet, frame, name, mapping, file);
   wire_end(&output->packet, start);
 }
 

@@ -65,8 +65,9 @@ void interned_output_define_stack(struct interned_output *output, uint64_t iid,
 
 bool interned_output_end(struct interned_output *output);
 
-// Appends the fields of a frame that need no interning.
-void interned_output_put_frame(struct buffer *out, const struct frame *frame);
+// Appends the fields of a frame, given the iids of its parts.
+void interned_output_put_frame(struct buffer *out, const struct frame *frame, uint32_t name,
+                               uint32_t mapping, uint32_t file);
 
 // Writes a packet that needs nothing from those before it, and so survives a wrapped buffer.
 bool interned_output_write_plain(struct interned_output *output, const uint8_t *packet,

@@ -12,7 +12,20 @@ enum {
   CLIENT_TIMED_OUT = 1,
 };
 
-void dump_writer_deinit(struct dump_writer *writer) { dump_stacks_deinit(&writer->stacks); }
+#define STAND_IN_IID UINT32_MAX  // No string of the frame table has this id.
+
+static struct frame_table *table_of(const struct dump_writer *writer) {
+  return writer->notes->output->table;
+}
+
+void dump_writer_deinit(struct dump_writer *writer) {
+  void *frame;
+  HASH_MAP_EACH (frame, &writer->held_frames)
+    frame_table_release(table_of(writer), (uintptr_t)frame);
+  hash_map_deinit(&writer->held_frames);
+  VECTOR_FREE(&writer->frames);
+  buffer_deinit(&writer->fields);
+}
 
 static bool string_has(const struct frame_table *table, uint32_t id, const char *part) {
   const struct interned *string = frame_table_string(table, id);
@@ -41,15 +54,40 @@ static bool may_wrap(const struct dump_writer *writer) {
   return writer->notes->output->writer->may_wrap;
 }
 
+// Keeps a stack's frames for later dumps, and has their lines looked up at the stop. False when out
+// of memory.
+static bool hold_frames(struct dump_writer *writer, const uint32_t *frames, size_t depth) {
+  for (size_t i = 0; i < depth; i++) {
+    if (hash_map_get(&writer->held_frames, frames[i])) continue;
+    if (!hash_map_put_id(&writer->held_frames, frames[i], frames[i])) return false;
+    interner_retain(&table_of(writer)->frames, frames[i]);
+    if (writer->notes->output->on_frame)
+      writer->notes->output->on_frame(writer->notes->output, frames[i]);
+  }
+  return true;
+}
+
+// Whether the trace processor takes an interned definition of this stack and a dump's own for the
+// same stack, and so does not count it twice. Only the dump's has a stand-in for a missing build
+// id.
+static bool matches_interned(const struct dump_writer *writer, const uint32_t *frames,
+                             size_t depth) {
+  const struct frame_table *table = table_of(writer);
+  for (size_t i = 0; i < depth; i++) {
+    if (!frame_table_mapping(table, frame_table_frame(table, frames[i])->mapping)->build_id)
+      return false;
+  }
+  return true;
+}
+
 // The importer keeps a stack's totals under its iid alone, so no two processes share one.
 static bool add_site(struct dump_writer *writer, struct heap_site *site, const uint32_t *frames,
                      size_t depth) {
   struct interned_output *output = writer->notes->output;
-  if (may_wrap(writer) && !dump_stacks_hold(&writer->stacks, frames, depth)) return false;
+  if (may_wrap(writer) && !hold_frames(writer, frames, depth)) return false;
   // Interning keeps the dumps of changes small. Those that stand alone have no use for it.
-  site->is_interned =
-      !may_wrap(writer) || (writer->config->dump_interval_ms &&
-                            dump_stacks_match_interned(&writer->stacks, frames, depth));
+  site->is_interned = !may_wrap(writer) ||
+                      (writer->config->dump_interval_ms && matches_interned(writer, frames, depth));
   if (site->is_interned) {
     if (!interned_output_begin(output, 0)) return false;
     interned_output_define_stack(output, writer->last_iid + 1, frames, depth);
@@ -63,7 +101,7 @@ bool dump_writer_count(struct dump_writer *writer, const struct heap_entry *entr
                        struct frame_stack stack) {
   struct heap_target *target = entry->target;
   if (!stack.depth) return false;
-  size_t depth = depth_without_allocator(writer->notes->output->table, stack);
+  size_t depth = depth_without_allocator(table_of(writer), stack);
   target->usage.interval_bytes = writer->config->interval_bytes;
   target->usage.keeps_nodes = may_wrap(writer);
   struct heap_site *site =
@@ -72,6 +110,69 @@ bool dump_writer_count(struct dump_writer *writer, const struct heap_entry *entr
   target->samples++;
   target->unfinished_stacks += stack.end != STACK_WHOLE;
   return site->iid || add_site(writer, site, stack.frames, depth);
+}
+
+// An item's iid is its id in the frame table. True only the first time in a dump.
+static bool is_new(struct dump_writer *writer, uint32_t field, uint32_t id) {
+  uint64_t key = (uint64_t)field << 32 | id;
+  if (hash_map_get(&writer->defined, key)) return false;
+  writer->fields.failed |= !hash_map_put(&writer->defined, key, writer);
+  return true;
+}
+
+static void define_text(struct dump_writer *writer, uint32_t iid, const void *text, size_t size) {
+  if (!is_new(writer, HEAP_PACKET_STRINGS, iid)) return;
+  size_t start = wire_begin(&writer->fields, HEAP_PACKET_STRINGS);
+  wire_number(&writer->fields, IID, iid);
+  wire_bytes(&writer->fields, STRING_TEXT, text, size);
+  wire_end(&writer->fields, start);
+}
+
+static void define_string(struct dump_writer *writer, uint32_t id) {
+  const struct interned *string = frame_table_string(table_of(writer), id);
+  define_text(writer, id, string->bytes, string->size);
+}
+
+static void define_mapping(struct dump_writer *writer, uint32_t id) {
+  if (!is_new(writer, HEAP_PACKET_MAPPINGS, id)) return;
+  const struct frame_mapping *mapping = frame_table_mapping(table_of(writer), id);
+  define_string(writer, mapping->path);
+  if (mapping->build_id) {
+    define_string(writer, mapping->build_id);
+  } else {
+    define_text(writer, STAND_IN_IID, STAND_IN_BUILD_ID, strlen(STAND_IN_BUILD_ID));
+  }
+  size_t start = wire_begin(&writer->fields, HEAP_PACKET_MAPPINGS);
+  wire_number(&writer->fields, IID, id);
+  wire_number(&writer->fields, MAPPING_BUILD_ID, mapping->build_id ?: STAND_IN_IID);
+  wire_number(&writer->fields, MAPPING_PATH, mapping->path);
+  wire_end(&writer->fields, start);
+}
+
+static void define_frame(struct dump_writer *writer, uint32_t id) {
+  if (!is_new(writer, HEAP_PACKET_FRAMES, id)) return;
+  const struct frame *frame = frame_table_frame(table_of(writer), id);
+  define_mapping(writer, frame->mapping);
+  define_string(writer, frame->name);
+  if (frame->file) define_string(writer, frame->file);
+  size_t start = wire_begin(&writer->fields, HEAP_PACKET_FRAMES);
+  wire_number(&writer->fields, IID, id);
+  interned_output_put_frame(&writer->fields, frame, frame->name, frame->mapping, frame->file);
+  wire_end(&writer->fields, start);
+}
+
+static void define_stack(struct dump_writer *writer, const struct heap_usage *usage,
+                         const struct heap_site *site) {
+  writer->frames.count = 0;
+  for (uint32_t id = site->node; id; id = usage->nodes.items[id - 1].parent) {
+    define_frame(writer, usage->nodes.items[id - 1].frame);
+    writer->fields.failed |= !VECTOR_PUSH(&writer->frames, usage->nodes.items[id - 1].frame);
+  }
+  size_t start = wire_begin(&writer->fields, HEAP_PACKET_CALLSTACKS);
+  wire_number(&writer->fields, IID, site->iid);
+  for (size_t i = writer->frames.count; i--;)
+    wire_number(&writer->fields, CALLSTACK_FRAMES, writer->frames.items[i]);
+  wire_end(&writer->fields, start);
 }
 
 static Pb__HeapSample sample_of(const struct dump_writer *writer, const struct heap_usage *usage,
@@ -145,7 +246,7 @@ struct dump {
 // A part has the definitions that wait, and with `has_samples` the samples that do.
 static void write_part(struct dump *dump, bool has_samples, bool is_continued) {
   struct interned_output *output = dump->writer->notes->output;
-  struct buffer *fields = &dump->writer->stacks.fields;
+  struct buffer *fields = &dump->writer->fields;
   Pb__HeapPacket part = PB__HEAP_PACKET__INIT;
   part.dumps = &(Pb__HeapDump *){&dump->message};
   part.n_dumps = has_samples;
@@ -171,27 +272,20 @@ static bool lists(const struct dump *dump, const struct heap_site *site) {
 
 // The mappings come first, so a dump whose start is overwritten has no stack at all.
 static void write_definitions(struct dump *dump) {
-  struct dump_stacks *stacks = &dump->writer->stacks;
+  struct dump_writer *writer = dump->writer;
   const struct heap_usage *usage = &dump->target->usage;
-  if (dump->stands_alone) dump_stacks_define_mappings(stacks, usage);
+  if (dump->stands_alone) {
+    VECTOR_EACH (node, &usage->nodes) {
+      if (hash_map_get(&writer->held_frames, node->frame))
+        define_mapping(writer, frame_table_frame(table_of(writer), node->frame)->mapping);
+    }
+  }
   VECTOR_EACH (site, &usage->sites) {
     if (!lists(dump, site) || (site->is_interned && !dump->stands_alone)) continue;
-    if (stacks->fields.size >= DEFINITION_BYTES_PER_PART) write_part(dump, false, true);
-    dump_stacks_define(stacks, usage, site);
+    if (writer->fields.size >= DEFINITION_BYTES_PER_PART) write_part(dump, false, true);
+    define_stack(writer, usage, site);
   }
-  hash_map_deinit(&stacks->defined);  // Readers forget the definitions at the end of a dump.
-}
-
-// The importer adds these up over all parts, so only the very last has them.
-static void write_last_part(struct dump *dump) {
-  Pb__HeapStatistics statistics = PB__HEAP_STATISTICS__INIT;
-  WIRE_SET(statistics, samples, dump->target->samples);
-  WIRE_SET(statistics, unfinished_stacks, dump->target->unfinished_stacks);
-  WIRE_SET(statistics, mapping_reads, dump->target->mapping_reads);
-  dump->message.statistics = &statistics;
-  describe_ending(dump->writer, dump->target, &dump->message);
-  write_part(dump, true, false);
-  dump->message.statistics = NULL;
+  hash_map_deinit(&writer->defined);  // Readers forget the definitions at the end of a dump.
 }
 
 static void write_dump(struct dump_writer *writer, const struct heap_target *target,
@@ -220,11 +314,16 @@ static void write_dump(struct dump_writer *writer, const struct heap_target *tar
     dump.list[message->n_samples] = &dump.samples[message->n_samples];
     message->n_samples++;
   }
+  // The importer adds these up over all parts, so only the very last has them.
+  Pb__HeapStatistics statistics = PB__HEAP_STATISTICS__INIT;
   if (kind == DUMP_LAST) {
-    write_last_part(&dump);
-  } else {
-    write_part(&dump, true, false);
+    WIRE_SET(statistics, samples, target->samples);
+    WIRE_SET(statistics, unfinished_stacks, target->unfinished_stacks);
+    WIRE_SET(statistics, mapping_reads, target->mapping_reads);
+    message->statistics = &statistics;
+    describe_ending(writer, target, message);
   }
+  write_part(&dump, true, false);
 }
 
 void dump_writer_dump(struct dump_writer *writer, struct heap_target *target, uint64_t time_ns,

@@ -4,21 +4,24 @@
 // A dump holds running totals by stack, of which the trace processor takes differences. It forgets
 // the earlier totals when interning restarts, so this sequence never does. Most dumps list only the
 // stacks whose totals have changed. A central buffer may wrap and lose those, so under the service
-// some dumps stand alone: they list every stack, and define each one themselves.
+// some dumps stand alone: they list every stack, and define each one themselves. Interned data
+// cannot serve there, since readers ignore it after a loss until interning restarts.
 #pragma once
 
 #include "src/profiling/common/trace_notes.h"
-#include "src/profiling/memory/dump_stacks.h"
 #include "src/profiling/memory/target.h"
 
 struct dump_writer {
   // Set by the user, in a struct that is otherwise all zeros:
   struct trace_notes *notes;
   const struct heap_config *config;
-  struct dump_stacks stacks;
 
   uint64_t last_iid;
   uint64_t packet_count;
+  struct hash_map held_frames;  // Each has a reference in the frame table.
+  struct hash_map defined;      // By the present dump.
+  VECTOR(uint32_t) frames;      // Of the stack that is being defined, the innermost first.
+  struct buffer fields;         // Of the next HeapPacket.
 };
 
 void dump_writer_deinit(struct dump_writer *writer);

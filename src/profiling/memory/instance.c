@@ -225,7 +225,7 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
       !instance_connect(instance, &config->frames, &config->warnings, error))
     return false;
   if (config->waits_for_room) instance->feed.limit_bytes = BLOCKING_QUEUE_BYTES;
-  heap->writer = (struct dump_writer){&instance->notes, config, .stacks.output = &instance->output};
+  heap->writer = (struct dump_writer){&instance->notes, .config = config};
   if (instance->output.writer->may_wrap) instance->lookup.missing_build_id = STAND_IN_BUILD_ID;
   heap->targets =
       (struct heap_target_set){config, &context->registry, &instance->feed, &heap->writer,
