@@ -88,7 +88,7 @@ static void on_sampling_ended(struct session *session) {
 
 static void deinit(struct session *session) {
   struct heap_session *heap = (struct heap_session *)session;
-  heap_context_deinit(&heap->context);
+  heap_context_deinit(&heap->context.base);
   preload_deinit(&heap->preload);
 }
 

@@ -220,7 +220,7 @@ bool session_add_source(struct session *session, struct instance_context *contex
                                            .on_stopped = on_stopped, .on_part_ended = on_part_ended,
                                            on_part_complete};
   context->has_summary = true;
-  hosted->source = instance_open(context, &hosted->host, config, STOP_TIMEOUT_MS, error);
+  hosted->source = instance_open(context, &hosted->host, NULL, config, STOP_TIMEOUT_MS, error);
   if (!hosted->source) return false;
   session->source_count++;
   hosted->host.writer->flush(hosted->host.writer);

@@ -20,22 +20,14 @@ struct daemon {
   uv_signal_t *signals[2];
 };
 
-static bool is_among(cap_value_t value, const cap_value_t *list, size_t count) {
-  for (size_t i = 0; i < count; i++)
-    if (list[i] == value) return true;
-  return false;
-}
-
 // docs/reference/security.md explains each. With no new privileges, a helper's exec regains none.
 static bool drop_capabilities(const struct daemon_options *options) {
-  static const cap_value_t shared[] = {
-      CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH, CAP_DAC_OVERRIDE, CAP_CHECKPOINT_RESTORE,
-      CAP_SETUID,     CAP_SETGID,          CAP_SYS_CHROOT,   CAP_KILL};
+  uint64_t kept = options->capabilities | CAPABILITY(SYS_PTRACE) | CAPABILITY(DAC_READ_SEARCH) |
+                  CAPABILITY(DAC_OVERRIDE) | CAPABILITY(CHECKPOINT_RESTORE) | CAPABILITY(SETUID) |
+                  CAPABILITY(SETGID) | CAPABILITY(SYS_CHROOT) | CAPABILITY(KILL);
   cap_t set = cap_get_proc();
   for (cap_value_t value = 0; set && value < (cap_value_t)cap_max_bits(); value++) {
-    if (is_among(value, shared, COUNT_OF(shared)) ||
-        is_among(value, options->capabilities, options->capability_count))
-      continue;
+    if (kept >> value & 1) continue;
     for (cap_flag_t flag = CAP_EFFECTIVE; flag <= CAP_INHERITABLE; flag++)
       cap_set_flag(set, flag, 1, &value, CAP_CLEAR);
   }
@@ -69,14 +61,15 @@ static int serve(const struct daemon_options *options) {
   mallopt(M_MMAP_THRESHOLD, 256 * KIB);
   struct daemon daemon = {.options = options};
   struct error error;
-  struct producer_options producer = {options->producer_name,
-                                      options->source_name,
-                                      instance_start,
-                                      options->context,
-                                      release,
-                                      &daemon};
-  if (options->init(options->context, &loop, &error))
+  if (options->init(options->context, &loop, &error)) {
+    struct producer_options producer = {options->producer_name,
+                                        options->context->kind->name,
+                                        instance_start,
+                                        options->context,
+                                        release,
+                                        &daemon};
     daemon.producer = producer_create(&loop, &producer, &error);
+  }
   if (daemon.producer) {
     daemon.signals[0] = handle_new_signal(&loop, SIGTERM, on_signal, &daemon);
     daemon.signals[1] = handle_new_signal(&loop, SIGINT, on_signal, &daemon);

@@ -11,13 +11,13 @@
   "  --version     Print the version.\n"                           \
   "  -h, --help    Print this.\n"
 
+#define CAPABILITY(name) (UINT64_C(1) << CAP_##name)
+
 struct daemon_options {
   const char *program;
   const char *help;
   const char *producer_name;
-  const char *source_name;
-  const cap_value_t *capabilities;  // Beyond those for reading other processes' files.
-  size_t capability_count;
+  uint64_t capabilities;  // Beyond those for reading other processes' files.
 
   // The deinit is also called after an init that failed.
   struct instance_context *context;

@@ -67,8 +67,8 @@ static void start_next_part(struct instance *instance) {
   ended->lookup.remedy = "give --rotate a longer time";
   ended->lookup.notes = &ended->notes;
   ended->lookup.on_done = on_part_looked_up;
-  *lookup = (struct stop_lookup){lookup->notes, lookup->symbol_folders, lookup->wants_lines,
-                                 lookup->on_done, .uses_runtimes = lookup->uses_runtimes};
+  *lookup = (struct stop_lookup){lookup->notes, lookup->frames, lookup->on_done,
+                                 .remedy = lookup->remedy};
   interned_output_start_sequence(&instance->output);
   uv_loop_t *loop = instance->context->loop;
   if (!stop_lookup_write(&ended->lookup, loop, uv_now(loop), ended->timeout_ms))
@@ -212,19 +212,20 @@ static void on_upkeep(uv_timer_t *timer) { CALL_KIND((struct instance *)timer->d
 bool instance_connect(struct instance *instance, const struct frame_options *frames,
                       const struct buffer *warnings, struct error *error) {
   struct instance_context *context = instance->context;
-  instance->lookup = (struct stop_lookup){&instance->notes, frames->symbol_folders,
-                                          !frames->hides_inlined, .on_done = on_looked_up};
-  instance->feed = (struct unwind_feed){on_batch, .symbol_folders = frames->symbol_folders};
-  instance->feed.uses_runtimes = instance->lookup.uses_runtimes = !frames->hides_runtimes;
+  instance->lookup = (struct stop_lookup){&instance->notes, frames, on_looked_up,
+                                          .remedy = "raise data_source_stop_timeout_ms"};
+  instance->feed = (struct unwind_feed){on_batch, frames->symbol_folders,
+                                        .uses_runtimes = !frames->hides_runtimes};
   instance->upkeep = handle_new_timer(context->loop, instance);
   instance->step = handle_new_timer(context->loop, instance);
   if (!instance->upkeep || !instance->step || !unwind_queue_join(context->queue, &instance->feed))
     return error_out_of_memory(error);
-  trace_notes_say_each(&instance->notes, warnings);
+  for (struct cursor rest = cursor_over(warnings->data, warnings->size); rest.left;)
+    trace_notes_say(&instance->notes, "%s", cursor_string(&rest));
   return true;
 }
 
-static struct data_source *create(struct instance_context *context, struct data_source_host *host,
+struct data_source *instance_open(struct instance_context *context, struct data_source_host *host,
                                   const Pb__DataSourceConfig *source, void *config,
                                   uint32_t stop_timeout_ms, struct error *error) {
   const struct instance_kind *kind = context->kind;
@@ -239,7 +240,8 @@ static struct data_source *create(struct instance_context *context, struct data_
   instance->output = (struct interned_output){
       kind->keeps_state ? &instance->spooler.writer : host->writer, &context->queue->frames,
       .keeps_state = kind->keeps_state, .on_frame = on_frame};
-  trace_notes_init(&instance->notes, &instance->output, kind->name);
+  instance->notes = (struct trace_notes){&instance->output, .track_name = kind->name};
+  arc4random_buf(&instance->notes.track_uuid, sizeof instance->notes.track_uuid);
   if (!kind->open(instance, source, config, error)) {
     if (source)
       trace_notes_say(&instance->notes, "%s refused its config: %s", kind->name, error->message);
@@ -254,12 +256,7 @@ static struct data_source *create(struct instance_context *context, struct data_
 struct data_source *instance_start(void *context, struct data_source_host *host,
                                    const Pb__DataSourceConfig *source) {
   struct error refusal;
-  return create(context, host, source, NULL, source->stop_timeout_ms, &refusal);
-}
-
-struct data_source *instance_open(struct instance_context *context, struct data_source_host *host,
-                                  void *config, uint32_t stop_timeout_ms, struct error *error) {
-  return create(context, host, NULL, config, stop_timeout_ms, error);
+  return instance_open(context, host, source, NULL, source->stop_timeout_ms, &refusal);
 }
 
 bool instance_context_init(struct instance_context *context, const struct instance_kind *kind,

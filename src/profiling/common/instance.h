@@ -4,7 +4,6 @@
 #pragma once
 
 #include "src/base/error.h"
-#include "src/profiling/common/frame_options.h"
 #include "src/profiling/common/stop_lookup.h"
 #include "src/profiling/common/unwind_queue.h"
 #include "src/tracing/data_source.h"
@@ -120,9 +119,10 @@ bool instance_context_init(struct instance_context *context, const struct instan
 void instance_context_deinit(struct instance_context *context);
 
 data_source_start instance_start;  // Takes an instance_context.
-// The same from the profiler's own struct of a config, which must outlive the instance.
+// Takes either a source to parse, or the profiler's own config, which must outlive the instance.
 struct data_source *instance_open(struct instance_context *context, struct data_source_host *host,
-                                  void *config, uint32_t stop_timeout_ms, struct error *error);
+                                  const Pb__DataSourceConfig *source, void *config,
+                                  uint32_t stop_timeout_ms, struct error *error);
 
 static inline struct instance *instance_of(struct data_source *source) {
   return CONTAINER_OF(source, struct instance, source);

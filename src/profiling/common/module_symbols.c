@@ -2,11 +2,11 @@
 
 #include "src/base/text.h"
 #include "src/profiling/symbols/demangle.h"
+#include "src/tracing/trace_fields.h"
 #include "src/tracing/wire.h"
 
 // Field numbers, as in protos/trace.proto.
 enum {
-  PACKET_MODULE_SYMBOLS = 61,
   MODULE_PATH = 1,
   MODULE_BUILD_ID = 2,
   MODULE_ADDRESSES = 3,

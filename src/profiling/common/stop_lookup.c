@@ -39,7 +39,7 @@ void stop_lookup_add(struct stop_lookup *lookup, uint32_t id) {
   const struct lookup_module *module = module_of(lookup, frame->mapping);
   if (!module || lookup->frame_count >= MAX_FRAMES ||
       !(module->source == LOOKUP_JIT_MAP ? !frame_table_string(table_of(lookup), frame->name)->size
-                                         : lookup->wants_lines) ||
+                                         : !lookup->frames->hides_inlined) ||
       !VECTOR_RESERVE(&lookup->is_asked, id + (size_t)1) || lookup->is_asked.items[id]) {
     return;
   }
@@ -103,8 +103,12 @@ static void stop_helper(struct stop_lookup *lookup, struct buffer *answers) {
 
 static void advance(uv_timer_t *timer);
 
-static void collect_answers(struct stop_lookup *lookup, struct lookup_questions *set,
-                            const char *problem) {
+static struct lookup_questions *current(const struct stop_lookup *lookup) {
+  return lookup->remaining.items[lookup->remaining.count - 1];
+}
+
+static void collect_answers(struct stop_lookup *lookup, const char *problem) {
+  struct lookup_questions *set = current(lookup);
   if (*problem && module_of(lookup, set->mapping)->source == LOOKUP_DWARF) {
     trace_notes_say(lookup->notes, "inline frames and lines are missing for %s: %s",
                     path_of(lookup, set->mapping), problem);
@@ -113,26 +117,19 @@ static void collect_answers(struct stop_lookup *lookup, struct lookup_questions 
   uv_timer_start(lookup->timer, advance, 0, 0);
 }
 
-static struct lookup_questions *current(const struct stop_lookup *lookup) {
-  return lookup->remaining.items[lookup->remaining.count - 1];
-}
-
 static void on_reply(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
   struct stop_lookup *lookup = poll->data;
   struct file_reply reply;
   address_query_read_reply(&lookup->query, &reply);
-  collect_answers(lookup, current(lookup), reply.problem);
-}
-
-static const char *remedy_of(const struct stop_lookup *lookup) {
-  return lookup->remedy ?: "raise data_source_stop_timeout_ms";
+  collect_answers(lookup, reply.problem);
 }
 
 static void on_timeout(uv_timer_t *timer) {
+  struct stop_lookup *lookup = timer->data;
   AUTO_BUFFER struct buffer problem = {0};
-  collect_answers(timer->data, current(timer->data),
+  collect_answers(lookup,
                   buffer_format(&problem, "its DWARF takes longer to read than the stop allows; %s",
-                                remedy_of(timer->data)));
+                                lookup->remedy));
 }
 
 static int compare_addresses(const void *left, const void *right) {
@@ -151,8 +148,9 @@ static bool ask(struct stop_lookup *lookup, struct lookup_questions *set, uint64
                     module->source == LOOKUP_DWARF ? FILE_FIND_LINES : FILE_FIND_JIT_NAMES,
                     &module->owner, &module->mapping);
   request.key = module->key;
-  request.splits_names = lookup->uses_runtimes;
-  snprintf(request.symbol_folders, sizeof request.symbol_folders, "%s", lookup->symbol_folders);
+  request.splits_names = !lookup->frames->hides_runtimes;
+  snprintf(request.symbol_folders, sizeof request.symbol_folders, "%s",
+           lookup->frames->symbol_folders);
   if (address_query_start(&lookup->query, &request, &module->mapping, &addresses))
     lookup->poll = handle_new_poll(lookup->timer->loop, lookup->query.helper.socket, lookup);
   if (lookup->poll) {
@@ -186,7 +184,7 @@ static void advance(uv_timer_t *timer) {
     trace_notes_say(lookup->notes,
                     "inline frames and lines are missing for %zu files, for lack of time; %s, or "
                     "run `tperf symbolize`",
-                    lookup->remaining.count, remedy_of(lookup));
+                    lookup->remaining.count, lookup->remedy);
   }
   lookup->on_done(lookup);
 }
@@ -228,7 +226,7 @@ bool stop_lookup_write(struct stop_lookup *lookup, uv_loop_t *loop, uint64_t sto
 
 void stop_lookup_end_now(struct stop_lookup *lookup) {
   lookup->deadline_ms = 0;
-  if (lookup->poll) collect_answers(lookup, current(lookup), "");
+  if (lookup->poll) collect_answers(lookup, "");
 }
 
 void stop_lookup_deinit(struct stop_lookup *lookup) {

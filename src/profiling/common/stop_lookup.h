@@ -6,18 +6,15 @@
 #include <uv.h>
 
 #include "src/profiling/common/address_query.h"
+#include "src/profiling/common/frame_options.h"
 #include "src/profiling/common/trace_notes.h"
-
-struct lookup_questions;
 
 struct stop_lookup {
   // The caller sets these, and zeroes the rest:
   struct trace_notes *notes;
-  const char *symbol_folders;
-  bool wants_lines;
+  const struct frame_options *frames;
   void (*on_done)(struct stop_lookup *lookup);
-  bool uses_runtimes;
-  const char *remedy;            // For a lack of time. Null if that is the stop's time-out.
+  const char *remedy;            // For a lack of time.
   const char *missing_build_id;  // What the trace has for a file with none. May be null.
 
   VECTOR(uint8_t) is_asked;  // By frame. Each such frame holds a reference.

@@ -8,12 +8,6 @@
 
 enum { INSTANT = 3 };
 
-void trace_notes_init(struct trace_notes *notes, struct interned_output *output,
-                      const char *track_name) {
-  *notes = (struct trace_notes){output, .track_name = track_name};
-  arc4random_buf(&notes->track_uuid, sizeof notes->track_uuid);
-}
-
 void trace_notes_figures(struct trace_notes *notes, const char *title,
                          const struct trace_figure *figures, size_t count) {
   // The track is described each time, as a wrapped buffer may have lost the first description.
@@ -60,9 +54,4 @@ void trace_notes_say_once(struct trace_notes *notes, const char *line) {
   if (notes->said_count == MAX_NOTES_SAID_ONCE) return;
   notes->said[notes->said_count++] = hash;
   trace_notes_say(notes, "%s", line);
-}
-
-void trace_notes_say_each(struct trace_notes *notes, const struct buffer *lines) {
-  for (struct cursor rest = cursor_over(lines->data, lines->size); rest.left;)
-    trace_notes_say(notes, "%s", cursor_string(&rest));
 }

@@ -10,6 +10,7 @@ struct trace_figure {
 
 enum { MAX_TRACE_FIGURES = 12, MAX_NOTES_SAID_ONCE = 16 };
 
+// The caller sets the first three fields, and zeroes the rest.
 struct trace_notes {
   struct interned_output *output;
   const char *track_name;
@@ -19,17 +20,11 @@ struct trace_notes {
   bool skips_log;
 };
 
-void trace_notes_init(struct trace_notes *notes, struct interned_output *output,
-                      const char *track_name);
-
 // Writes a line to the log and to the trace.
 PRINTF_LIKE(2) void trace_notes_say(struct trace_notes *notes, const char *format, ...);
 
 // The same, unless it has been said through this function, or too many others have.
 void trace_notes_say_once(struct trace_notes *notes, const char *line);
-
-// Takes terminated strings, one after another.
-void trace_notes_say_each(struct trace_notes *notes, const struct buffer *lines);
 
 void trace_notes_figures(struct trace_notes *notes, const char *title,
                          const struct trace_figure *figures, size_t count);

@@ -190,11 +190,13 @@ static void give_up(struct instance *instance) {
   instance_mark(instance, true);
 }
 
-static void check_guardrails(struct instance *instance) {
+static void upkeep(struct instance *instance) {
   struct heap_instance *heap = (struct heap_instance *)instance;
+  measure_memory(heap);
+  heap_target_set_explain_sandboxed(&heap->targets);
   const struct heap_config *config = &heap->config;
   uint64_t cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - heap->cpu_at_start_ns;
-  const char *cause =
+  const char *guardrail =
       config->max_memory_kb && proc_read_own_memory_kb() > config->max_memory_kb
           ? "the profiler has passed max_heapprofd_memory_kb; raise it or sampling_interval_bytes"
       : config->max_cpu_seconds && cpu_ns / NS_PER_S >= config->max_cpu_seconds
@@ -202,15 +204,9 @@ static void check_guardrails(struct instance *instance) {
       : instance->spooler.has_overflowed
           ? "the service has stopped taking the profile; check that it runs"
           : NULL;
-  if (!cause || heap->targets.is_closed) return;
+  if (!guardrail || heap->targets.is_closed) return;
   end_all(heap, ENDED_BY_GUARDRAIL);
-  instance_stop_early(instance, cause);
-}
-
-static void upkeep(struct instance *instance) {
-  measure_memory((struct heap_instance *)instance);
-  heap_target_set_explain_sandboxed(&((struct heap_instance *)instance)->targets);
-  check_guardrails(instance);
+  instance_stop_early(instance, guardrail);
 }
 
 static bool open_instance(struct instance *instance, const Pb__DataSourceConfig *source,
@@ -301,7 +297,7 @@ bool heap_context_init(struct heap_context *context, uv_loop_t *loop, const char
          heap_registry_listen(&context->registry, loop, socket_name, error);
 }
 
-void heap_context_deinit(struct heap_context *context) {
-  heap_registry_deinit(&context->registry);
-  instance_context_deinit(&context->base);
+void heap_context_deinit(struct instance_context *base) {
+  heap_registry_deinit(&((struct heap_context *)base)->registry);
+  instance_context_deinit(base);
 }

@@ -16,6 +16,6 @@ struct heap_context {
 // As instance_context_init and instance_context_deinit, with a socket for the libraries.
 bool heap_context_init(struct heap_context *context, uv_loop_t *loop, const char *socket_name,
                        struct error *error);
-void heap_context_deinit(struct heap_context *context);
+void heap_context_deinit(struct instance_context *base);
 
 struct heap_process_counts heap_instance_count_processes(const struct instance *instance);

@@ -29,15 +29,10 @@ static bool init(struct instance_context *base, uv_loop_t *loop, struct error *e
                            name && *name ? name : HEAP_DEFAULT_SOCKET, error);
 }
 
-static void deinit(struct instance_context *base) {
-  heap_context_deinit((struct heap_context *)base);
-}
-
 static int start(int argc, char **argv) {
   struct heap_context context = {0};
   struct daemon_options options = {
-      "heapprofd", help,  HEAP_SOURCE_NAME, HEAP_SOURCE_NAME, .context = &context.base,
-      init,        deinit};
+      "heapprofd", help, HEAP_SOURCE_NAME, .context = &context.base, init, heap_context_deinit};
   return daemon_main(argc, argv, &options);
 }
 

@@ -22,13 +22,15 @@ static const char help[] =
 
 static int start(int argc, char **argv) {
   // Debian's kernels ask for CAP_SYS_ADMIN when perf_event_paranoid is 3, as it is by default.
-  static const cap_value_t capabilities[] = {CAP_PERFMON,  CAP_BPF,    CAP_SYS_ADMIN,
-                                             CAP_IPC_LOCK, CAP_SYSLOG, CAP_SYS_NICE};
+  uint64_t capabilities = CAPABILITY(PERFMON) | CAPABILITY(BPF) | CAPABILITY(SYS_ADMIN) |
+                          CAPABILITY(IPC_LOCK) | CAPABILITY(SYSLOG) | CAPABILITY(SYS_NICE);
   struct perf_context context = {0};
-  struct daemon_options options = {"traced_perf",          help,
-                                   "perfetto.traced_perf", "linux.perf",
-                                   capabilities,           COUNT_OF(capabilities),
-                                   &context.base,          perf_context_init,
+  struct daemon_options options = {"traced_perf",
+                                   help,
+                                   "perfetto.traced_perf",
+                                   capabilities,
+                                   .context = &context.base,
+                                   perf_context_init,
                                    instance_context_deinit};
   tracer_main_if_asked(argc, argv);
   return daemon_main(argc, argv, &options);
