@@ -41,14 +41,10 @@ static const struct own_allocator *allocator_with(const char *function) {
   return NULL;
 }
 
-struct symbol_findings {
-  const struct own_allocator *allocator;
-  bool exports_malloc;
-};
-
 // Rust's and Redis's allocators are not named malloc, and only the full symbol table shows them.
-static struct symbol_findings read_symbols(const struct elf_file *file) {
-  struct symbol_findings found = {0};
+// Null if the program exports malloc, which the library notices by itself.
+static const struct own_allocator *find_own_allocator(const struct elf_file *file) {
+  const struct own_allocator *found = NULL;
   GElf_Shdr header;
   GElf_Sym symbol;
   for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
@@ -59,16 +55,15 @@ static struct symbol_findings read_symbols(const struct elf_file *file) {
     for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
       const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name) ?: "";
       if (symbol.st_shndx == SHN_UNDEF) continue;
-      found.exports_malloc |= header.sh_type == SHT_DYNSYM && !strcmp(name, "malloc");
-      found.allocator = found.allocator ?: allocator_with(name);
+      if (header.sh_type == SHT_DYNSYM && !strcmp(name, "malloc")) return NULL;
+      found = found ?: allocator_with(name);
     }
   }
   return found;
 }
 
-static const char *find_obstacle(const struct elf_file *file) {
+static const char *find_obstacle(const struct elf_file *file, bool is_static) {
   struct stat status;
-  GElf_Phdr interpreter;
   if (fstat(file->fd, &status)) return NULL;
   if (((status.st_mode & S_ISUID) && status.st_uid != getuid()) ||
       ((status.st_mode & S_ISGID) && status.st_gid != getgid()) ||
@@ -76,9 +71,7 @@ static const char *find_obstacle(const struct elf_file *file) {
     return HEAP_IS_SETUID;
   }
   // The loader itself has no interpreter either, but it has a name as a library.
-  return elf_file_find_segment(file, PT_INTERP, &interpreter) || elf_file_dynamic(file, DT_SONAME)
-             ? NULL
-             : HEAP_IS_STATIC;
+  return is_static && !elf_file_dynamic(file, DT_SONAME) ? HEAP_IS_STATIC : NULL;
 }
 
 PRINTF_LIKE(2) static bool add(struct preload *preload, const char *format, ...) {
@@ -138,15 +131,15 @@ static bool try_filters(struct error *error) {
 bool preload_init(struct preload *preload, const char *program, struct error *error) {
   AUTO_ELF_FILE struct elf_file file;
   int fd = program_check_open(AT_FDCWD, program, true);
-  enum heap_obstacle unfit = program_check_find_obstacle(fd, &(bool){false});
+  bool is_static = false;
+  enum heap_obstacle unfit = program_check_find_obstacle(fd, &is_static);
   bool is_elf = elf_file_open(&file, fd);
   if (unfit)
     return error_set(error, "cannot profile the heap of %.300s: %s", program,
                      heap_advice_on_obstacle(unfit));
-  const char *obstacle = is_elf ? find_obstacle(&file) : NULL;
+  const char *obstacle = is_elf ? find_obstacle(&file, is_static) : NULL;
   if (obstacle) return error_set(error, "%.300s %s", program, obstacle);
-  struct symbol_findings found = is_elf ? read_symbols(&file) : (struct symbol_findings){0};
-  if (!found.exports_malloc) preload->own_allocator = found.allocator;
+  if (is_elf) preload->own_allocator = find_own_allocator(&file);
   AUTO_FREE char *library = heap_advice_find_library();
   if (!library)
     return error_set(error, HEAP_LIBRARY_NAME

@@ -38,8 +38,7 @@ const char *heap_advice_on_obstacle(uint8_t obstacle) {
           ("it is static, and may start programs as a user who may not read our library; install "
            "tperf where all can"),
       [HEAP_ALLOCATOR_PROTECTED] = ("it may not use mprotect on its allocator, so we would miss "
-                                    "calls; lift the policy, such "
-                                    "as MemoryDenyWriteExecute")};
+                                    "calls; lift the policy, such as MemoryDenyWriteExecute")};
   return obstacle < COUNT_OF(reasons) ? reasons[obstacle] : NULL;
 }
 

@@ -15,7 +15,6 @@ __thread struct client_thread client_thread __attribute__((tls_model("initial-ex
 static struct {
   enum { NOT_LINKED, LINKING, LINKED, CONFIGURED } stage;
   const struct r_debug *loader;
-  struct stack_layout layout;
   struct heap_control unreachable;  // For a process that could not make a control page.
 } process;
 
@@ -36,7 +35,7 @@ static void start_in_child(void) { client_start(); }
 
 static void configure(void) {
   process.stage = CONFIGURED;
-  process.layout = stack_copy_find_layout();
+  stack_copy_find_layout();
   // Calls that went round the wrappers would be missed, and the blocks that they free seem leaked.
   bool is_wrapped = operator_new_wrap() && malloc_wrap_next();
   runtime_frames_find();
@@ -198,13 +197,11 @@ void client_sample(uint32_t generation, const void *block, size_t size) {
   if (client_may_be_sampled(block)) remove_block(block, true);
   runtime_frames_send(&client.writer);
   uint64_t registers[HEAP_REGISTER_COUNT] = {0};
-  struct stack_range range =
-      stack_copy_plan(&process.layout, stack_copy_registers(registers),
-                      MIN(client.writer.ring_bytes / 4, HEAP_MAX_STACK_BYTES));
+  struct stack_range range = stack_copy_plan(
+      stack_copy_registers(registers), MIN(client.writer.ring_bytes / 4, HEAP_MAX_STACK_BYTES));
   uint8_t *body = ring_writer_reserve(&client.writer, sizeof registers + range.size);
   if (body) {
-    size_t copied =
-        stack_copy_take(&process.layout, range, mempcpy(body, registers, sizeof registers));
+    size_t copied = stack_copy_take(range, mempcpy(body, registers, sizeof registers));
     struct heap_record record = {HEAP_ALLOCATION, sizeof registers + copied,
                                  .is_copy_full = copied == range.size && !range.reaches_top,
                                  .value = size};

@@ -45,8 +45,9 @@ static int connect_to_daemon(void) {
   return -1;
 }
 
-// The daemon answers by hanging up.
+// Closes `peer`, which may be -1. The daemon answers by hanging up.
 static void introduce(int peer, enum heap_obstacle obstacle, int file, const char *program) {
+  if (peer < 0) return;
   union {
     struct cmsghdr header;
     char room[CMSG_SPACE(sizeof file)];
@@ -64,6 +65,7 @@ static void introduce(int peer, enum heap_obstacle obstacle, int file, const cha
   struct timespec left = {settings.wait_ms / 1000, settings.wait_ms % 1000 * 1000000};
   if (syscall(SYS_sendmsg, peer, &message, MSG_NOSIGNAL) > 0)
     syscall(SYS_ppoll, &(struct pollfd){peer, POLLIN, 0}, 1, &left, NULL, 0);
+  syscall(SYS_close, peer);
 }
 
 static enum heap_obstacle make_control(int *file, struct heap_control **control) {
@@ -85,10 +87,7 @@ static enum heap_obstacle make_control(int *file, struct heap_control **control)
 }
 
 void connection_report_obstacle(enum heap_obstacle reason, const char *program) {
-  int peer = settings.address_bytes ? connect_to_daemon() : -1;
-  if (peer < 0) return;
-  introduce(peer, reason, -1, program);
-  syscall(SYS_close, peer);
+  if (settings.address_bytes) introduce(connect_to_daemon(), reason, -1, program);
 }
 
 struct heap_control *connection_open(void) {
@@ -96,10 +95,7 @@ struct heap_control *connection_open(void) {
   struct heap_control *control = NULL;
   int peer = connect_to_daemon(), file = -1;
   enum heap_obstacle obstacle = make_control(&file, &control);
-  if (peer >= 0) {
-    introduce(peer, obstacle, file, "");
-    syscall(SYS_close, peer);
-  }
+  introduce(peer, obstacle, file, "");
   if (file >= 0) syscall(SYS_close, file);
   return control;
 }

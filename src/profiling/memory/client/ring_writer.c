@@ -9,8 +9,7 @@ enum {
   BYTES_PER_WAKEUP = 512 * 1024,
   PREFETCH_BYTES = 2048,
   WAIT_SLICE_US = 20 * 1000,
-  MAX_SILENCE_US =
-      5 * 1000 * 1000,  // After this long with no heartbeat, the daemon counts as gone.
+  MAX_SILENCE_US = 5 * 1000 * 1000,  // With no heartbeat for this long, the daemon counts as gone.
 };
 
 void ring_writer_fail(struct ring_writer *writer, enum heap_ending failure) {

@@ -17,6 +17,17 @@ enum {
   MARGIN_BYTES = 64,  // The outermost frame may reach a little above where we take the top to be.
 };
 
+// How to find a thread's own stack in this process. pthread_getattr_np would deadlock in the
+// allocations that it makes, so we read the thread's descriptor, to which its pthread_t points.
+static struct {
+  uintptr_t main_descriptor;
+  uintptr_t main_top;
+  size_t main_bytes;
+  size_t bounds_word;  // Where a descriptor has its stack's address and size. Zero if unknown.
+  size_t below_descriptor_bytes;  // From the top of a thread's frames to its descriptor.
+  size_t page_bytes;
+} layout;
+
 // glibc gives the main thread a stack that starts at zero and reaches to __libc_stack_end.
 static size_t find_bounds_word(const uintptr_t *descriptor, size_t bytes, uintptr_t stack_end) {
   for (size_t word = 1; word + 1 < bytes / sizeof *descriptor; word++) {
@@ -25,16 +36,17 @@ static size_t find_bounds_word(const uintptr_t *descriptor, size_t bytes, uintpt
   return 0;
 }
 
-struct stack_layout stack_copy_find_layout(void) {
+void stack_copy_find_layout(void) {
   uintptr_t stack_end = *(uintptr_t *)dlsym(RTLD_NEXT, "__libc_stack_end");
   struct rlimit limit = {0};
   getrlimit(RLIMIT_STACK, &limit);
-  struct stack_layout layout = {(uintptr_t)pthread_self(), stack_end + MARGIN_BYTES,
-                                MIN(limit.rlim_cur, MAX_MAIN_STACK_BYTES),
-                                .page_bytes = getpagesize()};
+  layout.main_descriptor = (uintptr_t)pthread_self();
+  layout.main_top = stack_end + MARGIN_BYTES;
+  layout.main_bytes = MIN(limit.rlim_cur, MAX_MAIN_STACK_BYTES);
+  layout.page_bytes = getpagesize();
   // glibc exports this size for debuggers, and the next function for the sanitizers.
   const uint32_t *descriptor_bytes = dlsym(RTLD_NEXT, "_thread_db_sizeof_pthread");
-  if (!descriptor_bytes) return layout;
+  if (!descriptor_bytes) return;
   layout.bounds_word = find_bounds_word(at(layout.main_descriptor), *descriptor_bytes, stack_end);
 #if defined(__x86_64__)
   // A thread's descriptor is at the top of its stack, and here its static TLS lies below that. It
@@ -45,23 +57,21 @@ struct stack_layout stack_copy_find_layout(void) {
   if (get_tls) get_tls(&both_bytes, &alignment);
   layout.below_descriptor_bytes = both_bytes - MIN(both_bytes, *descriptor_bytes + MARGIN_BYTES);
 #endif
-  return layout;
 }
 
 // Returns the top of the thread's own stack, or zero if it is running on another.
-static uintptr_t find_own_top(const struct stack_layout *layout, uintptr_t sp) {
+static uintptr_t find_own_top(uintptr_t sp) {
   uintptr_t descriptor = (uintptr_t)pthread_self();
-  if (descriptor == layout->main_descriptor)
-    return layout->main_top - sp < layout->main_bytes ? layout->main_top : 0;
-  if (!layout->bounds_word) return 0;
-  const uintptr_t *bounds = (const uintptr_t *)at(descriptor) + layout->bounds_word;
-  uintptr_t top = descriptor - layout->below_descriptor_bytes;
+  if (descriptor == layout.main_descriptor)
+    return layout.main_top - sp < layout.main_bytes ? layout.main_top : 0;
+  if (!layout.bounds_word) return 0;
+  const uintptr_t *bounds = (const uintptr_t *)at(descriptor) + layout.bounds_word;
+  uintptr_t top = descriptor - layout.below_descriptor_bytes;
   return bounds[0] <= sp && sp < top && top - bounds[0] <= bounds[1] ? top : 0;
 }
 
-struct stack_range stack_copy_plan(const struct stack_layout *layout, uintptr_t sp,
-                                   size_t limit_bytes) {
-  uintptr_t top = find_own_top(layout, sp);
+struct stack_range stack_copy_plan(uintptr_t sp, size_t limit_bytes) {
+  uintptr_t top = find_own_top(sp);
   if (!top) return (struct stack_range){sp, .size = MIN(limit_bytes, OTHER_STACK_BYTES)};
   return (struct stack_range){sp, MIN(top - sp, limit_bytes), .is_own = true,
                               .reaches_top = top - sp <= limit_bytes};
@@ -115,10 +125,10 @@ static size_t copy_other_stack(struct stack_range range, size_t page_bytes, void
   return bytes;
 }
 
-size_t stack_copy_take(const struct stack_layout *layout, struct stack_range range, void *out) {
-  if (!range.is_own) return copy_other_stack(range, layout->page_bytes, out);
-  if (has_guard_page(range, layout->page_bytes)) {
-    copy_around_guard_pages(range, layout->page_bytes, out);
+size_t stack_copy_take(struct stack_range range, void *out) {
+  if (!range.is_own) return copy_other_stack(range, layout.page_bytes, out);
+  if (has_guard_page(range, layout.page_bytes)) {
+    copy_around_guard_pages(range, layout.page_bytes, out);
   } else {
     memcpy(out, at(range.start), range.size);
   }

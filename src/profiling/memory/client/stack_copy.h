@@ -5,19 +5,8 @@
 
 #include "src/profiling/memory/protocol.h"
 
-// How to find a thread's own stack in this process. pthread_getattr_np would deadlock in the
-// allocations that it makes, so we read the thread's descriptor, to which its pthread_t points.
-struct stack_layout {
-  uintptr_t main_descriptor;
-  uintptr_t main_top;
-  size_t main_bytes;
-  size_t bounds_word;  // Where a descriptor has its stack's address and size. Zero if unknown.
-  size_t below_descriptor_bytes;  // From the top of a thread's frames to its descriptor.
-  size_t page_bytes;
-};
-
-// Must run on the main thread.
-struct stack_layout stack_copy_find_layout(void);
+// Learns where threads have their stacks. Must run on the main thread, before any copy.
+void stack_copy_find_layout(void);
 
 struct stack_range {
   uintptr_t start;
@@ -48,11 +37,10 @@ static inline __attribute__((always_inline)) uintptr_t stack_copy_registers(
 }
 
 // Says what to copy, from the stack pointer upwards.
-struct stack_range stack_copy_plan(const struct stack_layout *layout, uintptr_t sp,
-                                   size_t limit_bytes);
+struct stack_range stack_copy_plan(uintptr_t sp, size_t limit_bytes);
 
 // Returns how many bytes were copied, and changes errno.
-size_t stack_copy_take(const struct stack_layout *layout, struct stack_range range, void *out);
+size_t stack_copy_take(struct stack_range range, void *out);
 
 // Whether the eight bytes at an address can be read. The test changes errno.
 bool stack_copy_is_readable(uintptr_t address);
