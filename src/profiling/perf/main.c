@@ -21,17 +21,13 @@ static const char help[] =
     "  perfetto --txt -c examples/cpu.txtpb -o cpu.pftrace\n";
 
 static int start(int argc, char **argv) {
-  // Debian's kernels ask for CAP_SYS_ADMIN when perf_event_paranoid is 3, as it is by default.
-  uint64_t capabilities = CAPABILITY(PERFMON) | CAPABILITY(BPF) | CAPABILITY(SYS_ADMIN) |
-                          CAPABILITY(IPC_LOCK) | CAPABILITY(SYSLOG) | CAPABILITY(SYS_NICE);
   struct perf_context context = {0};
-  struct daemon_options options = {"traced_perf",
-                                   help,
-                                   "perfetto.traced_perf",
-                                   capabilities,
-                                   .context = &context.base,
-                                   perf_context_init,
-                                   instance_context_deinit};
+  struct daemon_options options = {"traced_perf",          help,
+                                   "perfetto.traced_perf", .context = &context.base,
+                                   perf_context_init,      instance_context_deinit};
+  // Debian's kernels ask for CAP_SYS_ADMIN when perf_event_paranoid is 3, as it is by default.
+  options.capabilities = CAPABILITY(PERFMON) | CAPABILITY(BPF) | CAPABILITY(SYS_ADMIN) |
+                         CAPABILITY(IPC_LOCK) | CAPABILITY(SYSLOG) | CAPABILITY(SYS_NICE);
   tracer_main_if_asked(argc, argv);
   return daemon_main(argc, argv, &options);
 }
