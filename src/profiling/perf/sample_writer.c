@@ -31,10 +31,10 @@ struct wait {
   uint32_t frames[];  // Each holds a reference.
 };
 
-static uint64_t count_in_part(struct part_count *count, uint64_t total) {
-  if (total < count->at_start) count->at_start = 0;
-  count->last = total;
-  return total - count->at_start;
+static uint64_t count_in_part(struct cpu_totals *totals, size_t event, uint64_t count) {
+  if (count < totals->at_part_start[event]) totals->at_part_start[event] = 0;
+  totals->last[event] = count;
+  return count - totals->at_part_start[event];
 }
 
 static void write_sample(struct sample_writer *writer, const struct entry *entry,
@@ -43,7 +43,7 @@ static void write_sample(struct sample_writer *writer, const struct entry *entry
   uint8_t skip_reason = entry->skip_reason;
   struct interned_output *output = writer->output;
   struct buffer *packet = &output->packet;
-  bool is_written = VECTOR_RESERVE(&writer->counts, entry->cpu + (size_t)1) &&
+  bool is_written = VECTOR_RESERVE(&writer->cpus, entry->cpu + (size_t)1) &&
                     interned_output_begin(output, entry->time_ns);
   if (is_written) {
     uint32_t iid = stack.depth ? interned_output_stack(output, stack.frames, stack.depth) : 0;
@@ -61,7 +61,7 @@ static void write_sample(struct sample_writer *writer, const struct entry *entry
       if (iid) out = wire_put_number(out, SAMPLE_CALLSTACK, iid);
       for (uint32_t i = 0; i < entry->word_count; i++)
         out = wire_put_number(out, i ? SAMPLE_FOLLOWER_COUNTS : SAMPLE_TIMEBASE_COUNT,
-                              count_in_part(&writer->counts.items[entry->cpu].of[i], counts[i]));
+                              count_in_part(&writer->cpus.items[entry->cpu], i, counts[i]));
       if (stack.end)
         out = wire_put_number(out, SAMPLE_UNWIND_ERROR,
                               unwind_errors[stack.end] ?: PB__UNWIND_ERROR__UNSUPPORTED);
@@ -111,11 +111,11 @@ static void begin_wait(struct sample_writer *writer, const struct entry *entry,
 
 static void write_time(struct sample_writer *writer, struct entry entry, struct frame_stack stack,
                        int kind, uint64_t weight_ns, const uint64_t *wait_count) {
-  if (!VECTOR_RESERVE(&writer->times, entry.cpu + (size_t)1)) {
+  if (!VECTOR_RESERVE(&writer->cpus, entry.cpu + (size_t)1)) {
     writer->totals->skipped++;
     return;
   }
-  uint64_t *totals = writer->times.items[entry.cpu].ns;
+  uint64_t *totals = writer->cpus.items[entry.cpu].times_ns;
   totals[TIME_ALL] += weight_ns;
   totals[kind] += weight_ns;
   entry.word_count = writer->wall_period_ns ? TIME_COUNT : 1;
@@ -168,10 +168,9 @@ void sample_writer_end_part(struct sample_writer *writer, uint64_t time_ns) {
     writer->totals->read++;
     wait->since_ns = time_ns;
   }
-  for (size_t number = 0; number < writer->counts.capacity; number++) {
-    for (struct part_count *count = writer->counts.items[number].of;
-         count < writer->counts.items[number].of + MAX_EVENTS; count++)
-      count->at_start = count->last;
+  for (size_t i = 0; i < writer->cpus.capacity; i++) {
+    struct cpu_totals *totals = &writer->cpus.items[i];
+    memcpy(totals->at_part_start, totals->last, sizeof totals->last);
   }
 }
 
@@ -227,6 +226,5 @@ void sample_writer_write_batch(struct sample_writer *writer, const struct unwind
 
 void sample_writer_deinit(struct sample_writer *writer) {
   sample_writer_end_waits(writer, 0);
-  VECTOR_FREE(&writer->times);
-  VECTOR_FREE(&writer->counts);
+  VECTOR_FREE(&writer->cpus);
 }

@@ -10,18 +10,10 @@
 // alone has only the first.
 enum { TIME_ALL, TIME_RUNNING, TIME_WAITING, TIME_COUNT };
 
-struct time_totals {
-  uint64_t ns[TIME_COUNT];
-};
-
-// A running total of a CPU. Each part of a recording counts from zero.
-struct part_count {
-  uint64_t last;
-  uint64_t at_start;
-};
-
-struct part_counts {
-  struct part_count of[MAX_EVENTS];
+struct cpu_totals {
+  uint64_t times_ns[TIME_COUNT];
+  // Each event's running total. Each part of a recording counts from zero.
+  uint64_t last[MAX_EVENTS], at_part_start[MAX_EVENTS];
 };
 
 struct sample_writer {
@@ -31,9 +23,8 @@ struct sample_writer {
   uint64_t wall_period_ns;  // What a running sample weighs in a wall-clock profile. Otherwise zero.
   struct capture *capture;  // For its `adapt_copy_size`. May be null.
 
-  struct hash_map waits;              // By thread.
-  VECTOR(struct time_totals) times;   // By CPU.
-  VECTOR(struct part_counts) counts;  // The same.
+  struct hash_map waits;  // By thread.
+  VECTOR(struct cpu_totals) cpus;
 };
 
 void sample_writer_deinit(struct sample_writer *writer);

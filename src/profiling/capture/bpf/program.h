@@ -30,6 +30,9 @@ void bpf_sampler_unload(struct bpf_sampler *sampler);
 bool bpf_sampler_load_copier(const struct bpf_sampler *sampler, uint32_t runtime,
                              struct error *error);
 
+// Takes what `uname -r` and `uname -v` print. On failure it sets the cause and the remedy.
+bool bpf_sampler_suits_kernel(const char *release, const char *version, struct error *error);
+
 // Whether a load is likely to work, in a thousandth of a load's time.
 bool bpf_sampler_may_load(void);
 

@@ -63,6 +63,18 @@ static bool explain(const struct event_set *set, size_t index, struct error *err
   return false;
 }
 
+static bool explain_map(int failure, size_t bytes, struct error *error) {
+  if (failure == EPERM) {
+    return error_about(error, FIELD_RING_SIZE, 0,
+                       "rings of %zu KiB on each CPU pass the locked-memory limit; lower {}, raise "
+                       "ulimit -l or kernel.perf_event_mlock_kb, or grant CAP_IPC_LOCK",
+                       bytes / KIB);
+  }
+  return error_about(error, FIELD_RING_SIZE, 0,
+                     "the kernel cannot make rings of %zu KiB on each CPU (%s); lower {}",
+                     bytes / KIB, strerror(failure));
+}
+
 static enum outcome open_ring(const struct event_set *set, struct event_ring *ring, size_t bytes,
                               size_t wake_bytes, struct error *error) {
   struct perf_event_attr attr = event_attrs_for_ring(&set->plan, MIN(wake_bytes, INT32_MAX));
@@ -72,7 +84,7 @@ static enum outcome open_ring(const struct event_set *set, struct event_ring *ri
     return FAILED;
   }
   if (ring_map(&ring->source.ring, ring->fd, bytes)) return OPENED;
-  kernel_explain_map(errno, set->plan.ring_bytes, error);
+  explain_map(errno, set->plan.ring_bytes, error);
   return RING_TOO_LARGE;
 }
 
@@ -309,7 +321,8 @@ static bool read_group(const struct event_set *set, const struct cpu_events *eve
                        struct reading *reading) {
   if (index >= events->leaders.count) return false;
   ssize_t size = read(events->leaders.items[index], reading->words, sizeof reading->words);
-  return size > 0 && records_parse_group(reading->words, size, &set->plan.layout, &reading->group);
+  struct cursor in = cursor_over(reading->words, MAX(size, 0));
+  return records_take_group(&in, &set->plan.layout, &reading->group);
 }
 
 bool event_set_read_counts(const struct event_set *set, struct cpu_events *events) {

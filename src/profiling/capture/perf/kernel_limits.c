@@ -1,6 +1,5 @@
 #include "src/profiling/capture/perf/kernel_limits.h"
 
-#include <errno.h>
 #include <sys/capability.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -33,16 +32,4 @@ uint64_t kernel_lockable_bytes(void) {
 uint64_t kernel_descriptors_for_events(uint64_t limit) {
   enum { FOR_LOOP_AND_HELPERS = 32, SHARE_OF_HELD_FILES = 8 };
   return limit - MIN(FOR_LOOP_AND_HELPERS + limit / SHARE_OF_HELD_FILES, limit);
-}
-
-bool kernel_explain_map(int failure, size_t bytes, struct error *error) {
-  if (failure == EPERM) {
-    return error_about(error, FIELD_RING_SIZE, 0,
-                       "rings of %zu KiB on each CPU pass the locked-memory limit; lower {}, raise "
-                       "ulimit -l or kernel.perf_event_mlock_kb, or grant CAP_IPC_LOCK",
-                       bytes / KIB);
-  }
-  return error_about(error, FIELD_RING_SIZE, 0,
-                     "the kernel cannot make rings of %zu KiB on each CPU (%s); lower {}",
-                     bytes / KIB, strerror(failure));
 }

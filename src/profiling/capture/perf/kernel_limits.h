@@ -14,6 +14,3 @@ uint64_t kernel_lockable_bytes(void);
 
 // How many descriptors events may take under this RLIMIT_NOFILE, so that the rest of us has enough.
 uint64_t kernel_descriptors_for_events(uint64_t limit);
-
-// Sets the cause and the remedy of a failure to map a ring, from its errno, and returns false.
-bool kernel_explain_map(int failure, size_t bytes, struct error *error);

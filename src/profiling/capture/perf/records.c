@@ -2,20 +2,14 @@
 
 #include "src/profiling/arch/cpu.h"
 
-static void take_group(struct cursor *in, const struct record_layout *layout,
-                       struct group_reading *group) {
+bool records_take_group(struct cursor *in, const struct record_layout *layout,
+                        struct group_reading *group) {
   group->count = cursor_u64(in);
   group->enabled_ns = cursor_u64(in);
   group->running_ns = cursor_u64(in);
   group->stride = layout->read_format & PERF_FORMAT_LOST ? 2 : 1;
   group->words = cursor_take_array(in, group->count, group->stride * sizeof(uint64_t));
-}
-
-bool records_parse_group(const uint64_t *words, size_t bytes, const struct record_layout *layout,
-                         struct group_reading *group) {
-  struct cursor in = cursor_over(words, bytes);
-  take_group(&in, layout, group);
-  return !in.failed && group->count;
+  return !in->failed && group->count;
 }
 
 // Each part of a chain begins with a word that names its context.
@@ -63,7 +57,7 @@ bool records_parse_sample(const struct perf_event_header *header,
   sample->time_ns = cursor_u64(&in);
   if (type & PERF_SAMPLE_ID) record->event_id = cursor_u64(&in);
   if (type & PERF_SAMPLE_PERIOD) record->period = cursor_u64(&in);
-  if (type & PERF_SAMPLE_READ) take_group(&in, layout, &record->group);
+  if (type & PERF_SAMPLE_READ) records_take_group(&in, layout, &record->group);
   if (type & PERF_SAMPLE_CALLCHAIN) take_chain(&in, sample);
   if (type & PERF_SAMPLE_RAW) take_raw(&in, record);
   uint64_t abi = type & PERF_SAMPLE_REGS_USER ? cursor_u64(&in) : 0;

@@ -53,8 +53,8 @@ bool records_parse_sample(const struct perf_event_header *header,
                           const struct record_layout *layout, struct sample_record *record);
 bool records_parse_side(const struct perf_event_header *header, const struct record_layout *layout,
                         struct side_record *record);
-bool records_parse_group(const uint64_t *words, size_t bytes, const struct record_layout *layout,
-                         struct group_reading *group);
+bool records_take_group(struct cursor *in, const struct record_layout *layout,
+                        struct group_reading *group);
 
 // The time of the record at a position, which need not be copied for this.
 static inline uint64_t records_time_at(const struct ring *ring, uint64_t position,

@@ -1,10 +1,10 @@
-#include "src/profiling/capture/bpf/kernel_version.h"
+#include "src/profiling/capture/bpf/program.h"
 
 #include "test/unit/unit.h"
 
 static const char *refusal(const char *release, const char *version) {
   static struct error error;
-  return kernel_version_suits_bpf(release, version, &error) ? "" : error.message;
+  return bpf_sampler_suits_kernel(release, version, &error) ? "" : error.message;
 }
 
 TEST(old_kernels_are_refused) {
