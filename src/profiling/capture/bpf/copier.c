@@ -197,7 +197,7 @@ static void skip_sample(struct stack_copier *base, const struct cpu_events *even
 }
 
 static bool were_unwanted(const struct bpf_copier *copier, const struct lost_samples *lost) {
-  uint32_t verdict = verdicts_find(&copier->verdicts, lost->identity);
+  uint32_t verdict = verdict_find(copier->verdicts.slots, lost->identity);
   if (verdict || !lost->identity || lost->pid < 0) return verdict == VERDICT_OUT;
   return copier->sink->is_unwanted(copier->sink, (pid_t)lost->pid);
 }
@@ -221,7 +221,7 @@ static void on_lost_records(struct stack_copier *base, struct cpu_events *events
   struct copier_cpu *cpu = &copier->cpus[events->number];
   events->losses.dropped +=
       cpu->awaits_sample &&
-      verdicts_find(&copier->verdicts, cpu->receipt.head.identity) != VERDICT_OUT;
+      verdict_find(copier->verdicts.slots, cpu->receipt.head.identity) != VERDICT_OUT;
   skip_sample(base, events);
   collect_lost(copier, events);
   // The ends of waits may be among them.

@@ -83,6 +83,13 @@ static inline __u32 verdict_home_slot(__u64 identity) {
   return (identity >> 32) & (VERDICT_SLOTS - 1);
 }
 
+// Zero if the capture has not given one.
+static inline __u32 verdict_find(const __u64 *slots, __u64 identity) {
+  __u32 home = verdict_home_slot(identity);
+  __u64 entry = (slots[home] & ~VERDICT_MASK) == identity ? slots[home] : slots[home ^ 1];
+  return (entry & ~VERDICT_MASK) == identity ? entry & VERDICT_MASK : 0;
+}
+
 // Samples of one identity that were lost since the ring was full. Only the capture can tell whether
 // they were in scope. The slot is free when the two counts are equal.
 struct lost_samples {

@@ -2,25 +2,12 @@
 
 #include "src/base/macros.h"
 
-static __u64 *slot_of(const struct verdicts *verdicts, uint64_t identity) {
-  __u64 *home = &verdicts->slots[verdict_home_slot(identity)],
-        *other = &verdicts->slots[verdict_home_slot(identity) ^ 1];
-  return (*home & ~VERDICT_MASK) == identity    ? home
-         : (*other & ~VERDICT_MASK) == identity ? other
-                                                : NULL;
-}
-
-uint32_t verdicts_find(const struct verdicts *verdicts, uint64_t identity) {
-  const __u64 *slot = slot_of(verdicts, identity);
-  return slot ? *slot & VERDICT_MASK : 0;
-}
-
 static void set(struct verdicts *verdicts, uint64_t identity, uint32_t verdict) {
-  __u64 *slot = slot_of(verdicts, identity);
-  uint32_t index = verdict_home_slot(identity);
-  if (!slot && verdicts->slots[index])
-    index ^= !verdicts->slots[index ^ 1] || verdicts->evictions++ % 2;
-  slot = slot ?: &verdicts->slots[index];
+  __u64 *home = &verdicts->slots[verdict_home_slot(identity)];
+  __u64 *other = &verdicts->slots[verdict_home_slot(identity) ^ 1], *slot = home;
+  if ((*other & ~VERDICT_MASK) == identity ||
+      (*home && (*home & ~VERDICT_MASK) != identity && (!*other || verdicts->evictions++ % 2)))
+    slot = other;
   // Even a write that changes nothing would take the line out of the other CPUs' caches.
   if (*slot != (identity | verdict)) __atomic_store_n(slot, identity | verdict, __ATOMIC_RELAXED);
 }
@@ -30,7 +17,7 @@ void verdicts_set_out(struct verdicts *verdicts, uint64_t identity) {
 }
 
 void verdicts_set_in(struct verdicts *verdicts, uint64_t identity) {
-  uint32_t verdict = verdicts_find(verdicts, identity);
+  uint32_t verdict = verdict_find(verdicts->slots, identity);
   if (!verdict || verdict == VERDICT_OUT) set(verdicts, identity, INITIAL_COPY_STEPS);
 }
 
@@ -53,7 +40,8 @@ void verdicts_track_copy_size(struct verdicts *verdicts, pid_t pid, uint64_t ide
 void verdicts_adapt_copy_size(struct verdicts *verdicts, pid_t pid, uint32_t bytes, bool was_cut) {
   enum { ENOUGH_WALKS = 32, SPARE_STEPS = 2 };
   struct walk_history *history = history_of(verdicts, pid);
-  if (history->pid != pid || verdicts_find(verdicts, history->identity) == VERDICT_OUT) return;
+  if (history->pid != pid || verdict_find(verdicts->slots, history->identity) == VERDICT_OUT)
+    return;
   uint32_t most_steps = howmany(verdicts->max_copy_bytes, COPY_STEP_BYTES);
   history->is_never_whole |= was_cut && bytes >= verdicts->max_copy_bytes;
   if (was_cut && !history->is_never_whole) {

@@ -26,8 +26,6 @@ struct verdicts {
   struct walk_history histories[256];  // By a hash of the pid.
 };
 
-// Zero if there is none.
-uint32_t verdicts_find(const struct verdicts *verdicts, uint64_t identity);
 void verdicts_set_out(struct verdicts *verdicts, uint64_t identity);
 void verdicts_set_in(struct verdicts *verdicts, uint64_t identity);
 void verdicts_forget_those_out(struct verdicts *verdicts);

@@ -17,10 +17,9 @@ TEST(no_process_gets_the_verdict_of_another) {
   struct verdicts verdicts = fresh();
   for (uint64_t i = 0; i < 100000; i++) {
     (i % 2 ? verdicts_set_out : verdicts_set_in)(&verdicts, identity_of(i));
-    assert_int_equal(verdicts_find(&verdicts, identity_of(i)),
-                     i % 2 ? VERDICT_OUT : INITIAL_COPY_STEPS);
-    assert_int_equal(verdicts_find(&verdicts, identity_of(i + 1)), 0);
-    assert_int_not_equal(verdicts_find(&verdicts, identity_of(i / 4 * 2)), VERDICT_OUT);
+    assert_int_equal(verdict_find(slots, identity_of(i)), i % 2 ? VERDICT_OUT : INITIAL_COPY_STEPS);
+    assert_int_equal(verdict_find(slots, identity_of(i + 1)), 0);
+    assert_int_not_equal(verdict_find(slots, identity_of(i / 4 * 2)), VERDICT_OUT);
   }
 }
 
@@ -29,15 +28,15 @@ TEST(forgetting_keeps_those_in_scope) {
   verdicts_set_in(&verdicts, identity_of(1));
   verdicts_set_out(&verdicts, identity_of(2));
   verdicts_forget_those_out(&verdicts);
-  assert_int_equal(verdicts_find(&verdicts, identity_of(1)), INITIAL_COPY_STEPS);
-  assert_int_equal(verdicts_find(&verdicts, identity_of(2)), 0);
+  assert_int_equal(verdict_find(slots, identity_of(1)), INITIAL_COPY_STEPS);
+  assert_int_equal(verdict_find(slots, identity_of(2)), 0);
 }
 
 static size_t copy_size_after(struct verdicts *verdicts, int walks, uint32_t bytes, bool was_cut) {
   verdicts_set_in(verdicts, identity_of(1));
   verdicts_track_copy_size(verdicts, PID, identity_of(1));
   while (walks--) verdicts_adapt_copy_size(verdicts, PID, bytes, was_cut);
-  return (size_t)verdicts_find(verdicts, identity_of(1)) * COPY_STEP_BYTES;
+  return (size_t)verdict_find(slots, identity_of(1)) * COPY_STEP_BYTES;
 }
 
 TEST(the_copy_size_follows_the_deepest_walk) {

@@ -37,15 +37,6 @@ VERIFIED_ONCE __u64 current_identity(bool hashes_cgroups) {
   return mix(hash, 0) & ~VERDICT_MASK;
 }
 
-// Zero if the capture has not given one.
-static __always_inline __u32 verdict_on(const struct run *run, __u64 identity) {
-  __u32 home = verdict_home_slot(identity);
-  __u64 entry = run->shared->verdicts[home];
-  if ((entry & ~VERDICT_MASK) != identity)
-    entry = run->shared->verdicts[(home ^ 1) & (VERDICT_SLOTS - 1)];
-  return (entry & ~VERDICT_MASK) == identity ? entry & VERDICT_MASK : 0;
-}
-
 // A copy of megabytes can take longer than the period, and the program would hardly run. So long
 // copies get half of a CPU's time at most, after a burst.
 VERIFIED_ONCE long copy_stacks(struct shared_state *state, struct cpu_state *cpu, __u32 verdict) {
@@ -126,7 +117,7 @@ static __always_inline void count_lost(const struct run *run, __u64 identity) {
 static __always_inline bool begin_sample(const struct run *run, struct copier_scratch *scratch) {
   struct cpu_state *cpu = run->cpu;
   __u64 identity = current_identity(run->shared->hashes_cgroups);
-  cpu->verdict = verdict_on(run, identity);
+  cpu->verdict = verdict_find(run->shared->verdicts, identity);
   if (cpu->verdict == VERDICT_OUT) return false;
   cpu->first_place = cpu->place;
   begin_receipt(cpu, identity, 0);
@@ -210,47 +201,30 @@ static __always_inline void drop(const struct overflow *overflow, const struct r
   read_ids(run->shared, (struct bpf_pidns_info *)&dropped->tid);
 }
 
-// Null if the CPU is not sampled.
-static __always_inline struct copier_scratch *begin_run(struct run *run, bool *is_resumed) {
+// Returns whether the kernel is to write its sample of an overflow.
+static __always_inline bool run_sampler(void *context, bool is_overflow) {
   __u32 first = 0, number = bpf_get_smp_processor_id();
   struct copier_scratch *scratch = find_scratch();
-  run->shared = bpf_map_lookup_elem(&shared, &first);
-  run->cpu = bpf_map_lookup_elem(&cpus, &number);
-  if (!scratch || !run->shared || !run->cpu) return NULL;
-  *is_resumed = scratch->is_returning;
+  struct run run = {bpf_map_lookup_elem(&shared, &first), bpf_map_lookup_elem(&cpus, &number)};
+  if (!scratch || !run.shared || !run.cpu) return false;
+  bool is_resumed = scratch->is_returning;
   scratch->is_returning = false;
-  return *is_resumed || run->cpu->is_sampled ? scratch : NULL;
-}
-
-// Returns whether the kernel is to write its sample.
-SEC("perf_event") int on_overflow(struct overflow *overflow) {
-  struct run run;
-  bool is_resumed;
-  struct copier_scratch *scratch = begin_run(&run, &is_resumed);
-  if (!scratch) return false;
-  if (!is_resumed) {
+  if (!is_resumed && !run.cpu->is_sampled) return false;
+  if (!is_resumed && is_overflow) {
     run.cpu->runs++;
-    run.cpu->periods += overflow->period;
+    run.cpu->periods += ((const struct overflow *)context)->period;
     if (run.shared->writes_samples)
-      bpf_perf_prog_read_value((void *)overflow, (void *)&run.cpu->receipt.reading,
+      bpf_perf_prog_read_value(context, (void *)&run.cpu->receipt.reading,
                                sizeof run.cpu->receipt.reading);
   }
   if (is_resumed || begin_sample(&run, scratch))
-    return finish_sample(overflow, &run, scratch) && !run.shared->writes_samples;
-  if (run.shared->writes_samples) drop(overflow, &run);
+    return finish_sample(context, &run, scratch) && !run.shared->writes_samples;
+  if (!is_overflow) send_unwanted_receipt(context, run.cpu);
+  if (is_overflow && run.shared->writes_samples) drop(context, &run);
   return !run.shared->writes_samples;
 }
 
+SEC("perf_event") int on_overflow(void *context) { return run_sampler(context, true); }
+
 // Returning false would hide the hit from everybody's perf events.
-SEC("tracepoint") int on_tracepoint(void *context) {
-  struct run run;
-  bool is_resumed;
-  struct copier_scratch *scratch = begin_run(&run, &is_resumed);
-  if (!scratch) return true;
-  if (is_resumed || begin_sample(&run, scratch)) {
-    finish_sample(context, &run, scratch);
-  } else {
-    send_unwanted_receipt(context, run.cpu);
-  }
-  return true;
-}
+SEC("tracepoint") int on_tracepoint(void *context) { return run_sampler(context, false), true; }
