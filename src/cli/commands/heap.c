@@ -1,8 +1,7 @@
 // tperf heap: a session of the heap profiler that ends with a summary.
 #include "src/cli/commands/commands.h"
 #include "src/cli/commands/record_summary.h"
-#include "src/cli/options/session_flags.h"
-#include "src/cli/options/suppression_options.h"
+#include "src/cli/options/shared_flags.h"
 
 static const char help[] =
     "Usage: tperf heap [OPTION]... -- COMMAND [ARGUMENT]...\n"
@@ -40,8 +39,10 @@ static void parse_options(struct job *job, int argc, char **argv) {
   struct arguments arguments = {argc, argv, .takes_command = true, .help = help};
   struct heap_config *config = &job->session.config;
   while (arguments_next(&arguments)) {
-    session_flags_take(&job->session.base.options, &job->own_globs, &arguments);
-    session_flags_take_frames(&config->frames, &arguments);
+    shared_flags_take_session(&job->session.base.options, &arguments);
+    shared_flags_take_globs(&job->own_globs, &arguments);
+    shared_flags_take_suppressions(&job->suppressions, &arguments);
+    shared_flags_take_frames(&config->frames, &arguments);
     if (arguments_is(&arguments, "interval"))
       config->interval_bytes = arguments_bytes(&arguments, 1, MAX_INTERVAL_BYTES);
     if (arguments_is(&arguments, "peak")) config->dumps_at_peak = true;
@@ -49,10 +50,6 @@ static void parse_options(struct job *job, int argc, char **argv) {
       config->dump_phase_ms = MIN(arguments_duration_ms(&arguments), UINT32_MAX);
       config->dump_interval_ms = MAX(config->dump_phase_ms, MIN_DUMP_INTERVAL_MS);
     }
-    if (arguments_is(&arguments, "suppress"))
-      suppression_options_take_pattern(&job->suppressions, &arguments);
-    if (arguments_is(&arguments, "suppressions"))
-      suppression_options_take_file(&job->suppressions, &arguments);
   }
   if (optind == argc)
     arguments_fail(&arguments, "there is nothing to record; give a command after --");

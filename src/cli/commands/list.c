@@ -61,8 +61,7 @@ int list_main(int argc, char **argv) {
   if (access == ACCESS_NONE) {
     struct error error;
     access_explain(errno, ACCESS_OWN_USER_TIME, &error);
-    log_line("%s", error.message);
-    return EXIT_FAILURE;
+    return exit_status_of(false, &error);
   }
   list_counters(access, wanted);
   list_tracepoints(access, wanted);

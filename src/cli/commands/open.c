@@ -37,6 +37,7 @@ enum { DEFAULT_PORT = 9001, REQUEST_TIMEOUT_S = 2 };
 struct server {
   const char *origin;
   uint16_t port;
+  bool wants_browser;
   int trace;
   off_t trace_bytes;
   char path[128];  // With a secret in it, since other users can reach the port too.
@@ -50,18 +51,14 @@ static void make_path(struct server *server, const char *file) {
   }
 }
 
+// A failure leaves errno set.
 static int listen_on_loopback(uint16_t *port) {
   struct sockaddr_in address = {AF_INET, htons(*port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
   AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
   if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) || listen(fd, SOMAXCONN) ||
-      getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address})) {
-    log_line(
-        "cannot listen on 127.0.0.1:%u: %s; end what uses that port, such as trace_processor, or "
-        "open the file from the UI's menu",
-        *port, strerror(errno));
+      getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}))
     return -1;
-  }
   *port = ntohs(address.sin_port);
   return take_fd(&fd);
 }
@@ -105,7 +102,7 @@ static bool start_browser(char *url) {
   return !posix_spawnp(&pid, words[0], NULL, NULL, words, environ);
 }
 
-static void announce(const struct server *server, bool wants_browser) {
+static void announce(const struct server *server) {
   char url[1024];
   snprintf(url, sizeof url, "%.512s/#!/?url=http://127.0.0.1:%u%s", server->origin, server->port,
            server->path);
@@ -115,45 +112,43 @@ static void announce(const struct server *server, bool wants_browser) {
         "your browser is on another machine; run this there, with this machine's name as HOST, and "
         "then open the address below:");
     fprintf(stderr, "  ssh -N -L %u:127.0.0.1:%u HOST\n", server->port, server->port);
-  } else if (!wants_browser || !start_browser(url)) {
+  } else if (!server->wants_browser || !start_browser(url)) {
     log_line("open this address in a browser on this machine:");
   }
   puts(url);
   output_file_flush_stdout();
 }
 
-static bool serve(struct server *server, const char *file, bool wants_browser) {
-  struct error error;
+static bool serve(struct server *server, const char *file, struct error *error) {
   struct stat status;
-  AUTO_CLOSE int trace = server->trace = trace_stream_open(file, &error);
-  if (trace < 0 || fstat(trace, &status) || !S_ISREG(status.st_mode) || !status.st_size) {
-    if (trace >= 0)
-      error_set(&error, "%s is empty or no regular file; give the path of a trace", file);
-    log_line("%s", error.message);
-    return false;
-  }
+  AUTO_CLOSE int trace = server->trace = trace_stream_open(file, error);
+  if (trace < 0) return false;
+  if (fstat(trace, &status) || !S_ISREG(status.st_mode) || !status.st_size)
+    return error_set(error, "%s is empty or no regular file; give the path of a trace", file);
   server->trace_bytes = status.st_size;
   make_path(server, file);
   AUTO_CLOSE int listener = listen_on_loopback(&server->port);
-  if (listener < 0) return false;
-  announce(server, wants_browser);
+  if (listener < 0)
+    return error_set(error,
+                     "cannot listen on 127.0.0.1:%u: %s; end what uses that port, such as "
+                     "trace_processor, or open the file from the UI's menu",
+                     server->port, strerror(errno));
+  announce(server);
   signal(SIGPIPE, SIG_IGN);
   for (;;) {
     AUTO_CLOSE int browser = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     if (browser >= 0 && answer(server, browser)) return true;
-    if (browser < 0 && errno != EINTR && errno != ECONNABORTED) {
-      log_line("cannot accept a connection: %s; open the file from the UI's menu", strerror(errno));
-      return false;
-    }
+    if (browser < 0 && errno != EINTR && errno != ECONNABORTED)
+      return error_set(error, "cannot accept a connection: %s; open the file from the UI's menu",
+                       strerror(errno));
   }
 }
 
 int open_main(int argc, char **argv) {
   struct arguments arguments = {argc, argv, .help = help};
-  struct server server = {"https://ui.perfetto.dev", .port = DEFAULT_PORT};
-  bool wants_browser = true;
+  struct server server = {"https://ui.perfetto.dev", DEFAULT_PORT, .wants_browser = true};
   while (arguments_next(&arguments)) {
-    if (arguments_is(&arguments, "no-browser")) wants_browser = false;
+    if (arguments_is(&arguments, "no-browser")) server.wants_browser = false;
     if (arguments_is(&arguments, "port")) server.port = arguments_number(&arguments, 0, UINT16_MAX);
     if (!arguments_is(&arguments, "origin")) continue;
     char *host = strstr(optarg, "://");
@@ -164,6 +159,7 @@ int open_main(int argc, char **argv) {
     server.origin = optarg;
   }
   output_file_require_stdout();
-  return serve(&server, arguments_operand(&arguments, DEFAULT_TRACE), wants_browser) ? EXIT_SUCCESS
-                                                                                     : EXIT_FAILURE;
+  struct error error;
+  return exit_status_of(serve(&server, arguments_operand(&arguments, DEFAULT_TRACE), &error),
+                        &error);
 }

@@ -13,6 +13,6 @@ static bool summarize(struct session *session, struct trace_part *part UNUSED, b
 
 int record_main(int argc, char **argv) {
   struct record_options options = {.session.base.sink.take_part = summarize};
-  record_options_parse(&options, argc, argv, RECORD_TO_FILES);
+  record_options_parse(&options, argc, argv, false);
   return perf_session_run(&options.session);
 }

@@ -3,8 +3,321 @@
 
 #include "src/base/log.h"
 #include "src/cli/commands/commands.h"
-#include "src/cli/options/report_options.h"
+#include "src/cli/options/input_options.h"
+#include "src/cli/options/shared_flags.h"
+#include "src/report/analysis/tree_names.h"
 #include "src/session/output_file.h"
+
+static const char options_help[] =
+    "Output:\n"
+    "  -f, --format FORMAT   See below. By default it follows the extension of -o, or is text.\n"
+    "  -o, --out FILE        Default: the standard output\n"
+    "      --weight WHAT     samples or event. Default: event, but samples for folded on-CPU "
+    "stacks\n"
+    "      --group WHAT      Put each stack under the name of its process or thread, under its "
+    "pid\n"
+    "                        or tid, or under its state, which is running or waiting.\n"
+    "      --frames WHICH    language, which folds a runtime's own frames away, native or all.\n"
+    "                        Default: language, but all for folded and pprof\n"
+    "      --lines           Keep a function's source lines apart.\n"
+    "      --no-inline       Count inlined functions as part of their callers.\n" OWN_GLOBS_HELP
+    "      --source          Put the source near the sampled lines into the HTML page.\n"
+    "      --source-dir DIR  The same, and look here first for the files. May be repeated.\n"
+    "\n"
+    "Text:\n"
+    "      --sort WHAT       self (default) or total. Or rows of comm, pid, tid, dso and sym, "
+    "such\n"
+    "                        as comm,dso.\n"
+    "      --by WHAT         A row for each process (by name), pid, thread or module.\n"
+    "  -n, --limit N         At most so many rows. 0 leaves nothing out. Default: 30\n"
+    "      --tree            The call tree.\n"
+    "      --callers         The tree upside down: the hottest functions, with their callers.\n"
+    "      --timeline        The activity over time, with each interval's top function.\n"
+    "      --depth N         At most so many levels of a tree.\n"
+    "      --min-percent N   Leave lighter calls out of a tree. Default: 0.5\n"
+    "      --function NAME   Its callers and callees, or with --lines its lines. NAME may lack "
+    "its\n"
+    "                        scope and parameters, or be a glob.\n"
+    "      --full-names      Do not shorten C++ and Rust names.\n"
+    "      --no-children     As in perf: the same as --sort self.\n"
+    "      --stdio           As in perf. It changes nothing.\n"
+    "\n"
+    "Filters:\n" INPUT_HELP
+    "                        A heap profile has space (not freed; the default), alloc_space,\n"
+    "                        objects, alloc_objects and temporary_objects. A wall-clock profile\n"
+    "                        has wall-clock, on-cpu and off-cpu.\n"
+    "      --suppress TEXT   Leave out stacks with this in the name of a function, file or "
+    "module.\n"
+    "      --suppressions FILE\n"
+    "                        The same for each line of a file, such as leak:cache_fill.\n"
+    "\n"
+    "Formats:\n";
+
+static const char report_help[] =
+    "Usage: tperf report [OPTION]... [TRACE]...\n"
+    "\n"
+    "Shows the callstacks of Perfetto traces, added up: by default the hottest lines and "
+    "functions.\n"
+    "The default TRACE is " DEFAULT_TRACE
+    ", and - is the standard input. It may be compressed.\n"
+    "\n"
+    "      --diff OLD        Show what changed since another trace. May be repeated, or be a\n"
+    "                        glob such as old*.pftrace.\n"
+    "\n";
+static const char report_examples[] =
+    "\n"
+    "Examples:\n"
+    "  tperf report --tree\n"
+    "  tperf report --function parse_line --callers\n"
+    "  tperf report --by pid build.pftrace\n"
+    "  tperf report new.pftrace --diff old.pftrace -o changes.html\n";
+
+static const char diff_help[] =
+    "Usage: tperf diff [OPTION]... OLD... [NEW]...\n"
+    "\n"
+    "Shows what changed between two traces. The default NEW is " DEFAULT_TRACE
+    ".\n"
+    "\n";
+static const char diff_examples[] =
+    "\n"
+    "Example:\n"
+    "  tperf diff before.pftrace after.pftrace\n";
+
+struct report_command {
+  struct report report;
+  const struct report_format *format;
+  const char *output;
+  own_globs own_globs;
+  bool has_guessed_sides;  // Whether some traces are old only by their names.
+};
+
+static double take_percent(const struct arguments *arguments) {
+  char *end;
+  double percent = strtod(optarg, &end);
+  if (end != optarg && !*end && percent >= 0 && percent <= 100) return percent;
+  arguments_fail(arguments, "%s is '%s'; give a number from 0 to 100", arguments->flag, optarg);
+}
+
+static void take_sort(struct report_options *options, const struct arguments *arguments) {
+  enum { ORDERS = 2 };
+  static const char *const keys[] = {"self", "total", "comm",   "pid", "tid",
+                                     "dso",  "sym",   "symbol", NULL};
+  static const enum view_column columns[] = {COLUMN_COMM,   COLUMN_PID,      COLUMN_THREAD,
+                                             COLUMN_MODULE, COLUMN_FUNCTION, COLUMN_FUNCTION};
+  enum view_column *chosen = options->view.columns;
+  for (char *rest = optarg; rest;) {
+    optarg = strsep(&rest, ",");
+    int key = arguments_choice(arguments, keys), place = 0;
+    while (key >= ORDERS && chosen[place] && chosen[place] != columns[key - ORDERS]) place++;
+    if (key >= ORDERS) chosen[place] = columns[key - ORDERS];
+    if (key < ORDERS) options->order = ORDER_BY_SELF + key;
+  }
+}
+
+static void take_text_option(struct report_options *options, const struct arguments *arguments) {
+  static const char *const rows[] = {"process", "pid", "thread", "module", NULL};
+  if (arguments_is(arguments, "sort")) take_sort(options, arguments);
+  if (arguments_is(arguments, "no-children")) options->order = ORDER_BY_SELF;
+  if (arguments_is(arguments, "by"))
+    *options->view.columns = COLUMN_PROCESS + arguments_choice(arguments, rows);
+  if (arguments_is(arguments, "limit"))
+    options->style.max_rows = arguments_number(arguments, 0, UINT32_MAX);
+  if (arguments_is(arguments, "tree")) options->shows_tree = true;
+  if (arguments_is(arguments, "callers")) options->shows_callers = true;
+  if (arguments_is(arguments, "timeline")) options->shows_timeline = true;
+  if (arguments_is(arguments, "depth"))
+    options->style.max_depth = arguments_number(arguments, 1, UINT32_MAX);
+  if (arguments_is(arguments, "min-percent")) options->style.min_percent = take_percent(arguments);
+  if (arguments_is(arguments, "function")) options->function = optarg;
+  if (arguments_is(arguments, "full-names")) options->style.max_name_bytes = 0;
+}
+
+static const struct report_format *take_format(const struct arguments *arguments) {
+  enum { MAX_FORMATS = 32 };
+  const char *names[MAX_FORMATS + 1] = {0}, **next = names;
+  for (const struct report_format *format = report_formats;
+       format->name && next < names + MAX_FORMATS; format++)
+    if (format->summary) *next++ = format->name;
+  return report_format_named(names[arguments_choice(arguments, names)]);
+}
+
+static const char *make_help(bool is_diff, struct buffer *help) {
+  buffer_format(help, "%s%s", is_diff ? diff_help : report_help, options_help);
+  for (const struct report_format *format = report_formats; format->name; format++) {
+    if (!format->summary) continue;
+    buffer_append_format(help, "  %-22s%s", format->name, format->summary);
+    for (const char *const *extension = format->extensions; *extension; extension++)
+      buffer_append_format(help, extension == format->extensions ? " For -o *%s" : " or *%s",
+                           *extension);
+    buffer_append_format(help, "\n");
+  }
+  return buffer_append_format(help, "%s", is_diff ? diff_examples : report_examples);
+}
+
+static void take_option(struct report_command *command, const struct arguments *arguments) {
+  static const char *const weights[] = {"samples", "event", NULL};
+  static const char *const groups[] = {"none", "process", "thread", "state", "pid", "tid", NULL};
+  struct report_options *options = &command->report.options;
+  if (arguments_is(arguments, "format")) command->format = take_format(arguments);
+  if (arguments_is(arguments, "out")) command->output = optarg;
+  if (arguments_is(arguments, "weight")) options->weight = arguments_choice(arguments, weights);
+  options->has_weight |= arguments_is(arguments, "weight");
+  if (arguments_is(arguments, "group")) options->view.group = arguments_choice(arguments, groups);
+  if (arguments_is(arguments, "lines")) options->view.by_line = true;
+  if (arguments_is(arguments, "source") || arguments_is(arguments, "source-dir"))
+    options->embeds_source = true;
+  if (arguments_is(arguments, "source-dir"))
+    arguments_folder(arguments, options->source_folders, sizeof options->source_folders);
+  if (arguments_is(arguments, "process") || arguments_is(arguments, "thread") ||
+      arguments_is(arguments, "from") || arguments_is(arguments, "to") ||
+      arguments_is(arguments, "suppress") || arguments_is(arguments, "suppressions")) {
+    size_t used = strlen(options->filters);
+    snprintf(options->filters + used, sizeof options->filters - used, "%s%s %s", used ? " " : "",
+             arguments->flag, optarg);
+  }
+  shared_flags_take_globs(&command->own_globs, arguments);
+  shared_flags_take_suppressions(&options->suppressions, arguments);
+  take_text_option(options, arguments);
+  input_options_take(options, arguments);
+}
+
+static const char *find_conflict(const struct report_options *options,
+                                 const struct report_format *format) {
+  bool has_rows = *options->view.columns,
+       has_calls = options->shows_tree || options->shows_callers || options->function;
+  if (!format->has_tables && (has_calls || has_rows))
+    return "--tree, --callers, --depth, --function, --by and the rows of --sort are for text; "
+           "remove them";
+  if (options->embeds_source && !format->has_source)
+    return "--source and --source-dir are for the HTML page; add -o page.html";
+  if (options->shows_timeline && (!format->has_tables || has_calls || has_rows ||
+                                  options->traces[SIDE_OLD].count || options->view.group))
+    return "--timeline is a report of its own, in text, of one profile; remove the other choices";
+  if (options->shows_tree && (options->function || options->shows_callers))
+    return options->function ? "--tree and --function are two reports; give one"
+                             : "--tree and --callers are two reports; give one";
+  if (has_rows && has_calls)
+    return "--by and the rows of --sort show no calls; remove them, or use --group";
+  if (options->shows_callers && options->view.group)
+    return "--callers cannot be grouped; choose with -p or --thread";
+  return options->traces[SIDE_OLD].count ? format->diff_refusal : NULL;
+}
+
+// Names that start alike for less than this may do so by chance.
+enum { LEAST_COMMON_BYTES = 3 };
+
+static size_t common_length(const char *left, const char *right) {
+  size_t length = 0;
+  while (left[length] && left[length] == right[length]) length++;
+  return length;
+}
+
+// Whether two names belong together, and the third to neither.
+static bool are_closer(const char *left, const char *right, const char *other) {
+  if (trace_paths_are_of_series(left, right)) return !trace_paths_are_of_series(left, other);
+  size_t inside = common_length(left, right), outside = common_length(left, other);
+  return inside >= outside + LEAST_COMMON_BYTES ||
+         (inside > outside && memchr(left + outside, '/', inside - outside));
+}
+
+// The shell turns `--diff old*.pftrace new*.pftrace` into one list, in which only the names show
+// where the old traces end. `words` starts with an old one. `new_trace` is named elsewhere, or is
+// null.
+static size_t count_old(char *const *words, size_t count, const char *new_trace) {
+  const char *other = new_trace ?: words[count - 1];
+  size_t old = 1;
+  // With the new side named already, even a file of its series is there for the flag's sake.
+  while (old < count && (are_closer(*words, words[old], other) ||
+                         (new_trace && trace_paths_are_of_series(*words, words[old]))))
+    old++;
+  return new_trace ? old : MIN(old, MAX(count - 1, 1));
+}
+
+static bool are_alike(char *const *words, size_t count, const char *other) {
+  for (size_t i = 1; i < count; i++)
+    if (!are_closer(*words, words[i], other)) return false;
+  return true;
+}
+
+// The value of each --diff and the traces that directly follow it, with a null after them.
+typedef trace_paths old_runs;
+
+static void take_old_run(old_runs *runs, const struct arguments *arguments) {
+  input_options_add_trace(runs, arguments, optarg);
+  for (; optind < arguments->count && *arguments->words[optind] != '-'; optind++)
+    input_options_add_trace(runs, arguments, arguments->words[optind]);
+  input_options_add_trace(runs, arguments, NULL);
+}
+
+static void take_sides(struct report_command *command, const struct arguments *arguments,
+                       char **words, size_t count, size_t old) {
+  command->has_guessed_sides |= old > 1;
+  for (size_t i = 0; i < count; i++)
+    input_options_add_trace(&command->report.options.traces[i < old ? SIDE_OLD : SIDE_NEW],
+                            arguments, words[i]);
+}
+
+// A new trace is an operand, or else the last that follows any --diff.
+static const char *find_new_trace(const struct report_options *options,
+                                  const struct arguments *arguments, const old_runs *runs,
+                                  size_t after) {
+  if (options->traces->count) return *options->traces->items;
+  if (optind < arguments->count) return arguments->words[optind];
+  for (size_t i = runs->count - 1; i > after + 1; i--)
+    if (runs->items[i] && runs->items[i - 1]) return runs->items[i];
+  return NULL;
+}
+
+static void sort_old_runs(struct report_command *command, const struct arguments *arguments,
+                          const old_runs *runs) {
+  for (size_t start = 0, count; start < runs->count; start += count + 1) {
+    char **words = runs->items + start;
+    for (count = 0; words[count];) count++;
+    const char *new_trace =
+        find_new_trace(&command->report.options, arguments, runs, start + count);
+    take_sides(command, arguments, words, count, count_old(words, count, new_trace));
+  }
+}
+
+static void take_operands_of_diff(struct report_command *command,
+                                  const struct arguments *arguments) {
+  char **words = arguments->words + optind;
+  size_t count = arguments->count - optind;
+  size_t old = count > 2 ? count_old(words, count, NULL) : 1;
+  if (!count || (old == 1 && count > 2 && !are_alike(words + 1, count - 1, *words)))
+    arguments_fail(arguments,
+                   "give the old trace, and then the new one; for several, use `tperf report "
+                   "NEW... --diff OLD --diff OLD`");
+  take_sides(command, arguments, words, count, old);
+  optind = arguments->count;
+}
+
+static void parse_options(struct report_command *command, int argc, char **argv, bool is_diff) {
+  AUTO_BUFFER struct buffer help = {0};
+  struct arguments arguments = {argc, argv, .help = make_help(is_diff, &help),
+                                .more_flags = report_help};
+  struct report_options *options = &command->report.options;
+  command->output = "-";
+  options->style =
+      (struct text_style){.max_rows = 30, .min_percent = 0.5, .max_name_bytes = USUAL_NAME_BYTES};
+  AUTO_VECTOR old_runs runs = {0};
+  while (arguments_next(&arguments)) {
+    take_option(command, &arguments);
+    if (arguments_is(&arguments, "diff")) take_old_run(&runs, &arguments);
+  }
+  if (is_diff) take_operands_of_diff(command, &arguments);
+  sort_old_runs(command, &arguments, &runs);
+  command->format = command->format ?: report_format_of_path(command->output);
+  input_options_finish(options, &arguments, command->format);
+  if (options->style.max_depth && !options->shows_tree) options->shows_callers = true;
+  if (options->view.columns[0] == COLUMN_FUNCTION && !options->view.columns[1]) {
+    options->view.columns[0] = COLUMN_NONE;
+    options->order = options->order ?: ORDER_BY_SELF;
+  }
+  options->view.own_globs = own_globs_for_view(&command->own_globs);
+  const char *conflict = find_conflict(options, command->format);
+  if (conflict) arguments_fail(&arguments, "%s", conflict);
+}
 
 static bool run(struct report_command *command, struct error *error) {
   struct report_options *options = &command->report.options;
@@ -35,11 +348,10 @@ static bool run(struct report_command *command, struct error *error) {
 static int run_command(int argc, char **argv, bool is_diff) {
   struct report_command command = {0};
   struct error error;
-  report_options_parse(&command, argc, argv, is_diff);
+  parse_options(&command, argc, argv, is_diff);
   bool is_done = run(&command, &error);
-  if (!is_done) log_line("%s", error.message);
   report_deinit(&command.report);
-  return is_done ? EXIT_SUCCESS : EXIT_FAILURE;
+  return exit_status_of(is_done, &error);
 }
 
 int report_main(int argc, char **argv) { return run_command(argc, argv, false); }

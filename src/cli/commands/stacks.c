@@ -1,7 +1,6 @@
 // tperf stacks: takes one sample of each thread, by the capture by stopping, and prints them.
-#include "src/base/log.h"
 #include "src/cli/commands/commands.h"
-#include "src/cli/options/session_flags.h"
+#include "src/cli/options/shared_flags.h"
 #include "src/profiling/perf/legacy_config.h"
 #include "src/report/threads/thread_dump.h"
 #include "src/session/perf_session.h"
@@ -42,7 +41,7 @@ static void parse(struct job *job, struct frame_options *frames, int argc, char 
     if (arguments_is(&arguments, "json")) job->is_json = true;
     if (arguments_is(&arguments, "frames"))
       job->view.frames = arguments_choice(&arguments, view_frames_names);
-    session_flags_take_frames(frames, &arguments);
+    shared_flags_take_frames(frames, &arguments);
   }
   if (optind == argc) arguments_fail(&arguments, "there is no process to look at; give its id");
   snprintf(arguments.flag, sizeof arguments.flag, "PID");
@@ -90,10 +89,8 @@ int stacks_main(int argc, char **argv) {
   parse(&job, &config.frames, argc, argv);
   struct error error;
   struct event_config *added = perf_session_add_config(&job.session, config, &error);
-  if (!added || !event_config_add_event(added, &(Pb__Follower)PB__FOLLOWER__INIT, &error)) {
-    log_line("%s", error.message);
-    return EXIT_FAILURE;
-  }
+  if (!added || !event_config_add_event(added, &(Pb__Follower)PB__FOLLOWER__INIT, &error))
+    return exit_status_of(false, &error);
   int status = perf_session_run(&job.session);
   thread_waits_deinit(&job.waits);
   return status;

@@ -174,10 +174,9 @@ int symbolize_main(int argc, char **argv) {
   }
   struct error error;
   bool is_done = run(&job, arguments_operand(&arguments, DEFAULT_TRACE), output, &error);
-  if (!is_done) log_line("%s", error.message);
   output_file_deinit(&job.output);
   buffer_deinit(&job.pending);
   packet_reader_deinit(&job.reader);
   profile_deinit(&job.profile);
-  return is_done ? EXIT_SUCCESS : EXIT_FAILURE;
+  return exit_status_of(is_done, &error);
 }

@@ -66,7 +66,7 @@ static void read_keys(struct session *session) {
 int top_main(int argc, char **argv) {
   struct top top = {0};
   struct session *session = &top.options.session.base;
-  record_options_parse(&top.options, argc, argv, RECORD_FOR_TOP);
+  record_options_parse(&top.options, argc, argv, true);
   output_file_require_stdout();
   session->options.is_quiet = true;
   session->options.part_ms = PART_MS;

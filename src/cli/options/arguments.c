@@ -11,6 +11,11 @@
 #include "src/base/spelling.h"
 #include "src/base/text.h"
 
+int exit_status_of(bool is_done, const struct error *error) {
+  if (!is_done) log_line("%s", error->message);
+  return is_done ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
 void arguments_fail(const struct arguments *arguments, const char *format, ...) {
   char message[1024];
   CALL_WITH_FORMAT(vsnprintf, message, sizeof message);

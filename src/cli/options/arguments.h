@@ -9,9 +9,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "src/base/macros.h"
+#include "src/base/error.h"
 
 enum { EXIT_USAGE = 2 };
+
+// Logs the error, unless the command's work is done.
+int exit_status_of(bool is_done, const struct error *error);
 
 #define DEFAULT_TRACE "tperf.pftrace"
 

@@ -1,6 +1,5 @@
 #include "src/cli/options/input_options.h"
 
-#include "src/base/log.h"
 #include "src/session/output_file.h"
 
 void input_options_add_trace(trace_paths *traces, const struct arguments *arguments, char *path) {
@@ -39,7 +38,6 @@ int input_options_run(struct report *report, const struct arguments *arguments,
   report->options.style.has_color = arguments_allow_color(stdout);
   struct error error;
   bool is_done = report_read(report, &error) && format->write(report, &error);
-  if (!is_done) log_line("%s", error.message);
   report_deinit(report);
-  return is_done ? EXIT_SUCCESS : EXIT_FAILURE;
+  return exit_status_of(is_done, &error);
 }

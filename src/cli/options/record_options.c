@@ -4,7 +4,6 @@
 #include "src/base/file.h"
 #include "src/base/log.h"
 #include "src/base/text.h"
-#include "src/cli/options/session_flags.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
 #include "src/profiling/perf/legacy_config.h"
 #include "src/profiling/process/proc_text.h"
@@ -231,8 +230,9 @@ static void take_other(struct record_options *options, const struct arguments *a
   struct session_options *session = &options->session.base.options;
   struct capture_config *capture = &options->config.capture;
   if (arguments_is(arguments, "time")) warn_if_thread(optarg);
-  session_flags_take(session, &options->own_globs, arguments);
-  session_flags_take_frames(&options->config.frames, arguments);
+  shared_flags_take_session(session, arguments);
+  shared_flags_take_globs(&options->own_globs, arguments);
+  shared_flags_take_frames(&options->config.frames, arguments);
   if (arguments_is(arguments, "inherit")) options->session.wants_inherit = true;
   if (arguments_is(arguments, "no-descendants")) options->leaves_out_descendants = true;
   if (arguments_is(arguments, "rotate")) session->part_ms = arguments_duration_ms(arguments);
@@ -328,22 +328,19 @@ static bool fill_session(struct record_options *options, struct error *error) {
              "the capture by stopping serves one event; give one, or a config with one source");
 }
 
-void record_options_parse(struct record_options *options, int argc, char **argv,
-                          enum record_purpose purpose) {
-  struct arguments arguments = {argc, argv, .takes_command = true,
-                                .help = purpose == RECORD_FOR_TOP ? top_help : help,
-                                .more_flags = purpose == RECORD_FOR_TOP ? help : NULL};
+void record_options_parse(struct record_options *options, int argc, char **argv, bool is_top) {
+  struct arguments arguments = {argc, argv, .takes_command = true, .help = is_top ? top_help : help,
+                                .more_flags = is_top ? help : NULL};
   char sampling_flag[sizeof arguments.flag] = "";
   struct session_options *session = &options->session.base.options;
   struct perf_targets *targets = &options->session.targets;
-  session->output = purpose == RECORD_FOR_TOP ? NULL : DEFAULT_TRACE;
+  session->output = is_top ? NULL : DEFAULT_TRACE;
   options->config = event_config_defaults();
-  options->config.frames.hides_inlined = purpose == RECORD_FOR_TOP;
+  options->config.frames.hides_inlined = is_top;
   while (arguments_next(&arguments)) {
     uint64_t count;
-    if (purpose == RECORD_FOR_TOP &&
-        (arguments_is(&arguments, "out") || arguments_is(&arguments, "rotate") ||
-         arguments_is(&arguments, "keep") || arguments_is(&arguments, "mine")))
+    if (is_top && (arguments_is(&arguments, "out") || arguments_is(&arguments, "rotate") ||
+                   arguments_is(&arguments, "keep") || arguments_is(&arguments, "mine")))
       arguments_fail(&arguments, "%s is for the files of `tperf record`; remove it",
                      arguments.flag);
     if (arguments_is(&arguments, "config") && text_to_number(optarg, &count) &&
@@ -355,9 +352,8 @@ void record_options_parse(struct record_options *options, int argc, char **argv,
     take_other(options, &arguments);
   }
   if (optind < argc) session->command = argv + optind;
-  targets->wants_all |=
-      (options->config.capture.cpu_count || (purpose == RECORD_FOR_TOP && !options->config_path)) &&
-      !session->command && !perf_targets_exist(targets);
+  targets->wants_all |= (options->config.capture.cpu_count || (is_top && !options->config_path)) &&
+                        !session->command && !perf_targets_exist(targets);
   if (!find_threads(targets) || !(options->leaves_out_descendants || find_parents(targets)))
     arguments_fail(&arguments, "there is no memory for the targets; give fewer");
   if (options->config_path && *sampling_flag)
@@ -366,7 +362,5 @@ void record_options_parse(struct record_options *options, int argc, char **argv,
   const char *conflict = find_conflict(options);
   if (conflict) arguments_fail(&arguments, "%s", conflict);
   struct error error;
-  if (fill_session(options, &error)) return;
-  log_line("%s", error.message);
-  exit(EXIT_FAILURE);
+  if (!fill_session(options, &error)) exit(exit_status_of(false, &error));
 }

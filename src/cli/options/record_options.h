@@ -3,7 +3,7 @@
 #pragma once
 
 #include "src/cli/options/event_text.h"
-#include "src/cli/options/own_globs.h"
+#include "src/cli/options/shared_flags.h"
 #include "src/profiling/capture/perf/cpu_choice.h"
 #include "src/session/perf_session.h"
 
@@ -26,9 +26,6 @@ struct record_options {
   uint32_t cpus[MAX_CPUS];
 };
 
-enum record_purpose { RECORD_TO_FILES, RECORD_FOR_TOP };
-
 // Makes the session ready to run, but for its sink. The options must be all zeros before. A mistake
 // ends the process.
-void record_options_parse(struct record_options *options, int argc, char **argv,
-                          enum record_purpose purpose);
+void record_options_parse(struct record_options *options, int argc, char **argv, bool is_top);
