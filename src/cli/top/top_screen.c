@@ -22,13 +22,22 @@ static const struct buffer *callee_of(const struct top_screen *screen) {
   return screen->opened.count ? &screen->opened.items[screen->opened.count - 1] : NULL;
 }
 
-// The caller frees the items.
+// The functions, or the callers of the opened one, the heaviest first. The caller frees the items.
 static struct rows list_rows(const struct top_screen *screen, const struct top_table *table) {
+  const struct call_tree *tree = &table->text.tree;
   struct rows rows = {0};
   uint32_t callee = callee_of(screen) ? id_of(table, callee_of(screen)) : 0,
            selected = id_of(table, &screen->selected);
-  if (table->seconds && (callee || !callee_of(screen)))
-    rows.items = top_table_rows(table, callee, screen->sorts_by_total, &rows.count);
+  if (!table->seconds || (callee_of(screen) && !callee)) return rows;
+  size_t all = 0;
+  AUTO_FREE bool *is_trunk = ranking_find_trunk(tree, (struct ranking){.max_rows = SIZE_MAX});
+  if (is_trunk)
+    rows.items = call_tree_sum(tree, 0, callee ? SUM_CALLERS : SUM_FUNCTIONS, callee, &all);
+  if (!rows.items) return rows;
+  for (const struct function_sum *sum = rows.items; sum < rows.items + all; sum++)
+    if (callee || sum->self.of[SIDE_NEW] || (screen->sorts_by_total && !is_trunk[sum->function]))
+      rows.items[rows.count++] = *sum;
+  ranking_sort(rows.items, rows.count, screen->sorts_by_total || callee);
   for (size_t i = 0; i < rows.count; i++)
     if (rows.items[i].function == selected) rows.selected = i;
   return rows;

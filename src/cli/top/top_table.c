@@ -37,20 +37,3 @@ const char *top_table_title(const struct top_table *table, struct buffer *out) {
                        format_weight(tree, tree->nodes.items->total.of[SIDE_NEW]).text, unit ?: "",
                        loss);
 }
-
-struct function_sum *top_table_rows(const struct top_table *table, uint32_t callee, bool by_total,
-                                    size_t *count) {
-  size_t all;
-  AUTO_FREE bool *is_trunk =
-      ranking_find_trunk(&table->text.tree, (struct ranking){.max_rows = SIZE_MAX});
-  struct function_sum *rows =
-      is_trunk
-          ? call_tree_sum(&table->text.tree, 0, callee ? SUM_CALLERS : SUM_FUNCTIONS, callee, &all)
-          : NULL;
-  *count = 0;
-  for (size_t i = 0; rows && i < all; i++)
-    if (callee || rows[i].self.of[SIDE_NEW] || (by_total && !is_trunk[rows[i].function]))
-      rows[(*count)++] = rows[i];
-  if (rows) ranking_sort(rows, *count, by_total || callee);
-  return rows;
-}

@@ -18,8 +18,3 @@ void top_table_deinit(struct top_table *table);
 
 // Such as "3950 samples, 3.95 s of cpu-clock".
 const char *top_table_title(const struct top_table *table, struct buffer *out);
-
-// The functions, or the callers of one, the heaviest first. The caller frees them. Null when out of
-// memory.
-struct function_sum *top_table_rows(const struct top_table *table, uint32_t callee, bool by_total,
-                                    size_t *count);
