@@ -20,10 +20,7 @@ static int shell_status(int wait_status) {
   return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-static _Noreturn void wait_and_exec(const void *context) {
-  const struct child *child = context;
-  const struct child_options *options = &child->options;
-  int start_socket = child->start_socket;
+static _Noreturn void wait_and_exec(const struct child_options *options, int start_socket) {
   char start;
   for (char **variable = options->variables; variable && *variable; variable++) putenv(*variable);
   if (options->prints_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
@@ -39,8 +36,13 @@ static _Noreturn void wait_and_exec(const void *context) {
 // A failure leaves errno set.
 static bool fork_and_hold(struct child *child) {
   int ends[2], tracer_ends[2] = {0, -1};
-  bool needs_reaper = child->options.awaits_descendants || child->options.is_traced;
-  if (needs_reaper && !(child->reaper = reaper_record_create())) return false;
+  if (child->options.awaits_descendants || child->options.is_traced) {
+    void *shared = mmap(NULL, sizeof *child->reaper, PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED) return false;
+    child->reaper = shared;
+    child->reaper->command_status = -1;
+  }
   if (child->options.is_traced && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, tracer_ends))
     return false;
   AUTO_CLOSE int tracer = tracer_ends[1];
@@ -50,10 +52,9 @@ static bool fork_and_hold(struct child *child) {
   pid_t pid = fork();
   if (!pid) {
     close(child->start_socket);
-    child->start_socket = ends[1];
-    if (!child->reaper) wait_and_exec(child);
-    reaper_run(&(struct reaper_job){child->reaper, wait_and_exec, child, child->start_socket,
-                                    tracer, child->options.awaits_descendants});
+    if (child->reaper)
+      reaper_start(child->reaper, ends[1], tracer, child->options.awaits_descendants);
+    wait_and_exec(&child->options, ends[1]);
   }
   close(ends[1]);
   if (pid < 0) return false;

@@ -17,18 +17,8 @@ struct reaper_record {
   uint64_t tracer_cpu_ns;
 };
 
-struct reaper_job {
-  struct reaper_record *record;
-  // Runs in the command's process, and does not return.
-  void (*run_command)(const void *context);
-  const void *context;
-  int start_socket;   // Takes the command's pid, or a negated errno.
-  int tracer_socket;  // Negative for no tracer.
-  bool awaits_descendants;
-};
-
-// Null on failure, with errno set. The caller unmaps it.
-struct reaper_record *reaper_record_create(void);
-
-// For a new child of tperf, which exits when the command has ended, or else its last descendant.
-_Noreturn void reaper_run(const struct reaper_job *job);
+// Makes a new child of tperf the reaper, which exits when the command has ended, or else its last
+// descendant. It returns only in the process that is to run the command. `start_socket` takes that
+// one's pid, or a negated errno. `tracer_socket` is negative for no tracer.
+void reaper_start(struct reaper_record *record, int start_socket, int tracer_socket,
+                  bool awaits_descendants);
