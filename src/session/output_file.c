@@ -49,20 +49,13 @@ static void give_to_sudo_user(int fd) {
   }
 }
 
-struct fd_path {
-  char text[32];
-};
-
-static struct fd_path path_of_fd(int fd) {
-  struct fd_path path;
-  snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
-  return path;
-}
+#define PATH_OF_FD "/proc/self/fd/%d"
 
 // A nameless file can be linked only through /proc, so it is of no use without that.
 static int open_nameless(const char *folder, mode_t mode) {
   AUTO_CLOSE int fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
-  return fd >= 0 && !access(path_of_fd(fd).text, F_OK) ? take_fd(&fd) : -1;
+  AUTO_BUFFER struct buffer link = {0};
+  return fd >= 0 && !access(buffer_format(&link, PATH_OF_FD, fd), F_OK) ? take_fd(&fd) : -1;
 }
 
 // The remover is another program in another session, so that what kills us spares it. If it cannot
@@ -132,7 +125,9 @@ bool output_file_open(struct output_file *file, const char *name, mode_t mode,
 }
 
 static bool link_as(const struct output_file *file, const char *path) {
-  return !linkat(AT_FDCWD, path_of_fd(file->fd).text, AT_FDCWD, path, AT_SYMLINK_FOLLOW);
+  AUTO_BUFFER struct buffer link = {0};
+  return !linkat(AT_FDCWD, buffer_format(&link, PATH_OF_FD, file->fd), AT_FDCWD, path,
+                 AT_SYMLINK_FOLLOW);
 }
 
 // A link cannot replace a file, so then ours has the hidden name until the next system call.

@@ -10,8 +10,7 @@
 
 enum {
   // The same request may reach us twice: timeout(1) signals its child, and then its group. And we
-  // may
-  // see the command die of a Ctrl-C before we see the Ctrl-C.
+  // may see the command die of a Ctrl-C before we see the Ctrl-C.
   SAME_SIGNAL_MS = 100,
   CHECK_MS = 100,
   ANNOUNCE_AFTER_MS = 500,  // A command that ends sooner needs no words.

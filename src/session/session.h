@@ -42,8 +42,8 @@ struct session_profiler {
   bool (*start)(struct session *session, struct error *error);
   void (*print_progress)(const struct session *session);  // The end of the line, on stderr.
   void (*on_sampling_ended)(struct session *session);
-  void (*deinit)(
-      struct session *session);  // After any of the above, or none. The sources are gone.
+  // After any of the above, or none. The sources are gone.
+  void (*deinit)(struct session *session);
 };
 
 struct session_sink {

@@ -71,7 +71,7 @@ FUZZ() {
   // With an unwinder that seems busy, new code does not send the open batch off early.
   instance.feed.batches_out = 100;
   struct intake intake;
-  intake_init(&intake, &instance, &config, false);
+  intake_init(&intake, &instance, &config);
   intake.processes.context.proc.root = "/nonexistent";  // So that no real process is touched.
   struct capture capture = {&(struct capture_operations){.look_ahead = look_ahead},
                             .sink = &intake.sink};

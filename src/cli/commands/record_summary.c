@@ -20,7 +20,6 @@ enum { ROWS = 8, PROCESS_ROWS = 5, NAME_BYTES = 72 };
 
 struct record_summary {
   const struct perf_session *perf;
-  const struct profile *profile;
   struct sample_totals totals;
   struct capture_losses losses;
   const struct capture_plan *plan;  // Of the first source that did not use BPF, if any.
@@ -37,16 +36,16 @@ static struct record_summary sum_up(const struct perf_session *perf) {
   const struct session *session = &perf->base;
   const struct event_config *first = perf->configs.items;
   const struct perf_targets *targets = &perf->targets;
-  struct record_summary summary = {perf, &session->part->profile, perf_session_totals(session),
+  struct record_summary summary = {perf, perf_session_totals(session),
                                    .is_inherited = first->capture.tasks.threads.count,
                                    .sees_only_user_time = first->capture.tasks.sees_only_user_time};
   for (size_t i = 0; i < session->source_count; i++) {
-    const struct instance *instance = session_instance(session, i);
+    const struct perf_outcome *outcome = perf_instance_outcome(session_instance(session, i));
     const struct capture_plan *plan = &first[i].plan;
-    summary.losses.missed_periods += perf_instance_losses(instance).missed_periods;
-    summary.losses.skipped_samples += perf_instance_losses(instance).skipped_samples;
-    summary.losses.throttled_ns += perf_instance_losses(instance).throttled_ns;
-    summary.has_missed_descendants |= perf_instance_descendants(instance).ran_on;
+    summary.losses.missed_periods += outcome->losses.missed_periods;
+    summary.losses.skipped_samples += outcome->losses.skipped_samples;
+    summary.losses.throttled_ns += outcome->losses.throttled_ns;
+    summary.has_missed_descendants |= outcome->has_live_descendants;
     summary.bpf_sources += plan->method == CAPTURE_BPF;
     if (!summary.plan && plan->method != CAPTURE_BPF) summary.plan = plan;
   }
@@ -60,7 +59,8 @@ static struct record_summary sum_up(const struct perf_session *perf) {
   if (!has_run_on && first->is_of_new_processes && child_has_whole_usage(&session->child))
     summary.command = &session->child;
   if (!targets->tids.count && !targets->patterns.count && !targets->cgroup &&
-      !first->capture.cpu_count && !perf_instance_descendants(session_instance(session, 0)).existed)
+      !first->capture.cpu_count &&
+      !perf_instance_outcome(session_instance(session, 0))->had_descendants)
     summary.attached_cpu_ns = perf->targets_cpu_ns;
   return summary;
 }
@@ -331,7 +331,7 @@ static void print_rotation(const struct record_summary *summary) {
 void record_summary_print(const struct perf_session *perf, const char *const *mine) {
   const struct record_summary whole = sum_up(perf), *summary = &whole;
   if (perf->base.options.part_ms) return print_rotation(summary);
-  const struct profile *profile = summary->profile;
+  const struct profile *profile = &perf->base.part->profile;
   struct view view = {
       .event = profile_first_sampled_event(profile), .is_for_people = true, .own_globs = mine};
   frame_owners_warn_of_unused_globs(&view, profile);
@@ -359,7 +359,7 @@ void record_summary_print(const struct perf_session *perf, const char *const *mi
     print_gaps_in_stacks(profile, tree);
   }
   print_other_events(profile, view.event);
-  print_next_steps(summary->perf->base.part->output.name);
+  print_next_steps(perf->base.part->output.name);
 }
 
 static void print_heap_table(const struct profile *profile, enum heap_measure measure,

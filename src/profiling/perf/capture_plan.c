@@ -20,9 +20,8 @@
 // at the same points of its work. This one drifts through a period three times a second.
 enum { DEFAULT_FREQUENCY = 997 };
 
-enum {
-  MAX_WAIT_MS = 3000
-};  // For the files of all targets, of which each takes some milliseconds.
+// For the files of all targets, of which each takes some milliseconds.
+enum { MAX_WAIT_MS = 3000 };
 
 static void answer_if_copied(const char *path) {
   const struct runtime *runtime = runtime_finder_in_file(path);

@@ -10,8 +10,7 @@ struct capture_plan {
   enum capture_method method;  // CAPTURE_BPF becomes CAPTURE_PERF if its program cannot be used.
   enum stop_reason stop_reason;
   struct error obstacle;  // Why a lighter capture does not serve, as a clause that follows "since".
-  uint32_t
-      expected_runtime;  // Guessed from the names of the command's files, to load its copier early.
+  uint32_t expected_runtime;  // Guessed from the command's file names, to load its copier early.
 };
 
 // What a host knows of the targets. With all zeros, threads are stopped only if the config says so.

@@ -17,14 +17,13 @@ struct perf_instance {
   struct event_config *config;
   struct event_config parsed;  // The config, unless the host gave one.
   struct capture *capture;     // Null once it is closed.
-  struct capture_losses losses;
+  struct perf_outcome outcome;
   struct intake intake;
   struct earlier_waits waits;
   struct sample_writer writer;
   bool has_lagged;
   bool has_searched;
   uint64_t searched_after_batches;
-  struct descendants descendants;
   pid_vector traced_pids;
   uint64_t ended_at_ns;  // When sampling did, on the config's clock.
   uint64_t part_ends_at_ns;
@@ -35,12 +34,8 @@ struct perf_instance {
   uv_timer_t *expiry;
 };
 
-struct capture_losses perf_instance_losses(const struct instance *instance) {
-  return ((const struct perf_instance *)instance)->losses;
-}
-
-struct descendants perf_instance_descendants(const struct instance *instance) {
-  return ((const struct perf_instance *)instance)->descendants;
+const struct perf_outcome *perf_instance_outcome(const struct instance *instance) {
+  return &((const struct perf_instance *)instance)->outcome;
 }
 
 static void read_capture(struct instance *instance) {
@@ -60,22 +55,22 @@ static void write_batch(struct instance *instance, const struct unwind_batch *ba
 static void write_totals(struct instance *instance, bool is_last) {
   struct perf_instance *perf = (struct perf_instance *)instance;
   if (is_last) {
-    const struct process_table *table = &perf->intake.processes;
-    perf->descendants =
-        (struct descendants){table->has_had_descendants, process_table_has_live_descendants(table)};
+    perf->outcome.had_descendants = perf->intake.processes.has_had_descendants;
+    perf->outcome.has_live_descendants =
+        process_table_has_live_descendants(&perf->intake.processes);
     sample_writer_end_waits(&perf->writer, perf->ended_at_ns);
   }
-  if (perf->capture) perf->losses = perf->capture->losses;
+  if (perf->capture) perf->outcome.losses = perf->capture->losses;
   struct trace_figure figures[] = {
       {"read", instance->totals.read},
       {"written", instance->totals.written},
       {"skipped", instance->totals.skipped},
       {"out_of_scope", instance->totals.out_of_scope},
       {"lost_by_kernel", instance->totals.lost},
-      {"missed_by_timer", perf->losses.missed_periods},
-      {"skipped_by_kernel", perf->losses.skipped_samples},
-      {"lost_process_records", perf->losses.lost_changes},
-      {"throttled_ns", perf->losses.throttled_ns},
+      {"missed_by_timer", perf->outcome.losses.missed_periods},
+      {"skipped_by_kernel", perf->outcome.losses.skipped_samples},
+      {"lost_process_records", perf->outcome.losses.lost_changes},
+      {"throttled_ns", perf->outcome.losses.throttled_ns},
       {"captured_by_bpf", perf->config->plan.method == CAPTURE_BPF},
   };
   for (size_t i = 0; i + 1 < COUNT_OF(figures); i++) {  // All but the last are counts.
@@ -245,7 +240,7 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
     return false;
   config->capture.needs_cgroup = config->scope.cgroup;
   find_traced_targets(&config->capture.traced, &config->scope);
-  intake_init(&perf->intake, instance, config, config->is_of_new_processes);
+  intake_init(&perf->intake, instance, config);
   perf->capture = perf->intake.capture =
       capture_plan_open(&config->plan, &config->capture, &perf->intake.sink, context->base.loop,
                         &instance->notes, error);

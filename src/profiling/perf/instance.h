@@ -17,11 +17,10 @@ struct perf_context {
 // As instance_context_init, for the base of a perf_context.
 bool perf_context_init(struct instance_context *base, uv_loop_t *loop, struct error *error);
 
-// The losses as of the last flush or the stop.
-struct capture_losses perf_instance_losses(const struct instance *instance);
-// The processes that are in scope by their descent. This is known after the stop.
-struct descendants {
-  bool existed;  // At any time while sampling.
-  bool ran_on;   // When it ended. The scope's ancestors count too.
+// What the summary of a recording needs beside the totals. It is complete after the stop.
+struct perf_outcome {
+  struct capture_losses losses;
+  bool had_descendants;       // Whether any process was in scope by its descent.
+  bool has_live_descendants;  // When sampling ended. The scope's ancestors count too.
 };
-struct descendants perf_instance_descendants(const struct instance *instance);
+const struct perf_outcome *perf_instance_outcome(const struct instance *instance);

@@ -395,8 +395,7 @@ static void on_first_stall(const struct process_context *context, pid_t pid) {
                   pid);
 }
 
-void intake_init(struct intake *intake, struct instance *instance, struct event_config *config,
-                 bool is_of_new_processes) {
+void intake_init(struct intake *intake, struct instance *instance, struct event_config *config) {
   *intake = (struct intake){
       {on_sample, on_dropped_count, on_dropped_sample, is_unwanted, on_reading, on_change,
        on_kernel_code, on_lost_samples, on_lost_changes, on_pass, on_death},
@@ -409,7 +408,8 @@ void intake_init(struct intake *intake, struct instance *instance, struct event_
       &intake->processes,
       (struct process_context){&config->scope, &instance->context->queue->held_files,
                                config->capture.user_frames != PB__UNWIND_MODE__UNWIND_SKIP,
-                               is_of_new_processes, look_ahead, .on_first_stall = on_first_stall});
+                               config->is_of_new_processes, look_ahead,
+                               .on_first_stall = on_first_stall});
 }
 
 void intake_deinit(struct intake *intake) {

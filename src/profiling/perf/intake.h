@@ -33,8 +33,7 @@ struct intake {
   uint64_t ended_parts;
 };
 
-void intake_init(struct intake *intake, struct instance *instance, struct event_config *config,
-                 bool is_of_new_processes);
+void intake_init(struct intake *intake, struct instance *instance, struct event_config *config);
 
 // Begins a wait at the sample's time, unless the capture has shown one for the thread. The wait is
 // withdrawn if the capture goes on to show that the thread ran before `read_at_ns`.
