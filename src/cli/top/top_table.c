@@ -10,14 +10,9 @@ bool top_table_add(struct top_table *table, struct profile *profile, size_t seco
   memmove(table->profiles + 1, table->profiles, table->seconds++ * sizeof *profile);
   table->profiles[0] = *profile;
   *profile = (struct profile){0};
-  table->lost = 0;
-  for (const struct profile *each = table->profiles; each < table->profiles + table->seconds;
-       each++) {
-    table->lost += each->lost + each->skipped;
-    if (!call_tree_add(&table->text.tree, each,
-                       &(struct view){.event = each->events.count > 0, .is_for_people = true},
-                       SIDE_NEW))
-      return false;
+  for (size_t i = 0; i < table->seconds; i++) {
+    struct view view = {.event = table->profiles[i].events.count > 0, .is_for_people = true};
+    if (!call_tree_add(&table->text.tree, &table->profiles[i], &view, SIDE_NEW)) return false;
   }
   struct text_style style = {stdout, .max_rows = 15, .max_name_bytes = USUAL_NAME_BYTES};
   return call_tree_finish(&table->text.tree) && text_report_name_functions(&table->text, style);
@@ -31,8 +26,11 @@ void top_table_deinit(struct top_table *table) {
 const char *top_table_title(const struct top_table *table, struct buffer *out) {
   const struct call_tree *tree = &table->text.tree;
   AUTO_FREE char *unit = text_for_terminal(tree->unit);
+  uint64_t lost = 0;
+  for (size_t i = 0; i < table->seconds; i++)
+    lost += table->profiles[i].lost + table->profiles[i].skipped;
   char loss[48] = "";
-  if (table->lost) snprintf(loss, sizeof loss, "; up to %" PRIu64 " lost", table->lost);
+  if (lost) snprintf(loss, sizeof loss, "; up to %" PRIu64 " lost", lost);
   return buffer_format(out, "%" PRIu64 " samples, %s of %s%s", tree->samples[SIDE_NEW],
                        format_weight(tree, tree->nodes.items->total.of[SIDE_NEW]).text, unit ?: "",
                        loss);

@@ -8,7 +8,6 @@ enum { TOP_SECONDS = 4 };
 struct top_table {
   struct profile profiles[TOP_SECONDS];  // A profile for each second, the latest first.
   size_t seconds;
-  uint64_t lost;
   struct text_report text;
 };
 
