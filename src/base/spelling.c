@@ -32,7 +32,11 @@ void spelling_offer(struct spelling *spelling, const char *name) {
   // A word that is a part of the name is nearer to it than the missing letters suggest.
   size_t edits = count_edits(spelling->word, name);
   if (is_part_of(spelling->word, name)) edits = MIN(edits, 3);
-  if (spelling->nearest && edits >= spelling->edits) return;
+  // Of two names that are as near, more of the longer one is right.
+  bool is_nearer = !spelling->nearest || edits < spelling->edits ||
+                   (edits == spelling->edits && !is_part_of(spelling->word, name) &&
+                    strlen(name) > strlen(spelling->nearest));
+  if (!is_nearer) return;
   spelling->nearest = name;
   spelling->edits = edits;
 }
