@@ -44,28 +44,20 @@ void cpu_read_perf_registers(const void *words, struct registers *registers) {
 // ucontext_t. In both, four segment registers come first.
 enum { PLAIN_CONTEXT_32 = 4 + 16, RT_CONTEXT_32 = 12 + 128 + 20 + 16 };
 
-static bool restore_32_bit_context(const struct stack_copy *stack, uint64_t saved,
-                                   struct registers *registers) {
-  enum { SKIPPED = REGISTER_SLOTS };
-  static const uint8_t order[] = {RDI, RSI, RBP, RSP, RBX, RDX, RCX, RAX, SKIPPED, SKIPPED, RIP};
-  for (size_t i = 0; i < COUNT_OF(order); i++) {
-    uint64_t value;
-    if (!stack_read_word(stack, saved + 4 * i, 4, &value)) return false;
-    if (order[i] != SKIPPED) registers_set(registers, order[i], value);
-  }
-  return true;
-}
-
 bool cpu_restore_signal_context(const struct stack_copy *stack, struct rule rule, bool is_32_bit,
                                 struct registers *registers) {
-  static const uint8_t order[] = {R8,  R9,  R10, R11, R12, R13, R14, R15, RDI,
-                                  RSI, RBP, RBX, RDX, RAX, RCX, RSP, RIP};
-  if (is_32_bit)
-    return restore_32_bit_context(stack, registers->values[RSP] + rule.base_offset, registers);
-  uint64_t saved = registers->values[RSP] + offsetof(ucontext_t, uc_mcontext.gregs), value;
-  for (size_t i = 0; i < COUNT_OF(order); i++) {
-    if (!stack_read(stack, saved + 8 * i, &value)) return false;
-    registers_set(registers, order[i], value);
+  enum { SKIPPED = REGISTER_SLOTS };
+  static const uint8_t order_32[] = {RDI, RSI, RBP, RSP, RBX, RDX, RCX, RAX, SKIPPED, SKIPPED, RIP};
+  static const uint8_t order_64[] = {R8,  R9,  R10, R11, R12, R13, R14, R15, RDI,
+                                     RSI, RBP, RBX, RDX, RAX, RCX, RSP, RIP};
+  const uint8_t *order = is_32_bit ? order_32 : order_64;
+  size_t word = cpu_of(is_32_bit)->word_bytes;
+  uint64_t offset =
+      is_32_bit ? (uint64_t)rule.base_offset : offsetof(ucontext_t, uc_mcontext.gregs);
+  uint64_t saved = registers->values[RSP] + offset, value;
+  for (size_t i = 0; i < (is_32_bit ? COUNT_OF(order_32) : COUNT_OF(order_64)); i++) {
+    if (!stack_read_word(stack, saved + word * i, word, &value)) return false;
+    if (order[i] != SKIPPED) registers_set(registers, order[i], value);
   }
   return true;
 }
@@ -197,10 +189,8 @@ static bool is_after_clone(const struct code_window *code) {
 }
 
 static bool is_in_signal_return(const struct code_window *code) {
-  return BEFORE("\x48\xc7\xc0\x0f\0\0\0") ? AT(0, SYSCALL)
-         : BEFORE("\xb8\x0f\0\0\0")
-             ? AT(0, SYSCALL)
-             : BEFORE("\xc0\x0f\0\0\0" SYSCALL) || BEFORE("\xb8\x0f\0\0\0" SYSCALL);
+  if (BEFORE("\x48\xc7\xc0\x0f\0\0\0") || BEFORE("\xb8\x0f\0\0\0")) return AT(0, SYSCALL);
+  return BEFORE("\xc0\x0f\0\0\0" SYSCALL) || BEFORE("\xb8\x0f\0\0\0" SYSCALL);
 }
 
 bool cpu_rule_for_instruction(const struct code_window *code, struct rule *rule) {

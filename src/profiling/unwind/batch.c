@@ -11,13 +11,10 @@ struct unwind_batch *unwind_batch_create(void) {
   // Apart from the heap, so that its pages surely go back to the system.
   batch->jobs =
       mmap(NULL, BATCH_JOB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (batch->jobs != MAP_FAILED) {
-    batch->mapped_bytes = BATCH_JOB_BYTES;
-    madvise(batch->jobs, BATCH_JOB_BYTES, MADV_DONTDUMP);  // Jobs hold other processes' stacks.
-    return batch;
-  }
-  free(batch);
-  return NULL;
+  if (batch->jobs == MAP_FAILED) return free(batch), NULL;
+  batch->mapped_bytes = BATCH_JOB_BYTES;
+  madvise(batch->jobs, BATCH_JOB_BYTES, MADV_DONTDUMP);  // Jobs hold other processes' stacks.
+  return batch;
 }
 
 bool unwind_batch_reserve(struct unwind_batch *batch, size_t bytes) {

@@ -60,10 +60,6 @@ bool derived_rules_keep(struct module *module, uint64_t first, const struct deri
   return true;
 }
 
-static uint64_t key_of(uint64_t block, struct span gap, bool lacks_frame_pointer) {
-  return MAX(block, gap.start) ^ (uint64_t)lacks_frame_pointer << 63;
-}
-
 static void ask_helper(const struct module_view *view, uint64_t key,
                        const struct file_request *request) {
   struct file_reply reply;
@@ -90,7 +86,7 @@ static struct derived_row find(const struct module_view *view, uint64_t address,
   struct span gap = fde ? (struct span){fde->start, fde->start + fde->size}
                         : gap_around(view->module->image, address);
   uint64_t block = address - address % DERIVED_BLOCK_BYTES;
-  uint64_t key = key_of(block, gap, lacks_frame_pointer);
+  uint64_t key = MAX(block, gap.start) ^ (uint64_t)lacks_frame_pointer << 63;
   if (!hash_map_get(&view->module->derived_blocks, key) && !view->module->retry_at_ns) {
     struct file_request request;
     module_request_init(view, FILE_DERIVE_RULES, &request);

@@ -224,18 +224,15 @@ enum step_result general_step_take(unw_addr_space_t space, Dwarf_Frame *row,
     FDE = offsetof(struct restated_row, fde_length),
     CIE = offsetof(struct restated_row, cie_length)
   };
-  struct restated_row restated = {0,
-                                  FDE,
-                                  FDE - CIE - 4,
-                                  0,
-                                  1,
-                                  0,
-                                  1,
-                                  1,
-                                  cpu.dwarf_numbers[REGISTER_PC],
+  struct restated_row restated = {.table_fde = FDE,
+                                  .cie_length = FDE - CIE - 4,
+                                  .version = 1,
+                                  .code_alignment = 1,
+                                  .data_alignment = 1,
+                                  .return_column = cpu.dwarf_numbers[REGISTER_PC],
                                   .cie_distance = FDE + 4 - CIE,
-                                  ROW_ADDRESS,
-                                  1};
+                                  .start = ROW_ADDRESS,
+                                  .size = 1};
   struct call call = {step, &restated, restated.instructions, .failure = STEP_FAILED};
   Dwarf_Op *ops;
   size_t count;
