@@ -2,16 +2,10 @@
 
 #include <stdio.h>
 
-#include "src/base/text.h"
+#include "src/base/macros.h"
 
 enum { CODE_LOAD = 0, CODE_MOVE = 1, DEBUG_INFO = 2, RECORD_HEAD_BYTES = 16, MAX_PART_BYTES = 500 };
 #define MAX_FUNCTION_BYTES (256 * MIB)
-
-bool jit_dump_is_named_so(const char *path, pid_t inner_pid) {
-  char name[32];
-  snprintf(name, sizeof name, "jit-%d.dump", inner_pid);
-  return !strcmp(text_last_path_part(path), name);
-}
 
 struct jit_dump jit_dump_read_header(struct cursor header) {
   enum { MAGIC = 0x4a695444, HAS_CYCLES_FOR_TIMES = 1 };

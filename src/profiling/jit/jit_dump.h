@@ -3,8 +3,6 @@
 // announce it.
 #pragma once
 
-#include <sys/types.h>
-
 #include "src/base/cursor.h"
 
 // Some code got a name, or was moved.
@@ -28,7 +26,6 @@ struct jit_dump {
   uint64_t (*line_shift)(const char *name);
 };
 
-bool jit_dump_is_named_so(const char *path, pid_t inner_pid);
 struct jit_dump jit_dump_read_header(struct cursor header);
 
 // Takes whole records, and leaves the cursor at the first that cannot be used yet. False at one

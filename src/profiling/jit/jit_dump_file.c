@@ -66,9 +66,7 @@ int jit_dump_file_read(const struct file_request *request, const struct passed_f
 }
 
 static void add_line(void *text, struct jit_event event, const char *name) {
-  AUTO_BUFFER struct buffer line = {0};
-  buffer_format(&line, "%" PRIx64 " %" PRIx64 " %s\n", event.start, event.size, name);
-  buffer_append(text, line.data, line.size);
+  buffer_append_format(text, "%" PRIx64 " %" PRIx64 " %s\n", event.start, event.size, name);
 }
 
 void jit_dump_file_as_map(const struct file_request *request, const struct passed_fds *fds,

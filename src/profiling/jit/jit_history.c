@@ -138,12 +138,6 @@ void jit_history_name(struct jit_history *history, struct jit_event event, const
                moment);
 }
 
-// The first function that may have been replaced after a time.
-static size_t first_replaced_after(const struct jit_history *history, uint64_t time_ns) {
-  return FIRST_INDEX_WHERE(i, history->former.count,
-                           history->former.items[i].replaced_by_ns > time_ns);
-}
-
 // False if the function was surely named after the moment.
 static bool consider(struct jit_finding *finding, struct named_range *function,
                      struct time_bounds moment) {
@@ -162,8 +156,9 @@ struct jit_finding jit_history_find(const struct jit_history *history, uint64_t 
   struct jit_finding finding = {0};
   struct named_range *present = range_map_find(&history->present, address);
   if (present && consider(&finding, present, moment) && finding.is_sure) return finding;
-  for (size_t i = first_replaced_after(history, moment.earliest_ns);
-       i < history->former.count && !finding.is_ambiguous; i++) {
+  size_t first = FIRST_INDEX_WHERE(i, history->former.count,
+                                   history->former.items[i].replaced_by_ns > moment.earliest_ns);
+  for (size_t i = first; i < history->former.count && !finding.is_ambiguous; i++) {
     const struct former_function *former = &history->former.items[i];
     if (address - former->start < former->size && !consider(&finding, former->function, moment))
       break;

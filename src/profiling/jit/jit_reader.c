@@ -6,6 +6,7 @@
 #include "src/base/clock.h"
 #include "src/base/file.h"
 #include "src/base/log.h"
+#include "src/base/text.h"
 
 // How far a record's time and a sample's, each turned into a real time, may be apart.
 #define SLACK_NS (NS_PER_MS / 10)
@@ -92,12 +93,10 @@ bool jit_reader_catch_up(struct jit_code *jit, const struct space_owner *owner, 
 }
 
 const struct mapping *jit_reader_find_dump(const struct address_space *space) {
-  for (const struct mapping *each = space->mappings; each < space->mappings + space->count;
-       each++) {
-    if (each->file && strstr(each->file->path, ".dump") &&
-        jit_dump_is_named_so(each->file->path, space->owner.inner_pid))
-      return each;
-  }
+  char name[32];
+  snprintf(name, sizeof name, "jit-%d.dump", space->owner.inner_pid);
+  for (const struct mapping *each = space->mappings; each < space->mappings + space->count; each++)
+    if (each->file && !strcmp(text_last_path_part(each->file->path), name)) return each;
   return NULL;
 }
 

@@ -231,23 +231,16 @@ static bool drop_module(void *value, void *context) {
   return true;
 }
 
-static void drop_evicted(struct module_cache *cache) {
-  hash_map_remove_if(&cache->bindings, drop_binding, NULL);
-  hash_map_remove_if(&cache->modules, drop_module, &cache->context);
-}
-
 static int compare_newest_first(const void *left, const void *right) {
   return COMPARE((*(struct module *const *)right)->used_at_ns,
                  (*(struct module *const *)left)->used_at_ns);
 }
 
-static void retry_failures(struct module_cache *cache) {
-  struct module *module;
-  HASH_MAP_EACH (module, &cache->modules) {
-    if (!module->retry_at_ns || cache->context.now_ns < module->retry_at_ns) continue;
-    module_forget_failures(module, &cache->context);
-    module->is_evicted |= !module->image;
-  }
+// A module with no image goes, so that its file is loaded again.
+static void retry_if_due(struct module *module, struct module_context *context) {
+  if (!module->retry_at_ns || context->now_ns < module->retry_at_ns) return;
+  module_forget_failures(module, context);
+  module->is_evicted |= !module->image;
 }
 
 void module_cache_sweep(struct module_cache *cache) {
@@ -278,8 +271,9 @@ void module_cache_sweep(struct module_cache *cache) {
     }
   }
   VECTOR_FREE(&by_age);
-  retry_failures(cache);
-  drop_evicted(cache);
+  HASH_MAP_EACH (module, &cache->modules) retry_if_due(module, &cache->context);
+  hash_map_remove_if(&cache->bindings, drop_binding, NULL);
+  hash_map_remove_if(&cache->modules, drop_module, &cache->context);
 }
 
 void module_cache_clear(struct module_cache *cache) {
