@@ -70,9 +70,13 @@ void runtime_finder_read_functions(const struct elf_file *binary,
 struct runtime_layout runtime_finder_recognize(const struct elf_file *binary,
                                                const struct elf_file *debug,
                                                const struct symbol_collector *collector) {
-  if (binary->is_run_only || binary->header.e_ident[EI_CLASS] != ELFCLASS64)
-    return (struct runtime_layout){0};
-  return runtimes_recognize(&(struct shown_file){file_operations, binary, debug, collector}.file);
+  struct shown_file shown = {file_operations, binary, debug, collector};
+  bool may_hold_one = !binary->is_run_only && binary->header.e_ident[EI_CLASS] == ELFCLASS64;
+  for (uint32_t id = 0; may_hold_one && id < RUNTIME_ID_LIMIT; id++) {
+    struct runtime_layout layout = {.runtime = id};
+    if (runtimes[id]->recognize && runtimes[id]->recognize(&shown.file, &layout)) return layout;
+  }
+  return (struct runtime_layout){0};
 }
 
 // Only the loader knows which file a name stands for, so here the name must do.

@@ -11,8 +11,8 @@ typedef VECTOR(struct frame_size) frame_size_list;
 void runtime_finder_read_functions(const struct elf_file *binary,
                                    struct symbol_collector *collector, frame_size_list *sizes);
 
-// The collector is finished, and has the functions of both files. Without one, the search is
-// slower.
+// Which runtime a 64-bit file holds, if any, and its layout. The collector is finished, and has the
+// functions of both files. Without one, the search is slower.
 struct runtime_layout runtime_finder_recognize(const struct elf_file *binary,
                                                const struct elf_file *debug,
                                                const struct symbol_collector *collector);

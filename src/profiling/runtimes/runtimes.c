@@ -6,14 +6,6 @@
 const struct runtime *const runtimes[RUNTIME_ID_LIMIT] = {&(const struct runtime){0},
                                                           EACH_RUNTIME(ENTRY)};
 
-struct runtime_layout runtimes_recognize(const struct runtime_file *file) {
-  for (uint32_t id = 0; id < RUNTIME_ID_LIMIT; id++) {
-    struct runtime_layout layout = {.runtime = id};
-    if (runtimes[id]->recognize && runtimes[id]->recognize(file, &layout)) return layout;
-  }
-  return (struct runtime_layout){0};
-}
-
 uint32_t runtimes_guess_from_path(const char *path) {
   for (uint32_t id = 0; id < RUNTIME_ID_LIMIT; id++) {
     const char *glob = runtimes[id]->file_glob;

@@ -23,9 +23,6 @@ static inline const struct runtime *runtimes_get(uint64_t id) {
   return runtimes[id < RUNTIME_ID_LIMIT ? id : RUNTIME_NONE];
 }
 
-// Which runtime a 64-bit file holds, if any, and its layout.
-struct runtime_layout runtimes_recognize(const struct runtime_file *file);
-
 // The id of the runtime whose `file_glob` matches the last part of a path, or RUNTIME_NONE.
 uint32_t runtimes_guess_from_path(const char *path);
 

@@ -149,20 +149,16 @@ static bool add_scopes(struct jvm *jvm, struct draft *draft, const struct debug_
   return true;
 }
 
-static uint64_t find_entry(struct jvm *jvm, const struct blob *blob) {
-  const struct vm_layout *layout = &jvm->layout;
-  if ((int32_t)vm_read(&jvm->memory, blob->address, layout->entry_bytecode) >= 0)
-    return vm_read(&jvm->memory, blob->address, layout->loop_entry);
-  return vm_read(&jvm->memory, blob->address, layout->entry)
-             ?: blob->code.start + vm_read(&jvm->memory, blob->address, layout->entry_offset);
-}
-
 // Before its entry, a method checks its receiver. After its body come the stubs that it calls.
 static struct step step_in_running_method(struct jvm *jvm, const struct blob *blob, uint64_t pc,
                                           bool *is_whole) {
+  struct remote_memory *memory = &jvm->memory;
+  const struct vm_layout *layout = &jvm->layout;
   struct step_code code = blob->code;
-  code.entry = find_entry(jvm, blob);
-  bool is_for_loop = (int32_t)vm_read(&jvm->memory, blob->address, jvm->layout.entry_bytecode) >= 0;
+  bool is_for_loop = (int32_t)vm_read(memory, blob->address, layout->entry_bytecode) >= 0;
+  code.entry = vm_read(memory, blob->address, is_for_loop ? layout->loop_entry : layout->entry);
+  if (!is_for_loop && !code.entry)
+    code.entry = code.start + vm_read(memory, blob->address, layout->entry_offset);
   *is_whole = false;
   if ((pc < code.entry && !is_for_loop) || !code.frame_bytes ||
       code.entry - code.start >= code.end - code.start)

@@ -54,7 +54,7 @@ static bool find_caller(struct frame *frame, struct step step, struct registers 
   registers_set(caller, REGISTER_PC, pc);
   registers_set(caller, REGISTER_SP, sp);
   if (read_source(frame, step.fp, &fp)) registers_set(caller, REGISTER_FP, fp);
-  return is_valid_caller(frame, caller->values[REGISTER_PC]);
+  return is_valid_caller(frame, pc);
 }
 
 static bool add_unread(struct frame *frame) {
@@ -78,11 +78,8 @@ static bool add_method(struct frame *frame, struct java_method *method, uint64_t
 static bool add_entered(struct frame *frame) {
   const struct registers *registers = &frame->walk->registers;
   int slot = interpreter_facts.method_slot;
-  return add_method(frame,
-                    registers_have(registers, slot)
-                        ? java_method_find(frame->jvm, registers->values[slot])
-                        : NULL,
-                    0);
+  if (!registers_have(registers, slot)) return add_unread(frame);
+  return add_method(frame, java_method_find(frame->jvm, registers->values[slot]), 0);
 }
 
 // A running method has its bytecode's address in a register, and saves that for a call. That it
@@ -103,8 +100,8 @@ static bool add_interpreted(struct frame *frame) {
   if (!walk->is_return && running < method->code_bytes) return add_method(frame, method, running);
   if (saved - method->code < method->code_bytes)
     return add_method(frame, method, saved - method->code);
-  jvm_may_use(frame->jvm,
-              &method->validity);  // Another may have taken its place, which the check shows.
+  // Another may have taken its place, which the check shows.
+  jvm_may_use(frame->jvm, &method->validity);
   return add_unread(frame);
 }
 

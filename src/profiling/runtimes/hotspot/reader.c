@@ -1,5 +1,4 @@
 #include "src/base/clock.h"
-#include "src/base/text.h"
 #include "src/profiling/runtimes/hotspot/code_cache.h"
 #include "src/profiling/runtimes/hotspot/frames.h"
 #include "src/profiling/runtimes/hotspot/methods.h"

@@ -12,7 +12,7 @@
 //   3.13         The cframe is gone, and _PyRuntime starts with a table of most offsets.
 //   3.14         References have tags. With free threading, threads have copies of the bytecode.
 //
-// The table of lines changed in 3.10 and in 3.11 (line_table.c). known_layouts.inc has the offsets.
+// The table of lines changed in 3.10 and in 3.11 (code_store.c). known_layouts.inc has the offsets.
 #include "src/profiling/runtimes/runtime.h"
 #include "src/profiling/runtimes/python/build.h"
 

@@ -120,19 +120,13 @@ static void place_by_order(struct job *job) {
     if (is_loop(job, i)) place(job, group++, i), count--;
 }
 
-static void add_frame(struct job *job, struct unwound_frame frame) {
-  job->failed |= !VECTOR_PUSH(&job->weaver->woven, frame);
-}
-
-static void add_unread(struct job *job) {
-  add_frame(job, (struct unwound_frame){.location = unread_location(job)});
+static void add_frame(struct job *job, uint32_t location, uint64_t stack_pointer) {
+  job->failed |= !VECTOR_PUSH(&job->weaver->woven, (struct unwound_frame){location, stack_pointer});
 }
 
 static void add_group(struct job *job, const struct python_group *group) {
-  for (uint32_t i = 0; i < group->count; i++) {
-    add_frame(
-        job, (struct unwound_frame){job->weaver->locations.items[group->first + i], group->anchor});
-  }
+  for (uint32_t i = 0; i < group->count; i++)
+    add_frame(job, job->weaver->locations.items[group->first + i], group->anchor);
 }
 
 // Where the native stack ends early, its Python callers are still known. What lies between is not.
@@ -140,7 +134,7 @@ static void add_outer_groups(struct job *job) {
   const struct python_group *groups = job->weaver->groups.items;
   size_t count = job->weaver->groups.count, first = count;
   while (first && !groups[first - 1].is_placed) first--;
-  if (first < count) add_unread(job);
+  if (first < count) add_frame(job, unread_location(job), 0);
   for (size_t i = first; i < count && (i == first || !groups[i].starts_state); i++)
     add_group(job, &groups[i]);
 }
@@ -158,9 +152,9 @@ void python_weave(struct python_weaver *weaver, struct python_reading reading, s
     if (group) {
       add_group(&job, &weaver->groups.items[group - 1]);
     } else if (is_loop(&job, i) && (i >= LINKING_DEPTH || !job.is_complete)) {
-      add_unread(&job);
+      add_frame(&job, unread_location(&job), 0);
     }
-    add_frame(&job, stack->frames[i]);
+    add_frame(&job, stack->frames[i].location, stack->frames[i].stack_pointer);
   }
   if (stack->end != STACK_WHOLE) add_outer_groups(&job);
   if (job.failed) return;
