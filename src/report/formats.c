@@ -1,7 +1,5 @@
 #include "src/report/formats.h"
 
-#include "src/report/analysis/activity.h"
-
 // clang-format off
 const struct report_format report_formats[] = {
     {"text", write_text, "Tables and trees.",
@@ -44,8 +42,10 @@ void report_format_prepare(const struct report_format *format, struct report_opt
   options->reading.keeps_samples = format->needs_samples;
   options->reading.by_thread =
       format->needs_threads || options->view.group || options->view.process || options->view.thread;
+  // A row of the timeline is at most five intervals long.
   if (options->shows_timeline)
-    options->reading.timeline_intervals = activity_intervals(options->style.max_rows);
+    options->reading.timeline_intervals =
+        MIN(UINT64_C(5) * options->style.max_rows, MAX_INTERVALS) ?: MAX_INTERVALS;
   if (format->needs_timeline && !options->traces[SIDE_OLD].count)
     options->reading.timeline_intervals = MAX_INTERVALS;
 }

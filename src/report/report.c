@@ -100,27 +100,6 @@ static void warn_of_gaps(const struct profile *profile, const struct view *view,
     log_line("warning: %s has no source lines; build with -g, or run `tperf symbolize`", path);
 }
 
-// Reads one trace, and lists its events in `names`. The measures of a heap profile are one event.
-static bool add_trace(struct packet_reader *reader, struct trace_set *set, size_t index,
-                      struct buffer *names, struct error *error) {
-  struct profile *profile = reader->profile;
-  VECTOR_EACH (event, &profile->events) event->is_in_last_trace = false;
-  bool is_read = trace_set_read(set, index, reader, error);
-  buffer_clear(names);
-  VECTOR_EACH (event, &profile->events) {
-    const char *name = event->is_heap ? "a heap profile" : profile_text(profile, event->name),
-               *wanted = reader->options.event;
-    if (!event->is_in_last_trace || (event->is_heap ? (size_t)(event - profile->events.items) + 1 !=
-                                                          profile->heap_events[HEAP_ALLOC_SPACE]
-                                                    : wanted && strcmp(wanted, name) != 0))
-      continue;
-    buffer_append_format(names, names->size ? " and %s" : "%s", name);
-  }
-  return is_read && ((buffer_append_string(names, names->size ? "" : "no samples") &&
-                      !profile->is_out_of_memory) ||
-                     error_out_of_memory(error));
-}
-
 static bool suppress(const struct profile *profile, struct view *view,
                      struct suppressions suppressions) {
   suppressions.hides_runtimes &= view_is_of_unfreed(view, profile);
@@ -133,28 +112,14 @@ static bool unfold(const struct profile *profile, struct view *view, const char 
          (view->unfolded = tree_names_find_locations(profile, view, function));
 }
 
-static bool add_traces(struct packet_reader *reader, struct trace_set *set, struct error *error) {
-  AUTO_BUFFER struct buffer first = {0}, later = {0};
-  for (size_t i = 0; i < set->files.count; i++) {
-    if (!add_trace(reader, set, i, i ? &later : &first, error)) return false;
-    if (i && strcmp((char *)first.data, (char *)later.data) != 0)
-      return error_set(
-          error, "cannot add up different events: %s has %s, and %s has %s; report each by itself",
-          set->files.items[0].path, first.data, set->files.items[i].path, later.data);
-  }
-  return true;
-}
-
 static bool read_side(struct report *report, enum side side, struct error *error) {
   const struct report_options *options = &report->options;
   const trace_paths *paths = &options->traces[side];
   struct profile *profile = &report->profiles[side];
   struct view *view = &report->views[side];
-  struct trace_set set = {0};
   struct packet_reader reader = {profile, .options = options->reading};
-  bool is_read = trace_set_open(&set, paths, error) && add_traces(&reader, &set, error);
+  bool is_read = trace_set_read(paths, &reader, error);
   packet_reader_deinit(&reader);
-  trace_set_deinit(&set);
   const char *name = paths->count == 1 ? paths->items[0] : "the sum of the traces";
   if (!is_read || !choose_event(report, side, name, error)) return false;
   warn_of_gaps(profile, view, name);

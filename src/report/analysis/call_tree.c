@@ -29,32 +29,21 @@ void call_tree_deinit(struct call_tree *tree) {
 }
 
 // The functions of two builds that are compared must meet, whatever their files are called.
-static void make_key(const struct view *view, const char *name, const char *module,
-                     struct buffer *key) {
+static struct cursor make_key(const struct view *view, const char *name, const char *module,
+                              struct buffer *scratch) {
   if (!view->is_for_people || !*module ||
-      (view->compared && !profile_find_module(view->compared, module))) {
-    buffer_format(key, "%s", name);
-  } else {
-    buffer_format(key, "%s%c%s", name, '\0', module);
-  }
-}
-
-static uint32_t intern_function(struct builder *builder, const char *name, const char *module) {
-  if (!builder->view->is_for_people || !*module)
-    return interner_add(&builder->tree->names, name, strlen(name));
-  struct buffer *key = &builder->scratch[3];
-  make_key(builder->view, name, module, key);
-  return key->failed ? 0 : interner_add(&builder->tree->names, key->data, key->size);
+      (view->compared && !profile_find_module(view->compared, module)))
+    return cursor_over(name, strlen(name));
+  buffer_format(scratch, "%s%c%s", name, '\0', module);
+  return cursor_over(scratch->data, scratch->size);
 }
 
 uint32_t call_tree_find(const struct call_tree *tree, const struct view *view,
                         struct named_frame frame) {
-  AUTO_BUFFER struct buffer plain = {0}, key = {0};
-  make_key(
-      view,
-      view->is_for_people ? frame_plain_name(frame.function, frame.module, &plain) : frame.function,
-      frame.module, &key);
-  return key.failed ? 0 : interner_find(&tree->names, key.data, key.size);
+  AUTO_BUFFER struct buffer plain = {0}, scratch = {0};
+  if (view->is_for_people) frame.function = frame_plain_name(frame.function, frame.module, &plain);
+  struct cursor key = make_key(view, frame.function, frame.module, &scratch);
+  return scratch.failed ? 0 : interner_find(&tree->names, key.at, key.left);
 }
 
 static uint32_t add_function(struct builder *builder, const char *name,
@@ -63,7 +52,9 @@ static uint32_t add_function(struct builder *builder, const char *name,
   uint32_t module = frame && *frame->module
                         ? interner_add(&tree->names, frame->module, strlen(frame->module))
                         : 0;
-  uint32_t id = intern_function(builder, name, frame ? frame->module : "");
+  struct cursor key =
+      make_key(builder->view, name, frame ? frame->module : "", &builder->scratch[3]);
+  uint32_t id = builder->scratch[3].failed ? 0 : interner_add(&tree->names, key.at, key.left);
   builder->failed |= !id || !VECTOR_RESERVE(&tree->functions, tree->names.ids.highest + (size_t)1);
   if (builder->failed) return 0;
   struct call_function *function = &tree->functions.items[id];
@@ -156,24 +147,6 @@ static uint32_t descend_to_label(struct builder *builder, uint32_t node, const c
   return descend(builder, node, add_function(builder, label, NULL));
 }
 
-static uint32_t descend_to_group(struct builder *builder, const struct profile_total *total) {
-  const struct profile *profile = builder->profile;
-  enum view_group group = builder->view->group;
-  struct buffer *scratch = builder->scratch;
-  uint32_t thread = total->key.thread,
-           process = thread ? profile_task(profile, thread)->process : 0;
-  if (group == GROUP_STATE)
-    return descend_to_label(builder, 0, total->key.is_waiting ? "[waiting]" : "[running]");
-  if (!group || !thread) return 0;
-  if (group >= GROUP_PID)
-    return descend_to_label(
-        builder, 0, view_task_label(profile, group == GROUP_PID ? process : thread, scratch));
-  uint32_t node = descend_to_label(builder, 0, view_task_name(profile, process, scratch));
-  return group == GROUP_THREAD
-             ? descend_to_label(builder, node, view_task_name(profile, thread, scratch))
-             : node;
-}
-
 static const char *column_text(struct builder *builder, const struct profile_total *total,
                                enum view_column column) {
   const struct profile *profile = builder->profile;
@@ -189,6 +162,19 @@ static const char *column_text(struct builder *builder, const struct profile_tot
   if (column == COLUMN_MODULE) return frame.module;
   return short_name(frame_plain_name(frame.function, frame.module, scratch + 2), NAME_SHORT,
                     scratch + 3);
+}
+
+static uint32_t descend_to_group(struct builder *builder, const struct profile_total *total) {
+  enum view_group group = builder->view->group;
+  if (group == GROUP_STATE)
+    return descend_to_label(builder, 0, total->key.is_waiting ? "[waiting]" : "[running]");
+  if (!group || !total->key.thread) return 0;
+  enum view_column column = group == GROUP_PID   ? COLUMN_PID
+                            : group == GROUP_TID ? COLUMN_THREAD
+                                                 : COLUMN_PROCESS;
+  uint32_t node = descend_to_label(builder, 0, column_text(builder, total, column));
+  if (group != GROUP_THREAD) return node;
+  return descend_to_label(builder, node, column_text(builder, total, COLUMN_COMM));
 }
 
 static uint32_t descend_to_row(struct builder *builder, uint32_t node,

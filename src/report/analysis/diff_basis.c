@@ -183,19 +183,6 @@ static void choose_scale(struct diff_basis *basis, const struct grouping *groupi
       total_change > DIFF_EQUAL_LENGTH && fabs(basis->scale - 1) > DIFF_EQUAL_LENGTH;
 }
 
-static bool find_in_tree(struct diff_basis *basis, const struct call_tree *tree) {
-  *basis = (struct diff_basis){tree->nodes.items[0].total, .scale = 1};
-  memcpy(basis->samples, tree->samples, sizeof basis->samples);
-  struct grouping stacks = {0}, functions = {0};
-  bool is_done = group_stacks(basis, tree, &stacks) && group_functions(basis, tree, &functions);
-  // If an outer function has another name in the new build, hardly any stack is in both.
-  if (is_done)
-    choose_scale(basis, stacks.common_share >= functions.common_share / 10 ? &stacks : &functions);
-  free(stacks.groups);
-  free(functions.groups);
-  return is_done;
-}
-
 bool diff_basis_find(struct diff_basis *basis, const struct profile *profiles,
                      const struct view *views) {
   AUTO_CALL_TREE struct call_tree tree = {0};
@@ -208,5 +195,15 @@ bool diff_basis_find(struct diff_basis *basis, const struct profile *profiles,
     view.frames = FRAMES_LANGUAGE;
     if (!call_tree_add(&tree, &profiles[side], &view, side)) return false;
   }
-  return call_tree_finish(&tree) && find_in_tree(basis, &tree);
+  if (!call_tree_finish(&tree)) return false;
+  *basis = (struct diff_basis){tree.nodes.items[0].total, .scale = 1};
+  memcpy(basis->samples, tree.samples, sizeof basis->samples);
+  struct grouping stacks = {0}, functions = {0};
+  bool is_done = group_stacks(basis, &tree, &stacks) && group_functions(basis, &tree, &functions);
+  // If an outer function has another name in the new build, hardly any stack is in both.
+  if (is_done)
+    choose_scale(basis, stacks.common_share >= functions.common_share / 10 ? &stacks : &functions);
+  free(stacks.groups);
+  free(functions.groups);
+  return is_done;
 }

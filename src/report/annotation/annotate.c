@@ -7,7 +7,7 @@ struct job {
   const struct report_options *options;
   struct profile *profile;
   struct view *view;
-  struct text_report text;
+  struct text_report *text;
 };
 
 struct match {
@@ -20,14 +20,14 @@ static void judge(const struct job *job, uint32_t function, uint32_t id, struct 
   const struct profile *profile = job->profile;
   AUTO_BUFFER struct buffer name = {0};
   const struct profile_location *location = profile_location(profile, id);
-  const char *sought = call_tree_name(&job->text.tree, function),
+  const char *sought = call_tree_name(&job->text->tree, function),
              *own = profile_text(profile, location->name);
   match->is_judged = true;
   // Most locations show by their names alone that they are of another function.
   if (*own && !strstr(own, sought) && !profile_lines_at(profile, location->place)) return;
   for (size_t i = view_frame_count(job->view, profile, id); i-- && !match->is_found;) {
     struct named_frame frame = view_frame_at(profile, id, i, &name);
-    match->is_found = call_tree_find(&job->text.tree, job->view, frame) == function;
+    match->is_found = call_tree_find(&job->text->tree, job->view, frame) == function;
     match->hit = (struct code_row){
         location->place.address,
         .file = *frame.file ? interner_find(&profile->strings, frame.file, strlen(frame.file)) : 0,
@@ -61,19 +61,19 @@ static int compare_hits(const void *left, const void *right) {
 }
 
 static void print_title(const struct job *job, uint32_t function, uint64_t weight) {
-  const struct call_tree *tree = &job->text.tree;
-  text_print_function(&job->text, function);
-  fprintf(job->text.style.out, ": %.1f%% of all, %s",
+  const struct call_tree *tree = &job->text->tree;
+  text_print_function(job->text, function);
+  fprintf(job->text->style.out, ": %.1f%% of all, %s",
           percent_of(weight, tree->nodes.items->total.of[SIDE_NEW]),
           format_weight(tree, weight).text);
-  text_print(job->text.style.out, " of ", tree->unit, "\n");
+  text_print(job->text->style.out, " of ", tree->unit, "\n");
 }
 
 // Two files of one name, such as two builds, are two modules.
 static bool annotate_in(struct job *job, uint32_t function, const struct match *matches,
                         uint32_t module, struct error *error) {
   struct profile *profile = job->profile;
-  struct annotation annotation = {profile, call_tree_name(&job->text.tree, function), module,
+  struct annotation annotation = {profile, call_tree_name(&job->text->tree, function), module,
                                   .built_at_ns = profile->started_at_ns};
   uint64_t whole = 0;
   bool has_memory = true, is_read = true, is_language = false;
@@ -115,33 +115,27 @@ static bool annotate(struct job *job, uint32_t function, struct error *error) {
 
 // Marks the functions that the user may mean. The caller frees the array, which is null on failure.
 static bool *find_function(struct job *job, bool needs_weights, struct error *error) {
-  text_report_deinit(&job->text);
+  text_report_deinit(job->text);
   job->view->is_flat = !needs_weights;
-  if (text_report_init(&job->text, job->profile, job->view, job->options->style))
-    return tree_names_find(&job->text.names, &job->text.tree, job->options->function, error);
+  if (text_report_init(job->text, job->profile, job->view, job->options->style))
+    return tree_names_find(&job->text->names, &job->text->tree, job->options->function, error);
   error_out_of_memory(error);
   return NULL;
 }
 
-static bool run(struct job *job, struct error *error) {
-  AUTO_FREE bool *is_found = find_function(job, false, error);
+bool write_annotation(struct report *report, struct error *error) {
+  AUTO_TEXT_REPORT struct text_report text = {0};
+  struct job job = {&report->options, report->profiles, report->views, &text};
+  AUTO_FREE bool *is_found = find_function(&job, false, error);
   if (!is_found) return false;
-  if (!tree_names_are_one(&job->text.tree, is_found)) {
-    AUTO_FREE bool *is_candidate = find_function(job, true, error);
-    return is_candidate &&
-           text_print_candidates(&job->text, job->options->function, is_candidate, error);
+  if (!tree_names_are_one(&text.tree, is_found)) {
+    AUTO_FREE bool *is_candidate = find_function(&job, true, error);
+    return is_candidate && text_print_candidates(&text, job.options->function, is_candidate, error);
   }
   bool is_done = true;
-  for (uint32_t id = 1, count = 0; id < job->text.names.count; id++) {
-    if (is_found[id] && count++) fputc('\n', job->text.style.out);
-    if (is_found[id]) is_done &= annotate(job, id, error);
+  for (uint32_t id = 1, count = 0; id < text.names.count; id++) {
+    if (is_found[id] && count++) fputc('\n', text.style.out);
+    if (is_found[id]) is_done &= annotate(&job, id, error);
   }
-  return is_done;
-}
-
-bool write_annotation(struct report *report, struct error *error) {
-  struct job job = {&report->options, report->profiles, .view = report->views};
-  bool is_done = run(&job, error);
-  text_report_deinit(&job.text);
   return is_done;
 }

@@ -36,20 +36,13 @@ static bool may_be_program(const char *path) {
 }
 
 // To pprof, a mapping of all addresses says that they are the file's own.
-static void cover_everything(struct pprof_mapping *mapping) {
-  mapping->start = mapping->offset = 0;
-  mapping->limit = UINT64_MAX;
-}
-
 static struct pprof_mapping mapping_of(const struct profile *profile, uint32_t module) {
-  struct pprof_mapping mapping = {.module = module};
   const struct profile_segment *code = hash_map_get(&profile->segments, module);
-  cover_everything(&mapping);
-  if (!code || code->offset % PAGE_BYTES != code->address % PAGE_BYTES) return mapping;
-  mapping.start = code->address - code->address % PAGE_BYTES;
-  mapping.offset = code->offset - code->offset % PAGE_BYTES;
-  mapping.limit = roundup(code->address + code->bytes, PAGE_BYTES);
-  return mapping;
+  if (!code || code->offset % PAGE_BYTES != code->address % PAGE_BYTES)
+    return (struct pprof_mapping){module, .limit = UINT64_MAX};
+  return (struct pprof_mapping){module, .start = code->address - code->address % PAGE_BYTES,
+                                .limit = roundup(code->address + code->bytes, PAGE_BYTES),
+                                .offset = code->offset - code->offset % PAGE_BYTES};
 }
 
 // The list has a place for each module, at its id.
@@ -62,8 +55,10 @@ static void map_stack(const struct profile *profile, const struct profile_total 
     struct profile_place place = location->place;
     struct pprof_mapping *mapping = &list->items[place.module];
     if (!mapping->module) *mapping = mapping_of(profile, place.module);
-    if (place.address < mapping->start || place.address >= mapping->limit)
-      cover_everything(mapping);
+    if (place.address < mapping->start || place.address >= mapping->limit) {
+      mapping->start = mapping->offset = 0;
+      mapping->limit = UINT64_MAX;
+    }
     if (!mapping->has_lines) {
       const struct profile_lines *lines = profile_lines_at(profile, place);
       mapping->has_lines = lines ? lines->items->file : location->file;

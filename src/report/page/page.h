@@ -8,18 +8,6 @@
 // a frame for each line, and is left with the weights that the page shows of the new side at first.
 bool page_data_print(struct report *report, struct text_report *text, FILE *out);
 
-struct page_thread {
-  const char *process;
-  const char *name;
-  uint64_t weight;  // Of both sides.
-};
-
-// page_bases.c prints what a diff is judged by, after a comma: the rules, the basis of the whole,
-// and those that -p or --thread would find for each heavy process and thread. The threads get
-// sorted.
-bool page_bases_print(const struct report *report, struct page_thread *threads, size_t count,
-                      FILE *out);
-
 // page_source.c prints the member `source`, after a comma. Only the lines near those with samples
 // are embedded, since a page is shared.
 bool page_source_print(const struct report *report, const struct call_tree *tree, FILE *out);

@@ -13,6 +13,12 @@ struct page_stack {
   uint32_t is_waiting;
 };
 
+struct page_thread {
+  const char *process;
+  const char *name;
+  uint64_t weight;  // Of both sides.
+};
+
 struct page_cell {
   uint32_t stack;
   uint32_t interval;
@@ -22,7 +28,6 @@ struct page_cell {
 
 struct writer {
   struct report *report;
-  struct text_report *text;
   struct call_tree *tree;
   FILE *out;
   int modes;  // With no frames of a language, they are all the same.
@@ -149,15 +154,14 @@ static int kind_of(const struct call_tree *tree, const struct call_function *fun
   return function->owner == OWNER_USER ? OWN : function->owner == OWNER_LIBRARY ? LIBRARY : SYSTEM;
 }
 
-static void print_frames(struct writer *writer) {
+static void print_frames(struct writer *writer, const tree_names *names) {
   const struct call_tree *tree = writer->tree;
   const struct call_function *frames = tree->functions.items;
   size_t count = tree->names.ids.highest ? tree->names.ids.highest + (size_t)1 : 0;
   for (int is_short = 0; is_short <= 1; is_short++) {
     fputs(is_short ? "],\"shortNames\":[\"\"" : ",\"names\":[\"\"", writer->out);
     for (size_t id = 1; id < count; id++) {
-      const char *name = frames[id].base ? "" : call_tree_name(tree, id),
-                 *shown = writer->text->names.items[id];
+      const char *name = frames[id].base ? "" : call_tree_name(tree, id), *shown = names->items[id];
       text_print_json(writer->out, ",",
                       !is_short                           ? name
                       : shown && strcmp(shown, name) != 0 ? shown
@@ -173,13 +177,80 @@ static void print_frames(struct writer *writer) {
   PRINT_NUMBERS(writer, "lines", count, frames[i].line);
 }
 
-static void print_bases(struct writer *writer) {
+// Each basis takes a pass over both profiles, so their number must be bounded.
+enum { MAX_PARTS = 50 };
+
+// Null names leave the page's own filters as they are.
+static bool print_basis(const struct report *report, const char *process, const char *thread,
+                        FILE *out) {
+  struct view views[SIDE_COUNT];
+  struct diff_basis basis;
+  for (int side = 0; side < SIDE_COUNT; side++) {
+    views[side] = report->views[side];
+    views[side].process = process ?: views[side].process;
+    views[side].thread = thread ?: views[side].thread;
+  }
+  if (!diff_basis_find(&basis, report->profiles, views)) return false;
+  fprintf(out,
+          "{\"samples\":[%" PRIu64 ",%" PRIu64
+          "],\"scale\":%.17g,\"scaleVariance\":%.17g,\"isByShare\":%d,\"isAmbiguous\":%d",
+          basis.samples[SIDE_NEW], basis.samples[SIDE_OLD], basis.scale, basis.scale_variance,
+          basis.is_by_share, basis.is_ambiguous);
+  if (process) text_print_json(out, ",\"process\":", process);
+  if (thread) text_print_json(out, ",\"thread\":", thread);
+  AUTO_BUFFER struct buffer headline = {0};
+  text_print_json(out, ",\"headline\":", text_of_basis(&basis, &headline));
+  fputc('}', out);
+  return !headline.failed;
+}
+
+// A part that is all of what holds it needs no basis of its own.
+static bool print_part(const struct report *report, struct page_thread part, uint64_t holder,
+                       uint64_t whole, FILE *out) {
+  if (part.weight == holder || part.weight < whole / MAX_PARTS + 1) return true;
+  fputc(',', out);
+  return print_basis(report, part.process, part.name, out);
+}
+
+static int compare_processes(const void *left, const void *right) {
+  return strcmp(((const struct page_thread *)left)->process,
+                ((const struct page_thread *)right)->process);
+}
+
+// What a diff is judged by: the rules, the basis of the whole, and those that -p or --thread would
+// find for each heavy process and thread.
+static bool print_bases(const struct writer *writer) {
+  const struct report *report = writer->report;
+  FILE *out = writer->out;
   size_t count = writer->threads.ids.highest;
   AUTO_FREE struct page_thread *threads = calloc(count + 1, sizeof *threads);
-  for (size_t i = 0; threads && i < count; i++) threads[i] = thread_at(writer, i);
-  for (size_t i = 0; threads && i < writer->sums.count; i++)
+  if (!threads) return false;
+  uint64_t whole = 0;
+  for (size_t i = 0; i < count; i++) threads[i] = thread_at(writer, i);
+  for (size_t i = 0; i < writer->sums.count; i++) {
     threads[stack_at(writer, i)->thread - 1].weight += writer->sums.items[i].weight;
-  writer->failed |= !threads || !page_bases_print(writer->report, threads, count, writer->out);
+    whole += writer->sums.items[i].weight;
+  }
+  qsort(threads, count, sizeof *threads, compare_processes);
+  fprintf(out,
+          ",\"diffRules\":{\"leastDeviations\":%d,\"leastChange\":%g,\"drift\":%g,\"lightShare\":%"
+          "g,\"startUpShare\":%g}",
+          DIFF_LEAST_DEVIATIONS, DIFF_LEAST_CHANGE, DIFF_DRIFT, DIFF_LIGHT_SHARE,
+          DIFF_START_UP_SHARE);
+  fprintf(out, ",\"marks\":[\"%s\",\"%s\",\"%s\"],\"diffBases\":[",
+          text_verdict_marks[DIFF_CHANGED], text_verdict_marks[DIFF_IN_STEP],
+          text_verdict_marks[DIFF_NOISE]);
+  bool is_done = print_basis(report, NULL, NULL, out);
+  for (size_t first = 0, end = 0; is_done && first < count; first = end) {
+    struct page_thread process = {.process = threads[first].process};
+    while (end < count && !compare_processes(&process, &threads[end]))
+      process.weight += threads[end++].weight;
+    is_done = print_part(report, process, whole, whole, out);
+    for (size_t i = first; is_done && i < end; i++)
+      is_done = print_part(report, threads[i], process.weight, whole, out);
+  }
+  fputc(']', out);
+  return is_done;
 }
 
 static void print_trace(struct writer *writer, enum side side) {
@@ -235,11 +306,7 @@ static bool keep_first_view(struct writer *writer) {
 bool page_data_print(struct report *report, struct text_report *text, FILE *out) {
   bool has_modes = report->profiles[SIDE_NEW].has_language_frames ||
                    report->profiles[SIDE_OLD].has_language_frames;
-  struct writer writer = {report,
-                          text,
-                          &text->tree,
-                          out,
-                          has_modes ? FRAME_MODES : 1,
+  struct writer writer = {report, &text->tree, out, has_modes ? FRAME_MODES : 1,
                           .first_mode = has_modes ? (int)report->views->frames : 0};
   for (int side = 0; side <= report_is_diff(report); side++) add_side(&writer, side);
   hash_map_deinit(&text->tree.children);
@@ -248,10 +315,10 @@ bool page_data_print(struct report *report, struct text_report *text, FILE *out)
       !text_report_name_functions(text, (struct text_style){.max_name_bytes = USUAL_NAME_BYTES});
   if (!writer.failed) {
     print_head(&writer);
-    print_frames(&writer);
+    print_frames(&writer, &text->names);
     print_stacks(&writer);
     print_cells(&writer);
-    if (report_is_diff(report)) print_bases(&writer);
+    writer.failed |= report_is_diff(report) && !print_bases(&writer);
     writer.failed |= !page_source_print(report, &text->tree, out) || !keep_first_view(&writer);
     fputc('}', out);
   }

@@ -224,7 +224,8 @@ static void read_sample(struct packet_reader *reader, struct sequence *sequence,
       sequence_note_gap(sequence);
     return;
   }
-  uint32_t stack = hash_map_get_id(&sequence->tables[TABLE_STACKS], values[SAMPLE_CALLSTACK]);
+  uint32_t stack =
+      hash_map_get_id(&sequence->tables[SCOPE_SEQUENCE][TABLE_STACKS], values[SAMPLE_CALLSTACK]);
   if (stack && !sequence->has_defaults)
     sequence_choose_event(sequence, profile, NULL, reader->options.event);
   if (!sequence->event) return;
@@ -251,14 +252,14 @@ static void read_heap(struct packet_reader *reader, struct sequence *sequence,
     heap_dumps_add(&sequence->heap, reader->profile, part->dumps[i],
                    find_thread(reader, packet, pid, pid), is_wanted);
   }
-  sequence_read_dump_definitions(sequence, reader->profile, packet->heap);
+  sequence_define(sequence, SCOPE_DUMP, reader->profile, packet->heap);
   reader->profile->lacks_heap_dumps |= !sequence->has_state && part->index;
   if (part->is_continued) return;
-  uint64_t left_out =
-      heap_dumps_commit(&sequence->heap, reader->profile, &sequence->dump_tables[TABLE_STACKS],
-                        &sequence->tables[TABLE_STACKS]);
+  uint64_t left_out = heap_dumps_commit(&sequence->heap, reader->profile,
+                                        &sequence->tables[SCOPE_DUMP][TABLE_STACKS],
+                                        &sequence->tables[SCOPE_SEQUENCE][TABLE_STACKS]);
   if (sequence->has_state) reader->profile->skipped += left_out;
-  sequence_end_dump(sequence);
+  sequence_forget(sequence, SCOPE_DUMP);
 }
 
 static struct sequence *find_sequence(struct packet_reader *reader, uint32_t id) {
@@ -276,7 +277,7 @@ static void apply_to_sequence(struct packet_reader *reader, struct sequence *seq
   if (packet->follows_loss) sequence_note_gap(sequence);
   if (packet->is_first) sequence->counts_from_zero = true;
   if (packet->flags & PB__SEQUENCE_FLAG__STATE_CLEARED) {
-    sequence_forget_interned(sequence);
+    sequence_forget(sequence, SCOPE_SEQUENCE);
     sequence->has_state = true;
   } else if (packet->follows_loss) {
     sequence->has_state = false;
@@ -290,7 +291,7 @@ static void apply_to_sequence(struct packet_reader *reader, struct sequence *seq
     return;
   }
   if (packet->interned.at && sequence->has_state)
-    sequence_read_interned(sequence, reader->profile, packet->interned);
+    sequence_define(sequence, SCOPE_SEQUENCE, reader->profile, packet->interned);
   if (packet->sample.at) read_sample(reader, sequence, packet);
   if (packet->heap.at) read_heap(reader, sequence, packet);
 }

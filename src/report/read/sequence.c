@@ -30,17 +30,12 @@ struct reading {
   uint64_t iid;
 };
 
-void sequence_forget_interned(struct sequence *sequence) {
-  for (size_t i = 0; i < TABLE_COUNT; i++) hash_map_deinit(&sequence->tables[i]);
-}
-
-void sequence_end_dump(struct sequence *sequence) {
-  for (size_t i = 0; i < TABLE_COUNT; i++) hash_map_deinit(&sequence->dump_tables[i]);
+void sequence_forget(struct sequence *sequence, enum sequence_scope scope) {
+  for (size_t i = 0; i < TABLE_COUNT; i++) hash_map_deinit(&sequence->tables[scope][i]);
 }
 
 void sequence_deinit(struct sequence *sequence) {
-  sequence_end_dump(sequence);
-  sequence_forget_interned(sequence);
+  for (int scope = 0; scope < SCOPE_COUNT; scope++) sequence_forget(sequence, scope);
   hash_map_free_all(&sequence->counts);
   heap_dumps_deinit(&sequence->heap);
 }
@@ -135,9 +130,10 @@ static uint32_t read_stack(struct reading *reading, struct cursor item) {
 }
 
 // An item may come before its parts in a packet, so the tables are read in the order of need.
-static void read_tables(struct hash_map *tables, const uint8_t *fields, struct profile *profile,
-                        struct cursor data) {
-  struct reading reading = {tables, profile, {0}, 0};
+void sequence_define(struct sequence *sequence, enum sequence_scope scope, struct profile *profile,
+                     struct cursor data) {
+  const uint8_t *fields = scope == SCOPE_DUMP ? dump_fields : data_fields;
+  struct reading reading = {sequence->tables[scope], .profile = profile};
   for (enum sequence_table table = 0; table < TABLE_COUNT; table++) {
     WIRE_EACH (item, data) {
       if (item.number != fields[table]) continue;
@@ -147,22 +143,11 @@ static void read_tables(struct hash_map *tables, const uint8_t *fields, struct p
                     : table == TABLE_FRAMES   ? read_frame(&reading, item.bytes)
                     : table == TABLE_MAPPINGS ? read_mapping(&reading, item.bytes)
                                               : read_string(&reading, table, item.bytes);
-      if (id && !id_of(&reading, table, reading.iid)) {
-        profile->is_out_of_memory |= !hash_map_put_id(&tables[table], reading.iid, id);
-      }
+      if (id && !id_of(&reading, table, reading.iid))
+        profile->is_out_of_memory |= !hash_map_put_id(&reading.tables[table], reading.iid, id);
     }
   }
   buffer_deinit(&reading.scratch);
-}
-
-void sequence_read_interned(struct sequence *sequence, struct profile *profile,
-                            struct cursor data) {
-  read_tables(sequence->tables, data_fields, profile, data);
-}
-
-void sequence_read_dump_definitions(struct sequence *sequence, struct profile *profile,
-                                    struct cursor part) {
-  read_tables(sequence->dump_tables, dump_fields, profile, part);
 }
 
 struct description {
@@ -255,11 +240,8 @@ uint64_t sequence_weigh(struct sequence *sequence, const struct profile *profile
   uint64_t *last = hash_map_get(&sequence->counts, cpu), usual = sequence->usual_weight;
   bool is_known = last ? *last <= total : sequence->counts_from_zero;
   uint64_t weight = total - (last ? *last : 0);
-  if (!last && (last = malloc(sizeof *last)) && !hash_map_put(&sequence->counts, cpu, last)) {
-    free(last);
-    return usual;
-  }
   if (last) *last = total;
+  if (!last) hash_map_put_copy(&sequence->counts, cpu, &total, sizeof total);
   // A clock runs on through time that is not sampled, such as the kernel's under a modifier. That
   // time is not this stack's, unless a late timer explains it.
   enum { MAX_LATENESS_NS = 500000 };

@@ -15,10 +15,12 @@ enum sequence_table {
   TABLE_COUNT
 };
 
+// A definition lasts until its sequence is reset, or only until the end of its heap dump.
+enum sequence_scope { SCOPE_SEQUENCE, SCOPE_DUMP, SCOPE_COUNT };
+
 struct sequence {
   bool has_state;  // From a reset until a loss.
-  struct hash_map tables[TABLE_COUNT];
-  struct hash_map dump_tables[TABLE_COUNT];  // What the present heap dump has defined for itself.
+  struct hash_map tables[SCOPE_COUNT][TABLE_COUNT];
   uint32_t clock;
 
   bool has_defaults;       // Whether its events have been described.
@@ -33,13 +35,11 @@ struct sequence {
 };
 
 void sequence_deinit(struct sequence *sequence);
-void sequence_forget_interned(struct sequence *sequence);
-void sequence_read_interned(struct sequence *sequence, struct profile *profile, struct cursor data);
 
-// Reads the definitions in a HeapPacket, which last until the end of its dump.
-void sequence_read_dump_definitions(struct sequence *sequence, struct profile *profile,
-                                    struct cursor part);
-void sequence_end_dump(struct sequence *sequence);
+// Reads the definitions in an InternedData, or for a dump those in a HeapPacket.
+void sequence_define(struct sequence *sequence, enum sequence_scope scope, struct profile *profile,
+                     struct cursor data);
+void sequence_forget(struct sequence *sequence, enum sequence_scope scope);
 
 // Returns the id of a string of the profile, or zero for a file that has no build id.
 uint32_t sequence_read_build_id(struct profile *profile, struct cursor bytes);

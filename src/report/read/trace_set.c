@@ -14,6 +14,18 @@
 #define SAME_BOOT_NS (10 * NS_PER_S)
 enum { LONGEST_LISTED_SERIES = 8, COPY_BYTES = 16 * 1024 };
 
+struct trace_set_file {
+  const char *path;
+  int copy;  // A descriptor of the contents of a pipe, which can be read only once. Otherwise -1.
+  uint64_t start_ns;  // On a clock that all the files share. Zero if unknown.
+};
+
+struct trace_set {
+  VECTOR(struct trace_set_file) files;  // The earliest first.
+  uint64_t recording_start_ns;          // Of the recording that is being read.
+  uint64_t recording_end_ns;            // So far.
+};
+
 // Where the last number of a name starts and ends. Both are its end if it has none.
 static void find_last_number(const char *path, const char **start, const char **end) {
   *start = *end = strchr(path, '\0');
@@ -78,7 +90,7 @@ static int compare_starts(const void *left, const void *right) {
   return COMPARE(a->start_ns, b->start_ns) ?: strcmp(a->path, b->path);
 }
 
-bool trace_set_open(struct trace_set *set, const trace_paths *paths, struct error *error) {
+static bool list_files(struct trace_set *set, const trace_paths *paths, struct error *error) {
   uint64_t booted_at_ns = 0;
   VECTOR_EACH (path, paths) {
     if (!VECTOR_PUSH(&set->files, (struct trace_set_file){*path, .copy = -1}))
@@ -91,32 +103,61 @@ bool trace_set_open(struct trace_set *set, const trace_paths *paths, struct erro
   return true;
 }
 
-void trace_set_deinit(struct trace_set *set) {
-  VECTOR_EACH (file, &set->files)
-    if (file->copy >= 0) close(file->copy);
-  VECTOR_FREE(&set->files);
-}
-
-// A rotation opens the next file before it ends the last, so the two overlap whatever they are
-// called. Across a file that is left out, only the names tell.
-static bool goes_on(const struct trace_set *set, size_t index) {
+static bool read_file(struct trace_set *set, size_t index, struct packet_reader *reader,
+                      struct error *error) {
   const struct trace_set_file *file = &set->files.items[index];
-  return index && file[-1].start_ns &&
-         (file->start_ns <= set->recording_end_ns ||
-          are_rotated_siblings(file[-1].path, file->path));
-}
-
-bool trace_set_read(struct trace_set *set, size_t index, struct packet_reader *reader,
-                    struct error *error) {
-  const struct trace_set_file *file = &set->files.items[index];
-  bool is_continued = goes_on(set, index);
+  // A rotation opens the next file before it ends the last, so the two overlap whatever they are
+  // called. Across a file that is left out, only the names tell.
+  bool is_continued =
+      index && file[-1].start_ns &&
+      (file->start_ns <= set->recording_end_ns || are_rotated_siblings(file[-1].path, file->path));
   if (!is_continued) set->recording_start_ns = set->recording_end_ns = file->start_ns;
   packet_reader_next_file(reader, is_continued, file->start_ns - set->recording_start_ns);
+  VECTOR_EACH (event, &reader->profile->events) event->is_in_last_trace = false;
   if (trace_stream_read(open_file(file, error), file->path, packet_reader_visit, reader, error) ==
       TRACE_UNREADABLE)
     return false;
   set->recording_end_ns = MAX(set->recording_end_ns, file->start_ns + reader->file_length_ns);
   return true;
+}
+
+// Those of the file that was read last. The measures of a heap profile are one event.
+static bool name_events(const struct packet_reader *reader, struct buffer *names) {
+  const struct profile *profile = reader->profile;
+  const char *wanted = reader->options.event;
+  buffer_clear(names);
+  for (uint32_t id = 1; id <= profile->events.count; id++) {
+    const struct profile_event *event = profile_event(profile, id);
+    const char *name = event->is_heap ? "a heap profile" : profile_text(profile, event->name);
+    bool is_listed = event->is_heap ? id == profile->heap_events[HEAP_ALLOC_SPACE]
+                                    : !wanted || !strcmp(wanted, name);
+    if (is_listed && event->is_in_last_trace)
+      buffer_append_format(names, names->size ? " and %s" : "%s", name);
+  }
+  return buffer_append_string(names, names->size ? "" : "no samples");
+}
+
+static bool read_files(struct packet_reader *reader, struct trace_set *set, struct error *error) {
+  AUTO_BUFFER struct buffer first = {0}, later = {0};
+  for (size_t i = 0; i < set->files.count; i++) {
+    if (!read_file(set, i, reader, error)) return false;
+    if (!name_events(reader, i ? &later : &first) || reader->profile->is_out_of_memory)
+      return error_out_of_memory(error);
+    if (i && strcmp((char *)first.data, (char *)later.data) != 0)
+      return error_set(
+          error, "cannot add up different events: %s has %s, and %s has %s; report each by itself",
+          set->files.items[0].path, first.data, set->files.items[i].path, later.data);
+  }
+  return true;
+}
+
+bool trace_set_read(const trace_paths *paths, struct packet_reader *reader, struct error *error) {
+  struct trace_set set = {0};
+  bool is_read = list_files(&set, paths, error) && read_files(reader, &set, error);
+  VECTOR_EACH (file, &set.files)
+    if (file->copy >= 0) close(file->copy);
+  VECTOR_FREE(&set.files);
+  return is_read;
 }
 
 const char *trace_paths_describe(const trace_paths *paths, bool has_folders, struct buffer *out) {

@@ -9,25 +9,8 @@
 
 typedef VECTOR(char *) trace_paths;
 
-struct trace_set_file {
-  const char *path;
-  int copy;  // A descriptor of the contents of a pipe, which can be read only once. Otherwise -1.
-  uint64_t start_ns;  // On a clock that all the files share. Zero if unknown.
-};
-
-// All zeros before it is opened.
-struct trace_set {
-  VECTOR(struct trace_set_file) files;  // The earliest first.
-  uint64_t recording_start_ns;          // Of the recording that is being read.
-  uint64_t recording_end_ns;            // So far.
-};
-
-bool trace_set_open(struct trace_set *set, const trace_paths *paths, struct error *error);
-void trace_set_deinit(struct trace_set *set);
-
-// Gives a file to the reader. The files must be taken in their order.
-bool trace_set_read(struct trace_set *set, size_t index, struct packet_reader *reader,
-                    struct error *error);
+// Adds the traces up in the reader's profile. Fails unless they all have the same events.
+bool trace_set_read(const trace_paths *paths, struct packet_reader *reader, struct error *error);
 
 // Whether two names differ only in their last number.
 bool trace_paths_are_of_series(const char *left, const char *right);

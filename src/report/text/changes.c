@@ -2,11 +2,8 @@
 
 #include "src/report/text/text.h"
 
-const char *text_of_verdict(enum diff_verdict verdict) {
-  static const char *const marks[] = {
-      [DIFF_CHANGED] = "", [DIFF_IN_STEP] = "~ in step with the rest", [DIFF_NOISE] = "~ noise"};
-  return marks[verdict];
-}
+const char *const text_verdict_marks[] = {
+    [DIFF_CHANGED] = "", [DIFF_IN_STEP] = "~ in step with the rest", [DIFF_NOISE] = "~ noise"};
 
 const char *text_of_basis(const struct diff_basis *basis, struct buffer *out) {
   double times = (double)basis->whole.of[SIDE_NEW] / (double)MAX(basis->whole.of[SIDE_OLD], 1);
@@ -47,7 +44,7 @@ static void print_row(const struct text_report *report, const struct diff_basis 
   fputs("  ", report->style.out);
   text_print_weights(report, row->weights);
   text_print_function(report, row->function);
-  fprintf(report->style.out, "%s%s\n", verdict ? "  " : "", text_of_verdict(verdict));
+  fprintf(report->style.out, "%s%s\n", verdict ? "  " : "", text_verdict_marks[verdict]);
 }
 
 bool text_print_changes(const struct text_report *report, const struct diff_basis *basis,

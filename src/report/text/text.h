@@ -23,8 +23,8 @@ void text_report_deinit(struct text_report *report);
 
 // functions.c. `is_wanted` is by id. If it is not null, only those functions are listed.
 bool text_print_hottest(const struct text_report *report, bool by_total, const bool *is_wanted);
-void text_print_rows(const struct text_report *report,
-                     const char *title);  // For a view with columns.
+// For a view with columns.
+void text_print_rows(const struct text_report *report, const char *title);
 void text_print_tree(const struct text_report *report);
 // Inverts the tree. `is_subject` is as for call_tree_invert.
 bool text_print_callers(struct text_report *report, const bool *is_subject);
@@ -36,7 +36,7 @@ bool text_print_candidates(struct text_report *report, const char *wanted, const
 // changes.c, for a tree of two profiles.
 bool text_print_changes(const struct text_report *report, const struct diff_basis *basis,
                         bool by_total);
-const char *text_of_verdict(enum diff_verdict verdict);  // Nothing, or such as "~ noise".
+extern const char *const text_verdict_marks[];  // By verdict: nothing, or such as "~ noise".
 // Says in `out` how the totals differ, and what the functions are judged against.
 const char *text_of_basis(const struct diff_basis *basis, struct buffer *out);
 

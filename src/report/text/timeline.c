@@ -1,11 +1,59 @@
+// A profile's weight over time, in rows of a round length, each with its hottest function.
 #include "src/base/clock.h"
-#include "src/report/analysis/activity.h"
 #include "src/report/text/text.h"
 
 enum { BAR_COLUMNS = 20 };
 
-static void print_row(const struct text_report *report, const struct activity_row *row,
-                      uint64_t heaviest) {
+struct row {
+  uint64_t weight;
+  uint64_t top_weight;
+  uint32_t top;  // The function with the most weight of its own.
+};
+
+// One, two or five times a power of ten, which is a multiple of the timeline's own.
+static uint64_t choose_length(uint64_t interval_ns, uint64_t duration_ns, size_t max_rows) {
+  static const int digits[] = {1, 2, 5};
+  for (uint64_t power = NS_PER_MS;; power *= 10) {
+    for (size_t i = 0; i < COUNT_OF(digits); i++) {
+      uint64_t length_ns = digits[i] * power;
+      if (length_ns % interval_ns == 0 && duration_ns / length_ns < max_rows) return length_ns;
+    }
+  }
+}
+
+// Every wait ends in the same few functions, so it counts for the caller that led there.
+static uint32_t function_of(const struct call_tree *tree, uint32_t leaf, bool is_waiting) {
+  const struct call_node *nodes = tree->nodes.items;
+  uint32_t id = leaf;
+  while (is_waiting && id && tree->functions.items[nodes[id].function].owner == OWNER_SYSTEM)
+    id = nodes[id].parent;
+  return nodes[id ?: leaf].function;
+}
+
+static bool sum_rows(const struct call_tree *tree, const struct profile *profile,
+                     const struct view *view, uint64_t length_ns, struct row *rows) {
+  const struct timeline *timeline = &profile->timeline;
+  struct hash_map weights = {0};  // Plus one, by row and function.
+  bool has_memory = true;
+  VECTOR_EACH (cell, &timeline->cells) {
+    if (!tree->leaves.items[cell->total]) continue;
+    uint32_t function = function_of(tree, tree->leaves.items[cell->total],
+                                    profile->totals.items[cell->total - 1].key.is_waiting);
+    uint64_t index = cell->interval * timeline->interval_ns / length_ns,
+             key = index << 32 | function,
+             weight = view->counts_samples ? cell->samples : cell->weight;
+    uint64_t sum = ((uintptr_t)hash_map_get(&weights, key) ?: 1) + weight;
+    has_memory &=
+        hash_map_put(&weights, key, (void *)(uintptr_t)sum);  // NOLINT(performance-no-int-to-ptr)
+    struct row *row = &rows[index];
+    row->weight += weight;
+    if (sum - 1 > row->top_weight) *row = (struct row){row->weight, sum - 1, function};
+  }
+  hash_map_deinit(&weights);
+  return has_memory;
+}
+
+static void print_row(const struct text_report *report, const struct row *row, uint64_t heaviest) {
   FILE *out = report->style.out;
   int filled = (int)(percent_of(row->weight, heaviest) * BAR_COLUMNS / 100 + 0.5);
   if (row->weight) {
@@ -18,19 +66,24 @@ static void print_row(const struct text_report *report, const struct activity_ro
 
 bool text_print_timeline(const struct text_report *report, const struct profile *profile,
                          const struct view *view, uint64_t from_ns) {
-  struct activity activity = {0};
-  bool is_found = activity_find(&activity, &report->tree, profile, view, report->style.max_rows);
-  AUTO_FREE struct activity_row *rows = activity.rows.items;
-  if (!is_found || !rows) return is_found;
-  uint64_t length_ns = activity.row_length_ns, heaviest = 0;
-  VECTOR_EACH (row, &activity.rows) heaviest = MAX(heaviest, row->weight);
+  const struct timeline *timeline = &profile->timeline;
+  if (!timeline->cells.count) return true;
+  uint64_t last_ns = 0, heaviest = 0;
+  VECTOR_EACH (cell, &timeline->cells)
+    last_ns = MAX(last_ns, cell->interval * timeline->interval_ns);
+  uint64_t length_ns =
+      choose_length(timeline->interval_ns, last_ns, report->style.max_rows ?: MAX_INTERVALS);
+  size_t count = last_ns / length_ns + 1;
+  AUTO_FREE struct row *rows = calloc(count, sizeof *rows);
+  if (!rows || !sum_rows(&report->tree, profile, view, length_ns, rows)) return false;
+  for (size_t i = 0; i < count; i++) heaviest = MAX(heaviest, rows[i].weight);
   int decimals = 3;
   for (uint64_t unit = 10 * NS_PER_MS; decimals && length_ns % unit == 0 && from_ns % unit == 0;
        unit *= 10)
     decimals--;
   text_print_heading(&report->style, "%9s %9s %9s  %-*s %6s  %s", "--from", "--to", "Total",
                      BAR_COLUMNS, "", "Share", "Top function");
-  for (size_t i = 0; i < activity.rows.count; i++) {
+  for (size_t i = 0; i < count; i++) {
     fprintf(report->style.out, "%8.*fs %8.*fs", decimals, (double)(from_ns + i * length_ns) / 1e9,
             decimals, (double)(from_ns + (i + 1) * length_ns) / 1e9);
     print_row(report, &rows[i], heaviest);

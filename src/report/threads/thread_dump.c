@@ -11,19 +11,15 @@ struct dump {
   const struct view *view;
   thread_waits *waits;
   FILE *out;
-  const struct profile_key **samples;  // By the index of a thread's wait. Null for one with none.
-  view_locations locations;            // Those that next_frame has yet to give.
-  size_t inline_depth;  // Of the frame that it gave last. Zero if that is not inlined.
+  struct hash_map samples;   // By tid: the key of the thread's sample, if it has one.
+  view_locations locations;  // Those that next_frame has yet to give.
+  size_t inline_depth;       // Of the frame that it gave last. Zero if that is not inlined.
   struct buffer scratch;
 };
 
-static const struct profile_key *sample_of(const struct dump *dump,
-                                           const struct thread_wait *thread) {
-  return dump->samples[thread - dump->waits->items];
-}
-
 static uint32_t stack_of(const struct dump *dump, const struct thread_wait *thread) {
-  return sample_of(dump, thread) ? sample_of(dump, thread)->stack : 0;
+  const struct profile_key *sample = hash_map_get(&dump->samples, thread->tid);
+  return sample ? sample->stack : 0;
 }
 
 // Starts a walk over the frames of a thread, the innermost first.
@@ -61,7 +57,7 @@ static void check_wait(struct dump *dump, struct thread_wait *thread) {
 }
 
 static const char *program_of(struct dump *dump, const struct thread_wait *thread) {
-  const struct profile_key *sample = sample_of(dump, thread);
+  const struct profile_key *sample = hash_map_get(&dump->samples, thread->tid);
   return sample
              ? view_task_name(dump->profile, profile_task(dump->profile, sample->thread)->process,
                               &dump->scratch)
@@ -190,25 +186,21 @@ static void print_json(struct dump *dump) {
 
 bool thread_dump_print(const struct profile *profile, const struct view *view, thread_waits *waits,
                        bool is_json, FILE *out) {
-  AUTO_FREE const struct profile_key **samples =
-      calloc(waits->count + 1, sizeof(const struct profile_key *));
-  struct dump dump = {profile, view, waits, out, .samples = samples};
-  struct hash_map by_tid = {0};
-  bool is_printed = samples;
+  struct dump dump = {profile, view, waits, .out = out};
+  bool is_printed = true;
   VECTOR_EACH (total, &profile->totals)
-    is_printed &=
-        hash_map_put(&by_tid, profile_task(profile, total->key.thread)->id, (void *)&total->key);
-  for (size_t i = 0; is_printed && i < waits->count; i++) {
-    struct thread_wait *thread = &waits->items[i];
-    samples[i] = hash_map_get(&by_tid, thread->tid);
+    is_printed &= hash_map_put(&dump.samples, profile_task(profile, total->key.thread)->id,
+                               (void *)&total->key);
+  VECTOR_EACH (thread, waits) {
+    const struct profile_key *sample = hash_map_get(&dump.samples, thread->tid);
     // The thread has changed its state since the sample.
-    if (samples[i] && samples[i]->is_waiting == (thread->state == THREAD_RUNNING))
-      thread_wait_reset(thread, samples[i]->is_waiting ? THREAD_BLOCKED : THREAD_RUNNING);
+    if (sample && sample->is_waiting == (thread->state == THREAD_RUNNING))
+      thread_wait_reset(thread, sample->is_waiting ? THREAD_BLOCKED : THREAD_RUNNING);
     check_wait(&dump, thread);
   }
   if (is_printed && is_json) print_json(&dump);
   is_printed = is_printed && (is_json || print_for_people(&dump));
-  hash_map_deinit(&by_tid);
+  hash_map_deinit(&dump.samples);
   VECTOR_FREE(&dump.locations);
   buffer_deinit(&dump.scratch);
   return is_printed;
