@@ -100,18 +100,6 @@ static void warn_of_gaps(const struct profile *profile, const struct view *view,
     log_line("warning: %s has no source lines; build with -g, or run `tperf symbolize`", path);
 }
 
-static bool suppress(const struct profile *profile, struct view *view,
-                     struct suppressions suppressions) {
-  suppressions.hides_runtimes &= view_is_of_unfreed(view, profile);
-  return (!suppressions.hides_runtimes && !suppressions.globs.count) ||
-         (view->hidden_stacks = suppressions_find(&suppressions, profile));
-}
-
-static bool unfold(const struct profile *profile, struct view *view, const char *function) {
-  return !function || !profile->has_language_frames || view->frames == FRAMES_ALL ||
-         (view->unfolded = tree_names_find_locations(profile, view, function));
-}
-
 static bool read_side(struct report *report, enum side side, struct error *error) {
   const struct report_options *options = &report->options;
   const trace_paths *paths = &options->traces[side];
@@ -123,9 +111,15 @@ static bool read_side(struct report *report, enum side side, struct error *error
   const char *name = paths->count == 1 ? paths->items[0] : "the sum of the traces";
   if (!is_read || !choose_event(report, side, name, error)) return false;
   warn_of_gaps(profile, view, name);
-  return (suppress(profile, view, options->suppressions) &&
-          unfold(profile, view, options->function)) ||
-         error_out_of_memory(error);
+  struct suppressions suppressions = options->suppressions;
+  suppressions.hides_runtimes &= view_is_of_unfreed(view, profile);
+  if ((suppressions.hides_runtimes || suppressions.globs.count) &&
+      !(view->hidden_stacks = suppressions_find(&suppressions, profile)))
+    return error_out_of_memory(error);
+  if (!options->function || !profile->has_language_frames || view->frames == FRAMES_ALL)
+    return true;
+  view->unfolded = tree_names_find_locations(profile, view, options->function);
+  return view->unfolded || error_out_of_memory(error);
 }
 
 bool report_read(struct report *report, struct error *error) {

@@ -261,16 +261,15 @@ static struct text_style style_of(size_t rows) {
 // Only if a second one has a hundredth of the weight, or there are many.
 static void print_processes(const struct profile *profile, uint32_t event) {
   AUTO_TEXT_REPORT struct text_report tables = {0};
-  if (!text_report_init(&tables, profile, &(struct view){.event = event, .columns = {COLUMN_PID}},
-                        style_of(PROCESS_ROWS)))
-    return;
+  struct view view = {.event = event, .columns = {COLUMN_PID}};
+  if (!text_report_init(&tables, profile, &view, style_of(PROCESS_ROWS))) return;
   const struct call_node *nodes = tables.tree.nodes.items;
   if (nodes->child_count < 2 ||
       percent_of(nodes[nodes->first_child].total.of[SIDE_NEW], nodes->total.of[SIDE_NEW]) > 99)
     return;
   fprintf(stderr, "%u processes, all of which `tperf report --by pid` lists:\n",
           nodes->child_count);
-  text_print_rows(&tables, "Process [pid]");
+  text_print_rows(&tables, &view);
   fputc('\n', stderr);
 }
 

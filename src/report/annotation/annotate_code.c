@@ -25,7 +25,6 @@ struct reader {
   struct decoder decoder;
   VECTOR(uint64_t) addresses;  // Of the instructions and their targets.
   struct buffer scratch[2];
-  bool failed;
 };
 
 static bool has_code(const struct reader *reader, const struct elf_file *file) {
@@ -90,9 +89,9 @@ static void decode(struct reader *reader, struct address_range host, bool is_inl
     bool leaves =
         has_target && (instruction.flow == FLOW_CALL || row.target - host.start >= host.size);
     if (leaves) row.target_name = profile_add_name(reader->profile, "?");
-    reader->failed |= !VECTOR_PUSH(&reader->annotation->instructions, row) ||
-                      !VECTOR_PUSH(&reader->addresses, address) ||
-                      (leaves && !VECTOR_PUSH(&reader->addresses, row.target));
+    reader->profile->is_out_of_memory |= !VECTOR_PUSH(&reader->annotation->instructions, row) ||
+                                         !VECTOR_PUSH(&reader->addresses, address) ||
+                                         (leaves && !VECTOR_PUSH(&reader->addresses, row.target));
   }
 }
 
@@ -159,7 +158,7 @@ static void look_up(struct reader *reader) {
     if (row && row->address == address) place_in_source(reader, row, &answer);
     uint32_t name = profile_add_name(
         reader->profile, demangle(answer.lines[answer.count - 1].function, reader->scratch));
-    reader->failed |= name && !hash_map_put_id(&names, address, name);
+    reader->profile->is_out_of_memory |= name && !hash_map_put_id(&names, address, name);
   }
   VECTOR_EACH (row, rows) {
     struct code_row *target = row->target && !row->target_name ? find_row(rows, row->target) : NULL;
@@ -202,5 +201,5 @@ bool annotate_code_read(struct annotation *annotation, const char *folders, stru
   VECTOR_FREE(&reader.functions);
   VECTOR_FREE(&reader.addresses);
   for (size_t i = 0; i < COUNT_OF(reader.scratch); i++) buffer_deinit(&reader.scratch[i]);
-  return is_open && (!(reader.failed || profile->is_out_of_memory) || error_out_of_memory(error));
+  return is_open && (!profile->is_out_of_memory || error_out_of_memory(error));
 }

@@ -49,11 +49,16 @@ bool text_print_candidates(struct text_report *report, const char *wanted, const
                    wanted);
 }
 
-void text_print_rows(const struct text_report *report, const char *title) {
+void text_print_rows(const struct text_report *report, const struct view *view) {
+  static const char *const titles[COLUMN_COUNT] = {
+      "", "Process", "Process [pid]", "Thread [tid]", "Module", "Command", "Function"};
+  AUTO_BUFFER struct buffer title = {0};
+  for (const enum view_column *column = view->columns; *column; column++)
+    buffer_append_format(&title, title.size ? " | %s" : "%s", titles[*column]);
   const struct call_node *nodes = report->tree.nodes.items;
   size_t limit = report->style.max_rows;
   TEXT_EACH_GROUP (group, report) {
-    print_columns(report, "Total", NULL, title);
+    print_columns(report, "Total", NULL, title.size ? (const char *)title.data : "");
     for (uint32_t rows = 0, id = nodes[group.root].first_child; id; id = nodes[id].next_sibling) {
       if (limit && (call_tree_larger_percent(&report->tree, nodes[id].total) < LEAST_PERCENT ||
                     rows++ >= limit))

@@ -24,7 +24,7 @@ void text_report_deinit(struct text_report *report);
 // functions.c. `is_wanted` is by id. If it is not null, only those functions are listed.
 bool text_print_hottest(const struct text_report *report, bool by_total, const bool *is_wanted);
 // For a view with columns.
-void text_print_rows(const struct text_report *report, const char *title);
+void text_print_rows(const struct text_report *report, const struct view *view);
 void text_print_tree(const struct text_report *report);
 // Inverts the tree. `is_subject` is as for call_tree_invert.
 bool text_print_callers(struct text_report *report, const bool *is_subject);

@@ -33,15 +33,6 @@ static void print_headline(const struct text_report *text, const struct report *
   fputc('\n', out);
 }
 
-static void print_rows(const struct text_report *text, const struct view *view) {
-  static const char *const titles[COLUMN_COUNT] = {
-      "", "Process", "Process [pid]", "Thread [tid]", "Module", "Command", "Function"};
-  AUTO_BUFFER struct buffer title = {0};
-  for (const enum view_column *column = view->columns; *column; column++)
-    buffer_append_format(&title, title.size ? " | %s" : "%s", titles[*column]);
-  text_print_rows(text, title.size ? (const char *)title.data : "");
-}
-
 static bool print_functions(const struct text_report *text, const struct report *report,
                             const struct diff_basis *basis) {
   enum report_order order = report->options.order;
@@ -79,7 +70,7 @@ static bool print_report(struct text_report *text, const struct report *report,
     return text_print_hottest(text, options->order == ORDER_BY_TOTAL, is_found);
   if (is_found) return print_calls(text, is_found);
   if (!options->shows_tree && !*view->columns) return print_functions(text, report, &basis);
-  options->shows_tree ? text_print_tree(text) : print_rows(text, view);
+  options->shows_tree ? text_print_tree(text) : text_print_rows(text, view);
   return true;
 }
 
