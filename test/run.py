@@ -72,7 +72,7 @@ def run_once(name: str, function: Callable[[Path], object], is_last: bool) -> Ou
             return Outcome(name, "FAIL" if os.environ.get("CI") else "skip", f"cannot run: {reason}")
         except Exception as error:
             if isinstance(error, TooFewSamples) and stalls.count and not is_last:
-                return Outcome(name, "void", f"the host stalled a CPU: {error!r:.300}")
+                return Outcome(name, "void", f"the host stalled a CPU, or the kernel moved pages: {error!r:.300}")
             return Outcome(name, "FAIL", traceback.format_exc(limit=-3))
     return Outcome(name, "ok", f"({time.monotonic() - started:.1f} s) {figures or ''}")
 

@@ -1,4 +1,4 @@
-// A map from 64-bit keys to pointers that are not null, which stay the caller's. All zeros is empty.
+// A map from 64-bit keys to pointers that are not null and stay the caller's. All zeros is empty.
 #pragma once
 
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 """Which tests the runner chooses, which failures it repeats, and what it hides of the host.
 
-No test can make the host stall us, so the stolen time is a fake."""
+No test can make the host stall us, so the stolen time and the moved pages are fakes."""
 
 import os
 import signal
@@ -51,7 +51,7 @@ def verdicts_of(failure, stolen_in_each_failure):
             stolen[0] += left.pop(0)
             failure(folder)
 
-    with mock.patch.object(stalls, "stolen_ms", stolen.copy):
+    with mock.patch.object(stalls, "stolen_ms", stolen.copy), mock.patch.object(stalls, "moved_pages", int):
         return [outcome.verdict for outcome in run.run_function("test", test, 3)]
 
 
@@ -60,6 +60,14 @@ def verdicts_of(failure, stolen_in_each_failure):
       in_a_stall_and_after_it=([100, 0], ["void", "FAIL"]), in_every_stall=([100] * 9, ["void", "void", "FAIL"]))
 def test_too_few_samples(folder, stolen_in_each_failure, verdicts):
     assert verdicts_of(lambda _: stalls.check_enough(99, 100), stolen_in_each_failure) == verdicts
+
+
+@suites("default")
+@each(none=([5, 5], ["FAIL"]), some=([5, 9, 9, 9], ["void", "ok"]))
+def test_too_few_samples_while_the_kernel_moves_pages(folder, counts, verdicts):
+    test = mock.Mock(side_effect=[stalls.TooFewSamples(), None])
+    with mock.patch.object(stalls, "stolen_ms", list), mock.patch.object(stalls, "moved_pages", side_effect=counts):
+        assert [outcome.verdict for outcome in run.run_function("test", test, 3)] == verdicts
 
 
 def sample(folder, *flags):

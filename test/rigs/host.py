@@ -8,6 +8,7 @@ import os
 import re
 import resource
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -89,6 +90,9 @@ def standardize() -> None:
     """Must come before the first thread, and before the tests are imported."""
     clear_environment()
     os.umask(0o022)
+    # A shell has a job in the background ignore these.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
     set_limits()
     make_private_mounts()
     # We would read the debug files that a debugger has left in the user's cache.

@@ -1,7 +1,8 @@
-"""Notices when the host of a virtual machine takes a CPU away.
+"""Notices when the host of a virtual machine takes a CPU away, or the kernel moves pages.
 
 A host that caps its guest's CPU time stops a CPU for 100 ms at once. Samples are then missing or lost, through no
-fault of ours. The guest's kernel counts that time as stolen."""
+fault of ours. The guest's kernel counts that time as stolen. A page that the kernel is moving, to compact its memory, is
+not resident for that moment, and so a sample cannot have the stack in it."""
 
 import os
 import threading
@@ -26,12 +27,18 @@ def stolen_ms() -> list[float]:
     return [int(row[8]) * 1000 / os.sysconf("SC_CLK_TCK") for row in rows if row[0].startswith("cpu")]
 
 
+def moved_pages() -> int:
+    counts = dict(line.split() for line in Path("/proc/vmstat").read_text().splitlines())
+    return int(counts.get("pgmigrate_success", 0))
+
+
 class Stalls:
     """Counts those that fall within a `with` block. Time that is stolen a little at a time is no stall."""
 
     def __init__(self) -> None:
         self.count = 0
         self.before = stolen_ms()
+        self.moved_before = moved_pages()
         self.has_ended = threading.Event()
         self.watcher = threading.Thread(target=self.watch)
 
@@ -52,3 +59,4 @@ class Stalls:
     def __exit__(self, *_: object) -> None:
         self.has_ended.set()
         self.watcher.join()
+        self.count += moved_pages() > self.moved_before

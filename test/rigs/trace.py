@@ -127,7 +127,10 @@ class Trace:
         """Every sample in the path's last function has that path and is whole, and nothing was lost."""
         wrong = Counter({stack: count for stack, count in self.stacks.items()
                          if path[-1] in stack and not (has_run(stack, path) and root in (stack[0], ""))})
-        assert not wrong, self.describe(wrong)
+        cut = {stack for stack in wrong if stack[0] == "[stack not resident]" and stack[1:] == path[1 - len(stack):]}
+        assert wrong.keys() <= cut and len(cut) <= 1, self.describe(wrong)
+        if cut:
+            raise TooFewSamples(self.describe(wrong))
         self.check_nothing_lost()
         self.check_count(*path, at_least=at_least)
 
