@@ -18,7 +18,7 @@ static bool is_finished(int64_t number, int fd, int flags) {
 }
 
 TEST(only_a_call_that_would_have_gone_on_is_finished) {
-  int blocking[2], nonblocking[2], stream[2], datagram[2];
+  int blocking[2] = {0}, nonblocking[2] = {0}, stream[2] = {0}, datagram[2] = {0};
   assert_false(pipe(blocking) || pipe2(nonblocking, O_NONBLOCK) ||
                socketpair(AF_UNIX, SOCK_STREAM, 0, stream) ||
                socketpair(AF_UNIX, SOCK_DGRAM, 0, datagram));
