@@ -34,8 +34,10 @@ int main(int argc, char **argv) {
   int status = 0;
   if (!strcmp(how, "syscall")) syscall(SYS_execve, path, words, environ);
   if (!strcmp(how, "as_nobody") && !setuid(65534)) execv(path, words);
+  // NOLINTBEGIN(cert-env33-c): these calls are what is tested.
   if (!strcmp(how, "system_as_nobody") && !setuid(65534)) return system(path);
   if (!strcmp(how, "popen_as_nobody") && !setuid(65534)) return pclose(popen(path, "w"));
+  // NOLINTEND(cert-env33-c)
   if (!strcmp(how, "execve")) execve(path, words, environ);
   if (!strcmp(how, "execv")) execv(path, words);
   if (!strcmp(how, "execvp")) execvp(path, words);
