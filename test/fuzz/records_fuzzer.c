@@ -106,6 +106,7 @@ FUZZ() {
   intake_deinit(&intake);
   merge_deinit(&merge);
   hash_map_free_all(&events.counts.thread_values);
+  hash_map_free_all(&events.chosen_events);
   interned_output_deinit(&instance.output);
   buffer_deinit(&memory.trace);
 }
