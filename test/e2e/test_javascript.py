@@ -39,8 +39,8 @@ def check_calls(folder, node, *flags, capture="auto"):
     for stack, count in trace.stacks.items():
         if "[unknown caller]" in stack or "Builtins_InterpreterEntryTrampoline" in stack or is_marker(stack[0]):
             continue
-        ours = [name for name in stack[stack.index("(anonymous)"):] if name in (*CALLER_OF, "main")] \
-            if "(anonymous)" in stack else []
+        ours = [name for name in stack[stack.index("top-level@calls.js"):] if name in (*CALLER_OF, "main")] \
+            if "top-level@calls.js" in stack else []
         wrong[stack] = count * any(CALLER_OF.get(callee) != caller for caller, callee in zip([None, *ours], ours))
         named += count * ("leafA" in ours or "leafB" in ours)
     assert not +wrong and named > 100 and trace.count("_start", "...", "main") > 0.6 * trace.samples, trace.describe(+wrong)
@@ -63,7 +63,7 @@ def test_the_first_screen_names_a_package_and_not_node(folder):
 
 def test_a_node_that_starts_slowly_gets_no_warning_of_missing_names(folder):
     trace = record_tidily(folder, "sh", "-c", f"timeout 1.2 yes '#' | node --openssl-config=/dev/stdin {CALLS} 0.1")
-    assert trace.count("(anonymous)") and "have no names" not in trace.notes, trace.describe()
+    assert trace.count("top-level@calls.js") and "have no names" not in trace.notes, trace.describe()
 
 
 def test_by_stopping(folder):

@@ -7,7 +7,8 @@
 
 static void take_event(void *history, struct jit_event event, const char *name) {
   AUTO_FREE char *copy = strdup(name);
-  if (!copy || strchr(name, '\n') || !runtimes_split_jit_name(copy).function) abort();
+  AUTO_BUFFER struct buffer parts = {0};
+  if (!copy || strchr(name, '\n') || !runtimes_split_jit_name(copy, &parts).function) abort();
   jit_history_name(history, event, name, (struct time_bounds){event.time_ns, event.time_ns});
 }
 

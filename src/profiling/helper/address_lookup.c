@@ -70,8 +70,9 @@ static void answer(struct answers *answers, uint32_t index, const struct source_
 static void answer_with_jit_name(const struct file_request *request, struct answers *answers,
                                  size_t index, const char *name) {
   AUTO_FREE char *copy = request->splits_names ? strdup(name) : NULL;
+  AUTO_BUFFER struct buffer parts = {0};
   struct jit_name split =
-      copy ? runtimes_split_jit_name(copy) : (struct jit_name){name, .file = ""};
+      copy ? runtimes_split_jit_name(copy, &parts) : (struct jit_name){name, .file = ""};
   answer(answers, index, &(struct source_line){split.function, "", split.file, split.line}, 1);
 }
 

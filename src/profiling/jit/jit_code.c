@@ -186,7 +186,8 @@ static uint32_t locate_split(struct module_context *context, struct named_range 
   uint32_t id = hash_map_get_id(&function->ids, SPLIT_KEY);
   if (id || (!strchr(function->name, ':') && !strchr(function->name, '\t'))) return id;
   AUTO_FREE char *copy = strdup(function->name);
-  struct jit_name name = copy ? context->split_jit_name(copy) : (struct jit_name){0};
+  AUTO_BUFFER struct buffer parts = {0};
+  struct jit_name name = copy ? context->split_jit_name(copy, &parts) : (struct jit_name){0};
   if (!name.role) return 0;
   struct definition_writer *definitions = &context->definitions;
   struct source_function source =

@@ -28,7 +28,7 @@ struct module_context {
   const struct jit_operations *jit_operations;
   // As in runtimes/runtimes.h. These two are null without runtimes.
   bool (*is_precompiled)(const char *path);
-  struct jit_name (*split_jit_name)(char *name);
+  struct jit_name (*split_jit_name)(char *name, struct buffer *scratch);
   struct helper helper;
   struct back_off hung;  // Kinds of request that have recently hung.
   struct definition_writer definitions;

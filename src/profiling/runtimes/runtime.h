@@ -76,8 +76,8 @@ struct runtime {
   const struct runtime_names *names;  // For reports. Never null.
   // For a name from a JIT map or a jitdump that has a colon. `split` starts with the whole name,
   // and any file and line from the jitdump. False, with nothing changed, for another runtime's
-  // name.
-  bool (*split_jit_name)(char *name, struct jit_name *split);
+  // name. The parts point into the name or into `scratch`.
+  bool (*split_jit_name)(char *name, struct jit_name *split, struct buffer *scratch);
   // What the runtime adds to the addresses of a function's lines in a jitdump.
   uint64_t (*jit_line_shift)(const char *name);
 

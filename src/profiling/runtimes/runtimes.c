@@ -21,7 +21,7 @@ bool runtimes_is_precompiled(const char *path) {
   return false;
 }
 
-struct jit_name runtimes_split_jit_name(char *name) {
+struct jit_name runtimes_split_jit_name(char *name, struct buffer *scratch) {
   struct jit_name split = {name, .file = ""};
   uint32_t line = jit_name_cut_number(name, '\t');
   char *tab = line ? strchr(name, '\t') : NULL;
@@ -30,7 +30,7 @@ struct jit_name runtimes_split_jit_name(char *name) {
     split = (struct jit_name){name, tab + 1, line, ROLE_COMPILED};
   }
   RUNTIMES_EACH (runtime)
-    if (runtime->split_jit_name && runtime->split_jit_name(name, &split)) break;
+    if (runtime->split_jit_name && runtime->split_jit_name(name, &split, scratch)) break;
   return split;
 }
 

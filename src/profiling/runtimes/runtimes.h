@@ -30,7 +30,7 @@ bool runtimes_is_precompiled(const char *path);
 
 // A name from a jitdump may end in a tab, a file, a tab and a line. The result points into the
 // name, which this changes.
-struct jit_name runtimes_split_jit_name(char *name);
+struct jit_name runtimes_split_jit_name(char *name, struct buffer *scratch);
 uint64_t runtimes_jit_line_shift(const char *name);
 
 // Tells a user how to start each runtime so that its generated code has names.

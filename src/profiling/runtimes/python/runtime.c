@@ -53,7 +53,7 @@ static bool copy_chain(void *state, const struct runtime_layout *layout,
 }
 
 // With -X perf, each function is called through a trampoline that has such a name.
-static bool split_jit_name(char *name, struct jit_name *split) {
+static bool split_jit_name(char *name, struct jit_name *split, struct buffer *scratch UNUSED) {
   if (!text_starts_with(name, "py::")) return false;
   *split = (struct jit_name){name, "", 0, ROLE_RUNTIME};
   return true;

@@ -4,67 +4,11 @@
 
 #include "src/base/file.h"
 #include "src/profiling/runtimes/runtime.h"
+#include "src/profiling/runtimes/v8/jit_names.h"
 #include "src/profiling/runtimes/v8/v8.h"
 
 static bool recognize(const struct runtime_file *file, struct runtime_layout *layout UNUSED) {
   return file->has_function(file, V8_INTERPRETER_BUILTIN);
-}
-
-static size_t prefix_length(const char *name, const char *const *prefixes) {
-  for (; *prefixes; prefixes++)
-    if (text_starts_with(name, *prefixes)) return strlen(*prefixes);
-  return 0;
-}
-
-static const char *const javascript_kinds[] = {
-    "JS:", "LazyCompile:", "Function:", "Script:", "Eval:", "InterpretedFunction:", NULL};
-
-// V8 adds the size of the ELF header that perf puts in front of the code.
-static uint64_t jit_line_shift(const char *name) {
-  enum { ELF_HEADER_BYTES = 64 };
-  return prefix_length(name, javascript_kinds) ? ELF_HEADER_BYTES : 0;
-}
-
-static const char *path_of(const char *url) {
-  return url + (text_starts_with(url, "file://") ? strlen("file://") : 0);
-}
-
-// Both a function's name and a path may hold spaces.
-static char *find_space_before_file(char *text) {
-  static const char *const starts[] = {" /", " file://", " node:", NULL};
-  for (char *space = strchr(text, ' '); space; space = strchr(space + 1, ' '))
-    if (prefix_length(space, starts)) return space;
-  return strrchr(text, ' ');
-}
-
-static struct jit_name split_javascript(char *text) {
-  struct jit_name name = {.file = "", .role = *text == '~' ? ROLE_INTERPRETED : ROLE_COMPILED};
-  text += strspn(text, "~^+*'");
-  char *space = find_space_before_file(text);
-  if (space) {
-    *space++ = '\0';
-    uint32_t last = jit_name_cut_number(space, ':');
-    name.line = jit_name_cut_number(space, ':') ?: last;
-    name.file = path_of(space);
-  }
-  name.function = *text ? text : "(anonymous)";
-  return name;
-}
-
-static bool split_jit_name(char *name, struct jit_name *split) {
-  static const char *const own_kinds[] = {
-      "Builtin:", "BytecodeHandler:", "Stub:", "Handler:", NULL};
-  if (prefix_length(name, own_kinds)) {
-    *split = (struct jit_name){name, "", 0, ROLE_RUNTIME};
-    return true;
-  }
-  size_t kind_length = prefix_length(name, javascript_kinds);
-  if (!kind_length) return false;
-  struct jit_name dumped = *split;
-  *split = split_javascript(name + kind_length);
-  // A line of another file is that of an inlined function.
-  if (dumped.line && !strcmp(path_of(dumped.file), split->file)) split->line = dumped.line;
-  return true;
 }
 
 static bool make_variable(char **variable) {
@@ -125,8 +69,8 @@ const struct runtime v8_runtime = {
     .language = "JavaScript",
     .names = &v8_names,
     .recognize = recognize,
-    .split_jit_name = split_jit_name,
-    .jit_line_shift = jit_line_shift,
+    .split_jit_name = v8_split_jit_name,
+    .jit_line_shift = v8_jit_line_shift,
     .make_variable = make_variable,
     .read_user_flags = read_user_flags,
     .remove_files = remove_files,
