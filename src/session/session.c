@@ -8,6 +8,7 @@
 enum {
   PROGRESS_MS = 200,
   SINK_TICK_MS = 30,
+  SAVE_MS = 600,  // A kill may cost a second, some of which a sample spends before it is written.
   STOP_TIMEOUT_MS = 60 * 1000,  // For the DWARF of a large program. A second Ctrl-C cuts it short.
 };
 
@@ -45,6 +46,12 @@ static void on_tick(uv_timer_t *timer) {
   note_failure(session, session->part);
   if (*session->failure.message) run_control_end_sampling(&session->control);
   show_progress(session);
+}
+
+static void on_save_due(uv_timer_t *timer) {
+  const struct session *session = timer->data;
+  if (session->ended_part) trace_file_save(&session->ended_part->file);
+  trace_file_save(&session->part->file);
 }
 
 #define CALL_EACH_SOURCE(session, method)              \
@@ -99,7 +106,7 @@ static bool open_part(struct session *session, struct trace_part *part, struct e
   if (!output_file_open(&part->output, part->name, 0600, error)) return false;
   part->reader = (struct packet_reader){&part->profile, .options.by_thread = true};
   part->file = (struct trace_file){part->output.fd, keeps_profile ? on_written : NULL,
-                                   .context = &part->reader};
+                                   .context = &part->reader, .is_compressed = options->output};
   return !isatty(part->output.fd) ||
          error_set(error,
                    "a trace is binary, and this is a terminal; redirect it, or give -o FILE");
@@ -207,7 +214,9 @@ static bool start(struct session *session, struct child_options child, struct er
   signal(SIGXFSZ, SIG_IGN);
   session->tick_timer = handle_new_timer(&session->loop, session);
   session->part_timer = handle_new_timer(&session->loop, session);
-  if (!session->tick_timer || !session->part_timer) return error_out_of_memory(error);
+  session->save_timer = handle_new_timer(&session->loop, session);
+  if (!session->tick_timer || !session->part_timer || !session->save_timer)
+    return error_out_of_memory(error);
   return session->profiler->start(session, error);
 }
 
@@ -245,6 +254,7 @@ static int run(struct session *session, struct child_options child, struct pid_l
   session->started_at_ms = uv_now(&session->loop);
   uint64_t tick_ms = session->sink.on_tick ? SINK_TICK_MS : PROGRESS_MS;
   uv_timer_start(session->tick_timer, on_tick, tick_ms, tick_ms);
+  uv_timer_start(session->save_timer, on_save_due, SAVE_MS, SAVE_MS);
   if (options->part_ms)
     uv_timer_start(session->part_timer, rotate, options->part_ms, options->part_ms);
   uv_run(&session->loop, UV_RUN_DEFAULT);
@@ -279,6 +289,7 @@ int session_run(struct session *session, const struct session_profiler *profiler
   run_control_deinit(&session->control);
   handle_close(session->tick_timer);
   handle_close(session->part_timer);
+  handle_close(session->save_timer);
   uv_run(&session->loop, UV_RUN_DEFAULT);
   uv_loop_close(&session->loop);
   for (size_t i = 0; i < COUNT_OF(session->parts); i++) close_part(&session->parts[i]);

@@ -86,6 +86,7 @@ struct session {
   size_t stopped_count;
   uv_timer_t *part_timer;
   uv_timer_t *tick_timer;
+  uv_timer_t *save_timer;
   bool shows_progress;
   uint64_t started_at_ms;
   uint64_t duration_ms;

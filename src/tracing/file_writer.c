@@ -8,34 +8,40 @@
 #include "src/tracing/trace_fields.h"
 #include "src/tracing/wire_reader.h"
 
-enum {
-  TRACE_PACKET_FIELD = 1,
-  FIRST_SEQUENCE_ID = 2,  // The service keeps 1 for itself.
-};
+enum { FIRST_SEQUENCE_ID = 2 };  // The service keeps 1 for itself.
+
+// Makes the latest packets ready to be written.
+static void end_run(struct trace_file *file) {
+  struct buffer *bytes = &file->pending.bytes;
+  packet_queue_settle(&file->pending);
+  if (bytes->size == file->ready_bytes) return;
+  if (file->observer)
+    file->observer(file->context, bytes->data + file->ready_bytes, bytes->size - file->ready_bytes);
+  if (file->is_compressed) packet_compressor_run(&file->compressor, bytes, file->ready_bytes);
+  file->ready_bytes = bytes->size;
+}
 
 static bool write_packet(struct trace_writer *writer, const uint8_t *packet, size_t size) {
   struct file_writer *sequence = CONTAINER_OF(writer, struct file_writer, writer);
   struct trace_file *file = sequence->file;
-  uint8_t trailer[WIRE_MAX_FIELD_BYTES];
-  size_t trailer_bytes =
-      wire_put_number(trailer, PACKET_SEQUENCE_ID, sequence->sequence_id) - trailer;
-  uint8_t *out = buffer_room(&file->pending, size + trailer_bytes + WIRE_MAX_FIELD_BYTES);
+  struct packet_queue *queue = file->draft ?: &file->pending;
   writer->is_closed = file->failure;
-  if (!out || file->failure) return false;
-  *out++ = TRACE_PACKET_FIELD << 3 | WIRE_BYTES;
-  out = mempcpy(wire_put_varint(out, size + trailer_bytes), packet, size);
-  file->pending.size = (uint8_t *)mempcpy(out, trailer, trailer_bytes) - file->pending.data;
+  if (file->failure || !packet_queue_add(queue, packet, size, sequence->sequence_id)) return false;
+  if (!file->draft && queue->bytes.size + queue->item_bytes - file->ready_bytes >= PACKET_RUN_BYTES)
+    end_run(file);
   return true;
 }
 
-// Takes back the last packet if only a part of it was written. The descriptor may be appending.
-static void cut_to_whole_packets(struct trace_file *file, size_t written) {
-  struct cursor rest = cursor_over(file->pending.data, written);
+// Takes back the last packet if only a part of it was written, and returns how much is left. The
+// descriptor may be appending.
+static size_t cut_to_whole_packets(struct trace_file *file, size_t written) {
+  const uint8_t *start = file->pending.bytes.data;
+  struct cursor rest = cursor_over(start, written);
   size_t whole = 0;
-  for (struct wire_field packet; wire_next(&rest, &packet);) whole = rest.at - file->pending.data;
+  for (struct wire_field packet; wire_next(&rest, &packet);) whole = rest.at - start;
   off_t end = lseek(file->fd, 0, SEEK_CUR);
   if (end >= 0 && whole < written) (void)!ftruncate(file->fd, end - (off_t)(written - whole));
-  file->pending.size = whole;
+  return whole;
 }
 
 static void remove_draft(struct trace_file *file) {
@@ -45,48 +51,55 @@ static void remove_draft(struct trace_file *file) {
   file->draft_bytes = 0;
 }
 
-static void flush(struct trace_writer *writer) {
-  struct trace_file *file = CONTAINER_OF(writer, struct file_writer, writer)->file;
-  remove_draft(file);
-  if (!file->pending.size) return;
-  for (size_t done = 0; done < file->pending.size;) {
+static void write_ready(struct trace_file *file) {
+  struct buffer *bytes = &file->pending.bytes;
+  size_t done = 0;
+  while (done < file->ready_bytes && !file->failure) {
     ssize_t written =
-        TEMP_FAILURE_RETRY(write(file->fd, file->pending.data + done, file->pending.size - done));
-    if (written < 0) {
-      file->failure = errno;
-      cut_to_whole_packets(file, done);
-      break;
-    }
-    done += written;
+        TEMP_FAILURE_RETRY(write(file->fd, bytes->data + done, file->ready_bytes - done));
+    if (written < 0) file->failure = errno;
+    done = written < 0 ? cut_to_whole_packets(file, done) : done + written;
   }
-  if (file->observer) file->observer(file->context, file->pending.data, file->pending.size);
-  file->written_bytes += file->pending.size;
-  buffer_clear(&file->pending);
+  file->written_bytes += done;
+  packet_queue_settle(&file->pending);
+  buffer_consume(bytes, file->ready_bytes);
+  file->ready_bytes = 0;
 }
 
-// A commit is one write for a whole burst, and after it a kill loses nothing.
+static void flush(struct trace_writer *writer) {
+  struct trace_file *file = CONTAINER_OF(writer, struct file_writer, writer)->file;
+  end_run(file);
+  remove_draft(file);
+  write_ready(file);
+}
+
 static void commit(struct trace_writer *writer) {
-  const struct trace_file *file = CONTAINER_OF(writer, struct file_writer, writer)->file;
-  if (!file->is_drafting && !file->draft_bytes) flush(writer);
+  struct trace_file *file = CONTAINER_OF(writer, struct file_writer, writer)->file;
+  if (file->ready_bytes && !file->draft && !file->draft_bytes) write_ready(file);
+}
+
+void trace_file_save(struct trace_file *file) {
+  if (file->draft_bytes) return;
+  end_run(file);
+  write_ready(file);
 }
 
 // The new draft is encoded first, so that the file is without one only for the time of a write. A
-// draft that does not fit is no failure, since the finished trace may still fit.
+// draft that does not fit is no failure, since the finished trace may still fit. Drafts come too
+// often to be worth compressing.
 static void replace_draft(struct trace_writer *writer, void (*write_draft)(void *context),
                           void *context) {
   struct trace_file *file = CONTAINER_OF(writer, struct file_writer, writer)->file;
-  struct buffer waiting = file->pending;
-  file->pending = (struct buffer){0};
-  file->is_drafting = true;
+  __attribute__((cleanup(packet_queue_deinit))) struct packet_queue draft = {0};
+  file->draft = &draft;
   write_draft(context);
-  file->is_drafting = false;
-  AUTO_BUFFER struct buffer draft = file->pending;
-  file->pending = waiting;
+  file->draft = NULL;
+  packet_queue_settle(&draft);
   flush(writer);
-  if (file->failure || draft.failed || !draft.size) return;
-  ssize_t written = write(file->fd, draft.data, draft.size);
+  if (file->failure || draft.bytes.failed || !draft.bytes.size) return;
+  ssize_t written = write(file->fd, draft.bytes.data, draft.bytes.size);
   file->draft_bytes = MAX(written, 0);
-  if (file->draft_bytes != draft.size) remove_draft(file);
+  if (file->draft_bytes != draft.bytes.size) remove_draft(file);
 }
 
 static void write_clock_snapshot(struct trace_writer *writer) {
@@ -116,8 +129,7 @@ static void write_service_event(struct file_writer *sequence, uint32_t event_fie
   uint8_t event[WIRE_MAX_FIELD_BYTES], packet[3 * WIRE_MAX_FIELD_BYTES];
   size_t event_bytes = wire_put_number(event, event_field, true) - event;
   uint8_t *out = wire_put_number(packet, PACKET_TIMESTAMP, clock_ns(CLOCK_BOOTTIME));
-  out = wire_put_varint(out, PACKET_SERVICE_EVENT << 3 | WIRE_BYTES);
-  out = mempcpy(wire_put_varint(out, event_bytes), event, event_bytes);
+  out = mempcpy(wire_put_header(out, PACKET_SERVICE_EVENT, event_bytes), event, event_bytes);
   write_packet(&sequence->writer, packet, out - packet);
 }
 
@@ -138,4 +150,7 @@ void trace_file_finish(struct trace_file *file) {
   flush(&events.writer);
 }
 
-void trace_file_deinit(struct trace_file *file) { buffer_deinit(&file->pending); }
+void trace_file_deinit(struct trace_file *file) {
+  packet_queue_deinit(&file->pending);
+  packet_compressor_deinit(&file->compressor);
+}

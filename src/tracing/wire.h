@@ -37,6 +37,11 @@ static inline uint8_t *wire_put_number(uint8_t *out, uint32_t field, uint64_t va
   return wire_put_varint(wire_put_varint(out, field << 3 | WIRE_VARINT), value);
 }
 
+// What comes before the bytes of a field.
+static inline uint8_t *wire_put_header(uint8_t *out, uint32_t field, size_t size) {
+  return wire_put_varint(wire_put_varint(out, field << 3 | WIRE_BYTES), size);
+}
+
 static inline void wire_number(struct buffer *out, uint32_t field, uint64_t value) {
   uint8_t *room = buffer_room(out, WIRE_MAX_FIELD_BYTES);
   if (room) out->size = wire_put_number(room, field, value) - out->data;
@@ -45,7 +50,7 @@ static inline void wire_number(struct buffer *out, uint32_t field, uint64_t valu
 static inline void wire_bytes(struct buffer *out, uint32_t field, const void *data, size_t size) {
   uint8_t *room = buffer_room(out, WIRE_MAX_FIELD_BYTES);
   if (!room) return;
-  out->size = wire_put_varint(wire_put_varint(room, field << 3 | WIRE_BYTES), size) - out->data;
+  out->size = wire_put_header(room, field, size) - out->data;
   buffer_append(out, data, size);
 }
 

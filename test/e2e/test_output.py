@@ -13,7 +13,7 @@ from test.rigs.processes import let_run, run, running, wait_until
 from test.rigs.service import PERFETTO, Service, sampling
 from test.rigs.tperf import folded, record, tperf
 from test.rigs.trace import Trace
-from test.rigs.wire import packets_of
+from test.rigs.wire import inflated, packets_of
 from test.rigs.workloads import program
 
 TPERF = paths.OUT / "tperf"
@@ -77,7 +77,7 @@ def warning_for(folder, data):
 def test_a_killed_recording_is_reported_as_cut(folder):
     with running(program(folder), "chain") as target, running(TPERF, "record", "-p", target.pid, cwd=folder) as recorder:
         wait_until((folder / "tperf.pftrace").exists)
-        wait_until(lambda: b"recurse" in (folder / "tperf.pftrace").read_bytes())
+        wait_until(lambda: b"recurse" in inflated((folder / "tperf.pftrace").read_bytes()))
         os.kill(recorder.pid, signal.SIGSTOP)  # Not in the middle of a write.
         wait_until(lambda: ") T" in run("cat", f"/proc/{recorder.pid}/stat").stdout)
     result = tperf("report", cwd=folder)
@@ -93,10 +93,11 @@ def test_a_trace_that_ends_after_any_packet_but_its_last_is_cut(folder, command)
     trace, whole = Trace(folder / "tperf.pftrace"), (folder / "tperf.pftrace").read_bytes()
     assert not trace.problems and trace.value(
         "select extract_metadata('tracing_started_ns') < extract_metadata('tracing_disabled_ns')")
-    packets = packets_of(whole)
+    packets = packets_of(inflated(whole))
     for count in 1, 2, len(packets) // 2, len(packets) - 1:
         assert CUT in warning_for(folder, b"".join(packets[:count])), count
     cut = b"".join(packets[:-1])
+    assert CUT in warning_for(folder, b"".join(packets_of(whole)[:-1]))
     assert all(CUT in warning_for(folder, data) for data in (gzip.compress(cut), cut + whole, whole + cut))
     tperf("symbolize", "-o", "named", cwd=folder)
     from_before_the_marks = b"".join(packets[1:-1])

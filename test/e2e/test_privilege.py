@@ -14,6 +14,7 @@ from test.rigs.cases import each, suites
 from test.rigs.processes import AS_NOBODY, children, descriptors, let_run, paused, run, running, status_number, wait_until
 from test.rigs.service import Service, sampling
 from test.rigs.tperf import record
+from test.rigs.wire import inflated
 from test.rigs.workloads import compile_c, program
 
 NEEDED = {"DAC_OVERRIDE": 1, "DAC_READ_SEARCH": 2, "KILL": 5, "SETGID": 6, "SETUID": 7, "IPC_LOCK": 14,
@@ -35,7 +36,7 @@ def test_the_daemon_and_its_helper_keep_only_what_they_need(folder):
 
 
 def holds(trace, name):
-    return name.encode() in trace.path.read_bytes()
+    return name.encode() in inflated(trace.path.read_bytes())
 
 
 @each(readable=(0o644, AS_NOBODY, True), secret=(0o640, AS_NOBODY, False), as_root=(0o600, (), True),

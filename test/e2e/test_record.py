@@ -5,6 +5,7 @@ import pty
 import re
 import signal
 import subprocess
+import time
 
 from test.e2e.test_config import WITH_TRACEFS, binary_config
 from test.rigs import paths
@@ -210,6 +211,7 @@ def test_a_signal_leaves_a_readable_trace(folder, number, status):
             running(TPERF, "record", "-p", target.pid, cwd=folder) as recorder:
         wait_until(lambda: children(recorder.pid))
         let_run(target.pid, 0.5)
+        time.sleep(number == signal.SIGKILL)  # That may cost the last second.
         recorder.send_signal(number)
         assert recorder.wait(30) == status
     Trace(folder / "tperf.pftrace").check(*CHAIN, at_least=350)

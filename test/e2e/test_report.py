@@ -11,7 +11,7 @@ from test.rigs.processes import run, running
 from test.rigs.service import Service, sampling
 from test.rigs.tperf import BY_CPU_TIME, folded, record, tperf
 from test.rigs.trace import Trace
-from test.rigs.wire import field
+from test.rigs.wire import field, inflated, packets_of
 from test.rigs.workloads import CHAIN, compile_c, program, python_command
 
 
@@ -141,13 +141,14 @@ def test_a_diff(folder):
 
 @suites("default")
 def test_a_cut_off_trace_gives_what_it_holds(folder):
-    trace = record(folder, program(folder), "chain", 300, flags=("--no-inline",))
-    warnings = ""
-    for size in 2001, 2002:  # One may fall between two packets.
-        (folder / "cut").write_bytes(trace.path.read_bytes()[:-size])
-        warnings += tperf("report", "cut", cwd=folder).stderr
-    assert "warning: cut is cut off" in warnings
-    assert trace.samples / 2 < folded(folder / "cut").total() < trace.samples
+    """Samples are saved at least once a second, so some come before the last packet."""
+    trace = record(folder, program(folder), "chain", 1200, flags=("--no-inline",))
+    packets = packets_of(trace.path.read_bytes())
+    last = max(i for i, packet in enumerate(packets) if len(inflated(packet)) > len(packet))
+    (folder / "cut").write_bytes(b"".join(packets[:last + 1])[:-1])
+    assert "warning: cut is cut off" in tperf("report", "cut", cwd=folder).stderr
+    (folder / "before").write_bytes(b"".join(packets[:last]))
+    assert 0 < folded(folder / "cut").total() == Trace(folder / "before").samples <= trace.samples
 
 
 @suites("default")

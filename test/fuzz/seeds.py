@@ -11,7 +11,7 @@ from test.e2e.test_record import CONFIG
 from test.e2e.test_report import stock_trace
 from test.rigs import paths
 from test.rigs.processes import run
-from test.rigs.wire import field, varint
+from test.rigs.wire import field, inflated, varint
 
 FINDINGS = paths.ROOT / "test/fuzz/findings"
 
@@ -148,7 +148,8 @@ def traces(folder):
     run(paths.OUT / "tperf", "record", "-q", "-o", folder / "seed", "--",
         "sh", "-c", "i=0; while [ $((i+=1)) -lt 3000 ]; do :; done")
     run(paths.OUT / "tperf", "heap", "-q", "-i", 1, "-o", folder / "heap", "--", "sh", "-c", ":")
-    return [(folder / "seed").read_bytes(), (folder / "heap").read_bytes(), stock_trace(), gzip.compress(stock_trace()),
+    ours = [(folder / name).read_bytes() for name in ("seed", "heap")]
+    return [*ours, *map(inflated, ours), stock_trace(), gzip.compress(stock_trace()),
             field(1, field(50, zlib.compress(stock_trace())))]
 
 

@@ -6,6 +6,7 @@ import json
 from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.processes import run
+from test.rigs.tperf import folded
 from test.ui import recipes, shared_cases
 
 BROWSERS = "chromium", "firefox"
@@ -44,9 +45,9 @@ def test_the_page_agrees_with_the_text(folder, case, browser):
     shared_cases.check(case, browser)
 
 
-def test_the_page_of_a_compiler_is_under_half_its_trace(folder):
+def test_the_page_of_a_compiler_has_at_most_90_bytes_a_sample(folder):
     """The script and the style take 42 KB, so this holds only from about a thousand samples on."""
     page, _ = recipes.made_by(recipes.a_compiler)
-    share = page.stat().st_size / page.with_name("tperf.pftrace").stat().st_size
-    assert share < 0.5, share
-    return f"{share:.2f}"
+    size = page.stat().st_size / folded(page.with_name("tperf.pftrace")).total()
+    assert size <= 90, size
+    return f"{size:.0f}"

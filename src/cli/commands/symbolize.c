@@ -10,6 +10,8 @@
 #include "src/report/annotation/symbol_source.h"
 #include "src/report/read/packet_reader.h"
 #include "src/session/output_file.h"
+#include "src/tracing/packet_compressor.h"
+#include "src/tracing/trace_fields.h"
 #include "src/tracing/wire.h"
 
 static const char help[] =
@@ -27,7 +29,7 @@ static const char help[] =
     "Example:\n"
     "  tperf symbolize --symbol-dir build/debug server.pftrace\n";
 
-enum { TRACE_PACKET = 1, WRITE_BYTES = 1024 * 1024, DEFAULT_TIMEOUT_MS = 5 * 60 * 1000 };
+enum { DEFAULT_TIMEOUT_MS = 5 * 60 * 1000 };
 
 struct job {
   char folders[MAX_SYMBOL_FOLDERS_BYTES];
@@ -36,12 +38,14 @@ struct job {
   struct packet_reader reader;
   struct output_file output;
   struct buffer pending;
+  struct packet_compressor compressor;
   int failure;        // Of a write.
   uint64_t improved;  // Addresses.
 };
 
 static void write_pending(struct job *job) {
   if (job->pending.failed) job->failure = ENOMEM;
+  packet_compressor_run(&job->compressor, &job->pending, 0);
   if (!job->failure && !file_write_all(job->output.fd, job->pending.data, job->pending.size))
     job->failure = errno;
   buffer_clear(&job->pending);
@@ -51,7 +55,7 @@ static bool copy_packet(void *context, struct cursor packet) {
   struct job *job = context;
   if (!packet_reader_visit(&job->reader, packet)) return false;
   wire_bytes(&job->pending, TRACE_PACKET, packet.at, packet.left);
-  if (job->pending.size > WRITE_BYTES) write_pending(job);
+  if (job->pending.size >= PACKET_RUN_BYTES) write_pending(job);
   return true;
 }
 
@@ -176,6 +180,7 @@ int symbolize_main(int argc, char **argv) {
   bool is_done = run(&job, arguments_operand(&arguments, DEFAULT_TRACE), output, &error);
   output_file_deinit(&job.output);
   buffer_deinit(&job.pending);
+  packet_compressor_deinit(&job.compressor);
   packet_reader_deinit(&job.reader);
   profile_deinit(&job.profile);
   return exit_status_of(is_done, &error);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -10,9 +11,8 @@
 #include "src/tracing/wire_reader.h"
 
 enum {
-  PACKET_TAG = 1 << 3 | WIRE_BYTES,
-  PACKET_DEFLATED = 50,
-  PACKET_ZSTD = 133,
+  PACKET_TAG = TRACE_PACKET << 3 | WIRE_BYTES,
+  GZIP_FIRST_BYTE = 0x1f,
   READ_BYTES = 256 * 1024,
 };
 
@@ -21,20 +21,22 @@ struct stream {
   void *context;
   uint64_t packets;
   struct buffer inflated;
+  bool is_in_compressed_packet;
   uint64_t open_recordings;  // Ours that have started and not ended. Files may be joined.
 };
 
+// Takes either kind of header. Neither gives the size, so a try may need to be repeated.
 static bool inflate_zlib(struct cursor in, struct buffer *out) {
-  z_stream state = {.next_in = (Bytef *)in.at, .avail_in = in.left};
-  int result = inflateInit2(&state, MAX_WBITS + 32);  // With either kind of header.
-  while (result == Z_OK && out->size < MAX_PACKET_BYTES &&
-         (state.next_out = buffer_room(out, READ_BYTES))) {
-    state.avail_out = READ_BYTES;
-    result = inflate(&state, Z_NO_FLUSH);
-    out->size += READ_BYTES - state.avail_out;
-  }
-  inflateEnd(&state);
-  return result == Z_STREAM_END;
+  struct libdeflate_decompressor *state = libdeflate_alloc_decompressor();
+  __auto_type inflate_all = in.left && *in.at == GZIP_FIRST_BYTE ? libdeflate_gzip_decompress
+                                                                 : libdeflate_zlib_decompress;
+  enum libdeflate_result result = LIBDEFLATE_INSUFFICIENT_SPACE;
+  for (size_t room = MAX_PACKET_BYTES >> 8; state && result == LIBDEFLATE_INSUFFICIENT_SPACE &&
+                                            room <= MAX_PACKET_BYTES && buffer_room(out, room);
+       room *= 4)
+    result = inflate_all(state, in.at, in.left, out->data, room, &out->size);
+  libdeflate_free_decompressor(state);
+  return result == LIBDEFLATE_SUCCESS;
 }
 
 static bool inflate_zstd(struct cursor in, struct buffer *out) {
@@ -54,7 +56,8 @@ static bool inflate_zstd(struct cursor in, struct buffer *out) {
 
 bool trace_stream_visit(struct cursor bytes, trace_stream_visitor *visit, void *context) {
   for (struct wire_field packet; wire_next(&bytes, &packet);) {
-    if (packet.number != 1 || !packet.bytes.at || !visit(context, packet.bytes)) return false;
+    if (packet.number != TRACE_PACKET || !packet.bytes.at || !visit(context, packet.bytes))
+      return false;
   }
   return !bytes.failed;
 }
@@ -70,17 +73,24 @@ static void note_service_event(struct stream *stream, struct cursor packet, stru
   }
 }
 
-static bool take_packet(struct stream *stream, struct cursor packet) {
+static bool take_packet(void *context, struct cursor packet) {
+  struct stream *stream = context;
   WIRE_EACH (field, packet) {
     if (field.number == PACKET_SERVICE_EVENT) note_service_event(stream, packet, field.bytes);
     if (field.number != PACKET_DEFLATED && field.number != PACKET_ZSTD) continue;
+    if (stream->is_in_compressed_packet) return false;
     struct buffer *out = &stream->inflated;
     buffer_clear(out);
-    return (field.number == PACKET_ZSTD ? inflate_zstd(field.bytes, out)
-                                        : inflate_zlib(field.bytes, out)) &&
-           trace_stream_visit(cursor_over(out->data, out->size), stream->visit, stream->context);
+    stream->is_in_compressed_packet = true;
+    bool is_sound = (field.number == PACKET_ZSTD ? inflate_zstd(field.bytes, out)
+                                                 : inflate_zlib(field.bytes, out)) &&
+                    trace_stream_visit(cursor_over(out->data, out->size), take_packet, stream);
+    stream->is_in_compressed_packet = false;
+    return is_sound;
   }
-  return stream->visit(stream->context, packet);
+  if (!stream->visit(stream->context, packet)) return false;
+  stream->packets += packet.left > 0;
+  return true;
 }
 
 // Removes the whole packets from the buffer. False if what follows them is no packet.
@@ -94,7 +104,6 @@ static bool take_packets(struct stream *stream, struct buffer *pending) {
     is_sound &= size <= MAX_PACKET_BYTES && !(next.failed && rest.left > WIRE_MAX_FIELD_BYTES);
     const uint8_t *packet = cursor_take(&next, size);
     if (!is_sound || !packet || !(is_sound = take_packet(stream, cursor_over(packet, size)))) break;
-    stream->packets += size > 0;
     rest = next;
   }
   buffer_consume(pending, pending->size - rest.left);

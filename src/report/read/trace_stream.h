@@ -1,5 +1,5 @@
 // Reads a trace file as a stream of packets. The file may be gzipped, and may hold packets that
-// the service compressed with deflate or zstd.
+// are compressed with deflate or zstd.
 #pragma once
 
 #include "src/base/cursor.h"
