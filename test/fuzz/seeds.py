@@ -1,5 +1,6 @@
 """The first inputs of each fuzzer, and how to run one."""
 
+import base64
 import gzip
 import random
 import shutil
@@ -144,6 +145,14 @@ def jit_dumps():
             + record(1, struct.pack("<2I5Q", 1, 1, 0x200, 0x100, 0x200, len(code), 1)), code]
 
 
+def source_maps():
+    plain = b'{"version":3,"sourceRoot":"../s","sources":["a%20.ts",null,"webpack://x/./b"],"mappings":"AAAA,EEgBAA,E;CDDA"}'
+    index = b'{"version":3,"sections":[{"offset":{"line":0,"column":2},"map":%s}]}' % plain
+    code = "f(a)\r\ng(b)\n//# sourceMappingURL=data:application/json;base64," + base64.b64encode(plain).decode()
+    return [bytes([is_two_byte]) + struct.pack("<H", len(script)) + script + text
+            for is_two_byte, script, text in ((0, code.encode(), index), (1, code.encode("utf-16-le"), plain))]
+
+
 def traces(folder):
     run(paths.OUT / "tperf", "record", "-q", "-o", folder / "seed", "--",
         "sh", "-c", "i=0; while [ $((i+=1)) -lt 3000 ]; do :; done")
@@ -174,6 +183,7 @@ SEEDS = {
     "records": lambda folder: [records()],
     "seccomp": lambda folder: [b"".join(struct.pack("<HBBI", *step) for step in (
         (0x20, 0, 0, 16), (0x54, 0, 0, 3), (0x15, 0, 1, 2), (6, 0, 0, 0), (6, 0, 0, 0x7fff0000)))],
+    "source_map": lambda folder: source_maps(),
     "text_config": lambda folder: [CONFIG.encode(), *(path.read_bytes() for path in paths.ROOT.glob("examples/*.txtpb"))],
     "trace": traces,
     "unwinder": lambda folder: walks(),

@@ -1,6 +1,9 @@
 #include "src/profiling/debug_files/file_rights.h"
 
+#include <grp.h>
+#include <signal.h>
 #include <sys/fsuid.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include "src/base/macros.h"
@@ -36,4 +39,17 @@ void file_rights_resume(cap_t own) {
   setfsuid(geteuid());
   cap_set_proc(own);
   cap_free(own);
+}
+
+bool file_rights_become(struct file_rights rights, int root) {
+  if (root >= 0 && !fchdir(root) && chroot(".") && chdir("/")) return false;
+  if (!setgroups(0, NULL) && (setresgid(rights.gid, rights.gid, rights.gid) ||
+                              setresuid(rights.uid, rights.uid, rights.uid)))
+    return false;
+  cap_t none = cap_init();
+  bool is_dropped = none && !cap_set_proc(none);
+  cap_free(none);
+  prctl(PR_SET_DUMPABLE, 0);  // Or that user could take our descriptors.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  return is_dropped;
 }

@@ -20,3 +20,7 @@ struct file_rights file_rights_of(const struct space_owner *owner, int file);
 // nothing. Without CAP_SETUID the user stays ours.
 cap_t file_rights_assume(const struct file_rights *rights);
 void file_rights_resume(cap_t own);
+
+// Becomes the profiled process's user, in its root and with no capabilities, so that a fault in a
+// parser gains it nothing. Without the right to, we are that user already.
+bool file_rights_become(struct file_rights rights, int root);

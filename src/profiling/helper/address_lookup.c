@@ -1,9 +1,7 @@
 #include "src/profiling/helper/address_lookup.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <signal.h>
-#include <sys/capability.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -30,20 +28,9 @@ struct answers {
   struct buffer scratch;
 };
 
-// Becomes the profiled process's user, in its root and with no capabilities, so that a fault in a
-// parser gains it nothing. Without the right to, we are that user already.
 static bool give_up_privileges(struct file_rights rights, int root) {
-  if (root >= 0 && !fchdir(root) && chroot(".") && chdir("/")) return false;
-  if (!setgroups(0, NULL) && (setresgid(rights.gid, rights.gid, rights.gid) ||
-                              setresuid(rights.uid, rights.uid, rights.uid)))
-    return false;
-  cap_t none = cap_init();
-  bool is_dropped = none && !cap_set_proc(none);
-  cap_free(none);
-  prctl(PR_SET_DUMPABLE, 0);  // Or that user could take our descriptors.
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
   setrlimit(RLIMIT_CPU, &(struct rlimit){MAX_CPU_SECONDS, MAX_CPU_SECONDS});
-  return is_dropped;
+  return file_rights_become(rights, root);
 }
 
 static void write_pending(struct answers *answers) {

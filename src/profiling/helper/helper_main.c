@@ -16,6 +16,7 @@
 #include "src/profiling/helper/vdso.h"
 #include "src/profiling/jit/jit_dump_file.h"
 #include "src/profiling/jit/jit_watcher.h"
+#include "src/profiling/source_maps/source_map_file.h"
 
 #define MAX_HEAP_BYTES (2048 * MIB)
 
@@ -87,6 +88,7 @@ static int serve(struct jit_watcher *watcher, const struct file_request *request
   enum file_operation operation = request->operation;
   if (operation == FILE_READ_JIT_MAP) return jit_watcher_read(watcher, request, fds, reply);
   if (operation == FILE_READ_JIT_DUMP) return jit_dump_file_read(request, fds, reply);
+  if (operation == FILE_READ_SOURCE_MAP) return source_map_file_read(request, fds, reply);
   if (operation == FILE_FIND_MOVED_CODE) return moved_code_search(request, fds, reply);
   if (operation == FILE_DERIVE_JIT_RULES && !*request->path)
     return derive_rules_in_memory(request, reply);

@@ -26,6 +26,9 @@ enum file_operation {
   // Reads on from `offset`, up to the reply's `key.size`. Replies with a jit_dump_state in `count`,
   // and any events in a descriptor, each as a struct jit_event and a terminated name.
   FILE_READ_JIT_DUMP,
+  // For the script at `path`, whose code is the `offset` bytes in the data descriptor. Replies with
+  // a descriptor of its source map's position_table.
+  FILE_READ_SOURCE_MAP,
   FILE_FIND_ANCESTORS,   // Replies with `count` ancestors of the owner in `code`, its parent first.
   FILE_FIND_MOVED_CODE,  // Replies with a descriptor of struct moved_run, each followed by a path.
   // Replies with the bytes of `offset` ranges of a process's memory in `code`, one after another,
@@ -95,6 +98,7 @@ struct file_request {
   bool is_behind_lock;    // Whether opening it through /proc/PID/map_files would hang.
   bool is_32_bit_vdso;    // An empty path means a vDSO, and this says which.
   bool splits_names;      // For FILE_FIND_JIT_NAMES, into functions, files and lines.
+  bool is_two_byte;       // For FILE_READ_SOURCE_MAP: whether the code is in UTF-16.
   uint64_t in_use_at_ns;  // A file written after this time is not the one that ran.
   struct file_key key;    // From FILE_IDENTIFY, for the operations after it.
   uint64_t offset;

@@ -25,14 +25,15 @@ void module_request_init(const struct module_view *view, enum file_operation ope
 // What hangs may be a folder of debug files that only one user or one container sees, and must not
 // cost the others a library that they share.
 static int ask_unless_hung(const struct module_view *view, const struct file_request *request,
-                           struct file_reply *reply) {
+                           int data, struct file_reply *reply) {
   struct module_context *context = view->context;
   const struct mapping *mapping = view->mapping;
   // All the JIT maps in one root share a folder, but each process has its own locks.
   uint64_t subject = mapping && request->operation != FILE_READ_MEMORY
                          ? (mapping->file ? mapping->file->identity_hash : 0)
-                     : request->operation == FILE_READ_JIT_MAP ? UINT64_MAX
-                                                               : request->owner.serial;
+                     : request->operation == FILE_READ_JIT_MAP    ? UINT64_MAX
+                     : request->operation == FILE_READ_SOURCE_MAP ? ~request->owner.serial
+                                                                  : request->owner.serial;
   uint64_t way[] = {subject, (uintptr_t)request->owner.root, request->owner.uid};
   uint64_t key = hash_bytes(way, sizeof way);
   if (context->is_ending) {
@@ -48,7 +49,7 @@ static int ask_unless_hung(const struct module_view *view, const struct file_req
   uint64_t system_key = hash_bytes(system, sizeof system);
   bool is_suspect = back_off_lasts(&context->hung, system_key, context->now_ns);
   int fd = file_request_call(&context->helper, is_suspect ? SECOND_STALL_MS : STALL_MS, request,
-                             mapping, reply);
+                             mapping, data, reply);
   if (reply->status == FILE_HUNG) {
     back_off_begin(&context->hung, key, context->now_ns + HUNG_NS);
     back_off_begin(&context->hung, system_key, context->now_ns + HUNG_NS);
@@ -67,9 +68,9 @@ static void note_failure(const struct module_view *view) {
   module->retries++;
 }
 
-int module_ask(const struct module_view *view, const struct file_request *request,
-               struct file_reply *reply) {
-  int fd = ask_unless_hung(view, request, reply);
+int module_ask_with_data(const struct module_view *view, const struct file_request *request,
+                         int data, struct file_reply *reply) {
+  int fd = ask_unless_hung(view, request, data, reply);
   bool may_pass = reply->status == FILE_MISSING || reply->status == FILE_HUNG;
   if (may_pass && view->module && view->module->image) note_failure(view);
   return fd;

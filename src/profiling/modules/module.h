@@ -35,6 +35,7 @@ struct module_context {
   struct buffer scratch;
   _Atomic bool is_ending;      // Any thread may set this, and then no more files are read.
   size_t loaded_bytes;         // Of tables and JIT maps, since the last sweep.
+  size_t source_map_bytes;     // Of the tables that scripts hold now.
   uint32_t derivations;        // How often the helper has been asked to derive rules.
   bool has_reported_deriving;  // Whether a failure to derive rules has been logged.
   // Of the present batch:
@@ -91,8 +92,13 @@ void module_request_init(const struct module_view *view, enum file_operation ope
                          struct file_request *request);
 
 // As file_request_call, but a request like one that has recently hung fails at once.
-int module_ask(const struct module_view *view, const struct file_request *request,
-               struct file_reply *reply);
+int module_ask_with_data(const struct module_view *view, const struct file_request *request,
+                         int data, struct file_reply *reply);
+
+static inline int module_ask(const struct module_view *view, const struct file_request *request,
+                             struct file_reply *reply) {
+  return module_ask_with_data(view, request, -1, reply);
+}
 
 // Maps an image into a module that has none.
 bool module_attach_image(struct module *module, int image_fd);

@@ -164,11 +164,11 @@ bool file_request_send(struct helper *helper, const struct file_request *request
 
 // A first death does not show that the file is bad: the helper may have run out of memory.
 int file_request_call(struct helper *helper, int stall_ms, const struct file_request *request,
-                      const struct mapping *mapping, struct file_reply *reply) {
+                      const struct mapping *mapping, int data, struct file_reply *reply) {
   struct passed_fds fds;
   enum helper_outcome outcome = HELPER_DIED;
   for (int tries = 0; tries < 2 && outcome == HELPER_DIED; tries++) {
-    if (!file_request_send(helper, request, mapping, -1)) {
+    if (!file_request_send(helper, request, mapping, data)) {
       file_reply_fail(reply, FILE_MISSING, "the helper process that reads files did not start");
       return -1;
     }

@@ -41,4 +41,4 @@ bool file_request_send(struct helper *helper, const struct file_request *request
 // Sends a request and waits, as helper_receive does. Returns the descriptor that came with it, or
 // -1.
 int file_request_call(struct helper *helper, int stall_ms, const struct file_request *request,
-                      const struct mapping *mapping, struct file_reply *reply);
+                      const struct mapping *mapping, int data, struct file_reply *reply);

@@ -31,7 +31,7 @@ static struct script_code find_url_in_line(const struct script_code *line) {
   static const char key[] = " sourceMappingURL=";
   size_t end = line->length;
   while (end && is_any_of(script_code_at(line, end - 1), " \t")) end--;
-  size_t space = end;
+  size_t space = end - (end > 0);
   while (space && !is_any_of(script_code_at(line, space), " \t\"'`")) space--;
   if (space < 3 || !has_at(line, space, key) ||
       !(has_at(line, space - 3, "//#") || has_at(line, space - 3, "//@")))
@@ -51,6 +51,8 @@ struct script_code script_code_find_map_url(const struct script_code *code) {
   }
   return (struct script_code){0};
 }
+
+bool script_code_is_data_url(const struct script_code *url) { return has_at(url, 0, "data:"); }
 
 static ucs4_t take_character(const struct script_code *code, size_t *index) {
   uint16_t units[] = {script_code_at(code, *index),

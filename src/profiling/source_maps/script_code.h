@@ -26,6 +26,8 @@ static inline bool script_code_is_line_end(uint16_t unit) {
 // if there is none.
 struct script_code script_code_find_map_url(const struct script_code *code);
 
+bool script_code_is_data_url(const struct script_code *url);
+
 // Appends the code as UTF-8.
 void script_code_append(const struct script_code *code, struct buffer *text);
 

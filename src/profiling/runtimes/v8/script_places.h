@@ -16,6 +16,11 @@ struct script_facts {
 struct script_places {
   char *path;
   struct position_table map;  // Empty unless it has a source map that fits its code.
+  struct buffer map_bytes;
+  struct module_context *context;
+  // Whether a loader has made the code from the file at `path`, whose lines are then not the
+  // code's.
+  bool is_transformed;
 };
 
 // Asks the helper if the code names a source map. False when out of memory.
