@@ -7,7 +7,6 @@
 #include "src/base/handle.h"
 #include "src/base/log.h"
 #include "src/config/config_file.h"
-#include "src/launch/command_files.h"
 #include "src/profiling/capture/perf/access.h"
 #include "src/tracing/wire.h"
 
@@ -60,19 +59,18 @@ static bool stops_threads(const struct perf_session *perf) {
 
 static bool prepare(struct session *session, struct child_options *child, struct error *error) {
   struct perf_session *perf = (struct perf_session *)session;
-  AUTO_BUFFER struct buffer programs = {0};
-  if (is_of_command(perf)) command_files_find(child->command, &programs);
   bool wants_jit_names = false;
   VECTOR_EACH (config, &perf->configs) {
     struct capture_targets targets = {
         perf->configs.count == 1 && can_follow_tasks(perf) && !perf->wants_inherit,
         !config->frames.hides_runtimes, pid_list_of(&perf->targets.pids),
-        pid_list_of(&perf->targets.parents), programs};
+        pid_list_of(&perf->targets.parents), is_of_command(perf) ? child->command : NULL};
     if (!capture_plan_make(&config->plan, &config->capture, &targets, error)) return false;
     wants_jit_names |=
         targets.wants_runtimes && config->capture.user_frames != PB__UNWIND_MODE__UNWIND_SKIP;
   }
-  child->is_traced = is_of_command(perf) && stops_threads(perf);
+  child->is_traced = is_of_command(perf) && perf->configs.count == 1 &&
+                     perf->configs.items->plan.needs_parent_tracer;
   child->variables = perf->jit_files.variables;
   return !is_of_command(perf) || !wants_jit_names || jit_files_init(&perf->jit_files) ||
          error_out_of_memory(error);

@@ -81,32 +81,8 @@ def test_it_needs_no_root(folder, command):
     launcher = " ".join(map(str, with_perf_events(folder)))
     script = f"{shutil.copy(SCENES, folder)} 0.1 methods"
     result = run("sh", "-c", f"{launcher} record -- {command.format(script=script)}", cwd=folder)
-    assert "Captured by stopping" in result.stderr and "Python's frames" in result.stderr
+    assert "Captured by stopping threads in 1 process of Python" in result.stderr, result.stderr
     check_scenes(Trace(folder / "tperf.pftrace"), result.stdout)
-
-
-def test_a_word_that_names_it_does_not_make_a_command_python(folder):
-    (folder / "python").mkdir()
-    (folder / "python/Makefile").write_text("all:\n")
-    shutil.copy(shutil.which("true"), folder / "python3")
-    for command in (("make", "-C", folder / "python"), ("ls", DEBIAN), (folder / "python3",)):
-        assert record_with(with_perf_events(folder), folder, "--", *command).captures[0].startswith("perf"), command
-
-
-def test_a_running_one_is_known_by_its_file(folder):
-    launcher = with_perf_events(folder)
-    command = shutil.copy(DEBIAN, folder / "renamed"), shutil.copy(SCENES, folder), 600, "generators"
-    with running(*launcher[:-1], *command, stdout=subprocess.PIPE, text=True) as python:
-        python.stdout.readline()
-        trace = record_with(launcher, folder, "-t", "500ms", "-p", python.pid)
-    assert "Python's frames need" in trace.log and trace.count("burn"), trace.log
-
-
-def test_one_that_starts_in_another_way_gets_advice(folder):
-    (folder / "shim").write_text(f'#!/bin/sh\nexec {DEBIAN} "$@"')
-    (folder / "shim").chmod(0o755)
-    trace = record_with(with_perf_events(folder), folder, "--", folder / "shim", shutil.copy(SCENES, folder), 0.1, "methods")
-    assert "no Python frames" in trace.log and "--capture stop" in trace.log, trace.log
 
 
 @each(asked_for=(("--capture", "perf"),), another_event=(("-e", "page-faults", "--period", 1),), inherited=(("--inherit",),))

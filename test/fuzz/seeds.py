@@ -168,7 +168,6 @@ SEEDS = {
     "hotspot": lambda folder: jvms(),
     "jit_dump": lambda folder: jit_dumps(),
     "python": lambda folder: pythons(),
-    "command": lambda folder: [b"timeout\x005\0env\0-C\0/\0-Sa=1 sh -ec 'cd bin; exec \"./ls\" | zcat'"],
     "ipc": lambda folder: [conversation()],
     "jit_map": lambda folder: [b"100 40 _ZN1a1bIiEEvT_\n0x200 10 _RNvCs1234_4shop4sort\r\n120 400 \xff\n3",
                                b"100 40 _RNvC1a1bINvC1a1bFGzzzzzzzzzz_EuE\n"],

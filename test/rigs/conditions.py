@@ -8,11 +8,14 @@ from typing import Iterator, NamedTuple
 
 from test.rigs import paths
 from test.rigs.processes import let_run, running
+from test.rigs.rights import with_perf_events
 from test.rigs.tperf import confined
 from test.rigs.workloads import built_once
 
 # The first three are root's captures. A confined user gets the default, which can only be by stopping.
 WAYS = "bpf", "perf", "stop", "confined"
+# With perf events and no BPF, the default stops only the processes that need it: for a plain user, and for root.
+MIXED_WAYS = "plain", "no_bpf"
 LOADS = "quiet", "busy"
 
 
@@ -27,15 +30,19 @@ def busy_machine() -> Iterator[None]:
 
 
 class Condition(NamedTuple):
-    way: str  # One of WAYS, or "root" for a command that has no captures.
+    way: str  # One of WAYS or MIXED_WAYS, or "root" for a command that has no captures.
     is_busy: bool
 
     @property
     def capture(self) -> str:
-        return "stop" if self.way == "confined" else self.way
+        return {"confined": "stop", **dict.fromkeys(MIXED_WAYS, "perf")}.get(self.way, self.way)
 
     def tperf(self, folder: Path, command: str) -> tuple[object, ...]:
         """The words up to the command's other flags."""
+        if self.way == "plain":
+            return *with_perf_events(folder), command
+        if self.way == "no_bpf":
+            return paths.OUT / "without_bpf", paths.OUT / "tperf", command
         if self.way != "confined":
             return paths.OUT / "tperf", command, *(("--capture", self.way) if self.way in WAYS else ())
         shutil.copy(paths.OUT / "libtperf_heap.so", folder)

@@ -15,7 +15,7 @@ from test.truth.profilers import by_go, by_node
 PROGRAMS = paths.ROOT / "test/truth/programs"
 CPU, WALL, OFF_CPU = ((), check_cpu), (("--wall",), check_wall), (("--off-cpu",), check_off_cpu)
 # Perf's copy has no Python frames, so by default a Python program gets another capture.
-FOR_PYTHON = "bpf", "stop", "confined"
+FOR_PYTHON = "bpf", "stop", "confined", "no_bpf"
 # A thread's CPU clock runs from its wake-up, while its CPU is still idle or runs another. So it is no truth for
 # perf events where wake-ups of a CPU come every 100 us: the kernel's own task-clock is then up to 15% lower too.
 BY_STOPPING = "stop", "confined"
@@ -44,6 +44,10 @@ def with_cpu_time_as_one(folder, output):
 
 def python(mode, seconds=2, *arguments):
     return lambda folder: ("/usr/bin/python3", shutil.copy(PROGRAMS / "timed.py", folder), mode, seconds, *arguments)
+
+
+def behind_a_shell(command):
+    return lambda folder: ("sh", "-c", '"$@"; exit', "sh", *command(folder))
 
 
 def tools(folder):
@@ -83,8 +87,9 @@ ROWS = {
     "serve_wall": Row(WALL, c("serve")),
     "naps_off_cpu": Row(OFF_CPU, c("naps", 1.5)),
     "waits_off_cpu": Row(OFF_CPU, c("waits", 3)),
-    "tools": Row(CPU, tools),
+    "tools": Row(CPU, tools, ways=(*WAYS, "no_bpf")),
     "python": Row(CPU, python("mixed"), ways=FOR_PYTHON, is_fine=True),
+    "python_behind_a_shell": Row(CPU, behind_a_shell(python("mixed")), ways=("plain",), is_fine=True),
     "python_threads_wall": Row(WALL, python("threads"), ways=FOR_PYTHON, is_fine=True),
     "python_off_cpu": Row(OFF_CPU, python("waits"), ways=FOR_PYTHON),
     "go": Row(CPU, go("3s")),
@@ -101,7 +106,7 @@ ROWS = {
          for name, row in ROWS.items() for label, condition in conditions(row.ways, row.loads).items()})
 def test_row(folder, row, condition):
     (view_flags, check), command = row.view, row.command(folder)
-    rate = ("-F", 1000) if row.is_fine and condition.capture == "stop" else ()
+    rate = ("-F", 1000) if row.is_fine and condition.way not in ("bpf", "perf") else ()
     with condition.load():
         result = run(*condition.tperf(folder, "record"), *view_flags, *rate, "--", *command, cwd=folder)
     trace = Trace(folder / "tperf.pftrace", result.stderr)

@@ -27,6 +27,7 @@ struct record_summary {
   const struct child *command;  // Null unless one source sampled a command, from start to end.
   uint64_t attached_cpu_ns;     // Zero unless one source sampled running processes, and no others.
   bool has_stopped_threads;
+  bool is_mixed;  // Whether some processes were stopped, beside perf's copy.
   bool is_inherited;
   bool sees_only_user_time;
   bool has_missed_descendants;  // Whether some ran on after the command, unrecorded.
@@ -50,6 +51,7 @@ static struct record_summary sum_up(const struct perf_session *perf) {
     if (!summary.plan && plan->method != CAPTURE_BPF) summary.plan = plan;
   }
   summary.has_stopped_threads = summary.plan && summary.plan->method == CAPTURE_STOP;
+  summary.is_mixed = first->plan.mixed.stopped_processes;
   summary.has_missed_descendants &=
       first->is_of_new_processes && session_may_miss_descendants(session);
   if (session->source_count > 1) return summary;
@@ -78,10 +80,28 @@ static bool estimate_own_loss(const struct record_summary *summary, const struct
   return true;
 }
 
+static void print_mixed_capture(const struct capture_plan *plan) {
+  const struct mixed_plan *mixed = &plan->mixed;
+  const char *separator = " of ";
+  fprintf(stderr, "Captured by stopping threads in %" PRIu64 " process%s", mixed->stopped_processes,
+          mixed->stopped_processes == 1 ? "" : "es");
+  for (uint32_t id = 0; id < RUNTIME_ID_LIMIT; id++) {
+    if (!(mixed->stopped_runtimes >> id & 1)) continue;
+    fprintf(stderr, "%s%s", separator, runtimes[id]->language);
+    separator = " or ";
+  }
+  fputs(", whose frames need that or BPF. A stop holds a thread up for 60 to 250 us", stderr);
+  if (mixed->samples_per_stop > 1)
+    fprintf(stderr, ", and counts as %u samples", mixed->samples_per_stop);
+  fprintf(stderr, ".\nThe rest was captured by perf, not BPF, since %s.\n", plan->obstacle.message);
+}
+
 static void print_capture(const struct record_summary *summary) {
   const struct capture_plan *plan = summary->plan;
   if (!plan) {
     fputs("Captured by BPF.\n", stderr);
+  } else if (plan->mixed.stopped_processes) {
+    print_mixed_capture(plan);
   } else if (plan->method == CAPTURE_PERF) {
     fprintf(stderr, "%s by perf, not BPF, since %s.\n",
             summary->bpf_sources ? "Captured in part" : "Captured", plan->obstacle.message);
@@ -93,9 +113,8 @@ static void print_capture(const struct record_summary *summary) {
   } else {
     fprintf(stderr,
             "Captured by stopping threads, which holds one up for 60 to 250 us a sample, since %s; "
-            "sudo%s gives a lighter capture.\n",
-            plan->obstacle.message,
-            plan->stop_reason == STOP_FOR_RUNTIME ? "" : ", or CAP_PERFMON in a container,");
+            "sudo, or CAP_PERFMON in a container, gives a lighter capture.\n",
+            plan->obstacle.message);
   }
 }
 
@@ -115,7 +134,8 @@ static void print_counts(const struct record_summary *summary, const struct call
   print_capture(summary);
   // For a command's CPU time, we can say how much that is.
   if (summary->sees_only_user_time && !(summary->command && cpu_time))
-    fputs("This leaves out what happened " UNSEEN_IN_KERNEL, stderr);
+    fprintf(stderr, "%s leaves out what happened " UNSEEN_IN_KERNEL,
+            summary->is_mixed ? "Perf's part" : "This");
   if (totals->lost && summary->has_stopped_threads) {
     fprintf(stderr,
             "We were stopped or fell behind, losing %" PRIu64
@@ -175,6 +195,7 @@ static void compare_with_cpu_time(const struct record_summary *summary,
           stderr);
   if (gap <= MAX(least, 0.02)) return;
   if (summary->sees_only_user_time) {
+    if (summary->is_mixed) kernel = MIN(kernel, gap);  // Stops see the kernel's time.
     fprintf(stderr, "%.2f s were " UNSEEN_IN_KERNEL, kernel);
     gap -= kernel;
   }

@@ -118,6 +118,7 @@ struct capture {
   struct capture_sink *sink;
   struct capture_losses losses;
   uint64_t reading_since_ms;  // On the loop's clock. Zero unless a pass is going on.
+  uint64_t read_until_ns;     // Of the last pass over perf's rings, on the config's clock.
   // Set by the caller at a stop that is out of time: what is still unread then counts as lost.
   bool is_out_of_time;
 };
@@ -141,6 +142,9 @@ struct capture_operations {
   void (*close)(struct capture *capture);
   // May be null. A runtime is likely to be found soon, so the capture can prepare its copier.
   void (*expect_runtime)(struct capture *capture, uint32_t runtime);
+  // May be null. A process in scope now runs a runtime that the capture has learnt of. The same
+  // process may come again.
+  void (*on_runtime_process)(struct capture *capture, pid_t pid, uint32_t runtime);
 };
 
 // Makes an error ready to be shown, if it is about a field. Returns false.

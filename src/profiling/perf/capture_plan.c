@@ -1,10 +1,6 @@
 #include "src/profiling/perf/capture_plan.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
-#include <sys/wait.h>
 
 #include "src/profiling/capture/bpf/copier.h"
 #include "src/profiling/capture/bpf/program.h"
@@ -14,60 +10,11 @@
 #include "src/profiling/capture/ptrace/stop_capture.h"
 #include "src/profiling/capture/ptrace/trace_access.h"
 #include "src/profiling/process/family.h"
-#include "src/profiling/runtimes/finder.h"
+#include "src/profiling/runtimes/runtimes.h"
 
 // On a busy machine threads get their CPU at the scheduler's ticks, so a round rate would meet each
 // at the same points of its work. This one drifts through a period three times a second.
 enum { DEFAULT_FREQUENCY = 997 };
-
-// For the files of all targets, of which each takes some milliseconds.
-enum { MAX_WAIT_MS = 3000 };
-
-static void answer_if_copied(const char *path) {
-  const struct runtime *runtime = runtime_finder_in_file(path);
-  if (runtime->copy) _exit(write(STDOUT_FILENO, &runtime, sizeof(void *)) < 0);
-}
-
-// A program may also load a runtime by dlopen. Only the libraries that are named like one are read.
-static void ask_about_library(void *pid, const struct mapping_report *mapping) {
-  AUTO_BUFFER struct buffer path = {0};
-  if (runtimes[runtimes_guess_from_path(mapping->path)]->copy)
-    answer_if_copied(buffer_format(&path, "/proc/%d/root%s", *(pid_t *)pid, mapping->path));
-}
-
-// This child must not use the stall guard, whose lock another thread may have held at the fork.
-static _Noreturn void ask(const struct buffer *programs, struct pid_list processes, int answer) {
-  AUTO_BUFFER struct buffer path = {0};
-  dup2(answer, STDOUT_FILENO);
-  closefrom(STDERR_FILENO);
-  for (size_t at = 0; at < programs->size; at += strlen((char *)programs->data + at) + 1)
-    answer_if_copied((char *)programs->data + at);
-  for (size_t i = 0; i < processes.count; i++) {
-    pid_t pid = processes.items[i];
-    answer_if_copied(buffer_format(&path, "/proc/%d/exe", pid));
-    proc_unguarded_mappings(pid, &path, ask_about_library, &pid);
-  }
-  _exit(0);
-}
-
-// The first runtime with a copier in the targets' files, or else that of RUNTIME_NONE. A read of
-// such a file can hang or crash, so a child process does it.
-static const struct runtime *find_runtime(const struct buffer *programs,
-                                          struct pid_list processes) {
-  const struct runtime *runtime = runtimes[RUNTIME_NONE];
-  int ends[2] = {-1, -1};
-  pid_t child = pipe2(ends, O_CLOEXEC) ? -1 : fork();
-  if (!child) ask(programs, processes, ends[1]);
-  close_at(&ends[1]);
-  if (child > 0 && poll(&(struct pollfd){.fd = ends[0], .events = POLLIN}, 1, MAX_WAIT_MS) > 0) {
-    (void)!read(ends[0], &runtime, sizeof(void *));
-    waitpid(child, NULL, 0);
-  } else if (child > 0) {
-    kill(child, SIGKILL);  // A hung child cannot exit, so we do not wait.
-  }
-  close_at(&ends[0]);
-  return runtime;
-}
 
 static bool may_trace(struct pid_list pids, struct error *error) {
   for (size_t i = 0; i < pids.count; i++)
@@ -77,21 +24,13 @@ static bool may_trace(struct pid_list pids, struct error *error) {
 
 // For a user who may use perf events. If they do not serve, this gives the plan the reason.
 static bool do_events_serve(struct capture_plan *plan, const struct capture_config *config,
-                            const struct capture_targets *targets, enum perf_access access,
-                            const pid_vector *processes) {
+                            enum perf_access access, const pid_vector *processes) {
   size_t thread_count = !processes->count;
   VECTOR_EACH (pid, processes)
     PROC_EACH (tid, &(struct proc){0}, *pid) thread_count++;
   plan->stop_reason = STOP_FOR_FAILURE;
-  if (!trial_open_events(config, access, thread_count, &plan->obstacle))
-    return capture_config_word_error(config, &plan->obstacle);
-  plan->stop_reason = STOP_FOR_RUNTIME;
-  if (!targets->wants_runtimes || config->user_frames != PB__UNWIND_MODE__UNWIND_DWARF ||
-      bpf_sampler_may_load())
-    return true;
-  const struct runtime *runtime = find_runtime(&targets->programs, pid_list_of(processes));
-  return !runtime->copy ||
-         error_set(&plan->obstacle, "%s's frames need that or BPF", runtime->language);
+  return trial_open_events(config, access, thread_count, &plan->obstacle) ||
+         capture_config_word_error(config, &plan->obstacle);
 }
 
 // For a config that leaves the choice to us, and that stopping could serve.
@@ -113,12 +52,24 @@ static bool stop_if_needed(struct capture_plan *plan, const struct capture_confi
   pid_vector processes = {0};
   bool has_memory = pid_vector_append(&processes, targets->pids) &&
                     family_add_descendants(&(struct proc){0}, targets->parents, &processes);
-  if (!do_events_serve(plan, config, targets, access, &processes) &&
+  if (!do_events_serve(plan, config, access, &processes) &&
       (config->off_cpu || capture_config_period_ns(config) >= NS_PER_S / STOP_MAX_FREQUENCY) &&
       may_trace(targets->pids, &trace_refusal))
     plan->method = CAPTURE_STOP;
   VECTOR_FREE(&processes);
   return has_memory || error_out_of_memory(error);
+}
+
+// Stops are no more frequent than they would be in a capture of their own.
+static void plan_mixing(struct capture_plan *plan, const struct capture_config *config,
+                        const struct capture_targets *targets, bool has_rate) {
+  uint64_t period_ns = capture_config_period_ns(config);
+  if (!targets->wants_runtimes || config->user_frames != PB__UNWIND_MODE__UNWIND_DWARF) return;
+  plan->mixed.samples_per_stop =
+      config->off_cpu ? 1
+                      : howmany(NS_PER_S / (has_rate ? STOP_MAX_FREQUENCY : STOP_DEFAULT_FREQUENCY),
+                                MAX(period_ns, 1));
+  plan->needs_parent_tracer = trace_access_needs_ancestor() && !bpf_sampler_may_load();
 }
 
 bool capture_plan_make(struct capture_plan *plan, struct capture_config *config,
@@ -131,14 +82,13 @@ bool capture_plan_make(struct capture_plan *plan, struct capture_config *config,
   }
   bool is_auto = config->method <= CAPTURE_AUTO;
   *plan = (struct capture_plan){.method = is_auto ? CAPTURE_BPF : config->method};
-  for (size_t at = 0; targets->wants_runtimes && at < targets->programs.size; at++) {
-    const char *path = (const char *)targets->programs.data + at;
-    plan->expected_runtime = runtimes_guess_from_path(path) ?: plan->expected_runtime;
-    at += strlen(path);
+  for (char *const *word = targets->command; targets->wants_runtimes && word && *word; word++)
+    plan->expected_runtime = plan->expected_runtime ?: runtimes_guess_from_path(*word);
+  if (is_auto && targets->may_stop && !config->ring_pages && !stop_capture_find_obstacle(config)) {
+    if (!stop_if_needed(plan, config, targets, error)) return false;
+    if (plan->method != CAPTURE_STOP) plan_mixing(plan, config, targets, has_rate);
   }
-  if (is_auto && targets->may_stop && !config->ring_pages && !stop_capture_find_obstacle(config) &&
-      !stop_if_needed(plan, config, targets, error))
-    return false;
+  plan->needs_parent_tracer |= plan->method == CAPTURE_STOP;
   if (plan->method == CAPTURE_STOP && (!has_rate || config->off_cpu))
     config->frequency = STOP_DEFAULT_FREQUENCY;
   return true;
@@ -172,9 +122,16 @@ struct capture *capture_plan_open(struct capture_plan *plan, struct capture_conf
   plan->method = CAPTURE_PERF;
   // A fault of the config shows here too, and is the better thing to report.
   if (perf_capture_open_events(capture, NULL, &(bool){false}, error)) {
-    if (config->method != CAPTURE_BPF || !is_bpf_usable) return capture;
-    error_set(error, "cannot capture by BPF: %.500s; or leave the capture at auto",
-              plan->obstacle.message);
+    if (config->method == CAPTURE_BPF && is_bpf_usable) {
+      error_set(error, "cannot capture by BPF: %.500s; or leave the capture at auto",
+                plan->obstacle.message);
+    } else {
+      struct capture *whole = plan->mixed.samples_per_stop
+                                  ? mixed_capture_create(capture, config, &plan->mixed, loop, notes)
+                                  : capture;
+      if (whole) return whole;
+      error_out_of_memory(error);
+    }
   }
   capture->operations->close(capture);
   return NULL;

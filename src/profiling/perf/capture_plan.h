@@ -2,15 +2,17 @@
 // is made first, since a command that is to be stopped must be forked under a tracer.
 #pragma once
 
-#include "src/profiling/capture/capture.h"
+#include "src/profiling/capture/ptrace/mixed_capture.h"
 
-enum stop_reason { STOP_ASKED_FOR, STOP_FOR_LACK_OF_RIGHTS, STOP_FOR_FAILURE, STOP_FOR_RUNTIME };
+enum stop_reason { STOP_ASKED_FOR, STOP_FOR_LACK_OF_RIGHTS, STOP_FOR_FAILURE };
 
 struct capture_plan {
   enum capture_method method;  // CAPTURE_BPF becomes CAPTURE_PERF if its program cannot be used.
   enum stop_reason stop_reason;
   struct error obstacle;  // Why a lighter capture does not serve, as a clause that follows "since".
-  uint32_t expected_runtime;  // Guessed from the command's file names, to load its copier early.
+  uint32_t expected_runtime;  // Guessed from the command's words, to load its copier early.
+  struct mixed_plan mixed;    // All zeros unless single processes are stopped beside perf's copy.
+  bool needs_parent_tracer;   // Whether a command must be forked under a tracer.
 };
 
 // What a host knows of the targets. With all zeros, threads are stopped only if the config says so.
@@ -19,11 +21,10 @@ struct capture_targets {
   bool wants_runtimes;
   struct pid_list pids;
   struct pid_list parents;  // Those among `pids` whose descendants are targets too.
-  struct buffer programs;   // The paths of the files that the command runs, each terminated.
+  char *const *command;     // May be null.
 };
 
 // Gives a config that has no rate the default of its capture. It fails if no capture can serve.
-// With `may_stop` it may fork, so the caller has started no thread yet.
 bool capture_plan_make(struct capture_plan *plan, struct capture_config *config,
                        const struct capture_targets *targets, struct error *error);
 

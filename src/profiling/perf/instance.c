@@ -43,12 +43,19 @@ static void read_capture(struct instance *instance) {
   capture->operations->read(capture);
 }
 
+// A process may have forked before its runtime was found.
+static void learn_runtimes(struct perf_instance *perf, const struct runtime_findings *findings) {
+  const struct process *process;
+  runtime_search_learn(&perf->intake.runtimes, findings);
+  perf->capture->operations->learn_runtimes(perf->capture, findings);
+  if (!findings->found.count || !perf->capture->operations->on_runtime_process) return;
+  HASH_MAP_EACH (process, &perf->intake.processes.processes)
+    runtime_search_announce(&perf->intake.runtimes, process);
+}
+
 static void write_batch(struct instance *instance, const struct unwind_batch *batch) {
   struct perf_instance *perf = (struct perf_instance *)instance;
-  if (perf->capture) {
-    runtime_search_learn(&perf->intake.runtimes, &batch->findings);
-    perf->capture->operations->learn_runtimes(perf->capture, &batch->findings);
-  }
+  if (perf->capture) learn_runtimes(perf, &batch->findings);
   sample_writer_write_batch(&perf->writer, batch);
 }
 

@@ -336,6 +336,9 @@ static void on_change(struct capture_sink *sink, const struct task_change *chang
                           hash_map_get(&intake->processes.processes, change->pid),
                           change->mapping.start);
     }
+    if (change->kind == TASK_FORKED && change->tid == change->pid)
+      runtime_search_announce(&intake->runtimes,
+                              hash_map_get(&intake->processes.processes, change->pid));
     announce_new_code(intake, change);
   } else if (change->kind == TASK_RESUMED || !intake->config->wall) {
     end_wait(intake, change->tid, change->cpu, change->time_ns, change->kind == TASK_PREEMPTED,

@@ -44,8 +44,22 @@ void runtime_search_look(struct runtime_search *search, struct process *process,
 void runtime_search_learn(struct runtime_search *search, const struct runtime_findings *findings) {
   VECTOR_EACH (found, &findings->found) {
     if (search->known_files.count < MAX_REMEMBERED)
-      hash_map_put(&search->known_files, found->file, search);
+      hash_map_put_id(&search->known_files, found->file, found->layout.runtime);
     runtime_copier_add(&search->copier, found->vdso, &found->layout);
+  }
+}
+
+// Without randomized addresses, any program may have its vDSO at the same place.
+void runtime_search_announce(struct runtime_search *search, const struct process *process) {
+  struct capture *capture = *search->capture;
+  if (!capture->operations->on_runtime_process || !search->known_files.count || !process ||
+      !process->space || process->verdict != SCOPE_IN ||
+      !runtime_copier_knows(&search->copier, address_space_find_vdso(process->space)))
+    return;
+  for (uint32_t i = 0; i < process->space->count; i++) {
+    const struct mapped_file *file = process->space->mappings[i].file;
+    uint32_t runtime = file ? hash_map_get_id(&search->known_files, file->identity_hash) : 0;
+    if (runtime) return capture->operations->on_runtime_process(capture, process->pid, runtime);
   }
 }
 

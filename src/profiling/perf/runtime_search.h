@@ -14,7 +14,7 @@ struct runtime_search {
   struct capture *const *capture;  // The capture is told of each guess, to prepare for it.
   bool is_wanted;
   uint64_t looks;               // How many it has asked for.
-  struct hash_map known_files;  // The identities of files that have turned out to hold a runtime.
+  struct hash_map known_files;  // By a file's identity, the id of the runtime that it holds.
   struct runtime_copier copier;
   uint64_t copy_count;
 };
@@ -24,6 +24,9 @@ void runtime_search_deinit(struct runtime_search *search);
 // Searches a process unless that has been done, and otherwise any mapping at the address.
 void runtime_search_look(struct runtime_search *search, struct process *process, uint64_t address);
 void runtime_search_learn(struct runtime_search *search, const struct runtime_findings *findings);
+
+// Tells the capture of a process, if that runs a runtime which has been found. It may be null.
+void runtime_search_announce(struct runtime_search *search, const struct process *process);
 
 // Adds a runtime's frames to the sample of a blocked thread, through /proc. They last until the
 // next call, and are true only if the thread did not run meanwhile.

@@ -1,7 +1,5 @@
 #include "src/profiling/runtimes/finder.h"
 
-#include <fcntl.h>
-
 #include "src/profiling/elf/elf_symbols.h"
 
 struct shown_file {
@@ -77,25 +75,4 @@ struct runtime_layout runtime_finder_recognize(const struct elf_file *binary,
     if (runtimes[id]->recognize && runtimes[id]->recognize(&shown.file, &layout)) return layout;
   }
   return (struct runtime_layout){0};
-}
-
-// Only the loader knows which file a name stands for, so here the name must do.
-static uint32_t find_linked_runtime(const struct elf_file *file) {
-  uint32_t id = RUNTIME_NONE;
-  GElf_Shdr header;
-  GElf_Dyn entry;
-  Elf_Data *entries = elf_getdata(elf_file_find_section(file, ".dynamic", &header), NULL);
-  for (int i = 0; !id && gelf_getdyn(entries, i, &entry); i++) {
-    if (entry.d_tag == DT_NEEDED)
-      id = runtimes_guess_from_path(elf_strptr(file->elf, header.sh_link, entry.d_un.d_val) ?: "");
-  }
-  return id;
-}
-
-const struct runtime *runtime_finder_in_file(const char *path) {
-  AUTO_ELF_FILE struct elf_file file;
-  if (!elf_file_open(&file, open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)))
-    return runtimes[RUNTIME_NONE];
-  return runtimes[runtime_finder_recognize(&file, &no_file, NULL).runtime
-                      ?: find_linked_runtime(&file)];
 }

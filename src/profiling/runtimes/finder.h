@@ -16,6 +16,3 @@ void runtime_finder_read_functions(const struct elf_file *binary,
 struct runtime_layout runtime_finder_recognize(const struct elf_file *binary,
                                                const struct elf_file *debug,
                                                const struct symbol_collector *collector);
-
-// The runtime that the file at a path holds or links to, or else that of RUNTIME_NONE.
-const struct runtime *runtime_finder_in_file(const char *path);

@@ -91,6 +91,7 @@ static void read_now(struct capture *capture) {
   uv_idle_stop(perf->turn);
   uint64_t now_ns = clock_ns(perf->config->clock);
   EACH_READER(reader, perf) decoder_begin_pass(&reader->decoder, &perf->merge, now_ns);
+  capture->read_until_ns = now_ns;
   merge_begin(&perf->merge, perf->readers->events.is_enabled ? now_ns : UINT64_MAX);
   take_turn(perf->turn);
 }
@@ -411,8 +412,8 @@ struct capture *perf_capture_create(struct capture_config *config, struct captur
                                     uv_loop_t *loop, struct trace_notes *notes,
                                     struct error *error) {
   static const struct capture_operations operations = {
-      start,          NULL,   read_now,     flush,         look_ahead,    adapt_copy_size,
-      learn_runtimes, upkeep, end_sampling, close_capture, expect_runtime};
+      start,          NULL,   read_now,     flush,         look_ahead,     adapt_copy_size,
+      learn_runtimes, upkeep, end_sampling, close_capture, expect_runtime, NULL};
   struct perf_capture *perf = calloc(1, sizeof *perf);
   if (!perf) return error_out_of_memory(error), NULL;
   perf->base = (struct capture){&operations, .sink = sink};

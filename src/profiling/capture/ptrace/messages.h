@@ -18,6 +18,7 @@ struct tracer_settings {
   bool takes_waiting;
   bool takes_descendants;  // Those that start from now on.
   bool takes_one_sample;   // Of each thread.
+  bool is_beside_events;   // See tracer/handover.h.
 };
 
 enum order_kind {
@@ -25,6 +26,8 @@ enum order_kind {
   ORDER_TARGET,
   ORDER_BEGIN,
   ORDER_RUNTIME,
+  ORDER_TAKE,
+  ORDER_RELEASE,
   ORDER_FLUSH,  // It is answered with a REPORT_FLUSHED.
   ORDER_END,
 };
@@ -32,6 +35,7 @@ enum order_kind {
 struct tracer_order {
   enum order_kind kind;
   pid_t pid;
+  uint64_t handover;  // The number of an ORDER_TAKE.
   struct tracer_settings settings;
   uint64_t vdso;  // The processes that have it there have this layout.
   struct runtime_layout layout;
@@ -47,6 +51,9 @@ enum report_kind {
   REPORT_RESUMED,
   REPORT_LOST,  // Periods, for which we were not read in time.
   REPORT_NOTE,
+  REPORT_TAKEN,      // This and the next two are of a handover.
+  REPORT_REFUSED,    // The text says why.
+  REPORT_FORGOTTEN,  // The process has ended, or was released.
   REPORT_FLUSHED,
   REPORT_ALL_SAMPLED,  // Each thread has had its one sample.
   REPORT_FINISHED,     // A tracer that goes without this was killed.
@@ -83,6 +90,7 @@ struct tracer_report {
     pid_t parent;
     uint64_t earliest_ns;  // Of an exec, on the same clock.
     uint64_t count;
+    uint64_t handover;
     struct mapping_report mapping;
     struct reported_sample sample;
     struct reported_resumption resumption;

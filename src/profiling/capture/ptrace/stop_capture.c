@@ -6,19 +6,20 @@
 
 #include "src/base/clock.h"
 #include "src/base/handle.h"
-#include "src/profiling/capture/ptrace/messages.h"
 #include "src/profiling/capture/ptrace/trace_access.h"
 #include "src/profiling/process/helper_process.h"
 
 #define READ_BYTES (256 * KIB)
+#define MAX_WAITING_BYTES (2 * MIB)  // Of reports that wait for perf's records.
 enum { BATCH_MS = 100, HASTE_LASTS_MS = 1000, MAX_CPUS = 8192 };
 
 struct stop_capture {
   struct capture base;
   const struct capture_config *config;
   struct trace_notes *notes;
-  struct helper tracer;  // It has no pid if it is the command's parent.
-  uv_poll_t *poll;       // Null once the tracer has gone.
+  struct tracer_listener *listener;  // Null unless we work beside perf events.
+  struct helper tracer;              // It has no pid if it is the command's parent.
+  uv_poll_t *poll;                   // Null once the tracer has gone.
   uv_timer_t *tick;
   struct buffer input;
   size_t next_report;    // In that.
@@ -26,6 +27,7 @@ struct stop_capture {
   size_t unanswered_flushes;
   uint64_t prompt_reads_until_ms;
   uint64_t real_time_offset_ns;
+  uint64_t received_at_ns;  // When the socket was last emptied, on the config's clock.
   bool has_ended;
   VECTOR(uint64_t) cpu_time_ns;  // Running totals, by CPU.
 };
@@ -136,8 +138,10 @@ static void take_report(struct stop_capture *stop, const struct tracer_report *r
     stop->base.sink->on_lost_samples(stop->base.sink, 0, report->count);
   } else if (report->kind == REPORT_NOTE) {
     trace_notes_say_once(stop->notes, (const char *)(report + 1));
+  } else if (report->kind >= REPORT_TAKEN && report->kind <= REPORT_FORGOTTEN) {
+    if (stop->listener) stop->listener->on_answer(stop->listener, report);
   } else if (report->kind == REPORT_FLUSHED) {
-    stop->unanswered_flushes--;
+    stop->unanswered_flushes -= stop->unanswered_flushes > 0;
   } else if (report->kind == REPORT_FINISHED) {
     stop->has_ended = true;
   } else if (report->kind == REPORT_ALL_SAMPLED) {
@@ -147,14 +151,21 @@ static void take_report(struct stop_capture *stop, const struct tracer_report *r
   }
 }
 
-static void lose_tracer(struct stop_capture *stop) {
+static void close_socket(struct stop_capture *stop) {
   handle_close(stop->poll);
   stop->poll = NULL;
+}
+
+// For when the socket is closed, and its reports have been taken.
+static void lose_tracer(struct stop_capture *stop) {
   stop->unanswered_flushes = 0;
   if (stop->has_ended) return;
-  trace_notes_say(stop->notes,
-                  "the trace is cut here, since the process that takes its samples, named tracer, "
-                  "was killed; the program runs on");
+  stop->has_ended = true;
+  if (!stop->listener) {
+    trace_notes_say(stop->notes,
+                    "the trace is cut here, since the process that takes its samples, named "
+                    "tracer, was killed; the program runs on");
+  }
   stop->base.sink->on_death(stop->base.sink);
 }
 
@@ -162,22 +173,60 @@ static void end_pass(struct stop_capture *stop, bool is_due) {
   if (!stop->unanswered_flushes) stop->base.sink->on_pass(stop->base.sink, is_due);
 }
 
-static void on_socket(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
-  struct stop_capture *stop = poll->data;
-  send_orders(stop);
+// False if nothing more has come.
+static bool receive(struct stop_capture *stop) {
+  if (stop->next_report) buffer_consume(&stop->input, stop->next_report);
+  stop->next_report = 0;
   uint8_t *room = buffer_room(&stop->input, READ_BYTES);
   ssize_t bytes = room ? recv(stop->tracer.socket, room, READ_BYTES, MSG_DONTWAIT) : 0;
-  if (bytes < 0 && errno == EAGAIN) return;
-  if (bytes <= 0) lose_tracer(stop);
+  if (bytes < 0 && errno == EAGAIN) return false;
+  if (bytes <= 0) close_socket(stop);
   stop->input.size += MAX(bytes, 0);
   stop->real_time_offset_ns = clock_real_time_offset_ns(stop->config->clock);
+  return bytes > 0;
+}
+
+// A tracer that has finished may never have learnt which clock we use.
+static void take_reports(struct stop_capture *stop, uint64_t until_ns) {
   for (const struct tracer_report *report; (report = report_at(stop, stop->next_report));) {
+    if (report->time_ns > until_ns && report->kind != REPORT_FINISHED) return;
     stop->next_report += tracer_report_bytes(report->text_bytes);
     take_report(stop, report);
   }
-  if (stop->next_report) buffer_consume(&stop->input, stop->next_report);
-  stop->next_report = 0;
-  end_pass(stop, uv_now(stop->tick->loop) < stop->prompt_reads_until_ms);
+  if (!stop->poll) lose_tracer(stop);
+}
+
+void stop_capture_read_until(struct capture *capture, uint64_t time_ns) {
+  struct stop_capture *stop = (struct stop_capture *)capture;
+  if (time_ns > stop->received_at_ns) {
+    stop->received_at_ns = clock_ns(stop->config->clock);
+    while (stop->poll && receive(stop)) continue;
+  }
+  take_reports(stop, time_ns);
+}
+
+bool stop_capture_awaits_flush(const struct capture *capture) {
+  return ((const struct stop_capture *)capture)->unanswered_flushes;
+}
+
+static void on_socket(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
+  struct stop_capture *stop = poll->data;
+  send_orders(stop);
+  if (!receive(stop) && stop->poll) return;
+  if (!stop->listener) {
+    take_reports(stop, UINT64_MAX);
+    end_pass(stop, uv_now(stop->tick->loop) < stop->prompt_reads_until_ms);
+  } else if (stop->unanswered_flushes || !stop->poll || stop->input.size > MAX_WAITING_BYTES) {
+    stop->base.sink->on_pass(stop->base.sink, false);
+  }
+}
+
+void stop_capture_hand_over(struct capture *capture, pid_t pid, uint64_t number) {
+  order((struct stop_capture *)capture, (struct tracer_order){ORDER_TAKE, pid, .handover = number});
+}
+
+void stop_capture_release(struct capture *capture, pid_t pid) {
+  order((struct stop_capture *)capture, (struct tracer_order){ORDER_RELEASE, .pid = pid});
 }
 
 static void on_tick(uv_timer_t *timer) { end_pass(timer->data, true); }
@@ -191,7 +240,9 @@ static void start(struct capture *capture) {
             ORDER_SETTINGS,
             .settings = {capture_config_period_ns(config), config->clock, config->stack_bytes,
                          targets->last_pid, !config->off_cpu, capture_config_has_waits(config),
-                         targets->takes_descendants, targets->on_all_sampled != NULL}});
+                         targets->takes_descendants && !stop->listener,
+                         targets->on_all_sampled != NULL, stop->listener != NULL}});
+  if (stop->listener) return;
   for (size_t i = 0; i < targets->pids.count; i++)
     order(stop, (struct tracer_order){ORDER_TARGET, .pid = targets->pids.items[i]});
   uv_timer_start(stop->tick, on_tick, BATCH_MS, BATCH_MS);
@@ -203,10 +254,11 @@ static void on_targets_known(struct capture *capture) {
 
 static void read_now(struct capture *capture) {
   struct stop_capture *stop = (struct stop_capture *)capture;
-  if (capture->is_out_of_time && stop->poll) lose_tracer(stop);
+  if (capture->is_out_of_time && stop->poll) close_socket(stop);
+  if (capture->is_out_of_time) lose_tracer(stop);
   stop->unanswered_flushes += stop->poll != NULL;
   order(stop, (struct tracer_order){.kind = ORDER_FLUSH});
-  end_pass(stop, true);
+  if (!stop->listener) end_pass(stop, true);
 }
 
 static bool look_ahead(struct capture *capture, pid_t pid, struct address_space **space) {
@@ -270,12 +322,12 @@ static bool check(const struct capture_config *config, struct error *error) {
   return true;
 }
 
-struct capture *stop_capture_open(struct capture_config *config, struct capture_sink *sink,
-                                  uv_loop_t *loop, struct trace_notes *notes, struct error *error) {
+static struct stop_capture *create(struct capture_config *config, struct capture_sink *sink,
+                                   uv_loop_t *loop, struct trace_notes *notes,
+                                   struct error *error) {
   static const struct capture_operations operations = {
       start,          on_targets_known, read_now,     do_nothing,    look_ahead, NULL,
-      learn_runtimes, do_nothing,       end_sampling, close_capture, NULL};
-  if (!check(config, error)) return NULL;
+      learn_runtimes, do_nothing,       end_sampling, close_capture, NULL,       NULL};
   struct stop_capture *stop = malloc(sizeof *stop);
   if (!stop) return error_out_of_memory(error), NULL;
   *stop = (struct stop_capture){{&operations, .sink = sink},
@@ -289,8 +341,26 @@ struct capture *stop_capture_open(struct capture_config *config, struct capture_
     helper_start(&stop->tracer, TRACER_ARGUMENT, SOCK_STREAM);
   }
   stop->poll = stop->tracer.socket < 0 ? NULL : handle_new_poll(loop, stop->tracer.socket, stop);
-  if (stop->poll && stop->tick) return &stop->base;
+  if (stop->poll && stop->tick) return stop;
   error_set(error, "cannot start the process that takes samples; check ulimit -u and ulimit -n");
   close_capture(&stop->base);
   return NULL;
+}
+
+struct capture *stop_capture_open(struct capture_config *config, struct capture_sink *sink,
+                                  uv_loop_t *loop, struct trace_notes *notes, struct error *error) {
+  return check(config, error) ? (struct capture *)create(config, sink, loop, notes, error) : NULL;
+}
+
+struct capture *stop_capture_open_beside(struct capture_config *config,
+                                         struct tracer_listener *listener, uv_loop_t *loop,
+                                         struct trace_notes *notes, struct error *error) {
+  struct stop_capture *stop = trace_access_check_children(error)
+                                  ? create(config, &listener->sink, loop, notes, error)
+                                  : NULL;
+  if (!stop) return NULL;
+  stop->listener = listener;
+  start(&stop->base);
+  on_targets_known(&stop->base);
+  return &stop->base;
 }

@@ -47,6 +47,8 @@ bool trace_access_check_children(struct error *error) {
   return check_call(error);
 }
 
+bool trace_access_needs_ancestor(void) { return read_yama_scope() == YAMA_CHILDREN_ONLY; }
+
 bool trace_access_explain(pid_t pid, struct error *error) {
   char path[64];
   struct stat owner;

@@ -9,5 +9,8 @@
 bool trace_access_check_children(struct error *error);
 bool trace_access_check(pid_t pid, struct error *error);
 
+// Whether only a process's ancestors may trace it.
+bool trace_access_needs_ancestor(void);
+
 // For a process that the kernel has just refused to us. Returns false.
 bool trace_access_explain(pid_t pid, struct error *error);

@@ -68,7 +68,8 @@ static void note_refusal(struct tracer *tracer, const struct traced_thread *thre
 void copying_report(struct tracer *tracer, const struct traced_thread *thread,
                     struct reported_sample sample) {
   struct buffer *text = &tracer->scratch;
-  if (sample.why_no_stack == STACK_REFUSED) note_refusal(tracer, thread);
+  if (sample.why_no_stack == STACK_REFUSED && !thread->process->handover)
+    note_refusal(tracer, thread);
   buffer_clear(text);
   if (sample.registers.valid) {
     uint64_t sp = sample.registers.values[REGISTER_SP], allowed = tracer->settings.stack_bytes;

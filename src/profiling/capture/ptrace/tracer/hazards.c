@@ -22,6 +22,19 @@ void hazards_note_child(struct tracer *tracer, struct traced_process *parent, pi
   parent->own_tracer_found_at_ns = tracer_clock_ns(tracer);
 }
 
+static bool read_children(const struct traced_thread *thread, struct buffer *list) {
+  return file_read(list, MIB, "/proc/%d/task/%d/children", thread->process->pid, thread->tid) &&
+         list->size;
+}
+
+void hazards_note_children(struct tracer *tracer, struct traced_thread *thread) {
+  AUTO_BUFFER struct buffer list = {0};
+  if (!read_children(thread, &list)) return;
+  char *next = (char *)list.data;
+  for (pid_t child; (child = (pid_t)strtol(next, &next, 10));)
+    hazards_note_child(tracer, thread->process, child);
+}
+
 static bool awaits_own_tracer(struct tracer *tracer, struct traced_process *process) {
   struct proc_stat stat;
   if (process->own_tracer &&
@@ -85,9 +98,7 @@ static bool is_ending(struct tracer *tracer, pid_t pid) {
 // Returns whether one of them is about to send its signal.
 static bool look_at_children(struct tracer *tracer, struct traced_thread *thread) {
   AUTO_BUFFER struct buffer list = {0};
-  if (!file_read(&list, MIB, "/proc/%d/task/%d/children", thread->process->pid, thread->tid) ||
-      !list.size || !has_fragile_wait(tracer, thread->process))
-    return false;
+  if (!read_children(thread, &list) || !has_fragile_wait(tracer, thread->process)) return false;
   expose(thread);
   char *next = (char *)list.data;
   for (pid_t child; (child = (pid_t)strtol(next, &next, 10));)

@@ -13,6 +13,9 @@
 // For a child that we have just found.
 void hazards_note_child(struct tracer *tracer, struct traced_process *parent, pid_t child);
 
+// For a thread that we have not watched so far.
+void hazards_note_children(struct tracer *tracer, struct traced_thread *thread);
+
 // Whether the thread has had children lately, beside a thread that their SIGCHLD could harm. Such a
 // thread is held for so small a part of the time that hardly any child can end in it.
 bool hazards_is_exposed(const struct traced_thread *thread);

@@ -19,6 +19,7 @@ static void take_mapping(void *context, const struct mapping_report *mapping) {
   hash_map_put_id(&listing->mappings, key, 1);
   if (hash_map_get(&process->mappings, key)) return;
   if (!strcmp(mapping->path, "[vdso]")) process->vdso = mapping->start;
+  if (process->handover) return;
   tracer_report_text(listing->tracer,
                      (struct tracer_report){REPORT_MAPPED, .pid = process->pid,
                                             listing->thread->tid, .mapping = *mapping},
@@ -84,6 +85,7 @@ static void begin_program(struct tracer *tracer, struct traced_thread *thread,
 
 static bool needs_mappings(const struct tracer *tracer, const struct traced_process *process,
                            const struct proc_stat *stat, enum mappings_check check) {
+  if (process->handover) return !process->vdso;  // Perf events report the others.
   bool is_quick = process->mappings_cost_ns < QUICK_READ_NS;
   bool is_due = (is_quick ? tracer_clock_ns(tracer) : tracer->now_ns) >=
                 process->mappings_read_at_ns + RESTS_PER_READ * process->mappings_cost_ns;

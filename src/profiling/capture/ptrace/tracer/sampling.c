@@ -4,6 +4,7 @@
 
 #include "src/profiling/capture/ptrace/tracer/call_kinds.h"
 #include "src/profiling/capture/ptrace/tracer/copying.h"
+#include "src/profiling/capture/ptrace/tracer/handover.h"
 #include "src/profiling/capture/ptrace/tracer/hazards.h"
 #include "src/profiling/capture/ptrace/tracer/programs.h"
 #include "src/profiling/capture/ptrace/tracer/task_files.h"
@@ -81,6 +82,7 @@ static bool may_stop(const struct traced_thread *thread, const struct proc_stat 
   const struct schedule *now = &thread->schedule, *then = &thread->stop.schedule_when_stopped;
   bool has_moved = now->turns != then->turns || now->cpu_ns != then->cpu_ns;
   return has_moved && !thread->stop.is_awaited && !stat->is_ending && !hazards_is_resting(thread) &&
+         !thread->process->is_released &&
          thread->schedule.cpu_ns >= thread->stop.spared_until_cpu_ns;
 }
 
@@ -258,6 +260,10 @@ void sampling_tick(struct tracer *tracer, bool takes_samples) {
   tasks_find_new(tracer);
   for (size_t i = 0, count = tracer->processes.count; i < count; i++) {
     struct traced_process *process = tracer->processes.items[i];
+    if (process->is_released) {
+      handover_forget_if_free(tracer, process);
+      continue;
+    }
     process->is_idle = is_idle(tracer, process);
     if (process->is_idle) continue;
     if (process->threads.count > FEW_THREADS && takes_samples) {
@@ -266,7 +272,7 @@ void sampling_tick(struct tracer *tracer, bool takes_samples) {
       for (size_t j = 0; j < process->threads.count; j++)
         look(tracer, process->threads.items[j], takes_samples);
     }
-    if (tracer->settings.takes_running && !tracer->settings.takes_one_sample)
+    if (tracer->settings.takes_running && !tracer->settings.takes_one_sample && !process->handover)
       report_leftover_if_ended(tracer, process);
   }
   tasks_sweep(tracer);

@@ -11,6 +11,6 @@ void tracer_report(struct tracer *tracer, struct tracer_report report, const voi
   out = mempcpy(out, &report, sizeof report);
   if (text) memcpy(out, text, report.text_bytes);
   tracer->reports.size += bytes;
-  tracer->is_urgent |=
-      report.kind == REPORT_RAN_EXEC || report.kind == REPORT_MAPPED || report.kind >= REPORT_NOTE;
+  tracer->is_urgent |= tracer->settings.is_beside_events || report.kind == REPORT_RAN_EXEC ||
+                       report.kind == REPORT_MAPPED || report.kind >= REPORT_NOTE;
 }

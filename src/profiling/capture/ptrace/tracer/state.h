@@ -138,6 +138,8 @@ struct traced_process {
   uint64_t searched_at_ns;  // When we last looked for a thread in a fragile wait.
   bool has_had_fragile_wait;
   bool is_announced;
+  uint64_t handover;  // This and the next are for handover.h.
+  bool is_released;
   // Of its present program:
   int memory;  // Negative unless it is open.
   uint64_t first_stack_pointer;
@@ -204,7 +206,9 @@ struct tracer {
   uint64_t undone_copies;
 
   struct buffer reports;  // Not yet sent.
-  bool is_urgent;  // Whether they hold a change, which is best known while its process lives.
+  // Whether they hold a change, which is best known while its process lives, or anything that must
+  // find its place among perf's records.
+  bool is_urgent;
   uint64_t lost_periods;
   struct buffer scratch;
 };
@@ -217,6 +221,12 @@ static inline uint64_t tracer_clock_ns(const struct tracer *tracer) {
 static inline void tracer_give_back_time(struct tracer *tracer, struct traced_thread *thread) {
   tracer->claimed_cpu_ns -= thread->owed.cpu_ns;
   thread->owed.cpu_ns = 0;
+}
+
+static inline bool tracer_is_tracing(const struct tracer *tracer,
+                                     const struct traced_thread *thread) {
+  return thread->stop.is_awaited || thread->stop.is_followed ||
+         hash_map_get(&tracer->cut_calls, thread->tid);
 }
 
 // Appends a report, with `text_bytes` of the text.

@@ -106,8 +106,7 @@ void task_files_make_room(struct tracer *tracer) {
       struct traced_thread *thread = *each;
       close_at(&thread->schedule_file);
       close_at(&thread->stat_file);
-      is_traced |= thread->stop.is_awaited || thread->stop.is_followed ||
-                   hash_map_get(&tracer->cut_calls, thread->tid);
+      is_traced |= tracer_is_tracing(tracer, thread);
     }
     if (!is_traced) close_at(&(*process)->memory);
   }

@@ -35,8 +35,9 @@ static struct traced_process *add_process(struct tracer *tracer, pid_t pid, pid_
 }
 
 void tasks_add_target(struct tracer *tracer, pid_t pid) {
-  bool is_new = pid == tracer->command;
-  struct traced_process *process = add_process(tracer, pid, is_new ? getpid() : 0);
+  bool is_new = pid == tracer->command && !tracer->settings.is_beside_events;
+  struct traced_process *process = hash_map_get(&tracer->processes_by_pid, pid)
+                                       ?: add_process(tracer, pid, is_new ? getpid() : 0);
   if (!process) return;
   process->is_announced = !is_new;
   PROC_EACH (tid, &(struct proc){0}, pid) add_thread(tracer, process, tid);
@@ -53,6 +54,11 @@ void tasks_init(struct tracer *tracer) {
   tracer->last_pid_file = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
   // A command does not wait for us, so it may have children already. Nor do running targets.
   tracer->last_pid = tracer->command ?: tracer->settings.last_pid ?: read_last_pid(tracer);
+}
+
+void tasks_skip_past(struct tracer *tracer) {
+  tracer->last_pid = read_last_pid(tracer);
+  tracer->unseen_pids.count = 0;
 }
 
 // False if /proc has no such task. A command's orphans are our own children.
@@ -139,7 +145,8 @@ static void look_for_exec_by_other_thread(struct tracer *tracer, struct traced_p
   if (thread) task_files_read_schedule(tracer, thread, &thread->schedule);
 }
 
-// A process stays until it is reaped, since only then does its parent have its CPU time.
+// A process stays until it is reaped, since only then does its parent have its CPU time. That is of
+// no use for one that was handed over.
 static bool sweep_process(struct tracer *tracer, struct traced_process *process) {
   size_t kept = 0, count = process->threads.count;
   VECTOR_EACH (thread, &process->threads) {
@@ -150,9 +157,16 @@ static bool sweep_process(struct tracer *tracer, struct traced_process *process)
     }
   }
   process->threads.count = kept;
-  if (count && !kept) look_for_exec_by_other_thread(tracer, process);
-  if (process->threads.count || !clock_gettime(process->cpu_clock, &(struct timespec){0}))
+  if (count && !kept && !process->is_released) look_for_exec_by_other_thread(tracer, process);
+  if (process->threads.count ||
+      (!process->handover && !clock_gettime(process->cpu_clock, &(struct timespec){0})))
     return true;
+  if (process->handover) {
+    tracer_report(tracer,
+                  (struct tracer_report){REPORT_FORGOTTEN, .pid = process->pid,
+                                         .handover = process->handover},
+                  NULL);
+  }
   hash_map_remove(&tracer->processes_by_pid, process->pid);
   hash_map_deinit(&process->mappings);
   VECTOR_FREE(&process->threads);

@@ -6,7 +6,10 @@
 
 void tasks_init(struct tracer *tracer);
 
-// Adds a process that the capture knows of, with all its threads.
+// Leaves out the tasks that have started so far.
+void tasks_skip_past(struct tracer *tracer);
+
+// Adds a process that the capture knows of, or those of its threads that are new.
 void tasks_add_target(struct tracer *tracer, pid_t pid);
 
 // Adds the threads and descendants that have started since the last call.

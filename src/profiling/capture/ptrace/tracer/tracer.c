@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include "src/profiling/capture/ptrace/tracer/handover.h"
 #include "src/profiling/capture/ptrace/tracer/sampling.h"
 #include "src/profiling/capture/ptrace/tracer/task_files.h"
 #include "src/profiling/capture/ptrace/tracer/tasks.h"
@@ -29,8 +30,13 @@ struct run {
 
 static uint64_t now_ns(const struct run *run) { return tracer_clock_ns(&run->tracer); }
 
+static bool needs_ticks(const struct run *run) {
+  return run->is_sampling &&
+         (run->tracer.processes.count || !run->tracer.settings.is_beside_events);
+}
+
 static void end_sampling(struct run *run) {
-  if (run->is_sampling) sampling_tick(&run->tracer, false);
+  if (needs_ticks(run)) sampling_tick(&run->tracer, false);
   run->is_sampling = false;
 }
 
@@ -53,6 +59,14 @@ static void carry_out(struct run *run, const struct tracer_order *order) {
     if (!hash_map_get(&tracer->processes_by_pid, tracer->command)) unseen_time_skip_past(tracer);
   } else if (order->kind == ORDER_RUNTIME) {
     runtime_copier_add(&tracer->copier, order->vdso, &order->layout);
+  } else if (order->kind == ORDER_TAKE) {
+    if (!tracer->processes.count) tracer->now_ns = now_ns(run);
+    if (run->is_sampling) handover_take(tracer, order->pid, order->handover);
+    // Its waits count from the next tick.
+    if (tracer->settings.takes_waiting || run->next_tick_ns < now_ns(run))
+      run->next_tick_ns = now_ns(run);
+  } else if (order->kind == ORDER_RELEASE) {
+    handover_release(tracer, order->pid);
   } else if (order->kind == ORDER_FLUSH) {
     tracer_report(tracer, (struct tracer_report){.kind = REPORT_FLUSHED}, NULL);
   } else {
@@ -99,11 +113,19 @@ static bool send_reports(struct run *run) {
   return tracer->is_urgent = reports->size;
 }
 
+// Beside perf events, a sample must be with the capture before its thread can go on to change the
+// process.
+static void on_stopped(struct tracer *tracer, struct traced_thread *thread,
+                       const struct machine *machine, bool is_in_call) {
+  sampling_on_stopped(tracer, thread, machine, is_in_call);
+  if (tracer->settings.is_beside_events) send_reports(CONTAINER_OF(tracer, struct run, tracer));
+}
+
 // Ticks come at uneven times, so that they cannot keep in step with a program's own rhythm.
 static void tick(struct run *run) {
   struct tracer *tracer = &run->tracer;
   uint64_t start_ns = now_ns(run), period_ns = tracer->settings.period_ns;
-  if (!run->is_sampling || start_ns < run->next_tick_ns) return;
+  if (!needs_ticks(run) || start_ns < run->next_tick_ns) return;
   tracer->interval_ns = start_ns - tracer->now_ns;
   tracer->now_ns = start_ns;
   sampling_tick(tracer, true);
@@ -130,7 +152,7 @@ static bool wait_until(struct run *run, uint64_t end_ns, bool needs_room) {
 
 static void sleep_or_visit(struct run *run, bool needs_room) {
   struct tracer *tracer = &run->tracer;
-  if (!run->is_sampling) return (void)wait_until(run, 0, needs_room);
+  if (!needs_ticks(run)) return (void)wait_until(run, 0, needs_room);
   uint64_t end_ns = visits_prepare_sleep(tracer, run->next_tick_ns);
   if (visits_on_wake(tracer, wait_until(run, end_ns, needs_room))) sampling_visit(tracer);
 }
@@ -164,7 +186,7 @@ void tracer_run(pid_t command, bool awaits_all, int *command_status) {
   setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
   tracer->command = command;
   tracer->command_status = command_status;
-  stops_init(sampling_on_stopped);
+  stops_init(on_stopped);
   for (;;) {
     tick(&run);
     bool has_anybody = stops_serve(tracer);

@@ -25,14 +25,15 @@ static int64_t read_total_cpu_ns(struct tracer *tracer) {
   return (int64_t)total_ns;
 }
 
+void unseen_time_skip_thread(struct tracer *tracer, struct traced_thread *thread) {
+  struct proc_stat stat;
+  task_files_read_schedule(tracer, thread, &thread->schedule);
+  if (task_files_read_stat(tracer, thread, &stat)) thread->owed.kernel_cpu_ns = stat.kernel_cpu_ns;
+}
+
 void unseen_time_skip_past(struct tracer *tracer) {
   struct traced_thread *thread;
-  HASH_MAP_EACH (thread, &tracer->threads) {
-    struct proc_stat stat;
-    task_files_read_schedule(tracer, thread, &thread->schedule);
-    if (task_files_read_stat(tracer, thread, &stat))
-      thread->owed.kernel_cpu_ns = stat.kernel_cpu_ns;
-  }
+  HASH_MAP_EACH (thread, &tracer->threads) unseen_time_skip_thread(tracer, thread);
   VECTOR_EACH (process, &tracer->processes)
     (*process)->sampled_ns = clock_ns((*process)->cpu_clock);
   tracer->claimed_cpu_ns = read_total_cpu_ns(tracer);
@@ -56,9 +57,23 @@ static void count_cpu_time(struct tracer *tracer) {
     if (!thread->is_settled && !thread->has_ended) weights_read_time(tracer, thread);
 }
 
+// Beside perf events, only the threads of the same process are ours to stand for.
+static int64_t find_unclaimed_ns(struct tracer *tracer, struct traced_process *process) {
+  if (!tracer->settings.is_beside_events) {
+    if (tracer->counted_in_tick != tracer->tick) count_cpu_time(tracer);
+    return tracer->total_cpu_ns - tracer->claimed_cpu_ns;
+  }
+  int64_t unclaimed_ns = (int64_t)(clock_ns(process->cpu_clock) - process->sampled_ns);
+  tasks_find_new(tracer);
+  VECTOR_EACH (thread, &process->threads) {
+    if (!(*thread)->is_settled && !(*thread)->has_ended) weights_read_time(tracer, *thread);
+    unclaimed_ns -= (*thread)->owed.cpu_ns;
+  }
+  return unclaimed_ns;
+}
+
 void unseen_time_claim(struct tracer *tracer, struct traced_thread *thread) {
-  if (tracer->counted_in_tick != tracer->tick) count_cpu_time(tracer);
-  int64_t claim_ns = MAX(MIN(tracer->total_cpu_ns - tracer->claimed_cpu_ns, slack_ns(tracer)), 0);
+  int64_t claim_ns = MAX(MIN(find_unclaimed_ns(tracer, thread->process), slack_ns(tracer)), 0);
   thread->owed.cpu_ns += claim_ns;
   thread->owed.kernel_credit_ns += claim_ns;
   tracer->claimed_cpu_ns += claim_ns;

@@ -5,6 +5,7 @@
 
 // Leaves out the CPU time that the targets have used so far.
 void unseen_time_skip_past(struct tracer *tracer);
+void unseen_time_skip_thread(struct tracer *tracer, struct traced_thread *thread);
 
 // For a thread's first sample. Most short tasks end before we meet them running, so those that we
 // do meet stand for the others too.
