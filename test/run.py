@@ -48,8 +48,9 @@ class Outcome(NamedTuple):
 
 
 def run_unit_program(program: Path) -> Iterator[Outcome]:
-    result = subprocess.run([program], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
-                            errors="replace", env={**os.environ, "CMOCKA_MESSAGE_OUTPUT": "TAP"})
+    with host.empty_cache():
+        result = subprocess.run([program], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+                                errors="replace", env={**os.environ, "CMOCKA_MESSAGE_OUTPUT": "TAP"})
     lines = re.findall(r"^(ok|not ok) \d+ - (\w+)", result.stdout, re.MULTILINE)
     for verdict, name in lines:
         is_ok = verdict == "ok"
@@ -61,7 +62,7 @@ def run_unit_program(program: Path) -> Iterator[Outcome]:
 
 def run_once(name: str, function: Callable[[Path], object], is_last: bool) -> Outcome:
     started, stalls = time.monotonic(), Stalls()
-    with tempfile.TemporaryDirectory(prefix="tperf-") as folder:
+    with tempfile.TemporaryDirectory(prefix="tperf-") as folder, host.empty_cache():
         os.chmod(folder, 0o755)
         try:
             with sanitizers.watched(), stalls:

@@ -162,7 +162,16 @@ def traces(folder):
             field(1, field(50, zlib.compress(stock_trace())))]
 
 
+def cache_records():
+    """A unit's table, and an image with one symbol."""
+    table = struct.pack("<3Q3QQIII4s", 1, 1, 1, 16, 32, 11, 16, 7, 0, 0, b"a.c")
+    places = struct.pack("<14Q", 2048, 16, *[0] * 10, 2064, 4)
+    image = (bytes(384) + places).ljust(2048, b"\0") + struct.pack("<QII4s", 16, 8, 0, b"f")
+    return [parts(table, image, b"") + damage for damage in (b"", b"\xd0\0\1", b"\0\4\0")]
+
+
 SEEDS = {
+    "cache": lambda folder: cache_records(),
     "config": lambda folder: configs(),
     "heap_ring": lambda folder: heap_rings(),
     "hotspot": lambda folder: jvms(),

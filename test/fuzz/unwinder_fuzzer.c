@@ -71,8 +71,8 @@ static const struct module *add_module(struct unwinder *unwinder, struct cursor 
     binary.header.e_machine = EM_386;
     binary.header.e_ident[EI_CLASS] = ELFCLASS32;
   }
-  AUTO_CLOSE int image =
-      image_build(&binary, &(struct debug_search){-1, "", .folders = ""}, &(struct file_reply){0});
+  AUTO_CLOSE int image = image_build(&binary, &(struct debug_search){-1, "", .folders = ""}, NULL,
+                                     &(struct file_reply){0});
   struct module *module = calloc(1, sizeof *module);
   if (!module || !module_attach_image(module, image) || !rule_cache_reserve(&module->rules))
     abort();

@@ -21,7 +21,7 @@ from test.rigs.workloads import M32, compile_c, compile_go
 
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
-export PATH=/opt:/bin HOME=/
+export PATH=/opt:/bin HOME=/ TPERF_CACHE=off
 mount -t proc none /proc; mount -t sysfs none /sys; mount -t devtmpfs none /dev
 mount -t tracefs none /sys/kernel/tracing; chmod 777 /tmp; cd /tmp
 for module in fuse vsock vmw_vsock_virtio_transport_common vsock_loopback; do insmod /opt/$module.ko; done 2>/dev/null

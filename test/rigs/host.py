@@ -2,7 +2,7 @@
 
 The kernel's own settings are out of its reach. A test that needs one of them to have some value runs in a guest."""
 
-import atexit
+import contextlib
 import ctypes
 import os
 import re
@@ -11,6 +11,7 @@ import shutil
 import signal
 import tempfile
 from pathlib import Path
+from typing import Iterator
 
 from test.rigs.processes import run
 
@@ -95,6 +96,16 @@ def standardize() -> None:
     signal.signal(signal.SIGQUIT, signal.SIG_DFL)
     set_limits()
     make_private_mounts()
-    # We would read the debug files that a debugger has left in the user's cache.
-    os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(prefix="tperf-cache-")
-    atexit.register(shutil.rmtree, os.environ["XDG_CACHE_HOME"], ignore_errors=True)
+
+
+@contextlib.contextmanager
+def empty_cache() -> Iterator[None]:
+    """For one test, in place of the user's, which has our entries and a debugger's files. The first user to come gets it."""
+    with tempfile.TemporaryDirectory(prefix="tperf-cache-", ignore_cleanup_errors=True) as folder:
+        os.chmod(folder, 0o1777)
+        former = os.environ.get("XDG_CACHE_HOME", "")
+        os.environ["XDG_CACHE_HOME"] = folder
+        try:
+            yield
+        finally:
+            os.environ["XDG_CACHE_HOME"] = former

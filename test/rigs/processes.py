@@ -38,9 +38,16 @@ def words_of(command: tuple[object, ...]) -> list[str]:
     return [str(word) for word in command]
 
 
+def keep_from_users_cache(options: dict[str, Any]) -> None:
+    """Root has a cache even in an environment that names none."""
+    if options.get("env") is not None and {"XDG_CACHE_HOME", "HOME"}.isdisjoint(options["env"]):
+        options["env"] = {"TPERF_CACHE": "off", **options["env"]}
+
+
 def run(*command: object, status: int | None = 0, **options: Any) -> "subprocess.CompletedProcess[Any]":
     """Fails unless the command exits with `status`. None allows any."""
     options.setdefault("timeout", 180)
+    keep_from_users_cache(options)
     if options.get("text", True):
         options["errors"] = "backslashreplace"
     if "input" not in options:
@@ -53,6 +60,7 @@ def run(*command: object, status: int | None = 0, **options: Any) -> "subprocess
 
 @contextlib.contextmanager
 def running(*command: object, **options: Any) -> Iterator["subprocess.Popen[Any]"]:
+    keep_from_users_cache(options)
     quiet: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(words_of(command), start_new_session=True, **{**quiet, **options},
                           preexec_fn=None if AS_PLAIN_USER else let_the_runners_descendants_trace) as process:

@@ -7,6 +7,7 @@
 #include "src/cli/commands/commands.h"
 #include "src/cli/options/arguments.h"
 #include "src/cli/options/event_text.h"
+#include "src/profiling/cache/cache_folder.h"
 #include "src/profiling/capture/bpf/program.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
 #include "src/profiling/capture/perf/trial.h"
@@ -18,10 +19,9 @@
 static const char help[] =
     "Usage: tperf doctor\n"
     "\n"
-    "Checks permissions, BPF, limits, the PMU, tracefs and the tracing service, and prints the\n"
-    "command that mends each problem. It changes nothing. The exit status is 1 if this user "
-    "cannot\n"
-    "record at all.\n"
+    "Checks permissions, BPF, limits, the PMU, tracefs, the tracing service and the cache, and\n"
+    "prints the command that mends each problem. It changes nothing. The exit status is 1 if this\n"
+    "user cannot record at all.\n"
     "\n"
     "Example:\n"
     "  tperf doctor\n";
@@ -164,6 +164,18 @@ static void check_events(enum perf_access rights) {
   }
 }
 
+static void check_cache(void) {
+  AUTO_CACHE_FOLDER struct cache_folder folder;
+  struct error error;
+  if (cache_folder_open(&folder, false, &error)) {
+    say(FINE, "cache", "at %s, with %" PRIu64 " of at most %" PRIu64 " MiB", folder.path,
+        howmany(cache_folder_used_bytes(&folder), MIB), folder.limit_bytes / MIB);
+  } else {
+    say(cache_folder_is_off() ? FINE : LIMITED, "cache",
+        "none, so each recording reads its files afresh: %s", error.message);
+  }
+}
+
 static void check_service(void) {
   const char *name = socket_address_discover();
   struct socket_address address;
@@ -194,5 +206,7 @@ int doctor_main(int argc, char **argv) {
   check_limits(check_capture(&access));
   check_events(access);
   check_service();
+  fflush(stdout);  // The cache's file system may hang.
+  check_cache();
   return access || may_trace ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -124,8 +124,19 @@ static void on_reply(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
   collect_answers(lookup, reply.problem);
 }
 
-static void on_timeout(uv_timer_t *timer) {
+static void on_check(uv_timer_t *timer) {
   struct stop_lookup *lookup = timer->data;
+  uint64_t now_ms = uv_now(timer->loop);
+  if (helper_hangs_in_cache(&lookup->query.helper, &lookup->progress)) {
+    stop_helper(lookup, NULL);
+    current(lookup)->is_asked = false;
+    uv_timer_start(timer, advance, 0, 0);
+    return;
+  }
+  if (now_ms < lookup->query_deadline_ms) {
+    uv_timer_start(timer, on_check, MIN(lookup->query_deadline_ms - now_ms, CACHE_CHECK_MS), 0);
+    return;
+  }
   AUTO_BUFFER struct buffer problem = {0};
   collect_answers(lookup,
                   buffer_format(&problem, "its DWARF takes longer to read than the stop allows; %s",
@@ -155,7 +166,9 @@ static bool ask(struct stop_lookup *lookup, struct lookup_questions *set, uint64
     lookup->poll = handle_new_poll(lookup->timer->loop, lookup->query.helper.socket, lookup);
   if (lookup->poll) {
     uv_poll_start(lookup->poll, UV_READABLE, on_reply);
-    uv_timer_start(lookup->timer, on_timeout, time_ms, 0);
+    lookup->query_deadline_ms = uv_now(lookup->timer->loop) + time_ms;
+    lookup->progress = UINT64_MAX;
+    uv_timer_start(lookup->timer, on_check, MIN(time_ms, CACHE_CHECK_MS), 0);
     return true;
   }
   stop_helper(lookup, NULL);

@@ -23,6 +23,8 @@ struct stop_lookup {
   VECTOR(struct lookup_questions *) remaining;  // The last is being looked up.
   uint64_t deadline_ms;
   struct address_query query;
+  uint64_t query_deadline_ms;
+  uint64_t progress;  // Of the query's helper, at the last check.
   uv_poll_t *poll;
   uv_timer_t *timer;
 };

@@ -1,71 +1,89 @@
 #include "src/profiling/dwarf/line_reader.h"
 
 #include <dwarf.h>
+#include <errno.h>
 
-enum { MAX_NESTING = 128 };
+enum {
+  MAX_NESTING = 128,
+  MAX_KEPT_ROWS = 300 * 1000,  // About 15 MB.
+  UNIT_LIST_ID = 0,            // A unit's table goes by the offset of its entry, which is never 0.
+};
 
-// A linker moves the ranges of code that it discarded to an address near zero or the top.
-static void add_ranges(entry_ranges *ranges, Dwarf_Die entry) {
-  struct entry_range range = {.entry = entry};
-  Dwarf_Addr base;
-  for (ptrdiff_t at = 0; (at = dwarf_ranges(&entry, at, &base, &range.start, &range.end)) > 0;)
-    if (range.start > 1 && range.start < range.end) (void)VECTOR_PUSH(ranges, range);
+static void keep_if_whole(struct line_reader *reader, uint64_t id, const struct buffer *record) {
+  if (cache_entry_may_keep()) cache_entry_add(reader->cache, id, record->data, record->size);
 }
 
-static int compare_address(const void *address, const void *item) {
-  const struct entry_range *range = item;
-  return *(const uint64_t *)address < range->start ? -1 : *(const uint64_t *)address >= range->end;
-}
-
-static Dwarf_Die *find_entry(const entry_ranges *ranges, uint64_t address) {
-  struct entry_range *range = ranges->count ? bsearch(&address, ranges->items, ranges->count,
-                                                      sizeof *range, compare_address)
-                                            : NULL;
-  return range ? &range->entry : NULL;
-}
-
-void line_reader_init(struct line_reader *reader, const struct elf_file *file, Dwarf *dwarf) {
-  *reader = (struct line_reader){.names.symbols.file = file};
+void line_reader_start(struct line_reader *reader) {
+  reader->names.symbols.file = reader->file;
+  reader->has_unit = cache_entry_read(reader->cache, UNIT_LIST_ID, &reader->units);
+  if (reader->has_unit) return;
+  errno = 0;
+  AUTO_VECTOR entry_ranges ranges = {0};
   Dwarf_Die entry;
-  for (Dwarf_CU *unit = NULL; !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &entry, NULL);) {
+  for (Dwarf_CU *unit = NULL;
+       !dwarf_get_units(reader->dwarf, unit, &unit, NULL, NULL, &entry, NULL);) {
     reader->has_unit = true;
-    add_ranges(&reader->units, entry);
+    entry_ranges_add(&ranges, entry);
   }
-  if (!SORT_BY_START(&reader->units)) reader->units.count = 0;
+  if (!SORT_BY_START(&ranges)) return;
+  buffer_append(&reader->units, ranges.items, ranges.count * sizeof *ranges.items);
+  if (reader->has_unit) keep_if_whole(reader, UNIT_LIST_ID, &reader->units);
 }
 
 void line_reader_deinit(struct line_reader *reader) {
-  VECTOR_FREE(&reader->units);
-  VECTOR_FREE(&reader->functions);
+  buffer_deinit(&reader->units);
+  buffer_deinit(&reader->table.bytes);
+  dwarf_end(reader->spare);
   function_names_deinit(&reader->names);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): the depth is bounded.
-static void index_functions(struct line_reader *reader, Dwarf_Die *parent, int depth) {
-  if (depth > MAX_NESTING) return;
-  DWARF_EACH_CHILD (child, parent) {
-    int tag = dwarf_tag(&child);
-    if (tag == DW_TAG_subprogram) add_ranges(&reader->functions, child);
-    if (tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_lexical_block ||
-        dwarf_tree_is_class(tag) ||
-        (tag == DW_TAG_subprogram && !dwarf_hasattr(&child, DW_AT_declaration)))
-      index_functions(reader, &child, depth + 1);
+static Dwarf_Die unit_for_lines(struct line_reader *reader) {
+  if (reader->kept_rows > MAX_KEPT_ROWS) {
+    reader->kept_rows = 0;
+    dwarf_end(reader->spare);
+    reader->spare = dwarf_begin_elf(reader->file->elf, DWARF_C_READ, NULL);
+    if (reader->spare && reader->shared) dwarf_setalt(reader->spare, reader->shared);
   }
+  Dwarf_Die unit;
+  return dwarf_offdie(reader->spare, dwarf_dieoffset(&reader->unit), &unit) ? unit : reader->unit;
 }
 
-static void index_unit(struct line_reader *reader, Dwarf_Die *unit) {
-  if (reader->indexed_unit == unit->addr) return;
-  reader->indexed_unit = unit->addr;
-  reader->functions.count = 0;
+// A .dwo file has no part in the cache's key, so the table of a unit that has one is not kept.
+static void load_table(struct line_reader *reader, bool is_split) {
+  struct unit_table *table = &reader->table;
+  uint64_t id = dwarf_dieoffset(&reader->unit);
+  if (!is_split && cache_entry_read(reader->cache, id, &table->bytes)) {
+    if (unit_table_parse(table)) return;
+    cache_entry_drop(reader->cache, id);
+  }
+  errno = 0;
+  Dwarf_Die with_lines = unit_for_lines(reader);
+  reader->kept_rows += unit_table_write(&table->bytes, &reader->full_unit, &with_lines);
+  if (unit_table_parse(table) && !is_split) keep_if_whole(reader, id, &table->bytes);
+}
+
+static bool find_function(struct line_reader *reader, const struct entry_range *range,
+                          Dwarf_Die *function) {
+  return range && dwarf_offdie(dwarf_cu_getdwarf(reader->full_unit.cu), range->offset, function);
+}
+
+static bool move_to_unit(struct line_reader *reader, uint64_t offset) {
+  if (reader->unit.addr && dwarf_dieoffset(&reader->unit) == offset) return true;
+  Dwarf_Die unit, split = {0}, function;
+  if (!dwarf_offdie(reader->dwarf, offset, &unit)) return false;
   uint8_t type = 0;
-  Dwarf_Die split = {0};
-  dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
-  if (type == DW_UT_skeleton && !split.addr) reader->lacks_split_unit = true;
-  reader->full_unit = type == DW_UT_skeleton && split.addr ? split : *unit;
-  index_functions(reader, &reader->full_unit, 0);
-  if (!SORT_BY_START(&reader->functions)) reader->functions.count = 0;
-  VECTOR_EACH (range, &reader->functions)
-    symbol_names_add_copy(&reader->names.symbols, &range->entry, range->start);
+  dwarf_cu_info(unit.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
+  bool is_split = type == DW_UT_skeleton;
+  if (is_split && !split.addr) reader->lacks_split_unit = true;
+  reader->unit = unit;
+  reader->full_unit = is_split && split.addr ? split : unit;
+  load_table(reader, is_split);
+  for (size_t i = 0; i < reader->table.function_count; i++) {
+    const struct entry_range *range = &reader->table.functions[i];
+    if (range->lacks_own_symbol && find_function(reader, range, &function))
+      symbol_names_add_copy(&reader->names.symbols, &function, range->start);
+  }
+  return true;
 }
 
 // Moves from a scope to the one inside it that holds the address.
@@ -81,47 +99,44 @@ static bool descend(Dwarf_Die *scope, uint64_t address) {
   return false;
 }
 
-static void locate_call(Dwarf_Die *unit, Dwarf_Die *call, struct source_line *line) {
+static void locate_call(const struct unit_table *table, Dwarf_Die *call, struct source_line *line) {
   Dwarf_Attribute attribute;
   Dwarf_Word number;
-  Dwarf_Files *files;
   if (!dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &number)) line->line = number;
-  if (!dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &number) &&
-      !dwarf_getsrcfiles(unit, &files, NULL)) {
-    line->file = dwarf_filesrc(files, number, NULL, NULL);
-  }
+  if (!dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &number))
+    line->file = unit_table_file(table, number);
 }
 
 size_t line_reader_find(struct line_reader *reader, uint64_t address,
                         struct source_line lines[MAX_INLINE_DEPTH]) {
-  Dwarf_Die *unit = find_entry(&reader->units, address);
-  if (!unit) return 0;
-  index_unit(reader, unit);
-  const Dwarf_Die *function = find_entry(&reader->functions, address);
-  Dwarf_Die chain[MAX_INLINE_DEPTH], scope = function ? *function : *unit;
+  const struct entry_range *unit = entry_ranges_find((const void *)reader->units.data,
+                                                     reader->units.size / sizeof *unit, address);
+  if (!unit || !move_to_unit(reader, unit->offset)) return 0;
+  const struct unit_table *table = &reader->table;
+  Dwarf_Die chain[MAX_INLINE_DEPTH], scope = reader->unit;
+  bool has_function = find_function(
+      reader, entry_ranges_find(table->functions, table->function_count, address), &scope);
   size_t count = 0;
   chain[count++] = scope;
-  for (int depth = 0; function && depth < MAX_NESTING && descend(&scope, address); depth++) {
+  for (int depth = 0; has_function && depth < MAX_NESTING && descend(&scope, address); depth++) {
     if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine) continue;
     if (count == MAX_INLINE_DEPTH) return 0;
     chain[count++] = scope;
   }
-  const char *folder = dwarf_tree_text(unit, DW_AT_comp_dir);
+  const char *folder = dwarf_tree_text(&reader->unit, DW_AT_comp_dir) ?: "";
+  const struct line_row *row = unit_table_find_row(table, address);
   for (size_t i = 0; i < count; i++) {
-    lines[i] = (struct source_line){.function = "", .folder = folder ? folder : ""};
-    if (function) {
+    lines[i] = (struct source_line){.function = "", .folder = folder, .file = ""};
+    if (has_function) {
       lines[i].function =
           function_names_find(&reader->names, &reader->full_unit, &chain[count - 1 - i]);
     }
-    Dwarf_Line *row = i ? NULL : dwarf_getsrc_die(unit, address);
-    int number = 0;
     if (i) {
-      locate_call(unit, &chain[count - i], &lines[i]);
-    } else if (row && !dwarf_lineno(row, &number)) {
-      lines[i].file = dwarf_linesrc(row, NULL, NULL);
-      lines[i].line = number;
+      locate_call(table, &chain[count - i], &lines[i]);
+    } else if (row) {
+      lines[i].file = unit_table_file(table, row->file);
+      lines[i].line = row->line;
     }
-    if (!lines[i].file) lines[i].file = "";
   }
   return count > 1 || *lines[0].file ? count : 0;
 }

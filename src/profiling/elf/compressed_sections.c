@@ -4,12 +4,15 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <zlib.h>
 #include <zstd.h>
 
 #include "src/base/hash_map.h"
 #include "src/base/macros.h"
 
 enum { COMPRESSED_WITH_ZSTD = 2 };  // ELFCOMPRESS_ZSTD, which elf.h has from glibc 2.37 on.
+// libdeflate needs all of a section in memory, so a larger one is left to zlib.
+#define MAX_AT_ONCE_BYTES (64 * MIB)
 
 bool compressed_section_is_zstd(Elf_Scn *section) {
   GElf_Chdr compression;
@@ -26,28 +29,140 @@ static bool inflate_bytes(uint32_t type, const uint8_t *in, size_t in_bytes, uin
   return is_done;
 }
 
-void *compressed_section_inflate(Elf *elf, Elf_Scn *section, uint64_t *budget_bytes) {
+bool compressed_section_describe(int fd, Elf *elf, Elf_Scn *section,
+                                 struct compressed_section *described) {
   GElf_Shdr header;
-  GElf_Chdr compression;
-  Elf_Data *data = elf_getdata(section, NULL);
-  if (!data || !gelf_getshdr(section, &header) || !gelf_getchdr(section, &compression) ||
-      compression.ch_size > *budget_bytes) {
-    return NULL;
+  union {
+    Elf32_Chdr small;
+    Elf64_Chdr large;
+  } start;
+  size_t bytes = gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT);
+  if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS ||
+      !(header.sh_flags & SHF_COMPRESSED) || header.sh_size < bytes ||
+      pread(fd, &start, bytes, (off_t)header.sh_offset) != (ssize_t)bytes) {
+    return false;
   }
-  size_t skipped = gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT), size = compression.ch_size;
-  uint8_t *bytes = malloc(MAX(size, 1));
+  *described = (struct compressed_section){
+      fd, header.sh_offset + bytes, header.sh_size - bytes,
+      bytes == sizeof start.large ? start.large.ch_size : start.small.ch_size, start.small.ch_type};
+  return true;
+}
+
+bool compressed_section_is_known(const struct compressed_section *section) {
+  return section->type == ELFCOMPRESS_ZLIB || section->type == COMPRESSED_WITH_ZSTD;
+}
+
+static bool inflate_at_once(const struct compressed_section *section, piece_sink *sink,
+                            void *context) {
+  AUTO_FREE uint8_t *in = malloc(section->packed_bytes), *out = malloc(section->size);
+  return in && out &&
+         pread(section->fd, in, section->packed_bytes, (off_t)section->offset) ==
+             (ssize_t)section->packed_bytes &&
+         inflate_bytes(section->type, in, section->packed_bytes, out, section->size) &&
+         sink(context, 0, out, section->size);
+}
+
+struct stream {
+  ZSTD_DStream *zstd;  // Null for zlib.
+  z_stream zlib;
+  ZSTD_inBuffer in;
+  ZSTD_outBuffer out;
+  bool is_at_end;  // Of zlib's stream, or of one of zstd's frames.
+};
+
+// False if the bytes are damaged, or if it gets no further.
+static bool advance(struct stream *stream) {
+  size_t before = stream->in.pos + stream->out.pos;
+  if (stream->zstd) {
+    size_t result = ZSTD_decompressStream(stream->zstd, &stream->out, &stream->in);
+    if (ZSTD_isError(result)) return false;
+    stream->is_at_end = !result;
+  } else {
+    stream->zlib.next_in = (uint8_t *)stream->in.src + stream->in.pos;
+    stream->zlib.avail_in = stream->in.size - stream->in.pos;
+    stream->zlib.next_out = (uint8_t *)stream->out.dst + stream->out.pos;
+    stream->zlib.avail_out = stream->out.size - stream->out.pos;
+    int result = inflate(&stream->zlib, Z_NO_FLUSH);
+    if (result != Z_OK && result != Z_STREAM_END) return false;
+    stream->in.pos = stream->in.size - stream->zlib.avail_in;
+    stream->out.pos = stream->out.size - stream->zlib.avail_out;
+    stream->is_at_end = result == Z_STREAM_END;
+  }
+  return stream->in.pos + stream->out.pos > before;
+}
+
+static bool run_stream(struct stream *stream, const struct compressed_section *section,
+                       piece_sink *sink, void *context) {
+  uint64_t read = 0, written = 0;
+  do {
+    if (stream->out.pos == INFLATED_PIECE_BYTES && written + stream->out.pos < section->size) {
+      if (!sink(context, written, stream->out.dst, stream->out.pos)) return false;
+      written += stream->out.pos;
+      stream->out.pos = 0;
+    }
+    stream->out.size = MIN(INFLATED_PIECE_BYTES, section->size - written);
+    if (stream->in.pos == stream->in.size) {
+      size_t size = MIN(INFLATED_PIECE_BYTES, section->packed_bytes - read);
+      if (pread(section->fd, (void *)stream->in.src, size, (off_t)(section->offset + read)) !=
+          (ssize_t)size) {
+        return false;
+      }
+      stream->in = (ZSTD_inBuffer){stream->in.src, size, 0};
+      read += size;
+    }
+    if (!advance(stream)) return false;
+  } while (!stream->is_at_end || written + stream->out.pos < section->size);
+  return sink(context, written, stream->out.dst, stream->out.pos);
+}
+
+bool compressed_section_stream(const struct compressed_section *section, piece_sink *sink,
+                               void *context) {
+  if (!compressed_section_is_known(section)) return false;
+  if (MAX(section->size, section->packed_bytes) <= MAX_AT_ONCE_BYTES)
+    return inflate_at_once(section, sink, context);
+  AUTO_FREE uint8_t *in = malloc(INFLATED_PIECE_BYTES), *out = malloc(INFLATED_PIECE_BYTES);
+  struct stream stream = {.in.src = in, .out.dst = out};
+  bool has_begun = section->type == COMPRESSED_WITH_ZSTD
+                       ? (stream.zstd = ZSTD_createDStream()) != NULL
+                       : inflateInit(&stream.zlib) == Z_OK;
+  bool is_done = in && out && has_begun && run_stream(&stream, section, sink, context);
+  ZSTD_freeDStream(stream.zstd);
+  inflateEnd(&stream.zlib);
+  return is_done;
+}
+
+// Without its flag, a section of a mapped file is not copied for the sake of alignment.
+bool compressed_section_replace(Elf_Scn *section, void *bytes, size_t size) {
+  GElf_Shdr former;
+  if (!gelf_getshdr(section, &former)) return false;
+  GElf_Shdr header = former;
   header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
+  Elf_Data *data = gelf_update_shdr(section, &header) ? elf_getdata(section, NULL) : NULL;
   header.sh_size = size;
-  if (!bytes ||
-      !inflate_bytes(compression.ch_type, (uint8_t *)data->d_buf + skipped, data->d_size - skipped,
-                     bytes, size) ||
-      !gelf_update_shdr(section, &header)) {
-    free(bytes);
-    return NULL;
+  if (!data || !gelf_update_shdr(section, &header)) {
+    gelf_update_shdr(section, &former);
+    return false;
   }
   data->d_buf = bytes;
   data->d_size = size;
   data->d_type = ELF_T_BYTE;
+  return true;
+}
+
+void *compressed_section_inflate(Elf *elf, Elf_Scn *section, uint64_t *budget_bytes) {
+  GElf_Chdr compression;
+  const Elf_Data *data = elf_getdata(section, NULL);
+  if (!data || !gelf_getchdr(section, &compression) || compression.ch_size > *budget_bytes)
+    return NULL;
+  size_t skipped = gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT), size = compression.ch_size;
+  uint8_t *bytes = malloc(MAX(size, 1));
+  if (!bytes ||
+      !inflate_bytes(compression.ch_type, (uint8_t *)data->d_buf + skipped, data->d_size - skipped,
+                     bytes, size) ||
+      !compressed_section_replace(section, bytes, size)) {
+    free(bytes);
+    return NULL;
+  }
   *budget_bytes -= size;
   return bytes;
 }

@@ -7,6 +7,30 @@
 
 bool compressed_section_is_zstd(Elf_Scn *section);
 
+struct compressed_section {
+  int fd;
+  uint64_t offset;  // Of the compressed bytes, in the file.
+  uint64_t packed_bytes;
+  uint64_t size;  // Once it is inflated.
+  uint32_t type;
+};
+
+// Reads only the section's header. False if the section is not compressed.
+bool compressed_section_describe(int fd, Elf *elf, Elf_Scn *section,
+                                 struct compressed_section *described);
+bool compressed_section_is_known(const struct compressed_section *section);
+
+enum { INFLATED_PIECE_BYTES = 1024 * 1024 };
+typedef bool piece_sink(void *context, uint64_t offset, const uint8_t *bytes, size_t size);
+
+// Inflates a section of any size in little memory. Each piece but the last is a multiple of
+// INFLATED_PIECE_BYTES, and the last comes only if the whole section is sound.
+bool compressed_section_stream(const struct compressed_section *section, piece_sink *sink,
+                               void *context);
+
+// Has libelf and libdw see these bytes, which stay the caller's, as the section's plain contents.
+bool compressed_section_replace(Elf_Scn *section, void *bytes, size_t size);
+
 // Inflates a section, so that libelf and libdw see it as a plain one. Returns its bytes, which the
 // caller frees once the file is closed. Null if it is damaged, or larger than `*budget_bytes`, from
 // which its size is otherwise taken.

@@ -8,11 +8,11 @@
 #include "src/base/text.h"
 #include "src/profiling/elf/compressed_sections.h"
 
-bool elf_file_open(struct elf_file *file, int fd) {
+static bool open_with(struct elf_file *file, int fd, Elf_Cmd command) {
   *file = (struct elf_file){.fd = fd};
   struct stat status = {0};
   elf_version(EV_CURRENT);
-  if (fd >= 0 && !fstat(fd, &status)) file->elf = elf_begin(fd, ELF_C_READ, NULL);
+  if (fd >= 0 && !fstat(fd, &status)) file->elf = elf_begin(fd, command, NULL);
   if (gelf_getehdr(file->elf, &file->header)) file->inflated = calloc(1, sizeof *file->inflated);
   if (!file->inflated) {
     elf_end(file->elf);
@@ -28,6 +28,17 @@ bool elf_file_open(struct elf_file *file, int fd) {
     memcpy(file->build_id.bytes, bytes, size);
   }
   return true;
+}
+
+bool elf_file_open(struct elf_file *file, int fd) { return open_with(file, fd, ELF_C_READ); }
+
+void elf_file_map(struct elf_file *file) {
+  struct elf_file mapped;
+  if (!file->elf || !open_with(&mapped, dup(file->fd), ELF_C_READ_MMAP)) return;
+  mapped.is_from_our_folders = file->is_from_our_folders;
+  mapped.is_run_only = file->is_run_only;
+  elf_file_close(file);
+  *file = mapped;
 }
 
 void elf_file_close(struct elf_file *file) {
@@ -107,10 +118,10 @@ bool elf_file_has_names(const struct elf_file *file) {
 
 bool elf_file_is_unreadable(const struct elf_file *file, const char *name) {
   GElf_Shdr header;
-  GElf_Chdr compression;
+  struct compressed_section compressed;
   Elf_Scn *section = elf_file_find_section(file, name, &header);
-  return section && (header.sh_flags & SHF_COMPRESSED) && gelf_getchdr(section, &compression) &&
-         compression.ch_type != ELFCOMPRESS_ZLIB && !compressed_section_is_zstd(section);
+  return section && compressed_section_describe(file->fd, file->elf, section, &compressed) &&
+         !compressed_section_is_known(&compressed);
 }
 
 bool elf_file_find_segment(const struct elf_file *file, uint32_t type, GElf_Phdr *header) {

@@ -1,4 +1,4 @@
-// An ELF file opened with libelf, which reads it and does not map it.
+// An ELF file opened with libelf, which reads each section whole unless the file is mapped.
 #pragma once
 
 #include <gelf.h>
@@ -29,6 +29,9 @@ struct elf_bytes {
 
 // Takes over the descriptor, which may be -1.
 bool elf_file_open(struct elf_file *file, int fd);
+// Opens the file again, so that only the pages that are used are read. Cutting it short then raises
+// SIGBUS. Bytes that were taken from it before are no longer valid.
+void elf_file_map(struct elf_file *file);
 void elf_file_close(struct elf_file *file);
 #define AUTO_ELF_FILE __attribute__((cleanup(elf_file_close)))
 

@@ -10,6 +10,7 @@
 #include "src/profiling/debug_files/debug_files.h"
 #include "src/profiling/debug_files/file_finder.h"
 #include "src/profiling/dwarf/line_reader.h"
+#include "src/profiling/elf/cached_sections.h"
 #include "src/profiling/elf/elf_symbols.h"
 #include "src/profiling/helper/open_broker.h"
 #include "src/profiling/helper/requested_file.h"
@@ -19,6 +20,7 @@
 #include "src/profiling/symbols/demangle.h"
 
 enum { MAX_CPU_SECONDS = 120, WRITE_BYTES = 8192 };
+#define MAX_NEW_TABLE_BYTES (128 * MIB)  // That one look-up adds to the cache.
 
 struct answers {
   int fd;
@@ -84,11 +86,15 @@ struct sources {
   struct elf_file binary;
   struct elf_file separate;
   struct elf_file shared;           // From dwz.
-  const struct elf_file *debug;     // Whichever of the first two is to have the DWARF.
+  struct elf_file *debug;           // Whichever of the first two is to have the DWARF.
   struct symbol_collector symbols;  // Empty unless the frames may lack names.
+  struct cached_sections *debug_sections;
+  struct cached_sections *shared_sections;
+  struct cache_entry units;
 };
 
 static void sources_deinit(struct sources *sources) {
+  cache_entry_close(&sources->units);
   symbol_collector_deinit(&sources->symbols);
   elf_file_close(&sources->shared);
   elf_file_close(&sources->separate);
@@ -108,8 +114,10 @@ static bool find_debug_files(struct sources *sources, struct debug_search *searc
 
 // libdw would inflate these, and neither lines nor inlined functions need them.
 static void hide_unused_sections(const struct elf_file *file) {
-  static const char *const names[] = {".debug_loc",     ".debug_loclists", ".debug_macro",
-                                      ".debug_macinfo", ".debug_frame",    ".debug_aranges"};
+  static const char *const names[] = {
+      ".debug_loc",          ".debug_loclists",     ".debug_macro",    ".debug_macinfo",
+      ".debug_frame",        ".debug_aranges",      ".debug_pubnames", ".debug_pubtypes",
+      ".debug_gnu_pubnames", ".debug_gnu_pubtypes", ".debug_names"};
   for (size_t i = 0; i < COUNT_OF(names); i++) {
     GElf_Shdr header;
     Elf_Scn *section = elf_file_find_section(file, names[i], &header);
@@ -118,8 +126,28 @@ static void hide_unused_sections(const struct elf_file *file) {
   }
 }
 
-static Dwarf *open_dwarf(const struct elf_file *file, struct file_reply *reply) {
+static struct cached_sections *prepare_file(struct elf_file *file, const struct cache_user *user) {
+  elf_file_map(file);
   hide_unused_sections(file);
+  return cached_sections_open(file, user);
+}
+
+// All that needs our own rights. The helper keeps only these entries open, so a fault in a parser
+// can spoil nothing but what comes of the same files, for the same user.
+static void prepare_dwarf(const struct file_request *request, struct sources *sources, uid_t uid) {
+  if (!elf_file_has_dwarf(sources->debug)) return;
+  const struct cache_user *user = request->skips_cache ? NULL : &(struct cache_user){uid};
+  sources->debug_sections = prepare_file(sources->debug, user);
+  sources->shared_sections = prepare_file(&sources->shared, user);
+  cache_entry_open(&sources->units, user, CACHE_UNITS, sources->debug->fd,
+                   sources->shared.elf ? sources->shared.fd : -1);
+  // The tables of all units are seldom larger than that.
+  cache_entry_reserve(&sources->units, MIN(2 * sources->debug->size, MAX_NEW_TABLE_BYTES));
+}
+
+static Dwarf *open_dwarf(const struct elf_file *file, struct cached_sections *sections,
+                         struct file_reply *reply) {
+  cached_sections_attach(sections);
   if (!elf_file_inflate_for_libdw(file)) {
     file_reply_fail(reply, FILE_BAD, "its compressed DWARF is damaged or too large");
     return NULL;
@@ -130,11 +158,12 @@ static Dwarf *open_dwarf(const struct elf_file *file, struct file_reply *reply) 
 }
 
 // Nothing frees libdw's memory: the process ends next, which does it faster.
-static void start_reader(struct line_reader *reader, const struct sources *sources,
+static void start_reader(struct line_reader *reader, struct sources *sources,
                          struct file_reply *reply) {
-  Dwarf *dwarf = open_dwarf(sources->debug, reply);
+  Dwarf *dwarf = open_dwarf(sources->debug, sources->debug_sections, reply);
   if (!dwarf) return;
-  Dwarf *shared = sources->shared.elf ? open_dwarf(&sources->shared, reply) : NULL;
+  Dwarf *shared =
+      sources->shared.elf ? open_dwarf(&sources->shared, sources->shared_sections, reply) : NULL;
   GElf_Shdr header;
   if (!shared && (elf_file_find_section(sources->debug, ".gnu_debugaltlink", &header) ||
                   elf_file_find_section(sources->debug, ".debug_sup", &header))) {
@@ -142,11 +171,12 @@ static void start_reader(struct line_reader *reader, const struct sources *sourc
     return;
   }
   if (shared) dwarf_setalt(dwarf, shared);
-  line_reader_init(reader, sources->debug, dwarf);
+  *reader = (struct line_reader){sources->debug, dwarf, shared, .cache = &sources->units};
+  line_reader_start(reader);
   if (!reader->has_unit) file_reply_fail(reply, FILE_BAD, "libdw finds no unit in its DWARF");
 }
 
-static void answer_from_files(const struct sources *sources, struct answers *answers,
+static void answer_from_files(struct sources *sources, struct answers *answers,
                               struct file_reply *reply) {
   struct line_reader reader = {0};
   if (elf_file_has_dwarf(sources->debug)) start_reader(&reader, sources, reply);
@@ -175,6 +205,7 @@ static void answer_for_process(const struct file_request *request, const struct 
   struct debug_search search = {fds->fds[FILE_SLOT_ROOT], request->path, request->symbol_folders,
                                 .rights = &rights};
   if (!find_debug_files(&sources, &search, reply)) return;
+  prepare_dwarf(request, &sources, rights.uid);
   open_broker_start(search.root, &rights);
   if (give_up_privileges(rights, search.root)) answer_from_files(&sources, answers, reply);
   open_broker_stop();
@@ -197,6 +228,7 @@ static void answer_for_build_id(const struct file_request *request, struct answe
   } else if (!sources.shared.elf) {
     reply->missing = debug_files_shared_id(sources.debug);
   }
+  prepare_dwarf(request, &sources, geteuid());
   elf_symbols_collect(&sources.binary, &sources.symbols);
   elf_symbols_collect(&sources.separate, &sources.symbols);
   symbol_collector_finish(&sources.symbols, NULL, 0);

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "src/base/file.h"
+#include "src/profiling/cache/cache_folder.h"
 #include "src/profiling/disassembly/jit_rule_deriver.h"
 #include "src/profiling/helper/address_lookup.h"
 #include "src/profiling/helper/ancestor_search.h"
@@ -27,6 +28,7 @@ static int derive_rules(const struct file_request *request, const struct elf_fil
   derived_rules rules = {0};
   bool is_done = decoder_init(&decoder, file);
   decoder.copy = copy;
+  errno = 0;  // From the search for the decoder's library.
   is_done = is_done &&
             (request->operation == FILE_DERIVE_RULES ? rule_deriver_run : jit_rule_deriver_run)(
                 &decoder, &request->code, &rules);
@@ -47,6 +49,25 @@ static int derive_rules_in_memory(const struct file_request *request, struct fil
     return derive_rules(request, NULL, (struct elf_bytes){code, range->size, range->start}, reply);
   file_reply_fail(reply, FILE_BAD, "");
   return -1;
+}
+
+static uint64_t code_range_hash(const struct code_range *range) {
+  uint64_t facts[] = {
+      range->start, range->size, range->starts_at_instruction, range->lacks_frame_pointer,
+      hash_bytes(range->function_starts, range->function_count * sizeof *range->function_starts)};
+  return hash_bytes(facts, sizeof facts);
+}
+
+static int find_rules(const struct file_request *request, const struct elf_file *file,
+                      const struct cache_user *user, struct file_reply *reply) {
+  uint64_t id = code_range_hash(&request->code) + request->operation;
+  AUTO_CACHE_ENTRY struct cache_entry entry;
+  cache_entry_open(&entry, user, CACHE_DERIVED_RULES, file->fd, -1);
+  int rules = cache_entry_read_as_file(&entry, id, "rules");
+  if (rules >= 0) return rules;
+  rules = derive_rules(request, file, (struct elf_bytes){0}, reply);
+  if (rules >= 0 && cache_entry_may_keep()) cache_entry_add_file(&entry, id, rules);
+  return rules;
 }
 
 // The memory of a process that has ended reads as an empty file.
@@ -73,13 +94,14 @@ static int serve_from_code(const struct file_request *request, const struct pass
   }
   AUTO_ELF_FILE struct elf_file binary;
   elf_file_open(&binary, take_fd(&fd));
-  if (request->operation != FILE_LOAD_IMAGE)
-    return derive_rules(request, &binary, (struct elf_bytes){0}, reply);
-  binary.is_run_only = request->key.is_run_only;
   struct file_rights rights = file_rights_of(&request->owner, binary.fd);
+  const struct cache_user *user =
+      *request->path && !request->skips_cache ? &(struct cache_user){rights.uid} : NULL;
+  if (request->operation != FILE_LOAD_IMAGE) return find_rules(request, &binary, user, reply);
+  binary.is_run_only = request->key.is_run_only;
   struct debug_search search = {fds->fds[FILE_SLOT_ROOT], request->path, request->symbol_folders,
                                 .rights = &rights};
-  return image_build(&binary, &search, reply);
+  return image_build(&binary, &search, user, reply);
 }
 
 // Returns the descriptor that goes with the reply, or -1.
@@ -122,6 +144,14 @@ static void limit_self(void) {
   setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
   // A service manager ends all our processes at once, but the parent needs us while it drains.
   signal(SIGTERM, SIG_IGN);
+  signal(SIGXFSZ, SIG_IGN);
+  // The thread that started us may block signals that the cache relies on.
+  sigset_t needed;
+  sigemptyset(&needed);
+  sigaddset(&needed, CACHE_WAIT_SIGNAL);
+  sigaddset(&needed, SIGSEGV);
+  sigaddset(&needed, SIGBUS);
+  sigprocmask(SIG_UNBLOCK, &needed, NULL);
 }
 
 void helper_main_if_asked(int argc, char **argv) {

@@ -25,7 +25,7 @@ enum image_part {
   IMAGE_PART_COUNT,
 };
 
-enum { IMAGE_MAX_SEGMENTS = 16 };
+enum { IMAGE_MAX_SEGMENTS = 16, IMAGE_ALIGNMENT = 16 };
 
 struct image_segment {
   uint64_t offset;

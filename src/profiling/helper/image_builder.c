@@ -1,6 +1,7 @@
 #include "src/profiling/helper/image_builder.h"
 
 #include <dwarf.h>
+#include <errno.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -9,6 +10,7 @@
 #include "src/profiling/elf/elf_symbols.h"
 #include "src/profiling/elf/fde_list.h"
 #include "src/profiling/helper/image.h"
+#include "src/profiling/helper/image_check.h"
 #include "src/profiling/runtimes/finder.h"
 
 struct builder {
@@ -19,7 +21,7 @@ struct builder {
 };
 
 static void add_part(struct builder *builder, enum image_part part, const void *data, size_t size) {
-  uint64_t offset = roundup(builder->size, 16);
+  uint64_t offset = roundup(builder->size, IMAGE_ALIGNMENT);
   builder->image.parts[part].offset = offset;
   builder->image.parts[part].size = size;
   builder->size = offset + size;
@@ -176,29 +178,27 @@ static const char *why_unwritten(const struct builder *builder) {
              : "there was no memory for its tables";
 }
 
-int image_build(const struct elf_file *binary, struct debug_search *search,
-                struct file_reply *reply) {
-  if (!check_kind(binary, reply)) return -1;
-  AUTO_ELF_FILE struct elf_file debug = {0}, embedded = {0};
-  if (!elf_file_has_dwarf(binary) && !debug_files_open_separate(search, binary, &debug)) {
-    debug_files_open_embedded(binary, &embedded);
+static bool has_usable_dwarf(const struct elf_file *file, struct file_reply *reply) {
+  if (file->is_run_only) {
+    return file_reply_fail(reply, FILE_OK,
+                           "its process may run it but not read it; make it readable, or put a "
+                           "copy in a symbol folder");
   }
-  if (search->problem) file_reply_fail(reply, FILE_OK, search->problem);
+  if (elf_file_is_unreadable(file, ".debug_info") || elf_file_is_unreadable(file, ".debug_frame")) {
+    return file_reply_fail(reply, FILE_OK,
+                           "its DWARF is compressed in an unknown way; use zlib or zstd");
+  }
+  return elf_file_has_dwarf(file);
+}
+
+static int write_image(const struct elf_file *binary, const struct elf_file *debug, bool has_dwarf,
+                       struct file_reply *reply) {
+  AUTO_ELF_FILE struct elf_file embedded = {0};
+  if (!elf_file_has_dwarf(binary) && !debug->elf) debug_files_open_embedded(binary, &embedded);
   AUTO_CLOSE int fd = memfd_create("tperf-image", MFD_CLOEXEC);
-  struct builder builder = {.fd = fd, .size = sizeof builder.image};
+  struct builder builder = {.fd = fd, .size = sizeof builder.image, .image.has_dwarf = has_dwarf};
   describe(&builder.image, binary);
-  const struct elf_file *dwarf = debug.elf ? &debug : binary;
-  if (dwarf->is_run_only) {
-    file_reply_fail(reply, FILE_OK,
-                    "its process may run it but not read it; make it readable, or put a copy in "
-                    "a symbol folder");
-  } else if (elf_file_is_unreadable(dwarf, ".debug_info") ||
-             elf_file_is_unreadable(dwarf, ".debug_frame")) {
-    file_reply_fail(reply, FILE_OK, "its DWARF is compressed in an unknown way; use zlib or zstd");
-  } else {
-    builder.image.has_dwarf = elf_file_has_dwarf(dwarf);
-  }
-  add_tables(&builder, binary, &debug, &embedded);
+  add_tables(&builder, binary, debug, &embedded);
   add_elf_headers(&builder);
   if (!builder.image.segments[0].size) {
     file_reply_fail(reply, FILE_BAD, "it has no executable segment");
@@ -208,4 +208,26 @@ int image_build(const struct elf_file *binary, struct debug_search *search,
     return take_fd(&fd);
   }
   return -1;
+}
+
+// The search for a debug file comes first every time, so one that is installed later changes the
+// key.
+int image_build(const struct elf_file *binary, struct debug_search *search,
+                const struct cache_user *user, struct file_reply *reply) {
+  enum { IMAGE_ID };
+  if (!check_kind(binary, reply)) return -1;
+  AUTO_ELF_FILE struct elf_file debug = {0};
+  if (!elf_file_has_dwarf(binary)) debug_files_open_separate(search, binary, &debug);
+  if (search->problem) file_reply_fail(reply, FILE_OK, search->problem);
+  AUTO_CACHE_ENTRY struct cache_entry entry;
+  cache_entry_open(&entry, user, binary->is_run_only ? CACHE_RUN_ONLY_IMAGE : CACHE_IMAGE,
+                   binary->fd, debug.elf ? debug.fd : -1);
+  bool has_dwarf = has_usable_dwarf(debug.elf ? &debug : binary, reply);
+  AUTO_CLOSE int known = cache_entry_read_as_file(&entry, IMAGE_ID, "tperf-image");
+  if (known >= 0 && image_check(known)) return take_fd(&known);
+  if (known >= 0) cache_entry_drop(&entry, IMAGE_ID);
+  errno = 0;
+  int fd = write_image(binary, &debug, has_dwarf, reply);
+  if (fd >= 0 && cache_entry_may_keep()) cache_entry_add_file(&entry, IMAGE_ID, fd);
+  return fd;
 }

@@ -97,6 +97,7 @@ struct file_request {
   uint64_t end;
   bool is_behind_lock;    // Whether opening it through /proc/PID/map_files would hang.
   bool is_32_bit_vdso;    // An empty path means a vDSO, and this says which.
+  bool skips_cache;       // Whether the cache on disk has hung, and is to be left alone.
   bool splits_names;      // For FILE_FIND_JIT_NAMES, into functions, files and lines.
   bool is_two_byte;       // For FILE_READ_SOURCE_MAP: whether the code is in UTF-16.
   uint64_t in_use_at_ns;  // A file written after this time is not the one that ran.

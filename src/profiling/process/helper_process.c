@@ -6,20 +6,26 @@
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "src/base/clock.h"
 #include "src/base/file.h"
+#include "src/base/log.h"
 #include "src/base/macros.h"
 #include "src/base/vector.h"
+#include "src/profiling/cache/cache_folder.h"
 
 enum {
   MAX_SPENT_MS = 10000,  // Running or asleep. Waiting for a CPU is not the fault of the file.
   MAX_WAIT_MS = 60000,
   EXIT_WAIT_MS = 20,
 };
+
+// All of the process's helpers share one cache on disk, and do without it once it has hung.
+static atomic_bool has_cache_hung;
 
 bool helper_start(struct helper *helper, const char *argument, int type) {
   int sockets[2];
@@ -59,7 +65,8 @@ bool helper_send(struct helper *helper, const void *request, size_t size,
 
 // What the helper's main thread is doing. Its other threads only watch JIT maps.
 struct activity {
-  bool is_runnable;   // Whether it runs, or waits for nothing but a CPU.
+  bool is_runnable;  // Whether it runs, or waits for nothing but a CPU.
+  bool waits_for_cache;
   uint64_t progress;  // This changes whenever it has woken.
   uint64_t cpu_ns;    // Of the whole helper.
 };
@@ -72,10 +79,25 @@ static struct activity read_activity(pid_t pid) {
       strstr((const char *)status.data, sleeps)) {
     activity.is_runnable = strstr((const char *)status.data, "\nState:\tR");
     activity.progress = proc_parse_status(&status, sleeps, 10);
+    activity.waits_for_cache =
+        proc_parse_status(&status, "\nSigBlk:", 16) >> (CACHE_WAIT_SIGNAL - 1) & 1;
   } else {
     activity.progress = activity.cpu_ns;
   }
   return activity;
+}
+
+static void give_up_cache(void) {
+  if (!atomic_exchange(&has_cache_hung, true))
+    log_line("the cache on disk does not answer, so we go on without it; see `tperf doctor`");
+}
+
+bool helper_hangs_in_cache(const struct helper *helper, uint64_t *progress) {
+  struct activity now = read_activity(helper->pid);
+  bool hangs = now.waits_for_cache && !now.is_runnable && now.progress == *progress;
+  *progress = now.progress;
+  if (hangs) give_up_cache();
+  return hangs;
 }
 
 static bool wait_for_input(const struct helper *helper, int stall_ms) {
@@ -93,6 +115,7 @@ static bool wait_for_input(const struct helper *helper, int stall_ms) {
     stalled_ms = now.is_runnable || now.progress != last.progress ? 0 : stalled_ms + step_ms;
     last = now;
   }
+  if (last.waits_for_cache) give_up_cache();
   return false;
 }
 
@@ -143,7 +166,8 @@ void helper_stop(struct helper *helper) {
 
 void file_request_init(struct file_request *request, enum file_operation operation,
                        const struct space_owner *owner, const struct mapping *mapping) {
-  *request = (struct file_request){.operation = operation, .owner = *owner};
+  *request =
+      (struct file_request){.operation = operation, .owner = *owner, .skips_cache = has_cache_hung};
   if (!mapping || !mapping->file) return;
   request->identity = mapping->file->identity;
   request->start = mapping->start;
@@ -166,6 +190,7 @@ bool file_request_send(struct helper *helper, const struct file_request *request
 int file_request_call(struct helper *helper, int stall_ms, const struct file_request *request,
                       const struct mapping *mapping, int data, struct file_reply *reply) {
   struct passed_fds fds;
+  struct file_request without_cache;
   enum helper_outcome outcome = HELPER_DIED;
   for (int tries = 0; tries < 2 && outcome == HELPER_DIED; tries++) {
     if (!file_request_send(helper, request, mapping, data)) {
@@ -173,6 +198,12 @@ int file_request_call(struct helper *helper, int stall_ms, const struct file_req
       return -1;
     }
     outcome = helper_receive(helper, stall_ms, reply, sizeof *reply, &fds);
+    if (outcome == HELPER_ANSWERED || request->skips_cache) continue;
+    // The second try does without the cache, which may have been the cause.
+    without_cache = *request;
+    without_cache.skips_cache = true;
+    request = &without_cache;
+    if (has_cache_hung) outcome = HELPER_DIED;
   }
   if (outcome == HELPER_HUNG) file_reply_fail(reply, FILE_HUNG, FILE_TOOK_TOO_LONG);
   if (outcome == HELPER_DIED) file_reply_fail(reply, FILE_BAD, "it is damaged or too large");

@@ -27,6 +27,11 @@ enum helper_outcome { HELPER_ANSWERED, HELPER_DIED, HELPER_HUNG };
 enum helper_outcome helper_receive(struct helper *helper, int stall_ms, void *reply, size_t size,
                                    struct passed_fds *fds);
 
+// For an owner that does not wait: whether the helper has slept in the cache on disk ever since the
+// last call, which left `progress`. If so, requests that are started from now on skip the cache.
+bool helper_hangs_in_cache(const struct helper *helper, uint64_t *progress);
+enum { CACHE_CHECK_MS = 400 };  // Between those calls. The kernel slows a writer in shorter sleeps.
+
 // Kills the process. The wait for its end is brief.
 void helper_stop(struct helper *helper);
 

@@ -45,9 +45,24 @@ static bool fetch(const struct build_id *build_id, const char *path) {
   return fd >= 0;
 }
 
-static void ask_helper(const struct symbol_source *source, const struct buffer *addresses,
+static bool wait_for_reply(const struct helper *helper, uint64_t timeout_ms, bool *hangs_in_cache) {
+  struct pollfd input = {.fd = helper->socket, .events = POLLIN};
+  uint64_t progress = UINT64_MAX;
+  for (uint64_t waited_ms = 0; waited_ms < timeout_ms && !*hangs_in_cache;
+       waited_ms += CACHE_CHECK_MS) {
+    if (TEMP_FAILURE_RETRY(poll(&input, 1, (int)MIN(timeout_ms - waited_ms, CACHE_CHECK_MS))) > 0)
+      return true;
+    *hangs_in_cache = helper_hangs_in_cache(helper, &progress);
+  }
+  return false;
+}
+
+// False if the cache on disk hung, which the next helper will leave alone.
+static bool try_helper(const struct symbol_source *source, const struct buffer *addresses,
                        struct buffer *answers, struct file_reply *reply) {
-  struct file_request request = {.operation = FILE_SYMBOLIZE, .build_id = source->build_id};
+  struct file_request request;
+  file_request_init(&request, FILE_SYMBOLIZE, &(struct space_owner){0}, NULL);
+  request.build_id = source->build_id;
   snprintf(request.path, sizeof request.path, "%s", source->path);
   snprintf(request.symbol_folders, sizeof request.symbol_folders, "%s", source->folders);
   *reply = (struct file_reply){0};
@@ -55,10 +70,10 @@ static void ask_helper(const struct symbol_source *source, const struct buffer *
   struct address_query query = {0};
   if (!address_query_start(&query, &request, NULL, addresses)) {
     file_reply_fail(reply, FILE_MISSING, "the helper process that reads files did not start");
-    return;
+    return true;
   }
-  struct pollfd input = {.fd = query.helper.socket, .events = POLLIN};
-  if (TEMP_FAILURE_RETRY(poll(&input, 1, (int)MIN(source->timeout_ms, INT_MAX))) > 0) {
+  bool hangs_in_cache = false;
+  if (wait_for_reply(&query.helper, source->timeout_ms, &hangs_in_cache)) {
     address_query_read_reply(&query, reply);
   } else {
     file_reply_fail(reply, FILE_HUNG, FILE_TOOK_TOO_LONG "; raise --timeout");
@@ -66,6 +81,12 @@ static void ask_helper(const struct symbol_source *source, const struct buffer *
   address_query_finish(&query, answers);
   if (answers->size == MAX_ANSWER_BYTES)
     file_reply_fail(reply, FILE_OK, "there are too many for one pass; run `tperf symbolize` again");
+  return !hangs_in_cache;
+}
+
+static void ask_helper(const struct symbol_source *source, const struct buffer *addresses,
+                       struct buffer *answers, struct file_reply *reply) {
+  if (!try_helper(source, addresses, answers, reply)) try_helper(source, addresses, answers, reply);
 }
 
 bool symbol_source_ask(const struct symbol_source *source, const struct buffer *addresses,

@@ -1,0 +1,161 @@
+#include "src/profiling/elf/cached_sections.h"
+
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+#include "src/base/vector.h"
+#include "src/profiling/cache/cache_folder.h"
+#include "src/profiling/elf/compressed_sections.h"
+
+enum { MAX_MAPPED_BLOCKS = 1024 };  // 64 MiB. Then all are given back, and mapped again if needed.
+
+struct cached_section {
+  Elf_Scn *section;
+  struct compressed_section source;
+  struct cache_entry *entry;
+  uint64_t first_block;
+  uint8_t *bytes;     // Null until it is mapped.
+  bool is_in_memory;  // Whether `bytes` no longer come from the entry.
+};
+
+struct cached_sections {
+  struct cache_entry entry;
+  VECTOR(struct cached_section) sections;
+  struct cached_sections *next;
+};
+
+// A signal handler has no other way to these.
+static struct cached_sections *attached;
+static size_t mapped_blocks;
+static sigjmp_buf *on_unreadable_block;
+
+static uint64_t blocks_of(uint64_t bytes) { return howmany(bytes, CACHE_BLOCK_BYTES); }
+
+struct cached_sections *cached_sections_open(const struct elf_file *file,
+                                             const struct cache_user *user) {
+  struct cached_sections *all = file->elf ? calloc(1, sizeof *all) : NULL;
+  if (!all) return NULL;
+  uint64_t blocks = 0;
+  for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+    struct cached_section one = {section, .entry = &all->entry, .first_block = blocks};
+    if (!compressed_section_describe(file->fd, file->elf, section, &one.source) ||
+        !one.source.size || one.source.size > (CACHE_MAX_BLOCKS - blocks) * CACHE_BLOCK_BYTES) {
+      continue;
+    }
+    blocks += blocks_of(one.source.size);
+    (void)VECTOR_PUSH(&all->sections, one);
+  }
+  if (blocks && cache_entry_open(&all->entry, user, CACHE_SECTIONS, file->fd, -1) &&
+      cache_entry_hold_blocks(&all->entry, blocks)) {
+    return all;
+  }
+  cache_entry_close(&all->entry);
+  VECTOR_FREE(&all->sections);
+  free(all);
+  return NULL;
+}
+
+static size_t block_bytes(const struct cached_section *section, uint64_t block) {
+  return MIN(section->source.size - block * CACHE_BLOCK_BYTES, CACHE_BLOCK_BYTES);
+}
+
+static bool write_piece(void *context, uint64_t offset, const uint8_t *bytes, size_t size) {
+  _Static_assert(INFLATED_PIECE_BYTES % CACHE_BLOCK_BYTES == 0, "");
+  const struct cached_section *section = context;
+  return cache_entry_write_blocks(section->entry, section->first_block + offset / CACHE_BLOCK_BYTES,
+                                  bytes, size);
+}
+
+static bool fill(struct cached_section *section) {
+  return compressed_section_stream(&section->source, write_piece, section);
+}
+
+// A file that is cut short, or a disk that fails, raises SIGBUS.
+static bool map_block(const struct cached_section *section, uint64_t block) {
+  WAITING_FOR_CACHE;
+  uint8_t *bytes = section->bytes + block * CACHE_BLOCK_BYTES;
+  size_t size = block_bytes(section, block);
+  sigjmp_buf way_out;
+  volatile bool is_sound = false;
+  if (!sigsetjmp(way_out, 0)) {
+    on_unreadable_block = &way_out;
+    is_sound = !mprotect(bytes, size, PROT_READ) &&
+               cache_entry_is_block(section->entry, section->first_block + block, bytes, size);
+  }
+  on_unreadable_block = NULL;
+  mapped_blocks++;
+  return is_sound;
+}
+
+static bool copy_piece(void *context, uint64_t offset, const uint8_t *bytes, size_t size) {
+  memcpy(((struct cached_section *)context)->bytes + offset, bytes, size);
+  return true;
+}
+
+static bool move_to_memory(struct cached_section *section) {
+  section->is_in_memory = true;
+  return mmap(section->bytes, section->source.size, PROT_READ | PROT_WRITE,
+              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED &&
+         compressed_section_stream(&section->source, copy_piece, section);
+}
+
+static bool is_mapped(const struct cached_section *section) {
+  return section->bytes && !section->is_in_memory;
+}
+
+static void give_back_blocks(void) {
+  mapped_blocks = 0;
+  for (struct cached_sections *all = attached; all; all = all->next) {
+    VECTOR_EACH (section, &all->sections) {
+      if (!is_mapped(section)) continue;
+      mprotect(section->bytes, section->source.size, PROT_NONE);
+      madvise(section->bytes, section->source.size, MADV_DONTNEED);
+    }
+  }
+}
+
+static bool make_readable(const uint8_t *address) {
+  for (struct cached_sections *all = attached; all; all = all->next) {
+    VECTOR_EACH (section, &all->sections) {
+      uint64_t offset = (uintptr_t)address - (uintptr_t)section->bytes;
+      if (!is_mapped(section) || offset >= section->source.size) continue;
+      if (mapped_blocks >= MAX_MAPPED_BLOCKS) give_back_blocks();
+      uint64_t block = offset / CACHE_BLOCK_BYTES;
+      return map_block(section, block) || (fill(section) && map_block(section, block)) ||
+             move_to_memory(section);
+    }
+  }
+  return false;
+}
+
+// The signal comes from a read of DWARF, so it is safe to do here what libdw could do there. Any
+// other fault comes again, and ends the process.
+static void on_fault(int number, siginfo_t *info, void *context UNUSED) {
+  if (on_unreadable_block) siglongjmp(*on_unreadable_block, 1);
+  if (!make_readable(info->si_addr)) signal(number, SIG_DFL);
+}
+
+// The last block is written last, once all of the section is known to be sound.
+static void attach(struct cached_section *section) {
+  uint64_t size = section->source.size, last = section->first_block + blocks_of(size) - 1;
+  void *bytes = mmap(NULL, size, PROT_NONE, MAP_SHARED, section->entry->fd,
+                     (off_t)cache_entry_block_offset(section->first_block));
+  if (bytes == MAP_FAILED) return;
+  if ((cache_entry_has_block(section->entry, last) || fill(section)) &&
+      compressed_section_replace(section->section, bytes, size)) {
+    section->bytes = bytes;
+  } else {
+    munmap(bytes, size);
+  }
+}
+
+void cached_sections_attach(struct cached_sections *sections) {
+  if (!sections) return;
+  struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_NODEFER};
+  sigaction(SIGSEGV, &action, NULL);
+  sigaction(SIGBUS, &action, NULL);
+  sections->next = attached;
+  attached = sections;
+  VECTOR_EACH (section, &sections->sections) attach(section);
+}
