@@ -95,6 +95,7 @@ FUZZ() {
   decoder_begin_pass(&decoder, &merge, 0);
   merge_begin(&merge, UINT64_MAX);
   while (!decoder_take_turn(&merge, &capture)) continue;
+  decoder_release(&decoder);
 
   struct sample_totals totals = instance.queued_totals;
   writer = (struct sample_writer){&instance.output, .totals = &totals};

@@ -195,7 +195,7 @@ static void compare_with_cpu_time(const struct record_summary *summary,
           stderr);
   if (gap <= MAX(least, 0.02)) return;
   if (summary->sees_only_user_time) {
-    if (summary->is_mixed) kernel = MIN(kernel, gap);  // Stops see the kernel's time.
+    kernel = MIN(kernel, gap);  // Stops, and the markers of short tasks, have a part of it.
     fprintf(stderr, "%.2f s were " UNSEEN_IN_KERNEL, kernel);
     gap -= kernel;
   }
@@ -209,8 +209,8 @@ static void compare_with_cpu_time(const struct record_summary *summary,
             "%.2f s are missing, of tasks that were too short to be met running; raise -F.\n", gap);
   } else if (summary->is_inherited) {
     fprintf(stderr,
-            "%.2f s are missing: each task's last part of a period goes unsampled; raise -F, or "
-            "use sudo without --inherit.\n",
+            "%.2f s are missing, of tasks at their start or in their exit, where inherited events "
+            "do not count; use sudo without --inherit.\n",
             gap);
   } else if (gap < (double)summary->command->wakeups * MOST_SECONDS_PER_WAKEUP) {
     fprintf(stderr,

@@ -135,6 +135,8 @@ static void take_change(struct decoder *decoder, struct task_change *change) {
   if (!decoder->events->config->tasks.threads.count ||
       (change->kind != TASK_EXITED && change->kind != TASK_FORKED))
     return;
+  if (remainders_are_lost(decoder->events->config))
+    remainders_note_change(&decoder->remainders, decoder->events, change);
   // A fork counts too, since the exit of its id's last thread may have been lost.
   VECTOR_EACH (events, &decoder->events->cpus) {
     free(hash_map_remove(&(*events)->counts.thread_values, change->tid));
@@ -231,8 +233,15 @@ void decoder_begin_pass(struct decoder *decoder, struct merge *merge, uint64_t n
   }
   decoder->real_time_offset_ns = clock_real_time_offset_ns(set->config->clock);
   update_running_share(decoder, now_ns);
+  if (remainders_are_lost(set->config)) remainders_begin_pass(&decoder->remainders, set, now_ns);
   if (set->copier) set->copier->operations->begin_pass(set->copier);
 }
+
+void decoder_end_pass(struct decoder *decoder) {
+  remainders_end_pass(&decoder->remainders, decoder->events, decoder->capture);
+}
+
+void decoder_release(struct decoder *decoder) { remainders_deinit(&decoder->remainders); }
 
 bool decoder_take_turn(struct merge *merge, const struct capture *capture) {
   uint64_t end_ns = clock_ns(CLOCK_MONOTONIC_COARSE) + TURN_MS * NS_PER_MS;

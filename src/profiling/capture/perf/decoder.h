@@ -2,7 +2,7 @@
 // and keeps count of what the rings have lost. It belongs to the loop thread.
 #pragma once
 
-#include "src/profiling/capture/perf/event_set.h"
+#include "src/profiling/capture/perf/remainders.h"
 
 struct decoder {
   // The caller sets these, and zeroes the rest:
@@ -15,6 +15,7 @@ struct decoder {
   double running_share;  // For events that tasks inherit, as in event_set_read_running_share.
   uint64_t next_share_at_ns;
   uint64_t announced_lost_changes;
+  struct remainders remainders;
   _Alignas(
       8) uint8_t scratch[2][MAX_RECORD_BYTES];  // For the present record, and for looking ahead.
 };
@@ -24,6 +25,9 @@ struct decoder {
 void decoder_begin_pass(struct decoder *decoder, struct merge *merge, uint64_t now_ns);
 // Reads on. False if it stopped at the limit of one turn, with more to read.
 bool decoder_take_turn(struct merge *merge, const struct capture *capture);
+
+void decoder_end_pass(struct decoder *decoder);
+void decoder_release(struct decoder *decoder);
 
 // These two serve the capture's operations `look_ahead` and `flush`. The second adds this decoder's
 // missed periods and skipped samples to the capture's.

@@ -334,7 +334,10 @@ bool event_set_read_counts(const struct event_set *set, struct cpu_events *event
 
 uint64_t event_set_read_timebase(const struct event_set *set, const struct cpu_events *events) {
   struct reading reading;
-  return read_group(set, events, 0, &reading) ? reading.group.words[0] : 0;
+  uint64_t count = 0;
+  for (size_t i = 0; i < events->leaders.count; i++)
+    if (read_group(set, events, i, &reading)) count += reading.group.words[0];
+  return count;
 }
 
 // A task's event on one CPU is enabled wherever the task runs, so its time counts once for each

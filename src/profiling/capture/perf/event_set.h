@@ -34,7 +34,7 @@ bool event_set_follow_hotplug(struct event_set *set);
 // Updates a CPU's running totals from the kernel.
 bool event_set_read_counts(const struct event_set *set, struct cpu_events *events);
 
-// The timebase's count on a whole CPU, or zero.
+// The timebase's count on a CPU, of all the tasks that it follows.
 uint64_t event_set_read_timebase(const struct event_set *set, const struct cpu_events *events);
 
 // The share of their time so far in which the events were counting. It is below 1 if more hardware

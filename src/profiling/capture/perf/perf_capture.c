@@ -76,6 +76,7 @@ static void take_turn(uv_idle_t *turn) {
   }
   uv_idle_stop(turn);
   perf->base.reading_since_ms = 0;
+  EACH_READER(reader, perf) decoder_end_pass(&reader->decoder);
   task_search_announce(&perf->search, perf->base.sink, perf->config->clock);
   EACH_COPIER(copier, perf) perf->is_batch_due |= copier->operations->is_short_of_memory(copier);
   if (perf->is_batch_due) perf->batch_began_at_ms = uv_now(turn->loop);
@@ -304,6 +305,7 @@ static void close_events(struct event_set *set) {
 static void close_capture(struct capture *capture) {
   struct perf_capture *perf = (struct perf_capture *)capture;
   EACH_READER(reader, perf) close_events(&reader->events);
+  EACH_READER(reader, perf) decoder_release(&reader->decoder);
   VECTOR_FREE(&perf->switches.events);
   handle_close(perf->tick);
   handle_close(perf->changes_pause);
