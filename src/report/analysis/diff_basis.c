@@ -34,7 +34,7 @@ static double share_of(const struct diff_basis *basis, const struct group *group
 
 static double samples_of(const struct diff_basis *basis, const struct group *group,
                          enum side side) {
-  return share_of(basis, group, side) * (double)basis->samples[side];
+  return share_of(basis, group, side) * (double)basis->samples[side] / (1 + basis->repeats[side]);
 }
 
 static double fewer_samples_of(const struct diff_basis *basis, const struct group *group) {
@@ -198,6 +198,8 @@ bool diff_basis_find(struct diff_basis *basis, const struct profile *profiles,
   if (!call_tree_finish(&tree)) return false;
   *basis = (struct diff_basis){tree.nodes.items[0].total, .scale = 1};
   memcpy(basis->samples, tree.samples, sizeof basis->samples);
+  for (int side = 0; side < SIDE_COUNT; side++)
+    basis->repeats[side] = (double)profiles[side].repeats / (double)MAX(profiles[side].samples, 1);
   struct grouping stacks = {0}, functions = {0};
   bool is_done = group_stacks(basis, &tree, &stacks) && group_functions(basis, &tree, &functions);
   // If an outer function has another name in the new build, hardly any stack is in both.

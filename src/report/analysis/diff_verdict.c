@@ -7,7 +7,8 @@ static double excess_of(struct weights weights, double scale) {
 }
 
 static double sample_weight_of(const struct diff_basis *basis, enum side side) {
-  return (double)basis->whole.of[side] / (double)MAX(basis->samples[side], 1);
+  return (1 + basis->repeats[side]) * (double)basis->whole.of[side] /
+         (double)MAX(basis->samples[side], 1);
 }
 
 // The number of samples varies as Poisson's law says. Both sides together estimate its mean, since

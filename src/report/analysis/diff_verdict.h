@@ -11,10 +11,11 @@
 struct diff_basis {
   struct weights whole;
   uint64_t samples[SIDE_COUNT];
-  double scale;           // New weight for each unit of old, in the code that did not change.
-  double scale_variance;  // Relative to the scale. Zero if the work is taken to be the same.
-  bool is_by_share;       // The recordings hold unlike amounts of work, so amounts say nothing.
-  bool is_ambiguous;      // Other code has as good a claim to be unchanged, with a larger scale.
+  double scale;                // New weight for each unit of old, in the code that did not change.
+  double scale_variance;       // Relative to the scale. Zero if the work is taken to be the same.
+  double repeats[SIDE_COUNT];  // How many others a sample is a copy of, on average.
+  bool is_by_share;   // The recordings hold unlike amounts of work, so amounts say nothing.
+  bool is_ambiguous;  // Other code has as good a claim to be unchanged, with a larger scale.
 };
 
 // Takes a profile and a view for each side. Compares what the views show, whatever their groups,

@@ -103,3 +103,18 @@ TEST(functions_with_many_light_callees_are_judged_as_surely) {
                      cases[run % COUNT_OF(cases)].sign);
   }
 }
+
+TEST(copies_of_one_stop_are_no_more_evidence_than_one) {
+  for (uint64_t copies = 1; copies <= 5; copies += 4) {
+    struct pair pair = {0};
+    for (int side = 0; side < SIDE_COUNT; side++) {
+      struct profile *profile = &pair.profiles[side];
+      add_stack(profile, "ma", 2000);
+      add_stack(profile, "mb", side == SIDE_NEW ? 290 : 200);
+      profile->samples = 2200;
+      profile->repeats = profile->samples * (copies - 1);
+    }
+    find_basis(&pair);
+    assert_int_equal(sign_of(&pair, (struct weights){{290, 200}}), copies == 1 ? '+' : '~');
+  }
+}

@@ -16,7 +16,8 @@ const diffBasis = cached(() => [weights()], () => {
 
 /** @param {Pair} pair @param {number} scale @param {number} scaleVariance */
 function noiseOf([now, before], scale, scaleVariance) {
-  const {whole, samples} = weights(), [nowSample, beforeSample] = whole.map((weight, side) => weight / (samples[side] || 1));
+  const {whole, samples} = weights(), [{repeats}] = data.diffBases;
+  const [nowSample, beforeSample] = whole.map((weight, side) => (1 + repeats[side]) * weight / (samples[side] || 1));
   const {drift, leastDeviations, lightShare} = data.diffRules;
   const variance = scale * (now * beforeSample + before * nowSample) + (drift * now) ** 2 + (scale * before) ** 2 * (drift ** 2 + scaleVariance);
   const share = Math.max(now / (whole[0] || 1), before / (whole[1] || 1));

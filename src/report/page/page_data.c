@@ -196,6 +196,7 @@ static bool print_basis(const struct report *report, const char *process, const 
           "],\"scale\":%.17g,\"scaleVariance\":%.17g,\"isByShare\":%d,\"isAmbiguous\":%d",
           basis.samples[SIDE_NEW], basis.samples[SIDE_OLD], basis.scale, basis.scale_variance,
           basis.is_by_share, basis.is_ambiguous);
+  fprintf(out, ",\"repeats\":[%.17g,%.17g]", basis.repeats[SIDE_NEW], basis.repeats[SIDE_OLD]);
   if (process) text_print_json(out, ",\"process\":", process);
   if (thread) text_print_json(out, ",\"thread\":", thread);
   AUTO_BUFFER struct buffer headline = {0};

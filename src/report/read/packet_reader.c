@@ -181,6 +181,16 @@ static uint32_t find_thread(struct packet_reader *reader, const struct packet *p
                          (int32_t)tid);
 }
 
+// A stop is written once for each period that it stands for. The few that stand for very many come
+// from a stall, and say nothing of the others.
+static void count_repeats(struct packet_reader *reader, uint64_t tid, uint64_t timestamp) {
+  enum { MOST_COPIES = 5 };
+  struct sample_run *run = &reader->run;
+  if (run->tid != tid || run->timestamp != timestamp)
+    *run = (struct sample_run){tid, .timestamp = timestamp};
+  if (run->count < MOST_COPIES) reader->profile->repeats += 2 * run->count++;
+}
+
 static void add_sample(struct packet_reader *reader, const struct sequence *sequence,
                        const struct packet *packet, const uint64_t *values, struct profile_key key,
                        uint64_t whole_weight) {
@@ -204,6 +214,7 @@ static void add_sample(struct packet_reader *reader, const struct sequence *sequ
   add_in_time(reader, total, time_ns,
               (struct timed_sample){key, values[SAMPLE_CPU],
                                     packet->timestamp - (taken_ns - time_ns), weight});
+  if (!key.is_waiting) count_repeats(reader, values[SAMPLE_TID], packet->timestamp);
   profile->samples++;
   profile->kernel_samples += values[SAMPLE_CPU_MODE] == KERNEL_MODE;
   profile->unfinished += values[SAMPLE_UNWIND_ERROR] != 0;

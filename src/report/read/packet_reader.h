@@ -15,12 +15,18 @@ struct read_options {
 };
 
 // The caller sets the first two fields, and zeroes the rest.
+// Samples of one thread that follow each other with one time.
+struct sample_run {
+  uint64_t tid, timestamp, count;
+};
+
 struct packet_reader {
   struct profile *profile;
   struct read_options options;
 
   // Of the recording:
   struct task_names tasks;
+  struct sample_run run;
   struct hash_map last_waits;          // By tid.
   struct hash_map last_shared_stacks;  // By thread: of its last wait that stood for several.
   uint32_t part;  // Rises with each file, also of several that are joined into one.
