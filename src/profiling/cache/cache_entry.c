@@ -76,7 +76,7 @@ bool cache_entry_open(struct cache_entry *entry, const struct cache_user *user,
   *entry = (struct cache_entry){0};
   AUTO_CACHE_FOLDER struct cache_folder folder = {.fd = -1};
   struct cache_key key;
-  if (!user || !open_folder(&folder) || !cache_key_init(&key, kind, user->uid, file, other))
+  if (!user || !open_folder(&folder) || !cache_key_init(&key, kind, user->uid, file, other, folder.device))
     return false;
   WAITING_FOR_CACHE;
   entry->seed = XXH3_64bits(&key, sizeof key);

@@ -94,6 +94,7 @@ static bool open_below(struct cache_folder *folder, const char *base, bool creat
   struct stat status;
   if (folder->fd < 0 || fstat(folder->fd, &status) || faccessat(folder->fd, ".", W_OK, 0))
     return fail_at(folder, strerror(errno), error);
+  folder->device = status.st_dev;
   return (status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH))) ||
          fail_at(folder, "another user may write to it", error);
 }

@@ -14,6 +14,7 @@
 struct cache_folder {
   int fd;  // Negative if there is none, or if it has yet to be made.
   char path[PATH_MAX];
+  dev_t device;
   uint64_t limit_bytes;
 };
 

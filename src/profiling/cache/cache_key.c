@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <xxhash.h>
 
@@ -49,9 +50,14 @@ static uint64_t own_build(void) {
 
 enum proof { PROOF_NONE, PROOF_BY_TIMES, PROOF_BY_CONTENT };
 
-static enum proof proof_for(const struct file_version *version) {
-  // Images that are built to be reproducible have the same whole seconds for every version.
-  bool has_own_times = version->changed_ns % NS_PER_S;
+static bool has_whole_seconds(const struct file_version *version) {
+  return !(version->changed_ns % NS_PER_S);
+}
+
+// An image that is built to be reproducible has the same whole seconds in every version. But a new
+// version of the image that holds the cache would come without it.
+static enum proof proof_for(const struct file_version *version, dev_t cache_device) {
+  bool has_own_times = !has_whole_seconds(version) || version->device == cache_device;
   switch (version->system_type) {
     case EXT4_SUPER_MAGIC:
     case XFS_SUPER_MAGIC:
@@ -93,7 +99,7 @@ static uint64_t time_ns(struct statx_timestamp time) {
   return (uint64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
 }
 
-static bool read_version(int fd, struct file_version *version) {
+static bool read_version(int fd, dev_t cache_device, struct file_version *version) {
   struct statfs system;
   struct statx status;
   uint64_t now_ns = clock_ns(CLOCK_REALTIME);
@@ -103,21 +109,23 @@ static bool read_version(int fd, struct file_version *version) {
   }
   *version = (struct file_version){
       .system_type = (uint32_t)system.f_type,
-      .device = (uint64_t)status.stx_dev_major << 32 | status.stx_dev_minor,
+      .device = makedev(status.stx_dev_major, status.stx_dev_minor),
       .inode = status.stx_ino,
       .size = status.stx_size,
       .born_ns = status.stx_mask & STATX_BTIME ? time_ns(status.stx_btime) : 0,
       .modified_ns = time_ns(status.stx_mtime),
       .changed_ns = time_ns(status.stx_ctime)};
   memcpy(&version->system_id, &system.f_fsid, sizeof version->system_id);
-  enum proof proof = proof_for(version);
-  if (proof == PROOF_NONE || version->changed_ns + SETTLING_NS > now_ns) return false;
+  enum proof proof = proof_for(version, cache_device);
+  uint64_t tick_ns = has_whole_seconds(version) ? NS_PER_S : 0;
+  if (proof == PROOF_NONE || version->changed_ns + tick_ns + SETTLING_NS > now_ns) return false;
   ioctl(fd, FS_IOC_GETVERSION, &version->generation);
   return proof == PROOF_BY_TIMES || hash_content(fd, version);
 }
 
-bool cache_key_init(struct cache_key *key, enum cache_kind kind, uid_t user, int file, int other) {
+bool cache_key_init(struct cache_key *key, enum cache_kind kind, uid_t user, int file, int other,
+ dev_t cache_device) {
   *key = (struct cache_key){own_build(), kind, .user = user};
-  return key->build && read_version(file, &key->files[0]) &&
-         (other < 0 || read_version(other, &key->files[1]));
+  return key->build && read_version(file, cache_device, &key->files[0]) &&
+         (other < 0 || read_version(other, cache_device, &key->files[1]));
 }

@@ -37,4 +37,5 @@ struct cache_key {
 };
 
 // `other` may be -1. False if a later change to either file might not show in the key.
-bool cache_key_init(struct cache_key *key, enum cache_kind kind, uid_t user, int file, int other);
+bool cache_key_init(struct cache_key *key, enum cache_kind kind, uid_t user, int file, int other,
+ dev_t cache_device);
