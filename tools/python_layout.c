@@ -54,9 +54,18 @@ static void print_frames(void) {
   PUBLISHED(code_file, code_object.filename);
   PUBLISHED(code_first_line, code_object.firstlineno);
   PUBLISHED(code_lines, code_object.linetable);
+  PUBLISHED(object_type, pyobject.ob_type);
+  PUBLISHED(text_length, unicode_object.length);
+  PUBLISHED(text_state, unicode_object.state);
+  PUBLISHED(ascii_bytes, unicode_object.asciiobject_size);
+  PUBLISHED(bytes_length, bytes_object.ob_size);
+  PUBLISHED(bytes_data, bytes_object.ob_sval);
 #if PY_MINOR_VERSION >= 14
   PUBLISHED(frame_code_copy, interpreter_frame.tlbc_index);
   PUBLISHED(code_copies, code_object.co_tlbc);
+#endif
+#if PY_MINOR_VERSION >= 15
+  PUBLISHED(thread_base_frame, thread_state.base_frame);
 #endif
 }
 #else

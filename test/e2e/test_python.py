@@ -1,10 +1,12 @@
 """CPython's frames, against the callers that Python itself sees."""
 
 import json
+import platform
 import re
 import shutil
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 from test.rigs import paths
 from test.rigs.cases import each, suites
@@ -19,6 +21,7 @@ from test.rigs.workloads import compile_c
 DEBIAN = "/usr/bin/python3"
 SCENES = paths.WORKLOADS / "scenes.py"
 TPERF = (paths.OUT / "tperf",)
+SLEEP_CALLS = {"x86_64": ("230", "23", "270"), "aarch64": ("115", "72")}[platform.machine()]
 each_capture = each(best="auto", stop="stop")
 
 
@@ -57,13 +60,71 @@ def test_every_caller_and_line(folder, capture):
     return check_python(folder, DEBIAN, capture)
 
 
+def compile_host(folder):
+    host = compile_c(folder / "host", "-fno-pie", "-no-pie", "-lpython3.11", source="embeds_python.c")
+    assert len(re.findall(r"_COPY .* _?Py", run("readelf", "-rW", host).stdout)) == 3
+    return host
+
+
+def test_embedded_in_a_heap_profile(folder):
+    check_heap(folder, compile_host(folder))
+
+
 @each_capture
 def test_embedded_in_another_program(folder, capture):
-    host = compile_c(folder / "host", "-lpython3.11", source="embeds_python.c")
+    host = compile_host(folder)
     trace = record_with(TPERF, folder, "--capture", capture.replace("auto", "bpf" if has_bpf() else "stop"), "-F", 1000,
                         "--", host, SCENES, 0.1, "methods")
     check_scenes(trace, trace.log)
     assert trace.count("main", "host", "...", "Parser.parse", "...", "burn") > 50
+
+
+def check_greenlets(folder, python, capture="auto"):
+    trace = record_with(TPERF, folder, "--capture", capture, "-F", 1000, "--", python, SCENES, 0.06, "greenlets")
+    inside = [stack for stack in trace.stacks if any(name.endswith(("red", "blue")) for name in stack) and "burn" in stack]
+    assert inside and all("greenlet" in stack[0] and "_start" not in stack for stack in inside), trace.describe()
+    return check_scenes(trace, trace.log)
+
+
+def check_heap_of_a_greenlet(folder, python):
+    trace = record_heap(folder, python, SCENES, 0, "leaks_in_a_greenlet", flags=())
+    stacks = [stack for stack in folded(trace.path) if "leaks" in stack]
+    assert stacks and all("greenlet" in stack[0] and "<module>" not in stack for stack in stacks), stacks
+    assert 32 << 20 <= amounts(trace, "leaks").kept < 33 << 20
+
+
+@each_capture
+def test_each_greenlet_has_its_own_root(folder, capture):
+    return check_greenlets(folder, DEBIAN, capture)
+
+
+def test_a_greenlet_in_a_heap_profile(folder):
+    check_heap_of_a_greenlet(folder, DEBIAN)
+
+
+def check_no_robust_list(folder, python, *words, launcher=()):
+    with running(*launcher, python, SCENES, 600, "naps_with_no_robust_list", stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        pid = int(run("pgrep", "-P", process.pid).stdout) if launcher else process.pid
+        calls = list(Path(f"/proc/{pid}/task").glob("*/syscall"))
+        wait_until(lambda: all(call.read_text().split()[0] in SLEEP_CALLS for call in calls))
+        if not words:
+            text = tperf("stacks", pid).stdout
+            assert all(text.count(name) == 1 for name in (".first", ".second", "<module>")) and "[unread" not in text, text
+            return
+        trace = record_with(TPERF, folder, *words, "-t", "100ms", "-p", pid)
+    callers = [python_frames(stack)[-2].split(":")[0].split(".")[-1] for stack in folded(trace.path, "--lines")]
+    assert sorted(callers) == ["first", "naps_with_no_robust_list", "second"], trace.describe()
+
+
+@each(stacks=(), wall=("--wall",), off_cpu=("--off-cpu",), wall_by_stopping=("--wall", "--capture", "stop"))
+def test_a_blocked_thread_with_no_robust_list(folder, *words):
+    check_no_robust_list(folder, DEBIAN, *words)
+
+
+@each(stacks=(), off_cpu=("--off-cpu",))
+def test_such_a_thread_in_a_container(folder, *words):
+    check_no_robust_list(folder, DEBIAN, *words, launcher=("unshare", "--pid", "--fork", "--kill-child", "--mount-proc"))
 
 
 def has_bpf():
@@ -110,8 +171,8 @@ def test_waits_old_and_new(folder, capture):
     assert trace.count("_start", "...", "<module>", "waits") == 2, trace.describe()
 
 
-def check_heap(folder, python):
-    trace = record_heap(folder, python, SCENES, 0, "leaks", flags=())
+def check_heap(folder, python, scene="leaks"):
+    trace = record_heap(folder, python, SCENES, 0, scene, flags=())
     assert 32 << 20 <= amounts(trace, "_start", "...", "<module>", "...", "leaks").kept < 33 << 20
     line = 1 + SCENES.read_text().splitlines().index("        bytearray(1 << 20) for _ in range(32)]")
     assert f"scenes.py:{line}" in tperf("report", "--lines", "-n", 1, "--sort", "total", "--tree", trace.path).stdout

@@ -51,7 +51,7 @@ static void weave(struct cursor chain, enum stack_end end) {
 
 FUZZ() {
   uint8_t choice = cursor_u8(&in);
-  version = 3 << 24 | (8 + choice % 7) << 16;
+  version = 3 << 24 | (8 + choice % 8) << 16;
   memory = fuzz_part(&in);
   AUTO_FREE void *state = calloc(1, python_runtime.copier_bytes);
   struct runtime_layout layout = {0};

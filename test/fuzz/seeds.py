@@ -122,7 +122,7 @@ def pythons():
     dice = random.Random(1)
     chain = (struct.pack("<QiI", 0, 11, 5) + struct.pack("<QiI", 7, 1, 6) + struct.pack("<QiI8s", 1, 2, 7, b"\x80a") * 3
              + struct.pack("<QiI", 7, 0, 1) + struct.pack("<QiI", 0x1008, 0, 2) + struct.pack("<QiI", 0, 0, 5))
-    return [bytes([version]) + parts(memory) + chain for version in range(7)
+    return [bytes([version]) + parts(memory) + chain for version in range(8)
             for memory in (struct.pack("<Q", 0x1000), *(pointers(dice, 4) for _ in range(30)))]
 
 

@@ -6,60 +6,11 @@ from collections import Counter
 
 from test.e2e.test_java import MODES, check_java, check_late_looks
 from test.e2e.test_javascript import TIERS, check_calls, record_tidily
-from test.e2e.test_python import DEBIAN, SCENES, check_heap, check_python
-from test.e2e.test_saved_memory import JAVA_TIERS, check_saved_java, check_saved_python
+from test.e2e.test_saved_memory import JAVA_TIERS, check_saved_java
 from test.rigs import paths
 from test.rigs.cases import each, suites
 from test.rigs.processes import run
 from test.rigs.tperf import record
-
-PYTHONS = "3.8", "3.9", "3.10", "3.12", "3.13", "3.13t", "3.14", "3.14t"
-
-
-def python(version):
-    return paths.RIGS / f"python{version}/bin/python3"
-
-
-@suites("oldest-newest", only=["3.8-bpf", "3.8-stop", "3.14-bpf", "3.14-stop", "3.14t-bpf"])
-@each(**{f"{version}-{capture}": (version, capture) for version in PYTHONS for capture in ("bpf", "stop")})
-def test_python(folder, version, capture):
-    return check_python(folder, python(version), capture)
-
-
-@suites("oldest-newest", only=["3.8", "3.14"])
-@each(**{version: version for version in PYTHONS if not version.endswith("t")})
-def test_python_in_a_heap_profile(folder, version):
-    check_heap(folder, python(version))
-
-
-@each(**{version: version for version in ("3.8", "3.10", "3.14")})
-def test_a_stripped_python(folder, version):
-    stripped = folder / "python3"
-    run("strip", "-o", stripped, python(version))
-    os.environ["PYTHONHOME"] = str(python(version).parents[1])
-    os.environ["LD_LIBRARY_PATH"] = str(python(version).parents[1] / "lib")
-    try:
-        return check_python(folder, stripped)
-    finally:
-        del os.environ["PYTHONHOME"], os.environ["LD_LIBRARY_PATH"]
-
-
-@suites("oldest-newest", only=["3.8", "3.14"])
-@each(**{version: version for version in PYTHONS})
-def test_pythons_saved_memory(folder, version):
-    return check_saved_python(python(version))
-
-
-def test_the_layouts_are_those_of_the_headers(folder):
-    pythons = [DEBIAN if version == "3.11" else python(version) for version in (*PYTHONS[:3], "3.11", *PYTHONS[3:])]
-    known = paths.ROOT / "src/profiling/runtimes/python/known_layouts.inc"
-    assert run(paths.ROOT / "tools/python-layouts", *pythons).stdout == known.read_text()
-
-
-def test_an_unknown_python(folder):
-    trace = record(folder, python("3.7"), SCENES, 0.2, "methods")
-    assert trace.notes.count("Python 3.7 have only native frames") == 1
-    assert trace.count("_start", "...", "_PyEval_EvalFrameDefault")
 
 
 @suites("oldest-newest", only=["11-compiled", "11-interpreted", "25-compiled", "25-interpreted"])

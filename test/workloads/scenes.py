@@ -140,9 +140,77 @@ def handles_error():
         leaf()
 
 
+def greenlets():
+    """They start at different depths of the thread's stack, whose frames then return."""
+    import gevent
+
+    def red():
+        for _ in range(10):
+            leaf(SECONDS / 5)
+            gevent.sleep(0)
+
+    def blue():
+        for _ in range(10):
+            sorted([1], key=lambda _: leaf(SECONDS / 5))
+            gevent.sleep(0)
+
+    def start(job, depth):
+        if depth:
+            return max([job], key=lambda job: start(job, depth - 1))
+        jobs.append(gevent.spawn(job))
+        gevent.sleep(0)
+
+    jobs = []
+    start(red, 5)
+    start(blue, 0)
+    leaf()
+    gevent.joinall(jobs)
+
+
+def hot_callers(turns=30_000):
+    """A JIT has compiled both loops by the time that they call the leaf."""
+    def inner(is_last):
+        for turn in range(3):
+            any(map(lambda turn: is_last and turn == 2 and leaf(), [turn]))
+
+    for turn in range(turns):
+        list(map(inner, [turn == turns - 1]))
+
+
+def naps_with_no_robust_list():
+    """musl gives the kernel none."""
+    import ctypes
+
+    def nap():
+        assert not ctypes.CDLL(None).syscall({"x86_64": 273, "aarch64": 99}[os.uname().machine], None, ctypes.c_size_t(24))
+        everybody.wait()
+        time.sleep(SECONDS)
+
+    def first():
+        nap()
+
+    def second():
+        nap()
+
+    everybody = threading.Barrier(3, lambda: print("ready", flush=True))
+    for job in first, second:
+        threading.Thread(target=job).start()
+    nap()
+
+
 def waits():
     print("ready", flush=True)
     time.sleep(SECONDS)
+
+
+def leaks_in_a_greenlet():
+    import gevent
+    gevent.spawn(leaks).join()
+
+
+def leaks_when_hot(turns=30_000):
+    for turn in range(turns):
+        sorted([turn == turns - 1], key=lambda is_last: is_last and leaks())
 
 
 def leaks():

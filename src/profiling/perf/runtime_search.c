@@ -91,6 +91,8 @@ void runtime_search_copy_blocked(struct runtime_search *search, const struct pro
                              ++search->copy_count},
                             proc,
                             sample->tid};
-  if (blocked.thread.thread_pointer)
-    sample->runtime_copy = runtime_copier_copy(&search->copier, vdso, &blocked.thread);
+  AUTO_BUFFER struct buffer status = {0};
+  if (!blocked.thread.thread_pointer && !proc_file_read(proc, &status, MIB, sample->tid, "status"))
+    blocked.thread.inner_tid = proc_parse_inner_tid(&status);
+  sample->runtime_copy = runtime_copier_copy(&search->copier, vdso, &blocked.thread);
 }

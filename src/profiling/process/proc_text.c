@@ -83,6 +83,12 @@ bool proc_parse_owner(const char *status, struct space_owner *owner) {
   return true;
 }
 
+pid_t proc_parse_inner_tid(const struct buffer *status) {
+  uint32_t tid = proc_parse_status(status, "\nPid:", 10);
+  if (tid) proc_parse_status_column((const char *)status->data, "\nNSpid:", INT_MAX, &tid);
+  return (pid_t)tid;
+}
+
 bool proc_parse_is_in_cgroup(char *text, const char *pattern) {
   for (const char *line; (line = strsep(&text, "\n"));) {
     const char *path = strstr(line, ":/");

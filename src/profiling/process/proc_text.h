@@ -77,6 +77,8 @@ struct space_owner {
 bool proc_parse_stat(const char *text, struct proc_stat *stat);
 // Fills in `inner_pid` and the rights, from /proc/PID/status.
 bool proc_parse_owner(const char *status, struct space_owner *owner);
+// A thread's id in its own pid namespace, from the same file. Zero if there is no text.
+pid_t proc_parse_inner_tid(const struct buffer *status);
 // The first number on a line of /proc/PID/status. Zero if there is no such line, or no text.
 uint64_t proc_parse_status(const struct buffer *status, const char *key, int base);
 // The number in a column of such a line, or in the last if there are fewer.

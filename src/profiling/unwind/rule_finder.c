@@ -132,6 +132,8 @@ static struct rule rule_at(struct runtime_reader *readers, struct code_site *sit
   struct rule rule = {.kind = RULE_ROOT};
   const struct frame_size *row = image_find(site->image, IMAGE_FRAME_SIZES, site->address);
   if (row) return rule_from_frame_size(site, row);
+  READERS_WITH (reader, readers, is_root)
+    if (reader->operations->is_root(site)) return rule;
   if (is_at_entry(site) || find_landing(site, &rule)) return rule;
   if (!site->fde) return rule_without_cfi(readers, site);
   rule = cfi_rule(site->view->module, site->address);

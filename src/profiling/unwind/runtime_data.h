@@ -8,6 +8,7 @@ enum {
   RUNTIME_NONE,  // The other ids come from runtimes/list.h.
   RUNTIME_LAYOUT_BYTES = 160,
   RUNTIME_MAX_COPY_BYTES = 64 * 1024,  // Of one thread's frames, at one sample.
+  THREAD_BLOCK_BYTES = 4096,           // A thread pointer lies within so many from its pthread_t.
 };
 
 // Where a runtime keeps its structures. An image has the addresses of the file, and a copier those

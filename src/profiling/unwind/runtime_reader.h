@@ -40,6 +40,8 @@ struct reader_operations {
   // For each address. These are asked even if the user wants no frames of runtimes.
   // Whether a function in the runtime's file is its own machinery.
   enum frame_role (*find_role)(const struct code_site *site);
+  // Whether a function, in any file, starts a stack of its own although its CFI gives it a caller.
+  bool (*is_root)(const struct code_site *site);
   // False for code that is not the runtime's. In a JIT's code, `rule` starts as RULE_FRAME_POINTER.
   bool (*find_rule_without_cfi)(const struct code_site *site, struct rule *rule);
   bool (*find_rule_in_jit)(const struct named_range *function, uint64_t pc, struct rule *rule);
@@ -52,6 +54,8 @@ struct reader_operations {
   // At generated code: adds the frames that are there, and moves the registers to their caller or
   // sets the walk's `end`.
   enum runtime_step (*step)(struct runtime_reader *reader, struct walk *walk);
+  // The same at an address in no known mapping, since a heap profile learns of such code late.
+  enum runtime_step (*step_unmapped)(struct runtime_reader *reader, struct walk *walk);
   // False if what named the frames has changed since, so that the walk must be made again.
   bool (*confirm)(struct runtime_reader *reader);
   // For a stack that has a frame in the runtime's file, which the view shows.

@@ -58,6 +58,15 @@ static enum runtime_step offer_step(struct walk *walk) {
   return step;
 }
 
+static bool offer_unmapped_step(struct walk *walk, struct rule *rule) {
+  enum runtime_step step = STEP_NOT_OURS;
+  READERS_WITH (reader, walk->view.mapping ? NULL : walk->steppers, step_unmapped)
+    step = step ?: reader->operations->step_unmapped(reader, walk);
+  walk->view.module = NULL;
+  *rule = (struct rule){.kind = RULE_STEPPED};
+  return step == STEP_TAKEN;
+}
+
 // Adds the frame at an address to the result, and gives its rule.
 static inline __attribute__((always_inline)) bool add_frame(struct walk *walk, uint64_t pc,
                                                             struct unwound *result,
@@ -67,7 +76,7 @@ static inline __attribute__((always_inline)) bool add_frame(struct walk *walk, u
   if (UNLIKELY(result->depth == MAX_USER_FRAMES)) return walk_stop(walk, STACK_TRUNCATED);
   if (UNLIKELY(!view->module || inside < view->mapping->start || inside >= view->mapping->end) &&
       !walk_enter(walk, inside)) {
-    return false;
+    return offer_unmapped_step(walk, rule);
   }
   *rule =
       *rule_cache_slot(&view->module->rules, rule_key(module_offset_of(view, pc), walk->is_return));

@@ -1,6 +1,7 @@
 #include "src/profiling/runtimes/python/build.h"
 
 #include <ctype.h>
+#include <elf.h>
 #include <string.h>
 
 #include "src/base/macros.h"
@@ -10,7 +11,9 @@ struct known_layout {
   bool is_free_threaded;
   struct python_layout fixed;
   // From 3.13, _PyRuntime starts with a table of offsets, which may differ between two updates of
-  // one version. These say where in that table a field's offset is.
+  // one version. These say where in that table a field's offset is. The table has no names, and
+  // changes its shape even between the previews of a version. So the fields that come last in it
+  // are fixed too, and the two must agree.
   struct python_layout published;
 };
 
@@ -52,39 +55,92 @@ static __u32 find_minor(const struct runtime_file *file) {
   return find_tagged_minor(file) ?: 7;
 }
 
+// False if the table has another shape than the known one.
 static bool apply_published(const struct runtime_file *file, const struct known_layout *known,
-                            struct python_build *build) {
-  enum { FIELD_COUNT = sizeof build->layout / sizeof(__u32) };
-  __u32 fields[FIELD_COUNT], places[FIELD_COUNT];
+                            uint64_t table, struct python_layout *layout) {
+  enum { FIELD_COUNT = sizeof *layout / sizeof(__u16) };
+  __u16 fields[FIELD_COUNT], places[FIELD_COUNT];
   memcpy(fields, &known->fixed, sizeof fields);
   memcpy(places, &known->published, sizeof places);
   for (size_t i = 0; i < FIELD_COUNT; i++) {
     if (!places[i]) continue;
-    const void *offset = file->read(file, build->runtime + places[i], sizeof *fields);
-    if (!offset) return false;
-    memcpy(&fields[i], offset, sizeof *fields);
+    uint64_t offset;
+    const void *bytes = file->read(file, table + places[i], sizeof offset);
+    if (!bytes) return false;
+    memcpy(&offset, bytes, sizeof offset);
+    if (offset > UINT16_MAX || (fields[i] && offset != fields[i])) return false;
+    fields[i] = offset;
   }
-  memcpy(&build->layout, fields, sizeof fields);
+  memcpy(layout, fields, sizeof fields);
   return true;
 }
 
+// A walk reads each struct in one piece, up to a size or a field that must come after the others.
+static bool fits_walk(const struct python_layout *layout) {
+  const __u16 fields_and_ends[][2] = {{layout->thread_next, layout->thread_id},
+                                      {layout->thread_interpreter, layout->thread_id},
+                                      {layout->thread_frame, layout->thread_id},
+                                      {layout->thread_base_frame, layout->thread_id},
+                                      {layout->frame_previous, layout->frame_bytes},
+                                      {layout->frame_code, layout->frame_bytes},
+                                      {layout->frame_instruction, layout->frame_bytes},
+                                      {layout->frame_owner, layout->frame_bytes},
+                                      {layout->frame_code_copy, layout->frame_bytes},
+                                      {layout->code_name, layout->code_bytes},
+                                      {layout->code_file, layout->code_bytes},
+                                      {layout->code_first_line, layout->code_bytes},
+                                      {layout->code_lines, layout->code_bytes},
+                                      {layout->code_copies, layout->code_bytes}};
+  for (size_t i = 0; i < COUNT_OF(fields_and_ends); i++) {
+    __u16 field = fields_and_ends[i][0], end = fields_and_ends[i][1];
+    if (field >= end || end >= PYTHON_STRUCT_WORDS * 8) return false;
+  }
+  return true;
+}
+
+static struct python_variable find_variable(const struct runtime_file *file, uint64_t address) {
+  struct file_section table = file->find_section(file, ".rela.dyn");
+  uint64_t symbols = file->find_section(file, ".dynsym").address;
+  const uint8_t *relocations = table.size ? file->read(file, table.address, table.size) : NULL;
+  for (size_t i = 0; address && relocations && i < table.size / sizeof(Elf64_Rela); i++) {
+    Elf64_Rela relocation;
+    memcpy(&relocation, relocations + i * sizeof relocation, sizeof relocation);
+    uint64_t type = ELF64_R_TYPE(relocation.r_info);
+    if (type != R_X86_64_GLOB_DAT && type != R_AARCH64_GLOB_DAT) continue;
+    uint64_t symbol = symbols + ELF64_R_SYM(relocation.r_info) * sizeof(Elf64_Sym);
+    const void *value = file->read(file, symbol + offsetof(Elf64_Sym, st_value), sizeof address);
+    if (value && !memcmp(value, &address, sizeof address))
+      return (struct python_variable){relocation.r_offset, .is_slot = true};
+  }
+  return (struct python_variable){.address = address};
+}
+
 static struct python_build find_build(const struct runtime_file *file, __u64 runtime) {
-  struct python_build build = {.runtime = runtime};
   if (!runtime) return (struct python_build){.minor = find_tagged_minor(file)};
   struct published_offsets table = {0};
-  const void *start = file->read(file, build.runtime, sizeof table);
+  const void *start = file->read(file, runtime, sizeof table);
   if (start && !memcmp(start, "xdebugpy", sizeof table.cookie)) memcpy(&table, start, sizeof table);
+  struct python_build build;
+  memset(&build, 0, sizeof build);  // Layouts are compared as bytes.
   build.minor = minor_of(table.version) ?: find_minor(file);
   for (size_t i = 0; i < COUNT_OF(known_layouts) && !build.is_known; i++) {
     const struct known_layout *known = &known_layouts[i];
-    build.is_known = known->minor == build.minor &&
-                     known->is_free_threaded == (table.is_free_threaded != 0) &&
-                     apply_published(file, known, &build);
+    build.is_known =
+        known->minor == build.minor && known->is_free_threaded == (table.is_free_threaded != 0) &&
+        apply_published(file, known, runtime, &build.layout) && fits_walk(&build.layout);
   }
   if (!build.is_known) return (struct python_build){.minor = build.minor};
-  build.code_type = file->find_symbol(file, "PyCode_Type");
+  build.runtime = find_variable(file, runtime);
+  build.code_type = find_variable(file, file->find_symbol(file, "PyCode_Type"));
   build.loop = file->find_symbol(file, "_PyEval_EvalFrameDefault");
+  if (build.minor >= PYTHON_FIRST_WITH_JIT)
+    build.jit_entry = file->find_symbol(file, "_PyJIT_Entry");
   return build;
+}
+
+struct python_versions python_build_known_versions(void) {
+  return (struct python_versions){known_layouts[0].minor,
+                                  known_layouts[COUNT_OF(known_layouts) - 1].minor};
 }
 
 // A file with no symbols still has the section.

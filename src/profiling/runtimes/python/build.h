@@ -7,3 +7,10 @@
 
 // The layout's words become a struct python_build.
 bool python_build_recognize(const struct runtime_file *file, struct runtime_layout *layout);
+
+// The minor versions whose layouts are known.
+struct python_versions {
+  uint32_t oldest, newest;
+};
+
+struct python_versions python_build_known_versions(void);

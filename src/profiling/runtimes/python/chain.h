@@ -17,7 +17,8 @@ enum python_record_kind {
   PYTHON_BROKEN,  // Ends a group that leads nowhere, as when a sample falls between two stores.
   PYTHON_CUT,     // Ends a group that has more callers than fit.
   // Ends the frames of a thread state, of which a thread has one for each interpreter. A chain also
-  // starts with this record, whose number is Python's minor version.
+  // starts with this record, whose number is Python's minor version. With no further record, the
+  // thread's state was not found.
   PYTHON_END,
   // The value is the fingerprint, and the number is the first line. Three parts follow: the name,
   // the file and the table of lines.

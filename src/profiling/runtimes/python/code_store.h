@@ -26,6 +26,9 @@ void python_codes_add(const struct python_reading *reading, struct python_record
 // For a frame that the interpreter inserts for its own ends.
 #define PYTHON_NO_FRAME UINT32_MAX
 
+// As a frame's number, for one whose line is not known.
+#define PYTHON_NO_OFFSET INT32_MAX
+
 // The location of a PYTHON_FRAME. Zero if its code was not described.
 uint32_t python_codes_locate(const struct python_reading *reading, struct python_record frame);
 

@@ -4,41 +4,54 @@
 
 #include "src/profiling/unwind/runtime_data.h"
 
-// From this version, a frame's place on the machine's stack is known. See chain.h.
-enum { PYTHON_FIRST_WITH_ANCHORS = 11 };
+enum {
+  // From this version, a frame's place on the machine's stack is known. See chain.h.
+  PYTHON_FIRST_WITH_ANCHORS = 11,
+  PYTHON_FIRST_WITH_JIT = 13,
+  PYTHON_STRUCT_WORDS = 32,  // What a walk reads of a thread state, a frame or a code object.
+};
 
 // Offsets and sizes, in bytes. One that a version does not have is zero.
 struct python_layout {
-  __u32 first_interpreter;  // In _PyRuntime.
-  __u32 interpreter_next, interpreter_first_thread;
-  __u32 thread_next, thread_interpreter, thread_id;
-  __u32 thread_frame;  // In 3.11 and 3.12 it leads to a cframe, which lies on the machine's stack.
-  __u32 cframe_frame, cframe_previous;
-  __u32 frame_bytes, frame_previous, frame_code, frame_instruction;
-  __u32 frame_owner;      // In 3.11, whether the frame entered the interpreter's loop.
-  __u32 frame_code_copy;  // With free threading, which copy of the bytecode it runs.
-  __u32 code_bytes;       // From 3.11, the bytecode follows.
-  __u32 code_name, code_file, code_first_line, code_lines, code_copies;
-  __u32 object_type;
-  __u32 text_length, text_state;
-  __u32 text_kind_bit;  // In that state. The bits for "compact" and "ASCII" follow its three.
-  __u32 ascii_bytes, compact_bytes;
-  __u32 bytes_length, bytes_data;
+  __u16 first_interpreter;  // In _PyRuntime.
+  __u16 interpreter_next, interpreter_first_thread;
+  __u16 thread_next, thread_interpreter, thread_id;
+  __u16 thread_frame;  // In 3.11 and 3.12 it leads to a cframe, which lies on the machine's stack.
+  __u16 thread_base_frame;  // From 3.15, the caller of the outermost frame. It runs no code.
+  __u16 cframe_frame, cframe_previous;
+  __u16 frame_bytes, frame_previous, frame_code, frame_instruction;
+  __u16 frame_owner;      // In 3.11, whether the frame entered the interpreter's loop.
+  __u16 frame_code_copy;  // With free threading, which copy of the bytecode it runs.
+  __u16 code_bytes;       // From 3.11, the bytecode follows.
+  __u16 code_name, code_file, code_first_line, code_lines, code_copies;
+  __u16 object_type;
+  __u16 text_length, text_state;
+  __u16 text_kind_bit;  // In that state. The bits for "compact" and "ASCII" follow its three.
+  __u16 ascii_bytes, compact_bytes;
+  __u16 bytes_length, bytes_data;
+};
+
+// A program that names a library's variable may get its own copy of it, which the library then uses
+// too. So where a library has a slot for the variable's address, only that slot is true.
+struct python_variable {
+  __u64 address;  // Zero in a file that does not name it.
+  __u64 is_slot;
 };
 
 // Addresses are a file's own in a build, and a process's once they are placed.
 struct python_build {
-  __u32 minor;      // Zero if this is not CPython 3.
-  __u32 is_known;   // Otherwise the rest is zeros.
-  __u64 runtime;    // _PyRuntime.
-  __u64 code_type;  // PyCode_Type. This and the next are zero in a file that does not name them.
-  __u64 loop;       // _PyEval_EvalFrameDefault.
+  __u32 minor;                       // Zero if this is not CPython 3.
+  __u32 is_known;                    // Otherwise the rest is zeros.
+  struct python_variable runtime;    // _PyRuntime.
+  struct python_variable code_type;  // PyCode_Type.
+  __u64 loop;                        // _PyEval_EvalFrameDefault, or zero.
+  __u64 jit_entry;                   // _PyJIT_Entry, or zero. It stays the file's own.
   struct python_layout layout;
 };
 
 static inline struct python_build python_build_place(struct python_build build, __u64 bias) {
-  build.runtime += bias;
-  build.code_type += build.code_type ? bias : 0;
+  build.runtime.address += bias;
+  build.code_type.address += build.code_type.address ? bias : 0;
   build.loop += build.loop ? bias : 0;
   return build;
 }

@@ -1,7 +1,9 @@
 #include <fnmatch.h>
 
 #include "src/base/text.h"
-#include "src/profiling/runtimes/python/layout.h"
+#include "src/profiling/runtimes/python/build.h"
+#include "src/profiling/runtimes/python/greenlets.h"
+#include "src/profiling/runtimes/python/jit_frames.h"
 #include "src/profiling/runtimes/python/weave.h"
 #include "src/profiling/unwind/batch.h"
 #include "src/profiling/unwind/cfi.h"
@@ -10,6 +12,7 @@ struct python_reader {
   struct runtime_reader base;
   struct python_codes codes;
   struct python_weaver weaver;
+  struct python_jit jit;
 };
 
 // A compiler moves the seldom used part of a function elsewhere. In a stripped file, that part
@@ -35,6 +38,7 @@ static enum frame_role find_role(const struct code_site *site) {
     return ROLE_INTERPRETER_LOOP;
   // A file of another name is a program that has the interpreter linked in.
   bool is_own = !*name || text_starts_with(name + (*name == '_'), "Py") ||
+                text_starts_with(name, "_TAIL_CALL_") ||
                 (file && !fnmatch(PYTHON_FILE_GLOB, text_last_path_part(file->path), FNM_EXTMATCH));
   return is_own ? ROLE_RUNTIME : ROLE_PLAIN;
 }
@@ -60,17 +64,28 @@ static void begin_batch(struct runtime_reader *reader) {
   python_codes_sweep(&((struct python_reader *)reader)->codes, &reader->cache->context);
 }
 
+static void note_unknown(struct runtime_findings *findings, uint32_t minor) {
+  struct python_versions known = python_build_known_versions();
+  if (minor >= known.oldest && minor <= known.newest) {
+    runtime_findings_add_note(findings,
+                              "stacks of this build of Python 3.%u have only native frames, since "
+                              "its structures differ from those of the release; use a release",
+                              minor);
+    return;
+  }
+  // Only the last version of Python 2 is still in use.
+  runtime_findings_add_note(
+      findings, "stacks of Python %d.%u have only native frames; we read those of 3.%u to 3.%u",
+      minor ? 3 : 2, minor ?: 7, known.oldest, known.newest);
+}
+
 static void report_process(struct runtime_reader *reader, const struct module_view *view,
                            bool was_sampled) {
   struct runtime_layout layout = view->module->image->runtime;
   struct python_build build = python_build_of(&layout);
   uint64_t bias;
   if (!build.is_known) {
-    // Only the last version of Python 2 is still in use.
-    runtime_findings_add_note(
-        reader->findings,
-        "stacks of Python %d.%u have only native frames; we read those of 3.8 to 3.14",
-        build.minor ? 3 : 2, build.minor ?: 7);
+    note_unknown(reader->findings, build.minor);
   } else if (module_find_bias(view, &bias)) {
     build = python_build_place(build, bias);
     memcpy(layout.words, &build, sizeof build);
@@ -82,12 +97,18 @@ static void report_process(struct runtime_reader *reader, const struct module_vi
 }
 
 static void attach(struct runtime_reader *reader, const struct module_view *view) {
+  python_jit_add_file(&((struct python_reader *)reader)->jit, view);
   report_process(reader, view, false);
+}
+
+static enum runtime_step step(struct runtime_reader *reader, struct walk *walk) {
+  return python_jit_step(&((struct python_reader *)reader)->jit, walk);
 }
 
 // A chain with no frames may be from a copier that has lost the process's layout.
 static void note_sample(struct runtime_reader *reader, const struct module_view *view,
                         const struct unwind_job *job, const struct unwound *stack UNUSED) {
+  python_jit_add_file(&((struct python_reader *)reader)->jit, view);
   if (job->runtime_copy.size <= sizeof(struct python_record)) report_process(reader, view, true);
 }
 
@@ -96,6 +117,7 @@ static void weave(struct runtime_reader *reader, const struct unwind_job *job,
   struct python_reader *python = (struct python_reader *)reader;
   struct python_reading reading = {&python->codes, &reader->cache->context,
                                    .process_serial = job->sample.space->owner.serial};
+  python->weaver.jit_location = python->jit.location;
   python_weave(&python->weaver, reading,
                cursor_over(job->runtime_copy.bytes, job->runtime_copy.size), result);
 }
@@ -106,14 +128,18 @@ static void clear(struct runtime_reader *reader, bool is_all) {
   if (!is_all) return;
   python_codes_clear(&python->codes, &reader->cache->context);
   python_weaver_deinit(&python->weaver);
+  python_jit_clear(&python->jit, &reader->cache->context);
 }
 
 const struct reader_operations python_reader = {
     .bytes = sizeof(struct python_reader),
     .find_role = find_role,
+    .is_root = python_is_greenlet_root,
     .find_rule_in_jit = find_rule_in_jit,
     .attach = attach,
     .begin_batch = begin_batch,
+    .step = step,
+    .step_unmapped = step,
     .note_sample = note_sample,
     .weave = weave,
     .clear = clear,

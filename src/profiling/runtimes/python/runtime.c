@@ -1,4 +1,4 @@
-// CPython 3.8 to 3.14, also free-threaded. Its frames lie on the heap, and change with every call.
+// CPython 3.8 to 3.15, also free-threaded. Its frames lie on the heap, and change with every call.
 // So each source of samples copies them (walk.h) into a chain (chain.h), which the reader puts
 // among the native frames (weave.h).
 //
@@ -11,22 +11,29 @@
 //   3.12         Each call of the loop also links a shim frame, which lies on the stack.
 //   3.13         The cframe is gone, and _PyRuntime starts with a table of most offsets.
 //   3.14         References have tags. With free threading, threads have copies of the bytecode.
+//   3.15         A thread's frames end at a base frame, which runs no code.
 //
 // The table of lines changed in 3.10 and in 3.11 (code_store.c). known_layouts.inc has the offsets.
+// jit_frames.c steps through the code that its JIT makes, and greenlets.c finds a greenlet's root.
 #include "src/profiling/runtimes/runtime.h"
 #include "src/profiling/runtimes/python/build.h"
+#include "src/profiling/runtimes/python/walk_state.h"
+#include "src/profiling/runtimes/thread_block.h"
 
 #define WALK_STEP static
 #define WALK_AT_MOST MIN
-#include "src/profiling/runtimes/python/walk.h"
+#define WALK_OWNS_BLOCK(walk, block) \
+  still_thread_owns_block(((struct remote_walk *)(walk))->thread, block)
 
 struct remote_walk {
   struct python_walk walk;
-  struct remote_memory *memory;
+  struct still_thread *thread;
 };
 
+#include "src/profiling/runtimes/python/walk.h"
+
 WALK_INLINE bool python_read(struct python_walk *walk, void *out, __u32 bytes, __u64 address) {
-  return remote_memory_read(((struct remote_walk *)walk)->memory, address, out, bytes);
+  return remote_memory_read(&((struct remote_walk *)walk)->thread->memory, address, out, bytes);
 }
 
 WALK_INLINE bool python_read_shared(struct python_walk *walk, void *out, __u32 bytes,
@@ -38,9 +45,9 @@ static bool copy_chain(void *state, const struct runtime_layout *layout,
                        struct still_thread *thread, struct runtime_copy *copy) {
   struct remote_walk *remote = state;
   struct python_walk *walk = &remote->walk;
-  remote->memory = &thread->memory;
+  remote->thread = thread;
   walk->build = python_build_of(layout);
-  walk->thread_pointer = thread->thread_pointer;
+  walk->thread_pointer = thread->thread_pointer ?: (uint64_t)thread->inner_tid;  // For the hints.
   walk->pc = thread->pc;
   walk->sp = thread->sp;
   walk->seed = thread->process_serial;

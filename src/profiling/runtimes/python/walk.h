@@ -9,6 +9,8 @@
 //   python_read        For what the thread itself keeps alive.
 //   python_read_shared For what another thread may free at any moment.
 //
+// One that may not know the thread pointer also defines WALK_OWNS_BLOCK(walk, block) before it.
+//
 // The includer then calls python_walk_begin, and python_walk_step until that returns true, or for
 // PYTHON_MAX_STEPS. All that a step changes is in the struct, as the BPF verifier needs.
 #pragma once
@@ -18,6 +20,11 @@
 #include "src/profiling/runtimes/python/walk_state.h"
 
 #define WALK_INLINE static inline __attribute__((always_inline))
+
+// Whether a pthread_t is the sampled thread's.
+#ifndef WALK_OWNS_BLOCK
+#define WALK_OWNS_BLOCK(walk, block) ((walk)->thread_pointer - (block) < THREAD_BLOCK_BYTES)
+#endif
 
 WALK_INLINE bool python_read(struct python_walk *walk, void *out, __u32 bytes, __u64 address);
 WALK_INLINE bool python_read_shared(struct python_walk *walk, void *out, __u32 bytes,
@@ -106,7 +113,7 @@ WALK_STEP long python_take_code(struct python_walk *walk, __u64 code) {
   if (code == walk->code) return code != 0;
   walk->code = 0;
   if (!read_struct(walk, code, layout->code_bytes) ||
-      (walk->build.code_type && field(walk, layout->object_type) != walk->build.code_type))
+      (walk->code_type && field(walk, layout->object_type) != walk->code_type))
     return false;
   __u64 file = field(walk, layout->code_file), lines = field(walk, layout->code_lines);
   __s32 first_line = (__s32)field(walk, layout->code_first_line);
@@ -161,7 +168,8 @@ WALK_STEP long python_take_frame(struct python_walk *walk) {
   __u64 offset = field(walk, layout->frame_instruction);
   __u32 copy = (__u32)field(walk, layout->frame_code_copy);
   __u8 owner = (__u8)field(walk, layout->frame_owner);
-  walk->frame = field(walk, layout->frame_previous);
+  __u64 caller = field(walk, layout->frame_previous);
+  walk->frame = caller == walk->base_frame ? 0 : caller;
   if (minor >= 12 && owner >= FIRST_SHIM_OWNER) {
     add_record(walk, PYTHON_ENTRY, frame, 0);
     return true;
@@ -170,7 +178,8 @@ WALK_STEP long python_take_frame(struct python_walk *walk) {
   if (minor <= 10) {
     offset <<= minor == 10;
   } else if (layout->frame_code_copy && copy) {
-    offset -= read_pointer(walk, walk->code_copies + FIRST_CODE_COPY + (__u64)copy * 8);
+    if (!read_pointer(walk, walk->code_copies + FIRST_CODE_COPY + (__u64)copy * 8)) return false;
+    offset -= walk->word;
   } else {
     offset -= code + layout->code_bytes;
   }
@@ -187,7 +196,6 @@ WALK_INLINE bool is_unfilled(const struct python_walk *walk, __u64 cframe) {
 
 // Whether this state is the sampled thread's, and has frames. If not, `thread` is the next one.
 WALK_STEP long python_try_thread(struct python_walk *walk, __u64 thread) {
-  enum { MAX_THREAD_BLOCK_BYTES = 4096 };
   if (!walk) return false;
   const struct python_layout *layout = &walk->build.layout;
   walk->thread = 0;
@@ -198,22 +206,36 @@ WALK_STEP long python_try_thread(struct python_walk *walk, __u64 thread) {
     return false;
   __u64 frame = field(walk, layout->thread_frame);
   walk->thread = field(walk, layout->thread_next);
-  if (walk->thread_pointer - field(walk, layout->thread_id) >= MAX_THREAD_BLOCK_BYTES) return false;
+  if (!WALK_OWNS_BLOCK(walk, field(walk, layout->thread_id))) return false;
+  walk->base_frame = layout->thread_base_frame ? field(walk, layout->thread_base_frame) : 0;
   if (layout->cframe_previous) {
     walk->cframe =
         is_unfilled(walk, frame) ? read_pointer(walk, frame + layout->cframe_previous) : frame;
-    frame = read_pointer(walk, walk->cframe + layout->cframe_frame);
+    if (!python_read(walk, &walk->word, 8, walk->cframe + layout->cframe_frame)) {
+      end_frames(walk, PYTHON_BROKEN);
+      return false;
+    }
+    frame = walk->word;
+  }
+  if (frame == walk->base_frame || !frame) {
+    end_frames(walk, PYTHON_END);
+    return false;
   }
   walk->frame = frame;
-  if (frame) walk->thread = 0;
-  return frame != 0;
+  walk->thread = 0;
+  return true;
+}
+
+WALK_INLINE __u64 address_of(struct python_walk *walk, struct python_variable variable) {
+  return variable.is_slot ? read_pointer(walk, variable.address) : variable.address;
 }
 
 WALK_INLINE void python_walk_begin(struct python_walk *walk) {
   walk->chain_bytes = walk->thread = walk->frame = walk->code = 0;
   walk->name.object = walk->file.object = walk->lines.object = 0;
-  walk->next_interpreter =
-      read_shared_pointer(walk, walk->build.runtime + walk->build.layout.first_interpreter);
+  walk->code_type = address_of(walk, walk->build.code_type);
+  walk->next_interpreter = read_shared_pointer(
+      walk, address_of(walk, walk->build.runtime) + walk->build.layout.first_interpreter);
   add_record(walk, PYTHON_END, 0, (__s32)walk->build.minor);
 }
 

@@ -6,7 +6,6 @@
 
 enum {
   PYTHON_MAX_STEPS = 8192,  // Each takes a frame, or tries a thread.
-  PYTHON_STRUCT_WORDS = 32,
   PYTHON_HASHED_WORDS = 16,
   PYTHON_HINT_SLOTS = 256,
   PYTHON_DESCRIBED_SLOTS = 2048,
@@ -29,8 +28,8 @@ struct python_walk {
   __u64 seed;   // The same for all samples of one process.
   __u64 epoch;  // When it changes, all code is described again.
 
-  __u64 interpreter, next_interpreter, thread, cframe, frame;
-  __u64 code, code_copies, fingerprint;
+  __u64 interpreter, next_interpreter, thread, cframe, frame, base_frame;
+  __u64 code_type, code, code_copies, fingerprint;
   struct python_part name, file, lines;
   __u64 word, words[PYTHON_STRUCT_WORDS];
   __u64 hints[PYTHON_HINT_SLOTS];  // The state that a thread had last, which saves a search.

@@ -16,6 +16,7 @@ struct python_group {
   uint64_t anchor;  // An address in that call's frame. Zero if unknown.
   bool starts_state;
   bool is_placed;
+  uint32_t index;  // Of the native frame at which it is placed.
 };
 
 struct job {
@@ -23,6 +24,7 @@ struct job {
   struct unwound *stack;
   struct python_reading reading;
   bool is_complete;  // Whether the chain has all the thread's frames.
+  bool is_broken;    // Whether the thread has more than those.
   bool failed;
 };
 
@@ -48,18 +50,31 @@ static void close_group(struct job *job, struct python_group *open, uint64_t anc
   *open = (struct python_group){.first = end};
 }
 
+// The JIT's code tells its frame where it is only before a call that could look. So the line is
+// that of some earlier call, unless this one has led out of the interpreter or back into its loop.
+static bool is_line_stale(const struct job *job) {
+  for (uint32_t i = 0; job->weaver->jit_location && i < job->stack->depth; i++) {
+    uint32_t location = job->stack->frames[i].location;
+    if (location == job->weaver->jit_location) return true;
+    if (definitions_role(&job->reading.context->definitions, location) != ROLE_RUNTIME) break;
+  }
+  return false;
+}
+
 static void read_groups(struct job *job, struct cursor chain) {
   struct python_reading *reading = &job->reading;
   struct python_weaver *weaver = job->weaver;
   struct python_group open = {0};
   struct python_record record;
   weaver->locations.count = weaver->groups.count = 0;
-  job->is_complete = cursor_read(&chain, &record, sizeof record);
+  if (!cursor_read(&chain, &record, sizeof record)) return;
+  job->is_complete = chain.left;
   reading->minor = record.number;
   while (chain.left && cursor_read(&chain, &record, sizeof record)) {
     if (record.kind == PYTHON_CODE) {
       python_codes_add(reading, record, &chain);
     } else if (record.kind == PYTHON_FRAME) {
+      if (!weaver->locations.count && is_line_stale(job)) record.number = PYTHON_NO_OFFSET;
       add_location(job, python_codes_locate(reading, record));
       if (reading->minor < PYTHON_FIRST_WITH_ANCHORS) close_group(job, &open, 0);
     } else if (record.kind == PYTHON_ENTRY) {
@@ -69,16 +84,19 @@ static void read_groups(struct job *job, struct cursor chain) {
       close_group(job, &open, 0);
       job->is_complete = false;
     } else {
-      job->is_complete &= record.kind == PYTHON_END && open.first == weaver->locations.count;
+      job->is_broken |= record.kind != PYTHON_END || open.first != weaver->locations.count;
       weaver->locations.count = open.first;
       open.starts_state = true;
     }
   }
+  job->is_broken |= record.kind != PYTHON_END && record.kind != PYTHON_CUT;
+  job->is_complete &= !job->is_broken;
 }
 
 static void place(struct job *job, struct python_group *group, uint32_t index) {
   job->weaver->group_at.items[index] = 1 + (group - job->weaver->groups.items);
   group->is_placed = true;
+  group->index = index;
 }
 
 // A group that was cut has no anchor, and belongs to the next call of the loop.
@@ -105,7 +123,6 @@ static void place_by_anchors(struct job *job) {
 }
 
 // Each call of the loop has one frame, but for an innermost one that is linking or unlinking it.
-// With greenlets, the outer calls have none.
 static void place_by_order(struct job *job) {
   const struct unwound *stack = job->stack;
   size_t count = job->weaver->groups.count, loops = 0, innermost = 0;
@@ -130,34 +147,71 @@ static void add_group(struct job *job, const struct python_group *group) {
 }
 
 // Where the native stack ends early, its Python callers are still known. What lies between is not.
-static void add_outer_groups(struct job *job) {
+static size_t find_outer_groups(const struct job *job) {
+  size_t first = job->weaver->groups.count;
+  while (job->stack->end != STACK_WHOLE && first && !job->weaver->groups.items[first - 1].is_placed)
+    first--;
+  return first;
+}
+
+static void add_outer_groups(struct job *job, size_t first) {
   const struct python_group *groups = job->weaver->groups.items;
-  size_t count = job->weaver->groups.count, first = count;
-  while (first && !groups[first - 1].is_placed) first--;
+  size_t count = job->weaver->groups.count;
   if (first < count) add_frame(job, unread_location(job), 0);
   for (size_t i = first; i < count && (i == first || !groups[i].starts_state); i++)
     add_group(job, &groups[i]);
+}
+
+static bool lacks_group(const struct job *job, uint32_t index) {
+  return !job->weaver->group_at.items[index] && is_loop(job, index) &&
+         (index >= LINKING_DEPTH || !job->is_complete);
+}
+
+// A call of the loop with no frames gets a marker. Frames may also be missing where no such call
+// shows: then this gives the native frame inside which they are, and otherwise UINT32_MAX.
+static uint32_t find_hidden_gap(const struct job *job, size_t inner_groups) {
+  for (uint32_t i = 0; i < job->stack->depth; i++)
+    if (lacks_group(job, i)) return UINT32_MAX;
+  uint32_t next = 0;
+  for (size_t i = 0; i < inner_groups; i++) {
+    const struct python_group *group = &job->weaver->groups.items[i];
+    if (group->is_placed) next = MIN(group->index + 1, job->stack->depth - 1);
+    if (!group->is_placed && group->count) return next;
+  }
+  return job->is_broken ? next : UINT32_MAX;
+}
+
+static void add_all_frames(struct job *job) {
+  struct python_weaver *weaver = job->weaver;
+  const struct unwound *stack = job->stack;
+  size_t outer = find_outer_groups(job);
+  uint32_t gap = find_hidden_gap(job, outer);
+  weaver->woven.count = 0;
+  for (uint32_t i = 0; i < stack->depth; i++) {
+    uint32_t group = weaver->group_at.items[i];
+    if (i == gap || lacks_group(job, i)) add_frame(job, unread_location(job), 0);
+    if (group) add_group(job, &weaver->groups.items[group - 1]);
+    add_frame(job, stack->frames[i].location, stack->frames[i].stack_pointer);
+  }
+  add_outer_groups(job, outer);
 }
 
 void python_weave(struct python_weaver *weaver, struct python_reading reading, struct cursor chain,
                   struct unwound *stack) {
   struct job job = {weaver, stack, .reading = reading};
   read_groups(&job, chain);
-  if (job.failed || !stack->depth || !VECTOR_RESERVE(&weaver->group_at, stack->depth)) return;
-  memset(weaver->group_at.items, 0, stack->depth * sizeof *weaver->group_at.items);
-  (job.reading.minor >= PYTHON_FIRST_WITH_ANCHORS ? place_by_anchors : place_by_order)(&job);
-  weaver->woven.count = 0;
-  for (uint32_t i = 0; i < stack->depth; i++) {
-    uint32_t group = weaver->group_at.items[i];
-    if (group) {
-      add_group(&job, &weaver->groups.items[group - 1]);
-    } else if (is_loop(&job, i) && (i >= LINKING_DEPTH || !job.is_complete)) {
-      add_frame(&job, unread_location(&job), 0);
-    }
-    add_frame(&job, stack->frames[i].location, stack->frames[i].stack_pointer);
+  if (!stack->depth) return;
+  if (!job.failed && VECTOR_RESERVE(&weaver->group_at, stack->depth)) {
+    memset(weaver->group_at.items, 0, stack->depth * sizeof *weaver->group_at.items);
+    (job.reading.minor >= PYTHON_FIRST_WITH_ANCHORS ? place_by_anchors : place_by_order)(&job);
+    add_all_frames(&job);
+  } else {
+    job.failed = true;
   }
-  if (stack->end != STACK_WHOLE) add_outer_groups(&job);
-  if (job.failed) return;
+  if (job.failed) {
+    stack->end = STACK_OUT_OF_MEMORY;
+    return;
+  }
   if (weaver->woven.count > MAX_USER_FRAMES) stack->end = STACK_TRUNCATED;
   stack->depth = MIN(weaver->woven.count, MAX_USER_FRAMES);
   memcpy(stack->frames, weaver->woven.items, stack->depth * sizeof *stack->frames);

@@ -6,6 +6,7 @@
 #include "src/profiling/unwind/unwinder.h"
 
 struct python_weaver {
+  uint32_t jit_location;  // The caller sets this, once the JIT's code has one.
   VECTOR(uint32_t) locations;
   VECTOR(struct python_group) groups;
   VECTOR(uint32_t) group_at;  // By native frame: the group's index plus one, or zero.

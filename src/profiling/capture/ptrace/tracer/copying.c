@@ -2,6 +2,7 @@
 
 #include <sys/syscall.h>
 
+#include "src/base/file.h"
 #include "src/profiling/capture/ptrace/trace_access.h"
 
 #define DEFAULT_STACK_BYTES MIB
@@ -26,8 +27,9 @@ static uint64_t find_thread_block(const struct traced_thread *thread) {
   return address;
 }
 
-static void append_runtime_copy(struct tracer *tracer, const struct traced_process *process,
+static void append_runtime_copy(struct tracer *tracer, const struct traced_thread *thread,
                                 struct reported_sample *sample, uint64_t thread_pointer) {
+  const struct traced_process *process = thread->process;
   const uint64_t *values = sample->registers.values;
   struct traced_memory memory = {{{.fetch = fetch},
                                   thread_pointer,
@@ -35,8 +37,12 @@ static void append_runtime_copy(struct tracer *tracer, const struct traced_proce
                                   values[REGISTER_SP],
                                   process->serial,
                                   tracer->now_ns,
-                                  tracer->undone_copies},
+                                  .lost_copies = tracer->undone_copies},
                                  process->memory};
+  AUTO_BUFFER struct buffer status = {0};
+  if (!thread_pointer && runtime_copier_knows(&tracer->copier, process->vdso) &&
+      file_read(&status, MIB, "/proc/%d/status", thread->tid))
+    memory.thread.inner_tid = proc_parse_inner_tid(&status);
   struct runtime_copy copy = runtime_copier_copy(&tracer->copier, process->vdso, &memory.thread);
   sample->runtime = copy.runtime;
   buffer_append(&tracer->scratch, copy.bytes, copy.size);
@@ -81,7 +87,7 @@ void copying_report(struct tracer *tracer, const struct traced_thread *thread,
     sample.is_copy_full = bytes == (ssize_t)wanted && wanted != whole;
     text->size = sample.stack_bytes = MAX(bytes, 0) & ~3;
     if (!sample.is_32_bit) text->size = sample.stack_bytes &= ~7u;
-    if (!sample.is_32_bit) append_runtime_copy(tracer, thread->process, &sample, thread_pointer);
+    if (!sample.is_32_bit) append_runtime_copy(tracer, thread, &sample, thread_pointer);
   }
   tracer_report(tracer,
                 (struct tracer_report){REPORT_SAMPLE, text->size, .pid = thread->process->pid,
