@@ -30,12 +30,12 @@ static bool resize(struct hash_map *map, size_t capacity) {
 }
 
 bool hash_map_put(struct hash_map *map, uint64_t key, void *value) {
-  if (!hash_map_get(map, key)) {
-    if (2 * map->count >= map->capacity && !resize(map, map->capacity ? 2 * map->capacity : 8))
-      return false;
-    map->count++;
-  }
-  *hash_map_slot(map, key) = (struct hash_map_slot){key, value};
+  if (2 * map->count >= map->capacity && !hash_map_get(map, key) &&
+      !resize(map, map->capacity ? 2 * map->capacity : 8))
+    return false;
+  struct hash_map_slot *slot = hash_map_slot(map, key);
+  map->count += !slot->value;
+  *slot = (struct hash_map_slot){key, value};
   return true;
 }
 

@@ -18,6 +18,12 @@ static bool is_hidden(ucs4_t character) {
           !uc_is_property_variation_selector(character));
 }
 
+bool text_is_plain(const void *bytes, size_t size) {
+  const uint8_t *at = bytes;
+  while (size && *at >= ' ' && *at < 0x7f) at++, size--;
+  return !size;
+}
+
 static char *escape(const char *bytes, bool escapes_hidden) {
   char *text = calloc(strlen(bytes) + 1, ESCAPE_BYTES), *out = text;
   ucs4_t character;
@@ -35,7 +41,9 @@ char *text_from_bytes(const char *bytes) {
   return u8_check((const uint8_t *)bytes, strlen(bytes)) ? escape(bytes, false) : strdup(bytes);
 }
 
-char *text_for_terminal(const char *bytes) { return escape(bytes, true); }
+char *text_for_terminal(const char *bytes) {
+  return text_is_plain(bytes, strlen(bytes)) ? strdup(bytes) : escape(bytes, true);
+}
 
 void text_append_character(struct buffer *text, uint32_t character) {
   uint8_t bytes[4];

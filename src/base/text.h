@@ -11,6 +11,9 @@
 
 #define TEXT_BYTE_ORDER_MARK "\xef\xbb\xbf"  // Some editors start a file with it.
 
+// Whether all the bytes are printable ASCII, which none of the functions below change.
+bool text_is_plain(const void *bytes, size_t size);
+
 // Returns UTF-8 in which each byte that was not UTF-8 reads \xNN; null when out of memory.
 // The caller frees it.
 char *text_from_bytes(const char *bytes);

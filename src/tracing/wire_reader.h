@@ -32,6 +32,18 @@ static inline bool wire_next(struct cursor *in, struct wire_field *field) {
   return !in->failed;
 }
 
+// A faster way to the next field, if it has this number, below 16, and a value of one byte or two.
+// Otherwise it returns false and leaves the cursor alone.
+static inline bool wire_next_short(struct cursor *in, uint32_t number, struct wire_field *field) {
+  const uint8_t *at = in->at;
+  if (in->left < 3 || at[0] != (number << 3 | WIRE_VARINT) || (at[1] & at[2] & 0x80)) return false;
+  size_t is_long = at[1] >> 7;
+  *field = (struct wire_field){number, .value = (at[1] & 0x7fU) | (at[2] << 7 & -is_long)};
+  in->at += 2 + is_long;
+  in->left -= 2 + is_long;
+  return true;
+}
+
 // Declares `field`, and sets it to each field of a message in turn.
 #define WIRE_EACH(field, message)                                                       \
   for (struct cursor field##_rest = (message); field##_rest.at; field##_rest.at = NULL) \

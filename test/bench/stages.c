@@ -75,15 +75,15 @@ double stages_read_rings(const struct recorded *recorded, size_t ring_count, boo
 static bool is_restart_due(size_t *count) { return ++*count % 2000 == 0; }
 
 double stages_intern(const struct stack_list *stacks) {
-  struct callstack_trie trie = {0};
+  struct stack_ids ids = {0};
   uint64_t start_ns = now_ns();
   size_t count = 0;
   EACH_STACK (at, stacks) {
-    if (is_restart_due(&count)) callstack_trie_clear(&trie);
-    callstack_trie_add(&trie, at + 1, *at, &(bool){false});
+    if (is_restart_due(&count)) stack_ids_deinit(&ids);
+    stack_ids_add(&ids, at + 1, *at, &(bool){false});
   }
   uint64_t total_ns = now_ns() - start_ns;
-  callstack_trie_deinit(&trie);
+  stack_ids_deinit(&ids);
   return (double)total_ns / (double)stacks->count;
 }
 
@@ -120,15 +120,15 @@ double stages_intern_and_encode(const struct stack_list *stacks, struct frame_ta
 
 double stages_encode_with_library(const struct stack_list *stacks) {
   static uint64_t iids[MAX_USER_FRAMES];
-  struct callstack_trie trie = {0};
+  struct stack_ids ids = {0};
   AUTO_BUFFER struct buffer out = {0};
   uint64_t start_ns = now_ns();
   size_t count = 0;
   EACH_STACK (at, stacks) {
-    if (is_restart_due(&count)) callstack_trie_clear(&trie);
+    if (is_restart_due(&count)) stack_ids_deinit(&ids);
     bool is_new = false;
     Pb__Callstack stack = PB__CALLSTACK__INIT, *list = &stack;
-    WIRE_SET(stack, iid, callstack_trie_add(&trie, at + 1, *at, &is_new));
+    WIRE_SET(stack, iid, stack_ids_add(&ids, at + 1, *at, &is_new));
     for (stack.frame_iids = iids; is_new && stack.n_frame_iids < *at; stack.n_frame_iids++)
       iids[stack.n_frame_iids] = at[1 + stack.n_frame_iids];
     Pb__InternedData data = PB__INTERNED_DATA__INIT;
@@ -146,6 +146,6 @@ double stages_encode_with_library(const struct stack_list *stacks) {
     wire_pack(&out, &packet.base);
   }
   uint64_t total_ns = now_ns() - start_ns;
-  callstack_trie_deinit(&trie);
+  stack_ids_deinit(&ids);
   return (double)total_ns / (double)stacks->count;
 }

@@ -11,7 +11,7 @@ static const uint8_t data_fields[INTERNED_KIND_COUNT] = {
 enum {
   DROPPED_FOR_LACK_OF_ROOM = 257,  // The flags "data was lost" and "the shared buffer was full".
   // Bounds on the memory of a sequence that nothing else restarts: 16 and about 30 MiB.
-  MAX_TRIE_NODES = 750 * 1000,
+  MAX_STACKS = 500 * 1000,
   MAX_SENT_FRAMES = 250 * 1000,
 };
 
@@ -21,7 +21,7 @@ static void forget_sent(struct interned_output *output) {
     VECTOR_EACH (id, &sent->ids) sent->iids.items[*id] = 0;
     sent->ids.count = 0;
   }
-  callstack_trie_clear(&output->trie);
+  stack_ids_deinit(&output->stacks);
   output->frames_seen = 0;
 }
 
@@ -31,7 +31,6 @@ void interned_output_deinit(struct interned_output *output) {
     VECTOR_FREE(&output->sent[kind].iids);
     VECTOR_FREE(&output->sent[kind].ids);
   }
-  callstack_trie_deinit(&output->trie);
   buffer_deinit(&output->defaults);
   buffer_deinit(&output->packet);
 }
@@ -75,7 +74,7 @@ static bool restart(struct interned_output *output, uint64_t time_ns) {
 static bool is_restart_due(struct interned_output *output, uint64_t time_ns) {
   if (output->keeps_state) return !output->is_started;
   if (!output->restarted_at_ns) output->restarted_at_ns = time_ns;
-  return !output->is_started || output->trie.count > MAX_TRIE_NODES ||
+  return !output->is_started || output->stacks.count > MAX_STACKS ||
          output->sent[INTERNED_FRAME].ids.count > MAX_SENT_FRAMES ||
          (output->restart_bytes && output->bytes_since_restart >= output->restart_bytes) ||
          (output->restart_ns && time_ns >= output->restarted_at_ns + output->restart_ns);
@@ -213,8 +212,8 @@ void interned_output_define_stack(struct interned_output *output, uint64_t iid,
 uint32_t interned_output_stack(struct interned_output *output, const uint32_t *frames,
                                size_t depth) {
   bool is_new = false;
-  uint32_t iid = callstack_trie_add(&output->trie, frames, depth, &is_new);
-  if (is_new) interned_output_define_stack(output, iid, frames, depth);
+  uint32_t iid = stack_ids_add(&output->stacks, frames, depth, &is_new);
+  if (iid && is_new) interned_output_define_stack(output, iid, frames, depth);
   output->packet.failed |= !iid;
   return iid;
 }

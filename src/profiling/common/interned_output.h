@@ -3,8 +3,8 @@
 // It belongs to the loop thread.
 #pragma once
 
-#include "src/profiling/common/callstack_trie.h"
 #include "src/profiling/common/frame_table.h"
+#include "src/profiling/common/stack_ids.h"
 #include "src/tracing/trace_writer.h"
 
 enum interned_kind {
@@ -38,7 +38,7 @@ struct interned_output {
   uint64_t restarts;
   uint64_t dropped;
 
-  struct callstack_trie trie;
+  struct stack_ids stacks;
   struct sent_items sent[INTERNED_KIND_COUNT];  // Each sent frame holds a reference.
   size_t frames_seen;
   uint64_t restarts_before_sequence;

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "src/base/hash_map.h"
-#include "src/profiling/common/callstack_trie.h"
+#include "src/profiling/memory/callstack_trie.h"
 
 // These limits bound what one process can make the daemon hold, at about 1 GiB each.
 enum {

@@ -46,5 +46,5 @@ struct runtime_names {
 #define PATTERNS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 // Whether the text holds any of the patterns. A first ^ stands for its start, and a last $ for its
-// end. A first slash also stands for the start, as of a relative path.
+// end. A first slash also stands for the start, as of a relative path. An empty text holds none.
 bool names_match(const char *text, const char *const *patterns);

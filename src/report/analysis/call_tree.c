@@ -9,9 +9,10 @@ struct builder {
   struct call_tree *tree;
   const struct profile *profile;
   const struct view *view;
-  VECTOR(uint32_t) starts;         // By location: where its functions are, or zero.
-  VECTOR(uint32_t) functions;      // Lists that end with a zero.
-  struct hash_map starts_by_name;  // The same for locations that have only a name and a module.
+  VECTOR(uint32_t) starts;          // By location: where its functions are, or zero.
+  VECTOR(uint32_t) functions;       // Lists that end with a zero.
+  struct hash_map starts_by_key;    // The same by view_location_key.
+  struct hash_map nodes_by_thread;  // For descend_to_thread.
   view_locations locations;
   VECTOR(bool) is_folded;  // By location: whether any stack has lost it.
   struct frame_owners owners;
@@ -34,7 +35,9 @@ static struct cursor make_key(const struct view *view, const char *name, const c
   if (!view->is_for_people || !*module ||
       (view->compared && !profile_find_module(view->compared, module)))
     return cursor_over(name, strlen(name));
-  buffer_format(scratch, "%s%c%s", name, '\0', module);
+  buffer_clear(scratch);
+  buffer_append_string(scratch, name);
+  buffer_append(scratch, module, strlen(module));
   return cursor_over(scratch->data, scratch->size);
 }
 
@@ -117,28 +120,29 @@ static uint32_t list_functions(struct builder *builder, uint32_t location) {
 }
 
 static uint32_t find_functions(struct builder *builder, uint32_t id) {
-  const struct profile_location *location = profile_location(builder->profile, id);
-  if (!location->name || location->file || profile_lines_at(builder->profile, location->place))
-    return list_functions(builder, id);
-  uint64_t key = location->place.module << 32 | location->name;
-  uint32_t start = hash_map_get_id(&builder->starts_by_name, key);
+  uint64_t key = view_location_key(builder->profile, id);
+  if (!key) return list_functions(builder, id);
+  uint32_t start = hash_map_get_id(&builder->starts_by_key, key);
   if (!start && (start = list_functions(builder, id)))
-    builder->failed |= !hash_map_put_id(&builder->starts_by_name, key, start);
+    builder->failed |= !hash_map_put_id(&builder->starts_by_key, key, start);
   return start;
 }
 
+// Most nodes have one child, so `children` holds only those of the others.
 static uint32_t descend(struct builder *builder, uint32_t parent, uint32_t function) {
   struct call_tree *tree = builder->tree;
-  uint32_t child = tree->nodes.items[parent].latest_child;
-  if (child && tree->nodes.items[child].function == function) return child;
-  uint64_t key = (uint64_t)parent << 32 | function;
-  child = hash_map_get_id(&tree->children, key);
+  struct call_node *node = &tree->nodes.items[parent];
+  uint32_t latest = node->latest_child, latest_function = tree->nodes.items[latest].function;
+  if (latest && latest_function == function) return latest;
+  uint64_t key = (uint64_t)parent << 32;
+  uint32_t child = node->child_count > 1 ? hash_map_get_id(&tree->children, key | function) : 0;
   if (!child) {
     child = tree->nodes.count;
-    tree->nodes.items[parent].child_count++;
     builder->failed |=
-        !VECTOR_PUSH(&tree->nodes, (struct call_node){.parent = parent, .function = function}) ||
-        !hash_map_put_id(&tree->children, key, child);
+        (++node->child_count == 2 && latest &&
+         !hash_map_put_id(&tree->children, key | latest_function, latest)) ||
+        (latest && !hash_map_put_id(&tree->children, key | function, child)) ||
+        !VECTOR_PUSH(&tree->nodes, (struct call_node){.parent = parent, .function = function});
   }
   return tree->nodes.items[parent].latest_child = builder->failed ? 0 : child;
 }
@@ -220,14 +224,34 @@ static void mark_partly_folded(struct builder *builder) {
   }
 }
 
+static bool has_only_task_columns(const struct view *view) {
+  const enum view_column *column = view->columns;
+  while (*column && *column != COLUMN_MODULE && *column != COLUMN_FUNCTION) column++;
+  return *view->columns && !*column;
+}
+
+// Goes through the labels that do not depend on the stack.
+static uint32_t descend_to_thread(struct builder *builder, const struct profile_total *total,
+                                  bool has_task_row) {
+  uint64_t key = (uint64_t)(total->key.is_waiting << 1 | has_task_row) << 32 | total->key.thread;
+  uint32_t node = hash_map_get_id(&builder->nodes_by_thread, key);
+  if (node) return node;
+  node = descend_to_group(builder, total);
+  if (has_task_row) node = descend_to_row(builder, node, total);
+  builder->failed |= node && !hash_map_put_id(&builder->nodes_by_thread, key, node);
+  return node;
+}
+
 static void add_total(struct builder *builder, const struct profile_total *total, enum side side) {
-  uint32_t node = descend_to_group(builder, total);
   builder->failed |=
       !view_stack(builder->view, builder->profile, total->key.stack, &builder->locations);
   if (builder->failed) return;
   if (builder->tree->folds_runtimes) note_folded(builder, total->key.stack);
   bool has_row = *builder->view->columns && total->key.thread && builder->locations.count;
-  node = has_row ? descend_to_row(builder, node, total) : descend_to_leaf(builder, node);
+  bool has_task_row = has_row && has_only_task_columns(builder->view);
+  uint32_t node = descend_to_thread(builder, total, has_task_row);
+  if (!has_task_row)
+    node = has_row ? descend_to_row(builder, node, total) : descend_to_leaf(builder, node);
   builder->tree->nodes.items[node].self.of[side] += view_weight(builder->view, total);
   builder->tree->samples[side] += total->samples;
   builder->tree->leaves.items[total - builder->profile->totals.items + 1] = node;
@@ -261,7 +285,8 @@ bool call_tree_add(struct call_tree *tree, const struct profile *profile, const 
   frame_owners_deinit(&builder.owners);
   VECTOR_FREE(&builder.locations);
   VECTOR_FREE(&builder.starts);
-  hash_map_deinit(&builder.starts_by_name);
+  hash_map_deinit(&builder.starts_by_key);
+  hash_map_deinit(&builder.nodes_by_thread);
   VECTOR_FREE(&builder.functions);
   for (size_t i = 0; i < COUNT_OF(builder.scratch); i++) buffer_deinit(&builder.scratch[i]);
   return !builder.failed;

@@ -12,6 +12,7 @@ struct judged_frame {
   uint8_t owner;
   bool is_in_c_library, is_in_kernel, wraps_allocator;
   uint8_t wait_kind;
+  bool is_innermost;  // Of its location.
 };
 
 struct search {
@@ -19,10 +20,12 @@ struct search {
   const struct profile *profile;
   const struct view *view;
   enum cause_kind kind;
-  uint32_t *starts;  // By location: the index of its first frame plus one, or zero.
+  uint32_t *starts;               // By location: the index of its first frame plus one, or zero.
+  struct hash_map starts_by_key;  // The same by view_location_key.
   VECTOR(struct judged_frame) judged;
-  VECTOR(uint32_t) stack;  // Indexes into that, the outermost first.
-  view_locations locations;
+  // A cause is near the inner end of its stack, so frames are judged from there, when needed.
+  VECTOR(uint32_t) stack;    // Indexes into `judged`, the innermost first.
+  view_locations locations;  // Those of the stack that are still left.
   struct frame_owners owners;
   struct buffer scratch[3];
   bool failed;
@@ -67,7 +70,10 @@ static uint32_t add_text(struct search *search, const char *text) {
 }
 
 static void judge_location(struct search *search, uint32_t location) {
+  uint64_t key = view_location_key(search->profile, location);
+  if ((search->starts[location] = hash_map_get_id(&search->starts_by_key, key))) return;
   search->starts[location] = search->judged.count + 1;
+  search->failed |= key && !hash_map_put_id(&search->starts_by_key, key, search->starts[location]);
   for (size_t i = 0, count = view_frame_count(search->view, search->profile, location); i < count;
        i++) {
     struct named_frame frame = view_frame_at(search->profile, location, i, search->scratch);
@@ -83,42 +89,52 @@ static void judge_location(struct search *search, uint32_t location) {
         frame_is_in_c_library(&frame),
         !strcmp(frame.path, "/kernel"),
         is_skipped,
-        search->kind == CAUSE_OF_WAIT ? wait_kind_of(base) : WAIT_OTHER};
+        search->kind == CAUSE_OF_WAIT ? wait_kind_of(base) : WAIT_OTHER,
+        i + 1 == count};
     search->failed |= !VECTOR_PUSH(&search->judged, judged);
   }
 }
 
-static bool list_frames(struct search *search, uint32_t stack) {
+// Whether the stack has a frame so far from its innermost. The judged frames may move.
+static bool reaches(struct search *search, size_t index) {
+  while (index >= search->stack.count && search->locations.count && !search->failed) {
+    uint32_t location = search->locations.items[--search->locations.count];
+    if (!search->starts[location]) judge_location(search, location);
+    if (search->failed) return false;
+    uint32_t first = search->starts[location] - 1, end = first;
+    while (!search->judged.items[end++].is_innermost) continue;
+    while (end > first) search->failed |= !VECTOR_PUSH(&search->stack, --end);
+  }
+  return index < search->stack.count;
+}
+
+static bool start_stack(struct search *search, uint32_t stack) {
   search->failed |= !view_stack(search->view, search->profile, stack, &search->locations);
   search->stack.count = 0;
-  VECTOR_EACH (location, &search->locations) {
-    if (!search->starts[*location]) judge_location(search, *location);
-    for (size_t i = 0, count = view_frame_count(search->view, search->profile, *location);
-         i < count; i++)
-      search->failed |= !VECTOR_PUSH(&search->stack, search->starts[*location] - 1 + i);
-  }
-  return !search->failed && search->stack.count;
+  return reaches(search, 0);
 }
 
 static const struct judged_frame *frame_at(const struct search *search, size_t index) {
   return &search->judged.items[search->stack.items[index]];
 }
 
-// The innermost of the frames that are most likely the user's.
-static size_t find_user_frame(const struct search *search) {
-  size_t best = 0;
-  for (size_t i = 0; i < search->stack.count; i++)
-    if (frame_at(search, i)->owner >= frame_at(search, best)->owner &&
-        !frame_at(search, i)->is_in_kernel && !frame_at(search, i)->wraps_allocator)
-      best = i;
-  return best;
+// The innermost of the frames that are most likely the user's, or else the outermost.
+static size_t find_user_frame(struct search *search) {
+  size_t best = 0, index = 0;
+  int best_owner = -1;
+  for (; best_owner < OWNER_USER && reaches(search, index); index++) {
+    const struct judged_frame *frame = frame_at(search, index);
+    if (frame->owner <= best_owner || frame->is_in_kernel || frame->wraps_allocator) continue;
+    best_owner = frame->owner;
+    best = index;
+  }
+  return best_owner < 0 ? index - 1 : best;
 }
 
 // A wait for a lock within one on a condition is still for a lock.
 static void describe_wait(const struct search *search, size_t user_frame, struct cause_key *key) {
   bool has_lock = false, is_idle = false, has_call = false;
-  for (size_t i = user_frame + 1; i < search->stack.count && !frame_at(search, i)->is_in_kernel;
-       i++) {
+  for (size_t i = user_frame; i-- && !frame_at(search, i)->is_in_kernel;) {
     const struct judged_frame *callee = frame_at(search, i);
     has_lock |= callee->wait_kind == WAIT_FOR_LOCK;
     is_idle |= callee->wait_kind == WAIT_IDLE;
@@ -132,13 +148,12 @@ static struct cause_key key_of(struct search *search, const struct profile_total
   size_t user_frame = find_user_frame(search), count = 0;
   struct cause_key key = {.frames = {frame_at(search, user_frame)->frame}};
   if (search->kind == CAUSE_OF_ALLOCATION) {
-    for (size_t i = user_frame; i-- && count + 1 < MAX_CAUSE_FRAMES;)
+    for (size_t i = user_frame + 1; count + 1 < MAX_CAUSE_FRAMES && reaches(search, i); i++)
       if (frame_at(search, i)->owner || !frame_at(search, user_frame)->owner)
         key.frames[++count] = frame_at(search, i)->frame;
     return key;
   }
-  if (user_frame + 1 < search->stack.count)
-    key.call = frame_at(search, user_frame + 1)->frame.function;
+  if (user_frame) key.call = frame_at(search, user_frame - 1)->frame.function;
   if (search->kind != CAUSE_OF_WAIT) return key;
   describe_wait(search, user_frame, &key);
   if (total->key.thread)
@@ -186,11 +201,12 @@ bool causes_find(struct causes *causes, const struct profile *profile, const str
   search.failed |= !frame_owners_init(&search.owners, profile, view);
   VECTOR_EACH (total, &profile->totals) {
     if (!search.failed && view_shows(view, profile, total) && view_weight(view, total) &&
-        total->key.is_waiting == (kind == CAUSE_OF_WAIT) && list_frames(&search, total->key.stack))
+        total->key.is_waiting == (kind == CAUSE_OF_WAIT) && start_stack(&search, total->key.stack))
       add_total(&search, total);
   }
   VECTOR_SORT(&causes->list, compare_heaviest_first);
   frame_owners_deinit(&search.owners);
+  hash_map_deinit(&search.starts_by_key);
   VECTOR_FREE(&search.judged);
   VECTOR_FREE(&search.stack);
   VECTOR_FREE(&search.locations);

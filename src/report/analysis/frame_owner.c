@@ -84,9 +84,17 @@ static const struct runtime_names *language_of(const struct named_frame *frame) 
   return NULL;
 }
 
-enum frame_owner frame_owner_of(const struct named_frame *frame) {
+// What a module's path alone says of its native code.
+static enum frame_owner owner_of_module(const struct named_frame *frame) {
+  return is_in_system_module(frame)      ? OWNER_SYSTEM
+         : is_in_installed_module(frame) ? OWNER_LIBRARY
+                                         : OWNER_USER;
+}
+
+static enum frame_owner owner_in_module(const struct named_frame *frame,
+                                        enum frame_owner module_owner) {
   if (!frame->is_language &&
-      (frame->is_runtime || is_in_system_module(frame) || frame_is_in_c_library(frame) ||
+      (frame->is_runtime || module_owner == OWNER_SYSTEM || frame_is_in_c_library(frame) ||
        frame_is_start_up(frame) || strstr(frame->function, "@plt")))
     return OWNER_SYSTEM;
   const struct runtime_names *language = language_of(frame);
@@ -98,7 +106,11 @@ enum frame_owner frame_owner_of(const struct named_frame *frame) {
   enum frame_owner owner = language         ? language->owner_of(frame)
                            : is_rust(frame) ? owner_in_rust(frame)
                                             : owner_in_c(frame);
-  return owner == OWNER_USER && is_in_installed_module(frame) ? OWNER_LIBRARY : owner;
+  return MIN(owner, module_owner);
+}
+
+enum frame_owner frame_owner_of(const struct named_frame *frame) {
+  return owner_in_module(frame, owner_of_module(frame));
 }
 
 static bool add_vendor(struct frame_owners *owners, const struct runtime_names *language,
@@ -134,6 +146,7 @@ bool frame_owners_init(struct frame_owners *owners, const struct profile *profil
 
 void frame_owners_deinit(struct frame_owners *owners) {
   interner_deinit(&owners->vendors);
+  hash_map_deinit(&owners->by_module);
   buffer_deinit(&owners->scratch);
 }
 
@@ -173,7 +186,10 @@ static bool is_of_other_vendor(const struct frame_owners *owners, const struct n
 }
 
 enum frame_owner frame_owners_judge(struct frame_owners *owners, const struct named_frame *frame) {
-  enum frame_owner owner = frame_owner_of(frame);
+  uint32_t known = hash_map_get_id(&owners->by_module, (uintptr_t)frame->path);
+  enum frame_owner module_owner = known ? known - 1 : owner_of_module(frame);
+  if (!known) hash_map_put_id(&owners->by_module, (uintptr_t)frame->path, module_owner + 1);
+  enum frame_owner owner = owner_in_module(frame, module_owner);
   if (owners->own_globs)
     return is_claimed(owners, frame, owner) ? OWNER_USER : MIN(owner, OWNER_LIBRARY);
   return owner == OWNER_USER && is_of_other_vendor(owners, frame) ? OWNER_LIBRARY : owner;

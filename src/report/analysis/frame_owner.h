@@ -10,7 +10,8 @@ enum frame_owner frame_owner_of(const struct named_frame *frame);
 // Also judges by the user's --mine, and by the profile's main functions. The view must outlive it.
 struct frame_owners {
   const char *const *own_globs;
-  struct interner vendors;  // Of the main functions, such as "com.example".
+  struct interner vendors;    // Of the main functions, such as "com.example".
+  struct hash_map by_module;  // An owner plus one, by the address of the path in the profile.
   struct buffer scratch;
 };
 

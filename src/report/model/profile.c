@@ -31,6 +31,8 @@ uint32_t profile_intern(struct profile *profile, struct interner *interner, cons
 
 uint32_t profile_add_text(struct profile *profile, struct cursor bytes) {
   if (!bytes.left || !*bytes.at) return 0;
+  if (text_is_plain(bytes.at, bytes.left))
+    return profile_intern(profile, &profile->strings, bytes.at, bytes.left);
   AUTO_FREE char *raw = strndup((const char *)bytes.at, bytes.left);
   AUTO_FREE char *text = raw ? text_from_bytes(raw) : NULL;
   return checked(profile, text ? interner_add(&profile->strings, text, strlen(text)) : 0);

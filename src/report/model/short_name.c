@@ -13,7 +13,7 @@ static bool is_word(char character) {
 // The length of `operator<<` and its like, whose brackets open nothing, or zero.
 static size_t operator_length(const char *start, const char *at) {
   size_t length = strlen("operator");
-  if (!text_starts_with(at, "operator") || (at > start && is_word(at[-1]))) return 0;
+  if (*at != 'o' || !text_starts_with(at, "operator") || (at > start && is_word(at[-1]))) return 0;
   if (text_starts_with(at + length, "()")) return length + 2;
   size_t signs = strspn(at + length, "<>=-*");
   return signs ? length + signs + (at[length + signs] == ' ') : 0;
@@ -24,8 +24,8 @@ static const char *skip_brackets(const char *start, const char *at, const char *
   for (size_t depth = 0, length; at < end; at += length ?: 1) {
     length = operator_length(start, at);
     if (length || (*at == '>' && at[-1] == '-')) continue;
-    depth += strchr("<([", *at) != NULL;
-    if (strchr(">)]", *at) && !--depth) return at + 1;
+    depth += *at == '<' || *at == '(' || *at == '[';
+    if ((*at == '>' || *at == ')' || *at == ']') && !--depth) return at + 1;
   }
   return end;
 }
@@ -98,10 +98,19 @@ static const char *take_space(struct shortening *job, const char *at, const char
   return at + 1;
 }
 
+// How many bytes start nothing that `take` looks for.
+static size_t plain_length(const char *start, const char *end) {
+  const char *at = start;
+  while (at < end && is_word(*at) && !(*at == 'o' && at[1] == 'p') && !(*at == '_' && at[1] == '_'))
+    at++;
+  return at - start;
+}
+
 static const char *take(struct shortening *job, const char *at, const char *end) {
   static const char anonymous[] = "(anonymous namespace)::";
-  size_t length = noise_length(at);
-  if (length) return at + length;
+  size_t length = plain_length(at, end);
+  if (length) return buffer_append(job->out, at, length), at + length;
+  if ((length = noise_length(at))) return at + length;
   if (text_starts_with(at, anonymous)) return at + strlen(anonymous);
   if (job->is_in_rust_type && job->detail < NAME_ARGUMENTS && text_starts_with(at, "::")) {
     drop_last_path_part(job->out);
@@ -141,7 +150,12 @@ const char *short_name_for_terminal(const char *name, enum name_detail detail, s
   out->failed = !printable;
   if (!printable) return "";
   size_t length = strlen(printable);
-  if (!max_bytes || length <= max_bytes) return buffer_format(out, "%s", printable);
+  if (!max_bytes || length <= max_bytes) {
+    buffer_clear(out);
+    if (!buffer_append_string(out, printable)) return "";
+    out->size--;
+    return (const char *)out->data;
+  }
   size_t head = max_bytes / 3, tail = length - (max_bytes - head - strlen(ELLIPSIS));
   while (head && (printable[head] & 0xc0) == 0x80) head--;
   while ((printable[tail] & 0xc0) == 0x80) tail++;

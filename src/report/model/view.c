@@ -64,9 +64,10 @@ bool view_stack(const struct view *view, const struct profile *profile, uint32_t
        i < depth && profile->has_language_frames && view->frames != FRAMES_ALL && !has_language;
        i++)
     has_language = role_is_language(profile_location(profile, all[i])->role);
-  locations->count = 0;
-  for (size_t i = 0; i < depth; i++) {
-    enum frame_role role = has_language ? profile_location(profile, all[i])->role : ROLE_PLAIN;
+  locations->count = has_language ? 0 : depth;
+  if (!has_language) memcpy(locations->items, all, depth * sizeof *all);
+  for (size_t i = 0; has_language && i < depth; i++) {
+    enum frame_role role = profile_location(profile, all[i])->role;
     if ((view->frames == FRAMES_NATIVE ? !role_is_language(role) : role != ROLE_RUNTIME) ||
         (view->unfolded && is_unfolded(view, profile, all, depth, i)))
       locations->items[locations->count++] = all[i];
@@ -78,6 +79,21 @@ size_t view_frame_count(const struct view *view, const struct profile *profile, 
   const struct profile_lines *lines =
       profile_lines_at(profile, profile_location(profile, location)->place);
   return lines && !view->hides_inlined ? lines->count : 1;
+}
+
+// Where the function starts, if that is known, of a location with no name.
+static uint64_t start_of(const struct profile_location *location) {
+  uint64_t offset = location->function_offset_plus_one;
+  return location->place.address - (offset ? offset - 1 : 0);
+}
+
+uint64_t view_location_key(const struct profile *profile, uint32_t id) {
+  const struct profile_location *location = profile_location(profile, id);
+  uint64_t function = location->name ?: start_of(location), module = location->place.module;
+  if (location->file || location->line || function >> 32 || location->role >> 7 || module >> 24 ||
+      profile_lines_at(profile, location->place))
+    return 0;
+  return (module << 8 | location->role << 1 | !location->name) << 32 | function;
 }
 
 struct named_frame view_frame_at(const struct profile *profile, uint32_t id, size_t index,
@@ -98,14 +114,12 @@ struct named_frame view_frame_at(const struct profile *profile, uint32_t id, siz
                               role_is_language(location->role),
                               location->role == ROLE_RUNTIME};
   if (*frame.function) return frame;
-  uint64_t offset = location->function_offset_plus_one;
   frame.is_unnamed = true;
   // The addresses of generated code and of the kernel say nothing about their functions.
   frame.function = !strcmp(path, "/[jit]") ? "[jit]"
                    : !strcmp(path, "/kernel")
                        ? "[kernel]"
-                       : buffer_format(scratch, "%s+0x%" PRIx64, frame.module,
-                                       location->place.address - (offset ? offset - 1 : 0));
+                       : buffer_format(scratch, "%s+0x%" PRIx64, frame.module, start_of(location));
   return frame;
 }
 

@@ -79,6 +79,9 @@ bool view_stack(const struct view *view, const struct profile *profile, uint32_t
 // A location is one frame, and one more for each function inlined there.
 size_t view_frame_count(const struct view *view, const struct profile *profile, uint32_t location);
 
+// Locations that have one key have the same frames. Zero if the location may be unlike any other.
+uint64_t view_location_key(const struct profile *profile, uint32_t location);
+
 // Index zero is the outermost. Code with no name is called module+0x…, in `scratch`.
 struct named_frame view_frame_at(const struct profile *profile, uint32_t location, size_t index,
                                  struct buffer *scratch);

@@ -56,12 +56,12 @@ void heap_dumps_add(struct heap_dumps *dumps, struct profile *profile, const Pb_
 }
 
 uint64_t heap_dumps_commit(struct heap_dumps *dumps, struct profile *profile,
-                           const struct hash_map *own_stacks,
-                           const struct hash_map *interned_stacks) {
+                           const struct iid_table *own_stacks,
+                           const struct iid_table *interned_stacks) {
   uint64_t left_out = 0;
   VECTOR_EACH (sample, &dumps->pending) {
     uint32_t stack =
-        hash_map_get_id(own_stacks, sample->iid) ?: hash_map_get_id(interned_stacks, sample->iid);
+        iid_table_get(own_stacks, sample->iid) ?: iid_table_get(interned_stacks, sample->iid);
     struct heap_measures *last = &dumps->totals.items[sample->site];
     uint64_t blocks = sample->totals.sampled_blocks - last->sampled_blocks;
     if (sample->is_wanted) *(stack ? &profile->samples : &left_out) += blocks;

@@ -4,6 +4,7 @@
 
 #include "protos/trace.pb-c.h"
 #include "src/report/model/profile.h"
+#include "src/report/read/iid_table.h"
 
 struct heap_measures {
   uint64_t of[HEAP_MEASURE_COUNT];
@@ -35,5 +36,5 @@ void heap_dumps_add(struct heap_dumps *dumps, struct profile *profile, const Pb_
 // itself defines, and those of its sequence. Returns how many sampled blocks were left out for lack
 // of a stack. A later dump that has the stack makes up for them.
 uint64_t heap_dumps_commit(struct heap_dumps *dumps, struct profile *profile,
-                           const struct hash_map *own_stacks,
-                           const struct hash_map *interned_stacks);
+                           const struct iid_table *own_stacks,
+                           const struct iid_table *interned_stacks);

@@ -236,7 +236,7 @@ static void read_sample(struct packet_reader *reader, struct sequence *sequence,
     return;
   }
   uint32_t stack =
-      hash_map_get_id(&sequence->tables[SCOPE_SEQUENCE][TABLE_STACKS], values[SAMPLE_CALLSTACK]);
+      iid_table_get(&sequence->tables[SCOPE_SEQUENCE][TABLE_STACKS], values[SAMPLE_CALLSTACK]);
   if (stack && !sequence->has_defaults)
     sequence_choose_event(sequence, profile, NULL, reader->options.event);
   if (!sequence->event) return;

@@ -11,6 +11,8 @@
 #include "src/tracing/trace_fields.h"
 #include "src/tracing/wire_reader.h"
 
+enum { FIELD_LIMIT = 20 };  // Above all in these two lists.
+
 static const uint8_t data_fields[TABLE_COUNT] = {
     [TABLE_NAMES] = 5,  [TABLE_PATHS] = 17, [TABLE_BUILD_IDS] = 16, [TABLE_MAPPINGS] = 19,
     [TABLE_FRAMES] = 6, [TABLE_STACKS] = 7, [TABLE_SOURCES] = 18,
@@ -24,14 +26,14 @@ static const uint8_t dump_fields[TABLE_COUNT] = {
 };
 
 struct reading {
-  struct hash_map *tables;
+  struct iid_table *tables;
   struct profile *profile;
   struct buffer scratch;
   uint64_t iid;
 };
 
 void sequence_forget(struct sequence *sequence, enum sequence_scope scope) {
-  for (size_t i = 0; i < TABLE_COUNT; i++) hash_map_deinit(&sequence->tables[scope][i]);
+  for (size_t i = 0; i < TABLE_COUNT; i++) iid_table_deinit(&sequence->tables[scope][i]);
 }
 
 void sequence_deinit(struct sequence *sequence) {
@@ -41,7 +43,7 @@ void sequence_deinit(struct sequence *sequence) {
 }
 
 static uint32_t id_of(const struct reading *reading, enum sequence_table table, uint64_t iid) {
-  return hash_map_get_id(&reading->tables[table], iid);
+  return iid_table_get(&reading->tables[table], iid);
 }
 
 uint32_t sequence_read_build_id(struct profile *profile, struct cursor bytes) {
@@ -119,7 +121,8 @@ static uint32_t read_stack(struct reading *reading, struct cursor item) {
   uint32_t *locations = (uint32_t *)buffer_room(&reading->scratch, item.left * sizeof *locations);
   size_t depth = 0;
   bool is_complete = locations;
-  for (struct wire_field field; is_complete && wire_next(&item, &field);) {
+  for (struct wire_field field; is_complete && (wire_next_short(&item, CALLSTACK_FRAMES, &field) ||
+                                                wire_next(&item, &field));) {
     if (field.number == IID) reading->iid = field.value;
     if (field.number == CALLSTACK_FRAMES)
       is_complete = (locations[depth++] = id_of(reading, TABLE_FRAMES, field.value)) != 0;
@@ -129,13 +132,26 @@ static uint32_t read_stack(struct reading *reading, struct cursor item) {
                         depth * sizeof *locations);
 }
 
+// By field number: the bytes from the first such item to the last.
+static void find_spans(struct cursor data, struct cursor *spans) {
+  const uint8_t *start = data.at;
+  for (struct wire_field item; wire_next(&data, &item); start = data.at) {
+    if (item.number >= FIELD_LIMIT) continue;
+    struct cursor *span = &spans[item.number];
+    span->at = span->at ?: start;
+    span->left = data.at - span->at;
+  }
+}
+
 // An item may come before its parts in a packet, so the tables are read in the order of need.
 void sequence_define(struct sequence *sequence, enum sequence_scope scope, struct profile *profile,
                      struct cursor data) {
   const uint8_t *fields = scope == SCOPE_DUMP ? dump_fields : data_fields;
   struct reading reading = {sequence->tables[scope], .profile = profile};
+  struct cursor spans[FIELD_LIMIT] = {0};
+  find_spans(data, spans);
   for (enum sequence_table table = 0; table < TABLE_COUNT; table++) {
-    WIRE_EACH (item, data) {
+    WIRE_EACH (item, spans[fields[table]]) {
       if (item.number != fields[table]) continue;
       buffer_clear(&reading.scratch);
       reading.iid = 0;
@@ -143,8 +159,7 @@ void sequence_define(struct sequence *sequence, enum sequence_scope scope, struc
                     : table == TABLE_FRAMES   ? read_frame(&reading, item.bytes)
                     : table == TABLE_MAPPINGS ? read_mapping(&reading, item.bytes)
                                               : read_string(&reading, table, item.bytes);
-      if (id && !id_of(&reading, table, reading.iid))
-        profile->is_out_of_memory |= !hash_map_put_id(&reading.tables[table], reading.iid, id);
+      profile->is_out_of_memory |= id && !iid_table_define(&reading.tables[table], reading.iid, id);
     }
   }
   buffer_deinit(&reading.scratch);

@@ -20,7 +20,7 @@ enum sequence_scope { SCOPE_SEQUENCE, SCOPE_DUMP, SCOPE_COUNT };
 
 struct sequence {
   bool has_state;  // From a reset until a loss.
-  struct hash_map tables[SCOPE_COUNT][TABLE_COUNT];
+  struct iid_table tables[SCOPE_COUNT][TABLE_COUNT];
   uint32_t clock;
 
   bool has_defaults;       // Whether its events have been described.

@@ -32,6 +32,5 @@ struct callstack_trie {
 uint32_t callstack_trie_add(struct callstack_trie *trie, const uint32_t *frames, size_t depth,
                             bool *is_new);
 
-// Empties the trie. It keeps its memory if that was well used.
-void callstack_trie_clear(struct callstack_trie *trie);
+// Leaves an empty trie.
 void callstack_trie_deinit(struct callstack_trie *trie);

@@ -1,4 +1,4 @@
-#include "src/profiling/common/callstack_trie.h"
+#include "src/profiling/memory/callstack_trie.h"
 
 #include "test/unit/unit.h"
 
@@ -9,7 +9,7 @@ TEST(two_stacks_have_one_id_only_if_they_are_equal) {
   uint64_t seed = 4;
   for (int step = 0; step < 60000; step++) {
     if (step % 20000 == 0) {
-      callstack_trie_clear(&trie);
+      callstack_trie_deinit(&trie);
       memset(id_of_stack, 0, sizeof id_of_stack);
       memset(stack_of_id, 0, sizeof stack_of_id);
     }

@@ -1,4 +1,4 @@
-#include "src/profiling/common/callstack_trie.h"
+#include "src/profiling/memory/callstack_trie.h"
 
 #include <string.h>
 
@@ -54,12 +54,6 @@ uint32_t callstack_trie_add(struct callstack_trie *trie, const uint32_t *frames,
   *is_new = !node->was_leaf;
   node->was_leaf = true;
   return node->id;
-}
-
-void callstack_trie_clear(struct callstack_trie *trie) {
-  if (trie->count * 8 < trie->capacity) callstack_trie_deinit(trie);
-  if (trie->nodes) memset(trie->nodes, 0, trie->capacity * sizeof *trie->nodes);
-  trie->count = trie->last.count = 0;
 }
 
 void callstack_trie_deinit(struct callstack_trie *trie) {
