@@ -30,7 +30,7 @@ def idle_cost(work: Work) -> Figures:
 
 
 def slowdowns(works: dict[str, Work], runs: int) -> None:
-    heading("The heap profiler: wall time", "Work", "Alone s", "Loaded and idle", "tperf heap adds s",
+    heading("Time added to a program", "Work", "Alone s", "Loaded and idle", "tperf heap adds s",
             "heaptrack adds s", "Ratio", "Runs with loss")
     for name, work in works.items():
         def wrapped(*wrapper: object) -> "functools.partial[Figures]":
@@ -59,14 +59,14 @@ def heap(works: dict[str, Work], options: argparse.Namespace) -> None:
     folder = works["python3"].folder
     workload = program(folder, source="heap.c")
     os.environ["PYTHONMALLOC"] = "malloc"
-    slowdowns({"python3": works["python3"], "cc1plus": works["cc1plus"],
-               "4 threads": Work(folder, (workload, "loop", 5000000))}, options.runs)
+    slowdowns({"python3": Work(folder, (*works["python3"].command[:-1], 12)),
+               "4 threads": Work(folder, (workload, "loop", 2000000))}, options.runs)
     del os.environ["PYTHONMALLOC"]
     short, long, errors = in_turn(
-        options.runs, short=functools.partial(daemon_memory, Work(folder, (workload, "loop", 5000000))),
-        long=functools.partial(daemon_memory, Work(folder, (workload, "loop", 50000000))),
+        options.runs, short=functools.partial(daemon_memory, Work(folder, (workload, "loop", 1500000))),
+        long=functools.partial(daemon_memory, Work(folder, (workload, "loop", 15000000))),
         errors=functools.partial(estimates, Work(folder, (workload, "estimates")))).values()
-    heading("The heap profiler: memory and accuracy", "Figure", "Value")
+    heading("Memory and accuracy", "Figure", "Value")
     row("heapprofd's peak MB on 4 threads, with the ring", short.show("mb"))
     row("The same, ten times as long", long.show("mb"))
     row("Worst error for a site of 64 MiB, in all runs", f"{max(figures['error'] for figures in errors.all):.1%}")

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from test.bench.table import Figures
-from test.rigs.processes import children, cpu_seconds, run, running, status_number, words_of
+from test.rigs import paths
+from test.rigs.processes import children, cpu_seconds, running, status_number, words_of
 from test.rigs.service import Service, sampling
 from test.rigs.trace import Trace, is_marker
 from test.rigs.workloads import compiler_command, program, python_command
@@ -19,7 +20,7 @@ ROOTS = re.compile(r" (_start|__libc_start_main\w*|start_thread|_dl_start\w*)\b"
 
 
 class Work(NamedTuple):
-    """Its programs are started by names in `folder`, which is what a session's scope matches."""
+    """A work for the daemon is started by a name in `folder`, which is what a session's scope matches."""
     folder: Path
     command: Command
 
@@ -33,14 +34,13 @@ def linked(folder: Path, command: list[str]) -> Command:
 def make_works(folder: Path) -> dict[str, Work]:
     """Each takes a second or two."""
     python, compiler = linked(folder, python_command(1000)), linked(folder, compiler_command(folder, 16))
-    for name in "cc1", "as":
-        linked(folder, [run("sh", "-c", f"command -v $(gcc -print-prog-name={name})").stdout.strip()])
     (folder / "unit.c").write_text("#include <stdio.h>\nint main(void) { return puts(\"\"); }\n")
-    (folder / "Makefile").write_text(f"all: {' '.join(f'{i}.none' for i in range(150))}\n%.none:\n"
-                                     f"\t@{linked(folder, ['/usr/bin/gcc'])[0]} -B{folder}/ -O2 -c unit.c -o /dev/null\n")
+    (folder / "Makefile").write_text(f"all: {' '.join(f'{i}.none' for i in range(60))}\n%.none:\n"
+                                     "\t@gcc -O2 -c unit.c -o /dev/null\n")
     commands = {"python3": (*python, 25), "cc1plus": compiler,
+                "g++": ("g++", "-O2", "-DSTAGES=10", "-c", paths.WORKLOADS / "templates.cc", "-o", "/dev/null"),
                 "threads": (program(folder, source="crowd.c"), 1, 64, 1000, 250000),
-                "build": (*linked(folder, ["/usr/bin/make"]), f"-j{os.cpu_count()}")}
+                "build": ("make", f"-j{os.cpu_count()}")}
     return {name: Work(folder, command) for name, command in commands.items()}
 
 
@@ -69,13 +69,8 @@ def ring_kb(pid: int, field: str) -> int:
 
 def memory_of(pid: int) -> Figures:
     return {"peak_mb": (status_number(pid, "VmHWM") - ring_kb(pid, "Rss")) / 1024,
-            "locked_mb": ring_kb(pid, "Size") / 1024,
             "locked_mb_each": ring_kb(pid, "Size") / 1024 / len(os.sched_getaffinity(0)),
             "helper_mb": sum(status_number(child, "VmHWM") for child in children(pid)) / 1024}
-
-
-def thread_seconds(task: Path) -> float:
-    return int((task / "schedstat").read_text().split()[0]) / 1e9
 
 
 def count_whole(trace: Trace) -> int:
@@ -83,10 +78,8 @@ def count_whole(trace: Trace) -> int:
     return sum(count for stack, count in trace.stacks.items() if not is_marker(stack[0]) and "ERROR" not in stack[0])
 
 
-def under_producer(work: Work, hz: int, producer: Path | None = None, extra: str = "", options: str = "",
-                   is_bystander: bool = False) -> Figures:
-    scope = f'target_cmdline: "{work.folder}/{"absent" if is_bystander else "*"}"'
-    config = sampling(scope, f"frequency: {hz}", extra=extra, options=f"inline_frames=off {options}")
+def under_producer(work: Work, hz: int, producer: Path | None = None, options: str = "") -> Figures:
+    config = sampling(f'target_cmdline: "{work.folder}/*"', f"frequency: {hz}", options=f"inline_frames=off {options}")
     with Service(work.folder, producer=producer).start() as service:
         pid = service.producer.pid
         idle = cpu_seconds(pid)
@@ -95,23 +88,17 @@ def under_producer(work: Work, hz: int, producer: Path | None = None, extra: str
             ran = timed(work.command, work.folder)
             busy = cpu_seconds(pid) - before + sum(cpu_seconds(child) for child in children(pid))
             memory = memory_of(pid)
-            tasks = Path(f"/proc/{pid}/task")
-            loop = thread_seconds(tasks / str(pid))
-            unwinder = sum(thread_seconds(task) for task in tasks.iterdir() if "unwind" in (task / "comm").read_text())
-            stopped = time.monotonic()
             session.stop()
-            stop_ms = 1000 * (time.monotonic() - stopped)
         service.producer.terminate()
         _, service.producer.returncode, usage = os.wait4(pid, 0)
     trace = Trace(session.path)
     samples, whole, size = max(trace.samples, 1), max(count_whole(trace), 1), session.path.stat().st_size
     lost = trace.problems.get("perf_cpu_lost_records", 0) + trace.problems.get("perf_samples_skipped_dataloss", 0)
     session.path.unlink()
-    return {**memory, "wall": ran["wall"], "us": 1e6 * (usage.ru_utime + usage.ru_stime - idle) / whole,
+    return {**memory, "us": 1e6 * (usage.ru_utime + usage.ru_stime - idle) / whole,
             "running_us": 1e6 * busy / whole, "share": 100 * busy / ran["wall"] / len(os.sched_getaffinity(0)),
-            "loop_us": 1e6 * (loop - before) / samples, "unwinder_us": 1e6 * unwinder / samples,
             "delivered": 100 * samples / (ran["cpu"] * hz), "whole": 100 * whole / samples, "lost": lost,
-            "bytes": size / samples, "stop_ms": stop_ms}
+            "bytes": size / samples}
 
 
 def perf_record(hz: int, stack_bytes: int, output: object) -> Command:
@@ -129,27 +116,18 @@ def recorded_by_perf(work: Work, hz: int, output: Path) -> tuple[float, float]:
     return own, usage.ru_utime + usage.ru_stime - own
 
 
-def wall_inside(work: Work, wrapper: Command) -> float:
-    script = f'TIMEFORMAT=%R; {{ time "$@" 2>/dev/null; }} 2>{work.folder}/time'
-    timed((*wrapper, "--", "bash", "-c", script, "bash", *work.command), work.folder)
-    return float((work.folder / "time").read_text())
-
-
 def under_perf(work: Work, hz: int) -> Figures:
     """With its default copy of 8 KiB, which is its cheapest."""
     data, text = work.folder / "perf.data", work.folder / "perf.txt"
     own_seconds, work_seconds = recorded_by_perf(work, hz, data)
-    start = time.monotonic()
     with open(text, "w") as file, subprocess.Popen(
             words_of((*noting_peak(work.folder), "perf", "script", "--no-inline", "-F", "ip,sym", "-i", data)),
             stdout=file, stderr=subprocess.DEVNULL) as script:
         _, script.returncode, usage = os.wait4(script.pid, 0)
-    stop_ms = 1000 * (time.monotonic() - start)
     stacks = [block for block in text.read_text(errors="replace").split("\n\n") if block.strip()]
     whole = max(sum(bool(ROOTS.search(block)) for block in stacks), 1)
     seconds, size = own_seconds + usage.ru_utime + usage.ru_stime, data.stat().st_size
     data.unlink()
-    return {"us": 1e6 * seconds / whole, "sample_us": 1e6 * seconds / len(stacks), "bytes": size / len(stacks),
+    return {"sample_us": 1e6 * seconds / len(stacks), "bytes": size / len(stacks),
             "delivered": 100 * len(stacks) / (work_seconds * hz), "whole": 100 * whole / len(stacks),
-            "peak_mb": noted_peak_mb(work.folder), "locked_mb": 16 * len(os.sched_getaffinity(0)), "stop_ms": stop_ms,
-            "wall": wall_inside(work, perf_record(hz, 65528, "/dev/null"))}
+            "peak_mb": noted_peak_mb(work.folder)}

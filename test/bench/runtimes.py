@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from test.bench.measure import Command, Work, under_producer
-from test.bench.table import Figures, heading, in_turn, row
+from test.bench.table import Figures, heading, in_turn, row, target
 from test.rigs import paths
 from test.rigs.processes import run, running
 from test.rigs.tperf import folded, tperf
@@ -36,7 +36,7 @@ def spied(folder: Path) -> Counter[str]:
 
 def held_up(*wrapper: object) -> Figures:
     """The percentage of a spinning Python's time."""
-    printed = run(*wrapper, PYTHON, paths.WORKLOADS / "pauses.py", 2, status=None).stdout
+    printed = run(*wrapper, PYTHON, paths.WORKLOADS / "pauses.py", 1, status=None).stdout
     return {"share": 100 * float(re.findall(r"^[\d.e-]+$", printed, re.MULTILINE)[0])}
 
 
@@ -108,19 +108,21 @@ def runtimes(works: dict[str, Work], options: argparse.Namespace) -> None:
     cost = in_turn(options.runs, ours=functools.partial(attached_cost, folder, True),
                    theirs=functools.partial(attached_cost, folder, False))
     row("µs of CPU a sample of Python at 1 kHz, with start and stop", cost["ours"].show("us"), cost["theirs"].show("us"),
-        f"1/{cost['theirs'].median('us') / cost['ours'].median('us'):.1f}", "1/10")
+        f"1/{cost['theirs'].median('us') / cost['ours'].median('us'):.1f}",
+        target(cost["ours"].median("us") / cost["theirs"].median("us"), at_most="1/10"))
     slowed = slowdowns(options.runs, ours=ours(folder, "--capture", "bpf"), theirs=py_spy(folder, "--native"))
     row("Python held up, % of its time", f"{slowed['ours']:.1f}", f"{slowed['theirs']:.1f}",
-        f"{slowed['ours'] / slowed['theirs']:.2f}", "0.10")
+        f"{slowed['ours'] / slowed['theirs']:.2f}", target(slowed["ours"] / slowed["theirs"], at_most=0.1))
     run(*ours(folder), "--", *tokenizing())
     whole, python_leaves = share_of_whole(folder / "ours", r"\.py:\d+$|  <.*>:\d+$")
-    row("Samples with every Python frame, %", f"{whole:.2f}", "", "", 99)
+    row("Samples with every Python frame, %", f"{whole:.2f}", "", "", target(whole, at_least=99))
     javac = compiling(folder)
     tperf("record", "-o", folder / "ours", "--", *javac)
     whole, java_leaves = share_of_whole(folder / "ours", r"\.java:\d+$")
-    row("Samples with every Java frame on javac, %", f"{whole:.2f}", "", "", 97)
+    row("Samples with every Java frame on javac, %", f"{whole:.2f}", "", "", target(whole, at_least=97))
     memory = under_producer(Work(folder, javac), 1000)
-    row("Peak MB on javac, with the helper", f"{memory['peak_mb'] + memory['helper_mb']:.0f}", "", "", 96)
+    peak_mb = memory["peak_mb"] + memory["helper_mb"]
+    row("Peak MB on javac, with the helper", f"{peak_mb:.0f}", "", "", target(peak_mb, at_most=96))
 
     run(*py_spy(folder), "--", *tokenizing(), status=None)
     theirs: Counter[str] = Counter()

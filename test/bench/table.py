@@ -1,9 +1,13 @@
 """Medians and spreads of repeated runs, printed as Markdown tables."""
 
+import re
 import statistics
+from fractions import Fraction
+from pathlib import Path
 from typing import Callable
 
 Figures = dict[str, float]
+PRINTED: dict[str, list[str]] = {}  # The lines of each table so far, by its title.
 
 
 class Runs:
@@ -13,8 +17,8 @@ class Runs:
     def median(self, name: str) -> float:
         return statistics.median(figures[name] for figures in self.all)
 
-    def least(self, name: str) -> float:
-        return min(figures[name] for figures in self.all)
+    def sum(self, name: str) -> float:
+        return sum(figures[name] for figures in self.all)
 
     def show(self, name: str, form: str = ".1f") -> str:
         """The median, and half the range as a share of it."""
@@ -32,11 +36,33 @@ def in_turn(count: int, **measures: Callable[[], Figures]) -> dict[str, Runs]:
     return results
 
 
+def target(value: float, *, at_most: object = None, at_least: object = None) -> str:
+    """A cell with the bound, which is a number or a fraction, and with a word if the value is beyond it."""
+    bound = at_least if at_most is None else at_most
+    is_met = value >= Fraction(str(bound)) if at_most is None else value <= Fraction(str(bound))
+    return f"{bound}" if is_met else f"{bound}, missed"
+
+
 def heading(title: str, *columns: str) -> None:
     print(f"\n### {title}\n")
+    PRINTED[title] = []
     row(*columns)
     row(*["---"] * len(columns))
 
 
 def row(*cells: object) -> None:
-    print("| " + " | ".join(str(cell) for cell in cells) + " |", flush=True)
+    line = "| " + " | ".join(str(cell) for cell in cells) + " |"
+    next(reversed(PRINTED.values())).append(line)
+    print(line, flush=True)
+
+
+def put_into(path: Path) -> list[str]:
+    """Each table replaces the first one under the heading that has its title. Returns the titles that are not there."""
+    text, absent = path.read_text(), []
+    for title, lines in PRINTED.items():
+        if found := re.search(rf"^#+ {re.escape(title)}\n(?:(?![#|]).*\n)*((?:\|.*\n)+)", text, re.MULTILINE):
+            text = text[:found.start(1)] + "\n".join(lines) + "\n" + text[found.end(1):]
+        else:
+            absent.append(title)
+    path.write_text(text)
+    return absent
