@@ -7,6 +7,7 @@
 #include "src/base/text.h"
 #include "src/cli/options/arguments.h"
 #include "src/profiling/runtimes/runtimes.h"
+#include "src/report/analysis/runtime_shares.h"
 #include "src/report/text/text.h"
 #include "src/tracing/event_names.h"
 
@@ -225,7 +226,9 @@ static void compare_with_cpu_time(const struct record_summary *summary,
   }
 }
 
-static void print_gaps_in_stacks(const struct profile *profile, const struct call_tree *tree) {
+// `has_unread_runtime` says that the missing names have been explained already.
+static void print_gaps_in_stacks(const struct profile *profile, const struct call_tree *tree,
+                                 bool has_unread_runtime) {
   uint64_t unnamed = 0, all = tree->nodes.items[0].total.of[SIDE_NEW], most = 0;
   AUTO_FREE uint64_t *by_module = calloc(tree->names.ids.highest + (size_t)1, sizeof *by_module);
   uint32_t worst = 0;
@@ -238,7 +241,9 @@ static void print_gaps_in_stacks(const struct profile *profile, const struct cal
     if (by_module[function->module] > most) most = by_module[worst = function->module];
   }
   AUTO_FREE char *module = text_for_terminal(call_tree_name(tree, worst));
-  if (module && unnamed > all / 10) {
+  bool is_explained = has_unread_runtime && module &&
+                      (!strcmp(module, "[jit]") || unread_runtime_of_module(module));
+  if (module && unnamed > all / 10 && !is_explained) {
     AUTO_BUFFER struct buffer advice = {0};
     const char *cure = !strcmp(module, "[jit]") ? runtimes_naming_advice(&advice)
                        : !strcmp(module, "kernel")
@@ -313,6 +318,28 @@ static void print_kernel_share(const struct profile *profile) {
   if (percent >= 1) fprintf(stderr, "%.0f%% of the samples are in the kernel.\n", percent);
 }
 
+static void print_duties(const struct runtime_shares *shares) {
+  double collector = percent_of(shares->duties[DUTY_COLLECTOR], shares->total);
+  double compilers = percent_of(shares->duties[DUTY_COMPILER], shares->total);
+  if (collector >= 1)
+    fprintf(stderr, "%.0f%% of the time is in the garbage collector.\n", collector);
+  if (compilers >= 1)
+    fprintf(stderr, "%.0f%% of the time is in the runtime's compilers.\n", compilers);
+}
+
+// False if none has a tenth of the weight.
+static bool print_unread_runtimes(const struct runtime_shares *shares) {
+  bool has_any = false;
+  for (size_t i = 0; i < UNREAD_RUNTIME_COUNT; i++) {
+    if (shares->unread[i] <= shares->total / 10) continue;
+    fprintf(stderr, "%.0f%% of this is in %s, whose frames tperf does not read; %s.\n\n",
+            percent_of(shares->unread[i], shares->total), unread_runtimes[i].name,
+            unread_runtimes[i].remedy);
+    has_any = true;
+  }
+  return has_any;
+}
+
 static bool was_idle(const struct record_summary *summary, const struct call_tree *tree) {
   enum { FEW_SAMPLES = 10, LEAST_MS = 100 };
   uint64_t used_ns = MAX(tree->nodes.items->total.of[SIDE_NEW],
@@ -366,6 +393,8 @@ void record_summary_print(const struct perf_session *perf, const char *const *mi
   if (summary->has_missed_descendants) offer_wait();
   if (has_tree) {
     if (summary->command && is_cpu_time) compare_with_cpu_time(summary, tree);
+    struct runtime_shares shares = runtime_shares_find(profile, &view);
+    if (is_cpu_time) print_duties(&shares);
     if (is_cpu_time) print_kernel_share(profile);
     if (is_cpu_time && was_idle(summary, tree))
       fputs("The target hardly ran. To see what it waits for, record with --wall.\n", stderr);
@@ -376,7 +405,7 @@ void record_summary_print(const struct perf_session *perf, const char *const *mi
     }
     fputc('\n', stderr);
     if (view.event) print_hottest(&tables, profile, &view);
-    print_gaps_in_stacks(profile, tree);
+    print_gaps_in_stacks(profile, tree, print_unread_runtimes(&shares));
   }
   print_other_events(profile, view.event);
   print_next_steps(perf->base.part->output.name);
@@ -392,7 +421,9 @@ static void print_heap_table(const struct profile *profile, enum heap_measure me
   fprintf(stderr, "%s: %s in all\n%s", title, format_weight(&tables.tree, weight).text,
           weight ? "" : "\n");
   text_print_causes(&tables, profile, &view);
-  if (is_last) print_gaps_in_stacks(profile, &tables.tree);
+  if (!is_last) return;
+  struct runtime_shares shares = runtime_shares_find(profile, &view);
+  print_gaps_in_stacks(profile, &tables.tree, print_unread_runtimes(&shares));
 }
 
 // False if there is no profile to show.

@@ -23,6 +23,17 @@ enum frame_owner {
   OWNER_USER,
 };
 
+// What a runtime does beside running the program.
+enum runtime_duty { DUTY_NONE, DUTY_COLLECTOR, DUTY_COMPILER, DUTY_COUNT };
+
+// Patterns for names_match, by duty.
+struct runtime_duties {
+  const char *const *entries[DUTY_COUNT];  // The native functions through which the work starts.
+  // The names that the runtime gives to threads that do nothing else. Such a name counts only for a
+  // stack that is in `own_modules`.
+  const char *const *threads[DUTY_COUNT];
+};
+
 // The lists are patterns for names_match.
 struct runtime_names {
   const char *const *own_modules;      // The paths of the runtime's own native code.
@@ -32,6 +43,7 @@ struct runtime_names {
   const char *const *script_files;     // Sources that it runs as they are, with no build.
   const char *bundled_glob;            // The paths of libraries that are installed with it.
   const char *lock_glob, *idle_glob;   // Functions in which a thread waits for a lock, or for work.
+  const struct runtime_duties *duties;
 
   // For a language whose owners show in the names of its functions.
   bool (*has_frame)(const struct named_frame *frame);

@@ -102,7 +102,8 @@ static inline uint32_t jit_name_cut_number(char *text, char separator) {
   return MIN(number, INT32_MAX);
 }
 
-#define RUNTIME_DECLARATION(name)             \
-  extern const struct runtime name##_runtime; \
+#define RUNTIME_DECLARATION(name)                   \
+  extern const struct runtime name##_runtime;       \
+  extern const struct runtime_duties name##_duties; \
   extern const struct runtime_names name##_names;
 EACH_RUNTIME(RUNTIME_DECLARATION)

@@ -51,4 +51,5 @@ static enum frame_owner owner_of(const struct named_frame *frame) {
              : OWNER_USER;
 }
 
-const struct runtime_names go_names = {.has_frame = is_go, .owner_of = owner_of};
+const struct runtime_names go_names = {
+    .duties = &go_duties, .has_frame = is_go, .owner_of = owner_of};

@@ -59,6 +59,7 @@ const struct runtime_names hotspot_names = {
     .bundled_glob = "*/@(jre|*jdk*)/lib/*",
     .lock_glob = "*@(ObjectMonitor::enter|AbstractQueuedSynchronizer.acquire)*",
     .idle_glob = "*.park*",
+    .duties = &hotspot_duties,
     .has_frame = is_java,
     .owner_of = owner_of,
     .vendor_length = vendor_length,

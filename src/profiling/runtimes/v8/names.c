@@ -5,5 +5,6 @@ const struct runtime_names v8_names = {
     .own_modules = PATTERNS("/node$", "/libnode.so"),
     .standard_files = PATTERNS("^node:"),
     .package_folders = PATTERNS("/node_modules/", "/.yarn/", "/usr/share/nodejs/"),
+    .duties = &v8_duties,
     .module_names = PATTERNS(".node$"),
 };
