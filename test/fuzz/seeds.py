@@ -95,6 +95,10 @@ def walks():
                  for is_eh_frame in (True, False)
                  for frames in [*(call_frames(program, is_eh_frame) for program in programs),
                                 *(odd_call_frames(dice, is_eh_frame) for _ in range(1000))]]
+    # As compilers write .eh_frame: with addresses of four bytes, which count from their own place.
+    cie = struct.pack("<Ii", 20, 0) + b"\x01zR\0\x01\x78\x10\x01\x1b\x0c\x07\x08\x90\x01\0\0"
+    body = struct.pack("<IiIB", 28, 0x1000 - 0x2000 - 32, 0x100, 0) + programs[0] + b"\0"
+    described.append(parts(stack, registers, code, cie + struct.pack("<I", len(body)) + body, b""))
     # A function with a branch and a call for x86-64, 32-bit x86 and arm64, and noise for each.
     functions = (bytes.fromhex("55534883ec0885ff7405e8f1ffffff4883c4085b5dc3"),
                  bytes.fromhex("5589e585ff7405e8f4ffffffc9c3"),

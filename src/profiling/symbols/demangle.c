@@ -41,6 +41,7 @@ static bool create_watch(void) {
 
 // Null stops it.
 static void set_watch(struct sink *sink) {
+  if (sink == watch.sink) return;
   watch.sink = sink;
   timer_settime(watch.timer, 0, &(struct itimerspec){.it_value.tv_nsec = sink ? MAX_CPU_NS : 0},
                 NULL);
@@ -53,6 +54,17 @@ static void append(const char *part, size_t size, void *context) {
   if (sink->text->size == MAX_DEMANGLED_BYTES) siglongjmp(sink->way_out, TOO_LONG);
 }
 
+// Only a reference to an earlier part, by S or T, makes a C++ name stand for more than it spells,
+// and each can at most double that. Most names have few, and need not pay two system calls for the
+// timer.
+static bool is_surely_quick(const char *name) {
+  enum { MAX_BYTES = 256, MAX_REFERENCES = 6 };
+  size_t length = 0, references = 0;
+  for (; name[length] && length <= MAX_BYTES; length++)
+    references += name[length] == 'S' || name[length] == 'T';
+  return name[1] == 'Z' && length <= MAX_BYTES && references <= MAX_REFERENCES;
+}
+
 static bool try_languages(const char *name, struct sink *sink) {
   switch (sigsetjmp(sink->way_out, 0)) {
     case TOO_LONG:
@@ -60,7 +72,7 @@ static bool try_languages(const char *name, struct sink *sink) {
     case TOO_SLOW:
       return false;
     default:
-      set_watch(sink);
+      if (!is_surely_quick(name)) set_watch(sink);
   }
   // Rust's older scheme is also valid as C++, so Rust goes first.
   if (rust_demangle_callback(name, 0, append, sink)) return true;

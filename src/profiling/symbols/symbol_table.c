@@ -40,8 +40,16 @@ bool ranges_sort(void *items, size_t count, size_t item_bytes) {
   return true;
 }
 
+// A large table is seldom in the CPU's cache, so both places of the next step are fetched early.
 size_t ranges_count_up_to(const void *ranges, size_t count, uint64_t address) {
-  return FIRST_INDEX_WHERE(i, count, ((const struct address_range *)ranges)[i].start > address);
+  if (!count) return 0;
+  const struct address_range *first = ranges, *at = first;
+  for (size_t half; (half = count / 2); count -= half) {
+    __builtin_prefetch(at + half / 2);
+    __builtin_prefetch(at + half + half / 2);
+    at += at[half].start <= address ? half : 0;
+  }
+  return at - first + (at->start <= address);
 }
 
 const void *ranges_find(const void *ranges, size_t count, uint64_t address) {

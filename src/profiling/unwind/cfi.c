@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "src/profiling/unwind/plain_cfi.h"
+
 Dwarf_Frame *cfi_find_row(const struct module *module, uint64_t address) {
   Dwarf_Frame *row = NULL;
   if (module->eh_frame && !dwarf_cfi_addrframe(module->eh_frame, address, &row)) return row;
@@ -28,8 +30,32 @@ static enum saved how_saved(Dwarf_Frame *row, int dwarf_number, int64_t *offset)
   return ops[1].atom == DW_OP_plus_uconst ? SAVED_AT_OFFSET : SAVED_OTHERWISE;
 }
 
+static const struct rule general = {.kind = RULE_GENERAL};
+
+// An `fp_offset` of zero leaves the frame pointer unchanged.
+static struct rule rule_of(const struct cpu_facts *facts, int base_slot, int64_t base_offset,
+                           int64_t return_offset, int64_t fp_offset, bool is_fp_lost) {
+  struct rule rule = {.kind = base_slot == REGISTER_SP ? RULE_FROM_SP : RULE_FROM_FP,
+                      .base_offset = base_offset,
+                      .return_offset = return_offset,
+                      .fp_words = fp_offset / facts->word_bytes};
+  if ((base_slot != REGISTER_SP && base_slot != REGISTER_FP) || rule.base_offset != base_offset ||
+      rule.return_offset != return_offset ||
+      (int64_t)rule.fp_words * facts->word_bytes != fp_offset || rule.fp_words == RULE_FP_LOST) {
+    return general;
+  }
+  if (is_fp_lost) rule.fp_words = RULE_FP_LOST;
+  // On arm64 the PLT pushes 16 bytes before it enters glibc's lazy binder, whose CFI finds the
+  // return address among them but leaves them out of its frame.
+  if (cpu.return_slot != REGISTER_PC && rule.kind == RULE_FROM_SP && return_offset == 8 &&
+      !rule.fp_words) {
+    rule.base_offset += 16;
+    rule.return_offset -= 16;
+  }
+  return rule;
+}
+
 struct rule cfi_rule(const struct module *module, uint64_t address) {
-  const struct rule general = {.kind = RULE_GENERAL};
   const struct cpu_facts *facts = cpu_of(module->image->is_32_bit);
   bool is_signal;
   AUTO_FREE Dwarf_Frame *row = cfi_find_row(module, address);
@@ -53,28 +79,27 @@ struct rule cfi_rule(const struct module *module, uint64_t address) {
                    cpu_slot_of(facts, return_column) == cpu.return_slot &&
                    base_slot == REGISTER_SP && fp == SAVED_UNCHANGED;
   if (is_signal || (returns != SAVED_AT_OFFSET && !is_linked) || fp > SAVED_AT_OFFSET ||
-      sp == SAVED_AT_OFFSET || sp == SAVED_OTHERWISE ||
-      (base_slot != REGISTER_SP && base_slot != REGISTER_FP)) {
+      sp == SAVED_AT_OFFSET || sp == SAVED_OTHERWISE) {
     return general;
   }
-  struct rule rule = {.kind = base_slot == REGISTER_SP ? RULE_FROM_SP : RULE_FROM_FP,
-                      .base_offset = (int64_t)base->number2,
-                      .return_offset = return_offset,
-                      .fp_words = fp_offset / facts->word_bytes};
-  if (rule.base_offset != (int64_t)base->number2 || rule.return_offset != return_offset ||
-      (int64_t)rule.fp_words * facts->word_bytes != fp_offset || rule.fp_words == RULE_FP_LOST) {
-    return general;
-  }
-  if (fp == SAVED_NOWHERE) rule.fp_words = RULE_FP_LOST;
-  // On arm64 the PLT pushes 16 bytes before it enters glibc's lazy binder, whose CFI finds the
-  // return address among them but leaves them out of its frame.
-  if (cpu.return_slot != REGISTER_PC && rule.kind == RULE_FROM_SP && return_offset == 8 &&
-      !rule.fp_words) {
-    rule.base_offset += 16;
-    rule.return_offset -= 16;
-  }
+  struct rule rule = rule_of(facts, base_slot, (int64_t)base->number2, return_offset, fp_offset,
+                             fp == SAVED_NOWHERE);
+  if (rule.kind == RULE_GENERAL) return rule;
   if (is_linked) rule.kind = RULE_LINK_REGISTER;
   return rule;
+}
+
+struct rule cfi_rule_in(const struct module *module, const struct fde_range *fde,
+                        uint64_t address) {
+  const struct image *image = module->image;
+  const struct cpu_facts *facts = cpu_of(image->is_32_bit);
+  bool is_in_eh_frame = (uintptr_t)fde - (uintptr_t)image_part(image, IMAGE_EH_FDES) <
+                        image->parts[IMAGE_EH_FDES].size;
+  struct plain_row row;
+  if (!is_in_eh_frame || !plain_cfi_find_row(image, fde, address, &row))
+    return cfi_rule(module, address);
+  return rule_of(facts, cpu_slot_of(facts, row.base_register), row.base_offset, row.return_offset,
+                 row.fp_offset, false);
 }
 
 bool cfi_has_no_frame_at(const struct module *module, uint64_t address) {

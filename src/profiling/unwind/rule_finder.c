@@ -136,7 +136,7 @@ static struct rule rule_at(struct runtime_reader *readers, struct code_site *sit
     if (reader->operations->is_root(site)) return rule;
   if (is_at_entry(site) || find_landing(site, &rule)) return rule;
   if (!site->fde) return rule_without_cfi(readers, site);
-  rule = cfi_rule(site->view->module, site->address);
+  rule = cfi_rule_in(site->view->module, site->fde, site->address);
   if (cpu.return_slot != REGISTER_PC && !site->is_return && rule.kind != RULE_ROOT &&
       cfi_lacks_epilogues(site->view->module, site->fde))
     return correct_by_instructions(site, rule);
