@@ -56,8 +56,8 @@ static void load_table(struct line_reader *reader, bool is_split) {
     if (unit_table_parse(table)) return;
     cache_entry_drop(reader->cache, id);
   }
-  errno = 0;
   Dwarf_Die with_lines = unit_for_lines(reader);
+  errno = 0;
   reader->kept_rows += unit_table_write(&table->bytes, &reader->full_unit, &with_lines);
   if (unit_table_parse(table) && !is_split) keep_if_whole(reader, id, &table->bytes);
 }
