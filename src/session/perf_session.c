@@ -59,20 +59,19 @@ static bool stops_threads(const struct perf_session *perf) {
 
 static bool prepare(struct session *session, struct child_options *child, struct error *error) {
   struct perf_session *perf = (struct perf_session *)session;
-  bool wants_jit_names = false;
   VECTOR_EACH (config, &perf->configs) {
     struct capture_targets targets = {
         perf->configs.count == 1 && can_follow_tasks(perf) && !perf->wants_inherit,
         !config->frames.hides_runtimes, pid_list_of(&perf->targets.pids),
         pid_list_of(&perf->targets.parents), is_of_command(perf) ? child->command : NULL};
     if (!capture_plan_make(&config->plan, &config->capture, &targets, error)) return false;
-    wants_jit_names |=
+    perf->wants_jit_names |=
         targets.wants_runtimes && config->capture.user_frames != PB__UNWIND_MODE__UNWIND_SKIP;
   }
   child->is_traced = is_of_command(perf) && perf->configs.count == 1 &&
                      perf->configs.items->plan.needs_parent_tracer;
   child->variables = perf->jit_files.variables;
-  return !is_of_command(perf) || !wants_jit_names || jit_files_init(&perf->jit_files) ||
+  return !is_of_command(perf) || !perf->wants_jit_names || jit_files_init(&perf->jit_files) ||
          error_out_of_memory(error);
 }
 
@@ -116,8 +115,18 @@ static void set_scope(const struct perf_session *perf, struct event_config *conf
                      .cgroup = targets->cgroup};
 }
 
+// With other targets, the scope does not tell.
+static bool was_started_by_us(const struct perf_session *perf, const struct process *process) {
+  pid_t command = perf->base.child.pid;
+  if (is_of_command(perf)) return process->target_reasons & TARGET_BY_DESCENT;
+  return command &&
+         (process->pid == command || proc_descends_from(&(struct proc){0}, process->pid, command));
+}
+
 static void on_generated_code(struct perf_context *context, const struct process *process) {
   struct perf_session *perf = CONTAINER_OF(context, struct perf_session, context);
+  if (perf->wants_jit_names && was_started_by_us(perf, process))
+    runtime_switches_note(&perf->switches, process);
   jit_files_note(&perf->jit_files, &perf->base.loop, process);
 }
 
@@ -186,6 +195,7 @@ static void deinit(struct session *session) {
   struct perf_session *perf = (struct perf_session *)session;
   handle_close(perf->cpu_timer);
   free(perf->last_cpu_ns);
+  runtime_switches_deinit(&perf->switches);
   jit_files_deinit(&perf->jit_files);
   instance_context_deinit(&perf->context.base);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/launch/jit_files.h"
+#include "src/launch/runtime_switches.h"
 #include "src/profiling/perf/instance.h"
 #include "src/session/session.h"
 
@@ -29,6 +30,8 @@ struct perf_session {
   uint64_t *last_cpu_ns;    // For each of those. Zero once it has gone.
   uv_timer_t *cpu_timer;
   struct jit_files jit_files;
+  bool wants_jit_names;
+  struct runtime_switches switches;
 };
 
 // Adds a copy of a config that owns no memory. Null on failure.

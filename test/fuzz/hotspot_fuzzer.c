@@ -1,7 +1,10 @@
 // Steps through HotSpot's frames, with any layout, stack and memory, in that order.
+#include "src/profiling/runtimes/hotspot/bytecode.h"
+#include "src/profiling/runtimes/hotspot/class_names.h"
 #include "src/profiling/runtimes/hotspot/code_cache.h"
 #include "src/profiling/runtimes/hotspot/frames.h"
 #include "src/profiling/runtimes/hotspot/methods.h"
+#include "src/profiling/runtimes/hotspot/vm_flags.h"
 #include "test/fuzz/fuzzer.h"
 
 enum { START = 0x1000, INTERPRETER_END = 0x1400, END = 0x3000, MAX_STEPS = 8 };
@@ -22,29 +25,14 @@ static bool read_uncached(struct jvm *jvm, const struct memory_range *ranges, si
   return true;
 }
 
-// A library that exports the variables of both tables, each at another address.
+// Each variable of both tables has another address.
+static uint64_t find_variable(const struct loaded_library *library UNUSED, const char *name) {
+  return START + 8 * (hash_bytes(name, strlen(name)) % 64);
+}
+
 static void read_tables(struct jvm *jvm) {
-  static const char *const kinds[] = {"Struct", "Type"};
-  static const char *const suffixes[] = {"s",
-                                         "EntryArrayStride",
-                                         "EntryTypeNameOffset",
-                                         "EntryFieldNameOffset",
-                                         "EntryTypeStringOffset",
-                                         "EntryIsStaticOffset",
-                                         "EntryOffsetOffset",
-                                         "EntryAddressOffset",
-                                         "EntrySizeOffset"};
-  AUTO_BUFFER struct buffer image = {0}, name = {0};
-  buffer_append(&image, &(struct image){0}, sizeof(struct image));
-  for (size_t i = 0; i < 2 * COUNT_OF(suffixes); i++) {
-    buffer_append(&image, &(uint64_t){8 + 8 * i}, sizeof(uint64_t));
-    buffer_append_string(&image,
-                         buffer_format(&name, "gHotSpotVM%s%s", kinds[i % 2], suffixes[i / 2]));
-  }
-  struct module library = {.image = (struct image *)image.data};
-  library.image->parts[IMAGE_DATA_SYMBOLS].offset = sizeof(struct image);
-  library.image->parts[IMAGE_DATA_SYMBOLS].size = image.size - sizeof(struct image);
-  vm_layout_read(&jvm->layout, &jvm->memory, &library, START);
+  hotspot_runtime.find_switch(&(struct loaded_library){&jvm->memory, find_variable},
+                              &(uint64_t){0});
 }
 
 static void take_layout(struct jvm *jvm, struct cursor in) {
@@ -69,9 +57,16 @@ FUZZ() {
   if (layout.left % 16 == 1) read_tables(&jvm);
   take_layout(&jvm, layout);
   jvm_start(&jvm);
+  if (layout.left % 16 == 2) vm_flags_find_exact_records(&jvm.layout, &jvm.memory);
   jvm.heaps[0] = (struct code_heap){START, END, START, 8};
   jvm.codelets.count = 0;
   (void)VECTOR_PUSH(&jvm.codelets, (struct codelet){START, INTERPRETER_END, layout.left % 2});
+
+  bytecode_may_call(&jvm.memory, START, memory.left);
+  AUTO_BUFFER struct buffer name = {0};
+  if (memory.left && buffer_append(&name, memory.at, memory.left)) class_names_make_stable(&name);
+  struct step_code code = {&jvm.memory, START, END, .frame_bytes = layout.left % 4 * 16};
+  steps_find_in_stub(&code, START + stack.left % 256, layout.left % 2, &(struct step){0});
 
   struct address_space space = {0};
   struct stack_sample sample = {&space, .stack = {stack.at, START, .size = stack.left}};

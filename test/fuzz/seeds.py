@@ -134,8 +134,11 @@ def jvms():
     dice = random.Random(1)
     name = int.from_bytes(b"nmethod", "little")
     return [parts(bytes([dice.choice([11, 17, 21, 25])])
-                  + b"".join(bytes([8 * dice.randrange(8), dice.choice([0, 2, 3, 4, 4])]) for _ in range(60)),
-                  pointers(dice, 512)) + pointers(dice, 16, name, 0xe8e8e8e8e8e8e8e8) for _ in range(600)]
+                  + b"".join(bytes([8 * dice.randrange(8), dice.choice([0, 2, 3, 4, 4])]) for _ in range(70)),
+                  pointers(dice, 512)) + pointers(dice, 16, name, 0xe8e8e8e8e8e8e8e8) for _ in range(600)] + [
+        parts(bytes(size), b"") + text for size in (1, 2) for text in (
+            bytes.fromhex("55488bec4883ec20c5fa7f04247405e8000000004883c420c9c3"), b"jdk/proxy1/$Proxy2$$Lambda$3+0x4",
+            bytes.fromhex("1aaa0000000000100000000000000000000000101aac"))]
 
 
 def jit_dumps():

@@ -12,16 +12,22 @@ from test.rigs.cases import each, suites
 from test.rigs.processes import run
 from test.rigs.tperf import record
 
+JAVAS = 11, 21, 25, 26, 27
+
+
+def java(version):
+    return paths.RIGS / (f"bin/java{version}" if version > 25 else f"java{version}/bin/java")
+
 
 @suites("oldest-newest", only=["11-compiled", "11-interpreted", "25-compiled", "25-interpreted"])
-@each(**{f"{version}-{name}": (version, *mode) for version in (11, 21, 25) for name, mode in MODES.items()})
+@each(**{f"{version}-{name}": (version, *mode) for version in JAVAS for name, mode in MODES.items()})
 def test_java(folder, version, *mode):
-    return check_java(folder, paths.RIGS / f"java{version}/bin/java", *mode)
+    return check_java(folder, java(version), *mode)
 
 
-@each(**{str(version): version for version in (11, 21, 25)})
+@each(**{str(version): version for version in JAVAS})
 def test_a_java_class_that_returns_to_its_old_address(folder, version):
-    return check_late_looks(folder, paths.RIGS / f"java{version}/bin/java")
+    return check_late_looks(folder, java(version))
 
 
 @each(**{str(version): version for version in (21, 25)})
@@ -36,9 +42,9 @@ def test_virtual_threads(folder, version):
         assert [name for name in stack if name.startswith("Virtual.via")] == [stack[-1].replace("burn", "via")], stack
 
 
-@each(**{f"{version}-{name}": (version, *tier) for version in (11, 21, 25) for name, tier in JAVA_TIERS.items()})
+@each(**{f"{version}-{name}": (version, *tier) for version in JAVAS for name, tier in JAVA_TIERS.items()})
 def test_javas_saved_memory(folder, version, *tier):
-    check_saved_java(folder, paths.RIGS / f"java{version}/bin/java", *tier)
+    check_saved_java(folder, java(version), *tier)
 
 
 def test_an_unknown_java(folder):

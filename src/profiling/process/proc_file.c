@@ -17,6 +17,8 @@ struct access {
   uint64_t offset;
   int flags;
   pid_t tid;
+  int memory;
+  uint8_t byte;
   // The results:
   int failure;
   int fd;
@@ -65,6 +67,16 @@ void proc_file_read_memory(struct proc *proc, struct buffer *contents, size_t li
   buffer_deinit(contents);
   *contents =
       make(proc, run_read, id, "mem", (struct access){.limit = limit, .offset = address}).contents;
+}
+
+static void run_write(void *data) {
+  struct access *access = data;
+  access->failure = pwrite(access->memory, &access->byte, 1, (off_t)access->offset) < 0 ? errno : 0;
+}
+
+void proc_file_write_byte(struct proc *proc, pid_t id, int memory, uint64_t address, uint8_t byte) {
+  make(proc, run_write, id, "mem",
+       (struct access){.offset = address, .memory = memory, .byte = byte});
 }
 
 static void run_open(void *data) {

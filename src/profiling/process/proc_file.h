@@ -26,7 +26,10 @@ void proc_file_read_memory(struct proc *proc, struct buffer *contents, size_t li
 // Returns a descriptor, which is closed on exec, or -1.
 int proc_file_open(struct proc *proc, pid_t id, const char *name, int flags);
 
-// The same with O_PATH, for the file that is mapped at exactly that range.
+// Writes through a descriptor of that process's `mem`. A failure leaves the byte as it is.
+void proc_file_write_byte(struct proc *proc, pid_t id, int memory, uint64_t address, uint8_t byte);
+
+// As proc_file_open with O_PATH, for the file that is mapped at exactly that range.
 int proc_file_open_mapped(struct proc *proc, pid_t id, uint64_t start, uint64_t end);
 
 // Where a link leads. The caller frees it.

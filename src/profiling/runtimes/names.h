@@ -45,6 +45,10 @@ struct runtime_names {
   const char *lock_glob, *idle_glob;   // Functions in which a thread waits for a lock, or for work.
   const struct runtime_duties *duties;
 
+  // The length of a name without the number that its compiler has counted it by, or zero. Two
+  // builds may count differently.
+  size_t (*unnumbered_length)(const char *function);
+
   // For a language whose owners show in the names of its functions.
   bool (*has_frame)(const struct named_frame *frame);
   enum frame_owner (*owner_of)(const struct named_frame *frame);

@@ -40,6 +40,13 @@ struct launched_process {
   size_t folder_count;
 };
 
+// A runtime's library, as the memory of a process shows it.
+struct loaded_library {
+  struct remote_memory *memory;
+  // The address of an exported variable, or zero.
+  uint64_t (*find_variable)(const struct loaded_library *library, const char *name);
+};
+
 // An allocator that a program has linked in, and that takes nothing from malloc.
 struct own_allocator {
   const char *symbol;  // How the name of one of its functions ends. Programs add prefixes.
@@ -83,6 +90,9 @@ struct runtime {
   uint64_t (*jit_line_shift)(const char *name);
 
   // Launching.
+  // Finds a byte to set to 1 in a process of the command, or leaves `address` zero. False if it is
+  // too early to tell, and then the process's next thread brings another call.
+  bool (*find_switch)(const struct loaded_library *library, uint64_t *address);
   // The NAME=VALUE that has a command's processes write the files that name their code. The caller
   // frees it. False when out of memory; the variable stays null if the user has set it.
   bool (*make_variable)(char **variable);

@@ -33,7 +33,8 @@ void unwind_batch_reset(struct unwind_batch *batch) {
   batch->loans.count = batch->spaces.count = batch->job_bytes = 0;
   batch->order = BATCH_UNWIND;
   batch->is_cancelled = false;
-  batch->findings.found.count = batch->findings.needs_prompt_read = 0;
+  batch->findings.found.count = batch->findings.needs_prompt_read =
+      batch->findings.was_read_too_late = 0;
   buffer_clear(&batch->findings.notes);
   buffer_clear(&batch->results);
   buffer_clear(&batch->definitions);

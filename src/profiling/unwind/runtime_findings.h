@@ -23,6 +23,7 @@ struct runtime_findings {
   struct buffer notes;  // Terminated strings. A later batch may repeat one.
   // Whether samples should be read soon, while the code that they refer to is still there.
   bool needs_prompt_read;
+  bool was_read_too_late;  // Whether some code was gone even so.
 };
 
 static inline void runtime_findings_add(struct runtime_findings *findings,

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "src/profiling/runtimes/runtimes.h"
 #include "src/report/model/frame_kinds.h"
 #include "src/report/model/short_name.h"
 
@@ -41,10 +42,21 @@ static struct cursor make_key(const struct view *view, const char *name, const c
   return cursor_over(scratch->data, scratch->size);
 }
 
+static const char *name_in_view(const struct view *view, const struct named_frame *frame,
+                                struct buffer *scratch) {
+  RUNTIMES_EACH (runtime) {
+    size_t (*measure)(const char *) = runtime->names->unnumbered_length;
+    size_t length = view->compared && measure ? measure(frame->function) : 0;
+    if (length) return buffer_format(scratch, "%.*s", (int)length, frame->function);
+  }
+  return view->is_for_people ? frame_plain_name(frame->function, frame->module, scratch)
+                             : frame->function;
+}
+
 uint32_t call_tree_find(const struct call_tree *tree, const struct view *view,
                         struct named_frame frame) {
   AUTO_BUFFER struct buffer plain = {0}, scratch = {0};
-  if (view->is_for_people) frame.function = frame_plain_name(frame.function, frame.module, &plain);
+  frame.function = name_in_view(view, &frame, &plain);
   struct cursor key = make_key(view, frame.function, frame.module, &scratch);
   return scratch.failed ? 0 : interner_find(&tree->names, key.at, key.left);
 }
@@ -103,8 +115,7 @@ static uint32_t list_functions(struct builder *builder, uint32_t location) {
        i++) {
     struct named_frame frame = view_frame_at(builder->profile, location, i, &builder->scratch[0]);
     const char *own_name = frame.function;
-    if (builder->view->is_for_people)
-      frame.function = frame_plain_name(own_name, frame.module, &builder->scratch[2]);
+    frame.function = name_in_view(builder->view, &frame, &builder->scratch[2]);
     uint32_t function = builder->view->by_line && *frame.file
                             ? add_line(builder, &frame)
                             : add_function(builder, frame.function, &frame);

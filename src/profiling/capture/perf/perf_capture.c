@@ -20,7 +20,7 @@ enum { CHANGES_PAUSE_MS = 1 };
 // often the rings are read, a batch that is not full waits this long for more.
 enum { MIN_BATCH_MS = 40 };
 
-enum { PROMPT_READ_MS = 20, PROMPT_READS_LAST_MS = 1000 };
+enum { PROMPT_READ_MS = 20, FASTEST_READ_MS = 2, PROMPT_READS_LAST_MS = 1000 };
 
 // A fork that began before its parent had events shows in /proc only once it has copied the
 // parent's memory. So we look for tasks again, each time after four times as long.
@@ -54,7 +54,7 @@ struct perf_capture {
   bool are_changes_paused;  // Meanwhile a change does not wake the loop.
   uv_timer_t *changes_pause;
   uv_timer_t *prompt_read;  // Runs while a runtime must read its samples soon.
-  uint64_t prompt_reads_until_ms;
+  uint64_t prompt_reads_until_ms, fastest_reads_until_ms;
   uv_idle_t *turn;
   struct task_search search;
   uv_timer_t *searcher;
@@ -242,6 +242,8 @@ static void adapt_copy_size(struct capture *capture, pid_t pid, uint32_t bytes, 
 
 static void on_prompt_read(uv_timer_t *timer) {
   struct perf_capture *perf = timer->data;
+  if (uv_now(timer->loop) < perf->fastest_reads_until_ms)
+    uv_timer_start(timer, on_prompt_read, FASTEST_READ_MS, PROMPT_READ_MS);
   if (uv_now(timer->loop) >= perf->prompt_reads_until_ms) uv_timer_stop(timer);
   read_when_free(perf, true);
 }
@@ -266,6 +268,7 @@ static void learn_runtimes(struct capture *capture, const struct runtime_finding
   }
   if (!findings->needs_prompt_read) return;
   perf->prompt_reads_until_ms = uv_now(perf->prompt_read->loop) + PROMPT_READS_LAST_MS;
+  if (findings->was_read_too_late) perf->fastest_reads_until_ms = perf->prompt_reads_until_ms;
   if (!uv_is_active((uv_handle_t *)perf->prompt_read))
     uv_timer_start(perf->prompt_read, on_prompt_read, PROMPT_READ_MS, PROMPT_READ_MS);
 }

@@ -5,6 +5,8 @@
 
 enum { MAX_SCOPES = 256, MAX_FRAME_WORDS = 1 << 20, MAX_PLACES = 1 << 20, SITE_BYTES = 200 };
 
+enum { NO_BYTECODE = -2 };  // The VM has -1 for a method's entry.
+
 // A piece of generated code.
 struct blob {
   struct validity validity;
@@ -84,15 +86,18 @@ static struct blob *find_blob(struct jvm *jvm, uint64_t pc) {
   return hash_map_get(&jvm->blobs, address);
 }
 
+// Without a bytecode, any line of the method may be running, or any method that it calls.
 static bool add_method(struct jvm *jvm, struct draft *draft, uint64_t address, int64_t bytecode) {
   struct java_method *method = java_method_find(jvm, address);
   // A method lives as long as its code, so the one that is there now is the right one.
   if (!method || draft->site.location_count == MAX_SCOPES ||
       !jvm_schedule_check(jvm, &method->validity))
     return false;
-  uint32_t location =
-      source_function_add_location(&method->function, &jvm->context->definitions,
-                                   java_method_line(method, bytecode), ROLE_COMPILED);
+  bool is_known = bytecode != NO_BYTECODE;
+  draft->site.has_inlined_code |= !is_known && method->may_call;
+  uint32_t location = source_function_add_location(
+      &method->function, &jvm->context->definitions,
+      is_known ? java_method_line(method, bytecode) : 0, ROLE_COMPILED);
   if (location) draft->locations[draft->site.location_count++] = location;
   return location;
 }
@@ -122,7 +127,15 @@ static struct debug_data read_debug_data(struct jvm *jvm, uint64_t blob) {
       is_apart ? base + end : vm_read(memory, blob, layout->scopes), metadata};
 }
 
-// The scope of the first place from an offset on, or zero. The compiler lists calls and safepoints.
+// A compiler always lists the safepoints, among which are calls, and a mark at each end. Any
+// further place shows that the VM had it record all instructions at that time.
+static bool lists_all_instructions(struct jvm *jvm, uint64_t blob, const struct debug_data *data) {
+  uint64_t safepoints = vm_read(&jvm->memory, blob, jvm->layout.blob_safepoints);
+  return data->place_count >
+         2 + (safepoints ? vm_read(&jvm->memory, safepoints, jvm->layout.safepoint_count) : 0);
+}
+
+// The scope of the first place from an offset on, or zero. A place ends its run of instructions.
 static uint32_t find_scope(struct jvm *jvm, const struct debug_data *data, int64_t offset,
                            bool *is_exact) {
   const struct vm_layout *layout = &jvm->layout;
@@ -149,9 +162,16 @@ static bool add_scopes(struct jvm *jvm, struct draft *draft, const struct debug_
   return true;
 }
 
-// Before its entry, a method checks its receiver. After its body come the stubs that it calls.
-static struct step step_in_running_method(struct jvm *jvm, const struct blob *blob, uint64_t pc,
-                                          bool *is_whole) {
+// After its body come the stubs that a method calls, and then the entries for exceptions and for
+// deoptimized frames.
+static uint64_t end_of_body(struct jvm *jvm, const struct blob *blob) {
+  uint64_t stubs = blob->address + vm_read(&jvm->memory, blob->address, jvm->layout.stubs_offset);
+  return stubs > blob->code.start ? MIN(stubs, blob->code.end) : blob->code.end;
+}
+
+// Before its entry, a method checks its receiver.
+static struct method_step step_in_method(struct jvm *jvm, const struct blob *blob, uint64_t pc,
+                                         bool is_return) {
   struct remote_memory *memory = &jvm->memory;
   const struct vm_layout *layout = &jvm->layout;
   struct step_code code = blob->code;
@@ -159,11 +179,18 @@ static struct step step_in_running_method(struct jvm *jvm, const struct blob *bl
   code.entry = vm_read(memory, blob->address, is_for_loop ? layout->loop_entry : layout->entry);
   if (!is_for_loop && !code.entry)
     code.entry = code.start + vm_read(memory, blob->address, layout->entry_offset);
-  *is_whole = false;
+  code.end = end_of_body(jvm, blob);
   if ((pc < code.entry && !is_for_loop) || !code.frame_bytes ||
       code.entry - code.start >= code.end - code.start)
-    return steps_with_no_frame();
-  return steps_in_method(&code, pc, is_whole);
+    return (struct method_step){.step = steps_with_no_frame()};
+  return steps_in_method(&code, pc, is_return);
+}
+
+static bool is_deoptimizer(struct jvm *jvm, uint64_t blob, uint64_t pc) {
+  const struct vm_layout *layout = &jvm->layout;
+  return pc == read_address(jvm, blob, layout->deoptimizer, layout->deoptimizer_offset) ||
+         pc ==
+             read_address(jvm, blob, layout->handle_deoptimizer, layout->handle_deoptimizer_offset);
 }
 
 static bool describe_method(struct jvm *jvm, const struct blob *blob, uint64_t pc, bool is_return,
@@ -172,73 +199,81 @@ static bool describe_method(struct jvm *jvm, const struct blob *blob, uint64_t p
   const struct vm_layout *layout = &jvm->layout;
   struct site *site = &draft->site;
   uint64_t address = blob->address;
-  if (is_return &&
-      (pc == read_address(jvm, address, layout->deoptimizer, layout->deoptimizer_offset) ||
-       pc == read_address(jvm, address, layout->handle_deoptimizer,
-                          layout->handle_deoptimizer_offset))) {
+  if (is_return && is_deoptimizer(jvm, address, pc)) {
     site->original_pc_offset = (int32_t)vm_read(memory, address, layout->original_pc_offset);
     site->is_invalid = false;
     return site->is_deoptimizer = true;
   }
-  uint64_t stubs = address + vm_read(memory, address, layout->stubs_offset);
-  if (!is_return && stubs > blob->code.start && pc >= stubs) {
+  bool is_catching = pc == address + vm_read(memory, address, layout->catcher_offset);
+  if (!is_return && !is_catching && pc >= end_of_body(jvm, blob)) {
     steps_add(&site->steps, steps_with_no_frame(), SHOWS_NOTHING);
     return true;
   }
-  bool is_whole = true, is_exact = false;
-  steps_add(&site->steps,
-            is_return ? step_by_size(REGISTER_SP, blob->code.frame_bytes)
-                      : step_in_running_method(jvm, blob, pc, &is_whole),
-            SHOWS_SITE);
   struct debug_data data = read_debug_data(jvm, address);
+  bool is_at_place = false;
   uint32_t scope =
-      is_whole ? find_scope(jvm, &data, (int64_t)(pc - blob->code.start) + !is_return, &is_exact)
-               : 0;
-  site->is_invalid &= !is_exact;
+      find_scope(jvm, &data, (int64_t)(pc - blob->code.start) + !is_return, &is_at_place);
+  bool is_safepoint = is_return && is_at_place;
+  site->is_invalid &= !is_safepoint;
   if (site->is_invalid) return true;
+  struct method_step found = {step_by_size(REGISTER_SP, blob->code.frame_bytes), .is_whole = true};
+  if (!is_safepoint && !is_catching) found = step_in_method(jvm, blob, pc, is_return);
+  steps_add(&site->steps, found.step, SHOWS_SITE);
+  if (!scope && found.resumes_at)
+    scope = find_scope(jvm, &data, (int64_t)(found.resumes_at - blob->code.start), &is_at_place);
+  if (!found.is_whole || !(is_safepoint || lists_all_instructions(jvm, address, &data))) scope = 0;
   uint64_t method = vm_read(memory, address, layout->method);
-  return !memory->failed &&
-         (scope ? add_scopes(jvm, draft, &data, scope) : add_method(jvm, draft, method, 0));
+  if (memory->failed) return false;
+  return scope ? add_scopes(jvm, draft, &data, scope)
+               : add_method(jvm, draft, method, found.is_whole ? NO_BYTECODE : 0);
 }
 
-// A stub's frame is not described, so a running one is tried in several shapes.
+// A stub's frame is not described. If its instructions do not tell, it is tried in several shapes.
+static void add_stub_steps(const struct blob *blob, uint64_t pc, bool is_return,
+                           struct steps *steps) {
+  const char *name = blob->name;
+  uint32_t frame_bytes = blob->code.frame_bytes;
+  struct step step, by_frame_pointer = step_by_size(REGISTER_FP, 16);
+  steps->may_have_native_caller = true;
+  if (is_return && frame_bytes)
+    return steps_add(steps, step_by_size(REGISTER_SP, frame_bytes), SHOWS_SITE);
+  if (!is_return &&
+      names_match(name, PATTERNS("^vtable", "^flush_icache", "^MethodHandles", "^InlineCache")))
+    return steps_add(steps, steps_with_no_frame(), SHOWS_SITE);
+  if (steps_find_in_stub(&blob->code, pc, names_match(name, PATTERNS("xception", "rethrow")),
+                         &step))
+    steps_add(steps, step, SHOWS_SITE);
+  if (is_return) {
+    // The stub of a method's entry barrier pushes a word before its frame.
+    struct step below_word = step_by_size(REGISTER_FP, 24);
+    below_word.fp = by_frame_pointer.fp;
+    steps_add(steps, by_frame_pointer, SHOWS_SITE);
+    return steps_add(steps, below_word, SHOWS_SITE);
+  }
+  steps_add_guess(steps, steps_with_no_frame());
+  steps_add_guess(steps, by_frame_pointer);
+  if (frame_bytes) steps_add_guess(steps, step_by_size(REGISTER_SP, frame_bytes));
+}
+
 static void describe_stub(struct jvm *jvm, const struct blob *blob, uint64_t pc, bool is_return,
                           struct draft *draft) {
   enum { CALL_STUB_BYTES = 256 };
   struct site *site = &draft->site;
   struct steps *steps = &site->steps;
   const char *name = blob->name;
-  uint32_t frame_bytes = blob->code.frame_bytes;
-  struct step by_frame_pointer = step_by_size(REGISTER_FP, 16);
   bool is_call_stub =
       is_return ? pc == jvm->call_stub_return
                 : pc - jvm->call_stub_return + CALL_STUB_BYTES / 2 < CALL_STUB_BYTES * 3 / 4;
-  bool is_adapter = text_starts_with(name, "I2C/C2I");
+  // A virtual thread returns into a stub where its further frames are in the Java heap.
+  site->has_parked_callers =
+      site->is_invalid && text_starts_with(name, "StubRoutines") && jvm->major_version >= 19;
   if (is_call_stub) {
-    steps_add(steps, by_frame_pointer, SHOWS_SITE);
-  } else if (is_return) {
-    // A virtual thread returns into a stub where its further frames are in the Java heap.
-    site->has_parked_callers =
-        site->is_invalid && text_starts_with(name, "StubRoutines") && jvm->major_version >= 19;
-    if (!is_adapter)
-      steps_add(steps, frame_bytes ? step_by_size(REGISTER_SP, frame_bytes) : by_frame_pointer,
-                SHOWS_SITE);
-    // The stub of a method's entry barrier pushes a word before its frame.
-    if (!is_adapter && !frame_bytes) {
-      struct step below_word = step_by_size(REGISTER_FP, 24);
-      below_word.fp = by_frame_pointer.fp;
-      steps_add(steps, below_word, SHOWS_SITE);
-    }
-  } else if (is_adapter) {
+    steps->may_have_native_caller = true;
+    steps_add(steps, step_by_size(REGISTER_FP, 16), SHOWS_SITE);
+  } else if (!text_starts_with(name, "I2C/C2I")) {
+    add_stub_steps(blob, pc, is_return, steps);
+  } else if (!is_return) {
     *steps = steps_in_adapter(&blob->code, pc);
-  } else {
-    steps_add(steps, steps_with_no_frame(), SHOWS_SITE);
-    steps->needs_call_into_code =
-        !text_starts_with(name, "vtable") && !text_starts_with(name, "flush_icache") &&
-        !text_starts_with(name, "MethodHandles") && !text_starts_with(name, "InlineCache");
-    if (steps->needs_call_into_code) steps_add(steps, by_frame_pointer, SHOWS_SITE);
-    if (steps->needs_call_into_code && frame_bytes)
-      steps_add(steps, step_by_size(REGISTER_SP, frame_bytes), SHOWS_SITE);
   }
   draft->locations[0] = source_function_add_label(&jvm->context->definitions, JIT_MODULE_PATH,
                                                   is_call_stub ? "call_stub" : name,

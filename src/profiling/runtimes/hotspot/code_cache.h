@@ -12,6 +12,7 @@ struct site {
   uint64_t call_target;     // Of the call before the address, if known.
   bool is_invalid;          // Whether no frame can stand there.
   bool has_parked_callers;  // Whether a virtual thread's further frames are in the Java heap.
+  bool has_inlined_code;    // Whether its methods may have others inside them here.
   // A frame that is to be deoptimized returns here, and keeps its true address at this offset.
   bool is_deoptimizer;
   int32_t original_pc_offset;

@@ -19,17 +19,16 @@ static bool read_source(struct frame *frame, struct step_source source, uint64_t
   return false;
 }
 
-// A return address that the VM's own code has called from lies in that code.
-static bool is_valid_caller(const struct frame *frame, uint64_t pc) {
+static bool is_valid_caller(const struct frame *frame, const struct choice *choice, uint64_t pc) {
   const struct site *callee = frame->site;
   if (!code_cache_contains(frame->jvm, pc)) {
     const struct mapping *mapping = address_space_find(frame->walk->view.space, pc - 1);
-    return mapping && mapping->file && (frame->walk->is_return || callee->steps.count == 1);
+    return mapping && mapping->file && callee->steps.may_have_native_caller && !choice->is_guess;
   }
-  const struct site *caller = code_cache_find(frame->jvm, pc, true);
-  if (callee->steps.count == 1 && !caller) return true;  // The next step says why the stack ends.
+  const struct site *caller = code_cache_find(frame->jvm, pc, !choice->step.is_jump);
+  if (!caller && callee->steps.count == 1) return true;  // The next step says why the stack ends.
   if (!caller || (caller->is_invalid && !caller->has_parked_callers)) return false;
-  return !callee->steps.needs_call_into_code ||
+  return !choice->is_guess ||
          caller->call_target - callee->code_start < callee->code_end - callee->code_start;
 }
 
@@ -38,7 +37,9 @@ static bool is_in_interpreter(const struct jvm *jvm, uint64_t pc) {
   return pc >= codelets->start && pc < codelets[jvm->codelets.count - 1].end;
 }
 
-static bool find_caller(struct frame *frame, struct step step, struct registers *caller) {
+static bool find_caller(struct frame *frame, const struct choice *choice,
+                        struct registers *caller) {
+  struct step step = choice->step;
   const struct registers *registers = &frame->walk->registers;
   uint64_t pc, sp, fp;
   if (!read_source(frame, step.pc, &pc)) return false;
@@ -54,13 +55,15 @@ static bool find_caller(struct frame *frame, struct step step, struct registers 
   registers_set(caller, REGISTER_PC, pc);
   registers_set(caller, REGISTER_SP, sp);
   if (read_source(frame, step.fp, &fp)) registers_set(caller, REGISTER_FP, fp);
-  return is_valid_caller(frame, pc);
+  return is_valid_caller(frame, choice, pc);
 }
 
-static bool add_unread(struct frame *frame) {
-  return walk_add_frame(frame->walk, source_function_marker(&frame->jvm->context->definitions,
-                                                            "[unread Java frames]"));
+static bool add_marker(struct frame *frame, const char *name) {
+  return walk_add_frame(frame->walk,
+                        source_function_marker(&frame->jvm->context->definitions, name));
 }
+
+static bool add_unread(struct frame *frame) { return add_marker(frame, "[unread Java frames]"); }
 
 static bool add_method(struct frame *frame, struct java_method *method, uint64_t bytecode) {
   if (!method || !jvm_may_use(frame->jvm, &method->validity)) return add_unread(frame);
@@ -108,7 +111,10 @@ static bool add_interpreted(struct frame *frame) {
 static bool add_frames(struct frame *frame, enum step_frame shows) {
   if (shows == SHOWS_INTERPRETED) return add_interpreted(frame);
   if (shows == SHOWS_ENTERED) return add_entered(frame);
-  for (uint32_t i = 0; shows == SHOWS_SITE && i < frame->site->location_count; i++)
+  if (shows == SHOWS_NOTHING) return true;
+  frame->jvm->has_shown_inlined_code |= frame->site->has_inlined_code;
+  if (frame->site->has_inlined_code && !add_marker(frame, "[inlined code]")) return false;
+  for (uint32_t i = 0; i < frame->site->location_count; i++)
     if (!walk_add_frame(frame->walk, frame->site->locations[i])) return false;
   return true;
 }
@@ -140,10 +146,10 @@ bool java_frames_step(struct jvm *jvm, struct walk *walk) {
   struct registers caller;
   for (const struct choice *choice = site->steps.choices;
        choice < site->steps.choices + site->steps.count; choice++) {
-    if (!find_caller(&frame, choice->step, &caller)) continue;
+    if (!find_caller(&frame, choice, &caller)) continue;
     if (!add_frames(&frame, choice->shows)) return false;
     walk->registers = caller;
-    walk->is_return = true;
+    walk->is_return = !choice->step.is_jump;
     walk->is_sp_too_low = false;
     return true;
   }

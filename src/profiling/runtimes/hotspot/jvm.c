@@ -53,7 +53,9 @@ bool jvm_start(struct jvm *jvm) {
   jvm->call_stub_return = vm_read(memory, 0, layout->call_stub_return);
   // The count of full collections follows that of all, in every version.
   uint64_t java_heap = vm_read(memory, 0, layout->java_heap);
-  jvm->freeing_counts[0] = (struct fact){java_heap + layout->collections.offset + 4, .bytes = 4};
+  uint64_t collections = java_heap + layout->collections.offset;
+  jvm->freeing_counts[COUNT_COLLECTIONS] = (struct fact){collections, .bytes = 4};
+  jvm->freeing_counts[COUNT_FULL_COLLECTIONS] = (struct fact){collections + 4, .bytes = 4};
   read_heaps(jvm);
   return jvm->is_started = java_heap && read_codelets(jvm) && !memory->failed;
 }
@@ -111,12 +113,33 @@ static bool take_answers(struct cursor *answers, struct fact *facts, size_t coun
   return has_changed;
 }
 
-// A VM that has freed nothing yet has had no full collection, and its other counts start at up
+// A VM that has freed nothing yet has had no full collection, and its later counts start at up
 // to 2.
 static bool is_fresh(const struct jvm *jvm) {
-  bool is_low = !jvm->freeing_counts[0].value;
-  for (size_t i = 1; i < MAX_FREEING_COUNTS; i++) is_low &= jvm->freeing_counts[i].value <= 2;
+  bool is_low = !jvm->freeing_counts[COUNT_FULL_COLLECTIONS].value;
+  for (size_t i = COUNT_SWEEPS; i < MAX_FREEING_COUNTS; i++)
+    is_low &= jvm->freeing_counts[i].value <= 2;
   return is_low;
+}
+
+// What runs while the collector marks is marked. So that round frees only what had stopped running
+// when it began, which was at a collection.
+static void take_freeing_counts(struct jvm *jvm, struct cursor *answers, uint64_t now_ns) {
+  struct fact *counts = jvm->freeing_counts;
+  uint64_t old_steps = counts[COUNT_MARKING_STEPS].value;
+  bool rose[MAX_FREEING_COUNTS];
+  for (size_t i = 0; i < MAX_FREEING_COUNTS; i++) rose[i] = take_answers(answers, counts + i, 1);
+  uint64_t steps = counts[COUNT_MARKING_STEPS].value;
+  if (!jvm->looked_at_ns || rose[COUNT_COLLECTIONS] || (steps + 1) / 2 != (old_steps + 1) / 2)
+    jvm->marking_began_by_ns = now_ns;
+  if (!jvm->looked_at_ns) {
+    if (!is_fresh(jvm)) jvm->may_have_freed_at_ns = now_ns;
+  } else if (!counts[COUNT_MARKING_STEPS].bytes) {
+    if (rose[COUNT_FULL_COLLECTIONS] || rose[COUNT_SWEEPS] || rose[COUNT_UNLOADINGS])
+      jvm->may_have_freed_at_ns = now_ns;
+  } else if (steps / 2 != old_steps / 2 || rose[COUNT_UNLOADINGS]) {
+    jvm->may_have_freed_at_ns = MAX(jvm->may_have_freed_at_ns, jvm->marking_began_by_ns);
+  }
 }
 
 // Checks as many as one read takes, and returns how many that is.
@@ -145,9 +168,8 @@ static size_t check_some(struct jvm *jvm, struct validity **first, size_t left) 
     may_have_freed |= first[i]->is_gone && (!first[i]->checked_at_ns ||
                                             first[i]->checked_at_ns >= jvm->may_have_freed_at_ns);
   }
-  bool has_risen = take_answers(&answers, jvm->freeing_counts, MAX_FREEING_COUNTS);
-  if (may_have_freed || (jvm->looked_at_ns ? has_risen : !is_fresh(jvm)))
-    jvm->may_have_freed_at_ns = now_ns;
+  take_freeing_counts(jvm, &answers, now_ns);
+  if (may_have_freed) jvm->may_have_freed_at_ns = now_ns;
   jvm->looked_at_ns = now_ns;
   for (size_t i = 0; i < count; i++) {
     if (!first[i]->checked_at_ns) first[i]->trusted_from_ns = jvm->may_have_freed_at_ns;

@@ -18,7 +18,17 @@ struct fact {
   uint8_t bytes;
 };
 
-enum { MAX_FACTS = 9, MAX_CODE_HEAPS = 4, MAX_FREEING_COUNTS = 4 };
+enum { MAX_FACTS = 9, MAX_CODE_HEAPS = 4 };
+
+// The VM raises one of these, other than the first, before it frees anything.
+enum {
+  COUNT_COLLECTIONS,
+  COUNT_FULL_COLLECTIONS,
+  COUNT_SWEEPS,
+  COUNT_MARKING_STEPS,  // Odd while the collector marks, and even after that.
+  COUNT_UNLOADINGS,
+  MAX_FREEING_COUNTS,
+};
 
 // Tells whether what we have read of a blob or a method is still true.
 struct validity {
@@ -51,7 +61,7 @@ struct jvm {
                         uint8_t *out);
   struct module_context *context;
   struct vm_layout layout;
-  struct fact freeing_counts[MAX_FREEING_COUNTS];  // The VM raises one before it frees anything.
+  struct fact freeing_counts[MAX_FREEING_COUNTS];
 
   bool is_started;
   uint32_t major_version;
@@ -59,9 +69,11 @@ struct jvm {
   uint64_t call_stub_return;
   VECTOR(struct codelet) codelets;  // The pieces of the interpreter, in order.
   uint64_t looked_at_ns;
-  uint64_t may_have_freed_at_ns;
-  VECTOR(struct validity *) unchecked;    // Used by the present walk.
-  bool uses_only_checked;                 // Whether that walk is the last attempt.
+  uint64_t marking_began_by_ns;
+  uint64_t may_have_freed_at_ns;  // What a later sample uses was still there at our last look.
+  VECTOR(struct validity *) unchecked;  // Used by the present walk.
+  bool uses_only_checked;               // Whether that walk is the last attempt.
+  bool has_shown_inlined_code;
   struct hash_map methods, blobs, sites;  // By address.
   VECTOR(uint64_t) new_sites;             // The keys of the sites added since the last check.
   uint64_t last_blob_serial;

@@ -1,6 +1,8 @@
 #include "src/profiling/runtimes/hotspot/methods.h"
 
 #include "src/base/text.h"
+#include "src/profiling/runtimes/hotspot/bytecode.h"
+#include "src/profiling/runtimes/hotspot/class_names.h"
 
 enum { MAX_SYMBOL_BYTES = 2048, MAX_LINES = 65536 };
 
@@ -59,14 +61,12 @@ static void read_lines(struct jvm *jvm, struct java_method *method, uint64_t end
   }
 }
 
-// The name of a hidden class, such as a lambda's, ends in an address that differs in each run.
 static void define(struct jvm *jvm, struct java_method *method, uint64_t class_name, uint64_t name,
                    uint64_t source) {
   AUTO_BUFFER struct buffer text = {0}, file = {0};
   append_symbol(jvm, class_name, &text);
   if (!text.size) return;
-  const uint8_t *address = memmem(text.data, text.size, "+0x", 3);
-  if (address) text.size = address - text.data;
+  class_names_make_stable(&text);
   const uint8_t *slash = memrchr(text.data, '/', text.size);
   if (source) {
     buffer_append(&file, text.data, slash ? slash + 1 - text.data : 0);
@@ -106,6 +106,7 @@ static bool read_method(struct jvm *jvm, uint64_t address, struct java_method *m
   method->code_bytes = vm_read(memory, body, layout->body_code_bytes);
   if (!memory->failed && (vm_read(memory, body, layout->body_flags) & HAS_LINES))
     read_lines(jvm, method, body + 8 * vm_read(memory, body, layout->body_bytes));
+  method->may_call = bytecode_may_call(memory, method->code, method->code_bytes);
   define(jvm, method, class_name, name, source);
   return method->function.name;
 }

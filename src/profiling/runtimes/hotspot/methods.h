@@ -9,6 +9,7 @@ struct java_method {
   struct source_function function;  // Has the locations of interpreted frames, by bytecode.
   uint64_t code;                    // The address of its bytecode.
   uint32_t code_bytes;
+  bool may_call;
   size_t bytes;  // Of our memory.
   VECTOR(struct java_line) lines;
 };

@@ -42,6 +42,16 @@ static size_t vendor_length(const char *name) {
   return (second != method && first - name <= MAX_DOMAIN_BYTES ? second : first) - name;
 }
 
+// The body of a lambda is a method, such as Cart.lambda$add$3. Kotlin and Scala have their own
+// forms.
+static size_t unnumbered_length(const char *name) {
+  const char *method = strrchr(name, '.');
+  if (!method || !names_match(method, PATTERNS("^.lambda", "$lambda", "$anonfun"))) return 0;
+  size_t length = strlen(name);
+  while (strchr("0123456789", name[length - 1])) length--;
+  return name[length] && strchr("$-", name[length - 1]) ? length - 1 : 0;
+}
+
 static const char *find_main(const char *program, const char *arguments, struct buffer *scratch) {
   if (strcmp(program, "java") != 0) return NULL;
   for (size_t length; *arguments; arguments += length + strspn(arguments + length, " ")) {
@@ -60,6 +70,7 @@ const struct runtime_names hotspot_names = {
     .lock_glob = "*@(ObjectMonitor::enter|AbstractQueuedSynchronizer.acquire)*",
     .idle_glob = "*.park*",
     .duties = &hotspot_duties,
+    .unnumbered_length = unnumbered_length,
     .has_frame = is_java,
     .owner_of = owner_of,
     .vendor_length = vendor_length,

@@ -2,10 +2,11 @@
 #include "src/profiling/runtimes/hotspot/code_cache.h"
 #include "src/profiling/runtimes/hotspot/frames.h"
 #include "src/profiling/runtimes/hotspot/methods.h"
+#include "src/profiling/runtimes/hotspot/vm_flags.h"
 
 #define IDLE_NS (30 * NS_PER_S)
 #define ALL_BYTES (4 * MAX_JVM_BYTES)
-enum { OLDEST_VERSION = 11, NEWEST_VERSION = 25, MAX_ATTEMPTS = 4, MAX_LAYOUT_TRIES = 3 };
+enum { MAX_ATTEMPTS = 4, MAX_LAYOUT_TRIES = 3 };
 
 struct hotspot {
   struct runtime_reader base;
@@ -25,6 +26,7 @@ struct java_process {
   uint32_t layout_tries;
   bool has_layout;
   bool has_ended;
+  bool has_read_flag, lacks_flag;  // That for exact records.
 };
 
 // False if the process has ended. Bytes that cannot be read are zeros, and set `has_gaps`.
@@ -57,6 +59,18 @@ static bool read_uncached(struct jvm *jvm, const struct memory_range *ranges, si
   return ask((struct java_process *)jvm, ranges, count, out, &(bool){false});
 }
 
+struct library {
+  struct loaded_library base;
+  const struct module *module;
+  uint64_t bias;
+};
+
+static uint64_t find_variable(const struct loaded_library *base, const char *name) {
+  const struct library *library = (const struct library *)base;
+  uint64_t address = module_find_data_symbol(library->module, name);
+  return address ? address + library->bias : 0;
+}
+
 // The loader may not have filled in the tables yet, so that takes a few tries.
 static bool read_layout(struct hotspot *hotspot, struct java_process *process) {
   struct jvm *jvm = &process->jvm;
@@ -64,25 +78,26 @@ static bool read_layout(struct hotspot *hotspot, struct java_process *process) {
   uint64_t bias;
   view.module = module_cache_find(hotspot->base.cache, view.space, view.mapping);
   if (!view.module || !module_find_bias(&view, &bias)) return false;
-  bool is_whole = vm_layout_read(&jvm->layout, &jvm->memory, view.module, bias);
+  struct library library = {{&jvm->memory, find_variable}, view.module, bias};
+  bool is_whole = vm_layout_read(&jvm->layout, &library.base);
   uint64_t version = vm_read(&jvm->memory, 0, jvm->layout.major_version);
   if (!version) return false;
   // Java 8 gave its VM another number.
   if (version == 25 && !jvm->layout.code_heaps.bytes) version = 8;
-  if (!is_whole || version < OLDEST_VERSION || version > NEWEST_VERSION) {
+  if (!is_whole || version < OLDEST_JAVA || version > NEWEST_JAVA) {
     runtime_findings_add_note(
         hotspot->base.findings,
         "stacks of Java %u have only native frames; we read those of %d to %d", (unsigned)version,
-        OLDEST_VERSION, NEWEST_VERSION);
+        OLDEST_JAVA, NEWEST_JAVA);
     process->layout_tries = MAX_LAYOUT_TRIES;
     return false;
   }
   const __u64 *rounds = view.module->image->runtime.words;
-  for (size_t i = 1; i < MAX_FREEING_COUNTS; i++) {
-    // The last of them has one byte.
-    if (rounds[i - 1])
+  for (size_t i = COUNT_SWEEPS; i < MAX_FREEING_COUNTS; i++) {
+    uint64_t address = rounds[i - COUNT_SWEEPS];
+    if (address)
       jvm->freeing_counts[i] =
-          (struct fact){rounds[i - 1] + bias, .bytes = i + 1 < MAX_FREEING_COUNTS ? 4 : 1};
+          (struct fact){address + bias, .bytes = i == COUNT_UNLOADINGS ? 1 : 4};
   }
   return true;
 }
@@ -150,11 +165,30 @@ static enum runtime_step step(struct runtime_reader *reader, struct walk *walk) 
              : STEP_ENDS_STACK;
 }
 
+// The few methods that were compiled before the flag was set call for no advice.
+static void advise_flag(struct hotspot *hotspot, struct java_process *process) {
+  struct jvm *jvm = &process->jvm;
+  if (!process->has_read_flag) {
+    struct vm_flag flag = vm_flags_find_exact_records(&jvm->layout, &jvm->memory);
+    process->lacks_flag = flag.address && !flag.is_on;
+  }
+  process->has_read_flag = true;
+  jvm->has_shown_inlined_code = false;
+  if (!process->lacks_flag) return;
+  runtime_findings_add_note(
+      hotspot->base.findings,
+      "[inlined code] is a Java method or one inlined into it, which this JVM does not tell apart; "
+      "start it with -XX:+UnlockDiagnosticVMOptions -XX:+" EXACT_RECORDS_FLAG);
+}
+
 static bool confirm(struct runtime_reader *reader) {
   struct hotspot *hotspot = (struct hotspot *)reader;
   struct jvm *jvm = hotspot->walked ? &hotspot->walked->jvm : NULL;
   bool is_confirmed = !jvm || !jvm->unchecked.count || jvm_check(jvm);
   if (jvm) code_cache_end_walk(jvm, is_confirmed);
+  hotspot->base.findings->was_read_too_late |=
+      jvm && jvm->may_have_freed_at_ns > jvm->context->sampled_at_ns;
+  if (jvm && jvm->has_shown_inlined_code) advise_flag(hotspot, hotspot->walked);
   // The pages that we have may be from before the change.
   if (!is_confirmed) remote_memory_forget(&jvm->memory);
   hotspot->walked = NULL;

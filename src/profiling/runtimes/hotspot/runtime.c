@@ -1,7 +1,8 @@
-// HotSpot, for Java 11 to 25. Java's frames lie on the machine's stack, so a sample's bytes are
+// HotSpot, for Java 11 to 27. Java's frames lie on the machine's stack, so a sample's bytes are
 // enough under any capture. What names them is read from the process later, and checked (jvm.h).
 //
 //   gHotSpotVMStructs                   The VM's own table of its structs' offsets (vm_layout.h).
+//   JVMFlag::flags                      Whether compilers record every instruction (vm_flags.h).
 //   code heap -> segment map -> blob    From an address to its piece of code (code_cache.h):
 //     interpreter -> codelets           Such a frame holds its Method and its bytecode's address.
 //     nmethod -> places -> scopes       A compiled method, whose frame has a fixed size. Each
@@ -11,7 +12,7 @@
 //
 // Between versions, addresses in a blob became offsets, and scopes and metadata moved out of the
 // nmethod; the table says which fields a VM has. Version 20 changed the encoding of numbers.
-#include "src/profiling/runtimes/runtime.h"
+#include "src/profiling/runtimes/hotspot/vm_flags.h"
 
 // The layout has the addresses of the counts of the rounds in which the VM may free code or
 // classes. Only its full symbol table has them, and no version has all.
@@ -25,10 +26,23 @@ static bool recognize(const struct runtime_file *file, struct runtime_layout *la
   return true;
 }
 
+// With its second Java thread, the VM has read its flags and printed any list of them, and has not
+// compiled anything. A compiler reads the flag once for each method, so it may change at any time.
+static bool find_switch(const struct loaded_library *library, uint64_t *address) {
+  struct vm_layout layout;
+  if (!vm_layout_read(&layout, library)) return true;
+  if (vm_read(library->memory, 0, layout.thread_count) < 2) return false;
+  uint64_t version = vm_read(library->memory, 0, layout.major_version);
+  struct vm_flag flag = vm_flags_find_exact_records(&layout, library->memory);
+  if (version >= OLDEST_JAVA && version <= NEWEST_JAVA && flag.is_default) *address = flag.address;
+  return true;
+}
+
 const struct runtime hotspot_runtime = {
     .language = "Java",
     .names = &hotspot_names,
     .recognize = recognize,
     .file_glob = "libjvm.so",
     .reads_memory_later = true,
+    .find_switch = find_switch,
 };

@@ -13,6 +13,8 @@ struct step_source {
 
 struct step {
   struct step_source pc, sp, fp;
+  bool
+      is_jump;  // Whether `pc` is where the caller goes on after an exception, and follows no call.
 };
 
 // Which frames a step adds to the stack.
@@ -23,15 +25,16 @@ enum step_frame {
   SHOWS_NOTHING,
 };
 
-enum { MAX_CHOICES = 3 };
+enum { MAX_CHOICES = 4 };
 
 // The first choice that leads to a return address is taken.
 struct steps {
   uint8_t count;
-  bool needs_call_into_code;  // Whether that address must follow a call into this piece of code.
+  bool may_have_native_caller;
   struct choice {
     struct step step;
     enum step_frame shows;
+    bool is_guess;  // If so, that address must follow a call into this piece of code.
   } choices[MAX_CHOICES];
 };
 
@@ -45,18 +48,22 @@ static inline struct step_source step_stack(int slot, int64_t offset) {
 
 // For a frame that has the return address at its top, and the caller's frame pointer below that.
 static inline struct step step_by_size(int slot, int64_t bytes) {
-  return (struct step){step_stack(slot, bytes - 8), step_register(slot, bytes),
-                       step_stack(slot, bytes - 16)};
+  return (struct step){
+      .pc = step_stack(slot, bytes - 8), step_register(slot, bytes), step_stack(slot, bytes - 16)};
 }
 
 // The interpreter moves its caller's stack pointer, and keeps the true one.
 static inline struct step step_from_interpreter(void) {
-  return (struct step){step_stack(REGISTER_FP, 8), step_stack(REGISTER_FP, -8),
-                       step_stack(REGISTER_FP, 0)};
+  return (struct step){
+      .pc = step_stack(REGISTER_FP, 8), step_stack(REGISTER_FP, -8), step_stack(REGISTER_FP, 0)};
 }
 
 static inline void steps_add(struct steps *steps, struct step step, enum step_frame shows) {
-  steps->choices[steps->count++] = (struct choice){step, shows};
+  steps->choices[steps->count++] = (struct choice){step, .shows = shows};
+}
+
+static inline void steps_add_guess(struct steps *steps, struct step step) {
+  steps->choices[steps->count++] = (struct choice){step, SHOWS_SITE, true};
 }
 
 // In the interpreter: where its frame has these, from the frame pointer, and its registers' slots.
@@ -75,10 +82,17 @@ struct step_code {
   uint32_t frame_bytes;
 };
 
-// The steps from running code. Code that is in a call always has its whole frame.
+struct method_step {
+  struct step step;
+  bool is_whole;        // False while the frame is being made or removed.
+  uint64_t resumes_at;  // Where a slow path that lies after the method's body goes on, or zero.
+};
+
+// The steps from code that is running, or in a call that is no safepoint.
 struct steps steps_in_interpreter(const struct step_code *code, bool is_method_entry, uint64_t pc);
-// Sets `is_whole` unless the frame is being made or removed.
-struct step steps_in_method(const struct step_code *code, uint64_t pc, bool *is_whole);
+struct method_step steps_in_method(const struct step_code *code, uint64_t pc, bool is_return);
+// False if its instructions do not tell. `throws` is for a stub that passes on an exception.
+bool steps_find_in_stub(const struct step_code *code, uint64_t pc, bool throws, struct step *step);
 struct steps steps_in_adapter(const struct step_code *code, uint64_t pc);
 struct step steps_with_no_frame(void);
 

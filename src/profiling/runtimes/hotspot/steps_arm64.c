@@ -33,15 +33,16 @@ static struct effect effect_of(uint32_t instruction) {
 }
 
 static struct step with_link_register(int64_t bytes) {
-  return (struct step){step_register(LR, 0), step_register(REGISTER_SP, bytes),
-                       step_register(REGISTER_FP, 0)};
+  return (struct step){
+      .pc = step_register(LR, 0), step_register(REGISTER_SP, bytes), step_register(REGISTER_FP, 0)};
 }
 
 struct step steps_with_no_frame(void) {
   return with_link_register(0);
 }
 
-struct step steps_in_method(const struct step_code *code, uint64_t pc, bool *is_whole) {
+static struct step step_in_running_method(const struct step_code *code, uint64_t pc,
+                                          bool *is_whole) {
   enum { MAX_PROLOGUE_BYTES = 128, MAX_EPILOGUE_BYTES = 32 };
   int64_t bytes = 0;
   bool is_saved = false;
@@ -66,6 +67,17 @@ struct step steps_in_method(const struct step_code *code, uint64_t pc, bool *is_
   if (!is_saved) return with_link_register(MAX(bytes, 0));
   *is_whole = !effect_of(instruction_at(code, pc)).restores;
   return step_by_size(REGISTER_SP, *is_whole ? code->frame_bytes : bytes);
+}
+
+struct method_step steps_in_method(const struct step_code *code, uint64_t pc, bool is_return) {
+  struct method_step found = {step_by_size(REGISTER_SP, code->frame_bytes), .is_whole = true};
+  if (!is_return) found.step = step_in_running_method(code, pc, &found.is_whole);
+  return found;
+}
+
+bool steps_find_in_stub(const struct step_code *code UNUSED, uint64_t pc UNUSED, bool throws UNUSED,
+                        struct step *step UNUSED) {
+  return false;
 }
 
 // While the interpreter makes or removes a frame, the caller's stack pointer is in a register that

@@ -1,7 +1,8 @@
 #include "src/profiling/runtimes/hotspot/steps.h"
+#include "src/profiling/runtimes/hotspot/way_out_x86_64.h"
 
 // The registers' slots, as in cpu_x86_64.c.
-enum { RAX = 3, RBX = 6, R13 = 14 };
+enum { RAX = 3, RDX = 4, RCX = 5, RBX = 6, R13 = 14 };
 
 const struct interpreter_facts interpreter_facts = {-3 * 8, -8 * 8, R13, RBX};
 
@@ -35,14 +36,14 @@ struct step steps_with_no_frame(void) {
   return after_pushing(0);
 }
 
-// The length of `sub rsp, bytes` or `add rsp, bytes` if one is here, or zero.
-static size_t match_move(const uint8_t *at, uint8_t operation, uint32_t bytes) {
-  if (at[0] != 0x48 || at[2] != operation) return 0;
+// The length of `sub rsp, bytes` if one is here, or zero.
+static size_t match_growth(const uint8_t *at, uint32_t bytes) {
+  if (at[0] != 0x48 || at[2] != 0xec) return 0;
   if (at[1] == 0x83) return at[3] == bytes ? 4 : 0;
   return at[1] == 0x81 && !memcmp(at + 3, &bytes, 4) ? 7 : 0;
 }
 
-enum { SUBTRACT = 0xec, ADD = 0xc4, PUSH_RBP = 0x55, POP_RBP = 0x5d, LEAVE = 0xc9 };
+enum { PUSH_RBP = 0x55, LEAVE = 0xc9 };
 
 // A method either pushes rbp and then makes room, or makes all the room and then stores rbp. Checks
 // that touch neither may come before.
@@ -53,7 +54,7 @@ static bool is_in_prologue(const struct step_code *code, uint64_t pc, struct ste
   if (offset >= MAX_BYTES) return false;
   remote_memory_read(code->memory, code->entry, bytes, MIN(sizeof bytes, code->end - code->entry));
   for (size_t i = 0; i < MIN(MAX_BYTES, code->end - code->entry); i++) {
-    size_t whole = match_move(bytes + i, SUBTRACT, code->frame_bytes - 8);
+    size_t whole = match_growth(bytes + i, code->frame_bytes - 8);
     size_t push = i + (STARTS_WITH(bytes + i + 1, "\x48\x8b\xec") ? 4 : 1);
     if (whole && offset > i) {
       *step = step_by_size(REGISTER_SP, code->frame_bytes);
@@ -61,7 +62,7 @@ static bool is_in_prologue(const struct step_code *code, uint64_t pc, struct ste
       return offset < i + whole + STORE_BYTES;
     }
     bool is_push = bytes[i] == PUSH_RBP && push < MAX_BYTES &&
-                   match_move(bytes + push, SUBTRACT, code->frame_bytes - 16);
+                   match_growth(bytes + push, code->frame_bytes - 16);
     *step = after_pushing(offset > i ? 8 : 0);
     if (whole || is_push) return offset <= (whole ? i : push);
   }
@@ -70,47 +71,40 @@ static bool is_in_prologue(const struct step_code *code, uint64_t pc, struct ste
   return !offset;
 }
 
-// Whether the code leads to `here` by nothing but what comes between a frame's end and the return:
-// a poll for a safepoint, or a test for an exception.
-static bool leads_to(const uint8_t *at, const uint8_t *here) {
-  static const struct {
-    char start[4];
-    uint8_t bytes;
-  } instructions[] = {{"\x49\x3b\xa7", 7}, {"\x49\x3b\x67", 4}, {"\x0f\x87", 6},
-                      {"\x4d\x8b\x97", 7}, {"\x41\x85\x02", 3}, {"\x85\x05", 6},
-                      {"\x49\x81\x7f", 8}, {"\x49\x83\x7f", 5}, {"\x0f\x85", 6}};
-  for (size_t i = 0; at < here && i < COUNT_OF(instructions);) {
-    bool is_match = !memcmp(at, instructions[i].start, strlen(instructions[i].start));
-    at += is_match ? instructions[i].bytes : 0;
-    i = is_match ? 0 : i + 1;
-  }
-  return at == here;
+// For code that leaves with the return address on top of the stack, or has just popped it.
+static struct step step_by_exit(const struct way_out *way, bool is_popped) {
+  struct step step = step_by_size(way->sp.slot, way->sp.offset + (is_popped ? 0 : 8));
+  step.fp = way->fp;
+  return step;
 }
 
-static bool is_after_add(const struct window *window, const uint8_t *at, uint32_t bytes) {
-  return (at - window->first >= 4 && match_move(at - 4, ADD, bytes) == 4) ||
-         (at - window->first >= 7 && match_move(at - 7, ADD, bytes) == 7);
+struct method_step steps_in_method(const struct step_code *code, uint64_t pc, bool is_return) {
+  struct method_step found = {0};
+  if (!is_return && is_in_prologue(code, pc, &found.step)) return found;
+  struct way_out way = way_out_find(code, pc);
+  bool has_size = way.kind && way.sp.slot == REGISTER_SP;
+  int64_t bytes = has_size ? way.sp.offset + 8 : (int64_t)code->frame_bytes + way.most_popped;
+  if (bytes < code->frame_bytes && !is_return && !way.has_called)
+    return (struct method_step){.step = step_by_exit(&way, false)};
+  return (struct method_step){step_by_size(REGISTER_SP, MAX(bytes, code->frame_bytes)), true,
+                              way.resumes_at};
 }
 
-static bool is_in_epilogue(const struct step_code *code, uint64_t pc, struct step *step) {
-  enum { MAX_BYTES = 20 };
-  struct window window;
-  read_window(code, pc, &window);
-  for (const uint8_t *at = window.here; at >= window.first && window.here - at < MAX_BYTES; at--) {
-    bool is_pop = *at == POP_RBP && is_after_add(&window, at, code->frame_bytes - 16);
-    bool is_leave = *at == LEAVE && at[1] == 0x49 && at[3] == 0x7f;
-    *step = after_pushing(at == window.here ? 8 : 0);
-    if (at == window.here ? is_pop : (is_pop || is_leave) && leads_to(at + 1, window.here))
-      return true;
-  }
-  *step = after_pushing(0);
-  return *window.here == 0xc3;
-}
-
-struct step steps_in_method(const struct step_code *code, uint64_t pc, bool *is_whole) {
-  struct step step;
-  *is_whole = !is_in_prologue(code, pc, &step) && !is_in_epilogue(code, pc, &step);
-  return *is_whole ? step_by_size(REGISTER_SP, code->frame_bytes) : step;
+// A stub for exceptions pops the address of the frame that it throws into, and keeps it in rdx. Any
+// other jump goes to a method or a stub that takes over the return address.
+bool steps_find_in_stub(const struct step_code *code, uint64_t pc, bool throws, struct step *step) {
+  struct way_out way = way_out_find(code, pc);
+  bool is_popped = way.kind == EXIT_BY_INDIRECT_JUMP && throws;
+  if (!way.kind || (way.kind == EXIT_BY_INDIRECT_JUMP && !throws && way.ends_with_pop))
+    return false;
+  *step = step_by_exit(&way, is_popped);
+  // C1's puts the handler's address in its place, and ends in `leave`, `pop rcx` and `jmp rcx`.
+  uint8_t bytes[4];
+  remote_memory_read(code->memory, pc, bytes, sizeof bytes);
+  step->is_jump = is_popped && memmem(bytes, sizeof bytes, "\xff\xe1", 2);
+  if (is_popped && way.sp.slot == REGISTER_SP && !way.sp.offset)
+    step->pc = step_register(step->is_jump ? RCX : RDX, 0);
+  return true;
 }
 
 static uint8_t slot_of(unsigned number) {
@@ -128,8 +122,9 @@ static void add_exit(const struct window *window, struct steps *steps) {
     if (*at != LEAVE || *pop >> 3 != 0x58 >> 3 || move[0] >> 1 != 0x48 >> 1 || move[1] != 0x8b ||
         move[2] >> 3 != 0xe0 >> 3)
       continue;
-    struct step step = {window->here == at + 1 ? step_stack(REGISTER_SP, 0)
-                                               : step_register(slot_of(*pop % 8 + 8 * is_high), 0),
+    struct step step = {.pc = window->here == at + 1
+                                  ? step_stack(REGISTER_SP, 0)
+                                  : step_register(slot_of(*pop % 8 + 8 * is_high), 0),
                         step_register(slot_of(move[2] % 8 + move[0] % 2 * 8), 0),
                         step_register(REGISTER_FP, 0)};
     return steps_add(steps, step, SHOWS_NOTHING);
@@ -138,8 +133,8 @@ static void add_exit(const struct window *window, struct steps *steps) {
 
 // The caller's stack pointer is in r13, and the return address is on the stack or in rax.
 static void add_unframed(struct steps *steps, enum step_frame shows) {
-  struct step step = {step_stack(REGISTER_SP, 0), step_register(R13, 0),
-                      step_register(REGISTER_FP, 0)};
+  struct step step = {
+      .pc = step_stack(REGISTER_SP, 0), step_register(R13, 0), step_register(REGISTER_FP, 0)};
   steps_add(steps, step, shows);
   step.pc = step_register(RAX, 0);
   steps_add(steps, step, shows);

@@ -20,6 +20,12 @@ static const struct wanted {
     NEEDED(major_version, "Abstract_VM_Version", "_vm_major_version"),
     NEEDED(java_heap, "Universe", "_collectedHeap"),
     NEEDED(collections, "CollectedHeap", "_total_collections"),
+    NEEDED(thread_count, "Threads", "_number_of_threads"),
+    NEEDED(flags, "JVMFlag", "flags"),
+    NEEDED(flag_count, "JVMFlag", "numFlags"),
+    NEEDED(flag_name, "JVMFlag", "_name"),
+    NEEDED(flag_address, "JVMFlag", "_addr"),
+    NEEDED(flag_state, "JVMFlag", "_flags"),
     NEEDED(code_heaps, "CodeCache", "_heaps"),
     NEEDED(array_length, "GrowableArrayBase", "_len"),
     NEEDED(array_length, "GenericGrowableArray", "_len"),
@@ -41,6 +47,8 @@ static const struct wanted {
     NEEDED(blob_data_offset, "nmethod", "_data_offset"),
     OPTIONAL(blob_code, "nmethod", "_code_begin"),
     OPTIONAL(blob_code_offset, "nmethod", "_code_offset"),
+    NEEDED(blob_safepoints, "nmethod", "_oop_maps"),
+    NEEDED(safepoint_count, "ImmutableOopMapSet", "_count"),
     NEEDED(method, "nmethod", "_method"),
     NEEDED(compile_id, "nmethod", "_compile_id"),
     NEEDED(entry_bytecode, "nmethod", "_entry_bci"),
@@ -50,9 +58,11 @@ static const struct wanted {
     NEEDED(stubs_offset, "nmethod", "_stub_offset"),
     OPTIONAL(deoptimizer, "nmethod", "_deopt_handler_begin"),
     OPTIONAL(deoptimizer_offset, "nmethod", "_deopt_handler_offset"),
+    OPTIONAL(deoptimizer_offset, "nmethod", "_deopt_handler_entry_offset"),
     OPTIONAL(handle_deoptimizer, "nmethod", "_deopt_mh_handler_begin"),
     OPTIONAL(handle_deoptimizer_offset, "nmethod", "_deopt_mh_handler_offset"),
     NEEDED(original_pc_offset, "nmethod", "_orig_pc_offset"),
+    NEEDED(catcher_offset, "nmethod", "_exception_offset"),
     NEEDED(places_offset, "nmethod", "_scopes_pcs_offset"),
     OPTIONAL(places_end_offset, "nmethod", "_dependencies_offset"),
     OPTIONAL(scopes, "nmethod", "_scopes_data_begin"),
@@ -74,7 +84,7 @@ static const struct wanted {
     OPTIONAL(pool_source, "ConstantPool", "_source_file_name_index"),
     OPTIONAL(class_source, "InstanceKlass", "_source_file_name_index"),
     NEEDED(class_name, "Klass", "_name"),
-    NEEDED(class_flags, "Klass", "_access_flags"),
+    OPTIONAL(class_flags, "Klass", "_access_flags"),
     NEEDED(symbol_length, "Symbol", "_length"),
     NEEDED(symbol_text, "Symbol", "_body"),
     NEEDED(block_size, "HeapBlock", ""),
@@ -82,6 +92,7 @@ static const struct wanted {
     NEEDED(body_size, "ConstMethod", ""),
     NEEDED(pool_size, "ConstantPool", ""),
     NEEDED(class_size, "Klass", ""),
+    NEEDED(flag_size, "JVMFlag", ""),
 };
 
 static struct vm_field *field_of(struct vm_layout *layout, const struct wanted *field) {
@@ -92,7 +103,8 @@ static uint8_t size_of_type(const char *type) {
   static const struct {
     const char *glob;
     uint8_t bytes;
-  } sizes[] = {{"bool", 1}, {"@(u2|*short|*int16_t)", 2}, {"@(u4|*int|*int32_t)", 4}};
+  } sizes[] = {
+      {"bool", 1}, {"@(u2|*short|*int16_t)", 2}, {"@(u4|*int|*int32_t|JVMFlag::Flags)", 4}};
   for (size_t i = 0; i < COUNT_OF(sizes); i++)
     if (!fnmatch(sizes[i].glob, type, FNM_EXTMATCH)) return sizes[i].bytes;
   return 8;
@@ -101,16 +113,15 @@ static uint8_t size_of_type(const char *type) {
 // The exported variables also say where the fields of a table's entries are.
 struct table {
   struct remote_memory *memory;
-  const struct module *library;
-  uint64_t bias;
+  const struct loaded_library *library;
   const char *kind;
 };
 
 static uint64_t read_variable(const struct table *table, const char *suffix) {
   char name[2 * MAX_NAME_BYTES];
   snprintf(name, sizeof name, "gHotSpotVM%s%s", table->kind, suffix);
-  uint64_t address = module_find_data_symbol(table->library, name);
-  return remote_memory_number(table->memory, address ? address + table->bias : 0, 8);
+  return remote_memory_number(table->memory, table->library->find_variable(table->library, name),
+                              8);
 }
 
 static bool read_name(const struct table *table, uint64_t pointer, char *name) {
@@ -162,12 +173,12 @@ static void read_sizes(struct vm_layout *layout, const struct table *table) {
   }
 }
 
-bool vm_layout_read(struct vm_layout *layout, struct remote_memory *memory,
-                    const struct module *library, uint64_t bias) {
+bool vm_layout_read(struct vm_layout *layout, const struct loaded_library *library) {
+  struct remote_memory *memory = library->memory;
   *layout = (struct vm_layout){0};
   memory->failed = false;
-  read_fields(layout, &(struct table){memory, library, bias, "Struct"});
-  read_sizes(layout, &(struct table){memory, library, bias, "Type"});
+  read_fields(layout, &(struct table){memory, library, "Struct"});
+  read_sizes(layout, &(struct table){memory, library, "Type"});
   bool is_whole = !memory->failed && layout->place_size.offset;
   for (const struct wanted *field = wanted; field < wanted + COUNT_OF(wanted); field++)
     is_whole &= !field->is_needed || field_of(layout, field)->bytes;
@@ -175,7 +186,7 @@ bool vm_layout_read(struct vm_layout *layout, struct remote_memory *memory,
 }
 
 // The tables leave it out. Its word follows the access flags, or ends the struct in the versions
-// that have moved those to the front. The word's two low bytes are tags, which change.
+// that have moved those away. The word's two low bytes are tags, which change.
 struct vm_field vm_layout_class_serial(const struct vm_layout *layout) {
   uint64_t word = layout->class_flags.offset > layout->class_name.offset
                       ? roundup(layout->class_flags.offset + 1, 8)

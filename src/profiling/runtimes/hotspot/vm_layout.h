@@ -2,8 +2,9 @@
 // exports for debuggers.
 #pragma once
 
-#include "src/profiling/modules/module.h"
-#include "src/profiling/runtimes/remote_memory.h"
+#include "src/profiling/runtimes/runtime.h"
+
+enum { OLDEST_JAVA = 11, NEWEST_JAVA = 27 };
 
 // A field of a struct. For a static one, the offset is its address.
 struct vm_field {
@@ -12,7 +13,8 @@ struct vm_field {
 };
 
 struct vm_layout {
-  struct vm_field major_version, java_heap, collections;
+  struct vm_field major_version, java_heap, collections, thread_count;
+  struct vm_field flags, flag_count, flag_name, flag_address, flag_state;
   struct vm_field code_heaps, array_length, array_data;
   struct vm_field heap_memory, heap_segment_map, heap_segment_shift, space_start, space_end;
   struct vm_field block_is_used;
@@ -20,11 +22,11 @@ struct vm_layout {
   struct vm_field call_stub_return;
   // A blob is a piece of generated code. Later versions have offsets for what were addresses.
   struct vm_field blob_name, blob_frame_words, blob_data_offset;
-  struct vm_field blob_code, blob_code_offset;
+  struct vm_field blob_code, blob_code_offset, blob_safepoints, safepoint_count;
   // The fields of a blob that is a compiled method.
   struct vm_field method, compile_id, entry_bytecode, loop_entry, entry, entry_offset, stubs_offset;
   struct vm_field deoptimizer, deoptimizer_offset, handle_deoptimizer, handle_deoptimizer_offset;
-  struct vm_field original_pc_offset;
+  struct vm_field original_pc_offset, catcher_offset;
   struct vm_field places_offset, places_end_offset, scopes, scopes_offset, metadata_offset;
   struct vm_field immutable_data, mutable_data, relocation_bytes;
   struct vm_field place_pc, place_scope;
@@ -32,12 +34,11 @@ struct vm_layout {
   struct vm_field pool_class, pool_source, class_source, class_name, class_flags;
   struct vm_field symbol_length, symbol_text;
   // The sizes of structs, as offsets:
-  struct vm_field block_size, place_size, body_size, pool_size, class_size;
+  struct vm_field block_size, place_size, body_size, pool_size, class_size, flag_size;
 };
 
 // False if the tables cannot be read, or lack a field that every version that we know has.
-bool vm_layout_read(struct vm_layout *layout, struct remote_memory *memory,
-                    const struct module *library, uint64_t bias);
+bool vm_layout_read(struct vm_layout *layout, const struct loaded_library *library);
 
 // The number that Flight Recorder gives each class as it is loaded, whether or not it records. A
 // class that is loaded again gets a new one.

@@ -1,0 +1,15 @@
+// The flag that has HotSpot's compilers record which method each instruction is from.
+#pragma once
+
+#include "src/profiling/runtimes/hotspot/vm_layout.h"
+
+#define EXACT_RECORDS_FLAG "DebugNonSafepoints"
+
+struct vm_flag {
+  uint64_t address;  // Of its byte. Zero if it was not found.
+  bool is_on;
+  bool is_default;  // Whether neither the user nor the VM has given it a value.
+};
+
+struct vm_flag vm_flags_find_exact_records(const struct vm_layout *layout,
+                                           struct remote_memory *memory);
