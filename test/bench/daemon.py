@@ -4,7 +4,7 @@ import argparse
 import functools
 from typing import Callable
 
-from test.bench.measure import Work, under_perf, under_producer
+from test.bench.measure import Work, in_later_session, under_perf, under_producer
 from test.bench.table import Figures, heading, in_turn, row, target
 
 # By work and rate. The other rates and works are in the table of the whole command.
@@ -20,6 +20,8 @@ def daemon(works: dict[str, Work], options: argparse.Namespace) -> None:
             "tperf": functools.partial(under_producer, work, hz),
             **{str(path): functools.partial(under_producer, work, hz, path.resolve()) for path in options.producer},
             "perf": functools.partial(under_perf, work, hz)}
+        if not is_fast:
+            measures["tperf, a later session"] = functools.partial(in_later_session, work, hz)
         if (name, hz) == ("python3", 10000):
             measures["tperf, by perf's copy"] = functools.partial(under_producer, work, hz, options="capture=perf")
         results = in_turn(options.runs, **measures)
@@ -27,5 +29,6 @@ def daemon(works: dict[str, Work], options: argparse.Namespace) -> None:
             cost = "sample_us" if profiler == "perf" else "running_us" if is_fast else "us"
             share = runs.median(cost) / results["perf"].median("sample_us")
             row(name, hz, profiler, runs.show(cost), "" if profiler == "perf" else f"1/{1 / share:.1f}",
-                target(share, at_most=TARGETS[name, hz]) if profiler == "tperf" else "", runs.show("delivered", ".0f"),
+                target(share, at_most=TARGETS[name, hz]) if profiler in ("tperf", "tperf, a later session") else "",
+                runs.show("delivered", ".0f"),
                 runs.show("whole"), runs.show("peak_mb", ".0f"), f"{runs.median('bytes'):.0f}")

@@ -78,11 +78,16 @@ def count_whole(trace: Trace) -> int:
     return sum(count for stack, count in trace.stacks.items() if not is_marker(stack[0]) and "ERROR" not in stack[0])
 
 
-def under_producer(work: Work, hz: int, producer: Path | None = None, options: str = "") -> Figures:
+def under_producer(work: Work, hz: int, producer: Path | None = None, options: str = "",
+                   earlier_sessions: int = 0) -> Figures:
     config = sampling(f'target_cmdline: "{work.folder}/*"', f"frequency: {hz}", options=f"inline_frames=off {options}")
     with Service(work.folder, producer=producer).start() as service:
         pid = service.producer.pid
         idle = cpu_seconds(pid)
+        for _ in range(earlier_sessions):
+            with service.session(config, buffer_kb=262144) as session:
+                timed(work.command, work.folder)
+                session.stop()
         with service.session(config, buffer_kb=262144) as session:
             before = cpu_seconds(pid)
             ran = timed(work.command, work.folder)
@@ -98,7 +103,13 @@ def under_producer(work: Work, hz: int, producer: Path | None = None, options: s
     return {**memory, "us": 1e6 * (usage.ru_utime + usage.ru_stime - idle) / whole,
             "running_us": 1e6 * busy / whole, "share": 100 * busy / ran["wall"] / len(os.sched_getaffinity(0)),
             "delivered": 100 * samples / (ran["cpu"] * hz), "whole": 100 * whole / samples, "lost": lost,
-            "bytes": size / samples}
+            "bytes": size / samples, "all_us": 1e6 * (usage.ru_utime + usage.ru_stime), "stacks": whole}
+
+
+def in_later_session(work: Work, hz: int) -> Figures:
+    """What a daemon's second session adds to its first."""
+    one, two = (under_producer(work, hz, earlier_sessions=count) for count in (0, 1))
+    return {**two, "us": (two["all_us"] - one["all_us"]) / two["stacks"]}
 
 
 def perf_record(hz: int, stack_bytes: int, output: object) -> Command:

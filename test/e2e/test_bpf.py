@@ -11,7 +11,7 @@ from pathlib import Path
 from test.e2e.test_config import WITH_TRACEFS
 from test.rigs import paths
 from test.rigs.cases import each
-from test.rigs.processes import descriptors, let_run, paused, run, running, wait_until
+from test.rigs.processes import let_run, paused, run, running, wait_until
 from test.rigs.rights import with_perf_events
 from test.rigs.service import Service, sampling, source
 from test.rigs.tperf import folded, record, tperf
@@ -189,20 +189,33 @@ number, GET_FD_BY_ID = {"x86_64": 321, "aarch64": 280}[platform.machine()], 13
 sys.exit(ctypes.CDLL(None).syscall(number, GET_FD_BY_ID, struct.pack("III", int(sys.argv[1]), 0, 0), 12) < 0)"""
 
 
-@each(stopped=None, killed=signal.SIGKILL)
-def test_nothing_stays_loaded(folder, ending):
+@each(stopped=signal.SIGTERM, killed=signal.SIGKILL)
+def test_a_daemon_keeps_its_programs_until_it_ends(folder, ending):
     with Service(folder).start() as service, running(*python_command(60)) as target:
-        with service.session(sampling(f"target_pid: {target.pid}", options="capture=bpf")):
-            let_run(target.pid, 0.2)
-            (loaded,) = bpf_ids(service.producer.pid)
-            run("python3", "-c", IS_LOADED, loaded)
-            if ending:
-                service.producer.send_signal(ending)
-                service.producer.wait()
+        config, pid = sampling(f"target_pid: {target.pid}", options="capture=bpf"), service.producer.pid
+        first = service.watch(config, target.pid)
+        (loaded,) = bpf_ids(pid)
+        wait_until(lambda: "bpf" not in Path(f"/proc/{pid}/maps").read_text().replace("libbpf", ""))
+        with service.session(config) as session:
+            let_run(target.pid, 0.3)
+            assert bpf_ids(pid) == [loaded]
+            second = session.trace()
+        for trace in first, second:
+            trace.check_count("_start", "...", "<module>", at_least=100)
+            trace.check_totals()
+        run("python3", "-c", IS_LOADED, loaded)
+        service.producer.send_signal(ending)
+        service.producer.wait()
         wait_until(lambda: run("python3", "-c", IS_LOADED, loaded, status=None).returncode == 1)
-        if not ending:
-            wait_until(lambda: "bpf" not in Path(f"/proc/{service.producer.pid}/maps").read_text().replace("libbpf", ""))
-            assert not any("bpf" in name for name in descriptors(service.producer.pid))
+
+
+def test_a_kept_program_has_no_verdicts_from_its_last_session(folder):
+    with Service(folder).start() as service, running(program(folder), "chain") as one, \
+            running(folder / "known", "chain") as other:
+        for target in one, other:
+            trace = service.watch(sampling(f"target_pid: {target.pid}", options="capture=bpf"), target.pid)
+            assert trace.pids == {target.pid}
+            trace.check(*CHAIN)
 
 
 def test_counters_alone_need_no_program(folder):

@@ -12,9 +12,13 @@ from test.rigs.workloads import compile_c
 
 
 def idle_descriptors(service: Service) -> int:
+    """Beside those of the one sampler that traced_perf may keep for its next session."""
     wait_until(lambda: not service.event_count() and not children(service.producer.pid))
     time.sleep(0.2)
-    return len(descriptors(service.producer.pid))
+    names = descriptors(service.producer.pid)
+    of_bpf = [name for name in names if name.startswith(("anon_inode:bpf", "anon_inode:btf"))]
+    assert of_bpf.count("anon_inode:bpf-prog") <= 1 and len(of_bpf) <= 10, of_bpf
+    return len(names) - len(of_bpf)
 
 
 def with_failing_malloc(folder: Path) -> tuple[object, ...]:

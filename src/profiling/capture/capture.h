@@ -67,6 +67,7 @@ struct capture_config {
   struct pattern_list cpu_ids;  // How the ids of the Arm CPUs to sample start. With none, any id.
   struct task_targets tasks;
   struct traced_targets traced;
+  struct bpf_spare *spare_sampler;  // May be null.
   // Calls error_name_field with the words of the front end that filled this config.
   void (*name_field)(const struct capture_config *config, struct error *error);
 };
@@ -102,6 +103,7 @@ struct capture_sink {
   // more.
   void (*on_pass)(struct capture_sink *sink, bool is_due);
   void (*on_death)(struct capture_sink *sink);  // The capture has ended before its time.
+  uint64_t wanted_changes;  // The sink counts those of processes that may be in scope.
 };
 
 // What went missing, beside the samples that the sink was told of.

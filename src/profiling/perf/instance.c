@@ -239,12 +239,13 @@ static bool add_traced_descendants(struct perf_instance *perf) {
 static bool open_instance(struct instance *instance, const Pb__DataSourceConfig *source,
                           void *given, struct error *error) {
   struct perf_instance *perf = (struct perf_instance *)instance;
-  const struct perf_context *context = (struct perf_context *)instance->context;
+  struct perf_context *context = (struct perf_context *)instance->context;
   struct event_config *config = perf->config = given ?: &perf->parsed;
   if (source &&
       !(event_config_parse(config, source, NULL, context->shard_seed, error) &&
         capture_plan_make(&config->plan, &config->capture, &(struct capture_targets){0}, error)))
     return false;
+  config->capture.spare_sampler = &context->spare_sampler;
   config->capture.needs_cgroup = config->scope.cgroup;
   find_traced_targets(&config->capture.traced, &config->scope);
   intake_init(&perf->intake, instance, config);

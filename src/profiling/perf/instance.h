@@ -2,13 +2,15 @@
 // queue and the trace. It belongs to the loop thread.
 #pragma once
 
+#include "src/profiling/capture/bpf/spare.h"
 #include "src/profiling/common/instance.h"
 #include "src/profiling/perf/event_config.h"
 
 struct perf_context {
   struct instance_context base;
-  uint64_t shard_seed;  // As for event_config_parse.
-  bool has_priority;    // Whether we run ahead of ordinary threads.
+  uint64_t shard_seed;             // As for event_config_parse.
+  bool has_priority;               // Whether we run ahead of ordinary threads.
+  struct bpf_spare spare_sampler;  // Only a daemon sets this up.
   // May be null. Reports a process in scope that begins to generate code, and then each of its
   // threads.
   void (*on_generated_code)(struct perf_context *context, const struct process *process);

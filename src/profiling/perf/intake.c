@@ -331,14 +331,12 @@ static void on_change(struct capture_sink *sink, const struct task_change *chang
     on_false_exit(intake, change);
   } else if (change->kind != TASK_PREEMPTED && change->kind != TASK_RESUMED) {
     process_table_apply(&intake->processes, change);
-    if (change->kind == TASK_MAPPED_CODE) {
-      runtime_search_look(&intake->runtimes,
-                          hash_map_get(&intake->processes.processes, change->pid),
-                          change->mapping.start);
-    }
+    struct process *process = hash_map_get(&intake->processes.processes, change->pid);
+    sink->wanted_changes += process && (process_may_be_wanted(process) || process->space);
+    if (change->kind == TASK_MAPPED_CODE)
+      runtime_search_look(&intake->runtimes, process, change->mapping.start);
     if (change->kind == TASK_FORKED && change->tid == change->pid)
-      runtime_search_announce(&intake->runtimes,
-                              hash_map_get(&intake->processes.processes, change->pid));
+      runtime_search_announce(&intake->runtimes, process);
     announce_new_code(intake, change);
   } else if (change->kind == TASK_RESUMED || !intake->config->wall) {
     end_wait(intake, change->tid, change->cpu, change->time_ns, change->kind == TASK_PREEMPTED,
@@ -401,7 +399,7 @@ static void on_first_stall(const struct process_context *context, pid_t pid) {
 void intake_init(struct intake *intake, struct instance *instance, struct event_config *config) {
   *intake = (struct intake){
       {on_sample, on_dropped_count, on_dropped_sample, is_unwanted, on_reading, on_change,
-       on_kernel_code, on_lost_samples, on_lost_changes, on_pass, on_death},
+       on_kernel_code, on_lost_samples, on_lost_changes, on_pass, .on_death = on_death},
       instance,
       .config = &config->capture,
       .runtimes = {&instance->feed, &intake->processes.context, &intake->capture,

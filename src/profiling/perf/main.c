@@ -20,11 +20,21 @@ static const char help[] =
     "  sudo traced_perf --background\n"
     "  perfetto --txt -c examples/cpu.txtpb -o cpu.pftrace\n";
 
+static bool init(struct instance_context *base, uv_loop_t *loop, struct error *error) {
+  return perf_context_init(base, loop, error) &&
+         (bpf_spare_init(&((struct perf_context *)base)->spare_sampler, loop) ||
+          error_out_of_memory(error));
+}
+
+static void deinit(struct instance_context *base) {
+  bpf_spare_deinit(&((struct perf_context *)base)->spare_sampler);
+  instance_context_deinit(base);
+}
+
 static int start(int argc, char **argv) {
   struct perf_context context = {0};
-  struct daemon_options options = {"traced_perf",          help,
-                                   "perfetto.traced_perf", .context = &context.base,
-                                   perf_context_init,      instance_context_deinit};
+  struct daemon_options options = {
+      "traced_perf", help, "perfetto.traced_perf", .context = &context.base, init, deinit};
   // Debian's kernels ask for CAP_SYS_ADMIN when perf_event_paranoid is 3, as it is by default.
   options.capabilities = CAPABILITY(PERFMON) | CAPABILITY(BPF) | CAPABILITY(SYS_ADMIN) |
                          CAPABILITY(IPC_LOCK) | CAPABILITY(SYSLOG) | CAPABILITY(SYS_NICE);

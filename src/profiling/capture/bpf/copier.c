@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "src/base/text.h"
-#include "src/profiling/capture/bpf/program.h"
 #include "src/profiling/capture/bpf/receipt.h"
+#include "src/profiling/capture/bpf/spare.h"
 #include "src/profiling/capture/bpf/verdicts.h"
 #include "src/profiling/capture/perf/cpu_choice.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
@@ -39,7 +39,6 @@ struct bpf_copier {
   uint32_t attached_cpus;
   bool is_enabled;
   bool has_noted_budget;
-  enum { NOT_TRIED, LOADED, REFUSED } loads[RUNTIME_ID_LIMIT];  // Of each runtime's copier.
 };
 
 const char *bpf_copier_find_obstacle(const struct capture_config *config) {
@@ -285,27 +284,27 @@ static void adapt_copy_size(struct stack_copier *base, pid_t pid, uint32_t bytes
 static void expect_runtime(struct stack_copier *base, uint32_t runtime) {
   struct bpf_copier *copier = (struct bpf_copier *)base;
   struct error error;
-  if (copier->loads[runtime] != NOT_TRIED) return;
-  copier->loads[runtime] =
-      bpf_sampler_load_copier(&copier->sampler, runtime, &error) ? LOADED : REFUSED;
-  if (copier->loads[runtime] == REFUSED) trace_notes_say_once(copier->notes, error.message);
+  if (copier->sampler.copiers[runtime] == COPIER_NOT_TRIED &&
+      !bpf_sampler_load_copier(&copier->sampler, runtime, &error))
+    trace_notes_say_once(copier->notes, error.message);
 }
 
 // Until this, the process's samples have no copy, and the runtime's reader marks their stacks.
 static void learn_runtime(struct stack_copier *base, const struct found_runtime *found) {
   struct bpf_copier *copier = (struct bpf_copier *)base;
   expect_runtime(base, found->layout.runtime);
-  if (copier->loads[found->layout.runtime] == LOADED)
+  if (copier->sampler.copiers[found->layout.runtime] == COPIER_LOADED)
     layout_table_add(&copier->sampler.shared->layouts, found->vdso, &found->layout);
 }
 
 static void close_copier(struct stack_copier *base) {
   struct bpf_copier *copier = (struct bpf_copier *)base;
   close_at(&copier->tracepoint);
-  pool_close(copier->pool);
   for (uint32_t i = 0; copier->cpus && i < copier->sampler.cpu_count; i++)
     receipt_deinit(&copier->cpus[i].receipt);
-  bpf_sampler_unload(&copier->sampler);
+  bool is_pool_free = copier->pool && !copier->pool->held_blocks;
+  pool_close(copier->pool);
+  bpf_spare_keep_or_unload(is_pool_free ? copier->config->spare_sampler : NULL, &copier->sampler);
   free(copier->cpus);
   free(copier);
 }
@@ -351,7 +350,7 @@ struct stack_copier *bpf_copier_create(const struct capture_config *config,
       {is_tracepoint, .block_count = plan.block_count},
       .tracepoint = -1};
   struct bpf_sampler *sampler = &copier->sampler;
-  if (bpf_sampler_load(sampler, error)) {
+  if (bpf_spare_take_or_load(config->spare_sampler, sampler, error)) {
     set_up_program(copier, plan);
     copier->verdicts.slots = sampler->shared->verdicts;
     copier->verdicts.max_copy_bytes = plan.max_copy_bytes;

@@ -54,6 +54,22 @@ static void *map_memory(const struct bpf_map *map, int protection) {
   return memory == MAP_FAILED ? NULL : memory;
 }
 
+static bool map_all(struct bpf_sampler *sampler) {
+  sampler->shared = map_memory(map_named(sampler, "shared"), PROT_READ | PROT_WRITE);
+  sampler->cpus = map_memory(map_named(sampler, "cpus"), PROT_READ | PROT_WRITE);
+  sampler->blocks = map_memory(map_named(sampler, "pool"), PROT_READ);
+  return sampler->shared && sampler->cpus && sampler->blocks;
+}
+
+static void unmap_all(struct bpf_sampler *sampler) {
+  if (sampler->shared) munmap(sampler->shared, sizeof *sampler->shared);
+  if (sampler->cpus) munmap(sampler->cpus, sampler->cpu_count * sizeof *sampler->cpus);
+  if (sampler->blocks) munmap(sampler->blocks, (size_t)sampler->block_count * POOL_BLOCK_BYTES);
+  sampler->shared = NULL;
+  sampler->cpus = NULL;
+  sampler->blocks = NULL;
+}
+
 // Returns an errno. The kernel checks our rights before it finds that this program is empty.
 static int check_rights(void) {
   union bpf_attr empty = {
@@ -94,10 +110,7 @@ static int load(struct bpf_sampler *sampler) {
   }
   if (bpf_object__load(sampler->object)) return errno;
   sampler->fd = bpf_program__fd(chosen);
-  sampler->shared = map_memory(map_named(sampler, "shared"), PROT_READ | PROT_WRITE);
-  sampler->cpus = map_memory(map_named(sampler, "cpus"), PROT_READ | PROT_WRITE);
-  sampler->blocks = map_memory(map_named(sampler, "pool"), PROT_READ);
-  return sampler->shared && sampler->cpus && sampler->blocks ? 0 : ENOMEM;
+  return map_all(sampler) ? 0 : ENOMEM;
 }
 
 static bool explain(int failure, const struct bpf_sampler *sampler, struct error *error) {
@@ -134,12 +147,12 @@ static int load_copier(const struct bpf_sampler *sampler, uint32_t runtime,
              : errno;
 }
 
-bool bpf_sampler_load_copier(const struct bpf_sampler *sampler, uint32_t runtime,
-                             struct error *error) {
-  if (!objects[runtime].start) return true;
+bool bpf_sampler_load_copier(struct bpf_sampler *sampler, uint32_t runtime, struct error *error) {
+  if (!objects[runtime].start || sampler->copiers[runtime] == COPIER_LOADED) return true;
   struct bpf_object *object = open_object(runtime);
   int failure = object ? load_copier(sampler, runtime, object) : errno;
   bpf_object__close(object);
+  sampler->copiers[runtime] = failure ? COPIER_REFUSED : COPIER_LOADED;
   return !failure || error_set(error,
                                "stacks have no %s frames, since the kernel refuses the BPF program "
                                "that copies them (%s); use --capture stop. " LOG_ADVICE,
@@ -198,9 +211,32 @@ bool bpf_sampler_may_load(void) {
 
 void bpf_sampler_unload(struct bpf_sampler *sampler) {
   bpf_object__close(sampler->object);
-  if (sampler->shared) munmap(sampler->shared, sizeof *sampler->shared);
-  if (sampler->cpus) munmap(sampler->cpus, sampler->cpu_count * sizeof *sampler->cpus);
-  if (sampler->blocks) munmap(sampler->blocks, (size_t)sampler->block_count * POOL_BLOCK_BYTES);
+  unmap_all(sampler);
+}
+
+void bpf_sampler_set_aside(struct bpf_sampler *sampler) {
+  for (uint32_t i = 0; i < 2 * sampler->cpu_count; i++)
+    bpf_map_delete_elem(bpf_map__fd(map_named(sampler, "outputs")), &i);
+  unmap_all(sampler);
+}
+
+// A copier leaves out what its scratch says that it has sent before.
+static bool clear_scratches(const struct bpf_sampler *sampler) {
+  const struct bpf_map *scratches = map_named(sampler, "scratches");
+  AUTO_FREE void *zeros = calloc(1, bpf_map__value_size(scratches));
+  for (uint32_t i = 0; i < sampler->cpu_count; i++)
+    if (!zeros || bpf_map_update_elem(bpf_map__fd(scratches), &i, zeros, BPF_ANY)) return false;
+  return true;
+}
+
+bool bpf_sampler_reuse(struct bpf_sampler *sampler) {
+  if (!clear_scratches(sampler) || !map_all(sampler)) return unmap_all(sampler), false;
+  memset(sampler->shared, 0, sizeof *sampler->shared);
+  memset(sampler->cpus, 0, sampler->cpu_count * sizeof *sampler->cpus);
+  // The next session needs its own note of a refusal.
+  for (size_t i = 0; i < RUNTIME_ID_LIMIT; i++)
+    if (sampler->copiers[i] == COPIER_REFUSED) sampler->copiers[i] = COPIER_NOT_TRIED;
+  return true;
 }
 
 bool bpf_sampler_set_outputs(const struct bpf_sampler *sampler, uint32_t cpu, int receipts,

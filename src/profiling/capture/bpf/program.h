@@ -19,6 +19,7 @@ struct bpf_sampler {
   struct shared_state *shared;
   struct cpu_state *cpus;
   uint8_t *blocks;  // A caller that takes this away must unmap it.
+  enum { COPIER_NOT_TRIED, COPIER_LOADED, COPIER_REFUSED } copiers[RUNTIME_ID_LIMIT];
 };
 
 // On failure it sets the cause and the remedy. The sampler needs an unload whether or not this
@@ -26,9 +27,14 @@ struct bpf_sampler {
 bool bpf_sampler_load(struct bpf_sampler *sampler, struct error *error);
 void bpf_sampler_unload(struct bpf_sampler *sampler);
 
-// Loads the copier of a runtime, if that has one. On failure it sets the cause and the remedy.
-bool bpf_sampler_load_copier(const struct bpf_sampler *sampler, uint32_t runtime,
-                             struct error *error);
+// Leaves the programs loaded, with none of their memory mapped and no event of theirs open.
+void bpf_sampler_set_aside(struct bpf_sampler *sampler);
+// Makes such a sampler as it was after its load, but for the copiers that it has.
+bool bpf_sampler_reuse(struct bpf_sampler *sampler);
+
+// Loads the copier of a runtime, if that has one, and notes the outcome in `copiers`. On failure it
+// sets the cause and the remedy.
+bool bpf_sampler_load_copier(struct bpf_sampler *sampler, uint32_t runtime, struct error *error);
 
 // Takes what `uname -r` and `uname -v` print. On failure it sets the cause and the remedy.
 bool bpf_sampler_suits_kernel(const char *release, const char *version, struct error *error);

@@ -13,8 +13,11 @@
 #include "src/profiling/runtimes/runtimes.h"
 #include "src/tracing/event_names.h"
 
-// A build makes tens of thousands of changes a second, which are not worth a wake-up each.
-enum { CHANGES_PAUSE_MS = 1 };
+// A build makes tens of thousands of changes a second, which are not worth a wake-up each. So while
+// changes keep coming, a timer reads them. Its pause is longer if they have long been only of
+// processes out of scope, are too few to fill a ring, and a copier has memory to spare.
+enum { CHANGES_PAUSE_MS = 1, STRANGERS_PAUSE_MS = 4, STRANGERS_AFTER_MS = 200 };
+#define FEW_CHANGES_BYTES (CHANGES_RING_BYTES / 8)
 
 // Waking the unwinder, with its caches cold, costs as much as a hundred samples do. So however
 // often the rings are read, a batch that is not full waits this long for more.
@@ -53,6 +56,9 @@ struct perf_capture {
   uv_timer_t *tick;
   bool are_changes_paused;  // Meanwhile a change does not wake the loop.
   uv_timer_t *changes_pause;
+  uint64_t changes_bytes;   // Written so far, when the pause began.
+  uint64_t wanted_changes;  // The sink's count then.
+  uint64_t hurried_at_ms;   // When there last was a reason for the short pause.
   uv_timer_t *prompt_read;  // Runs while a runtime must read its samples soon.
   uint64_t prompt_reads_until_ms, fastest_reads_until_ms;
   uv_idle_t *turn;
@@ -78,7 +84,11 @@ static void take_turn(uv_idle_t *turn) {
   perf->base.reading_since_ms = 0;
   EACH_READER(reader, perf) decoder_end_pass(&reader->decoder);
   task_search_announce(&perf->search, perf->base.sink, perf->config->clock);
-  EACH_COPIER(copier, perf) perf->is_batch_due |= copier->operations->is_short_of_memory(copier);
+  EACH_COPIER(copier, perf) {
+    if (!copier->operations->is_short_of_memory(copier)) continue;
+    perf->is_batch_due = true;
+    perf->hurried_at_ms = uv_now(turn->loop);
+  }
   if (perf->is_batch_due) perf->batch_began_at_ms = uv_now(turn->loop);
   perf->base.sink->on_pass(perf->base.sink, perf->is_batch_due);
   perf->is_batch_due = false;
@@ -135,27 +145,56 @@ static void on_changes(uv_poll_t *poll, int status, int events);
 
 static void on_polling_again(uv_timer_t *timer) { read_when_free(timer->data, false); }
 
-// A ring reports that it is readable only once, and adding it to the loop's set uses that up. So
-// what came during the pause is read when that has been done.
-static void on_pause_over(uv_timer_t *timer) {
-  struct perf_capture *perf = timer->data;
-  perf->are_changes_paused = false;
-  uv_timer_start(timer, on_polling_again, CHANGES_PAUSE_MS, 0);
+static void watch_changes(struct perf_capture *perf, bool is_watching) {
+  perf->are_changes_paused = !is_watching;
   EACH_READER(reader, perf) {
     VECTOR_EACH (events, &reader->events.cpus) {
       uv_poll_t *poll = (*events)->changes.poll;
-      if (poll && !uv_is_active((uv_handle_t *)poll)) uv_poll_start(poll, UV_READABLE, on_changes);
+      if (poll && is_watching) uv_poll_start(poll, UV_READABLE, on_changes);
+      if (poll && !is_watching) uv_poll_stop(poll);
     }
   }
 }
 
+// How many bytes of changes have come since the last call.
+static uint64_t count_new_changes(struct perf_capture *perf) {
+  uint64_t old_bytes = perf->changes_bytes;
+  perf->changes_bytes = 0;
+  VECTOR_EACH (events, &perf->readers->events.cpus) {
+    const struct ring *ring = &(*events)->changes.source.ring;
+    if (ring->control) perf->changes_bytes += ring_head(ring);
+  }
+  return perf->changes_bytes - old_bytes;
+}
+
+static void on_pause_over(uv_timer_t *timer);
+
+static void read_changes_and_pause(struct perf_capture *perf, uint64_t new_bytes) {
+  uint64_t now_ms = uv_now(perf->changes_pause->loop);
+  read_when_free(perf, false);
+  if (perf->wanted_changes != perf->base.sink->wanted_changes || perf->base.reading_since_ms)
+    perf->hurried_at_ms = now_ms;
+  perf->wanted_changes = perf->base.sink->wanted_changes;
+  bool can_wait =
+      now_ms > perf->hurried_at_ms + STRANGERS_AFTER_MS && new_bytes < FEW_CHANGES_BYTES;
+  uv_timer_start(perf->changes_pause, on_pause_over,
+                 can_wait ? STRANGERS_PAUSE_MS : CHANGES_PAUSE_MS, 0);
+}
+
+// A ring reports that it is readable only once, and adding it to the loop's set uses that up. So
+// what came during the pause is read when that has been done.
+static void on_pause_over(uv_timer_t *timer) {
+  struct perf_capture *perf = timer->data;
+  uint64_t new_bytes = count_new_changes(perf);
+  if (new_bytes) return read_changes_and_pause(perf, new_bytes);
+  watch_changes(perf, true);
+  uv_timer_start(timer, on_polling_again, CHANGES_PAUSE_MS, 0);
+}
+
 static void on_changes(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
   struct perf_capture *perf = poll->data;
-  uv_poll_stop(poll);
-  if (!perf->are_changes_paused)
-    uv_timer_start(perf->changes_pause, on_pause_over, CHANGES_PAUSE_MS, 0);
-  perf->are_changes_paused = true;
-  read_when_free(perf, false);
+  watch_changes(perf, false);
+  read_changes_and_pause(perf, count_new_changes(perf));
 }
 
 static bool watch(struct perf_capture *perf, struct event_ring *ring, uv_poll_cb callback) {
@@ -196,6 +235,7 @@ static void start(struct capture *capture) {
   if (event_spec_is_hardware(config->events.items))
     perf->rate_limit = kernel_setting("max_sample_rate");
   uv_update_time(perf->tick->loop);
+  perf->hurried_at_ms = uv_now(perf->tick->loop);
   uv_timer_start(perf->tick, on_tick,
                  config->poll_period_ms ? 0 : arc4random_uniform(config->read_period_ms),
                  config->poll_period_ms ?: config->read_period_ms);

@@ -219,6 +219,7 @@ static void on_change(struct capture_sink *sink, const struct task_change *chang
   if (change->kind == TASK_RAN_EXEC || (change->kind == TASK_FORKED && change->tid == change->pid))
     forget(mixed, change->pid, change->time_ns);
   PASS_ON(mixed, on_change, change);
+  sink->wanted_changes = mixed->base.sink->wanted_changes;
 }
 
 static bool on_lost_samples(struct capture_sink *sink, uint32_t cpu, uint64_t count) {
