@@ -4,12 +4,13 @@ import shutil
 from pathlib import Path
 
 from test.e2e.test_bpf_stacks import check_system_stacks, descent
+from test.e2e.test_go import check_crossings
 from test.guest.test_arm64 import PLAIN, SIGNING
 from test.guest.test_machine import NOBODY, each_kernel, session, setting
 from test.rigs.cases import each
 from test.rigs.guest import RATE, RING_MIB, Guest, add_with_libraries, guest, slowly
 from test.rigs.trace import is_marker
-from test.rigs.workloads import CHAIN
+from test.rigs.workloads import CHAIN, compile_go
 
 
 @each(debian12=("debian12",), newest=("newest",), arm64=PLAIN, arm64_16k=SIGNING)
@@ -64,6 +65,12 @@ def test_a_runtimes_copier_is_reached_from_both_kinds_of_event(folder, kernel):
 
 def test_gos_system_stack_on_arm64(folder):
     return check_system_stacks(guest(*PLAIN).record("--capture bpf -F 400 -- system_stack 4s"), 3)
+
+
+def test_a_goroutine_keeps_its_callers_on_arm64(folder):
+    machine = Guest(*PLAIN, fill_more=lambda root: compile_go(root / "opt/crossings", source="crossings.go", cpu="arm64"))
+    with machine.owned:
+        return [check_crossings(machine.record(f"--capture {capture} -- crossings 2s")) for capture in ("bpf", "stop")]
 
 
 @each_kernel

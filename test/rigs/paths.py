@@ -7,6 +7,7 @@ RIGS = ROOT / "out/rigs"
 WORKLOADS = ROOT / "test/workloads"
 OUT = ROOT / "out/release"
 GO = Path("/usr/lib/go-1.19")
+NEWEST_GO = RIGS / "go1.26/go"
 
 
 def choose_build(folder: Path) -> None:

@@ -28,10 +28,12 @@ def compile_c(output: Path, *flags: object, source: str = "known.c", compiler: s
     return output
 
 
-def compile_go(output: Path, *flags: object, source: str, cpu: str = "") -> Path:
-    run(GO / "bin/go", "build", *flags, "-o", output, WORKLOADS / source,
+def compile_go(output: Path, *flags: object, source: str, cpu: str = "", root: Path = GO) -> Path:
+    """cgo is on for this CPU and for arm64."""
+    compiler = "aarch64-linux-gnu-gcc" if cpu == "arm64" else "gcc"
+    run(root / "bin/go", "build", *flags, "-o", output, WORKLOADS / source,
         env={**os.environ, "GOCACHE": str(ROOT / f"out/go-cache-{os.getuid()}"), "GOPATH": str(output.parent / "go"),
-             "GOARCH": cpu})
+             "GOARCH": cpu, "GOTOOLCHAIN": "local", "CGO_ENABLED": "1", "CC": compiler})
     return output
 
 

@@ -29,10 +29,10 @@ enum rule_kind {
   RULE_FRAMELESS,  // As from the stack pointer, or with no `return_offset` from the link register.
   RULE_UNKNOWN_CALLER,  // The return address cannot be found.
   RULE_MAYBE_FRAMELESS,
-  RULE_SIGNAL_RETURN,   // The stack holds the interrupted registers.
-  RULE_NEW_THREAD,      // Just after clone(), where only the parent has a caller.
-  RULE_PARKED_CALLERS,  // The callers are on a parked stack. Without a copy of that, it is a root.
-  RULE_STEPPED,         // A runtime has already moved the registers to the caller.
+  RULE_SIGNAL_RETURN,  // The stack holds the interrupted registers.
+  RULE_NEW_THREAD,     // Just after clone(), where only the parent has a caller.
+  RULE_BY_RUNTIME,     // A runtime's table of functions leaves the step to its reader.
+  RULE_STEPPED,        // A runtime has already moved the registers to the caller.
   RULE_NO_DATA,
   RULE_BAD_DATA,
   RULE_UNREADABLE_FILE,
@@ -56,11 +56,6 @@ struct rule {
 
 static inline bool rule_is_derived(struct rule rule) {
   return rule.kind >= RULE_DERIVED_FROM_SP && rule.kind <= RULE_DERIVED_LINK_REGISTER;
-}
-
-// Whether this stack has no further frame.
-static inline bool rule_ends_stack(struct rule rule) {
-  return rule.kind == RULE_ROOT || rule.kind == RULE_PARKED_CALLERS;
 }
 
 // A derived rule as the kind that CFI would have given. Any other stays as it is.

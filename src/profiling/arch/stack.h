@@ -41,9 +41,10 @@ struct stack_range {
 struct scattered_stack {
   // The sampled stack. Then, or else zeros, the one that a signal interrupted or a runtime parked.
   struct stack_range ranges[2];
-  uint64_t parked_pc;   // Where the second stack stands if it is parked, or zero.
-  bool is_end_guessed;  // Whether the source could not tell where the last range ends.
-  uint32_t first_run;   // So many pieces are in ascending order, and then the rest are.
+  uint64_t parked_pc;    // Where the second stack stands if it is parked, or zero.
+  uint64_t parked_link;  // Its link register, on a CPU that has one.
+  bool is_end_guessed;   // Whether the source could not tell where the last range ends.
+  uint32_t first_run;    // So many pieces are in ascending order, and then the rest are.
   uint32_t piece_count;
   struct stack_piece pieces[];
 };
@@ -109,6 +110,6 @@ enum stack_end {
   STACK_REFUSED,
   STACK_MISSED,
   STACK_CODE_GONE,       // A runtime has freed the code. Its reader supplies the marker.
-  STACK_PARKED_CALLERS,  // The callers are in a runtime's heap.
+  STACK_PARKED_CALLERS,  // The callers are in a runtime's heap, or on a stack that was not copied.
   STACK_END_COUNT,
 };

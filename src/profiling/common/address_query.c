@@ -52,6 +52,7 @@ bool address_query_next_answer(struct cursor *answers, size_t address_count,
     return false;
   for (struct source_line *line = answer->lines; line < answer->lines + answer->count; line++) {
     *line = (struct source_line){.folder = "", .line = cursor_u32(answers)};
+    line->start_line = cursor_u32(answers);
     line->function = cursor_string(answers);
     line->file = cursor_string(answers);
   }

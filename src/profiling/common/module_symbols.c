@@ -15,6 +15,7 @@ enum {
   LINE_FUNCTION = 1,
   LINE_FILE = 2,
   LINE_NUMBER = 3,
+  LINE_OF_START = 2000,
 };
 
 size_t module_symbols_begin(struct buffer *packet, const char *path, const void *build_id,
@@ -45,6 +46,7 @@ void module_symbols_add(struct buffer *packet, uint64_t address, const struct so
     if (*line->file) {
       put_text(packet, LINE_FILE, source_line_path(line, &scratch));
       wire_number(packet, LINE_NUMBER, line->line);
+      if (line->start_line) wire_number(packet, LINE_OF_START, line->start_line);
     }
     wire_end(packet, line_start);
   }

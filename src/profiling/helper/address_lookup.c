@@ -16,7 +16,7 @@
 #include "src/profiling/helper/requested_file.h"
 #include "src/profiling/jit/jit_dump_file.h"
 #include "src/profiling/jit/jit_map.h"
-#include "src/profiling/runtimes/runtimes.h"
+#include "src/profiling/runtimes/finder.h"
 #include "src/profiling/symbols/demangle.h"
 
 enum { MAX_CPU_SECONDS = 120, WRITE_BYTES = 8192 };
@@ -50,6 +50,7 @@ static void answer(struct answers *answers, uint32_t index, const struct source_
   buffer_append(out, (uint32_t[]){index, count}, 2 * sizeof(uint32_t));
   for (const struct source_line *line = lines; line < lines + count; line++) {
     buffer_append(out, &line->line, sizeof line->line);
+    buffer_append(out, &line->start_line, sizeof line->start_line);
     buffer_append_string(out, demangle(line->function, &answers->scratch));
     buffer_append_string(out, source_line_path(line, &answers->scratch));
   }
@@ -62,7 +63,8 @@ static void answer_with_jit_name(const struct file_request *request, struct answ
   AUTO_BUFFER struct buffer parts = {0};
   struct jit_name split =
       copy ? runtimes_split_jit_name(copy, &parts) : (struct jit_name){name, .file = ""};
-  answer(answers, index, &(struct source_line){split.function, "", split.file, split.line}, 1);
+  answer(answers, index, &(struct source_line){split.function, "", split.file, .line = split.line},
+         1);
 }
 
 static void answer_from_jit_map(const struct file_request *request, const struct passed_fds *fds,
@@ -176,18 +178,41 @@ static void start_reader(struct line_reader *reader, struct sources *sources,
   if (!reader->has_unit) file_reply_fail(reply, FILE_BAD, "libdw finds no unit in its DWARF");
 }
 
+// The answers from a runtime's own table of functions, which is quicker to read than DWARF.
+struct table_answers {
+  struct line_sink sink;
+  struct answers *answers;
+  bool *is_given;  // By address.
+  size_t count;
+};
+
+static void answer_from_table(struct line_sink *sink, size_t index, const struct source_line *lines,
+                              size_t count) {
+  struct table_answers *given = (struct table_answers *)sink;
+  answer(given->answers, index, lines, count);
+  given->is_given[index] = true;
+  given->count++;
+}
+
 static void answer_from_files(struct sources *sources, struct answers *answers,
                               struct file_reply *reply) {
+  AUTO_FREE bool *is_given = calloc(answers->count + 1, sizeof *is_given);
+  struct table_answers given = {
+      {answers->addresses, answers->count, answer_from_table}, answers, .is_given = is_given};
+  if (!is_given) return;
+  runtime_finder_read_lines(&sources->binary, &given.sink);
   struct line_reader reader = {0};
-  if (elf_file_has_dwarf(sources->debug)) start_reader(&reader, sources, reply);
+  if (given.count < answers->count && elf_file_has_dwarf(sources->debug))
+    start_reader(&reader, sources, reply);
   const struct symbol_collector *table = &sources->symbols;
   for (size_t i = 0; i < answers->count; i++) {
+    if (is_given[i]) continue;
     struct source_line lines[MAX_INLINE_DEPTH];
     size_t count = line_reader_find(&reader, answers->addresses[i], lines);
     const struct symbol *symbol =
         ranges_find(table->stubs.items, table->stubs.count, answers->addresses[i])
             ?: ranges_find(table->symbols.items, table->symbols.count, answers->addresses[i]);
-    if (symbol && !count) lines[count++] = (struct source_line){"", "", "", 0};
+    if (symbol && !count) lines[count++] = (struct source_line){"", "", .file = ""};
     if (symbol) lines[count - 1].function = (const char *)table->names.data + symbol->name;
     answer(answers, i, lines, count);
   }
@@ -204,8 +229,7 @@ static void answer_for_process(const struct file_request *request, const struct 
   struct file_rights rights = file_rights_of(&request->owner, sources.binary.fd);
   struct debug_search search = {fds->fds[FILE_SLOT_ROOT], request->path, request->symbol_folders,
                                 .rights = &rights};
-  if (!find_debug_files(&sources, &search, reply)) return;
-  prepare_dwarf(request, &sources, rights.uid);
+  if (find_debug_files(&sources, &search, reply)) prepare_dwarf(request, &sources, rights.uid);
   open_broker_start(search.root, &rights);
   if (give_up_privileges(rights, search.root)) answer_from_files(&sources, answers, reply);
   open_broker_stop();

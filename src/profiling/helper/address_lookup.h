@@ -3,7 +3,8 @@
 //
 // The data file holds `request->offset` bytes of sorted 64-bit addresses. An answer is appended
 // for each address that is known: its 32-bit index, a 32-bit count, and that many lines, the
-// innermost first. A line is a 32-bit number, a function and a file, each with its terminator.
+// innermost first. A line is its 32-bit number and that of its function's start, and then a
+// function and a file, each with its terminator.
 #pragma once
 
 #include "src/profiling/helper/protocol.h"

@@ -48,8 +48,8 @@ struct image {
   uint64_t eh_frame_address;
   uint64_t entry;             // Zero unless a process can start there.
   uint64_t expression_bytes;  // In its CFI.
-  bool has_dwarf;
-  bool is_32_bit;  // Whether it is 32-bit code that we can unwind.
+  bool has_dwarf;             // Or a runtime's own table of functions, which has lines too.
+  bool is_32_bit;             // Whether it is 32-bit code that we can unwind.
 };
 
 static inline const void *image_part(const struct image *image, enum image_part part) {

@@ -150,6 +150,7 @@ static void add_tables(struct builder *builder, const struct elf_file *binary,
   elf_symbols_collect(debug, &collector);
   symbol_collector_finish(&collector, eh_fdes.items, eh_fdes.count);
   builder->image.runtime = runtime_finder_recognize(binary, debug, &collector);
+  builder->image.has_dwarf |= rows.count && !binary->is_run_only;
   ADD_VECTOR(builder, IMAGE_FRAME_SIZES, &rows);
   ADD_VECTOR(builder, IMAGE_SYMBOLS, &collector.symbols);
   ADD_VECTOR(builder, IMAGE_STUBS, &collector.stubs);

@@ -6,6 +6,8 @@
 // This header needs those above.
 #include <bpf/bpf_helpers.h>
 
+#include "src/profiling/runtimes/runtime_stack.h"
+
 // The kernel lends the helpers that read memory only to a program that declares such a licence.
 char declared_license[] SEC("license") = "Dual MIT/GPL";
 
@@ -45,9 +47,4 @@ static __always_inline __u64 read_user_word(__u64 address) {
   __u64 word;
   bpf_probe_read_user(&word, sizeof word, (const void *)address);
   return word;
-}
-
-// A read that faults costs as much as the whole sample, so none is tried on a mere number.
-static __always_inline bool may_be_pointer(__u64 word) {
-  return word >= 0x10000 && !(word & 0xffff000000000007);
 }

@@ -4,13 +4,24 @@
 
 #include "src/profiling/runtimes/bpf.h"
 
-// What is not known stays zero.
-struct runtime_stack {
-  __u64 end;
-  __u64 guessed_end;  // It counts only if the stack is not one that the kernel or libc has made.
-  __u64 parked_pc, parked_sp, parked_end;  // Of the stack that the thread has switched from.
-};
+#define GO_STACKS_FUNCTION VERIFIED_ONCE
+#define GO_LOOP(count, step, context) bpf_loop(count, step, context, 0)
+// The compiler would not pass an argument that is never used, and the verifier demands it.
+#define GO_READ(memory, address, out)                                  \
+  ({                                                                   \
+    __asm__ volatile("" : : "r"(memory));                              \
+    !bpf_probe_read_user(out, sizeof *(out), (const void *)(address)); \
+  })
+#include "src/profiling/runtimes/go/stacks.h"
 
-#include "src/profiling/runtimes/go/bpf_stacks.h"
-
-#define runtimes_find_stack go_find_stack
+static __always_inline void runtimes_find_stack(struct runtime_stack *found,
+                                                const struct user_registers *registers,
+                                                __u64 thread) {
+#ifdef FOR_X86_64
+  struct stack_query query = {registers->sp, registers->general[4], thread, registers->general[1]};
+#else
+  struct stack_query query = {registers->sp, registers->general[29], thread,
+                              registers->general[28]};
+#endif
+  go_find_stack(found, &query, 0);
+}

@@ -65,6 +65,12 @@ void runtime_finder_read_functions(const struct elf_file *binary,
     if (runtime->read_functions) runtime->read_functions(&shown.file, &reading.sink);
 }
 
+void runtime_finder_read_lines(const struct elf_file *binary, struct line_sink *sink) {
+  struct shown_file shown = {file_operations, binary, .debug = &no_file};
+  RUNTIMES_EACH (runtime)
+    if (runtime->read_lines && !binary->is_run_only) runtime->read_lines(&shown.file, sink);
+}
+
 struct runtime_layout runtime_finder_recognize(const struct elf_file *binary,
                                                const struct elf_file *debug,
                                                const struct symbol_collector *collector) {

@@ -16,7 +16,7 @@
   RUNTIME(hotspot) READER(hotspot)                \
   RUNTIME(v8)      READER(v8)                     \
   RUNTIME(dotnet)                                 \
-  RUNTIME(go)
+  RUNTIME(go)      READER(go)
 // clang-format on
 
 // Each macro expands DO(name) for each runtime that has the part.

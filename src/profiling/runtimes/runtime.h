@@ -10,6 +10,7 @@
 #include "src/profiling/runtimes/names.h"
 #include "src/profiling/runtimes/remote_memory.h"
 #include "src/profiling/runtimes/runtime_file.h"
+#include "src/profiling/runtimes/runtime_stack.h"
 #include "src/profiling/symbols/frame_role.h"
 #include "src/profiling/symbols/symbol_table.h"
 
@@ -17,6 +18,14 @@
 struct function_sink {
   void (*add_function)(struct function_sink *sink, uint64_t start, uint32_t size, const char *name);
   bool (*add_frame_size)(struct function_sink *sink, struct frame_size row);  // False when full.
+};
+
+// Takes what such a table says of some addresses, with the innermost inlined function first.
+struct line_sink {
+  const uint64_t *addresses;
+  size_t count;
+  void (*add_lines)(struct line_sink *sink, size_t index, const struct source_line *lines,
+                    size_t count);
 };
 
 // A thread of another process that stands still.
@@ -65,6 +74,7 @@ struct runtime {
   const char *file_glob;
   // For a runtime whose files name their functions and give their frames' sizes in its own table.
   void (*read_functions)(const struct runtime_file *file, struct function_sink *sink);
+  void (*read_lines)(const struct runtime_file *file, struct line_sink *sink);
   // The ending of files that are not ELF, and whose code a JIT map or a jitdump names.
   const char *precompiled_suffix;
 
@@ -75,6 +85,9 @@ struct runtime {
   bool (*copy)(void *state, const struct runtime_layout *layout, struct still_thread *thread,
                struct runtime_copy *copy);
   size_t copier_bytes;
+  // For a runtime that makes its own stacks. It is asked about every process, and sets nothing in
+  // another's. `memory` is /proc/PID/mem. bpf_stacks.h has the same for the BPF sampler.
+  void (*find_stack)(struct runtime_stack *found, const struct stack_query *query, int memory);
 
   // Heap profiles.
   struct own_allocator allocator;

@@ -15,17 +15,18 @@ struct symbol {
 enum frame_size_kind {
   FRAME_SIZE_PLAIN,
   FRAME_SIZE_ROOT,  // The function starts a stack, or leaves it for good.
-  // The function parks its callers' stack, and makes its own calls on another.
-  FRAME_SIZE_SWITCHING,
-  FRAME_SIZE_PARKED,  // A stack that is parked seems to be running this function.
+  // From this one to 15, only the runtime's reader can take the step.
+  FRAME_SIZE_OF_RUNTIME,
 };
+
+enum { MAX_PUSHED_BYTES = (1 << 28) - 1 };
 
 // Code over which the size of the frame stays the same, by a runtime's own table of functions.
 struct frame_size {
   uint64_t start;
   uint32_t size;
-  uint32_t pushed_bytes : 30;  // Since the function was called.
-  uint32_t kind : 2;
+  uint32_t pushed_bytes : 28;  // Since the function was called.
+  uint32_t kind : 4;
 };
 
 // The functions below serve for any array of 16-byte items that begin with these two fields, as a
@@ -50,6 +51,7 @@ struct source_line {
   const char *folder;    // What a relative file is relative to.
   const char *file;
   uint32_t line;
+  uint32_t start_line;  // Where the function begins. Zero if unknown.
 };
 
 enum { MAX_INLINE_DEPTH = 64 };

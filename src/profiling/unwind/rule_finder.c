@@ -106,12 +106,9 @@ static bool is_false_return(const struct code_site *site, struct rule rule) {
          cpu_call_before(&code, &distance) == CALL_NONE;
 }
 
-static struct rule rule_from_frame_size(const struct code_site *site,
-                                        const struct frame_size *row) {
-  if (row->kind == FRAME_SIZE_PLAIN || row->kind == FRAME_SIZE_PARKED)
-    return cpu_rule_after_pushing(row->pushed_bytes, false);
-  bool has_switched = site->is_return && row->kind == FRAME_SIZE_SWITCHING;
-  return (struct rule){.kind = has_switched ? RULE_PARKED_CALLERS : RULE_ROOT};
+static struct rule rule_from_frame_size(const struct frame_size *row) {
+  if (row->kind == FRAME_SIZE_PLAIN) return cpu_rule_after_pushing(row->pushed_bytes, false);
+  return (struct rule){.kind = row->kind == FRAME_SIZE_ROOT ? RULE_ROOT : RULE_BY_RUNTIME};
 }
 
 // For a running function whose CFI may be true only of its body. There the CFI stays, since its
@@ -131,7 +128,7 @@ static struct rule correct_by_instructions(const struct code_site *site, struct 
 static struct rule rule_at(struct runtime_reader *readers, struct code_site *site) {
   struct rule rule = {.kind = RULE_ROOT};
   const struct frame_size *row = image_find(site->image, IMAGE_FRAME_SIZES, site->address);
-  if (row) return rule_from_frame_size(site, row);
+  if (row) return rule_from_frame_size(row);
   READERS_WITH (reader, readers, is_root)
     if (reader->operations->is_root(site)) return rule;
   if (is_at_entry(site) || find_landing(site, &rule)) return rule;

@@ -56,6 +56,8 @@ struct reader_operations {
   enum runtime_step (*step)(struct runtime_reader *reader, struct walk *walk);
   // The same at an address in no known mapping, since a heap profile learns of such code late.
   enum runtime_step (*step_unmapped)(struct runtime_reader *reader, struct walk *walk);
+  // At a row of frame sizes whose kind is the runtime's own. It works as walk_step does.
+  bool (*step_by_table)(struct walk *walk);
   // False if what named the frames has changed since, so that the walk must be made again.
   bool (*confirm)(struct runtime_reader *reader);
   // For a stack that has a frame in the runtime's file, which the view shows.

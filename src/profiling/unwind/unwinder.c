@@ -99,6 +99,7 @@ static void restart(struct walk *walk, struct unwound *result) {
   walk->view = (struct module_view){&walk->unwinder->cache.context, .space = walk->sample->space};
   walk->registers = walk->sample->registers;
   walk->is_return = walk->is_past_signal = walk->is_sp_too_low = walk->lacked_register = false;
+  memset(walk->runtime_words, 0, sizeof walk->runtime_words);
   walk->result = result;
   result->depth = 0;
 }
@@ -133,7 +134,8 @@ static void walk_once(struct unwinder *unwinder, const struct stack_sample *samp
     run(&walk, result);
   }
   // Faulty CFI leads to a word that only looks like a return address, and from there astray.
-  if (UNLIKELY(walk.end != STACK_WHOLE && walk.end != STACK_TRUNCATED)) {
+  if (UNLIKELY(walk.end != STACK_WHOLE && walk.end != STACK_TRUNCATED &&
+               walk.end != STACK_PARKED_CALLERS)) {
     walk.checks_calls = true;
     run(&walk, result);
   }
@@ -165,8 +167,8 @@ void unwinder_walk_frame_pointers(struct unwinder *unwinder, const struct stack_
         !walk.is_return &&
         (kind == RULE_FROM_SP || kind == RULE_NO_FRAME || kind == RULE_LINK_REGISTER ||
          kind == RULE_FRAMELESS || kind == RULE_UNKNOWN_CALLER || kind == RULE_MAYBE_FRAMELESS);
-    bool has_stepped = rule_ends_stack(rule) || is_frameless ? walk_step(&walk, rule)
-                                                             : walk_step_frame_pointer(&walk);
+    bool has_stepped =
+        kind == RULE_ROOT || is_frameless ? walk_step(&walk, rule) : walk_step_frame_pointer(&walk);
     if (!has_stepped) break;
   }
   result->end = walk.end;
@@ -177,9 +179,9 @@ void unwinder_name_chain(struct unwinder *unwinder, const struct address_space *
   struct walk walk = {.unwinder = unwinder, .view = {&unwinder->cache.context, .space = space}};
   struct rule rule = {0};
   result->depth = 0;
-  for (size_t i = 0; i < count && !rule_ends_stack(rule); i++) {
+  for (size_t i = 0; i < count && rule.kind != RULE_ROOT; i++) {
     walk.is_return = i;
     if (!add_frame(&walk, addresses[i], result, &rule)) break;
   }
-  result->end = rule_ends_stack(rule) ? STACK_WHOLE : STACK_NO_FRAME_POINTER;
+  result->end = rule.kind == RULE_ROOT ? STACK_WHOLE : STACK_NO_FRAME_POINTER;
 }

@@ -79,8 +79,7 @@ bool walk_stop_outside_copy(struct walk *walk, uint64_t address) {
   return walk_stop(walk, range.is_cut && !is_in_gap ? STACK_TRUNCATED : STACK_NOT_RESIDENT);
 }
 
-// CALL_INDIRECT also stands for code that we cannot read, and for a landing.
-static enum call_kind call_before(const struct walk *walk, uint64_t pc, uint64_t *target) {
+enum call_kind walk_call_before(const struct walk *walk, uint64_t pc, uint64_t *target) {
   struct walk caller = {.unwinder = walk->unwinder, .view = walk->view};
   struct code_window code;
   struct rule landing;
@@ -95,7 +94,7 @@ static enum call_kind call_before(const struct walk *walk, uint64_t pc, uint64_t
 // Whether the present frame's address lies in code and, as far as we can see, after a call.
 static bool is_after_call(const struct walk *walk) {
   uint64_t target;
-  return call_before(walk, walk->registers.values[REGISTER_PC], &target) != CALL_NONE;
+  return walk_call_before(walk, walk->registers.values[REGISTER_PC], &target) != CALL_NONE;
 }
 
 // Every CPU that we target stores the caller's frame pointer with the return address above it.
@@ -206,7 +205,7 @@ static bool step_over_unknown_caller(struct walk *walk) {
 
 static bool may_be_return_address(const struct walk *walk, uint64_t word) {
   uint64_t target;
-  return call_before(walk, word & cpu.code_address_mask, &target) != CALL_NONE;
+  return walk_call_before(walk, word & cpu.code_address_mask, &target) != CALL_NONE;
 }
 
 // If the frame pointer is an outer function's, this one's return address lies below it, or is still
@@ -245,7 +244,7 @@ static bool step_leaf(struct walk *walk, struct rule rule) {
   if (cpu.return_slot == REGISTER_PC &&
       !stack_read_word(&walk->sample->stack, sp, facts_of(walk)->word_bytes, &top))
     return walk_stop_outside_copy(walk, sp);
-  enum call_kind call = call_before(walk, top, &start);
+  enum call_kind call = walk_call_before(walk, top, &start);
   if (call == CALL_NONE) {
     return is_start_known || rule.fp_words == RULE_FP_LOST ? walk_stop(walk, STACK_NO_UNWIND_DATA)
                                                            : step_maybe_frame_pointer(walk);
@@ -320,21 +319,10 @@ static bool step_signal_return(struct walk *walk, struct rule rule) {
   return true;
 }
 
-// A stack that stands anywhere but in FRAME_SIZE_PARKED has moved on, or never held the callers.
-static bool step_to_parked_stack(struct walk *walk) {
-  const struct scattered_stack *stack = walk->sample->stack.scattered;
-  uint64_t address;
-  if (!stack || !stack->parked_pc || !walk_enter(walk, stack->parked_pc) ||
-      !module_address_of(walk->view.module, module_offset_of(&walk->view, stack->parked_pc),
-                         &address))
-    return walk_stop(walk, STACK_WHOLE);
-  const struct frame_size *row = image_find(walk->view.module->image, IMAGE_FRAME_SIZES, address);
-  if (!row || row->kind != FRAME_SIZE_PARKED) return walk_stop(walk, STACK_WHOLE);
-  struct rule rule = cpu_rule_after_pushing(row->pushed_bytes, false);
-  if (rule.kind != RULE_FROM_SP) return walk_stop(walk, STACK_WHOLE);
-  walk->registers = (struct registers){0};
-  registers_set(&walk->registers, REGISTER_SP, stack->ranges[1].start);
-  return step_simple(walk, rule);
+static bool step_by_runtime(struct walk *walk) {
+  READERS_WITH (reader, walk->unwinder->readers, step_by_table)
+    return reader->operations->step_by_table(walk);
+  return walk_stop(walk, STACK_NO_UNWIND_DATA);
 }
 
 bool walk_step(struct walk *walk, struct rule rule) {
@@ -349,8 +337,8 @@ bool walk_step(struct walk *walk, struct rule rule) {
       return walk_stop(walk, STACK_WHOLE);
     case RULE_STEPPED:
       return true;
-    case RULE_PARKED_CALLERS:
-      return step_to_parked_stack(walk);
+    case RULE_BY_RUNTIME:
+      return step_by_runtime(walk);
     case RULE_DERIVED_FROM_SP:
     case RULE_DERIVED_FROM_FP:
     case RULE_DERIVED_LINK_REGISTER:

@@ -18,6 +18,7 @@ struct walk {
   bool lacked_register;  // Whether a step has failed for a register that the fast path drops.
   bool is_past_signal;
   bool is_sp_too_low;  // After a step by a frame pointer that does not lie at the top of its frame.
+  uint64_t runtime_words[4];  // For a reader's `step_by_table`. They start as zeros.
   // For walk_has_time:
   uint32_t slow_steps;
   uint32_t first_derivation;
@@ -36,6 +37,10 @@ bool walk_add_frame(struct walk *walk, uint32_t location);
 bool walk_has_time(struct walk *walk);
 // Sets `end` for a read outside the copy, and returns false.
 bool walk_stop_outside_copy(struct walk *walk, uint64_t address);
+
+// What comes before a return address. A direct call gives its target. CALL_INDIRECT also stands for
+// code that we cannot read, and for a landing.
+enum call_kind walk_call_before(const struct walk *walk, uint64_t pc, uint64_t *target);
 
 // Each moves the registers to the caller, or sets `end` and returns false.
 bool walk_step(struct walk *walk, struct rule rule);

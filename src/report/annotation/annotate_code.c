@@ -133,7 +133,7 @@ static void place_in_source(struct reader *reader, struct code_row *row,
   if (own)
     row->inlined = (struct profile_line){
         profile_add_name(reader->profile, plain_name(reader, answer->lines->function)),
-        profile_add_name(reader->profile, answer->lines->file), answer->lines->line};
+        profile_add_name(reader->profile, answer->lines->file), .number = answer->lines->line};
 }
 
 static int compare_addresses(const void *left, const void *right) {

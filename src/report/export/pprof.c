@@ -118,13 +118,15 @@ static uint32_t add_string(struct writer *writer, const char *text) {
   return id;
 }
 
-static uint32_t add_function(struct writer *writer, struct named_frame frame) {
-  uint32_t names[] = {add_string(writer, frame.function), add_string(writer, frame.file)};
+static uint32_t add_function(struct writer *writer, struct named_frame frame, uint32_t start_line) {
+  uint32_t names[] = {add_string(writer, frame.function), add_string(writer, frame.file),
+                      start_line};
   size_t count = writer->functions.count;
   Pprof__Function function = PPROF__FUNCTION__INIT;
   WIRE_SET(function, id, interner_add(&writer->functions, names, sizeof names));
   WIRE_SET(function, name, names[0]);
   WIRE_SET(function, file, names[1]);
+  WIRE_SET(function, start_line, start_line);
   writer->out.failed |= !function.id;
   if (writer->functions.count > count) WRITE(writer, function, &function);
   return function.id;
@@ -152,11 +154,13 @@ static void add_mapping(struct writer *writer, const struct pprof_mapping *liste
 static void add_location(struct writer *writer, uint32_t id) {
   struct profile_place place = profile_location(writer->profile, id)->place;
   size_t count = view_frame_count(writer->view, writer->profile, id);
+  const struct profile_lines *known = profile_lines_at(writer->profile, place);
   Pprof__Line lines[count], *list[count];
   for (size_t i = 0; i < count; i++) {
     struct named_frame frame = view_frame_at(writer->profile, id, count - 1 - i, &writer->scratch);
     pprof__line__init(list[i] = &lines[i]);
-    WIRE_SET(lines[i], function_id, add_function(writer, frame));
+    uint32_t start_line = known ? known->items[known->count - count + i].start : 0;
+    WIRE_SET(lines[i], function_id, add_function(writer, frame, start_line));
     WIRE_SET(lines[i], number, frame.line);
   }
   Pprof__Location location = PPROF__LOCATION__INIT;

@@ -37,6 +37,7 @@ struct profile_line {
   uint32_t function;
   uint32_t file;
   uint32_t number;
+  uint32_t start;  // The line at which the function begins. Zero if unknown.
 };
 
 struct profile_lines {

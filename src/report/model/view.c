@@ -100,8 +100,9 @@ struct named_frame view_frame_at(const struct profile *profile, uint32_t id, siz
                                  struct buffer *scratch) {
   const struct profile_location *location = profile_location(profile, id);
   const struct profile_lines *lines = profile_lines_at(profile, location->place);
-  struct profile_line line = lines ? lines->items[lines->count - 1 - index]
-                                   : (struct profile_line){0, location->file, location->line};
+  struct profile_line line =
+      lines ? lines->items[lines->count - 1 - index]
+            : (struct profile_line){0, location->file, .number = location->line};
   const char *path = profile_module_path(profile, location->place.module);
   struct named_frame frame = {profile_text(profile, line.function
                                                         ?: index ? 0

@@ -74,7 +74,7 @@ static void read_symbols(struct profile *profile, struct cursor bytes) {
       const Pb__Line *line = address->lines[j];
       lines[j] = (struct profile_line){
           profile_add_name(profile, demangle(line->function_name ?: "", &scratch)),
-          profile_add_name(profile, line->source_file_name), line->line_number};
+          profile_add_name(profile, line->source_file_name), line->line_number, line->start_line};
     }
     place.address = address->address;
     profile_set_lines(profile, place, lines, count);

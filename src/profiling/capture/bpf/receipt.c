@@ -28,6 +28,7 @@ static bool hold_block(struct held_receipt *held, struct pool *pool, uint32_t nu
 static void describe(struct scattered_stack *stack, const struct receipt *head,
                      const struct receipt_piece *pieces, const struct pool *pool) {
   *stack = (struct scattered_stack){.parked_pc = head->parked_pc,
+                                    .parked_link = head->parked_link,
                                     .is_end_guessed = head->flags & RECEIPT_END_GUESSED,
                                     .piece_count = head->stack_piece_count};
   for (size_t i = 0; i < COUNT_OF(stack->ranges); i++) {

@@ -67,6 +67,7 @@ struct receipt {
   // The sampled stack, and then the one that a signal interrupted or a runtime parked.
   struct receipt_range ranges[2];
   __u64 parked_pc;  // Where the second stack stands if it is parked, or zero.
+  __u64 parked_link;
 };
 
 // An identity is a hash of all that a process's scope depends on, so that a fork, an exec, a new
@@ -127,7 +128,8 @@ struct cpu_state {
   __u64 next_address, end_address;  // Of the copy that is going on.
   __u64 guessed_end;                // Beyond this, the copy stops at a page that is not resident.
   __u64 step_bytes;
-  __u64 found;  // The result of a search.
+  __u64 stack_hint;  // As in a runtime_stack.
+  __u64 found;       // The result of a search.
   __u64 thread_block[THREAD_BLOCK_WORDS];
   __u64 runtime_bytes;  // Unless this is zero, addresses are offsets from it, in the kernel.
   __u32 verdict;

@@ -47,7 +47,7 @@ enum report_kind {
   REPORT_RENAMED,
   REPORT_MAPPED,  // The text is the path.
   REPORT_EXITED,
-  REPORT_SAMPLE,  // The text is the stack, and then a runtime's copy.
+  REPORT_SAMPLE,  // The text is the stack, any parked one, and then a runtime's copy.
   REPORT_RESUMED,
   REPORT_LOST,  // Periods, for which we were not read in time.
   REPORT_NOTE,
@@ -57,6 +57,13 @@ enum report_kind {
   REPORT_FLUSHED,
   REPORT_ALL_SAMPLED,  // Each thread has had its one sample.
   REPORT_FINISHED,     // A tracer that goes without this was killed.
+};
+
+// Another stack that holds callers, as in a scattered_stack.
+struct reported_parked_stack {
+  uint64_t pc, link, sp;
+  uint32_t bytes;
+  bool is_cut;
 };
 
 struct reported_sample {
@@ -72,6 +79,7 @@ struct reported_sample {
   bool is_32_bit;
   enum stack_end why_no_stack;  // As in a sample. With a reason, there are no registers.
   struct registers registers;
+  struct reported_parked_stack parked;
 };
 
 struct reported_resumption {

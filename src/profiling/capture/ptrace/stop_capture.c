@@ -93,6 +93,23 @@ static void take_change(struct stop_capture *stop, const struct tracer_report *r
   stop->base.sink->on_change(stop->base.sink, &change);
 }
 
+// `room` takes two pieces.
+static struct stack_copy stack_of(const struct reported_sample *taken, const uint8_t *text,
+                                  struct scattered_stack *room) {
+  const struct reported_parked_stack *parked = &taken->parked;
+  uint64_t sp = taken->registers.values[REGISTER_SP];
+  if (!parked->bytes) return (struct stack_copy){text, sp, .size = taken->stack_bytes};
+  *room = (struct scattered_stack){{{sp, sp + taken->stack_bytes, taken->is_copy_full},
+                                    {parked->sp, parked->sp + parked->bytes, parked->is_cut}},
+                                   parked->pc,
+                                   parked->link,
+                                   .first_run = 1,
+                                   .piece_count = 2};
+  room->pieces[0] = (struct stack_piece){text, sp, taken->stack_bytes};
+  room->pieces[1] = (struct stack_piece){text + taken->stack_bytes, parked->sp, parked->bytes};
+  return scattered_stack_as_copy(room);
+}
+
 // Each period is a sample of its own, since Perfetto's UI counts samples and does not weigh them.
 static void take_sample(struct stop_capture *stop, const struct tracer_report *report) {
   const struct reported_sample *taken = &report->sample;
@@ -101,21 +118,23 @@ static void take_sample(struct stop_capture *stop, const struct tracer_report *r
   uint64_t period_ns = capture_config_period_ns(stop->config);
   uint32_t cpu_number = MIN(taken->cpu, MAX_CPUS - 1);
   if (!VECTOR_RESERVE(&stop->cpu_time_ns, cpu_number + (size_t)1)) return;
-  struct sample sample = {report->time_ns,
-                          report->time_ns + stop->real_time_offset_ns,
-                          report->pid,
-                          report->tid,
-                          cpu_number,
-                          taken->is_in_call ? CPU_MODE_KERNEL : CPU_MODE_USER,
-                          .counts = &stop->cpu_time_ns.items[cpu_number],
-                          .registers = taken->registers,
-                          {text, taken->registers.values[REGISTER_SP], .size = taken->stack_bytes},
-                          .runtime_copy = {taken->runtime, report->text_bytes - taken->stack_bytes,
-                                           text + taken->stack_bytes},
-                          .copies_runtimes = true,
-                          .is_copy_full = taken->is_copy_full,
-                          .is_32_bit = taken->is_32_bit,
-                          .why_no_stack = taken->why_no_stack};
+  uint32_t both_bytes = taken->stack_bytes + taken->parked.bytes;
+  struct scattered_stack *room = alloca(scattered_stack_bytes(2));
+  struct sample sample = {
+      report->time_ns,
+      report->time_ns + stop->real_time_offset_ns,
+      report->pid,
+      report->tid,
+      cpu_number,
+      taken->is_in_call ? CPU_MODE_KERNEL : CPU_MODE_USER,
+      .counts = &stop->cpu_time_ns.items[cpu_number],
+      .registers = taken->registers,
+      stack_of(taken, text, room),
+      .runtime_copy = {taken->runtime, report->text_bytes - both_bytes, text + both_bytes},
+      .copies_runtimes = true,
+      .is_copy_full = taken->is_copy_full,
+      .is_32_bit = taken->is_32_bit,
+      .why_no_stack = taken->why_no_stack};
   for (uint32_t i = 0; i < taken->running_periods; i++) {
     stop->cpu_time_ns.items[cpu_number] += period_ns;
     sink->on_sample(sink, &sample);

@@ -134,7 +134,7 @@ VERIFIED_ONCE long find_ranges(const struct shared_state *shared, struct cpu_sta
   const struct user_registers *registers = registers_of(task);
   if (!shared || !cpu || !has_stack(task, registers)) return 0;
   struct receipt_range *ranges = cpu->receipt.ranges;
-  struct runtime_stack runtime = {0};
+  struct runtime_stack runtime = {.hint = cpu->stack_hint};
   __u64 sp = ranges[0].start = registers->sp, thread = thread_pointer(task);
   __u64 signal_start = FIELD(__u64, task, TASK_SIGNAL_STACK_START);
   __u64 signal_bytes = FIELD(__u64, task, TASK_SIGNAL_STACK_BYTES);
@@ -144,10 +144,14 @@ VERIFIED_ONCE long find_ranges(const struct shared_state *shared, struct cpu_sta
     if (!sp) return 0;
   } else {
     runtimes_find_stack(&runtime, registers, thread);
+    cpu->stack_hint = runtime.hint;
     ranges[1] = (struct receipt_range){.start = runtime.parked_sp, .end = runtime.parked_end};
     cpu->receipt.parked_pc = runtime.parked_pc;
+    cpu->receipt.parked_link = runtime.parked_link;
+    ranges[0].end = runtime.end;
+    if (runtime.end && !(sp = runtime.parked_sp)) return 0;
   }
-  __u64 end = runtime.end ?: end_of_main_stack(shared, task, sp) ?: end_of_thread_stack(cpu, thread, sp);
+  __u64 end = end_of_main_stack(shared, task, sp) ?: end_of_thread_stack(cpu, thread, sp);
   *(ranges[0].end ? &ranges[1].end : &ranges[0].end) = end ?: runtime.guessed_end;
   return 0;
 }

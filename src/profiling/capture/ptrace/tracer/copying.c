@@ -3,7 +3,9 @@
 #include <sys/syscall.h>
 
 #include "src/base/file.h"
+#include "src/profiling/arch/cpu.h"
 #include "src/profiling/capture/ptrace/trace_access.h"
+#include "src/profiling/runtimes/runtimes.h"
 
 #define DEFAULT_STACK_BYTES MIB
 #define UNKNOWN_STACK_BYTES (64 * KIB)  // For one whose end we cannot find, such as a fiber's.
@@ -71,6 +73,55 @@ static void note_refusal(struct tracer *tracer, const struct traced_thread *thre
       buffer_format(&text, "%s has no stacks, since %s", thread->name, cause.message));
 }
 
+// A process whose threads keep to the stacks that libc made is soon no longer searched.
+static struct runtime_stack find_runtime_stack(const struct traced_thread *thread,
+                                               const struct registers *registers, bool is_on_own) {
+  enum { MAX_VAIN_SEARCHES = 32 };
+  struct traced_process *process = thread->process;
+  struct runtime_stack found = {.hint = process->stack_hint};
+  if (is_on_own && process->vain_stack_searches >= MAX_VAIN_SEARCHES) return found;
+  const uint64_t *values = registers->values;
+  struct stack_query query = {
+      values[REGISTER_SP], values[REGISTER_FP], thread->thread_pointer,
+      registers_have(registers, cpu.context_slot) ? values[cpu.context_slot] : 0};
+  RUNTIMES_EACH (runtime)
+    if (runtime->find_stack) runtime->find_stack(&found, &query, process->memory);
+  process->stack_hint = found.hint;
+  if (found.end || found.guessed_end) process->vain_stack_searches = INT32_MIN;
+  process->vain_stack_searches += is_on_own;
+  return found;
+}
+
+// Appends a stack of `whole` bytes, or with zero of an unknown size. Returns how many it has
+// copied.
+static uint32_t append_stack(struct tracer *tracer, const struct traced_thread *thread, uint64_t sp,
+                             uint64_t whole, bool is_32_bit, bool *is_cut) {
+  uint64_t allowed = tracer->settings.stack_bytes;
+  uint64_t wanted = whole ? MIN(whole, allowed ?: DEFAULT_STACK_BYTES) : allowed ?: UNKNOWN_STACK_BYTES;
+  uint8_t *out = buffer_room(&tracer->scratch, wanted);
+  ssize_t bytes = out ? pread(thread->process->memory, out, wanted, (off_t)sp) : 0;
+  *is_cut = bytes == (ssize_t)wanted && wanted != whole;
+  bytes = MAX(bytes, 0) & (is_32_bit ? ~3 : ~7);
+  tracer->scratch.size += bytes;
+  return bytes;
+}
+
+static void append_stacks(struct tracer *tracer, const struct traced_thread *thread,
+                          struct reported_sample *sample, uint64_t thread_pointer) {
+  uint64_t sp = sample->registers.values[REGISTER_SP];
+  uint64_t whole = bytes_to_end(thread, sp, thread_pointer);
+  struct runtime_stack found = {0};
+  if (!sample->is_32_bit) found = find_runtime_stack(thread, &sample->registers, whole);
+  if (found.end || (!whole && found.guessed_end)) whole = (found.end ?: found.guessed_end) - sp;
+  sample->stack_bytes =
+      append_stack(tracer, thread, sp, whole, sample->is_32_bit, &sample->is_copy_full);
+  if (!(sp = found.parked_sp)) return;
+  whole = found.parked_end ? found.parked_end - sp
+                           : bytes_to_end(thread, sp, thread_pointer) ?: found.guessed_end - sp;
+  sample->parked = (struct reported_parked_stack){found.parked_pc, found.parked_link, .sp = sp};
+  sample->parked.bytes = append_stack(tracer, thread, sp, whole, false, &sample->parked.is_cut);
+}
+
 void copying_report(struct tracer *tracer, const struct traced_thread *thread,
                     struct reported_sample sample) {
   struct buffer *text = &tracer->scratch;
@@ -78,15 +129,8 @@ void copying_report(struct tracer *tracer, const struct traced_thread *thread,
     note_refusal(tracer, thread);
   buffer_clear(text);
   if (sample.registers.valid) {
-    uint64_t sp = sample.registers.values[REGISTER_SP], allowed = tracer->settings.stack_bytes;
     uint64_t thread_pointer = thread->thread_pointer ?: find_thread_block(thread);
-    uint64_t whole = bytes_to_end(thread, sp, thread_pointer);
-    uint64_t wanted = whole ? MIN(whole, allowed ?: DEFAULT_STACK_BYTES) : allowed ?: UNKNOWN_STACK_BYTES;
-    uint8_t *out = buffer_room(text, wanted);
-    ssize_t bytes = out ? pread(thread->process->memory, out, wanted, (off_t)sp) : 0;
-    sample.is_copy_full = bytes == (ssize_t)wanted && wanted != whole;
-    text->size = sample.stack_bytes = MAX(bytes, 0) & ~3;
-    if (!sample.is_32_bit) text->size = sample.stack_bytes &= ~7u;
+    append_stacks(tracer, thread, &sample, thread_pointer);
     if (!sample.is_32_bit) append_runtime_copy(tracer, thread, &sample, thread_pointer);
   }
   tracer_report(tracer,

@@ -79,6 +79,7 @@ static void begin_program(struct tracer *tracer, struct traced_thread *thread,
   process->first_stack_pointer = stat->first_stack_pointer;
   process->is_fork = stat->is_fork;
   process->serial = ++tracer->last_serial;
+  process->vain_stack_searches = 0;
   process->vdso = process->mapped_bytes = thread->thread_pointer = 0;
   hash_map_deinit(&process->mappings);
 }

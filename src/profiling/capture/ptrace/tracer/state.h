@@ -141,7 +141,9 @@ struct traced_process {
   uint64_t handover;  // This and the next are for handover.h.
   bool is_released;
   // Of its present program:
-  int memory;  // Negative unless it is open.
+  int memory;                   // Negative unless it is open.
+  int32_t vain_stack_searches;  // For a runtime's own stacks. Negative once one was found.
+  uint64_t stack_hint;          // As in a runtime_stack.
   uint64_t first_stack_pointer;
   uint64_t serial;
   bool is_fork;  // Whether that is still its parent's.
