@@ -10,14 +10,13 @@ struct jit_files {
   char *variables[RUNTIME_ID_LIMIT];  // Additions to the environment, which end with null.
   bool is_asked[RUNTIME_ID_LIMIT];    // Whether a runtime has one among them.
   struct hash_map processes;          // By pid.
-  uv_timer_t *timer;
 };
 
 // False when out of memory. It needs a deinit whether or not this succeeds.
 bool jit_files_init(struct jit_files *files);
 
 // For a process that has begun to generate code, and for each of its threads after that.
-void jit_files_note(struct jit_files *files, uv_loop_t *loop, const struct process *process);
+void jit_files_note(struct jit_files *files, const struct process *process);
 
 // Removes the files, so it comes after the stop.
 void jit_files_deinit(struct jit_files *files);

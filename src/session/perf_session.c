@@ -127,7 +127,7 @@ static void on_generated_code(struct perf_context *context, const struct process
   struct perf_session *perf = CONTAINER_OF(context, struct perf_session, context);
   if (perf->wants_jit_names && was_started_by_us(perf, process))
     runtime_switches_note(&perf->switches, process);
-  jit_files_note(&perf->jit_files, &perf->base.loop, process);
+  jit_files_note(&perf->jit_files, process);
 }
 
 // A process's clock goes away with it, so the clocks are read on a timer.

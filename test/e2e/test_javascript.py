@@ -1,6 +1,8 @@
 """Node's frames with no flag, and jitdump files."""
 
 import os
+import re
+import shutil
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -11,14 +13,17 @@ from test.rigs import paths
 from test.rigs.cases import each, suites
 from test.rigs.processes import let_run, running
 from test.rigs.tperf import folded, record, record_with, tperf
-from test.rigs.trace import is_marker
+from test.rigs.trace import check_enough, is_marker
 from test.rigs.workloads import program
 
 CALLS = paths.WORKLOADS / "calls.js"
+SCENES = paths.WORKLOADS / "scenes.js"
 CALLER_OF = {"leafA": "middleA", "leafB": "middleB", "middleA": "callerA", "middleB": "callerB",
-             "callerA": "main", "callerB": "main"}
-TIERS = {"interpreted": ("--max-opt=0",), "baseline": ("--max-opt=1",),
-         "optimized": ("--no-turbo-inlining", "--no-maglev-inlining")}
+             "callerA": "main", "callerB": "main", "main": "top-level@calls.js"}
+LINES_OF = {"leafA": {4}, "leafB": {5}, "middleA": {6}, "middleB": {7}, "callerA": {10}, "callerB": {11, 12, 13, 14, 15}}
+CALLING_LINE = {"callerA": 20, "callerB": 21, "main": 26}
+TIERS = {"interpreted": ("--max-opt=0",), "jitless": ("--jitless",), "baseline": ("--max-opt=1",),
+         "optimized": ("--no-turbo-inlining", "--no-maglev-inlining"), "inlined": ()}
 
 
 def jit_files():
@@ -33,21 +38,66 @@ def record_tidily(folder, *command, flags=(), **options):
     return trace
 
 
+def frames_in(stack, file):
+    """The names and lines of a stack's frames that are in the file."""
+    return [(name, int(place.rpartition(":")[2])) for name, _, place in (frame.partition("  ") for frame in stack)
+            if place.startswith(f"{file}:")]
+
+
+def is_true(frames):
+    return frames[0][0] == "top-level@calls.js" and all(
+        CALLER_OF[callee] == caller and line == CALLING_LINE.get(callee, line)
+        and own_line in LINES_OF.get(callee, {own_line})
+        for (caller, line), (callee, own_line) in zip(frames, frames[1:]) if callee in CALLER_OF)
+
+
+def check_call_stacks(trace):
+    wrong, whole, marked = Counter(), Counter(), 0
+    for stack, count in folded(trace.path, "--lines").items():
+        frames = frames_in(stack, CALLS)
+        if any(is_marker(frame) or frame.startswith("[un") for frame in stack):
+            marked += count * any(name in LINES_OF for name, _ in frames)
+        elif frames:
+            wrong[stack] = count * (not is_true(frames))
+            whole[frames[-1][0]] += count
+    assert not +wrong, trace.describe(+wrong)
+    check_enough(whole["leafA"] + whole["leafB"] + whole["middleA"] + whole["middleB"], 50, trace.describe())
+    assert marked < 0.1 * whole.total(), trace.describe()
+    return f"{marked} of {whole.total() + marked} have a marker"
+
+
 def check_calls(folder, node, *flags, capture="auto"):
-    trace = record_tidily(folder, node, *flags, CALLS, 1, flags=("-F", 4000, "--capture", capture))
-    wrong, named = Counter(), 0
-    for stack, count in trace.stacks.items():
-        if "[unknown caller]" in stack or "Builtins_InterpreterEntryTrampoline" in stack or is_marker(stack[0]):
-            continue
-        ours = [name for name in stack[stack.index("top-level@calls.js"):] if name in (*CALLER_OF, "main")] \
-            if "top-level@calls.js" in stack else []
-        wrong[stack] = count * any(CALLER_OF.get(callee) != caller for caller, callee in zip([None, *ours], ours))
-        named += count * ("leafA" in ours or "leafB" in ours)
-    assert not +wrong and named > 100 and trace.count("_start", "...", "main") > 0.6 * trace.samples, trace.describe(+wrong)
-    return f"{trace.count('[unknown caller]')} of {trace.samples} with an unknown caller"
+    return check_call_stacks(record_tidily(folder, node, *flags, CALLS, 1, flags=("-F", 4000, "--capture", capture)))
 
 
-@suites("without-bpf", only=["optimized"])
+def check_turnover(folder, node, *flags):
+    """Each function of a made script has that script's number in its name, and in its line."""
+    trace = record(folder, node, "--expose-gc", "--stress-compaction", *flags, SCENES, "turnover", 1.5)
+    right, wrong = 0, Counter()
+    for stack, count in folded(trace.path, "--lines").items():
+        found = [re.fullmatch(r"(?:outer|inner)(\d+)  /made/(\d+)\.js:(\d+)", frame) for frame in stack if "/made/" in frame
+                 and not frame.startswith("top-level")]
+        numbers = {int(number) for each in found if each for number in (each[1], each[2])}
+        lines = {number % 7 + line for number in numbers for line in (1, 2)}
+        if not all(found) or len(numbers) > 1 or any(int(each[3]) not in lines for each in found):
+            wrong[stack] += count
+        right += count * (len(found) == 2)
+    assert not wrong, trace.describe(wrong)
+    check_enough(right, 50, trace.describe())
+    return f"{right} of {trace.samples} have both functions"
+
+
+def check_kinds(folder, node):
+    trace = record(folder, node, SCENES, "kinds", 0.15)
+    files = {frame.rpartition(":")[0] for stack in folded(trace.path, "--lines") for frame in stack}
+    for name in "GET /cart", "größe", "\u8ba1\u7b97", "RegExp: ^(a+)+b", "WebAssembly", "inWorker", "resumed", "Shape":
+        trace.check_count(name, at_least=20)
+    trace.check_count("sorted", "...", "Builtins_ArrayPrototypeSort", "...", "compare", at_least=5)
+    trace.check_count("hashed", "...", "pbkdf2Sync", at_least=20)
+    assert {"joined  /a/name/that/is/\u8fde/joined.js", "sliced  /a/name/that/is/sliced.js"} <= files, files
+
+
+@suites("without-bpf", only=["inlined"])
 @each(**TIERS)
 def test_no_caller_is_skipped_and_no_file_is_left(folder, *flags):
     return check_calls(folder, "node", *flags)
@@ -61,13 +111,17 @@ def test_the_first_screen_names_a_package_and_not_node(folder):
     assert "derive  tool.js:1  in pbkdf2Sync" in first_row(text, "Hottest lines"), text
 
 
-def test_a_node_that_starts_slowly_gets_no_warning_of_missing_names(folder):
-    trace = record_tidily(folder, "sh", "-c", f"timeout 1.2 yes '#' | node --openssl-config=/dev/stdin {CALLS} 0.1")
-    assert trace.count("top-level@calls.js") and "have no names" not in trace.notes, trace.describe()
+@suites("asan")
+def test_a_function_that_was_collected_never_has_anothers_name(folder):
+    return check_turnover(folder, "node")
+
+
+def test_every_kind_of_code_and_of_name(folder):
+    check_kinds(folder, "node")
 
 
 def test_by_stopping(folder):
-    return check_calls(folder, "node", *TIERS["optimized"], capture="stop")
+    return check_calls(folder, "node", capture="stop")
 
 
 def test_through_npm_with_the_users_options(folder):
@@ -75,8 +129,7 @@ def test_through_npm_with_the_users_options(folder):
     env = {**os.environ, "NODE_OPTIONS": "--title=kept", "HOME": str(folder / "home"), "npm_config_update_notifier": "false"}
     trace = record_tidily(folder, "npm", "run", "go", env=env)
     assert "\nkept\n" in trace.log, trace.log
-    line = 1 + CALLS.read_text().splitlines().index("function main() {")
-    assert sum(count for stack, count in folded(trace.path, "--lines").items() if f"main  {CALLS}:{line}" in stack) > 500
+    check_call_stacks(trace)
 
 
 def test_a_map_that_the_user_asked_for_stays(folder):
@@ -84,16 +137,29 @@ def test_a_map_that_the_user_asked_for_stays(folder):
     Path(f"/tmp/perf-{min(trace.pids)}.map").unlink()
 
 
-def test_a_folder_that_cannot_be_written(folder):
-    (folder / "fixed").mkdir()
-    script = f"mount -t tmpfs -o ro none fixed && cd fixed && exec node {CALLS} 0.5"
-    record_tidily(folder, "unshare", "-m", "sh", "-c", script).check_count("_start", "...", "main", at_least=300)
+def test_node_has_the_environment_of_a_run_without_us(folder):
+    assert tperf("record", "-q", "--", "node", "-p", "process.env.NODE_OPTIONS", cwd=folder).stdout == "undefined\n"
 
 
-def test_a_node_that_runs_without_a_map(folder):
-    with running("node", CALLS, 600, stdout=subprocess.PIPE) as node:
-        let_run(node.pid, 0.6)
-        assert "NODE_OPTIONS=" in tperf("record", "-p", node.pid, "-t", "300ms", cwd=folder).stderr
+@each(by_its_name="node", by_another="server")
+def test_a_node_that_is_already_running(folder, name):
+    with running(shutil.copy(shutil.which("node"), folder / name), CALLS, 600) as node:
+        let_run(node.pid, 0.4)
+        return check_call_stacks(record_with((paths.OUT / "tperf",), folder, "-p", node.pid, "-t", "1s"))
+
+
+def test_a_thread_that_was_blocked_before_we_came(folder):
+    with running("node", SCENES, "blocked", stdout=subprocess.PIPE) as node:
+        node.stdout.readline()
+        assert "waitsForever" in tperf("stacks", node.pid, cwd=folder).stdout
+        for view in "--wall", "--off-cpu":
+            trace = record_with((paths.OUT / "tperf",), folder, view, "-p", node.pid, "-t", "300ms")
+            assert trace.count("blocked", "...", "waitsForever"), trace.describe()
+
+
+def test_a_heap_profile_has_the_functions_that_allocate(folder):
+    tperf("heap", "-o", "heap.pftrace", "--", "node", SCENES, "buffers", 0.6, cwd=folder)
+    assert any("keepsBuffers" in stack for stack in folded(folder / "heap.pftrace"))
 
 
 @suites("asan", only=["written_at_once"])

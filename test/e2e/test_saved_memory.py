@@ -8,6 +8,9 @@ from test.rigs.processes import run
 
 COMPILES_OURS = "-Xcomp", "-XX:CompileCommand=quiet", "-XX:CompileCommand=compileonly,ReadsInput*::*"
 JAVA_TIERS = {"interpreted": ("interpreted", "-Xint"), "compiled": ("compiled", *COMPILES_OURS, "-XX:TieredStopAtLevel=1")}
+READS_INPUT = paths.WORKLOADS / "reads_input.js"
+NODE_TIERS = {"interpreted": ("interpreted", READS_INPUT), "baseline": ("compiled", "--always-sparkplug", READS_INPUT),
+              "optimized": ("compiled", "--no-concurrent-recompilation", READS_INPUT, "warm")}
 
 
 def replay(*command):
@@ -49,6 +52,25 @@ def check_saved_java(folder, java, tier, *flags):
     assert "[unread Java frames]" in zeroed and not any(".java:" in frame for frame in zeroed), zeroed
 
 
+def check_saved_node(node, tier, *words):
+    def ours(stack):
+        return [frame for frame in stack if "reads_input.js:" in frame]
+
+    def without_tiers(stack):
+        return [frame.replace(" interpreted ", " ").replace(" compiled ", " ") for frame in ours(stack)
+                if not frame.startswith("top-level")]
+
+    expected, stacks = replay(node, *words)
+    whole, zeroed = stacks["whole"][0], stacks["zeroed"][0]
+    assert len(expected) == 7 and without_tiers(whole) == expected and whole[0] == "_start", (expected, whole)
+    assert in_tier(ours(whole)[1:], tier) and not any(frame.startswith("[") for frame in whole), whole
+    for stack in stacks["missing"]:
+        found = without_tiers(stack)
+        assert found == expected or (is_part_of(found, expected) and "[unread JavaScript frames]" in stack), stack
+    assert not ours(zeroed) and "[unread JavaScript frames]" in zeroed, zeroed
+    return f"without each of {len(stacks['missing'])} pages"
+
+
 @suites("default", "asan")
 def test_python(folder):
     return check_saved_python("/usr/bin/python3")
@@ -57,3 +79,9 @@ def test_python(folder):
 @each(**JAVA_TIERS)
 def test_java(folder, *tier):
     check_saved_java(folder, "java", *tier)
+
+
+@suites("asan", only=["optimized"])
+@each(**NODE_TIERS)
+def test_node(folder, *tier):
+    return check_saved_node("node", *tier)

@@ -122,6 +122,40 @@ def pointers(dice, count, *others):
                                        for _ in range(count)))
 
 
+def v8_heap(major, code_kind):
+    """A frame, its function, and code of that which has itself inlined, laid out as v8_fuzzer.c expects."""
+    start, memory = 0x10000, bytearray(256)
+
+    def add(kind, *fields, data=b""):
+        memory.extend(struct.pack("<12xH2x", kind))
+        memory.extend(struct.pack(f"<{1 + len(fields)}Q", start + len(memory) - 15, *fields) + data + bytes(-len(data) % 8))
+        return start + len(memory) - 8 * (1 + len(fields)) - len(data) - -len(data) % 8 + 1
+
+    def array(*items):
+        return add(200, len(items) << 32, *items)
+
+    def with_bytes(kind, data):
+        return add(kind, len(data) << 32, data=data)
+
+    name, wide = with_bytes(8, b"name"), add(0, 2 << 32, data=b"a\0\x28\x20")
+    joined = add(1, 6 << 32, name, wide)
+    script = add(128, add(3, 5 << 32, joined, 1 << 32), add(13, 4 << 32, name), 0, 0, 0, 0, 0, 7 << 32)
+    span = 1 << 32, 5 << 32
+    scope = add(131, 1 << 12, 0, 0, *span, name, 0) if major >= 13 else add(131, 1 << 44, 0, 0, name, 0, *span)
+    positions = with_bytes(201, bytes([4, 8, 8, 0x80, 0x80, 0x80, 0x80, 0x10]))
+    bytecodes = add(134, 4 << 32, 0, positions, 0, 0, 0, 0, data=bytes([9, 0, 9, 9]))
+    shared = add(130, bytecodes, 0, scope, 0, script, 0, 1 << 32)
+    calls, own = with_bytes(201, struct.pack("<QQ", 4, 0)), add(202, shared) if major >= 13 else shared
+    data = bytecodes if code_kind == 10 else array(0, 0, 0, array(shared), 0, 0, 1 << 32, own, calls, 12 << 32)
+    code = add(132, data, positions, 0, 0, start + 128, code_kind << 32, 16)
+    if code_kind == 10:
+        struct.pack_into("<Q", memory, shared - start + 7, code)
+    function, stream = add(203, 0, 0, 0, shared), add(133)
+    struct.pack_into("<6Q", memory, 8, 65 << 32, bytecodes, 0, function, function, start + 64)
+    struct.pack_into("<8sQ", memory, 96, memory[stream - start - 1:][:8], code)
+    return bytes([major, 0, 0]) + memory
+
+
 def pythons():
     dice = random.Random(1)
     chain = (struct.pack("<QiI", 0, 11, 5) + struct.pack("<QiI", 7, 1, 6) + struct.pack("<QiI8s", 1, 2, 7, b"\x80a") * 3
@@ -184,6 +218,7 @@ SEEDS = {
     "hotspot": lambda folder: jvms(),
     "jit_dump": lambda folder: jit_dumps(),
     "python": lambda folder: pythons(),
+    "v8": lambda folder: [v8_heap(major, kind) for major in (11, 13, 14) for kind in (3, 10, 11, 12)],
     "ipc": lambda folder: [conversation()],
     "jit_map": lambda folder: [b"100 40 _ZN1a1bIiEEvT_\n0x200 10 _RNvCs1234_4shop4sort\r\n120 400 \xff\n3",
                                b"100 40 _RNvC1a1bINvC1a1bFGzzzzzzzzzz_EuE\n"],

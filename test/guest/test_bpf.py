@@ -63,6 +63,25 @@ def test_a_runtimes_copier_is_reached_from_both_kinds_of_event(folder, kernel):
             assert trace.count("_start", "...", "<module>", "outer", "inner") > 20, trace.describe()
 
 
+def add_node(root):
+    add_with_libraries(root, shutil.which("node"))
+    (root / "loop.js").write_text("""function inner() { return crypto.pbkdf2Sync('a', 'b', 200, 32, 'sha256'); }
+function outer() { while (process.cpuUsage().user < end) inner(); }
+const crypto = require('crypto'), end = process.cpuUsage().user + 6e6;
+outer();
+""")
+
+
+@each_kernel
+def test_v8s_copier(folder, kernel):
+    machine = Guest(kernel, fill_more=add_node)
+    with machine.owned:
+        log = machine.sh(f"tperf record -m {RING_MIB}M -F {RATE} -- node --max-opt=0 /loop.js")
+        trace = machine.trace(log=log)
+        assert trace.captures == ["bpf"], log
+        assert trace.count("_start", "...", "outer", "...", "inner") > 20, trace.describe()
+
+
 def test_gos_system_stack_on_arm64(folder):
     return check_system_stacks(guest(*PLAIN).record("--capture bpf -F 400 -- system_stack 4s"), 3)
 

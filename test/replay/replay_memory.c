@@ -106,6 +106,8 @@ static void save_process(struct replay *replay, char **command) {
   REQUIRE(stack_bytes > 0);
   sample->stack = (struct stack_copy){replay->stack, sp, .size = stack_bytes};
   replay->thread.thread_pointer = machine.thread_pointer;
+  replay->thread.sp = sp;
+  replay->thread.fp = sample->registers.values[REGISTER_FP];
   replay->memory = memfd_create("saved", MFD_CLOEXEC);
   save_memory(sample->pid, live, replay->memory);
   address_space_set_owner(&replay->space, &(struct space_owner){.pid = sample->pid});
@@ -150,7 +152,8 @@ static void attach_runtimes(struct replay *replay) {
   for (uint32_t i = 0; i < replay->space->count; i++) {
     const struct mapping *mapping = &replay->space->mappings[i];
     if (!mapping->file || !runtimes_guess_from_path(mapping->file->path)) continue;
-    if (runtimes[runtimes_guess_from_path(mapping->file->path)]->reads_memory_later)
+    mapping->file->memory_runtime = runtimes_guess_from_path(mapping->file->path);
+    if (runtimes[mapping->file->memory_runtime]->reads_memory_later)
       mapping->file->memory =
           held_files_add(&replay->feed.queue->held_files, i, dup(replay->memory), -1);
     REQUIRE(unwind_queue_add_runtime(&replay->feed, replay->space, mapping->start));

@@ -5,7 +5,7 @@ import shutil
 from collections import Counter
 
 from test.e2e.test_java import MODES, check_java, check_late_looks
-from test.e2e.test_javascript import TIERS, check_calls, record_tidily
+from test.e2e.test_javascript import record_tidily
 from test.e2e.test_saved_memory import JAVA_TIERS, check_saved_java
 from test.rigs import paths
 from test.rigs.cases import each, suites
@@ -51,12 +51,6 @@ def test_an_unknown_java(folder):
     run("javac", "--release", 8, "-d", folder, paths.WORKLOADS / "Hot.java")
     trace = record(folder, paths.RIGS / "java8/bin/java", "-XX:-UsePerfData", "-cp", folder, "Hot")
     assert trace.notes.count("Java 8 have only native frames") == 1 and trace.samples > 100, trace.describe()
-
-
-@suites("oldest-newest", only=["20-optimized", "24-interpreted", "24-optimized"])
-@each(**{f"{version}-{name}": (version, *flags) for version in (20, 24) for name, flags in TIERS.items()})
-def test_node(folder, version, *flags):
-    return check_calls(folder, paths.RIGS / f"node{version}/bin/node", *flags)
 
 
 @suites("oldest-newest")

@@ -22,6 +22,7 @@ enum rule_kind {
   RULE_DERIVED_FROM_FP,
   RULE_DERIVED_LINK_REGISTER,
   RULE_FRAME_POINTER,
+  RULE_INTERPRETER_FRAME,    // The same, and a runtime's reader knows what the frame runs.
   RULE_MAYBE_FRAME_POINTER,  // The frame pointer may be that of some outer function.
   RULE_NO_FRAME,             // An innermost function that seems to have pushed nothing.
   RULE_UNKNOWN_LEAF,  // An innermost function whose start is unknown. It may have RULE_FP_LOST.

@@ -1,9 +1,11 @@
 #include "src/profiling/memory/target.h"
 
 #include <errno.h>
+#include <fcntl.h>
 
 #include "src/base/clock.h"
 #include "src/profiling/process/process.h"
+#include "src/profiling/runtimes/runtimes.h"
 
 enum {
   MAX_ENTRIES_OUT = 1000 * 1000,  // A free has no job, so the queue's own limit does not cover it.
@@ -60,6 +62,19 @@ struct mapping_context {
   uint64_t time_ns;
 };
 
+// Each reading of the mappings finds the same held file.
+static void hold_memory(struct heap_target *target, struct held_files *files,
+                        struct mapped_file *file) {
+  uint32_t id = runtimes_guess_from_path(file->path);
+  if (!runtimes[id]->copy || !runtimes[id]->reads_memory_later) return;
+  uint64_t key = hash_mix(target->space->owner.serial);
+  file->memory_runtime = id;
+  file->memory =
+      held_files_find(files, key)
+          ?: held_files_add(files, key, proc_file_open(&target->proc, target->pid, "mem", O_RDONLY),
+                            -1);
+}
+
 static void add_mapping(void *untyped, const struct mapping_report *report) {
   const struct mapping_context *context = untyped;
   struct heap_target *target = context->target;
@@ -69,6 +84,7 @@ static void add_mapping(void *untyped, const struct mapping_report *report) {
   mapping->file->was_pinned = true;
   mapping->file->pin =
       proc_hold_mapped_file(&target->proc, &context->feed->queue->held_files, target->pid, mapping);
+  hold_memory(target, &context->feed->queue->held_files, mapping->file);
 }
 
 static void read_mappings(struct heap_target *target, struct unwind_feed *feed,

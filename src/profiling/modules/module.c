@@ -76,6 +76,22 @@ int module_ask_with_data(const struct module_view *view, const struct file_reque
   return fd;
 }
 
+bool module_read_memory(const struct module_view *view, const struct memory_range *ranges,
+                        size_t count, uint8_t *out, bool *has_gaps) {
+  struct file_request request;
+  struct file_reply reply;
+  file_request_init(&request, FILE_READ_MEMORY, &view->space->owner, NULL);
+  request.offset = count;
+  memcpy(request.ranges, ranges, count * sizeof *ranges);
+  AUTO_CLOSE int fd UNUSED = module_ask(view, &request, &reply);
+  *has_gaps = reply.status != FILE_OK || reply.count;
+  if (reply.status != FILE_OK) return false;
+  size_t bytes = 0;
+  for (size_t i = 0; i < count; i++) bytes += ranges[i].bytes;
+  memcpy(out, reply.code, bytes);
+  return true;
+}
+
 bool module_attach_image(struct module *module, int image_fd) {
   struct stat status;
   if (fstat(image_fd, &status) || (size_t)status.st_size < sizeof(struct image)) return false;

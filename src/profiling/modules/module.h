@@ -100,6 +100,11 @@ static inline int module_ask(const struct module_view *view, const struct file_r
   return module_ask_with_data(view, request, -1, reply);
 }
 
+// Reads ranges of the memory that the mapping's file holds open, CODE_BLOCK_BYTES in all at most.
+// Bytes that cannot be read are zeros, and set `has_gaps`. False if the process has ended.
+bool module_read_memory(const struct module_view *view, const struct memory_range *ranges,
+                        size_t count, uint8_t *out, bool *has_gaps);
+
 // Maps an image into a module that has none.
 bool module_attach_image(struct module *module, int image_fd);
 void module_destroy(struct module *module, struct module_context *context);

@@ -47,6 +47,11 @@ static void read_capture(struct instance *instance) {
 static void learn_runtimes(struct perf_instance *perf, const struct runtime_findings *findings) {
   const struct process *process;
   runtime_search_learn(&perf->intake.runtimes, findings);
+  // A runtime's file may have an unusual name, and then its process's memory is not held yet.
+  VECTOR_EACH (found, &findings->found) {
+    struct process *holder = hash_map_get(&perf->intake.processes.processes, found->pid);
+    if (holder && found->was_sampled) holder->was_searched = false;
+  }
   perf->capture->operations->learn_runtimes(perf->capture, findings);
   if (!findings->found.count || !perf->capture->operations->on_runtime_process) return;
   HASH_MAP_EACH (process, &perf->intake.processes.processes)

@@ -14,13 +14,11 @@ static void look_at(struct runtime_search *search, struct process *process,
                     const struct mapping *mapping) {
   struct mapped_file *file = mapping ? mapping->file : NULL;
   if (!file || file->was_searched) return;
-  uint32_t id = runtimes_guess_from_path(file->path);
+  uint32_t known_id = hash_map_get_id(&search->known_files, file->identity_hash);
+  uint32_t id = known_id ?: runtimes_guess_from_path(file->path);
   const struct runtime *guess = runtimes[id];
-  if (!guess->copy && !guess->reads_memory_later &&
-      !hash_map_get(&search->known_files, file->identity_hash))
-    return;
-  if (!file->memory && guess->reads_memory_later)
-    file->memory = process_hold_memory(process, search->context);
+  if (!guess->copy && !guess->reads_memory_later) return;
+  if (guess->reads_memory_later) process_hold_memory(process, search->context, file, id);
   file->was_searched = unwind_queue_add_runtime(search->feed, process->space, mapping->start);
   search->looks++;
   const struct capture_operations *operations = (*search->capture)->operations;
@@ -87,8 +85,9 @@ void runtime_search_copy_blocked(struct runtime_search *search, const struct pro
   struct proc *proc = &search->context->proc;
   struct blocked blocked = {{{.fetch = fetch},
                              proc_file_find_thread_block(proc, sample->tid),
-                             .time_ns = clock_ns(CLOCK_MONOTONIC),
-                             ++search->copy_count},
+                             .sp = sample->registers.values[REGISTER_SP],
+                             ++search->copy_count,
+                             .time_ns = clock_ns(CLOCK_MONOTONIC)},
                             proc,
                             sample->tid};
   AUTO_BUFFER struct buffer status = {0};

@@ -16,7 +16,8 @@ struct mapped_file {
   struct held_file *pin;        // Keeps the file reachable after its process has gone. May be null.
   bool was_pinned;              // Whether we have tried to set `pin`, which then never changes.
   _Atomic bool is_behind_lock;  // Whether that try stalled on the process's lock.
-  struct held_file *_Atomic memory;  // For HotSpot's library: the memory of its process, or null.
+  struct held_file *_Atomic memory;  // For a runtime's file: the memory of its process, or null.
+  _Atomic uint32_t memory_runtime;   // The id of that runtime, once we have tried to set `memory`.
   bool was_searched;                 // For a runtime. Only the loop thread may touch this.
   bool is_for_moved_code;            // The unwinder makes and frees such a one, with no references.
   uint32_t references;               // Only the loop thread may touch this.

@@ -72,13 +72,16 @@ void process_count_sample(struct process *process, struct process_context *conte
   }
 }
 
-struct held_file *process_hold_memory(struct process *process, struct process_context *context) {
+void process_hold_memory(struct process *process, struct process_context *context,
+                         struct mapped_file *file, uint32_t runtime) {
+  if (file->memory) return;
+  file->memory_runtime = runtime;
   AUTO_CLOSE int fd = proc_file_open(&context->proc, process_live_tid(process), "mem", O_RDONLY);
-  if (fd < 0 || context->look_ahead(context, process->pid, NULL)) return NULL;
+  if (fd < 0 || context->look_ahead(context, process->pid, NULL)) return;
   // With a companion, it is among the last to be closed.
   int companion = dup(fd);
-  return held_files_add(context->held_files, hash_mix(process_next_serial()), take_fd(&fd),
-                        companion);
+  file->memory =
+      held_files_add(context->held_files, hash_mix(process_next_serial()), take_fd(&fd), companion);
 }
 
 void process_drop_space(struct process *process) {

@@ -116,8 +116,10 @@ static inline bool process_may_be_wanted(const struct process *process) {
 }
 // Whether only an exec, a new name, another cgroup or a loss of changes can bring it into scope.
 bool process_is_surely_out(const struct process *process, const struct process_context *context);
-// Opens its memory, unless /proc no longer shows the process of this moment. Null on failure.
-struct held_file *process_hold_memory(struct process *process, struct process_context *context);
+// Has a runtime's file hold its memory open, unless /proc no longer shows the process of this
+// moment.
+void process_hold_memory(struct process *process, struct process_context *context,
+                         struct mapped_file *file, uint32_t runtime);
 void process_drop_space(struct process *process);
 
 // After a few samples, this learns where the main thread's frames end. Above that are only its

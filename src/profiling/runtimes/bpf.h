@@ -20,6 +20,12 @@ struct user_registers {
 #endif
 };
 
+#ifdef FOR_X86_64
+enum { USER_FRAME_POINTER = 4 };  // Among the general ones.
+#else
+enum { USER_FRAME_POINTER = 29 };
+#endif
+
 // The loader sets the number of entries.
 #define ARRAY_MAP(name, value_bytes, flags) \
   struct {                                  \

@@ -3,8 +3,8 @@
 //
 //   RUNTIME: Defines NAME_runtime, the struct of runtime.h, in the target NAME:NAME.
 //   READER:  Defines NAME_reader, the operations of unwind/runtime_reader.h, in NAME:reader.
-//   COPIER:  Keeps its frames off the machine's stack, so each source of samples copies them. It
-//            implements the `copy` of runtime.h, heap_copier.h and bpf_copier.h.
+//   COPIER:  Has frames that the stack alone does not name, so each source of samples copies them.
+//            It implements the `copy` of runtime.h, heap_copier.h and bpf_copier.h.
 #pragma once
 
 #include "src/profiling/unwind/runtime_data.h"
@@ -14,7 +14,7 @@
 #define RUNTIME_LIST(RUNTIME, READER, COPIER)     \
   RUNTIME(python)  READER(python)  COPIER(python) \
   RUNTIME(hotspot) READER(hotspot)                \
-  RUNTIME(v8)      READER(v8)                     \
+  RUNTIME(v8)      READER(v8)      COPIER(v8)     \
   RUNTIME(dotnet)                                 \
   RUNTIME(go)      READER(go)
 // clang-format on

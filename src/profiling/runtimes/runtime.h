@@ -37,16 +37,13 @@ struct still_thread {
   uint64_t time_ns;
   uint64_t lost_copies;  // A copy may refer to an earlier one, unless this has risen since.
   pid_t inner_tid;       // As the thread itself knows it. Only if `thread_pointer` is zero.
+  uint64_t fp;           // Zero if unknown.
 };
 
 // A process that a command of ours has started, and that generates code.
 struct launched_process {
   pid_t pid;
-  uint32_t user_flags;     // From read_user_flags.
-  bool maps_runtime;       // Whether a file of it has matched `file_glob`.
-  bool is_recording_over;  // Until then, the files that name its code are still needed.
-  char *const *folders;    // The working folders that it has had.
-  size_t folder_count;
+  bool maps_runtime;  // Whether a file of it has matched `file_glob`.
 };
 
 // A runtime's library, as the memory of a process shows it.
@@ -109,8 +106,6 @@ struct runtime {
   // The NAME=VALUE that has a command's processes write the files that name their code. The caller
   // frees it. False when out of memory; the variable stays null if the user has set it.
   bool (*make_variable)(char **variable);
-  // Which of those files the user has asked for too, as bits of the runtime's own.
-  uint32_t (*read_user_flags)(struct cursor environment, struct cursor command_line);
   // Removes the files that only our variable caused.
   void (*remove_files)(const struct launched_process *process);
   const char *naming_advice;  // Completes "Start ...", for a process that we did not start.

@@ -10,9 +10,8 @@ enum frame_role {
   ROLE_INTERPRETED = 3,  // A function of the language, as is the next.
   ROLE_COMPILED = 4,
   ROLE_RUNTIME = 6,  // The runtime's own code.
-  // Parts of that code, which a trace has as ROLE_RUNTIME:
+  // A part of that code, which a trace has as ROLE_RUNTIME:
   ROLE_INTERPRETER_LOOP,  // Runs bytecode whose frames are woven in.
-  ROLE_LANGUAGE_ENTRY,    // Calls the language's code from native code.
 };
 
 static inline bool role_is_language(enum frame_role role) {

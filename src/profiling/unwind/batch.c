@@ -119,6 +119,7 @@ static void add_runtime_frames(const struct unwind_job *job, struct unwinder *un
 static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
                        struct buffer *results) {
   unwinder->runtime_address = 0;
+  unwinder->runtime_copy = job->runtime_copy;
   struct unwound user = find_user_frames(job, unwinder);
   uint32_t needed_bytes = find_needed_bytes(job->sample.stack.scattered, &user);
   if (unwinder->cache.context.uses_runtimes && job->method == UNWIND_BY_CFI &&

@@ -58,6 +58,10 @@ struct reader_operations {
   enum runtime_step (*step_unmapped)(struct runtime_reader *reader, struct walk *walk);
   // At a row of frame sizes whose kind is the runtime's own. It works as walk_step does.
   bool (*step_by_table)(struct walk *walk);
+  // Adds the frames of the one that the frame pointer leads to, and moves no register. That is the
+  // present frame for RULE_INTERPRETER_FRAME, and else a caller whose address is unknown.
+  enum runtime_step (*add_at_frame_pointer)(struct runtime_reader *reader, struct walk *walk,
+                                            bool is_interpreter);
   // False if what named the frames has changed since, so that the walk must be made again.
   bool (*confirm)(struct runtime_reader *reader);
   // For a stack that has a frame in the runtime's file, which the view shows.

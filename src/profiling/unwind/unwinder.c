@@ -109,7 +109,8 @@ static void run(struct walk *walk, struct unwound *result) {
   bool is_slow = walk->keeps_all_registers || walk->checks_calls || walk->sample->is_32_bit;
   int last_fast_kind = is_slow ? RULE_NONE : RULE_FROM_FP;
   for (struct rule rule; add_frame(walk, walk->registers.values[REGISTER_PC], result, &rule);) {
-    if (UNLIKELY(walk->is_sp_too_low) && !walk_recover_sp(walk, rule)) return;
+    if (UNLIKELY(walk->is_sp_too_low) && rule.kind != RULE_STEPPED && !walk_recover_sp(walk, rule))
+      return;
     bool has_stepped = rule.kind <= last_fast_kind ? walk_step_by_rule(walk, rule, sizeof(uint64_t))
                        : walk->checks_calls        ? walk_step_checked(walk, rule)
                                                    : walk_step(walk, rule);

@@ -39,6 +39,7 @@ struct unwinder {
   unw_addr_space_t libunwind;
   struct unwound_frame *frames;  // Room for the result of one walk.
   struct runtime_reader *readers;
+  struct runtime_copy runtime_copy;  // Of the present sample, for the readers' steps.
   uint64_t runtime_address;  // In the last walk, that of a frame for a `note_sample`, or zero.
 };
 

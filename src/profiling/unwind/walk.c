@@ -196,8 +196,17 @@ static bool step_derived(struct walk *walk, struct rule rule) {
   return walk->end == STACK_BAD_UNWIND_DATA && walk_stop(walk, STACK_NO_UNWIND_DATA);
 }
 
-// The frame pointer is that of the caller, which gets a marker in place of its name.
+static enum runtime_step offer_frame(struct walk *walk, bool is_interpreter) {
+  enum runtime_step step = STEP_NOT_OURS;
+  READERS_WITH (reader, walk->steppers, add_at_frame_pointer)
+    step = step ?: reader->operations->add_at_frame_pointer(reader, walk, is_interpreter);
+  return step;
+}
+
+// The frame pointer is that of the caller, which gets a marker unless its runtime can name it.
 static bool step_over_unknown_caller(struct walk *walk) {
+  enum runtime_step step = offer_frame(walk, false);
+  if (step) return step == STEP_TAKEN && step_checked_frame_pointer(walk);
   return walk_add_frame(
              walk, source_function_marker(&walk->view.context->definitions, "[unknown caller]")) &&
          step_checked_frame_pointer(walk);
@@ -345,6 +354,8 @@ bool walk_step(struct walk *walk, struct rule rule) {
       return step_derived(walk, rule);
     case RULE_FRAME_POINTER:
       return step_checked_frame_pointer(walk);
+    case RULE_INTERPRETER_FRAME:
+      return offer_frame(walk, true) != STEP_ENDS_STACK && step_checked_frame_pointer(walk);
     case RULE_MAYBE_FRAME_POINTER:
       return step_maybe_frame_pointer(walk);
     case RULE_NO_FRAME:

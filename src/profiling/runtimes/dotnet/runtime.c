@@ -15,7 +15,7 @@ static bool make_variable(char **variable) {
 
 static void remove_files(const struct launched_process *process) {
   AUTO_BUFFER struct buffer path = {0};
-  if (!process->maps_runtime || !process->is_recording_over) return;
+  if (!process->maps_runtime) return;
   unlink(buffer_format(&path, "/tmp/perf-%d.map", process->pid));
   unlink(buffer_format(&path, "/tmp/perfinfo-%d.map", process->pid));
   unlink(buffer_format(&path, "/tmp/jit-%d.dump", process->pid));

@@ -32,18 +32,8 @@ struct java_process {
 // False if the process has ended. Bytes that cannot be read are zeros, and set `has_gaps`.
 static bool ask(struct java_process *process, const struct memory_range *ranges, size_t count,
                 uint8_t *out, bool *has_gaps) {
-  struct file_request request;
-  struct file_reply reply;
-  if (process->has_ended) return false;
-  file_request_init(&request, FILE_READ_MEMORY, &process->library.space->owner, NULL);
-  request.offset = count;
-  memcpy(request.ranges, ranges, count * sizeof *ranges);
-  AUTO_CLOSE int fd UNUSED = module_ask(&process->library, &request, &reply);
-  process->has_ended = reply.status != FILE_OK;
-  size_t bytes = 0;
-  for (size_t i = 0; i < count; i++) bytes += ranges[i].bytes;
-  if (!process->has_ended) memcpy(out, reply.code, bytes);
-  *has_gaps = process->has_ended || reply.count;
+  process->has_ended =
+      process->has_ended || !module_read_memory(&process->library, ranges, count, out, has_gaps);
   return !process->has_ended;
 }
 
@@ -146,7 +136,7 @@ static struct java_process *process_of(struct hotspot *hotspot, const struct add
   if (space == hotspot->last_space) return hotspot->last_process;
   hotspot->last_space = space;
   for (const struct mapping *each = space->mappings; each < space->mappings + space->count; each++)
-    if (each->file && each->file->memory)
+    if (each->file && each->file->memory && each->file->memory_runtime == hotspot->base.runtime)
       return hotspot->last_process = find_process(hotspot, space, each);
   return hotspot->last_process = NULL;
 }

@@ -1,78 +1,66 @@
-#include <dirent.h>
-#include <fcntl.h>
-#include <fnmatch.h>
-
-#include "src/base/file.h"
+// V8, as Node.js 20, 22, 24 and 26 embed it. JavaScript's frames lie on the machine's stack, and
+// chain by the frame pointer. But the collector moves and frees all that they point to. So each
+// source of samples copies which function a frame runs (walk.h), and the reader later reads what
+// names that function, and checks that it is the same one (functions.h).
+//
+//   frame -> function -> shared info -> scope info   Its name, and its place in the source.
+//                                    -> script       Its number, name and source.
+//                                    -> bytecodes -> table of positions (positions.h)
+//   address -> instruction stream -> code            Found by its header, in front of the address:
+//     baseline                  A table gives the bytecode of each instruction.
+//     Maglev and TurboFan       A table gives its position, and which inlined call it belongs to.
+//                               The deoptimization data has those calls and their functions.
+//     regular expression        Its frame has the expression among its arguments.
+//   builtins                    Functions named Builtins_* in the file, with no CFI. One of them is
+//                               the interpreter, whose frame has the offset of its bytecode.
+//
+//   Node 22  A code's fields were rearranged, and bytecodes became no kind of array.
+//   Node 24  A scope info has its positions at a fixed place, and flags that are no small integer.
+//            Deoptimization data wraps its function. An expression's data is an object of its own.
+//   Node 26  Tables of positions have another encoding.
+//
+// build.c has the offsets. Most come from the v8dbg_ variables that V8 exports for debuggers.
 #include "src/profiling/runtimes/runtime.h"
+#include "src/profiling/runtimes/v8/build.h"
 #include "src/profiling/runtimes/v8/jit_names.h"
-#include "src/profiling/runtimes/v8/v8.h"
 
-static bool recognize(const struct runtime_file *file, struct runtime_layout *layout UNUSED) {
-  return file->has_function(file, V8_INTERPRETER_BUILTIN);
+#define WALK_STEP static
+#define WALK_AT_MOST MIN
+#include "src/profiling/runtimes/v8/walk.h"
+
+struct remote_walk {
+  struct v8_walk walk;
+  struct remote_memory *memory;
+};
+
+WALK_INLINE bool v8_read(struct v8_lookup *lookup, void *out, __u32 bytes, __u64 address) {
+  return remote_memory_read(((struct remote_walk *)lookup)->memory, address, out, bytes);
 }
 
-static bool make_variable(char **variable) {
-  const char *own = getenv("NODE_OPTIONS") ?: "";
-  return asprintf(variable, "NODE_OPTIONS=%s%s" NODE_NAMING_FLAGS, own, *own ? " " : "") >= 0;
-}
-
-static size_t count_in(struct cursor words, const char *text) {
-  size_t count = 0;
-  for (size_t i = 0; i + strlen(text) <= words.left; i++)
-    count += !memcmp(words.at + i, text, strlen(text));
-  return count;
-}
-
-static size_t count_map_flags(struct cursor words) {
-  return count_in(words, "--perf-basic-prof") + count_in(words, "--perf_basic_prof");
-}
-
-enum { USER_WANTS_MAP = 1, USER_WANTS_LOG = 2 };
-
-// A process that has already ended shows no environment, and is taken to have had our flags.
-static uint32_t read_user_flags(struct cursor environment, struct cursor command_line) {
-  size_t ours = MIN(count_in(environment, NODE_NAMING_FLAGS), 1);
-  bool wants_map = count_map_flags(environment) + count_map_flags(command_line) > ours;
-  bool wants_log = count_in(command_line, "--prof") || count_in(command_line, "--log");
-  return wants_map * USER_WANTS_MAP | wants_log * USER_WANTS_LOG;
-}
-
-// Only V8 starts a map with its builtins.
-static bool is_own_map(const char *path) {
-  AUTO_BUFFER struct buffer start = {0};
-  AUTO_CLOSE int map = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-  return map >= 0 && file_read_fd(&start, KIB, map) &&
-         count_in(cursor_over(start.data, start.size), " Builtin:");
-}
-
-static void remove_logs(const struct launched_process *process) {
-  AUTO_BUFFER struct buffer text = {0};
-  const char *glob = buffer_format(&text, "isolate-0x*-%d-v8.log", process->pid);
-  for (size_t i = 0; i < process->folder_count; i++) {
-    DIR *folder = opendir(process->folders[i]);
-    for (const struct dirent *entry; folder && (entry = readdir(folder));)
-      if (!fnmatch(glob, entry->d_name, 0)) unlinkat(dirfd(folder), entry->d_name, 0);
-    if (folder) closedir(folder);
-  }
-}
-
-// The logs go at once. They would show among the program's own files, as in what `npm pack` packs.
-static void remove_files(const struct launched_process *process) {
-  AUTO_BUFFER struct buffer text = {0};
-  const char *map = buffer_format(&text, "/tmp/perf-%d.map", process->pid);
-  if ((process->user_flags & USER_WANTS_MAP) || !is_own_map(map)) return;
-  if (!(process->user_flags & USER_WANTS_LOG)) remove_logs(process);
-  if (process->is_recording_over) unlink(map);
+static bool copy_frames(void *state, const struct runtime_layout *layout,
+                        struct still_thread *thread, struct runtime_copy *copy) {
+  struct remote_walk *remote = state;
+  struct v8_walk *walk = &remote->walk;
+  remote->memory = &thread->memory;
+  walk->lookup.layout = v8_layout_of(layout);
+  walk->sp = thread->sp;
+  walk->fp = thread->fp;
+  walk->thread_pointer = thread->thread_pointer;
+  walk->seed = v8_mix(thread->process_serial, thread->time_ns >> V8_EPOCH_SHIFT);
+  v8_walk_begin(walk);
+  for (int i = 0; i < V8_MAX_STEPS && !v8_walk_step(walk); i++) continue;
+  v8_walk_end(walk, copy);
+  return walk->frame_count;
 }
 
 const struct runtime v8_runtime = {
     .language = "JavaScript",
     .names = &v8_names,
-    .recognize = recognize,
+    .recognize = v8_build_recognize,
+    .file_glob = "@(node|nodejs|libnode.so*)",
+    .reads_memory_later = true,
+    .copy = copy_frames,
+    .copier_bytes = sizeof(struct remote_walk),
     .split_jit_name = v8_split_jit_name,
     .jit_line_shift = v8_jit_line_shift,
-    .make_variable = make_variable,
-    .read_user_flags = read_user_flags,
-    .remove_files = remove_files,
-    .naming_advice = "Node with NODE_OPTIONS=\"" NODE_NAMING_FLAGS "\"",
 };

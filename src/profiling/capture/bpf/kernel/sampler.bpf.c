@@ -149,6 +149,7 @@ VERIFIED_ONCE long prepare_copier(const struct shared_state *state, struct cpu_s
   scratch->thread_pointer = thread_pointer(task);
   scratch->pc = registers_of(task)->pc;
   scratch->sp = registers_of(task)->sp;
+  scratch->fp = registers_of(task)->general[USER_FRAME_POINTER];
   scratch->process_serial = cpu->receipt.identity;
   return scratch->layout.runtime != RUNTIME_NONE;
 }

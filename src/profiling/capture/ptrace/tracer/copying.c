@@ -39,7 +39,8 @@ static void append_runtime_copy(struct tracer *tracer, const struct traced_threa
                                   values[REGISTER_SP],
                                   process->serial,
                                   tracer->now_ns,
-                                  .lost_copies = tracer->undone_copies},
+                                  tracer->undone_copies,
+                                  .fp = values[REGISTER_FP]},
                                  process->memory};
   AUTO_BUFFER struct buffer status = {0};
   if (!thread_pointer && runtime_copier_knows(&tracer->copier, process->vdso) &&

@@ -1,0 +1,29 @@
+// What a sample carries of a thread's JavaScript frames: which function each one runs. The rest of
+// a frame is in the copy of the stack.
+//
+// The bytes are the functions, from the last to the first; the frames, the innermost first; and an
+// ending. There may be entries for what only looks like a frame. No walk of the stack comes to
+// them.
+#pragma once
+
+#include <linux/types.h>
+
+// The addresses are those at the sample. The rest stays when the collector moves the objects.
+struct v8_identity {
+  __u64 shared;
+  __u64 script;  // Zero for a builtin.
+  __u64 id;      // The script's number in its thread's heap, and the function's in the script.
+  // Hashes of the names, by which a later read knows that it found the same ones. Parts of a dead
+  // function may still be there while others have been overwritten.
+  __u32 function_seal, script_seal;
+};
+
+struct v8_copied_frame {
+  __u32 offset;    // Of its frame pointer, from the ending's `base`.
+  __u32 function;  // An index.
+};
+
+struct v8_copy_ending {
+  __u64 base;
+  __u64 frame_count;
+};

@@ -1,0 +1,55 @@
+"""Each version of Node that we read, and one that we do not."""
+
+from pathlib import Path
+
+from test.e2e.test_javascript import CALLS, TIERS, check_calls, check_kinds, check_turnover
+from test.e2e.test_saved_memory import NODE_TIERS, check_saved_node
+from test.rigs import paths
+from test.rigs.cases import each, suites
+from test.rigs.tperf import record
+
+VERSIONS = 20, 22, 24, 26
+ALL_TIERS = {**TIERS, "maglev": ("--maglev", "--max-opt=2")}
+each_version = each(**{str(version): version for version in VERSIONS})
+
+
+def node(version):
+    return paths.RIGS / f"node{version}/bin/node"
+
+
+@suites("oldest-newest", only=["20-inlined", "26-baseline", "26-inlined"])
+@each(**{f"{version}-{name}": (version, *flags) for version in VERSIONS for name, flags in ALL_TIERS.items()
+         if (version, name) != (20, "maglev")})
+def test_each_tier(folder, version, *flags):
+    return check_calls(folder, node(version), *flags)
+
+
+@each_version
+def test_by_stopping(folder, version):
+    return check_calls(folder, node(version), capture="stop")
+
+
+@suites("oldest-newest", only=["26"])
+@each_version
+def test_every_kind_of_code_and_of_name(folder, version):
+    check_kinds(folder, node(version))
+
+
+@each_version
+def test_a_function_that_was_collected_never_has_anothers_name(folder, version):
+    return check_turnover(folder, node(version))
+
+
+@suites("oldest-newest", only=["26-optimized"])
+@each(**{f"{version}-{name}": (version, *tier) for version in VERSIONS for name, tier in NODE_TIERS.items()})
+def test_saved_memory(folder, version, *tier):
+    return check_saved_node(node(version), *tier)
+
+
+def test_another_version_has_one_note_or_its_map(folder):
+    trace = record(folder, node(18), CALLS, 1.5)
+    assert trace.notes.count("V8 10.2 have only native frames") == 1 and not trace.count("leafA"), trace.describe()
+    trace = record(folder, node(18), "--perf-basic-prof", "--interpreted-frames-native-stack", CALLS, 1.5)
+    Path(f"/tmp/perf-{min(trace.pids)}.map").unlink()
+    assert "only native frames" not in trace.notes, trace.notes
+    trace.check_count("main", "...", "callerA", at_least=50)
