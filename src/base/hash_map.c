@@ -18,8 +18,15 @@ void hash_map_free_all(struct hash_map *map) {
 
 uint64_t hash_bytes(const void *data, size_t size) { return XXH3_64bits(data, size); }
 
+void *hash_allocate_slots(size_t count, size_t size) {
+  void *slots = reallocarray(NULL, count, size);
+  if (slots) explicit_bzero(slots, count * size);
+  return slots;
+}
+
 static bool resize(struct hash_map *map, size_t capacity) {
-  struct hash_map resized = {calloc(capacity, sizeof *resized.slots), capacity, map->count};
+  struct hash_map resized = {hash_allocate_slots(capacity, sizeof *resized.slots), capacity,
+                             map->count};
   if (!resized.slots) return false;
   for (size_t i = 0; i < map->capacity; i++) {
     if (map->slots[i].value) *hash_map_slot(&resized, map->slots[i].key) = map->slots[i];

@@ -28,6 +28,10 @@ static inline uint64_t hash_mix(uint64_t value) {
 
 uint64_t hash_bytes(const void *data, size_t size);
 
+// As calloc. A search reads a slot before it writes it, which in calloc's untouched memory would
+// cost two page faults.
+void *hash_allocate_slots(size_t count, size_t size);
+
 // The slot that holds the key, or the free one where it belongs. The map must have slots.
 static inline struct hash_map_slot *hash_map_slot(const struct hash_map *map, uint64_t key) {
   size_t mask = map->capacity - 1, index = hash_mix(key) & mask;

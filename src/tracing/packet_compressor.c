@@ -20,7 +20,9 @@ void packet_compressor_run(struct packet_compressor *compressor, struct buffer *
                            size_t start) {
   size_t size = trace->size - start;
   if (size < LEAST_RUN_BYTES) return;
-  enum packet_effort effort = size >= PACKET_RUN_BYTES ? EFFORT_FAST : EFFORT_THOROUGH;
+  bool is_full = size >= PACKET_RUN_BYTES;
+  enum packet_effort effort = is_full || compressor->was_run_full ? EFFORT_FAST : EFFORT_THOROUGH;
+  compressor->was_run_full = is_full;
   struct libdeflate_compressor **deflater = &compressor->deflaters[effort];
   if (!*deflater) *deflater = libdeflate_alloc_compressor(levels[effort]);
   uint8_t *deflated = *deflater ? buffer_room(&compressor->deflated, size) : NULL;

@@ -12,6 +12,7 @@ enum packet_effort { EFFORT_FAST, EFFORT_THOROUGH, EFFORT_COUNT };
 struct packet_compressor {
   struct libdeflate_compressor *deflaters[EFFORT_COUNT];
   struct buffer deflated;
+  bool was_run_full;
 };
 
 void packet_compressor_deinit(struct packet_compressor *compressor);

@@ -6,15 +6,21 @@
 #include "src/base/id_pool.h"
 
 struct interned {
-  struct interned *next;  // With the same hash.
-  uint32_t id;
+  uint32_t hash;
   uint32_t references;
   size_t size;
   uint8_t bytes[];  // Followed by a zero.
 };
 
+// Most of a look-up is the wait for its slot, so slots are half as large as a hash_map's.
+struct interner_slot {
+  uint32_t hash;
+  uint32_t id;  // Zero in a free slot.
+};
+
 struct interner {
-  struct hash_map by_hash;
+  struct interner_slot *slots;
+  size_t slot_count;  // Zero or a power of two.
   VECTOR(struct interned *) by_id;
   struct id_pool ids;
   size_t count;

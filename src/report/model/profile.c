@@ -10,7 +10,9 @@ void profile_deinit(struct profile *profile) {
   interner_deinit(&profile->locations);
   interner_deinit(&profile->stacks);
   interner_deinit(&profile->places);
-  interner_deinit(&profile->keys);
+  interner_deinit(&profile->later_keys);
+  VECTOR_FREE(&profile->first_totals);
+  VECTOR_FREE(&profile->later_totals);
   hash_map_free_all(&profile->segments);
   hash_map_free_all(&profile->lines);
   VECTOR_FREE(&profile->timed_samples);
@@ -56,14 +58,27 @@ uint32_t profile_add_event(struct profile *profile, struct profile_event event) 
   return checked(profile, VECTOR_PUSH(&profile->events, event) ? profile->events.count : 0);
 }
 
+static bool is_total_of(const struct profile *profile, uint32_t id, struct profile_key key) {
+  return !memcmp(&profile->totals.items[id - 1].key, &key, sizeof key);
+}
+
+// Where the id of the key's total is kept. Null when out of memory.
+static uint32_t *place_of_total(struct profile *profile, struct profile_key key) {
+  if (!VECTOR_RESERVE(&profile->first_totals, key.stack + (size_t)1)) return NULL;
+  uint32_t *first = &profile->first_totals.items[key.stack];
+  if (!*first || is_total_of(profile, *first, key)) return first;
+  if (!VECTOR_RESERVE(&profile->later_totals, profile->later_keys.count + 2)) return NULL;
+  uint32_t id = interner_add(&profile->later_keys, &key, sizeof key);
+  return id ? &profile->later_totals.items[id] : NULL;
+}
+
 uint32_t profile_add_sample(struct profile *profile, struct profile_key key, uint64_t samples,
                             uint64_t weight) {
   bool has_room = VECTOR_RESERVE(&profile->totals, profile->totals.count + 1);
-  uint32_t id =
-      checked(profile, has_room && key.event ? interner_add(&profile->keys, &key, sizeof key) : 0);
-  if (!id) return 0;
+  uint32_t *place = has_room && key.event ? place_of_total(profile, key) : NULL;
+  if (!place) return checked(profile, 0);
+  uint32_t id = *place = *place ?: ++profile->totals.count;
   struct profile_total *total = &profile->totals.items[id - 1];
-  profile->totals.count = MAX(profile->totals.count, id);
   total->key = key;
   total->samples += samples;
   total->weight += weight;
@@ -73,7 +88,12 @@ uint32_t profile_add_sample(struct profile *profile, struct profile_key key, uin
 }
 
 uint64_t profile_weight_at(const struct profile *profile, struct profile_key key) {
-  uint32_t id = interner_find(&profile->keys, &key, sizeof key);
+  uint32_t id =
+      key.stack < profile->first_totals.capacity ? profile->first_totals.items[key.stack] : 0;
+  if (id && !is_total_of(profile, id, key)) {
+    uint32_t later = interner_find(&profile->later_keys, &key, sizeof key);
+    id = later ? profile->later_totals.items[later] : 0;
+  }
   return id ? profile_weight(&profile->totals.items[id - 1]) : 0;
 }
 

@@ -119,8 +119,11 @@ struct profile {
   struct hash_map lines;  // By place.
   bool has_language_frames;
   bool has_source_frames;  // Whether any location has a file of its own.
-  struct interner keys;
-  // In these three, the item with id N is at index N - 1. A total has the id of its key.
+  // Most stacks have one total, which is then found with no search.
+  VECTOR(uint32_t) first_totals;  // By stack.
+  struct interner later_keys;
+  VECTOR(uint32_t) later_totals;  // By key.
+  // In these three, the item with id N is at index N - 1.
   VECTOR(struct profile_total) totals;
   VECTOR(struct profile_task) tasks;
   VECTOR(struct profile_event) events;
