@@ -11,15 +11,35 @@ struct wire_field {
   struct cursor bytes;  // For a number, `bytes.at` is null.
 };
 
+// As cursor_varint. Away from the end it needs no check for each byte.
+__attribute__((always_inline)) static inline uint64_t wire_take_varint(struct cursor *in) {
+  if (UNLIKELY(!in->left || in->failed)) return cursor_varint(in);
+  const uint8_t *at = in->at;
+  uint64_t value = *at++;
+  if (value >= 0x80) {
+    if (in->left < WIRE_MAX_VARINT_BYTES) return cursor_varint(in);
+    value &= 0x7f;
+    for (unsigned shift = 7;; shift += 7) {
+      value |= (uint64_t)(*at & 0x7f) << shift;
+      if (*at++ < 0x80) break;
+      if (shift == 63) return cursor_varint(in);
+    }
+  }
+  in->left -= at - in->at;
+  in->at = at;
+  return value;
+}
+
 // False at the end, and on a malformed field, which also fails the cursor.
-static inline bool wire_next(struct cursor *in, struct wire_field *field) {
+__attribute__((always_inline)) static inline bool wire_next(struct cursor *in,
+                                                            struct wire_field *field) {
   if (!in->left || in->failed) return false;
-  uint64_t tag = cursor_varint(in);
+  uint64_t tag = wire_take_varint(in);
   *field = (struct wire_field){.number = (uint32_t)(tag >> 3)};
   if ((tag & 7) == WIRE_VARINT) {
-    field->value = cursor_varint(in);
+    field->value = wire_take_varint(in);
   } else if ((tag & 7) == WIRE_BYTES) {
-    uint64_t size = cursor_varint(in);
+    uint64_t size = wire_take_varint(in);
     field->bytes = cursor_over(cursor_take(in, size), size);
   } else if ((tag & 7) == WIRE_FIXED64) {
     field->value = cursor_u64(in);

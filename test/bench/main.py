@@ -17,7 +17,7 @@ from test.bench.measure import Work, make_works, timed, under_producer
 from test.bench.reports import page, report
 from test.bench.runtimes import runtimes
 from test.bench.stop import stop
-from test.bench.table import Figures, heading, in_turn, put_into, row
+from test.bench.table import Figures, heading, in_turn, list_missed_targets, put_into, row
 from test.rigs import host, paths
 from test.rigs.processes import run
 from test.rigs.tperf import as_nobody
@@ -98,8 +98,12 @@ def main() -> None:
             start = time.monotonic()
             SECTIONS[name](works, options)
             print(f"The section {name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
-            for title in put_into(options.into) if options.into else ():
-                print(f"{options.into} has no table under a heading '{title}'", file=sys.stderr)
+            if options.into:
+                put_into(options.into)  # A later section may fail.
+    if not options.sections:
+        list_missed_targets()
+    for title in put_into(options.into) if options.into else ():
+        print(f"{options.into} has no table under a heading '{title}'", file=sys.stderr)
 
 
 if __name__ == "__main__":

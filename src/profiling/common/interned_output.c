@@ -128,7 +128,7 @@ static uint32_t iid_of(const struct interned_output *output, enum interned_kind 
   return id < sent->iids.capacity ? sent->iids.items[id] : 0;
 }
 
-// Gives the item its iid and opens its message. Pass the result to wire_end.
+// Gives the item its iid and opens its message. Pass the result to end_item.
 static size_t begin_item(struct interned_output *output, enum interned_kind kind, uint32_t id) {
   struct sent_items *sent = &output->sent[kind];
   if (VECTOR_RESERVE(&sent->iids, id + (size_t)1) && VECTOR_PUSH(&sent->ids, id)) {
@@ -137,9 +137,13 @@ static size_t begin_item(struct interned_output *output, enum interned_kind kind
   } else {
     output->packet.failed = true;
   }
-  size_t start = wire_begin(&output->packet, data_fields[kind]);
-  wire_number(&output->packet, IID, sent->ids.count);
-  return start;
+  return wire_begin(&output->packet, data_fields[kind]);
+}
+
+// The order of an item's fields is the one that compresses best, which has the iid last.
+static void end_item(struct interned_output *output, enum interned_kind kind, size_t start) {
+  wire_number(&output->packet, IID, output->sent[kind].ids.count);
+  wire_end(&output->packet, start);
 }
 
 static uint32_t send_string(struct interned_output *output, enum interned_kind kind, uint32_t id) {
@@ -147,7 +151,7 @@ static uint32_t send_string(struct interned_output *output, enum interned_kind k
     const struct interned *string = frame_table_string(output->table, id);
     size_t start = begin_item(output, kind, id);
     wire_bytes(&output->packet, STRING_TEXT, string->bytes, string->size);
-    wire_end(&output->packet, start);
+    end_item(output, kind, start);
   }
   return iid_of(output, kind, id);
 }
@@ -165,17 +169,17 @@ static uint32_t send_mapping(struct interned_output *output, uint32_t id) {
       wire_number(&output->packet, MAPPING_CODE_BYTES, mapping->code.size);
       wire_number(&output->packet, MAPPING_CODE_OFFSET, mapping->code.offset);
     }
-    wire_end(&output->packet, start);
+    end_item(output, INTERNED_MAPPING, start);
   }
   return iid_of(output, INTERNED_MAPPING, id);
 }
 
 void interned_output_put_frame(struct buffer *out, const struct frame *frame, uint32_t name,
                                uint32_t mapping, uint32_t file) {
-  wire_number(out, FRAME_NAME, name);
   wire_number(out, FRAME_MAPPING, mapping);
-  if (file) wire_number(out, FRAME_FILE, file);
   wire_number(out, FRAME_REL_PC, frame->address);
+  wire_number(out, FRAME_NAME, name);
+  if (file) wire_number(out, FRAME_FILE, file);
   if (frame->line) wire_number(out, FRAME_LINE, frame->line);
   if (frame->role) wire_number(out, FRAME_KIND, frame->role);
   if (frame->function_offset_plus_one)
@@ -189,7 +193,7 @@ static void send_frame(struct interned_output *output, uint32_t id) {
   uint32_t file = send_string(output, INTERNED_SOURCE, frame->file);
   size_t start = begin_item(output, INTERNED_FRAME, id);
   interned_output_put_frame(&output->packet, frame, name, mapping, file);
-  wire_end(&output->packet, start);
+  end_item(output, INTERNED_FRAME, start);
 }
 
 void interned_output_define_stack(struct interned_output *output, uint64_t iid,
@@ -202,9 +206,8 @@ void interned_output_define_stack(struct interned_output *output, uint64_t iid,
   uint8_t *out = buffer_room(packet, (depth + 1) * WIRE_MAX_FIELD_BYTES);
   if (!out || packet->failed) return;
   const uint32_t *iids = output->sent[INTERNED_FRAME].iids.items;
-  out = wire_put_number(out, IID, iid);
   for (size_t i = 0; i < depth; i++) out = wire_put_number(out, CALLSTACK_FRAMES, iids[frames[i]]);
-  packet->size = out - packet->data;
+  packet->size = wire_put_number(out, IID, iid) - packet->data;
   wire_end(packet, stack);
   wire_end(packet, data);
 }

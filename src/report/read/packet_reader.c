@@ -307,21 +307,27 @@ static void apply_to_sequence(struct packet_reader *reader, struct sequence *seq
   if (packet->heap.at) read_heap(reader, sequence, packet);
 }
 
+// False if it is none of those that every sample's packet has.
+static bool take_usual_field(struct packet *packet, const struct wire_field *field) {
+  if (field->number == PACKET_SEQUENCE_FLAGS) return packet->flags |= field->value, true;
+  if (field->number == PACKET_TIMESTAMP) return packet->timestamp = field->value, true;
+  if (field->number == PACKET_PERF_SAMPLE) return packet->sample = field->bytes, true;
+  if (field->number == PACKET_SEQUENCE_ID) return packet->sequence_id = field->value, true;
+  return false;
+}
+
 bool packet_reader_visit(void *context, struct cursor bytes) {
   struct packet_reader *reader = context;
   struct packet packet = {0};
   for (struct wire_field field; wire_next(&bytes, &field);) {
-    if (field.number == PACKET_TIMESTAMP) packet.timestamp = field.value;
+    if (take_usual_field(&packet, &field)) continue;
     if (field.number == PACKET_CLOCK) packet.clock = field.value;
-    if (field.number == PACKET_SEQUENCE_ID) packet.sequence_id = field.value;
-    if (field.number == PACKET_SEQUENCE_FLAGS) packet.flags |= field.value;
     if (field.number == PACKET_STATE_CLEARED && field.value)
       packet.flags |= PB__SEQUENCE_FLAG__STATE_CLEARED;
     if (field.number == PACKET_PREVIOUS_DROPPED) packet.follows_loss = field.value;
     if (field.number == PACKET_FIRST_ON_SEQUENCE) packet.is_first = field.value;
     if (field.number == PACKET_DEFAULTS) packet.defaults = field.bytes;
     if (field.number == PACKET_INTERNED_DATA) packet.interned = field.bytes;
-    if (field.number == PACKET_PERF_SAMPLE) packet.sample = field.bytes;
     if (field.number == PACKET_HEAP) packet.heap = field.bytes;
     if (field.number == PACKET_CLOCK_SNAPSHOT) read_clocks(reader, field.bytes);
     if (field.number == PACKET_MODULE_SYMBOLS) read_symbols(reader->profile, field.bytes);

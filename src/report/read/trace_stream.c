@@ -76,6 +76,7 @@ static void note_service_event(struct stream *stream, struct cursor packet, stru
 static bool take_packet(void *context, struct cursor packet) {
   struct stream *stream = context;
   WIRE_EACH (field, packet) {
+    if (field.number == PACKET_SEQUENCE_FLAGS) break;  // Only a data source's packets have them.
     if (field.number == PACKET_SERVICE_EVENT) note_service_event(stream, packet, field.bytes);
     if (field.number != PACKET_DEFLATED && field.number != PACKET_ZSTD) continue;
     if (stream->is_in_compressed_packet) return false;
