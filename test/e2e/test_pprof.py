@@ -34,7 +34,8 @@ def check_list_and_disasm(trace, module):
     in_spin = sum(count for stack, count in trace.stacks.items() if "spin" in stack)
     source, code = (pprof(trace.path, *options, f"-{form}=spin") for form in ("list", "disasm"))
     assert re.search(r"\d+ +\d+ +\d+: .*sink \+= i", source), source
-    assert sum(map(int, re.findall(r"^ +(\d+) +\d+ +[0-9a-f]+: ", code, re.MULTILINE))) == in_spin > 100, code
+    # With callees, since a sample may fall into a stub of the same module.
+    assert sum(map(int, re.findall(r"^ +[\d.]+ +(\d+) +[0-9a-f]+: ", code, re.MULTILINE))) == in_spin > 100, code
 
 
 @each(pie="-pie", not_pie="-no-pie", lld="-fuse-ld=lld", gold="-fuse-ld=gold")
