@@ -11,6 +11,7 @@ bool address_query_start(struct address_query *query, struct file_request *reque
   query->data = memfd_create("questions", MFD_CLOEXEC);
   if (!addresses->failed && file_write_all(query->data, addresses->data, addresses->size) &&
       file_request_send(&query->helper, request, mapping, query->data)) {
+    query->is_running = true;
     return true;
   }
   helper_stop(&query->helper);
@@ -20,7 +21,9 @@ bool address_query_start(struct address_query *query, struct file_request *reque
 
 void address_query_read_reply(struct address_query *query, struct file_reply *reply) {
   struct passed_fds fds;
-  if (fd_passing_receive(query->helper.socket, reply, sizeof *reply, &fds) != sizeof *reply) {
+  query->has_reply =
+      fd_passing_receive(query->helper.socket, reply, sizeof *reply, &fds) == sizeof *reply;
+  if (!query->has_reply) {
     *reply = (struct file_reply){0};
     file_reply_fail(reply, FILE_BAD, "its DWARF is damaged or too large");
   }
@@ -30,9 +33,9 @@ void address_query_read_reply(struct address_query *query, struct file_reply *re
 }
 
 void address_query_finish(struct address_query *query, struct buffer *answers) {
-  bool was_running = query->helper.pid;
-  helper_stop(&query->helper);
-  if (!was_running) return;
+  if (!query->is_running) return;
+  if (!query->has_reply) helper_stop(&query->helper);
+  query->is_running = query->has_reply = false;
   off_t start = (off_t)query->question_bytes;
   struct stat status;
   if (answers && !fstat(query->data, &status) && status.st_size > start) {
@@ -42,6 +45,11 @@ void address_query_finish(struct address_query *query, struct buffer *answers) {
     answers->size += MAX(got, 0);
   }
   close_at(&query->data);
+}
+
+void address_query_deinit(struct address_query *query) {
+  address_query_finish(query, NULL);
+  helper_stop(&query->helper);
 }
 
 bool address_query_next_answer(struct cursor *answers, size_t address_count,

@@ -95,7 +95,7 @@ static bool write_answers(struct stop_lookup *lookup, struct lookup_questions *s
   return true;
 }
 
-static void stop_helper(struct stop_lookup *lookup, struct buffer *answers) {
+static void end_query(struct stop_lookup *lookup, struct buffer *answers) {
   handle_close(lookup->poll);
   lookup->poll = NULL;
   address_query_finish(&lookup->query, answers);
@@ -113,7 +113,7 @@ static void collect_answers(struct stop_lookup *lookup, const char *problem) {
     trace_notes_say(lookup->notes, "inline frames and lines are missing for %s: %s",
                     path_of(lookup, set->mapping), problem);
   }
-  stop_helper(lookup, &set->answers);
+  end_query(lookup, &set->answers);
   uv_timer_start(lookup->timer, advance, 0, 0);
 }
 
@@ -128,7 +128,7 @@ static void on_check(uv_timer_t *timer) {
   struct stop_lookup *lookup = timer->data;
   uint64_t now_ms = uv_now(timer->loop);
   if (helper_hangs_in_cache(&lookup->query.helper, &lookup->progress)) {
-    stop_helper(lookup, NULL);
+    end_query(lookup, NULL);
     current(lookup)->is_asked = false;
     uv_timer_start(timer, advance, 0, 0);
     return;
@@ -171,7 +171,7 @@ static bool ask(struct stop_lookup *lookup, struct lookup_questions *set, uint64
     uv_timer_start(lookup->timer, on_check, MIN(time_ms, CACHE_CHECK_MS), 0);
     return true;
   }
-  stop_helper(lookup, NULL);
+  end_query(lookup, NULL);
   return false;
 }
 
@@ -199,6 +199,7 @@ static void advance(uv_timer_t *timer) {
                     "run `tperf symbolize`",
                     lookup->remaining.count, lookup->remedy);
   }
+  address_query_deinit(&lookup->query);
   lookup->on_done(lookup);
 }
 
@@ -243,7 +244,8 @@ void stop_lookup_end_now(struct stop_lookup *lookup) {
 }
 
 void stop_lookup_deinit(struct stop_lookup *lookup) {
-  stop_helper(lookup, NULL);
+  end_query(lookup, NULL);
+  address_query_deinit(&lookup->query);
   handle_close(lookup->timer);
   struct lookup_questions *set;
   HASH_MAP_EACH (set, &lookup->by_mapping) {

@@ -1,5 +1,5 @@
 // Answers questions about addresses once their frames are written: from DWARF, from symbols or from
-// a JIT map. Doing so confines the helper process for good, so it serves no other request.
+// a JIT map. Doing so confines the process for good, so it serves no other request.
 //
 // The data file holds `request->offset` bytes of sorted 64-bit addresses. An answer is appended
 // for each address that is known: its 32-bit index, a 32-bit count, and that many lines, the

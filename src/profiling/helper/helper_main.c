@@ -3,8 +3,11 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "src/base/file.h"
 #include "src/profiling/cache/cache_folder.h"
@@ -104,6 +107,33 @@ static int serve_from_code(const struct file_request *request, const struct pass
   return image_build(&binary, &search, user, reply);
 }
 
+// A look-up confines its process for good. A fork costs a fraction of starting another helper.
+static void look_up_in_child(const struct file_request *request, const struct passed_fds *fds,
+                             struct file_reply *reply) {
+  struct outcome {
+    struct file_reply reply;
+    bool is_done;
+  } *outcome = mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  pid_t child = outcome == MAP_FAILED ? -1 : fork();
+  if (child < 0) {
+    shutdown(STDIN_FILENO, SHUT_RD);  // The next request then starts another helper.
+    address_lookup_answer(request, fds, reply);
+    return;
+  }
+  if (!child) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    dup2(STDOUT_FILENO, STDIN_FILENO);  // Or it could answer later requests.
+    address_lookup_answer(request, fds, &outcome->reply);
+    outcome->is_done = true;
+    _exit(0);
+  }
+  TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+  if (!outcome->is_done) _exit(EXIT_FAILURE);
+  *reply = outcome->reply;
+  munmap(outcome, sizeof *outcome);
+}
+
 // Returns the descriptor that goes with the reply, or -1.
 static int serve(struct jit_watcher *watcher, const struct file_request *request,
                  const struct passed_fds *fds, struct file_reply *reply) {
@@ -120,7 +150,7 @@ static int serve(struct jit_watcher *watcher, const struct file_request *request
     ancestor_search(&request->owner, reply);
   } else if (operation == FILE_FIND_LINES || operation == FILE_FIND_JIT_NAMES ||
              operation == FILE_SYMBOLIZE) {
-    address_lookup_answer(request, fds, reply);
+    look_up_in_child(request, fds, reply);
   } else {
     return serve_from_code(request, fds, reply);
   }

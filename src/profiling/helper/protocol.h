@@ -34,7 +34,7 @@ enum file_operation {
   // Replies with the bytes of `offset` ranges of a process's memory in `code`, one after another,
   // and with a count of those that could not be read, which are zeros.
   FILE_READ_MEMORY,
-  FILE_FIND_LINES,      // Appends the answers to the questions in the data descriptor, and exits.
+  FILE_FIND_LINES,      // Appends the answers to the questions in the data descriptor.
   FILE_FIND_JIT_NAMES,  // The same, from the jitdump at `path`, or else from the JIT map.
   FILE_SYMBOLIZE,       // As FILE_FIND_LINES, with symbols too, by `path` and `build_id` alone.
 };

@@ -93,7 +93,9 @@ static void give_up_cache(void) {
 }
 
 bool helper_hangs_in_cache(const struct helper *helper, uint64_t *progress) {
-  struct activity now = read_activity(helper->pid);
+  int64_t child;  // Which does a look-up.
+  bool has_child = file_read_number(&child, "/proc/%d/task/%d/children", helper->pid, helper->pid);
+  struct activity now = read_activity(has_child ? (pid_t)child : helper->pid);
   bool hangs = now.waits_for_cache && !now.is_runnable && now.progress == *progress;
   *progress = now.progress;
   if (hangs) give_up_cache();

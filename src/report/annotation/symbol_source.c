@@ -79,6 +79,7 @@ static bool try_helper(const struct symbol_source *source, const struct buffer *
     file_reply_fail(reply, FILE_HUNG, FILE_TOOK_TOO_LONG "; raise --timeout");
   }
   address_query_finish(&query, answers);
+  address_query_deinit(&query);
   if (answers->size == MAX_ANSWER_BYTES)
     file_reply_fail(reply, FILE_OK, "there are too many for one pass; run `tperf symbolize` again");
   return !hangs_in_cache;
