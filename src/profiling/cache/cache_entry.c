@@ -76,7 +76,8 @@ bool cache_entry_open(struct cache_entry *entry, const struct cache_user *user,
   *entry = (struct cache_entry){0};
   AUTO_CACHE_FOLDER struct cache_folder folder = {.fd = -1};
   struct cache_key key;
-  if (!user || !open_folder(&folder) || !cache_key_init(&key, kind, user->uid, file, other, folder.device))
+  if (!user || !open_folder(&folder) ||
+      !cache_key_init(&key, kind, user->uid, file, other, folder.device))
     return false;
   WAITING_FOR_CACHE;
   entry->seed = XXH3_64bits(&key, sizeof key);
@@ -264,4 +265,12 @@ bool cache_entry_has_block(const struct cache_entry *entry, uint64_t block) {
 bool cache_entry_is_block(const struct cache_entry *entry, uint64_t block, const uint8_t *bytes,
                           size_t size) {
   return stored_checksum(entry, block) == checksum_of_block(entry, block, bytes, size);
+}
+
+bool cache_entry_read_block(const struct cache_entry *entry, uint64_t block, uint8_t *bytes,
+                            size_t size) {
+  WAITING_FOR_CACHE;
+  return cache_entry_has_block(entry, block) &&
+         read_at(entry, bytes, size, cache_entry_block_offset(block)) &&
+         cache_entry_is_block(entry, block, bytes, size);
 }

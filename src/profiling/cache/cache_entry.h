@@ -63,6 +63,8 @@ uint64_t cache_entry_block_offset(uint64_t block);
 // Writes blocks from `first` on. The last may be short.
 bool cache_entry_write_blocks(struct cache_entry *entry, uint64_t first, const uint8_t *bytes,
                               size_t size);
+bool cache_entry_read_block(const struct cache_entry *entry, uint64_t block, uint8_t *bytes,
+                            size_t size);
 // Whether a block was ever written. It may have been damaged since.
 bool cache_entry_has_block(const struct cache_entry *entry, uint64_t block);
 // Whether these are the bytes that were written as the block.

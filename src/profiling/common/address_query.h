@@ -18,14 +18,16 @@ struct address_query {
   size_t question_bytes;
 };
 
-// Starts a helper, unless the last query left one. `addresses` holds sorted 64-bit numbers, and the mapping may be null.
+// Starts a helper, unless the last query left one. `addresses` holds sorted 64-bit numbers, and the
+// mapping may be null.
 bool address_query_start(struct address_query *query, struct file_request *request,
                          const struct mapping *mapping, const struct buffer *addresses);
 
 // For when the socket is readable.
 void address_query_read_reply(struct address_query *query, struct file_reply *reply);
 
-// Ends the query, if one runs. Unless `answers` is null, it gets those that were written by now. A helper that has replied stays for the next query.
+// Ends the query, if one runs. Unless `answers` is null, it gets those that were written by now. A
+// helper that has replied stays for the next query.
 void address_query_finish(struct address_query *query, struct buffer *answers);
 // Ends the helper too. The query is then as new.
 void address_query_deinit(struct address_query *query);

@@ -14,9 +14,9 @@ struct cached_section {
   Elf_Scn *section;
   struct compressed_section source;
   struct cache_entry *entry;
-  uint64_t first_block;
-  uint8_t *bytes;     // Null until it is mapped.
-  bool is_in_memory;  // Whether `bytes` no longer come from the entry.
+  uint64_t first_block;  // The one before it holds a resume point.
+  uint8_t *bytes;        // Null until it is mapped.
+  bool is_in_memory;     // Whether `bytes` no longer come from the entry.
 };
 
 struct cached_sections {
@@ -38,12 +38,13 @@ struct cached_sections *cached_sections_open(const struct elf_file *file,
   if (!all) return NULL;
   uint64_t blocks = 0;
   for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-    struct cached_section one = {section, .entry = &all->entry, .first_block = blocks};
+    struct cached_section one = {section, .entry = &all->entry, .first_block = blocks + 1};
     if (!compressed_section_describe(file->fd, file->elf, section, &one.source) ||
-        !one.source.size || one.source.size > (CACHE_MAX_BLOCKS - blocks) * CACHE_BLOCK_BYTES) {
+        !one.source.size ||
+        one.first_block + one.source.size / CACHE_BLOCK_BYTES >= CACHE_MAX_BLOCKS) {
       continue;
     }
-    blocks += blocks_of(one.source.size);
+    blocks = one.first_block + blocks_of(one.source.size);
     (void)VECTOR_PUSH(&all->sections, one);
   }
   if (blocks && cache_entry_open(&all->entry, user, CACHE_SECTIONS, file->fd, -1) &&
@@ -60,15 +61,32 @@ static size_t block_bytes(const struct cached_section *section, uint64_t block) 
   return MIN(section->source.size - block * CACHE_BLOCK_BYTES, CACHE_BLOCK_BYTES);
 }
 
+struct filling {
+  const struct cached_section *section;
+  struct resume_point point;
+  uint64_t saved_offset;  // Of the point in the entry.
+};
+
 static bool write_piece(void *context, uint64_t offset, const uint8_t *bytes, size_t size) {
   _Static_assert(INFLATED_PIECE_BYTES % CACHE_BLOCK_BYTES == 0, "");
-  const struct cached_section *section = context;
+  struct filling *filling = context;
+  const struct cached_section *section = filling->section;
+  if (filling->point.offset != filling->saved_offset) {
+    filling->saved_offset = filling->point.offset;
+    cache_entry_write_blocks(section->entry, section->first_block - 1,
+                             (const uint8_t *)&filling->point, sizeof filling->point);
+  }
   return cache_entry_write_blocks(section->entry, section->first_block + offset / CACHE_BLOCK_BYTES,
                                   bytes, size);
 }
 
-static bool fill(struct cached_section *section) {
-  return compressed_section_stream(&section->source, write_piece, section);
+static bool fill(const struct cached_section *section, bool resumes) {
+  struct filling filling = {.section = section};
+  if (resumes && !cache_entry_read_block(section->entry, section->first_block - 1,
+                                         (uint8_t *)&filling.point, sizeof filling.point)) {
+    filling.point = (struct resume_point){0};
+  }
+  return compressed_section_stream(&section->source, &filling.point, write_piece, &filling);
 }
 
 // A file that is cut short, or a disk that fails, raises SIGBUS.
@@ -97,7 +115,8 @@ static bool move_to_memory(struct cached_section *section) {
   section->is_in_memory = true;
   return mmap(section->bytes, section->source.size, PROT_READ | PROT_WRITE,
               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED &&
-         compressed_section_stream(&section->source, copy_piece, section);
+         compressed_section_stream(&section->source, &(struct resume_point){0}, copy_piece,
+                                   section);
 }
 
 static bool is_mapped(const struct cached_section *section) {
@@ -122,7 +141,7 @@ static bool make_readable(const uint8_t *address) {
       if (!is_mapped(section) || offset >= section->source.size) continue;
       if (mapped_blocks >= MAX_MAPPED_BLOCKS) give_back_blocks();
       uint64_t block = offset / CACHE_BLOCK_BYTES;
-      return map_block(section, block) || (fill(section) && map_block(section, block)) ||
+      return map_block(section, block) || (fill(section, false) && map_block(section, block)) ||
              move_to_memory(section);
     }
   }
@@ -142,7 +161,7 @@ static void attach(struct cached_section *section) {
   void *bytes = mmap(NULL, size, PROT_NONE, MAP_SHARED, section->entry->fd,
                      (off_t)cache_entry_block_offset(section->first_block));
   if (bytes == MAP_FAILED) return;
-  if ((cache_entry_has_block(section->entry, last) || fill(section)) &&
+  if ((cache_entry_has_block(section->entry, last) || fill(section, true)) &&
       compressed_section_replace(section->section, bytes, size)) {
     section->bytes = bytes;
   } else {

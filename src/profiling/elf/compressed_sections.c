@@ -4,11 +4,11 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
-#include <zlib.h>
 #include <zstd.h>
 
 #include "src/base/hash_map.h"
 #include "src/base/macros.h"
+#include "src/profiling/elf/section_stream.h"
 
 enum { COMPRESSED_WITH_ZSTD = 2 };  // ELFCOMPRESS_ZSTD, which elf.h has from glibc 2.37 on.
 // libdeflate needs all of a section in memory, so a larger one is left to zlib.
@@ -62,73 +62,12 @@ static bool inflate_at_once(const struct compressed_section *section, piece_sink
          sink(context, 0, out, section->size);
 }
 
-struct stream {
-  ZSTD_DStream *zstd;  // Null for zlib.
-  z_stream zlib;
-  ZSTD_inBuffer in;
-  ZSTD_outBuffer out;
-  bool is_at_end;  // Of zlib's stream, or of one of zstd's frames.
-};
-
-// False if the bytes are damaged, or if it gets no further.
-static bool advance(struct stream *stream) {
-  size_t before = stream->in.pos + stream->out.pos;
-  if (stream->zstd) {
-    size_t result = ZSTD_decompressStream(stream->zstd, &stream->out, &stream->in);
-    if (ZSTD_isError(result)) return false;
-    stream->is_at_end = !result;
-  } else {
-    stream->zlib.next_in = (uint8_t *)stream->in.src + stream->in.pos;
-    stream->zlib.avail_in = stream->in.size - stream->in.pos;
-    stream->zlib.next_out = (uint8_t *)stream->out.dst + stream->out.pos;
-    stream->zlib.avail_out = stream->out.size - stream->out.pos;
-    int result = inflate(&stream->zlib, Z_NO_FLUSH);
-    if (result != Z_OK && result != Z_STREAM_END) return false;
-    stream->in.pos = stream->in.size - stream->zlib.avail_in;
-    stream->out.pos = stream->out.size - stream->zlib.avail_out;
-    stream->is_at_end = result == Z_STREAM_END;
-  }
-  return stream->in.pos + stream->out.pos > before;
-}
-
-static bool run_stream(struct stream *stream, const struct compressed_section *section,
-                       piece_sink *sink, void *context) {
-  uint64_t read = 0, written = 0;
-  do {
-    if (stream->out.pos == INFLATED_PIECE_BYTES && written + stream->out.pos < section->size) {
-      if (!sink(context, written, stream->out.dst, stream->out.pos)) return false;
-      written += stream->out.pos;
-      stream->out.pos = 0;
-    }
-    stream->out.size = MIN(INFLATED_PIECE_BYTES, section->size - written);
-    if (stream->in.pos == stream->in.size) {
-      size_t size = MIN(INFLATED_PIECE_BYTES, section->packed_bytes - read);
-      if (pread(section->fd, (void *)stream->in.src, size, (off_t)(section->offset + read)) !=
-          (ssize_t)size) {
-        return false;
-      }
-      stream->in = (ZSTD_inBuffer){stream->in.src, size, 0};
-      read += size;
-    }
-    if (!advance(stream)) return false;
-  } while (!stream->is_at_end || written + stream->out.pos < section->size);
-  return sink(context, written, stream->out.dst, stream->out.pos);
-}
-
-bool compressed_section_stream(const struct compressed_section *section, piece_sink *sink,
-                               void *context) {
+bool compressed_section_stream(const struct compressed_section *section, struct resume_point *point,
+                               piece_sink *sink, void *context) {
   if (!compressed_section_is_known(section)) return false;
   if (MAX(section->size, section->packed_bytes) <= MAX_AT_ONCE_BYTES)
     return inflate_at_once(section, sink, context);
-  AUTO_FREE uint8_t *in = malloc(INFLATED_PIECE_BYTES), *out = malloc(INFLATED_PIECE_BYTES);
-  struct stream stream = {.in.src = in, .out.dst = out};
-  bool has_begun = section->type == COMPRESSED_WITH_ZSTD
-                       ? (stream.zstd = ZSTD_createDStream()) != NULL
-                       : inflateInit(&stream.zlib) == Z_OK;
-  bool is_done = in && out && has_begun && run_stream(&stream, section, sink, context);
-  ZSTD_freeDStream(stream.zstd);
-  inflateEnd(&stream.zlib);
-  return is_done;
+  return section_stream_run(section, point, sink, context);
 }
 
 // Without its flag, a section of a mapped file is not copied for the sake of alignment.

@@ -23,10 +23,21 @@ bool compressed_section_is_known(const struct compressed_section *section);
 enum { INFLATED_PIECE_BYTES = 1024 * 1024 };
 typedef bool piece_sink(void *context, uint64_t offset, const uint8_t *bytes, size_t size);
 
+// Where a later run can go on with a large section in zlib, so that even runs that are each cut
+// short come to its end. All zeros is its start.
+struct resume_point {
+  uint64_t packed_bits;  // Up to the start of one of deflate's blocks.
+  uint64_t offset;       // Of what that block gives. The sink has had the piece which holds that.
+  uint32_t checksum;     // Up to the end of that piece.
+  uint32_t window_bytes;
+  uint8_t window[32 * 1024];
+};
+
 // Inflates a section of any size in little memory. Each piece but the last is a multiple of
-// INFLATED_PIECE_BYTES, and the last comes only if the whole section is sound.
-bool compressed_section_stream(const struct compressed_section *section, piece_sink *sink,
-                               void *context);
+// INFLATED_PIECE_BYTES, and the last comes only if the whole section is sound. The point moves on
+// now and then.
+bool compressed_section_stream(const struct compressed_section *section, struct resume_point *point,
+                               piece_sink *sink, void *context);
 
 // Has libelf and libdw see these bytes, which stay the caller's, as the section's plain contents.
 bool compressed_section_replace(Elf_Scn *section, void *bytes, size_t size);

@@ -113,7 +113,8 @@ static void look_up_in_child(const struct file_request *request, const struct pa
   struct outcome {
     struct file_reply reply;
     bool is_done;
-  } *outcome = mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  } *outcome =
+      mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   pid_t child = outcome == MAP_FAILED ? -1 : fork();
   if (child < 0) {
