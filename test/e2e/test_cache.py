@@ -83,6 +83,11 @@ def test_lines_are_the_same_with_no_cache_cold_and_warm(folder, source, compiler
     assert symbolized(bare) == expected
 
 
+def test_a_file_that_is_too_large_to_stay_mapped(folder):
+    os.truncate(program(folder, "-g"), 100 << 20)
+    sample(folder, "./known", "inlines").check(*INLINED)
+
+
 def test_derived_rules_are_the_same_cold_and_warm(folder):
     program(folder, "-fno-asynchronous-unwind-tables")
     settle()

@@ -13,10 +13,10 @@ enum { MAX_MAPPED_BLOCKS = 1024 };  // 64 MiB. Then all are given back, and mapp
 struct cached_section {
   Elf_Scn *section;
   struct compressed_section source;
-  struct cache_entry *entry;
-  uint64_t first_block;  // The one before it holds a resume point.
-  uint8_t *bytes;        // Null until it is mapped.
-  bool is_in_memory;     // Whether `bytes` no longer come from the entry.
+  struct cache_entry *entry;  // Null for a file's own bytes.
+  uint64_t first_block;       // The one before it holds a resume point.
+  uint8_t *bytes;             // Null until it is mapped.
+  bool is_in_memory;          // Whether `bytes` no longer come from the entry.
 };
 
 struct cached_sections {
@@ -89,6 +89,12 @@ static bool fill(const struct cached_section *section, bool resumes) {
   return compressed_section_stream(&section->source, &filling.point, write_piece, &filling);
 }
 
+static bool allow_block(const struct cached_section *section, uint64_t block) {
+  mapped_blocks++;
+  return !mprotect(section->bytes + block * CACHE_BLOCK_BYTES, block_bytes(section, block),
+                   PROT_READ);
+}
+
 // A file that is cut short, or a disk that fails, raises SIGBUS.
 static bool map_block(const struct cached_section *section, uint64_t block) {
   WAITING_FOR_CACHE;
@@ -98,11 +104,10 @@ static bool map_block(const struct cached_section *section, uint64_t block) {
   volatile bool is_sound = false;
   if (!sigsetjmp(way_out, 0)) {
     on_unreadable_block = &way_out;
-    is_sound = !mprotect(bytes, size, PROT_READ) &&
+    is_sound = allow_block(section, block) &&
                cache_entry_is_block(section->entry, section->first_block + block, bytes, size);
   }
   on_unreadable_block = NULL;
-  mapped_blocks++;
   return is_sound;
 }
 
@@ -141,6 +146,7 @@ static bool make_readable(const uint8_t *address) {
       if (!is_mapped(section) || offset >= section->source.size) continue;
       if (mapped_blocks >= MAX_MAPPED_BLOCKS) give_back_blocks();
       uint64_t block = offset / CACHE_BLOCK_BYTES;
+      if (!section->entry) return allow_block(section, block);
       return map_block(section, block) || (fill(section, false) && map_block(section, block)) ||
              move_to_memory(section);
     }
@@ -152,7 +158,10 @@ static bool make_readable(const uint8_t *address) {
 // other fault comes again, and ends the process.
 static void on_fault(int number, siginfo_t *info, void *context UNUSED) {
   if (on_unreadable_block) siglongjmp(*on_unreadable_block, 1);
-  if (!make_readable(info->si_addr)) signal(number, SIG_DFL);
+  static siginfo_t last;
+  bool is_repeated = info->si_addr == last.si_addr && number == last.si_signo;
+  last = *info;
+  if (is_repeated || !make_readable(info->si_addr)) signal(number, SIG_DFL);
 }
 
 // The last block is written last, once all of the section is known to be sound.
@@ -169,12 +178,31 @@ static void attach(struct cached_section *section) {
   }
 }
 
-void cached_sections_attach(struct cached_sections *sections) {
-  if (!sections) return;
+static void handle_faults_in(struct cached_sections *sections) {
   struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_NODEFER};
   sigaction(SIGSEGV, &action, NULL);
   sigaction(SIGBUS, &action, NULL);
   sections->next = attached;
   attached = sections;
+}
+
+void cached_sections_attach(struct cached_sections *sections) {
+  if (!sections) return;
+  handle_faults_in(sections);
   VECTOR_EACH (section, &sections->sections) attach(section);
+}
+
+void cached_sections_page_file(const struct elf_file *file) {
+  if (file->size <= (uint64_t)MAX_MAPPED_BLOCKS * CACHE_BLOCK_BYTES) return;
+  struct cached_section whole = {0};
+  size_t size;
+  whole.bytes = (uint8_t *)elf_rawfile(file->elf, &size);
+  whole.source.size = size;
+  // libelf reads a file that it cannot map into the heap.
+  if (!whole.bytes || (uintptr_t)whole.bytes % getpagesize()) return;
+  struct cached_sections *all = calloc(1, sizeof *all);
+  if (!all) return;
+  (void)VECTOR_PUSH(&all->sections, whole);
+  handle_faults_in(all);
+  give_back_blocks();
 }

@@ -16,3 +16,7 @@ struct cached_sections *cached_sections_open(const struct elf_file *file,
 // Inflates the sections that the entry lacks, which needs no privileges. Afterwards libelf sees
 // them as plain ones, but for those that are damaged or could not be written. Null does nothing.
 void cached_sections_attach(struct cached_sections *sections);
+
+// Has a large mapped file's own pages come and go in the same way, with or without a cache. The
+// kernel would map up to 2 MiB around each byte that libdw reads, and keep it.
+void cached_sections_page_file(const struct elf_file *file);

@@ -150,6 +150,7 @@ static void prepare_dwarf(const struct file_request *request, struct sources *so
 static Dwarf *open_dwarf(const struct elf_file *file, struct cached_sections *sections,
                          struct file_reply *reply) {
   cached_sections_attach(sections);
+  cached_sections_page_file(file);
   if (!elf_file_inflate_for_libdw(file)) {
     file_reply_fail(reply, FILE_BAD, "its compressed DWARF is damaged or too large");
     return NULL;
