@@ -14,6 +14,7 @@ from test.bench.command import command, dwarf
 from test.bench.daemon import daemon
 from test.bench.heap import heap
 from test.bench.measure import Work, make_works, timed, under_producer
+from test.bench.node import node
 from test.bench.reports import page, report
 from test.bench.runtimes import runtimes
 from test.bench.stop import stop
@@ -74,7 +75,7 @@ def growth(works: Works, options: argparse.Namespace) -> None:
 
 
 SECTIONS = {section.__name__: section
-            for section in (command, dwarf, daemon, capture, stop, runtimes, loss, growth, replay, report, page, heap)}
+            for section in (command, dwarf, daemon, capture, stop, runtimes, node, loss, growth, replay, report, page, heap)}
 
 
 def main() -> None:

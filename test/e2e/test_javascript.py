@@ -109,6 +109,7 @@ def test_the_first_screen_names_a_package_and_not_node(folder):
     script.write_text("function derive() { require('crypto').pbkdf2Sync('a', 'b', 2e6, 32, 'sha256'); }\nderive();")
     text = tperf("record", "--", "node", script, cwd=folder).stderr
     assert "derive  tool.js:1  in pbkdf2Sync" in first_row(text, "Hottest lines"), text
+    assert "Module._" not in text.partition("Hottest by total")[2], text
 
 
 @suites("asan")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 RIGS = ROOT / "out/rigs"
+NODE_PROGRAMS = RIGS / "node-programs/node_modules"
 WORKLOADS = ROOT / "test/workloads"
 OUT = ROOT / "out/release"
 GO = Path("/usr/lib/go-1.19")

@@ -7,6 +7,7 @@ from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.processes import run
 from test.rigs.tperf import folded, record
+from test.rigs.workloads import compile_go
 from test.truth.judge import SHARE_POINTS
 from test.truth.profilers import by_node
 
@@ -43,3 +44,14 @@ def test_v8(folder):
     whole, collector = (part["wall"] for part in by_node("", r"\(garbage collector\)")(folder, "").values())
     main_ns = sum(weight for stack, weight in folded(trace.path, "--weight", "event").items() if stack[0] == "_start")
     return check_collector(trace.log, collector / whole * main_ns / 1e9)
+
+
+def test_go(folder):
+    """Go's figure leaves out sweeping."""
+    command = compile_go(folder / "garbage", source=str(PROGRAMS / "garbage.go"), root=paths.NEWEST_GO)
+    trace = record(folder, "sh", "-c", f"GOMAXPROCS=1 exec {command} 3s >figure")
+    stacks = folded(trace.path)
+    sweeping = 100 * sum(count for stack, count in stacks.items() if "runtime.sweepone" in stack) / stacks.total()
+    ours, true = share_in(trace.log, "garbage collector") - sweeping, float((folder / "figure").read_text().split()[1])
+    assert true > 10 and abs(ours - true) <= SHARE_POINTS, f"{true:.0f}% is true, and {sweeping:.0f}% sweep\n{trace.log}"
+    return f"{ours:.0f}% for {true:.0f}%"

@@ -38,6 +38,7 @@ struct runtime_duties {
 struct runtime_names {
   const char *const *own_modules;      // The paths of the runtime's own native code.
   const char *const *standard_files;   // The source files of its standard library.
+  const char *const *start_up_files;   // Those of them that only load and start the program.
   const char *const *package_folders;  // Where the sources and native modules of dependencies lie.
   const char *const *module_names;     // Its loadable modules, if they do not end in .so.
   const char *const *script_files;     // Sources that it runs as they are, with no build.

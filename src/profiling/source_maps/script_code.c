@@ -4,8 +4,6 @@
 
 #include "src/base/text.h"
 
-enum { BYTE_ORDER_MARK = 0xfeff };
-
 static struct script_code part_of(const struct script_code *code, size_t start, size_t end) {
   return (struct script_code){code->bytes + (start << code->is_two_byte), end - start,
                               code->is_two_byte};
@@ -71,7 +69,7 @@ bool script_code_equals_file(const struct script_code *code, const struct buffer
   size_t mark_bytes = strlen(TEXT_BYTE_ORDER_MARK);
   bool has_mark = file->size >= mark_bytes && !memcmp(file->data, TEXT_BYTE_ORDER_MARK, mark_bytes);
   size_t at = has_mark ? mark_bytes : 0;
-  size_t index = code->length && script_code_at(code, 0) == BYTE_ORDER_MARK;
+  size_t index = script_code_has_mark(code);
   while (at < file->size && index < code->length) {
     ucs4_t character;
     at += u8_mbtouc(&character, file->data + at, file->size - at);

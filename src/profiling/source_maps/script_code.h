@@ -18,6 +18,11 @@ static inline uint16_t script_code_at(const struct script_code *code, size_t ind
   return code->bytes[2 * index] | code->bytes[2 * index + 1] << 8;
 }
 
+// Whether it starts with a byte order mark.
+static inline bool script_code_has_mark(const struct script_code *code) {
+  return code->length && script_code_at(code, 0) == 0xfeff;
+}
+
 static inline bool script_code_is_line_end(uint16_t unit) {
   return unit == '\n' || unit == '\r' || unit == 0x2028 || unit == 0x2029;
 }

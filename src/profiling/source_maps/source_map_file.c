@@ -66,6 +66,9 @@ static const char *write_table(struct map_job *job, int out) {
   if (problem) return problem;
   struct position_table table;
   position_table_init(&table, &bytes);
+  // A map does not count the mark, which some loaders leave in the code.
+  for (size_t i = 0; i < table.row_count && !table.rows[i].generated.line; i++)
+    ((struct position_row *)table.rows)[i].generated.column += script_code_has_mark(&job->code);
   if (!source_map_fits(&table, &job->code)) return "it was made for other code";
   return file_write_all(out, bytes.data, bytes.size) ? NULL : "there was no memory for it";
 }

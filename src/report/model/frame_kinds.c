@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
 
+#include "src/profiling/runtimes/runtimes.h"
+
 static bool is_c_library(const char *module) {
   return names_match(module, PATTERNS("^libc.so", "^libc-2.", "^libpthread", "^ld-musl"));
 }
@@ -59,11 +61,11 @@ bool frame_is_in_c_library(const struct named_frame *frame) {
 }
 
 bool frame_is_start_up(const struct named_frame *frame) {
+  if (frame->is_language) return RUNTIMES_MATCH(frame->file, start_up_files);
   return names_match(
              frame->function,
              PATTERNS("^_start$", "^__libc_start_main$", "^__libc_start_call_main$",
                       "^__libc_start_main_impl$", "^clone$", "^clone3$", "^__clone$", "^__clone3$",
                       "^start_thread$", "^thread_start$", "^execute_native_thread_routine$")) &&
-         (may_be_linked_in(frame) || frame_is_in_c_library(frame) ||
-          (!frame->is_language && *frame->function == '_'));
+         (may_be_linked_in(frame) || frame_is_in_c_library(frame) || *frame->function == '_');
 }

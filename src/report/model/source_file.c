@@ -51,11 +51,11 @@ static bool has_word(const struct buffer *text, const char *word, size_t length)
 }
 
 // Any word of the name will do, since compilers and runtimes add their own. A name such as
-// <module> has none of the source's.
+// <module> or anonymous@main.js:12:5 has none of the source's.
 static bool names_function(const struct source_file *file) {
   AUTO_BUFFER struct buffer base = {0};
   const char *name = short_name(file->clues.function ?: "", NAME_BASE, &base);
-  if (!is_in_word(*name)) return true;
+  if (!is_in_word(*name) || strchr(name, '@')) return true;
   for (size_t length; *name; name += length ?: 1) {
     for (length = 0; is_in_word(name[length]);) length++;
     if (length && has_word(&file->text, name, length)) return true;

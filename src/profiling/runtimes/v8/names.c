@@ -4,6 +4,7 @@
 const struct runtime_names v8_names = {
     .own_modules = PATTERNS("/node$", "/libnode.so"),
     .standard_files = PATTERNS("^node:"),
+    .start_up_files = PATTERNS("^node:internal/main/", "^node:internal/modules/"),
     .package_folders = PATTERNS("/node_modules/", "/.yarn/", "/usr/share/nodejs/"),
     .duties = &v8_duties,
     .module_names = PATTERNS(".node$"),

@@ -75,13 +75,14 @@ uint32_t script_places_add_location(const struct script_places *places,
   struct original_position running = position_table_find(&places->map, at);
   bool has_line = running.path || origin.path || !places->is_transformed;
   if (!running.path) running = origin.path ? origin : (struct original_position){places->path, at};
+  bool has_start = origin.path || !places->is_transformed;
   if (!origin.path) origin = (struct original_position){places->path, start};
   AUTO_BUFFER struct buffer text = {0};
   if (!*name && !start.line && !start.column) {
     name = v8_name_anonymous(running.path, 1, 1, &text);
   } else if (!*name) {
-    name =
-        v8_name_anonymous(origin.path, origin.position.line + 1, origin.position.column + 1, &text);
+    name = v8_name_anonymous(origin.path, has_start ? origin.position.line + 1 : 0,
+                             origin.position.column + 1, &text);
   }
   struct source_function function = source_function_define(writer, name, running.path);
   uint32_t location = source_function_add_location(&function, writer,

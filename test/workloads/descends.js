@@ -1,0 +1,18 @@
+// descends DEPTH SECONDS: spins under so many calls, and prints the share of the time for which it was held up.
+function spin(seconds) {
+  const start = performance.now();
+  let last = start, heldUp = 0;
+  while (last < start + 1000 * seconds) {
+    const now = performance.now();
+    if (now - last > 0.002) heldUp += now - last;
+    last = now;
+  }
+  return heldUp / 1000 / seconds;
+}
+
+function descend(depth, seconds) {
+  return depth ? descend(depth - 1, seconds) : spin(seconds);
+}
+
+for (let i = 0; i < 200; i++) descend(+process.argv[2], 0.001);
+console.log(descend(+process.argv[2], +process.argv[3]));
