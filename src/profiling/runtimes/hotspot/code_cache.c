@@ -180,7 +180,7 @@ static struct method_step step_in_method(struct jvm *jvm, const struct blob *blo
   if (!is_for_loop && !code.entry)
     code.entry = code.start + vm_read(memory, blob->address, layout->entry_offset);
   code.end = end_of_body(jvm, blob);
-  if ((pc < code.entry && !is_for_loop) || !code.frame_bytes ||
+  if ((pc < code.entry && !is_for_loop && !is_return) || !code.frame_bytes ||
       code.entry - code.start >= code.end - code.start)
     return (struct method_step){.step = steps_with_no_frame()};
   return steps_in_method(&code, pc, is_return);
