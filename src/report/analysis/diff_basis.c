@@ -183,6 +183,17 @@ static void choose_scale(struct diff_basis *basis, const struct grouping *groupi
       total_change > DIFF_EQUAL_LENGTH && fabs(basis->scale - 1) > DIFF_EQUAL_LENGTH;
 }
 
+static bool find_unread(struct diff_basis *basis, const struct call_tree *tree) {
+  size_t count;
+  AUTO_FREE struct function_sum *sums = call_tree_sum(tree, 0, SUM_FUNCTIONS, 0, &count);
+  for (size_t i = 0; sums && i < count; i++) {
+    if (!text_starts_with(call_tree_name(tree, sums[i].function), "[unread ")) continue;
+    for (int side = 0; side < SIDE_COUNT; side++)
+      basis->unread[side] += call_tree_percent(tree, sums[i].total, side) / 100;
+  }
+  return sums;
+}
+
 bool diff_basis_find(struct diff_basis *basis, const struct profile *profiles,
                      const struct view *views) {
   AUTO_CALL_TREE struct call_tree tree = {0};
@@ -201,7 +212,8 @@ bool diff_basis_find(struct diff_basis *basis, const struct profile *profiles,
   for (int side = 0; side < SIDE_COUNT; side++)
     basis->repeats[side] = (double)profiles[side].repeats / (double)MAX(profiles[side].samples, 1);
   struct grouping stacks = {0}, functions = {0};
-  bool is_done = group_stacks(basis, &tree, &stacks) && group_functions(basis, &tree, &functions);
+  bool is_done = find_unread(basis, &tree) && group_stacks(basis, &tree, &stacks) &&
+                 group_functions(basis, &tree, &functions);
   // If an outer function has another name in the new build, hardly any stack is in both.
   if (is_done)
     choose_scale(basis, stacks.common_share >= functions.common_share / 10 ? &stacks : &functions);

@@ -25,6 +25,14 @@ static double noise_of(const struct diff_basis *basis, struct weights weights, d
          sqrt(variance);
 }
 
+// What one side has more of unread frames may be that of any function, but for one in every stack.
+static double unread_difference(const struct diff_basis *basis, struct weights weights,
+                                double scale) {
+  if (!memcmp(&weights, &basis->whole, sizeof weights)) return 0;
+  return fabs(basis->unread[SIDE_NEW] * (double)basis->whole.of[SIDE_NEW] -
+              scale * basis->unread[SIDE_OLD] * (double)basis->whole.of[SIDE_OLD]);
+}
+
 static bool departs_from(const struct diff_basis *basis, struct weights weights, double scale,
                          double scale_variance) {
   double new_whole = (double)basis->whole.of[SIDE_NEW],
@@ -33,8 +41,9 @@ static bool departs_from(const struct diff_basis *basis, struct weights weights,
   double paid_once = MIN(DIFF_START_UP_SHARE * MIN(new_whole, old_whole),
                          (double)MIN(weights.of[SIDE_NEW], weights.of[SIDE_OLD]));
   double lag = excess * (1 - scale) > 0 ? paid_once * (1 - scale) : 0;
-  return fabs(excess) > MAX(hypot(noise_of(basis, weights, scale, scale_variance), lag),
-                            DIFF_LEAST_CHANGE * MAX(new_whole, scale * old_whole));
+  return fabs(excess) - unread_difference(basis, weights, scale) >
+         MAX(hypot(noise_of(basis, weights, scale, scale_variance), lag),
+             DIFF_LEAST_CHANGE * MAX(new_whole, scale * old_whole));
 }
 
 // A function's change shows in its callers and in shared callees too, but as a smaller part of

@@ -14,6 +14,7 @@ struct diff_basis {
   double scale;                // New weight for each unit of old, in the code that did not change.
   double scale_variance;       // Relative to the scale. Zero if the work is taken to be the same.
   double repeats[SIDE_COUNT];  // How many others a sample is a copy of, on average.
+  double unread[SIDE_COUNT];   // The share of stacks with frames that could not be read.
   bool is_by_share;   // The recordings hold unlike amounts of work, so amounts say nothing.
   bool is_ambiguous;  // Other code has as good a claim to be unchanged, with a larger scale.
 };

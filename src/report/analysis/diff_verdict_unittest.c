@@ -118,3 +118,16 @@ TEST(copies_of_one_stop_are_no_more_evidence_than_one) {
     assert_int_equal(sign_of(&pair, (struct weights){{290, 200}}), copies == 1 ? '+' : '~');
   }
 }
+
+TEST(samples_whose_frames_are_unread_may_be_those_of_any_function) {
+  struct pair pair = {0};
+  for (int side = 0; side < SIDE_COUNT; side++) {
+    add_stack(&pair.profiles[side], "ma", 2000);
+    add_stack(&pair.profiles[side], "mb", side == SIDE_NEW ? 1500 : 1000);
+    add_stack(&pair.profiles[side], side == SIDE_NEW ? "mc" : "m?", 100);
+  }
+  find_basis(&pair);
+  assert_int_equal(sign_of(&pair, (struct weights){{100, 0}}), '~');
+  assert_int_equal(sign_of(&pair, (struct weights){{0, 100}}), '~');
+  assert_int_equal(sign_of(&pair, (struct weights){{1500, 1000}}), '+');
+}

@@ -28,7 +28,10 @@ function noiseOf([now, before], scale, scaleVariance) {
 function departsFrom(pair, scale, scaleVariance) {
   const {whole} = weights(), {leastChange, startUpShare} = data.diffRules, excess = pair[0] - scale * pair[1];
   const lag = excess * (1 - scale) > 0 ? Math.min(startUpShare * Math.min(...whole), ...pair) * (1 - scale) : 0;
-  return Math.abs(excess) > Math.max(Math.hypot(noiseOf(pair, scale, scaleVariance), lag), leastChange * Math.max(whole[0], scale * whole[1]));
+  const {unread} = diffBasis();
+  const unreadDifference = String(pair) === String(whole) ? 0 : Math.abs(unread[0] * whole[0] - scale * unread[1] * whole[1]);
+  return Math.abs(excess) - unreadDifference >
+    Math.max(Math.hypot(noiseOf(pair, scale, scaleVariance), lag), leastChange * Math.max(whole[0], scale * whole[1]));
 }
 
 /** @param {number} verdict @param {Pair} pair @param {number} scale */

@@ -197,6 +197,7 @@ static bool print_basis(const struct report *report, const char *process, const 
           basis.samples[SIDE_NEW], basis.samples[SIDE_OLD], basis.scale, basis.scale_variance,
           basis.is_by_share, basis.is_ambiguous);
   fprintf(out, ",\"repeats\":[%.17g,%.17g]", basis.repeats[SIDE_NEW], basis.repeats[SIDE_OLD]);
+  fprintf(out, ",\"unread\":[%.17g,%.17g]", basis.unread[SIDE_NEW], basis.unread[SIDE_OLD]);
   if (process) text_print_json(out, ",\"process\":", process);
   if (thread) text_print_json(out, ",\"thread\":", thread);
   AUTO_BUFFER struct buffer headline = {0};
