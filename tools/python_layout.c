@@ -105,6 +105,7 @@ static void print_frames(void) {
 #endif
 #if PY_MINOR_VERSION == 11
   OFFSET(frame_owner, _PyInterpreterFrame, is_entry);
+  OFFSET(thread_stack_top, PyThreadState, datastack_top);
 #elif PY_MINOR_VERSION == 12
   OFFSET(frame_owner, _PyInterpreterFrame, owner);
 #endif

@@ -95,6 +95,9 @@ def walks():
                  for is_eh_frame in (True, False)
                  for frames in [*(call_frames(program, is_eh_frame) for program in programs),
                                 *(odd_call_frames(dice, is_eh_frame) for _ in range(1000))]]
+    # CPython's JIT: a return to its entry, and then one to after an indirect call.
+    described.append(parts(struct.pack("<8Q", 0x7030, 0x9017, 0, 0, 0x1012, 0, 0, 0x1012), registers,
+                           b"\xff\xd0" * 64, b"", b""))
     # As compilers write .eh_frame: with addresses of four bytes, which count from their own place.
     cie = struct.pack("<Ii", 20, 0) + b"\x01zR\0\x01\x78\x10\x01\x1b\x0c\x07\x08\x90\x01\0\0"
     body = struct.pack("<IiIB", 28, 0x1000 - 0x2000 - 32, 0x100, 0) + programs[0] + b"\0"

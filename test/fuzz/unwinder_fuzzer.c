@@ -7,9 +7,10 @@
 #include "src/profiling/disassembly/instruction.h"
 #include "src/profiling/disassembly/rule_deriver.h"
 #include "src/profiling/helper/image_builder.h"
+#include "src/profiling/runtimes/python/jit_frames.h"
 #include "src/profiling/runtimes/readers.h"
 #include "src/profiling/unwind/derived_rules.h"
-#include "src/profiling/unwind/unwinder.h"
+#include "src/profiling/unwind/walk.h"
 #include "test/fuzz/fuzzer.h"
 
 enum { CODE = 0x1000, EH_FRAME = 0x2000, STACK = 0x7000, KEY_VDSO = 3 };
@@ -62,7 +63,7 @@ static void add_derived_rules(struct module *module, const struct elf_file *bina
 }
 
 // The module stands in for the vDSO, with all its code read, so that no helper process is needed.
-static const struct module *add_module(struct unwinder *unwinder, struct cursor *in) {
+static struct module *add_module(struct unwinder *unwinder, struct cursor *in) {
   struct cursor code = fuzz_part(in), eh_frame = fuzz_part(in), debug_frame = fuzz_part(in);
   AUTO_ELF_FILE struct elf_file binary;
   elf_file_open(&binary, make_elf(code, eh_frame, debug_frame));
@@ -90,6 +91,31 @@ static const struct module *add_module(struct unwinder *unwinder, struct cursor 
   return module;
 }
 
+// The module also stands in for CPython's file, and the first address for the code of its JIT.
+static void step_through_pythons_jit(struct unwinder *unwinder, const struct stack_sample *sample,
+                                     struct module *module, uint64_t jit_entry) {
+  struct image *mapped = module->image;
+  AUTO_FREE struct image *image = malloc(module->image_bytes);
+  if (!image) abort();
+  module->image = memcpy(image, mapped, module->image_bytes);
+  struct python_build build = {PYTHON_FIRST_WITH_JIT, .is_known = true, .jit_entry = jit_entry};
+  memcpy(image->runtime.words, &build, sizeof build);
+  struct mapping *mapping = (struct mapping *)address_space_find(sample->space, CODE);
+  mapping->file = &(struct mapped_file){0};
+  struct python_jit jit = {0};
+  struct module_context *context = &unwinder->cache.context;
+  python_jit_add_file(&jit, &(struct module_view){context, module, .mapping = mapping});
+  struct walk walk = {unwinder, sample, &(struct unwound){.frames = unwinder->frames},
+                      .view = {context, .space = sample->space}, .registers = sample->registers};
+  if (python_jit_step(&jit, &walk) == STEP_TAKEN &&
+      (!address_space_find(sample->space, walk.registers.values[REGISTER_PC]) ||
+       walk.registers.values[REGISTER_SP] < sample->registers.values[REGISTER_SP]))
+    abort();
+  python_jit_clear(&jit, context);
+  mapping->file = NULL;
+  module->image = mapped;
+}
+
 FUZZ() {
   struct cursor stack = fuzz_part(&in), registers = fuzz_part(&in);
   AUTO_FREE uint8_t *bytes = (uint8_t *)fuzz_text(stack);
@@ -105,9 +131,12 @@ FUZZ() {
   unwinder_init(&unwinder);
   runtime_readers_add_all(&unwinder);
   unwinder_begin_batch(&unwinder, &definitions, "");
-  sample.is_32_bit = add_module(&unwinder, &in)->image->is_32_bit;
+  struct module *module = add_module(&unwinder, &in);
+  sample.is_32_bit = module->image->is_32_bit;
   unwinder_walk(&unwinder, &sample, &(struct unwound){.frames = unwinder.frames});
   unwinder_walk_frame_pointers(&unwinder, &sample, &(struct unwound){.frames = unwinder.frames});
+  step_through_pythons_jit(&unwinder, &sample, module, 0);
+  step_through_pythons_jit(&unwinder, &sample, module, CODE);
   unwinder_deinit(&unwinder);
   address_space_release(space);
 }

@@ -1,6 +1,7 @@
 """The versions and builds of CPython that Debian 12 lacks."""
 
 import os
+from collections import Counter
 from unittest import mock
 
 from test.e2e.test_python import (DEBIAN, SCENES, TPERF, check_greenlets, check_heap, check_heap_of_a_greenlet,
@@ -93,12 +94,13 @@ JIT_SCENES = "methods", "through_c", "generators", "coroutines", "threads", "reu
 
 
 def check_jit(trace, printed, at_least=0.99):
-    compiled = [stack for stack in trace.stacks if "py::jit" in stack]
+    broken = Counter({stack: count for stack, count in trace.stacks.items()
+                      if "py::jit" in stack and is_marker(stack[0]) or "[unknown caller]" in stack})
     assert trace.count("py::jit", "...", "py::jit", "...", "leaf"), trace.describe()
-    assert not [stack for stack in compiled if is_marker(stack[0]) or "[unknown caller]" in stack], trace.describe()
+    assert not broken, trace.describe(broken)
     # There, the frame's own line is that of an earlier call.
     innermost = {python_frames(stack)[-1] for stack in folded(trace.path, "--lines") if stack[-1].startswith("py::jit")}
-    assert "burn:0" in innermost and all(name.endswith(":0") or is_marker(name) for name in innermost), innermost
+    assert "burn:0" in innermost and all(name.endswith((":0", "frames]")) for name in innermost), innermost
     return check_scenes(trace, printed, at_least)
 
 

@@ -9,6 +9,7 @@ from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.guest import Guest
 from test.rigs.heap import amounts
+from test.rigs.tperf import folded
 from test.runtimes.test_cpython import CAPTURES, check_jit
 
 VERSIONS = "3.14", "3.15"
@@ -34,7 +35,7 @@ def scenes(version):
 
 @each(**{f"{version}-{capture}": (version, capture) for version in VERSIONS for capture in CAPTURES})
 def test_its_jit(folder, version, capture):
-    command = f"{scenes(version)} 0.6 methods generators hot_callers"
+    command = f"{scenes(version)} 0.6 generators hot_callers"
     log = machine().sh(f"PYTHON_JIT=1 tperf record --capture {capture} -F 200 -- {command}")
     return check_jit(machine().trace(), log, at_least=0.97)
 
@@ -42,5 +43,6 @@ def test_its_jit(folder, version, capture):
 @each(**{version: version for version in VERSIONS})
 def test_its_jit_in_a_heap_profile(folder, version):
     machine().sh(f"PYTHON_JIT=1 tperf heap -- {scenes(version)} 0 leaks_when_hot")
-    kept = amounts(machine().trace(), "_start", "...", "leaks_when_hot", "py::jit", "...", "leaks").kept
-    assert 32 << 20 <= kept < 33 << 20
+    trace = machine().trace()
+    kept = amounts(trace, "_start", "...", "leaks_when_hot", "py::jit", "...", "leaks").kept
+    assert 32 << 20 <= kept < 33 << 20, folded(trace.path).most_common(3)

@@ -25,6 +25,8 @@ enum python_record_kind {
   PYTHON_CODE,
   // The value is the size of a character. So many bytes as the number follow, padded to 8.
   PYTHON_PART,
+  // Ends a group whose frames are left over, since its call of the loop has not linked its own yet.
+  PYTHON_LEFT_OVER,
 };
 
 struct python_record {

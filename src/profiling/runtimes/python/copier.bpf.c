@@ -26,7 +26,6 @@ static __always_inline bool copy_chain(struct copier_scratch *scratch) {
   bpf_probe_read_kernel(&walk->build, sizeof walk->build, scratch->layout.words);
   walk->thread_pointer = scratch->thread_pointer;
   walk->pc = scratch->pc;
-  walk->sp = scratch->sp;
   walk->seed = scratch->process_serial;
   walk->epoch = (bpf_ktime_get_ns() >> PYTHON_EPOCH_SHIFT) + scratch->lost_copies;
   python_walk_begin(walk);

@@ -143,7 +143,8 @@ static uint64_t find_entry_record(struct search *search) {
     return 0;
   if (may_be_generated_entry(search, code_address_at(search, fp + 8))) {
     fp = code_address_at(search, fp);
-  } else if (!may_be_generated_entry(search, link_register(walk))) {
+  } else if (!may_be_generated_entry(search, link_register(walk)) &&
+             !may_be_generated_entry(search, walk->registers.values[REGISTER_PC])) {
     return 0;
   }
   return find_entry_return(search, fp + 8, 0);
@@ -164,10 +165,24 @@ static bool has_other_name(const struct walk *walk) {
   return function && !text_starts_with(function->name, CODE_NAME ":");
 }
 
+// On arm64, an entry that has not made its frame yet, or has left it, has the interpreter's own
+// frame pointer and return address in registers.
+static bool is_entry_without_frame(struct search *search) {
+  const struct walk *walk = search->walk;
+  return may_be_generated_entry(search, walk->registers.values[REGISTER_PC]) &&
+         follows_indirect_call_by_python(search, link_register(walk)) &&
+         code_address_at(search, walk->registers.values[REGISTER_FP] + 8) != link_register(walk);
+}
+
 static bool find_caller(struct search *search, struct caller *caller) {
   uint64_t entry_sp = 0;
   caller->fp = search->walk->registers.values[REGISTER_FP];
   if (find_entry_function(search, &caller->pc, &caller->sp)) return true;
+  if (is_entry_without_frame(search)) {
+    caller->pc = link_register(search->walk);
+    caller->sp = search->walk->registers.values[REGISTER_SP];
+    return true;
+  }
   uint64_t slot =
       has_link_register() ? find_entry_record(search) : find_generated_entry(search, &entry_sp);
   if (!slot) return false;

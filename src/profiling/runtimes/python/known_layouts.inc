@@ -27,7 +27,7 @@
  .thread_id = 152, .code_file = 112, .code_first_line = 72, .code_lines = 136,
  .interpreter_first_thread = 16, .thread_frame = 56, .cframe_frame = 8, .cframe_previous = 16,
  .frame_bytes = 72, .frame_previous = 48, .frame_code = 32, .frame_instruction = 56,
- .code_bytes = 184, .code_name = 128, .frame_owner = 68,}},
+ .code_bytes = 184, .code_name = 128, .frame_owner = 68, .thread_stack_top = 304,}},
 {.minor = 12,
  .fixed = { .object_type = 8, .text_length = 16, .text_state = 32, .text_kind_bit = 2,
  .ascii_bytes = 40, .compact_bytes = 56, .bytes_length = 16, .bytes_data = 32,

@@ -18,6 +18,7 @@ struct python_layout {
   __u16 thread_next, thread_interpreter, thread_id;
   __u16 thread_frame;  // In 3.11 and 3.12 it leads to a cframe, which lies on the machine's stack.
   __u16 thread_base_frame;  // From 3.15, the caller of the outermost frame. It runs no code.
+  __u16 thread_stack_top;   // In 3.11, where its next frame will be. The end of that room follows.
   __u16 cframe_frame, cframe_previous;
   __u16 frame_bytes, frame_previous, frame_code, frame_instruction;
   __u16 frame_owner;      // In 3.11, whether the frame entered the interpreter's loop.

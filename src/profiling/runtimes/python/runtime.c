@@ -49,7 +49,6 @@ static bool copy_chain(void *state, const struct runtime_layout *layout,
   walk->build = python_build_of(layout);
   walk->thread_pointer = thread->thread_pointer ?: (uint64_t)thread->inner_tid;  // For the hints.
   walk->pc = thread->pc;
-  walk->sp = thread->sp;
   walk->seed = thread->process_serial;
   walk->epoch = (thread->time_ns >> PYTHON_EPOCH_SHIFT) + thread->lost_copies;
   python_walk_begin(walk);

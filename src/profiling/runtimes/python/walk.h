@@ -30,9 +30,14 @@ WALK_INLINE bool python_read(struct python_walk *walk, void *out, __u32 bytes, _
 WALK_INLINE bool python_read_shared(struct python_walk *walk, void *out, __u32 bytes,
                                     __u64 address);
 
-// A field of the struct that was read last, in the low bits.
+// A word of the struct that was read last.
 WALK_INLINE __u64 field(const struct python_walk *walk, __u32 offset) {
-  return walk->words[offset / 8 % PYTHON_STRUCT_WORDS] >> offset % 8 * 8;
+  return *(const __u64 *)((const __u8 *)walk->words + (offset & (sizeof walk->words - 8)));
+}
+
+// One that is less than a word, in the low bits.
+WALK_INLINE __u64 small_field(const struct python_walk *walk, __u32 offset) {
+  return field(walk, offset) >> offset % 8 * 8;
 }
 
 WALK_INLINE bool read_struct(struct python_walk *walk, __u64 address, __u32 bytes) {
@@ -40,8 +45,8 @@ WALK_INLINE bool read_struct(struct python_walk *walk, __u64 address, __u32 byte
 }
 
 // Both functions give zero if the word cannot be read.
-WALK_INLINE __u64 read_pointer(struct python_walk *walk, __u64 address) {
-  return python_read(walk, &walk->word, 8, address) ? walk->word : 0;
+WALK_STEP __u64 python_read_pointer(struct python_walk *walk, __u64 address) {
+  return walk && python_read(walk, &walk->word, 8, address) ? walk->word : 0;
 }
 
 WALK_INLINE __u64 read_shared_pointer(struct python_walk *walk, __u64 address) {
@@ -57,9 +62,17 @@ WALK_INLINE __u8 *end_of_chain(struct python_walk *walk) {
   return (__u8 *)walk->chain + WALK_AT_MOST(walk->chain_bytes, PYTHON_CHAIN_BYTES);
 }
 
-WALK_INLINE void add_record(struct python_walk *walk, __u32 kind, __u64 value, __s32 number) {
+WALK_STEP long python_add_record(struct python_walk *walk, __u32 kind, __u64 value, __s32 number) {
+  if (!walk) return false;
   *(struct python_record *)end_of_chain(walk) = (struct python_record){value, number, kind};
   walk->chain_bytes += sizeof(struct python_record);
+  return true;
+}
+
+WALK_STEP __u64 python_mix_four(const struct python_walk *walk, __u64 hash, __u64 first) {
+  if (!walk) return 0;
+  const __u64 *words = &walk->words[first % PYTHON_HASHED_WORDS];
+  return mix_hash(mix_hash(mix_hash(mix_hash(hash, words[0]), words[1]), words[2]), words[3]);
 }
 
 // Finds the bytes of a string or of a table of lines, and hashes their end. An allocator gives the
@@ -75,11 +88,11 @@ WALK_STEP long python_find_part(struct python_walk *walk, struct python_part *pa
   __u64 bytes = field(walk, layout->bytes_length), address = object + layout->bytes_data;
   part->character_bytes = 1;
   if (is_text) {
-    __u64 state = field(walk, layout->text_state) >> layout->text_kind_bit % 32;
+    __u64 state = small_field(walk, layout->text_state) >> layout->text_kind_bit % 32;
     part->character_bytes = state % 8;
     bytes = field(walk, layout->text_length) * (state % 8);
     address = object + (state & ASCII ? layout->ascii_bytes : layout->compact_bytes);
-    if (!(state & COMPACT)) address = read_pointer(walk, object + layout->compact_bytes);
+    if (!(state & COMPACT)) address = python_read_pointer(walk, object + layout->compact_bytes);
   }
   part->address = address;
   part->bytes = WALK_AT_MOST(bytes, PYTHON_MAX_LINE_TABLE_BYTES);
@@ -87,8 +100,8 @@ WALK_STEP long python_find_part(struct python_walk *walk, struct python_part *pa
 #pragma GCC unroll 16
   for (int i = 0; i < PYTHON_HASHED_WORDS; i++) walk->words[i] = 0;
   if (!python_read(walk, walk->words, tail_bytes, address + bytes - tail_bytes)) return false;
-#pragma GCC unroll 16
-  for (int i = 0; i < PYTHON_HASHED_WORDS; i++) hash = mix_hash(hash, walk->words[i]);
+#pragma GCC unroll 4
+  for (__u64 i = 0; i < PYTHON_HASHED_WORDS; i += 4) hash = python_mix_four(walk, hash, i);
   part->hash = hash;
   part->object = object;
   return true;
@@ -100,7 +113,7 @@ WALK_STEP long python_add_part(struct python_walk *walk, const struct python_par
   __u64 bytes = part->bytes < max_bytes ? part->bytes : max_bytes;
   // Descriptions leave room for the frames that are still to come.
   if (walk->chain_bytes + bytes > PYTHON_CHAIN_BYTES - PYTHON_CHAIN_BYTES / 4) return false;
-  add_record(walk, PYTHON_PART, part->character_bytes, (__s32)bytes);
+  python_add_record(walk, PYTHON_PART, part->character_bytes, (__s32)bytes);
   __u8 *out = end_of_chain(walk);
   walk->chain_bytes += (bytes + 7) & ~7ull;
   return python_read(walk, out, WALK_AT_MOST(bytes, PYTHON_MAX_LINE_TABLE_BYTES), part->address);
@@ -116,7 +129,7 @@ WALK_STEP long python_take_code(struct python_walk *walk, __u64 code) {
       (walk->code_type && field(walk, layout->object_type) != walk->code_type))
     return false;
   __u64 file = field(walk, layout->code_file), lines = field(walk, layout->code_lines);
-  __s32 first_line = (__s32)field(walk, layout->code_first_line);
+  __s32 first_line = (__s32)small_field(walk, layout->code_first_line);
   walk->code_copies = field(walk, layout->code_copies);
   if (!python_find_part(walk, &walk->name, field(walk, layout->code_name), true) ||
       !python_find_part(walk, &walk->file, file, true) ||
@@ -129,7 +142,7 @@ WALK_STEP long python_take_code(struct python_walk *walk, __u64 code) {
   __u64 *described = &walk->described[(hash >> 32) % PYTHON_DESCRIBED_SLOTS];
   if (*described == hash + walk->epoch) return true;
   __u64 old_bytes = walk->chain_bytes;
-  add_record(walk, PYTHON_CODE, hash, first_line);
+  python_add_record(walk, PYTHON_CODE, hash, first_line);
   if (python_add_part(walk, &walk->name, PYTHON_MAX_TEXT_BYTES) &&
       python_add_part(walk, &walk->file, PYTHON_MAX_TEXT_BYTES) &&
       python_add_part(walk, &walk->lines, PYTHON_MAX_LINE_TABLE_BYTES)) {
@@ -141,20 +154,31 @@ WALK_STEP long python_take_code(struct python_walk *walk, __u64 code) {
 }
 
 WALK_INLINE void end_frames(struct python_walk *walk, __u32 kind) {
-  add_record(walk, kind, 0, 0);
-  walk->frame = walk->cframe = 0;
+  python_add_record(walk, kind, 0, 0);
+  walk->frame = walk->cframe = walk->may_be_linking = 0;
 }
 
-// In 3.11, the frames of each call of the loop hang from a cframe, and the last must lead to the
-// first of the next cframe.
-WALK_STEP long python_leave_cframe(struct python_walk *walk, __u64 caller) {
+// In 3.11 and 3.12, the frames of each call of the loop hang from a cframe, and the last must lead
+// to the first of the next cframe.
+WALK_STEP long python_leave_cframe(struct python_walk *walk, __u64 anchor) {
   if (!walk) return false;
   const struct python_layout *layout = &walk->build.layout;
-  __u64 next = read_pointer(walk, walk->cframe + layout->cframe_previous);
-  if (!next || read_pointer(walk, next + layout->cframe_frame) != caller) return false;
-  add_record(walk, PYTHON_ENTRY, walk->cframe, 0);
+  __u64 next = python_read_pointer(walk, walk->cframe + layout->cframe_previous);
+  if (!next || python_read_pointer(walk, next + layout->cframe_frame) != walk->frame) return false;
+  python_add_record(walk, PYTHON_ENTRY, anchor, 0);
   walk->cframe = next;
+  walk->may_be_linking = false;
   return true;
+}
+
+// Returns whether the walk goes on, from the cframe before one that was not filled in.
+WALK_INLINE bool python_skip_cframe(struct python_walk *walk) {
+  if (!walk->may_be_linking) return false;
+  const struct python_layout *layout = &walk->build.layout;
+  walk->may_be_linking = false;
+  python_add_record(walk, PYTHON_LEFT_OVER, 0, 0);
+  walk->cframe = python_read_pointer(walk, walk->cframe + layout->cframe_previous);
+  return python_read(walk, &walk->frame, 8, walk->cframe + layout->cframe_frame);
 }
 
 WALK_STEP long python_take_frame(struct python_walk *walk) {
@@ -166,32 +190,41 @@ WALK_STEP long python_take_frame(struct python_walk *walk) {
   if (!read_struct(walk, frame, layout->frame_bytes)) return false;
   __u64 code = field(walk, layout->frame_code) & ~(__u64)REFERENCE_TAGS;
   __u64 offset = field(walk, layout->frame_instruction);
-  __u32 copy = (__u32)field(walk, layout->frame_code_copy);
-  __u8 owner = (__u8)field(walk, layout->frame_owner);
+  __u32 copy = (__u32)small_field(walk, layout->frame_code_copy);
+  __u8 owner = (__u8)small_field(walk, layout->frame_owner);
   __u64 caller = field(walk, layout->frame_previous);
   walk->frame = caller == walk->base_frame ? 0 : caller;
   if (minor >= 12 && owner >= FIRST_SHIM_OWNER) {
-    add_record(walk, PYTHON_ENTRY, frame, 0);
+    if (walk->may_be_linking) return python_leave_cframe(walk, frame);
+    python_add_record(walk, PYTHON_ENTRY, frame, 0);
     return true;
   }
   if (!python_take_code(walk, code)) return false;
   if (minor <= 10) {
     offset <<= minor == 10;
   } else if (layout->frame_code_copy && copy) {
-    if (!read_pointer(walk, walk->code_copies + FIRST_CODE_COPY + (__u64)copy * 8)) return false;
+    if (!python_read_pointer(walk, walk->code_copies + FIRST_CODE_COPY + (__u64)copy * 8))
+      return false;
     offset -= walk->word;
   } else {
     offset -= code + layout->code_bytes;
   }
-  add_record(walk, PYTHON_FRAME, walk->fingerprint, (__s32)offset);
-  return minor != 11 || !owner || python_leave_cframe(walk, walk->frame);
+  python_add_record(walk, PYTHON_FRAME, walk->fingerprint, (__s32)offset);
+  return minor != 11 || !owner || python_leave_cframe(walk, walk->cframe);
 }
 
-// The loop links its cframe before it has filled that in. So for its first instructions, we start
-// at its caller's.
-WALK_INLINE bool is_unfilled(const struct python_walk *walk, __u64 cframe) {
-  enum { PROLOGUE_BYTES = 256, MAX_FRAME_BYTES = 1024 };
-  return walk->pc - walk->build.loop < PROLOGUE_BYTES && cframe - walk->sp < MAX_FRAME_BYTES;
+// A compiler may have the loop link its cframe before it fills that in. So within its first bytes,
+// the cframe may still hold anything, even a frame that has returned and that looks whole.
+WALK_INLINE void python_enter_cframe(struct python_walk *walk, __u64 thread, __u64 cframe) {
+  enum { PROLOGUE_BYTES = 512, UNREADABLE = 1 };
+  const struct python_layout *layout = &walk->build.layout;
+  walk->cframe = cframe;
+  if (!python_read(walk, &walk->frame, 8, cframe + layout->cframe_frame)) walk->frame = UNREADABLE;
+  walk->may_be_linking = walk->pc - walk->build.loop < PROLOGUE_BYTES;
+  if (walk->may_be_linking && layout->thread_stack_top &&
+      python_read(walk, walk->words, 16, thread + layout->thread_stack_top) &&
+      walk->frame - walk->words[0] < walk->words[1] - walk->words[0])
+    walk->frame = UNREADABLE;
 }
 
 // Whether this state is the sampled thread's, and has frames. If not, `thread` is the next one.
@@ -208,35 +241,27 @@ WALK_STEP long python_try_thread(struct python_walk *walk, __u64 thread) {
   walk->thread = field(walk, layout->thread_next);
   if (!WALK_OWNS_BLOCK(walk, field(walk, layout->thread_id))) return false;
   walk->base_frame = layout->thread_base_frame ? field(walk, layout->thread_base_frame) : 0;
-  if (layout->cframe_previous) {
-    walk->cframe =
-        is_unfilled(walk, frame) ? read_pointer(walk, frame + layout->cframe_previous) : frame;
-    if (!python_read(walk, &walk->word, 8, walk->cframe + layout->cframe_frame)) {
-      end_frames(walk, PYTHON_BROKEN);
-      return false;
-    }
-    frame = walk->word;
-  }
-  if (frame == walk->base_frame || !frame) {
+  walk->frame = frame == walk->base_frame ? 0 : frame;
+  if (layout->cframe_previous) python_enter_cframe(walk, thread, frame);
+  if (!walk->frame) {
     end_frames(walk, PYTHON_END);
     return false;
   }
-  walk->frame = frame;
   walk->thread = 0;
   return true;
 }
 
 WALK_INLINE __u64 address_of(struct python_walk *walk, struct python_variable variable) {
-  return variable.is_slot ? read_pointer(walk, variable.address) : variable.address;
+  return variable.is_slot ? python_read_pointer(walk, variable.address) : variable.address;
 }
 
 WALK_INLINE void python_walk_begin(struct python_walk *walk) {
-  walk->chain_bytes = walk->thread = walk->frame = walk->code = 0;
+  walk->chain_bytes = walk->thread = walk->frame = walk->code = walk->may_be_linking = 0;
   walk->name.object = walk->file.object = walk->lines.object = 0;
   walk->code_type = address_of(walk, walk->build.code_type);
   walk->next_interpreter = read_shared_pointer(
       walk, address_of(walk, walk->build.runtime) + walk->build.layout.first_interpreter);
-  add_record(walk, PYTHON_END, 0, (__s32)walk->build.minor);
+  python_add_record(walk, PYTHON_END, 0, (__s32)walk->build.minor);
 }
 
 // Returns whether the chain is done.
@@ -250,7 +275,9 @@ WALK_STEP long python_walk_step(struct python_walk *walk) {
     return true;
   }
   if (walk->frame) {
-    if (!python_take_frame(walk)) {
+    // Frames that end before their group does are left over too.
+    if ((!python_take_frame(walk) || (!walk->frame && walk->may_be_linking)) &&
+        !python_skip_cframe(walk)) {
       end_frames(walk, PYTHON_BROKEN);
     } else if (!walk->frame) {
       end_frames(walk, PYTHON_END);

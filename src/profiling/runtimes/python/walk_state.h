@@ -24,11 +24,12 @@ struct python_walk {
   // The caller sets these for each sample:
   struct python_build build;  // Placed.
   __u64 thread_pointer;       // Any address in the first 4 KiB from the thread's pthread_t.
-  __u64 pc, sp;
+  __u64 pc;
   __u64 seed;   // The same for all samples of one process.
   __u64 epoch;  // When it changes, all code is described again.
 
   __u64 interpreter, next_interpreter, thread, cframe, frame, base_frame;
+  __u64 may_be_linking;  // Whether the present cframe may not be filled in yet.
   __u64 code_type, code, code_copies, fingerprint;
   struct python_part name, file, lines;
   __u64 word, words[PYTHON_STRUCT_WORDS];

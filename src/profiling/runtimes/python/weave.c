@@ -79,6 +79,8 @@ static void read_groups(struct job *job, struct cursor chain) {
       if (reading->minor < PYTHON_FIRST_WITH_ANCHORS) close_group(job, &open, 0);
     } else if (record.kind == PYTHON_ENTRY) {
       close_group(job, &open, record.value);
+    } else if (record.kind == PYTHON_LEFT_OVER) {
+      weaver->locations.count = open.first;
     } else if (record.kind == PYTHON_CUT && reading->minor >= PYTHON_FIRST_WITH_ANCHORS) {
       add_location(job, 0);
       close_group(job, &open, 0);
