@@ -30,6 +30,7 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat) {
       .is_zombie = close[2] == 'Z' || close[2] == 'X',
       .is_blocked = close[2] && strchr("SDTt", close[2]),
       .is_running = close[2] == 'R',
+      .is_stopped = close[2] == 'T' || close[2] == 't',
       .parent = (pid_t)fields[4],
       .is_kernel_thread = fields[9] & PF_KTHREAD,
       .is_fork = fields[9] & PF_FORKNOEXEC,

@@ -17,6 +17,7 @@ struct proc_stat {
   bool is_zombie;
   bool is_blocked;   // Asleep or stopped.
   bool is_running;   // Or waiting for a CPU.
+  bool is_stopped;   // By a signal or a tracer.
   bool has_program;  // Whether it has memory, in which an exec has finished placing one.
   bool is_kernel_thread;
   bool is_fork;       // Whether it has run no exec since its fork.

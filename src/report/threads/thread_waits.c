@@ -62,25 +62,32 @@ static void read_call(struct thread_wait *thread) {
                                        buffer_format(&text, "fd/%d", (int)arguments[0]));
 }
 
-static void add_thread(thread_waits *waits, pid_t pid, pid_t tid) {
-  struct thread_wait thread = {pid, tid, .inner_tid = tid};
+// Returns whether the thread is in a pid namespace below ours.
+static bool read_inner_tid(struct thread_wait *thread) {
+  static const char key[] = "\nNSpid:";
   AUTO_BUFFER struct buffer status = {0};
+  if (proc_file_read(&(struct proc){0}, &status, MIB, thread->tid, "status")) return false;
+  proc_parse_status_column((char *)status.data, key, INT_MAX, (uint32_t *)&thread->inner_tid);
+  char *ids = strstr((char *)status.data, key);
+  return ids && strtol(ids + strlen(key), &ids, 10) && *ids != '\n';
+}
+
+static void add_thread(thread_waits *waits, pid_t pid, pid_t tid, bool is_nested) {
+  struct thread_wait thread = {pid, tid, .inner_tid = tid};
   struct proc_stat stat;
   if (!proc_read_stat(&(struct proc){0}, pid, tid, &stat) || stat.is_zombie ||
-      proc_file_read(&(struct proc){0}, &status, MIB, tid, "status") ||
       !VECTOR_RESERVE(waits, waits->count + 1))
     return;
   memcpy(thread.name, stat.name, sizeof thread.name);
-  proc_parse_status_column((char *)status.data, "\nNSpid:", INT_MAX, (uint32_t *)&thread.inner_tid);
-  thread.state = stat.is_running                                  ? THREAD_RUNNING
-                 : strcasestr((char *)status.data, "\nState:\tT") ? THREAD_STOPPED
-                                                                  : THREAD_BLOCKED;
+  thread.state = stat.is_running ? THREAD_RUNNING : stat.is_stopped ? THREAD_STOPPED : THREAD_BLOCKED;
+  if (is_nested) read_inner_tid(&thread);
   if (!stat.is_running) read_call(&thread);
   waits->items[waits->count++] = thread;
 }
 
 void thread_waits_add(thread_waits *waits, pid_t pid) {
-  PROC_EACH (tid, &(struct proc){0}, pid) add_thread(waits, pid, tid);
+  bool is_nested = read_inner_tid(&(struct thread_wait){pid, .tid = pid});
+  PROC_EACH (tid, &(struct proc){0}, pid) add_thread(waits, pid, tid, is_nested);
 }
 
 // A mutex may be shared between processes, but several of them may be in other namespaces.

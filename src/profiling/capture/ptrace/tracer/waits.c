@@ -67,7 +67,9 @@ static void end_open_wait(struct tracer *tracer, struct traced_thread *thread,
 void waits_update(struct tracer *tracer, struct traced_thread *thread,
                   const struct proc_stat *stat) {
   struct wait_account *account = &thread->waits;
-  enum run_state run_state = task_files_find_run_state(tracer, thread);
+  // A single sample of a blocked thread needs no count of its switches.
+  enum run_state run_state = tracer->settings.takes_one_sample && !stat->is_running
+ ? THREAD_JUST_WOKEN : task_files_find_run_state(tracer, thread);
   bool is_waiting = run_state == THREAD_JUST_WOKEN || !stat->is_running;
   weights_read_time(tracer, thread);
   if (!account->updated_at_ns) {
