@@ -1,9 +1,11 @@
 """Without BPF, `auto` stops only the processes whose frames perf's copy cannot reach."""
 
+import os
 import re
 import shutil
 import subprocess
 
+from test.e2e.test_stop import printed_counts
 from test.rigs import paths
 from test.rigs.cases import each, suites
 from test.rigs.processes import run, running
@@ -15,6 +17,7 @@ from test.rigs.workloads import as_traceable_nobody, program
 
 PYTHON = "/usr/bin/python3"
 UNREAD = "[unread Python frames]"
+WITH_PYTHON = "-Wl,--no-as-needed", "-lpython3.11"  # Any program that maps it is stopped.
 AS_ROOT = paths.OUT / "without_bpf", paths.OUT / "tperf"
 
 
@@ -141,3 +144,24 @@ def test_under_yama_the_tracer_is_the_commands_parent(folder):
     check_stopped(trace, 1)
     check_times(trace.log, trace.path, names=["work"])
     assert "Captured by perf" in record_with(launcher, folder, "--", "true").log
+
+
+def test_top_shows_the_frames(folder):
+    text = run(*with_perf_events(folder), "top", "--", *script(folder, 0.6, "in_thread", "work"), cwd=folder).stdout
+    assert re.search(r"%.* burn", text), text
+
+
+@each(cut_calls=("calls_cut.c", (), "pipes", 500),
+      leak_checks=("touchy.c", ("-fsanitize=address",), "checks_for_leaks", 700, "works"),
+      set_uid=("touchy.c", (), "starts_raised", 700, "./raised"))
+def test_a_stopped_program_is_not_harmed(folder, source, flags, *arguments):
+    raised = program(folder, source="touchy.c", name="raised")
+    shutil.chown(raised, "daemon", "daemon")
+    raised.chmod(0o4755)
+    command = program(folder, *flags, *WITH_PYTHON, source=source), *arguments
+    trace = record_with(with_perf_events(folder), folder, "-F", 4000, "--", *command,
+                        env={**os.environ, "ASAN_OPTIONS": "detect_leaks=1"})
+    failed, rounds = printed_counts(trace)
+    assert not failed and rounds, trace.log
+    check_stopped(trace, r"\d+")
+    return f"{rounds} rounds"
