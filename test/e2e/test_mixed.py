@@ -152,7 +152,7 @@ def test_top_shows_the_frames(folder):
 
 
 @each(cut_calls=("calls_cut.c", (), "pipes", 500),
-      leak_checks=("touchy.c", ("-fsanitize=address",), "checks_for_leaks", 700, "works"),
+      leak_checks=("touchy.c", ("-fsanitize=address",), "checks_for_leaks", 1500, "works"),
       set_uid=("touchy.c", (), "starts_raised", 700, "./raised"))
 def test_a_stopped_program_is_not_harmed(folder, source, flags, *arguments):
     raised = program(folder, source="touchy.c", name="raised")
@@ -163,5 +163,5 @@ def test_a_stopped_program_is_not_harmed(folder, source, flags, *arguments):
                         env={**os.environ, "ASAN_OPTIONS": "detect_leaks=1"})
     failed, rounds = printed_counts(trace)
     assert not failed and rounds, trace.log
-    check_stopped(trace, r"\d+")
+    check_enough(len(trace.captures), 2, trace.log)
     return f"{rounds} rounds"

@@ -97,6 +97,7 @@ ROWS = {
     "go_pprof": Row(CPU, go("4s", "cpu.pprof"), by_go("main.sortPrices", "main.digest", "main.encode", "main.lookUp"),
                     loads=("quiet",)),
     "node": Row(CPU, node("--single-threaded")),
+    "node_behind_a_shell": Row(CPU, behind_a_shell(node("--single-threaded")), ways=("plain",)),
     "node_wall": Row(WALL, node("--cpu-prof"), by_node("convert", "sortNames", "checksum")),
     "java": Row(CPU, java),
 }

@@ -79,7 +79,9 @@ static void add_thread(thread_waits *waits, pid_t pid, pid_t tid, bool is_nested
       !VECTOR_RESERVE(waits, waits->count + 1))
     return;
   memcpy(thread.name, stat.name, sizeof thread.name);
-  thread.state = stat.is_running ? THREAD_RUNNING : stat.is_stopped ? THREAD_STOPPED : THREAD_BLOCKED;
+  thread.state = stat.is_running   ? THREAD_RUNNING
+                 : stat.is_stopped ? THREAD_STOPPED
+                                   : THREAD_BLOCKED;
   if (is_nested) read_inner_tid(&thread);
   if (!stat.is_running) read_call(&thread);
   waits->items[waits->count++] = thread;

@@ -10,12 +10,12 @@
 #include "src/profiling/capture/ptrace/tracer/unseen_time.h"
 #include "src/profiling/process/proc_text.h"
 
-// Opening its memory takes the same rights as tracing it.
+// Opening its memory takes the same rights as tracing it. A program's own tracer soon goes again.
 static bool is_refused(pid_t pid) {
   AUTO_CLOSE int memory = file_open(O_RDONLY, "/proc/%d/mem", pid);
   if (memory < 0 && (errno == EACCES || errno == EPERM)) return true;
   pid_t other = (pid_t)proc_unguarded_status(pid, "\nTracerPid:");
-  return other && other != getpid();
+  return other && other != getpid() && !hazards_may_be_own_tracer(other);
 }
 
 // A process that is released may be handed over again before it is forgotten.
@@ -30,6 +30,7 @@ static void start_afresh(struct tracer *tracer, struct traced_thread *thread) {
 void handover_take(struct tracer *tracer, pid_t pid, uint64_t number) {
   struct tracer_report report = {REPORT_REFUSED, .pid = pid, pid, .handover = number};
   struct error cause;
+  if (hazards_may_be_own_tracer(pid)) return;
   if (is_refused(pid)) {
     trace_access_explain(pid, &cause);
     return tracer_report_text(tracer, report, cause.message);

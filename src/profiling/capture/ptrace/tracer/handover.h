@@ -6,7 +6,7 @@
 #include "src/profiling/capture/ptrace/tracer/state.h"
 
 // Answers with a REPORT_TAKEN for each thread, or with a REPORT_REFUSED. The reports repeat the
-// order's number.
+// order's number. A program's own tracer runs none of its runtime's code, and gets no answer.
 void handover_take(struct tracer *tracer, pid_t pid, uint64_t number);
 
 // No further stop of the process begins.

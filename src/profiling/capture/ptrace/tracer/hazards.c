@@ -15,9 +15,13 @@
 enum { RESTS_PER_HOLD = 3000 };
 
 // Such a tracer comes from a bare clone(), so that its end sends no signal.
-void hazards_note_child(struct tracer *tracer, struct traced_process *parent, pid_t child) {
+bool hazards_may_be_own_tracer(pid_t pid) {
   struct proc_stat stat;
-  if (!proc_unguarded_stat(child, &stat) || stat.exit_signal) return;
+  return proc_unguarded_stat(pid, &stat) && !stat.exit_signal;
+}
+
+void hazards_note_child(struct tracer *tracer, struct traced_process *parent, pid_t child) {
+  if (!hazards_may_be_own_tracer(child)) return;
   parent->own_tracer = child;
   parent->own_tracer_found_at_ns = tracer_clock_ns(tracer);
 }

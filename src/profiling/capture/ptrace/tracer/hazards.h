@@ -10,6 +10,9 @@
 
 #include "src/profiling/capture/ptrace/tracer/state.h"
 
+// Whether a process may be the tracer that its parent has started for itself.
+bool hazards_may_be_own_tracer(pid_t pid);
+
 // For a child that we have just found.
 void hazards_note_child(struct tracer *tracer, struct traced_process *parent, pid_t child);
 

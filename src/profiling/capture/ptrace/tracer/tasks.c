@@ -69,7 +69,8 @@ static bool consider(struct tracer *tracer, pid_t tid) {
   struct traced_process *process = hash_map_get(&tracer->processes_by_pid, pid);
   struct traced_process *traced_parent = hash_map_get(&tracer->processes_by_pid, parent);
   bool is_new_process = !process && pid == tid;
-  if (is_new_process && traced_parent) hazards_note_child(tracer, traced_parent, tid);
+  // A child may have been handed over before we came to its number.
+  if (pid == tid && traced_parent) hazards_note_child(tracer, traced_parent, tid);
   if (is_new_process && tracer->settings.takes_descendants && (traced_parent || parent == getpid()))
     process = add_process(tracer, tid, parent);
   if (process && add_thread(tracer, process, tid) && process->is_announced)

@@ -69,7 +69,8 @@ void waits_update(struct tracer *tracer, struct traced_thread *thread,
   struct wait_account *account = &thread->waits;
   // A single sample of a blocked thread needs no count of its switches.
   enum run_state run_state = tracer->settings.takes_one_sample && !stat->is_running
- ? THREAD_JUST_WOKEN : task_files_find_run_state(tracer, thread);
+                                 ? THREAD_JUST_WOKEN
+                                 : task_files_find_run_state(tracer, thread);
   bool is_waiting = run_state == THREAD_JUST_WOKEN || !stat->is_running;
   weights_read_time(tracer, thread);
   if (!account->updated_at_ns) {
