@@ -57,14 +57,15 @@ def row(*cells: object) -> None:
 
 
 def list_missed_targets() -> None:
-    """A row is known by its first cell, and by its rate if it has one."""
+    """A row is known by its first cell, and by its rate and profiler if it has them."""
     tables = {title: [line[2:-2].split(" | ") for line in lines] for title, lines in PRINTED.items()}
     heading("Missed targets", "Table", "Row", "Target")
     for title, (columns, _, *rows) in tables.items():
         link = f"[{title}](#{re.sub('[^a-z0-9 ]', '', title.lower()).replace(' ', '-')})"
         for cells in rows:
             if missed := [cell.removesuffix(", missed") for cell in cells if cell.endswith(", missed")]:
-                row(link, cells[0] + (f" at {cells[1]} Hz" if columns[1] == "Hz" else ""), " and ".join(missed))
+                rate = f" at {cells[1]} Hz" if columns[1] == "Hz" else ""
+                row(link, cells[0] + rate + (f": {cells[2]}" if "Profiler" in columns else ""), " and ".join(missed))
 
 
 def put_into(path: Path) -> list[str]:
