@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -88,6 +89,7 @@ _Noreturn static void run_child(struct map_job *job, int table, int problems) {
 static int parse_in_child(struct map_job *job, struct file_reply *reply) {
   AUTO_CLOSE int table = file_in_memory("source map", "", 0);
   int ends[2] = {-1, -1};
+  signal(SIGCHLD, SIG_DFL);  // If we inherit it as ignored, the child leaves no status.
   pid_t child = table < 0 || pipe2(ends, O_CLOEXEC) ? -1 : fork();
   if (!child) run_child(job, table, ends[1]);
   close_at(&ends[1]);
