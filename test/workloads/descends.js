@@ -1,4 +1,5 @@
-// descends DEPTH SECONDS: spins under so many calls, and prints the share of the time for which it was held up.
+// descends DEPTH SECONDS: uses so much CPU time under so many calls, and prints the share of the time for which it
+// was held up.
 function spin(seconds) {
   const start = performance.now();
   let last = start, heldUp = 0;
@@ -15,4 +16,7 @@ function descend(depth, seconds) {
 }
 
 for (let i = 0; i < 200; i++) descend(+process.argv[2], 0.001);
-console.log(descend(+process.argv[2], +process.argv[3]));
+const shares = [];
+for (const end = process.cpuUsage().user + 1e6 * process.argv[3]; process.cpuUsage().user < end;)
+  shares.push(descend(+process.argv[2], 0.05));
+console.log(shares.reduce((sum, share) => sum + share) / shares.length);
