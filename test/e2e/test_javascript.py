@@ -21,7 +21,9 @@ SCENES = paths.WORKLOADS / "scenes.js"
 CALLER_OF = {"leafA": "middleA", "leafB": "middleB", "middleA": "callerA", "middleB": "callerB",
              "callerA": "main", "callerB": "main", "main": "top-level@calls.js"}
 LINES_OF = {"leafA": {4}, "leafB": {5}, "middleA": {6}, "middleB": {7}, "callerA": {10}, "callerB": {11, 12, 13, 14, 15}}
-CALLING_LINE = {"callerA": 20, "callerB": 21, "main": 26}
+CALLING_LINES = {"callerA": {20}, "callerB": {21}, "main": {26}}
+# For a loop that Maglev enters while it runs, V8's own table may stay at an earlier line.
+OPTIMIZED_LINES = {**CALLING_LINES, "callerA": range(17, 21), "callerB": range(17, 22)}
 TIERS = {"interpreted": ("--max-opt=0",), "jitless": ("--jitless",), "baseline": ("--max-opt=1",),
          "optimized": ("--no-turbo-inlining", "--no-maglev-inlining"), "inlined": ()}
 
@@ -44,21 +46,21 @@ def frames_in(stack, file):
             if place.startswith(f"{file}:")]
 
 
-def is_true(frames):
+def is_true(frames, calling_lines):
     return frames[0][0] == "top-level@calls.js" and all(
-        CALLER_OF[callee] == caller and line == CALLING_LINE.get(callee, line)
+        CALLER_OF[callee] == caller and line in calling_lines.get(callee, {line})
         and own_line in LINES_OF.get(callee, {own_line})
         for (caller, line), (callee, own_line) in zip(frames, frames[1:]) if callee in CALLER_OF)
 
 
-def check_call_stacks(trace):
+def check_call_stacks(trace, calling_lines=OPTIMIZED_LINES):
     wrong, whole, marked = Counter(), Counter(), 0
     for stack, count in folded(trace.path, "--lines").items():
         frames = frames_in(stack, CALLS)
         if any(is_marker(frame) or frame.startswith("[un") for frame in stack):
             marked += count * any(name in LINES_OF for name, _ in frames)
         elif frames:
-            wrong[stack] = count * (not is_true(frames))
+            wrong[stack] = count * (not is_true(frames, calling_lines))
             whole[frames[-1][0]] += count
     assert not +wrong, trace.describe(+wrong)
     check_enough(whole["leafA"] + whole["leafB"] + whole["middleA"] + whole["middleB"], 50, trace.describe())
@@ -67,7 +69,9 @@ def check_call_stacks(trace):
 
 
 def check_calls(folder, node, *flags, capture="auto"):
-    return check_call_stacks(record_tidily(folder, node, *flags, CALLS, 1, flags=("-F", 4000, "--capture", capture)))
+    trace = record_tidily(folder, node, *flags, CALLS, 1, flags=("-F", 4000, "--capture", capture))
+    is_plain = {"--max-opt=0", "--max-opt=1", "--jitless"} & {*flags}
+    return check_call_stacks(trace, CALLING_LINES if is_plain else OPTIMIZED_LINES)
 
 
 def check_turnover(folder, node, *flags):

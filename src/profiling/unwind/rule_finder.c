@@ -47,7 +47,7 @@ static struct rule as_guess(struct rule rule) {
   return rule;
 }
 
-static struct rule rule_without_cfi(struct runtime_reader *readers, const struct code_site *site) {
+static struct rule rule_without_cfi(struct runtime_reader *readers, struct code_site *site) {
   struct rule rule = {.kind = RULE_FRAME_POINTER};
   struct code_window code;
   READERS_WITH (reader, readers, find_rule_without_cfi)

@@ -42,8 +42,9 @@ struct reader_operations {
   enum frame_role (*find_role)(const struct code_site *site);
   // Whether a function, in any file, starts a stack of its own although its CFI gives it a caller.
   bool (*is_root)(const struct code_site *site);
+  // The first may move the site to a function that is returned to although it made no call.
   // False for code that is not the runtime's. In a JIT's code, `rule` starts as RULE_FRAME_POINTER.
-  bool (*find_rule_without_cfi)(const struct code_site *site, struct rule *rule);
+  bool (*find_rule_without_cfi)(struct code_site *site, struct rule *rule);
   bool (*find_rule_in_jit)(const struct named_range *function, uint64_t pc, struct rule *rule);
 
   // For each process that maps the runtime's file under its usual name, before any sample.

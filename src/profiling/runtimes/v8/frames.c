@@ -18,6 +18,12 @@ static uint64_t read_slot(const struct walk *walk, int64_t offset) {
              : 0;
 }
 
+uint64_t v8_frames_find_type(const struct walk *walk) {
+  enum { MAX_TYPE = 64 };
+  uint64_t mark = read_slot(walk, V8_FRAME_CONTEXT);
+  return mark % 2 || mark / 2 > MAX_TYPE ? 0 : mark / 2;
+}
+
 // Which function the sample found in the frame that the frame pointer leads to.
 static bool find_identity(const struct walk *walk, struct v8_identity *identity) {
   const struct runtime_copy *copy = &walk->unwinder->runtime_copy;
@@ -171,7 +177,7 @@ enum runtime_step v8_frames_step(struct v8_frames *frames, struct walk *walk) {
   struct v8_heap *heap = &frames->heap;
   uint64_t address = walk->registers.values[REGISTER_PC] - walk->is_return;
   if (!walk->unwinder->runtime_copy.size && has_jit_map(frames, walk)) return STEP_NOT_OURS;
-  if (read_slot(walk, V8_FRAME_CONTEXT) == heap->layout.wasm_frame_type * UINT64_C(2))
+  if (v8_frames_find_type(walk) == heap->layout.wasm_frame_type)
     return step_webassembly(frames, walk);
   struct v8_identity identity;
   bool is_identified = find_identity(walk, &identity) && identity.script;
@@ -258,21 +264,17 @@ static enum runtime_step add_caller(struct v8_frames *frames, struct walk *walk,
 
 enum runtime_step v8_frames_add_at_frame_pointer(struct v8_frames *frames, struct walk *walk,
                                                  bool is_interpreter) {
-  enum { MAX_TYPE_MARK = 128 };
   struct v8_identity identity;
+  uint64_t type = v8_frames_find_type(walk);
   bool is_identified = find_identity(walk, &identity);
-  if (is_interpreter) {
-    if (walk->is_return) note_interpreter_return(frames, walk->registers.values[REGISTER_PC]);
-    if (!walk->is_return && !read_slot(walk, V8_FRAME_FUNCTION)) return STEP_TAKEN;
-    return step_after(is_identified ? add_interpreted(&frames->heap, walk, &identity)
-                                    : v8_frames_add_unread(walk));
-  }
-  if (is_identified && identity.script) return add_caller(frames, walk, &identity);
-  uint64_t mark = read_slot(walk, V8_FRAME_CONTEXT);
-  bool is_stub = mark && mark < MAX_TYPE_MARK && !(mark & 1) &&
-                 mark != frames->heap.layout.wasm_frame_type * UINT64_C(2);
-  if (!is_identified && !is_stub) return STEP_NOT_OURS;
-  return step_after(add_stub(frames, walk));
+  bool is_stub =
+      is_identified ? !identity.script : type && type != frames->heap.layout.wasm_frame_type;
+  if (is_stub) return is_interpreter ? STEP_TAKEN : step_after(add_stub(frames, walk));
+  if (!is_interpreter) return is_identified ? add_caller(frames, walk, &identity) : STEP_NOT_OURS;
+  if (!walk->is_return && !read_slot(walk, V8_FRAME_FUNCTION)) return STEP_TAKEN;
+  if (!is_identified) return step_after(v8_frames_add_unread(walk));
+  if (walk->is_return) note_interpreter_return(frames, walk->registers.values[REGISTER_PC]);
+  return step_after(add_interpreted(&frames->heap, walk, &identity));
 }
 
 void v8_frames_clear(struct v8_frames *frames) {

@@ -6,8 +6,8 @@
 
 #define V8_LEAVING_BUILTIN "Builtins_BaselineLeaveFrame"
 
-// The words that the interpreter's calls return to. There is one for each mapping of the builtins.
-enum { V8_INTERPRETER_RETURNS = 4 };
+// The addresses that the interpreter's calls return to, in each mapping of the builtins.
+enum { V8_INTERPRETER_RETURNS = 16 };
 
 struct v8_frames {
   struct v8_heap heap;
@@ -19,6 +19,9 @@ struct v8_frames {
 enum runtime_step v8_frames_step(struct v8_frames *frames, struct walk *walk);
 enum runtime_step v8_frames_add_at_frame_pointer(struct v8_frames *frames, struct walk *walk,
                                                  bool is_interpreter);
+
+// The type of the frame that the frame pointer leads to. Zero for a function's.
+uint64_t v8_frames_find_type(const struct walk *walk);
 
 // Adds a marker for frames that we cannot name, unless the last frame is one.
 bool v8_frames_add_unread(struct walk *walk);

@@ -30,7 +30,24 @@ static bool is_interpreter(const char *name) {
   return text_starts_with(name, "Builtins_InterpreterEntryTrampoline");
 }
 
+static bool is_continuation(const struct code_site *site) {
+  return site->is_return && site->address == site->symbol->start &&
+         strstr(site->name, "InterpreterEnterAt");
+}
+
+// In a stripped file, the builtins show only by being a long run of code with no CFI.
+static bool is_unnamed_builtin(const struct code_site *site) {
+  enum { MIN_BUILTINS_BYTES = 512 * 1024 };
+  const struct image *image = site->image;
+  if (site->symbol || site->fde || image->runtime.runtime != RUNTIME_ID(v8)) return false;
+  const struct fde_range *fdes = image_part(image, IMAGE_EH_FDES);
+  size_t count = image->parts[IMAGE_EH_FDES].size / sizeof *fdes;
+  size_t next = ranges_count_up_to(fdes, count, site->address);
+  return next && next < count && fdes[next].start - fdes[next - 1].start >= MIN_BUILTINS_BYTES;
+}
+
 static enum frame_role find_role(const struct code_site *site) {
+  if (is_unnamed_builtin(site)) return ROLE_RUNTIME;
   if (is_interpreter(site->name) && !v8_layout_of(&site->image->runtime).is_known)
     return ROLE_PLAIN;
   // The namespaces v8 and node, with their lambdas and const methods.
@@ -38,17 +55,38 @@ static enum frame_role find_role(const struct code_site *site) {
                                                                                     : ROLE_RUNTIME;
 }
 
+// The deoptimizer has the frames that it builds return to the start of a builtin.
+static void move_to_continuation(struct code_site *site) {
+  uint64_t address = site->address + cpu.call_bytes;
+  const struct symbol *symbol = image_find(site->image, IMAGE_SYMBOLS, address);
+  if (!symbol || symbol->start != address) return;
+  const char *name = (const char *)image_part(site->image, IMAGE_NAMES) + symbol->name;
+  if (!text_starts_with(name, "Builtins_")) return;
+  site->address = address;
+  site->symbol = symbol;
+  site->name = name;
+}
+
 // Two builtins make and end the frame of baseline code, so the frame that they have is never
 // theirs.
-static bool find_rule_without_cfi(const struct code_site *site, struct rule *rule) {
+static bool find_rule_without_cfi(struct code_site *site, struct rule *rule) {
+  if (site->is_return) move_to_continuation(site);
   const struct symbol *symbol = site->symbol;
+  if (is_unnamed_builtin(site) && v8_layout_of(&site->image->runtime).is_known) {
+    *rule = (struct rule){.kind = site->is_return ? RULE_INTERPRETER_FRAME : RULE_UNKNOWN_CALLER};
+    return true;
+  }
   if (!text_starts_with(site->name, "Builtins_")) return false;
   *rule = site->is_return ? (struct rule){.kind = RULE_FRAME_POINTER}
                           : derived_rules_find_in_jit(site->view, symbol->start | UINT64_C(1) << 62,
                                                       symbol->start, symbol->size, site->address);
   if (strstr(site->name, "BaselineOutOfLinePrologue") || !strcmp(site->name, V8_LEAVING_BUILTIN))
     rule->kind = RULE_UNKNOWN_CALLER;
-  if (rule->kind == RULE_FRAME_POINTER && is_interpreter(site->name) &&
+  // Unlike a step by the frame pointer, this one does not ask that a call come before its end.
+  if (rule->kind == RULE_FRAME_POINTER && !strcmp(site->name, "Builtins_NotifyDeoptimized"))
+    *rule =
+        (struct rule){.kind = RULE_FROM_FP, .base_offset = 16, .return_offset = -8, .fp_words = -2};
+  if (rule->kind == RULE_FRAME_POINTER && (is_interpreter(site->name) || is_continuation(site)) &&
       v8_layout_of(&site->image->runtime).is_known)
     rule->kind = RULE_INTERPRETER_FRAME;
   return true;
@@ -170,7 +208,7 @@ static enum runtime_step add_at_frame_pointer(struct runtime_reader *reader, str
   if (image && image->runtime.runtime != RUNTIME_ID(v8)) return STEP_NOT_OURS;
   struct v8_process *process = process_of((struct v8_reader *)reader, walk->view.space);
   if (process) return v8_frames_add_at_frame_pointer(&process->frames, walk, is_interpreter);
-  if (!is_interpreter) return STEP_NOT_OURS;
+  if (!is_interpreter || v8_frames_find_type(walk)) return STEP_NOT_OURS;
   return v8_frames_add_unread(walk) ? STEP_TAKEN : STEP_ENDS_STACK;
 }
 
