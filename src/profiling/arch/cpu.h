@@ -17,6 +17,7 @@ struct cpu_facts {
   uint64_t code_address_mask;  // Takes the signature off a return address.
   uint8_t call_bytes;          // Taken from a return address, this gives an address in the call.
   uint8_t result_slot;         // Where a system call leaves its result.
+  uint8_t argument_slot;       // Where a function has its first argument.
   uint8_t return_slot;   // The link register, or REGISTER_PC if a call pushes its return address.
   uint8_t context_slot;  // Where a runtime may keep its state for the thread: r14, or x28.
   uint8_t dwarf_numbers[REGISTER_SLOTS];  // By slot. libunwind uses the same numbers.

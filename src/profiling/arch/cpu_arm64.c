@@ -20,6 +20,7 @@ const struct cpu_facts cpu = {
     .code_address_mask = (UINT64_C(1) << 48) - 1,
     .call_bytes = 4,
     .result_slot = X0,
+    .argument_slot = X0,
     .return_slot = LR,
     .context_slot = X19 + 9,
     .dwarf_numbers = {32, 31, 29, 30, 0, 11, 15, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28},

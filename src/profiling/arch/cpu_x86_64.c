@@ -17,6 +17,7 @@ const struct cpu_facts cpu = {
     .code_address_mask = UINT64_MAX,
     .call_bytes = 1,
     .result_slot = RAX,
+    .argument_slot = RDI,
     .return_slot = RIP,
     .context_slot = R14,
     .dwarf_numbers = {16, 7, 6, 0, 1, 2, 3, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15},

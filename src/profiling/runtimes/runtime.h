@@ -35,9 +35,9 @@ struct still_thread {
   uint64_t pc, sp;          // Zero if unknown.
   uint64_t process_serial;
   uint64_t time_ns;
-  uint64_t lost_copies;  // A copy may refer to an earlier one, unless this has risen since.
-  pid_t inner_tid;       // As the thread itself knows it. Only if `thread_pointer` is zero.
-  uint64_t fp;           // Zero if unknown.
+  uint64_t lost_copies;         // A copy may refer to an earlier one, unless this has risen since.
+  pid_t inner_tid;              // As the thread itself knows it. Only if `thread_pointer` is zero.
+  uint64_t fp, first_argument;  // Registers, or zero if unknown.
 };
 
 // A process that a command of ours has started, and that generates code.

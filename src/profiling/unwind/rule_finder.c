@@ -47,7 +47,7 @@ static struct rule as_guess(struct rule rule) {
   return rule;
 }
 
-static struct rule rule_without_cfi(struct runtime_reader *readers, struct code_site *site) {
+static struct rule rule_without_cfi(struct runtime_reader *readers, const struct code_site *site) {
   struct rule rule = {.kind = RULE_FRAME_POINTER};
   struct code_window code;
   READERS_WITH (reader, readers, find_rule_without_cfi)
@@ -132,6 +132,9 @@ static struct rule rule_at(struct runtime_reader *readers, struct code_site *sit
   READERS_WITH (reader, readers, is_root)
     if (reader->operations->is_root(site)) return rule;
   if (is_at_entry(site) || find_landing(site, &rule)) return rule;
+  if (site->is_return &&
+      runtime_reader_is_landing(readers, site->image, site->address + cpu.call_bytes))
+    move_to_landing(site);
   if (!site->fde) return rule_without_cfi(readers, site);
   rule = cfi_rule_in(site->view->module, site->fde, site->address);
   if (cpu.return_slot != REGISTER_PC && !site->is_return && rule.kind != RULE_ROOT &&

@@ -42,9 +42,10 @@ struct reader_operations {
   enum frame_role (*find_role)(const struct code_site *site);
   // Whether a function, in any file, starts a stack of its own although its CFI gives it a caller.
   bool (*is_root)(const struct code_site *site);
-  // The first may move the site to a function that is returned to although it made no call.
+  // Whether an address in the runtime's file is returned to although it follows no call.
+  bool (*is_landing)(const struct image *image, uint64_t address);
   // False for code that is not the runtime's. In a JIT's code, `rule` starts as RULE_FRAME_POINTER.
-  bool (*find_rule_without_cfi)(struct code_site *site, struct rule *rule);
+  bool (*find_rule_without_cfi)(const struct code_site *site, struct rule *rule);
   bool (*find_rule_in_jit)(const struct named_range *function, uint64_t pc, struct rule *rule);
 
   // For each process that maps the runtime's file under its usual name, before any sample.
@@ -86,4 +87,10 @@ static inline struct runtime_reader *runtime_reader_find(struct runtime_reader *
                                                          uint64_t runtime) {
   while (first && first->runtime != runtime) first = first->next;
   return first;
+}
+
+static inline bool runtime_reader_is_landing(struct runtime_reader *first,
+                                             const struct image *image, uint64_t address) {
+  const struct runtime_reader *reader = runtime_reader_find(first, image->runtime.runtime);
+  return reader && reader->operations->is_landing && reader->operations->is_landing(image, address);
 }

@@ -88,7 +88,13 @@ enum call_kind walk_call_before(const struct walk *walk, uint64_t pc, uint64_t *
   if (!module_read_window(&caller.view, pc, &code)) return CALL_INDIRECT;
   enum call_kind kind = cpu_call_before(&code, &distance);
   *target = pc + distance;
-  return kind == CALL_NONE && cpu_rule_for_landing(&code, &landing) ? CALL_INDIRECT : kind;
+  if (kind != CALL_NONE) return kind;
+  uint64_t address;
+  bool is_landing =
+      cpu_rule_for_landing(&code, &landing) ||
+      (module_address_of(caller.view.module, module_offset_of(&caller.view, pc), &address) &&
+       runtime_reader_is_landing(walk->unwinder->readers, caller.view.module->image, address));
+  return is_landing ? CALL_INDIRECT : CALL_NONE;
 }
 
 // Whether the present frame's address lies in code and, as far as we can see, after a call.

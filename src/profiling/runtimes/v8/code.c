@@ -159,7 +159,7 @@ static struct v8_code *read_code(struct v8_heap *heap, uint64_t address) {
   return NULL;
 }
 
-static bool is_code_of(struct v8_heap *heap, struct v8_code *code, const struct v8_identity *runs) {
+bool v8_code_is_of(struct v8_heap *heap, struct v8_code *code, const struct v8_identity *runs) {
   if (code->kind == V8_CODE_BASELINE && !code->function &&
       v8_function_read_data(heap, runs) == code->object)
     code->function = v8_function_find(heap, runs);
@@ -182,7 +182,7 @@ struct v8_code *v8_code_find(struct v8_heap *heap, uint64_t address,
   if (known) {
     if (known->checked_in_batch != context->batch) check(heap, known);
     known->used_in_batch = context->batch;
-    if (!known->is_gone && (!runs || is_code_of(heap, known, runs))) return known;
+    if (!known->is_gone && (!runs || v8_code_is_of(heap, known, runs))) return known;
     // It still serves a sample of its function, unless that has new code in the same place.
     if (known->is_gone && runs && known->function && known->function->id == runs->id &&
         !code_starting_at(heap, known->start))
@@ -192,7 +192,7 @@ struct v8_code *v8_code_find(struct v8_heap *heap, uint64_t address,
   struct v8_code *code = read_code(heap, address);
   if (!code) return NULL;
   code->used_in_batch = context->batch;
-  return !runs || is_code_of(heap, code, runs) ? code : NULL;
+  return !runs || v8_code_is_of(heap, code, runs) ? code : NULL;
 }
 
 static uint32_t locate_baseline(struct v8_heap *heap, const struct v8_code *code, uint64_t offset,

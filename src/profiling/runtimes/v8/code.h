@@ -44,6 +44,8 @@ struct v8_code {
 struct v8_code *v8_code_find(struct v8_heap *heap, uint64_t address,
                              const struct v8_identity *runs);
 
+bool v8_code_is_of(struct v8_heap *heap, struct v8_code *code, const struct v8_identity *runs);
+
 // For code that has a function. Baseline code needs its identity. Null if the frames are unknown.
 const struct v8_site *v8_code_find_site(struct v8_heap *heap, struct v8_code *code,
                                         uint64_t address, const struct v8_identity *identity);

@@ -25,5 +25,8 @@ struct v8_copied_frame {
 
 struct v8_copy_ending {
   __u64 base;
-  __u64 frame_count;
+  __u32 frame_count;
+  // If the thread is in a prologue or an epilogue, and has no frame, its function is one of these
+  // two. Each is an index plus one, or zero.
+  __u16 frameless[2];
 };

@@ -21,6 +21,7 @@ static __always_inline bool copy_frames(struct copier_scratch *scratch) {
   bpf_probe_read_kernel(&walk->lookup.layout, sizeof walk->lookup.layout, scratch->layout.words);
   walk->sp = scratch->sp;
   walk->fp = scratch->fp;
+  walk->first_argument = scratch->first_argument;
   walk->thread_pointer = scratch->thread_pointer;
   walk->seed = v8_mix(scratch->process_serial, bpf_ktime_get_ns() >> V8_EPOCH_SHIFT);
   v8_walk_begin(walk);

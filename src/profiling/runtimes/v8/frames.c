@@ -24,31 +24,58 @@ uint64_t v8_frames_find_type(const struct walk *walk) {
   return mark % 2 || mark / 2 > MAX_TYPE ? 0 : mark / 2;
 }
 
+// A sample's copy, split into its parts. It has no frames if it is none of ours.
+struct parts {
+  struct v8_copy_ending ending;
+  const uint8_t *frames;  // The functions lie in front of these.
+  size_t function_count;
+};
+
+static struct parts split_copy(const struct walk *walk) {
+  const struct runtime_copy *copy = &walk->unwinder->runtime_copy;
+  struct parts parts = {0};
+  if (copy->runtime != RUNTIME_ID(v8) || copy->size < sizeof parts.ending) return parts;
+  size_t bytes = copy->size - sizeof parts.ending;
+  memcpy(&parts.ending, (const uint8_t *)copy->bytes + bytes, sizeof parts.ending);
+  if (parts.ending.frame_count > bytes / sizeof(struct v8_copied_frame)) return (struct parts){0};
+  bytes -= parts.ending.frame_count * sizeof(struct v8_copied_frame);
+  parts.frames = (const uint8_t *)copy->bytes + bytes;
+  parts.function_count = bytes / sizeof(struct v8_identity);
+  return parts;
+}
+
+static bool take_identity(const struct parts *parts, size_t index, struct v8_identity *identity) {
+  return index < parts->function_count &&
+         memcpy(identity, parts->frames - (index + 1) * sizeof *identity, sizeof *identity);
+}
+
 // Which function the sample found in the frame that the frame pointer leads to.
 static bool find_identity(const struct walk *walk, struct v8_identity *identity) {
-  const struct runtime_copy *copy = &walk->unwinder->runtime_copy;
-  struct v8_copy_ending ending;
-  struct v8_copied_frame frame;
-  if (copy->runtime != RUNTIME_ID(v8) || copy->size < sizeof ending ||
-      !read_slot(walk, V8_FRAME_FUNCTION))
-    return false;
-  size_t bytes = copy->size - sizeof ending;
-  memcpy(&ending, (const uint8_t *)copy->bytes + bytes, sizeof ending);
-  if (ending.frame_count > bytes / sizeof frame) return false;
-  bytes -= ending.frame_count * sizeof frame;
-  const uint8_t *middle = (const uint8_t *)copy->bytes + bytes;
-  uint64_t offset = walk->registers.values[REGISTER_FP] - ending.base;
-  for (size_t low = 0, high = ending.frame_count; low < high;) {
+  if (!read_slot(walk, V8_FRAME_FUNCTION)) return false;
+  struct parts parts = split_copy(walk);
+  uint64_t offset = walk->registers.values[REGISTER_FP] - parts.ending.base;
+  for (size_t low = 0, high = parts.ending.frame_count; low < high;) {
     size_t index = (low + high) / 2;
-    memcpy(&frame, middle + index * sizeof frame, sizeof frame);
+    struct v8_copied_frame frame;
+    memcpy(&frame, parts.frames + index * sizeof frame, sizeof frame);
+    if (frame.offset == offset) return take_identity(&parts, frame.function, identity);
     if (frame.offset < offset) {
       low = index + 1;
-    } else if (frame.offset > offset) {
-      high = index;
     } else {
-      return frame.function < bytes / sizeof *identity &&
-             memcpy(identity, middle - (frame.function + 1) * sizeof *identity, sizeof *identity);
+      high = index;
     }
+  }
+  return false;
+}
+
+// Whether the sample shows that code with no whole frame was its function's.
+static bool find_frameless_identity(struct v8_heap *heap, const struct walk *walk,
+                                    struct v8_code *code, struct v8_identity *identity) {
+  struct parts parts = split_copy(walk);
+  for (size_t i = 0; !walk->is_return && i < COUNT_OF(parts.ending.frameless); i++) {
+    if (take_identity(&parts, parts.ending.frameless[i] - (size_t)1, identity) &&
+        identity->script && v8_code_is_of(heap, code, identity))
+      return true;
   }
   return false;
 }
@@ -192,6 +219,9 @@ enum runtime_step v8_frames_step(struct v8_frames *frames, struct walk *walk) {
     uint64_t sampled_at_ns = walk->view.context->sampled_at_ns;
     if (own && sampled_at_ns) own->known_since_ns = MIN(own->known_since_ns, sampled_at_ns);
     is_added = add_compiled(heap, walk, own, address, &identity);
+  } else if (code && code->kind != V8_CODE_OTHER &&
+             find_frameless_identity(heap, walk, code, &identity)) {
+    is_added = add_compiled(heap, walk, code, address, &identity);
   } else if (code && is_machinery(walk, code, rule)) {
     is_added = add_stub(frames, walk);
   } else {

@@ -22,6 +22,12 @@ enum {
   V8_FRAME_FUNCTION = -16,
   V8_FRAME_BYTECODES = -32,
   V8_FRAME_BYTECODE_OFFSET = -40,
+// From the stack pointer, just after the frame has been left:
+#if defined(__x86_64__) || defined(FOR_X86_64)
+  V8_LEFT_FUNCTION = V8_FRAME_FUNCTION - 8,
+#else
+  V8_LEFT_FUNCTION = V8_FRAME_FUNCTION - 16,
+#endif
 };
 
 struct v8_layout {

@@ -36,18 +36,29 @@ static bool is_continuation(const struct code_site *site) {
 }
 
 // In a stripped file, the builtins show only by being a long run of code with no CFI.
-static bool is_unnamed_builtin(const struct code_site *site) {
+static bool is_unnamed_builtin(const struct image *image, uint64_t address) {
   enum { MIN_BUILTINS_BYTES = 512 * 1024 };
-  const struct image *image = site->image;
-  if (site->symbol || site->fde || image->runtime.runtime != RUNTIME_ID(v8)) return false;
+  if (image->runtime.runtime != RUNTIME_ID(v8) || image_find(image, IMAGE_SYMBOLS, address) ||
+      image_find_fde(image, address))
+    return false;
   const struct fde_range *fdes = image_part(image, IMAGE_EH_FDES);
   size_t count = image->parts[IMAGE_EH_FDES].size / sizeof *fdes;
-  size_t next = ranges_count_up_to(fdes, count, site->address);
+  size_t next = ranges_count_up_to(fdes, count, address);
   return next && next < count && fdes[next].start - fdes[next - 1].start >= MIN_BUILTINS_BYTES;
 }
 
+// The deoptimizer has the frames that it builds return to the start of a builtin.
+static bool is_landing(const struct image *image, uint64_t address) {
+  enum { BUILTIN_ALIGNMENT = 32 };
+  const struct symbol *symbol = image_find(image, IMAGE_SYMBOLS, address);
+  if (!symbol) return address % BUILTIN_ALIGNMENT == 0 && is_unnamed_builtin(image, address);
+  return symbol->start == address &&
+         !fnmatch("Builtins_@(*InterpreterEnterAt|ContinueTo|BaselineOutOfLinePrologueDeopt)*",
+                  (const char *)image_part(image, IMAGE_NAMES) + symbol->name, FNM_EXTMATCH);
+}
+
 static enum frame_role find_role(const struct code_site *site) {
-  if (is_unnamed_builtin(site)) return ROLE_RUNTIME;
+  if (is_unnamed_builtin(site->image, site->address)) return ROLE_RUNTIME;
   if (is_interpreter(site->name) && !v8_layout_of(&site->image->runtime).is_known)
     return ROLE_PLAIN;
   // The namespaces v8 and node, with their lambdas and const methods.
@@ -55,24 +66,12 @@ static enum frame_role find_role(const struct code_site *site) {
                                                                                     : ROLE_RUNTIME;
 }
 
-// The deoptimizer has the frames that it builds return to the start of a builtin.
-static void move_to_continuation(struct code_site *site) {
-  uint64_t address = site->address + cpu.call_bytes;
-  const struct symbol *symbol = image_find(site->image, IMAGE_SYMBOLS, address);
-  if (!symbol || symbol->start != address) return;
-  const char *name = (const char *)image_part(site->image, IMAGE_NAMES) + symbol->name;
-  if (!text_starts_with(name, "Builtins_")) return;
-  site->address = address;
-  site->symbol = symbol;
-  site->name = name;
-}
-
 // Two builtins make and end the frame of baseline code, so the frame that they have is never
 // theirs.
-static bool find_rule_without_cfi(struct code_site *site, struct rule *rule) {
-  if (site->is_return) move_to_continuation(site);
+static bool find_rule_without_cfi(const struct code_site *site, struct rule *rule) {
   const struct symbol *symbol = site->symbol;
-  if (is_unnamed_builtin(site) && v8_layout_of(&site->image->runtime).is_known) {
+  if (is_unnamed_builtin(site->image, site->address) &&
+      v8_layout_of(&site->image->runtime).is_known) {
     *rule = (struct rule){.kind = site->is_return ? RULE_INTERPRETER_FRAME : RULE_UNKNOWN_CALLER};
     return true;
   }
@@ -82,10 +81,6 @@ static bool find_rule_without_cfi(struct code_site *site, struct rule *rule) {
                                                       symbol->start, symbol->size, site->address);
   if (strstr(site->name, "BaselineOutOfLinePrologue") || !strcmp(site->name, V8_LEAVING_BUILTIN))
     rule->kind = RULE_UNKNOWN_CALLER;
-  // Unlike a step by the frame pointer, this one does not ask that a call come before its end.
-  if (rule->kind == RULE_FRAME_POINTER && !strcmp(site->name, "Builtins_NotifyDeoptimized"))
-    *rule =
-        (struct rule){.kind = RULE_FROM_FP, .base_offset = 16, .return_offset = -8, .fp_words = -2};
   if (rule->kind == RULE_FRAME_POINTER && (is_interpreter(site->name) || is_continuation(site)) &&
       v8_layout_of(&site->image->runtime).is_known)
     rule->kind = RULE_INTERPRETER_FRAME;
@@ -248,6 +243,7 @@ static void clear(struct runtime_reader *reader, bool is_all UNUSED) {
 const struct reader_operations v8_reader = {
     .bytes = sizeof(struct v8_reader),
     .find_role = find_role,
+    .is_landing = is_landing,
     .find_rule_without_cfi = find_rule_without_cfi,
     .attach = attach,
     .begin_batch = begin_batch,

@@ -45,6 +45,7 @@ static bool copy_frames(void *state, const struct runtime_layout *layout,
   walk->lookup.layout = v8_layout_of(layout);
   walk->sp = thread->sp;
   walk->fp = thread->fp;
+  walk->first_argument = thread->first_argument;
   walk->thread_pointer = thread->thread_pointer;
   walk->seed = v8_mix(thread->process_serial, thread->time_ns >> V8_EPOCH_SHIFT);
   v8_walk_begin(walk);

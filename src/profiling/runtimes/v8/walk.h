@@ -29,7 +29,8 @@ struct v8_walk {
   // The caller sets these for each sample:
   __u64 sp, fp;  // The second is zero if unknown.
   __u64 thread_pointer;
-  __u64 seed;  // The same for the samples of one process and epoch.
+  __u64 first_argument;  // On x86-64, a prologue has its function there.
+  __u64 seed;            // The same for the samples of one process and epoch.
 
   __u64 links;  // How many frame pointers have led on.
   __u64 search_at, search_end, search_key, frames_before_search;
@@ -59,8 +60,9 @@ WALK_INLINE __u64 v8_copy_bytes(__u64 function_count, __u64 frame_count) {
          frame_count * sizeof(struct v8_copied_frame) + sizeof(struct v8_copy_ending);
 }
 
-WALK_STEP long v8_add_function(struct v8_walk *walk, __u64 shared) {
-  if (!walk || walk->function_count >= V8_MAX_FUNCTIONS || !v8_identify(&walk->lookup, shared))
+// As a step, this would be the ninth in a chain of calls, and BPF allows eight.
+WALK_INLINE bool v8_add_function(struct v8_walk *walk, __u64 shared) {
+  if (walk->function_count >= V8_MAX_FUNCTIONS || !v8_identify(&walk->lookup, shared))
     return false;
   struct v8_identity *identity = &walk->lookup.identity;
   __u64 key = v8_mix(v8_mix(walk->seed, identity->script), identity->id);
@@ -75,21 +77,29 @@ WALK_STEP long v8_add_function(struct v8_walk *walk, __u64 shared) {
   return true;
 }
 
+// The function's index in the result plus one, or zero.
+WALK_STEP long v8_number_function(struct v8_walk *walk, __u64 function) {
+  if (!walk ||
+      v8_copy_bytes(walk->function_count + 1, walk->frame_count + 1) > RUNTIME_MAX_COPY_BYTES)
+    return 0;
+  __u64 shared = v8_read_field(&walk->lookup, function, walk->lookup.layout.function_shared);
+  __u16 *index = &walk->indexes[(v8_mix(0, shared) >> 32) % V8_INDEX_SLOTS];
+  if (*index >= walk->function_count || v8_function_at(walk, *index)->shared != shared) {
+    if (!v8_add_function(walk, shared)) return 0;
+    *index = walk->function_count - 1;
+  }
+  return *index + 1;
+}
+
 // For the words in `frame`, which lie around the address.
 WALK_STEP long v8_try_frame(struct v8_walk *walk, __u64 address) {
   if (!walk || !v8_is_object(walk->frame.function) || !v8_is_object(walk->frame.context) ||
-      address + V8_FRAME_FUNCTION < walk->sp || walk->frame_count >= V8_MAX_FRAMES ||
-      v8_copy_bytes(walk->function_count + 1, walk->frame_count + 1) > RUNTIME_MAX_COPY_BYTES)
+      address + V8_FRAME_FUNCTION < walk->sp || walk->frame_count >= V8_MAX_FRAMES)
     return false;
-  __u64 shared =
-      v8_read_field(&walk->lookup, walk->frame.function, walk->lookup.layout.function_shared);
-  __u16 *index = &walk->indexes[(v8_mix(0, shared) >> 32) % V8_INDEX_SLOTS];
-  if (*index >= walk->function_count || v8_function_at(walk, *index)->shared != shared) {
-    if (!v8_add_function(walk, shared)) return false;
-    *index = walk->function_count - 1;
-  }
+  long number = v8_number_function(walk, walk->frame.function);
+  if (!number) return false;
   walk->frames[WALK_AT_MOST(walk->frame_count, V8_MAX_FRAMES)] =
-      (struct v8_copied_frame){address - walk->sp, *index};
+      (struct v8_copied_frame){address - walk->sp, number - 1};
   walk->frame_count++;
   return true;
 }
@@ -157,8 +167,14 @@ WALK_STEP long v8_walk_step(struct v8_walk *walk) {
 
 // Sets the copy's size and bytes.
 WALK_INLINE void v8_walk_end(struct v8_walk *walk, struct runtime_copy *copy) {
+  struct v8_copy_ending ending = {.base = walk->sp};
+  if (walk->frame_count) {
+    ending.frameless[0] = v8_number_function(walk, walk->first_argument);
+    if (v8_read(&walk->lookup, &walk->frame.function, 8, walk->sp + V8_LEFT_FUNCTION))
+      ending.frameless[1] = v8_number_function(walk, walk->frame.function);
+  }
   __u64 frame_count = WALK_AT_MOST(walk->frame_count, V8_MAX_FRAMES);
-  struct v8_copy_ending ending = {walk->sp, frame_count};
+  ending.frame_count = frame_count;
   __builtin_memcpy(&walk->frames[frame_count], &ending, sizeof ending);
   copy->size = v8_copy_bytes(walk->function_count, frame_count);
   copy->bytes =

@@ -150,6 +150,7 @@ VERIFIED_ONCE long prepare_copier(const struct shared_state *state, struct cpu_s
   scratch->pc = registers_of(task)->pc;
   scratch->sp = registers_of(task)->sp;
   scratch->fp = registers_of(task)->general[USER_FRAME_POINTER];
+  scratch->first_argument = registers_of(task)->general[USER_FIRST_ARGUMENT];
   scratch->process_serial = cpu->receipt.identity;
   return scratch->layout.runtime != RUNTIME_NONE;
 }

@@ -40,7 +40,8 @@ static void append_runtime_copy(struct tracer *tracer, const struct traced_threa
                                   process->serial,
                                   tracer->now_ns,
                                   tracer->undone_copies,
-                                  .fp = values[REGISTER_FP]},
+                                  .fp = values[REGISTER_FP],
+                                  values[cpu.argument_slot]},
                                  process->memory};
   AUTO_BUFFER struct buffer status = {0};
   if (!thread_pointer && runtime_copier_knows(&tracer->copier, process->vdso) &&
