@@ -44,5 +44,5 @@ def test_its_jit(folder, version, capture):
 def test_its_jit_in_a_heap_profile(folder, version):
     machine().sh(f"PYTHON_JIT=1 tperf heap -- {scenes(version)} 0 leaks_when_hot")
     trace = machine().trace()
-    kept = amounts(trace, "_start", "...", "leaks_when_hot", "py::jit", "...", "leaks").kept
+    kept = amounts(trace, "_start", "...", "leaks_when_hot", "...", "py::jit", "...", "leaks").kept
     assert 32 << 20 <= kept < 33 << 20, folded(trace.path).most_common(3)
