@@ -7,13 +7,33 @@ struct noted_process {
   bool maps_runtime[RUNTIME_ID_LIMIT];  // As in a launched_process.
 };
 
+static bool add_variable(char ***next, const char *name, const char *value) {
+  char *variable;
+  if (asprintf(&variable, "%s=%s", name, value) < 0) return false;
+  *(*next)++ = variable;
+  return true;
+}
+
 bool jit_files_init(struct jit_files *files) {
   char **next = files->variables;
   for (uint32_t id = 0; id < RUNTIME_ID_LIMIT; id++) {
     char *variable = NULL;
     if (runtimes[id]->make_variable && !runtimes[id]->make_variable(&variable)) return false;
-    if (variable) *next++ = variable;
-    files->is_asked[id] = variable;
+    const char *folder_variable = variable ? runtimes[id]->folder_variable : NULL;
+    if (folder_variable && !getenv(folder_variable)) {
+      if (!files->folder.path) jit_folder_init(&files->folder);
+      if (!files->folder.path) {
+        free(variable);
+        continue;
+      }
+      if (!add_variable(&next, folder_variable, files->folder.path)) return free(variable), false;
+    }
+    if (!variable) continue;
+    *next++ = variable;
+    files->is_asked[id] = true;
+    const char *const *setting = runtimes[id]->naming_setting;
+    if (setting[0] && !getenv(setting[0]) && !add_variable(&next, setting[0], setting[1]))
+      return false;
   }
   return true;
 }
@@ -41,5 +61,6 @@ void jit_files_deinit(struct jit_files *files) {
     }
   }
   hash_map_free_all(&files->processes);
+  jit_folder_deinit(&files->folder);
   for (char **variable = files->variables; *variable; variable++) free(*variable);
 }

@@ -2,14 +2,16 @@
 // removes those again. A file that the user has asked a runtime for stays.
 #pragma once
 
+#include "src/launch/jit_folder.h"
 #include "src/profiling/process/process.h"
 #include "src/profiling/runtimes/list.h"
 
 // All zeros is one that does nothing.
 struct jit_files {
-  char *variables[RUNTIME_ID_LIMIT];  // Additions to the environment, which end with null.
-  bool is_asked[RUNTIME_ID_LIMIT];    // Whether a runtime has one among them.
-  struct hash_map processes;          // By pid.
+  struct jit_folder folder;
+  char *variables[3 * RUNTIME_ID_LIMIT];  // Additions to the environment, which end with null.
+  bool is_asked[RUNTIME_ID_LIMIT];        // Whether a runtime has one among them.
+  struct hash_map processes;              // By pid.
 };
 
 // False when out of memory. It needs a deinit whether or not this succeeds.

@@ -37,7 +37,7 @@ def test_every_kind_of_frame(folder, compiler, level):
 
 @suites("default", only=["keeps_one"])
 @each(keeps_none=("keeps_none", ("[unknown caller]", "?", "spin")), keeps_one=("keeps_one", ("keeps_one", "?", "spin")),
-      generated_leaf=("generated_leaf", ("[unknown caller]", "?")))
+      generated_leaf=("generated_leaf", ("generated_leaf", "?")))
 def test_a_frame_pointer_never_skips_a_caller_unmarked(folder, mode, path):
     binary = compile_c(folder / "mixed", *NO_CFI, "-fno-omit-frame-pointer", source="mixed_frames.c")
     trace = sample(folder, binary, mode)

@@ -18,7 +18,7 @@ FUZZ() {
   dump.line_shift = runtimes_jit_line_shift;
   struct cursor records = in;
   if (dump.first_record && cursor_take(&records, dump.first_record))
-    jit_dump_read(&dump, &records, take_event, &history);
+    jit_dump_read(&dump, &records, dump.first_record, take_event, &history);
   jit_history_deinit(&history);
 
   struct decoder decoder;

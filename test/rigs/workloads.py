@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from test.rigs.paths import GO, ROOT, WORKLOADS
+from test.rigs.paths import GO, RIGS, ROOT, WORKLOADS
 from test.rigs.processes import AS_PLAIN_USER, run
 
 # What `known chain` runs under, from the outermost frame. Every name is next to the one before.
@@ -35,6 +35,18 @@ def compile_go(output: Path, *flags: object, source: str, cpu: str = "", root: P
         env={**os.environ, "GOCACHE": str(ROOT / f"out/go-cache-{os.getuid()}"), "GOPATH": str(output.parent / "go"),
              "GOARCH": cpu, "GOTOOLCHAIN": "local", "CGO_ENABLED": "1", "CC": compiler})
     return output
+
+
+def dotnet_command(folder: Path, source: str) -> tuple[object, ...]:
+    """Compiles a program in C#. It needs no home, and opens no socket for debuggers."""
+    root = RIGS / "dotnet/lib/dotnet"
+    dotnet = "env", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1", "DOTNET_EnableDiagnostics_IPC=0", root / "dotnet"
+    libraries = next(root.glob("shared/Microsoft.NETCore.App/*"))
+    run(*dotnet, next(root.glob("sdk/*/Roslyn/bincore/csc.dll")), "-optimize", f"-out:{folder}/program.dll",
+        *(f"-r:{libraries}/System.{name}.dll" for name in ("Private.CoreLib", "Runtime", "Console")), WORKLOADS / source)
+    (folder / "program.runtimeconfig.json").write_text(
+        f'{{"runtimeOptions": {{"framework": {{"name": "Microsoft.NETCore.App", "version": "{libraries.name}"}}}}}}')
+    return *dotnet, folder / "program.dll"
 
 
 def lasting_folder() -> Path:

@@ -1,11 +1,6 @@
 """The versions of each runtime that Debian 12 lacks."""
 
-import os
-import shutil
-from collections import Counter
-
 from test.e2e.test_java import MODES, check_java, check_late_looks
-from test.e2e.test_javascript import record_tidily
 from test.e2e.test_saved_memory import JAVA_TIERS, check_saved_java
 from test.rigs import paths
 from test.rigs.cases import each, suites
@@ -51,21 +46,3 @@ def test_an_unknown_java(folder):
     run("javac", "--release", 8, "-d", folder, paths.WORKLOADS / "Hot.java")
     trace = record(folder, paths.RIGS / "java8/bin/java", "-XX:-UsePerfData", "-cp", folder, "Hot")
     assert trace.notes.count("Java 8 have only native frames") == 1 and trace.samples > 100, trace.describe()
-
-
-@suites("oldest-newest")
-def test_dotnet(folder):
-    root = paths.RIGS / "dotnet/lib/dotnet"
-    env = {**os.environ, "HOME": str(folder / "home"), "DOTNET_ROOT": str(root), "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
-           "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1", "DOTNET_EnableDiagnostics_IPC": "0"}
-    libraries = next(root.glob("shared/Microsoft.NETCore.App/*"))
-    references = [f"-r:{libraries}/System.{name}.dll" for name in ("Private.CoreLib", "Runtime")]
-    run(root / "dotnet", next(root.glob("sdk/*/Roslyn/bincore/csc.dll")), "-optimize", "-out:hot.dll", *references,
-        shutil.copy(paths.WORKLOADS / "Hot.cs", folder), cwd=folder, env=env)
-    (folder / "hot.runtimeconfig.json").write_text(
-        f'{{"runtimeOptions": {{"framework": {{"name": "Microsoft.NETCore.App", "version": "{libraries.name}"}}}}}}')
-    trace = record_tidily(folder, root / "dotnet", "hot.dll", env=env)
-    hot = {stack: count for stack, count in trace.stacks.items() if "Hot::Inner" in stack[-1]}
-    wrong = Counter({stack: count for stack, count in hot.items()
-                     if "Hot::Outer" not in stack[-2] or stack[1] != "__libc_start_main"})
-    assert sum(hot.values()) > 500 and not wrong, trace.describe(wrong)

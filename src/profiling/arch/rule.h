@@ -26,10 +26,11 @@ enum rule_kind {
   RULE_MAYBE_FRAME_POINTER,  // The frame pointer may be that of some outer function.
   RULE_NO_FRAME,             // An innermost function that seems to have pushed nothing.
   RULE_UNKNOWN_LEAF,  // An innermost function whose start is unknown. It may have RULE_FP_LOST.
-  // The next three are for a JIT's innermost function, whose frame pointer may be its caller's.
+  // The next four are for a JIT's function, whose frame pointer may be its caller's.
   RULE_FRAMELESS,  // As from the stack pointer, or with no `return_offset` from the link register.
-  RULE_UNKNOWN_CALLER,  // The return address cannot be found.
-  RULE_MAYBE_FRAMELESS,
+  RULE_UNKNOWN_CALLER,   // The return address cannot be found.
+  RULE_MAYBE_FRAMELESS,  // It either has a frame pointer, or has pushed at most that.
+  RULE_UNKNOWN_JIT_FRAME,
   RULE_SIGNAL_RETURN,  // The stack holds the interrupted registers.
   RULE_NEW_THREAD,     // Just after clone(), where only the parent has a caller.
   RULE_BY_RUNTIME,     // A runtime's table of functions leaves the step to its reader.

@@ -111,7 +111,7 @@ static bool search_function(struct callees *callees, uint64_t start, int depth) 
 // NOLINTNEXTLINE(misc-no-recursion)
 static bool may_return(struct callees *callees, const struct instruction *call, int depth) {
   if (call->target_kind == TARGET_COMPUTED) return true;
-  if (call->target_kind == TARGET_IN_SLOT && !callees->has_read_slots) {
+  if (call->target_kind == TARGET_IN_SLOT && callees->decoder->file && !callees->has_read_slots) {
     callees->has_read_slots = true;
     plt_stubs_read_slots(callees->decoder->file, &callees->slots);
   }
@@ -251,6 +251,10 @@ bool code_graph_build(code_graph *graph, struct decoder *decoder, const struct c
   bool is_after_end = false;
   VECTOR_EACH (node, graph) {
     const struct instruction *instruction = &node->instruction;
+    // A JIT's stub ends by restoring a register and jumping to the function that it has chosen.
+    node->is_exit |= !decoder->file && instruction->flow == FLOW_JUMP &&
+                     instruction->target_kind == TARGET_COMPUTED && node > graph->items &&
+                     node[-1].instruction.sp_change > 0;
     if (is_after_end && instruction->is_padding && !node->is_entry && !node->first_jumper) continue;
     if (instruction->flow == FLOW_NEXT || instruction->flow == FLOW_BRANCH) {
       node->falls_through = node + 1 < end && !(instruction->is_padding && node[1].is_entry);

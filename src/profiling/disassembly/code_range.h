@@ -17,6 +17,7 @@ struct code_range {
   uint32_t size;
   bool starts_at_instruction;  // Whether an instruction surely begins at `start`.
   bool lacks_frame_pointer;    // Whether the rules are for a walk that does not know its value.
+  bool is_tail;  // Whether it is a JIT's code from some instruction on, and not a whole function.
   uint16_t function_count;
   uint16_t function_starts[MAX_FUNCTION_STARTS];  // From symbols: sorted offsets from `start`.
 };

@@ -1,9 +1,10 @@
-// Derives the rules for one running function that a JIT has made, or for one of V8's builtins. For
-// the helper process.
+// Derives the rules for one function that a JIT has made, or for one of V8's builtins. For the
+// helper process.
 //
-// Such code keeps a frame pointer, but need not keep to the calling convention: it pops its
-// arguments, and holds its return address in a register meanwhile. So all that we work out is where
-// the function has no frame of its own, which is where its frame pointer would skip its caller.
+// Such code need not keep to the calling convention: it may pop its arguments, and hold its return
+// address in a register meanwhile. So the frame's shape is carried forwards from the start, and a
+// later contradiction does not undo it. Where that leaves doubt, the way back from a return
+// decides.
 #pragma once
 
 #include "src/profiling/disassembly/rule_deriver.h"

@@ -44,11 +44,14 @@ static int derive_rules(const struct file_request *request, const struct elf_fil
   return answer;
 }
 
-static int derive_rules_in_memory(const struct file_request *request, struct file_reply *reply) {
+static int derive_rules_of_copy(const struct file_request *request, const struct passed_fds *fds,
+                                struct file_reply *reply) {
   const struct code_range *range = &request->code;
-  AUTO_CLOSE int memory = file_open(O_RDONLY, "/proc/%d/mem", request->owner.pid);
+  AUTO_CLOSE int source = request->offset ? jit_dump_file_open(request, fds, reply)
+                                          : file_open(O_RDONLY, "/proc/%d/mem", request->owner.pid);
   AUTO_FREE uint8_t *code = malloc(range->size);
-  if (code && pread(memory, code, range->size, (off_t)range->start) == range->size)
+  if (code &&
+      pread(source, code, range->size, (off_t)(request->offset ?: range->start)) == range->size)
     return derive_rules(request, NULL, (struct elf_bytes){code, range->size, range->start}, reply);
   file_reply_fail(reply, FILE_BAD, "");
   return -1;
@@ -143,8 +146,8 @@ static int serve(struct jit_watcher *watcher, const struct file_request *request
   if (operation == FILE_READ_JIT_DUMP) return jit_dump_file_read(request, fds, reply);
   if (operation == FILE_READ_SOURCE_MAP) return source_map_file_read(request, fds, reply);
   if (operation == FILE_FIND_MOVED_CODE) return moved_code_search(request, fds, reply);
-  if (operation == FILE_DERIVE_JIT_RULES && !*request->path)
-    return derive_rules_in_memory(request, reply);
+  if (operation == FILE_DERIVE_JIT_RULES && (!*request->path || request->offset))
+    return derive_rules_of_copy(request, fds, reply);
   if (operation == FILE_READ_MEMORY) {
     read_memory(request, fds->fds[FILE_SLOT_PIN], reply);
   } else if (operation == FILE_FIND_ANCESTORS) {

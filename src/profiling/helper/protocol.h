@@ -20,6 +20,7 @@ enum file_operation {
   FILE_READ_CODE,     // Replies with the block at `offset`.
   FILE_DERIVE_RULES,  // Replies with a descriptor of the unwind rules for `code`.
   // The same for a JIT's function, which is in the file at `path`, or else in the owner's memory.
+  // With an `offset`, the file is a jitdump, and has a copy there.
   FILE_DERIVE_JIT_RULES,
   // Replies with a descriptor of `count` looks at the map, and then its text from `offset` on.
   FILE_READ_JIT_MAP,

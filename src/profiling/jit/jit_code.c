@@ -15,10 +15,14 @@
 // location as a function of a language or a runtime.
 enum { NAME_KEY, SPLIT_KEY };
 
+uint64_t jit_code_key_of(const struct named_range *function) {
+  return function->whole.code_offset ? function->whole.code_offset << 1 | 1 : (uintptr_t)function;
+}
+
 static void on_forget(struct jit_history *history, struct named_range *function) {
   struct jit_code *jit = CONTAINER_OF(history, struct jit_code, history);
   definitions_retire_all(&jit->context->definitions, &function->ids);
-  module_forget_derived(jit->module, (uintptr_t)function);
+  module_forget_derived(jit->module, jit_code_key_of(function));
 }
 
 static void on_forget_dumped(struct jit_history *history, struct named_range *function) {

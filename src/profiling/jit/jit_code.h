@@ -13,6 +13,9 @@ void jit_code_look_early(struct module_cache *cache, const struct address_space 
 // Whether the process has neither a JIT map nor a jitdump.
 bool jit_code_lacks_names(struct module_cache *cache, const struct address_space *space);
 
+// The key of a function's derived rules. The parts that a jitdump gives its lines share one.
+uint64_t jit_code_key_of(const struct named_range *function);
+
 struct jit_frame {
   uint32_t location;                   // Zero when out of memory.
   const struct named_range *function;  // Null if the address has no name.

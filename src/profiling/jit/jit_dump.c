@@ -22,6 +22,7 @@ struct reading {
   jit_event_visitor *visit;
   void *context;
   const char *function;
+  uint64_t record_end;  // In the file.
 };
 
 static void visit_part(const struct reading *reading, struct jit_event event, const char *file,
@@ -37,10 +38,19 @@ static void visit_part(const struct reading *reading, struct jit_event event, co
   reading->visit(reading->context, event, name);
 }
 
+// LLVM adds the size of the ELF header that perf puts in front of the code. Its first line is
+// always for the function's first byte.
+static uint64_t find_shift(const struct reading *reading, uint64_t start, struct cursor lines) {
+  enum { ELF_HEADER_BYTES = 64 };
+  return cursor_u64(&lines) == start + ELF_HEADER_BYTES
+             ? ELF_HEADER_BYTES
+             : reading->dump->line_shift(reading->function);
+}
+
 // Each entry says from which address on a line holds.
 static void visit_lines(const struct reading *reading, struct jit_event code, struct cursor lines) {
   uint64_t count = cursor_u64(&lines) == code.start ? cursor_u64(&lines) : 0;
-  uint64_t end = code.start + code.size, shift = reading->dump->line_shift(reading->function);
+  uint64_t end = code.start + code.size, shift = find_shift(reading, code.start, lines);
   const char *file = "";
   uint32_t line = 0;
   for (; count; count--) {
@@ -51,8 +61,8 @@ static void visit_lines(const struct reading *reading, struct jit_event code, st
     if (lines.failed || address < code.start || address >= end) break;
     if (!strcmp(next_file, "\xff")) next_file = file;
     if (next_line == line && !strcmp(next_file, file)) continue;
-    visit_part(reading, (struct jit_event){code.time_ns, code.start, .size = address - code.start},
-               file, line);
+    code.size = address - code.start;
+    visit_part(reading, code, file, line);
     code.start = address;
     file = next_file;
     line = next_line;
@@ -71,14 +81,18 @@ static void visit_code(struct reading reading, uint32_t kind, struct jit_event e
   reading.function = kind == CODE_LOAD ? cursor_string(&body) : "";
   if (body.failed || event.size > MAX_FUNCTION_BYTES || event.start + event.size < event.start)
     return;
+  bool has_code = kind == CODE_LOAD && body.left >= event.size;
+  event.whole = (struct function_extent){event.start, event.size,
+                                         has_code ? reading.record_end - body.left : 0};
   if (kind == CODE_LOAD) visit_lines(&reading, event, lines);
   if (event.moved_from) visit_part(&reading, event, "", 0);
 }
 
 // Lines come before their code, so they are not used up until that has come too.
-bool jit_dump_read(const struct jit_dump *dump, struct cursor *records, jit_event_visitor *visit,
-                   void *context) {
+bool jit_dump_read(const struct jit_dump *dump, struct cursor *records, uint64_t offset,
+                   jit_event_visitor *visit, void *context) {
   struct cursor rest = *records, lines = {0};
+  uint64_t end = offset + rest.left;
   while (rest.left >= RECORD_HEAD_BYTES) {
     uint32_t kind = cursor_u32(&rest), bytes = cursor_u32(&rest);
     uint64_t time_ns = cursor_u64(&rest);
@@ -88,7 +102,7 @@ bool jit_dump_read(const struct jit_dump *dump, struct cursor *records, jit_even
     struct cursor body = cursor_over(start, bytes - RECORD_HEAD_BYTES);
     if (kind == DEBUG_INFO) lines = body;
     if (kind == CODE_LOAD || kind == CODE_MOVE) {
-      visit_code((struct reading){dump, visit, .context = context}, kind,
+      visit_code((struct reading){dump, visit, context, .record_end = end - rest.left}, kind,
                  (struct jit_event){.time_ns = dump->has_times ? time_ns : 0}, body, lines);
       lines = (struct cursor){0};
     }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "src/base/cursor.h"
+#include "src/profiling/symbols/range_map.h"
 
 // Some code got a name, or was moved.
 struct jit_event {
@@ -11,6 +12,7 @@ struct jit_event {
   uint64_t start;
   uint64_t size;
   uint64_t moved_from;  // Zero if it is new. Otherwise it has no name of its own.
+  struct function_extent whole;
 };
 
 // The name has no newline. Code with lines comes as one event for each, and then the name ends in a
@@ -29,6 +31,6 @@ struct jit_dump {
 struct jit_dump jit_dump_read_header(struct cursor header);
 
 // Takes whole records, and leaves the cursor at the first that cannot be used yet. False at one
-// that never can be.
-bool jit_dump_read(const struct jit_dump *dump, struct cursor *records, jit_event_visitor *visit,
-                   void *context);
+// that never can be. They start at `offset` in the file.
+bool jit_dump_read(const struct jit_dump *dump, struct cursor *records, uint64_t offset,
+                   jit_event_visitor *visit, void *context);

@@ -11,9 +11,8 @@
 #define CHUNK_BYTES (16 * MIB)
 enum { BUFFER_STEP_BYTES = 1024 };
 
-// Unlike a file of code, it is expected to change.
-static int open_dump(const struct file_request *request, const struct passed_fds *fds,
-                     struct file_reply *reply) {
+int jit_dump_file_open(const struct file_request *request, const struct passed_fds *fds,
+                       struct file_reply *reply) {
   struct file_request any_version = *request;
   any_version.operation = FILE_IDENTIFY;
   any_version.in_use_at_ns = UINT64_MAX;
@@ -36,7 +35,7 @@ static enum jit_dump_state read_chunk(int fd, uint64_t size, uint64_t *offset,
   ssize_t got = bytes ? pread(fd, bytes, wanted, (off_t)*offset) : -1;
   if (got < 0) return JIT_DUMP_BUFFERED;
   struct cursor records = cursor_over(bytes, got);
-  bool is_sound = jit_dump_read(&dump, &records, visit, context);
+  bool is_sound = jit_dump_read(&dump, &records, *offset, visit, context);
   *offset += got - records.left;
   if (!is_sound || records.left == CHUNK_BYTES) return JIT_DUMP_BAD;
   if (wanted == CHUNK_BYTES) return JIT_DUMP_HAS_MORE;
@@ -53,7 +52,7 @@ static void add_event(void *out, struct jit_event event, const char *name) {
 
 int jit_dump_file_read(const struct file_request *request, const struct passed_fds *fds,
                        struct file_reply *reply) {
-  AUTO_CLOSE int fd = open_dump(request, fds, reply);
+  AUTO_CLOSE int fd = jit_dump_file_open(request, fds, reply);
   AUTO_BUFFER struct buffer events = {0};
   uint64_t offset = request->offset;
   reply->count =
@@ -72,7 +71,7 @@ static void add_line(void *text, struct jit_event event, const char *name) {
 void jit_dump_file_as_map(const struct file_request *request, const struct passed_fds *fds,
                           struct buffer *text) {
   struct file_reply reply = {0};
-  AUTO_CLOSE int fd = open_dump(request, fds, &reply);
+  AUTO_CLOSE int fd = jit_dump_file_open(request, fds, &reply);
   enum jit_dump_state state = fd < 0 ? JIT_DUMP_BAD : JIT_DUMP_HAS_MORE;
   for (uint64_t offset = 0; state == JIT_DUMP_HAS_MORE && text->size < MAX_JIT_MAP_BYTES;)
     state = read_chunk(fd, reply.key.size, &offset, add_line, text);

@@ -11,3 +11,7 @@ int jit_dump_file_read(const struct file_request *request, const struct passed_f
 // Gives all that it names as the text of a JIT map. Moved code has no name there.
 void jit_dump_file_as_map(const struct file_request *request, const struct passed_fds *fds,
                           struct buffer *text);
+
+// Unlike a file of code, a jitdump is expected to change.
+int jit_dump_file_open(const struct file_request *request, const struct passed_fds *fds,
+                       struct file_reply *reply);

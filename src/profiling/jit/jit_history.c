@@ -71,7 +71,7 @@ void jit_history_restart(struct jit_history *history, const struct jit_map_look 
 }
 
 static bool add_function(struct jit_history *history, const struct jit_line *line,
-                         struct time_bounds written) {
+                         struct time_bounds written, struct function_extent whole) {
   history->last_line_by_ns = written.latest_ns;
   if (history->present.bytes > MAX_PRESENT_BYTES)
     range_map_remove(&history->present, line->start, line->size);  // An old name must not stay.
@@ -79,8 +79,10 @@ static bool add_function(struct jit_history *history, const struct jit_line *lin
                                      ? NULL
                                      : range_map_add(&history->present, line->start, line->size,
                                                      line->name, line->name_length);
-  if (function) function->named_at = written;
-  return function;
+  if (!function) return false;
+  function->named_at = written;
+  function->whole = whole.size ? whole : (struct function_extent){line->start, .size = line->size};
+  return true;
 }
 
 size_t jit_history_add(struct jit_history *history, struct cursor text,
@@ -102,7 +104,8 @@ size_t jit_history_add(struct jit_history *history, struct cursor text,
     struct time_bounds written = last_write(look, after_ns);
     written.latest_ns = MAX(written.latest_ns, history->forgotten_until_ns);
     if (history->read_bytes < look->size) written.earliest_ns = after_ns;
-    refused += line.is_bad || (line.size && !add_function(history, &line, written));
+    refused += line.is_bad ||
+               (line.size && !add_function(history, &line, written, (struct function_extent){0}));
   }
   history->unread_after_ns = text.left ? after_ns : last->last_seen_ns;
   return refused;
@@ -125,7 +128,7 @@ static void move(struct jit_history *history, struct jit_event event, struct tim
     uint64_t offset = cursor_u64(&rest), size = cursor_u64(&rest);
     const char *name = cursor_string(&rest);
     add_function(history, &(struct jit_line){false, event.start + offset, size, name, strlen(name)},
-                 moment);
+                 moment, event.whole);
   }
 }
 
@@ -135,7 +138,7 @@ void jit_history_name(struct jit_history *history, struct jit_event event, const
   history->last_line_by_ns = moment.latest_ns = MAX(moment.latest_ns, history->last_line_by_ns);
   if (event.moved_from) return move(history, event, moment);
   add_function(history, &(struct jit_line){false, event.start, event.size, name, strlen(name)},
-               moment);
+               moment, event.whole);
 }
 
 // False if the function was surely named after the moment.

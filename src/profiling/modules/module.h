@@ -33,10 +33,11 @@ struct module_context {
   struct back_off hung;  // Kinds of request that have recently hung.
   struct definition_writer definitions;
   struct buffer scratch;
-  _Atomic bool is_ending;      // Any thread may set this, and then no more files are read.
-  size_t loaded_bytes;         // Of tables and JIT maps, since the last sweep.
-  size_t source_map_bytes;     // Of the tables that scripts hold now.
-  uint32_t derivations;        // How often the helper has been asked to derive rules.
+  _Atomic bool is_ending;   // Any thread may set this, and then no more files are read.
+  size_t loaded_bytes;      // Of tables and JIT maps, since the last sweep.
+  size_t source_map_bytes;  // Of the tables that scripts hold now.
+  uint32_t
+      derivations;  // The helper's work at deriving rules: one a request, and more for much code.
   bool has_reported_deriving;  // Whether a failure to derive rules has been logged.
   // Of the present batch:
   uint64_t batch;

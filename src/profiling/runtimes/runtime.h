@@ -106,6 +106,8 @@ struct runtime {
   // The NAME=VALUE that has a command's processes write the files that name their code. The caller
   // frees it. False when out of memory; the variable stays null if the user has set it.
   bool (*make_variable)(char **variable);
+  const char *folder_variable;    // The name of the one that says where those files go.
+  const char *naming_setting[2];  // The name and the value of one more that they need.
   // Removes the files that only our variable caused.
   void (*remove_files)(const struct launched_process *process);
   const char *naming_advice;  // Completes "Start ...", for a process that we did not start.

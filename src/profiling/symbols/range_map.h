@@ -14,11 +14,19 @@ struct time_bounds {
   uint64_t latest_ns;
 };
 
+// The whole function of which a range is a part.
+struct function_extent {
+  uint64_t start;
+  uint64_t size;
+  uint64_t code_offset;  // Of a copy of its code, in a jitdump. Zero if there is none.
+};
+
 struct named_range {
   uint64_t start;
   uint64_t size;
   // For the caller's own use, and zeros at first:
   struct time_bounds named_at;
+  struct function_extent whole;
   struct hash_map ids;
   char name[];
 };

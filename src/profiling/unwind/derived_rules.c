@@ -3,8 +3,13 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "src/base/clock.h"
 #include "src/base/log.h"
+#include "src/profiling/jit/jit_code.h"
+#include "src/profiling/jit/jit_reader.h"
 #include "src/profiling/unwind/cfi.h"
+
+enum { DERIVATION_STEP_BYTES = 8 * 1024 };
 
 struct span {
   uint64_t start;
@@ -63,7 +68,7 @@ bool derived_rules_keep(struct module *module, uint64_t first, const struct deri
 static void ask_helper(const struct module_view *view, uint64_t key,
                        const struct file_request *request) {
   struct file_reply reply;
-  view->context->derivations++;
+  view->context->derivations += 1 + request->code.size / DERIVATION_STEP_BYTES;
   AUTO_CLOSE int answer = module_ask(view, request, &reply);
   struct stat status;
   size_t bytes = answer < 0 || fstat(answer, &status) ? 0 : status.st_size;
@@ -114,22 +119,59 @@ struct rule derived_rules_find_from_sp(const struct module_view *view, uint64_t 
   return find(view, address, true).rule;
 }
 
-struct rule derived_rules_find_in_jit(const struct module_view *view, uint64_t key, uint64_t start,
-                                      uint64_t size, uint64_t address) {
-  struct module *module = view->module;
-  if (!hash_map_get(&module->derived_blocks, key) && !module->retry_at_ns &&
-      size <= MAX_JIT_FUNCTION_BYTES) {
-    struct file_request request;
-    if (module->jit) {
-      file_request_init(&request, FILE_DERIVE_JIT_RULES, &view->space->owner, NULL);
-    } else {
-      module_request_init(view, FILE_DERIVE_JIT_RULES, &request);
-    }
-    request.code = (struct code_range){start, .size = size};
-    ask_helper(view, key, &request);
-  }
+// `otherwise` is for code that could not be read.
+static struct rule kept_rule(const struct module *module, uint64_t key, uint64_t address,
+                             enum rule_kind otherwise) {
   const struct derived_block *known = hash_map_get(&module->derived_blocks, key);
   const struct derived_row *row =
       known ? derived_rows_find(known->rows, known->count, address) : NULL;
-  return row ? row->rule : (struct rule){.kind = RULE_MAYBE_FRAMELESS};
+  return row ? row->rule : (struct rule){.kind = otherwise};
+}
+
+struct rule derived_rules_find_in_jit(const struct module_view *view, uint64_t key, uint64_t start,
+                                      uint64_t size, uint64_t address) {
+  if (!hash_map_get(&view->module->derived_blocks, key) && !view->module->retry_at_ns &&
+      size <= MAX_JIT_FUNCTION_BYTES) {
+    struct file_request request;
+    module_request_init(view, FILE_DERIVE_JIT_RULES, &request);
+    request.code = (struct code_range){start, .size = size};
+    ask_helper(view, key, &request);
+  }
+  return kept_rule(view->module, key, address, RULE_MAYBE_FRAMELESS);
+}
+
+// The copy in a jitdump is of the code as it was named, and outlasts the process.
+static void ask_about_generated(const struct module_view *view, uint64_t key,
+                                struct function_extent code, bool is_tail) {
+  struct module_view asked = {view->context, view->module, .space = view->space};
+  struct file_request request;
+  if (code.code_offset) asked.mapping = jit_reader_find_dump(view->space);
+  file_request_init(&request, FILE_DERIVE_JIT_RULES, &view->space->owner, asked.mapping);
+  request.offset = asked.mapping ? code.code_offset : 0;
+  request.code = (struct code_range){code.start, code.size, .is_tail = is_tail};
+  ask_helper(&asked, key, &request);
+}
+
+struct rule derived_rules_find_in_named(const struct module_view *view,
+                                        const struct named_range *function, uint64_t address) {
+  uint64_t key = jit_code_key_of(function);
+  if (!hash_map_get(&view->module->derived_blocks, key) &&
+      function->whole.size <= MAX_JIT_FUNCTION_BYTES)
+    ask_about_generated(view, key, function->whole, false);
+  return kept_rule(view->module, key, address, RULE_UNKNOWN_JIT_FRAME);
+}
+
+// Nothing tells when code with no name is replaced, so its rules are kept only for a while.
+struct rule derived_rules_find_in_tail(struct tail_rules *rules, const struct module_view *view,
+                                       uint64_t pc) {
+  enum { MAX_TAIL_BYTES = 2048, KEPT_S = 4, KEY = 2 };  // No function has that key.
+  uint64_t code = hash_mix(view->space->owner.serial) ^ pc, now_ns = view->context->now_ns;
+  struct tail_rule *kept = &rules->slots[hash_mix(code) % COUNT_OF(rules->slots)];
+  if (kept->code == code && now_ns < kept->until_ns) return kept->rule;
+  struct function_extent tail = {pc, .size = MIN(view->mapping->end - pc, MAX_TAIL_BYTES)};
+  ask_about_generated(view, KEY, tail, true);
+  *kept = (struct tail_rule){code, now_ns + KEPT_S * NS_PER_S,
+                             kept_rule(view->module, KEY, pc, RULE_UNKNOWN_JIT_FRAME)};
+  module_forget_derived(view->module, KEY);
+  return kept->rule;
 }

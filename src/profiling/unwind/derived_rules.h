@@ -21,3 +21,20 @@ struct rule derived_rules_find_in_jit(const struct module_view *view, uint64_t k
 // gap between FDEs starts. False when out of memory.
 bool derived_rules_keep(struct module *module, uint64_t first, const struct derived_row *rows,
                         size_t count);
+
+// For generated code. The view shows the module whose map or jitdump has named the function.
+struct rule derived_rules_find_in_named(const struct module_view *view,
+                                        const struct named_range *function, uint64_t address);
+
+// The rules for generated code whose function is unknown. All zeros is an empty set.
+struct tail_rules {
+  struct tail_rule {
+    uint64_t code;  // A hash of the process and the address.
+    uint64_t until_ns;
+    struct rule rule;
+  } slots[4096];
+};
+
+// Reads the process's code from the address on, up to where it returns.
+struct rule derived_rules_find_in_tail(struct tail_rules *rules, const struct module_view *view,
+                                       uint64_t pc);

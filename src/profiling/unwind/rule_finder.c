@@ -188,11 +188,10 @@ static struct rule rule_in_jit(struct runtime_reader *readers, const struct modu
   struct rule rule = {.kind = RULE_FRAME_POINTER};
   READERS_WITH (reader, function ? readers : NULL, find_rule_in_jit)
     if (reader->operations->find_rule_in_jit(function, pc, &rule)) return rule;
-  if (is_return || !view->context->uses_runtimes) return rule;
-  if (!function) return (struct rule){.kind = RULE_MAYBE_FRAMELESS};
+  if (!function || !view->context->uses_runtimes)
+    return (struct rule){.kind = RULE_UNKNOWN_JIT_FRAME};
   struct module_view owner = {view->context, frame.module, .space = view->space};
-  return derived_rules_find_in_jit(&owner, (uintptr_t)function, function->start, function->size,
-                                   pc);
+  return derived_rules_find_in_named(&owner, function, pc - is_return * cpu.call_bytes);
 }
 
 struct rule rule_finder_find(struct runtime_reader *readers, const struct module_view *view,

@@ -2,6 +2,7 @@
 
 #include "src/base/clock.h"
 #include "src/profiling/jit/jit_code.h"
+#include "src/profiling/unwind/derived_rules.h"
 #include "src/profiling/unwind/rule_finder.h"
 #include "src/profiling/unwind/walk.h"
 
@@ -9,8 +10,9 @@ bool unwinder_init(struct unwinder *unwinder) {
   *unwinder = (struct unwinder){.cache.budget_bytes = MODULE_BUDGET_BYTES,
                                 .cache.context.jit_operations = &jit_code_operations,
                                 .libunwind = general_step_create_space(),
-                                .frames = calloc(MAX_USER_FRAMES, sizeof *unwinder->frames)};
-  return unwinder->libunwind && unwinder->frames;
+                                .frames = calloc(MAX_USER_FRAMES, sizeof *unwinder->frames),
+                                .tail_rules = calloc(1, sizeof *unwinder->tail_rules)};
+  return unwinder->libunwind && unwinder->frames && unwinder->tail_rules;
 }
 
 bool unwinder_add_reader(struct unwinder *unwinder, uint32_t runtime,
@@ -39,6 +41,7 @@ void unwinder_deinit(struct unwinder *unwinder) {
   }
   definition_writer_deinit(&unwinder->cache.context.definitions);
   free(unwinder->frames);
+  free(unwinder->tail_rules);
   if (unwinder->libunwind) unw_destroy_addr_space(unwinder->libunwind);
 }
 
@@ -167,7 +170,8 @@ void unwinder_walk_frame_pointers(struct unwinder *unwinder, const struct stack_
     bool is_frameless =
         !walk.is_return &&
         (kind == RULE_FROM_SP || kind == RULE_NO_FRAME || kind == RULE_LINK_REGISTER ||
-         kind == RULE_FRAMELESS || kind == RULE_UNKNOWN_CALLER || kind == RULE_MAYBE_FRAMELESS);
+         kind == RULE_FRAMELESS || kind == RULE_UNKNOWN_CALLER || kind == RULE_MAYBE_FRAMELESS ||
+         kind == RULE_UNKNOWN_JIT_FRAME);
     bool has_stepped =
         kind == RULE_ROOT || is_frameless ? walk_step(&walk, rule) : walk_step_frame_pointer(&walk);
     if (!has_stepped) break;

@@ -38,6 +38,7 @@ struct unwinder {
   struct kernel_names kernel;
   unw_addr_space_t libunwind;
   struct unwound_frame *frames;  // Room for the result of one walk.
+  struct tail_rules *tail_rules;
   struct runtime_reader *readers;
   struct runtime_copy runtime_copy;  // Of the present sample, for the readers' steps.
   uint64_t runtime_address;  // In the last walk, that of a frame for a `note_sample`, or zero.

@@ -42,7 +42,7 @@ bool walk_add_frame(struct walk *walk, uint32_t location) {
 }
 
 bool walk_has_time(struct walk *walk) {
-  enum { STEPS_PER_LOOK = 16, MAX_MS = 100, MAX_DERIVATIONS = 64 };
+  enum { STEPS_PER_LOOK = 16, MAX_MS = 100, MAX_DERIVATIONS = 512 };
   // The helper's time is not on our clock.
   uint32_t derivations = walk->unwinder->cache.context.derivations;
   if (!walk->slow_steps) walk->first_derivation = derivations;
@@ -132,8 +132,9 @@ bool walk_step_frame_pointer(struct walk *walk) {
 
 bool walk_recover_sp(struct walk *walk, struct rule rule) {
   uint64_t *values = walk->registers.values;
-  walk->is_sp_too_low = false;
+  walk->is_sp_too_low = rule.kind == RULE_UNKNOWN_JIT_FRAME;  // Its step finds the rule first.
   rule = rule_as_from_cfi(rule);
+  if (rule.kind == RULE_FRAMELESS) rule.kind = RULE_FROM_SP;
   if (rule.kind != RULE_FROM_SP && rule.kind != RULE_GENERAL && rule.kind != RULE_SIGNAL_RETURN)
     return true;
   uint64_t sp = values[REGISTER_FP] - rule.fp_words * INT64_C(8) - rule.base_offset;
@@ -294,6 +295,28 @@ static bool step_maybe_frameless(struct walk *walk) {
   return may_be ? step_over_unknown_caller(walk) : step_checked_frame_pointer(walk);
 }
 
+// The frame pointer will do if nothing below it could be this function's own return address.
+// Otherwise the code that follows may show where that is.
+static bool step_unknown_jit_frame(struct walk *walk) {
+  bool is_sp_too_low = walk->is_sp_too_low;
+  walk->is_sp_too_low = false;
+  struct walk callee = *walk;
+  bool has_frame_pointer = step_checked_frame_pointer(walk);
+  if (has_frame_pointer && !may_skip_callers(&callee, walk->registers.values[REGISTER_PC]))
+    return true;
+  enum stack_end end = walk->end;
+  *walk = callee;
+  struct rule rule = {0};
+  if (!walk_has_time(walk)) return false;
+  if (walk->view.context->uses_runtimes)
+    rule = derived_rules_find_in_tail(walk->unwinder->tail_rules, &walk->view,
+                                      walk->registers.values[REGISTER_PC]);
+  if (rule.kind == RULE_FRAME_POINTER) return step_checked_frame_pointer(walk);
+  if (rule.kind == RULE_FRAMELESS)
+    return (!is_sp_too_low || walk_recover_sp(walk, rule)) && step_frameless(walk, rule);
+  return has_frame_pointer ? step_over_unknown_caller(walk) : walk_stop(walk, end);
+}
+
 // Gives the present frame's address in its file's own terms.
 static bool find_address(const struct walk *walk, uint64_t *address) {
   uint64_t pc = walk->registers.values[REGISTER_PC] - walk->is_return * cpu.call_bytes;
@@ -373,6 +396,8 @@ bool walk_step(struct walk *walk, struct rule rule) {
       return step_over_unknown_caller(walk);
     case RULE_MAYBE_FRAMELESS:
       return step_maybe_frameless(walk);
+    case RULE_UNKNOWN_JIT_FRAME:
+      return step_unknown_jit_frame(walk);
     case RULE_SIGNAL_RETURN:
       return step_signal_return(walk, rule);
     case RULE_NEW_THREAD:
