@@ -8,9 +8,9 @@ from test.rigs.cases import each
 from test.rigs.conditions import LOADS, WAYS, conditions
 from test.rigs.processes import run
 from test.rigs.trace import Trace
-from test.rigs.workloads import compile_go, program
+from test.rigs.workloads import compile_go, dotnet_command, program
 from test.truth.judge import check_cpu, check_off_cpu, check_wall, own_timers
-from test.truth.profilers import by_go, by_node
+from test.truth.profilers import by_go, check_hottest_in_go, stacks_by_go, by_node
 
 PROGRAMS = paths.ROOT / "test/truth/programs"
 CPU, WALL, OFF_CPU = ((), check_cpu), (("--wall",), check_wall), (("--off-cpu",), check_off_cpu)
@@ -68,6 +68,10 @@ def node(*flags):
                            shutil.copy(PROGRAMS / "timed.js", folder), 2)
 
 
+def go_server(folder):
+    return compile_go(folder / "server", source=str(PROGRAMS / "server.go")), "12s"
+
+
 def java(folder):
     run("javac", "-d", folder, PROGRAMS / "Timed.java")
     return "java", "-XX:-UsePerfData", "-cp", folder, "Timed", 2
@@ -96,6 +100,8 @@ ROWS = {
     # On a busy machine, Go's profiler misses a fifth of the time that the kernel counts.
     "go_pprof": Row(CPU, go("4s", "cpu.pprof"), by_go("main.sortPrices", "main.digest", "main.encode", "main.lookUp"),
                     loads=("quiet",)),
+    "go_server": Row(((), check_hottest_in_go), go_server, stacks_by_go, ("bpf", "stop", "confined"), ("quiet",), True),
+    "dotnet": Row(CPU, lambda folder: (*dotnet_command(folder, "Callers.cs"), 300)),
     "node": Row(CPU, node("--single-threaded")),
     "node_behind_a_shell": Row(CPU, behind_a_shell(node("--single-threaded")), ways=("plain",)),
     "node_wall": Row(WALL, node("--cpu-prof"), by_node("convert", "sortNames", "checksum")),

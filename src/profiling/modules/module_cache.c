@@ -156,7 +156,7 @@ static struct module *bind_file(struct module_cache *cache, const struct module_
     uint64_t key = key_of(KEY_FILE, hash_bytes(&reply.key, sizeof reply.key) ^ folders_hash(cache));
     binding.module = load(cache, key, &request, view, &reply);
   } else if (*reply.problem) {
-    report(cache, file->path, &request, &reply);
+    if (!text_starts_with(file->path, "/memfd:")) report(cache, file->path, &request, &reply);
   }
   if (binding.module) {
     hash_map_put_copy(&cache->bindings, bound_as, &binding, sizeof binding);
