@@ -80,6 +80,7 @@ def test_the_daemons_work_under_their_units(folder, kernel):
         trace = session(machine, heap_source('process_cmdline: "/home/user/heap" sampling_interval_bytes: 1'),
                         "LD_PRELOAD=/opt/libtperf_heap.so /home/user/heap exact")
         assert amounts(trace, "_start", "...", "by_malloc").kept == 101 and not trace.notes, trace.notes
+        assert set(machine.sh("stat -c %a /var/cache/tperf /var/cache/tperf/*.entry").split()) == {"700", "600"}
         machine.sh(f"systemctl stop {' '.join(UNITS)}")
         for name in UNITS:
             assert machine.sh(f"systemctl show -P Result -P NRestarts {name}").split() == ["success", "0"]

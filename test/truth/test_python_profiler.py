@@ -37,8 +37,9 @@ def our_stacks(path):
 
 
 def its_stacks(path):
+    """It reads a process that runs on, so a few of its names are garbage."""
     stacks = Counter()
-    for line in path.read_text().splitlines():
+    for line in path.read_bytes().decode(errors="replace").split("\n"):
         stack, _, count = line.rpartition(" ")
         names = tuple(frame.rpartition(":")[0] for frame in stack.split(";"))
         if WORK in names:
