@@ -124,7 +124,7 @@ static bool read_version(int fd, dev_t cache_device, struct file_version *versio
 }
 
 bool cache_key_init(struct cache_key *key, enum cache_kind kind, uid_t user, int file, int other,
- dev_t cache_device) {
+                    dev_t cache_device) {
   *key = (struct cache_key){own_build(), kind, .user = user};
   return key->build && read_version(file, cache_device, &key->files[0]) &&
          (other < 0 || read_version(other, cache_device, &key->files[1]));

@@ -38,4 +38,4 @@ struct cache_key {
 
 // `other` may be -1. False if a later change to either file might not show in the key.
 bool cache_key_init(struct cache_key *key, enum cache_kind kind, uid_t user, int file, int other,
- dev_t cache_device);
+                    dev_t cache_device);

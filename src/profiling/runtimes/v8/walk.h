@@ -62,8 +62,7 @@ WALK_INLINE __u64 v8_copy_bytes(__u64 function_count, __u64 frame_count) {
 
 // As a step, this would be the ninth in a chain of calls, and BPF allows eight.
 WALK_INLINE bool v8_add_function(struct v8_walk *walk, __u64 shared) {
-  if (walk->function_count >= V8_MAX_FUNCTIONS || !v8_identify(&walk->lookup, shared))
-    return false;
+  if (walk->function_count >= V8_MAX_FUNCTIONS || !v8_identify(&walk->lookup, shared)) return false;
   struct v8_identity *identity = &walk->lookup.identity;
   __u64 key = v8_mix(v8_mix(walk->seed, identity->script), identity->id);
   struct v8_known_seals *known = &walk->seals[(key >> 32) % V8_SEAL_SLOTS];
