@@ -220,7 +220,8 @@ def go_table(folder):
     parts = {0: struct.pack("<IHBB8Q", 0xfffffff1, 0, 1, 8, 1, 1, 0, names, units, files, values, functions),
              names: b"main.outer\0main.inner\0", files: b"a.go\0",
              values: bytes([0, 2, 4, 16, 12, 0, 2, 16, 0, 20, 16, 0, 0, 4, 2, 12, 0]),
-             functions: struct.pack("<4I10I4B7I", 0, 16, 16, 0, 0, 0, 0, 0, 1, 6, 9, 3, 0, 7, 0, 0, 0, 4, 0, 0, 12, 0, 0, 0, 0)}
+             functions: struct.pack("<4I10I4B7I", 0, 16, 16, 0, 0, 0, 0, 0, 1, 6, 9, 3, 0, 7, 0, 0, 0, 4,
+                                    0, 0, 12, 0, 0, 0, 0)}
     parts[inlined] = struct.pack("<4I", 0, 11, 0, 3)
     parts[module] = struct.pack("<41Q", 0x1000, 0x1000 + names, *[0] * 20, 0x9000, *[0] * 17, 0x1000 + inlined)
     seed = bytearray()

@@ -51,13 +51,15 @@ def test_it_runs_as_without_us_and_leaves_no_file(folder, namespaces, preparatio
     script = f'{PRINTS_FOLDER} && mount -t tmpfs none /mnt && cp program.* /mnt && {preparation} && exec "$@"'
     trace = record_with((paths.OUT / "tperf",), folder, "--", "unshare", *namespaces.split(), "sh", "-c", script, "sh",
                         *start, dotnet.resolve(), "/mnt/program.dll", 100)
-    assert trace.log.count('{"part"') == len(PARTS) and not Path(re.search(r"folder (/.*)", trace.log)[1]).exists(), trace.log
+    assert trace.log.count('{"part"') == len(PARTS), trace.log
+    assert not Path(re.search(r"folder (/.*)", trace.log)[1]).exists(), trace.log
     return check_callers(trace)
 
 
 @each(ended=False, killed=True)
 def test_no_file_stays_of_a_program_that_outlives_us(folder, is_killed):
-    script = f'{PRINTS_FOLDER} >place; (setsid "$@" >output; echo "status $?" >>output) & until [ -e go ]; do sleep 0.05; done'
+    script = (f'{PRINTS_FOLDER} >place; (setsid "$@" >output; echo "status $?" >>output) & '
+              'until [ -e go ]; do sleep 0.05; done')
     with running(paths.OUT / "tperf", "record", "--", "sh", "-c", script, "sh",
                  *dotnet_command(folder, "Callers.cs"), 200, cwd=folder) as recorder:
         wait_until(lambda: (folder / "output").exists() and (folder / "output").read_text())
