@@ -4,6 +4,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "src/base/pages.h"
+
 enum { KEPT_SLOTS = 1024 };  // A map this small never shrinks.
 
 void hash_map_deinit(struct hash_map *map) {
@@ -20,7 +22,9 @@ uint64_t hash_bytes(const void *data, size_t size) { return XXH3_64bits(data, si
 
 void *hash_allocate_slots(size_t count, size_t size) {
   void *slots = reallocarray(NULL, count, size);
-  if (slots) explicit_bzero(slots, count * size);
+  if (!slots) return NULL;
+  pages_prepare_writes(slots, count * size);
+  explicit_bzero(slots, count * size);
   return slots;
 }
 

@@ -232,12 +232,11 @@ static void print_gaps_in_stacks(const struct profile *profile, const struct cal
   uint64_t unnamed = 0, all = tree->nodes.items[0].total.of[SIDE_NEW], most = 0;
   AUTO_FREE uint64_t *by_module = calloc(tree->names.ids.highest + (size_t)1, sizeof *by_module);
   uint32_t worst = 0;
-  for (size_t i = 1; by_module && i < tree->nodes.count; i++) {
-    const struct call_node *node = &tree->nodes.items[i];
-    const struct call_function *function = &tree->functions.items[node->function];
-    if (!function->is_unnamed) continue;
-    unnamed += node->self.of[SIDE_NEW];
-    by_module[function->module] += node->self.of[SIDE_NEW];
+  VECTOR_EACH (sum, &tree->sums) {
+    const struct call_function *function = &tree->functions.items[sum->function];
+    if (!function->is_unnamed || !by_module) continue;
+    unnamed += sum->self.of[SIDE_NEW];
+    by_module[function->module] += sum->self.of[SIDE_NEW];
     if (by_module[function->module] > most) most = by_module[worst = function->module];
   }
   AUTO_FREE char *module = text_for_terminal(call_tree_name(tree, worst));
@@ -379,8 +378,10 @@ void record_summary_print(const struct perf_session *perf, const char *const *mi
   const struct record_summary whole = sum_up(perf), *summary = &whole;
   if (perf->base.options.part_ms) return print_rotation(summary);
   const struct profile *profile = &perf->base.part->profile;
-  struct view view = {
-      .event = profile_first_sampled_event(profile), .is_for_people = true, .own_globs = mine};
+  struct view view = {.event = profile_first_sampled_event(profile),
+                      .is_for_people = true,
+                      .wants_only_sums = true,
+                      .own_globs = mine};
   frame_owners_warn_of_unused_globs(&view, profile);
   AUTO_TEXT_REPORT struct text_report tables = {0};
   const struct call_tree *tree = &tables.tree;
@@ -414,6 +415,7 @@ void record_summary_print(const struct perf_session *perf, const char *const *mi
 static void print_heap_table(const struct profile *profile, enum heap_measure measure,
                              const char *title, struct view view, bool is_last) {
   view.event = profile->heap_events[measure];
+  view.wants_only_sums = true;
   AUTO_TEXT_REPORT struct text_report tables = {0};
   if (!text_report_init(&tables, profile, &view, style_of(measure == HEAP_SPACE ? ROWS : 3)))
     return;

@@ -35,17 +35,17 @@ uint32_t interner_find(const struct interner *interner, const void *value, size_
   return interner->count ? slot_of(interner, hash_bytes(value, size), value, size)->id : 0;
 }
 
-uint32_t interner_add(struct interner *interner, const void *value, size_t size) {
+static uint32_t add(struct interner *interner, const void *value, size_t size, bool is_kept) {
   uint32_t hash = hash_bytes(value, size);
   uint32_t id = interner->count ? slot_of(interner, hash, value, size)->id : 0;
   if (id) return interner_retain(interner, id);
-  struct interned *entry = malloc(sizeof *entry + size + 1);
-  if (!entry || !VECTOR_RESERVE(&interner->by_id, interner->ids.highest + (size_t)2) ||
+  if (!VECTOR_RESERVE(&interner->by_id, interner->ids.highest + (size_t)2) ||
       (4 * interner->count >= 3 * interner->slot_count &&
-       !resize(interner, 2 * interner->slot_count ?: FIRST_SLOTS))) {
-    free(entry);
+       !resize(interner, 2 * interner->slot_count ?: FIRST_SLOTS)))
     return 0;
-  }
+  size_t bytes = sizeof(struct interned) + size + 1;
+  struct interned *entry = is_kept ? arena_take(&interner->kept, bytes) : malloc(bytes);
+  if (!entry) return 0;
   *entry = (struct interned){hash, 1, size};
   *(uint8_t *)mempcpy(entry->bytes, value, size) = 0;
   id = id_pool_take(&interner->ids);
@@ -53,6 +53,14 @@ uint32_t interner_add(struct interner *interner, const void *value, size_t size)
   *slot_of(interner, hash, value, size) = (struct interner_slot){hash, id};
   interner->count++;
   return id;
+}
+
+uint32_t interner_add(struct interner *interner, const void *value, size_t size) {
+  return add(interner, value, size, false);
+}
+
+uint32_t interner_keep(struct interner *interner, const void *value, size_t size) {
+  return add(interner, value, size, true);
 }
 
 // Later slots move back into the hole, so that no search stops short of them.
@@ -81,7 +89,9 @@ void interner_release(struct interner *interner, uint32_t id) {
 }
 
 void interner_deinit(struct interner *interner) {
-  for (size_t id = 0; id < interner->by_id.capacity; id++) free(interner->by_id.items[id]);
+  for (size_t id = 0; !interner->kept.newest && id < interner->by_id.capacity; id++)
+    free(interner->by_id.items[id]);
+  arena_deinit(&interner->kept);
   free(interner->slots);
   VECTOR_FREE(&interner->by_id);
   id_pool_deinit(&interner->ids);

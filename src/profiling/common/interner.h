@@ -2,6 +2,7 @@
 // it. An id is used again after its last release. All zeros is an empty interner.
 #pragma once
 
+#include "src/base/arena.h"
 #include "src/base/hash_map.h"
 #include "src/base/id_pool.h"
 
@@ -24,10 +25,14 @@ struct interner {
   VECTOR(struct interned *) by_id;
   struct id_pool ids;
   size_t count;
+  struct arena kept;
 };
 
 // Returns a reference, or zero when out of memory.
 uint32_t interner_add(struct interner *interner, const void *value, size_t size);
+
+// The same, and cheaper, for an interner none of whose values is ever released.
+uint32_t interner_keep(struct interner *interner, const void *value, size_t size);
 
 // Zero if the value is not there. It takes no reference.
 uint32_t interner_find(const struct interner *interner, const void *value, size_t size);

@@ -6,6 +6,13 @@
 #include "src/report/model/frame_kinds.h"
 #include "src/report/model/short_name.h"
 
+enum { OFF_TRUNK_DIVISOR = 50 };  // At most this part of the weight does not pass through a trunk.
+
+struct running_sum {
+  uint64_t self, total;
+  const struct profile_total *last_counted;
+};
+
 struct builder {
   struct call_tree *tree;
   const struct profile *profile;
@@ -16,6 +23,9 @@ struct builder {
   struct hash_map nodes_by_thread;  // For descend_to_thread.
   view_locations locations;
   VECTOR(bool) is_folded;  // By location: whether any stack has lost it.
+  // For a view that wants only sums:
+  VECTOR(struct running_sum) sums;  // By function.
+  uint64_t added_weight, off_trunk_weight;
   struct frame_owners owners;
   struct buffer scratch[4];
   bool failed;
@@ -27,6 +37,7 @@ void call_tree_deinit(struct call_tree *tree) {
   VECTOR_FREE(&tree->functions);
   VECTOR_FREE(&tree->nodes);
   VECTOR_FREE(&tree->leaves);
+  VECTOR_FREE(&tree->sums);
   *tree = (struct call_tree){0};
 }
 
@@ -65,11 +76,11 @@ static uint32_t add_function(struct builder *builder, const char *name,
                              const struct named_frame *frame) {
   struct call_tree *tree = builder->tree;
   uint32_t module = frame && *frame->module
-                        ? interner_add(&tree->names, frame->module, strlen(frame->module))
+                        ? interner_keep(&tree->names, frame->module, strlen(frame->module))
                         : 0;
   struct cursor key =
       make_key(builder->view, name, frame ? frame->module : "", &builder->scratch[3]);
-  uint32_t id = builder->scratch[3].failed ? 0 : interner_add(&tree->names, key.at, key.left);
+  uint32_t id = builder->scratch[3].failed ? 0 : interner_keep(&tree->names, key.at, key.left);
   builder->failed |= !id || !VECTOR_RESERVE(&tree->functions, tree->names.ids.highest + (size_t)1);
   if (builder->failed) return 0;
   struct call_function *function = &tree->functions.items[id];
@@ -92,7 +103,7 @@ static uint32_t add_function(struct builder *builder, const char *name,
 
 static uint32_t add_line(struct builder *builder, const struct named_frame *frame) {
   uint32_t base = builder->view->links_lines ? add_function(builder, frame->function, frame) : 0;
-  uint32_t file = interner_add(&builder->tree->names, frame->file, strlen(frame->file));
+  uint32_t file = interner_keep(&builder->tree->names, frame->file, strlen(frame->file));
   uint32_t id = add_function(
       builder,
       buffer_format(&builder->scratch[1], "%s  %s:%u", frame->function, frame->file, frame->line),
@@ -140,14 +151,21 @@ static uint32_t find_functions(struct builder *builder, uint32_t id) {
 }
 
 // Most nodes have one child, so `children` holds only those of the others.
+static uint32_t find_child(const struct call_tree *tree, uint32_t parent, uint32_t function) {
+  const struct call_node *node = &tree->nodes.items[parent];
+  if (node->latest_child && tree->nodes.items[node->latest_child].function == function)
+    return node->latest_child;
+  uint64_t key = (uint64_t)parent << 32 | function;
+  return node->child_count > 1 ? hash_map_get_id(&tree->children, key) : 0;
+}
+
 static uint32_t descend(struct builder *builder, uint32_t parent, uint32_t function) {
   struct call_tree *tree = builder->tree;
-  struct call_node *node = &tree->nodes.items[parent];
-  uint32_t latest = node->latest_child, latest_function = tree->nodes.items[latest].function;
-  if (latest && latest_function == function) return latest;
-  uint64_t key = (uint64_t)parent << 32;
-  uint32_t child = node->child_count > 1 ? hash_map_get_id(&tree->children, key | function) : 0;
+  uint32_t child = find_child(tree, parent, function);
   if (!child) {
+    struct call_node *node = &tree->nodes.items[parent];
+    uint32_t latest = node->latest_child, latest_function = tree->nodes.items[latest].function;
+    uint64_t key = (uint64_t)parent << 32;
     child = tree->nodes.count;
     builder->failed |=
         (++node->child_count == 2 && latest &&
@@ -202,15 +220,57 @@ static uint32_t descend_to_row(struct builder *builder, uint32_t node,
   return builder->failed ? 0 : descend_to_label(builder, node, (const char *)row->data);
 }
 
+// The list ends with a zero, and may move at the next call.
+static inline const uint32_t *functions_at(struct builder *builder, uint32_t location) {
+  uint32_t *start = &builder->starts.items[location];
+  if (!*start) *start = find_functions(builder, location);
+  return builder->functions.items + *start;
+}
+
 static uint32_t descend_to_leaf(struct builder *builder, uint32_t node) {
   VECTOR_EACH (location, &builder->locations) {
-    uint32_t *start = &builder->starts.items[*location];
-    if (!*start) *start = find_functions(builder, *location);
-    if (builder->view->is_flat) continue;
-    for (const uint32_t *function = builder->functions.items + *start; *function; function++)
+    const uint32_t *function = functions_at(builder, *location);
+    for (; *function && !builder->view->is_flat; function++)
       node = descend(builder, node, *function);
   }
   return node;
+}
+
+// Once more weight has been added than may lie off the trunk, the tree has the trunk's nodes.
+static uint32_t descend_along_trunk(struct builder *builder, uint32_t node) {
+  if (builder->added_weight <= builder->off_trunk_weight) return descend_to_leaf(builder, node);
+  VECTOR_EACH (location, &builder->locations) {
+    for (const uint32_t *function = functions_at(builder, *location); *function; function++) {
+      uint32_t child = find_child(builder->tree, node, *function);
+      if (!child) return node;
+      node = builder->tree->nodes.items[node].latest_child = child;
+    }
+  }
+  return node;
+}
+
+static void add_to_sums(struct builder *builder, const struct profile_total *total) {
+  uint64_t weight = view_weight(builder->view, total);
+  uint32_t innermost = 0;
+  builder->added_weight += weight;
+  VECTOR_EACH (location, &builder->locations) {
+    for (const uint32_t *function = functions_at(builder, *location); *function; function++) {
+      builder->failed |= !VECTOR_RESERVE(&builder->sums, *function + (size_t)1);
+      if (builder->failed) return;
+      struct running_sum *sum = &builder->sums.items[innermost = *function];
+      sum->total += sum->last_counted == total ? 0 : weight;
+      sum->last_counted = total;
+    }
+  }
+  if (innermost) builder->sums.items[innermost].self += weight;
+}
+
+static void keep_sums(struct builder *builder) {
+  for (uint32_t id = 1; id < builder->sums.capacity; id++) {
+    const struct running_sum *sum = &builder->sums.items[id];
+    struct function_sum kept = {id, {{sum->self}}, {{sum->total}}};
+    builder->failed |= sum->last_counted && !VECTOR_PUSH(&builder->tree->sums, kept);
+  }
 }
 
 static void note_folded(struct builder *builder, uint32_t stack) {
@@ -261,8 +321,12 @@ static void add_total(struct builder *builder, const struct profile_total *total
   bool has_row = *builder->view->columns && total->key.thread && builder->locations.count;
   bool has_task_row = has_row && has_only_task_columns(builder->view);
   uint32_t node = descend_to_thread(builder, total, has_task_row);
-  if (!has_task_row)
+  if (builder->view->wants_only_sums) {
+    node = descend_along_trunk(builder, node);
+    add_to_sums(builder, total);
+  } else if (!has_task_row) {
     node = has_row ? descend_to_row(builder, node, total) : descend_to_leaf(builder, node);
+  }
   builder->tree->nodes.items[node].self.of[side] += view_weight(builder->view, total);
   builder->tree->samples[side] += total->samples;
   builder->tree->leaves.items[total - builder->profile->totals.items + 1] = node;
@@ -288,10 +352,14 @@ bool call_tree_add(struct call_tree *tree, const struct profile *profile, const 
       !VECTOR_RESERVE(&builder.starts, profile->locations.ids.highest + (size_t)1) ||
       !VECTOR_RESERVE(&builder.is_folded, profile->locations.ids.highest + (size_t)1) ||
       !VECTOR_PUSH(&builder.functions, 0);
+  if (view->wants_only_sums)
+    builder.off_trunk_weight = view_total_weight(view, profile) / OFF_TRUNK_DIVISOR;
   VECTOR_EACH (total, &profile->totals) {
     if (!builder.failed && view_shows(view, profile, total)) add_total(&builder, total, side);
   }
   if (!builder.failed) mark_partly_folded(&builder);
+  keep_sums(&builder);
+  VECTOR_FREE(&builder.sums);
   VECTOR_FREE(&builder.is_folded);
   frame_owners_deinit(&builder.owners);
   VECTOR_FREE(&builder.locations);
@@ -358,6 +426,12 @@ static uint32_t key_of(const struct call_tree *tree, enum sum_kind kind, uint32_
 
 struct function_sum *call_tree_sum(const struct call_tree *tree, uint32_t root, enum sum_kind kind,
                                    uint32_t subject, size_t *count) {
+  if (tree->sums.count) {
+    size_t bytes = tree->sums.count * sizeof *tree->sums.items;
+    struct function_sum *copy = malloc(bytes);
+    *count = copy ? tree->sums.count : 0;
+    return copy ? memcpy(copy, tree->sums.items, bytes) : NULL;
+  }
   size_t size = tree->names.ids.highest + (size_t)1;
   AUTO_FREE uint32_t *on_path = calloc(size, sizeof *on_path);
   struct function_sum *sums = on_path ? calloc(size, sizeof *sums) : NULL;
@@ -381,7 +455,8 @@ struct function_sum *call_tree_sum(const struct call_tree *tree, uint32_t root, 
 static bool has_nearly_all(const struct call_node *node, const struct call_node *root) {
   bool has_all = true;
   for (int side = 0; side < SIDE_COUNT; side++)
-    has_all &= node->total.of[side] >= root->total.of[side] - root->total.of[side] / 50;
+    has_all &=
+        node->total.of[side] >= root->total.of[side] - root->total.of[side] / OFF_TRUNK_DIVISOR;
   return has_all;
 }
 

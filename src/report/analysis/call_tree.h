@@ -36,6 +36,12 @@ struct call_function {
   uint32_t base, file, line;
 };
 
+struct function_sum {
+  uint32_t function;
+  struct weights self;
+  struct weights total;  // A stack counts once, however often it recurses.
+};
+
 struct call_tree {
   // Of functions, modules and files. A view for people appends a zero and the module to a
   // function's.
@@ -43,6 +49,9 @@ struct call_tree {
   VECTOR(struct call_function) functions;
   VECTOR(struct call_node) nodes;
   struct hash_map children;
+  // Of each function, if the view wants only these. Then each node has its true total, but has the
+  // weight of the nodes that were left out as its own.
+  VECTOR(struct function_sum) sums;
   VECTOR(uint32_t) leaves;  // By total, for the profile that was added last: its stack's last node.
   uint64_t samples[SIDE_COUNT];
   struct weights waiting;  // The part of the whole that is of waits.
@@ -94,12 +103,6 @@ static inline double call_tree_larger_percent(const struct call_tree *tree,
 // The node after this one, depth first, or zero at the end. The walk keeps `depth` up to date, and
 // climbs no higher than where that is zero.
 uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool enters, uint32_t *depth);
-
-struct function_sum {
-  uint32_t function;
-  struct weights self;
-  struct weights total;  // A stack counts once, however often it recurses.
-};
 
 enum sum_kind { SUM_FUNCTIONS, SUM_CALLERS, SUM_CALLEES };
 

@@ -64,7 +64,7 @@ static enum wait_kind wait_kind_of(const char *base_name) {
 }
 
 static uint32_t add_text(struct search *search, const char *text) {
-  uint32_t id = *text ? interner_add(&search->causes->texts, text, strlen(text)) : 0;
+  uint32_t id = *text ? interner_keep(&search->causes->texts, text, strlen(text)) : 0;
   search->failed |= *text && !id;
   return id;
 }
@@ -166,7 +166,7 @@ static void add_total(struct search *search, const struct profile_total *total) 
   struct causes *causes = search->causes;
   struct cause_key key = key_of(search, total);
   uint32_t id = VECTOR_RESERVE(&causes->list, causes->list.count + 1)
-                    ? interner_add(&causes->keys, &key, sizeof key)
+                    ? interner_keep(&causes->keys, &key, sizeof key)
                     : 0;
   search->failed |= !id;
   if (!id) return;

@@ -116,7 +116,7 @@ enum frame_owner frame_owner_of(const struct named_frame *frame) {
 static bool add_vendor(struct frame_owners *owners, const struct runtime_names *language,
                        const char *function) {
   return language->owner_of(&(struct named_frame){function, .file = ""}) != OWNER_USER ||
-         interner_add(&owners->vendors, function, language->vendor_length(function));
+         interner_keep(&owners->vendors, function, language->vendor_length(function));
 }
 
 bool frame_owners_init(struct frame_owners *owners, const struct profile *profile,

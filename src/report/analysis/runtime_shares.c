@@ -1,17 +1,18 @@
 #include "src/report/analysis/runtime_shares.h"
 
+#include "src/base/text.h"
 #include "src/profiling/runtimes/runtimes.h"
 
 struct module_facts {
   const struct runtime_duties *duties;  // Of the runtime whose own module it is, or null.
   const struct unread_runtime *unread;
+  bool is_jit;
 };
 
 struct location_facts {
-  const struct module_facts *module;  // Null until the location is first met.
+  const struct module_facts *module;
   enum runtime_duty duty;
-  bool is_language;
-  bool is_jit, is_unnamed;
+  bool is_language, is_unnamed;
 };
 
 struct process_facts {
@@ -27,7 +28,7 @@ struct search {
   struct module_facts *modules;
   struct location_facts *locations;
   struct process_facts *processes;
-  struct buffer scratch;
+  uint8_t *duties_plus_one;  // By name. Zero until it is first met.
 };
 
 static enum runtime_duty match_duty(const char *name, const char *const *const *patterns) {
@@ -37,25 +38,44 @@ static enum runtime_duty match_duty(const char *name, const char *const *const *
 }
 
 static struct module_facts describe_module(const char *path) {
-  struct module_facts facts = {.unread = unread_runtime_of_module(path)};
+  struct module_facts facts = {.unread = unread_runtime_of_module(path),
+                               .is_jit = !strcmp(text_last_path_part(path), "[jit]")};
   RUNTIMES_EACH (runtime)
     if (names_match(path, runtime->names->own_modules)) facts.duties = runtime->names->duties;
   return facts;
 }
 
-static const struct location_facts *describe_location(struct search *search, uint32_t id) {
-  struct location_facts *facts = &search->locations[id];
-  if (facts->module) return facts;
-  struct named_frame frame = view_frame_at(search->profile, id, 0, &search->scratch);
-  facts->module = &search->modules[profile_location(search->profile, id)->place.module];
-  facts->is_language = frame.is_language;
-  facts->is_jit = !strcmp(frame.module, "[jit]");
-  facts->is_unnamed = frame.is_unnamed;
+static enum runtime_duty duty_of_function(struct search *search, uint32_t name) {
+  uint8_t *known = &search->duties_plus_one[name];
+  if (*known) return *known - 1;
+  enum runtime_duty duty = DUTY_NONE;
   RUNTIMES_EACH (runtime) {
-    if (runtime->names->duties && !facts->duty && !frame.is_language)
-      facts->duty = match_duty(frame.function, runtime->names->duties->entries);
+    if (runtime->names->duties && !duty)
+      duty = match_duty(profile_text(search->profile, name), runtime->names->duties->entries);
   }
-  return facts;
+  *known = duty + 1;
+  return duty;
+}
+
+// False if no location can give a stack a share, as in most native programs.
+static bool describe_locations(struct search *search) {
+  const struct profile *profile = search->profile;
+  bool may_have_shares = false;
+  for (uint32_t id = 1; id <= profile->modules.ids.highest; id++)
+    search->modules[id] = describe_module(profile_module_path(profile, id));
+  for (uint32_t id = 1; id <= profile->locations.ids.highest; id++) {
+    const struct profile_location *location = profile_location(profile, id);
+    const struct profile_lines *lines =
+        location->name ? NULL : profile_lines_at(profile, location->place);
+    uint32_t name = lines ? lines->items[lines->count - 1].function : location->name;
+    struct location_facts facts = {&search->modules[location->place.module],
+                                   .is_language = role_is_language(location->role),
+                                   .is_unnamed = !name};
+    if (!facts.is_language) facts.duty = duty_of_function(search, name);
+    may_have_shares |= facts.duty || facts.module->duties || facts.module->unread;
+    search->locations[id] = facts;
+  }
+  return may_have_shares;
 }
 
 // The innermost entry decides, since a compiler that allocates may start a collection.
@@ -63,7 +83,7 @@ static enum runtime_duty find_duty(struct search *search, const uint32_t *stack,
                                    const char *thread) {
   const struct runtime_duties *duties = NULL;
   while (depth--) {
-    const struct location_facts *facts = describe_location(search, stack[depth]);
+    const struct location_facts *facts = &search->locations[stack[depth]];
     if (facts->duty || facts->is_language) return facts->duty;
     duties = facts->module->duties ?: duties;
   }
@@ -76,11 +96,11 @@ static void add_unread(struct search *search, const uint32_t *stack, size_t dept
   const struct unread_runtime *unread = NULL;
   bool has_unnamed_jit = false;
   while (depth-- && !unread) {
-    const struct location_facts *facts = describe_location(search, stack[depth]);
+    const struct location_facts *facts = &search->locations[stack[depth]];
     if (facts->is_language) break;
     unread = facts->module->unread;
-    has_unnamed_jit |= facts->is_jit && facts->is_unnamed;
-    process->has_jit_names |= facts->is_jit && !facts->is_unnamed;
+    has_unnamed_jit |= facts->module->is_jit && facts->is_unnamed;
+    process->has_jit_names |= facts->module->is_jit && !facts->is_unnamed;
   }
   if (unread) {
     process->unread[unread - unread_runtimes] += weight;
@@ -99,8 +119,6 @@ static void add_process(const struct process_facts *process, struct runtime_shar
 static void add_totals(struct search *search, const struct view *view,
                        struct runtime_shares *shares) {
   const struct profile *profile = search->profile;
-  for (uint32_t id = 1; id <= profile->modules.ids.highest; id++)
-    search->modules[id] = describe_module(profile_module_path(profile, id));
   VECTOR_EACH (total, &profile->totals) {
     if (!view_shows(view, profile, total)) continue;
     size_t depth;
@@ -108,7 +126,6 @@ static void add_totals(struct search *search, const struct view *view,
     struct profile_task thread = {0};
     if (total->key.thread) thread = *profile_task(profile, total->key.thread);
     uint64_t weight = view_weight(view, total);
-    shares->total += weight;
     shares->duties[find_duty(search, stack, depth, profile_text(profile, thread.name))] += weight;
     add_unread(search, stack, depth, &search->processes[thread.process], weight);
   }
@@ -116,14 +133,15 @@ static void add_totals(struct search *search, const struct view *view,
 }
 
 struct runtime_shares runtime_shares_find(const struct profile *profile, const struct view *view) {
-  struct runtime_shares shares = {0};
+  struct runtime_shares shares = {.total = view_total_weight(view, profile)};
   AUTO_FREE struct module_facts *modules =
       calloc(profile->modules.ids.highest + (size_t)1, sizeof *modules);
   AUTO_FREE struct location_facts *locations =
       calloc(profile->locations.ids.highest + (size_t)1, sizeof *locations);
   AUTO_FREE struct process_facts *processes = calloc(profile->tasks.count + 1, sizeof *processes);
-  struct search search = {profile, modules, locations, .processes = processes};
-  if (modules && locations && processes) add_totals(&search, view, &shares);
-  buffer_deinit(&search.scratch);
+  AUTO_FREE uint8_t *duties = calloc(profile->strings.ids.highest + (size_t)1, sizeof *duties);
+  struct search search = {profile, modules, locations, processes, duties};
+  if (modules && locations && processes && duties && describe_locations(&search))
+    add_totals(&search, view, &shares);
   return shares;
 }

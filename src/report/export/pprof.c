@@ -112,7 +112,7 @@ struct writer {
 
 static uint32_t add_string(struct writer *writer, const char *text) {
   size_t count = writer->strings.count;
-  uint32_t id = *text ? interner_add(&writer->strings, text, strlen(text)) : 0;
+  uint32_t id = *text ? interner_keep(&writer->strings, text, strlen(text)) : 0;
   writer->out.failed |= *text && !id;
   if (writer->strings.count > count) WRITE(writer, strings, (char *)text);
   return id;
@@ -123,7 +123,7 @@ static uint32_t add_function(struct writer *writer, struct named_frame frame, ui
                       start_line};
   size_t count = writer->functions.count;
   Pprof__Function function = PPROF__FUNCTION__INIT;
-  WIRE_SET(function, id, interner_add(&writer->functions, names, sizeof names));
+  WIRE_SET(function, id, interner_keep(&writer->functions, names, sizeof names));
   WIRE_SET(function, name, names[0]);
   WIRE_SET(function, file, names[1]);
   WIRE_SET(function, start_line, start_line);

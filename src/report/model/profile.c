@@ -28,7 +28,7 @@ static uint32_t checked(struct profile *profile, size_t id) {
 
 uint32_t profile_intern(struct profile *profile, struct interner *interner, const void *value,
                         size_t size) {
-  return checked(profile, interner_add(interner, value, size));
+  return checked(profile, interner_keep(interner, value, size));
 }
 
 uint32_t profile_add_text(struct profile *profile, struct cursor bytes) {
@@ -37,7 +37,7 @@ uint32_t profile_add_text(struct profile *profile, struct cursor bytes) {
     return profile_intern(profile, &profile->strings, bytes.at, bytes.left);
   AUTO_FREE char *raw = strndup((const char *)bytes.at, bytes.left);
   AUTO_FREE char *text = raw ? text_from_bytes(raw) : NULL;
-  return checked(profile, text ? interner_add(&profile->strings, text, strlen(text)) : 0);
+  return checked(profile, text ? interner_keep(&profile->strings, text, strlen(text)) : 0);
 }
 
 uint32_t profile_add_name(struct profile *profile, const char *name) {
@@ -68,7 +68,7 @@ static uint32_t *place_of_total(struct profile *profile, struct profile_key key)
   uint32_t *first = &profile->first_totals.items[key.stack];
   if (!*first || is_total_of(profile, *first, key)) return first;
   if (!VECTOR_RESERVE(&profile->later_totals, profile->later_keys.count + 2)) return NULL;
-  uint32_t id = interner_add(&profile->later_keys, &key, sizeof key);
+  uint32_t id = interner_keep(&profile->later_keys, &key, sizeof key);
   return id ? &profile->later_totals.items[id] : NULL;
 }
 

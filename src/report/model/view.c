@@ -29,16 +29,19 @@ bool view_shows(const struct view *view, const struct profile *profile,
          matches(view->process, profile, profile_task(profile, thread->process));
 }
 
-uint64_t view_hidden_weight(const struct view *view, const struct profile *profile) {
-  struct view whole = *view;
+uint64_t view_total_weight(const struct view *view, const struct profile *profile) {
   uint64_t weight = 0;
-  whole.hidden_stacks = NULL;
   VECTOR_EACH (total, &profile->totals) {
-    if (view->hidden_stacks && view->hidden_stacks[total->key.stack] &&
-        view_shows(&whole, profile, total))
-      weight += view_weight(&whole, total);
+    if (view_shows(view, profile, total)) weight += view_weight(view, total);
   }
   return weight;
+}
+
+uint64_t view_hidden_weight(const struct view *view, const struct profile *profile) {
+  if (!view->hidden_stacks) return 0;
+  struct view whole = *view;
+  whole.hidden_stacks = NULL;
+  return view_total_weight(&whole, profile) - view_total_weight(view, profile);
 }
 
 static bool is_subject_in_fold(const struct view *view, const struct profile *profile,

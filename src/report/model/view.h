@@ -41,6 +41,9 @@ struct view {
   bool is_for_people;
   bool links_lines;  // With `by_line`: whether a tree also knows the function of each line.
   bool is_flat;  // Whether only the names of the functions are wanted, and the sum of the weights.
+  // Whether only the sum of each function and the trunk are wanted, of one profile with no groups,
+  // columns or lines. That spares a tree most of its nodes.
+  bool wants_only_sums;
   const struct profile *compared;          // The other of two profiles, or null.
   enum view_column columns[COLUMN_COUNT];  // If there are any, they take the place of each stack.
   bool *hidden_stacks;                     // By id. May be null.
@@ -66,6 +69,8 @@ static inline bool view_is_of_unfreed(const struct view *view, const struct prof
 static inline uint64_t view_weight(const struct view *view, const struct profile_total *total) {
   return view->counts_samples ? total->samples : profile_weight(total);
 }
+
+uint64_t view_total_weight(const struct view *view, const struct profile *profile);
 
 // The weight of the stacks that only `hidden_stacks` keeps out of the view.
 uint64_t view_hidden_weight(const struct view *view, const struct profile *profile);

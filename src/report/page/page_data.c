@@ -54,7 +54,7 @@ static uint32_t add_thread(struct writer *writer, const struct profile *profile,
   buffer_append_string(
       &key, thread ? label_of(profile, profile_task(profile, thread)->process, &scratch) : "");
   buffer_append_string(&key, thread ? label_of(profile, thread, &scratch) : "");
-  return key.failed ? 0 : interner_add(&writer->threads, key.data, key.size);
+  return key.failed ? 0 : interner_keep(&writer->threads, key.data, key.size);
 }
 
 // Fills in the leaves of each total, by its id.
@@ -87,7 +87,7 @@ static void add_side(struct writer *writer, enum side side) {
         threads[total->key.thread] ?: add_thread(writer, profile, total->key.thread);
     stacks[id].side = side;
     stacks[id].is_waiting = total->key.is_waiting;
-    ids[id] = interner_add(&writer->stacks, &stacks[id], sizeof *stacks);
+    ids[id] = interner_keep(&writer->stacks, &stacks[id], sizeof *stacks);
     writer->failed |= !ids[id] || !stacks[id].thread || !VECTOR_RESERVE(&writer->sums, ids[id]);
     if (writer->failed) return;
     struct page_cell *sum = &writer->sums.items[ids[id] - 1];

@@ -74,12 +74,21 @@ static bool print_report(struct text_report *text, const struct report *report,
   return true;
 }
 
+static bool needs_only_sums(const struct report *report) {
+  const struct report_options *options = &report->options;
+  const struct view *view = report->views;
+  return !report_is_diff(report) && !options->function && !options->shows_timeline &&
+         !options->shows_callers && !options->shows_tree && !*view->columns && !view->group &&
+         !view->by_line;
+}
+
 bool write_text(struct report *report, struct error *error) {
   const char *function = report->options.function;
   if (report->options.shows_timeline && view_is_of_heap(report->views, report->profiles))
     return error_set(
         error,
         "a heap profile has no timeline; record it with --every, and choose a moment with --to");
+  report->views->wants_only_sums = needs_only_sums(report);
   AUTO_TEXT_REPORT struct text_report text = {0};
   if (!report_build_tree(report, &text.tree) ||
       !text_report_name_functions(&text, report->options.style))
