@@ -94,8 +94,9 @@ def check_turnover(folder, node, *flags):
 def check_kinds(folder, node):
     trace = record(folder, node, SCENES, "kinds", 0.15)
     files = {frame.rpartition(":")[0] for stack in folded(trace.path, "--lines") for frame in stack}
-    for name in "GET /cart", "größe", "\u8ba1\u7b97", "RegExp: ^(a+)+b", "WebAssembly", "inWorker", "resumed", "Shape":
+    for name in "GET /cart", "größe", "\u8ba1\u7b97", "RegExp: ^(a+)+b", "inWorker", "resumed", "Shape":
         trace.check_count(name, at_least=20)
+    trace.check_count("callsModule", "...", "exported", "shop::count(int)", "wasm-function[2]", at_least=20)
     trace.check_count("sorted", "...", "Builtins_ArrayPrototypeSort", "...", "compare", at_least=5)
     trace.check_count("hashed", "...", "pbkdf2Sync", at_least=20)
     assert {"joined  /a/name/that/is/\u8fde/joined.js", "sliced  /a/name/that/is/sliced.js"} <= files, files

@@ -159,6 +159,26 @@ def v8_heap(major, code_kind):
     return bytes([major, 0, 0]) + memory
 
 
+def v8_module():
+    """An instance of WebAssembly with one code in its tree and one in its list, for the same fuzzer."""
+    start, memory = 0x10000, bytearray(256)
+
+    def add(*words, data=b""):
+        memory.extend(struct.pack(f"<{len(words)}Q", *words) + data + bytes(-len(data) % 8))
+        return start + len(memory) - 8 * len(words) - len(data) - -len(data) % 8
+
+    module = add(*[0] * 9)
+    first, second = (add(module, start + 128 + 8 * index, 0, 0, 8, 0, 0, index) for index in (0, 1))
+    node, newest = add(0, module + 8, 0, 0, start + 128, first), add(second)
+    code = b"\0asm\1\0\0\0" + b"\7\5\1\1a\0\0" + b"\0\x0b\4name\1\4\1\1\1b"
+    vector = add(add(data=code), len(code))
+    struct.pack_into("<8Q", memory, module - start, vector, 0, node, node, node, 1, newest, newest + 8)
+    managed, script = add(0, add(0, 0, 0, add(module))) + 1, add(add(0, 128 << 32) + 1, *[0] * 8) + 1
+    instance = add(0, 0, 0, 0, add(0, 0, 0, managed, script) + 1) + 1
+    struct.pack_into("<Q", memory, 0, add(0, instance) + 1)
+    return bytes([13, 0, 0]) + memory
+
+
 def pythons():
     dice = random.Random(1)
     chain = (struct.pack("<QiI", 0, 11, 5) + struct.pack("<QiI", 7, 1, 6) + struct.pack("<QiI8s", 1, 2, 7, b"\x80a") * 3
@@ -238,7 +258,7 @@ SEEDS = {
     "hotspot": lambda folder: jvms(),
     "jit_dump": lambda folder: jit_dumps(),
     "python": lambda folder: pythons(),
-    "v8": lambda folder: [v8_heap(major, kind) for major in (11, 13, 14) for kind in (3, 10, 11, 12)],
+    "v8": lambda folder: [v8_heap(major, kind) for major in (11, 13, 14) for kind in (3, 10, 11, 12)] + [v8_module()],
     "ipc": lambda folder: [conversation()],
     "jit_map": lambda folder: [b"100 40 _ZN1a1bIiEEvT_\n0x200 10 _RNvCs1234_4shop4sort\r\n120 400 \xff\n3",
                                b"100 40 _RNvC1a1bINvC1a1bFGzzzzzzzzzz_EuE\n"],

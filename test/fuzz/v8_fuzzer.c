@@ -2,6 +2,7 @@
 // holds the stack and the code, at its start.
 #include "src/profiling/runtimes/runtime.h"
 #include "src/profiling/runtimes/v8/frames.h"
+#include "src/profiling/runtimes/v8/wasm.h"
 #include "test/fuzz/fuzzer.h"
 
 enum { START = 0x10000, FRAME = START + 48, CODE = START + 128, MAX_CODE_BYTES = 16 };
@@ -34,7 +35,7 @@ static struct v8_layout layout_of(uint8_t major) {
       .shared_flags = 56, .code_data = 8, .code_positions = 16, .code_flags = 52, .code_size = 56,
       .stream_header_bytes = 32, .bytecodes_positions = 24, .bytecodes_data = 64,
       .literals_index = 3, .optimization_id_index = 6, .inlinings_index = 8, .baseline_kind = 10,
-      .regexp_kind = 3, .wasm_frame_type = 4, .bytecode_count = 208};
+      .regexp_kind = 3, .wasm_frame_type = 4, .wasm_instance_link = 8, .bytecode_count = 208};
   // clang-format on
 }
 
@@ -59,6 +60,12 @@ static void read_code(struct v8_heap *heap, const struct v8_identity *identity) 
     v8_heap_context(heap)->batch++;
     v8_codes_begin_batch(heap);
   }
+}
+
+static void read_webassembly(struct v8_heap *heap) {
+  uint64_t instance = remote_memory_number(&heap->memory, START, sizeof instance);
+  for (uint64_t address = CODE; address < CODE + MAX_CODE_BYTES; address++)
+    v8_wasm_locate(heap, instance, address);
 }
 
 FUZZ() {
@@ -86,6 +93,7 @@ FUZZ() {
   add_interpreted(&frames, &unwinder, copy);
   add_interpreted(&frames, &unwinder, (struct runtime_copy){.size = given.left, given.at});
   read_code(&frames.heap, &identity);
+  read_webassembly(&frames.heap);
   v8_frames_clear(&frames);
   definitions_retire_all(writer, &writer->markers);
   definition_writer_deinit(writer);

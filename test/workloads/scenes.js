@@ -32,13 +32,19 @@ function turnover() {
   });
 }
 
-// A module with one exported function, which counts down from its argument.
+// The exported function calls a named one, that calls one with no name, and that counts down from its argument.
 function webAssembly() {
-  const body = [0, 0x03, 0x40, 0x20, 0, 0x41, 1, 0x6b, 0x22, 0, 0x0d, 0, 0x0b, 0x0b];
-  const bytes = [0, 97, 115, 109, 1, 0, 0, 0, 1, 5, 1, 0x60, 1, 0x7f, 0, 3, 2, 1, 0, 7, 9, 1, 5, ...Buffer.from("count"), 0, 0,
-    10, body.length + 2, 1, body.length, ...body];
-  const {count} = new WebAssembly.Instance(new WebAssembly.Module(new Uint8Array(bytes))).exports;
-  repeat(() => count(1e6));
+  const part = (...bytes) => [bytes.length, ...bytes];
+  const text = (name) => part(...Buffer.from(name));
+  const counts = [0x03, 0x40, 0x20, 0, 0x41, 1, 0x6b, 0x22, 0, 0x0d, 0, 0x0b];
+  // Padded, so that the compiler does not inline it.
+  const body = (...code) => [0x80 | (code.length + 2) & 0x7f, code.length + 2 + 8192 >> 7, 0, ...Array(8192).fill(1), ...code, 0x0b];
+  const code = [3, ...body(0x20, 0, 0x10, 1), ...body(0x20, 0, 0x10, 2), ...body(...counts)];
+  const bytes = [0, ...Buffer.from("asm"), 1, 0, 0, 0, 1, ...part(1, 0x60, 1, 0x7f, 0), 3, ...part(3, 0, 0, 0),
+    7, ...part(1, ...text("exported"), 0, 0), 10, 0x80 | code.length & 0x7f, 0x80 | code.length >> 7 & 0x7f, code.length >> 14, ...code,
+    0, ...part(...text("name"), 1, ...part(1, 1, ...text("_ZN4shop5countEi")))];
+  const {exported} = new WebAssembly.Instance(new WebAssembly.Module(new Uint8Array(bytes))).exports;
+  repeat(function callsModule() { exported(1e6); });
 }
 
 function inScript(name, filename) {

@@ -5,17 +5,21 @@
 #include "src/base/macros.h"
 
 // What V8 does not export in every version. It is from objects/code.h, code-kind.h,
-// shared-function-info.tq, bytecode-array.tq and interpreter/bytecodes.h.
+// shared-function-info.tq, bytecode-array.tq, interpreter/bytecodes.h and wasm/wasm-objects.h.
 // clang-format off
 static const struct v8_layout versions[] = {
   {.major = 11, .minor = 3, .shared_name = 16, .shared_script = 32, .code_data = 16, .code_positions = 24,
-   .code_flags = 48, .code_size = 56, .bytecodes_positions = 32, .regexp_kind = 3, .bytecode_count = 198},
+   .code_flags = 48, .code_size = 56, .bytecodes_positions = 32, .regexp_kind = 3, .bytecode_count = 198,
+   .wasm_instance_link = 208},
   {.major = 12, .minor = 4, .shared_name = 16, .shared_script = 32, .code_data = 8, .code_positions = 16,
-   .code_flags = 48, .code_size = 52, .bytecodes_positions = 24, .regexp_kind = 3, .bytecode_count = 203},
+   .code_flags = 48, .code_size = 52, .bytecodes_positions = 24, .regexp_kind = 3, .bytecode_count = 203,
+   .wasm_instance_link = 160},
   {.major = 13, .minor = 6, .shared_name = 24, .shared_script = 40, .code_data = 8, .code_positions = 16,
-   .code_flags = 52, .code_size = 56, .bytecodes_positions = 24, .regexp_kind = 3, .bytecode_count = 208},
+   .code_flags = 52, .code_size = 56, .bytecodes_positions = 24, .regexp_kind = 3, .bytecode_count = 208,
+   .wasm_instance_link = 152},
   {.major = 14, .minor = 6, .shared_name = 24, .shared_script = 40, .code_data = 8, .code_positions = 16,
-   .code_flags = 52, .code_size = 56, .bytecodes_positions = 24, .regexp_kind = 4, .bytecode_count = 212},
+   .code_flags = 52, .code_size = 56, .bytecodes_positions = 24, .regexp_kind = 4, .bytecode_count = 212,
+   .wasm_instance_link = 104},
 };
 // clang-format on
 

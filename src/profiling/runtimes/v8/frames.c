@@ -4,6 +4,7 @@
 #include "src/profiling/modules/source_function.h"
 #include "src/profiling/runtimes/list.h"
 #include "src/profiling/runtimes/v8/positions.h"
+#include "src/profiling/runtimes/v8/wasm.h"
 #include "src/profiling/unwind/derived_rules.h"
 
 static bool is_x86(void) { return cpu.return_slot == REGISTER_PC; }
@@ -183,9 +184,12 @@ static bool has_jit_map(const struct v8_frames *frames, const struct walk *walk)
 }
 
 static enum runtime_step step_webassembly(struct v8_frames *frames, struct walk *walk) {
-  if (has_jit_map(frames, walk)) return STEP_NOT_OURS;
-  return step_after(add_label(walk, &frames->wasm_label, "WebAssembly", ROLE_COMPILED) &&
-                    walk_step(walk, find_rule(walk, NULL, true)));
+  uint64_t address = walk->registers.values[REGISTER_PC] - walk->is_return;
+  uint32_t location = v8_wasm_locate(&frames->heap, read_slot(walk, V8_FRAME_FUNCTION), address);
+  if (!location && has_jit_map(frames, walk)) return STEP_NOT_OURS;
+  bool is_added = location ? walk_add_frame(walk, location)
+                           : add_label(walk, &frames->wasm_label, "WebAssembly", ROLE_COMPILED);
+  return step_after(is_added && walk_step(walk, find_rule(walk, NULL, true)));
 }
 
 static bool add_stub(struct v8_frames *frames, struct walk *walk) {
@@ -313,6 +317,7 @@ void v8_frames_clear(struct v8_frames *frames) {
   definitions_retire(writer, frames->wasm_label);
   definitions_retire(writer, frames->regexp_label);
   frames->builtin_label = frames->wasm_label = frames->regexp_label = 0;
+  v8_wasm_clear(&frames->heap);
   v8_codes_clear(&frames->heap);
   v8_functions_clear(&frames->heap);
   remote_memory_forget(&frames->heap.memory);

@@ -25,7 +25,8 @@ struct v8_heap {
   struct hash_map scripts, functions;  // functions.c
   VECTOR(struct v8_code *) codes;      // code.c: in the order of addresses, with no overlap.
   struct hash_map pages_without_code;
-  size_t bytes;  // Roughly the memory of all these.
+  struct hash_map wasm_modules;  // wasm.c
+  size_t bytes;                  // Roughly the memory of all these.
 };
 
 static inline struct module_context *v8_heap_context(const struct v8_heap *heap) {

@@ -18,8 +18,8 @@ enum {
   V8_STREAM_CODE = 8,
   V8_CODE_START = 40,
   // From a frame's pointer:
-  V8_FRAME_CONTEXT = -8,  // Or twice the number of its type, if the frame is no function's.
-  V8_FRAME_FUNCTION = -16,
+  V8_FRAME_CONTEXT = -8,    // Or twice the number of its type, if the frame is no function's.
+  V8_FRAME_FUNCTION = -16,  // Or the instance, in a frame of WebAssembly.
   V8_FRAME_BYTECODES = -32,
   V8_FRAME_BYTECODE_OFFSET = -40,
 // From the stack pointer, just after the frame has been left:
@@ -46,6 +46,7 @@ struct v8_layout {
   __u16 literals_index, optimization_id_index, inlinings_index;
   __u16 baseline_kind, regexp_kind;
   __u16 wasm_frame_type;
+  __u16 wasm_instance_link;  // The offset in a frame's instance that leads on to its module.
   __u16 bytecode_count;
 };
 
@@ -53,6 +54,8 @@ _Static_assert(sizeof(struct v8_layout) <= RUNTIME_LAYOUT_BYTES, "a layout must 
 
 // The major versions with which formats changed.
 enum {
+  V8_FIRST_WITH_TRUSTED_INSTANCE = 12,  // Which a frame holds in place of the instance itself.
+  V8_FIRST_WITH_SIGNATURE_HASH = 13,    // In a code of WebAssembly.
   V8_FIRST_WITH_FIXED_POSITIONS = 13,   // In a scope info, whose flags are then no small integer.
   V8_FIRST_WITH_WRAPPED_FUNCTION = 13,  // In deoptimization data.
   V8_FIRST_WITH_SLOT_COUNT = 13,        // At the start of a table of safepoints.

@@ -72,6 +72,7 @@ WALK_STEP long v8_find_script(struct v8_lookup *lookup, __u64 holder) {
   __u16 type = lookup->words[0] == lookup->script_map
                    ? layout->script_type
                    : v8_type_in_map(lookup, lookup->words[0], layout->script_type);
+  if (!type) return false;  // Its map cannot be read, so it may be a script.
   if (type == layout->script_type) {
     lookup->script_map = lookup->words[0];
   } else if (type == layout->debug_info_type) {

@@ -11,6 +11,7 @@
 //     Maglev and TurboFan       A table gives its position, and which inlined call it belongs to.
 //                               The deoptimization data has those calls and their functions.
 //     regular expression        Its frame has the expression among its arguments.
+//   WebAssembly                 wasm.h
 //   builtins                    Functions named Builtins_* in the file, with no CFI. One of them is
 //                               the interpreter, whose frame has the offset of its bytecode.
 //
