@@ -232,7 +232,7 @@ def test_a_run_that_fails_to_start_destroys_nothing(folder, arguments, status, w
 def test_a_full_disk_leaves_a_readable_trace(folder):
     (folder / "disk").mkdir()
     result = run("unshare", "-m", "sh", "-c", f"mount -t tmpfs -o size=16k none disk; {TPERF} record -o disk/out -- "
-                 f"{program(folder)} chain 1200; status=$?; cp disk/out .; exit $status", cwd=folder, status=1)
+                 f"{program(folder)} chain 2400; status=$?; cp disk/out .; exit $status", cwd=folder, status=1)
     assert "No space left" in result.stderr and "lack of time" not in result.stderr
     Trace(folder / "out").check(*CHAIN)
     warning = tperf("report", folder / "out").stderr

@@ -102,7 +102,7 @@ def test_a_kill_costs_less_than_a_second(folder):
 
 def test_a_full_disk_spares_the_earlier_files(folder):
     (folder / "small").mkdir()
-    script = (f"mount -t tmpfs -o size=64k none small; {paths.OUT}/tperf record -o small/out --rotate 200ms "
+    script = (f"mount -t tmpfs -o size=32k none small; {paths.OUT}/tperf record -o small/out --rotate 200ms "
               f"--inherit -- {program(folder)} chain 3000; status=$?; cp small/* .; exit $status")
     assert "No space left" in run("unshare", "-m", "sh", "-c", script, cwd=folder, status=1).stderr
     *whole, last = map(Trace, files_in(folder))

@@ -49,7 +49,8 @@ def lines_of_hot_function(trace):
 def check_mapped(trace, source):
     lines = lines_of_hot_function(trace)
     assert all(path == str(source) and line in BODY for path, line in lines), f"{lines}\n{trace.notes}"
-    assert lines[str(source), HOT] > 0.8 * lines.total() > 50 and "source map" not in trace.notes, f"{lines}\n{trace.notes}"
+    assert lines[str(source), HOT] > 0.8 * lines.total() > 50, f"{lines}\n{trace.describe()}"
+    assert "source map" not in trace.notes, trace.notes
     callers = {name for stack in trace.stacks if "countPairs" in stack
                for name in stack if name.startswith("anonymous@typed.ts:")}
     assert {int(name.split(":")[1]) for name in callers} == {FIRST, SECOND}, callers
