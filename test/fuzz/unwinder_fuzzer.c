@@ -75,8 +75,7 @@ static struct module *add_module(struct unwinder *unwinder, struct cursor *in) {
   AUTO_CLOSE int image = image_build(&binary, &(struct debug_search){-1, "", .folders = ""}, NULL,
                                      &(struct file_reply){0});
   struct module *module = calloc(1, sizeof *module);
-  if (!module || !module_attach_image(module, image) || !rule_cache_reserve(&module->rules))
-    abort();
+  if (!module || !module_attach_image(module, image) || !module_reserve_rules(module)) abort();
   for (uint64_t offset = 0; offset <= CODE + CODE_BLOCK_BYTES; offset += CODE_BLOCK_BYTES) {
     struct code_block *block = calloc(1, sizeof *block);
     if (!block) abort();

@@ -336,6 +336,8 @@ void record_options_parse(struct record_options *options, int argc, char **argv,
   struct perf_targets *targets = &options->session.targets;
   session->output = is_top ? NULL : DEFAULT_TRACE;
   options->config = event_config_defaults();
+  // Each reading starts with the CPU's caches cold, and BPF wakes us before its pool fills.
+  options->config.capture.bpf_read_period_ms = 200;
   options->config.frames.hides_inlined = is_top;
   while (arguments_next(&arguments)) {
     uint64_t count;

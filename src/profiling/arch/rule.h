@@ -73,10 +73,7 @@ struct rule_cache {
   size_t count;
 };
 
-// An address that is returned to has another rule than the same address when it is running.
-static inline uint64_t rule_key(uint64_t offset, bool is_return) {
-  return (offset << 1 | is_return) & ((UINT64_C(1) << 48) - 1);
-}
+static inline uint64_t rule_key(uint64_t offset) { return offset & ((UINT64_C(1) << 48) - 1); }
 
 // The slot that holds the key, or the free one where it belongs. The cache must have slots.
 static inline struct rule *rule_cache_slot(const struct rule_cache *cache, uint64_t key) {
@@ -90,7 +87,7 @@ static inline bool rule_cache_reserve(struct rule_cache *cache) {
   if ((cache->count + 1) * 8 <= cache->capacity * 5) return true;
   struct rule_cache grown = {.capacity = cache->capacity ? cache->capacity * 2 : 64,
                              .count = cache->count};
-  grown.slots = calloc(grown.capacity, sizeof *grown.slots);
+  grown.slots = hash_allocate_slots(grown.capacity, sizeof *grown.slots);
   if (!grown.slots) return false;
   for (size_t i = 0; i < cache->capacity; i++) {
     if (cache->slots[i].kind) *rule_cache_slot(&grown, cache->slots[i].key) = cache->slots[i];

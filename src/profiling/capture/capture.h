@@ -53,8 +53,9 @@ struct capture_config {
   enum capture_method method;
   clockid_t clock;
   uint32_t read_period_ms;
-  uint32_t ring_pages;   // Zero if unset.
-  uint32_t stack_bytes;  // Zero if unset.
+  uint32_t bpf_read_period_ms;  // In its place under BPF, unless this is zero.
+  uint32_t ring_pages;          // Zero if unset.
+  uint32_t stack_bytes;         // Zero if unset.
   bool kernel_frames;
   Pb__UnwindMode user_frames;  // Never UNWIND_UNKNOWN.
   bool off_cpu;                // Waits alone.

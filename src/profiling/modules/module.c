@@ -108,12 +108,18 @@ bool module_attach_image(struct module *module, int image_fd) {
   return true;
 }
 
+bool module_reserve_rules(struct module *module) {
+  return rule_cache_reserve(&module->rules[0]) && rule_cache_reserve(&module->rules[1]);
+}
+
 static void forget_rules(struct module *module, struct module_context *context) {
-  for (size_t i = 0; i < module->rules.capacity; i++) {
-    definitions_retire(&context->definitions, module->rules.slots[i].location);
-    module->rules.slots[i] = (struct rule){0};
+  for (struct rule_cache *rules = module->rules; rules < module->rules + 2; rules++) {
+    for (size_t i = 0; i < rules->capacity; i++) {
+      definitions_retire(&context->definitions, rules->slots[i].location);
+      rules->slots[i] = (struct rule){0};
+    }
+    rules->count = 0;
   }
-  module->rules.count = 0;
 }
 
 static bool drop_unread_block(void *block, void *context UNUSED) {
@@ -139,7 +145,7 @@ void module_destroy(struct module *module, struct module_context *context) {
   dwarf_end(module->dwarf);
   elf_end(module->elf);
   if (module->image) munmap(module->image, module->image_bytes);
-  free(module->rules.slots);
+  for (size_t i = 0; i < COUNT_OF(module->rules); i++) free(module->rules[i].slots);
   free(module);
 }
 
@@ -149,8 +155,10 @@ void module_forget_derived(struct module *module, uint64_t key) {
 }
 
 size_t module_memory_bytes(const struct module *module, const struct module_context *context) {
-  return BASE_BYTES + module->image_bytes + module->rules.capacity * sizeof(struct rule) +
-         (module->rules.count + module->names.count) * BYTES_PER_RULE +
+  const struct rule_cache *rules = module->rules;
+  return BASE_BYTES + module->image_bytes +
+         (rules[0].capacity + rules[1].capacity) * sizeof(struct rule) +
+         (rules[0].count + rules[1].count + module->names.count) * BYTES_PER_RULE +
          module->code_blocks.count * CODE_BLOCK_BYTES + module->derived_bytes +
          (module->image ? module->image->expression_bytes * BYTES_PER_OPERATION : 0) +
          (module->jit ? context->jit_operations->memory_bytes(module->jit) : 0);

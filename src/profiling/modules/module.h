@@ -58,7 +58,9 @@ struct code_block {
 };
 
 struct module {
-  struct rule_cache rules;  // By file offset.
+  // By file offset, of running addresses and of those that are returned to. The latter are fewer
+  // and make most look-ups, so apart they stay in the CPU's caches.
+  struct rule_cache rules[2];
   uint64_t used_at_ns;
   uint32_t id;
   struct file_key key;
@@ -108,6 +110,7 @@ bool module_read_memory(const struct module_view *view, const struct memory_rang
 
 // Maps an image into a module that has none.
 bool module_attach_image(struct module *module, int image_fd);
+bool module_reserve_rules(struct module *module);  // A walk needs slots in both caches.
 void module_destroy(struct module *module, struct module_context *context);
 // Drops the blocks of code that could not be read, and the rules, which may be the worse for it.
 void module_forget_failures(struct module *module, struct module_context *context);

@@ -50,8 +50,7 @@ static struct module *add(struct module_cache *cache, uint64_t key, struct modul
                           const char *path, struct module_definition definitions) {
   module->id = definitions_add_module(&cache->context.definitions, path, &definitions);
   cache->has_grown = true;
-  if (module->id && rule_cache_reserve(&module->rules) &&
-      hash_map_put(&cache->modules, key, module)) {
+  if (module->id && module_reserve_rules(module) && hash_map_put(&cache->modules, key, module)) {
     return module;
   }
   module_destroy(module, &cache->context);

@@ -130,10 +130,10 @@ TEST(code_that_could_not_be_read_for_a_moment_is_read_again_and_so_are_its_rules
   uint8_t code[8];
   rig.cache.context.is_ending = true;  // Then every request fails.
   assert_false(module_read_code(&view, pc, code, sizeof code));
-  assert_true(rule_finder_find(NULL, &view, pc, false).location && view.module->rules.count);
+  assert_true(rule_finder_find(NULL, &view, pc, false).location && view.module->rules[0].count);
   rig.cache.context.is_ending = false;
   sweep_after(&rig, 2);
-  assert_int_equal(view.module->rules.count, 0);
+  assert_int_equal(view.module->rules[0].count, 0);
   assert_true(module_read_code(&view, pc, code, sizeof code));
   assert_true(!memcmp(code, dlsym(RTLD_NEXT, "getppid"), sizeof code));
   tear_down(&rig);

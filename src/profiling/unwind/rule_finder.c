@@ -203,7 +203,8 @@ struct rule rule_finder_find(struct runtime_reader *readers, const struct module
     rule.location = frame.location;
     return rule;
   }
-  if (!rule_cache_reserve(&module->rules)) return (struct rule){0};
+  struct rule_cache *rules = &module->rules[is_return];
+  if (!rule_cache_reserve(rules)) return (struct rule){0};
   uint64_t offset = module_offset_of(view, pc);
   struct code_site site = {
       view,      module->image, pc, is_return, .address = offset - is_return * cpu.call_bytes,
@@ -215,11 +216,11 @@ struct rule rule_finder_find(struct runtime_reader *readers, const struct module
     set_symbol(&site, image_find(site.image, IMAGE_STUBS, site.address) ?: site.symbol);
     if (!site.symbol) find_function_start(&site);
   }
-  rule.key = rule_key(offset, is_return);
+  rule.key = rule_key(offset);
   rule.location = locate(readers, &site);
   if (rule.location) {
-    *rule_cache_slot(&module->rules, rule.key) = rule;
-    module->rules.count++;
+    *rule_cache_slot(rules, rule.key) = rule;
+    rules->count++;
   }
   return rule;
 }

@@ -82,7 +82,7 @@ static inline __attribute__((always_inline)) bool add_frame(struct walk *walk, u
     return offer_unmapped_step(walk, rule);
   }
   *rule =
-      *rule_cache_slot(&view->module->rules, rule_key(module_offset_of(view, pc), walk->is_return));
+      *rule_cache_slot(&view->module->rules[walk->is_return], rule_key(module_offset_of(view, pc)));
   if (UNLIKELY(!rule->kind)) {
     enum runtime_step step = view->module->jit ? offer_step(walk) : STEP_NOT_OURS;
     *rule = (struct rule){.kind = RULE_STEPPED};

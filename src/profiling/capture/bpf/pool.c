@@ -2,22 +2,32 @@
 
 #include <sys/mman.h>
 
+#include "src/base/pages.h"
+
 enum {
   DEFAULT_MAX_COPY_BYTES = 1024 * 1024,
   // With both rings, this makes under 4 MiB for each CPU at 1 kHz.
   BYTES_PER_HERTZ = 3328,
+  // The kernel clears the whole pool at the start, so past that rate it grows more slowly.
+  USUAL_HERTZ = 1000,
+  BYTES_PER_FURTHER_HERTZ = 1024,
   MIN_BYTES_PER_CPU = 512 * 1024,
   MAX_BYTES_PER_CPU = 32 * 1024 * 1024,
   // Of the longest: one that is being unwound, one that waits, and one that is being made.
   MIN_COPIES = 3,
 };
 
+static uint64_t bytes_for_rate(uint64_t hertz) {
+  uint64_t usual = MIN(hertz, USUAL_HERTZ);
+  return usual * BYTES_PER_HERTZ + (hertz - usual) * BYTES_PER_FURTHER_HERTZ;
+}
+
 struct pool_plan pool_plan_for(const struct capture_config *config, size_t cpu_count,
                                uint64_t machine_bytes) {
   uint64_t each = (uint64_t)config->ring_pages * CONFIG_PAGE_BYTES;
   if (!each) {
     each = config->frequency || event_spec_is_clock(config->events.items)
-               ? event_attrs_samples_per_second(config) * BYTES_PER_HERTZ
+               ? bytes_for_rate(event_attrs_samples_per_second(config))
                : MAX_BYTES_PER_CPU / 2;
     each =
         MAX(MIN(MIN(each, MAX_BYTES_PER_CPU), machine_bytes / 32 / cpu_count), MIN_BYTES_PER_CPU);
@@ -65,10 +75,19 @@ struct pool *pool_create(uint8_t *bytes, uint32_t block_count, struct shared_sta
   if (!pool) return NULL;
   *pool = (struct pool){bytes, shared, block_count, .held_blocks = 0};
   for (uint32_t i = 0; i < block_count; i++)
-    pool->blocks[i] = (struct pool_block){{0, on_returned}, pool};
+    pool->blocks[i] = (struct pool_block){{0, on_returned}, .pool = pool};
   // The blocks hold other processes' stacks.
   madvise(bytes, (size_t)block_count * POOL_BLOCK_BYTES, MADV_DONTDUMP);
   return pool;
+}
+
+struct loan *pool_hold(struct pool *pool, uint32_t number) {
+  struct pool_block *block = &pool->blocks[number];
+  if (!block->is_mapped)
+    pages_prepare_reads(pool->bytes + (size_t)number * POOL_BLOCK_BYTES, POOL_BLOCK_BYTES);
+  block->is_mapped = true;
+  pool->held_blocks += !block->loan.references++;
+  return &block->loan;
 }
 
 void pool_close(struct pool *pool) {

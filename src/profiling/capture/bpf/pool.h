@@ -19,6 +19,7 @@ struct pool_plan pool_plan_for(const struct capture_config *config, size_t cpu_c
 struct pool_block {
   struct loan loan;
   struct pool *pool;
+  bool is_mapped;  // Whether it has been held before.
 };
 
 struct pool {
@@ -34,8 +35,4 @@ struct pool *pool_create(uint8_t *bytes, uint32_t block_count, struct shared_sta
 void pool_close(struct pool *pool);
 
 // Takes a reference to a block that the program has written to.
-static inline struct loan *pool_hold(struct pool *pool, uint32_t number) {
-  struct loan *loan = &pool->blocks[number].loan;
-  pool->held_blocks += !loan->references++;
-  return loan;
-}
+struct loan *pool_hold(struct pool *pool, uint32_t number);

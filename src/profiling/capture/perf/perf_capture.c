@@ -236,9 +236,11 @@ static void start(struct capture *capture) {
     perf->rate_limit = kernel_setting("max_sample_rate");
   uv_update_time(perf->tick->loop);
   perf->hurried_at_ms = uv_now(perf->tick->loop);
-  uv_timer_start(perf->tick, on_tick,
-                 config->poll_period_ms ? 0 : arc4random_uniform(config->read_period_ms),
-                 config->poll_period_ms ?: config->read_period_ms);
+  uint32_t period_ms = config->read_period_ms;
+  if (perf->readers->events.copier && config->bpf_read_period_ms)
+    period_ms = config->bpf_read_period_ms;
+  uv_timer_start(perf->tick, on_tick, config->poll_period_ms ? 0 : arc4random_uniform(period_ms),
+                 config->poll_period_ms ?: period_ms);
   EACH_READER(reader, perf) event_set_enable(&reader->events);
   if (config->tasks.processes.count) search_tasks(perf->searcher);
 }
