@@ -1,5 +1,6 @@
 """Node's frames with no flag, and jitdump files."""
 
+import itertools
 import os
 import re
 import shutil
@@ -47,16 +48,17 @@ def frames_in(stack, file):
 
 
 def is_true(frames, calling_lines):
+    """The innermost frame may have no line."""
     return frames[0][0] == "top-level@calls.js" and all(
         CALLER_OF[callee] == caller and line in calling_lines.get(callee, {line})
-        and own_line in LINES_OF.get(callee, {own_line})
+        and (own_line in LINES_OF.get(callee, {own_line}) or (callee, own_line) == (frames[-1][0], 0))
         for (caller, line), (callee, own_line) in zip(frames, frames[1:]) if callee in CALLER_OF)
 
 
 def check_call_stacks(trace, calling_lines=OPTIMIZED_LINES):
     wrong, whole, marked = Counter(), Counter(), 0
     for stack, count in folded(trace.path, "--lines").items():
-        frames = frames_in(stack, CALLS)
+        frames = frames_in(itertools.takewhile("[inlined code]".__ne__, stack), CALLS)
         if any(is_marker(frame) or frame.startswith("[un") for frame in stack):
             marked += count * any(name in LINES_OF for name, _ in frames)
         elif frames:

@@ -20,7 +20,7 @@ def node(version):
     return paths.RIGS / f"node{version}/bin/node"
 
 
-@suites("oldest-newest", only=["20-inlined", "26-baseline", "26-inlined"])
+@suites("oldest-newest", only=["20-inlined", "24-maglev", "26-baseline", "26-inlined"])
 @each(**{f"{version}-{name}": (version, *flags) for version in VERSIONS for name, flags in ALL_TIERS.items()
          if (version, name) != (20, "maglev")})
 def test_each_tier(folder, version, *flags):

@@ -2,7 +2,7 @@
 
 #include "src/base/clock.h"
 #include "src/profiling/modules/source_function.h"
-#include "src/profiling/runtimes/v8/positions.h"
+#include "src/profiling/runtimes/v8/safepoints.h"
 
 enum {
   CODE_ALIGNMENT = 32,
@@ -209,24 +209,21 @@ static uint32_t locate_baseline(struct v8_heap *heap, const struct v8_code *code
                                      ROLE_COMPILED);
 }
 
-// To deoptimize a frame that is in a call, V8 has the call return to an exit. The table of
-// safepoints, which follows the instructions, pairs each call with its exit. An entry has the
-// call's end, an index, one more than the exit, for Maglev a byte, and a set of registers. Returns
-// the offset of the call's end, or zero.
-static uint64_t find_call_of_exit(struct v8_heap *heap, const struct v8_code *code, uint64_t exit) {
-  enum { MAGLEV_HEADER_BYTES = 16, MAX_ENTRIES = 64 * 1024 };
-  uint64_t table = code->start + code->size;
-  uint64_t head = table + (heap->layout.major >= V8_FIRST_WITH_SLOT_COUNT ? 4 : 0);
-  uint32_t count = remote_memory_number(&heap->memory, head, 4);
-  uint32_t sizes = remote_memory_number(&heap->memory, head + 4, 4);
-  size_t register_bytes = sizes >> 1 & 7, pc_bytes = sizes >> 4 & 7, index_bytes = sizes >> 7 & 7;
-  uint64_t entry = code->is_maglev ? table + MAGLEV_HEADER_BYTES : head + 8;
-  for (uint32_t i = 0; (sizes & 1) && i < MIN(count, MAX_ENTRIES); i++) {
-    if (remote_memory_number(&heap->memory, entry + pc_bytes + index_bytes, pc_bytes) == exit + 1)
-      return remote_memory_number(&heap->memory, entry, pc_bytes);
-    entry += 2 * pc_bytes + index_bytes + code->is_maglev + register_bytes;
+// For a place in code that has no table of positions, and that is no call.
+static uint32_t locate_without_position(struct v8_heap *heap, const struct v8_code *code,
+                                        uint32_t *locations) {
+  uint64_t calls = v8_heap_item(heap, code->data, heap->layout.inlinings_index);
+  uint32_t count = 0;
+  if (v8_small_integer(v8_heap_field(heap, calls, V8_ARRAY_LENGTH))) {
+    locations[count++] =
+        source_function_marker(&v8_heap_context(heap)->definitions, "[inlined code]");
+    runtime_findings_add_note(heap->reader->findings,
+                              "[inlined code] is a JavaScript function or one inlined into it, "
+                              "which this Node does not tell apart "
+                              "in Maglev's code; use Node 26, or start it with --no-maglev");
   }
-  return 0;
+  locations[count++] = v8_function_locate(heap, code->function, V8_UNKNOWN_POSITION, ROLE_COMPILED);
+  return !heap->memory.failed && !code->is_gone && locations[0] && locations[count - 1] ? count : 0;
 }
 
 // An inlined call has the position of the call, and the index of its function among the literals.
@@ -237,12 +234,18 @@ static uint32_t locate_optimized(struct v8_heap *heap, const struct v8_code *cod
   const struct v8_layout *layout = &heap->layout;
   // The first exit's address, as a return address, stands for the byte before it.
   if (offset + 1 >= code->exits_offset) {
-    uint64_t call_end = code->is_gone ? 0 : find_call_of_exit(heap, code, offset + 1);
+    uint64_t call_end = v8_safepoint_find(heap, code, offset + 1).call_end;
     if (!call_end && offset >= code->exits_offset) return 0;
     if (call_end) offset = call_end - 1;
   }
   struct v8_position position = v8_position_find(
       layout, cursor_over(code->positions.data, code->positions.size), (int64_t)offset);
+  if (code->is_maglev && !code->positions.size) {
+    heap->memory.failed = false;
+    struct v8_safepoint call = v8_safepoint_find(heap, code, offset + 1);
+    if (!call.call_end || !v8_safepoint_find_position(heap, code, call.index, &position))
+      return locate_without_position(heap, code, locations);
+  }
   uint32_t count = 0;
   while (position.inlining >= 0) {
     if (code->is_gone || count == MAX_INLINED_DEPTH) return 0;

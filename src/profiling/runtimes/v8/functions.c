@@ -168,11 +168,13 @@ static uint32_t define(struct v8_heap *heap, struct v8_function *function, uint6
   struct definition_writer *writer = &v8_heap_context(heap)->definitions;
   const struct v8_script *script = function->script;
   uint32_t offset = source_offset < 0 ? function->start : (uint32_t)source_offset;
+  struct text_position at = position_in(script, offset);
   heap->bytes += BYTES_PER_RULE;
-  return definitions_keep_id(writer, &function->locations, key,
-                             script_places_add_location(&script->places, writer, function->name,
-                                                        position_in(script, function->start),
-                                                        position_in(script, offset), role));
+  return definitions_keep_id(
+      writer, &function->locations, key,
+      script_places_add_location(&script->places, writer, function->name,
+                                 position_in(script, function->start),
+                                 source_offset == V8_UNKNOWN_POSITION ? NULL : &at, role));
 }
 
 static uint64_t location_key(int32_t offset, enum frame_role role, bool is_bytecode) {

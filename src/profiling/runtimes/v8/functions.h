@@ -26,8 +26,8 @@ uint64_t v8_function_read_data(struct v8_heap *heap, const struct v8_identity *i
 // The bytecodes of such data.
 uint64_t v8_function_find_bytecodes(struct v8_heap *heap, uint64_t data);
 
-// Each gives a location, which the function keeps, or zero. An offset that is negative stands for
-// the function's start.
+// Each gives a location, which the function keeps, or zero. An offset may also be one of the two in
+// positions.h.
 uint32_t v8_function_locate(struct v8_heap *heap, struct v8_function *function,
                             int32_t source_offset, enum frame_role role);
 uint32_t v8_function_locate_bytecode(struct v8_heap *heap, struct v8_function *function,

@@ -148,7 +148,8 @@ WALK_STEP long v8_seal(struct v8_lookup *lookup) {
       lookup->name = lookup->name_or_scope;
     }
   }
-  __u64 name = v8_mix(0, v8_read_field(lookup, lookup->name, V8_STRING_HASH));
+  // Only its length: the collector may put a string that has no hash yet in place of a joined one.
+  __u64 name = v8_mix(0, v8_read_field(lookup, lookup->name, V8_STRING_HASH) >> 32);
   __u64 source = v8_mix(0, v8_read_field(lookup, lookup->source, V8_STRING_HASH));
   lookup->identity.function_seal = v8_mix(name, lookup->start);
   lookup->identity.script_seal =

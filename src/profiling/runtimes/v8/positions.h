@@ -4,7 +4,10 @@
 #include "src/base/cursor.h"
 #include "src/profiling/runtimes/v8/layout.h"
 
-enum { V8_NO_POSITION = -1 };
+enum {
+  V8_NO_POSITION = -1,       // As in a prologue. It stands for the function's start.
+  V8_UNKNOWN_POSITION = -2,  // It has no line.
+};
 
 struct v8_position {
   int32_t offset;    // In the source, in UTF-16 units, or V8_NO_POSITION.

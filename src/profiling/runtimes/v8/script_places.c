@@ -69,12 +69,14 @@ void script_places_deinit(struct script_places *places) {
 
 uint32_t script_places_add_location(const struct script_places *places,
                                     struct definition_writer *writer, const char *name,
-                                    struct text_position start, struct text_position at,
+                                    struct text_position start, const struct text_position *at,
                                     enum frame_role role) {
   struct original_position origin = position_table_find(&places->map, start);
-  struct original_position running = position_table_find(&places->map, at);
-  bool has_line = running.path || origin.path || !places->is_transformed;
-  if (!running.path) running = origin.path ? origin : (struct original_position){places->path, at};
+  struct text_position place = at ? *at : start;
+  struct original_position running = position_table_find(&places->map, place);
+  bool has_line = at && (running.path || origin.path || !places->is_transformed);
+  if (!running.path)
+    running = origin.path ? origin : (struct original_position){places->path, place};
   bool has_start = origin.path || !places->is_transformed;
   if (!origin.path) origin = (struct original_position){places->path, start};
   AUTO_BUFFER struct buffer text = {0};

@@ -28,9 +28,10 @@ bool script_places_init(struct script_places *places, struct runtime_reader *rea
                         const struct address_space *space, const struct script_facts *facts);
 void script_places_deinit(struct script_places *places);
 
-// Defines the location of a function that starts at `start` and is running at `at`. The name is
-// empty if the function has none. The caller retires the location. Zero when out of memory.
+// Defines the location of a function that starts at `start` and is running at `at`, which is null
+// if unknown. The name is empty if the function has none. The caller retires the location. Zero
+// when out of memory.
 uint32_t script_places_add_location(const struct script_places *places,
                                     struct definition_writer *writer, const char *name,
-                                    struct text_position start, struct text_position at,
+                                    struct text_position start, const struct text_position *at,
                                     enum frame_role role);
