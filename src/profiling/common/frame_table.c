@@ -60,7 +60,8 @@ static void release_mapping(struct frame_table *table, uint32_t id) {
 }
 
 static uint32_t add_frame(struct frame_table *table, struct frame frame) {
-  frame.name = frame.name ? interner_retain(&table->strings, frame.name) : add_text(table, "");
+  frame.name = frame.name ? interner_retain(&table->strings, frame.name)
+                          : interner_add(&table->strings, "", 0);
   uint32_t id =
       frame.name && frame.mapping ? interner_add(&table->frames, &frame, sizeof frame) : 0;
   if (is_only_reference(&table->frames, id)) {

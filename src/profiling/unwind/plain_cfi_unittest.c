@@ -5,6 +5,7 @@
 
 #include "src/profiling/helper/image_builder.h"
 #include "src/profiling/unwind/cfi.h"
+#include "src/profiling/unwind/nearby_code.h"
 #include "test/unit/unit.h"
 
 struct counts {
@@ -13,8 +14,15 @@ struct counts {
 };
 
 static void compare_at(const struct module *module, const struct fde_range *fde, uint64_t address) {
-  struct rule ours = cfi_rule_in(module, fde, address), libdws = cfi_rule(module, address);
+  static struct nearby_code nearby;  // It has met the address before, or another file.
+  nearby.row_fde = address == fde->start ? NULL : nearby.row_fde;
+  const struct image *image = module->image;
+  struct rule ours = nearby_code_find_rule(&nearby, module, fde, address),
+              libdws = cfi_rule(module, address);
   assert_memory_equal(&ours, &libdws, sizeof ours);
+  assert_ptr_equal(nearby_code_find_fde(&nearby, image, address), image_find_fde(image, address));
+  assert_ptr_equal(nearby_code_find_symbol(&nearby, image, address),
+                   image_find(image, IMAGE_SYMBOLS, address));
 }
 
 static void compare_rows(const struct module *module, const struct fde_range *fde,
@@ -24,6 +32,7 @@ static void compare_rows(const struct module *module, const struct fde_range *fd
     if (!row || dwarf_frame_info(row, NULL, &end, NULL) < 0) return;
     compare_at(module, fde, start);
     compare_at(module, fde, end - 1);
+    if (start > fde->start) compare_at(module, fde, start - 1);
     counts->rows++;
     counts->plain_rows += plain_cfi_find_row(module->image, fde, start, &(struct plain_row){0});
   }

@@ -4,6 +4,7 @@
 #include "src/profiling/symbols/demangle.h"
 #include "src/profiling/unwind/cfi.h"
 #include "src/profiling/unwind/derived_rules.h"
+#include "src/profiling/unwind/nearby_code.h"
 
 enum {
   MAX_ENTRY_BYTES = 128,     // The code at an entry point, where nothing gives its size.
@@ -16,8 +17,9 @@ static void set_symbol(struct code_site *site, const struct symbol *symbol) {
 }
 
 static void look_up(struct code_site *site) {
-  site->fde = image_find_fde(site->image, site->address);
-  set_symbol(site, image_find(site->image, IMAGE_SYMBOLS, site->address));
+  struct nearby_code *nearby = nearby_code_at(site->view->module, site->address);
+  site->fde = nearby_code_find_fde(nearby, site->image, site->address);
+  set_symbol(site, nearby_code_find_symbol(nearby, site->image, site->address));
 }
 
 static bool is_at_entry(const struct code_site *site) {
@@ -136,7 +138,8 @@ static struct rule rule_at(struct runtime_reader *readers, struct code_site *sit
       runtime_reader_is_landing(readers, site->image, site->address + cpu.call_bytes))
     move_to_landing(site);
   if (!site->fde) return rule_without_cfi(readers, site);
-  rule = cfi_rule_in(site->view->module, site->fde, site->address);
+  rule = nearby_code_find_rule(nearby_code_at(site->view->module, site->address),
+                               site->view->module, site->fde, site->address);
   if (cpu.return_slot != REGISTER_PC && !site->is_return && rule.kind != RULE_ROOT &&
       cfi_lacks_epilogues(site->view->module, site->fde))
     return correct_by_instructions(site, rule);

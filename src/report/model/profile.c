@@ -11,6 +11,7 @@ void profile_deinit(struct profile *profile) {
   interner_deinit(&profile->stacks);
   interner_deinit(&profile->places);
   interner_deinit(&profile->later_keys);
+  VECTOR_FREE(&profile->has_lines);
   VECTOR_FREE(&profile->first_totals);
   VECTOR_FREE(&profile->later_totals);
   hash_map_free_all(&profile->segments);
@@ -100,7 +101,8 @@ uint64_t profile_weight_at(const struct profile *profile, struct profile_key key
 void profile_set_lines(struct profile *profile, struct profile_place place,
                        const struct profile_line *lines, size_t count) {
   uint32_t id = count ? profile_intern(profile, &profile->places, &place, sizeof place) : 0;
-  if (!id) return;
+  if (!id || !checked(profile, VECTOR_RESERVE(&profile->has_lines, place.module + 1))) return;
+  profile->has_lines.items[place.module] = true;
   struct profile_lines *copy = malloc(sizeof *copy + count * sizeof *lines);
   free(hash_map_remove(&profile->lines, id));
   if (!checked(profile, copy && hash_map_put(&profile->lines, id, copy))) {
@@ -113,6 +115,8 @@ void profile_set_lines(struct profile *profile, struct profile_place place,
 
 const struct profile_lines *profile_lines_at(const struct profile *profile,
                                              struct profile_place place) {
+  if (place.module >= profile->has_lines.capacity || !profile->has_lines.items[place.module])
+    return NULL;
   return hash_map_get(&profile->lines, interner_find(&profile->places, &place, sizeof place));
 }
 

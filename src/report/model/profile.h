@@ -116,7 +116,8 @@ struct profile {
   struct interner locations;
   struct interner stacks;  // Arrays of locations, the outermost first.
   struct interner places;
-  struct hash_map lines;  // By place.
+  struct hash_map lines;   // By place.
+  VECTOR(bool) has_lines;  // By module.
   bool has_language_frames;
   bool has_source_frames;  // Whether any location has a file of its own.
   // Most stacks have one total, which is then found with no search.
