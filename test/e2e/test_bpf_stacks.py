@@ -130,7 +130,8 @@ def check_system_stacks(trace, at_least):
     for stack in switched - alone:
         at = stack.index("runtime.systemstack")
         owner = re.fullmatch(r"(.*)\.func\d+", stack[at + 1])
-        assert not owner or owner[1] in stack[:at], stack
+        # If the compiler has inlined that function, the name starts with that of its caller.
+        assert not owner or any(owner[1] == name or owner[1].startswith(f"{name}.") for name in stack[:at]), stack
     return f"{deep} of {switched.total()}"
 
 

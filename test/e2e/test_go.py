@@ -36,7 +36,8 @@ def having(stacks, *path):
 def check_crossings(trace):
     """A function that switches stacks has a few instructions at which a sample cannot tell where its callers are."""
     for name, (found_by, path) in CROSSINGS.items():
-        stacks = Counter({stack: n for stack, n in having(trace.stacks, *found_by).items() if not is_marker(stack[0])})
+        stacks = Counter({stack: count for stack, count in having(trace.stacks, *found_by).items()
+                          if not is_marker(stack[0]) and "[unknown caller]" not in stack})
         wrong = stacks - having(stacks, *path)
         assert stacks and not wrong, f"{name}\n{trace.describe(wrong)}"
     marked = Counter({stack: count for stack, count in trace.stacks.items()

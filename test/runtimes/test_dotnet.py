@@ -18,7 +18,8 @@ def check_callers(trace):
     """Each leaf has its own caller, and the stacks of the program are whole."""
     wrong, marked, seen = Counter(), Counter(), set()
     for stack, count in trace.stacks.items():
-        ours = "/".join(re.findall(r"Callers::(\w+)\(", "\n".join(stack)))
+        calls = [name for name in stack if not name.endswith("OSR]")]  # Such a frame goes on with its caller's work.
+        ours = "/".join(re.findall(r"Callers::(\w+)\(", "\n".join(calls)))
         if ours and ("[unknown caller]" in stack or is_marker(stack[0])):
             marked[stack] = count
         elif leaf := re.search(r"(\w+)Leaf", ours):

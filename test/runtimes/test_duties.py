@@ -15,9 +15,9 @@ PROGRAMS = paths.ROOT / "test/truth/programs"
 
 
 def share_in(log, what):
+    """The summary leaves out a share under 1%."""
     found = re.search(rf"(\d+)% of the time is in the {what}", log)
-    assert found, log
-    return int(found[1])
+    return int(found[1]) if found else 0
 
 
 def check_collector(log, true_seconds):
@@ -47,11 +47,12 @@ def test_v8(folder):
 
 
 def test_go(folder):
-    """Go's figure leaves out sweeping."""
+    """Go's figure leaves out sweeping, and the flushes of write barriers."""
     command = compile_go(folder / "garbage", source=str(PROGRAMS / "garbage.go"), root=paths.NEWEST_GO)
     trace = record(folder, "sh", "-c", f"GOMAXPROCS=1 exec {command} 3s >figure")
     stacks = folded(trace.path)
-    sweeping = 100 * sum(count for stack, count in stacks.items() if "runtime.sweepone" in stack) / stacks.total()
-    ours, true = share_in(trace.log, "garbage collector") - sweeping, float((folder / "figure").read_text().split()[1])
-    assert true > 10 and abs(ours - true) <= SHARE_POINTS, f"{true:.0f}% is true, and {sweeping:.0f}% sweep\n{trace.log}"
+    others = {"runtime.sweepone", "runtime.wbBufFlush"}
+    left_out = 100 * sum(count for stack, count in stacks.items() if others.intersection(stack)) / stacks.total()
+    ours, true = share_in(trace.log, "garbage collector") - left_out, float((folder / "figure").read_text().split()[1])
+    assert true > 10 and abs(ours - true) <= SHARE_POINTS, f"{true:.0f}% is true, and it leaves out {left_out:.0f}%\n{trace.log}"
     return f"{ours:.0f}% for {true:.0f}%"
