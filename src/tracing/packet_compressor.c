@@ -8,7 +8,7 @@
 enum { HEADER_BYTES = 2 * WIRE_MAX_FIELD_BYTES, LEAST_RUN_BYTES = 512 };
 
 // Runs fill up only when packets come fast, and then time matters more than the last tenth of size.
-static const int levels[EFFORT_COUNT] = {[EFFORT_FAST] = 1, [EFFORT_THOROUGH] = 4};
+static const int levels[EFFORT_COUNT] = {[EFFORT_FAST] = 1, [EFFORT_THOROUGH] = 2};
 
 void packet_compressor_deinit(struct packet_compressor *compressor) {
   for (int i = 0; i < EFFORT_COUNT; i++) libdeflate_free_compressor(compressor->deflaters[i]);

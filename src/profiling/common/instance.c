@@ -29,6 +29,7 @@ static void on_step(uv_timer_t *timer) {
   if (instance->state == INSTANCE_WRITTEN) {
     CALL_KIND(instance, close);
     instance->state = INSTANCE_LOOKING_UP;
+    unwind_queue_take_helper(&instance->feed, &instance->lookup.query.helper);
     if (!stop_lookup_write(&instance->lookup, timer->loop, instance->stopped_at_ms,
                            instance->stop_timeout_ms))
       on_looked_up(&instance->lookup);

@@ -317,6 +317,16 @@ void unwind_queue_give_up(struct unwind_feed *feed) {
   }
 }
 
+// With no batch in flight, the unwinder's thread is waiting for one.
+void unwind_queue_take_helper(struct unwind_feed *feed, struct helper *helper) {
+  struct unwind_queue *queue = feed->queue;
+  if (!queue || queue->feed_count > 1 || !TAILQ_EMPTY(&queue->in_flight)) return;
+  struct module_context *context = &queue->unwinder.cache.context;
+  if (context->must_keep_helper || !context->helper.pid) return;
+  *helper = context->helper;
+  context->helper = (struct helper){.socket = -1};
+}
+
 void unwind_queue_leave(struct unwind_feed *feed) {
   struct unwind_queue *queue = feed->queue;
   if (!queue) return;

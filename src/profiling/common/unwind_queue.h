@@ -58,6 +58,9 @@ struct unwind_queue *unwind_queue_create(uv_loop_t *loop);
 void unwind_queue_destroy(struct unwind_queue *queue);
 
 bool unwind_queue_join(struct unwind_queue *queue, struct unwind_feed *feed);
+// For a feed that has had all its samples back. If nothing else needs the unwinder's helper, and
+// what that has read is no secret from any of the processes, this moves it. That spares an exec.
+void unwind_queue_take_helper(struct unwind_feed *feed, struct helper *helper);
 // Discards the feed's batches. When the last feed leaves, every cache is dropped.
 void unwind_queue_leave(struct unwind_feed *feed);
 // Drops the unwinder's caches, in order with the jobs, if they are that old. They outlive a feed

@@ -48,6 +48,9 @@ static int ask_unless_hung(const struct module_view *view, const struct file_req
                        way[2]};
   uint64_t system_key = hash_bytes(system, sizeof system);
   bool is_suspect = back_off_lasts(&context->hung, system_key, context->now_ns);
+  const struct space_owner *owner = &request->owner;
+  context->must_keep_helper |= request->operation == FILE_READ_JIT_MAP || owner->uid != geteuid() ||
+                               (!owner->uid && !owner->reads_all);
   int fd = file_request_call(&context->helper, is_suspect ? SECOND_STALL_MS : STALL_MS, request,
                              mapping, data, reply);
   if (reply->status == FILE_HUNG) {

@@ -30,6 +30,8 @@ struct module_context {
   bool (*is_precompiled)(const char *path);
   struct jit_name (*split_jit_name)(char *name, struct buffer *scratch);
   struct helper helper;
+  // Whether it watches JIT maps, or has read for a process that has fewer rights than our user.
+  bool must_keep_helper;
   struct back_off hung;  // Kinds of request that have recently hung.
   struct definition_writer definitions;
   struct buffer scratch;

@@ -285,4 +285,5 @@ void module_cache_clear(struct module_cache *cache) {
   hash_map_deinit(&cache->reported);
   buffer_deinit(&cache->context.scratch);
   helper_stop(&cache->context.helper);
+  cache->context.must_keep_helper = false;
 }
