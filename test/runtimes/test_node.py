@@ -79,6 +79,8 @@ def test_arm64(folder):
     with machine.owned:
         for capture, flags in ("bpf", ""), ("bpf", "--max-opt=0"), ("stop", "--no-turbo-inlining"):
             node = f"/node/ld-linux-aarch64.so.1 --library-path /node /node/node {flags}"
-            log = machine.sh(f"tperf record --capture {capture} -F 200 -- {node} {CALLS} 8")
+            # Under emulation, tperf takes longer to read libnode than the script runs.
+            script = f"-e 'setTimeout(() => require(\"{CALLS}\"), 20000)' calls"
+            log = machine.sh(f"tperf record --capture {capture} -F 200 -- {node} {script} 8")
             figures.append(check_call_stacks(machine.trace(log=log)))
     return "; ".join(figures)
