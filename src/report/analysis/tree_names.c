@@ -25,16 +25,22 @@ static uint32_t count_one(struct hash_map *counts, uint64_t key) {
 }
 
 // Names that look alike get more detail, and if that does not help, a number.
-bool tree_names_init(tree_names *names, const struct call_tree *tree, size_t max_bytes) {
+bool tree_names_init(tree_names *names, const struct call_tree *tree, size_t max_bytes,
+                     double least_percent) {
   struct hash_map counts = {0}, numbers = {0};
   AUTO_BUFFER struct buffer text = {0};
-  bool is_done = VECTOR_RESERVE(names, tree->names.ids.highest + (size_t)1);
+  AUTO_FREE bool *is_light = calloc(tree->names.ids.highest + (size_t)1, sizeof *is_light);
+  bool is_done = is_light && VECTOR_RESERVE(names, tree->names.ids.highest + (size_t)1);
+  VECTOR_EACH (sum, &tree->sums) {
+    if (is_done)
+      is_light[sum->function] = call_tree_larger_percent(tree, sum->total) < least_percent;
+  }
   names->count = is_done ? tree->names.ids.highest + (size_t)1 : 0;
   for (int round = NAME_SHORT; is_done && round <= NAME_ARGUMENTS + 1; round++) {
     bool is_last = round > NAME_ARGUMENTS;
     for (uint32_t id = 1; is_done && id < names->count; id++) {
       const struct call_function *function = &tree->functions.items[id];
-      if (!function->is_known || function->base ||
+      if (!function->is_known || function->base || is_light[id] ||
           (names->items[id] && hash_map_get_id(&counts, key_of(names->items[id], function)) < 2))
         continue;
       enum name_detail detail = function->is_label ? NAME_WHOLE : is_last ? NAME_SHORT : round;
@@ -136,7 +142,7 @@ bool *tree_names_find_locations(const struct profile *profile, const struct view
   AUTO_BUFFER struct buffer scratch = {0};
   tree_names names = {0};
   bool is_listed = call_tree_add(&tree, profile, &whole, SIDE_NEW) &&
-                   tree_names_init(&names, &tree, USUAL_NAME_BYTES);
+                   tree_names_init(&names, &tree, USUAL_NAME_BYTES, 0);
   tree.folds_runtimes = view->frames == FRAMES_LANGUAGE;
   AUTO_FREE bool *is_found = is_listed ? calloc(names.count, sizeof *is_found) : NULL;
   if (is_found) find(&names, &tree, wanted, is_found);

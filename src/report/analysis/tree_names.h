@@ -9,8 +9,10 @@ enum { USUAL_NAME_BYTES = 96 };
 // By a function's id, its name for a terminal. No two of one module look alike.
 typedef VECTOR(char *) tree_names;
 
-// With zero for the length, names are given whole. False when out of memory.
-bool tree_names_init(tree_names *names, const struct call_tree *tree, size_t max_bytes);
+// With zero for the length, names are given whole. In a tree of only sums, a function with less
+// than `least_percent` gets none. False when out of memory.
+bool tree_names_init(tree_names *names, const struct call_tree *tree, size_t max_bytes,
+                     double least_percent);
 void tree_names_deinit(tree_names *names);
 
 // Marks by id the functions that match best: by their whole or shown names, their names without

@@ -13,7 +13,8 @@ bool text_report_init(struct text_report *report, const struct profile *profile,
 
 bool text_report_name_functions(struct text_report *report, struct text_style style) {
   report->style = style;
-  return tree_names_init(&report->names, &report->tree, style.max_name_bytes);
+  return tree_names_init(&report->names, &report->tree, style.max_name_bytes,
+                         style.max_rows ? LEAST_PERCENT : 0);
 }
 
 void text_report_deinit(struct text_report *report) {

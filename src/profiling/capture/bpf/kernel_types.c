@@ -10,6 +10,7 @@
 #include "src/base/vector.h"
 
 enum { MAX_STEPS = 4096 };  // A damaged file may have cycles.
+enum { TYPES_PER_OFFSET = 32 };
 
 struct section {
   size_t start;
@@ -21,14 +22,15 @@ struct reader {
   uint8_t *file;
   size_t file_bytes;
   struct section types, names;
-  VECTOR(uint32_t) type_offsets;  // From the id 1.
+  VECTOR(uint32_t) type_offsets;  // Of the first in each run of types, from the id 1.
+  uint32_t indexed_count;
   size_t indexed_bytes;
   uint32_t steps;
 };
 
 // Null unless the file has so many bytes at that offset in the section.
-static const void *read_at(const struct reader *reader, struct section *section, size_t offset,
-                           size_t bytes) {
+static inline const void *read_at(const struct reader *reader, struct section *section,
+                                  size_t offset, size_t bytes) {
   size_t end = section->start + offset + bytes;
   for (ssize_t more; section->read_end < end; section->read_end += more) {
     size_t done = section->read_end;
@@ -40,7 +42,8 @@ static const void *read_at(const struct reader *reader, struct section *section,
   return end <= reader->file_bytes ? reader->file + section->start + offset : NULL;
 }
 
-static const struct btf_type *find_type(struct reader *reader, uint32_t id) {
+// Moves the offset on to the next type. Null at the end.
+static inline const struct btf_type *take_type(struct reader *reader, size_t *offset) {
   // What follows a type's head: bytes for the type, and for each of its members.
   static const struct {
     uint8_t once, each;
@@ -49,18 +52,32 @@ static const struct btf_type *find_type(struct reader *reader, uint32_t id) {
       [BTF_KIND_UNION] = {0, 12}, [BTF_KIND_ENUM] = {0, 8},     [BTF_KIND_FUNC_PROTO] = {0, 8},
       [BTF_KIND_VAR] = {4, 0},    [BTF_KIND_DATASEC] = {0, 12}, [BTF_KIND_DECL_TAG] = {4, 0},
       [BTF_KIND_ENUM64] = {0, 12}};
-  while (reader->type_offsets.count < id) {
-    const struct btf_type *type =
-        read_at(reader, &reader->types, reader->indexed_bytes, sizeof *type);
-    if (!type || btf_kind(type) >= COUNT_OF(tails)) return NULL;
-    size_t end = reader->indexed_bytes + sizeof *type + tails[btf_kind(type)].once +
-                 (size_t)tails[btf_kind(type)].each * btf_vlen(type);
-    if (!read_at(reader, &reader->types, 0, end) ||
-        !VECTOR_PUSH(&reader->type_offsets, reader->indexed_bytes))
-      return NULL;
-    reader->indexed_bytes = end;
-  }
-  return id ? read_at(reader, &reader->types, reader->type_offsets.items[id - 1], 0) : NULL;
+  const struct btf_type *type = read_at(reader, &reader->types, *offset, sizeof *type);
+  if (!type || btf_kind(type) >= COUNT_OF(tails)) return NULL;
+  *offset += sizeof *type + tails[btf_kind(type)].once +
+             (size_t)tails[btf_kind(type)].each * btf_vlen(type);
+  return read_at(reader, &reader->types, 0, *offset) ? type : NULL;
+}
+
+// Takes the type that follows those taken so far.
+static const struct btf_type *index_type(struct reader *reader) {
+  size_t next = reader->indexed_bytes;
+  const struct btf_type *type = take_type(reader, &next);
+  if (!type || (reader->indexed_count % TYPES_PER_OFFSET == 0 &&
+                !VECTOR_PUSH(&reader->type_offsets, reader->indexed_bytes)))
+    return NULL;
+  reader->indexed_bytes = next;
+  reader->indexed_count++;
+  return type;
+}
+
+static const struct btf_type *find_type(struct reader *reader, uint32_t id) {
+  while (reader->indexed_count < id)
+    if (!index_type(reader)) return NULL;
+  if (!id) return NULL;
+  size_t offset = reader->type_offsets.items[(id - 1) / TYPES_PER_OFFSET];
+  for (uint32_t skipped = (id - 1) % TYPES_PER_OFFSET; skipped--;) take_type(reader, &offset);
+  return take_type(reader, &offset);
 }
 
 static bool has_name(struct reader *reader, uint32_t offset, const char *name, size_t length) {
@@ -89,9 +106,9 @@ static int64_t follow(struct reader *reader, uint32_t id, int64_t base, const ch
 }
 
 static uint32_t find_struct(struct reader *reader, const char *name) {
-  const struct btf_type *type;
-  for (uint32_t id = 1; (type = find_type(reader, id)); id++)
-    if (btf_is_struct(type) && has_name(reader, type->name_off, name, strlen(name))) return id;
+  for (const struct btf_type *type; (type = index_type(reader));)
+    if (btf_is_struct(type) && has_name(reader, type->name_off, name, strlen(name)))
+      return reader->indexed_count;
   return 0;
 }
 
