@@ -72,11 +72,13 @@ def percent(counts, name):
 
 # V8 keeps more exact records while its profiler runs, so one row takes the truth from a run of its own.
 ROWS = {"tsc": (tsc, True), "express": (express, True), "tsc_unaided": (tsc, False)}
+# Perf's copy does not reach JavaScript's frames.
+WAYS = "bpf", "stop", "confined"
 
 
 # V8 samples by the wall clock.
 @each(**{f"{name}-{label}": (*row, condition)
-         for name, row in ROWS.items() for label, condition in conditions(loads=("quiet",)).items()})
+         for name, row in ROWS.items() for label, condition in conditions(WAYS, ("quiet",)).items()})
 def test_hottest(folder, make_command, is_same_run, condition):
     node, packages = shutil.which("node"), paths.NODE_PROGRAMS
     if condition.way == "confined":  # Both may lie in a home folder.

@@ -317,6 +317,16 @@ static void print_kernel_share(const struct profile *profile) {
   if (percent >= 1) fprintf(stderr, "%.0f%% of the samples are in the kernel.\n", percent);
 }
 
+// The copies of one stop tell no more than one sample does.
+static void print_rare_stops(const struct profile *profile) {
+  enum { MANY_COPIES = 20 };
+  if (profile->repeats <= MANY_COPIES * profile->samples) return;
+  fputs(
+      "Some threads could be stopped only seldom, so a few stacks stand for much of their time and "
+      "the shares are rough; record for longer, or with sudo.\n",
+      stderr);
+}
+
 static void print_duties(const struct runtime_shares *shares) {
   double collector = percent_of(shares->duties[DUTY_COLLECTOR], shares->total);
   double compilers = percent_of(shares->duties[DUTY_COMPILER], shares->total);
@@ -395,6 +405,7 @@ void record_summary_print(const struct perf_session *perf, const char *const *mi
   if (has_tree) {
     if (summary->command && is_cpu_time) compare_with_cpu_time(summary, tree);
     struct runtime_shares shares = runtime_shares_find(profile, &view);
+    print_rare_stops(profile);
     if (is_cpu_time) print_duties(&shares);
     if (is_cpu_time) print_kernel_share(profile);
     if (is_cpu_time && was_idle(summary, tree))

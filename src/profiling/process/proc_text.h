@@ -26,6 +26,8 @@ struct proc_stat {
   // Whether it has reaped a child, or has the kernel do that unseen by ignoring SIGCHLD.
   bool may_have_reaped;
   int exit_signal;  // For its parent. Negative for a thread other than the first.
+  uint32_t thread_count;
+  uint64_t resident_bytes;
   uint64_t kernel_cpu_ns;
   uint64_t age_ns;
   uint64_t start_ns;             // On the boot clock.

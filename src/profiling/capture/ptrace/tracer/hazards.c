@@ -9,10 +9,14 @@
 // A program's own tracer takes hold of the threads as soon as it runs.
 #define OWN_TRACER_STARTS_NS (2 * NS_PER_S)
 #define SEARCH_EVERY_NS (20 * NS_PER_MS)
-// These three are of the thread's CPU time, since its children mostly end while it runs.
-#define EXPOSED_FOR_NS NS_PER_S
+// These four are of the thread's CPU time, since its children mostly end while it runs.
+#define FIRST_EXPOSURE_NS (20 * NS_PER_MS)
+#define LONGEST_EXPOSURE_NS NS_PER_S
 #define LONGEST_REST_NS (500 * NS_PER_MS)
 enum { RESTS_PER_HOLD = 3000 };
+// A process takes longer to give back so much memory than we hold a thread.
+#define SLOW_EXIT_BYTES (8 * MIB)
+enum { MAX_WATCHED_CHILDREN = 16 };
 
 // Such a tracer comes from a bare clone(), so that its end sends no signal.
 bool hazards_may_be_own_tracer(pid_t pid) {
@@ -48,8 +52,10 @@ static bool awaits_own_tracer(struct tracer *tracer, struct traced_process *proc
   return process->own_tracer;
 }
 
+// One brief child costs few stops.
 static void expose(struct traced_thread *thread) {
-  thread->exposed_until_cpu_ns = thread->schedule.cpu_ns + EXPOSED_FOR_NS;
+  thread->exposure_ns = MIN(2 * thread->exposure_ns, LONGEST_EXPOSURE_NS) ?: FIRST_EXPOSURE_NS;
+  thread->exposed_until_cpu_ns = thread->schedule.cpu_ns + thread->exposure_ns;
 }
 
 // Negative unless the thread is blocked in a call.
@@ -92,22 +98,29 @@ static bool has_fragile_wait(struct tracer *tracer, struct traced_process *proce
 }
 
 // A process that has long been idle is not in its exit.
-static bool is_ending(struct tracer *tracer, pid_t pid) {
+static bool is_long_idle(const struct tracer *tracer, pid_t pid) {
   const struct traced_process *known = hash_map_get(&tracer->processes_by_pid, pid);
-  struct proc_stat stat;
-  return !(known && tracer->now_ns - known->ran_at_ns > IDLE_AFTER_NS) &&
-         proc_unguarded_stat(pid, &stat) && stat.is_ending && !stat.is_zombie;
+  return known && tracer->now_ns - known->ran_at_ns > IDLE_AFTER_NS;
 }
 
-// Returns whether one of them is about to send its signal.
+// Returns whether one of them is about to send its signal. The end of a large one shows in time.
 static bool look_at_children(struct tracer *tracer, struct traced_thread *thread) {
   AUTO_BUFFER struct buffer list = {0};
   if (!read_children(thread, &list) || !has_fragile_wait(tracer, thread->process)) return false;
-  expose(thread);
+  bool may_end_unseen = false, is_ending = false;
   char *next = (char *)list.data;
-  for (pid_t child; (child = (pid_t)strtol(next, &next, 10));)
-    if (is_ending(tracer, child)) return true;
-  return false;
+  size_t count = 0;
+  for (pid_t child; !is_ending && (child = (pid_t)strtol(next, &next, 10));) {
+    struct proc_stat stat;
+    may_end_unseen |= ++count > MAX_WATCHED_CHILDREN;
+    if ((may_end_unseen && is_long_idle(tracer, child)) || !proc_unguarded_stat(child, &stat))
+      continue;
+    bool has_signaled = stat.is_zombie && stat.thread_count <= 1;
+    is_ending = stat.is_ending && !stat.is_zombie;
+    may_end_unseen |= !has_signaled && stat.resident_bytes < SLOW_EXIT_BYTES;
+  }
+  if (may_end_unseen) expose(thread);
+  return is_ending;
 }
 
 bool hazards_is_exposed(const struct traced_thread *thread) {

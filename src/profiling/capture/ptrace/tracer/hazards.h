@@ -19,8 +19,8 @@ void hazards_note_child(struct tracer *tracer, struct traced_process *parent, pi
 // For a thread that we have not watched so far.
 void hazards_note_children(struct tracer *tracer, struct traced_thread *thread);
 
-// Whether the thread has had children lately, beside a thread that their SIGCHLD could harm. Such a
-// thread is held for so small a part of the time that hardly any child can end in it.
+// Whether the thread has had small children lately, beside a thread that their SIGCHLD could harm.
+// Such a thread is held for so small a part of the time that hardly any child can end in it.
 bool hazards_is_exposed(const struct traced_thread *thread);
 
 // Whether such a thread has to do without stops for now.

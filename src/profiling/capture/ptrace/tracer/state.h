@@ -113,7 +113,7 @@ struct traced_thread {
   struct stop_state stop;
   uint64_t cpu_ns_when_blocked;  // At the last look that found it so.
   uint64_t needs_visits_until_cpu_ns;
-  uint64_t exposed_until_cpu_ns;  // See hazards.h.
+  uint64_t exposed_until_cpu_ns, exposure_ns;  // See hazards.h.
   bool is_visited;
   bool is_real_time;
   bool is_settled;  // Whether it was blocked at the last look, and needs no other until it has run.
