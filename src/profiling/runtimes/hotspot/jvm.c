@@ -126,7 +126,7 @@ static bool is_fresh(const struct jvm *jvm) {
 // when it began, which was at a collection.
 static void take_freeing_counts(struct jvm *jvm, struct cursor *answers, uint64_t now_ns) {
   struct fact *counts = jvm->freeing_counts;
-  uint64_t old_steps = counts[COUNT_MARKING_STEPS].value;
+  uint64_t old_steps = counts[COUNT_MARKING_STEPS].value, old_sweeps = counts[COUNT_SWEEPS].value;
   bool rose[MAX_FREEING_COUNTS];
   for (size_t i = 0; i < MAX_FREEING_COUNTS; i++) rose[i] = take_answers(answers, counts + i, 1);
   uint64_t steps = counts[COUNT_MARKING_STEPS].value;
@@ -135,11 +135,18 @@ static void take_freeing_counts(struct jvm *jvm, struct cursor *answers, uint64_
   if (!jvm->looked_at_ns) {
     if (!is_fresh(jvm)) jvm->may_have_freed_at_ns = now_ns;
   } else if (!counts[COUNT_MARKING_STEPS].bytes) {
-    if (rose[COUNT_FULL_COLLECTIONS] || rose[COUNT_SWEEPS] || rose[COUNT_UNLOADINGS])
+    // Unless its class is unloaded, running code outlasts the next sweep.
+    bool is_one_sweep =
+        counts[COUNT_UNLOADINGS].bytes && counts[COUNT_SWEEPS].value == old_sweeps + 1;
+    if (rose[COUNT_FULL_COLLECTIONS] || rose[COUNT_UNLOADINGS] ||
+        (rose[COUNT_SWEEPS] && !is_one_sweep))
       jvm->may_have_freed_at_ns = now_ns;
+    if (is_one_sweep)
+      jvm->may_have_freed_at_ns = MAX(jvm->may_have_freed_at_ns, jvm->sweep_began_by_ns);
   } else if (steps / 2 != old_steps / 2 || rose[COUNT_UNLOADINGS]) {
     jvm->may_have_freed_at_ns = MAX(jvm->may_have_freed_at_ns, jvm->marking_began_by_ns);
   }
+  if (!jvm->looked_at_ns || rose[COUNT_SWEEPS]) jvm->sweep_began_by_ns = now_ns;
 }
 
 // Checks as many as one read takes, and returns how many that is.

@@ -69,7 +69,7 @@ struct jvm {
   uint64_t call_stub_return;
   VECTOR(struct codelet) codelets;  // The pieces of the interpreter, in order.
   uint64_t looked_at_ns;
-  uint64_t marking_began_by_ns;
+  uint64_t marking_began_by_ns, sweep_began_by_ns;
   uint64_t may_have_freed_at_ns;  // What a later sample uses was still there at our last look.
   VECTOR(struct validity *) unchecked;  // Used by the present walk.
   bool uses_only_checked;               // Whether that walk is the last attempt.
