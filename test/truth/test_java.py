@@ -24,7 +24,7 @@ def h2(folder):
 
 def javac(folder):
     body = "static int f{0}(List<String> all) {{ return all.stream().map(s -> s + {0}).mapToInt(String::length).sum(); }}\n"
-    (folder / "Many.java").write_text(f"import java.util.*;\nclass Many {{\n{''.join(map(body.format, range(1500)))}}}")
+    (folder / "Many.java").write_text(f"import java.util.*;\nclass Many {{\n{''.join(map(body.format, range(2500)))}}}")
     return "com.sun.tools.javac.", "com.sun.tools.javac.Main", "Many.java"
 
 

@@ -182,13 +182,15 @@ static uint32_t find_thread(struct packet_reader *reader, const struct packet *p
 }
 
 // A stop is written once for each period that it stands for. The few that stand for very many come
-// from a stall, and say nothing of the others.
-static void count_repeats(struct packet_reader *reader, uint64_t tid, uint64_t timestamp) {
-  enum { MOST_COPIES = 5 };
+// from a stall or a rest, and say nothing of the others.
+static void count_repeats(struct packet_reader *reader, uint64_t tid, uint64_t timestamp,
+                          bool is_whole) {
+  enum { MOST_COPIES = 5, MANY_COPIES = 50 };
   struct sample_run *run = &reader->run;
   if (run->tid != tid || run->timestamp != timestamp)
     *run = (struct sample_run){tid, .timestamp = timestamp};
-  if (run->count < MOST_COPIES) reader->profile->repeats += 2 * run->count++;
+  if (run->count < MOST_COPIES) reader->profile->repeats += 2 * run->count;
+  reader->profile->copies_of_rare_stops += ++run->count > MANY_COPIES && is_whole;
 }
 
 static void add_sample(struct packet_reader *reader, const struct sequence *sequence,
@@ -214,7 +216,8 @@ static void add_sample(struct packet_reader *reader, const struct sequence *sequ
   add_in_time(reader, total, time_ns,
               (struct timed_sample){key, values[SAMPLE_CPU],
                                     packet->timestamp - (taken_ns - time_ns), weight});
-  if (!key.is_waiting) count_repeats(reader, values[SAMPLE_TID], packet->timestamp);
+  if (!key.is_waiting)
+    count_repeats(reader, values[SAMPLE_TID], packet->timestamp, !values[SAMPLE_UNWIND_ERROR]);
   profile->samples++;
   profile->kernel_samples += values[SAMPLE_CPU_MODE] == KERNEL_MODE;
   profile->unfinished += values[SAMPLE_UNWIND_ERROR] != 0;
