@@ -29,14 +29,23 @@ def test_no_call_is_cut(folder, mode, condition):
     return f"{calls} calls, {trace.samples} samples"
 
 
-@each_load
-def test_an_ignored_sigchld_cuts_under_one_wait_in_a_thousand(folder, condition):
+def check_children(folder, condition, *operands):
     """A child is always about to end. The run is so long that chance does not decide."""
-    trace = record(folder, condition, "--", program(folder, source="touchy.c"), "has_children", 60000)
+    trace = record(folder, condition, "--", program(folder, source="touchy.c"), "has_children", 60000, *operands)
     interruptions, count = printed_counts(trace)
     assert interruptions < count / 1000, trace.log
     check_enough(trace.count("has_children", "work"), 0.6 * trace.samples, trace.describe())
     return f"{interruptions} of {count}"
+
+
+@each_load
+def test_an_ignored_sigchld_cuts_under_one_wait_in_a_thousand(folder, condition):
+    return check_children(folder, condition)
+
+
+@each_load
+def test_so_does_that_of_a_large_fork(folder, condition):
+    return check_children(folder, condition, 16)
 
 
 @each_load

@@ -63,9 +63,13 @@ static void *await_nothing(void *unused) {
   return unused;
 }
 
-// It ignores SIGCHLD, as by default, and works while its children end.
+// It ignores SIGCHLD, as by default, and works while its children end. The operand, if any, is how
+// many MiB each has.
 FRAME static void has_children(void) {
   long count = 0;
+  static volatile char ballast[64 << 20];
+  for (long at = 0; operands[0] && at < strtol(operands[0], NULL, 10) << 20; at += 4096)
+    ballast[at] = 1;
   pthread_create(&(pthread_t){0}, NULL, await_nothing, NULL);
   for (long end = now_us() + budget_us; now_us() < end; count++) {
     if (!start_child()) _exit(usleep(count % 4 * 300));

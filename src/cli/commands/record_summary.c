@@ -319,7 +319,7 @@ static void print_kernel_share(const struct profile *profile) {
 
 // The copies of one stop tell no more than one sample does.
 static void print_rare_stops(const struct profile *profile) {
-  if (profile->copies_of_rare_stops <= profile->samples / 10) return;
+  if (profile->copies_of_rare_stops <= profile->samples / 5) return;
   fputs(
       "Some threads could be stopped only seldom, so a few stacks stand for much of their time and "
       "the shares are rough; record for longer, or with sudo.\n",

@@ -136,7 +136,7 @@ struct profile {
   uint64_t samples;  // With stacks.
   uint64_t kernel_samples;
   uint64_t repeats;               // For each sample, how many others are copies of the same stop.
-  uint64_t copies_of_rare_stops;  // Those past a stop's fiftieth.
+  uint64_t copies_of_rare_stops;  // Those past a stop's twentieth.
   uint64_t unfinished;            // Of the samples, the stacks that are not whole.
   uint64_t lost;                  // By the kernel.
   uint64_t skipped;               // By the producer, or for lack of what came before in the trace.

@@ -185,7 +185,7 @@ static uint32_t find_thread(struct packet_reader *reader, const struct packet *p
 // from a stall or a rest, and say nothing of the others.
 static void count_repeats(struct packet_reader *reader, uint64_t tid, uint64_t timestamp,
                           bool is_whole) {
-  enum { MOST_COPIES = 5, MANY_COPIES = 50 };
+  enum { MOST_COPIES = 5, MANY_COPIES = 20 };
   struct sample_run *run = &reader->run;
   if (run->tid != tid || run->timestamp != timestamp)
     *run = (struct sample_run){tid, .timestamp = timestamp};

@@ -14,8 +14,8 @@
 #define LONGEST_EXPOSURE_NS NS_PER_S
 #define LONGEST_REST_NS (500 * NS_PER_MS)
 enum { RESTS_PER_HOLD = 3000 };
-// A process takes longer to give back so much memory than we hold a thread.
 #define SLOW_EXIT_BYTES (8 * MIB)
+#define YOUNG_FORK_NS NS_PER_S
 enum { MAX_WATCHED_CHILDREN = 16 };
 
 // Such a tracer comes from a bare clone(), so that its end sends no signal.
@@ -52,8 +52,10 @@ static bool awaits_own_tracer(struct tracer *tracer, struct traced_process *proc
   return process->own_tracer;
 }
 
-// One brief child costs few stops.
+// A brief child now and then costs few stops.
 static void expose(struct traced_thread *thread) {
+  if (thread->schedule.cpu_ns > thread->exposed_until_cpu_ns + 2 * LONGEST_EXPOSURE_NS)
+    thread->exposure_ns = 0;
   thread->exposure_ns = MIN(2 * thread->exposure_ns, LONGEST_EXPOSURE_NS) ?: FIRST_EXPOSURE_NS;
   thread->exposed_until_cpu_ns = thread->schedule.cpu_ns + thread->exposure_ns;
 }
@@ -103,6 +105,13 @@ static bool is_long_idle(const struct tracer *tracer, pid_t pid) {
   return known && tracer->now_ns - known->ran_at_ns > IDLE_AFTER_NS;
 }
 
+// Whether it takes longer to give back its memory than we hold a thread. A young fork's is still
+// its parent's.
+static bool exits_slowly(const struct proc_stat *stat) {
+  return stat->resident_bytes >= SLOW_EXIT_BYTES &&
+         !(stat->is_fork && stat->age_ns < YOUNG_FORK_NS);
+}
+
 // Returns whether one of them is about to send its signal. The end of a large one shows in time.
 static bool look_at_children(struct tracer *tracer, struct traced_thread *thread) {
   AUTO_BUFFER struct buffer list = {0};
@@ -117,7 +126,7 @@ static bool look_at_children(struct tracer *tracer, struct traced_thread *thread
       continue;
     bool has_signaled = stat.is_zombie && stat.thread_count <= 1;
     is_ending = stat.is_ending && !stat.is_zombie;
-    may_end_unseen |= !has_signaled && stat.resident_bytes < SLOW_EXIT_BYTES;
+    may_end_unseen |= !has_signaled && !exits_slowly(&stat);
   }
   if (may_end_unseen) expose(thread);
   return is_ending;
