@@ -97,5 +97,6 @@ FUZZ() {
   v8_frames_clear(&frames);
   definitions_retire_all(writer, &writer->markers);
   definition_writer_deinit(writer);
+  buffer_deinit(&unwinder.cache.context.scratch);
   buffer_deinit(&findings.notes);
 }
