@@ -54,5 +54,5 @@ def test_go(folder):
     others = {"runtime.sweepone", "runtime.wbBufFlush"}
     left_out = 100 * sum(count for stack, count in stacks.items() if others.intersection(stack)) / stacks.total()
     ours, true = share_in(trace.log, "garbage collector") - left_out, float((folder / "figure").read_text().split()[1])
-    assert true > 10 and abs(ours - true) <= SHARE_POINTS, f"{true:.0f}% is true, and it leaves out {left_out:.0f}%\n{trace.log}"
+    assert true > 10 and abs(ours - true) <= SHARE_POINTS, f"{true:.0f}% is true, without {left_out:.0f}%\n{trace.log}"
     return f"{ours:.0f}% for {true:.0f}%"

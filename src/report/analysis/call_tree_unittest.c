@@ -66,6 +66,8 @@ TEST(a_tree_of_only_sums_has_the_sums_and_the_trunk_of_a_whole_one) {
         call_tree_add(&whole, &profile, &(struct view){0}, SIDE_NEW) &&
         call_tree_add(&small, &profile, &(struct view){.wants_only_sums = true}, SIDE_NEW) &&
         call_tree_finish(&whole) && call_tree_finish(&small));
+    assert_present(whole.nodes.items);
+    assert_present(small.nodes.items);
     size_t count, small_count;
     AUTO_FREE struct function_sum *sums = call_tree_sum(&whole, 0, SUM_FUNCTIONS, 0, &count);
     AUTO_FREE struct function_sum *small_sums =

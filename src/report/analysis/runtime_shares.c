@@ -10,7 +10,7 @@ struct module_facts {
 };
 
 struct location_facts {
-  const struct module_facts *module;
+  uint32_t module;
   enum runtime_duty duty;
   bool is_language, is_unnamed;
 };
@@ -68,11 +68,12 @@ static bool describe_locations(struct search *search) {
     const struct profile_lines *lines =
         location->name ? NULL : profile_lines_at(profile, location->place);
     uint32_t name = lines ? lines->items[lines->count - 1].function : location->name;
-    struct location_facts facts = {&search->modules[location->place.module],
+    struct location_facts facts = {location->place.module,
                                    .is_language = role_is_language(location->role),
                                    .is_unnamed = !name};
     if (!facts.is_language) facts.duty = duty_of_function(search, name);
-    may_have_shares |= facts.duty || facts.module->duties || facts.module->unread;
+    const struct module_facts *module = &search->modules[facts.module];
+    may_have_shares |= facts.duty || module->duties || module->unread;
     search->locations[id] = facts;
   }
   return may_have_shares;
@@ -85,7 +86,7 @@ static enum runtime_duty find_duty(struct search *search, const uint32_t *stack,
   while (depth--) {
     const struct location_facts *facts = &search->locations[stack[depth]];
     if (facts->duty || facts->is_language) return facts->duty;
-    duties = facts->module->duties ?: duties;
+    duties = search->modules[facts->module].duties ?: duties;
   }
   return duties ? match_duty(thread, duties->threads) : DUTY_NONE;
 }
@@ -98,9 +99,10 @@ static void add_unread(struct search *search, const uint32_t *stack, size_t dept
   while (depth-- && !unread) {
     const struct location_facts *facts = &search->locations[stack[depth]];
     if (facts->is_language) break;
-    unread = facts->module->unread;
-    has_unnamed_jit |= facts->module->is_jit && facts->is_unnamed;
-    process->has_jit_names |= facts->module->is_jit && !facts->is_unnamed;
+    const struct module_facts *module = &search->modules[facts->module];
+    unread = module->unread;
+    has_unnamed_jit |= module->is_jit && facts->is_unnamed;
+    process->has_jit_names |= module->is_jit && !facts->is_unnamed;
   }
   if (unread) {
     process->unread[unread - unread_runtimes] += weight;

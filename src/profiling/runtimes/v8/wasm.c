@@ -138,14 +138,14 @@ uint32_t v8_wasm_locate(struct v8_heap *heap, uint64_t instance, uint64_t addres
   if (!module) return 0;
   size_t count = module->known.count,
          place = ranges_count_up_to(module->known.items, count, address);
-  const struct symbol *before = place ? &module->known.items[place - 1] : NULL;
-  if (before && address - before->start < before->size) return before->name;
+  struct symbol before = place ? module->known.items[place - 1] : (struct symbol){0};
+  if (address - before.start < before.size) return before.name;
   struct wasm_code code;
   if (!find_code(heap, module, address, &code) || heap->memory.failed ||
-      (before && code.start < before->start) || !VECTOR_RESERVE(&module->known, count + 1))
+      code.start < before.start || !VECTOR_PUSH(&module->known, before))
     return 0;
   struct symbol *known = &module->known.items[place];
-  memmove(known + 1, known, (module->known.count++ - place) * sizeof *known);
+  memmove(known + 1, known, (count - place) * sizeof *known);
   *known = (struct symbol){code.start, code.size,
                            code.index < 0 ? 0 : add_location(heap, module, code.index)};
   heap->bytes += BYTES_PER_LOCATION;
