@@ -89,9 +89,10 @@ def test_a_bundlers_map(folder, name, *flags):
 
 @each(script="commonjs", module="module")
 def test_under_tsx(folder, kind):
+    """With an empty cache, the script must outlast the reading of Node, esbuild and the loader's scripts."""
     root = project(folder)
     (root / "package.json").write_text(json.dumps({"type": kind}))
-    trace = record(folder, "node", paths.NODE_PROGRAMS / "tsx/dist/cli.mjs", root / "src/typed.ts", 0.3,
+    trace = record(folder, "node", paths.NODE_PROGRAMS / "tsx/dist/cli.mjs", root / "src/typed.ts", 2,
                    env={**os.environ, "TMPDIR": str(folder)})
     check_mapped(trace, root / "src/typed.ts")
 

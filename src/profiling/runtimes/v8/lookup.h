@@ -102,7 +102,7 @@ WALK_STEP long v8_identify(struct v8_lookup *lookup, __u64 shared) {
   return true;
 }
 
-WALK_INLINE bool v8_has_text(struct v8_lookup *lookup, __u64 string) {
+WALK_INLINE __u64 v8_string_length(struct v8_lookup *lookup, __u64 string) {
   return v8_read_field(lookup, string, V8_STRING_HASH) >> 32;
 }
 
@@ -124,7 +124,7 @@ WALK_STEP long v8_read_scope(struct v8_lookup *lookup, __u64 scope) {
     next += 16;
   }
   if (flags & HAS_INFERRED_NAME) {
-    if (!v8_has_text(lookup, lookup->name)) lookup->name = v8_read_field(lookup, scope, next);
+    if (!v8_string_length(lookup, lookup->name)) lookup->name = v8_read_field(lookup, scope, next);
     next += 8;
   }
   if (has_fixed_positions) next = FIXED_BYTES;
@@ -148,11 +148,10 @@ WALK_STEP long v8_seal(struct v8_lookup *lookup) {
       lookup->name = lookup->name_or_scope;
     }
   }
-  // Only its length: the collector may put a string that has no hash yet in place of a joined one.
-  __u64 name = v8_mix(0, v8_read_field(lookup, lookup->name, V8_STRING_HASH) >> 32);
-  __u64 source = v8_mix(0, v8_read_field(lookup, lookup->source, V8_STRING_HASH));
+  // Only the lengths of strings count, since V8 computes a hash when it first needs one.
+  __u64 name = v8_mix(0, v8_string_length(lookup, lookup->name));
+  __u64 source = v8_mix(0, v8_string_length(lookup, lookup->source));
   lookup->identity.function_seal = v8_mix(name, lookup->start);
-  lookup->identity.script_seal =
-      v8_mix(source, v8_read_field(lookup, lookup->script_name, V8_STRING_HASH));
+  lookup->identity.script_seal = v8_mix(source, v8_string_length(lookup, lookup->script_name));
   return true;
 }
