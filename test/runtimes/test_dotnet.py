@@ -18,7 +18,9 @@ def check_callers(trace):
     """Each leaf has its own caller, and the stacks of the program are whole."""
     wrong, marked, seen = Counter(), Counter(), set()
     for stack, count in trace.stacks.items():
-        calls = [name for name in stack if not name.endswith("OSR]")]  # Such a frame goes on with its caller's work.
+        # A method that was compiled again in a loop may still have its first frame.
+        calls = [name for caller, name in zip(stack, stack[1:])
+                 if not (name.endswith("OSR]") and name.rpartition("[")[0] == caller.rpartition("[")[0])]
         ours = "/".join(re.findall(r"Callers::(\w+)\(", "\n".join(calls)))
         if ours and ("[unknown caller]" in stack or is_marker(stack[0])):
             marked[stack] = count
