@@ -37,7 +37,8 @@ def check_crossings(trace):
     """A function that switches stacks has a few instructions at which a sample cannot tell where its callers are."""
     for name, (found_by, path) in CROSSINGS.items():
         stacks = Counter({stack: count for stack, count in having(trace.stacks, *found_by).items()
-                          if not is_marker(stack[0]) and "[unknown caller]" not in stack})
+                          if not is_marker(stack[0]) and "[unknown caller]" not in stack
+                          and "runtime.newm1" not in stack})  # The runtime calls C by itself to start a thread.
         wrong = stacks - having(stacks, *path)
         assert stacks and not wrong, f"{name}\n{trace.describe(wrong)}"
     marked = Counter({stack: count for stack, count in trace.stacks.items()
