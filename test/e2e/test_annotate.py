@@ -13,11 +13,14 @@ from test.rigs.workloads import line_marked, program
 
 
 def build(folder, *flags):
-    """From a copy of the source, which a test may move or change."""
+    """From a copy of the source, which a test may move or change.
+
+    On a fast CPU the usual loop would spend a twentieth of its time reading the clock."""
     (folder / "src").mkdir(exist_ok=True)
     for name in "known.c", "frames.h":
         shutil.copy2(paths.WORKLOADS / name, folder / "src")
-    run("gcc", "-O2", "-g", "-D_GNU_SOURCE", "-pthread", *flags, "src/known.c", "-o", "known", cwd=folder)
+    run("gcc", "-O2", "-g", "-D_GNU_SOURCE", "-DTURNS_BETWEEN_CLOCKS=1000000", "-pthread", *flags,
+        "src/known.c", "-o", "known", cwd=folder)
 
 
 def recorded(folder, mode="chain", *flags):

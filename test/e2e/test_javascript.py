@@ -23,8 +23,8 @@ CALLER_OF = {"leafA": "middleA", "leafB": "middleB", "middleA": "callerA", "midd
              "callerA": "main", "callerB": "main", "main": "top-level@calls.js"}
 LINES_OF = {"leafA": {4}, "leafB": {5}, "middleA": {6}, "middleB": {7}, "callerA": {10}, "callerB": {11, 12, 13, 14, 15}}
 CALLING_LINES = {"callerA": {20}, "callerB": {21}, "main": {26}}
-# For a loop that Maglev enters while it runs, V8's own table may stay at an earlier line.
-OPTIMIZED_LINES = {**CALLING_LINES, "callerA": range(17, 21), "callerB": range(17, 22)}
+# In Maglev's code, a loop of several lines has none.
+OPTIMIZED_LINES = {**CALLING_LINES, "callerA": {0, 20}, "callerB": {0, 21}}
 TIERS = {"interpreted": ("--max-opt=0",), "jitless": ("--jitless",), "baseline": ("--max-opt=1",),
          "optimized": ("--no-turbo-inlining", "--no-maglev-inlining"), "inlined": ()}
 
@@ -77,14 +77,14 @@ def check_calls(folder, node, *flags, capture="auto"):
 
 
 def check_turnover(folder, node, *flags):
-    """Each function of a made script has that script's number in its name, and in its line."""
+    """Each function of a made script has that script's number in its name, and in its line if it has one."""
     trace = record(folder, node, "--expose-gc", "--stress-compaction", *flags, SCENES, "turnover", 1.5)
     right, wrong = 0, Counter()
     for stack, count in folded(trace.path, "--lines").items():
         found = [re.fullmatch(r"(?:outer|inner)(\d+)  /made/(\d+)\.js:(\d+)", frame) for frame in stack if "/made/" in frame
                  and not frame.startswith("top-level")]
         numbers = {int(number) for each in found if each for number in (each[1], each[2])}
-        lines = {number % 7 + line for number in numbers for line in (1, 2)}
+        lines = {number % 7 + line for number in numbers for line in (1, 2)} | {0}
         if not all(found) or len(numbers) > 1 or any(int(each[3]) not in lines for each in found):
             wrong[stack] += count
         right += count * (len(found) == 2)
@@ -93,8 +93,8 @@ def check_turnover(folder, node, *flags):
     return f"{right} of {trace.samples} have both functions"
 
 
-def check_kinds(folder, node):
-    trace = record(folder, node, SCENES, "kinds", 0.15)
+def check_kinds(folder, *node):
+    trace = record(folder, *node, SCENES, "kinds", 0.15)
     files = {frame.rpartition(":")[0] for stack in folded(trace.path, "--lines") for frame in stack}
     for name in "GET /cart", "größe", "\u8ba1\u7b97", "RegExp: ^(a+)+b", "inWorker", "resumed", "Shape":
         trace.check_count(name, at_least=20)

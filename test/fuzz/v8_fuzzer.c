@@ -35,7 +35,8 @@ static struct v8_layout layout_of(uint8_t major) {
       .shared_flags = 56, .code_data = 8, .code_positions = 16, .code_flags = 52, .code_size = 56,
       .stream_header_bytes = 32, .bytecodes_positions = 24, .bytecodes_data = 64,
       .literals_index = 3, .optimization_id_index = 6, .inlinings_index = 8, .baseline_kind = 10,
-      .regexp_kind = 3, .wasm_frame_type = 4, .wasm_instance_link = 8, .bytecode_count = 208};
+      .regexp_kind = 3, .wasm_frame_type = 4, .wasm_instance_link = 8, .bytecode_count = 208,
+      .loop_bytecode = 146};
   // clang-format on
 }
 

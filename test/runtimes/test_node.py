@@ -50,9 +50,19 @@ def test_saved_memory(folder, version, *tier):
 
 
 @each(**TIERS)
-def test_a_stripped_file(folder, *flags):
+def test_a_stripped_program(folder, *flags):
     run("strip", "-o", folder / "node", shutil.which("node"))
     return check_calls(folder, folder / "node", *flags)
+
+
+@suites("oldest-newest", only=["20"])
+@each(**{"20": 20, "22": 22})
+def test_a_stripped_library(folder, version):
+    library = next(node(version).parent.parent.glob("lib/libnode.so.*"))
+    run("strip", "-o", folder / library.name, library)
+    launcher = "env", f"LD_PRELOAD={folder / library.name}"
+    check_kinds(folder, *launcher, node(version))
+    return check_calls(folder, *launcher, node(version), "--max-opt=1")
 
 
 def test_another_version_has_one_note_or_its_map(folder):

@@ -15,6 +15,10 @@
 // After a call, this keeps it from becoming a jump.
 #define STAY() __asm__ volatile("" ::: "memory")
 
+#if !defined(TURNS_BETWEEN_CLOCKS)
+#define TURNS_BETWEEN_CLOCKS 50000
+#endif
+
 static volatile unsigned long sink;
 static long budget_us = 600L * 1000 * 1000;
 
@@ -32,7 +36,7 @@ static inline long now_us(void) {
 
 FRAME static void spin(void) {
   for (long end = thread_time_us() + budget_us; thread_time_us() < end;) {
-    for (int i = 0; i < 50000; i++) sink += i;
+    for (int i = 0; i < TURNS_BETWEEN_CLOCKS; i++) sink += i;
   }
 }
 

@@ -108,6 +108,7 @@ void symbol_collector_deinit(struct symbol_collector *collector) {
   VECTOR_FREE(&collector->stub_candidates);
   VECTOR_FREE(&collector->symbols);
   VECTOR_FREE(&collector->stubs);
+  arena_deinit(&collector->made_names);
   buffer_deinit(&collector->names);
   buffer_deinit(&collector->data_symbols);
 }

@@ -1,6 +1,7 @@
 // Builds one sorted table of symbols from several sources.
 #pragma once
 
+#include "src/base/arena.h"
 #include "src/profiling/elf/elf_types.h"
 #include "src/profiling/symbols/symbol_table.h"
 
@@ -27,6 +28,7 @@ struct stub_candidate {
 struct symbol_collector {
   VECTOR(struct symbol_candidate) candidates;
   VECTOR(struct stub_candidate) stub_candidates;
+  struct arena made_names;  // Room for the names of candidates that would not last.
   VECTOR(struct symbol) symbols;
   VECTOR(struct symbol) stubs;  // PLT stubs, which only give names.
   struct buffer names;

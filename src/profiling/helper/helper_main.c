@@ -87,6 +87,17 @@ static void read_memory(const struct file_request *request, int memory, struct f
   }
 }
 
+static int read_long_memory(struct memory_range range, int memory, struct file_reply *reply) {
+  uint8_t piece[64 * KIB];
+  int copy = memfd_create("memory", MFD_CLOEXEC);
+  for (uint64_t done = 0; done < range.bytes && !reply->count; done += sizeof piece) {
+    size_t bytes = MIN(sizeof piece, range.bytes - done);
+    reply->count = pread(memory, piece, bytes, (off_t)(range.address + done)) != (ssize_t)bytes ||
+                   !file_write_all(copy, piece, bytes);
+  }
+  return copy;
+}
+
 // For the requests about a file of code, or with an empty path about a vDSO.
 static int serve_from_code(const struct file_request *request, const struct passed_fds *fds,
                            struct file_reply *reply) {
@@ -148,6 +159,8 @@ static int serve(struct jit_watcher *watcher, const struct file_request *request
   if (operation == FILE_FIND_MOVED_CODE) return moved_code_search(request, fds, reply);
   if (operation == FILE_DERIVE_JIT_RULES && (!*request->path || request->offset))
     return derive_rules_of_copy(request, fds, reply);
+  if (operation == FILE_READ_MEMORY && request->ranges[0].bytes > sizeof reply->code)
+    return read_long_memory(request->ranges[0], fds->fds[FILE_SLOT_PIN], reply);
   if (operation == FILE_READ_MEMORY) {
     read_memory(request, fds->fds[FILE_SLOT_PIN], reply);
   } else if (operation == FILE_FIND_ANCESTORS) {

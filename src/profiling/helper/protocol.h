@@ -33,7 +33,8 @@ enum file_operation {
   FILE_FIND_ANCESTORS,   // Replies with `count` ancestors of the owner in `code`, its parent first.
   FILE_FIND_MOVED_CODE,  // Replies with a descriptor of struct moved_run, each followed by a path.
   // Replies with the bytes of `offset` ranges of a process's memory in `code`, one after another,
-  // and with a count of those that could not be read, which are zeros.
+  // and with a count of those that could not be read, which are zeros. One range may be longer than
+  // `code`, and then comes in a descriptor.
   FILE_READ_MEMORY,
   FILE_FIND_LINES,      // Appends the answers to the questions in the data descriptor.
   FILE_FIND_JIT_NAMES,  // The same, from the jitdump at `path`, or else from the JIT map.

@@ -86,12 +86,14 @@ bool module_read_memory(const struct module_view *view, const struct memory_rang
   file_request_init(&request, FILE_READ_MEMORY, &view->space->owner, NULL);
   request.offset = count;
   memcpy(request.ranges, ranges, count * sizeof *ranges);
-  AUTO_CLOSE int fd UNUSED = module_ask(view, &request, &reply);
+  AUTO_CLOSE int copy = module_ask(view, &request, &reply);
   *has_gaps = reply.status != FILE_OK || reply.count;
   if (reply.status != FILE_OK) return false;
   size_t bytes = 0;
   for (size_t i = 0; i < count; i++) bytes += ranges[i].bytes;
-  memcpy(out, reply.code, bytes);
+  if (bytes <= sizeof reply.code) return memcpy(out, reply.code, bytes);
+  *has_gaps |= pread(copy, out, bytes, 0) != (ssize_t)bytes;
+  if (*has_gaps) memset(out, 0, bytes);
   return true;
 }
 

@@ -120,7 +120,7 @@ static inline int module_ask(const struct module_view *view, const struct file_r
   return module_ask_with_data(view, request, -1, reply);
 }
 
-// Reads ranges of the memory that the mapping's file holds open, CODE_BLOCK_BYTES in all at most.
+// Reads ranges of the memory that the mapping's file holds open: one, or CODE_BLOCK_BYTES in all.
 // Bytes that cannot be read are zeros, and set `has_gaps`. False if the process has ended.
 bool module_read_memory(const struct module_view *view, const struct memory_range *ranges,
                         size_t count, uint8_t *out, bool *has_gaps);

@@ -46,9 +46,12 @@ struct table_reading {
 
 static void add_function(struct function_sink *sink, uint64_t start, uint32_t size,
                          const char *name) {
-  symbol_collector_add(
-      ((struct table_reading *)sink)->collector,
-      (struct symbol_candidate){start, size, 0, name, strlen(name), SYMBOL_GLOBAL});
+  struct symbol_collector *collector = ((struct table_reading *)sink)->collector;
+  size_t length = strlen(name);
+  char *copy = arena_take(&collector->made_names, length + 1);
+  if (!copy) return;
+  memcpy(copy, name, length + 1);
+  symbol_collector_add(collector, (struct symbol_candidate){start, size, 0, copy, length, SYMBOL_GLOBAL});
 }
 
 static bool add_frame_size(struct function_sink *sink, struct frame_size row) {

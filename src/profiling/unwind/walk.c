@@ -16,11 +16,27 @@ static const struct cpu_facts *facts_of(const struct walk *walk) {
   return cpu_of(walk->sample->is_32_bit);
 }
 
-bool walk_enter(struct walk *walk, uint64_t pc) {
-  struct module_view *view = &walk->view;
-  view->mapping = address_space_find(view->space, pc);
-  if (!view->mapping) return walk_stop(walk, STACK_NO_MAPPING);
-  view->module = module_cache_find(&walk->unwinder->cache, view->space, view->mapping);
+static bool holds(const struct visited_mapping *visited, uint64_t pc) {
+  return visited->module && visited->mapping->start <= pc && pc < visited->mapping->end;
+}
+
+static struct visited_mapping visit(struct walk *walk, uint64_t pc) {
+  struct visited_mapping *visited = walk->visited, found = visited[1];
+  if (holds(visited, pc)) return *visited;
+  if (!holds(&found, pc)) {
+    found = (struct visited_mapping){.mapping = address_space_find(walk->view.space, pc)};
+    if (!found.mapping) return found;
+    found.module = module_cache_find(&walk->unwinder->cache, walk->view.space, found.mapping);
+  }
+  visited[1] = visited[0];
+  return visited[0] = found;
+}
+
+static bool enter(struct walk *walk, struct module_view *view, uint64_t pc) {
+  struct visited_mapping found = visit(walk, pc);
+  view->mapping = found.mapping;
+  if (!found.mapping) return false;
+  view->module = found.module;
   if (UNLIKELY(view->module && !view->module->image))
     moved_code_enter(&walk->unwinder->cache, view, pc);
   const struct image *image = view->module ? view->module->image : NULL;
@@ -29,7 +45,12 @@ bool walk_enter(struct walk *walk, uint64_t pc) {
         runtime_reader_find(walk->unwinder->readers, image->runtime.runtime);
     if (reader && reader->operations->note_sample) walk->unwinder->runtime_address = pc;
   }
-  return view->module || walk_stop(walk, STACK_OUT_OF_MEMORY);
+  return view->module;
+}
+
+bool walk_enter(struct walk *walk, uint64_t pc) {
+  return enter(walk, &walk->view, pc) ||
+         walk_stop(walk, walk->view.mapping ? STACK_OUT_OF_MEMORY : STACK_NO_MAPPING);
 }
 
 bool walk_add_frame(struct walk *walk, uint32_t location) {
@@ -79,28 +100,31 @@ bool walk_stop_outside_copy(struct walk *walk, uint64_t address) {
   return walk_stop(walk, range.is_cut && !is_in_gap ? STACK_TRUNCATED : STACK_NOT_RESIDENT);
 }
 
-enum call_kind walk_call_before(const struct walk *walk, uint64_t pc, uint64_t *target) {
-  struct walk caller = {.unwinder = walk->unwinder, .view = walk->view};
+enum call_kind walk_call_before(struct walk *walk, uint64_t pc, uint64_t *target) {
+  struct module_view caller = {walk->view.context, .space = walk->view.space};
   struct code_window code;
   struct rule landing;
   int64_t distance = 0;
-  if (!walk_enter(&caller, pc - cpu.call_bytes)) return CALL_NONE;
-  if (!module_read_window(&caller.view, pc, &code)) return CALL_INDIRECT;
+  if (!enter(walk, &caller, pc - cpu.call_bytes)) return CALL_NONE;
+  if (!caller.module->image || !module_read_window(&caller, pc, &code)) return CALL_INDIRECT;
   enum call_kind kind = cpu_call_before(&code, &distance);
   *target = pc + distance;
   if (kind != CALL_NONE) return kind;
   uint64_t address;
   bool is_landing =
       cpu_rule_for_landing(&code, &landing) ||
-      (module_address_of(caller.view.module, module_offset_of(&caller.view, pc), &address) &&
-       runtime_reader_is_landing(walk->unwinder->readers, caller.view.module->image, address));
+      (module_address_of(caller.module, module_offset_of(&caller, pc), &address) &&
+       runtime_reader_is_landing(walk->unwinder->readers, caller.module->image, address));
   return is_landing ? CALL_INDIRECT : CALL_NONE;
 }
 
 // Whether the present frame's address lies in code and, as far as we can see, after a call.
-static bool is_after_call(const struct walk *walk) {
-  uint64_t target;
-  return walk_call_before(walk, walk->registers.values[REGISTER_PC], &target) != CALL_NONE;
+static bool is_after_call(struct walk *walk) {
+  uint64_t pc = walk->registers.values[REGISTER_PC], target;
+  if (pc && pc == walk->true_return) return true;
+  if (walk_call_before(walk, pc, &target) == CALL_NONE) return false;
+  walk->true_return = pc;
+  return true;
 }
 
 // Every CPU that we target stores the caller's frame pointer with the return address above it.
@@ -118,9 +142,7 @@ bool walk_step_frame_pointer(struct walk *walk) {
     return walk_stop_outside_copy(walk, fp + word);
   }
   pc &= cpu.code_address_mask;
-  if (!address_space_find(walk->view.space, pc - cpu.call_bytes)) {
-    return walk_stop(walk, STACK_NO_FRAME_POINTER);
-  }
+  if (!visit(walk, pc - cpu.call_bytes).mapping) return walk_stop(walk, STACK_NO_FRAME_POINTER);
   registers->valid = 0;
   registers_set(registers, REGISTER_PC, pc);
   registers_set(registers, REGISTER_SP, fp + 2 * word);
@@ -219,14 +241,14 @@ static bool step_over_unknown_caller(struct walk *walk) {
          step_checked_frame_pointer(walk);
 }
 
-static bool may_be_return_address(const struct walk *walk, uint64_t word) {
+static bool may_be_return_address(struct walk *walk, uint64_t word) {
   uint64_t target;
   return walk_call_before(walk, word & cpu.code_address_mask, &target) != CALL_NONE;
 }
 
 // If the frame pointer is an outer function's, this one's return address lies below it, or is still
 // in the link register. A word that is left over from an earlier call looks the same.
-static bool may_skip_callers(const struct walk *walk, uint64_t return_by_frame_pointer) {
+static bool may_skip_callers(struct walk *walk, uint64_t return_by_frame_pointer) {
   enum { MAX_SEARCH_BYTES = 16 * KIB };
   const uint64_t *values = walk->registers.values;
   uint64_t word = values[cpu.return_slot] & cpu.code_address_mask;

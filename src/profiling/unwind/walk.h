@@ -10,6 +10,13 @@ struct walk {
   struct unwound *result;
   struct runtime_reader *steppers;  // The unwinder's readers, if they may take steps.
   struct module_view view;          // Of the present frame.
+  // A stack mostly goes back and forth between two mappings, and a runtime's has one return address
+  // many times.
+  struct visited_mapping {
+    const struct mapping *mapping;
+    struct module *module;
+  } visited[2];
+  uint64_t true_return;
   struct registers registers;
   bool is_return;  // Whether the frame is in a call, and was not interrupted.
   // The fast path keeps three registers and trusts CFI. A failed walk is repeated with these set.
@@ -40,7 +47,7 @@ bool walk_stop_outside_copy(struct walk *walk, uint64_t address);
 
 // What comes before a return address. A direct call gives its target. CALL_INDIRECT also stands for
 // code that we cannot read, and for a landing.
-enum call_kind walk_call_before(const struct walk *walk, uint64_t pc, uint64_t *target);
+enum call_kind walk_call_before(struct walk *walk, uint64_t pc, uint64_t *target);
 
 // Each moves the registers to the caller, or sets `end` and returns false.
 bool walk_step(struct walk *walk, struct rule rule);

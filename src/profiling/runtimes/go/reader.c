@@ -31,7 +31,7 @@ static const struct frame_size *find_row(const struct walk *walk, uint64_t pc) {
 }
 
 // Whether the instruction before the address calls a function of that kind.
-static bool follows_call_of(const struct walk *walk, uint64_t pc, uint32_t kind) {
+static bool follows_call_of(struct walk *walk, uint64_t pc, uint32_t kind) {
   uint64_t target;
   const struct frame_size *row =
       walk_call_before(walk, pc, &target) == CALL_DIRECT ? find_row(walk, target) : NULL;

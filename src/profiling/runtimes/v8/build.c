@@ -13,13 +13,13 @@ static const struct v8_layout versions[] = {
    .wasm_instance_link = 208},
   {.major = 12, .minor = 4, .shared_name = 16, .shared_script = 32, .code_data = 8, .code_positions = 16,
    .code_flags = 48, .code_size = 52, .bytecodes_positions = 24, .regexp_kind = 3, .bytecode_count = 203,
-   .wasm_instance_link = 160},
+   .loop_bytecode = 142, .wasm_instance_link = 160},
   {.major = 13, .minor = 6, .shared_name = 24, .shared_script = 40, .code_data = 8, .code_positions = 16,
    .code_flags = 52, .code_size = 56, .bytecodes_positions = 24, .regexp_kind = 3, .bytecode_count = 208,
-   .wasm_instance_link = 152},
+   .loop_bytecode = 146, .wasm_instance_link = 152},
   {.major = 14, .minor = 6, .shared_name = 24, .shared_script = 40, .code_data = 8, .code_positions = 16,
    .code_flags = 52, .code_size = 56, .bytecodes_positions = 24, .regexp_kind = 4, .bytecode_count = 212,
-   .wasm_instance_link = 104},
+   .loop_bytecode = 149, .wasm_instance_link = 104},
 };
 // clang-format on
 
@@ -74,7 +74,7 @@ static bool complete(const struct runtime_file *file, struct v8_layout *layout) 
 }
 
 bool v8_build_recognize(const struct runtime_file *file, struct runtime_layout *layout) {
-  if (!file->has_function(file, "_ZN2v82V810GetVersionEv")) return false;
+  if (!file->has_function(file, V8_VERSION_FUNCTION)) return false;
   struct v8_layout own = {.major = read_variable(file, "_ZN2v88internal7Version6major_E"),
                           .minor = read_variable(file, "_ZN2v88internal7Version6minor_E")};
   for (const struct v8_layout *each = versions; each < versions + COUNT_OF(versions); each++) {

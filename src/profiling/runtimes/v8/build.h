@@ -5,6 +5,8 @@
 #include "src/profiling/runtimes/v8/layout.h"
 
 #define V8_NODE_VERSIONS "20, 22, 24 and 26"
+#define V8_VERSION_FUNCTION "_ZN2v82V810GetVersionEv"
+#define V8_INTERPRETER_BUILTIN "Builtins_InterpreterEntryTrampoline"
 
 __attribute__((visibility("hidden"))) bool v8_build_recognize(const struct runtime_file *file,
                                                               struct runtime_layout *layout);

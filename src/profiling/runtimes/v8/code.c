@@ -84,15 +84,19 @@ static struct v8_code_fact read_fact(struct v8_heap *heap, uint64_t object, uint
 }
 
 // In deoptimization data, the function comes just before the inlined calls, and the exits after.
-static void read_optimized(struct v8_heap *heap, struct v8_code *code) {
+static uint64_t read_own_shared(struct v8_heap *heap, const struct v8_code *code) {
   enum { WRAPPED = 8 };
+  uint64_t shared = v8_heap_item(heap, code->data, heap->layout.inlinings_index - 1);
+  bool is_wrapped = heap->layout.major >= V8_FIRST_WITH_WRAPPED_FUNCTION;
+  return is_wrapped ? v8_heap_field(heap, shared, WRAPPED) : shared;
+}
+
+static void read_optimized(struct v8_heap *heap, struct v8_code *code) {
   const struct v8_layout *layout = &heap->layout;
   code->facts[1] = read_fact(heap, code->data, V8_ARRAY_DATA + 8 * layout->optimization_id_index);
   int32_t exits = v8_small_integer(v8_heap_item(heap, code->data, layout->inlinings_index + 1));
   code->exits_offset = exits > 0 ? (uint32_t)exits : UINT32_MAX;
-  uint64_t shared = v8_heap_item(heap, code->data, layout->inlinings_index - 1);
-  if (layout->major >= V8_FIRST_WITH_WRAPPED_FUNCTION)
-    shared = v8_heap_field(heap, shared, WRAPPED);
+  uint64_t shared = read_own_shared(heap, code);
   if (!heap->memory.failed) code->function = v8_function_find_now(heap, shared);
   heap->memory.failed |= !code->function;
 }
@@ -226,6 +230,16 @@ static uint32_t locate_without_position(struct v8_heap *heap, const struct v8_co
   return !heap->memory.failed && !code->is_gone && locations[0] && locations[count - 1] ? count : 0;
 }
 
+// Maglev compiles the first turn of a loop apart, and then gives all the rest the position of the
+// loop's last jump. `shared` is zero for the code's own function.
+static uint32_t locate_position(struct v8_heap *heap, const struct v8_code *code,
+                                struct v8_function *function, uint64_t shared, int32_t offset) {
+  if (code->is_maglev &&
+      v8_function_may_close_loop(heap, function, shared ?: read_own_shared(heap, code), offset))
+    offset = V8_UNKNOWN_POSITION;
+  return v8_function_locate(heap, function, offset, ROLE_COMPILED);
+}
+
 // An inlined call has the position of the call, and the index of its function among the literals.
 // Returns the number of locations, or zero.
 static uint32_t locate_optimized(struct v8_heap *heap, const struct v8_code *code, uint64_t offset,
@@ -255,17 +269,17 @@ static uint32_t locate_optimized(struct v8_heap *heap, const struct v8_code *cod
     uint64_t call = v8_heap_field(heap, calls, at);
     int32_t index = (int32_t)v8_heap_field(heap, calls, at + 8);
     struct v8_function *function = code->function;
+    uint64_t shared = 0;
     if (index >= 0) {
-      uint64_t literals = v8_heap_item(heap, code->data, layout->literals_index);
-      uint64_t shared = v8_heap_item(heap, literals, index);
+      shared = v8_heap_item(heap, v8_heap_item(heap, code->data, layout->literals_index), index);
       function = heap->memory.failed ? NULL : v8_function_find_now(heap, shared);
     }
     if (!function || heap->memory.failed || position.offset > (int64_t)function->end) return 0;
-    locations[count] = v8_function_locate(heap, function, position.offset, ROLE_COMPILED);
+    locations[count] = locate_position(heap, code, function, shared, position.offset);
     if (!locations[count++]) return 0;
     position = v8_position_unpack(call);
   }
-  locations[count] = v8_function_locate(heap, code->function, position.offset, ROLE_COMPILED);
+  locations[count] = locate_position(heap, code, code->function, 0, position.offset);
   return locations[count] ? count + 1 : 0;
 }
 

@@ -8,14 +8,20 @@
 
 #include <linux/types.h>
 
+// By these a later read knows that it found the same strings. Parts of a dead function may still be
+// there while others have been overwritten. The upper half of each comes from the string's length.
+// The lower comes from its hash, and is zero while V8 has computed none.
+struct v8_seals {
+  __u32 name, script_name, source;
+};
+
 // The addresses are those at the sample. The rest stays when the collector moves the objects.
 struct v8_identity {
   __u64 shared;
   __u64 script;  // Zero for a builtin.
   __u64 id;      // The script's number in its thread's heap, and the function's in the script.
-  // Hashes of the names, by which a later read knows that it found the same ones. Parts of a dead
-  // function may still be there while others have been overwritten.
-  __u32 function_seal, script_seal;
+  struct v8_seals seals;
+  __u32 unused;
 };
 
 struct v8_copied_frame {

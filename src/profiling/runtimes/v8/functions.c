@@ -89,6 +89,16 @@ static uint64_t key_of(const struct v8_identity *identity) {
   return v8_mix(v8_mix(0, identity->script), identity->id);
 }
 
+static bool is_same(uint32_t sampled, uint32_t now) {
+  return (uint16_t)sampled && (uint16_t)now ? sampled == now : sampled >> 16 == now >> 16;
+}
+
+static bool are_same(const struct v8_seals *sampled, const struct v8_seals *now, bool with_script) {
+  return is_same(sampled->name, now->name) &&
+         (!with_script || (is_same(sampled->script_name, now->script_name) &&
+                           is_same(sampled->source, now->source)));
+}
+
 // `sampled` is null for a function that no sample has identified.
 static struct v8_function *read_function(struct v8_heap *heap, struct v8_lookup *lookup,
                                          const struct v8_identity *sampled) {
@@ -97,8 +107,7 @@ static struct v8_function *read_function(struct v8_heap *heap, struct v8_lookup 
   uint64_t script_key = v8_mix(v8_mix(0, identity->script), identity->id >> 32);
   const struct v8_script *script = hash_map_get(&heap->scripts, script_key);
   if (heap->bytes > V8_MAX_HEAP_BYTES ||
-      (sampled && (sampled->function_seal != identity->function_seal ||
-                   (!script && sampled->script_seal != identity->script_seal))))
+      (sampled && !are_same(&sampled->seals, &identity->seals, !script)))
     return NULL;
   AUTO_FREE char *name = v8_heap_read_name(heap, lookup->name);
   if (!name || heap->memory.failed) return NULL;
@@ -150,9 +159,7 @@ uint64_t v8_function_find_bytecodes(struct v8_heap *heap, uint64_t data) {
 }
 
 // A table that V8 has put off making is a small integer, or an object with no length.
-static void read_positions(struct v8_heap *heap, struct v8_function *function,
-                           const struct v8_identity *identity) {
-  uint64_t bytecodes = v8_function_find_bytecodes(heap, v8_function_read_data(heap, identity));
+static void read_positions(struct v8_heap *heap, struct v8_function *function, uint64_t bytecodes) {
   uint64_t table = v8_heap_field(heap, bytecodes, heap->layout.bytecodes_positions);
   if (v8_is_object(table) && !(uint32_t)v8_heap_field(heap, table, V8_ARRAY_LENGTH) &&
       v8_small_integer(v8_heap_field(heap, table, V8_ARRAY_LENGTH)) < (int32_t)(4 * MIB))
@@ -160,6 +167,36 @@ static void read_positions(struct v8_heap *heap, struct v8_function *function,
   function->has_positions = !heap->memory.failed;
   if (!function->has_positions) buffer_clear(&function->positions);
   heap->bytes += function->positions.size;
+}
+
+// A loop's last jump has the position of its keyword, and comes after all that the loop holds.
+static void read_loops(struct v8_heap *heap, struct v8_function *function, uint64_t shared) {
+  if (v8_function_find_now(heap, shared) != function) return;
+  uint64_t array = v8_function_find_bytecodes(heap, v8_heap_field(heap, shared, V8_SHARED_DATA));
+  AUTO_BUFFER struct buffer bytecodes = {0};
+  v8_heap_read_bytes(heap, array, heap->layout.bytecodes_data, &bytecodes);
+  if (!function->has_positions) read_positions(heap, function, array);
+  if (heap->memory.failed) return;
+  struct v8_position_reader reader =
+      v8_position_begin(cursor_over(function->positions.data, function->positions.size));
+  function->has_loops = true;
+  for (int32_t furthest = 0; v8_position_next(&heap->layout, &reader);) {
+    int32_t offset = v8_position_unpack(reader.packed).offset;
+    furthest = MAX(furthest, offset);
+    if (v8_bytecode_at(cursor_over(bytecodes.data, bytecodes.size), reader.code_offset) ==
+            heap->layout.loop_bytecode &&
+        position_in(function->script, offset).line != position_in(function->script, furthest).line)
+      function->has_loops &= VECTOR_PUSH(&function->loops, offset);
+  }
+  heap->bytes += function->loops.count * sizeof *function->loops.items;
+}
+
+bool v8_function_may_close_loop(struct v8_heap *heap, struct v8_function *function, uint64_t shared,
+                                int32_t source_offset) {
+  if (!function->has_loops) read_loops(heap, function, shared);
+  VECTOR_EACH (loop, &function->loops)
+    if (*loop == source_offset) return true;
+  return !function->has_loops;
 }
 
 static uint32_t define(struct v8_heap *heap, struct v8_function *function, uint64_t key,
@@ -194,7 +231,9 @@ uint32_t v8_function_locate_bytecode(struct v8_heap *heap, struct v8_function *f
   uint64_t key = location_key(bytecode_offset, role, true);
   uint32_t location = hash_map_get_id(&function->locations, key);
   if (location) return location;
-  if (!function->has_positions) read_positions(heap, function, identity);
+  if (!function->has_positions)
+    read_positions(heap, function,
+                   v8_function_find_bytecodes(heap, v8_function_read_data(heap, identity)));
   if (!function->has_positions) return v8_function_locate(heap, function, V8_NO_POSITION, role);
   struct cursor table = cursor_over(function->positions.data, function->positions.size);
   return define(heap, function, key, v8_position_find(&heap->layout, table, bytecode_offset).offset,
@@ -206,6 +245,7 @@ void v8_functions_clear(struct v8_heap *heap) {
   HASH_MAP_EACH (function, &heap->functions) {
     definitions_retire_all(&v8_heap_context(heap)->definitions, &function->locations);
     buffer_deinit(&function->positions);
+    VECTOR_FREE(&function->loops);
     free(function->name);
   }
   hash_map_free_all(&heap->functions);

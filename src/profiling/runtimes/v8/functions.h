@@ -12,6 +12,8 @@ struct v8_function {
   uint32_t start, end;  // In the source.
   bool has_positions;
   struct buffer positions;  // The table for its bytecodes.
+  bool has_loops;
+  VECTOR(int32_t) loops;  // The offsets in the source of those that have several lines.
   struct hash_map locations;
 };
 
@@ -33,6 +35,10 @@ uint32_t v8_function_locate(struct v8_heap *heap, struct v8_function *function,
 uint32_t v8_function_locate_bytecode(struct v8_heap *heap, struct v8_function *function,
                                      const struct v8_identity *identity, int32_t bytecode_offset,
                                      enum frame_role role);
+
+// Whether the offset is that of the jump that closes a loop of several lines, or we cannot tell.
+bool v8_function_may_close_loop(struct v8_heap *heap, struct v8_function *function, uint64_t shared,
+                                int32_t source_offset);
 
 // Follows v8_codes_clear.
 void v8_functions_clear(struct v8_heap *heap);

@@ -15,7 +15,7 @@ struct v8_heap {
   // The caller sets these:
   struct remote_memory memory;
   // Reads at most MAX_MEMORY_RANGES, past the pages that `memory` keeps. What cannot be read is
-  // zeros. False if the process has ended.
+  // zeros, and sets `memory.failed`. False if the process has ended.
   bool (*read_uncached)(struct v8_heap *heap, const struct memory_range *ranges, size_t count,
                         uint8_t *out);
   struct v8_layout layout;  // With the process's addresses.

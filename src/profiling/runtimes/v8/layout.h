@@ -47,7 +47,7 @@ struct v8_layout {
   __u16 baseline_kind, regexp_kind;
   __u16 wasm_frame_type;
   __u16 wasm_instance_link;  // The offset in a frame's instance that leads on to its module.
-  __u16 bytecode_count;
+  __u16 bytecode_count, loop_bytecode;
 };
 
 _Static_assert(sizeof(struct v8_layout) <= RUNTIME_LAYOUT_BYTES, "a layout must hold V8's");

@@ -102,10 +102,6 @@ WALK_STEP long v8_identify(struct v8_lookup *lookup, __u64 shared) {
   return true;
 }
 
-WALK_INLINE __u64 v8_string_length(struct v8_lookup *lookup, __u64 string) {
-  return v8_read_field(lookup, string, V8_STRING_HASH) >> 32;
-}
-
 // A scope info has fixed fields, the names and kinds of its variables, and then those of these
 // that its flags announce: a class's variable, the function's name with a slot, the name that V8
 // has inferred, and before Node 24 the positions.
@@ -124,13 +120,23 @@ WALK_STEP long v8_read_scope(struct v8_lookup *lookup, __u64 scope) {
     next += 16;
   }
   if (flags & HAS_INFERRED_NAME) {
-    if (!v8_string_length(lookup, lookup->name)) lookup->name = v8_read_field(lookup, scope, next);
+    bool has_name = v8_read_field(lookup, lookup->name, V8_STRING_HASH) >> 32;
+    if (!has_name) lookup->name = v8_read_field(lookup, scope, next);
     next += 8;
   }
   if (has_fixed_positions) next = FIXED_BYTES;
   lookup->start = v8_read_field(lookup, scope, next) >> 32;
   lookup->end = v8_read_field(lookup, scope, next + 8) >> 32;
   return true;
+}
+
+// The two lowest bits say what the field of the hash holds.
+WALK_STEP long v8_seal_string(struct v8_lookup *lookup, __u64 string, __u64 place) {
+  enum { HOLDS_HASH = 2 };
+  if (!lookup) return 0;
+  __u64 word = v8_read_field(lookup, string, V8_STRING_HASH);
+  __u16 hash = word % 4 == HOLDS_HASH ? word >> 1 : 0;
+  return (__u32)v8_mix(place << 32, word >> 32) << 16 | hash;
 }
 
 // Follows v8_identify. A script's top level is its function zero, and has no name.
@@ -148,10 +154,8 @@ WALK_STEP long v8_seal(struct v8_lookup *lookup) {
       lookup->name = lookup->name_or_scope;
     }
   }
-  // Only the lengths of strings count, since V8 computes a hash when it first needs one.
-  __u64 name = v8_mix(0, v8_string_length(lookup, lookup->name));
-  __u64 source = v8_mix(0, v8_string_length(lookup, lookup->source));
-  lookup->identity.function_seal = v8_mix(name, lookup->start);
-  lookup->identity.script_seal = v8_mix(source, v8_string_length(lookup, lookup->script_name));
+  lookup->identity.seals.name = v8_seal_string(lookup, lookup->name, lookup->start);
+  lookup->identity.seals.script_name = v8_seal_string(lookup, lookup->script_name, 0);
+  lookup->identity.seals.source = v8_seal_string(lookup, lookup->source, 0);
   return true;
 }

@@ -1,5 +1,8 @@
 #include "src/profiling/runtimes/v8/positions.h"
 
+// The first four bytecodes are prefixes, which make the next one's operands wide or extra wide.
+enum { PREFIX_COUNT = 4 };
+
 // Each field holds one more than its value. The lowest bit marks a place in V8's own source.
 struct v8_position v8_position_unpack(uint64_t packed) {
   enum { OFFSET_BITS = 30, INLINING_BITS = 16 };
@@ -11,26 +14,34 @@ struct v8_position v8_position_unpack(uint64_t packed) {
 // An entry has the steps from the one before, in the code and in the source. The first also holds
 // flags: in its two lowest bits, or before Node 26 in its sign. The second has its sign in its
 // lowest bit.
+bool v8_position_next(const struct v8_layout *layout, struct v8_position_reader *reader) {
+  int flag_bits = layout->major >= V8_FIRST_WITH_POSITION_FLAGS ? 2 : 1;
+  reader->code_offset += (uint32_t)cursor_varint(&reader->table) >> flag_bits;
+  uint64_t step = cursor_varint(&reader->table);
+  reader->packed += step >> 1 ^ -(step & 1);
+  return !reader->table.failed;
+}
+
 struct v8_position v8_position_find(const struct v8_layout *layout, struct cursor table,
                                     int64_t code_offset) {
-  int flag_bits = layout->major >= V8_FIRST_WITH_POSITION_FLAGS ? 2 : 1;
+  struct v8_position_reader reader = v8_position_begin(table);
   uint64_t packed = 0;
-  code_offset++;  // The first step is from -1, which stands for the entry to the function.
-  while (table.left) {
-    code_offset -= (uint32_t)cursor_varint(&table) >> flag_bits;
-    uint64_t step = cursor_varint(&table);
-    if (code_offset < 0 || table.failed) break;
-    packed += step >> 1 ^ -(step & 1);
-  }
+  while (v8_position_next(layout, &reader) && reader.code_offset <= code_offset)
+    packed = reader.packed;
   return v8_position_unpack(packed);
 }
 
-// The table has the size of the prologue's instructions, and then that of each bytecode's. The
-// first four bytecodes are prefixes, which make the next one's operands wide or extra wide.
+int v8_bytecode_at(struct cursor bytecodes, int64_t offset) {
+  cursor_take(&bytecodes, offset);
+  int bytecode = cursor_u8(&bytecodes);
+  if (bytecode < PREFIX_COUNT) bytecode = cursor_u8(&bytecodes);
+  return bytecodes.failed ? -1 : bytecode;
+}
+
+// The table has the size of the prologue's instructions, and then that of each bytecode's.
 int64_t v8_position_find_bytecode(const struct v8_layout *layout, struct cursor table,
                                   struct cursor bytecodes, const uint8_t *sizes,
                                   uint64_t code_offset) {
-  enum { PREFIX_COUNT = 4 };
   size_t all_bytes = bytecodes.left;
   uint64_t end = cursor_varint(&table);
   if (code_offset < end) return -1;

@@ -16,6 +16,24 @@ struct v8_position {
 
 struct v8_position v8_position_unpack(uint64_t packed);
 
+// Goes through a table's entries.
+struct v8_position_reader {
+  struct cursor table;
+  int64_t code_offset;
+  uint64_t packed;
+};
+
+// The first step is from -1, which stands for the entry to the function.
+static inline struct v8_position_reader v8_position_begin(struct cursor table) {
+  return (struct v8_position_reader){table, .code_offset = -1};
+}
+
+// False at the end.
+bool v8_position_next(const struct v8_layout *layout, struct v8_position_reader *reader);
+
+// The bytecode at an offset, past any prefix. Negative outside the bytecodes.
+int v8_bytecode_at(struct cursor bytecodes, int64_t offset);
+
 // The position of the bytecode or the instruction at an offset.
 struct v8_position v8_position_find(const struct v8_layout *layout, struct cursor table,
                                     int64_t code_offset);

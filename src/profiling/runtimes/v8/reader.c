@@ -27,7 +27,7 @@ struct v8_reader {
 };
 
 static bool is_interpreter(const char *name) {
-  return text_starts_with(name, "Builtins_InterpreterEntryTrampoline");
+  return text_starts_with(name, V8_INTERPRETER_BUILTIN);
 }
 
 static bool is_continuation(const struct code_site *site) {
@@ -35,30 +35,15 @@ static bool is_continuation(const struct code_site *site) {
          strstr(site->name, "InterpreterEnterAt");
 }
 
-// In a stripped file, the builtins show only by being a long run of code with no CFI.
-static bool is_unnamed_builtin(const struct image *image, uint64_t address) {
-  enum { MIN_BUILTINS_BYTES = 512 * 1024 };
-  if (image->runtime.runtime != RUNTIME_ID(v8) || image_find(image, IMAGE_SYMBOLS, address) ||
-      image_find_fde(image, address))
-    return false;
-  const struct fde_range *fdes = image_part(image, IMAGE_EH_FDES);
-  size_t count = image->parts[IMAGE_EH_FDES].size / sizeof *fdes;
-  size_t next = ranges_count_up_to(fdes, count, address);
-  return next && next < count && fdes[next].start - fdes[next - 1].start >= MIN_BUILTINS_BYTES;
-}
-
 // The deoptimizer has the frames that it builds return to the start of a builtin.
 static bool is_landing(const struct image *image, uint64_t address) {
-  enum { BUILTIN_ALIGNMENT = 32 };
   const struct symbol *symbol = image_find(image, IMAGE_SYMBOLS, address);
-  if (!symbol) return address % BUILTIN_ALIGNMENT == 0 && is_unnamed_builtin(image, address);
-  return symbol->start == address &&
+  return symbol && symbol->start == address &&
          !fnmatch("Builtins_@(*InterpreterEnterAt|ContinueTo|BaselineOutOfLinePrologueDeopt)*",
                   (const char *)image_part(image, IMAGE_NAMES) + symbol->name, FNM_EXTMATCH);
 }
 
 static enum frame_role find_role(const struct code_site *site) {
-  if (is_unnamed_builtin(site->image, site->address)) return ROLE_RUNTIME;
   if (is_interpreter(site->name) && !v8_layout_of(&site->image->runtime).is_known)
     return ROLE_PLAIN;
   // The namespaces v8 and node, with their lambdas and const methods.
@@ -70,11 +55,6 @@ static enum frame_role find_role(const struct code_site *site) {
 // theirs.
 static bool find_rule_without_cfi(const struct code_site *site, struct rule *rule) {
   const struct symbol *symbol = site->symbol;
-  if (is_unnamed_builtin(site->image, site->address) &&
-      v8_layout_of(&site->image->runtime).is_known) {
-    *rule = (struct rule){.kind = site->is_return ? RULE_INTERPRETER_FRAME : RULE_UNKNOWN_CALLER};
-    return true;
-  }
   if (!text_starts_with(site->name, "Builtins_")) return false;
   *rule = site->is_return ? (struct rule){.kind = RULE_FRAME_POINTER}
                           : derived_rules_find_in_jit(site->view, symbol->start | UINT64_C(1) << 62,
@@ -103,7 +83,10 @@ static bool fetch(struct remote_memory *memory, uint64_t address, uint8_t *page)
 
 static bool read_uncached(struct v8_heap *heap, const struct memory_range *ranges, size_t count,
                           uint8_t *out) {
-  return ask((struct v8_process *)heap, ranges, count, out, &(bool){false});
+  bool has_gaps = true;
+  bool is_alive = ask((struct v8_process *)heap, ranges, count, out, &has_gaps);
+  heap->memory.failed |= has_gaps;
+  return is_alive;
 }
 
 // The program may be a small file beside the library, and V8 may map its builtins a second time.

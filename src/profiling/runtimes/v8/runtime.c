@@ -14,6 +14,7 @@
 //   WebAssembly                 wasm.h
 //   builtins                    Functions named Builtins_* in the file, with no CFI. One of them is
 //                               the interpreter, whose frame has the offset of its bytecode.
+//                               builtins.h finds them in a stripped file.
 //
 //   Node 22  A code's fields were rearranged, and bytecodes became no kind of array.
 //   Node 24  A scope info has its positions at a fixed place, and flags that are no small integer.
@@ -23,6 +24,7 @@
 // build.c has the offsets. Most come from the v8dbg_ variables that V8 exports for debuggers.
 #include "src/profiling/runtimes/runtime.h"
 #include "src/profiling/runtimes/v8/build.h"
+#include "src/profiling/runtimes/v8/builtins.h"
 #include "src/profiling/runtimes/v8/jit_names.h"
 
 #define WALK_STEP static
@@ -55,11 +57,27 @@ static bool copy_frames(void *state, const struct runtime_layout *layout,
   return walk->frame_count;
 }
 
+static void read_functions(const struct runtime_file *file, struct function_sink *sink) {
+  if (!file->find_section(file, ".symtab").size && file->find_section(file, ".rodata").size > MIB &&
+      file->has_function(file, V8_VERSION_FUNCTION))
+    v8_builtins_read(file, sink);
+}
+
+// Without the builtins' names, interpreted frames would vanish unmarked.
+static bool recognize(const struct runtime_file *file, struct runtime_layout *layout) {
+  if (!v8_build_recognize(file, layout)) return false;
+  struct v8_layout own = v8_layout_of(layout);
+  own.is_known = own.is_known && file->has_function(file, V8_INTERPRETER_BUILTIN);
+  memcpy(layout->words, &own, sizeof own);
+  return true;
+}
+
 const struct runtime v8_runtime = {
     .language = "JavaScript",
     .names = &v8_names,
-    .recognize = v8_build_recognize,
+    .recognize = recognize,
     .file_glob = "@(node|nodejs|libnode.so*)",
+    .read_functions = read_functions,
     .reads_memory_later = true,
     .copy = copy_frames,
     .copier_bytes = sizeof(struct remote_walk),

@@ -18,7 +18,7 @@ struct v8_safepoint v8_safepoint_find(struct v8_heap *heap, const struct v8_code
     uint32_t call_end = remote_memory_number(memory, entry, pc_bytes);
     uint32_t exit = remote_memory_number(memory, entry + pc_bytes + index_bytes, pc_bytes) - 1;
     if (exit != UINT32_MAX && (call_end == offset || exit == offset))
-      return (struct v8_safepoint){call_end, exit,
+      return (struct v8_safepoint){call_end,
                                    remote_memory_number(memory, entry + pc_bytes, index_bytes) - 1};
     entry += 2 * pc_bytes + index_bytes + code->is_maglev + register_bytes;
   }

@@ -6,7 +6,7 @@
 #include "src/profiling/runtimes/v8/positions.h"
 
 struct v8_safepoint {
-  uint32_t call_end, exit;  // Offsets in the code. The first is zero if there is no such call.
+  uint32_t call_end;  // An offset in the code. Zero if there is no such call.
   uint32_t index;           // In the deoptimization data.
 };
 

@@ -12,7 +12,7 @@
 
 enum {
   V8_MAX_STEPS = 48 * 1024,  // Each takes a frame, or tries a word.
-  V8_MAX_FUNCTIONS = 1024,
+  V8_MAX_FUNCTIONS = 1000,
   V8_MAX_FRAMES = 8000,
   V8_MAX_FRAME_BYTES = 1024 * 1024,
   V8_MAX_SEARCH_BYTES = 256 * 1024,
@@ -41,8 +41,8 @@ struct v8_walk {
   __u64 true_ends[V8_END_SLOTS];  // Ends of the chain above which a search has found nothing.
   __u16 indexes[V8_INDEX_SLOTS];  // Where a function may already be in the result.
   struct v8_known_seals {
-    __u64 key;
-    __u32 function, script;
+    __u32 key;
+    struct v8_seals seals;
   } seals[V8_SEAL_SLOTS];
 
   // The result grows both ways from between these arrays.
@@ -64,14 +64,15 @@ WALK_INLINE __u64 v8_copy_bytes(__u64 function_count, __u64 frame_count) {
 WALK_INLINE bool v8_add_function(struct v8_walk *walk, __u64 shared) {
   if (walk->function_count >= V8_MAX_FUNCTIONS || !v8_identify(&walk->lookup, shared)) return false;
   struct v8_identity *identity = &walk->lookup.identity;
+  // A function gets its scope info when it is compiled, and a sample may have come upon it before.
   __u64 key = v8_mix(v8_mix(walk->seed, identity->script), identity->id);
+  key = v8_mix(key, walk->lookup.name_or_scope);
   struct v8_known_seals *known = &walk->seals[(key >> 32) % V8_SEAL_SLOTS];
-  if (known->key != key && identity->script) {
+  if (known->key != (__u32)key && identity->script) {
     v8_seal(&walk->lookup);
-    *known = (struct v8_known_seals){key, identity->function_seal, identity->script_seal};
+    *known = (struct v8_known_seals){key, identity->seals};
   }
-  identity->function_seal = known->function;
-  identity->script_seal = known->script;
+  identity->seals = known->seals;
   *v8_function_at(walk, walk->function_count++) = *identity;
   return true;
 }
