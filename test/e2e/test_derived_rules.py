@@ -40,7 +40,7 @@ def test_every_kind_of_frame(folder, compiler, level):
       generated_leaf=("generated_leaf", ("generated_leaf", "?")))
 def test_a_frame_pointer_never_skips_a_caller_unmarked(folder, mode, path):
     binary = compile_c(folder / "mixed", *NO_CFI, "-fno-omit-frame-pointer", source="mixed_frames.c")
-    trace = sample(folder, binary, mode)
+    trace = record(folder, binary, mode, 500, flags=("-F", 2000))  # Generated code is read while its process lives.
     assert not trace.count("main", "?"), trace.describe()
     trace.check("main", *path)
 

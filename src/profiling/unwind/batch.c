@@ -183,6 +183,7 @@ void unwind_batch_run(struct unwind_batch *batch, struct unwinder *unwinder) {
       kernel_names_update(&unwinder->kernel, code->start, code->size, code->name);
     } else if (job->kind == JOB_NEW_CODE) {
       jit_code_look_early(&unwinder->cache, ((const struct new_code_job *)job)->space);
+      batch->findings.needs_prompt_read = true;  // Such code is read from the living process.
     } else if (job->kind == JOB_RUNTIME) {
       attach_runtime((const struct new_code_job *)job, unwinder);
     } else if (!run_sample((const struct unwind_job *)job, unwinder, &batch->results)) {
