@@ -92,6 +92,19 @@ def test_callers_sorting_and_pausing(folder):
         terminal.wait_for("status 0")
 
 
+@suites("default")
+def test_ctrl_z_gives_the_terminal_back_until_fg(folder):
+    with top_in_a_terminal(folder) as terminal:
+        taken = terminal.modes()
+        terminal.press("C-z")
+        terminal.wait_for("Stopped")
+        assert terminal.modes()[1].startswith("0 1") and terminal.modes()[0] != taken[0]
+        terminal.press("fg", "Enter")
+        terminal.wait_for("Function, by self")
+        assert terminal.modes() == taken
+        terminal.press("q")
+
+
 @each(interrupted=signal.SIGINT, ended=signal.SIGTERM, killed=signal.SIGKILL, crashed=signal.SIGSEGV)
 def test_the_terminal_is_left_as_it_was(folder, number):
     with top_in_a_terminal(folder) as terminal:

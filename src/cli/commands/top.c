@@ -3,7 +3,6 @@
 
 #include "src/cli/commands/commands.h"
 #include "src/cli/options/record_options.h"
-#include "src/cli/top/terminal.h"
 #include "src/cli/top/top_screen.h"
 
 enum { PART_MS = 1000 };
@@ -11,7 +10,6 @@ enum { PART_MS = 1000 };
 struct top {
   struct record_options options;
   struct top_table table;
-  struct terminal terminal;
   struct top_screen screen;
   size_t parts;
 };
@@ -43,7 +41,7 @@ static bool show_part(struct session *session, struct trace_part *part, bool is_
   if (!top_table_add(&top->table, &part->profile, is_live ? TOP_SECONDS : 1))
     return error_out_of_memory(error);
   if (!is_live) print_table(top);
-  if (top->terminal.screen) top_screen_draw(&top->screen, &top->table);
+  if (top->screen.terminal.is_taken) top_screen_draw(&top->screen, &top->table);
   return true;
 }
 
@@ -52,14 +50,14 @@ static bool show_part(struct session *session, struct trace_part *part, bool is_
 static void read_keys(struct session *session) {
   struct top *top = CONTAINER_OF(session, struct top, options.session.base);
   bool goes_on = !session->control.has_sampling_ended && !*session->failure.message;
-  if (goes_on && !top->terminal.screen) {
-    goes_on = terminal_take(&top->terminal) ||
-              error_set(&session->failure,
-                        "cannot draw on this terminal; check TERM, or pipe the output into cat");
+  if (goes_on && !top->screen.terminal.is_taken) {
+    goes_on =
+        terminal_take(&top->screen.terminal) ||
+        error_set(&session->failure, "cannot draw on this terminal; pipe the output into cat");
     if (goes_on) top_screen_draw(&top->screen, &top->table);
   }
   if (goes_on && top_screen_read_keys(&top->screen, &top->table)) return;
-  terminal_give_back(&top->terminal);
+  terminal_give_back(&top->screen.terminal);
   end(top);
 }
 
@@ -74,7 +72,7 @@ int top_main(int argc, char **argv) {
   session->sink =
       (struct session_sink){show_part, session->options.keeps_terminal ? read_keys : NULL};
   int status = perf_session_run(&top.options.session);
-  terminal_give_back(&top.terminal);
+  terminal_give_back(&top.screen.terminal);
   top_screen_deinit(&top.screen);
   top_table_deinit(&top.table);
   return status;

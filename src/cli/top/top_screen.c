@@ -1,12 +1,8 @@
 #include "src/cli/top/top_screen.h"
 
-#define NCURSES_WIDECHAR 1
-#include <curses.h>
-#include <wchar.h>
-
 #include "src/base/text.h"
 
-enum { HEAD_ROWS = 3, FOOT_ROWS = 1, ESCAPE = 27, MAX_COLUMNS = 512 };
+enum { HEAD_ROWS = 3, FOOT_ROWS = 1, MAX_LINE_BYTES = 1024 };
 
 struct rows {
   struct function_sum *items;
@@ -43,20 +39,20 @@ static struct rows list_rows(const struct top_screen *screen, const struct top_t
   return rows;
 }
 
-// A line that is too long ends at the edge.
-PRINTF_LIKE(3) static void draw_line(int row, attr_t look, const char *format, ...) {
-  char text[2 * MAX_COLUMNS];
-  wchar_t wide[MAX_COLUMNS];
+PRINTF_LIKE(4)
+static void draw_line(struct terminal *terminal, int row, enum terminal_look look,
+                      const char *format, ...) {
+  char text[MAX_LINE_BYTES];
   CALL_WITH_FORMAT(vsnprintf, text, sizeof text);
-  size_t length = mbstowcs(wide, text, MAX_COLUMNS);
-  if (length == (size_t)-1) length = 0;
-  while (length && wcswidth(wide, length) > COLS) length--;
-  mvaddnwstr(row, 0, wide, (int)length);
-  mvchgat(row, 0, -1, look, 0, NULL);
+  terminal_draw_line(terminal, row, look, text);
 }
 
-static void draw_row(const struct top_table *table, int row, const struct function_sum *sum,
-                     bool has_self, attr_t look) {
+static size_t rows_of_table(const struct top_screen *screen) {
+  return MAX(screen->terminal.rows - HEAD_ROWS - FOOT_ROWS, 1);
+}
+
+static void draw_row(struct terminal *terminal, const struct top_table *table, int row,
+                     const struct function_sum *sum, bool has_self, enum terminal_look look) {
   const struct call_tree *tree = &table->text.tree;
   const struct call_function *function = &tree->functions.items[sum->function];
   uint64_t all = tree->nodes.items->total.of[SIDE_NEW];
@@ -65,37 +61,39 @@ static void draw_row(const struct top_table *table, int row, const struct functi
   char self[16] = "";
   if (has_self) snprintf(self, sizeof self, "%.1f%%", percent_of(sum->self.of[SIDE_NEW], all));
   bool has_module = module && *module;
-  draw_line(row, look, "%6s %5.1f%%  %s%s%s%s", self, percent_of(sum->total.of[SIDE_NEW], all),
-            table->text.names.items[sum->function], has_module ? "  (" : "",
-            has_module ? module : "", has_module ? ")" : "");
+  draw_line(terminal, row, look, "%6s %5.1f%%  %s%s%s%s", self,
+            percent_of(sum->total.of[SIDE_NEW], all), table->text.names.items[sum->function],
+            has_module ? "  (" : "", has_module ? module : "", has_module ? ")" : "");
 }
 
-static void draw_head(const struct top_screen *screen, const struct top_table *table) {
+static void draw_head(struct top_screen *screen, const struct top_table *table) {
+  struct terminal *terminal = &screen->terminal;
   AUTO_BUFFER struct buffer title = {0};
-  if (!table->seconds) return draw_line(0, A_NORMAL, "Sampling...");
-  draw_line(0, A_NORMAL, "%sLast %zu s: %s", screen->is_paused ? "[Paused] " : "", table->seconds,
-            top_table_title(table, &title));
+  if (!table->seconds) return draw_line(terminal, 0, LOOK_NORMAL, "Sampling...");
+  draw_line(terminal, 0, LOOK_NORMAL, "%sLast %zu s: %s", screen->is_paused ? "[Paused] " : "",
+            table->seconds, top_table_title(table, &title));
   if (!callee_of(screen))
-    return draw_line(2, A_BOLD, "%6s %6s  Function, by %s", "Self", "Total",
+    return draw_line(terminal, 2, LOOK_BOLD, "%6s %6s  Function, by %s", "Self", "Total",
                      screen->sorts_by_total ? "total" : "self");
   uint32_t callee = id_of(table, callee_of(screen));
-  draw_line(2, A_BOLD, "%6s %6s  Callers of %s", "", "Total",
+  draw_line(terminal, 2, LOOK_BOLD, "%6s %6s  Callers of %s", "", "Total",
             callee ? table->text.names.items[callee] : "a function that has no samples now");
 }
 
 void top_screen_draw(struct top_screen *screen, const struct top_table *table) {
   struct rows rows = list_rows(screen, table);
-  size_t room = MAX(LINES - HEAD_ROWS - FOOT_ROWS, 1), first = rows.selected - rows.selected % room;
-  erase();
+  struct terminal *terminal = &screen->terminal;
+  size_t room = rows_of_table(screen), first = rows.selected - rows.selected % room;
   draw_head(screen, table);
   for (size_t i = first; i < MIN(rows.count, first + room); i++)
-    draw_row(table, HEAD_ROWS + (int)(i - first), &rows.items[i], !callee_of(screen),
-             i == rows.selected ? A_REVERSE : A_NORMAL);
+    draw_row(terminal, table, HEAD_ROWS + (int)(i - first), &rows.items[i], !callee_of(screen),
+             i == rows.selected ? LOOK_REVERSE : LOOK_NORMAL);
   if (table->seconds && !table->text.tree.samples[SIDE_NEW])
-    draw_line(HEAD_ROWS, A_NORMAL, "No samples. To see what an idle target waits for, add --wall.");
-  draw_line(LINES - 1, A_DIM,
+    draw_line(terminal, HEAD_ROWS, LOOK_NORMAL,
+              "No samples. To see what an idle target waits for, add --wall.");
+  draw_line(terminal, terminal->rows - 1, LOOK_DIM,
             "Up/Down choose  Enter callers  Left back  s sort  Space pause  q quit");
-  refresh();
+  terminal_show(terminal);
   free(rows.items);
 }
 
@@ -113,19 +111,19 @@ static void go_back(struct top_screen *screen) {
 
 static void take_key(struct top_screen *screen, const struct top_table *table, int key) {
   struct rows rows = list_rows(screen, table);
-  long page = MAX(LINES - HEAD_ROWS - FOOT_ROWS, 1);
+  long page = (long)rows_of_table(screen);
   long step = key == KEY_DOWN || key == 'j' ? 1
               : key == KEY_UP || key == 'k' ? -1
-              : key == KEY_NPAGE            ? page
-              : key == KEY_PPAGE            ? -page
+              : key == KEY_PAGE_DOWN        ? page
+              : key == KEY_PAGE_UP          ? -page
                                             : 0;
-  bool opens = key == '\n' || key == KEY_ENTER || key == KEY_RIGHT;
+  bool opens = key == '\n' || key == KEY_RIGHT;
   if (rows.count && (step || opens))
     remember(&screen->selected, table,
              rows.items[MIN((size_t)MAX((long)rows.selected + step, 0), rows.count - 1)].function);
   if (rows.count && opens && VECTOR_PUSH(&screen->opened, screen->selected))
     screen->selected = (struct buffer){0};
-  if (key == KEY_LEFT || key == ESCAPE || key == KEY_BACKSPACE) go_back(screen);
+  if (key == KEY_LEFT || key == KEY_ESCAPE || key == KEY_BACKSPACE || key == '\b') go_back(screen);
   if (key == 's' || key == KEY_HOME) buffer_clear(&screen->selected);
   screen->sorts_by_total ^= key == 's';
   screen->is_paused ^= key == ' ' || key == 'p';
@@ -133,7 +131,8 @@ static void take_key(struct top_screen *screen, const struct top_table *table, i
 }
 
 bool top_screen_read_keys(struct top_screen *screen, const struct top_table *table) {
-  for (int key; (key = getch()) != ERR;) {
+  if (terminal_has_changed(&screen->terminal)) top_screen_draw(screen, table);
+  for (int key; (key = terminal_read_key(&screen->terminal));) {
     if (key == 'q') return false;
     take_key(screen, table, key);
     top_screen_draw(screen, table);
