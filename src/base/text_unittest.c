@@ -19,7 +19,7 @@ TEST(a_number_that_is_no_character_is_replaced) {
   const uint32_t numbers[] = {'a', 0x1f600, 0, 0xd800, 0x110000};
   for (size_t i = 0; i < COUNT_OF(numbers); i++) text_append_character(&text, numbers[i]);
   assert_true(buffer_append_string(&text, ""));
-  assert_string_equal(text.data, "a\U0001f600\ufffd\ufffd\ufffd");
+  assert_string_equal((char *)text.data, "a\U0001f600\ufffd\ufffd\ufffd");
 }
 
 TEST(a_number_is_the_whole_text) {

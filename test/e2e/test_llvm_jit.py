@@ -10,8 +10,8 @@ from test.rigs.tperf import folded, record
 
 def test_functions_have_their_callers_and_lines(folder):
     source = paths.WORKLOADS / "for_llvm.c"
-    run("clang-14", "-O1", "-g", "-emit-llvm", "-c", source, "-o", folder / "code.bc")
-    trace = record(folder, "lli-14", "-jit-kind=mcjit", "code.bc", env={**os.environ, "JITDUMPDIR": str(folder)})
+    run("clang", "-O1", "-g", "-emit-llvm", "-c", source, "-o", folder / "code.bc")
+    trace = record(folder, "lli", "-jit-kind=mcjit", "code.bc", env={**os.environ, "JITDUMPDIR": str(folder)})
     trace.check("main", "caller", "leaf")
     numbers = {line.strip(): number for number, line in enumerate(source.read_text().splitlines(), 1)}
     loop = next(number for line, number in numbers.items() if "% 1000003" in line)

@@ -17,7 +17,7 @@ from test.rigs.workloads import as_traceable_nobody, program
 
 PYTHON = "/usr/bin/python3"
 UNREAD = "[unread Python frames]"
-WITH_PYTHON = "-Wl,--no-as-needed", "-lpython3.11"  # Any program that maps it is stopped.
+WITH_PYTHON = "-Wl,--no-as-needed", f"-l{paths.PYTHON_LIBRARY}"  # Any program that maps it is stopped.
 AS_ROOT = paths.OUT / "without_bpf", paths.OUT / "tperf"
 
 

@@ -61,7 +61,7 @@ def test_every_caller_and_line(folder, capture):
 
 
 def compile_host(folder):
-    host = compile_c(folder / "host", "-fno-pie", "-no-pie", "-lpython3.11", source="embeds_python.c")
+    host = compile_c(folder / "host", "-fno-pie", "-no-pie", f"-l{paths.PYTHON_LIBRARY}", source="embeds_python.c")
     assert len(re.findall(r"_COPY .* _?Py", run("readelf", "-rW", host).stdout)) == 3
     return host
 
@@ -187,11 +187,12 @@ def test_a_heap_profile_of_a_python_that_is_loaded_later(folder):
     """The library learns of it from the daemon, so the program allocates until its input ends."""
     (folder / "host.c").write_text("""#include <dlfcn.h>
         int main(int argc, char **argv) {
-          int (*run)(int, char **) = dlsym(dlopen("libpython3.11.so.1.0", RTLD_NOW | RTLD_GLOBAL), "Py_BytesMain");
+          int (*run)(int, char **) = dlsym(dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL), "Py_BytesMain");
           return run(argc, argv);
         }""")
+    host = compile_c(folder / "host", f'-DLIBRARY="lib{paths.PYTHON_LIBRARY}.so"', source=folder / "host.c")
     script = "import select\ndef churns():\n while not select.select([0], [], [], 0.01)[0]: bytearray(1 << 20)\nchurns()"
-    with running(paths.OUT / "tperf", "heap", "-q", compile_c(folder / "host", source=folder / "host.c"), "-c", script,
+    with running(paths.OUT / "tperf", "heap", "-q", host, "-c", script,
                  cwd=folder, stdin=subprocess.PIPE) as process:
         wait_until(lambda: ";churns" in tperf("report", "-f", "folded", "-e", "alloc_space", cwd=folder, status=None).stdout)
         process.communicate()

@@ -174,7 +174,7 @@ def test_the_kernel_cuts_a_long_chain(folder):
 
 
 def test_a_fiber_of_boost_ends_at_its_own_root(folder):
-    binary = program(folder, "-DBOOST", "-lm", "-l:libboost_context.so.1.74.0", source="stack_roots.c")
+    binary = program(folder, "-DBOOST", "-lm", "-lboost_context", source="stack_roots.c")
     sample(folder, binary, "fiber").check("make_fcontext", "fiber_body", *CHAIN[2:], root="make_fcontext")
 
 

@@ -7,7 +7,8 @@ RIGS = ROOT / "out/rigs"
 NODE_PROGRAMS = RIGS / "node-programs/node_modules"
 WORKLOADS = ROOT / "test/workloads"
 OUT = ROOT / "out/release"
-GO = Path("/usr/lib/go-1.19")
+GO = Path("/usr/lib/go").resolve()
+PYTHON_LIBRARY = Path("/usr/bin/python3").resolve().name  # For the linker.
 NEWEST_GO = RIGS / "go1.26/go"
 
 

@@ -82,9 +82,13 @@ bool compressed_section_replace(Elf_Scn *section, void *bytes, size_t size) {
     gelf_update_shdr(section, &former);
     return false;
   }
-  data->d_buf = bytes;
-  data->d_size = size;
-  data->d_type = ELF_T_BYTE;
+  // Newer versions of libdw take the second.
+  Elf_Data *views[] = {data, elf_rawdata(section, NULL)};
+  for (size_t i = 0; i < COUNT_OF(views) && views[i]; i++) {
+    views[i]->d_buf = bytes;
+    views[i]->d_size = size;
+    views[i]->d_type = ELF_T_BYTE;
+  }
   return true;
 }
 

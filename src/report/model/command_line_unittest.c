@@ -6,7 +6,7 @@ static void check(const char *arguments, const char *expected) {
   AUTO_BUFFER struct buffer label = {0};
   command_line_append_arguments(&label, arguments);
   assert_true(buffer_append(&label, "", 1));
-  assert_string_equal(label.data, expected);
+  assert_string_equal((char *)label.data, expected);
 }
 
 TEST(a_short_command_line_stays_whole) {

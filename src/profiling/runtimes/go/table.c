@@ -8,7 +8,10 @@ enum { MODULE_NAMES = 1, MODULE_TEXT = 22, MODULE_DATA_1_18 = 38, MODULE_DATA_1_
 enum { RELOCATION_BYTES = 24 };
 
 static struct cursor table_at(const struct go_table *table, uint64_t offset) {
-  return cursor_at((const void *)table->bytes.at ?: "", table->bytes.left, offset);
+  struct cursor rest = table->bytes;
+  rest.failed = !rest.at;
+  cursor_take(&rest, offset);
+  return rest;
 }
 
 static struct cursor file_at(const struct runtime_file *file, uint64_t address, uint64_t size) {
