@@ -61,6 +61,11 @@ int file_in_memory(const char *name, const void *data, size_t size) {
   return file_write_all(fd, data, size) ? take_fd(&fd) : -1;
 }
 
+int file_open_null(void) {
+  int fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+  return fd < 0 ? memfd_create("null", MFD_CLOEXEC) : fd;
+}
+
 void file_lift_descriptor_limit(void) {
   struct rlimit limit;
   if (!getrlimit(RLIMIT_NOFILE, &limit))

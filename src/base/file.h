@@ -23,5 +23,8 @@ bool file_write_all(int fd, const void *data, size_t size);
 // Returns a new memory file with these contents, or -1. Its position is at the end.
 int file_in_memory(const char *name, const void *data, size_t size);
 
+// Opens /dev/null, or in a root that lacks it an empty memory file. Returns -1 on failure.
+int file_open_null(void);
+
 // Raises the limit on open descriptors as far as it goes.
 void file_lift_descriptor_limit(void);

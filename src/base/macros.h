@@ -11,6 +11,11 @@
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 // A function of a library that dlopen has loaded, with the type that its header gives it.
 #define FIND_FUNCTION(library, name) ((__typeof__(name) *)dlsym(library, #name))
+// Makes a file of the build a part of the program, from `name` up to `name_end`.
+#define EMBED_FILE(name, path)                                                       \
+  __asm__(".pushsection .rodata\n.balign 8\n" #name ": .incbin \"" path "\"\n" #name \
+          "_end:\n.popsection");                                                     \
+  __attribute__((visibility("hidden"))) extern const char name[], name##_end[];
 #define UNUSED __attribute__((unused))
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 // In a PRINTF_LIKE function: calls one such as vsnprintf, with the arguments given here and then

@@ -4,14 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "src/base/file.h"
 #include "src/base/large_stack.h"
 #include "src/base/log.h"
 #include "src/base/spelling.h"
+#include "src/base/text.h"
 #include "src/base/version.h"
 #include "src/cli/commands/commands.h"
 #include "src/cli/options/arguments.h"
 #include "src/profiling/capture/ptrace/tracer/tracer.h"
 #include "src/profiling/helper/helper_main.h"
+#include "src/profiling/perf/perf_daemon.h"
 #include "src/session/output_file.h"
 
 static int version_main(int argc, char **argv) {
@@ -41,6 +44,7 @@ static const struct {
     {"symbolize", symbolize_main, "Name a trace's frames from debug files that were found later"},
     {"list", list_main, "List the events that work on this machine"},
     {"doctor", doctor_main, "Check permissions and limits, and say how to mend them"},
+    {"daemon", perf_daemon_main, "Run as traced_perf, which serves Perfetto's tracing service"},
     {"version", version_main, "Print the version"},
 };
 
@@ -64,7 +68,7 @@ static void print_help(FILE *out) {
 static void reserve_standard_streams(void) {
   for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
     if (fcntl(fd, F_GETFD) >= 0) continue;
-    if (fd == STDERR_FILENO) (void)!open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (fd == STDERR_FILENO) file_open_null();
     if (fd != STDERR_FILENO) (void)!open("/", O_PATH | O_CLOEXEC);
   }
 }
@@ -83,6 +87,8 @@ static int run(int argc, char **argv) {
 static int start(int argc, char **argv) {
   helper_main_if_asked(argc, argv);
   tracer_main_if_asked(argc, argv);
+  if (argc && !strcmp(text_last_path_part(argv[0]), "traced_perf"))
+    return perf_daemon_main(argc, argv);
   reserve_standard_streams();
   atexit(output_file_flush_stdout);
   if (argc < 2) {

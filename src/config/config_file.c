@@ -1,7 +1,8 @@
 #include "src/config/config_file.h"
 
+#include <endian.h>
 #include <errno.h>
-#include <iconv.h>
+#include <unistr.h>
 
 #include "src/base/file.h"
 #include "src/base/text.h"
@@ -13,18 +14,18 @@ static bool is_utf16(const struct buffer *bytes) {
          text_starts_with((char *)bytes->data, "\xfe\xff");
 }
 
-static bool encode_text(const struct buffer *bytes, const char *path, struct buffer *encoded,
+static bool encode_text(struct buffer *bytes, const char *path, struct buffer *encoded,
                         struct error *error) {
   if (!is_utf16(bytes))
     return text_config_encode((char *)bytes->data, bytes->size, path, encoded, error);
-  size_t left = bytes->size, room = 2 * left;
-  AUTO_FREE char *text = calloc(room + 1, 1);
-  char *in = (char *)bytes->data, *out = text;
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  bool is_converted = text && iconv(converter, &in, &left, &out, &room) != (size_t)-1;
-  iconv_close(converter);
-  if (!is_converted) return error_set(error, "%s is not valid UTF-16; save it as UTF-8", path);
-  return text_config_encode(text, out - text, path, encoded, error);
+  buffer_append(bytes, &(uint16_t){0}, sizeof(uint16_t));
+  uint16_t *units = (uint16_t *)bytes->data;
+  size_t count = bytes->size / sizeof *units, length;
+  for (size_t i = 1; bytes->data[0] == 0xfe && i < count; i++) units[i] = be16toh(units[i]);
+  AUTO_FREE char *text = (char *)u16_to_u8(units + 1, count - 1, NULL, &length);
+  if (!text || bytes->failed || bytes->size % sizeof *units)
+    return error_set(error, "%s is not valid UTF-16; save it as UTF-8", path);
+  return text_config_encode(text, length - 1, path, encoded, error);
 }
 
 Pb__TraceConfig *config_file_load(const char *path, bool is_text, struct error *error) {

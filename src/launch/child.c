@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -25,7 +26,7 @@ static _Noreturn void wait_and_exec(const struct child_options *options, int sta
   for (char **variable = options->variables; variable && *variable; variable++) putenv(*variable);
   if (options->prints_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
   for (int fd = STDIN_FILENO; options->has_no_terminal && fd <= STDERR_FILENO; fd++)
-    if (isatty(fd)) dup2(open("/dev/null", O_RDWR | O_CLOEXEC), fd);
+    if (isatty(fd)) dup2(file_open_null(), fd);
   if (TEMP_FAILURE_RETRY(read(start_socket, &start, 1)) == 1) {
     execvp(options->command[0], options->command);
     send(start_socket, &(int){errno}, sizeof(int), MSG_NOSIGNAL);
@@ -75,6 +76,7 @@ static _Noreturn void wait_for_end_of(int exit_pipe) {
   dup2(exit_pipe, STDIN_FILENO);
   dup2(exit_pipe, STDOUT_FILENO);
   closefrom(STDERR_FILENO);
+  prctl(PR_SET_NAME, "cat");
   execle("/bin/cat", "cat", NULL, (char *[]){NULL});
   _exit(read(STDIN_FILENO, &(char){0}, 1) < 0);
 }

@@ -3,17 +3,13 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
 #include <stdio.h>
-#include <sys/pidfd.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <sys/wait.h>
 
 #include "src/base/file.h"
+#include "src/launch/survivor.h"
 
 // A large program's jitdump has tens of megabytes, and must not take the last of its space.
 #define MIN_FREE_BYTES (256 * MIB)
@@ -38,20 +34,6 @@ static void remove_folder(const char *path) {
   }
 }
 
-// The remover takes no signal that is meant for us or for our process group.
-static _Noreturn void remove_after_exit(const char *path, int parent) {
-  sigset_t all;
-  sigfillset(&all);
-  sigprocmask(SIG_SETMASK, &all, NULL);
-  setsid();
-  prctl(PR_SET_NAME, "jit-remover");
-  dup2(parent, STDIN_FILENO);
-  closefrom(STDIN_FILENO + 1);
-  TEMP_FAILURE_RETRY(poll(&(struct pollfd){STDIN_FILENO, .events = POLLIN}, 1, -1));
-  remove_folder(path);
-  _exit(0);
-}
-
 // A runtime maps its jitdump as code. The command may change its user, who can then add a file but
 // list none.
 static char *make_folder(const char *place) {
@@ -74,15 +56,15 @@ void jit_folder_init(struct jit_folder *folder) {
   if (getrlimit(RLIMIT_FSIZE, &file_size) || file_size.rlim_cur != RLIM_INFINITY) return;
   for (size_t i = 0; i < COUNT_OF(places) && !folder->path; i++)
     folder->path = make_folder(places[i]);
-  AUTO_CLOSE int self = folder->path ? pidfd_open(getpid(), 0) : -1;
-  folder->remover = self < 0 ? -1 : fork();
-  if (!folder->remover) remove_after_exit(folder->path, self);
+  folder->remover = folder->path ? survivor_fork("jit-remover", -1) : -1;
+  if (folder->remover) return;
+  remove_folder(folder->path);
+  _exit(0);
 }
 
 void jit_folder_deinit(struct jit_folder *folder) {
   if (folder->path) remove_folder(folder->path);
-  if (folder->remover > 0 && !kill(folder->remover, SIGKILL))
-    TEMP_FAILURE_RETRY(waitpid(folder->remover, NULL, 0));
+  survivor_cancel(folder->remover);
   free(folder->path);
   *folder = (struct jit_folder){0};
 }

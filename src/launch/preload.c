@@ -1,5 +1,6 @@
 #include "src/launch/preload.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -10,8 +11,11 @@
 #include <sys/xattr.h>
 
 #include "src/base/buffer.h"
+#include "src/base/one_file.h"
+#include "src/launch/survivor.h"
 #include "src/profiling/elf/elf_file.h"
 #include "src/profiling/memory/advice.h"
+#include "src/profiling/memory/carried_library.h"
 #include "src/profiling/memory/program_check.h"
 #include "src/profiling/memory/seccomp_filter.h"
 #include "src/profiling/runtimes/runtimes.h"
@@ -105,6 +109,39 @@ static bool add_library(struct preload *preload, char *library) {
          !path.failed;
 }
 
+static bool add_installed_library(struct preload *preload, struct error *error) {
+  AUTO_FREE char *library = heap_advice_find_library();
+  if (!library)
+    return error_set(error, HEAP_LIBRARY_NAME
+                     " is neither beside tperf nor in ../lib/tperf; build or install tperf again");
+  if (strpbrk(library, ":;$"))
+    return error_set(error,
+                     "the loader cannot take the path %.300s; move tperf to one without : ; or $",
+                     library);
+  return add_library(preload, library) || error_out_of_memory(error);
+}
+
+// The path leads to a process that outlasts us for a moment. So a program that was given the path
+// just before our end can still load it.
+static bool add_carried_library(struct preload *preload, struct error *error) {
+  enum { LINGER_SECONDS = 5 };
+  int library = carried_library_open();
+  preload->keeper = library < 0 ? -1 : survivor_fork("library-keeper", library);
+  if (!preload->keeper) {
+    carried_library_withdraw();
+    sleep(LINGER_SECONDS);
+    _exit(0);
+  }
+  char path[64];
+  snprintf(path, sizeof path, "/proc/%d/fd/%d", preload->keeper, library);
+  if (preload->keeper < 0 || access(path, R_OK))
+    return error_set(error,
+                     "cannot offer the heap profiler's library through /proc: %s; check ulimit -u, "
+                     "and that /proc is of this pid namespace",
+                     strerror(errno));
+  return prepend(preload, "LD_PRELOAD", path) || error_out_of_memory(error);
+}
+
 // The command inherits our seccomp filters, and its library cannot read them.
 static bool try_filters(struct error *error) {
   volatile int *number =
@@ -137,28 +174,24 @@ bool preload_init(struct preload *preload, const char *program, struct error *er
   if (unfit)
     return error_set(error, "cannot profile the heap of %.300s: %s", program,
                      heap_advice_on_obstacle(unfit));
+  if (is_static && !is_elf && is_one_file())
+    return error_set(error, "%.300s has a static interpreter: %s", program,
+                     heap_advice_on_obstacle(HEAP_STARTS_WITHOUT_LIBC));
   const char *obstacle = is_elf ? find_obstacle(&file, is_static) : NULL;
   if (obstacle) return error_set(error, "%.300s %s", program, obstacle);
   if (is_elf) preload->own_allocator = find_own_allocator(&file);
-  AUTO_FREE char *library = heap_advice_find_library();
-  if (!library)
-    return error_set(error, HEAP_LIBRARY_NAME
-                     " is neither beside tperf nor in ../lib/tperf; build or install tperf again");
-  if (strpbrk(library, ":;$"))
-    return error_set(error,
-                     "the loader cannot take the path %.300s; move tperf to one without : ; or $",
-                     library);
   snprintf(preload->socket_name, sizeof preload->socket_name, "@tperf-heap-%08x%08x", arc4random(),
            arc4random());
   int filters = seccomp_filter_count();
   if (filters > 0 && !try_filters(error)) return false;
+  if (!(is_one_file() ? add_carried_library : add_installed_library)(preload, error)) return false;
   return (add(preload, HEAP_SOCKET_VARIABLE "=%s", preload->socket_name) &&
           add(preload, HEAP_WAIT_VARIABLE "=" WAIT_MS) &&
-          add(preload, HEAP_FILTERS_VARIABLE "=%d", MAX(filters, 0)) &&
-          add_library(preload, library)) ||
+          add(preload, HEAP_FILTERS_VARIABLE "=%d", MAX(filters, 0))) ||
          error_out_of_memory(error);
 }
 
-void preload_deinit(struct preload *preload) {
+void preload_deinit(struct preload *preload, bool has_descendants) {
+  if (!has_descendants) survivor_cancel(preload->keeper);
   for (char **variable = preload->variables; *variable; variable++) free(*variable);
 }

@@ -10,9 +10,11 @@ struct preload {
   // Null unless the program has an allocator linked in that the library cannot notice by itself.
   const struct own_allocator *own_allocator;
   char socket_name[32];
+  pid_t keeper;  // For the static build: the process through which programs reach the library.
 };
 
 // Fails if the program cannot load the library. The struct needs a deinit whether or not this
 // succeeds.
 bool preload_init(struct preload *preload, const char *program, struct error *error);
-void preload_deinit(struct preload *preload);
+// `has_descendants` says whether processes of the command still run.
+void preload_deinit(struct preload *preload, bool has_descendants);

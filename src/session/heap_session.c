@@ -88,8 +88,8 @@ static void on_sampling_ended(struct session *session) {
 
 static void deinit(struct session *session) {
   struct heap_session *heap = (struct heap_session *)session;
+  preload_deinit(&heap->preload, heap->preload.keeper > 0 && are_descendants_running(heap));
   heap_context_deinit(&heap->context.base);
-  preload_deinit(&heap->preload);
 }
 
 int heap_session_run(struct heap_session *heap) {

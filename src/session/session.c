@@ -101,9 +101,10 @@ static bool open_part(struct session *session, struct trace_part *part, struct e
   const struct session_options *options = &session->options;
   bool keeps_profile = !options->output || !(options->is_quiet || is_rotating_files(session));
   part->name = is_rotating_files(session) ? rotation_next_name(&session->rotation)
-                                          : strdup(options->output ?: "/dev/null");
+                                          : strdup(options->output ?: "");
   if (!part->name) return error_out_of_memory(error);
-  if (!output_file_open(&part->output, part->name, 0600, error)) return false;
+  part->output = (struct output_file){part->name, .fd = -1, .exit_pipe = -1};
+  if (options->output && !output_file_open(&part->output, part->name, 0600, error)) return false;
   part->reader = (struct packet_reader){&part->profile, .options.by_thread = true};
   part->file = (struct trace_file){part->output.fd, keeps_profile ? on_written : NULL,
                                    .context = &part->reader, .is_compressed = options->output};

@@ -53,7 +53,7 @@ static void remove_draft(struct trace_file *file) {
 
 static void write_ready(struct trace_file *file) {
   struct buffer *bytes = &file->pending.bytes;
-  size_t done = 0;
+  size_t done = file->fd < 0 ? file->ready_bytes : 0;
   while (done < file->ready_bytes && !file->failure) {
     ssize_t written =
         TEMP_FAILURE_RETRY(write(file->fd, bytes->data + done, file->ready_bytes - done));

@@ -12,7 +12,7 @@ typedef void trace_file_observer(void *context, const uint8_t *bytes, size_t siz
 
 // The caller sets the first four fields, and zeroes the rest. The descriptor stays the caller's.
 struct trace_file {
-  int fd;
+  int fd;                         // Negative if only the observer is to get the packets.
   trace_file_observer *observer;  // May be null.
   void *context;
   bool is_compressed;

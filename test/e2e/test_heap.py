@@ -24,7 +24,8 @@ def heap(folder):
 
 
 def check_exact(trace):
-    assert {name: amounts(trace, "_start", "...", "main", "...", name) for name in EXACT} == EXACT
+    found = {name: amounts(trace, "_start", "...", "main", "...", name) for name in EXACT}
+    assert found == EXACT, (found, trace.log)
     assert not trace.problems
 
 

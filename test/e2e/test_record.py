@@ -291,7 +291,8 @@ data_sources: [{ config < name: "linux." 'p\\x65rf'; perf_event_config {
 
 @suites("asan", only=["utf_16"])
 @each(clean=CONFIG.encode(), windows=CONFIG.replace("\n", "\r\n").encode("utf-8-sig"),
-      old_mac=CONFIG.replace("\n", "\r").encode(), utf_16=CONFIG.encode("utf-16"), latin_1=CONFIG.encode("latin-1"))
+      old_mac=CONFIG.replace("\n", "\r").encode(), utf_16=CONFIG.encode("utf-16"),
+      utf_16_big_endian=f"\ufeff{CONFIG}".encode("utf-16-be"), latin_1=CONFIG.encode("latin-1"))
 def test_a_text_config_as_editors_save_it(folder, data):
     (folder / "my config").write_bytes(data)
     trace = record(folder, program(folder), "chain", 300, flags=("--txt", "-c", "my config", *BY_CPU_TIME))

@@ -44,6 +44,25 @@ def test_the_deb(folder):
     assert "traced-perf.service" in run("dpkg-deb", "-I", package, "postinst").stdout
     ours = {path.relative_to(prefix) for path in prefix.rglob("*") if path.is_file()}
     assert not [path for path in ours if (paths.RIGS / "perfetto/usr" / path).exists()]
+    unpacked = unpack_tar(folder, package)
+    run("./link", cwd=unpacked / "relink")
+    for tperf in unpacked / "tperf", unpacked / "relink/tperf_static":
+        run(*WITHOUT_CHECKOUT, tperf, "record", "--", folder / "known", "chain", 200, cwd=folder)
+        Trace(folder / "tperf.pftrace").check(*CHAIN)
+
+
+def unpack_tar(folder, package):
+    """tools/package has just made it beside the package."""
+    _, version, architecture = package.stem.split("_")
+    name = f"tperf-{version}-linux-{architecture}"
+    run("sha256sum", "--check", f"{name}.tar.gz.sha256", cwd=package.parent)
+    run("tar", "-C", folder, "-xf", package.parent / f"{name}.tar.gz")
+    linked = set(re.findall(r" -l(\S+)", (folder / name / "relink/link").read_text())) - {"m", "resolv", "unwind-generic"}
+    notices = [path.name for path in (folder / name / "licences").iterdir()]
+    assert len(linked) > 15 and all(any(re.match(rf"lib{re.escape(each)}\d*-dev|{each}lib", notice) for notice in notices)
+                                    for each in linked), (linked, notices)
+    assert (folder / name / "tperf").stat().st_size <= 10e6
+    return folder / name
 
 
 def test_the_deb_for_arm64(folder):
@@ -51,6 +70,7 @@ def test_the_deb_for_arm64(folder):
     assert run("dpkg-deb", "-f", package, "Architecture").stdout == "arm64\n"
     for name in "bin/tperf", "sbin/traced_perf", "sbin/heapprofd", "lib/tperf/libtperf_heap.so":
         assert "AArch64" in run("readelf", "-h", prefix / name).stdout
+    assert "AArch64" in run("readelf", "-h", unpack_tar(folder, package) / "tperf").stdout
 
 
 def test_an_installation_and_its_units(folder):

@@ -53,7 +53,7 @@ def slowly(scope: str, stacks: str = "") -> str:
 
 def add_with_libraries(root: Path, program: Path | str) -> None:
     shutil.copy(program, root / "opt")
-    for library in re.findall(r"/\S+", run("ldd", program).stdout):
+    for library in re.findall(r"/\S+", run("ldd", program, status=None).stdout):
         (root / library[1:]).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(library, root / library[1:])
 

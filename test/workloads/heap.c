@@ -178,7 +178,7 @@ static void edges(void) {
   pthread_t thread;
   CHECK(!pthread_create(&thread, NULL, deep, (void *)150) && !pthread_join(thread, NULL));
   CHECK(open("/dev/null", O_RDONLY) == 3);
-  close_range(0, ~0U, 0);
+  syscall(SYS_close_range, 0, ~0U, 0);
   without_descriptors();
   CHECK(open("/dev/null", O_RDONLY) == 0);
 }

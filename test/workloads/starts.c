@@ -46,7 +46,7 @@ int main(int argc, char **argv) {
   if (!strcmp(how, "execlp")) execlp(path, path, NULL);
   if (!strcmp(how, "execle")) execle(path, path, NULL, environ);
   if (!strcmp(how, "fexecve")) fexecve(open(path, O_RDONLY), words, environ);
-#ifdef __GLIBC__
+#if defined(__GLIBC__) && __GLIBC_MINOR__ >= 34
   if (!strcmp(how, "execveat")) execveat(AT_FDCWD, path, words, environ, 0);
 #endif
   if (!strcmp(how, "posix_spawn")) posix_spawn(&child, path, NULL, NULL, words, environ);

@@ -1,12 +1,12 @@
 #include "src/profiling/common/daemon.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <getopt.h>
 #include <malloc.h>
 #include <string.h>
 #include <sys/prctl.h>
 
+#include "src/base/file.h"
 #include "src/base/handle.h"
 #include "src/base/log.h"
 #include "src/base/version.h"
@@ -89,7 +89,7 @@ static void detach(void) {
   if (pid > 0) printf("%d\n", pid);
   if (pid) exit(pid < 0);
   setsid();
-  AUTO_CLOSE int null = open("/dev/null", O_RDWR);
+  AUTO_CLOSE int null = file_open_null();
   for (int fd = 0; fd <= STDERR_FILENO; fd++) dup2(null, fd);
 }
 

@@ -37,6 +37,12 @@ const char *heap_advice_on_obstacle(uint8_t obstacle) {
       [HEAP_LIBRARY_PRIVATE] =
           ("it is static, and may start programs as a user who may not read our library; install "
            "tperf where all can"),
+      [HEAP_LIBRARY_OUT_OF_REACH] =
+          ("it has another user or another /proc, and so cannot reach the library that this one "
+           "file carries; start tperf as that user and there, or use the packaged one"),
+      [HEAP_STARTS_WITHOUT_LIBC] =
+          ("what it starts does not pass through libc, where this one file checks the library that "
+           "it carries; start tperf below it, or use the packaged one"),
       [HEAP_ALLOCATOR_PROTECTED] = ("it may not use mprotect on its allocator, so we would miss "
                                     "calls; lift the policy, such as MemoryDenyWriteExecute")};
   return obstacle < COUNT_OF(reasons) ? reasons[obstacle] : NULL;
@@ -86,7 +92,7 @@ uint32_t heap_advice_count_unsafe_filters(pid_t pid) {
       !memmem(text.data, text.size, HEAP_LIBRARY_NAME, strlen(HEAP_LIBRARY_NAME)))
     return 0;
   const char *variable = memmem(text.data, text.size, key, strlen(key));
-  return count > heap_safe_filters(variable ? variable + strlen(key) : NULL) ? count : 0;
+  return count > heap_number_in(variable ? variable + strlen(key) : NULL) ? count : 0;
 }
 
 void heap_advice_for(const struct heap_registry *registry, pid_t pid, enum heap_presence presence,

@@ -31,6 +31,8 @@
 // May come before that name in LD_PRELOAD. The loader expands only $PLATFORM, and a shell that
 // evaluates the path drops all of it.
 #define HEAP_PLATFORM_FOLDER "${tperf_unset+$PLATFORM}/"
+// The bit that the mode of a carried library has while new programs may be given its path.
+#define HEAP_LIBRARY_IS_OFFERED S_IWUSR
 #define HEAP_FILE_NAME "tperf-heap"
 
 enum {
@@ -80,6 +82,8 @@ enum heap_obstacle {
   HEAP_LIBRARY_PRIVATE,
   HEAP_ALLOCATOR_PROTECTED,
   HEAP_OTHER_VERSION,
+  HEAP_LIBRARY_OUT_OF_REACH,
+  HEAP_STARTS_WITHOUT_LIBC,
 };
 
 // The three parts have cache lines of their own, since the first is read at every allocation.
@@ -157,8 +161,14 @@ static inline socklen_t heap_socket_address(const char *name, struct sockaddr_un
   return offsetof(struct sockaddr_un, sun_path) + length;
 }
 
-// Takes the value of HEAP_FILTERS_VARIABLE, or null.
-static inline long heap_safe_filters(const char *text) { return text ? strtol(text, NULL, 10) : 0; }
+// Takes the value of one of our variables, or null. With new headers, strtol would tie the library
+// to a new glibc.
+static inline long heap_number_in(const char *text) {
+  long number = 0;
+  for (; text && *text >= '0' && *text <= '9' && number < INT32_MAX; text++)
+    number = 10 * number + *text - '0';
+  return number;
+}
 
 // Even for a memory file, passing `ulimit -f` raises SIGXFSZ, which ends a process.
 static inline bool heap_file_may_grow_to(uint64_t bytes) {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "src/base/clock.h"
+#include "src/profiling/memory/carried_library.h"
 #include "src/profiling/process/process.h"
 #include "src/profiling/runtimes/runtimes.h"
 
@@ -80,11 +81,13 @@ static void add_mapping(void *untyped, const struct mapping_report *report) {
   struct heap_target *target = context->target;
   if (!address_space_map(&target->space, report, process_next_serial(), context->time_ns)) return;
   const struct mapping *mapping = address_space_find(target->space, report->start);
-  if (!mapping->file || !target->process) return;
-  mapping->file->was_pinned = true;
-  mapping->file->pin =
-      proc_hold_mapped_file(&target->proc, &context->feed->queue->held_files, target->pid, mapping);
-  hold_memory(target, &context->feed->queue->held_files, mapping->file);
+  struct held_files *files = &context->feed->queue->held_files;
+  if (!mapping->file) return;
+  mapping->file->pin = carried_library_hold(files, mapping->file);
+  mapping->file->was_pinned = mapping->file->pin || target->process;
+  if (mapping->file->pin || !target->process) return;
+  mapping->file->pin = proc_hold_mapped_file(&target->proc, files, target->pid, mapping);
+  hold_memory(target, files, mapping->file);
 }
 
 static void read_mappings(struct heap_target *target, struct unwind_feed *feed,

@@ -33,8 +33,9 @@ bool helper_start(struct helper *helper, const char *argument, int type) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, sockets[1], STDIN_FILENO);
-  // A helper that hangs must not hold a pipe open that somebody reads to its end.
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+  // A helper that hangs must not hold a pipe open that somebody reads to its end. What it prints
+  // goes nowhere.
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/", O_PATH, 0);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
   posix_spawnattr_t attributes;

@@ -51,7 +51,8 @@ static void add_function(struct function_sink *sink, uint64_t start, uint32_t si
   char *copy = arena_take(&collector->made_names, length + 1);
   if (!copy) return;
   memcpy(copy, name, length + 1);
-  symbol_collector_add(collector, (struct symbol_candidate){start, size, 0, copy, length, SYMBOL_GLOBAL});
+  symbol_collector_add(collector,
+                       (struct symbol_candidate){start, size, 0, copy, length, SYMBOL_GLOBAL});
 }
 
 static bool add_frame_size(struct function_sink *sink, struct frame_size row) {

@@ -6,6 +6,7 @@
 #include <poll.h>
 
 #include "src/base/log.h"
+#include "src/base/one_file.h"
 #include "src/base/text.h"
 
 enum { MAX_FETCHES = 2 };  // A debug file, and the one that dwz split from it.
@@ -31,7 +32,10 @@ static bool fetch(const struct build_id *build_id, const char *path) {
   void *library = dlopen(DEBUGINFOD_SONAME, RTLD_LAZY | RTLD_NODELETE);
   debuginfod_client *client = library ? FIND_FUNCTION(library, debuginfod_begin)() : NULL;
   if (!client) {
-    log_line("cannot fetch debug files without " DEBUGINFOD_SONAME "; install libdebuginfod1");
+    log_line(is_one_file() ? "the static build cannot fetch debug files; fetch them with "
+                             "debuginfod-find, whose cache it reads"
+                           : "cannot fetch debug files without " DEBUGINFOD_SONAME
+                             "; install libdebuginfod1");
     unsetenv(DEBUGINFOD_URLS_ENV_VAR);
     return false;
   }

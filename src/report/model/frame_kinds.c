@@ -1,7 +1,6 @@
 #include "src/report/model/frame_kinds.h"
 
-#include <dlfcn.h>
-#include <gnu/lib-names.h>
+#include <stdio.h>
 
 #include "src/profiling/runtimes/runtimes.h"
 
@@ -24,19 +23,25 @@ static size_t length_without_suffix(const char *name) {
   return strlen(name);
 }
 
-// Our own C library knows which names are public. A function that it picks by the CPU has the kind
-// of CPU after its name.
+EMBED_FILE(libc_names, "gen/libc_names")
+
+static bool is_public(const char *name) {
+  char line[64];
+  size_t length = snprintf(line, sizeof line, "\n%s\n", name);
+  return length < sizeof line && memmem(libc_names, libc_names_end - libc_names, line, length);
+}
+
+// The C library that we were built with tells which names are public. A function that it picks by
+// the CPU has the kind of CPU after its name.
 static const char *public_name(char *name) {
   static const char *const cpus[] = {"_avx",  "_evex",    "_sse", "_ssse",
                                      "_erms", "_generic", "_sve", "_asimd"};
-  static void *library;
-  library = library ?: dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
   const char *whole = name;
   if (text_starts_with(name, "__GI_")) name += strlen("__GI_");
   name += text_starts_with(name, "__libc_") ? strlen("__libc_") : strspn(name, "_");
   for (size_t i = 0; i < COUNT_OF(cpus); i++)
     name[(strstr(name, cpus[i]) ?: strchr(name, '\0')) - name] = '\0';
-  return name != whole && dlsym(library, name) ? name : NULL;
+  return name != whole && is_public(name) ? name : NULL;
 }
 
 const char *frame_plain_name(const char *name, const char *module, struct buffer *scratch) {

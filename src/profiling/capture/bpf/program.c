@@ -14,10 +14,7 @@
 #include "src/profiling/capture/event_spec.h"
 #include "src/profiling/runtimes/runtimes.h"
 
-#define EMBED(name)                                                                     \
-  __asm__(".pushsection .rodata\n.balign 8\n" #name "_object: .incbin \"gen/bpf/" #name \
-          ".o\"\n" #name "_object_end:\n.popsection");                                  \
-  __attribute__((visibility("hidden"))) extern const char name##_object[], name##_object_end[];
+#define EMBED(name) EMBED_FILE(name##_object, "gen/bpf/" #name ".o")
 EMBED(sampler)
 EACH_RUNTIME_COPIER(EMBED)
 

@@ -13,7 +13,7 @@ __thread struct client_thread client_thread __attribute__((tls_model("initial-ex
 
 // What a child keeps from its parent.
 static struct {
-  enum { NOT_LINKED, LINKING, LINKED, CONFIGURED } stage;
+  enum { NOT_LINKED, LINKED, CONFIGURED } stage;
   const struct r_debug *loader;
   struct heap_control unreachable;  // For a process that could not make a control page.
 } process;
@@ -31,8 +31,6 @@ enum heap_obstacle client_find_obstacle(void) {
   return sanitizer_function ? HEAP_HAS_SANITIZER : HEAP_NO_OBSTACLE;
 }
 
-static void start_in_child(void) { client_start(); }
-
 static void configure(void) {
   process.stage = CONFIGURED;
   stack_copy_find_layout();
@@ -43,15 +41,13 @@ static void configure(void) {
     connection_configure(malloc_find_first(),
                          is_wrapped ? HEAP_NO_OBSTACLE : HEAP_ALLOCATOR_PROTECTED);
   // A child would start at its first allocation anyway, but by then it may be in a sandbox.
-  register_at_fork(NULL, NULL, start_in_child, NULL);
+  register_at_fork(NULL, NULL, client_start, NULL);
 }
 
 // The process has one thread here: making another allocates.
-bool client_start(void) {
-  if (process.stage == LINKING) return false;
+void client_start(void) {
   KEEP_ERRNO;
   if (process.stage == NOT_LINKED) {
-    process.stage = LINKING;
     malloc_find_next();
     process.stage = LINKED;
   }
@@ -63,8 +59,10 @@ bool client_start(void) {
   }
   // The loader may allocate before libc has its environment.
   if (!client.control && (environ || process.stage == CONFIGURED)) {
-    process.loader = process.loader ?: dlsym(RTLD_NEXT, "_r_debug");
+    process.loader = process.loader ?: loaded_file_find_next("_r_debug");
     client.loader = process.loader;
+    // Its holder is usually copying a stack, which takes less time than going to sleep.
+    client.lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     client.control = &process.unreachable;
     sandbox_count_known_filters();
     if (!sandbox_forbids(FOR_STARTING)) {
@@ -73,14 +71,12 @@ bool client_start(void) {
     }
     client_thread.generation = 0;
   }
-  return true;
 }
 
 __attribute__((constructor)) static void start_with_program(void) {
   client_start();
   if (!client_find_obstacle()) return;
   KEEP_ERRNO;
-  dlerror();  // musl has no pvalloc, and the program must not find that error.
   sandbox_count_known_filters();
   if (sandbox_forbids(FOR_STARTING)) return;
   connection_configure(HEAP_MALLOC_IS_OURS, HEAP_NO_OBSTACLE);
@@ -102,10 +98,7 @@ static void unlock(void) {
 static bool lock(uint32_t generation) {
   if (client_thread.is_inside || !generation) return false;
   client_thread.is_inside = true;
-  // The holder is usually copying a stack, which takes less time than going to sleep.
-  int tries = 100;
-  while (tries && pthread_mutex_trylock(&client.lock)) tries--;
-  if (!tries) pthread_mutex_lock(&client.lock);
+  pthread_mutex_lock(&client.lock);
   if (client.control->generation != generation) {
     unlock();
     return false;

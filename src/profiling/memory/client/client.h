@@ -2,12 +2,12 @@
 // allocator. Any thread may use it. It starts no thread, takes no signal and holds no descriptor.
 #pragma once
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <pthread.h>
 
 #include "src/base/macros.h"
+#include "src/profiling/memory/client/loaded_file.h"
 #include "src/profiling/memory/client/ring_writer.h"
 #include "src/profiling/memory/client/sampled_blocks.h"
 #include "src/profiling/memory/client/sampler.h"
@@ -16,10 +16,10 @@
 #define EXPORTED __attribute__((visibility("default")))
 // The definition that one of ours hides, which its file keeps in `next`. A constructor finds them
 // all, but another library's may call us before that.
-#define NEXT(name)                                              \
-  ({                                                            \
-    if (!next.name) next.name = FIND_FUNCTION(RTLD_NEXT, name); \
-    next.name;                                                  \
+#define NEXT(name)                                                                   \
+  ({                                                                                 \
+    if (!next.name) next.name = (__typeof__(next.name))loaded_file_find_next(#name); \
+    next.name;                                                                       \
   })
 
 static inline void restore_errno(const int *program_errno) { errno = *program_errno; }
@@ -76,9 +76,8 @@ enum heap_obstacle client_find_obstacle(void);
 // Ends the profile, if there is one, and takes part in no other.
 void client_give_up(enum heap_ending failure);
 
-// Sets the library up in a new program or fork. False during the search for the next allocator,
-// when there is nothing to allocate from.
-bool client_start(void);
+// Sets the library up in a new program or fork.
+void client_start(void);
 
 static inline bool client_is_idle(void) {
   return __builtin_expect(
@@ -133,6 +132,8 @@ static inline void client_note_free(const void *block) {
   if (client_may_be_sampled(block)) client_remove_block(generation, block, true);
 }
 
-static inline bool client_is_ready(void) { return client.control || client_start(); }
+static inline void client_make_ready(void) {
+  if (!client.control) client_start();
+}
 
 #pragma GCC visibility pop

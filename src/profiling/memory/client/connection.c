@@ -22,7 +22,7 @@ void connection_configure(enum heap_first_malloc first_malloc, enum heap_obstacl
   if (getauxval(AT_SECURE)) return;  // Its stacks are not for whoever started it.
   settings.address_bytes =
       heap_socket_address(name && *name ? name : HEAP_DEFAULT_SOCKET, &settings.address);
-  settings.wait_ms = wait ? strtol(wait, NULL, 10) : DEFAULT_WAIT_MS;
+  settings.wait_ms = wait ? heap_number_in(wait) : DEFAULT_WAIT_MS;
   settings.first_malloc = first_malloc;
   settings.obstacle = obstacle;
 }

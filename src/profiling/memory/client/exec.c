@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "src/profiling/memory/client/carried.h"
 #include "src/profiling/memory/client/client.h"
 #include "src/profiling/memory/client/connection.h"
 #include "src/profiling/memory/client/sandbox.h"
@@ -27,19 +28,19 @@ static struct {
 } next;
 
 __attribute__((constructor)) static void find_next(void) {
-  bool has_all = NEXT(execve) && NEXT(execvpe) && NEXT(execv) && NEXT(execvp) && NEXT(fexecve) &&
-                 NEXT(posix_spawn) && NEXT(posix_spawnp) && NEXT(system) && NEXT(popen) &&
-                 NEXT(execveat);
-  if (!has_all) dlerror();  // The program must not find our error.
+  (void)(NEXT(execve) && NEXT(execvpe) && NEXT(execv) && NEXT(execvp) && NEXT(fexecve) &&
+         NEXT(posix_spawn) && NEXT(posix_spawnp) && NEXT(system) && NEXT(popen) && NEXT(execveat));
 }
 
-// A change to one variable of an environment.
+// The changes to an environment.
 struct edit {
   char *const *environment;
   size_t count;             // Of its variables.
-  const char *variable;     // The one to replace, or null to add one.
-  const char *start, *end;  // The library's path in LD_PRELOAD, to be taken out.
-  int filters;              // If not zero, the change is this new count of safe filters instead.
+  const char *preload;      // That variable.
+  const char *start, *end;  // The library's path in it, or the place that is kept for that.
+  const char *path;         // What is to stand there instead, or null.
+  const char *old_filters;  // That variable, or null.
+  int filters;              // If not zero, the new count of safe filters.
   size_t bytes;             // Of room for the changed copy. Zero if nothing needs to change.
   char **mapped;            // That room, unless it is to be on the stack.
 };
@@ -56,12 +57,17 @@ static const char *find_variable(struct edit *edit, const char *prefix) {
 
 // The loader splits the variable at colons and spaces.
 static bool find_library(struct edit *edit) {
-  edit->variable = find_variable(edit, PRELOAD);
-  edit->start = edit->variable ? strstr(edit->variable, HEAP_LIBRARY_NAME) : NULL;
-  if (!edit->start) return false;
+  edit->preload = find_variable(edit, PRELOAD);
+  if (!edit->preload) return false;
+  const char *value = edit->preload + strlen(PRELOAD);
+  edit->start = strstr(value, carried_path() ?: HEAP_LIBRARY_NAME);
+  if (!edit->start) {
+    edit->start = carried_find_place(value);
+    edit->end = edit->start ? edit->start + strlen(carried_path()) : NULL;
+    return edit->start;
+  }
   edit->end = edit->start + strcspn(edit->start, ": ");
-  while (edit->start > edit->variable + strlen(PRELOAD) && !strchr(": ", edit->start[-1]))
-    edit->start--;
+  while (edit->start > value && !strchr(": ", edit->start[-1])) edit->start--;
   return true;
 }
 
@@ -80,6 +86,7 @@ static bool may_all_users_read(char *path) {
 // faccessat leaves out the capabilities that the exec is going to drop. A static program that root
 // starts may change its user later, where we cannot test again.
 static enum heap_obstacle check_library(const struct edit *edit, bool is_static) {
+  if (carried_path()) return carried_find_obstacle(is_static);
   size_t length = MIN(edit->end - edit->start, PATH_MAX);
   char path[length + 1];
   *(char *)mempcpy(path, edit->start, length) = '\0';
@@ -115,17 +122,15 @@ static struct edit plan_edit(char *const *environment, int folder, const char *n
   KEEP_ERRNO;
   struct edit edit = {.environment = environment};
   if (!name || !find_library(&edit)) return edit;
-  if (would_harm(&edit, folder, name, searches_path)) {
+  bool has_path = *edit.start != ':', is_harmful = would_harm(&edit, folder, name, searches_path);
+  if (is_harmful == has_path) edit.path = is_harmful ? "" : carried_path();
+  edit.old_filters = find_variable(&edit, FILTERS);
+  if (is_harmful || edit.filters < 0 ||
+      edit.filters == heap_number_in(edit.old_filters ? edit.old_filters + strlen(FILTERS) : NULL))
     edit.filters = 0;
-    edit.bytes = strlen(edit.variable) + 1;
-  } else {
-    edit.variable = find_variable(&edit, FILTERS);
-    if (edit.filters <= 0 ||
-        edit.filters == heap_safe_filters(edit.variable ? edit.variable + strlen(FILTERS) : NULL))
-      return edit;
-    edit.bytes = sizeof FILTERS "2147483647";
-  }
-  edit.bytes += (edit.count + 2) * sizeof(char *);
+  if (!edit.path && !edit.filters) return edit;
+  edit.bytes =
+      (edit.count + 2) * sizeof(char *) + strlen(edit.preload) + 1 + sizeof FILTERS "2147483647";
   if (edit.bytes <= stack_bytes || sandbox_forbids(FOR_SAMPLING)) return edit;
   void *mapped = mmap(NULL, edit.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   edit.mapped = mapped == MAP_FAILED ? NULL : mapped;
@@ -136,19 +141,29 @@ static void free_edit(const struct edit *edit) {
   if (edit->mapped) munmap(edit->mapped, edit->bytes);
 }
 
+static char *write_preload(const struct edit *edit, char *text) {
+  const char *start = edit->start, *end = edit->end;
+  if (!*edit->path) {  // One separator goes too.
+    start -= !*end && start != edit->preload + strlen(PRELOAD);
+    end += *end != '\0';
+  }
+  return stpcpy(stpcpy(mempcpy(text, edit->preload, start - edit->preload), edit->path), end) + 1;
+}
+
 static char **apply_edit(const struct edit *edit, char **copy) {
   char *text = (char *)(copy + edit->count + 2), **slot = copy;
-  const char *start = edit->start, *end = edit->end;
-  if (edit->filters) {
-    sprintf(text, FILTERS "%d", edit->filters);
-  } else {
-    start -= !*end && start != edit->variable + strlen(PRELOAD);  // One separator goes too.
-    end += *end != '\0';
-    memcpy(mempcpy(text, edit->variable, start - edit->variable), end, strlen(end) + 1);
+  for (size_t i = 0; i < edit->count; i++) {
+    char *variable = edit->environment[i];
+    if (!(edit->path && variable == edit->preload) &&
+        !(edit->filters && variable == edit->old_filters))
+      *slot++ = variable;
   }
-  for (size_t i = 0; i < edit->count; i++)
-    if (edit->environment[i] != edit->variable) *slot++ = edit->environment[i];
-  if (strcmp(text, PRELOAD) != 0) *slot++ = text;
+  if (edit->path) {
+    *slot = text;
+    text = write_preload(edit, text);
+    slot += strcmp(*slot, PRELOAD) != 0;
+  }
+  if (edit->filters) sprintf(*slot++ = text, FILTERS "%d", edit->filters);
   *slot = NULL;
   return copy;
 }

@@ -1,6 +1,7 @@
 #include "src/profiling/memory/client/loaded_file.h"
 
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -32,18 +33,17 @@ bool loaded_file_contains(const struct loaded_file *file, const void *address) {
 
 // Zero if the file has no such entry.
 static uintptr_t dynamic_value(const struct loaded_file *file, int64_t tag) {
-  for (size_t i = 0; i < file->segment_count; i++) {
-    if (file->segments[i].p_type != PT_DYNAMIC) continue;
-    for (const ElfW(Dyn) *entry = at(file->base + file->segments[i].p_vaddr); entry->d_tag; entry++)
-      if (entry->d_tag == tag) return entry->d_un.d_val;
-  }
-  return 0;
+  const ElfW(Dyn) *entry = file->dynamic;
+  for (size_t i = 0; i < file->segment_count; i++)
+    if (file->segments[i].p_type == PT_DYNAMIC) entry = at(file->base + file->segments[i].p_vaddr);
+  while (entry && entry->d_tag && entry->d_tag != tag) entry++;
+  return entry && entry->d_tag ? entry->d_un.d_val : 0;
 }
 
-// The loader has added the base to these entries, unless they are read-only.
+// glibc's loader has added the base to these entries, unless they are read-only.
 static const void *dynamic_table(const struct loaded_file *file, int64_t tag) {
   uintptr_t address = dynamic_value(file, tag);
-  return at(!address || loaded_file_contains(file, at(address)) ? address : file->base + address);
+  return at(address && address < file->base ? file->base + address : address);
 }
 
 // Symbols are chained in lists, by the hash of their names. Returns where this name's list starts,
@@ -57,9 +57,11 @@ static uint32_t find_gnu_chain(const uint32_t *table, const char *name, const ui
 }
 
 const ElfW(Sym) * loaded_file_find_export(const struct loaded_file *file, const char *name) {
+  enum { OLD_VERSION = 0x8000 };
   const ElfW(Sym) *symbols = dynamic_table(file, DT_SYMTAB);
   const char *names = dynamic_table(file, DT_STRTAB);
   const uint32_t *gnu_table = dynamic_table(file, DT_GNU_HASH), *hashes = NULL;
+  const ElfW(Versym) *versions = dynamic_table(file, DT_VERSYM);
   const uint32_t *old_table = dynamic_table(file, DT_HASH);
   uint32_t first = 0, end = 0;
   if (gnu_table) {
@@ -68,9 +70,36 @@ const ElfW(Sym) * loaded_file_find_export(const struct loaded_file *file, const 
   } else if (old_table) {
     end = old_table[1];  // The count of all symbols.
   }
+  const ElfW(Sym) *found = NULL;
   for (uint32_t i = first; i < end; i++) {
-    if (symbols[i].st_shndx != SHN_UNDEF && !strcmp(names + symbols[i].st_name, name))
-      return &symbols[i];
+    if (symbols[i].st_shndx != SHN_UNDEF && !strcmp(names + symbols[i].st_name, name) &&
+        (!found || (versions && !(versions[i] & OLD_VERSION))))
+      found = &symbols[i];
+  }
+  return found;
+}
+
+// Each loader keeps a list of its files for debuggers. The second name is musl's.
+#pragma weak _r_debug
+extern struct r_debug *musl_debug __asm__("_dl_debug_addr") __attribute__((weak));
+
+static const struct link_map *find_own_link(void) {
+  const struct link_map *link = (&_r_debug ? &_r_debug : musl_debug)->r_map;
+  while (link->l_ld != _DYNAMIC) link = link->l_next;
+  return link;
+}
+
+const char *loaded_file_own_path(void) { return find_own_link()->l_name; }
+
+// An indirect function returns the address of the one that suits the CPU.
+void *loaded_file_find_next(const char *name) {
+  for (const struct link_map *link = find_own_link(); (link = link->l_next);) {
+    const ElfW(Sym) *symbol =
+        loaded_file_find_export(&(struct loaded_file){link->l_addr, .dynamic = link->l_ld}, name);
+    if (!symbol) continue;
+    void *address = at(link->l_addr + symbol->st_value);
+    bool is_indirect = ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC;
+    return is_indirect ? ((void *(*)(uint64_t))address)(getauxval(AT_HWCAP)) : address;
   }
   return NULL;
 }
@@ -86,7 +115,8 @@ static int stop_at_match(struct dl_phdr_info *info, size_t size UNUSED, void *un
   struct search *search = untyped;
   struct loaded_file *file = search->file;
   if (++search->rank <= file->rank) return false;
-  *file = (struct loaded_file){info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum, search->rank};
+  *file = (struct loaded_file){info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum,
+                               .rank = search->rank};
   return search->name ? !!loaded_file_find_export(file, search->name)
                       : loaded_file_contains(file, search->address);
 }

@@ -13,8 +13,16 @@ struct loaded_file {
   uintptr_t base;  // What is added to the addresses in the file.
   const ElfW(Phdr) * segments;
   size_t segment_count;
-  size_t rank;  // In the loader's search for a symbol. The program's is 1.
+  size_t rank;                // In the loader's search for a symbol. The program's is 1.
+  const ElfW(Dyn) * dynamic;  // Only if it has no `segments`.
 };
+
+// The definition that one of ours hides, or null. dlsym would do, but before glibc 2.34 it is in a
+// library that the program may lack.
+void *loaded_file_find_next(const char *name);
+
+// As the loader was given it.
+const char *loaded_file_own_path(void);
 
 // These give the next file that exports a name, or that contains an address. `file` starts as all
 // zeros, or is an earlier result. False if no further file matches.
@@ -23,7 +31,8 @@ bool loaded_file_find_holder(const void *address, struct loaded_file *file);
 
 bool loaded_file_contains(const struct loaded_file *file, const void *address);
 
-// Returns the symbol if the file exports one of this name, in any version, or else null.
+// Returns the symbol if the file exports one of this name, or else null. Of several versions, it is
+// the one that a new program would get.
 const ElfW(Sym) * loaded_file_find_export(const struct loaded_file *file, const char *name);
 
 // The address of such a symbol. Null unless it is a function, and not an indirect one.

@@ -4,40 +4,14 @@
 #include "src/profiling/memory/client/client.h"
 #include "src/profiling/memory/client/loaded_file.h"
 
-#pragma weak dlvsym  // musl has none.
-
-// The versions of glibc's functions that programs ask for.
-#if defined(__x86_64__)
-#define FIRST_VERSION "GLIBC_2.2.5"
-#define C11_VERSION "GLIBC_2.16"
-#else
-#define FIRST_VERSION "GLIBC_2.17"
-#define C11_VERSION FIRST_VERSION
-#endif
-
-// clang-format off
 #define FUNCTIONS(X) \
-  X(malloc, FIRST_VERSION) X(calloc, FIRST_VERSION) X(realloc, FIRST_VERSION) X(free, FIRST_VERSION) \
-  X(posix_memalign, FIRST_VERSION) X(aligned_alloc, C11_VERSION) X(memalign, FIRST_VERSION) \
-  X(valloc, FIRST_VERSION) X(pvalloc, FIRST_VERSION)
-// clang-format on
+  X(malloc)          \
+  X(calloc) X(realloc) X(free) X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc)
 
-#define AS_FIELD(name, version) __typeof__(name) *name;  // NOLINT(bugprone-macro-parentheses)
+#define AS_FIELD(name) __typeof__(name) *name;  // NOLINT(bugprone-macro-parentheses)
 static struct { FUNCTIONS(AS_FIELD) } next;
 
-// A program's call takes the first definition that has either glibc's version or none. dlsym misses
-// one that has only that version, as in libc_malloc_debug.so, and dlvsym misses one that has none.
-static void *find_next(const char *name, const char *version) {
-  void *plain = dlsym(RTLD_NEXT, name);
-  void *versioned = client_find_obstacle() ? plain : dlvsym(RTLD_NEXT, name, version);
-  struct loaded_file plain_file = {0}, versioned_file = {0};
-  if (plain == versioned || !loaded_file_find_holder(versioned, &versioned_file)) return plain;
-  return loaded_file_find_holder(plain, &plain_file) && plain_file.rank < versioned_file.rank
-             ? plain
-             : versioned;
-}
-
-#define FIND(name, version) next.name = (__typeof__(next.name))find_next(#name, version);
+#define FIND(name) (void)NEXT(name);
 void malloc_find_next(void) { FUNCTIONS(FIND) }
 
 enum heap_first_malloc malloc_find_first(void) {
@@ -50,7 +24,7 @@ enum heap_first_malloc malloc_find_first(void) {
 // The counting is in a function of its own, so that the idle path is a test and a jump.
 #define ALLOCATOR(name, parameters, arguments, bytes)                         \
   static __attribute__((noinline)) void *counted_##name parameters {          \
-    if (!client_is_ready()) return NULL;                                      \
+    client_make_ready();                                                      \
     uint32_t generation = client_begin();                                     \
     return client_count(generation, next.name arguments, bytes);              \
   }                                                                           \
@@ -67,7 +41,7 @@ ALLOCATOR(pvalloc, (size_t size), (size), size)
 
 EXPORTED int posix_memalign(void **block, size_t alignment, size_t size) {
   if (client_is_idle()) return next.posix_memalign(block, alignment, size);
-  if (!client_is_ready()) return ENOMEM;
+  client_make_ready();
   uint32_t generation = client_begin();
   int failure = next.posix_memalign(block, alignment, size);
   if (!failure) client_count(generation, *block, size);
@@ -85,7 +59,8 @@ static inline __attribute__((always_inline)) void *count_realloc_by(__typeof__(r
 }
 
 static __attribute__((noinline)) void *counted_realloc(void *old, size_t size) {
-  return client_is_ready() ? count_realloc_by(next.realloc, old, size) : NULL;
+  client_make_ready();
+  return count_realloc_by(next.realloc, old, size);
 }
 
 EXPORTED void *realloc(void *old, size_t size) {
@@ -102,7 +77,8 @@ EXPORTED void *reallocarray(void *old, size_t count, size_t size) {
 }
 
 static __attribute__((noinline)) void counted_free(void *block) {
-  if (!block || !client_is_ready()) return;
+  if (!block) return;
+  client_make_ready();
   client_note_free(block);
   next.free(block);
 }
@@ -118,7 +94,7 @@ EXPORTED void free(void *block) {
 // A plug-in that is loaded with RTLD_DEEPBIND looks in its own libraries first, and so does dlsym
 // with a library's handle. Neither would find us. So the next allocator's symbols are pointed at
 // our functions, under names that a program's own malloc cannot take over.
-#define DEFINE_OWN(name, version)                                       \
+#define DEFINE_OWN(name)                                                \
   extern const char own_##name[] __attribute__((visibility("hidden"))); \
   __asm__(".set own_" #name ", " #name);
 FUNCTIONS(DEFINE_OWN)
@@ -131,12 +107,14 @@ static struct {
 } libc;
 
 static void free_in_libc(void *block) {
-  if (!client_is_idle() && block && client_is_ready()) client_note_free(block);
+  client_make_ready();
+  if (!client_is_idle() && block) client_note_free(block);
   libc.free(block);
 }
 
 static void *realloc_in_libc(void *old, size_t size) {
-  bool may_have = !client_is_idle() && client_is_ready() && client_may_be_sampled(old);
+  client_make_ready();
+  bool may_have = !client_is_idle() && client_may_be_sampled(old);
   return may_have ? count_realloc_by(libc.realloc, old, size) : libc.realloc(old, size);
 }
 
@@ -155,7 +133,7 @@ bool malloc_wrap_next(void) {
     libc.free = (__typeof__(libc.free))loaded_file_find_function(&file, "free");
     libc.realloc = (__typeof__(libc.realloc))loaded_file_find_function(&file, "realloc");
   }
-#define REDIRECT(name, version) is_whole &= redirect(#name, (void *)next.name, own_##name);
+#define REDIRECT(name) is_whole &= redirect(#name, (void *)next.name, own_##name);
   FUNCTIONS(REDIRECT)
   if (libc.free != next.free) is_whole &= redirect("free", (void *)libc.free, (void *)free_in_libc);
   if (libc.realloc != next.realloc)

@@ -32,14 +32,14 @@ static void *originals[FORM_COUNT];  // The allocator's. Null for a form that is
 
 static __attribute__((noinline)) void *counted_new(size_t size, size_t second, size_t third,
                                                    new_function *original) {
-  client_is_ready();
+  client_make_ready();
   uint32_t generation = client_begin();
   return client_count(generation, original(size, second, third), size);
 }
 
 static __attribute__((noinline)) void counted_delete(void *block, size_t second, size_t third,
                                                      delete_function *original) {
-  client_is_ready();
+  client_make_ready();
   client_note_free(block);
   original(block, second, third);
 }
@@ -85,7 +85,7 @@ bool operator_new_wrap(void) {
   for (struct loaded_file file = {0}; loaded_file_find_exporter("malloc", &file);) {
     for (size_t i = 0; i < FORM_COUNT; i++) {
       const ElfW(Sym) *symbol = loaded_file_find_export(&file, forms[i].symbol);
-      void *original = symbol ? dlsym(RTLD_NEXT, forms[i].symbol) : NULL;
+      void *original = symbol ? loaded_file_find_next(forms[i].symbol) : NULL;
       if (!loaded_file_contains(&file, original)) continue;  // Another library replaces it.
       originals[i] = original;
       is_whole &= loaded_file_replace_export(&file, symbol, forms[i].wrapper);

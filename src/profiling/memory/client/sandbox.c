@@ -13,8 +13,7 @@ static _Atomic int known_filters = -1;
 int sandbox_count_known_filters(void) {
   if (known_filters >= 0) return known_filters;
   int count = seccomp_filter_count();
-  if (count < 0 || count > heap_safe_filters(getenv(HEAP_FILTERS_VARIABLE)))
-    forbidden = FOR_ANYTHING;
+  if (count < 0 || count > heap_number_in(getenv(HEAP_FILTERS_VARIABLE))) forbidden = FOR_ANYTHING;
   known_filters = MAX(count, 0);
   return known_filters;
 }

@@ -1,6 +1,5 @@
 #include "src/profiling/memory/client/stack_copy.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <sys/uio.h>
@@ -37,7 +36,7 @@ static size_t find_bounds_word(const uintptr_t *descriptor, size_t bytes, uintpt
 }
 
 void stack_copy_find_layout(void) {
-  uintptr_t stack_end = *(uintptr_t *)dlsym(RTLD_NEXT, "__libc_stack_end");
+  uintptr_t stack_end = *(uintptr_t *)loaded_file_find_next("__libc_stack_end");
   struct rlimit limit = {0};
   getrlimit(RLIMIT_STACK, &limit);
   layout.main_descriptor = (uintptr_t)pthread_self();
@@ -45,14 +44,14 @@ void stack_copy_find_layout(void) {
   layout.main_bytes = MIN(limit.rlim_cur, MAX_MAIN_STACK_BYTES);
   layout.page_bytes = getpagesize();
   // glibc exports this size for debuggers, and the next function for the sanitizers.
-  const uint32_t *descriptor_bytes = dlsym(RTLD_NEXT, "_thread_db_sizeof_pthread");
+  const uint32_t *descriptor_bytes = loaded_file_find_next("_thread_db_sizeof_pthread");
   if (!descriptor_bytes) return;
   layout.bounds_word = find_bounds_word(at(layout.main_descriptor), *descriptor_bytes, stack_end);
 #if defined(__x86_64__)
   // A thread's descriptor is at the top of its stack, and here its static TLS lies below that. It
   // is often larger than all the frames.
   void (*get_tls)(size_t *, size_t *) =
-      (void (*)(size_t *, size_t *))dlsym(RTLD_NEXT, "_dl_get_tls_static_info");
+      (void (*)(size_t *, size_t *))loaded_file_find_next("_dl_get_tls_static_info");
   size_t both_bytes = 0, alignment;
   if (get_tls) get_tls(&both_bytes, &alignment);
   layout.below_descriptor_bytes = both_bytes - MIN(both_bytes, *descriptor_bytes + MARGIN_BYTES);
@@ -110,7 +109,7 @@ static void copy_around_guard_pages(struct stack_range range, size_t page_bytes,
 
 ssize_t stack_copy_by_kernel(pid_t *tid, uintptr_t address, void *out, size_t bytes) {
   if (sandbox_forbids(FOR_OTHER_MEMORY)) return -1;
-  *tid = *tid ?: gettid();
+  *tid = *tid ?: (pid_t)syscall(SYS_gettid);
   return process_vm_readv(*tid, &(struct iovec){out, bytes}, 1, &(struct iovec){at(address), bytes},
                           1, 0);
 }

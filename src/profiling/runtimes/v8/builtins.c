@@ -72,8 +72,8 @@ static bool is_code(const uint8_t *code, const struct places *places) {
 // Its address, or zero.
 static uint64_t find_code(struct section text, const struct places *places) {
   struct place last = place_at(places, places->count - 1);
-  for (uint64_t at = -text.address % CODE_ALIGNMENT;
-       at + last.offset + last.size <= text.size; at += CODE_ALIGNMENT)
+  for (uint64_t at = -text.address % CODE_ALIGNMENT; at + last.offset + last.size <= text.size;
+       at += CODE_ALIGNMENT)
     if (is_code(text.bytes + at, places)) return text.address + at;
   return 0;
 }

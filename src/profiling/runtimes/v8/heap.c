@@ -74,7 +74,8 @@ static void copy_units(struct v8_heap *heap, struct string_part part, uint16_t t
   struct memory_range range = {address, part.count * width};
   if (width == result_width && range.bytes > 2 * REMOTE_PAGE_BYTES)
     return (void)heap->read_uncached(heap, &range, 1, out);
-  if (width == result_width) return (void)remote_memory_read(&heap->memory, address, out, range.bytes);
+  if (width == result_width)
+    return (void)remote_memory_read(&heap->memory, address, out, range.bytes);
   for (uint64_t i = 0; i < part.count && !heap->memory.failed; i++) {
     uint16_t unit = remote_memory_number(&heap->memory, address + i * width, width);
     memcpy(out + i * result_width, &unit, result_width);

@@ -7,7 +7,7 @@
 
 struct v8_safepoint {
   uint32_t call_end;  // An offset in the code. Zero if there is no such call.
-  uint32_t index;           // In the deoptimization data.
+  uint32_t index;     // In the deoptimization data.
 };
 
 // The call whose end or whose exit is at the offset.
