@@ -15,7 +15,8 @@ def check_stacks(machine, captures):
     for capture in captures:
         trace = machine.trace(log=machine.sh(f"tperf record -F 200 --capture {capture} -- known chain 600"))
         trace.check_count("_start", "...", *CHAIN, at_least=40)
-        wrong = Counter({stack: count for stack, count in trace.stacks.items() if "spin" in stack and not has_run(stack, CHAIN)})
+        wrong = Counter({stack: count for stack, count in trace.stacks.items()
+                         if "spin" in stack and not has_run(stack, CHAIN)})
         assert trace.captures[0].startswith(capture) and not wrong, trace.describe(wrong)
 
 

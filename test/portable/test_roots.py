@@ -54,7 +54,8 @@ def test_each_report_in_an_empty_root(folder):
     trace.check(*INLINED)
     assert "spin  frames.h:" in trace.log, trace.log
     assert re.search(r"%.*sink \+= i[^>]*Instruction.*\bret\b", root.tperf("annotate", "spin").stdout, re.DOTALL)
-    for arguments in ("report",), ("report", "-f", "html"), ("report", "-f", "folded"), ("script",), ("diff", *[trace.path.name] * 2):
+    diff = "diff", trace.path.name, trace.path.name
+    for arguments in ("report",), ("report", "-f", "html"), ("report", "-f", "folded"), ("script",), diff:
         assert root.tperf(*arguments).stdout == run(paths.ROOT / "out/release/tperf", *arguments, cwd=root.work).stdout
     assert "by stopping" in root.tperf("doctor", status=None).stdout
 
@@ -112,7 +113,8 @@ def test_another_debian(folder, suite):
 def test_the_heap_of_a_program_on_the_oldest_glibc(folder):
     system = next((paths.RIGS / "old-glibc").glob("*/sysroot"))
     loader = next(system.glob("lib*/ld-linux*"))
-    flags = f"--sysroot={system}", f"-B{system}/usr/lib64", f"-Wl,-dynamic-linker,{loader},--disable-new-dtags,-rpath,{loader.parent}"
+    flags = (f"--sysroot={system}", f"-B{system}/usr/lib64",
+             f"-Wl,-dynamic-linker,{loader},--disable-new-dtags,-rpath,{loader.parent}")
     check_exact(record_heap(folder, compile_c(folder / "heap", *flags, "-ldl", source="heap.c"), "exact"))
     starts = folder / "starts"
     run("gcc", "-D_GNU_SOURCE", *flags, paths.WORKLOADS / "starts.c", "-o", starts)
@@ -123,7 +125,8 @@ def test_the_heap_of_a_program_on_the_oldest_glibc(folder):
 def test_debuginfod_is_the_one_thing_that_it_lacks(folder):
     compile_c(folder / "known", "-s")
     run(paths.OUT / "tperf", "record", "./known", "chain", 100, cwd=folder)
-    result = run(paths.OUT / "tperf", "symbolize", cwd=folder, status=None, env={**os.environ, "DEBUGINFOD_URLS": "file:///none"})
+    result = run(paths.OUT / "tperf", "symbolize", cwd=folder, status=None,
+                 env={**os.environ, "DEBUGINFOD_URLS": "file:///none"})
     assert "the static build cannot fetch debug files" in result.stderr, result.stderr
 
 
