@@ -179,6 +179,17 @@ def v8_module():
     return bytes([13, 0, 0]) + memory
 
 
+def v8_builtins():
+    """The fewest builtins that count as V8's. Their names are among the constants, or are relocated."""
+    count, constants, relocated = 1000, 2 << 20, 3 << 20
+    strings = b"DeoptimizationEntry_Eager\0DeoptimizationEntry_Lazy\0".ljust(56, b"\0")
+    places = b"".join(struct.pack("<3I", 32 * index, 8, 0) for index in range(count))
+    names = b"".join(struct.pack("<Q16x", constants + 26 * (index % 2)) for index in range(count))
+    relocations = struct.pack("<3Q", relocated, 8, constants)
+    code = (b"\x90" * 8 + b"\xcc" * 24) * count
+    return [parts(code, strings + places + names), parts(code, strings + places, bytes(8) + names[8:], relocations)]
+
+
 def pythons():
     dice = random.Random(1)
     chain = (struct.pack("<QiI", 0, 11, 5) + struct.pack("<QiI", 7, 1, 6) + struct.pack("<QiI8s", 1, 2, 7, b"\x80a") * 3
@@ -259,6 +270,7 @@ SEEDS = {
     "jit_dump": lambda folder: jit_dumps(),
     "python": lambda folder: pythons(),
     "v8": lambda folder: [v8_heap(major, kind) for major in (11, 13, 14) for kind in (3, 10, 11, 12)] + [v8_module()],
+    "v8_builtins": lambda folder: v8_builtins(),
     "ipc": lambda folder: [conversation()],
     "jit_map": lambda folder: [b"100 40 _ZN1a1bIiEEvT_\n0x200 10 _RNvCs1234_4shop4sort\r\n120 400 \xff\n3",
                                b"100 40 _RNvC1a1bINvC1a1bFGzzzzzzzzzz_EuE\n"],
