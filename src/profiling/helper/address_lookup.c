@@ -231,7 +231,10 @@ static void answer_for_process(const struct file_request *request, const struct 
   struct debug_search search = {fds->fds[FILE_SLOT_ROOT], request->path, request->symbol_folders,
                                 .rights = &rights};
   if (find_debug_files(&sources, &search, reply)) prepare_dwarf(request, &sources, rights.uid);
-  open_broker_start(search.root, &rights);
+  // A unit in a .dwo file has its addresses in that section. With none, there is nothing to open.
+  bool may_be_split = elf_file_find_section(sources.debug, ".debug_addr", &(GElf_Shdr){0}) ||
+                      elf_file_find_section(sources.debug, ".zdebug_addr", &(GElf_Shdr){0});
+  open_broker_start(may_be_split ? search.root : -1, &rights);
   if (give_up_privileges(rights, search.root)) answer_from_files(&sources, answers, reply);
   open_broker_stop();
 }

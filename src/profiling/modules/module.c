@@ -151,7 +151,8 @@ void module_destroy(struct module *module, struct module_context *context) {
   elf_end(module->elf);
   if (module->image) munmap(module->image, module->image_bytes);
   for (size_t i = 0; i < COUNT_OF(module->rules); i++) free(module->rules[i].slots);
-  free(module->nearby);
+  free(module->fde_index.counts);
+  free(module->symbol_index.counts);
   free(module);
 }
 
@@ -163,7 +164,8 @@ void module_forget_derived(struct module *module, uint64_t key) {
 size_t module_memory_bytes(const struct module *module, const struct module_context *context) {
   const struct rule_cache *rules = module->rules;
   return BASE_BYTES + module->image_bytes +
-         (module->nearby ? NEARBY_CODE_SLOTS * sizeof *module->nearby : 0) +
+         ((size_t)module->fde_index.stretch_count + module->symbol_index.stretch_count) *
+             sizeof(uint32_t) +
          (rules[0].capacity + rules[1].capacity) * sizeof(struct rule) +
          (rules[0].count + rules[1].count + module->names.count) * BYTES_PER_RULE +
          module->code_blocks.count * CODE_BLOCK_BYTES + module->derived_bytes +

@@ -9,6 +9,7 @@
 #include "src/profiling/helper/image.h"
 #include "src/profiling/modules/back_off.h"
 #include "src/profiling/modules/definitions.h"
+#include "src/profiling/symbols/range_index.h"
 
 enum { BYTES_PER_RULE = 160 };  // Beside its slot: libdw's FDE, and the frame on the loop's side.
 
@@ -59,25 +60,11 @@ struct code_block {
   uint8_t bytes[CODE_BLOCK_BYTES];
 };
 
-// The addresses that share a row of CFI, from the start of their FDE.
-struct row_extent {
-  uint32_t start, end;
-};
-
-enum { NEARBY_CODE_SLOTS = 8192 };
-
-struct nearby_code {  // See unwind/nearby_code.h.
-  uint32_t fde_index, symbol_index;
-  const struct fde_range *row_fde;
-  struct row_extent row;
-  struct rule rule;
-};
-
 struct module {
   // By file offset, of running addresses and of those that are returned to. The latter are fewer
   // and make most look-ups, so apart they stay in the CPU's caches.
   struct rule_cache rules[2];
-  struct nearby_code *nearby;  // Null until it is worth its memory.
+  struct range_index fde_index, symbol_index;  // Made once many addresses have been looked up.
   uint64_t used_at_ns;
   uint32_t id;
   struct file_key key;

@@ -5,7 +5,8 @@
 #include "src/profiling/process/process.h"
 
 // A read costs as much as a few samples, so it comes after the first two of these, or the third.
-enum { LEAST_SAMPLES = 16, LEAST_INTERVAL_MS = 50, MOST_INTERVAL_MS = 1000 };
+// The second grows while the title stays the same.
+enum { LEAST_SAMPLES = 16, LEAST_INTERVAL_MS = 50, MOST_INTERVAL_MS = 1000, READS_PER_STEP = 2 };
 
 void process_title_reset(struct process_title *title) {
   buffer_deinit(&title->words);
@@ -106,8 +107,10 @@ static bool is_same_program(const struct process *process, struct process_contex
 }
 
 static bool is_due(struct process_title *title, uint64_t time_ns) {
-  uint64_t interval_ms =
-      ++title->samples_since_read >= LEAST_SAMPLES ? LEAST_INTERVAL_MS : MOST_INTERVAL_MS;
+  uint64_t interval_ms = ++title->samples_since_read >= LEAST_SAMPLES
+                             ? LEAST_INTERVAL_MS * (1 + title->equal_reads / READS_PER_STEP)
+                             : MOST_INTERVAL_MS;
+  interval_ms = MIN(interval_ms, MOST_INTERVAL_MS);
   return time_ns >= title->read_at_ns + interval_ms * NS_PER_MS;
 }
 
@@ -128,6 +131,8 @@ void process_title_follow(struct process *process, struct process_context *conte
              !buffer_equals(&text, &title->words) && is_same_program(process, context)) {
     take_title(process, context, &text);
   }
+  title->equal_reads =
+      buffer_equals(&text, &title->words) && !title->is_corrected ? title->equal_reads + 1 : 0;
   if (context->proc.stalls != stalls && !process->stalls++)
     context->on_first_stall(context, process->pid);
   title->is_stale = false;

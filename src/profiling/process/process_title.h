@@ -13,7 +13,7 @@ struct process_title {
   bool is_from_start;   // The arguments of an exec or of the parent, which a first title replaces.
   bool is_corrected;    // The words also hold for the time since that title.
   bool is_stale;        // The command line has been read anew, and differs.
-  uint32_t samples_since_read;
+  uint32_t samples_since_read, equal_reads;
   uint64_t read_at_ns;
 };
 

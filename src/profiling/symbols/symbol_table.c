@@ -53,9 +53,12 @@ size_t ranges_count_up_to(const void *ranges, size_t count, uint64_t address) {
 }
 
 const void *ranges_find(const void *ranges, size_t count, uint64_t address) {
-  size_t index = ranges_count_up_to(ranges, count, address);
-  for (int tries = 0; index-- && tries < MAX_NESTED; tries++) {
-    const struct address_range *range = (const struct address_range *)ranges + index;
+  return ranges_find_among_last(ranges, ranges_count_up_to(ranges, count, address), address);
+}
+
+const void *ranges_find_among_last(const void *ranges, size_t count, uint64_t address) {
+  for (int tries = 0; count-- && tries < MAX_NESTED; tries++) {
+    const struct address_range *range = (const struct address_range *)ranges + count;
     if (address - range->start < range->size) return range;
   }
   return NULL;

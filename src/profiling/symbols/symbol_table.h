@@ -45,6 +45,8 @@ bool ranges_sort(void *items, size_t count, size_t item_bytes);
 size_t ranges_count_up_to(const void *ranges, size_t count, uint64_t address);
 // The innermost of the sorted ranges that holds the address, or null.
 const void *ranges_find(const void *ranges, size_t count, uint64_t address);
+// The same, where all the ranges start at or before the address.
+const void *ranges_find_among_last(const void *ranges, size_t count, uint64_t address);
 
 struct source_line {
   const char *function;  // Mangled. Empty if unknown, as is the file.

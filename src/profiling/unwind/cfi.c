@@ -89,17 +89,15 @@ struct rule cfi_rule(const struct module *module, uint64_t address) {
   return rule;
 }
 
-struct rule cfi_rule_in(const struct module *module, const struct fde_range *fde, uint64_t address,
-                        struct row_extent *extent) {
+struct rule cfi_rule_in(const struct module *module, const struct fde_range *fde,
+                        uint64_t address) {
   const struct image *image = module->image;
   const struct cpu_facts *facts = cpu_of(image->is_32_bit);
   bool is_in_eh_frame = (uintptr_t)fde - (uintptr_t)image_part(image, IMAGE_EH_FDES) <
                         image->parts[IMAGE_EH_FDES].size;
   struct plain_row row;
-  *extent = (struct row_extent){0};
   if (!is_in_eh_frame || !plain_cfi_find_row(image, fde, address, &row))
     return cfi_rule(module, address);
-  *extent = (struct row_extent){row.start, row.end};
   return rule_of(facts, cpu_slot_of(facts, row.base_register), row.base_offset, row.return_offset,
                  row.fp_offset, false);
 }

@@ -10,9 +10,7 @@ Dwarf_Frame *cfi_find_row(const struct module *module, uint64_t address);
 // The rule at an address that an FDE covers. It is RULE_GENERAL if the row does not fit in one.
 struct rule cfi_rule(const struct module *module, uint64_t address);
 // The same, and faster, for a caller that has found the FDE.
-// The extent stays empty where the row is not plain.
-struct rule cfi_rule_in(const struct module *module, const struct fde_range *fde, uint64_t address,
-                        struct row_extent *extent);
+struct rule cfi_rule_in(const struct module *module, const struct fde_range *fde, uint64_t address);
 
 bool cfi_is_signal_frame(const struct module *module, uint64_t address);
 

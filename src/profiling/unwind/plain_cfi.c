@@ -15,7 +15,6 @@ struct machine {
   const Dwarf_CIE *cie;
   const struct cpu_facts *facts;
   uint64_t bytes_left;  // From the present row's start to the wanted address.
-  uint64_t row_bytes;   // Of the row that holds it, once that is known.
   bool is_past_address;
   struct plain_row row;
   struct plain_row initial;
@@ -26,7 +25,6 @@ struct machine {
 static bool advance(struct machine *machine, uint64_t steps) {
   uint64_t bytes = steps * machine->cie->code_alignment_factor;
   machine->is_past_address = bytes > machine->bytes_left;
-  machine->row_bytes = bytes;
   if (!machine->is_past_address) machine->bytes_left -= bytes;
   return true;
 }
@@ -137,8 +135,5 @@ bool plain_cfi_find_row(const struct image *image, const struct fde_range *fde, 
   cursor_take(&body, cursor_varint(&body));
   if (body.failed || !run(&machine, body)) return false;
   *row = machine.row;
-  row->start = address - fde->start - machine.bytes_left;
-  row->end = machine.is_past_address ? row->start + MIN(machine.row_bytes, fde->size - row->start)
-                                     : fde->size;
   return row->has_saved_return;
 }

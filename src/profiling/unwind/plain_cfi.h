@@ -12,7 +12,6 @@ struct plain_row {
   int64_t return_offset;  // From the base.
   int64_t fp_offset;      // The same, or zero if the frame pointer is unchanged.
   bool has_saved_return;
-  uint32_t start, end;  // Of the row's addresses, from the FDE's.
 };
 
 // `fde` is one of the image's in .eh_frame. False if the row is not plain.

@@ -5,7 +5,6 @@
 
 #include "src/profiling/helper/image_builder.h"
 #include "src/profiling/unwind/cfi.h"
-#include "src/profiling/unwind/nearby_code.h"
 #include "test/unit/unit.h"
 
 struct counts {
@@ -14,15 +13,8 @@ struct counts {
 };
 
 static void compare_at(const struct module *module, const struct fde_range *fde, uint64_t address) {
-  static struct nearby_code nearby;  // It has met the address before, or another file.
-  nearby.row_fde = address == fde->start ? NULL : nearby.row_fde;
-  const struct image *image = module->image;
-  struct rule ours = nearby_code_find_rule(&nearby, module, fde, address),
-              libdws = cfi_rule(module, address);
+  struct rule ours = cfi_rule_in(module, fde, address), libdws = cfi_rule(module, address);
   assert_memory_equal(&ours, &libdws, sizeof ours);
-  assert_ptr_equal(nearby_code_find_fde(&nearby, image, address), image_find_fde(image, address));
-  assert_ptr_equal(nearby_code_find_symbol(&nearby, image, address),
-                   image_find(image, IMAGE_SYMBOLS, address));
 }
 
 static void compare_rows(const struct module *module, const struct fde_range *fde,

@@ -4,7 +4,6 @@
 #include "src/profiling/symbols/demangle.h"
 #include "src/profiling/unwind/cfi.h"
 #include "src/profiling/unwind/derived_rules.h"
-#include "src/profiling/unwind/nearby_code.h"
 
 enum {
   MAX_ENTRY_BYTES = 128,     // The code at an entry point, where nothing gives its size.
@@ -16,10 +15,22 @@ static void set_symbol(struct code_site *site, const struct symbol *symbol) {
   site->name = symbol ? (const char *)image_part(site->image, IMAGE_NAMES) + symbol->name : "";
 }
 
+static const void *find_range(const struct code_site *site, enum image_part part,
+                              struct range_index *index) {
+  enum { LEAST_RULES = 128 };
+  const struct rule_cache *rules = site->view->module->rules;
+  const void *ranges = image_part(site->image, part);
+  size_t count = site->image->parts[part].size / sizeof(struct address_range);
+  if (!index->counts && rules[0].count + rules[1].count >= LEAST_RULES)
+    range_index_init(index, ranges, count);
+  return range_index_find(index, ranges, count, site->address);
+}
+
 static void look_up(struct code_site *site) {
-  struct nearby_code *nearby = nearby_code_at(site->view->module, site->address);
-  site->fde = nearby_code_find_fde(nearby, site->image, site->address);
-  set_symbol(site, nearby_code_find_symbol(nearby, site->image, site->address));
+  struct module *module = site->view->module;
+  site->fde = find_range(site, IMAGE_EH_FDES, &module->fde_index)
+                  ?: image_find(site->image, IMAGE_DEBUG_FDES, site->address);
+  set_symbol(site, find_range(site, IMAGE_SYMBOLS, &module->symbol_index));
 }
 
 static bool is_at_entry(const struct code_site *site) {
@@ -138,8 +149,7 @@ static struct rule rule_at(struct runtime_reader *readers, struct code_site *sit
       runtime_reader_is_landing(readers, site->image, site->address + cpu.call_bytes))
     move_to_landing(site);
   if (!site->fde) return rule_without_cfi(readers, site);
-  rule = nearby_code_find_rule(nearby_code_at(site->view->module, site->address),
-                               site->view->module, site->fde, site->address);
+  rule = cfi_rule_in(site->view->module, site->fde, site->address);
   if (cpu.return_slot != REGISTER_PC && !site->is_return && rule.kind != RULE_ROOT &&
       cfi_lacks_epilogues(site->view->module, site->fde))
     return correct_by_instructions(site, rule);

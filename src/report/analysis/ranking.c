@@ -48,9 +48,7 @@ struct function_sum *rank_functions(const struct call_tree *tree, struct ranking
       is_trunk ? call_tree_sum(tree, ranking.root, ranking.kind, ranking.subject, &all) : NULL;
   *count = 0;
   if (!sums) return NULL;
-  ranking_sort(sums, all, ranking.by_total);
-  for (struct function_sum *sum = sums; sum < sums + all && *count < (ranking.max_rows ?: all);
-       sum++) {
+  for (struct function_sum *sum = sums; sum < sums + all; sum++) {
     bool is_left_out = ranking.is_wanted
                            ? !ranking.is_wanted[sum->function]
                            : is_trunk[sum->function] && call_tree_larger_percent(tree, sum->self) <
@@ -59,6 +57,8 @@ struct function_sum *rank_functions(const struct call_tree *tree, struct ranking
         !is_light(tree, ranking, ranking.by_total || ranking.is_wanted ? sum->total : sum->self))
       sums[(*count)++] = *sum;
   }
+  ranking_sort(sums, *count, ranking.by_total);
+  *count = MIN(*count, ranking.max_rows ?: all);
   return sums;
 }
 
