@@ -38,7 +38,8 @@ static void add_function(struct function_sink *sink, uint64_t start, uint32_t si
 }
 
 FUZZ() {
-  struct fuzzed_file file = {{.find_section = find_section, .read = read_file}, {add_function}};
+  struct fuzzed_file file = {{.find_section = find_section, .read = read_file},
+                             .sink.add_function = add_function};
   for (size_t i = 0; i < COUNT_OF(section_names); i++) {
     struct cursor part = fuzz_part(&in);
     file.sections[i].bytes = fuzz_text(part);
