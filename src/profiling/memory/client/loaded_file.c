@@ -56,6 +56,12 @@ static uint32_t find_gnu_chain(const uint32_t *table, const char *name, const ui
   return bucket_count ? buckets[hash % bucket_count] : 0;
 }
 
+// A sanitizer that is starting calls us before its own strcmp works.
+static bool is_same_name(const char *left, const char *right) {
+  for (; *left && *left == *right; right++) left++;
+  return *left == *right;
+}
+
 const ElfW(Sym) * loaded_file_find_export(const struct loaded_file *file, const char *name) {
   enum { OLD_VERSION = 0x8000 };
   const ElfW(Sym) *symbols = dynamic_table(file, DT_SYMTAB);
@@ -72,7 +78,7 @@ const ElfW(Sym) * loaded_file_find_export(const struct loaded_file *file, const 
   }
   const ElfW(Sym) *found = NULL;
   for (uint32_t i = first; i < end; i++) {
-    if (symbols[i].st_shndx != SHN_UNDEF && !strcmp(names + symbols[i].st_name, name) &&
+    if (symbols[i].st_shndx != SHN_UNDEF && is_same_name(names + symbols[i].st_name, name) &&
         (!found || (versions && !(versions[i] & OLD_VERSION))))
       found = &symbols[i];
   }
