@@ -161,6 +161,7 @@ static void sleep_or_visit(struct run *run, bool needs_room) {
 // beyond all signals is not, and our exit lets it go.
 static void finish(struct run *run) {
   struct tracer *tracer = &run->tracer;
+  read_orders(run);  // A command may end before we have read the first, and leave children.
   end_sampling(run);
   tracer_report(tracer, (struct tracer_report){.kind = REPORT_FINISHED}, NULL);
   stops_end_cut_calls(tracer);
