@@ -259,7 +259,8 @@ static uint64_t count_skipped(const struct bpf_copier *copier, const struct cpu_
   uint64_t period = copier->config->period ?: periods / MAX(runs, 1);
   uint64_t seen = periods - copier->cpus[events->number].first_periods;
   uint64_t unseen = period ? (count - MIN(seen, count)) / period : 0;
-  return unseen - MIN(events->losses.missed_periods, unseen);
+  // The count may have been read between an overflow and the run for it.
+  return unseen - MIN(events->losses.missed_periods + 1, unseen);
 }
 
 static void flush(struct stack_copier *base, struct cpu_events *events, uint64_t timebase_count) {
