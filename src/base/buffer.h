@@ -40,7 +40,7 @@ static inline bool buffer_append_string(struct buffer *buffer, const char *text)
 }
 
 static inline bool buffer_equals(const struct buffer *left, const struct buffer *right) {
-  return left->size == right->size && !memcmp(left->data, right->data, left->size);
+  return left->size == right->size && (!left->size || !memcmp(left->data, right->data, left->size));
 }
 
 static inline void buffer_clear(struct buffer *buffer) {

@@ -15,7 +15,7 @@
 #define EMBED_FILE(name, path)                                                       \
   __asm__(".pushsection .rodata\n.balign 8\n" #name ": .incbin \"" path "\"\n" #name \
           "_end:\n.popsection");                                                     \
-  __attribute__((visibility("hidden"))) extern const char name[], name##_end[];
+  __attribute__((visibility("hidden"))) extern const char(name)[], name##_end[];
 #define UNUSED __attribute__((unused))
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 // In a PRINTF_LIKE function: calls one such as vsnprintf, with the arguments given here and then

@@ -115,7 +115,7 @@ def test_a_flag_may_be_shortened_while_no_other_starts_alike(folder):
 def test_the_code_and_the_helps_have_the_same_flags(folder):
     code = "".join(path.read_text() for path in (paths.ROOT / "src/cli").rglob("*.c"))
     commands = re.findall(r"^  (\w+)  ", tperf("--help").stdout, re.MULTILINE)
-    helps = "".join(tperf(command, "--help").stdout for command in commands)
+    helps = "".join(tperf(command, "--help").stdout for command in commands if command != "daemon")  # It has getopt's.
     listed = set(re.findall(r"^(?:  -\w, | {6})--([a-z-]+)", helps, re.MULTILINE))
     assert set(re.findall(r'arguments_is\(&?arguments,\s+"(.*?)"', code)) == listed - {"stdio"}  # That one does nothing.
 

@@ -23,7 +23,8 @@ void range_index_init(struct range_index *index, const void *untyped, size_t cou
 const void *range_index_find(const struct range_index *index, const void *untyped, size_t count,
                              uint64_t address) {
   const struct address_range *ranges = untyped;
-  uint64_t stretch = index->counts ? (address - ranges->start) >> index->stretch_bits : 0;
+  if (!index->counts) return ranges_find(ranges, count, address);
+  uint64_t stretch = (address - ranges->start) >> index->stretch_bits;
   if (stretch >= index->stretch_count) return ranges_find(ranges, count, address);
   size_t first = index->counts[stretch];
   count = first + ranges_count_up_to(ranges + first, index->counts[stretch + 1] - first, address);

@@ -71,6 +71,7 @@ static bool is_code(const uint8_t *code, const struct places *places) {
 
 // Its address, or zero.
 static uint64_t find_code(struct section text, const struct places *places) {
+  if (!text.bytes) return 0;
   struct place last = place_at(places, places->count - 1);
   for (uint64_t at = -text.address % CODE_ALIGNMENT; at + last.offset + last.size <= text.size;
        at += CODE_ALIGNMENT)
