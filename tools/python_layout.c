@@ -11,6 +11,12 @@
 #if PY_MINOR_VERSION >= 14
 #include <internal/pycore_interpframe.h>
 #endif
+#if PY_MINOR_VERSION >= 11
+#include <internal/pycore_dict.h>
+#endif
+#if PY_MINOR_VERSION >= 13
+#include <internal/pycore_object.h>
+#endif
 #if PY_MINOR_VERSION >= 9
 #include <internal/pycore_interp.h>
 #include <internal/pycore_runtime.h>
@@ -34,12 +40,69 @@ static void print_text_and_bytes(void) {
   OFFSET(bytes_data, PyBytesObject, ob_sval);
 }
 
+static void print_dictionaries(void) {
+  OFFSET(dict_keys, PyDictObject, ma_keys);
+  OFFSET(dict_values, PyDictObject, ma_values);
+#if PY_MINOR_VERSION >= 11
+  OFFSET(type_keys, PyHeapTypeObject, ht_cached_keys);
+  OFFSET(keys_index_bits, PyDictKeysObject, dk_log2_index_bytes);
+  OFFSET(keys_kind, PyDictKeysObject, dk_kind);
+  OFFSET(keys_count, PyDictKeysObject, dk_nentries);
+  OFFSET(keys_indexes, PyDictKeysObject, dk_indices);
+  OFFSET(values_items, PyDictValues, values);
+#endif
+#if PY_MINOR_VERSION >= 13
+  NUMBER(dict_before_object, -MANAGED_DICT_OFFSET);
+#elif PY_MINOR_VERSION >= 11
+  NUMBER(dict_before_object, 3 * sizeof(PyObject *));
+#endif
+}
+
+static void print_tasks(void) {
+#if PY_MINOR_VERSION >= 11
+  OFFSET(set_mask, PySetObject, mask);
+  OFFSET(set_table, PySetObject, table);
+  OFFSET(coroutine_state, PyCoroObject, cr_frame_state);
+  OFFSET(coroutine_frame, PyCoroObject, cr_iframe);
+  printf(" .state_created = %d,", FRAME_CREATED);
+#endif
+#if PY_MINOR_VERSION >= 13
+  printf(" .state_awaiting = %d,", FRAME_SUSPENDED_YIELD_FROM);
+#elif PY_MINOR_VERSION >= 11
+  printf(" .state_awaiting = %d,", FRAME_SUSPENDED);
+#endif
+#if PY_MINOR_VERSION >= 14
+  OFFSET(frame_stack_top, _PyInterpreterFrame, stackpointer);
+  OFFSET(thread_tasks, _PyThreadStateImpl, asyncio_tasks_head);
+#elif PY_MINOR_VERSION >= 11
+  OFFSET(frame_stack_top, _PyInterpreterFrame, stacktop);
+#endif
+}
+
+static void print_objects(void) {
+  printf(" .objects = {");
+  NUMBER(head_bytes, sizeof(PyObject));
+  OFFSET(type_name, PyTypeObject, tp_name);
+  OFFSET(type_bytes, PyTypeObject, tp_basicsize);
+  OFFSET(type_dict_offset, PyTypeObject, tp_dictoffset);
+#if PY_MINOR_VERSION <= 11
+  OFFSET(runtime_gil, _PyRuntimeState, ceval.gil);
+#endif
+  OFFSET(gil_holder, struct _gil_runtime_state, last_holder);
+  OFFSET(gil_is_locked, struct _gil_runtime_state, locked);
+  print_dictionaries();
+  print_tasks();
+  printf("},\n");
+}
+
 #if PY_MINOR_VERSION >= 13
 static void print_frames(void) {
   printf("},\n .published = {");
   PUBLISHED(first_interpreter, runtime_state.interpreters_head);
   PUBLISHED(interpreter_next, interpreter_state.next);
   PUBLISHED(interpreter_first_thread, interpreter_state.threads_head);
+  PUBLISHED(interpreter_modules, interpreter_state.imports_modules);
+  PUBLISHED(interpreter_gil, interpreter_state.ceval_gil);
   PUBLISHED(thread_next, thread_state.next);
   PUBLISHED(thread_interpreter, thread_state.interp);
   PUBLISHED(thread_id, thread_state.thread_id);
@@ -72,6 +135,12 @@ static void print_frames(void) {
 static void print_frames(void) {
   OFFSET(first_interpreter, _PyRuntimeState, interpreters.head);
   OFFSET(interpreter_next, PyInterpreterState, next);
+#if PY_MINOR_VERSION == 12
+  OFFSET(interpreter_modules, PyInterpreterState, imports.modules);
+  OFFSET(interpreter_gil, PyInterpreterState, ceval.gil);
+#else
+  OFFSET(interpreter_modules, PyInterpreterState, modules);
+#endif
   OFFSET(thread_next, PyThreadState, next);
   OFFSET(thread_interpreter, PyThreadState, interp);
   OFFSET(thread_id, PyThreadState, thread_id);
@@ -117,6 +186,7 @@ int main(void) {
 #ifdef Py_GIL_DISABLED
   printf(" .is_free_threaded = true,\n");
 #endif
+  print_objects();
   printf(" .fixed = {");
   print_text_and_bytes();
   print_frames();

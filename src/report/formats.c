@@ -1,5 +1,7 @@
 #include "src/report/formats.h"
 
+enum { MOST_SPANS = 1 << 16 };  // Enough for a filter to find its own among them.
+
 // clang-format off
 const struct report_format report_formats[] = {
     {"text", write_text, "Tables and trees.",
@@ -42,6 +44,7 @@ void report_format_prepare(const struct report_format *format, struct report_opt
   options->reading.keeps_samples = format->needs_samples;
   options->reading.by_thread =
       format->needs_threads || options->view.group || options->view.process || options->view.thread;
+  if (options->shows_slowest) options->reading.most_spans = MOST_SPANS;
   // A row of the timeline is at most five intervals long.
   if (options->shows_timeline)
     options->reading.timeline_intervals =

@@ -4,6 +4,7 @@
 
 #include "src/base/log.h"
 #include "src/report/analysis/tree_names.h"
+#include "src/report/analysis/wakers.h"
 
 static const char *list_events(const struct profile *profile, struct buffer *list) {
   VECTOR_EACH (event, &profile->events)
@@ -100,6 +101,25 @@ static void warn_of_gaps(const struct profile *profile, const struct view *view,
     log_line("warning: %s has no source lines; build with -g, or run `tperf symbolize`", path);
 }
 
+static bool check_waits(const struct profile *profile, const char *path, const char *flag,
+                        struct error *error) {
+  VECTOR_EACH (event, &profile->events)
+    if (event->has_waits) return true;
+  return error_set(error, "%s has no waits, which %s needs; record it with --wall", path, flag);
+}
+
+static bool turn_to_wakers(struct profile *profile, struct view *view, const char *function,
+                           const char *path, struct error *error) {
+  if (!check_waits(profile, path, "--wakers", error)) return false;
+  if (!profile->has_wakers) log_line("warning: %s has no wakers. " WAKERS_ADVICE, path);
+  AUTO_FREE bool *is_wanted = function ? tree_names_find_locations(profile, view, function) : NULL;
+  if (is_wanted && !memchr(is_wanted, true, profile->locations.ids.highest + (size_t)1))
+    return error_set(error, "no stack has the function '%.200s'; `tperf report -n 0` lists them",
+                     function);
+  return ((is_wanted || !function) && wakers_replace_waits(profile, view, is_wanted)) ||
+         error_out_of_memory(error);
+}
+
 static bool read_side(struct report *report, enum side side, struct error *error) {
   const struct report_options *options = &report->options;
   const trace_paths *paths = &options->traces[side];
@@ -116,6 +136,8 @@ static bool read_side(struct report *report, enum side side, struct error *error
   if ((suppressions.hides_runtimes || suppressions.globs.count) &&
       !(view->hidden_stacks = suppressions_find(&suppressions, profile)))
     return error_out_of_memory(error);
+  if (options->shows_slowest && !check_waits(profile, name, "--slowest", error)) return false;
+  if (options->wants_wakers) return turn_to_wakers(profile, view, options->function, name, error);
   if (!options->function || !profile->has_language_frames || view->frames == FRAMES_ALL)
     return true;
   view->unfolded = tree_names_find_locations(profile, view, options->function);

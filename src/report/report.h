@@ -8,6 +8,9 @@
 #include "src/report/analysis/suppressions.h"
 #include "src/report/read/trace_set.h"
 
+#define WAKERS_ADVICE \
+  "Only the capture by BPF sees who ends a wait, which takes sudo, or CAP_BPF and CAP_PERFMON."
+
 enum report_weight { WEIGHT_SAMPLES, WEIGHT_EVENT, WEIGHT_SAMPLES_BUT_FOR_WAITS };
 enum report_order { ORDER_DEFAULT, ORDER_BY_SELF, ORDER_BY_TOTAL };
 
@@ -27,6 +30,7 @@ struct report_options {
   enum report_weight weight;
   bool has_weight, has_frames;  // Whether the user chose these. Otherwise the format does.
   struct suppressions suppressions;
+  bool wants_wakers;
   const char *function;  // The function that the report is about, or null.
   struct text_style style;
   char source_folders[4096];  // Each ends with a colon.
@@ -35,6 +39,7 @@ struct report_options {
   bool shows_tree;
   bool shows_callers;
   bool shows_timeline;
+  bool shows_slowest;
   enum report_order order;
 
   // For the page:

@@ -3,12 +3,6 @@
 
 #include "protos/events.pb-c.h"
 
-// The timebase of a sequence whose counts are nanoseconds that threads spent blocked.
-#define OFF_CPU_EVENT_NAME "off-cpu"
-// The timebase of a sequence that counts all of threads' time. On-CPU and off-CPU time follow it.
-#define WALL_EVENT_NAME "wall-clock"
-#define ON_CPU_EVENT_NAME "on-cpu"
-
 // The kernel samples a clock no more often than this, whatever period it is given.
 enum { MIN_CLOCK_PERIOD_NS = 10000 };
 // Under this period, an interrupt can outlast several periods, as it does in virtual machines. A

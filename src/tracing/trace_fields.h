@@ -7,6 +7,7 @@ enum {
   PACKET_CLOCK_SNAPSHOT = 6,
   PACKET_TIMESTAMP = 8,
   PACKET_SEQUENCE_ID = 10,
+  PACKET_TRACK_EVENT = 11,
   PACKET_INTERNED_DATA = 12,
   PACKET_SEQUENCE_FLAGS = 13,
   PACKET_HEAP = 37,
@@ -57,7 +58,28 @@ enum {
   SAMPLE_SKIP_REASON = 18,
   SAMPLE_FIELD_COUNT,  // Of Perfetto's own.
   SAMPLE_WAIT_COUNT = 2000,
+  SAMPLE_REASON,
+  SAMPLE_QUEUED_NS,
+  SAMPLE_LENGTH_NS,
+  SAMPLE_AWAKE_NS,
+  SAMPLE_WAKER,
+  SAMPLE_WOKEN_TID,
+  SAMPLE_TASK_COUNT,
+  SAMPLE_LAST_OWN_FIELD = SAMPLE_TASK_COUNT,
+  EVENT_ANNOTATIONS = 4,
+  EVENT_TYPE = 9,
+  EVENT_TRACK = 11,
+  EVENT_CATEGORIES = 22,
+  EVENT_NAME = 23,
+  ANNOTATION_UNSIGNED = 3,
+  ANNOTATION_SIGNED = 4,
+  ANNOTATION_TEXT = 6,
+  ANNOTATION_POINTER = 7,
+  ANNOTATION_NAME = 10,
 };
+
+// Of the instant event that has the fields of the next sample's tracepoint.
+#define TRACEPOINT_CATEGORY "tracepoint"
 
 // The sequence on which tperf says that a recording has started and ended: "tprf" in ASCII. The
 // service says the same on its own, but its snapshots lack the end and are whole all the same.

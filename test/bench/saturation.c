@@ -36,7 +36,7 @@ struct thread_costs saturation_measure(const struct recorded *recorded) {
   struct trace_writer sink = stages_discarding_writer();
   struct interned_output output = {&sink, &queue->frames, .restart_bytes = 256 * KIB};
   struct pipeline pipeline = {{on_batch, .symbol_folders = ""},
-                              {&output, .totals = &(struct sample_totals){0}}};
+                              {.packets = {&output, .totals = &(struct sample_totals){0}}}};
   require(unwind_queue_join(queue, &pipeline.feed), "start the unwinder");
   uint64_t loop_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), all_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
   VECTOR_EACH (sample, &recorded->samples) {
@@ -47,7 +47,7 @@ struct thread_costs saturation_measure(const struct recorded *recorded) {
   wait_for_batches(&loop, &pipeline.feed, 0);
   loop_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - loop_ns;
   all_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - all_ns;
-  require(pipeline.writer.totals->written == recorded->samples.count, "write every sample");
+  require(pipeline.writer.packets.totals->written == recorded->samples.count, "write every sample");
 
   sample_writer_deinit(&pipeline.writer);
   interned_output_deinit(&output);

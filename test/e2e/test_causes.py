@@ -120,8 +120,9 @@ def test_idle_threads_do_not_bury_a_contended_lock(folder, *flags):
     summary = record(folder, faults(folder), "contend", flags=("--off-cpu", *flags), name="tperf").log
     for text in summary, report(folder):
         row = first_row(text, "Count +Mean +Longest")
-        assert f"add_to_index  faults.cc:{place_of('CONTENDED')}  in pthread_mutex_lock  on faults" in row, text
-        assert "pthread_cond_wait" in first_row(text, "Idle")
+        assert f"add_to_index  faults.cc:{place_of('CONTENDED')}  in pthread_mutex_lock  on 3 threads" in row, text
+        assert re.search(r"^Idle.* on 2\d threads, as in contend", text, re.MULTILINE) and \
+            "pthread_cond_wait  on" not in text, text
 
 
 def test_the_costliest_file_of_a_build(folder):

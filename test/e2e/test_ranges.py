@@ -132,4 +132,4 @@ def test_a_range_holds_the_part_of_a_wait_that_is_inside(folder, start, end, exp
         assert weights(traces, "--from", start, "--to", end) == expected
         text = tperf("report", "--from", start, "--to", end, *traces).stdout
         for name, ms in expected.items():  # The total, the count, the mean and the longest.
-            assert re.search(rf" ({ms}(?:\.0)? ms) +1 +\1 +\1  {name} ", text), text
+            assert re.search(rf" ({ms}(?:\.0)? ms) +1 +\1 +\1  other +{name} ", text), text

@@ -272,10 +272,11 @@ def test_off_cpu_weighs_by_time(folder, flags):
     trace.check_totals()
 
 
-def test_off_cpu_counts_a_wait_that_outlasts_the_trace_and_no_preemption(folder):
+def test_off_cpu_counts_a_wait_that_outlasts_the_trace_and_a_preemption_as_queued(folder):
     trace = record(folder, "taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c",
                    f"{program(folder)} chain & ./known chain & ./known waits 60000", flags=("--off-cpu", "-t", "600ms"))
-    assert trace.count("waits_once") == 1 and not trace.count("spin"), trace.describe()
+    reasons = {stack[0] for stack in folded(trace.path, "--group", "reason") if "spin" in stack}
+    assert trace.count("waits_once") == 1 and reasons == {"run queue"}, (reasons, trace.describe())
     assert 0.4e9 < max(weight for stack, weight in folded(trace.path).items() if "waits_once" in stack) < 0.9e9
 
 

@@ -304,13 +304,15 @@ def test_waiting_for_a_cpu_is_wall_time(folder, capture):
 @suites("default")
 def test_off_cpu_falls_back_too(folder):
     trace = sample(folder, "--off-cpu", "--", program(folder, source="stuck.c"), "requests", 10, 0)
-    assert trace.captures == ["stop"] and 0.8 < weight_of(trace, "await_reply") < 1.2 and not trace.count("spin")
+    assert trace.captures == ["stop"] and 0.8 < weight_of(trace, "await_reply") < 1.2
+    assert all(stack[0] == "run queue" for stack in folded(trace.path, "--group", "reason") if "spin" in stack)
 
 
 def lengths_of_waits(folder, *operands):
     """For each function that naps: the count, the mean and the longest from the report, and then the program's count."""
     trace = sample(folder, "--off-cpu", "--", program(folder, source="touchy.c"), "naps", 1000, *operands)
-    rows = re.findall(r"% +[\d.]+ m?s +(\S+) +([\d.]+|-)(?: ms)? +([\d.]+|-)(?: ms)?  (\w*nap)  ", trace.log)
+    log = re.sub(r"(\d+) us", lambda time: f"{int(time[1]) / 1000} ms", trace.log)
+    rows = re.findall(r"% +[\d.]+ m?s +(\S+) +([\d.]+|-)(?: ms)? +([\d.]+|-)(?: ms)?  sleep +(\w*nap)  ", log)
     return {name: (*figures, int(re.search(rf"^{name} (\d+)", trace.log, re.MULTILINE)[1])) for *figures, name in rows}
 
 

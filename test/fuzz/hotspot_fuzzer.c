@@ -57,7 +57,7 @@ FUZZ() {
   if (layout.left % 16 == 1) read_tables(&jvm);
   take_layout(&jvm, layout);
   jvm_start(&jvm);
-  if (layout.left % 16 == 2) vm_flags_find_exact_records(&jvm.layout, &jvm.memory);
+  if (layout.left % 16 == 2) vm_flags_find(&jvm.layout, &jvm.memory, EXACT_RECORDS_FLAG);
   jvm.heaps[0] = (struct code_heap){START, END, START, 8};
   jvm.codelets.count = 0;
   (void)VECTOR_PUSH(&jvm.codelets, (struct codelet){START, INTERPRETER_END, layout.left % 2});

@@ -209,6 +209,15 @@ def jvms():
             bytes.fromhex("1aaa0000000000100000000000000000000000101aac"))]
 
 
+def inspections():
+    """Pointers for each runtime and version, and a goroutine with the slice that holds it."""
+    dice = random.Random(1)
+    words = [0x1018, 1, 1, 0x1020, 0x1200, 0x1300, 0, 0, 0, 0, 0, 0x1280, 0x400000, 0x1020, 0, 0, 0x1290, 0, 0, 0,
+             0x12e0, 0, 4, 1]
+    return [bytes([choice, minor]) + memory for choice in range(24) for minor in range(8)
+            for memory in (struct.pack("<128Q", *words, *[0] * 104), pointers(dice, 64, int.from_bytes(b"dict", "little")))]
+
+
 def jit_dumps():
     def record(kind, body):
         return struct.pack("<IIQ", kind, 16 + len(body), 5) + body
@@ -232,7 +241,8 @@ def traces(folder):
     run(paths.OUT / "tperf", "record", "-q", "-o", folder / "seed", "--",
         "sh", "-c", "i=0; while [ $((i+=1)) -lt 3000 ]; do :; done")
     run(paths.OUT / "tperf", "heap", "-q", "-i", 1, "-o", folder / "heap", "--", "sh", "-c", ":")
-    ours = [(folder / name).read_bytes() for name in ("seed", "heap")]
+    run(paths.OUT / "tperf", "record", "-q", "--wall", "-o", folder / "wall", "--", "sh", "-c", "sleep 0.02 | cat")
+    ours = [(folder / name).read_bytes() for name in ("seed", "heap", "wall")]
     return [*ours, *map(inflated, ours), stock_trace(), gzip.compress(stock_trace()),
             field(1, field(50, zlib.compress(stock_trace())))]
 
@@ -271,6 +281,7 @@ SEEDS = {
     "python": lambda folder: pythons(),
     "v8": lambda folder: [v8_heap(major, kind) for major in (11, 13, 14) for kind in (3, 10, 11, 12)] + [v8_module()],
     "v8_builtins": lambda folder: v8_builtins(),
+    "inspection": lambda folder: inspections(),
     "ipc": lambda folder: [conversation()],
     "jit_map": lambda folder: [b"100 40 _ZN1a1bIiEEvT_\n0x200 10 _RNvCs1234_4shop4sort\r\n120 400 \xff\n3",
                                b"100 40 _RNvC1a1bINvC1a1bFGzzzzzzzzzz_EuE\n"],

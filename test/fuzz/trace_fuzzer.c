@@ -30,7 +30,7 @@ FUZZ() {
   const struct report_format *format = &report_formats[choice % count];
   // An annotation would open the files that the trace names. Text has the most kinds of report.
   if (format->write == write_annotation || choice / count % 2) format = report_formats;
-  size_t kind = choice / count / 2 % 6;
+  size_t kind = choice / count / 2 % 8;
   struct report_options options = {
       .reading = {.from_ns = in.left % 2 * 1000000, .to_ns = in.left % 3 * 300000000},
       .view = {.by_line = kind == 1,
@@ -39,8 +39,10 @@ FUZZ() {
                                     : GROUP_NONE,
                .own_globs = kind == 1 ? (const char *[]){"a*", NULL} : NULL},
       .function = kind == 2 ? "m*" : NULL,
+      .wants_wakers = kind == 5,
       .style = {out, .max_rows = 5, .max_name_bytes = 20},
       .shows_tree = kind == 1,
-      .shows_timeline = kind == 3};
+      .shows_timeline = kind == 3,
+      .shows_slowest = kind == 6};
   write_report(format, options, path, kind == 4 && !format->diff_refusal);
 }

@@ -36,6 +36,25 @@ def test_tracepoints_and_waits(folder, *kernel):
     assert waits.count("_start", "...", "waits_often", "...", "schedule") > 25, waits.describe()
 
 
+@each(debian12=("debian12",), newest=("newest",), arm64=PLAIN)
+def test_reasons_and_wakers(folder, *kernel):
+    machine = guest(*kernel)
+    report = "tperf report -f folded --group reason"
+    machine.sh("ip link set lo up; tperf record --capture bpf --wall -- waiters reasons 2000")
+    for flags, reason, function in (("", "lock", "on_lock"), ("", "network", "on_socket"), ("", "sleep", "on_timer"),
+                                    ("", "idle", "pool_worker"), ("--wakers --function on_lock", "lock", "hold_ledger"),
+                                    ("--wakers --function on_socket", "network", "answer"),
+                                    ("--wakers --function on_timer", "sleep", "[timer]")):
+        lines = machine.sh(f"{report} {flags}").splitlines()
+        weight = sum(int(line.split()[-1]) for line in lines if line.startswith(f"{reason};") and function in line)
+        assert weight > 0.2e9, (flags, reason, function, lines)
+    # Here a thread switches so often that only some of its waits are kept.
+    times = dict(line.split()
+                 for line in machine.sh("tperf record -q --capture bpf --off-cpu -- waiters rally 3000").splitlines())
+    weight = sum(int(line.split()[-1]) for line in machine.sh(report).splitlines() if ";rally;" in line)
+    assert 0.7 < weight / 1000 / (int(times["await_quick"]) + int(times["await_slow"])) < 1.3, (weight, times)
+
+
 def add_python(root):
     add_with_libraries(root, "/usr/bin/python3")
     for encodings in Path("/usr/lib").glob("python3.*/encodings"):

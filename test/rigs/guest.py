@@ -70,7 +70,7 @@ def fill_x86_64(root: Path) -> None:
     for program in paths.OUT / "tperf", paths.OUT / "traced_perf", Path("/usr/bin/setpriv"):
         add_with_libraries(root, program)
     (root / "opt/setpriv").rename(root / "opt/set-privileges")  # Busybox has a lesser one.
-    for name in "known", "in_kernel", "one_file_fs", "holds_locks", "stuck", "calls_cut", "touchy":
+    for name in "known", "in_kernel", "one_file_fs", "holds_locks", "stuck", "calls_cut", "touchy", "waiters":
         compile_c(root / "opt" / name, *["-static"] * (name != "known"), source=f"{name}.c")
     compile_c(root / "opt/deep_stacks", "-Wl,-z,now", source="deep_stacks.c")
     add_with_libraries(root, compile_c(root.parent / "known32", *M32))
@@ -108,7 +108,7 @@ def fill_arm64(root: Path) -> None:
     for name, flags in ("heap", ()), ("heap-signed", ("-mbranch-protection=standard",)):
         compile_c(root / "opt" / name, *flags, source="heap.c", compiler="aarch64-linux-gnu-gcc")
     compile_c(root / "opt/deep_stacks", "-Wl,-z,now", source="deep_stacks.c", compiler="aarch64-linux-gnu-gcc")
-    for name in "calls_cut", "stuck", "touchy", "raw_calls", "starts":
+    for name in "calls_cut", "stuck", "touchy", "raw_calls", "starts", "waiters":
         compile_c(root / "opt" / name, source=f"{name}.c", compiler="aarch64-linux-gnu-gcc")
     for name, flags in (("plain", ()), ("fp", ("-fno-omit-frame-pointer",)),
                         ("signed", ("-fno-omit-frame-pointer", "-mbranch-protection=standard"))):

@@ -89,7 +89,8 @@ class Trace:
 
     @property
     def notes(self) -> str:
-        return "\n".join(self.column("select name from slice where name != 'sample totals' and name not glob 'capture: *'"))
+        return "\n".join(self.column("select name from slice where name != 'sample totals' and name not glob 'capture: *' "
+                                     "and category is not 'tracepoint'"))
 
     @property
     def captures(self) -> list[str]:

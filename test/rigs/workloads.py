@@ -72,10 +72,10 @@ def as_traceable_nobody(folder: Path) -> tuple[object, ...]:
     return *AS_PLAIN_USER, "env", f"LD_PRELOAD={program(folder, '-shared', '-fPIC', source='allows_tracing.c')}"
 
 
-def line_marked(source: str, mark: str) -> int:
+def line_marked(source: str, mark: str, comment: str = "//") -> int:
     """The number of the line that ends with this word in a comment."""
     lines = (WORKLOADS / source).read_text().splitlines()
-    return next(number for number, line in enumerate(lines, 1) if line.endswith(f"// {mark}"))
+    return next(number for number, line in enumerate(lines, 1) if line.endswith(f"{comment} {mark}"))
 
 
 def compiler_command(folder: Path, stages: int = 250) -> list[str]:

@@ -16,7 +16,7 @@ import re
 from test.rigs.stalls import check_enough
 from test.rigs.tperf import folded, tperf
 
-SHARE_POINTS, TOTAL_PERCENT = 5, 10
+SHARE_POINTS, TOTAL_PERCENT, REASON_PERCENT = 5, 10, 5
 NANOSECONDS = {"us": 1e3, "µs": 1e3, "ms": 1e6, "s": 1e9}
 TIME = rf"([\d.]+) ({'|'.join(NANOSECONDS)})"
 
@@ -58,7 +58,7 @@ def check_counts(trace, truth):
     for name, part in truth.items():
         if "waits" not in part:
             continue
-        rows = re.findall(rf"^ *[\d.]+% +[\d.]+ \S+ +(\d+) +{TIME} .* {name}  ", text, re.MULTILINE)
+        rows = re.findall(rf"^ *[\d.]+% +[\d.]+ \S+ +(\d+) +{TIME} (?!.*run queue).* {name}  ", text, re.MULTILINE)
         assert rows, f"{name} has no count and mean\n{text}"
         _, mean, unit = max(rows, key=lambda row: int(row[0]))
         count, true_mean = sum(int(row[0]) for row in rows), part["waiting"] / part["waits"] / NANOSECONDS[unit]
@@ -82,3 +82,18 @@ def check_wall(trace, truth):
 
 def check_off_cpu(trace, truth):
     return f"{check_figure(trace, truth, 'waiting')}, {check_counts(trace, truth)}"
+
+
+def reasons_timers(folder, output):
+    return {name: int(us) * 1000 for name, us in re.findall(r"^(on_\w+) (\d+)$", output, re.MULTILINE)}
+
+
+def check_reasons(trace, truth):
+    """The program's timers take in the run queue after each wait."""
+    stacks, errors = folded(trace.path, "--group", "reason"), {}
+    for function, reason in ("on_lock", "lock"), ("on_socket", "network"), ("on_timer", "sleep"):
+        ours = sum(weight for stack, weight in stacks.items() if function in stack and stack[0] in (reason, "run queue"))
+        errors[reason] = percent_off(ours, truth[function])
+    detail = ", ".join(f"{reason} {error:+.1f}%" for reason, error in errors.items())
+    assert max(map(abs, errors.values())) <= REASON_PERCENT, f"{detail}\n{trace.log}"
+    return detail

@@ -9,7 +9,7 @@ from test.rigs.conditions import LOADS, WAYS, conditions
 from test.rigs.processes import run
 from test.rigs.trace import Trace
 from test.rigs.workloads import compile_go, dotnet_command, program
-from test.truth.judge import check_cpu, check_off_cpu, check_wall, own_timers
+from test.truth.judge import check_cpu, check_off_cpu, check_reasons, check_wall, own_timers, reasons_timers
 from test.truth.profilers import by_go, check_hottest_in_go, stacks_by_go, by_node
 
 PROGRAMS = paths.ROOT / "test/truth/programs"
@@ -91,6 +91,8 @@ ROWS = {
     "serve_wall": Row(WALL, c("serve")),
     "naps_off_cpu": Row(OFF_CPU, c("naps", 1.5)),
     "waits_off_cpu": Row(OFF_CPU, c("waits", 3)),
+    "reasons": Row((("--wall",), check_reasons), lambda folder: (program(folder, source="waiters.c"), "reasons", 4000),
+                   reasons_timers),
     "tools": Row(CPU, tools, ways=(*WAYS, "no_bpf")),
     "python": Row(CPU, python("mixed"), ways=FOR_PYTHON, is_fine=True),
     "python_behind_a_shell": Row(CPU, behind_a_shell(python("mixed")), ways=("plain",), is_fine=True),

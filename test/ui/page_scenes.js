@@ -178,10 +178,17 @@ const scenes = {
     assert.match(await driver.text('#shown'), /of off-cpu/);
     await driver.search('add_to_index');
     assert(parseFloat(await driver.text('#matched')) > 1 && (await driver.page.$$('.row.thread')).length > 20);
+    await driver.click('#view-waits');
+    assert.match(await driver.text('#reasons'), /lock [^]*idle /);
+    assert.match(await driver.text('#wait-places tr:nth-child(2)'), /ms\s+\d+\s+[\d.]+ ms\s+[\d.]+ ms\s+lock\s+add_to_index[^]*from contend[^]*woken by contend/);
+    await checkReadable(driver);
+    await driver.click('#long-waits-0');
+    assert.match(await driver.text('#shown'), /1 of \d+ threads, [\d.]+ to [\d.]+ s/);
+    assert(await widthOf(driver, 'add_to_index') > 70);
   },
 
   async the_wall_clock(driver) {
-    assert.match(await driver.text('#track-legend'), /Running[^]*Waiting/);
+    assert.match(await driver.text('#track-legend'), /running[^]*sleep/);
     await driver.select('#activity', 'running');
     assert.match(await driver.text('#shown'), /[1-9].* running and 0\.0 ms waiting/);
     assert(await widthOf(driver, 'chain') > 90);

@@ -55,7 +55,7 @@ def python(folder):
 
 
 def waits(folder):
-    return record(folder, program(folder, source="faults.cc"), "contend", flags=("--off-cpu",))
+    return record(folder, program(folder, "-g", source="faults.cc"), "contend", flags=("--off-cpu",))
 
 
 def the_wall_clock(folder):

@@ -49,7 +49,7 @@ VIA(via_a, 0)
 VIA(via_b, 0)
 VIA(via_c, 2)
 
-// With an operand, it writes the file only when its buffer is full.
+// With an operand, it writes the file only when its buffer is full, which is in every third turn.
 FRAME static void in_turns(void) {
   char path[64];
   snprintf(path, sizeof path, "jit-%d.dump", getpid());
@@ -57,6 +57,8 @@ FRAME static void in_turns(void) {
   code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (!dump || mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0) == MAP_FAILED)
     exit(1);
+  static char buffer[1024];
+  setvbuf(dump, buffer, _IOFBF, sizeof buffer);
   PUT(uint32_t, 0x4a695444, 1, 40, EM_X86_64, 0, getpid(), 0, 0, 0, 0);
   for (size_t slot = 0; slot < 3; slot++)
     memcpy(code + slot * SLOT_BYTES, calls_its_argument, CODE_BYTES);

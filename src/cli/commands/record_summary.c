@@ -7,9 +7,9 @@
 #include "src/base/text.h"
 #include "src/cli/options/arguments.h"
 #include "src/profiling/runtimes/runtimes.h"
+#include "src/profiling/waits/time_counters.h"
 #include "src/report/analysis/runtime_shares.h"
 #include "src/report/text/text.h"
-#include "src/tracing/event_names.h"
 
 enum { ROWS = 8, PROCESS_ROWS = 5, NAME_BYTES = 72 };
 
@@ -286,7 +286,8 @@ static struct text_style style_of(size_t rows) {
 // Only if a second one has a hundredth of the weight, or there are many.
 static void print_processes(const struct profile *profile, uint32_t event) {
   AUTO_TEXT_REPORT struct text_report tables = {0};
-  struct view view = {.event = event, .columns = {COLUMN_PID}};
+  struct view view = {
+      .event = event, .hides_tasks = true, 1 << REASON_IDLE, .columns = {COLUMN_PID}};
   if (!text_report_init(&tables, profile, &view, style_of(PROCESS_ROWS))) return;
   const struct call_node *nodes = tables.tree.nodes.items;
   if (nodes->child_count < 2 ||
@@ -300,16 +301,25 @@ static void print_processes(const struct profile *profile, uint32_t event) {
 
 static void print_hottest(const struct text_report *tables, const struct profile *profile,
                           const struct view *view) {
+  struct view whole = *view;
+  whole.hides_tasks = false;
+  whole.hidden_reasons = 0;
   print_processes(profile, view->event);
-  text_print_causes(tables, profile, view);
-  // Every wait ends in the same few functions.
-  if (tables->tree.waiting.of[SIDE_NEW] == tables->tree.nodes.items->total.of[SIDE_NEW]) return;
-  for (int by_total = 0; by_total <= 1; by_total++) {
-    fprintf(stderr, "Hottest by %s %s:\n", by_total ? "total" : "self",
-            tables->tree.is_time ? "time" : "count");
+  text_print_causes(tables, profile, &whole);
+  for (int by_total = 0; by_total <= 1 && tables->tree.samples[SIDE_NEW]; by_total++) {
+    fprintf(stderr, "Hottest by %s %s%s:\n", by_total ? "total" : "self",
+            tables->tree.is_time ? "time" : "count", view->hidden_reasons ? " on a CPU" : "");
     text_print_hottest(tables, by_total, NULL);
     fputc('\n', stderr);
   }
+}
+
+// Every wait ends in the same few functions, so these tables are of the running time alone.
+static void print_hottest_beside_waits(const struct profile *profile, struct view view) {
+  AUTO_TEXT_REPORT struct text_report running = {0};
+  view.hidden_reasons = ~(1U << REASON_RUNNING);
+  if (text_report_init(&running, profile, &view, style_of(ROWS)))
+    print_hottest(&running, profile, &view);
 }
 
 static void print_kernel_share(const struct profile *profile) {
@@ -348,13 +358,21 @@ static bool print_unread_runtimes(const struct runtime_shares *shares) {
   return has_any;
 }
 
-static bool was_idle(const struct record_summary *summary, const struct call_tree *tree) {
+// All its threads together have used less than a third of one CPU.
+static void offer_wall_clock(const struct record_summary *summary, const struct call_tree *tree) {
   enum { FEW_SAMPLES = 10, LEAST_MS = 100 };
   uint64_t used_ns = MAX(tree->nodes.items->total.of[SIDE_NEW],
                          summary->command ? summary->command->cpu_ns : summary->attached_cpu_ns);
-  return summary->totals.written + summary->totals.lost < FEW_SAMPLES &&
-         summary->perf->base.duration_ms >= LEAST_MS &&
-         used_ns < summary->perf->base.duration_ms * NS_PER_MS / 10;
+  uint64_t duration_ms = summary->perf->base.duration_ms;
+  if (duration_ms < LEAST_MS || used_ns >= duration_ms * NS_PER_MS / 3 || summary->totals.lost)
+    return;
+  if (summary->totals.written < FEW_SAMPLES) {
+    fputs("The target hardly ran.", stderr);
+  } else {
+    fprintf(stderr, "The target mostly waited: it ran for %s of %s.", format_time(used_ns).text,
+            format_time(duration_ms * NS_PER_MS).text);
+  }
+  fputs(" To see what it waits for, record with --wall.\n", stderr);
 }
 
 static void print_other_events(const struct profile *profile, uint32_t shown) {
@@ -388,6 +406,7 @@ void record_summary_print(const struct perf_session *perf, const char *const *mi
   if (perf->base.options.part_ms) return print_rotation(summary);
   const struct profile *profile = &perf->base.part->profile;
   struct view view = {.event = profile_first_sampled_event(profile),
+                      .hides_tasks = true,
                       .is_for_people = true,
                       .wants_only_sums = true,
                       .own_globs = mine};
@@ -407,15 +426,15 @@ void record_summary_print(const struct perf_session *perf, const char *const *mi
     print_rare_stops(profile);
     if (is_cpu_time) print_duties(&shares);
     if (is_cpu_time) print_kernel_share(profile);
-    if (is_cpu_time && was_idle(summary, tree))
-      fputs("The target hardly ran. To see what it waits for, record with --wall.\n", stderr);
+    if (is_cpu_time) offer_wall_clock(summary, tree);
     if (!strcmp(tree->unit, WALL_EVENT_NAME)) {
       fputs("Over all threads", stderr);
       text_print_states(tree, SIDE_NEW, stderr);
       fputs(". `tperf report -e on-cpu` or `-e off-cpu` shows either.\n", stderr);
     }
     fputc('\n', stderr);
-    if (view.event) print_hottest(&tables, profile, &view);
+    if (view.event && event->has_waits) print_hottest_beside_waits(profile, view);
+    if (view.event && !event->has_waits) print_hottest(&tables, profile, &view);
     print_gaps_in_stacks(profile, tree, print_unread_runtimes(&shares));
   }
   print_other_events(profile, view.event);

@@ -16,7 +16,10 @@ static const char options_help[] =
     "stacks\n"
     "      --group WHAT      Put each stack under the name of its process or thread, under its "
     "pid\n"
-    "                        or tid, or under its state, which is running or waiting.\n"
+    "                        or tid, under its state, which is running or waiting, or under\n"
+    "                        its reason, such as lock, network or idle.\n"
+    "      --wakers          Replace each wait's stack with that of the thread which ended it.\n"
+    "                        The filters and --function then choose the waits.\n"
     "      --frames WHICH    language, which folds a runtime's own frames away, native or all.\n"
     "                        Default: language, but all for folded and pprof\n"
     "      --lines           Keep a function's source lines apart.\n"
@@ -33,6 +36,8 @@ static const char options_help[] =
     "      --tree            The call tree.\n"
     "      --callers         The tree upside down: the hottest functions, with their callers.\n"
     "      --timeline        The activity over time, with each interval's top function.\n"
+    "      --slowest         The longest stretches of work between two waits, and the longest\n"
+    "                        waits that are not idle.\n"
     "      --depth N         At most so many levels of a tree.\n"
     "      --min-percent N   Leave lighter calls out of a tree. Default: 0.5\n"
     "      --function NAME   Its callers and callees, or with --lines its lines. NAME may lack "
@@ -125,6 +130,7 @@ static void take_text_option(struct report_options *options, const struct argume
   if (arguments_is(arguments, "tree")) options->shows_tree = true;
   if (arguments_is(arguments, "callers")) options->shows_callers = true;
   if (arguments_is(arguments, "timeline")) options->shows_timeline = true;
+  if (arguments_is(arguments, "slowest")) options->shows_slowest = true;
   if (arguments_is(arguments, "depth"))
     options->style.max_depth = arguments_number(arguments, 1, UINT32_MAX);
   if (arguments_is(arguments, "min-percent")) options->style.min_percent = take_percent(arguments);
@@ -156,21 +162,24 @@ static const char *make_help(bool is_diff, struct buffer *help) {
 
 static void take_option(struct report_command *command, const struct arguments *arguments) {
   static const char *const weights[] = {"samples", "event", NULL};
-  static const char *const groups[] = {"none", "process", "thread", "state", "pid", "tid", NULL};
+  static const char *const groups[] = {"none", "process", "thread", "state",
+                                       "pid",  "tid",     "reason", NULL};
   struct report_options *options = &command->report.options;
   if (arguments_is(arguments, "format")) command->format = take_format(arguments);
   if (arguments_is(arguments, "out")) command->output = optarg;
   if (arguments_is(arguments, "weight")) options->weight = arguments_choice(arguments, weights);
   options->has_weight |= arguments_is(arguments, "weight");
   if (arguments_is(arguments, "group")) options->view.group = arguments_choice(arguments, groups);
+  if (arguments_is(arguments, "wakers")) options->wants_wakers = true;
   if (arguments_is(arguments, "lines")) options->view.by_line = true;
   if (arguments_is(arguments, "source") || arguments_is(arguments, "source-dir"))
     options->embeds_source = true;
   if (arguments_is(arguments, "source-dir"))
     arguments_folder(arguments, options->source_folders, sizeof options->source_folders);
   if (arguments_is(arguments, "process") || arguments_is(arguments, "thread") ||
-      arguments_is(arguments, "from") || arguments_is(arguments, "to") ||
-      arguments_is(arguments, "suppress") || arguments_is(arguments, "suppressions")) {
+      arguments_is(arguments, "function") || arguments_is(arguments, "from") ||
+      arguments_is(arguments, "to") || arguments_is(arguments, "suppress") ||
+      arguments_is(arguments, "suppressions")) {
     size_t used = strlen(options->filters);
     snprintf(options->filters + used, sizeof options->filters - used, "%s%s %s", used ? " " : "",
              arguments->flag, optarg);
@@ -183,8 +192,9 @@ static void take_option(struct report_command *command, const struct arguments *
 
 static const char *find_conflict(const struct report_options *options,
                                  const struct report_format *format) {
+  bool has_subject = options->function && !options->wants_wakers && !options->shows_timeline;
   bool has_rows = *options->view.columns,
-       has_calls = options->shows_tree || options->shows_callers || options->function;
+       has_calls = options->shows_tree || options->shows_callers || has_subject;
   if (!format->has_tables && (has_calls || has_rows))
     return "--tree, --callers, --depth, --function, --by and the rows of --sort are for text; "
            "remove them";
@@ -193,9 +203,15 @@ static const char *find_conflict(const struct report_options *options,
   if (options->shows_timeline && (!format->has_tables || has_calls || has_rows ||
                                   options->traces[SIDE_OLD].count || options->view.group))
     return "--timeline is a report of its own, in text, of one profile; remove the other choices";
-  if (options->shows_tree && (options->function || options->shows_callers))
-    return options->function ? "--tree and --function are two reports; give one"
-                             : "--tree and --callers are two reports; give one";
+  if (options->shows_slowest &&
+      (!format->has_tables || has_calls || has_rows || options->traces[SIDE_OLD].count ||
+       options->view.group || options->shows_timeline || options->wants_wakers))
+    return "--slowest is a report of its own, in text, of one profile; remove the other choices";
+  if (options->shows_timeline && options->wants_wakers)
+    return "--timeline and --wakers are two reports; give one";
+  if (options->shows_tree && (has_subject || options->shows_callers))
+    return has_subject ? "--tree and --function are two reports; give one"
+                       : "--tree and --callers are two reports; give one";
   if (has_rows && has_calls)
     return "--by and the rows of --sort show no calls; remove them, or use --group";
   if (options->shows_callers && options->view.group)

@@ -8,17 +8,17 @@
 static const char help[] =
     "Usage: tperf stacks [OPTION]... PID...\n"
     "\n"
-    "Prints every thread's stack now, and what it is blocked in. It names the thread that holds a\n"
-    "mutex, and reports deadlocks. A blocked thread is not disturbed, and one that runs is "
-    "stopped\n"
-    "for a moment.\n"
+    "Prints the stack of every thread, asyncio task and goroutine now, and what it is blocked in.\n"
+    "It names the thread that holds a mutex, a Java lock or Python's GIL, and reports deadlocks. "
+    "A\n"
+    "blocked thread is not disturbed, and one that runs is stopped for a moment.\n"
     "\n"
     "      --json            For scripts.\n"
     "      --frames WHICH    language, which folds a runtime's own frames away, native or all.\n"
     "                        Default: language\n"
     "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
     "      --no-inline       Do not look up inlined functions and lines.\n"
-    "      --no-runtimes     Leave out the frames of Python, Java and JavaScript.\n"
+    "      --no-runtimes     Leave out the frames of Python, Java and JavaScript.\n" NO_TASKS_HELP
     "\n"
     "Example:\n"
     "  tperf stacks $(pidof my-server)\n";

@@ -10,6 +10,7 @@ void input_options_take(struct report_options *options, const struct arguments *
   if (arguments_is(arguments, "input")) input_options_add_trace(options->traces, arguments, optarg);
   if (arguments_is(arguments, "process")) options->view.process = optarg;
   if (arguments_is(arguments, "thread")) options->view.thread = optarg;
+  if (arguments_is(arguments, "no-tasks")) options->view.hides_tasks = true;
   if (arguments_is(arguments, "from")) options->reading.from_ns = arguments_time_ns(arguments);
   if (arguments_is(arguments, "to")) options->reading.to_ns = arguments_time_ns(arguments) ?: 1;
   if (arguments_is(arguments, "event")) options->reading.event = optarg;

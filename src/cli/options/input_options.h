@@ -1,13 +1,13 @@
 // The options that the commands which read traces share.
 #pragma once
 
-#include "src/cli/options/arguments.h"
+#include "src/cli/options/shared_flags.h"
 #include "src/report/formats.h"
 
 #define INPUT_HELP                                                            \
   "  -i, --input TRACE     Another way to name a trace.\n"                    \
   "  -p, --process WHICH   A pid, or a glob for the name.\n"                  \
-  "      --thread WHICH    A tid, or a glob for the name.\n"                  \
+  "      --thread WHICH    A tid, or a glob for the name.\n" NO_TASKS_HELP    \
   "      --from TIME       Since the start of the recording, such as 1.5s.\n" \
   "      --to TIME\n"                                                         \
   "  -e, --event NAME      One of the trace's events or followers.\n"

@@ -79,7 +79,7 @@ static const char help[] =
     "  -q, --quiet           Print no progress and no summary.\n" OWN_GLOBS_HELP "\n" EVENTS_HELP
     "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
     "      --no-inline       Do not look up inlined functions and lines.\n"
-    "      --no-runtimes     Leave out the frames of Python, Java and JavaScript.\n"
+    "      --no-runtimes     Leave out the frames of Python, Java and JavaScript.\n" NO_TASKS_HELP
     "\n"
     "Examples:\n"
     "  tperf record -- make -j8\n"

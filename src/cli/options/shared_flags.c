@@ -13,6 +13,7 @@ void shared_flags_take_frames(struct frame_options *frames, const struct argumen
     arguments_folder(arguments, frames->symbol_folders, sizeof frames->symbol_folders);
   if (arguments_is(arguments, "no-inline")) frames->hides_inlined = true;
   if (arguments_is(arguments, "no-runtimes")) frames->hides_runtimes = true;
+  if (arguments_is(arguments, "no-tasks")) frames->hides_tasks = true;
 }
 
 void shared_flags_take_session(struct session_options *options, const struct arguments *arguments) {

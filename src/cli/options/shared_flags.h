@@ -8,6 +8,7 @@
 #define ENDING_FLAGS_HELP                                                              \
   "      --kill-after TIME How long a command that we end has to exit. Default: 15s\n" \
   "      --wait            Record until the command's descendants have ended too.\n"
+#define NO_TASKS_HELP "      --no-tasks        Leave out asyncio's tasks and goroutines.\n"
 #define OWN_GLOBS_HELP \
   "      --mine GLOB       Your own code, by function, file, folder or module. May be repeated.\n"
 

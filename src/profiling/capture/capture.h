@@ -104,6 +104,9 @@ struct capture_sink {
   // more.
   void (*on_pass)(struct capture_sink *sink, bool is_due);
   void (*on_death)(struct capture_sink *sink);  // The capture has ended before its time.
+  // For a thread that is blocked, and whose wait has no sample yet: fills in what /proc tells, but
+  // for the time. The stack is in `copy`, and is true only if the thread did not run meanwhile.
+  bool (*read_blocked)(struct capture_sink *sink, struct sample *sample, struct buffer *copy);
   uint64_t wanted_changes;  // The sink counts those of processes that may be in scope.
 };
 
@@ -148,6 +151,9 @@ struct capture_operations {
   // May be null. A process in scope now runs a runtime that the capture has learnt of. The same
   // process may come again.
   void (*on_runtime_process)(struct capture *capture, pid_t pid, uint32_t runtime);
+  // May be null. Has the capture report the end of any wait that a thread was in at the start.
+  // False if the thread has run since then.
+  bool (*watch_thread)(struct capture *capture, pid_t tid);
 };
 
 // Makes an error ready to be shown, if it is about a field. Returns false.

@@ -7,4 +7,5 @@ struct frame_options {
   char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];  // For debug files. Each is followed by a colon.
   bool hides_inlined;                             // And lines.
   bool hides_runtimes;                            // The frames of languages.
+  bool hides_tasks;
 };

@@ -115,6 +115,14 @@ void instance_mark(struct instance *instance, bool is_drained) {
   pass_markers(instance);
 }
 
+// What a last batch has led to, such as a thread's full name, must come before the end.
+static void submit_sequel(struct instance *instance) {
+  if (instance->state != INSTANCE_UNWINDING || !instance->feed.open) return;
+  bool is_at_end = false;
+  VECTOR_EACH (marker, &instance->markers) marker->after_batches += is_at_end |= marker->is_last;
+  unwind_queue_submit(&instance->feed);
+}
+
 static void on_batch(struct unwind_feed *feed, const struct unwind_batch *batch) {
   struct instance *instance = CONTAINER_OF(feed, struct instance, feed);
   const struct buffer *notes = &batch->findings.notes;
@@ -123,6 +131,7 @@ static void on_batch(struct unwind_feed *feed, const struct unwind_batch *batch)
   CALL_KIND(instance, write_batch, batch);
   instance->output.writer->commit(instance->output.writer);
   if (!spool_writer_is_empty(&instance->spooler)) uv_timer_start(instance->step, on_step, 0, 0);
+  submit_sequel(instance);
   instance->batches_back++;
   pass_markers(instance);
 }

@@ -4,9 +4,11 @@
 
 #include <sys/types.h>
 
+#include "src/base/cursor.h"
 #include "src/profiling/arch/stack.h"
 #include "src/profiling/unwind/loan.h"
 #include "src/profiling/unwind/runtime_data.h"
+#include "src/profiling/waits/wait_facts.h"
 
 // What the CPU was running. The kernel and Perfetto's packets both use these numbers.
 enum cpu_mode { CPU_MODE_UNKNOWN, CPU_MODE_KERNEL, CPU_MODE_USER, CPU_MODE_LAST = 5 };
@@ -44,4 +46,8 @@ struct sample {
   bool is_copy_full;     // Whether the stack may go on beyond the copy.
   bool is_chain_full;    // Whether the two chains together are as long as the kernel makes them.
   bool is_32_bit;
+  struct wait_facts wait;  // If it begins one.
+  uint64_t awake_ns;       // How long the thread has run since its last wait of its own choice.
+  pid_t woken_tid;       // Unless this is zero, the sample only shows who ends that thread's wait.
+  struct cursor fields;  // A tracepoint's, as the name and annotations of an encoded TrackEvent.
 };

@@ -21,14 +21,16 @@ static size_t list_arguments(const struct thread *thread, char *arguments[MAX_AR
   return count;
 }
 
-bool task_packet_pack(struct buffer *out, const struct thread *thread, bool has_process,
+bool task_packet_pack(struct buffer *out, const struct thread *thread, enum task_packet_kind kind,
                       clockid_t clock, uint64_t time_ns) {
   const struct process *process = thread->process;
-  AUTO_FREE char *name = text_from_bytes(thread->name);
+  bool has_process = kind == TASK_PACKET_WITH_PROCESS;
+  AUTO_FREE char *name = text_from_bytes(thread->full_name ?: thread->name);
   Pb__Thread thread_message = PB__THREAD__INIT, *threads = &thread_message;
   WIRE_SET(thread_message, tid, thread->tid);
   WIRE_SET(thread_message, tgid, process->pid);
   thread_message.name = *thread->name ? name : NULL;
+  if (kind == TASK_PACKET_CORRECTION) WIRE_SET(thread_message, corrects_name, true);
 
   char *arguments[MAX_ARGUMENTS];
   Pb__Process process_message = PB__PROCESS__INIT, *processes = &process_message;

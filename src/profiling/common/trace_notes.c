@@ -8,19 +8,22 @@
 
 enum { INSTANT = 3 };
 
-void trace_notes_figures(struct trace_notes *notes, const char *title,
-                         const struct trace_figure *figures, size_t count) {
-  // The track is described each time, as a wrapped buffer may have lost the first description.
+void trace_notes_describe_track(struct interned_output *output, uint64_t uuid, const char *name) {
   Pb__TrackDescriptor track = PB__TRACK_DESCRIPTOR__INIT;
-  WIRE_SET(track, uuid, notes->track_uuid);
-  track.name = (char *)notes->track_name;
+  WIRE_SET(track, uuid, uuid);
+  track.name = (char *)name;
   // Readers would otherwise merge the tracks of several instances, and so mix their totals.
   enum { NEVER_MERGED = 2 };
   WIRE_SET(track, merging, NEVER_MERGED);
   Pb__TracePacket packet = trace_packet_now();
   packet.track_descriptor = &track;
-  interned_output_write_message(notes->output, &packet);
+  interned_output_write_message(output, &packet);
+}
 
+void trace_notes_figures(struct trace_notes *notes, const char *title,
+                         const struct trace_figure *figures, size_t count) {
+  // The track is described each time, as a wrapped buffer may have lost the first description.
+  trace_notes_describe_track(notes->output, notes->track_uuid, notes->track_name);
   Pb__Annotation annotations[MAX_TRACE_FIGURES], *list[MAX_TRACE_FIGURES];
   Pb__TrackEvent event = PB__TRACK_EVENT__INIT;
   WIRE_SET(event, type, INSTANT);
@@ -33,7 +36,7 @@ void trace_notes_figures(struct trace_notes *notes, const char *title,
     annotations[i].name = (char *)figures[i].name;
     WIRE_SET(annotations[i], uint_value, figures[i].value);
   }
-  packet.track_descriptor = NULL;
+  Pb__TracePacket packet = trace_packet_now();
   packet.track_event = &event;
   interned_output_write_message(notes->output, &packet);
 }

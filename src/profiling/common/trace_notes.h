@@ -28,3 +28,5 @@ void trace_notes_say_once(struct trace_notes *notes, const char *line);
 
 void trace_notes_figures(struct trace_notes *notes, const char *title,
                          const struct trace_figure *figures, size_t count);
+
+void trace_notes_describe_track(struct interned_output *output, uint64_t uuid, const char *name);

@@ -134,6 +134,7 @@ static struct unwind_batch *open_batch(struct unwind_feed *feed) {
   if (!batch) return NULL;
   batch->feed = feed;
   batch->uses_runtimes = feed->uses_runtimes;
+  batch->seeks_tasks = feed->seeks_tasks;
   snprintf(batch->symbol_folders, sizeof batch->symbol_folders, "%s", feed->symbol_folders);
   return batch;
 }
@@ -282,6 +283,17 @@ bool unwind_queue_add_runtime(struct unwind_feed *feed, struct address_space *sp
   if (!job) return false;
   *job = (struct new_code_job){job->header, space, address};
   unwind_queue_submit(feed);
+  return true;
+}
+
+bool unwind_queue_add_inspection(struct unwind_feed *feed, struct address_space *space,
+                                 struct inspection_job job) {
+  struct inspection_job *room = add_job(feed, JOB_INSPECTION, roundup(sizeof job, 64), space);
+  if (!room) return false;
+  job.header = room->header;
+  job.space = space;
+  if (!VECTOR_PUSH(&feed->open->descriptors, job.memory)) close_at(&job.memory);
+  *room = job;
   return true;
 }
 

@@ -43,6 +43,7 @@ struct unwind_feed {
   void (*on_batch)(struct unwind_feed *feed, const struct unwind_batch *batch);
   const char *symbol_folders;
   bool uses_runtimes;
+  bool seeks_tasks;
   size_t limit_bytes;  // Zero for no limit of its own.
 
   struct unwind_queue *queue;
@@ -83,6 +84,11 @@ void unwind_queue_add_new_code(struct unwind_feed *feed, struct address_space *s
 // Has the unwinder look for a runtime in the mapping at an address. False if the queue is full.
 bool unwind_queue_add_runtime(struct unwind_feed *feed, struct address_space *space,
                               uint64_t address);
+
+// Takes all of the job but its header and its space. The queue takes over the descriptor, unless it
+// is full, and then this returns false.
+bool unwind_queue_add_inspection(struct unwind_feed *feed, struct address_space *space,
+                                 struct inspection_job job);
 
 // Returns room for an entry: bytes of the caller's own, which come back in order and never wait for
 // space in the queue. The first after a job travels in that job's batch. Null when out of memory.

@@ -50,15 +50,24 @@ void elf_file_close(struct elf_file *file) {
   free(file->inflated);
 }
 
-Elf_Scn *elf_file_find_section(const struct elf_file *file, const char *name, GElf_Shdr *header) {
+static Elf_Scn *find_section(const struct elf_file *file, const char *name, bool is_of_zeros,
+                             GElf_Shdr *header) {
   size_t names;
   if (!file->elf || elf_getshdrstrndx(file->elf, &names)) return NULL;
   for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-    if (!gelf_getshdr(section, header) || header->sh_type == SHT_NOBITS) continue;
+    if (!gelf_getshdr(section, header) || (header->sh_type == SHT_NOBITS) != is_of_zeros) continue;
     const char *found = elf_strptr(file->elf, names, header->sh_name);
     if (found && !strcmp(found, name)) return section;
   }
   return NULL;
+}
+
+Elf_Scn *elf_file_find_section(const struct elf_file *file, const char *name, GElf_Shdr *header) {
+  return find_section(file, name, false, header);
+}
+
+bool elf_file_find_zeros(const struct elf_file *file, const char *name, GElf_Shdr *header) {
+  return find_section(file, name, true, header);
 }
 
 static bool inflate(const struct elf_file *file, Elf_Scn *section, uint64_t max_bytes) {

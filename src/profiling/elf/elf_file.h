@@ -37,6 +37,8 @@ void elf_file_close(struct elf_file *file);
 
 // Finds a section that has contents.
 Elf_Scn *elf_file_find_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
+// The same for a section that has no bytes in the file, such as .bss.
+bool elf_file_find_zeros(const struct elf_file *file, const char *name, GElf_Shdr *header);
 // A section's contents, inflated. ".debug_x" also finds ".zdebug_x".
 struct elf_bytes elf_file_section(const struct elf_file *file, const char *name);
 // False too for a file that its process may not read, whose DWARF must stay out of the trace.

@@ -15,6 +15,7 @@
 #include "src/profiling/helper/address_lookup.h"
 #include "src/profiling/helper/ancestor_search.h"
 #include "src/profiling/helper/image_builder.h"
+#include "src/profiling/helper/inspector.h"
 #include "src/profiling/helper/moved_code_search.h"
 #include "src/profiling/helper/requested_file.h"
 #include "src/profiling/helper/vdso.h"
@@ -156,6 +157,7 @@ static int serve(struct jit_watcher *watcher, const struct file_request *request
   if (operation == FILE_READ_JIT_MAP) return jit_watcher_read(watcher, request, fds, reply);
   if (operation == FILE_READ_JIT_DUMP) return jit_dump_file_read(request, fds, reply);
   if (operation == FILE_READ_SOURCE_MAP) return source_map_file_read(request, fds, reply);
+  if (operation == FILE_INSPECT) return inspector_run(request, fds->fds[FILE_SLOT_DATA], reply);
   if (operation == FILE_FIND_MOVED_CODE) return moved_code_search(request, fds, reply);
   if (operation == FILE_DERIVE_JIT_RULES && (!*request->path || request->offset))
     return derive_rules_of_copy(request, fds, reply);

@@ -9,6 +9,7 @@
 #include "src/profiling/disassembly/code_range.h"
 #include "src/profiling/elf/elf_types.h"
 #include "src/profiling/process/proc_text.h"
+#include "src/profiling/runtimes/inspection.h"
 #include "src/profiling/symbols/range_map.h"
 
 // The only argument of a helper. Its socket is its standard input.
@@ -36,6 +37,9 @@ enum file_operation {
   // and with a count of those that could not be read, which are zeros. One range may be longer than
   // `code`, and then comes in a descriptor.
   FILE_READ_MEMORY,
+  // Makes the `inspection` of the memory in the data descriptor. Replies with a descriptor of its
+  // records, and with its hint in `key.size`.
+  FILE_INSPECT,
   FILE_FIND_LINES,      // Appends the answers to the questions in the data descriptor.
   FILE_FIND_JIT_NAMES,  // The same, from the jitdump at `path`, or else from the JIT map.
   FILE_SYMBOLIZE,       // As FILE_FIND_LINES, with symbols too, by `path` and `build_id` alone.
@@ -110,6 +114,7 @@ struct file_request {
   union {
     char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];  // Separated by colons.
     struct memory_range ranges[MAX_MEMORY_RANGES];
+    struct inspection_request inspection;
   };
   char path[PATH_MAX];
 };

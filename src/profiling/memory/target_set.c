@@ -14,7 +14,8 @@ static struct buffer pack_name(pid_t pid, const struct buffer *cmdline,
   struct thread thread = {pid, .process = &process};
   memcpy(thread.name, stat->name, sizeof thread.name);
   struct buffer packet = {0};
-  if (!task_packet_pack(&packet, &thread, true, CLOCK_BOOTTIME, clock_ns(CLOCK_BOOTTIME)))
+  if (!task_packet_pack(&packet, &thread, TASK_PACKET_WITH_PROCESS, CLOCK_BOOTTIME,
+                        clock_ns(CLOCK_BOOTTIME)))
     buffer_deinit(&packet);
   return packet;
 }

@@ -29,8 +29,8 @@ static int ask_unless_hung(const struct module_view *view, const struct file_req
   struct module_context *context = view->context;
   const struct mapping *mapping = view->mapping;
   // All the JIT maps in one root share a folder, but each process has its own locks.
-  uint64_t subject = mapping && request->operation != FILE_READ_MEMORY
-                         ? (mapping->file ? mapping->file->identity_hash : 0)
+  bool is_of_memory = request->operation == FILE_READ_MEMORY || request->operation == FILE_INSPECT;
+  uint64_t subject = mapping && !is_of_memory ? (mapping->file ? mapping->file->identity_hash : 0)
                      : request->operation == FILE_READ_JIT_MAP    ? UINT64_MAX
                      : request->operation == FILE_READ_SOURCE_MAP ? ~request->owner.serial
                                                                   : request->owner.serial;

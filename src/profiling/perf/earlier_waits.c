@@ -14,6 +14,17 @@ static void list_threads(struct earlier_waits *waits, struct process_table *tabl
   }
 }
 
+static enum wait_descriptor read_descriptor(struct proc *proc, pid_t tid, struct wait_facts facts) {
+  AUTO_BUFFER struct buffer bytes = {0};
+  int fd = (int)facts.argument;
+  if (facts.call == WAIT_IN_POLL_OF_ONE)
+    proc_file_read_memory(proc, &bytes, sizeof fd, tid, facts.argument);
+  if (bytes.size == sizeof fd) memcpy(&fd, bytes.data, sizeof fd);
+  if (bytes.size != sizeof fd && facts.call != WAIT_IN_TRANSFER) return WAIT_ON_UNKNOWN;
+  AUTO_FREE char *link = proc_file_read_link(proc, tid, buffer_format(&bytes, "fd/%d", fd));
+  return wait_descriptor_of_link(link);
+}
+
 // The thread is never stopped or woken, which could make its system call fail. So the only
 // registers are the stack pointer and the pc, and the intake must find out whether the thread ran
 // meanwhile. A thread that we may not trace gets no stack. False if the thread is not blocked.
@@ -31,6 +42,27 @@ static bool sample_blocked_thread(struct proc *proc, size_t stack_bytes, struct 
   sample->stack = (struct stack_copy){copy->data, start, .size = copy->size};
   sample->is_copy_full = copy->size == stack_bytes;
   sample->is_32_bit = start <= UINT32_MAX;
+  if (!sample->is_32_bit) sample->wait = wait_facts_parse((const char *)text.data);
+  sample->wait.descriptor = read_descriptor(proc, sample->tid, sample->wait);
+  sample->wait.is_interruptible = stat.is_interruptible;
+  return true;
+}
+
+bool earlier_waits_read_thread(struct intake *intake, struct sample *sample, struct buffer *copy) {
+  const struct thread *thread = hash_map_get(&intake->processes.threads, sample->tid);
+  pid_t pid = sample->pid ?: thread ? thread->process->pid : 0;
+  const struct process *process = hash_map_get(&intake->processes.processes, pid);
+  if (!process) return false;
+  *sample = (struct sample){.real_time_ns = clock_ns(CLOCK_REALTIME),
+                            pid,
+                            sample->tid,
+                            .cpu_mode = CPU_MODE_KERNEL,
+                            process->cgroup_id,
+                            .begins_wait = true};
+  if (!sample_blocked_thread(&intake->processes.context.proc,
+                             intake->config->stack_bytes ?: DEFAULT_STACK_BYTES, copy, sample))
+    return false;
+  runtime_search_copy_blocked(&intake->runtimes, process, sample);
   return true;
 }
 
@@ -43,13 +75,13 @@ bool earlier_waits_find(struct earlier_waits *waits, struct intake *intake) {
   uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + SLICE_MS * NS_PER_MS;
   while (waits->threads.count && clock_ns(CLOCK_MONOTONIC) < end_ns) {
     struct task_id id = waits->threads.items[--waits->threads.count];
-    struct sample sample = {waits->start_ns, clock_ns(CLOCK_REALTIME),    id.pid,
-                            id.tid,          .cpu_mode = CPU_MODE_KERNEL, .begins_wait = true};
-    struct proc *proc = &intake->processes.context.proc;
-    if (!sample_blocked_thread(proc, config->stack_bytes ?: DEFAULT_STACK_BYTES, &copy, &sample))
+    struct sample sample = {.pid = id.pid, id.tid};
+    struct capture *capture = intake->capture;
+    if ((capture->operations->watch_thread &&
+         !capture->operations->watch_thread(capture, id.tid)) ||
+        !earlier_waits_read_thread(intake, &sample, &copy))
       continue;
-    runtime_search_copy_blocked(&intake->runtimes,
-                                hash_map_get(&intake->processes.processes, id.pid), &sample);
+    sample.time_ns = waits->start_ns;
     intake_add_earlier_wait(intake, &sample, clock_ns(config->clock));
   }
   return !waits->threads.count;

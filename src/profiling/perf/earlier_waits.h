@@ -12,6 +12,10 @@ struct earlier_waits {
   VECTOR(struct task_id) threads;  // That remain to be looked at. The caller frees them.
 };
 
+// As a capture_sink's `read_blocked`. Before, the sample has only the thread's id, and perhaps its
+// process's.
+bool earlier_waits_read_thread(struct intake *intake, struct sample *sample, struct buffer *copy);
+
 // Looks at the threads in scope, a few milliseconds' worth at a time. True when done. The process
 // table must have finished its scan.
 bool earlier_waits_find(struct earlier_waits *waits, struct intake *intake);

@@ -1,6 +1,7 @@
 #include "src/profiling/perf/event_config.h"
 
 #include "src/profiling/perf/legacy_config.h"
+#include "src/profiling/waits/time_counters.h"
 #include "src/tracing/event_names.h"
 #include "src/tracing/trace_writer.h"
 #include "src/tracing/wire.h"
@@ -320,21 +321,23 @@ static Pb__Timebase describe_timebase(const struct event_config *config, Pb__Raw
 }
 
 bool event_config_pack_defaults(const struct event_config *config, struct buffer *defaults) {
-  static const struct event_spec states[] = {
-      {.name = ON_CPU_EVENT_NAME, .counter = PB__COUNTER__SW_DUMMY},
-      {.name = OFF_CPU_EVENT_NAME, .counter = PB__COUNTER__SW_DUMMY}};
-  bool is_wall = config->capture.wall;
-  const struct event_spec *specs = is_wall ? states : config->capture.events.items + 1;
+  struct event_spec times[TIME_COUNT];
+  size_t time_count = 0;
+  for (int time = time_first_follower(config->capture.wall); time < TIME_COUNT; time++)
+    times[time_count++] =
+        (struct event_spec){.name = (char *)time_name(time), .counter = PB__COUNTER__SW_DUMMY};
+  bool has_waits = capture_config_has_waits(&config->capture);
+  const struct event_spec *specs = has_waits ? times : config->capture.events.items + 1;
   Pb__RawEvent raw_events[MAX_EVENTS];
   Pb__Follower followers[MAX_EVENTS], *pointers[MAX_EVENTS];
   Pb__Timebase timebase = describe_timebase(config, raw_events);
   Pb__PerfSampleDefaults sample = PB__PERF_SAMPLE_DEFAULTS__INIT;
   sample.timebase = &timebase;
   sample.followers = pointers;
-  sample.n_followers = is_wall ? COUNT_OF(states) : config->capture.events.count - 1;
+  sample.n_followers = has_waits ? time_count : config->capture.events.count - 1;
   for (size_t i = 0; i < sample.n_followers; i++) {
     pb__follower__init(pointers[i] = &followers[i]);
-    if (config->message && !is_wall) followers[i] = *config->message->followers[i];
+    if (config->message && !has_waits) followers[i] = *config->message->followers[i];
     DESCRIBE(&followers[i], PB__FOLLOWER__EVENT, &specs[i], &raw_events[i + 1]);
   }
   if (config->scope.shard_count) {

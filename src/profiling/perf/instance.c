@@ -20,6 +20,7 @@ struct perf_instance {
   struct perf_outcome outcome;
   struct intake intake;
   struct earlier_waits waits;
+  struct inspections inspections;
   struct sample_writer writer;
   bool has_lagged;
   bool has_searched;
@@ -62,6 +63,7 @@ static void write_batch(struct instance *instance, const struct unwind_batch *ba
   struct perf_instance *perf = (struct perf_instance *)instance;
   if (perf->capture) learn_runtimes(perf, &batch->findings);
   sample_writer_write_batch(&perf->writer, batch);
+  if (perf->capture) inspections_learn(&perf->inspections, &batch->findings);
 }
 
 static void write_totals(struct instance *instance, bool is_last) {
@@ -70,7 +72,7 @@ static void write_totals(struct instance *instance, bool is_last) {
     perf->outcome.had_descendants = perf->intake.processes.has_had_descendants;
     perf->outcome.has_live_descendants =
         process_table_has_live_descendants(&perf->intake.processes);
-    sample_writer_end_waits(&perf->writer, perf->ended_at_ns);
+    wait_writer_end_all(&perf->writer.waits, perf->ended_at_ns);
   }
   if (perf->capture) perf->outcome.losses = perf->capture->losses;
   struct trace_figure figures[] = {
@@ -118,7 +120,8 @@ static void end_sampling(struct instance *instance) {
   struct perf_instance *perf = (struct perf_instance *)instance;
   if (perf->ended_at_ns) return;
   perf->capture->operations->end_sampling(perf->capture);
-  perf->ended_at_ns = clock_ns(perf->config->capture.clock);
+  perf->ended_at_ns = perf->intake.ended_at_ns = clock_ns(perf->config->capture.clock);
+  inspections_end(&perf->inspections);
   uv_timer_stop(perf->scan);
   uv_timer_stop(perf->expiry);
 }
@@ -187,8 +190,10 @@ static bool search_runtimes(struct perf_instance *perf) {
   struct runtime_search *search = &perf->intake.runtimes;
   if (!perf->has_searched) {
     struct process *process;
-    HASH_MAP_EACH (process, &perf->intake.processes.processes)
+    HASH_MAP_EACH (process, &perf->intake.processes.processes) {
       runtime_search_look(search, process, 0);
+      if (perf->inspections.wants_tasks) runtime_search_look_at_program(search, process);
+    }
     perf->has_searched = true;
     if (search->looks)
       perf->searched_after_batches = perf->base.batches_back + perf->base.feed.batches_out;
@@ -241,6 +246,23 @@ static bool add_traced_descendants(struct perf_instance *perf) {
   return has_memory;
 }
 
+static void set_up_writer(struct perf_instance *perf) {
+  const struct event_config *config = perf->config;
+  struct sample_writer *writer = &perf->writer;
+  perf->inspections = (struct inspections){
+      &perf->intake, clock_ns(config->capture.clock),
+      config->capture.wall && !config->frames.hides_tasks && perf->intake.runtimes.is_wanted,
+      .is_one_look = config->capture.traced.on_all_sampled};
+  *writer = (struct sample_writer){{.output = &perf->base.output, &perf->base.totals},
+                                   .inspections = &perf->inspections,
+                                   &perf->base.notes,
+                                   perf->capture};
+  if (!capture_config_has_waits(&config->capture)) return;
+  writer->waits = (struct wait_writer){
+      &writer->packets, &perf->intake.processes.context.proc,
+      .wall_period_ns = config->capture.wall ? capture_config_period_ns(&config->capture) : 0};
+}
+
 static bool open_instance(struct instance *instance, const Pb__DataSourceConfig *source,
                           void *given, struct error *error) {
   struct perf_instance *perf = (struct perf_instance *)instance;
@@ -258,16 +280,14 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
       capture_plan_open(&config->plan, &config->capture, &perf->intake.sink, context->base.loop,
                         &instance->notes, error);
   if (!perf->capture) return capture_config_word_error(&config->capture, error);
-  perf->writer =
-      (struct sample_writer){&instance->output, &instance->totals,
-                             config->capture.wall ? capture_config_period_ns(&config->capture) : 0,
-                             .capture = perf->capture};
+  set_up_writer(perf);
   perf->scan = handle_new_timer(context->base.loop, perf);
   perf->expiry = handle_new_timer(context->base.loop, perf);
   if (!perf->scan || !perf->expiry || !start_sequence(perf)) return error_out_of_memory(error);
   if (!instance_connect(instance, &config->frames, &config->warnings, error)) return false;
   if (capture_config_copies_stacks(&config->capture))
     capture_plan_note(&config->plan, &instance->notes);
+  instance->feed.seeks_tasks = perf->inspections.wants_tasks;
   instance->feed.limit_bytes = MIN(config->max_queued_kb, UINT32_MAX) * KIB;
   if (config->capture.kernel_frames && !kallsyms_is_readable()) {
     trace_notes_say(&instance->notes,
@@ -293,6 +313,7 @@ static void close_instance(struct instance *instance) {
   handle_close(perf->expiry);
   VECTOR_FREE(&perf->waits.threads);
   VECTOR_FREE(&perf->traced_pids);
+  inspections_deinit(&perf->inspections);
   intake_deinit(&perf->intake);
   sample_writer_deinit(&perf->writer);
 }

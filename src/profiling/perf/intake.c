@@ -3,6 +3,7 @@
 #include "src/base/clock.h"
 #include "src/base/text.h"
 #include "src/profiling/common/task_packet.h"
+#include "src/profiling/perf/earlier_waits.h"
 #include "src/profiling/perf/instance.h"
 #include "src/profiling/process/silent_moves.h"
 
@@ -67,23 +68,28 @@ static uint64_t current_epoch(const struct intake *intake) {
   return intake->instance->output.restarts + intake->ended_parts;
 }
 
+static void add_name_packet(struct intake *intake, const struct thread *thread,
+                            enum task_packet_kind kind, uint64_t time_ns) {
+  AUTO_BUFFER struct buffer packet = {0};
+  // The importer names the idle task itself.
+  if (thread->tid && task_packet_pack(&packet, thread, kind, intake->config->clock, time_ns))
+    entries_add_bytes(&intake->instance->feed, (struct entry){.kind = ENTRY_PACKET},
+                      cursor_over(packet.data, packet.size));
+}
+
 static void add_own_names(struct intake *intake, struct thread *thread, uint64_t time_ns) {
   uint64_t epoch = current_epoch(intake);
   process_title_follow(thread->process, &intake->processes.context, time_ns);
   bool has_process = thread->process->named_in_epoch != epoch;
   if (!has_process && thread->named_in_epoch == epoch) return;
   thread->named_in_epoch = thread->process->named_in_epoch = epoch;
-  AUTO_BUFFER struct buffer packet = {0};
-  // The importer names the idle task itself.
-  if (!thread->tid ||
-      !task_packet_pack(&packet, thread, has_process, intake->config->clock, time_ns))
-    return;
-  struct entry *entry =
-      entries_add(&intake->instance->feed,
-                  (struct entry){ENTRY_PACKET, .word_count = 1 + howmany(packet.size, 8)});
-  if (!entry) return;
-  entry->words[0] = packet.size;
-  memcpy(entry->words + 1, packet.data, packet.size);
+  add_name_packet(intake, thread, has_process ? TASK_PACKET_WITH_PROCESS : TASK_PACKET_OF_THREAD,
+                  time_ns);
+}
+
+void intake_correct_name(struct intake *intake, struct thread *thread) {
+  if (thread->named_in_epoch)
+    add_name_packet(intake, thread, TASK_PACKET_CORRECTION, clock_ns(intake->config->clock));
 }
 
 // A report takes a trace's first process for its command. That may be a shell, with no sample.
@@ -220,25 +226,28 @@ static void end_loss_if_passed(struct intake *intake, uint64_t time_ns) {
   process_table_on_loss(&intake->processes);
 }
 
-// Forgets that a thread is blocked. A wait that `is_void` was none, or has a stack that we cannot
+// Forgets that a thread is blocked. With no ending the wait was none, or has a stack that we cannot
 // trust.
 static void end_wait(struct intake *intake, pid_t tid, uint32_t cpu_number, uint64_t time_ns,
-                     bool is_void, struct wait_estimate wait) {
+                     const struct wait_ending *ending) {
   uint64_t read_at_ns = (uintptr_t)hash_map_remove(&intake->blocked, tid);
+  struct entry head = {ENTRY_RESUMED, .cpu = cpu_number, .tid = tid, .time_ns = time_ns};
   if (!read_at_ns) return;
-  struct entry *entry =
-      entries_add(&intake->instance->feed,
-                  (struct entry){is_void || time_ns <= read_at_ns ? ENTRY_NO_WAIT : ENTRY_RESUMED,
-                                 .word_count = wait.is_estimate ? 2 : 0, .cpu = cpu_number,
-                                 .tid = tid, .time_ns = time_ns});
-  if (!entry || !wait.is_estimate) return;
-  entry->words[0] = wait.count;
-  entry->words[1] = wait.others_ns;
+  if (!ending || ending->choice == WAIT_DROPPED || time_ns <= read_at_ns) {
+    head.kind = ENTRY_NO_WAIT;
+    entries_add(&intake->instance->feed, head);
+  } else if (!intake->ended_at_ns || time_ns <= intake->ended_at_ns) {
+    entries_add_with(&intake->instance->feed, head, ending, sizeof *ending);
+  }
 }
 
-static bool begin_wait(struct intake *intake, pid_t tid, uint64_t read_at_ns) {
-  return hash_map_put(&intake->blocked, tid,
-                      (void *)(uintptr_t)read_at_ns);  // NOLINT(*-int-to-ptr)
+static bool begin_wait(struct intake *intake, struct entry head, const struct sample *sample,
+                       uint64_t read_at_ns) {
+  struct wait_beginning beginning = {sample->wait, sample->awake_ns};
+  head.kind = ENTRY_BLOCKED;
+  return hash_map_put(&intake->blocked, sample->tid,
+                      (void *)(uintptr_t)read_at_ns) &&  // NOLINT(*-int-to-ptr)
+         entries_add_with(&intake->instance->feed, head, &beginning, sizeof beginning);
 }
 
 // After a loss, a thread that we have seen no wait of may have run all the same.
@@ -249,13 +258,44 @@ void intake_add_earlier_wait(struct intake *intake, struct sample *sample, uint6
   struct address_space *space =
       sample->stack.size && !intake->changes_lost_until_ns ? thread->process->space : NULL;
   add_names(intake, thread, sample->time_ns);
-  if (!unwind_queue_add_sample(&intake->instance->feed, sample, space,
-                               space ? UNWIND_BY_CFI : UNWIND_NOTHING, STACK_BLOCKED_EARLIER))
-    return;
-  entries_add(&intake->instance->feed,
-              (struct entry){ENTRY_BLOCKED, .has_job = true, .pid = sample->pid, sample->tid,
-                             sample->time_ns});
-  begin_wait(intake, sample->tid, read_at_ns);
+  struct entry head = {ENTRY_NO_WAIT, .has_job = true, .pid = sample->pid, sample->tid,
+                       sample->time_ns};
+  if (unwind_queue_add_sample(&intake->instance->feed, sample, space,
+                              space ? UNWIND_BY_CFI : UNWIND_NOTHING, STACK_BLOCKED_EARLIER) &&
+      !begin_wait(intake, head, sample, read_at_ns))
+    entries_add(&intake->instance->feed, head);
+}
+
+// It counts among the samples only if the wait is written.
+static void add_waker(struct intake *intake, struct thread *thread, struct sample *sample,
+                      struct entry head) {
+  const struct thread *woken = hash_map_get(&intake->processes.threads, sample->woken_tid);
+  if (!woken || woken->process->verdict != SCOPE_IN) return;
+  head.kind = ENTRY_WAKES;
+  add_names(intake, thread, sample->time_ns);
+  if (!sample->why_no_stack) add_job(intake, thread, sample, &head);
+  entries_add_with(&intake->instance->feed, head, &(uint64_t){sample->woken_tid}, sizeof(uint64_t));
+}
+
+static void add_sample(struct intake *intake, struct thread *thread, struct sample *sample,
+                       struct entry head) {
+  struct instance *instance = intake->instance;
+  add_held_sample(intake, sample->cpu);
+  if (UNLIKELY((uintptr_t)hash_map_get(&intake->blocked, sample->tid) >= sample->time_ns))
+    end_wait(intake, sample->tid, sample->cpu, sample->time_ns, NULL);
+  if (thread) add_names(intake, thread, sample->time_ns);
+  if (UNLIKELY(sample->fields.left))
+    entries_add_bytes(&instance->feed,
+                      (struct entry){ENTRY_FIELDS, .tid = sample->tid, sample->time_ns},
+                      sample->fields);
+  if (thread) add_job(intake, thread, sample, &head);
+  // A wait counts as read only when it ends, since only then is it known what becomes of it.
+  if (sample->begins_wait && head.has_job && begin_wait(intake, head, sample, 1)) return;
+  // A wait that could not begin must not pass for a period of CPU time.
+  if (sample->begins_wait) head.skip_reason = head.skip_reason ?: PB__SKIP_REASON__UNWIND_STAGE;
+  instance->queued_totals.read++;
+  instance->queued_totals.skipped += !add_with_counts(
+      intake, head, capture_config_has_waits(intake->config) ? &sample->awake_ns : sample->counts);
 }
 
 static enum sample_verdict on_sample(struct capture_sink *sink, struct sample *sample) {
@@ -268,24 +308,16 @@ static enum sample_verdict on_sample(struct capture_sink *sink, struct sample *s
     leave_out(intake, head, sample);
     return judge_process(intake, sample);
   }
-  if (UNLIKELY(sample->why_no_stack == STACK_OUT_OF_MEMORY)) return SAMPLE_WANTED;
-  add_held_sample(intake, sample->cpu);
-  if (UNLIKELY((uintptr_t)hash_map_get(&intake->blocked, sample->tid) >= sample->time_ns))
-    end_wait(intake, sample->tid, sample->cpu, sample->time_ns, true, (struct wait_estimate){0});
-  if (thread) {
-    add_names(intake, thread, sample->time_ns);
-    add_job(intake, thread, sample, &head);
+  if (UNLIKELY(sample->woken_tid) && thread) {
+    add_waker(intake, thread, sample, head);
+  } else if (sample->why_no_stack != STACK_OUT_OF_MEMORY) {
+    add_sample(intake, thread, sample, head);
   }
-  if (sample->begins_wait && head.has_job && begin_wait(intake, sample->tid, 1))
-    head.kind = ENTRY_BLOCKED;
-  // A wait that could not begin must not pass for a period of CPU time.
-  if (intake->config->wall && sample->begins_wait && head.kind != ENTRY_BLOCKED)
-    head.skip_reason = head.skip_reason ?: PB__SKIP_REASON__UNWIND_STAGE;
-  bool is_added = add_with_counts(intake, head, sample->counts);
-  // A wait counts as read only when it ends, since only then is it known what becomes of it.
-  intake->instance->queued_totals.read += !is_added || head.kind != ENTRY_BLOCKED;
-  intake->instance->queued_totals.skipped += !is_added;
   return SAMPLE_WANTED;
+}
+
+static bool read_blocked(struct capture_sink *sink, struct sample *sample, struct buffer *copy) {
+  return earlier_waits_read_thread((struct intake *)sink, sample, copy);
 }
 
 static void on_reading(struct capture_sink *sink, const struct sample *sample) {
@@ -338,9 +370,10 @@ static void on_change(struct capture_sink *sink, const struct task_change *chang
     if (change->kind == TASK_FORKED && change->tid == change->pid)
       runtime_search_announce(&intake->runtimes, process);
     announce_new_code(intake, change);
-  } else if (change->kind == TASK_RESUMED || !intake->config->wall) {
-    end_wait(intake, change->tid, change->cpu, change->time_ns, change->kind == TASK_PREEMPTED,
-             change->wait);
+  } else if (change->kind == TASK_RESUMED) {
+    end_wait(intake, change->tid, change->cpu, change->time_ns, &change->wait);
+  } else if ((uintptr_t)hash_map_get(&intake->blocked, change->tid) == 1) {
+    entries_add(&intake->instance->feed, (struct entry){ENTRY_PREEMPTED, .tid = change->tid});
   }
 }
 
@@ -370,7 +403,7 @@ static void on_death(struct capture_sink *sink) {
   uint64_t now_ns = clock_ns(intake->config->clock);
   struct thread *thread;
   HASH_MAP_EACH (thread, &intake->processes.threads)
-    end_wait(intake, thread->tid, 0, now_ns, false, (struct wait_estimate){0});
+    end_wait(intake, thread->tid, 0, now_ns, &(struct wait_ending){0});
   intake->instance->host->is_cut = true;
 }
 
@@ -399,7 +432,8 @@ static void on_first_stall(const struct process_context *context, pid_t pid) {
 void intake_init(struct intake *intake, struct instance *instance, struct event_config *config) {
   *intake = (struct intake){
       {on_sample, on_dropped_count, on_dropped_sample, is_unwanted, on_reading, on_change,
-       on_kernel_code, on_lost_samples, on_lost_changes, on_pass, .on_death = on_death},
+       on_kernel_code, on_lost_samples, on_lost_changes, on_pass, .on_death = on_death,
+       read_blocked},
       instance,
       .config = &config->capture,
       .runtimes = {&instance->feed, &intake->processes.context, &intake->capture,

@@ -30,6 +30,7 @@ struct intake {
   // time by which that was read, and otherwise 1.
   struct hash_map blocked;
   bool has_lost_samples;
+  uint64_t ended_at_ns;  // The caller sets it when sampling has ended.
   uint64_t ended_parts;
 };
 
@@ -38,6 +39,9 @@ void intake_init(struct intake *intake, struct instance *instance, struct event_
 // Begins a wait at the sample's time, unless the capture has shown one for the thread. The wait is
 // withdrawn if the capture goes on to show that the thread ran before `read_at_ns`.
 void intake_add_earlier_wait(struct intake *intake, struct sample *sample, uint64_t read_at_ns);
+
+// Writes a thread's name again, in place of the one that its earlier samples have had.
+void intake_correct_name(struct intake *intake, struct thread *thread);
 
 // What is taken in from now on goes to a new trace, which needs the names of the threads again.
 void intake_start_part(struct intake *intake, uint64_t time_ns);

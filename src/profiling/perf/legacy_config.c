@@ -84,6 +84,8 @@ static bool take_word(struct event_config *config, struct word word, struct erro
     return take_switch(word, false, &config->frames.hides_inlined, error);
   if (!strcmp(word.key, "runtimes"))
     return take_switch(word, false, &config->frames.hides_runtimes, error);
+  if (!strcmp(word.key, "tasks"))
+    return take_switch(word, false, &config->frames.hides_tasks, error);
   if (!strcmp(word.key, "off_cpu")) return take_switch(word, true, &config->capture.off_cpu, error);
   if (!strcmp(word.key, "wall")) return take_switch(word, true, &config->capture.wall, error);
   if (!strcmp(word.key, "restart_ms"))
@@ -104,7 +106,7 @@ static bool take_word(struct event_config *config, struct word word, struct erro
   }
   return error_set(error,
                    "legacy_config: there is no option '%.80s'; use capture, stack_bytes, cgroup, "
-                   "descendants_of, symbol_dir, inline_frames, runtimes, "
+                   "descendants_of, symbol_dir, inline_frames, runtimes, tasks, "
                    "restart_kb, restart_ms, off_cpu or wall",
                    word.key);
 }
@@ -131,6 +133,7 @@ bool legacy_config_override(struct event_config *config, const struct event_conf
   config->capture.method = overrides->capture.method ?: config->capture.method;
   config->frames.hides_inlined |= overrides->frames.hides_inlined;
   config->frames.hides_runtimes |= overrides->frames.hides_runtimes;
+  config->frames.hides_tasks |= overrides->frames.hides_tasks;
   config->capture.off_cpu |= overrides->capture.off_cpu;
   config->capture.wall |= overrides->capture.wall;
   return add_folders(config, overrides->frames.symbol_folders, "", error);

@@ -39,6 +39,16 @@ void runtime_search_look(struct runtime_search *search, struct process *process,
     look_at(search, process, &process->space->mappings[i]);
 }
 
+void runtime_search_look_at_program(struct runtime_search *search, const struct process *process) {
+  const struct address_space *space = process->verdict == SCOPE_IN ? process->space : NULL;
+  for (uint32_t i = 0; search->is_wanted && space && i < space->count; i++) {
+    if (!space->mappings[i].file) continue;
+    search->looks +=
+        unwind_queue_add_runtime(search->feed, process->space, space->mappings[i].start);
+    return;
+  }
+}
+
 void runtime_search_learn(struct runtime_search *search, const struct runtime_findings *findings) {
   VECTOR_EACH (found, &findings->found) {
     if (search->known_files.count < MAX_REMEMBERED)

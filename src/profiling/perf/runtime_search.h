@@ -23,6 +23,8 @@ void runtime_search_deinit(struct runtime_search *search);
 
 // Searches a process unless that has been done, and otherwise any mapping at the address.
 void runtime_search_look(struct runtime_search *search, struct process *process, uint64_t address);
+// A runtime with no file of its own lies in the program's.
+void runtime_search_look_at_program(struct runtime_search *search, const struct process *process);
 void runtime_search_learn(struct runtime_search *search, const struct runtime_findings *findings);
 
 // Tells the capture of a process, if that runs a runtime which has been found. It may be null.

@@ -29,6 +29,7 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat) {
   *stat = (struct proc_stat){
       .is_zombie = close[2] == 'Z' || close[2] == 'X',
       .is_blocked = close[2] && strchr("SDTt", close[2]),
+      .is_interruptible = close[2] && strchr("STt", close[2]),
       .is_running = close[2] == 'R',
       .is_stopped = close[2] == 'T' || close[2] == 't',
       .parent = (pid_t)fields[4],

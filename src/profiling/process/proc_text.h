@@ -15,7 +15,8 @@ struct proc_stat {
   char name[THREAD_NAME_BYTES];
   pid_t parent;
   bool is_zombie;
-  bool is_blocked;   // Asleep or stopped.
+  bool is_blocked;  // Asleep or stopped.
+  bool is_interruptible;
   bool is_running;   // Or waiting for a CPU.
   bool is_stopped;   // By a signal or a tracer.
   bool has_program;  // Whether it has memory, in which an exec has finished placing one.

@@ -12,6 +12,8 @@ struct thread {
   pid_t tid;
   struct process *process;
   char name[THREAD_NAME_BYTES];
+  char *full_name;          // That its runtime has for it, or null.
+  uint8_t name_searches;    // How often we have looked for that.
   uint64_t named_in_epoch;  // When its name was last written. Zero after a change.
   bool has_exited;          // Such a thread runs on for a moment, and is sampled.
   bool was_missing;         // At the last sweep.

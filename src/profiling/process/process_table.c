@@ -29,7 +29,15 @@ static void free_thread(struct process_table *table, struct thread *thread) {
   } else {
     thread->process->live_threads--;
   }
+  free(thread->full_name);
   free(thread);
+}
+
+static void rename_thread(struct thread *thread, const char *name) {
+  snprintf(thread->name, sizeof thread->name, "%s", name);
+  free(thread->full_name);
+  thread->full_name = NULL;
+  thread->named_in_epoch = thread->name_searches = 0;
 }
 
 static void free_threads(struct process_table *table, struct process *process) {
@@ -236,8 +244,7 @@ static void on_found_late(struct process_table *table, struct thread *thread) {
   if (!proc_read_stat(&table->context.proc, thread->process->pid, thread->tid, &stat) ||
       !stat.has_program)
     return;
-  memcpy(thread->name, stat.name, sizeof thread->name);
-  thread->named_in_epoch = 0;
+  rename_thread(thread, stat.name);
   read_again(table, thread->process);
   judge(table, thread->process);
 }
@@ -267,8 +274,7 @@ void process_table_apply(struct process_table *table, const struct task_change *
   } else if (change->kind == TASK_FOUND_LATE) {
     on_found_late(table, thread);
   } else if (change->kind == TASK_RENAMED) {
-    snprintf(thread->name, sizeof thread->name, "%s", change->name);
-    thread->named_in_epoch = 0;
+    rename_thread(thread, change->name);
     if (thread->tid == process->pid) process_reconsider(process);  // The arguments may be new too.
   }
 }

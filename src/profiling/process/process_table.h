@@ -5,7 +5,7 @@
 
 #include "src/base/vector.h"
 #include "src/profiling/process/process.h"
-#include "src/profiling/process/wait_estimate.h"
+#include "src/profiling/waits/wait_ending.h"
 
 enum task_change_kind {
   TASK_FORKED,  // The ids are the new thread's or process's.
@@ -34,7 +34,7 @@ struct task_change {
   // Whether it comes from a look at /proc, of a capture that follows only its targets. A mapping
   // may then be known already, and a new process is a target whatever its parent is by now.
   bool is_found_later;
-  struct wait_estimate wait;  // Of the wait that a TASK_RESUMED ends.
+  struct wait_ending wait;  // Of the wait that a TASK_RESUMED ends.
 };
 
 struct process_table {

@@ -23,7 +23,8 @@ static bool has_function(const struct runtime_file *file, const char *name) {
 
 static struct file_section find_section(const struct runtime_file *file, const char *name) {
   GElf_Shdr header;
-  return elf_file_find_section(((const struct shown_file *)file)->binary, name, &header)
+  const struct elf_file *binary = ((const struct shown_file *)file)->binary;
+  return elf_file_find_section(binary, name, &header) || elf_file_find_zeros(binary, name, &header)
              ? (struct file_section){header.sh_addr, header.sh_size}
              : (struct file_section){0};
 }

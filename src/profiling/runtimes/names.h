@@ -3,6 +3,7 @@
 #pragma once
 
 #include "src/base/text.h"
+#include "src/profiling/waits/wait_reason.h"
 
 // A frame as a report has it.
 struct named_frame {
@@ -34,6 +35,20 @@ struct runtime_duties {
   const char *const *threads[DUTY_COUNT];
 };
 
+// Gives the reason of a wait that has such a frame, up to the first that is the user's. The
+// innermost counts. The globs are for FNM_EXTMATCH, and a null one matches all.
+struct wait_rule {
+  const char *function;  // Empty for code with no name.
+  const char *place;     // The file of a language's frame, and the module of any other.
+  const char *callee;    // The next inner frame of the same kind, or empty.
+  enum wait_reason reason;
+  // A weak rule gives way to one further out, and to the facts of the call. With REASON_IDLE it
+  // marks a wait for another thread's word, which is idle only at the top of a thread's work.
+  bool is_weak;
+  const char *awaited;  // What a task is blocked on, in the language's terms. May be null.
+  bool is_own_task;     // Whether the runtime has started the task for itself.
+};
+
 // The lists are patterns for names_match.
 struct runtime_names {
   const char *const *own_modules;      // The paths of the runtime's own native code.
@@ -43,7 +58,9 @@ struct runtime_names {
   const char *const *module_names;     // Its loadable modules, if they do not end in .so.
   const char *const *script_files;     // Sources that it runs as they are, with no build.
   const char *bundled_glob;            // The paths of libraries that are installed with it.
-  const char *lock_glob, *idle_glob;   // Functions in which a thread waits for a lock, or for work.
+  const struct wait_rule *wait_rules;  // Zeros follow the last.
+  // Whether the frame is where an event loop runs one of its tasks.
+  bool (*runs_task)(const struct named_frame *frame);
   const struct runtime_duties *duties;
 
   // The length of a name without the number that its compiler has counted it by, or zero. Two

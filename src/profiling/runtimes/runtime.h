@@ -7,6 +7,7 @@
 
 #include "src/base/cursor.h"
 #include "src/base/text.h"
+#include "src/profiling/runtimes/inspection.h"
 #include "src/profiling/runtimes/names.h"
 #include "src/profiling/runtimes/remote_memory.h"
 #include "src/profiling/runtimes/runtime_file.h"
@@ -86,6 +87,11 @@ struct runtime {
   // another's. `memory` is /proc/PID/mem. bpf_stacks.h has the same for the BPF sampler.
   void (*find_stack)(struct runtime_stack *found, const struct stack_query *query, int memory);
 
+  // Inspections. A helper calls these while the process runs on.
+  void (*list_tasks)(struct inspection *inspection);
+  const char *task_marker;  // The root of each task's stack.
+  void (*list_threads)(struct inspection *inspection);
+
   // Heap profiles.
   struct own_allocator allocator;
   const char *malloc_setting;  // The NAME=VALUE that turns the runtime's own allocator off.
@@ -122,8 +128,9 @@ static inline uint32_t jit_name_cut_number(char *text, char separator) {
   return MIN(number, INT32_MAX);
 }
 
-#define RUNTIME_DECLARATION(name)                   \
-  extern const struct runtime name##_runtime;       \
-  extern const struct runtime_duties name##_duties; \
+#define RUNTIME_DECLARATION(name)                    \
+  extern const struct runtime name##_runtime;        \
+  extern const struct runtime_duties name##_duties;  \
+  extern const struct wait_rule name##_wait_rules[]; \
   extern const struct runtime_names name##_names;
 EACH_RUNTIME(RUNTIME_DECLARATION)

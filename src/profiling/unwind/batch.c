@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "src/profiling/jit/jit_code.h"
+#include "src/profiling/unwind/inspection_job.h"
 #include "src/profiling/unwind/walk.h"
 
 struct unwind_batch *unwind_batch_create(void) {
@@ -30,7 +31,9 @@ bool unwind_batch_reserve(struct unwind_batch *batch, size_t bytes) {
 void unwind_batch_reset(struct unwind_batch *batch) {
   VECTOR_EACH (loan, &batch->loans) loan_release(*loan);
   VECTOR_EACH (space, &batch->spaces) address_space_release(*space);
-  batch->loans.count = batch->spaces.count = batch->job_bytes = 0;
+  VECTOR_EACH (fd, &batch->descriptors) close(*fd);
+  batch->loans.count = batch->spaces.count = batch->descriptors.count = batch->job_bytes = 0;
+  batch->findings.users.count = 0;
   batch->order = BATCH_UNWIND;
   batch->is_cancelled = false;
   batch->findings.found.count = batch->findings.needs_prompt_read =
@@ -47,7 +50,9 @@ void unwind_batch_destroy(struct unwind_batch *batch) {
   munmap(batch->jobs, batch->mapped_bytes);
   VECTOR_FREE(&batch->loans);
   VECTOR_FREE(&batch->spaces);
+  VECTOR_FREE(&batch->descriptors);
   VECTOR_FREE(&batch->findings.found);
+  VECTOR_FREE(&batch->findings.users);
   buffer_deinit(&batch->findings.notes);
   buffer_deinit(&batch->results);
   buffer_deinit(&batch->definitions);
@@ -91,9 +96,15 @@ static struct runtime_reader *enter_runtime(struct unwinder *unwinder,
                                             const struct address_space *space, uint64_t address,
                                             struct walk *walk) {
   *walk = (struct walk){unwinder, .view = {&unwinder->cache.context, .space = space}};
-  return walk_enter(walk, address) && walk->view.mapping->file && walk->view.module->image
-             ? runtime_reader_find(unwinder->readers, walk->view.module->image->runtime.runtime)
-             : NULL;
+  struct runtime_reader *reader =
+      walk_enter(walk, address) && walk->view.mapping->file && walk->view.module->image
+          ? runtime_reader_find(unwinder->readers, walk->view.module->image->runtime.runtime)
+          : NULL;
+  if (reader)
+    runtime_findings_add_user(
+        reader->findings,
+        (struct runtime_user){space->owner.pid, reader->runtime, space->owner.serial, address});
+  return reader;
 }
 
 static void attach_runtime(const struct new_code_job *job, struct unwinder *unwinder) {
@@ -116,6 +127,20 @@ static void add_runtime_frames(const struct unwind_job *job, struct unwinder *un
     reader->operations->weave(reader, job, user);
 }
 
+uint32_t *unwind_batch_add_result(struct buffer *results, size_t kernel_count,
+                                  const struct unwound *user, uint32_t needed_bytes) {
+  size_t words = RESULT_HEADER_WORDS + kernel_count + user->depth;
+  uint32_t *result = (uint32_t *)buffer_room(results, words * sizeof *result);
+  if (!result) return NULL;
+  uint32_t *locations = result + RESULT_HEADER_WORDS;
+  for (uint32_t i = 0; i < user->depth; i++) locations[kernel_count + i] = user->frames[i].location;
+  result[RESULT_END] = user->end;
+  result[RESULT_DEPTH] = kernel_count + user->depth;
+  result[RESULT_NEEDED_BYTES] = needed_bytes;
+  results->size += words * sizeof *result;
+  return locations;
+}
+
 static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
                        struct buffer *results) {
   unwinder->runtime_address = 0;
@@ -129,27 +154,19 @@ static bool run_sample(const struct unwind_job *job, struct unwinder *unwinder,
     user.depth = MIN(user.depth, MAX_USER_FRAMES - 1);
     user.frames[user.depth++].location = user.end_marker;
   }
-  size_t words = RESULT_HEADER_WORDS + job->kernel_count + user.depth;
-  uint32_t *result = (uint32_t *)buffer_room(results, words * sizeof *result);
-  if (!result) return false;
-  uint32_t *locations = result + RESULT_HEADER_WORDS;
-  for (uint32_t i = 0; i < job->kernel_count; i++) {
+  // Such a sample has only two registers, which is the likely cause of these failures.
+  if (((job->end == STACK_BLOCKED_EARLIER || job->end == STACK_BLOCKED) &&
+       (user.end == STACK_BAD_UNWIND_DATA || user.end == STACK_NO_UNWIND_DATA ||
+        user.end == STACK_NO_MAPPING)) ||
+      (!user.depth && job->end))
+    user.end = job->end;
+  uint32_t *locations = unwind_batch_add_result(results, job->kernel_count, &user, needed_bytes);
+  for (uint32_t i = 0; locations && i < job->kernel_count; i++) {
     // All but the first are return addresses, and a call may be a function's last instruction.
     locations[i] = kernel_names_locate(&unwinder->kernel, &unwinder->cache.context,
                                        job->addresses[i] - (i > 0));
   }
-  for (uint32_t i = 0; i < user.depth; i++)
-    locations[job->kernel_count + i] = user.frames[i].location;
-  // Such a sample has only two registers, which is the likely cause of these failures.
-  if ((job->end == STACK_BLOCKED_EARLIER || job->end == STACK_BLOCKED) &&
-      (user.end == STACK_BAD_UNWIND_DATA || user.end == STACK_NO_UNWIND_DATA ||
-       user.end == STACK_NO_MAPPING))
-    user.end = job->end;
-  result[RESULT_END] = !user.depth && job->end ? job->end : user.end;
-  result[RESULT_DEPTH] = job->kernel_count + user.depth;
-  result[RESULT_NEEDED_BYTES] = needed_bytes;
-  results->size += words * sizeof *result;
-  return true;
+  return locations;
 }
 
 // A lent stack lies apart from its job, and was written on another CPU.
@@ -169,6 +186,7 @@ void unwind_batch_run(struct unwind_batch *batch, struct unwinder *unwinder) {
     if (reader->operations->begin_batch) reader->operations->begin_batch(reader);
   }
   unwinder->cache.context.uses_runtimes = batch->uses_runtimes;
+  unwinder->notes_all_runtimes = batch->seeks_tasks;
   enum { PREFETCH_BYTES = 4096 };
   for (size_t offset = 0, prefetched = 0; offset < batch->job_bytes && !batch->is_cancelled;) {
     const struct job_header *job = (const struct job_header *)(batch->jobs + offset);
@@ -186,6 +204,9 @@ void unwind_batch_run(struct unwind_batch *batch, struct unwinder *unwinder) {
       batch->findings.needs_prompt_read = true;  // Such code is read from the living process.
     } else if (job->kind == JOB_RUNTIME) {
       attach_runtime((const struct new_code_job *)job, unwinder);
+    } else if (job->kind == JOB_INSPECTION) {
+      if (!inspection_job_run((const struct inspection_job *)job, unwinder, &batch->results))
+        return;
     } else if (!run_sample((const struct unwind_job *)job, unwinder, &batch->results)) {
       return;
     }

@@ -16,7 +16,7 @@ enum unwind_method {
   UNWIND_INNERMOST,  // Only the sampled frame, under the job's marker.
 };
 
-enum job_kind { JOB_UNWIND, JOB_KERNEL_CODE, JOB_NEW_CODE, JOB_RUNTIME };
+enum job_kind { JOB_UNWIND, JOB_KERNEL_CODE, JOB_NEW_CODE, JOB_RUNTIME, JOB_INSPECTION };
 
 // The start of every job.
 struct job_header {
@@ -56,6 +56,17 @@ struct new_code_job {
   uint64_t address;
 };
 
+// Has the runtime at an address list the tasks or the threads of its process. inspection_job.h has
+// the result.
+struct inspection_job {
+  struct job_header header;
+  const struct address_space *space;
+  uint64_t address;
+  int memory;                         // The batch closes it.
+  struct inspection_request request;  // Without its layout and bias.
+  const char *task_marker;
+};
+
 // A result is these words, then `depth` locations, the innermost first. The bytes of stack that the
 // walk needed, or had if it was cut, are zero unless the stack's end was guessed.
 enum { RESULT_END, RESULT_DEPTH, RESULT_NEEDED_BYTES, RESULT_HEADER_WORDS };
@@ -72,6 +83,7 @@ struct unwind_batch {
   size_t mapped_bytes;
   char symbol_folders[MAX_SYMBOL_FOLDERS_BYTES];
   bool uses_runtimes;
+  bool seeks_tasks;
   struct runtime_findings findings;
   struct buffer results;  // A result for each sample, unless memory ran out.
   struct buffer definitions;
@@ -82,6 +94,7 @@ struct unwind_batch {
   struct buffer entries;
   VECTOR(struct address_space *) spaces;
   VECTOR(struct loan *) loans;
+  VECTOR(int) descriptors;
   bool has_huge_pages;
   TAILQ_ENTRY(unwind_batch) in_flight_link;
   // Under the queue's lock, or in its pool:
@@ -94,6 +107,11 @@ void unwind_batch_destroy(struct unwind_batch *batch);
 bool unwind_batch_reserve(struct unwind_batch *batch, size_t bytes);
 // Empties the batch for its next use. For the loop thread.
 void unwind_batch_reset(struct unwind_batch *batch);
+
+// Appends the result of a stack, and returns its room for so many frames of the kernel, which come
+// first. Null when out of memory.
+uint32_t *unwind_batch_add_result(struct buffer *results, size_t kernel_count,
+                                  const struct unwound *user, uint32_t needed_bytes);
 
 // Does the jobs, until the batch is cancelled.
 void unwind_batch_run(struct unwind_batch *batch, struct unwinder *unwinder);

@@ -17,9 +17,18 @@ struct found_runtime {
   bool was_sampled;              // Whether a sample has come without its frames.
 };
 
+// A process in which a stack has led through a runtime's file, or that has just mapped one.
+struct runtime_user {
+  pid_t pid;
+  uint32_t runtime;
+  uint64_t serial;   // Of its space's owner.
+  uint64_t address;  // In that file's code.
+};
+
 // Findings come back with a batch.
 struct runtime_findings {
   VECTOR(struct found_runtime) found;
+  VECTOR(struct runtime_user) users;
   struct buffer notes;  // Terminated strings. A later batch may repeat one.
   // Whether samples should be read soon, while the code that they refer to is still there.
   bool needs_prompt_read;
@@ -35,6 +44,15 @@ static inline void runtime_findings_add(struct runtime_findings *findings,
     return;
   }
   (void)VECTOR_PUSH(&findings->found, found);
+}
+
+// A later batch may repeat one, and so may this if they are many.
+static inline void runtime_findings_add_user(struct runtime_findings *findings,
+                                             struct runtime_user user) {
+  enum { SEARCHED = 8 };
+  for (size_t i = findings->users.count, left = SEARCHED; i-- && left--;)
+    if (findings->users.items[i].serial == user.serial) return;
+  (void)VECTOR_PUSH(&findings->users, user);
 }
 
 PRINTF_LIKE(2)

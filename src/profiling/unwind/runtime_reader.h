@@ -73,6 +73,10 @@ struct reader_operations {
   void (*weave)(struct runtime_reader *reader, const struct unwind_job *job,
                 struct unwound *result);
 
+  // For a task whose record has a runtime's copy: sets its frames.
+  void (*name_task)(struct runtime_reader *reader, const struct address_space *space,
+                    struct runtime_copy copy, struct unwound *result);
+
   // Drops caches. With `is_all`, frees even what only a later sample could describe again.
   void (*clear)(struct runtime_reader *reader, bool is_all);
 };

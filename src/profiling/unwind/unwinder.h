@@ -42,6 +42,7 @@ struct unwinder {
   struct runtime_reader *readers;
   struct runtime_copy runtime_copy;  // Of the present sample, for the readers' steps.
   uint64_t runtime_address;  // In the last walk, that of a frame for a `note_sample`, or zero.
+  bool notes_all_runtimes;   // Whether that is also set for a reader with no such operation.
 };
 
 bool unwinder_init(struct unwinder *unwinder);

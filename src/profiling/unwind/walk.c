@@ -43,7 +43,8 @@ static bool enter(struct walk *walk, struct module_view *view, uint64_t pc) {
   if (UNLIKELY(image && image->runtime.runtime)) {
     const struct runtime_reader *reader =
         runtime_reader_find(walk->unwinder->readers, image->runtime.runtime);
-    if (reader && reader->operations->note_sample) walk->unwinder->runtime_address = pc;
+    if (reader && (reader->operations->note_sample || walk->unwinder->notes_all_runtimes))
+      walk->unwinder->runtime_address = pc;
   }
   return view->module;
 }

@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
+#include "src/profiling/frames/frame_kinds.h"
+#include "src/profiling/frames/short_name.h"
 #include "src/profiling/runtimes/runtimes.h"
-#include "src/report/model/frame_kinds.h"
-#include "src/report/model/short_name.h"
 
 enum { OFF_TRUNK_DIVISOR = 50 };  // At most this part of the weight does not pass through a trunk.
 
@@ -188,7 +188,8 @@ static const char *column_text(struct builder *builder, const struct profile_tot
   if (column == COLUMN_PROCESS || column == COLUMN_COMM)
     return view_task_name(profile, column == COLUMN_COMM ? thread : process, scratch);
   if (column == COLUMN_PID || column == COLUMN_THREAD)
-    return view_task_label(profile, column == COLUMN_PID ? process : thread, scratch);
+    return (builder->view->is_for_people ? view_task_title : view_task_label)(
+        profile, column == COLUMN_PID ? process : thread, scratch);
   uint32_t leaf = builder->locations.items[builder->locations.count - 1];
   struct named_frame frame =
       view_frame_at(profile, leaf, view_frame_count(builder->view, profile, leaf) - 1, scratch);
@@ -200,7 +201,9 @@ static const char *column_text(struct builder *builder, const struct profile_tot
 static uint32_t descend_to_group(struct builder *builder, const struct profile_total *total) {
   enum view_group group = builder->view->group;
   if (group == GROUP_STATE)
-    return descend_to_label(builder, 0, total->key.is_waiting ? "[waiting]" : "[running]");
+    return descend_to_label(builder, 0, total->key.reason ? "[waiting]" : "[running]");
+  if (group == GROUP_REASON)
+    return descend_to_label(builder, 0, wait_reason_names[total->key.reason]);
   if (!group || !total->key.thread) return 0;
   enum view_column column = group == GROUP_PID   ? COLUMN_PID
                             : group == GROUP_TID ? COLUMN_THREAD
@@ -304,7 +307,7 @@ static bool has_only_task_columns(const struct view *view) {
 // Goes through the labels that do not depend on the stack.
 static uint32_t descend_to_thread(struct builder *builder, const struct profile_total *total,
                                   bool has_task_row) {
-  uint64_t key = (uint64_t)(total->key.is_waiting << 1 | has_task_row) << 32 | total->key.thread;
+  uint64_t key = (uint64_t)(total->key.reason << 1 | has_task_row) << 32 | total->key.thread;
   uint32_t node = hash_map_get_id(&builder->nodes_by_thread, key);
   if (node) return node;
   node = descend_to_group(builder, total);
@@ -330,7 +333,8 @@ static void add_total(struct builder *builder, const struct profile_total *total
   builder->tree->nodes.items[node].self.of[side] += view_weight(builder->view, total);
   builder->tree->samples[side] += total->samples;
   builder->tree->leaves.items[total - builder->profile->totals.items + 1] = node;
-  if (total->key.is_waiting) builder->tree->waiting.of[side] += view_weight(builder->view, total);
+  struct weights *part = total->key.is_task ? &builder->tree->of_tasks : &builder->tree->waiting;
+  if (total->key.reason) part->of[side] += view_weight(builder->view, total);
 }
 
 bool call_tree_add(struct call_tree *tree, const struct profile *profile, const struct view *view,

@@ -2,7 +2,7 @@
 // one tree. All zeros is an empty tree.
 #pragma once
 
-#include "src/report/analysis/frame_owner.h"
+#include "src/report/analysis/frame_owners.h"
 
 enum side { SIDE_NEW, SIDE_OLD, SIDE_COUNT };
 
@@ -54,8 +54,8 @@ struct call_tree {
   VECTOR(struct function_sum) sums;
   VECTOR(uint32_t) leaves;  // By total, for the profile that was added last: its stack's last node.
   uint64_t samples[SIDE_COUNT];
-  struct weights waiting;  // The part of the whole that is of waits.
-  bool is_time;            // Whether weights are nanoseconds.
+  struct weights waiting, of_tasks;  // Parts of the whole.
+  bool is_time;                      // Whether weights are nanoseconds.
   bool is_bytes;
   bool has_old;
   bool folds_runtimes;

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 
 #include "src/base/log.h"
-#include "src/report/analysis/frame_owner.h"
+#include "src/report/analysis/frame_owners.h"
 
 bool suppressions_add(struct suppressions *suppressions, const char *pattern) {
   struct buffer glob = {0};

@@ -4,8 +4,8 @@
 
 #include "src/base/spelling.h"
 #include "src/base/text.h"
-#include "src/report/model/frame_kinds.h"
-#include "src/report/model/short_name.h"
+#include "src/profiling/frames/frame_kinds.h"
+#include "src/profiling/frames/short_name.h"
 
 enum name_match { MATCH_NONE, MATCH_GLOB, MATCH_LAST_PART, MATCH_BASE, MATCH_WHOLE };
 

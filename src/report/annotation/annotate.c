@@ -1,7 +1,7 @@
 // The format of `tperf annotate`: finds where the samples met one function, and has that listed.
 #include "src/base/text.h"
+#include "src/profiling/frames/frame_kinds.h"
 #include "src/report/annotation/annotate_code.h"
-#include "src/report/model/frame_kinds.h"
 
 struct job {
   const struct report_options *options;

@@ -10,8 +10,8 @@
 #include "src/profiling/disassembly/decoder.h"
 #include "src/profiling/elf/elf_symbols.h"
 #include "src/profiling/elf/fde_list.h"
+#include "src/profiling/frames/frame_kinds.h"
 #include "src/profiling/symbols/demangle.h"
-#include "src/report/model/frame_kinds.h"
 
 enum { MAX_HOST_BYTES = 4 * 1024 * 1024, TIMEOUT_MS = 5 * 60 * 1000 };
 

@@ -2,8 +2,8 @@
 
 #include "src/base/log.h"
 #include "src/base/text.h"
+#include "src/profiling/frames/short_name.h"
 #include "src/report/annotation/annotate_code.h"
-#include "src/report/model/short_name.h"
 #include "src/report/model/source_file.h"
 
 // A listing of more rows than these shows only those near a warm one.

@@ -4,8 +4,8 @@
 
 #include "protos/pprof.pb-c.h"
 #include "src/base/log.h"
+#include "src/profiling/waits/time_counters.h"
 #include "src/report/report.h"
-#include "src/tracing/event_names.h"
 #include "src/tracing/wire.h"
 
 // A profile merges processes, each of which loaded a file at another address. So a mapping is at
@@ -194,14 +194,16 @@ static void add_sample(struct writer *writer, const struct profile_total *total)
     ids[sample.n_location_ids - 1 - i] = stack[i];
     if (!hash_map_get(&writer->locations, stack[i])) add_location(writer, stack[i]);
   }
-  Pprof__Label labels[3], *list[] = {labels, labels + 1, labels + 2};
+  Pprof__Label labels[4], *list[] = {labels, labels + 1, labels + 2, labels + 3};
   sample.labels = list;
   for (uint32_t task = total->key.thread; task; task = profile_task(writer->profile, task)->process)
     add_label(writer, &sample, sample.n_labels ? "process" : "thread",
               view_task_name(writer->profile, task, &writer->scratch));
   if (!strcmp(profile_text(writer->profile, profile_event(writer->profile, total->key.event)->name),
               WALL_EVENT_NAME))
-    add_label(writer, &sample, "state", total->key.is_waiting ? "waiting" : "running");
+    add_label(writer, &sample, "state", total->key.reason ? "waiting" : "running");
+  if (profile_event(writer->profile, total->key.event)->has_waits)
+    add_label(writer, &sample, "reason", wait_reason_names[total->key.reason]);
   int64_t values[PPROF_HEAP_MEASURES] = {(int64_t)total->samples, (int64_t)total->weight};
   sample.values = values;
   sample.n_values = writer->is_heap ? PPROF_HEAP_MEASURES : writer->view->counts_samples ? 1 : 2;

@@ -47,11 +47,14 @@ static bool print_sample(struct script *script, const struct timed_sample *sampl
       text_for_terminal(view_task_name(profile, sample->key.thread, &script->scratch));
   AUTO_FREE char *event =
       text_for_terminal(profile_text(profile, profile_event(profile, sample->key.event)->name));
-  if (!name || !event || !view_stack(script->view, profile, sample->key.stack, locations))
+  AUTO_FREE char *fields = text_for_terminal(profile_text(profile, sample->fields));
+  if (!name || !event || !fields ||
+      !view_stack(script->view, profile, sample->key.stack, locations))
     return false;
-  fprintf(out, "%s %5d/%-5d [%03u] %5" PRIu64 ".%06" PRIu64 ": %10" PRIu64 " %s: \n", name,
+  fprintf(out, "%s %5d/%-5d [%03u] %5" PRIu64 ".%06" PRIu64 ": %10" PRIu64 " %s: %s\n", name,
           profile_task(profile, thread->process)->id, thread->id, sample->cpu,
-          sample->time_ns / NS_PER_S, sample->time_ns % NS_PER_S / 1000, sample->weight, event);
+          sample->time_ns / NS_PER_S, sample->time_ns % NS_PER_S / 1000, sample->weight, event,
+          fields);
   for (size_t i = locations->count; i--;) {
     const char *lines = lines_of(script, locations->items[i]);
     if (!lines) return false;

@@ -18,6 +18,11 @@ void profile_deinit(struct profile *profile) {
   hash_map_free_all(&profile->lines);
   VECTOR_FREE(&profile->timed_samples);
   VECTOR_FREE(&profile->totals);
+  interner_deinit(&profile->waking_keys);
+  VECTOR_FREE(&profile->wakings);
+  VECTOR_FREE(&profile->stretches.list);
+  VECTOR_FREE(&profile->long_waits.list);
+  VECTOR_FREE(&profile->locks);
   VECTOR_FREE(&profile->tasks);
   VECTOR_FREE(&profile->events);
 }
@@ -83,9 +88,32 @@ uint32_t profile_add_sample(struct profile *profile, struct profile_key key, uin
   total->key = key;
   total->samples += samples;
   total->weight += weight;
-  total->heaviest = MAX(total->heaviest, weight);
   profile_event(profile, key.event)->samples += samples;
   return id;
+}
+
+void profile_add_waking(struct profile *profile, struct waking_key key, uint64_t weight) {
+  uint32_t id = checked(profile, VECTOR_RESERVE(&profile->wakings, profile->wakings.count + 1))
+                    ? profile_intern(profile, &profile->waking_keys, &key, sizeof key)
+                    : 0;
+  if (!id) return;
+  struct profile_waking *waking = &profile->wakings.items[id - 1];
+  profile->wakings.count = MAX(profile->wakings.count, id);
+  *waking = (struct profile_waking){key, waking->samples + 1, waking->weight + weight};
+  profile->has_wakers |= key.kind >= WAKER_THREAD;
+}
+
+struct profile_total *profile_take_totals(struct profile *profile) {
+  struct profile_total *totals = profile->totals.items;
+  memset(&profile->totals, 0, sizeof profile->totals);
+  VECTOR_FREE(&profile->first_totals);
+  VECTOR_FREE(&profile->later_totals);
+  interner_deinit(&profile->later_keys);
+  timeline_deinit(&profile->timeline);
+  profile->later_keys = (struct interner){0};
+  profile->timeline = (struct timeline){0};
+  profile->wakings.count = profile->stretches.list.count = profile->long_waits.list.count = 0;
+  return totals;
 }
 
 uint64_t profile_weight_at(const struct profile *profile, struct profile_key key) {

@@ -5,6 +5,7 @@
 #include "src/base/cursor.h"
 #include "src/profiling/common/interner.h"
 #include "src/profiling/symbols/frame_role.h"
+#include "src/profiling/waits/wait_reason.h"
 #include "src/report/model/timeline.h"
 
 struct profile_module {
@@ -51,6 +52,7 @@ struct profile_task {
   uint32_t name;
   uint32_t process;  // Of a thread.
   uint32_t command;  // Of a process: its arguments after the first, with spaces between.
+  uint32_t tasks;    // Of a process: the thread that stands for its tasks, if it has any.
 };
 
 struct profile_event {
@@ -80,28 +82,66 @@ struct profile_key {
   uint32_t stack;
   uint32_t thread;
   uint32_t event;
-  uint32_t is_waiting;
+  uint16_t reason;   // A wait_reason. A task has one too.
+  uint16_t is_task;  // Such as a coroutine. Its time is no part of any thread's.
 };
+
+static inline bool profile_is_wait(struct profile_key key) { return key.reason && !key.is_task; }
 
 struct profile_total {
   struct profile_key key;
   uint64_t samples;
   uint64_t weight;     // How far the event's count rose.
-  uint64_t heaviest;   // The largest single weight, or the longest wait across files.
+  uint64_t longest;    // Of its waits, also across files. Of tasks, the most at one time.
   uint64_t continued;  // The samples that only continue a wait of the file before.
-  // The capture by stopping sees only some waits. Each also stands for unseen ones of its thread.
+  // A sample may also stand for other waits of its thread, and the time in the run queue after a
+  // wait has no sample of its own.
   uint64_t unseen_waits;
   uint64_t shared_samples;    // The samples that stand for several waits.
   uint64_t doubtful_samples;  // Of those, the ones that follow such a sample of another stack.
   bool has_uncounted;         // Whether a sample stands for an unknown number of waits.
-  bool is_heaviest_estimate;
+  bool is_longest_estimate;
 };
 
 struct timed_sample {
   struct profile_key key;
   uint32_t cpu;
+  uint32_t fields;   // A tracepoint's, as a string.
   uint64_t time_ns;  // On the trace's own clock.
   uint64_t weight;
+};
+
+// What has ended some of a total's waits. Only a WAKER_THREAD has a stack and a thread.
+struct waking_key {
+  uint32_t total, kind, stack, thread;
+};
+
+struct profile_waking {
+  struct waking_key key;
+  uint64_t samples, weight;
+};
+
+enum { SPAN_STACKS = 8 };
+
+// One wait, or with REASON_RUNNING a stretch between two waits of the thread's own choice.
+struct slow_span {
+  struct profile_key key;  // The stack of a stretch is that of the wait which ends it, or zero.
+  uint64_t start_ns;       // Since the start of the recording.
+  uint64_t length_ns;
+  uint32_t stacks[SPAN_STACKS];  // Of samples from all over a stretch, and then zeros.
+};
+
+// The longest so far, in no order.
+struct slow_spans {
+  VECTOR(struct slow_span) list;
+  uint64_t least_ns;  // No shorter one would be kept.
+};
+
+// What a runtime has said of a thread's locks.
+struct profile_lock {
+  int32_t tid, owner_tid;
+  uint32_t name;  // Of the lock for which it waits, if that has an owner.
+  bool holds_interpreter_lock;
 };
 
 // Over a part of a heap profile, a stack may free more than it allocates. That is no growth.
@@ -129,6 +169,11 @@ struct profile {
   VECTOR(struct profile_task) tasks;
   VECTOR(struct profile_event) events;
   uint32_t heap_events[HEAP_MEASURE_COUNT];
+  struct interner waking_keys;
+  VECTOR(struct profile_waking) wakings;
+  bool has_wakers;  // Whether the capture could see them.
+  struct slow_spans stretches, long_waits;
+  VECTOR(struct profile_lock) locks;
   // These two are empty unless the read_options ask for them.
   struct timeline timeline;  // From the start of the range that was read.
   VECTOR(struct timed_sample) timed_samples;
@@ -162,6 +207,9 @@ uint32_t profile_add_event(struct profile *profile, struct profile_event event);
 // Returns the id of its total.
 uint32_t profile_add_sample(struct profile *profile, struct profile_key key, uint64_t samples,
                             uint64_t weight);
+void profile_add_waking(struct profile *profile, struct waking_key key, uint64_t weight);
+// Forgets the totals, and all that refers to them. The caller frees the old ones.
+struct profile_total *profile_take_totals(struct profile *profile);
 void profile_set_lines(struct profile *profile, struct profile_place place,
                        const struct profile_line *lines, size_t count);
 

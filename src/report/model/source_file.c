@@ -8,7 +8,7 @@
 #include "src/base/file.h"
 #include "src/base/log.h"
 #include "src/base/text.h"
-#include "src/report/model/short_name.h"
+#include "src/profiling/frames/short_name.h"
 
 enum { MAX_SOURCE_BYTES = 64 * 1024 * 1024, TAB_COLUMNS = 4, MAX_LINE_BYTES = 400 };
 

@@ -53,21 +53,22 @@ bool timeline_regroup(struct timeline *timeline, const uint32_t *groups) {
   return merge_cells(timeline, 1);
 }
 
-bool timeline_add(struct timeline *timeline, uint32_t total, uint64_t time_ns, uint64_t length_ns,
-                  uint64_t weight) {
+bool timeline_add(struct timeline *timeline, uint32_t total, uint16_t samples, uint64_t time_ns,
+                  uint64_t length_ns, uint64_t weight) {
   timeline->interval_ns = timeline->interval_ns ?: NS_PER_MS;
   while (time_ns / timeline->interval_ns >= timeline->max_intervals)
     if (!widen(timeline)) return false;
+  uint64_t overlapping = length_ns ? weight / length_ns : 0;  // Tasks wait side by side.
   uint64_t start_ns = time_ns - MIN(length_ns, time_ns),
            interval = start_ns / timeline->interval_ns;
   for (uint64_t end_ns; (end_ns = (interval + 1) * timeline->interval_ns) < time_ns &&
                         interval + 1 < timeline->max_intervals;
        start_ns = end_ns, interval++) {
-    uint64_t part = MIN(end_ns - start_ns, weight);
+    uint64_t part = MIN((end_ns - start_ns) * overlapping, weight);
     weight -= part;
     if (!add_cell(timeline, (struct timeline_cell){total, interval, 0, part})) return false;
   }
-  return add_cell(timeline, (struct timeline_cell){total, interval, 1, weight});
+  return add_cell(timeline, (struct timeline_cell){total, interval, samples, weight});
 }
 
 void timeline_deinit(struct timeline *timeline) {

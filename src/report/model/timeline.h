@@ -25,8 +25,8 @@ struct timeline {
 };
 
 // Spreads the weight of a sample over the `length_ns` before its time. False when out of memory.
-bool timeline_add(struct timeline *timeline, uint32_t total, uint64_t time_ns, uint64_t length_ns,
-                  uint64_t weight);
+bool timeline_add(struct timeline *timeline, uint32_t total, uint16_t samples, uint64_t time_ns,
+                  uint64_t length_ns, uint64_t weight);
 // Replaces each cell's total by `groups[total]`, or drops the cell if that is zero. The cells are
 // then merged, and in the order of group and interval. False when out of memory.
 bool timeline_regroup(struct timeline *timeline, const uint32_t *groups);

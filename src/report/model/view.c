@@ -22,6 +22,8 @@ bool view_shows(const struct view *view, const struct profile *profile,
                 const struct profile_total *total) {
   if (view->event && view->event != total->key.event) return false;
   if (!view->event && profile_event(profile, total->key.event)->is_heap) return false;
+  if ((view->hides_tasks && total->key.is_task) || view->hidden_reasons >> total->key.reason & 1)
+    return false;
   if (view->hidden_stacks && view->hidden_stacks[total->key.stack]) return false;
   if (!total->key.thread) return true;
   const struct profile_task *thread = profile_task(profile, total->key.thread);
@@ -127,6 +129,35 @@ struct named_frame view_frame_at(const struct profile *profile, uint32_t id, siz
   return frame;
 }
 
+void view_walk_start(struct view_walk *walk, uint32_t stack) {
+  if (!stack || !view_stack(walk->view, walk->profile, stack, &walk->locations))
+    walk->locations.count = 0;
+  walk->inline_depth = 0;
+}
+
+bool view_walk_next(void *untyped, struct named_frame *frame) {
+  struct view_walk *walk = untyped;
+  if (!walk->inline_depth) {
+    if (!walk->locations.count) return false;
+    walk->inline_depth =
+        view_frame_count(walk->view, walk->profile, walk->locations.items[--walk->locations.count]);
+  }
+  *frame = view_frame_at(walk->profile, walk->locations.items[walk->locations.count],
+                         --walk->inline_depth, &walk->scratch);
+  return true;
+}
+
+void view_walk_deinit(struct view_walk *walk) {
+  VECTOR_FREE(&walk->locations);
+  buffer_deinit(&walk->scratch);
+}
+
+struct wait_signs view_find_signs(const struct profile *profile, uint32_t stack, bool is_task) {
+  AUTO_VIEW_WALK struct view_walk walk = {profile, .view = &(struct view){.frames = FRAMES_ALL}};
+  view_walk_start(&walk, stack);
+  return wait_signs_find(view_walk_next, &walk, is_task);
+}
+
 const char *view_task_name(const struct profile *profile, uint32_t id, struct buffer *scratch) {
   const struct profile_task *task = profile_task(profile, id);
   const char *name = profile_text(profile, task->name);
@@ -135,11 +166,23 @@ const char *view_task_name(const struct profile *profile, uint32_t id, struct bu
   return task->process ? name : command_line_program(name);
 }
 
+static bool stands_for_tasks(const struct profile *profile, uint32_t id) {
+  return id == profile_task(profile, profile_task(profile, id)->process ?: id)->tasks;
+}
+
 const char *view_task_label(const struct profile *profile, uint32_t id, struct buffer *scratch) {
   const struct profile_task *task = profile_task(profile, id);
   const char *name = view_task_name(profile, id, scratch);
-  if (!task->name) return name;
+  if (!task->name || stands_for_tasks(profile, id)) return name;
   buffer_format(scratch, "%s [%d]", name, task->id);
   command_line_append_arguments(scratch, profile_text(profile, task->command));
   return buffer_append(scratch, "", 1) ? (const char *)scratch->data : name;
+}
+
+const char *view_task_title(const struct profile *profile, uint32_t id, struct buffer *scratch) {
+  const struct profile_task *task = profile_task(profile, id);
+  const char *label = view_task_label(profile, id, scratch);
+  if (!task->process || !task->name || profile_task(profile, task->process)->id != task->id)
+    return label;
+  return buffer_format(scratch, "%s [%d] (main)", profile_text(profile, task->name), task->id);
 }

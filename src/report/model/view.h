@@ -2,10 +2,18 @@
 #pragma once
 
 #include "src/base/buffer.h"
-#include "src/profiling/runtimes/names.h"
+#include "src/profiling/waits/wait_signs.h"
 #include "src/report/model/profile.h"
 
-enum view_group { GROUP_NONE, GROUP_PROCESS, GROUP_THREAD, GROUP_STATE, GROUP_PID, GROUP_TID };
+enum view_group {
+  GROUP_NONE,
+  GROUP_PROCESS,
+  GROUP_THREAD,
+  GROUP_STATE,
+  GROUP_PID,
+  GROUP_TID,
+  GROUP_REASON
+};
 
 // What a table's rows may be of, in place of functions.
 enum view_column {
@@ -34,7 +42,10 @@ struct view {
   uint32_t event;  // Zero for all.
   bool counts_samples;
   bool hides_inlined;
-  bool by_line;  // Whether each line of a function is a frame of its own.
+  bool hides_tasks;
+  uint32_t hidden_reasons;  // A bit for each.
+  bool is_of_wakers;        // Whether their stacks have taken the place of the waits'.
+  bool by_line;             // Whether each line of a function is a frame of its own.
   enum view_group group;
   enum view_frames frames;
   // Whether a function's parts and aliases count as one, and namesakes in two modules as two.
@@ -91,9 +102,29 @@ uint64_t view_location_key(const struct profile *profile, uint32_t location);
 struct named_frame view_frame_at(const struct profile *profile, uint32_t location, size_t index,
                                  struct buffer *scratch);
 
+// Gives the frames of a stack, the innermost first. The caller sets the first two fields, and
+// zeroes the rest.
+struct view_walk {
+  const struct profile *profile;
+  const struct view *view;
+  view_locations locations;  // Those that are still left.
+  size_t inline_depth;       // Of the frame that it gave last. Zero if that is not inlined.
+  struct buffer scratch;
+};
+
+void view_walk_start(struct view_walk *walk, uint32_t stack);  // Takes zero too.
+wait_frame_source view_walk_next;
+void view_walk_deinit(struct view_walk *walk);
+#define AUTO_VIEW_WALK __attribute__((cleanup(view_walk_deinit)))
+
+struct wait_signs view_find_signs(const struct profile *profile, uint32_t stack, bool is_task);
+
 // The name of a process or thread, or else its id, in `scratch`.
 const char *view_task_name(const struct profile *profile, uint32_t task, struct buffer *scratch);
 
 // The same with its id, and for a process as much of its command line as tells it from its
 // namesakes.
 const char *view_task_label(const struct profile *profile, uint32_t task, struct buffer *scratch);
+
+// The same for people, who also learn which thread is its process's main one.
+const char *view_task_title(const struct profile *profile, uint32_t task, struct buffer *scratch);

@@ -7,6 +7,9 @@
  * @typedef {{samples: Pair, repeats: Pair, unread: Pair, scale: number, scaleVariance: number, isByShare: number,
  *            isAmbiguous: number, headline: string, process?: string, thread?: string}} DiffBasis
  * As in diff_verdict.h, for the whole or for the part that it names.
+ * @typedef {{reason: number, isTask: number, blocksLoop: number, weight: number, count: number, longest: number, place: string,
+ *            function: string, callers: [number, string][], wakers: [number, string][]}} WaitRow A count or length of zero is unknown.
+ * @typedef {{startNs: number, lengthNs: number, reason: number, place: string, thread: string}} SlowRow
  *
  * A frame is a function, or one line of its base. Frames, modules and files have ids among `names`.
  * A node is a frame under a parent, and node 0 is the root. A stack is a thread with a leaf for each
@@ -28,7 +31,7 @@
  * @property {string[]} shortNames Empty where that is the name.
  * @property {number[]} modules
  * @property {number[]} kinds
- * @property {number[]} areSystem Whether each is of the C library, or of a language's runtime or standard library.
+ * @property {number[]} owners As in a frame_owner: 0 for the system's code, 1 for a dependency's and 2 for the user's.
  * @property {number[]} bases
  * @property {number[]} files
  * @property {number[]} lines
@@ -37,12 +40,17 @@
  * @property {number[]} stackLeaves For one mode after another.
  * @property {number[]} stackThreads
  * @property {number[]} stackSides
- * @property {number[]} stackWaits
+ * @property {number[]} stackReasons Indexes into REASONS.
+ * @property {number[]} stackTasks Whether each is of tasks, whose time is no thread's.
  * @property {[string, string][]} threads The labels of each one's process, and its own.
  * @property {number[]} cellStackSteps
  * @property {number[]} cellIntervals
  * @property {number[]} cellSamples
  * @property {number[]} cellWeights
+ * @property {WaitRow[]} [waits] Only a single profile with waits has these and the next three.
+ * @property {SlowRow[]} stretches
+ * @property {SlowRow[]} longWaits
+ * @property {string} wakersAdvice
  * @property {DiffBasis[]} diffBases Only a diff has these and the next two.
  * @property {Record<'leastDeviations'|'leastChange'|'drift'|'lightShare'|'startUpShare', number>} diffRules
  * @property {string[]} marks By verdict.

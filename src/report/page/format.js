@@ -9,6 +9,9 @@ const KINDS = [['Program', '#ffb070'], ['Script or bytecode', '#86d680'], ['Libr
 const LABEL_KIND = KINDS.length - 1;
 const CHANGES = {new: ['New', '#ff8f85'], grew: ['Grew', '#ffbdb5'], same: ['Unchanged', '#e0e0e0'],
   shrank: ['Shrank', '#bcd7fa'], gone: ['Gone', '#86b6f7']};
+// In the order of wait_reason.h.
+const REASONS = [['running', '#f08a3c'], ['run queue', '#e9cf4a'], ['lock', '#f2706b'], ['interpreter lock', '#f5a3d0'], ['network', '#5fc9b0'],
+  ['disk', '#b99a6b'], ['sleep', '#7fb0e0'], ['idle', '#d6d6d6'], ['other', '#9a9fb5']];
 const MATCH = ['Match', '#dcb0ff'];
 
 /**
@@ -55,8 +58,8 @@ function fixed(number, decimals) {
 const percent = (part, whole) => `${fixed(100 * part / (whole || 1), 1)}%`;
 
 /** @param {number} weight As text_of_weight() has it. */
-function amount(weight) {
-  if (data.isTime) return weight >= 1e9 ? `${fixed(weight / 1e9, 2)} s` : `${fixed(weight / 1e6, weight >= 1e8 ? 0 : 1)} ms`;
+function amount(weight, isTime = Boolean(data.isTime)) {
+  if (isTime) return weight >= 1e9 ? `${fixed(weight / 1e9, 2)} s` : `${fixed(weight / 1e6, weight >= 1e8 ? 0 : 1)} ms`;
   if (!data.isBytes) return counted(weight);
   const power = [1, 2, 3, 4].filter(step => weight >= 1000 * 1024 ** (step - 1)).length;
   return `${fixed(weight / 1024 ** power, power && 1)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;

@@ -27,15 +27,17 @@ function describeFilters() {
 }
 
 function drawShown() {
-  const {whole, samples, waiting} = weights(), filters = describeFilters();
+  const {whole, samples, byReason, ofTasks} = weights(), filters = describeFilters();
+  const waiting = byReason.slice(1).reduce((sum, weight) => sum + weight);
   const amounts = data.traces.map((_, side) => amount(whole[side])).reverse().join(' → ');
   const counts = data.traces.map((_, side) => counted(samples[side])).reverse().join(' → ');
   // A wait's sample is at its end, so the page cannot count those that reach out of a range.
-  const hasCounts = !(state.range && waiting.some(Boolean)) || data.unit === 'samples';
+  const hasCounts = !(state.range && (waiting || ofTasks)) || data.unit === 'samples';
   byId('shown').textContent = [
     data.isHeap ? `Heap, ${HEAP_MEASURES[data.unit]} (${data.unit}): ${amounts}` : hasCounts && `${counts} samples`,
     !data.isHeap && data.unit !== 'samples' && `${amounts} of ${data.unit}`,
-    !isDiff() && data.unit === 'wall-clock' && `${amount(whole[0] - waiting[0])} running and ${amount(waiting[0])} waiting`,
+    !isDiff() && data.unit === 'wall-clock' && `${amount(byReason[0])} running and ${amount(waiting)} waiting`,
+    !isDiff() && ofTasks && `${amount(ofTasks)} of tasks`,
     data.filters && `made with ${data.filters}`, filters].filter(Boolean).join(' · ');
   byId('comparison').textContent = isDiff() ? diffBasis().headline : '';
   byId('clear').hidden = !filters;
@@ -52,7 +54,7 @@ function explainEmptiness() {
 }
 
 function drawControls() {
-  for (const view of ['flame', 'functions', 'source']) {
+  for (const view of views()) {
     byId(view).hidden = view !== state.view || !byId('empty').hidden;
     byId(`view-${view}`).setAttribute('aria-pressed', String(view === state.view));
   }
@@ -63,6 +65,9 @@ function drawControls() {
   byId('widths-label').hidden = state.view !== 'flame' || !isDiff();
   byId('reset').hidden = state.view !== 'flame' || !(state.zooms || state.skip);
 }
+
+/** @type {Record<string, (isNewChoice: boolean) => void>} */
+const VIEWS = {flame: drawFlameGraph, functions: drawFunctions, source: drawSource, waits: drawWaits};
 
 // What was asked for when the page was last drawn.
 let drawn = {choice: '', sort: ''};
@@ -75,7 +80,7 @@ function draw() {
   drawThreads();
   if (data.intervalNs) drawTracks();
   drawMatches();
-  if (byId('empty').hidden) (state.view === 'flame' ? drawFlameGraph : state.view === 'functions' ? drawFunctions : drawSource)(choice !== drawn.choice);
+  if (byId('empty').hidden) VIEWS[state.view](choice !== drawn.choice);
   // In a small window the page scrolls as a whole, and the view may lie beyond its edge.
   if (drawn.choice && (choice !== drawn.choice || state.sort !== drawn.sort)) byId(state.view).scrollIntoView({block: 'nearest'});
   drawn = {choice, sort: state.sort};
@@ -103,11 +108,13 @@ function onKey(event) {
 
 function startControls() {
   let isSameSearch = false; // All the letters of one are one step back.
-  for (const view of ['flame', 'functions', 'source']) byId(`view-${view}`).onclick = () => change({view});
+  byId('view-waits').hidden = !data.waits;
+  for (const view of views()) byId(`view-${view}`).onclick = () => change({view});
   for (const key of SELECTS) byId(key).onchange = () => change({[key]: byId(key).value});
   byId('frames').onchange = () => changeGraph({frames: byId('frames').value});
   byId('frames-label').hidden = data.modes === 1;
-  byId('activity-label').hidden = !(data.stackWaits.includes(0) && data.stackWaits.includes(1));
+  byId('activity').append(...presentReasons().filter(Boolean).map(reason => element('option', '', REASONS[reason][0])));
+  byId('activity-label').hidden = presentReasons().length < 2;
   byId('invert').onchange = () => changeGraph({invert: byId('invert').checked ? '1' : ''});
   byId('reset').onclick = resetZoom;
   byId('clear').onclick = () => change({threads: '', range: '', activity: 'both'});

@@ -11,3 +11,6 @@ bool page_data_print(struct report *report, struct text_report *text, FILE *out)
 // page_source.c prints the member `source`, after a comma. Only the lines near those with samples
 // are embedded, since a page is shared.
 bool page_source_print(const struct report *report, const struct call_tree *tree, FILE *out);
+
+// The same for the tables of waits, if the profile has any.
+bool page_waits_print(const struct report *report, FILE *out);

@@ -10,7 +10,7 @@ struct page_stack {
   uint32_t leaves[FRAME_MODES];
   uint32_t thread;
   uint32_t side;
-  uint32_t is_waiting;
+  uint16_t reason, is_task;
 };
 
 struct page_thread {
@@ -49,7 +49,7 @@ struct writer {
 // Two runs have their names in common, but not their ids.
 static uint32_t add_thread(struct writer *writer, const struct profile *profile, uint32_t thread) {
   const char *(*label_of)(const struct profile *, uint32_t, struct buffer *) =
-      report_is_diff(writer->report) ? view_task_name : view_task_label;
+      report_is_diff(writer->report) ? view_task_name : view_task_title;
   AUTO_BUFFER struct buffer key = {0}, scratch = {0};
   buffer_append_string(
       &key, thread ? label_of(profile, profile_task(profile, thread)->process, &scratch) : "");
@@ -86,7 +86,8 @@ static void add_side(struct writer *writer, enum side side) {
     stacks[id].thread = threads[total->key.thread] =
         threads[total->key.thread] ?: add_thread(writer, profile, total->key.thread);
     stacks[id].side = side;
-    stacks[id].is_waiting = total->key.is_waiting;
+    stacks[id].reason = total->key.reason;
+    stacks[id].is_task = total->key.is_task;
     ids[id] = interner_keep(&writer->stacks, &stacks[id], sizeof *stacks);
     writer->failed |= !ids[id] || !stacks[id].thread || !VECTOR_RESERVE(&writer->sums, ids[id]);
     if (writer->failed) return;
@@ -134,7 +135,8 @@ static void print_stacks(struct writer *writer) {
                 stack_at(writer, i % count)->leaves[i / count]);
   PRINT_NUMBERS(writer, "stackThreads", count, stack_at(writer, i)->thread - 1);
   PRINT_NUMBERS(writer, "stackSides", count, stack_at(writer, i)->side);
-  PRINT_NUMBERS(writer, "stackWaits", count, stack_at(writer, i)->is_waiting);
+  PRINT_NUMBERS(writer, "stackReasons", count, stack_at(writer, i)->reason);
+  PRINT_NUMBERS(writer, "stackTasks", count, stack_at(writer, i)->is_task);
   fputs(",\"threads\":[", writer->out);
   for (size_t i = 0; i < writer->threads.ids.highest; i++) {
     text_print_json(writer->out, i ? ",[" : "[", thread_at(writer, i).process);
@@ -171,7 +173,7 @@ static void print_frames(struct writer *writer, const tree_names *names) {
   fputc(']', writer->out);
   PRINT_NUMBERS(writer, "modules", count, frames[i].base ? 0 : frames[i].module);
   PRINT_NUMBERS(writer, "kinds", count, frames[i].base ? 0 : kind_of(tree, &frames[i]));
-  PRINT_NUMBERS(writer, "areSystem", count, !frames[i].base && frames[i].owner == OWNER_SYSTEM);
+  PRINT_NUMBERS(writer, "owners", count, frames[i].base ? 0 : frames[i].owner);
   PRINT_NUMBERS(writer, "bases", count, frames[i].base);
   PRINT_NUMBERS(writer, "files", count, frames[i].file);
   PRINT_NUMBERS(writer, "lines", count, frames[i].line);
@@ -320,6 +322,7 @@ bool page_data_print(struct report *report, struct text_report *text, FILE *out)
     print_frames(&writer, &text->names);
     print_stacks(&writer);
     print_cells(&writer);
+    writer.failed |= !report_is_diff(report) && !page_waits_print(report, out);
     writer.failed |= report_is_diff(report) && !print_bases(&writer);
     writer.failed |= !page_source_print(report, &text->tree, out) || !keep_first_view(&writer);
     fputc('}', out);

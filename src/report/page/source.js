@@ -59,7 +59,7 @@ function sourceOfSide(sums, side) {
 // The function with the most weight of its own, of the user's if any of those has lines.
 function hottestWithLines() {
   const {self, total, ids} = functionWeights(), haveLines = new Set(data.files.flatMap((file, frame) => file ? [data.bases[frame] || frame] : []));
-  return sortByRanks(ids, id => [+haveLines.has(id), -data.areSystem[id], ...ranksOf(pairAt(self, id)), total[0][id]])[0];
+  return sortByRanks(ids, id => [+haveLines.has(id), +(data.owners[id] > 0), ...ranksOf(pairAt(self, id)), total[0][id]])[0];
 }
 
 const drawLines = cached(() => [weights(), state.chosen], () => {

@@ -3,6 +3,8 @@
 
 const FRAME_MODES = ['language', 'all', 'native'], ALL_FRAMES = FRAME_MODES.indexOf('all');
 
+const views = () => ['flame', 'functions', 'source', ...data.waits ? ['waits'] : []];
+
 function firstState() {
   return {
     view: 'flame',
@@ -30,8 +32,8 @@ const numbersOf = text => text.split('.').filter(part => /^\d+$/.test(part)).map
 function readState() {
   const given = new URLSearchParams(location.hash.slice(1));
   /** @type {Record<string, string[]>} */
-  const choices = {view: ['flame', 'functions', 'source'], frames: FRAME_MODES,
-    activity: ['both', 'running', 'waiting'], widths: ['both', 'new', 'old'], sort: ['self', 'total', 'function'].flatMap(key => [key, `-${key}`])};
+  const choices = {view: views(), frames: FRAME_MODES,
+    activity: ['both', 'waiting', ...REASONS.map(([name]) => name)], widths: ['both', 'new', 'old'], sort: ['self', 'total', 'function'].flatMap(key => [key, `-${key}`])};
   state = firstState();
   for (const key of /** @type {(keyof State)[]} */ (Object.keys(state))) {
     const value = given.get(key);
@@ -43,7 +45,8 @@ function readState() {
 
 const frameMode = () => data.modes > 1 ? FRAME_MODES.indexOf(state.frames) : 0;
 /** @param {number} stack */
-const isOfChosenActivity = stack => state.activity !== (data.stackWaits[stack] ? 'running' : 'waiting');
+const isOfChosenActivity = stack => state.activity === 'both' || state.activity === REASONS[data.stackReasons[stack]][0] ||
+  (state.activity === 'waiting' && data.stackReasons[stack] > 0);
 
 /** @param {Partial<State>} changes @param {boolean} isStep Whether Back undoes this change by itself. */
 function change(changes, isStep = true) {

@@ -1,8 +1,8 @@
 // Each thread's activity over time, and a cursor that tells what one column of it holds.
 'use strict';
 
-const ACTIVITIES = [['Running', '#f08a3c'], ['Waiting', '#7fb0e0'], [MATCH[0], '#a855f7']];
-const MATCH_LAYER = 2, MAX_COLUMNS = 250, PAGE_COLUMNS = 10;
+const LAYERS = [...REASONS, [MATCH[0], '#a855f7']];
+const MATCH_LAYER = REASONS.length, MAX_COLUMNS = 250, PAGE_COLUMNS = 10;
 
 /** @typedef {ThreadRow & {track: HTMLElement}} Track */
 /** @type {Track[]} */
@@ -19,15 +19,20 @@ const columnCount = () => Math.ceil(intervalCount() / intervalsInColumn());
 const rangeOfColumns = (one, other) =>
   rangeBetween(Math.min(one, other) * intervalsInColumn(), (Math.max(one, other) + 1) * intervalsInColumn());
 
+const presentReasons = cached(() => [], () => [...new Set(data.stackReasons)].sort());
 const shownLeaves = cached(() => [state.frames], () => leavesOf(frameMode()));
 
-/** @param {number[]} threads @param {(stack: number, column: number, weight: number) => void} visit */
+/**
+ * Tasks would bury the threads on a track that has both.
+ * @param {number[]} threads @param {(stack: number, column: number, weight: number) => void} visit
+ */
 function visitCells(threads, visit) {
   const merged = intervalsInColumn();
   for (const thread of threads) {
     for (const cell of cellsByThread[thread]) {
       const stack = cellStacks[cell];
-      if (isOfChosenActivity(stack)) visit(stack, Math.floor(data.cellIntervals[cell] / merged), data.cellWeights[cell]);
+      if (!isOfChosenActivity(stack) || (data.stackTasks[stack] && threads.length > 1)) continue;
+      visit(stack, Math.floor(data.cellIntervals[cell] / merged), data.cellWeights[cell]);
     }
   }
 }
@@ -35,16 +40,17 @@ function visitCells(threads, visit) {
 /** @param {Track} track */
 function paintTrack({track, threads}) {
   const canvas = /** @type {HTMLCanvasElement} */ (track.firstChild), context = canvas.getContext('2d'), merged = intervalsInColumn();
-  const sums = ACTIVITIES.map(() => new Float64Array(columnCount())), isMatch = matches() && underMatch(), leaves = shownLeaves();
-  visitCells(threads, (stack, column, weight) => { sums[isMatch?.[leaves[stack]] ? MATCH_LAYER : data.stackWaits[stack]][column] += weight; });
-  const highest = Math.max(data.isTime ? merged * data.intervalNs : 1, ...sums[0].map((sum, column) => sum + sums[1][column] + sums[2][column]));
+  const sums = LAYERS.map(() => new Float64Array(columnCount())), isMatch = matches() && underMatch(), leaves = shownLeaves();
+  visitCells(threads, (stack, column, weight) => { sums[isMatch?.[leaves[stack]] ? MATCH_LAYER : data.stackReasons[stack]][column] += weight; });
+  const highest = Math.max(data.isTime ? merged * data.intervalNs : 1,
+    ...sums[0].map((_, column) => sums.reduce((sum, layer) => sum + layer[column], 0)));
   Object.assign(canvas, {width: intervalCount(), height: 40});
   for (let column = 0; context && column < columnCount(); column++) {
-    let top = canvas.height;
-    for (const layer of [MATCH_LAYER, 0, 1]) {
-      const height = Math.ceil(36 * sums[layer][column] / highest);
-      context.fillStyle = ACTIVITIES[layer][1];
-      context.fillRect(column * merged, top -= height, merged, height);
+    let below = 0, filled = 0;
+    for (const layer of [MATCH_LAYER, ...REASONS.keys()]) {
+      const height = Math.ceil(36 * (below += sums[layer][column]) / highest) - filled;
+      context.fillStyle = LAYERS[layer][1];
+      context.fillRect(column * merged, canvas.height - (filled += height), merged, height);
     }
   }
 }
@@ -57,12 +63,9 @@ const trackWatcher = new IntersectionObserver(entries => entries.filter(entry =>
   if (track) paintTrack(track);
 }));
 
-/** @param {number} stack As in tperf report --timeline, a wait counts for the caller that led to the system's functions. */
+/** @param {number} stack As in tperf report --timeline, the innermost of the functions that are most likely the user's. */
 function topFunctionOf(stack) {
-  const leaf = shownLeaves()[stack];
-  let node = leaf;
-  while (data.stackWaits[stack] && node && data.areSystem[tree.functions[node]]) node = tree.parents[node];
-  return tree.functions[node || leaf];
+  return functionsAbove(shownLeaves()[stack]).reduce((best, id) => !best || data.owners[id] > data.owners[best] ? id : best, 0);
 }
 
 function describeCursor() {
@@ -71,7 +74,7 @@ function describeCursor() {
   const functions = new Map();
   visitCells(threads, (stack, column, weight) => {
     if (column !== cursor.column) return;
-    sums[data.stackWaits[stack]] += weight;
+    sums[+(data.stackReasons[stack] > 0)] += weight;
     addTo(functions, topFunctionOf(stack), [weight, 0]);
   });
   const [top] = [...functions].sort((a, b) => b[1][0] - a[1][0]);
@@ -175,7 +178,8 @@ function startTracks() {
 // Only those in sight are painted.
 const repaintTracks = cached(() => [matches(), state.frames, state.activity], () => {
   for (const {row} of tracks) trackWatcher.observe(row);
-  drawLegend(byId('track-legend'), ACTIVITIES.filter((_, layer) => layer === MATCH_LAYER ? matches() : data.stackWaits.includes(1)));
+  drawLegend(byId('track-legend'), LAYERS.filter((_, layer) =>
+    layer === MATCH_LAYER ? matches() : presentReasons().some(Boolean) && presentReasons().includes(layer)));
   if (cursor.mark.isConnected) moveCursor(cursor.track, cursor.column);
 });
 

@@ -46,15 +46,17 @@ function nodeWeights(byStack, mode = frameMode()) {
 
 const weights = cached(() => [stackWeights(), state.frames, state.threads], () => {
   const {sums, samples: stackSamples} = stackWeights(), threads = chosenThreads();
-  const byStack = new Float64Array(sums.length), samples = [0, 0], waiting = [0, 0];
+  const byStack = new Float64Array(sums.length), samples = [0, 0], byReason = REASONS.map(() => 0);
+  let ofTasks = 0;
   for (let stack = 0; stack < sums.length; stack++) {
     if (!threads[data.stackThreads[stack]]) continue;
     byStack[stack] = sums[stack];
     samples[data.stackSides[stack]] += stackSamples[stack];
-    waiting[data.stackSides[stack]] += data.stackWaits[stack] * sums[stack];
+    if (data.stackTasks[stack]) ofTasks += sums[stack];
+    else byReason[data.stackReasons[stack]] += sums[stack];
   }
   const nodes = nodeWeights(byStack);
-  return {...nodes, samples, waiting, whole: pairAt(nodes.total, 0)};
+  return {...nodes, samples, byReason, ofTasks, whole: pairAt(nodes.total, 0)};
 });
 
 // The same with no frame folded away.

@@ -3,19 +3,13 @@
 #include "protos/trace.pb-c.h"
 #include "src/base/clock.h"
 #include "src/profiling/symbols/demangle.h"
+#include "src/profiling/waits/time_counters.h"
+#include "src/report/read/event_fields.h"
 #include "src/report/read/sequence.h"
 #include "src/tracing/trace_fields.h"
 #include "src/tracing/wire_reader.h"
 
 enum { KERNEL_MODE = 1, MAX_LINES = 256 };
-
-// So much of a wait as is in the range.
-struct last_wait {
-  uint64_t ended_at_ns;  // On the trace's own clock.
-  uint64_t length_ns;
-  uint32_t stack;
-  uint32_t part;
-};
 
 void packet_reader_next_file(struct packet_reader *reader, bool is_continued, uint64_t offset_ns) {
   struct sequence *sequence;
@@ -26,8 +20,8 @@ void packet_reader_next_file(struct packet_reader *reader, bool is_continued, ui
   reader->file_length_ns = 0;
   if (is_continued) return;
   task_names_deinit(&reader->tasks);
-  hash_map_free_all(&reader->last_waits);
-  hash_map_deinit(&reader->last_shared_stacks);
+  wait_reader_reset(&reader->waits);
+  reader->waits.most_spans = reader->options.most_spans;
 }
 
 void packet_reader_deinit(struct packet_reader *reader) {
@@ -36,7 +30,7 @@ void packet_reader_deinit(struct packet_reader *reader) {
 
 static void read_clocks(struct packet_reader *reader, struct cursor bytes) {
   AUTO_MESSAGE Pb__ClockSnapshot *snapshot = pb__clock_snapshot__unpack(NULL, bytes.left, bytes.at);
-  reader->part++;
+  reader->waits.part++;
   for (size_t i = 0; snapshot && i < snapshot->n_clocks; i++) {
     uint32_t clock = snapshot->clocks[i]->clock_id;
     if (clock < COUNT_OF(reader->starts_ns) && !reader->starts_ns[clock])
@@ -93,6 +87,7 @@ struct packet {
   struct cursor sample;
   struct cursor heap;
   struct cursor names;
+  struct cursor event;
   bool is_service_event;
 };
 
@@ -128,55 +123,12 @@ static bool cut_to_range(struct packet_reader *reader, uint64_t *end_ns, uint64_
   return ends_inside || *length_ns;
 }
 
-// A rotation writes a wait that goes on, and starts it again at the same instant in the next file.
-static void join_wait(struct packet_reader *reader, uint32_t tid, uint64_t began_at_ns,
-                      struct last_wait wait, struct profile_total *total) {
-  struct last_wait *last = hash_map_get(&reader->last_waits, tid);
-  if (!last) return hash_map_put_copy(&reader->last_waits, tid, &wait, sizeof wait);
-  if (last->part != wait.part && last->stack == wait.stack && last->ended_at_ns == began_at_ns) {
-    wait.length_ns += last->length_ns;
-    total->continued++;
-    total->heaviest = MAX(total->heaviest, wait.length_ns);
-  }
-  *last = wait;
-}
-
-// The total already has the sample, as one wait.
-static void take_estimate(struct packet_reader *reader, struct profile_total *total, uint32_t tid,
-                          struct cursor sample, uint64_t weight) {
-  uint64_t count = 1;
-  bool is_estimate = false;
-  WIRE_EACH (field, sample) {
-    is_estimate |= field.number == SAMPLE_WAIT_COUNT;
-    if (field.number == SAMPLE_WAIT_COUNT) count = field.value;
-  }
-  if (weight == total->heaviest) total->is_heaviest_estimate = is_estimate;
-  total->has_uncounted |= !count;
-  if (count <= 1) return;
-  uint32_t last_stack = hash_map_get_id(&reader->last_shared_stacks, tid);
-  hash_map_put_id(&reader->last_shared_stacks, tid, total->key.stack);
-  total->unseen_waits += count - 1;
-  total->shared_samples++;
-  total->doubtful_samples += last_stack && last_stack != total->key.stack;
-}
-
-// Takes a time since the start of the recording.
-static void add_in_time(struct packet_reader *reader, uint32_t total, uint64_t time_ns,
-                        struct timed_sample sample) {
-  struct profile *profile = reader->profile;
-  if (reader->options.timeline_intervals) {
-    profile->timeline.max_intervals = reader->options.timeline_intervals;
-    profile->is_out_of_memory |=
-        !timeline_add(&profile->timeline, total, time_ns - reader->options.from_ns,
-                      sample.key.is_waiting ? sample.weight : 0, sample.weight);
-  }
-  if (reader->options.keeps_samples)
-    profile->is_out_of_memory |= !VECTOR_PUSH(&profile->timed_samples, sample);
-}
-
 static uint32_t find_thread(struct packet_reader *reader, const struct packet *packet, uint64_t pid,
-                            uint64_t tid) {
+                            uint64_t tid, bool is_task) {
   if (!reader->options.by_thread) return 0;
+  if (is_task)
+    return task_names_find_tasks(&reader->tasks, reader->profile, packet->sequence_id,
+                                 (int32_t)pid);
   return task_names_find(&reader->tasks, reader->profile, packet->sequence_id, (int32_t)pid,
                          (int32_t)tid);
 }
@@ -193,44 +145,125 @@ static void count_repeats(struct packet_reader *reader, uint64_t tid, uint64_t t
   reader->profile->copies_of_rare_stops += ++run->count > MANY_COPIES && is_whole;
 }
 
-static void add_sample(struct packet_reader *reader, const struct sequence *sequence,
-                       const struct packet *packet, const uint64_t *values, struct profile_key key,
-                       uint64_t whole_weight) {
+// Adds a sample, or the part of a wait that ends at that time. Returns the id of its total.
+static uint32_t add_weight(struct packet_reader *reader, struct profile_key key, uint64_t samples,
+                           uint64_t time_ns, uint64_t length_ns, uint64_t weight) {
   struct profile *profile = reader->profile;
-  uint64_t skip_reason = values[SAMPLE_SKIP_REASON], weight = whole_weight;
-  if (skip_reason == PB__SKIP_REASON__OUT_OF_SCOPE) return;
-  uint64_t taken_ns = time_of(reader, sequence, packet), time_ns = taken_ns;
-  if (key.is_waiting ? !cut_to_range(reader, &time_ns, &weight) : !is_in_range(reader, time_ns))
-    return;
-  profile->skipped += skip_reason || (values[SAMPLE_CALLSTACK] && !key.stack);
-  if (skip_reason || !key.stack || (sequence->is_wall && !weight)) return;
-  key.thread = find_thread(reader, packet, values[SAMPLE_PID], values[SAMPLE_TID]);
-  uint32_t total = profile_add_sample(profile, key, 1, weight);
-  if (!total) return;
-  if (key.is_waiting) {
-    struct profile_total *sum = &profile->totals.items[total - 1];
-    take_estimate(reader, sum, values[SAMPLE_TID], packet->sample, weight);
-    join_wait(reader, values[SAMPLE_TID], packet->timestamp - whole_weight,
-              (struct last_wait){packet->timestamp, weight, key.stack, reader->part}, sum);
+  uint32_t total = profile_add_sample(profile, key, samples, weight);
+  if (!total || !reader->options.timeline_intervals) return total;
+  profile->timeline.max_intervals = reader->options.timeline_intervals;
+  profile->is_out_of_memory |= !timeline_add(&profile->timeline, total, samples,
+                                             time_ns - reader->options.from_ns, length_ns, weight);
+  return total;
+}
+
+// Its time in the run queue has a total of its own. Returns the weight that is in the range.
+static uint64_t add_wait(struct packet_reader *reader, const struct wait_sample *sample) {
+  uint64_t queued_ns = MIN(sample->own.queued_ns, sample->weight), added_ns = 0, samples = 1;
+  for (int is_tail = 0; is_tail <= (queued_ns > 0); is_tail++) {
+    struct profile_key key = sample->key;
+    uint64_t end_ns = sample->time_ns - (is_tail ? 0 : MIN(queued_ns, sample->time_ns));
+    uint64_t length_ns = is_tail ? queued_ns : sample->weight - queued_ns;
+    if (!cut_to_range(reader, &end_ns, &length_ns)) continue;
+    if (is_tail) key.reason = REASON_RUN_QUEUE;
+    uint32_t total = add_weight(reader, key, samples, end_ns, length_ns, length_ns);
+    if (total) wait_reader_take_part(&reader->waits, reader->profile, sample, total, length_ns);
+    added_ns += length_ns;
+    samples = 0;
   }
-  add_in_time(reader, total, time_ns,
-              (struct timed_sample){key, values[SAMPLE_CPU],
-                                    packet->timestamp - (taken_ns - time_ns), weight});
-  if (!key.is_waiting)
-    count_repeats(reader, values[SAMPLE_TID], packet->timestamp, !values[SAMPLE_UNWIND_ERROR]);
+  return added_ns;
+}
+
+// The same for tasks, which have all had their stack for the same time.
+static uint64_t add_tasks(struct packet_reader *reader, const struct wait_sample *sample) {
+  uint64_t count = sample->own.task_count, end_ns = sample->time_ns;
+  uint64_t length_ns = sample->weight / count;
+  cut_to_range(reader, &end_ns, &length_ns);
+  uint32_t id = add_weight(reader, sample->key, 1, end_ns, length_ns, count * length_ns);
+  struct profile_total *total = id ? &reader->profile->totals.items[id - 1] : NULL;
+  if (total) total->longest = MAX(total->longest, count);
+  return count * length_ns;
+}
+
+static void add_sample(struct packet_reader *reader, const struct sequence *sequence,
+                       const struct packet *packet, const uint64_t *values,
+                       struct wait_sample *sample) {
+  struct profile *profile = reader->profile;
+  struct profile_key *key = &sample->key;
+  uint64_t skip_reason = values[SAMPLE_SKIP_REASON], weight = sample->weight;
+  if (skip_reason == PB__SKIP_REASON__OUT_OF_SCOPE) return;
+  uint64_t time_ns = sample->time_ns = time_of(reader, sequence, packet);
+  uint64_t length_ns = weight / MAX(sample->own.task_count, 1);
+  if (key->reason ? !cut_to_range(reader, &time_ns, &length_ns) : !is_in_range(reader, time_ns))
+    return;
+  profile->skipped += skip_reason || (values[SAMPLE_CALLSTACK] && !key->stack);
+  if (skip_reason || !key->stack) return;
+  key->thread = find_thread(reader, packet, values[SAMPLE_PID], sample->tid, key->is_task);
+  if (profile_event(profile, key->event)->has_waits && !key->is_task)
+    wait_reader_follow(&reader->waits, profile, sample);
+  if (sequence->is_wall && !length_ns) return;
+  if (key->reason) {
+    weight = key->is_task ? add_tasks(reader, sample) : add_wait(reader, sample);
+  } else {
+    add_weight(reader, *key, 1, time_ns, 0, weight);
+    count_repeats(reader, sample->tid, packet->timestamp, !values[SAMPLE_UNWIND_ERROR]);
+  }
+  struct timed_sample timed = {*key, values[SAMPLE_CPU], sequence->fields,
+                               packet->timestamp - (sample->time_ns - time_ns), weight};
+  if (reader->options.keeps_samples)
+    profile->is_out_of_memory |= !VECTOR_PUSH(&profile->timed_samples, timed);
   profile->samples++;
   profile->kernel_samples += values[SAMPLE_CPU_MODE] == KERNEL_MODE;
   profile->unfinished += values[SAMPLE_UNWIND_ERROR] != 0;
 }
 
+static void take_own_field(struct own_fields *own, struct wire_field field) {
+  own->has_count |= field.number == SAMPLE_WAIT_COUNT;
+  if (field.number == SAMPLE_WAIT_COUNT) own->wait_count = field.value;
+  if (field.number == SAMPLE_REASON) own->reason = MIN(field.value, REASON_OTHER);
+  if (field.number == SAMPLE_QUEUED_NS) own->queued_ns = field.value;
+  if (field.number == SAMPLE_LENGTH_NS) own->length_ns = field.value;
+  if (field.number == SAMPLE_AWAKE_NS) own->awake_ns = field.value;
+  if (field.number == SAMPLE_WAKER && field.value < WAKER_COUNT) own->waker = field.value;
+  if (field.number == SAMPLE_WOKEN_TID) own->woken_tid = (int32_t)field.value;
+  if (field.number == SAMPLE_TASK_COUNT) own->task_count = field.value;
+}
+
+// Tells a wait from a running sample, a waker and tasks. False if it adds no weight of its own.
+static bool sort_sample(struct packet_reader *reader, struct sequence *sequence,
+                        const struct packet *packet, const uint64_t *values, const uint64_t *times,
+                        struct wait_sample *sample) {
+  struct profile *profile = reader->profile;
+  struct profile_key *key = &sample->key;
+  uint64_t cpu = (uint32_t)values[SAMPLE_CPU];
+  bool is_waiting = !sequence->is_wall ||
+                    sequence_weigh(sequence, profile, 1ULL << 32 | cpu, times[TIME_WAITING]);
+  if (sample->own.woken_tid) {
+    key->thread = find_thread(reader, packet, values[SAMPLE_PID], sample->tid, false);
+    wait_reader_take_waker(&reader->waits, profile, sample);
+    return false;
+  }
+  key->is_task = sample->own.task_count != 0;
+  if (key->is_task)
+    sample->weight = sequence_weigh(sequence, profile, 2ULL << 32 | cpu, times[TIME_OF_TASKS]);
+  key->reason = sample->own.reason;
+  if (!key->reason && (is_waiting || key->is_task))
+    key->reason = wait_reader_guess_reason(&reader->waits, profile, key->stack);
+  return !key->is_task || !sequence->counter_index;
+}
+
 static void read_sample(struct packet_reader *reader, struct sequence *sequence,
                         const struct packet *packet) {
   struct profile *profile = reader->profile;
-  uint64_t values[SAMPLE_FIELD_COUNT] = {0}, follower = 0, last_count = 0;
+  uint64_t values[SAMPLE_FIELD_COUNT] = {0}, times[TIME_OF_TASKS + 1] = {0}, follower = 0;
+  struct wait_sample sample = {.timestamp = packet->timestamp};
   WIRE_EACH (field, packet->sample) {
-    if (field.number == SAMPLE_FOLLOWER_COUNTS) last_count = field.value;
-    if (field.number == SAMPLE_FOLLOWER_COUNTS && ++follower != sequence->counter_index) continue;
+    if (field.number == SAMPLE_FOLLOWER_COUNTS) {
+      if (++follower < COUNT_OF(times)) times[follower] = field.value;
+      if (follower != sequence->counter_index) continue;
+    }
     if (field.number < SAMPLE_FIELD_COUNT) values[field.number] = field.value;
+    if (field.number >= SAMPLE_WAIT_COUNT) take_own_field(&sample.own, field);
   }
   if (values[SAMPLE_RECORDS_LOST]) {
     profile->lost += values[SAMPLE_RECORDS_LOST];
@@ -244,12 +277,13 @@ static void read_sample(struct packet_reader *reader, struct sequence *sequence,
     sequence_choose_event(sequence, profile, NULL, reader->options.event);
   if (!sequence->event) return;
   uint64_t count = values[sequence->counter_index ? SAMPLE_FOLLOWER_COUNTS : SAMPLE_TIMEBASE_COUNT];
-  uint64_t weight = sequence_weigh(sequence, profile, values[SAMPLE_CPU], count);
-  struct profile_key key = {stack, 0, sequence->event,
-                            profile_event(profile, sequence->event)->has_waits};
-  if (sequence->is_wall)
-    key.is_waiting = sequence_weigh(sequence, profile, ~values[SAMPLE_CPU], last_count) != 0;
-  add_sample(reader, sequence, packet, values, key, weight);
+  sample.key = (struct profile_key){stack, .event = sequence->event};
+  sample.tid = values[SAMPLE_TID];
+  sample.weight = sequence_weigh(sequence, profile, (uint32_t)values[SAMPLE_CPU], count);
+  if (!profile_event(profile, sequence->event)->has_waits ||
+      sort_sample(reader, sequence, packet, values, times, &sample))
+    add_sample(reader, sequence, packet, values, &sample);
+  sequence->fields = 0;
 }
 
 static void read_heap(struct packet_reader *reader, struct sequence *sequence,
@@ -264,7 +298,7 @@ static void read_heap(struct packet_reader *reader, struct sequence *sequence,
   for (size_t i = 0; i < part->n_dumps; i++) {
     uint64_t pid = part->dumps[i]->pid;
     heap_dumps_add(&sequence->heap, reader->profile, part->dumps[i],
-                   find_thread(reader, packet, pid, pid), is_wanted);
+                   find_thread(reader, packet, pid, pid, false), is_wanted);
   }
   sequence_define(sequence, SCOPE_DUMP, reader->profile, packet->heap);
   reader->profile->lacks_heap_dumps |= !sequence->has_state && part->index;
@@ -306,6 +340,8 @@ static void apply_to_sequence(struct packet_reader *reader, struct sequence *seq
   }
   if (packet->interned.at && sequence->has_state)
     sequence_define(sequence, SCOPE_SEQUENCE, reader->profile, packet->interned);
+  if (packet->event.at && reader->options.keeps_samples)
+    sequence->fields = event_fields_read(reader->profile, packet->event);
   if (packet->sample.at) read_sample(reader, sequence, packet);
   if (packet->heap.at) read_heap(reader, sequence, packet);
 }
@@ -331,6 +367,7 @@ bool packet_reader_visit(void *context, struct cursor bytes) {
     if (field.number == PACKET_FIRST_ON_SEQUENCE) packet.is_first = field.value;
     if (field.number == PACKET_DEFAULTS) packet.defaults = field.bytes;
     if (field.number == PACKET_INTERNED_DATA) packet.interned = field.bytes;
+    if (field.number == PACKET_TRACK_EVENT) packet.event = field.bytes;
     if (field.number == PACKET_HEAP) packet.heap = field.bytes;
     if (field.number == PACKET_CLOCK_SNAPSHOT) read_clocks(reader, field.bytes);
     if (field.number == PACKET_MODULE_SYMBOLS) read_symbols(reader->profile, field.bytes);

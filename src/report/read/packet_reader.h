@@ -4,6 +4,7 @@
 
 #include "src/report/read/task_names.h"
 #include "src/report/read/trace_stream.h"
+#include "src/report/read/wait_reader.h"
 
 struct read_options {
   const char *event;            // A timebase or a follower. Null for every timebase.
@@ -12,14 +13,15 @@ struct read_options {
   uint64_t to_ns;               // Zero for its end.
   uint32_t timeline_intervals;  // At most so many. Zero for no timeline.
   bool keeps_samples;           // Whether to fill the profile's `timed_samples`.
+  size_t most_spans;            // As in a wait_reader.
 };
 
-// The caller sets the first two fields, and zeroes the rest.
 // Samples of one thread that follow each other with one time.
 struct sample_run {
   uint64_t tid, timestamp, count;
 };
 
+// The caller sets the first two fields, and zeroes the rest.
 struct packet_reader {
   struct profile *profile;
   struct read_options options;
@@ -27,9 +29,7 @@ struct packet_reader {
   // Of the recording:
   struct task_names tasks;
   struct sample_run run;
-  struct hash_map last_waits;          // By tid.
-  struct hash_map last_shared_stacks;  // By thread: of its last wait that stood for several.
-  uint32_t part;  // Rises with each file, also of several that are joined into one.
+  struct wait_reader waits;
 
   // Of the present file:
   struct hash_map sequences;

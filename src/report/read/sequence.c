@@ -7,6 +7,7 @@
 #include "protos/trace.pb-c.h"
 #include "src/base/clock.h"
 #include "src/profiling/symbols/demangle.h"
+#include "src/profiling/waits/time_counters.h"
 #include "src/tracing/event_names.h"
 #include "src/tracing/trace_fields.h"
 #include "src/tracing/wire_reader.h"
@@ -208,9 +209,14 @@ void sequence_choose_event(struct sequence *sequence, struct profile *profile,
   const Pb__Timebase *timebase = defaults && defaults->timebase ? defaults->timebase : &unset;
   sequence->has_defaults = true;
   sequence->event = 0;
-  sequence->is_wall =
-      timebase->name && !strcmp(timebase->name, WALL_EVENT_NAME) && defaults->n_followers == 2;
-  for (size_t i = 0; i <= (defaults ? defaults->n_followers : 0); i++) {
+  size_t followers = defaults ? defaults->n_followers : 0;
+  const char *name = timebase->name ?: "";
+  sequence->is_wall = !strcmp(name, WALL_EVENT_NAME) && followers >= TIME_WAITING;
+  // The other counters of time are for SQL. We take the same from each sample's own fields.
+  if (sequence->is_wall) followers = TIME_WAITING;
+  if (!strcmp(name, OFF_CPU_EVENT_NAME) && timebase->counter == PB__COUNTER__SW_DUMMY)
+    followers = 0;
+  for (size_t i = 0; i <= followers; i++) {
     uint32_t id = add_event(profile, i ? DESCRIBE(defaults->followers[i - 1], PB__FOLLOWER__EVENT)
                                        : DESCRIBE(timebase, PB__TIMEBASE__EVENT));
     if (!id || sequence->event ||
@@ -250,13 +256,13 @@ void sequence_note_gap(struct sequence *sequence) {
   hash_map_free_all(&sequence->counts);
 }
 
-uint64_t sequence_weigh(struct sequence *sequence, const struct profile *profile, uint32_t cpu,
+uint64_t sequence_weigh(struct sequence *sequence, const struct profile *profile, uint64_t counter,
                         uint64_t total) {
-  uint64_t *last = hash_map_get(&sequence->counts, cpu), usual = sequence->usual_weight;
+  uint64_t *last = hash_map_get(&sequence->counts, counter), usual = sequence->usual_weight;
   bool is_known = last ? *last <= total : sequence->counts_from_zero;
   uint64_t weight = total - (last ? *last : 0);
   if (last) *last = total;
-  if (!last) hash_map_put_copy(&sequence->counts, cpu, &total, sizeof total);
+  if (!last) hash_map_put_copy(&sequence->counts, counter, &total, sizeof total);
   // A clock runs on through time that is not sampled, such as the kernel's under a modifier. That
   // time is not this stack's, unless a late timer explains it.
   enum { MAX_LATENESS_NS = 500000 };

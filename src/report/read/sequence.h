@@ -28,9 +28,10 @@ struct sequence {
   uint32_t counter_index;  // Zero for the timebase, and otherwise which follower.
   uint64_t usual_weight;   // Zero if it varies.
   bool may_be_late;        // Whether a long weight may come from a late timer.
-  bool is_wall;            // Whether its last follower counts the time of waits.
+  bool is_wall;            // Whether its followers are those of time_counters.h.
   bool counts_from_zero;   // Whether the sequence is whole so far.
   struct hash_map counts;  // The last running totals, by CPU.
+  uint32_t fields;         // Those of a tracepoint, which belong to the next sample.
   struct heap_dumps heap;
 };
 
@@ -53,7 +54,7 @@ void sequence_read_defaults(struct sequence *sequence, struct profile *profile,
 void sequence_choose_event(struct sequence *sequence, struct profile *profile,
                            const Pb__PerfSampleDefaults *defaults, const char *wanted);
 
-// Returns the weight of a sample with this running total.
-uint64_t sequence_weigh(struct sequence *sequence, const struct profile *profile, uint32_t cpu,
+// Returns the weight of a sample with this running total. `counter` is its CPU, or any other key.
+uint64_t sequence_weigh(struct sequence *sequence, const struct profile *profile, uint64_t counter,
                         uint64_t total);
 void sequence_note_gap(struct sequence *sequence);

@@ -53,6 +53,7 @@ static void read_process(const struct lookup *lookup, const Pb__Process *message
               (may_take_name(old, task.name) && (!old->command || old->command == task.command)));
   if (is_same) {
     task.name = task.name ?: old->name;
+    task.tasks = old->tasks;
     *profile_task(profile, id) = task;
   }
   make_present(lookup, present, task.id, is_same ? id : profile_add_task(profile, task));
@@ -95,19 +96,39 @@ static uint32_t find_thread(const struct lookup *lookup, int32_t pid, int32_t ti
                       id);
 }
 
+static void read_thread(const struct lookup *lookup, const Pb__Thread *message) {
+  struct profile *profile = lookup->profile;
+  uint32_t name = profile_add_name(profile, message->name);
+  uint32_t id = find_thread(lookup, message->tgid, message->tid, message->corrects_name ? 0 : name);
+  if (id && name && message->corrects_name) profile_task(profile, id)->name = name;
+  struct profile_lock lock = {message->tid, message->lock_owner,
+                              profile_add_name(profile, message->lock),
+                              message->holds_interpreter_lock};
+  if (lock.owner_tid || lock.holds_interpreter_lock)
+    profile->is_out_of_memory |= !VECTOR_PUSH(&profile->locks, lock);
+}
+
 void task_names_read(struct task_names *names, struct profile *profile, uint32_t sequence,
                      struct cursor bytes) {
   const struct lookup lookup = {names, profile, sequence};
   AUTO_MESSAGE Pb__ProcessTree *tree = pb__process_tree__unpack(NULL, bytes.left, bytes.at);
   for (size_t i = 0; tree && i < tree->n_processes; i++)
     if (tree->processes[i]->n_cmdline) read_process(&lookup, tree->processes[i]);
-  for (size_t i = 0; tree && i < tree->n_threads; i++) {
-    const Pb__Thread *thread = tree->threads[i];
-    find_thread(&lookup, thread->tgid, thread->tid, profile_add_name(profile, thread->name));
-  }
+  for (size_t i = 0; tree && i < tree->n_threads; i++) read_thread(&lookup, tree->threads[i]);
 }
 
 uint32_t task_names_find(struct task_names *names, struct profile *profile, uint32_t sequence,
                          int32_t pid, int32_t tid) {
   return find_thread(&(struct lookup){names, profile, sequence}, pid, tid, 0);
+}
+
+uint32_t task_names_find_tasks(struct task_names *names, struct profile *profile, uint32_t sequence,
+                               int32_t pid) {
+  uint32_t process = find_process(&(struct lookup){names, profile, sequence}, pid);
+  if (!process) return 0;
+  uint32_t id =
+      profile_task(profile, process)->tasks
+          ?: profile_add_task(profile, (struct profile_task){
+                                           .name = profile_add_name(profile, "[tasks]"), process});
+  return profile_task(profile, process)->tasks = id;
 }

@@ -21,3 +21,6 @@ void task_names_read(struct task_names *names, struct profile *profile, uint32_t
 // The thread's task at this point of the sequence. Zero when out of memory.
 uint32_t task_names_find(struct task_names *names, struct profile *profile, uint32_t sequence,
                          int32_t pid, int32_t tid);
+// The same for the thread that stands for a process's tasks.
+uint32_t task_names_find_tasks(struct task_names *names, struct profile *profile, uint32_t sequence,
+                               int32_t pid);

@@ -3,7 +3,8 @@
 #include <inttypes.h>
 
 #include "src/base/text.h"
-#include "src/tracing/event_names.h"
+#include "src/profiling/frames/short_name.h"
+#include "src/profiling/waits/time_counters.h"
 
 bool text_report_init(struct text_report *report, const struct profile *profile,
                       const struct view *view, struct text_style style) {
@@ -41,6 +42,12 @@ struct weight_text text_of_weight(bool is_time, bool is_bytes, uint64_t weight) 
   return result;
 }
 
+struct weight_text format_time(uint64_t time_ns) {
+  struct weight_text result = text_of_weight(true, false, time_ns);
+  if (time_ns < 999500) snprintf(result.text, sizeof result.text, "%.0f us", (double)time_ns / 1e3);
+  return result;
+}
+
 void text_set_color(const struct text_style *style, const char *code) {
   if (style->has_color) fprintf(style->out, "\033[%sm", code);
 }
@@ -68,12 +75,33 @@ void text_print_function(const struct text_report *report, uint32_t id) {
   text_set_color(&report->style, "0");
 }
 
+void text_print_name(const struct text_report *report, const struct places *places,
+                     const char *before, uint32_t id) {
+  enum { MAX_NAME_BYTES = 56 };
+  AUTO_BUFFER struct buffer text = {0};
+  fprintf(report->style.out, "%s%s", before,
+          short_name_for_terminal(places_text(places, id), NAME_SHORT,
+                                  report->style.max_name_bytes ? MAX_NAME_BYTES : 0, &text));
+}
+
+void text_print_frame(const struct text_report *report, const struct places *places,
+                      const char *before, struct place_frame frame) {
+  text_print_name(report, places, before, frame.function);
+  if (!frame.file) return;
+  const char *path = places_text(places, frame.file);
+  text_print(report->style.out, "  ",
+             report->style.max_name_bytes ? text_last_path_part(path) : path, "");
+  if (frame.line) fprintf(report->style.out, ":%u", frame.line);
+}
+
 void text_print_states(const struct call_tree *tree, enum side side, FILE *out) {
   uint64_t waiting = tree->waiting.of[side],
-           running = tree->nodes.items[0].total.of[side] - waiting;
+           running = tree->nodes.items[0].total.of[side] - waiting - tree->of_tasks.of[side];
   if (!strcmp(tree->unit, WALL_EVENT_NAME))
     fprintf(out, ": %s running and %s waiting", format_weight(tree, running).text,
             format_weight(tree, waiting).text);
+  if (tree->of_tasks.of[side])
+    fprintf(out, ", and %s of tasks", format_weight(tree, tree->of_tasks.of[side]).text);
 }
 
 bool text_next_group(const struct text_report *report, struct text_group *group) {

@@ -2,6 +2,7 @@
 // memory.
 #pragma once
 
+#include "src/report/analysis/places.h"
 #include "src/report/analysis/ranking.h"
 #include "src/report/analysis/tree_names.h"
 #include "src/report/report.h"
@@ -45,9 +46,17 @@ const char *text_of_basis(const struct diff_basis *basis, struct buffer *out);
 bool text_print_causes(const struct text_report *report, const struct profile *profile,
                        const struct view *view);
 
-// timeline.c
+// waits.c: the split by reason, and the places that wait most.
+void text_print_waits(const struct text_report *report, struct places *places);
+
+// slowest.c: the longest stretches and waits, or a line on each kind that has some far out.
+bool text_print_slowest(const struct text_report *report, const struct profile *profile,
+                        const struct view *view);
+void text_mention_slowest(const struct text_report *report, struct places *places);
+
+// timeline.c. `is_wanted` is by id. If it is not null, only stacks with such a function count.
 bool text_print_timeline(const struct text_report *report, const struct profile *profile,
-                         const struct view *view, uint64_t from_ns);
+                         const struct view *view, uint64_t from_ns, const bool *is_wanted);
 
 // text.c has what those share.
 struct weight_text {
@@ -59,12 +68,20 @@ static inline struct weight_text format_weight(const struct call_tree *tree, uin
   return text_of_weight(tree->is_time, tree->is_bytes, weight);
 }
 
+// For single waits, which may take only microseconds.
+struct weight_text format_time(uint64_t time_ns);
+
 void text_set_color(const struct text_style *style, const char *code);
 PRINTF_LIKE(2) void text_print_heading(const struct text_style *style, const char *format, ...);
 // Each side's share and amount, the old first. Two spaces follow each.
 void text_print_weights(const struct text_report *report, struct weights weights);
 // With its module, and no newline.
 void text_print_function(const struct text_report *report, uint32_t function);
+// One of the places' texts as a function's name, and a frame with its file and line.
+void text_print_name(const struct text_report *report, const struct places *places,
+                     const char *before, uint32_t id);
+void text_print_frame(const struct text_report *report, const struct places *places,
+                      const char *before, struct place_frame frame);
 // For a wall-clock profile, ": 1.00 s running and 3.00 s waiting". Otherwise nothing.
 void text_print_states(const struct call_tree *tree, enum side side, FILE *out);
 

@@ -19,7 +19,8 @@ static void print_headline(const struct text_report *text, const struct report *
     }
     if (view->event && view->event == report->profiles->heap_events[HEAP_SPACE])
       fputs(" not freed", out);
-    text_print_states(tree, side, out);
+    if (view->is_of_wakers) fputs(", by what ended each wait", out);
+    if (!view->is_of_wakers) text_print_states(tree, side, out);
     if (tree->has_old)
       text_print(out, ", in ", trace_paths_describe(&report->options.traces[side], true, &scratch),
                  "");
@@ -41,7 +42,9 @@ static bool print_functions(const struct text_report *text, const struct report 
            (order || (fputc('\n', text->style.out), text_print_changes(text, basis, true)));
   }
   bool shows_causes = !order && !report->views->group && !report->views->by_line;
-  return (!shows_causes || text_print_causes(text, report->profiles, report->views)) &&
+  struct view with_tasks = *report->views;
+  with_tasks.hides_tasks = report->options.view.hides_tasks;
+  return (!shows_causes || text_print_causes(text, report->profiles, &with_tasks)) &&
          text_print_hottest(text, order == ORDER_BY_TOTAL, NULL);
 }
 
@@ -64,7 +67,8 @@ static bool print_report(struct text_report *text, const struct report *report,
   if (text->tree.has_old && !diff_basis_find(&basis, report->profiles, report->views)) return false;
   print_headline(text, report, &basis);
   if (options->shows_timeline)
-    return text_print_timeline(text, report->profiles, view, options->reading.from_ns);
+    return text_print_timeline(text, report->profiles, view, options->reading.from_ns, is_found);
+  if (options->shows_slowest) return text_print_slowest(text, report->profiles, view);
   if (options->shows_callers) return text_print_callers(text, is_found);
   if (is_found && view->by_line)
     return text_print_hottest(text, options->order == ORDER_BY_TOTAL, is_found);
@@ -83,12 +87,16 @@ static bool needs_only_sums(const struct report *report) {
 }
 
 bool write_text(struct report *report, struct error *error) {
+  if (report->options.wants_wakers) report->options.function = NULL;  // It has chosen the waits.
   const char *function = report->options.function;
   if (report->options.shows_timeline && view_is_of_heap(report->views, report->profiles))
     return error_set(
         error,
         "a heap profile has no timeline; record it with --every, and choose a moment with --to");
   report->views->wants_only_sums = needs_only_sums(report);
+  // Thousands of tasks would bury the threads. They have a table of their own.
+  report->views->hides_tasks |= (report->views->wants_only_sums && !report->options.order) ||
+                                (report->options.shows_timeline && !function);
   AUTO_TEXT_REPORT struct text_report text = {0};
   if (!report_build_tree(report, &text.tree) ||
       !text_report_name_functions(&text, report->options.style))
@@ -96,7 +104,8 @@ bool write_text(struct report *report, struct error *error) {
   AUTO_FREE bool *is_found =
       function ? tree_names_find(&text.names, &text.tree, function, error) : NULL;
   if (function && !is_found) return false;
-  if (function && !report->views->by_line && !tree_names_are_one(&text.tree, is_found))
+  if (function && !report->views->by_line && !report->options.shows_timeline &&
+      !tree_names_are_one(&text.tree, is_found))
     return text_print_candidates(&text, function, is_found, error);
   return print_report(&text, report, is_found) || error_out_of_memory(error);
 }

@@ -21,24 +21,30 @@ static uint64_t choose_length(uint64_t interval_ns, uint64_t duration_ns, size_t
   }
 }
 
-// Every wait ends in the same few functions, so it counts for the caller that led there.
-static uint32_t function_of(const struct call_tree *tree, uint32_t leaf, bool is_waiting) {
+// The innermost of those that are most likely the user's. Zero unless the stack is wanted.
+static uint32_t function_of(const struct call_tree *tree, uint32_t leaf, const bool *is_wanted) {
   const struct call_node *nodes = tree->nodes.items;
-  uint32_t id = leaf;
-  while (is_waiting && id && tree->functions.items[nodes[id].function].owner == OWNER_SYSTEM)
-    id = nodes[id].parent;
-  return nodes[id ?: leaf].function;
+  const struct call_function *functions = tree->functions.items;
+  uint32_t best = nodes[leaf].function;
+  bool has_wanted = !is_wanted;
+  for (uint32_t id = leaf; id; id = nodes[id].parent) {
+    uint32_t function = nodes[id].function;
+    has_wanted = has_wanted || is_wanted[function];
+    if (functions[function].owner > functions[best].owner) best = function;
+  }
+  return has_wanted ? best : 0;
 }
 
 static bool sum_rows(const struct call_tree *tree, const struct profile *profile,
-                     const struct view *view, uint64_t length_ns, struct row *rows) {
+                     const struct view *view, const bool *is_wanted, uint64_t length_ns,
+                     struct row *rows) {
   const struct timeline *timeline = &profile->timeline;
   struct hash_map weights = {0};  // Plus one, by row and function.
   bool has_memory = true;
   VECTOR_EACH (cell, &timeline->cells) {
-    if (!tree->leaves.items[cell->total]) continue;
-    uint32_t function = function_of(tree, tree->leaves.items[cell->total],
-                                    profile->totals.items[cell->total - 1].key.is_waiting);
+    bool is_idle = profile->totals.items[cell->total - 1].key.reason == REASON_IDLE;
+    uint32_t function = is_idle ? 0 : function_of(tree, tree->leaves.items[cell->total], is_wanted);
+    if (!function) continue;
     uint64_t index = cell->interval * timeline->interval_ns / length_ns,
              key = index << 32 | function,
              weight = view->counts_samples ? cell->samples : cell->weight;
@@ -65,7 +71,7 @@ static void print_row(const struct text_report *report, const struct row *row, u
 }
 
 bool text_print_timeline(const struct text_report *report, const struct profile *profile,
-                         const struct view *view, uint64_t from_ns) {
+                         const struct view *view, uint64_t from_ns, const bool *is_wanted) {
   const struct timeline *timeline = &profile->timeline;
   if (!timeline->cells.count) return true;
   uint64_t last_ns = 0, heaviest = 0;
@@ -75,7 +81,7 @@ bool text_print_timeline(const struct text_report *report, const struct profile 
       choose_length(timeline->interval_ns, last_ns, report->style.max_rows ?: MAX_INTERVALS);
   size_t count = last_ns / length_ns + 1;
   AUTO_FREE struct row *rows = calloc(count, sizeof *rows);
-  if (!rows || !sum_rows(&report->tree, profile, view, length_ns, rows)) return false;
+  if (!rows || !sum_rows(&report->tree, profile, view, is_wanted, length_ns, rows)) return false;
   for (size_t i = 0; i < count; i++) heaviest = MAX(heaviest, rows[i].weight);
   int decimals = 3;
   for (uint64_t unit = 10 * NS_PER_MS; decimals && length_ns % unit == 0 && from_ns % unit == 0;

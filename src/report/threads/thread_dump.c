@@ -3,17 +3,17 @@
 #include <inttypes.h>
 
 #include "src/base/text.h"
+#include "src/report/threads/frame_list.h"
+#include "src/report/threads/task_dump.h"
 
 static const char *const state_names[] = {"running", "blocked", "stopped"};
 
 struct dump {
   const struct profile *profile;
-  const struct view *view;
   thread_waits *waits;
   FILE *out;
-  struct hash_map samples;   // By tid: the key of the thread's sample, if it has one.
-  view_locations locations;  // Those that next_frame has yet to give.
-  size_t inline_depth;       // Of the frame that it gave last. Zero if that is not inlined.
+  struct hash_map samples;  // By tid: the key of the thread's sample, if it has one.
+  struct view_walk walk;
   struct buffer scratch;
 };
 
@@ -22,33 +22,15 @@ static uint32_t stack_of(const struct dump *dump, const struct thread_wait *thre
   return sample ? sample->stack : 0;
 }
 
-// Starts a walk over the frames of a thread, the innermost first.
-static void start_frames(struct dump *dump, const struct view *view,
-                         const struct thread_wait *thread) {
-  uint32_t stack = stack_of(dump, thread);
-  if (!stack || !view_stack(view, dump->profile, stack, &dump->locations))
-    dump->locations.count = 0;
-  dump->inline_depth = 0;
-}
-
-static bool next_frame(struct dump *dump, struct named_frame *frame) {
-  if (!dump->inline_depth) {
-    if (!dump->locations.count) return false;
-    dump->inline_depth =
-        view_frame_count(dump->view, dump->profile, dump->locations.items[--dump->locations.count]);
-  }
-  *frame = view_frame_at(dump->profile, dump->locations.items[dump->locations.count],
-                         --dump->inline_depth, &dump->scratch);
-  return true;
-}
-
 // A counter on which a thread waits may happen to equal a thread's id. A stripped C library has no
 // name for its joins, but a mutex with a live owner is sure enough without one.
 static void check_wait(struct dump *dump, struct thread_wait *thread) {
   bool is_mutex = thread->awaits == AWAITS_MUTEX;
   if (!thread->awaits || (is_mutex && thread->owner)) return;
-  start_frames(dump, &(struct view){.frames = FRAMES_ALL}, thread);
-  for (struct named_frame frame; next_frame(dump, &frame);)
+  AUTO_VIEW_WALK struct view_walk walk = {dump->profile,
+                                          .view = &(struct view){.frames = FRAMES_ALL}};
+  view_walk_start(&walk, stack_of(dump, thread));
+  for (struct named_frame frame; view_walk_next(&walk, &frame);)
     if (strstr(frame.function, is_mutex ? "pthread_mutex_" : "pthread_") &&
         strstr(frame.function, is_mutex ? "lock" : "join"))
       return;
@@ -64,13 +46,11 @@ static const char *program_of(struct dump *dump, const struct thread_wait *threa
              : thread->name;
 }
 
-static void print_frame(const struct dump *dump, struct named_frame frame) {
-  text_print(dump->out, "    ", frame.function, "");
-  if (*frame.file) text_print(dump->out, "  at ", frame.file, "");
-  if (*frame.file && frame.line) fprintf(dump->out, ":%u", frame.line);
-  if (!*frame.file && !frame.is_unnamed && *frame.function != '[')
-    text_print(dump->out, "  in ", frame.module, "");
-  fputs(dump->inline_depth ? "  (inlined)\n" : "\n", dump->out);
+// Its runtime may know a longer one than the kernel does.
+static const char *name_of(const struct dump *dump, const struct thread_wait *thread) {
+  const struct profile_key *sample = hash_map_get(&dump->samples, thread->tid);
+  uint32_t name = sample ? profile_task(dump->profile, sample->thread)->name : 0;
+  return name ? profile_text(dump->profile, name) : thread->name;
 }
 
 static void print_state(const struct dump *dump, const struct thread_wait *thread) {
@@ -83,14 +63,22 @@ static void print_state(const struct dump *dump, const struct thread_wait *threa
     fprintf(dump->out, ", on the mutex at 0x%" PRIx64 ", which thread %d holds%s", thread->address,
             owner, thread->owner ? "" : "; that thread has ended, or is in another process");
   }
-  fputc('\n', dump->out);
+  if (thread->awaits == AWAITS_LOCK_OF_RUNTIME) {
+    text_print(dump->out, ", for ", thread->lock, "");
+    fprintf(dump->out, ", which thread %d", owner);
+    text_print(dump->out, " (", name_of(dump, thread->owner), ") holds");
+  }
+  fputs(thread->holds_interpreter_lock ? ", and holds the interpreter lock\n" : "\n", dump->out);
 }
 
-static bool has_same_state(const struct thread_wait *one, const struct thread_wait *other) {
-  return one->state == other->state && !strcmp(one->name, other->name) &&
+static bool has_same_state(const struct dump *dump, const struct thread_wait *one,
+                           const struct thread_wait *other) {
+  return one->state == other->state && !strcmp(name_of(dump, one), name_of(dump, other)) &&
+         one->tid != one->pid && one->owner == other->owner &&
+         one->holds_interpreter_lock == other->holds_interpreter_lock &&
          !strcmp(one->call ?: "", other->call ?: "") &&
          !strcmp(one->file ?: "", other->file ?: "") && one->awaits == other->awaits &&
-         (!one->awaits || one->address == other->address);
+         (one->awaits != AWAITS_MUTEX || one->address == other->address);
 }
 
 // Threads that follow each other in the group share a line if they differ only in their ids.
@@ -100,9 +88,10 @@ static void print_group(struct dump *dump, const struct thread_wait *first, bool
   for (const struct thread_wait *thread = first;; thread++) {
     bool is_over = thread == end || thread->pid != first->pid;
     if (!is_over && stack_of(dump, thread) != stack_of(dump, first)) continue;
-    bool joins_line = !is_over && last && has_same_state(last, thread);
+    bool joins_line = !is_over && last && has_same_state(dump, last, thread);
     if (last && !joins_line) {
-      text_print(dump->out, " (", last->name, "): ");
+      text_print(dump->out, " (", name_of(dump, last),
+                 last->tid == last->pid ? ", main): " : "): ");
       print_state(dump, last);
     }
     if (is_over) break;
@@ -112,8 +101,7 @@ static void print_group(struct dump *dump, const struct thread_wait *first, bool
   }
   if (!stack_of(dump, first))
     fputs("    [no stack: the thread is new, or did not stop in time]\n", dump->out);
-  start_frames(dump, dump->view, first);
-  for (struct named_frame frame; next_frame(dump, &frame);) print_frame(dump, frame);
+  frame_list_print(&dump->walk, stack_of(dump, first), dump->out);
 }
 
 static bool print_for_people(struct dump *dump) {
@@ -125,6 +113,9 @@ static bool print_for_people(struct dump *dump) {
       text_print(dump->out, " (", program_of(dump, thread), ")\n");
     }
     if (!is_printed[thread - dump->waits->items]) print_group(dump, thread, is_printed);
+    bool is_last =
+        thread == dump->waits->items + dump->waits->count - 1 || thread[1].pid != thread->pid;
+    if (is_last && !task_dump_print(&dump->walk, thread->pid, dump->out)) return false;
   }
   VECTOR_EACH (thread, dump->waits) {
     if (!thread_waits_starts_deadlock(dump->waits, thread)) continue;
@@ -136,18 +127,11 @@ static bool print_for_people(struct dump *dump) {
   return true;
 }
 
-static void print_json_frame(const struct dump *dump, struct named_frame frame) {
-  text_print_json(dump->out, "{\"function\": ", frame.function);
-  text_print_json(dump->out, ", \"module\": ", frame.module);
-  if (*frame.file) text_print_json(dump->out, ", \"file\": ", frame.file);
-  if (frame.line) fprintf(dump->out, ", \"line\": %u", frame.line);
-  fprintf(dump->out, ", \"inlined\": %s}", dump->inline_depth ? "true" : "false");
-}
-
 static void print_json_thread(struct dump *dump, const struct thread_wait *thread) {
+  const struct profile_key *sample = hash_map_get(&dump->samples, thread->tid);
   fprintf(dump->out, "\n{\"pid\": %d, \"tid\": %d", thread->pid, thread->tid);
   text_print_json(dump->out, ", \"process\": ", program_of(dump, thread));
-  text_print_json(dump->out, ", \"name\": ", thread->name);
+  text_print_json(dump->out, ", \"name\": ", name_of(dump, thread));
   text_print_json(dump->out, ", \"state\": ", state_names[thread->state]);
   if (thread->call) text_print_json(dump->out, ", \"call\": ", thread->call);
   if (thread->file) text_print_json(dump->out, ", \"file\": ", thread->file);
@@ -156,22 +140,22 @@ static void print_json_thread(struct dump *dump, const struct thread_wait *threa
   if (thread->awaits)
     fprintf(dump->out, ", \"waits_for\": %d",
             thread->owner ? thread->owner->tid : thread->owner_id);
-  fputs(", \"frames\": [", dump->out);
-  start_frames(dump, dump->view, thread);
-  for (struct named_frame frame; next_frame(dump, &frame);) {
-    print_json_frame(dump, frame);
-    if (dump->locations.count || dump->inline_depth) fputs(", ", dump->out);
-  }
-  fputs("]}", dump->out);
+  if (thread->awaits == AWAITS_LOCK_OF_RUNTIME)
+    text_print_json(dump->out, ", \"lock\": ", thread->lock);
+  if (thread->holds_interpreter_lock) fputs(", \"holds_interpreter_lock\": true", dump->out);
+  if (sample) text_print_json(dump->out, ", \"reason\": ", wait_reason_names[sample->reason]);
+  frame_list_print_json(&dump->walk, stack_of(dump, thread), dump->out);
 }
 
-static void print_json(struct dump *dump) {
+static bool print_json(struct dump *dump) {
   const char *separator = "";
   fputs("{\"threads\": [", dump->out);
   VECTOR_EACH (thread, dump->waits) {
     if (thread != dump->waits->items) fputc(',', dump->out);
     print_json_thread(dump, thread);
   }
+  fputs("],\n\"tasks\": [", dump->out);
+  if (!task_dump_print_json(&dump->walk, dump->out)) return false;
   fputs("],\n\"deadlocks\": [", dump->out);
   VECTOR_EACH (thread, dump->waits) {
     if (!thread_waits_starts_deadlock(dump->waits, thread)) continue;
@@ -182,26 +166,56 @@ static void print_json(struct dump *dump) {
     separator = ", ";
   }
   fputs("]}\n", dump->out);
+  return true;
+}
+
+static struct thread_wait *find_thread(const struct dump *dump, pid_t tid) {
+  VECTOR_EACH (thread, dump->waits)
+    if (thread->tid == tid) return thread;
+  return NULL;
+}
+
+static void await_lock(struct thread_wait *thread, const struct thread_wait *owner,
+                       const char *lock) {
+  if (!thread || !owner || thread == owner || thread->state == THREAD_RUNNING) return;
+  thread->awaits = AWAITS_LOCK_OF_RUNTIME;
+  thread->owner = owner;
+  thread->lock = lock;
+}
+
+static void take_lock(struct dump *dump, const struct profile_lock *lock) {
+  struct thread_wait *subject = find_thread(dump, lock->tid);
+  await_lock(subject, find_thread(dump, lock->owner_tid), profile_text(dump->profile, lock->name));
+  if (!subject || !lock->holds_interpreter_lock) return;
+  subject->holds_interpreter_lock = true;
+  VECTOR_EACH (thread, dump->waits) {
+    const struct profile_key *sample = hash_map_get(&dump->samples, thread->tid);
+    if (thread->pid == subject->pid && sample && sample->reason == REASON_INTERPRETER_LOCK)
+      await_lock(thread, subject, "the interpreter lock");
+  }
 }
 
 bool thread_dump_print(const struct profile *profile, const struct view *view, thread_waits *waits,
                        bool is_json, FILE *out) {
-  struct dump dump = {profile, view, waits, .out = out};
+  struct dump dump = {profile, waits, out, .walk = {profile, .view = view}};
   bool is_printed = true;
-  VECTOR_EACH (total, &profile->totals)
-    is_printed &= hash_map_put(&dump.samples, profile_task(profile, total->key.thread)->id,
+  VECTOR_EACH (total, &profile->totals) {
+    is_printed &= total->key.is_task ||
+                  hash_map_put(&dump.samples, profile_task(profile, total->key.thread)->id,
                                (void *)&total->key);
+  }
   VECTOR_EACH (thread, waits) {
     const struct profile_key *sample = hash_map_get(&dump.samples, thread->tid);
+    bool was_blocked = sample && sample->reason > REASON_RUN_QUEUE;
     // The thread has changed its state since the sample.
-    if (sample && sample->is_waiting == (thread->state == THREAD_RUNNING))
-      thread_wait_reset(thread, sample->is_waiting ? THREAD_BLOCKED : THREAD_RUNNING);
+    if (sample && was_blocked == (thread->state == THREAD_RUNNING))
+      thread_wait_reset(thread, was_blocked ? THREAD_BLOCKED : THREAD_RUNNING);
     check_wait(&dump, thread);
   }
-  if (is_printed && is_json) print_json(&dump);
-  is_printed = is_printed && (is_json || print_for_people(&dump));
+  VECTOR_EACH (lock, &profile->locks) take_lock(&dump, lock);
+  is_printed = is_printed && (is_json ? print_json(&dump) : print_for_people(&dump));
   hash_map_deinit(&dump.samples);
-  VECTOR_FREE(&dump.locations);
+  view_walk_deinit(&dump.walk);
   buffer_deinit(&dump.scratch);
   return is_printed;
 }

@@ -6,7 +6,7 @@
 #include "src/profiling/process/proc.h"
 
 enum thread_state { THREAD_RUNNING, THREAD_BLOCKED, THREAD_STOPPED };
-enum awaited_thing { AWAITS_NOTHING, AWAITS_MUTEX, AWAITS_END_OF_THREAD };
+enum awaited_thing { AWAITS_NOTHING, AWAITS_MUTEX, AWAITS_END_OF_THREAD, AWAITS_LOCK_OF_RUNTIME };
 
 struct thread_wait {
   pid_t pid, tid;
@@ -20,6 +20,9 @@ struct thread_wait {
   uint64_t address;  // Of a futex.
   pid_t owner_id;    // As the process knows it.
   const struct thread_wait *owner;
+  // The caller may add what a runtime says.
+  const char *lock;
+  bool holds_interpreter_lock;
 };
 
 // Forgets the thread's call, and what that waits for.

@@ -8,6 +8,7 @@
 #include "src/profiling/capture/bpf/receipt.h"
 #include "src/profiling/capture/bpf/spare.h"
 #include "src/profiling/capture/bpf/verdicts.h"
+#include "src/profiling/capture/bpf/wait_hooks.h"
 #include "src/profiling/capture/perf/cpu_choice.h"
 #include "src/profiling/capture/perf/kernel_limits.h"
 
@@ -35,6 +36,7 @@ struct bpf_copier {
   struct pool *pool;
   struct verdicts verdicts;
   struct copier_cpu *cpus;
+  struct wait_hooks hooks;
   int tracepoint;  // An event that is never enabled, and keeps the program on its tracepoint.
   uint32_t attached_cpus;
   bool is_enabled;
@@ -68,7 +70,8 @@ static bool attach_to_tracepoint(struct bpf_copier *copier, uint32_t number) {
 }
 
 static bool attach_task(struct stack_copier *base, int leader) {
-  return !ioctl(leader, PERF_EVENT_IOC_SET_BPF, ((struct bpf_copier *)base)->sampler.fd);
+  const struct bpf_sampler *sampler = &((struct bpf_copier *)base)->sampler;
+  return sampler->kind == SAMPLER_OF_WAITS || !ioctl(leader, PERF_EVENT_IOC_SET_BPF, sampler->fd);
 }
 
 static bool attach(struct stack_copier *base, const struct cpu_events *events,
@@ -77,7 +80,7 @@ static bool attach(struct stack_copier *base, const struct cpu_events *events,
   const struct bpf_sampler *sampler = &copier->sampler;
   uint32_t number = events->number;
   bool is_attached = bpf_sampler_set_outputs(sampler, number, events->receipts, events->wakeup);
-  if (sampler->is_for_tracepoint) {
+  if (sampler->kind == SAMPLER_OF_TRACEPOINT) {
     is_attached = is_attached && attach_to_tracepoint(copier, number);
   } else {
     VECTOR_EACH (leader, &events->leaders) is_attached = is_attached && attach_task(base, *leader);
@@ -98,9 +101,14 @@ static bool attach(struct stack_copier *base, const struct cpu_events *events,
 
 static void set_enabled(struct stack_copier *base, bool is_enabled) {
   struct bpf_copier *copier = (struct bpf_copier *)base;
-  copier->is_enabled = is_enabled;
+  struct shared_state *shared = copier->sampler.shared;
+  // A wait that has begun may still need its sample.
+  copier->is_enabled = is_enabled || copier->sampler.kind == SAMPLER_OF_WAITS;
+  shared->begins_waits = is_enabled;
   for (uint32_t i = 0; i < copier->sampler.cpu_count; i++)
-    if (copier->cpus[i].is_attached) copier->sampler.cpus[i].is_sampled = is_enabled;
+    if (copier->cpus[i].is_attached) copier->sampler.cpus[i].is_sampled = copier->is_enabled;
+  // The hooks learn our pid namespace from our own switch.
+  if (copier->hooks.object && shared->pid_namespace_device && !shared->pid_namespace) usleep(100);
 }
 
 static void begin_pass(struct stack_copier *base) {
@@ -174,7 +182,10 @@ static void take_sample(struct stack_copier *base, struct cpu_events *events,
     if (lent_blocks(copier) <= spare_blocks(copier) / 2)
       sample->loans = (struct loan_list){receipt->loans.items, receipt->loans.count};
   }
-  enum sample_verdict verdict = copier->sink->on_sample(copier->sink, sample);
+  enum sample_verdict verdict =
+      copier->hooks.object && receipt->is_valid
+          ? wait_hooks_hand_over(&copier->hooks, &receipt->head.wait, sample, copier->sink)
+          : copier->sink->on_sample(copier->sink, sample);
   events->losses.dropped += sample->why_no_stack && verdict == SAMPLE_WANTED;
   cpu->count = events->counts.values[0];
   cpu->total = sample->counts[0];
@@ -186,7 +197,7 @@ static void take_sample(struct stack_copier *base, struct cpu_events *events,
   if (verdict == SAMPLE_WANTED && (receipt->head.flags & RECEIPT_END_GUESSED))
     verdicts_track_copy_size(&copier->verdicts, sample->pid, identity);
   // One hit of a tracepoint that counts by more than one gives several samples.
-  if (!copier->sampler.is_for_tracepoint) receipt_drop(receipt);
+  if (copier->sampler.kind != SAMPLER_OF_TRACEPOINT) receipt_drop(receipt);
 }
 
 static void skip_sample(struct stack_copier *base, const struct cpu_events *events) {
@@ -224,6 +235,7 @@ static void on_lost_records(struct stack_copier *base, struct cpu_events *events
   skip_sample(base, events);
   collect_lost(copier, events);
   // The ends of waits may be among them.
+  hash_map_deinit(&copier->hooks.reported);
   if (!events->losses.dropped && copier->config->off_cpu)
     copier->sink->on_lost_samples(copier->sink, events->number, 0);
   report_losses(copier, events);
@@ -273,9 +285,23 @@ static void flush(struct stack_copier *base, struct cpu_events *events, uint64_t
   uint64_t drops = __atomic_load_n(&copier->sampler.cpus[events->number].dropped, __ATOMIC_RELAXED);
   copier->sink->on_dropped_count(copier->sink, drops - cpu->reported_drops);
   cpu->reported_drops = drops;
+  if (copier->sampler.cpus[events->number].unwatched_waits) {
+    trace_notes_say_once(copier->notes,
+                         "some threads have no waits, since we follow at most 32,768 threads; "
+                         "narrow the scope, or use --capture perf");
+  }
   if (cpu->has_tracepoint) *skipped = bpf_sampler_read_misses(&copier->sampler);
-  if (!copier->sampler.is_for_tracepoint && counts_whole_periods(copier->config))
+  if (copier->sampler.kind == SAMPLER_OF_OVERFLOWS && counts_whole_periods(copier->config))
     *skipped = MAX(*skipped, count_skipped(copier, events, timebase_count));
+}
+
+static void report_open_waits(struct stack_copier *base, uint64_t read_until_ns) {
+  struct bpf_copier *copier = (struct bpf_copier *)base;
+  wait_hooks_report_open(&copier->hooks, copier->config->clock, read_until_ns, copier->sink);
+}
+
+static bool watch_thread(struct stack_copier *base, pid_t tid) {
+  return wait_hooks_watch_thread(&((struct bpf_copier *)base)->hooks, tid);
 }
 
 static void adapt_copy_size(struct stack_copier *base, pid_t pid, uint32_t bytes, bool was_cut) {
@@ -301,6 +327,7 @@ static void learn_runtime(struct stack_copier *base, const struct found_runtime 
 static void close_copier(struct stack_copier *base) {
   struct bpf_copier *copier = (struct bpf_copier *)base;
   close_at(&copier->tracepoint);
+  wait_hooks_close(&copier->hooks);
   for (uint32_t i = 0; copier->cpus && i < copier->sampler.cpu_count; i++)
     receipt_deinit(&copier->cpus[i].receipt);
   bool is_pool_free = copier->pool && !copier->pool->held_blocks;
@@ -324,32 +351,32 @@ static void set_up_program(const struct bpf_copier *copier, struct pool_plan pla
   shared->blocks_per_wakeup = plan.block_count / 4;
   shared->writes_samples = copier->base.needs.writes_samples;
   shared->hashes_cgroups = config->needs_cgroup;
-  shared->wakes_for_new_processes = !config->tasks.threads.count;
+  shared->wakes_for_new_processes = !config->tasks.threads.count || config->off_cpu;
 }
 
 struct stack_copier *bpf_copier_create(const struct capture_config *config,
                                        struct capture_sink *sink, struct trace_notes *notes,
                                        struct error *error) {
   static const struct copier_operations operations = {
-      attach,      attach_task,     set_enabled,     begin_pass,      take_receipt,
-      take_sample, skip_sample,     on_lost_records, forget_verdicts, is_short_of_memory,
-      flush,       adapt_copy_size, expect_runtime,  learn_runtime,   close_copier};
+      attach,       attach_task,       set_enabled,     begin_pass,      take_receipt,
+      take_sample,  skip_sample,       on_lost_records, forget_verdicts, is_short_of_memory,
+      flush,        report_open_waits, adapt_copy_size, expect_runtime,  learn_runtime,
+      watch_thread, close_copier};
   struct bpf_copier *copier = calloc(1, sizeof *copier);
   if (!copier) return error_out_of_memory(error), NULL;
-  bool is_tracepoint = config->events.items->tracepoint;
+  enum sampler_kind kind = config->off_cpu                    ? SAMPLER_OF_WAITS
+                           : config->events.items->tracepoint ? SAMPLER_OF_TRACEPOINT
+                                                              : SAMPLER_OF_OVERFLOWS;
+  bool writes_samples =
+      kind == SAMPLER_OF_WAITS ||
+      (kind == SAMPLER_OF_OVERFLOWS && config->events.count == 1 && !config->tasks.threads.count);
   struct cpu_mask online = {0};
   cpu_choice_read_online(&online);
   struct pool_plan plan = pool_plan_for(config, cpu_choice_count(config, &online) ?: 1,
                                         (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize());
   *copier = (struct bpf_copier){
-      {&operations,
-       {config->events.count == 1 && !config->tasks.threads.count && !is_tracepoint,
-        plan.ring_bytes}},
-      config,
-      sink,
-      notes,
-      {is_tracepoint, .block_count = plan.block_count},
-      .tracepoint = -1};
+      {&operations, {writes_samples, plan.ring_bytes}}, config,          sink, notes,
+      {kind, .block_count = plan.block_count},          .tracepoint = -1};
   struct bpf_sampler *sampler = &copier->sampler;
   if (bpf_spare_take_or_load(config->spare_sampler, sampler, error)) {
     set_up_program(copier, plan);
@@ -358,8 +385,9 @@ struct stack_copier *bpf_copier_create(const struct capture_config *config,
     copier->cpus = calloc(sampler->cpu_count, sizeof *copier->cpus);
     copier->pool = pool_create(sampler->blocks, plan.block_count, sampler->shared);
     if (copier->pool) sampler->blocks = NULL;
-    if (copier->cpus && copier->pool) return &copier->base;
-    error_out_of_memory(error);
+    if (((copier->cpus && copier->pool) || error_out_of_memory(error)) &&
+        (kind != SAMPLER_OF_WAITS || wait_hooks_open(&copier->hooks, sampler, error)))
+      return &copier->base;
   }
   close_copier(&copier->base);
   return NULL;

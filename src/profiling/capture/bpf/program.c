@@ -16,6 +16,7 @@
 
 #define EMBED(name) EMBED_FILE(name##_object, "gen/bpf/" #name ".o")
 EMBED(sampler)
+EMBED(waits)
 EACH_RUNTIME_COPIER(EMBED)
 
 // By the runtime's id, with the sampler at RUNTIME_NONE.
@@ -26,7 +27,7 @@ static const struct {
                                EACH_RUNTIME_COPIER(COPIER_OBJECT)};
 
 #define FIELD_PATH(name, path) path,
-static const char *const task_field_paths[] = {TASK_FIELDS(FIELD_PATH)};
+static const char *const task_field_paths[] = {TASK_FIELDS(FIELD_PATH) WAIT_FIELDS(FIELD_PATH)};
 
 #define KERNEL_TYPES "/sys/kernel/btf/vmlinux"
 #define LOG_VARIABLE "TPERF_BPF_LOG"
@@ -38,7 +39,9 @@ static int print_warning(enum libbpf_print_level level, const char *format, va_l
 }
 
 static enum bpf_prog_type type_of(const struct bpf_sampler *sampler) {
-  return sampler->is_for_tracepoint ? BPF_PROG_TYPE_TRACEPOINT : BPF_PROG_TYPE_PERF_EVENT;
+  static const enum bpf_prog_type types[] = {BPF_PROG_TYPE_PERF_EVENT, BPF_PROG_TYPE_TRACEPOINT,
+                                             BPF_PROG_TYPE_RAW_TRACEPOINT};
+  return types[sampler->kind];
 }
 
 static struct bpf_map *map_named(const struct bpf_sampler *sampler, const char *name) {
@@ -84,16 +87,22 @@ static bool allow_tail_calls(const struct bpf_sampler *sampler, uint32_t runtime
                               BPF_ANY);
 }
 
+// Finds so many of the first fields.
+static bool set_offsets(struct bpf_object *object, size_t count) {
+  uint32_t offsets[TASK_FIELD_COUNT] = {0};
+  return kernel_types_find_offsets(KERNEL_TYPES, task_field_paths, count, offsets) &&
+         !bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"), offsets,
+                                     sizeof offsets);
+}
+
 // Returns an errno.
 static int load(struct bpf_sampler *sampler) {
   libbpf_set_print(getenv(LOG_VARIABLE) ? print_warning : NULL);
-  uint32_t offsets[TASK_FIELD_COUNT];
   int cpu_count = libbpf_num_possible_cpus();
   if (cpu_count < 0) return -cpu_count;
   sampler->cpu_count = cpu_count;
-  if (!kernel_types_find_offsets(KERNEL_TYPES, task_field_paths, TASK_FIELD_COUNT, offsets) ||
-      !(sampler->object = open_object(RUNTIME_NONE)) ||
-      bpf_map__set_initial_value(map_named(sampler, ".rodata"), offsets, sizeof offsets))
+  if (!(sampler->object = open_object(RUNTIME_NONE)) ||
+      !set_offsets(sampler->object, SAMPLER_FIELD_COUNT))
     return errno;
   bpf_map__set_max_entries(map_named(sampler, "scratches"), cpu_count);
   bpf_map__set_max_entries(map_named(sampler, "pool"), sampler->block_count);
@@ -129,16 +138,33 @@ static bool explain(int failure, const struct bpf_sampler *sampler, struct error
                    strerror(failure));
 }
 
+// Loads an object that has the sampler's maps in place of its own of the same names.
+static bool load_beside(const struct bpf_sampler *sampler, struct bpf_object *object) {
+  struct bpf_map *map;
+  bpf_object__for_each_map(map, object) {
+    const struct bpf_map *own =
+        bpf_map__is_internal(map) ? NULL : map_named(sampler, bpf_map__name(map));
+    if (own && bpf_map__reuse_fd(map, bpf_map__fd(own))) return false;
+  }
+  return !bpf_object__load(object) && allow_tail_calls(sampler, RUNTIME_NONE, sampler->fd);
+}
+
+struct bpf_object *bpf_sampler_load_hooks(const struct bpf_sampler *sampler, struct error *error) {
+  struct bpf_object *object =
+      bpf_object__open_mem(waits_object, waits_object_end - waits_object, NULL);
+  if (object && set_offsets(object, TASK_FIELD_COUNT) && load_beside(sampler, object))
+    return object;
+  explain(errno, sampler, error);
+  bpf_object__close(object);
+  return NULL;
+}
+
 // Returns an errno. The table of programs keeps the copier, so its object can be closed.
 static int load_copier(const struct bpf_sampler *sampler, uint32_t runtime,
                        struct bpf_object *object) {
   struct bpf_program *program = bpf_object__next_program(object, NULL);
-  struct bpf_map *map;
   bpf_program__set_type(program, type_of(sampler));
-  bpf_object__for_each_map(map, object) {
-    if (bpf_map__reuse_fd(map, bpf_map__fd(map_named(sampler, bpf_map__name(map))))) return errno;
-  }
-  return !bpf_object__load(object) && allow_tail_calls(sampler, RUNTIME_NONE, sampler->fd) &&
+  return load_beside(sampler, object) &&
                  allow_tail_calls(sampler, runtime, bpf_program__fd(program))
              ? 0
              : errno;

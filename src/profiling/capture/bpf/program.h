@@ -8,9 +8,11 @@
 #include "src/profiling/capture/bpf/shared.h"
 #include "src/profiling/runtimes/list.h"
 
+enum sampler_kind { SAMPLER_OF_OVERFLOWS, SAMPLER_OF_TRACEPOINT, SAMPLER_OF_WAITS };
+
 struct bpf_sampler {
   // The caller sets these, and zeroes the rest:
-  bool is_for_tracepoint;
+  enum sampler_kind kind;
   uint32_t block_count;
 
   uint32_t cpu_count;  // Of those that can ever be online.
@@ -35,6 +37,10 @@ bool bpf_sampler_reuse(struct bpf_sampler *sampler);
 // Loads the copier of a runtime, if that has one, and notes the outcome in `copiers`. On failure it
 // sets the cause and the remedy.
 bool bpf_sampler_load_copier(struct bpf_sampler *sampler, uint32_t runtime, struct error *error);
+
+// Loads the hooks of a sampler of waits, and attaches none. Null, with the cause and the remedy, on
+// failure.
+struct bpf_object *bpf_sampler_load_hooks(const struct bpf_sampler *sampler, struct error *error);
 
 // Takes what `uname -r` and `uname -v` print. On failure it sets the cause and the remedy.
 bool bpf_sampler_suits_kernel(const char *release, const char *version, struct error *error);

@@ -5,6 +5,7 @@
 // lists the pieces into that CPU's ring. stack_copier.h says how that meets the rest of the sample.
 #pragma once
 
+#include "src/profiling/capture/bpf/wait_note.h"
 #include "src/profiling/runtimes/layout_table.h"
 
 enum {
@@ -68,6 +69,7 @@ struct receipt {
   struct receipt_range ranges[2];
   __u64 parked_pc;  // Where the second stack stands if it is parked, or zero.
   __u64 parked_link;
+  struct wait_note wait;
 };
 
 // An identity is a hash of all that a process's scope depends on, so that a fork, an exec, a new
@@ -112,8 +114,9 @@ struct cpu_state {
   __u32 first_block_to_try;
   // The capture reads these:
   __u64 runs;
-  __u64 periods;  // The sum of the event's periods at those runs.
-  __u64 dropped;  // As out of scope.
+  __u64 periods;          // The sum of the event's periods at those runs.
+  __u64 dropped;          // As out of scope.
+  __u64 unwatched_waits;  // Of threads past MAX_WATCHED_THREADS.
   struct lost_samples lost[LOSS_SLOTS];
 
   // The rest is the program's own.
@@ -132,6 +135,8 @@ struct cpu_state {
   __u64 found;       // The result of a search.
   __u64 thread_block[THREAD_BLOCK_WORDS];
   __u64 runtime_bytes;  // Unless this is zero, addresses are offsets from it, in the kernel.
+  struct wait_context context;
+  struct wait_note late_note;  // Of the wait whose sample is owed.
   __u32 verdict;
   __u32 next_way;  // In the process's set of layouts.
   struct receipt receipt;
@@ -160,8 +165,23 @@ struct cpu_state {
 #else
 #define CPU_TASK_FIELDS(DO) DO(TASK_THREAD_POINTER, "thread.uw.tp_value")
 #endif
+// Only the hooks for waits read these.
+#define WAIT_FIELDS(DO)                  \
+  DO(TASK_TID, "pid")                    \
+  DO(TASK_STATE, "__state")              \
+  DO(TASK_KERNEL_STACK, "stack")         \
+  DO(TASK_IDS, "thread_pid")             \
+  DO(IDS_LEVEL, "thread_pid.level")      \
+  DO(IDS_BY_LEVEL, "thread_pid.numbers") \
+  DO(TASK_FILES, "files")                \
+  DO(FILES_TABLE, "files.fdt")           \
+  DO(TABLE_SIZE, "files.fdt.max_fds")    \
+  DO(TABLE_FILES, "files.fdt.fd")        \
+  DO(FILE_INODE, "files.fdt.fd.f_inode") \
+  DO(INODE_MODE, "files.fdt.fd.f_inode.i_mode")
 #define FIELD_NAME(name, path) name,
-enum { TASK_FIELDS(FIELD_NAME) TASK_FIELD_COUNT };
+enum { TASK_FIELDS(FIELD_NAME) WAIT_FIELDS(FIELD_NAME) TASK_FIELD_COUNT };
+enum { SAMPLER_FIELD_COUNT = TASK_TID };
 
 struct shared_state {
   // The capture sets these before the program first runs:
@@ -175,6 +195,10 @@ struct shared_state {
   __u8 writes_samples;  // Otherwise the kernel does, also those out of scope, which get no copy.
   __u8 hashes_cgroups;
   __u8 wakes_for_new_processes;
+  __u8 begins_waits;
+  __u8 samples_at_ends;  // Whether the kernel has the hook for that.
+  // The hooks for waits find these, unless ours is the machine's first pid namespace.
+  __u64 pid_namespace, pid_namespace_level;
 
   // Running totals of blocks:
   _Alignas(64) __u32 taken;

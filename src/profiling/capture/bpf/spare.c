@@ -25,7 +25,7 @@ void bpf_spare_deinit(struct bpf_spare *spare) {
 
 bool bpf_spare_take_or_load(struct bpf_spare *spare, struct bpf_sampler *sampler,
                             struct error *error) {
-  if (spare && spare->sampler.object && !sampler->is_for_tracepoint &&
+  if (spare && spare->sampler.object && sampler->kind == SAMPLER_OF_OVERFLOWS &&
       spare->sampler.block_count == sampler->block_count && bpf_sampler_reuse(&spare->sampler)) {
     *sampler = spare->sampler;
     spare->sampler = (struct bpf_sampler){0};
@@ -34,9 +34,9 @@ bool bpf_spare_take_or_load(struct bpf_spare *spare, struct bpf_sampler *sampler
   return bpf_sampler_load(sampler, error);
 }
 
-// The kernel's count of a tracepoint's misses cannot start again.
+// The kernel's count of a tracepoint's misses cannot start again, and the pool for waits is large.
 void bpf_spare_keep_or_unload(struct bpf_spare *spare, struct bpf_sampler *sampler) {
-  if (!spare || !spare->expiry || !sampler->shared || sampler->is_for_tracepoint ||
+  if (!spare || !spare->expiry || !sampler->shared || sampler->kind != SAMPLER_OF_OVERFLOWS ||
       (size_t)sampler->block_count * POOL_BLOCK_BYTES > MAX_POOL_BYTES)
     return bpf_sampler_unload(sampler);
   drop(spare);

@@ -1,6 +1,7 @@
 #include "src/profiling/capture/perf/decoder.h"
 
 #include "src/base/clock.h"
+#include "src/profiling/arch/cpu.h"
 
 // The largest record of a change has a path in it. With less room than that, one may be lost.
 enum { LARGEST_CHANGE_BYTES = PATH_MAX + 256 };
@@ -64,6 +65,7 @@ void decoder_collect_losses(struct decoder *decoder) {
     capture->losses.skipped_samples += losses->skipped_samples;
     lost_changes += event_set_read_lost_changes(events);
   }
+  if (copier) copier->operations->report_open_waits(copier, capture->read_until_ns);
   if (!decoder->repeats_changes)
     capture->losses.lost_changes = MAX(lost_changes, decoder->announced_lost_changes);
 }
@@ -95,6 +97,13 @@ static bool is_repeated(struct cpu_events *events, const struct sample_record *r
   return chosen && *chosen != record->event_id;
 }
 
+// The kernel's sample has no number of a call, but the stack will show that.
+static void begin_wait(struct decoder *decoder, struct sample *sample) {
+  sample->begins_wait = true;
+  sample->wait.argument = sample->registers.values[cpu.argument_slot];
+  sample->awake_ns = awake_times_take_sample(&decoder->awake_times, sample);
+}
+
 static void take_sample(struct decoder *decoder, struct cpu_events *events,
                         const struct perf_event_header *header) {
   struct sample_record record;
@@ -114,7 +123,9 @@ static void take_sample(struct decoder *decoder, struct cpu_events *events,
   record.sample.is_chain_full = chain_frames && chain_frames == decoder->events->max_chain_frames;
   update_counts(decoder, events, &record);
   record.sample.cpu = events->number;
-  record.sample.begins_wait = decoder->events->config->off_cpu;
+  if (decoder->events->fields.event)
+    record.sample.fields = tracepoint_fields_encode(&decoder->events->fields, record.raw);
+  if (decoder->events->config->off_cpu && !copier) begin_wait(decoder, &record.sample);
   record.sample.counts = events->counts.totals;
   record.sample.real_time_ns = record.sample.time_ns + decoder->real_time_offset_ns;
   if (copier) return copier->operations->take_sample(copier, events, &record.sample);
@@ -130,6 +141,7 @@ static void take_change(struct decoder *decoder, struct task_change *change) {
   // A process may take a name that it has had before, with other arguments.
   if (change->kind == TASK_RENAMED && change->tid == change->pid) forget_verdicts(decoder);
   change->real_time_ns = change->time_ns + decoder->real_time_offset_ns;
+  awake_times_take_change(&decoder->awake_times, change);
   if (!decoder->repeats_changes || change->kind >= TASK_PREEMPTED)
     decoder->capture->sink->on_change(decoder->capture->sink, change);
   if (!decoder->events->config->tasks.threads.count ||
@@ -160,6 +172,7 @@ static void take_side_record(struct decoder *decoder, struct event_ring *ring,
     capture->sink->on_kernel_code(capture->sink, record.code_start, record.code_size,
                                   record.code_name);
   } else if (header->type == PERF_RECORD_LOST) {
+    awake_times_forget(&decoder->awake_times);
     if (is_of_samples) report_loss(decoder, ring->cpu, losses->announced += record.lost);
     if (!is_of_samples) decoder->announced_lost_changes += record.lost;
   } else if (header->type == PERF_RECORD_THROTTLE) {
@@ -241,7 +254,10 @@ void decoder_end_pass(struct decoder *decoder) {
   remainders_end_pass(&decoder->remainders, decoder->events, decoder->capture);
 }
 
-void decoder_release(struct decoder *decoder) { remainders_deinit(&decoder->remainders); }
+void decoder_release(struct decoder *decoder) {
+  remainders_deinit(&decoder->remainders);
+  awake_times_forget(&decoder->awake_times);
+}
 
 bool decoder_take_turn(struct merge *merge, const struct capture *capture) {
   uint64_t end_ns = clock_ns(CLOCK_MONOTONIC_COARSE) + TURN_MS * NS_PER_MS;

@@ -2,6 +2,7 @@
 // and keeps count of what the rings have lost. It belongs to the loop thread.
 #pragma once
 
+#include "src/profiling/capture/perf/awake_times.h"
 #include "src/profiling/capture/perf/remainders.h"
 
 struct decoder {
@@ -16,6 +17,7 @@ struct decoder {
   uint64_t next_share_at_ns;
   uint64_t announced_lost_changes;
   struct remainders remainders;
+  struct awake_times awake_times;
   _Alignas(
       8) uint8_t scratch[2][MAX_RECORD_BYTES];  // For the present record, and for looking ahead.
 };

@@ -53,6 +53,7 @@ static void plan_layout(struct event_plan *plan) {
   }
   if (capture_config_copies_stacks(config))
     type |= PERF_SAMPLE_REGS_USER | (plan->copier ? 0 : PERF_SAMPLE_STACK_USER);
+  if (plan->has_fields) type |= PERF_SAMPLE_RAW;
   if (config->needs_cgroup) type |= PERF_SAMPLE_CGROUP;
   // With its period in the sample, a software event is sampled every time, whatever the period.
   if (config->period) type &= ~(uint64_t)PERF_SAMPLE_PERIOD;
@@ -132,7 +133,8 @@ struct perf_event_attr event_attrs_for_counting(const struct event_plan *plan, s
   attr.sample_period = config->frequency ?: config->period;
   attr.sample_type = base_sample_type(plan);
   attr.sample_id_all = true;
-  attr.context_switch = config->off_cpu;
+  attr.context_switch = config->off_cpu && !plan->copier;
+  if (config->off_cpu && plan->copier) attr.config = PERF_COUNT_SW_DUMMY;  // It has its own hooks.
   if (!plan->copier || !plan->copier->writes_samples) ask_for_samples(plan, &attr);
   return attr;
 }

@@ -16,11 +16,12 @@ struct copier_needs {
   size_t ring_bytes;    // For each CPU's ring of samples.
 };
 
-// The caller sets the first three and the layout's `read_format`, and event_attrs_plan the rest.
+// The caller sets the first four and the layout's `read_format`, and event_attrs_plan the rest.
 struct event_plan {
   const struct capture_config *config;
   const struct copier_needs *copier;  // Null if the kernel copies the stacks.
   bool inherits_readings;  // Whether an inherited event may carry its count, as from Linux 6.12.
+  bool has_fields;         // Whether a tracepoint's are wanted.
   struct record_layout layout;
   size_t ring_bytes;
   uint32_t stack_bytes;

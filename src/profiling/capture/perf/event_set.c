@@ -213,6 +213,11 @@ static bool can_open(const struct event_set *set, uint64_t read_format, bool inh
   return fd >= 0;
 }
 
+static bool may_read_fields(const struct event_set *set) {
+  const struct event_spec *timebase = set->config->events.items;
+  return timebase->tracepoint && !set->config->poll_period_ms && kernel_gives_tracepoint_fields();
+}
+
 bool event_set_open(struct event_set *set, const struct capture_config *config,
                     struct stack_copier *copier, struct error *error) {
   set->config = config;
@@ -233,6 +238,8 @@ bool event_set_open(struct event_set *set, const struct capture_config *config,
     return error_about(error, FIELD_CPUS, 0,
                        "{} leaves no CPU that is online and has the event; "
                        "choose others, or leave them out");
+  if (may_read_fields(set)) tracepoint_fields_init(&set->fields, config->events.items);
+  set->plan.has_fields = set->fields.event;
   set->max_chain_frames = kernel_setting("max_stack");
   set->plan.layout.read_format =
       BASE_READ_FORMAT | (can_open(set, PERF_FORMAT_LOST, false) ? PERF_FORMAT_LOST : 0);

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "src/profiling/capture/perf/stack_copier.h"
+#include "src/profiling/capture/tracepoint_fields.h"
 
 struct event_set {
   const struct capture_config *config;
   struct event_plan plan;
   struct stack_copier *copier;  // Null if the kernel copies the stacks.
   size_t max_chain_frames;      // The kernel's limit, or zero if unknown.
+  struct tracepoint_fields fields;
   bool is_enabled;
   VECTOR(struct cpu_events *) cpus;
   size_t failed_cpus;  // Under `ignore_open_failure`.

@@ -17,6 +17,17 @@ int64_t kernel_setting(const char *name) {
   return value;
 }
 
+// Records of namespaces take the same capability, in the machine's first user namespace.
+bool kernel_gives_tracepoint_fields(void) {
+  struct perf_event_attr attr = {.size = sizeof attr,
+                                 .type = PERF_TYPE_SOFTWARE,
+                                 .config = PERF_COUNT_SW_DUMMY,
+                                 .disabled = true,
+                                 .namespaces = true};
+  AUTO_CLOSE int fd = kernel_open_event(&attr, 0, -1, -1);
+  return fd >= 0 || kernel_setting("paranoid") < 0;
+}
+
 uint64_t kernel_lockable_bytes(void) {
   cap_flag_value_t may_lock = CAP_CLEAR;
   cap_t capabilities = cap_get_proc();

@@ -9,6 +9,9 @@ int kernel_open_event(const struct perf_event_attr *attr, pid_t pid, int cpu, in
 // The sysctl kernel.perf_event_NAME, or zero.
 int64_t kernel_setting(const char *name);
 
+// Whether we may read them, which fewer users may than take their samples.
+bool kernel_gives_tracepoint_fields(void);
+
 // How much ring memory we may lock, if no other instance has any.
 uint64_t kernel_lockable_bytes(void);
 

@@ -315,6 +315,13 @@ static void learn_runtimes(struct capture *capture, const struct runtime_finding
     uv_timer_start(perf->prompt_read, on_prompt_read, PROMPT_READ_MS, PROMPT_READ_MS);
 }
 
+static bool watch_thread(struct capture *capture, pid_t tid) {
+  bool is_watched = true;
+  EACH_COPIER(copier, (struct perf_capture *)capture)
+  is_watched &= copier->operations->watch_thread(copier, tid);
+  return is_watched;
+}
+
 static void upkeep(struct capture *capture) {
   struct perf_capture *perf = (struct perf_capture *)capture;
   EACH_READER(reader, perf) {
@@ -343,6 +350,7 @@ static void close_events(struct event_set *set) {
     handle_close((*events)->changes.poll);
   }
   event_set_deinit(set);
+  tracepoint_fields_deinit(&set->fields);
   if (set->copier) set->copier->operations->close(set->copier);
   *set = (struct event_set){0};
 }
@@ -459,8 +467,9 @@ struct capture *perf_capture_create(struct capture_config *config, struct captur
                                     uv_loop_t *loop, struct trace_notes *notes,
                                     struct error *error) {
   static const struct capture_operations operations = {
-      start,          NULL,   read_now,     flush,         look_ahead,     adapt_copy_size,
-      learn_runtimes, upkeep, end_sampling, close_capture, expect_runtime, NULL};
+      start,           NULL,           read_now,    flush,        look_ahead,
+      adapt_copy_size, learn_runtimes, upkeep,      end_sampling, close_capture,
+      expect_runtime,  NULL,           watch_thread};
   struct perf_capture *perf = calloc(1, sizeof *perf);
   if (!perf) return error_out_of_memory(error), NULL;
   perf->base = (struct capture){&operations, .sink = sink};

@@ -4,7 +4,7 @@
 // Where it can, the copier writes the whole sample: one record, with the registers that the kernel
 // adds, and the timebase's count in its receipt. It cannot read followers or a count that is summed
 // over tasks, nor keep the kernel from sampling a tracepoint. Then the kernel writes a sample with
-// no stack, which follows the receipt.
+// no stack, which follows the receipt. For waits it has hooks of its own, and always writes all.
 #pragma once
 
 #include "src/profiling/capture/perf/cpu_events.h"
@@ -42,10 +42,15 @@ struct copier_operations {
   // Reports a CPU's remaining losses, and updates its `skipped_samples` from its timebase's count.
   void (*flush)(struct stack_copier *copier, struct cpu_events *events, uint64_t timebase_count);
 
+  // Begins the waits that go on, and that it would otherwise sample only at their ends. All records
+  // up to that time have been read.
+  void (*report_open_waits)(struct stack_copier *copier, uint64_t read_until_ns);
+
   // These serve the capture's operations of like names.
   void (*adapt_copy_size)(struct stack_copier *copier, pid_t pid, uint32_t bytes, bool was_cut);
   void (*expect_runtime)(struct stack_copier *copier, uint32_t runtime);
   void (*learn_runtime)(struct stack_copier *copier, const struct found_runtime *found);
+  bool (*watch_thread)(struct stack_copier *copier, pid_t tid);
   void (*close)(struct stack_copier *copier);
 };
 

@@ -3,8 +3,9 @@
 
 #include "src/profiling/arch/stack.h"
 #include "src/profiling/process/proc_text.h"
-#include "src/profiling/process/wait_estimate.h"
 #include "src/profiling/unwind/runtime_data.h"
+#include "src/profiling/waits/wait_ending.h"
+#include "src/profiling/waits/wait_facts.h"
 
 // The only argument of a tracer that is no command's parent. Its socket is its standard input.
 #define TRACER_ARGUMENT "--tracer"
@@ -73,6 +74,8 @@ struct reported_sample {
   uint32_t runtime;          // Whose copy follows the stack.
   uint64_t queued_ns;        // How much waiting for a CPU it stands for.
   uint64_t earlier_wait_ns;  // Waiting that has no sample yet, and that this one stands for.
+  uint64_t awake_ns;         // This and the next are as in a sample.
+  struct wait_facts wait;
   bool begins_wait;
   bool is_in_call;
   bool is_copy_full;
@@ -84,7 +87,7 @@ struct reported_sample {
 
 struct reported_resumption {
   uint64_t ago_ns;
-  struct wait_estimate wait;
+  struct wait_ending wait;
 };
 
 // A text follows it, with a terminator and padding to 8 bytes.

@@ -348,9 +348,9 @@ struct capture *mixed_capture_create(struct capture *events, const struct captur
                                      struct mixed_plan *plan, uv_loop_t *loop,
                                      struct trace_notes *notes) {
   static const struct capture_operations operations = {
-      start,          on_targets_known,  read_now, flush,        look_ahead,
-      NULL,           learn_runtimes,    upkeep,   end_sampling, close_capture,
-      expect_runtime, on_runtime_process};
+      start,          on_targets_known,   read_now, flush,        look_ahead,
+      NULL,           learn_runtimes,     upkeep,   end_sampling, close_capture,
+      expect_runtime, on_runtime_process, NULL};
   struct mixed_capture *mixed = malloc(sizeof *mixed);
   if (!mixed) return NULL;
   *mixed = (struct mixed_capture){

@@ -134,19 +134,22 @@ static void take_sample(struct stop_capture *stop, const struct tracer_report *r
       .copies_runtimes = true,
       .is_copy_full = taken->is_copy_full,
       .is_32_bit = taken->is_32_bit,
-      .why_no_stack = taken->why_no_stack};
+      .why_no_stack = taken->why_no_stack,
+      .awake_ns = taken->awake_ns};
   for (uint32_t i = 0; i < taken->running_periods; i++) {
     stop->cpu_time_ns.items[cpu_number] += period_ns;
     sink->on_sample(sink, &sample);
   }
   if (!taken->begins_wait && !taken->queued_ns) return;
   sample.begins_wait = true;
+  sample.awake_ns = 0;
+  sample.wait = taken->begins_wait ? taken->wait : (struct wait_facts){.is_preempted = true};
   sample.time_ns -= taken->queued_ns + taken->earlier_wait_ns;
   sink->on_sample(sink, &sample);
   if (taken->queued_ns)
     take_change(stop,
                 &(struct tracer_report){REPORT_RESUMED, .time_ns = report->time_ns, report->pid,
-                                        report->tid, .resumption.wait.is_estimate = true});
+                                        report->tid, .resumption.wait.choice = WAIT_SEEN});
 }
 
 static void take_report(struct stop_capture *stop, const struct tracer_report *report) {
@@ -345,8 +348,8 @@ static struct stop_capture *create(struct capture_config *config, struct capture
                                    uv_loop_t *loop, struct trace_notes *notes,
                                    struct error *error) {
   static const struct capture_operations operations = {
-      start,          on_targets_known, read_now,     do_nothing,    look_ahead, NULL,
-      learn_runtimes, do_nothing,       end_sampling, close_capture, NULL,       NULL};
+      start,      on_targets_known, read_now,      do_nothing, look_ahead, NULL, learn_runtimes,
+      do_nothing, end_sampling,     close_capture, NULL,       NULL,       NULL};
   struct stop_capture *stop = malloc(sizeof *stop);
   if (!stop) return error_out_of_memory(error), NULL;
   *stop = (struct stop_capture){{&operations, .sink = sink},

@@ -52,4 +52,4 @@ static enum frame_owner owner_of(const struct named_frame *frame) {
 }
 
 const struct runtime_names go_names = {
-    .duties = &go_duties, .has_frame = is_go, .owner_of = owner_of};
+    .wait_rules = go_wait_rules, .duties = &go_duties, .has_frame = is_go, .owner_of = owner_of};

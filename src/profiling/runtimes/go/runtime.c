@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "src/profiling/runtimes/go/frame_kinds.h"
+#include "src/profiling/runtimes/go/goroutines.h"
 #include "src/profiling/runtimes/go/table.h"
 
 #define GO_STACKS_FUNCTION static
@@ -15,8 +16,15 @@
   (pread(memory, out, sizeof *(out), (off_t)(address)) == sizeof *(out))
 #include "src/profiling/runtimes/go/stacks.h"
 
-static bool recognize(const struct runtime_file *file, struct runtime_layout *layout UNUSED) {
+static bool is_go(const struct runtime_file *file) {
   return file->find_section(file, ".go.buildinfo").size;
+}
+
+static bool recognize(const struct runtime_file *file, struct runtime_layout *layout) {
+  struct file_section variables = file->find_section(file, ".bss");
+  layout->words[GO_VARIABLES_START] = variables.address;
+  layout->words[GO_VARIABLES_BYTES] = variables.size;
+  return is_go(file);
 }
 
 static bool has_wide_note(const struct go_table *table, const struct go_function *function) {
@@ -68,7 +76,7 @@ static bool add_frame_sizes(const struct go_table *table, const struct go_functi
 static void read_functions(const struct runtime_file *file, struct function_sink *sink) {
   struct go_table table;
   struct go_function function;
-  if (!recognize(file, NULL) || !go_table_open(&table, file)) return;
+  if (!is_go(file) || !go_table_open(&table, file)) return;
   for (uint64_t i = 0; i < table.function_count && go_table_function(&table, i, &function); i++) {
     if (!function.frame_sizes) continue;
     sink->add_function(sink, function.start, function.size, function.name);
@@ -78,7 +86,7 @@ static void read_functions(const struct runtime_file *file, struct function_sink
 
 static void read_lines(const struct runtime_file *file, struct line_sink *sink) {
   struct go_table table;
-  if (!recognize(file, NULL) || !go_table_open(&table, file)) return;
+  if (!is_go(file) || !go_table_open(&table, file)) return;
   for (size_t i = 0; i < sink->count; i++) {
     struct source_line lines[MAX_INLINE_DEPTH];
     size_t count = go_table_find_lines(&table, sink->addresses[i], lines);
@@ -93,5 +101,7 @@ const struct runtime go_runtime = {
     .read_functions = read_functions,
     .read_lines = read_lines,
     .find_stack = go_find_stack,
+    .list_tasks = go_goroutines_list,
+    .task_marker = "[goroutine]",
     .allocator = {"runtime.mallocgc", "Go's", "use its runtime/pprof package for those"},
 };

@@ -67,8 +67,7 @@ static const char *find_main(const char *program, const char *arguments, struct 
 const struct runtime_names hotspot_names = {
     .own_modules = PATTERNS("/libjvm.so", "/libjli.so", "/libjava.so", "/libnio.so"),
     .bundled_glob = "*/@(jre|*jdk*)/lib/*",
-    .lock_glob = "*@(ObjectMonitor::enter|AbstractQueuedSynchronizer.acquire)*",
-    .idle_glob = "*.park*",
+    .wait_rules = hotspot_wait_rules,
     .duties = &hotspot_duties,
     .unnumbered_length = unnumbered_length,
     .has_frame = is_java,

@@ -159,7 +159,7 @@ static enum runtime_step step(struct runtime_reader *reader, struct walk *walk) 
 static void advise_flag(struct hotspot *hotspot, struct java_process *process) {
   struct jvm *jvm = &process->jvm;
   if (!process->has_read_flag) {
-    struct vm_flag flag = vm_flags_find_exact_records(&jvm->layout, &jvm->memory);
+    struct vm_flag flag = vm_flags_find(&jvm->layout, &jvm->memory, EXACT_RECORDS_FLAG);
     process->lacks_flag = flag.address && !flag.is_on;
   }
   process->has_read_flag = true;

@@ -9,13 +9,16 @@
 //                                       place in its code lists the methods inlined there.
 //     call stub                         Where native code has called Java.
 //   Method -> ConstMethod -> pool -> class    Names, file and lines (methods.h).
+//   Threads -> JavaThread -> its object, its monitor    Names, and who waits for whom (threads.h).
 //
 // Between versions, addresses in a blob became offsets, and scopes and metadata moved out of the
 // nmethod; the table says which fields a VM has. Version 20 changed the encoding of numbers.
+#include "src/profiling/runtimes/hotspot/threads.h"
 #include "src/profiling/runtimes/hotspot/vm_flags.h"
 
 // The layout has the addresses of the counts of the rounds in which the VM may free code or
-// classes. Only its full symbol table has them, and no version has all.
+// classes. Only its full symbol table has them, and no version has all. Those of
+// vm_layout_variables follow.
 static bool recognize(const struct runtime_file *file, struct runtime_layout *layout) {
   static const char *const rounds[] = {"_ZN14NMethodSweeper11_traversalsE",
                                        "_ZN9CodeCache9_gc_epochE",
@@ -23,6 +26,8 @@ static bool recognize(const struct runtime_file *file, struct runtime_layout *la
   if (!file->has_function(file, "JVM_StartThread")) return false;
   for (size_t i = 0; i < COUNT_OF(rounds); i++)
     layout->words[i] = file->find_symbol(file, rounds[i]);
+  for (size_t i = 0; vm_layout_variables[i]; i++)
+    layout->words[FIRST_VARIABLE_WORD + i] = file->find_symbol(file, vm_layout_variables[i]);
   return true;
 }
 
@@ -33,7 +38,7 @@ static bool find_switch(const struct loaded_library *library, uint64_t *address)
   if (!vm_layout_read(&layout, library)) return true;
   if (vm_read(library->memory, 0, layout.thread_count) < 2) return false;
   uint64_t version = vm_read(library->memory, 0, layout.major_version);
-  struct vm_flag flag = vm_flags_find_exact_records(&layout, library->memory);
+  struct vm_flag flag = vm_flags_find(&layout, library->memory, EXACT_RECORDS_FLAG);
   if (version >= OLDEST_JAVA && version <= NEWEST_JAVA && flag.is_default) *address = flag.address;
   return true;
 }
@@ -44,5 +49,6 @@ const struct runtime hotspot_runtime = {
     .recognize = recognize,
     .file_glob = "libjvm.so",
     .reads_memory_later = true,
+    .list_threads = hotspot_threads_list,
     .find_switch = find_switch,
 };

@@ -1,8 +1,9 @@
-// The flag that has HotSpot's compilers record which method each instruction is from.
+// HotSpot's flags that are on or off.
 #pragma once
 
 #include "src/profiling/runtimes/hotspot/vm_layout.h"
 
+// It has the compilers record which method each instruction is from.
 #define EXACT_RECORDS_FLAG "DebugNonSafepoints"
 
 struct vm_flag {
@@ -11,5 +12,5 @@ struct vm_flag {
   bool is_default;  // Whether neither the user nor the VM has given it a value.
 };
 
-struct vm_flag vm_flags_find_exact_records(const struct vm_layout *layout,
-                                           struct remote_memory *memory);
+struct vm_flag vm_flags_find(const struct vm_layout *layout, struct remote_memory *memory,
+                             const char *name);

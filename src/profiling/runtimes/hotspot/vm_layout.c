@@ -10,7 +10,22 @@ enum { MAX_ENTRIES = 4096, MAX_NAME_BYTES = 64 };
 #define OPTIONAL(member, type, name) \
   { offsetof(struct vm_layout, member), type, name, false }
 
-// "nmethod" also stands for the classes that it extends, among which fields have moved.
+const char *const vm_layout_variables[] = {"gHotSpotVMStructs",
+                                           "gHotSpotVMStructEntryArrayStride",
+                                           "gHotSpotVMStructEntryTypeNameOffset",
+                                           "gHotSpotVMStructEntryFieldNameOffset",
+                                           "gHotSpotVMStructEntryTypeStringOffset",
+                                           "gHotSpotVMStructEntryIsStaticOffset",
+                                           "gHotSpotVMStructEntryOffsetOffset",
+                                           "gHotSpotVMStructEntryAddressOffset",
+                                           "gHotSpotVMTypes",
+                                           "gHotSpotVMTypeEntryArrayStride",
+                                           "gHotSpotVMTypeEntryTypeNameOffset",
+                                           "gHotSpotVMTypeEntrySizeOffset",
+                                           NULL};
+
+// "nmethod" and "JavaThread" also stand for the classes that they extend, among which fields have
+// moved.
 static const struct wanted {
   size_t member;
   const char *type;
@@ -87,6 +102,46 @@ static const struct wanted {
     OPTIONAL(class_flags, "Klass", "_access_flags"),
     NEEDED(symbol_length, "Symbol", "_length"),
     NEEDED(symbol_text, "Symbol", "_body"),
+    OPTIONAL(first_thread, "Threads", "_thread_list"),
+    OPTIONAL(thread_next, "JavaThread", "_next"),
+    OPTIONAL(thread_list, "ThreadsSMRSupport", "_java_thread_list"),
+    OPTIONAL(list_length, "ThreadsList", "_length"),
+    OPTIONAL(list_items, "ThreadsList", "_threads"),
+    OPTIONAL(thread_object, "JavaThread", "_threadObj"),
+    OPTIONAL(thread_system, "JavaThread", "_osthread"),
+    OPTIONAL(system_id, "OSThread", "_thread_id"),
+    OPTIONAL(thread_stack_end, "JavaThread", "_stack_base"),
+    OPTIONAL(thread_stack_bytes, "JavaThread", "_stack_size"),
+    OPTIONAL(thread_monitor, "JavaThread", "_current_pending_monitor"),
+    OPTIONAL(thread_owner_id, "JavaThread", "_monitor_owner_id"),
+    OPTIONAL(thread_owner_id, "JavaThread", "_lock_id"),
+    OPTIONAL(thread_locks, "JavaThread", "_lock_stack"),
+    OPTIONAL(locks_top, "LockStack", "_top"),
+    OPTIONAL(locks_first, "LockStack", "_base[0]"),
+    OPTIONAL(monitor_object, "ObjectMonitor", "_object"),
+    OPTIONAL(monitor_owner, "ObjectMonitor", "_owner"),
+    OPTIONAL(monitor_stack_lock, "ObjectMonitor", "_stack_locker"),
+    OPTIONAL(object_base, "Universe", "_narrow_oop._base"),
+    OPTIONAL(object_base, "CompressedOops", "_narrow_oop._base"),
+    OPTIONAL(object_base, "CompressedOops", "_base"),
+    OPTIONAL(object_shift, "Universe", "_narrow_oop._shift"),
+    OPTIONAL(object_shift, "CompressedOops", "_narrow_oop._shift"),
+    OPTIONAL(object_shift, "CompressedOops", "_shift"),
+    OPTIONAL(class_base, "Universe", "_narrow_klass._base"),
+    OPTIONAL(class_base, "CompressedKlassPointers", "_narrow_klass._base"),
+    OPTIONAL(class_base, "CompressedKlassPointers", "_base"),
+    OPTIONAL(class_shift, "Universe", "_narrow_klass._shift"),
+    OPTIONAL(class_shift, "CompressedKlassPointers", "_narrow_klass._shift"),
+    OPTIONAL(class_shift, "CompressedKlassPointers", "_shift"),
+    OPTIONAL(colors, "ZGlobalsForVMStructs", "_instance_p"),
+    OPTIONAL(colors_bad, "ZGlobalsForVMStructs", "_ZAddressBadMask"),
+    OPTIONAL(colors_bad, "ZGlobalsForVMStructs", "_ZPointerLoadBadMask"),
+    OPTIONAL(colors_shift, "ZGlobalsForVMStructs", "_ZPointerLoadShift"),
+    OPTIONAL(class_super, "Klass", "_super"),
+    OPTIONAL(class_pool, "InstanceKlass", "_constants"),
+    OPTIONAL(class_fields, "InstanceKlass", "_fields"),
+    OPTIONAL(class_field_count, "InstanceKlass", "_java_fields_count"),
+    OPTIONAL(class_field_stream, "InstanceKlass", "_fieldinfo_stream"),
     NEEDED(block_size, "HeapBlock", ""),
     NEEDED(place_size, "PcDesc", ""),
     NEEDED(body_size, "ConstMethod", ""),
@@ -103,8 +158,9 @@ static uint8_t size_of_type(const char *type) {
   static const struct {
     const char *glob;
     uint8_t bytes;
-  } sizes[] = {
-      {"bool", 1}, {"@(u2|*short|*int16_t)", 2}, {"@(u4|*int|*int32_t|JVMFlag::Flags)", 4}};
+  } sizes[] = {{"bool", 1},
+               {"@(u2|*short|*int16_t)", 2},
+               {"@(u4|*int|*int32_t|JVMFlag::Flags|pid_t|*thread_id_t)", 4}};
   for (size_t i = 0; i < COUNT_OF(sizes); i++)
     if (!fnmatch(sizes[i].glob, type, FNM_EXTMATCH)) return sizes[i].bytes;
   return 8;
@@ -133,6 +189,7 @@ static bool read_name(const struct table *table, uint64_t pointer, char *name) {
 
 static struct vm_field *find_wanted(struct vm_layout *layout, const char *type, const char *name) {
   if (*name && (!strcmp(type, "CodeBlob") || !strcmp(type, "CompiledMethod"))) type = "nmethod";
+  if (!strcmp(type, "Thread")) type = "JavaThread";
   for (const struct wanted *field = wanted; field < wanted + COUNT_OF(wanted); field++)
     if (!strcmp(field->name, name) && !strcmp(field->type, type)) return field_of(layout, field);
   return NULL;

@@ -33,9 +33,20 @@ struct vm_layout {
   struct vm_field method_body, body_pool, body_bytes, body_flags, body_code_bytes, body_name;
   struct vm_field pool_class, pool_source, class_source, class_name, class_flags;
   struct vm_field symbol_length, symbol_text;
+  // Only for the list of threads.
+  struct vm_field first_thread, thread_next, thread_list, list_length, list_items;
+  struct vm_field thread_object, thread_system, system_id, thread_stack_end, thread_stack_bytes;
+  struct vm_field thread_monitor, thread_owner_id, thread_locks, locks_top, locks_first;
+  struct vm_field monitor_object, monitor_owner, monitor_stack_lock;
+  struct vm_field object_base, object_shift, class_base, class_shift;
+  struct vm_field colors, colors_bad, colors_shift;  // Of ZGC's pointers.
+  struct vm_field class_super, class_pool, class_fields, class_field_count, class_field_stream;
   // The sizes of structs, as offsets:
   struct vm_field block_size, place_size, body_size, pool_size, class_size, flag_size;
 };
+
+// The exported variables that lead to the tables, and then a null.
+extern const char *const vm_layout_variables[];
 
 // False if the tables cannot be read, or lack a field that every version that we know has.
 bool vm_layout_read(struct vm_layout *layout, const struct loaded_library *library);

@@ -9,6 +9,7 @@
 struct known_layout {
   __u32 minor;
   bool is_free_threaded;
+  struct python_object_layout objects;
   struct python_layout fixed;
   // From 3.13, _PyRuntime starts with a table of offsets, which may differ between two updates of
   // one version. These say where in that table a field's offset is. The table has no names, and
@@ -125,9 +126,9 @@ static struct python_build find_build(const struct runtime_file *file, __u64 run
   build.minor = minor_of(table.version) ?: find_minor(file);
   for (size_t i = 0; i < COUNT_OF(known_layouts) && !build.is_known; i++) {
     const struct known_layout *known = &known_layouts[i];
-    build.is_known =
-        known->minor == build.minor && known->is_free_threaded == (table.is_free_threaded != 0) &&
-        apply_published(file, known, runtime, &build.layout) && fits_walk(&build.layout);
+    if (known->minor == build.minor && known->is_free_threaded == (table.is_free_threaded != 0) &&
+        apply_published(file, known, runtime, &build.layout) && fits_walk(&build.layout))
+      build.is_known = i + 1;
   }
   if (!build.is_known) return (struct python_build){.minor = build.minor};
   build.runtime = find_variable(file, runtime);
@@ -136,6 +137,11 @@ static struct python_build find_build(const struct runtime_file *file, __u64 run
   if (build.minor >= PYTHON_FIRST_WITH_JIT)
     build.jit_entry = file->find_symbol(file, "_PyJIT_Entry");
   return build;
+}
+
+const struct python_object_layout *python_build_objects(const struct python_build *build) {
+  size_t index = build->is_known - (size_t)1;
+  return index < COUNT_OF(known_layouts) ? &known_layouts[index].objects : NULL;
 }
 
 struct python_versions python_build_known_versions(void) {

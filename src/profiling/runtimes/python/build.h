@@ -3,10 +3,14 @@
 #pragma once
 
 #include "src/profiling/runtimes/python/layout.h"
+#include "src/profiling/runtimes/python/object_layout.h"
 #include "src/profiling/runtimes/runtime_file.h"
 
 // The layout's words become a struct python_build.
 bool python_build_recognize(const struct runtime_file *file, struct runtime_layout *layout);
+
+// Null unless the build is known.
+const struct python_object_layout *python_build_objects(const struct python_build *build);
 
 // The minor versions whose layouts are known.
 struct python_versions {

@@ -15,6 +15,7 @@ enum {
 struct python_layout {
   __u16 first_interpreter;  // In _PyRuntime.
   __u16 interpreter_next, interpreter_first_thread;
+  __u16 interpreter_modules, interpreter_gil;  // The second is a pointer, from 3.12.
   __u16 thread_next, thread_interpreter, thread_id;
   __u16 thread_frame;  // In 3.11 and 3.12 it leads to a cframe, which lies on the machine's stack.
   __u16 thread_base_frame;  // From 3.15, the caller of the outermost frame. It runs no code.
@@ -41,8 +42,8 @@ struct python_variable {
 
 // Addresses are a file's own in a build, and a process's once they are placed.
 struct python_build {
-  __u32 minor;                       // Zero if this is not CPython 3.
-  __u32 is_known;                    // Otherwise the rest is zeros.
+  __u32 minor;     // Zero if this is not CPython 3.
+  __u32 is_known;  // The number of its row among the known ones. Otherwise the rest is zeros.
   struct python_variable runtime;    // _PyRuntime.
   struct python_variable code_type;  // PyCode_Type.
   __u64 loop;                        // _PyEval_EvalFrameDefault, or zero.

@@ -122,6 +122,14 @@ static void weave(struct runtime_reader *reader, const struct unwind_job *job,
                cursor_over(job->runtime_copy.bytes, job->runtime_copy.size), result);
 }
 
+static void name_task(struct runtime_reader *reader, const struct address_space *space,
+                      struct runtime_copy copy, struct unwound *result) {
+  struct python_reader *python = (struct python_reader *)reader;
+  struct python_reading reading = {&python->codes, &reader->cache->context,
+                                   .process_serial = space->owner.serial};
+  python_weave_alone(&python->weaver, reading, cursor_over(copy.bytes, copy.size), result);
+}
+
 // Only a later sample could describe the code again.
 static void clear(struct runtime_reader *reader, bool is_all) {
   struct python_reader *python = (struct python_reader *)reader;
@@ -142,5 +150,6 @@ const struct reader_operations python_reader = {
     .step_unmapped = step,
     .note_sample = note_sample,
     .weave = weave,
+    .name_task = name_task,
     .clear = clear,
 };

@@ -15,8 +15,11 @@
 //
 // The table of lines changed in 3.10 and in 3.11 (code_store.c). known_layouts.inc has the offsets.
 // jit_frames.c steps through the code that its JIT makes, and greenlets.c finds a greenlet's root.
+// tasks.c and threads.c read the objects of the modules asyncio and threading.
 #include "src/profiling/runtimes/runtime.h"
 #include "src/profiling/runtimes/python/build.h"
+#include "src/profiling/runtimes/python/tasks.h"
+#include "src/profiling/runtimes/python/threads.h"
 #include "src/profiling/runtimes/python/walk_state.h"
 #include "src/profiling/runtimes/thread_block.h"
 
@@ -72,6 +75,9 @@ const struct runtime python_runtime = {
     .file_glob = PYTHON_FILE_GLOB,
     .copy = copy_chain,
     .copier_bytes = sizeof(struct remote_walk),
+    .list_tasks = python_tasks_list,
+    .task_marker = "[asyncio task]",
+    .list_threads = python_threads_list,
     .malloc_setting = "PYTHONMALLOC=malloc",
     .split_jit_name = split_jit_name,
 };

@@ -219,6 +219,15 @@ void python_weave(struct python_weaver *weaver, struct python_reading reading, s
   memcpy(stack->frames, weaver->woven.items, stack->depth * sizeof *stack->frames);
 }
 
+void python_weave_alone(struct python_weaver *weaver, struct python_reading reading,
+                        struct cursor chain, struct unwound *stack) {
+  struct job job = {weaver, stack, .reading = reading};
+  read_groups(&job, chain);
+  stack->depth = job.failed ? 0 : MIN(weaver->locations.count, MAX_USER_FRAMES);
+  for (uint32_t i = 0; i < stack->depth; i++)
+    stack->frames[i] = (struct unwound_frame){.location = weaver->locations.items[i]};
+}
+
 void python_weaver_deinit(struct python_weaver *weaver) {
   VECTOR_FREE(&weaver->locations);
   VECTOR_FREE(&weaver->groups);

@@ -16,4 +16,7 @@ struct python_weaver {
 // The chain is empty if the source of samples did not know the process yet.
 void python_weave(struct python_weaver *weaver, struct python_reading reading, struct cursor chain,
                   struct unwound *stack);
+// For the chain of a task, which has no native frames.
+void python_weave_alone(struct python_weaver *weaver, struct python_reading reading,
+                        struct cursor chain, struct unwound *stack);
 void python_weaver_deinit(struct python_weaver *weaver);

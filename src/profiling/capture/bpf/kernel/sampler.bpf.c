@@ -1,5 +1,6 @@
 // The sampler, a BPF program that runs at each overflow of a perf event, or each hit of a
-// tracepoint. It holds no unwind tables, so a process needs no preparation. At a sample:
+// tracepoint, or when a hook of waits.bpf.c calls it. It holds no unwind tables, so a process needs
+// no preparation. At a sample:
 //
 // 1. It hashes all that a scope depends on, and drops the sample if that identity is known to be
 //    out of scope. A new identity is sampled and judged in user space, so a fork loses nothing.
@@ -9,33 +10,8 @@
 //
 // A fault here can freeze a machine, so first load a changed program with `tools/test guest`.
 #include "src/profiling/capture/bpf/kernel/copy.h"
+#include "src/profiling/capture/bpf/kernel/receipts.h"
 #include "src/profiling/capture/bpf/kernel/stack_end.h"
-
-ARRAY_MAP(shared, sizeof(struct shared_state), BPF_F_MMAPABLE);
-ARRAY_MAP(cpus, sizeof(struct cpu_state), BPF_F_MMAPABLE);
-
-struct {
-  __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
-  __uint(key_size, sizeof(__u32));
-  __uint(value_size, sizeof(__u32));
-} outputs SEC(".maps");
-
-static __always_inline __u64 mix(__u64 hash, __u64 word) {
-  hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-  return hash ^ hash >> 29;
-}
-
-VERIFIED_ONCE __u64 current_identity(bool hashes_cgroups) {
-  const void *task = bpf_get_current_task_btf(), *leader = FIELD(void *, task, TASK_LEADER);
-  const __u64 *name = &FIELD(__u64, leader, TASK_NAME);
-  __u64 hash = mix(FIELD(__u32, task, TASK_PID), FIELD(__u64, leader, TASK_START_TIME)), cgroups;
-  hash = mix(mix(mix(hash, FIELD(__u64, task, TASK_EXEC_COUNT)), name[0]), name[1]);
-  if (hashes_cgroups) {
-    bpf_probe_read_kernel(&cgroups, sizeof cgroups, &FIELD(__u64, task, TASK_CGROUPS));
-    hash = mix(mix(hash, cgroups), bpf_get_current_cgroup_id());
-  }
-  return mix(hash, 0) & ~VERDICT_MASK;
-}
 
 // A copy of megabytes can take longer than the period, and the program would hardly run. So long
 // copies get half of a CPU's time at most, after a burst.
@@ -61,39 +37,11 @@ VERIFIED_ONCE long copy_stacks(struct shared_state *state, struct cpu_state *cpu
   return 0;
 }
 
-static __always_inline void begin_receipt(struct cpu_state *cpu, __u64 identity, __u32 flags) {
-  struct receipt *receipt = &cpu->receipt;
-  receipt->mark = RECEIPT_MARK;
-  receipt->flags = flags;
-  receipt->piece_count = receipt->stack_piece_count = 0;
-  receipt->identity = identity;
-  receipt->dropped.age_ns = cpu->dropped_at_ns ? bpf_ktime_get_ns() - cpu->dropped_at_ns : 0;
-  receipt->ranges[0] = receipt->ranges[1] = (struct receipt_range){0};
-  receipt->parked_pc = receipt->runtime = 0;
-}
-
-static __always_inline bool send_receipt(void *context, struct cpu_state *cpu) {
-  __u64 count = AT_MOST(cpu->receipt.piece_count, MAX_RECEIPT_PIECES);
-  return !bpf_perf_event_output(
-      context, &outputs, BPF_F_CURRENT_CPU, &cpu->receipt.mark,
-      sizeof cpu->receipt - sizeof cpu->receipt.size + count * sizeof *cpu->pieces);
-}
-
 // A record in the ring of changes wakes the capture at once.
 static __always_inline void wake_capture(void *context, const struct run *run) {
   __u32 nothing = 0;
   bpf_perf_event_output(context, &outputs, run->shared->cpu_count + bpf_get_smp_processor_id(),
                         &nothing, sizeof nothing);
-}
-
-// As our pid namespace knows them. Inside a container, that is only for tasks of that very one.
-static __always_inline bool read_ids(const struct shared_state *state, struct bpf_pidns_info *ids) {
-  if (state->pid_namespace_device)
-    return !bpf_get_ns_current_pid_tgid(state->pid_namespace_device, state->pid_namespace_inode,
-                                        ids, sizeof *ids);
-  __u64 both = bpf_get_current_pid_tgid();
-  *ids = (struct bpf_pidns_info){.pid = both, .tgid = both >> 32};
-  return true;
 }
 
 static __always_inline void count_lost(const struct run *run, __u64 identity) {
@@ -221,7 +169,7 @@ static __always_inline bool run_sampler(void *context, bool is_overflow) {
   }
   if (is_resumed || begin_sample(&run, scratch))
     return finish_sample(context, &run, scratch) && !run.shared->writes_samples;
-  if (!is_overflow) send_unwanted_receipt(context, run.cpu);
+  if (!is_overflow && !run.shared->writes_samples) send_unwanted_receipt(context, run.cpu);
   if (is_overflow && run.shared->writes_samples) drop(context, &run);
   return !run.shared->writes_samples;
 }
@@ -230,3 +178,5 @@ SEC("perf_event") int on_overflow(void *context) { return run_sampler(context, t
 
 // Returning false would hide the hit from everybody's perf events.
 SEC("tracepoint") int on_tracepoint(void *context) { return run_sampler(context, false), true; }
+
+SEC("raw_tp") int on_wait(void *context) { return run_sampler(context, false); }

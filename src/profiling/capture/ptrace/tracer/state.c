@@ -11,6 +11,8 @@ void tracer_report(struct tracer *tracer, struct tracer_report report, const voi
   out = mempcpy(out, &report, sizeof report);
   if (text) memcpy(out, text, report.text_bytes);
   tracer->reports.size += bytes;
+  // A new thread can mean that a runtime has started, whose switch must be set before it compiles.
   tracer->is_urgent |= tracer->settings.is_beside_events || report.kind == REPORT_RAN_EXEC ||
-                       report.kind == REPORT_MAPPED || report.kind >= REPORT_NOTE;
+                       report.kind == REPORT_FORKED || report.kind == REPORT_MAPPED ||
+                       report.kind >= REPORT_NOTE;
 }

@@ -66,8 +66,9 @@ struct wait_account {
   struct switches switches;
   uint32_t stops;  // How often we have stopped it since that update.
   uint64_t held_ns;
-  bool has_slept;    // Between the last two updates.
-  bool was_waiting;  // Or woken, and yet to run.
+  uint64_t awake_since_ns;  // The first update since which it has not slept. Zero if unknown.
+  bool has_slept;           // Between the last two updates.
+  bool was_waiting;         // Or woken, and yet to run.
   // Since the thread was last seen blocked: the time that it did not run, which is exact only when
   // it is blocked again, and the length of the intervals in which it is known to have slept.
   int64_t unsettled_ns, possible_ns;

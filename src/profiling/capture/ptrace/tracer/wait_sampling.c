@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "src/base/file.h"
 #include "src/profiling/capture/ptrace/tracer/call_kinds.h"
@@ -24,6 +25,18 @@ static void report_ended_wait(struct tracer *tracer, struct traced_thread *threa
   waits_close(tracer, thread, 0);
 }
 
+static enum wait_descriptor read_descriptor(const struct traced_thread *thread,
+                                            struct wait_facts facts) {
+  int fd = (int)facts.argument;
+  if (facts.call == WAIT_IN_POLL_OF_ONE
+          ? pread(thread->process->memory, &fd, sizeof fd, (off_t)facts.argument) != sizeof fd
+          : facts.call != WAIT_IN_TRANSFER)
+    return WAIT_ON_UNKNOWN;
+  char path[64], link[16] = "";
+  snprintf(path, sizeof path, "/proc/%d/fd/%d", thread->tid, fd);
+  return wait_descriptor_of_link(readlink(path, link, sizeof link - 1) > 0 ? link : NULL);
+}
+
 // False if the thread is not blocked. A negative file has left errno set.
 static bool read_place(struct traced_thread *thread, int file, const struct proc_stat *stat,
                        struct reported_sample *sample) {
@@ -39,6 +52,9 @@ static bool read_place(struct traced_thread *thread, int file, const struct proc
   registers_set(&sample->registers, REGISTER_SP, sp);
   registers_set(&sample->registers, REGISTER_PC, pc);
   sample->is_32_bit = sp <= UINT32_MAX;
+  if (!sample->is_32_bit) sample->wait = wait_facts_parse(text);
+  sample->wait.descriptor = read_descriptor(thread, sample->wait);
+  sample->wait.is_interruptible = stat->is_interruptible;
   return true;
 }
 
@@ -75,23 +91,31 @@ bool wait_sampling_wants_stop(const struct tracer *tracer, const struct traced_t
   if (thread->run_state.is_on_cpu || tracer->settings.takes_one_sample) return false;
   if (account->was_waiting || account->has_slept)
     return account->was_seen_blocked && !account->has_had_fragile_wait;
-  return tracer->settings.takes_running;
+  return true;
 }
 
-// Only now can we tell whether it was woken or preempted. As with perf events, the second is a wait
-// only by the wall clock.
+// With no samples of running threads, these stand for all the time in the queue.
+static uint64_t take_queued_ns(const struct tracer *tracer, struct traced_thread *thread) {
+  int64_t owed_ns = tracer->settings.takes_running ? 0 : MAX(thread->owed.queued_ns, 0);
+  thread->owed.queued_ns -= owed_ns;
+  return waits_take_last_delay_ns(thread) + owed_ns;
+}
+
+// Only now can we tell whether it was woken or preempted.
 void wait_sampling_take_queued(struct tracer *tracer, struct traced_thread *thread,
                                const struct machine *machine, struct reported_sample sample) {
   struct system_call call;
+  bool has_call = sample.is_in_call && machine_find_call(thread->tid, machine, &call);
   bool was_woken = sample.is_in_call &&
                    (thread->waits.was_waiting ||
-                    (thread->waits.has_slept && machine_find_call(thread->tid, machine, &call) &&
-                     call_kinds_is_wait(call.number)));
+                    (thread->waits.has_slept && has_call && call_kinds_is_wait(call.number)));
   if (tracer_is_full(tracer)) return;
   if (was_woken) {
+    if (has_call && call.number >= 0) sample.wait = wait_facts_of_call(call.number, call.arguments);
+    sample.wait.descriptor = read_descriptor(thread, sample.wait);
     report_ended_wait(tracer, thread, sample);
-  } else if (tracer->settings.takes_running) {
-    sample.queued_ns = waits_take_last_delay_ns(thread);
+  } else {
+    sample.queued_ns = take_queued_ns(tracer, thread);
     if (sample.queued_ns) copying_report(tracer, thread, sample);
   }
   thread->waits.was_waiting = was_woken;  // It needs a CPU once more before it can go on.

@@ -12,10 +12,10 @@ void waits_close(struct tracer *tracer, struct traced_thread *thread, uint64_t a
   struct wait_account *account = &thread->waits;
   if (!account->opened_in_tick) return;
   uint64_t ticks = tracer->tick - account->opened_in_tick;
-  struct wait_estimate wait = {ticks < MEASURED_TICKS, .count = 1};
+  struct wait_ending wait = {ticks < MEASURED_TICKS ? WAIT_SEEN : WAIT_ALONE, .count = 1};
   if (ticks < LONG_TICKS) {
     wait.count += account->unseen_count;
-    wait.others_ns = account->unseen_ns;
+    wait.blocked_extra_ns = (int64_t)account->unseen_ns;
     account->unseen_ns = account->unseen_count = 0;
   }
   account->opened_in_tick = 0;
@@ -41,7 +41,7 @@ static struct interval take_interval(const struct tracer *tracer, struct traced_
   int64_t displaced_ns = (int64_t)(now->queued_ns - old->queued_ns);
   if (turns > 0) displaced_ns -= displaced_ns * MAX(MIN(wakes, turns), 0) / turns;
   displaced_ns += (int64_t)account->held_ns;
-  if (tracer->settings.takes_running) thread->owed.queued_ns += displaced_ns;
+  thread->owed.queued_ns += displaced_ns;
   struct interval interval = {.whole_ns = (int64_t)(now_ns - account->updated_at_ns)};
   interval.waited_ns = interval.whole_ns - (int64_t)(now->cpu_ns - old->cpu_ns) - displaced_ns;
   account->updated_at_ns = now_ns;
@@ -88,6 +88,7 @@ void waits_update(struct tracer *tracer, struct traced_thread *thread,
       take_interval(tracer, thread, (int64_t)sleeps + account->was_waiting - is_waiting);
   bool may_have_waited = sleeps || (account->was_waiting && !account->opened_in_tick);
   if (sleeps) account->latest_ns = 0;
+  if (sleeps || account->was_waiting) account->awake_since_ns = account->updated_at_ns;
   account->latest_ns += sleeps + account->was_waiting > 1
                             ? MIN(interval.waited_ns, (int64_t)tracer->interval_ns) / 2
                             : interval.waited_ns;

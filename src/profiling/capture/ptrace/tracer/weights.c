@@ -78,6 +78,8 @@ bool weights_take(struct tracer *tracer, struct traced_thread *thread, const str
     sample->queued_ns = weights_to_periods(tracer, owed->queued_ns) * tracer->settings.period_ns;
     owed->queued_ns -= (int64_t)sample->queued_ns;
   }
+  const struct wait_account *waits = &thread->waits;
+  if (waits->awake_since_ns) sample->awake_ns = waits->updated_at_ns - waits->awake_since_ns;
   thread->was_sampled |= sample->running_periods;
   thread->process->sampled_ns += sample->running_periods * tracer->settings.period_ns;
   if (!tracer_is_full(tracer)) return sample->running_periods;

@@ -1,15 +1,14 @@
-// Whose code a frame is, told from its names and paths. The rules for C, C++ and Rust are here, and
-// each runtime has its own in runtimes/NAME/names.c.
+// Whose code a frame is in one report: by the frame itself, by the user's --mine, and by the
+// profile's main functions.
 #pragma once
 
+#include "src/profiling/frames/frame_owner.h"
 #include "src/report/model/view.h"
 
-// By the frame alone.
-enum frame_owner frame_owner_of(const struct named_frame *frame);
-
-// Also judges by the user's --mine, and by the profile's main functions. The view must outlive it.
+// The view must outlive it.
 struct frame_owners {
   const char *const *own_globs;
+  bool has_language;
   struct interner vendors;    // Of the main functions, such as "com.example".
   struct hash_map by_module;  // An owner plus one, by the address of the path in the profile.
   struct buffer scratch;

@@ -1,4 +1,4 @@
-#include "src/report/model/short_name.h"
+#include "src/profiling/frames/short_name.h"
 
 #include <ctype.h>
 

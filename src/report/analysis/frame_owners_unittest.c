@@ -1,4 +1,4 @@
-#include "src/report/analysis/frame_owner.h"
+#include "src/report/analysis/frame_owners.h"
 
 #include "src/base/text.h"
 #include "test/unit/unit.h"

@@ -2,7 +2,8 @@
 // whether it is of the C library.
 #pragma once
 
-#include "src/report/model/view.h"
+#include "src/base/buffer.h"
+#include "src/profiling/runtimes/names.h"
 
 // The name without the suffix of a part or a copy that a compiler has made, such as .cold. A
 // function of the C library gets the name by which programs call it. The result may be in

@@ -1,4 +1,4 @@
-#include "src/report/model/frame_kinds.h"
+#include "src/profiling/frames/frame_kinds.h"
 
 #include <stdio.h>
 
