@@ -32,7 +32,7 @@ static const struct {
   const char *summary;
 } commands[] = {
     {"record", record_main, "Sample the callstacks of a command or of running processes"},
-    {"heap", heap_main, "Record where a command allocates memory"},
+    {"heap", heap_main, "Record where a command or a running process allocates memory"},
     {"top", top_main, "Show the hottest functions, live"},
     {"stacks", stacks_main, "Print every thread's stack now, and what it is blocked in"},
     {"report", report_main, "Show a trace as text, a flame graph, folded stacks or pprof"},

@@ -4,10 +4,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <sys/xattr.h>
 
 #include "src/base/buffer.h"
@@ -16,6 +13,7 @@
 #include "src/profiling/elf/elf_file.h"
 #include "src/profiling/memory/advice.h"
 #include "src/profiling/memory/carried_library.h"
+#include "src/profiling/memory/filter_trial.h"
 #include "src/profiling/memory/program_check.h"
 #include "src/profiling/memory/seccomp_filter.h"
 #include "src/profiling/runtimes/runtimes.h"
@@ -25,23 +23,19 @@
 #define WAIT_MS "10000"
 
 static bool is_function_of(const struct own_allocator *allocator, const char *function) {
-  if (!allocator->symbol) return false;
   size_t length = strlen(function), start = length - MIN(length, strlen(allocator->symbol));
   return !strcmp(function + start, allocator->symbol) && (!start || function[start - 1] == '_');
 }
 
 static const struct own_allocator *allocator_with(const char *function) {
   static const struct own_allocator allocators[] = {
-      {"arena_malloc_hard", "jemalloc", HEAP_OWN_ALLOCATOR_REMEDY},
-      {"_mi_malloc_generic", "mimalloc", HEAP_OWN_ALLOCATOR_REMEDY},
-      {"tc_malloc", "tcmalloc", HEAP_OWN_ALLOCATOR_REMEDY},
-      {"rpmalloc_initialize", "rpmalloc", HEAP_OWN_ALLOCATOR_REMEDY},
+      {"jemalloc", HEAP_OWN_ALLOCATOR_REMEDY, .symbol = "arena_malloc_hard"},
+      {"mimalloc", HEAP_OWN_ALLOCATOR_REMEDY, .symbol = "_mi_malloc_generic"},
+      {"tcmalloc", HEAP_OWN_ALLOCATOR_REMEDY, .symbol = "tc_malloc"},
+      {"rpmalloc", HEAP_OWN_ALLOCATOR_REMEDY, .symbol = "rpmalloc_initialize"},
   };
   for (size_t i = 0; i < COUNT_OF(allocators); i++)
     if (is_function_of(&allocators[i], function)) return &allocators[i];
-  RUNTIMES_EACH (runtime) {
-    if (is_function_of(&runtime->allocator, function)) return &runtime->allocator;
-  }
   return NULL;
 }
 
@@ -51,6 +45,10 @@ static const struct own_allocator *find_own_allocator(const struct elf_file *fil
   const struct own_allocator *found = NULL;
   GElf_Shdr header;
   GElf_Sym symbol;
+  RUNTIMES_EACH (runtime)
+    if (runtime->allocator.section &&
+        elf_file_find_section(file, runtime->allocator.section, &header))
+      return &runtime->allocator;
   for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
     if (!gelf_getshdr(section, &header) ||
         (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
@@ -64,6 +62,20 @@ static const struct own_allocator *find_own_allocator(const struct elf_file *fil
     }
   }
   return found;
+}
+
+void preload_look_at_process(struct preload *preload, pid_t pid) {
+  AUTO_ELF_FILE struct elf_file file;
+  if (elf_file_open(&file, proc_file_open(&(struct proc){0}, pid, "exe", O_RDONLY)))
+    preload->own_allocator = find_own_allocator(&file);
+}
+
+bool preload_add_allocator_to(const struct preload *preload, struct error *error) {
+  struct error start = *error;
+  const struct own_allocator *allocator = preload->own_allocator;
+  return allocator &&
+         error_set(error, "%.350s. It also has its own allocator, %s; for single blocks, %s",
+                   start.message, allocator->name, allocator->remedy);
 }
 
 static const char *find_obstacle(const struct elf_file *file, bool is_static) {
@@ -142,29 +154,6 @@ static bool add_carried_library(struct preload *preload, struct error *error) {
   return prepend(preload, "LD_PRELOAD", path) || error_out_of_memory(error);
 }
 
-// The command inherits our seccomp filters, and its library cannot read them.
-static bool try_filters(struct error *error) {
-  volatile int *number =
-      mmap(NULL, sizeof *number, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (number == MAP_FAILED) return error_out_of_memory(error);
-  pid_t child = fork();
-  if (!child) {
-    prctl(PR_SET_DUMPABLE, 0);  // A kill leaves no core file.
-    seccomp_filter_try_calls(number);
-    _exit(0);
-  }
-  if (child > 0) TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-  int fatal = *number;
-  munmap((void *)number, sizeof *number);
-  if (child < 0) return error_set(error, "cannot start a process; check ulimit -u");
-  return fatal < 0 ||
-         error_set(
-             error,
-             "tperf runs under a seccomp filter that would kill the command for system call %d, "
-             "which the heap profiler's library makes; allow that call, or fail it with an error",
-             fatal);
-}
-
 bool preload_init(struct preload *preload, const char *program, struct error *error) {
   AUTO_ELF_FILE struct elf_file file;
   int fd = program_check_open(AT_FDCWD, program, true);
@@ -178,12 +167,14 @@ bool preload_init(struct preload *preload, const char *program, struct error *er
     return error_set(error, "%.300s has a static interpreter: %s", program,
                      heap_advice_on_obstacle(HEAP_STARTS_WITHOUT_LIBC));
   const char *obstacle = is_elf ? find_obstacle(&file, is_static) : NULL;
-  if (obstacle) return error_set(error, "%.300s %s", program, obstacle);
   if (is_elf) preload->own_allocator = find_own_allocator(&file);
+  if (obstacle)
+    return error_set(error, "%.200s %s", program, obstacle) ||
+           preload_add_allocator_to(preload, error);
   snprintf(preload->socket_name, sizeof preload->socket_name, "@tperf-heap-%08x%08x", arc4random(),
            arc4random());
   int filters = seccomp_filter_count();
-  if (filters > 0 && !try_filters(error)) return false;
+  if (filters > 0 && !filter_trial_run(error)) return false;
   if (!(is_one_file() ? add_carried_library : add_installed_library)(preload, error)) return false;
   return (add(preload, HEAP_SOCKET_VARIABLE "=%s", preload->socket_name) &&
           add(preload, HEAP_WAIT_VARIABLE "=" WAIT_MS) &&

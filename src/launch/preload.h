@@ -16,5 +16,8 @@ struct preload {
 // Fails if the program cannot load the library. The struct needs a deinit whether or not this
 // succeeds.
 bool preload_init(struct preload *preload, const char *program, struct error *error);
+// The first sets only `own_allocator`. The second tells of that after a refusal, and returns false.
+void preload_look_at_process(struct preload *preload, pid_t pid);
+bool preload_add_allocator_to(const struct preload *preload, struct error *error);
 // `has_descendants` says whether processes of the command still run.
 void preload_deinit(struct preload *preload, bool has_descendants);

@@ -45,10 +45,13 @@ void report_format_prepare(const struct report_format *format, struct report_opt
   options->reading.by_thread =
       format->needs_threads || options->view.group || options->view.process || options->view.thread;
   if (options->shows_slowest) options->reading.most_spans = MOST_SPANS;
+  options->reading.heap_intervals = format->is_for_people ? TREND_INTERVALS : 0;
   // A row of the timeline is at most five intervals long.
   if (options->shows_timeline)
     options->reading.timeline_intervals =
         MIN(UINT64_C(5) * options->style.max_rows, MAX_INTERVALS) ?: MAX_INTERVALS;
-  if (format->needs_timeline && !options->traces[SIDE_OLD].count)
+  if (format->needs_timeline && !options->traces[SIDE_OLD].count) {
     options->reading.timeline_intervals = MAX_INTERVALS;
+    options->reading.times_all_measures = true;
+  }
 }

@@ -8,6 +8,7 @@
 #include "src/profiling/process/proc.h"
 
 enum {
+  FIRST_DUMPS_MS = 70,
   MAX_ENVIRONMENT_BYTES = 2 * 1024 * 1024,  // The kernel's usual limit.
   AGE_SLACK_MS = 1000,                      // For /proc's coarse times, and for the search itself.
 };
@@ -57,20 +58,31 @@ static bool check_limits(struct error *error) {
 }
 
 static bool prepare(struct session *session, struct child_options *child, struct error *error) {
-  struct preload *preload = &((struct heap_session *)session)->preload;
-  child->variables = preload->variables;
-  return check_limits(error) && preload_init(preload, child->command[0], error);
+  struct heap_session *heap = (struct heap_session *)session;
+  child->variables = heap->preload.variables;
+  if (!check_limits(error)) return false;
+  if (child->command) return preload_init(&heap->preload, child->command[0], error);
+  preload_look_at_process(&heap->preload, *heap->attachments.pids.items);
+  return attachments_prepare(&heap->attachments, error) ||
+         preload_add_allocator_to(&heap->preload, error);
 }
 
 // Only the command's family knows the socket, so that is what `wants_all` comes to.
 static bool start(struct session *session, struct error *error) {
   struct heap_session *heap = (struct heap_session *)session;
-  if (!heap_context_init(&heap->context, &session->loop, heap->preload.socket_name, error))
+  bool has_command = session->options.command;
+  if (!heap_context_init(&heap->context, &session->loop,
+                         has_command ? heap->preload.socket_name : NULL, error))
     return false;
-  heap->context.registry.family = getpid();
+  heap->context.registry.family = has_command ? getpid() : 0;
   heap->config.wants_all = heap->config.skips_running = heap->config.waits_for_room = true;
   heap->config.ring_bytes = DEFAULT_RING_BYTES;
-  return session_add_source(session, &heap->context.base, &heap->config, error);
+  if (!heap->config.dump_interval_ms && !heap->config.dumps_at_peak) {
+    heap->config.dump_phase_ms = heap->config.dump_interval_ms = FIRST_DUMPS_MS;
+    heap->config.dumps_ever_more_seldom = true;
+  }
+  return session_add_source(session, &heap->context.base, &heap->config, error) &&
+         (has_command || attachments_start(&heap->attachments, &heap->context.registry, error));
 }
 
 static void print_progress(const struct session *session) {
@@ -81,6 +93,7 @@ static void print_progress(const struct session *session) {
 
 static void on_sampling_ended(struct session *session) {
   struct heap_session *heap = (struct heap_session *)session;
+  attachments_end(&heap->attachments);
   heap->has_missed_descendants = !session->options.is_quiet &&
                                  session_may_miss_descendants(session) &&
                                  are_descendants_running(heap);
@@ -89,11 +102,12 @@ static void on_sampling_ended(struct session *session) {
 static void deinit(struct session *session) {
   struct heap_session *heap = (struct heap_session *)session;
   preload_deinit(&heap->preload, heap->preload.keeper > 0 && are_descendants_running(heap));
+  attachments_deinit(&heap->attachments);
   heap_context_deinit(&heap->context.base);
 }
 
 int heap_session_run(struct heap_session *heap) {
   static const struct session_profiler profiler = {prepare, start, print_progress,
                                                    on_sampling_ended, deinit};
-  return session_run(&heap->base, &profiler, (struct pid_list){0});
+  return session_run(&heap->base, &profiler, pid_list_of(&heap->attachments.pids));
 }

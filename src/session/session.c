@@ -105,7 +105,8 @@ static bool open_part(struct session *session, struct trace_part *part, struct e
   if (!part->name) return error_out_of_memory(error);
   part->output = (struct output_file){part->name, .fd = -1, .exit_pipe = -1};
   if (options->output && !output_file_open(&part->output, part->name, 0600, error)) return false;
-  part->reader = (struct packet_reader){&part->profile, .options.by_thread = true};
+  part->reader = (struct packet_reader){
+      &part->profile, .options = {.by_thread = true, .heap_intervals = TREND_INTERVALS}};
   part->file = (struct trace_file){part->output.fd, keeps_profile ? on_written : NULL,
                                    .context = &part->reader, .is_compressed = options->output};
   return !isatty(part->output.fd) ||

@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from test.bench.attach import attach
 from test.bench.capture import capture
 from test.bench.command import command, dwarf
 from test.bench.daemon import daemon
@@ -19,6 +20,7 @@ from test.bench.reports import page, report
 from test.bench.runtimes import runtimes
 from test.bench.stop import stop
 from test.bench.table import Figures, heading, in_turn, list_missed_targets, put_into, row
+from test.bench.waits import waits
 from test.rigs import host, paths
 from test.rigs.processes import run
 from test.rigs.tperf import as_nobody
@@ -75,7 +77,8 @@ def growth(works: Works, options: argparse.Namespace) -> None:
 
 
 SECTIONS = {section.__name__: section
-            for section in (command, dwarf, daemon, capture, stop, runtimes, node, loss, growth, replay, report, page, heap)}
+            for section in (command, dwarf, daemon, capture, stop, runtimes, node, loss, growth, replay, report, page, waits,
+                            heap, attach)}
 
 
 def main() -> None:

@@ -141,7 +141,7 @@ def test_the_library_stands_alone(folder):
     assert names == set(
         "malloc calloc realloc reallocarray free posix_memalign aligned_alloc memalign valloc pvalloc "
         "execve execv execvp execvpe execl execlp execle fexecve execveat posix_spawn posix_spawnp "
-        "system popen mremap prctl syscall dl_iterate_phdr".split())
+        "system popen mmap mmap64 munmap mremap brk sbrk _exit prctl syscall dl_iterate_phdr".split())
 
 
 @suites("default")

@@ -11,7 +11,7 @@ from test.rigs.heap import Client, HeapService, amounts, heap_source, record_hea
 from test.rigs.processes import run, running, wait_until
 from test.rigs.tperf import folded, tperf
 from test.rigs.trace import Trace
-from test.rigs.workloads import program
+from test.rigs.workloads import compile_go, program
 
 BRANCHES = 1024 * 10  # What the order "b" allocates.
 
@@ -40,7 +40,9 @@ def test_an_allocator_that_is_not_exported(folder):
 
 
 def test_a_runtimes_allocator(folder):
-    log = tperf("heap", "-q", heap(folder, "-Wl,--defsym=runtime.mallocgc=main"), "peak", cwd=folder).stderr
+    log = tperf("heap", "-q", compile_go(folder / "go", "-ldflags=-s -linkmode=external", source="goroutines.go"),
+                "shop", "10ms",
+                cwd=folder).stderr
     assert "own allocator, Go's" in log and "runtime/pprof" in log, log
 
 
@@ -133,7 +135,7 @@ def test_a_killed_recording_leaves_a_recent_profile(folder, flags, expected):
             process.communicate()
         trace = Trace(path)
         assert {name: amounts(trace, name).kept for name in expected} == expected and not trace.problems
-        assert "--every" in flags or trace.value("select count(distinct ts) from heap_profile_allocation") == 1
+        assert "--peak" not in flags or trace.value("select count(distinct ts) from heap_profile_allocation") == 1
 
 
 def check_whole_or_refused(folder, limit, named):

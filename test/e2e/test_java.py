@@ -24,7 +24,8 @@ MODES = {"compiled": ("same",), "interpreted": ("same", "-Xint"), "by_c1": ("sam
 @functools.cache
 def classes():
     folder = lasting_folder()
-    run("javac", "--release", 11, "-d", folder, SOURCE, *(paths.WORKLOADS / f"{name}.java" for name in ("Inlined", "Stubs")))
+    others = (paths.WORKLOADS / f"{name}.java" for name in ("Inlined", "Stubs", "KeepsBuffers"))
+    run("javac", "--release", 11, "-d", folder, SOURCE, *others)
     folder.chmod(0o755)
     return folder
 

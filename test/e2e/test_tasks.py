@@ -4,12 +4,11 @@ import contextlib
 import json
 import re
 import shutil
-import subprocess
 
 from test.e2e.test_waits import report, seconds_of
 from test.rigs import paths
 from test.rigs.cases import each, suites
-from test.rigs.processes import run, running
+from test.rigs.processes import ready, run
 from test.rigs.service import Service, sampling
 from test.rigs.tperf import confined, folded, record_with, tperf
 from test.rigs.workloads import as_traceable_nobody, compile_go, line_marked
@@ -20,8 +19,7 @@ TPERF = paths.OUT / "tperf",
 
 @contextlib.contextmanager
 def started(*command):
-    with running(*command, stdout=subprocess.PIPE) as process:
-        process.stdout.readline()
+    with ready(*command) as process:
         yield process.pid
 
 

@@ -19,6 +19,8 @@ static void count(struct unwind_feed *feed) {
     const struct heap_entry *entry = (const struct heap_entry *)(batch->entries.data + offset);
     if (entry->kind == HEAP_ENTRY_FREE)
       heap_usage_free(&entry->target->usage, entry->sequence, false);
+    if (entry->kind == HEAP_ENTRY_RESIZE)
+      heap_usage_resize(&entry->target->usage, entry->sequence, (int64_t)entry->size);
     if (entry->kind != HEAP_ENTRY_ALLOCATION) continue;
     const struct unwind_job *job = (const struct unwind_job *)jobs;
     jobs += job->header.bytes;

@@ -1,5 +1,6 @@
 // Text from /proc and /sys.
 #include "src/profiling/capture/perf/cpu_choice.h"
+#include "src/profiling/memory/residence.h"
 #include "src/profiling/process/address_space.h"
 #include "src/profiling/symbols/kallsyms.h"
 #include "test/fuzz/fuzzer.h"
@@ -13,6 +14,9 @@ FUZZ() {
   proc_parse_is_in_cgroup(groups, "*/a");
   AUTO_FREE char *maps = fuzz_text(in);
   free(proc_parse_regions(maps).items);
+  AUTO_FREE char *areas = fuzz_text(in);
+  for (char *rest = areas; rest && residence_parse_area(&rest, &(struct resident_area){0});)
+    continue;
   proc_parse_auxv(in.at, in.left, in.left % 2 ? 4 : 8, 9);
   cpu_choice_parse_list(text, &mask);
   FILE *file = fmemopen(text, in.left + 1, "r");

@@ -113,7 +113,9 @@ def walks():
 
 def heap_rings():
     line = b"1000-3000 r-xp 0000a000 fe:01 42  /a"
-    contents = [(4, b"", 1), (5, line, 1), (2, bytes(200), 100), (2, bytes(136), 9000), (3, b"", 3), (1, bytes(32), 0)]
+    contents = [(4, b"", 1), (5, line, 1), (2, bytes(200), 100), (2, bytes(136), 9000), (3, b"", 3), (1, bytes(32), 0),
+                (9, struct.pack("<2Q", 4096, 65536), 0), (2, bytes(136), 0), (12, struct.pack("<2Q", 4096, 16384), 8192),
+                (11, struct.pack("<2Q", 8192, 32768), 1 << 20), (10, struct.pack("<2Q", 0, 40960), 0)]
     ring = b"".join(struct.pack("<4I2Q", kind, len(body), 2, 0, sequence, value) + body + bytes(-len(body) % 32)
                     for sequence, (kind, body, value) in enumerate(contents, 1))
     return [struct.pack("<BBHB", at_max, 7, len(ring), 0) + ring for at_max in (0, 1)]
@@ -291,7 +293,7 @@ SEEDS = {
     "program_check": lambda folder: [Path(shutil.which("true")).read_bytes(), b"#! sh -e\n"],
     "proc_text": lambda folder: [b"9 (a) b) R 7" + b" 0" * 26, b"0-3,8", b"1000 T a\n2000 t b\t[c]\n",
                                  b"Name:\ta\nUid:\t0\t1\t2\t0\nGid:\t0\t1\t2\t3\nNStgid:\t9\t1\nCapEff:\t0002\n",
-                                 b"0::/a/b\n1:c:/\n",
+                                 b"0::/a/b\n1:c:/\n", b"1000-3000 rw-p 0 0:0 0\nSize: 8 kB\nRss: 4 kB\nVmFlags: rd\n",
                                  b"1000-3000 r-xp 0000a000 fe:01 42  /a (deleted)\n2000-4000 rwxp 0 0:0 0 [vdso]\n"],
     "records": lambda folder: [records()],
     "seccomp": lambda folder: [b"".join(struct.pack("<HBBI", *step) for step in (

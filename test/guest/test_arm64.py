@@ -143,6 +143,19 @@ def test_the_heap_profiler(folder, machine, program):
     assert amounts(trace, *["deep"] * 151).kept == 505 and amounts(trace, "coroutine_body").kept == 502
 
 
+@each(plain=PLAIN, on_16k_pages=SIGNING)
+def test_attaching_the_heap_profiler(folder, *machine):
+    machine = guest(*machine)
+    script = "grows {} >out & pid=$!; sleep 1; for i in 1 2; do tperf heap -p $pid -t 2s; done; {}; wait; cat out"
+    trace = machine.trace(log=machine.sh(script.format("steadily", "kill $pid")))
+    assert amounts(trace, "_start", "...", "steadily", "keeps_blocks").kept > 1 << 19, trace.log
+    assert amounts(trace, "steadily", "keeps_mapping").kept > 1 << 20, trace.log
+    for mode in "alone", "busy":
+        assert machine.sh(script.format(mode, "kill $pid")).endswith("right\n"), mode
+    assert machine.sh("sleep 8 | " + script.format("naps", ":")).endswith("right\n")
+    assert 7000 <= int(machine.sh(script.format("one_sleep 7000", ":")).split()[-1]) < 7900
+
+
 def test_calls_that_notice_the_heap_library_before_them(folder):
     for mode in RAW_CALLS:
         assert guest(*PLAIN).sh(f"tperf heap -q -o /dev/null -- raw_calls {mode} 0 /opt/starts") == "done\n", mode

@@ -108,7 +108,7 @@ def fill_arm64(root: Path) -> None:
     for name, flags in ("heap", ()), ("heap-signed", ("-mbranch-protection=standard",)):
         compile_c(root / "opt" / name, *flags, source="heap.c", compiler="aarch64-linux-gnu-gcc")
     compile_c(root / "opt/deep_stacks", "-Wl,-z,now", source="deep_stacks.c", compiler="aarch64-linux-gnu-gcc")
-    for name in "calls_cut", "stuck", "touchy", "raw_calls", "starts", "waiters":
+    for name in "calls_cut", "stuck", "touchy", "raw_calls", "starts", "waiters", "grows":
         compile_c(root / "opt" / name, source=f"{name}.c", compiler="aarch64-linux-gnu-gcc")
     for name, flags in (("plain", ()), ("fp", ("-fno-omit-frame-pointer",)),
                         ("signed", ("-fno-omit-frame-pointer", "-mbranch-protection=standard"))):

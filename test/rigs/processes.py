@@ -72,6 +72,15 @@ def running(*command: object, **options: Any) -> Iterator["subprocess.Popen[Any]
 
 
 @contextlib.contextmanager
+def ready(*command: object, **options: Any) -> Iterator["subprocess.Popen[Any]"]:
+    """For a program that prints a line when it has started. Its input and output are pipes of text."""
+    with running(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options) as process:
+        assert process.stdout
+        process.stdout.readline()
+        yield process
+
+
+@contextlib.contextmanager
 def paused(pid: int) -> Iterator[None]:
     os.kill(pid, signal.SIGSTOP)
     try:

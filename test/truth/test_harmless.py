@@ -104,6 +104,21 @@ def test_record(folder, row, condition):
     return check_harmless(folder, row, condition, "record", "-F", 2000)
 
 
+# The shell waits until the profiler has it, and the rest of the script starts from there.
+ATTACHING = """mkfifo ../go; (read go <../go; exec "$@") & pid=$!
+{} -o ../tperf.pftrace -p $pid >../log 2>&1 &
+until grep -q tperf-heap /proc/$pid/maps; do sleep 0.01; done; echo >../go; wait $pid; status=$?; wait; exit $status"""
+
+
+@each(**{name: ROWS[name] for name in ("make", "xz", "sort", "python", "node", "javac")})
+def test_heap_of_running_processes(folder, process, status, script):
+    plain, _ = outcome_of(folder / "place", (), script, False)
+    launcher = "sh", "-c", ATTACHING.format(f"{paths.OUT}/tperf heap"), "sh"
+    ours, _ = outcome_of(folder / "place", launcher, script, False)
+    assert ours == plain and plain["the status"] == status, (folder / "log").read_text()
+    assert process in {stack[0] for stack in folded(folder / "tperf.pftrace", "--group", "process", "-e", "alloc_space")}
+
+
 @each_row_under(("root", "confined"))
 def test_heap(folder, row, condition):
     return check_harmless(folder, row, condition, "heap")

@@ -200,8 +200,20 @@ const scenes = {
   },
 
   async a_heap(driver) {
-    assert.match(await driver.text('#shown'), /Heap, bytes not freed \(space\): [\d.]+ MiB/);
-    assert(await widthOf(driver, 'remember') > 80 && !await driver.page.$('.track'));
+    assert.match(await driver.text('#shown'), /Heap, bytes not freed \(space\): [\d.]+ MiB in [\d,]+ blocks · left out: /);
+    assert.match(await driver.text('#leaders'), /^Most in keeps_mapping 6\d\.\d%, [\d.]+ MiB in \d+ blocks · keeps_blocks [23]\d\./);
+    assert(await widthOf(driver, 'keeps_mapping') > 55 && !await driver.frame('churn'));
+    await driver.page.focus('#track-0');
+    const levels = [];
+    for (const key of ['PageDown', 'PageDown']) {
+      await driver.page.keyboard.press(key);
+      levels.push(+/([\d.]+) MiB live · keeps_mapping grew most/.exec(await driver.text('#readout'))[1]);
+    }
+    assert(levels[1] > 1.3 * levels[0], String(levels));
+    await driver.select('#measure', 'alloc_objects');
+    assert.match(await driver.text('#shown'), /blocks allocated \(alloc_objects\): [\d,]+$/);
+    assert.match(await driver.text('#leaders'), /^Most in churn /);
+    await checkReadable(driver);
   },
 
   async nothing(driver) {

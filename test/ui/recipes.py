@@ -71,7 +71,7 @@ def rotated(folder):
 
 
 def a_heap(folder):
-    tperf("heap", "--", program(folder, source="faults.cc"), "leak", cwd=folder)
+    tperf("heap", "--", program(folder, "-g", source="grows.c"), "steadily", 1500, cwd=folder)
     return ()
 
 

@@ -457,6 +457,40 @@ static void print_heap_table(const struct profile *profile, enum heap_measure me
   print_gaps_in_stacks(profile, &tables.tree, print_unread_runtimes(&shares));
 }
 
+static const char *guess_the_rest(const struct heap_growth *growth, bool is_attached) {
+  enum { BYTES_PER_THREAD = 256 * KIB };
+  int64_t half = (growth->grown_bytes - growth->explained_bytes) / 2;
+  if (growth->freed_bytes > half) return "freed memory that the allocator has not given back";
+  if (growth->threads * BYTES_PER_THREAD > half) return "the stacks of new threads";
+  return is_attached ? "in blocks and mappings that were made before, and are only now used"
+                     : "the program's own data and stacks, and the allocator's overhead";
+}
+
+static void print_resident_growth(const struct heap_session *heap) {
+  struct heap_growth growth =
+      heap_instance_count_processes(session_instance(&heap->base, 0)).growth;
+  if (MAX(growth.grown_bytes, growth.explained_bytes) < (int64_t)MIB) return;
+  fprintf(stderr, "When last measured, resident memory had %s by %s, and the profile explained %s",
+          growth.grown_bytes < 0 ? "shrunk" : "grown",
+          text_of_weight(false, true, llabs(growth.grown_bytes)).text,
+          text_of_weight(false, true, growth.explained_bytes).text);
+  if (growth.explained_bytes > growth.grown_bytes + growth.grown_bytes / 10) {
+    fputs(
+        ".\nBlocks count in full, also if they are not yet written or take the place of freed "
+        "memory.\n",
+        stderr);
+  } else {
+    fprintf(stderr, " (%.0f%%).\n",
+            MIN(percent_of(growth.explained_bytes, growth.grown_bytes), 100));
+    if (growth.grown_bytes - growth.explained_bytes > MAX(growth.grown_bytes / 20, (int64_t)MIB))
+      fprintf(stderr, "The rest is likely to be %s.\n",
+              guess_the_rest(&growth, !heap->base.options.command));
+  }
+  if (growth.file_bytes > MAX(growth.grown_bytes / 4, (int64_t)(16 * MIB)))
+    fprintf(stderr, "Mapped files added %s, which the kernel can take back.\n",
+            text_of_weight(false, true, growth.file_bytes).text);
+}
+
 // False if there is no profile to show.
 static bool print_heap_counts(const struct heap_session *heap) {
   const struct session *session = &heap->base;
@@ -464,14 +498,16 @@ static bool print_heap_counts(const struct heap_session *heap) {
   const struct own_allocator *allocator = heap->preload.own_allocator;
   struct heap_process_counts counts = heap_instance_count_processes(instance);
   uint64_t processes = counts.processes;
+  const char *program = session->options.command ? *session->options.command : "the process";
   if (allocator)
-    log_line("warning: %s has its own allocator, %s, whose allocations we cannot see; %s",
-             session->options.command[0], allocator->name, allocator->remedy);
-  if (!processes && !counts.turned_away) {
+    log_line("warning: %s has its own allocator, %s, so " HEAP_ONLY_MAPPINGS
+             ". For single blocks, %s",
+             program, allocator->name, allocator->remedy);
+  if (!processes && !counts.turned_away && session->options.command) {
     log_line(
         "warning: %s never loaded the heap profiler's library; give a 64-bit program that is "
         "linked dynamically with glibc",
-        session->options.command[0]);
+        program);
     return false;
   }
   if (session->options.is_quiet) return false;
@@ -480,6 +516,7 @@ static bool print_heap_counts(const struct heap_session *heap) {
           " process%s in %.2f s; the trace has %" PRIu64 " KiB.\n",
           instance->totals.written, processes, processes == 1 ? "" : "es",
           (double)session->duration_ms / 1e3, howmany(session->written_bytes, KIB));
+  if (!heap->config.dumps_at_peak) print_resident_growth(heap);
   if (heap->has_missed_descendants && session_may_miss_descendants(session)) offer_wait();
   return true;
 }

@@ -123,36 +123,45 @@ void heap_advice_for(const struct heap_registry *registry, pid_t pid, enum heap_
   }
 }
 
-void unseen_memory_measure(struct unseen_memory *unseen, pid_t pid) {
-  AUTO_BUFFER struct buffer text = {0};
-  if (proc_file_read(&(struct proc){0}, &text, KIB, pid, "statm")) return;
-  char *rest = strchrnul((char *)text.data, ' ');
-  uint64_t resident_pages = strtoull(rest, &rest, 10), shared_pages = strtoull(rest, NULL, 10);
-  uint64_t bytes = (resident_pages - MIN(resident_pages, shared_pages)) * getpagesize();
-  unseen->first_bytes = unseen->first_bytes ?: bytes;
-  unseen->most_bytes = MAX(unseen->most_bytes, bytes);
+void unseen_memory_take(struct unseen_memory *unseen, struct residence now) {
+  if (!unseen->first.own_bytes) unseen->first = now;
+  unseen->last = now;
+  unseen->most_bytes = MAX(unseen->most_bytes, now.own_bytes);
+}
+
+void heap_growth_add(struct heap_growth *growth, const struct unseen_memory *unseen,
+                     const struct heap_usage *usage) {
+  if (!unseen->measured_bytes) return;
+  growth->grown_bytes += (int64_t)(unseen->measured_bytes - unseen->first.own_bytes);
+  growth->explained_bytes += (int64_t)unseen->explained_bytes;
+  growth->file_bytes += (int64_t)(unseen->last.file_bytes - unseen->first.file_bytes);
+  growth->threads += (int64_t)(unseen->last.threads - unseen->first.threads);
+  growth->freed_bytes += (int64_t)(usage->peak_bytes - unseen->explained_bytes);
 }
 
 bool unseen_memory_explain(const struct unseen_memory *unseen, const struct heap_usage *usage,
                            uint64_t interval_bytes, struct error *advice) {
-  uint64_t grown_bytes = unseen->most_bytes - unseen->first_bytes;
+  uint64_t grown_bytes = unseen->most_bytes - unseen->first.own_bytes;
   uint64_t seen_bytes =
-      usage->peak_bytes + interval_bytes + usage->blocks.capacity * BYTES_PER_SAMPLED_BLOCK;
+      usage->peak_malloc_bytes + interval_bytes + usage->blocks.capacity * BYTES_PER_SAMPLED_BLOCK;
   // A malloc that comes before ours may only be a wrapper, and then we do see allocations.
-  if (!usage->sites.count && unseen->first_malloc == HEAP_MALLOC_IN_PROGRAM) {
+  if (unseen->allocator) {
+    error_set(advice, "has its own allocator, %s, so " HEAP_ONLY_MAPPINGS ". For single blocks, %s",
+              unseen->allocator->name, unseen->allocator->remedy);
+  } else if (!unseen->has_malloc_samples && unseen->first_malloc == HEAP_MALLOC_IN_PROGRAM) {
     error_set(advice,
-              "has its own allocator, and none of its allocations reached "
-              "us; " HEAP_OWN_ALLOCATOR_REMEDY);
-  } else if (!usage->sites.count && unseen->first_malloc == HEAP_MALLOC_IN_LIBRARY) {
+              "has its own allocator, and none of its allocations reached us; " HEAP_ONLY_MAPPINGS
+              ". For single blocks, " HEAP_OWN_ALLOCATOR_REMEDY);
+  } else if (!unseen->has_malloc_samples && unseen->first_malloc == HEAP_MALLOC_IN_LIBRARY) {
     error_set(advice,
               "loads its own allocator before the heap profiler's library, and none of its "
               "allocations reached us; put our library first in LD_PRELOAD");
   } else if (grown_bytes > USUAL_OTHER_BYTES + USUAL_WASTE_FACTOR * seen_bytes) {
     error_set(advice,
               "grew by %" PRIu64 " MiB, but held at most %" PRIu64
-              " MiB from malloc. We cannot see mmap, or a program's own allocator; if it has one, "
-              "turn it off",
-              grown_bytes / MIB, howmany(usage->peak_bytes, MIB));
+              " MiB from malloc. If it has its own allocator, " HEAP_ONLY_MAPPINGS
+              ". For single blocks, turn that off",
+              grown_bytes / MIB, howmany(usage->peak_malloc_bytes, MIB));
     RUNTIMES_EACH (runtime) {
       struct error start = *advice;
       if (runtime->malloc_setting)

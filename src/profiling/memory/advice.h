@@ -3,6 +3,7 @@
 #pragma once
 
 #include "src/profiling/memory/registry.h"
+#include "src/profiling/memory/residence.h"
 #include "src/profiling/memory/usage.h"
 #include "src/profiling/process/proc_text.h"
 
@@ -13,6 +14,8 @@
 #define HEAP_IS_SETUID                                                                           \
   "is setuid, setgid or has file capabilities, so the loader keeps the heap profiler's library " \
   "out; profile a plain copy of it"
+
+#define HEAP_ONLY_MAPPINGS "we see only what that maps, by the stacks that made it grow"
 
 // The obstacle and its remedy, as a sentence. Null for a value that is not known.
 const char *heap_advice_on_obstacle(uint8_t obstacle);
@@ -35,12 +38,25 @@ void heap_advice_on_starting(const struct heap_registry *registry, struct error 
 struct unseen_memory {
   char program[THREAD_NAME_BYTES];
   enum heap_first_malloc first_malloc;
-  uint64_t first_bytes;  // The process's anonymous memory, when it was first measured.
+  const struct own_allocator *allocator;  // That of a runtime which it has loaded, or null.
+  bool has_malloc_samples;
+  struct residence first, last;
   uint64_t most_bytes;
+  // The last measure that has come through the queue, and what the profile had then.
+  uint64_t measured_bytes, explained_bytes;
 };
 
 // Call this when the profile starts, and from time to time while the process lives.
-void unseen_memory_measure(struct unseen_memory *unseen, pid_t pid);
+void unseen_memory_take(struct unseen_memory *unseen, struct residence now);
+
+// What finished profiles explain of their processes' growth. Sizes may be negative.
+struct heap_growth {
+  int64_t grown_bytes, explained_bytes, file_bytes, threads;
+  int64_t freed_bytes;  // From the peak.
+};
+
+void heap_growth_add(struct heap_growth *growth, const struct unseen_memory *unseen,
+                     const struct heap_usage *usage);
 
 // True if the finished profile misses most of the memory.
 bool unseen_memory_explain(const struct unseen_memory *unseen, const struct heap_usage *usage,

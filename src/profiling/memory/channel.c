@@ -7,8 +7,22 @@
 
 enum { TICK_US = 100 * 1000, THREAD_STACK_BYTES = 256 * 1024 };
 
+// The kernel marks the word if this thread ends with its id there. The list stays in our own
+// memory.
+static void show_life(struct channel *channel) {
+  struct robust_list_head *head = &channel->life;
+  _Atomic uint32_t *word = &channel->reader.control->daemon_thread;
+  channel->life_entry.next = &head->list;
+  *head = (struct robust_list_head){{&channel->life_entry},
+                                    .futex_offset = (char *)word - (char *)&channel->life_entry};
+  syscall(SYS_set_robust_list, head, sizeof *head);
+  *word = gettid();
+  uv_sem_post(&channel->has_shown_life);
+}
+
 static void forward_wakeups(void *argument) {
   struct channel *channel = argument;
+  show_life(channel);
   _Atomic uint32_t *wakeups = &channel->reader.control->wakeups;
   prctl(PR_SET_NAME, "heap wake-ups");
   for (uint32_t seen = *wakeups; !channel->is_closing; seen = *wakeups) {
@@ -31,17 +45,20 @@ int channel_activate(struct channel *channel, const struct heap_config *config) 
   channel->reader =
       (struct ring_reader){control, (uint8_t *)control + HEAP_RING_OFFSET, config->ring_bytes,
                            .generation = control->last_generation + 1 ?: 1};
+  control->generation = 0;  // A daemon that was killed has left its own.
+  uv_sem_init(&channel->has_shown_life, 0);
   uv_thread_options_t options = {UV_THREAD_HAS_STACK_SIZE, THREAD_STACK_BYTES};
   int failure = -uv_thread_create_ex(&channel->thread, &options, forward_wakeups, channel);
   if (failure) return failure;
   channel->has_thread = true;
-  control->generation = 0;  // A daemon that was killed has left its own.
+  uv_sem_wait(&channel->has_shown_life);
   control->last_generation = channel->reader.generation;
   control->interval_bytes = config->interval_bytes;
   control->ring_bytes = config->ring_bytes;
   control->waits_for_room = config->waits_for_room;
   control->timeout_us = config->wait_timeout_us;
   control->wants_runtimes = !config->frames.hides_runtimes;
+  control->most_thinning = config->thins_churn ? HEAP_MOST_THINNING : 0;
   control->tail = 0;
   control->generation = channel->reader.generation;
   return 0;

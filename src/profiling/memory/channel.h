@@ -19,6 +19,9 @@ struct channel {
   _Atomic bool is_closing;
   bool has_thread;
   uv_thread_t thread;
+  uv_sem_t has_shown_life;
+  struct robust_list_head life;
+  struct robust_list life_entry;
 };
 
 // Starts a new generation, and returns zero or an errno. Either way the channel needs a deinit.

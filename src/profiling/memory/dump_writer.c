@@ -102,10 +102,12 @@ bool dump_writer_count(struct dump_writer *writer, const struct heap_entry *entr
   struct heap_target *target = entry->target;
   if (!stack.depth) return false;
   size_t depth = depth_without_allocator(table_of(writer), stack);
+  if (entry->size == HEAP_SIZE_OF_REGION) depth = MIN(depth + 1, stack.depth);  // It keeps `mmap`.
+  target->unseen.has_malloc_samples |= entry->size != HEAP_SIZE_OF_REGION;
   target->usage.interval_bytes = writer->config->interval_bytes;
   target->usage.keeps_nodes = may_wrap(writer);
-  struct heap_site *site =
-      heap_usage_allocate(&target->usage, stack.frames, depth, entry->sequence, entry->size);
+  struct heap_site *site = heap_usage_allocate(&target->usage, stack.frames, depth, entry->sequence,
+                                               entry->size, entry->thinning);
   if (!site) return false;
   target->samples++;
   target->unfinished_stacks += stack.end != STACK_WHOLE;

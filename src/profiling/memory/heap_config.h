@@ -24,12 +24,14 @@ struct heap_config {
   bool skips_new;      // The processes that start during it.
 
   uint64_t interval_bytes;
+  bool thins_churn;  // As client/thinning.h says.
   uint32_t ring_bytes;
   bool waits_for_room;       // Whether a process does so when its ring is full.
   uint32_t wait_timeout_us;  // Zero for no limit.
   bool dumps_at_peak;
   uint32_t dump_phase_ms;
-  uint32_t dump_interval_ms;  // Zero for a dump at the end alone.
+  uint32_t dump_interval_ms;    // Zero for a dump at the end alone.
+  bool dumps_ever_more_seldom;  // Whether that interval grows with the time since the start.
   struct frame_options frames;
   uint32_t max_memory_kb;  // Of the profiler. Zero for no limit, as in the next.
   uint64_t max_cpu_seconds;

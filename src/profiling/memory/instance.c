@@ -11,6 +11,7 @@ enum {
   // A file gets a draft of the profile this often, or more seldom to keep its cost to a fiftieth.
   DRAFT_EVERY_MS = 250,
   DRAFT_REST_FACTOR = 50,
+  DUMPS_PER_AGE = 20,
 };
 
 struct heap_instance {
@@ -18,7 +19,7 @@ struct heap_instance {
   struct heap_config config;
   struct heap_target_set targets;
   struct dump_writer writer;
-  uint64_t cpu_at_start_ns;
+  uint64_t cpu_at_start_ns, started_at_ms;
   uv_timer_t *dumps;
   uv_timer_t *drafts;
   bool is_draft_stale;
@@ -55,6 +56,14 @@ static void queue_dumps(struct heap_instance *heap, enum heap_entry_kind kind) {
   struct heap_entry dump = {kind, .time_ns = clock_ns(CLOCK_MONOTONIC_COARSE)};
   LIST_FOREACH(dump.target, &heap->targets.list, link) {
     if (!dump.target->ending) heap_feed_add(&heap->base.feed, dump);
+  }
+}
+
+static void measure_memory(struct heap_instance *heap, bool is_last) {
+  struct heap_target *target;
+  LIST_FOREACH(target, &heap->targets.list, link) {
+    if (!target->ending && heap_target_read(target, &heap->base.feed))
+      heap_target_measure(target, &heap->base.feed, is_last);
   }
 }
 
@@ -118,6 +127,12 @@ static void write_batch(struct instance *instance, const struct unwind_batch *ba
       count_allocation(heap, entry, frame_table_take_stack(instance->output.table, &results));
     if (entry->kind == HEAP_ENTRY_FREE && !entry->target->is_past_limit)
       heap_usage_free(&entry->target->usage, entry->sequence, entry->is_temporary);
+    if (entry->kind == HEAP_ENTRY_RESIZE && !entry->target->is_past_limit)
+      heap_usage_resize(&entry->target->usage, entry->sequence, (int64_t)entry->size);
+    if (entry->kind == HEAP_ENTRY_MEASURE) {
+      entry->target->unseen.measured_bytes = entry->size;
+      entry->target->unseen.explained_bytes = entry->target->usage.live_bytes;
+    }
     if (entry->kind == HEAP_ENTRY_DUMP || entry->kind == HEAP_ENTRY_WHOLE_DUMP)
       dump_writer_dump(&heap->writer, entry->target, entry->time_ns,
                        entry->kind == HEAP_ENTRY_DUMP ? DUMP_CHANGES : DUMP_WHOLE);
@@ -135,7 +150,12 @@ static void on_marker(struct instance *instance, bool is_last) {
 // While the service is behind, a later dump says all that this one would.
 static void on_dump_due(uv_timer_t *timer) {
   struct heap_instance *heap = timer->data;
+  uint64_t age_ms = uv_now(timer->loop) - heap->started_at_ms;
+  if (heap->config.dumps_ever_more_seldom)
+    uv_timer_start(timer, on_dump_due, MAX(heap->config.dump_interval_ms, age_ms / DUMPS_PER_AGE),
+                   0);
   if (!spool_writer_is_empty(&heap->base.spooler)) return;
+  measure_memory(heap, false);
   read_targets(heap, true);
   queue_dumps(heap, heap->base.needs_standalone_packets ? HEAP_ENTRY_WHOLE_DUMP : HEAP_ENTRY_DUMP);
   heap->base.needs_standalone_packets = false;
@@ -153,17 +173,11 @@ static void on_draft_due(uv_timer_t *timer) {
   struct heap_instance *heap = timer->data;
   struct trace_writer *file = heap->base.host->writer;
   uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+  if (heap->config.dumps_at_peak) measure_memory(heap, false);
   if (heap->is_draft_stale) file->replace_draft(file, write_draft, heap);
   heap->is_draft_stale = false;
   uint64_t rest_ms = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) * DRAFT_REST_FACTOR / NS_PER_MS;
   uv_timer_start(timer, on_draft_due, MAX(rest_ms, DRAFT_EVERY_MS), 0);
-}
-
-static void measure_memory(struct heap_instance *heap) {
-  struct heap_target *target;
-  LIST_FOREACH(target, &heap->targets.list, link) {
-    if (!target->ending) unseen_memory_measure(&target->unseen, target->pid);
-  }
 }
 
 static void end_all(struct heap_instance *heap, enum heap_ending ending) {
@@ -175,7 +189,7 @@ static void end_all(struct heap_instance *heap, enum heap_ending ending) {
 }
 
 static void end_sampling(struct instance *instance) {
-  measure_memory((struct heap_instance *)instance);
+  measure_memory((struct heap_instance *)instance, true);
   end_all((struct heap_instance *)instance, ENDED_BY_STOP);
 }
 
@@ -192,7 +206,7 @@ static void give_up(struct instance *instance) {
 
 static void upkeep(struct instance *instance) {
   struct heap_instance *heap = (struct heap_instance *)instance;
-  measure_memory(heap);
+  measure_memory(heap, false);
   heap_target_set_explain_sandboxed(&heap->targets);
   const struct heap_config *config = &heap->config;
   uint64_t cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - heap->cpu_at_start_ns;
@@ -231,6 +245,7 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
   if (!heap->targets.waker || !heap->dumps || !heap->drafts) return error_out_of_memory(error);
   heap_target_set_add_running(&heap->targets);
   uv_update_time(context->base.loop);
+  heap->started_at_ms = uv_now(context->base.loop);
   if (config->dump_interval_ms)
     uv_timer_start(heap->dumps, on_dump_due, config->dump_phase_ms, config->dump_interval_ms);
   if (instance->host->writer->replace_draft)

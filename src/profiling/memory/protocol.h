@@ -36,12 +36,13 @@
 #define HEAP_FILE_NAME "tperf-heap"
 
 enum {
-  HEAP_PROTOCOL_VERSION = 3,
+  HEAP_PROTOCOL_VERSION = 4,
   HEAP_RING_OFFSET = 64 * 1024,  // A whole page on any machine.
   HEAP_MAX_STACK_BYTES = 256 * 1024,
   HEAP_MAX_LINE_BYTES = 4096 + 256,
   HEAP_MAX_NAME_BYTES = 200,
   HEAP_REGISTER_COUNT = 17,
+  HEAP_MOST_THINNING = 6,
 };
 
 // Why a profile has ended. Those from ENDED_BY_OVERRUN on leave it short.
@@ -97,11 +98,14 @@ struct heap_control {
   uint32_t waits_for_room;  // Otherwise a full ring ends the profile.
   uint32_t timeout_us;      // Of that wait. Zero to wait for as long as the heartbeat rises.
   uint32_t wants_runtimes;
+  uint32_t most_thinning;  // The highest level of client/thinning.h.
 
   // The daemon writes these.
   _Alignas(64) _Atomic uint64_t tail;
   _Atomic uint32_t heartbeat;  // A futex, which rises whenever the daemon has read the ring.
   _Atomic uint32_t wants_mappings;
+  _Atomic uint32_t daemon_thread;  // A robust futex, which the kernel marks if the daemon dies.
+  _Atomic uint32_t measured;       // A futex, which takes the value of `wants_measure` in answer.
 
   // The library writes these.
   _Alignas(64) _Atomic uint64_t head;
@@ -118,7 +122,15 @@ struct heap_control {
   // The daemon writes these once, for a runtime that the library may not have found by itself.
   struct runtime_layout layout;
   _Atomic uint32_t has_layout;
+
+  // The library raises these: before the process ends, and whenever it maps or unmaps memory.
+  _Atomic uint32_t wants_measure;
+  _Atomic uint32_t region_changes;
 };
+
+static inline bool heap_control_has_daemon(const struct heap_control *control) {
+  return !(control->daemon_thread & FUTEX_OWNER_DIED);
+}
 
 _Static_assert(offsetof(struct heap_control, version) == 156,
                "every version looks here for the version, and for the socket's name after it");
@@ -134,6 +146,16 @@ enum heap_record_kind {
   HEAP_MAPPINGS_UNKNOWN,  // The library cannot read them.
   HEAP_RUNTIME_COPY,      // The value is a runtime's id. Its frames at the next allocation follow.
   HEAP_TEMPORARY_FREE,    // As HEAP_FREE, by a thread that has allocated nothing since.
+  // A region is anonymous memory that the program has mapped itself. Each of these has a
+  // heap_region as its body.
+  HEAP_REGION_MAPPED,  // The next allocation has its stack, and no size.
+  HEAP_REGION_UNMAPPED,
+  HEAP_REGION_MOVED,     // The value is its new start.
+  HEAP_REGION_MEASURED,  // The value is its resident bytes.
+};
+
+struct heap_region {
+  uint64_t start, end;
 };
 
 // A record's room in the ring is a multiple of this header's size.
@@ -141,7 +163,8 @@ struct heap_record {
   uint32_t kind;
   uint32_t body_bytes;
   uint32_t generation;
-  uint32_t is_copy_full;  // Whether the stack goes on beyond the copy.
+  uint16_t is_copy_full;  // Whether the stack goes on beyond the copy.
+  uint16_t thinning;      // The level at which an allocation was kept.
   uint64_t sequence;      // From 1 in each generation.
   uint64_t value;
 };

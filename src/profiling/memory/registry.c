@@ -112,6 +112,14 @@ static void answer(struct heap_registry *registry, struct ucred peer, const char
     registry->on_introduction(registry, introduction);
 }
 
+void heap_registry_add_attached(struct heap_registry *registry, pid_t pid, int file,
+                                const char *obstacle) {
+  struct heap_introduction introduction = {pid, .obstacle = obstacle, "", .was_running = true};
+  introduction.process = obstacle ? NULL : add(registry, pid, 0, &file);
+  if (introduction.process || obstacle) registry->on_introduction(registry, introduction);
+  close_at(&file);
+}
+
 // The message stays in the socket. Taking it out would make the kernel close the descriptors that
 // do not fit, on this thread.
 static void on_message(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
@@ -185,6 +193,8 @@ bool heap_registry_listen(struct heap_registry *registry, uv_loop_t *loop, const
                           struct error *error) {
   registry->loop = loop;
   TAILQ_INIT(&registry->connections);
+  registry->socket = -1;
+  if (!name) return true;
   registry->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   socklen_t size = heap_socket_address(name, &registry->address);
   if (!size)

@@ -26,6 +26,7 @@ struct heap_introduction {
   struct heap_process *process;  // Null if there is an obstacle.
   const char *obstacle;          // Why it cannot be profiled, and the remedy.
   const char *program;  // Unless empty, the obstacle is that of this program, which it starts.
+  bool was_running;     // Whether we have attached to it, so that it waits for nothing.
 };
 
 struct heap_registry {
@@ -44,10 +45,15 @@ struct heap_registry {
   struct hash_map by_pid;
 };
 
-// Takes a path or @abstract. The registry needs a deinit whether or not this succeeds.
+// Takes a path, @abstract, or null for no socket. The registry needs a deinit whether or not this
+// succeeds.
 bool heap_registry_listen(struct heap_registry *registry, uv_loop_t *loop, const char *name,
                           struct error *error);
 void heap_registry_deinit(struct heap_registry *registry);
+
+// For a process that we have attached to, or have failed to. Takes over the file.
+void heap_registry_add_attached(struct heap_registry *registry, pid_t pid, int file,
+                                const char *obstacle);
 
 enum heap_presence {
   LIBRARY_ABSENT,

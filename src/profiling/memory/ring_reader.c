@@ -18,6 +18,11 @@ static bool has_sound_body(const struct heap_record *record) {
       return record->body_bytes < HEAP_MAX_LINE_BYTES;
     case HEAP_RUNTIME_COPY:
       return record->body_bytes <= RUNTIME_MAX_COPY_BYTES && record->value < RUNTIME_ID_LIMIT;
+    case HEAP_REGION_MAPPED:
+    case HEAP_REGION_UNMAPPED:
+    case HEAP_REGION_MOVED:
+    case HEAP_REGION_MEASURED:
+      return record->body_bytes == sizeof(struct heap_region);
     case HEAP_FREE:
     case HEAP_TEMPORARY_FREE:
     case HEAP_MAPPINGS_START:

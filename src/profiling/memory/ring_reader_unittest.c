@@ -73,11 +73,11 @@ TEST(a_full_ring_ends_the_generation_and_keeps_what_it_holds) {
 }
 
 TEST(damage_stops_the_reader) {
-  static const struct heap_record damaged[] = {{HEAP_FREE, 0, 1, 0, 9, 1},
-                                               {HEAP_FREE, 0, 2, 0, 2, 1},
-                                               {99, 0, 1, 0, 2, 1},
-                                               {HEAP_ALLOCATION, 0, 1, 0, 2, 1},
-                                               {HEAP_PADDING, UINT32_MAX, 1, 0, 2, 1}};
+  static const struct heap_record damaged[] = {{HEAP_FREE, 0, 1, .sequence = 9, 1},
+                                               {HEAP_FREE, 0, 2, .sequence = 2, 1},
+                                               {99, 0, 1, .sequence = 2, 1},
+                                               {HEAP_ALLOCATION, 0, 1, .sequence = 2, 1},
+                                               {HEAP_PADDING, UINT32_MAX, 1, .sequence = 2, 1}};
   for (size_t i = 0; i < COUNT_OF(damaged); i++) {
     struct ring_writer writer = {0};
     struct ring_reader reader = connect_ends(&writer);

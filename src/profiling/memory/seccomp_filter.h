@@ -13,7 +13,9 @@ enum call_purpose {
   FOR_OTHER_MEMORY = 4,  // A coroutine's stack, and what other threads may change.
   FOR_STARTING = 8,      // After a fork, and before an exec.
   FOR_WRAPPING = 16,     // Only the next program would make these.
-  FOR_ANYTHING = 31,
+  FOR_MEASURING = 32,    // The daemon measures regions too, if later.
+  FOR_ATTACHING = 64,    // tperf has a thread make these.
+  FOR_ANYTHING = 127,
 };
 
 #define ANY_VALUE INT64_MIN

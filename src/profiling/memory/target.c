@@ -10,7 +10,9 @@
 
 enum {
   MAX_ENTRIES_OUT = 1000 * 1000,  // A free has no job, so the queue's own limit does not cover it.
+  MAX_REGION_PIECES = 4 * 1000 * 1000,
   ASK_EVERY_MS = 20,
+  RESTS_PER_MEASURE = 20,
 };
 
 bool heap_feed_add(struct unwind_feed *feed, struct heap_entry entry) {
@@ -67,7 +69,8 @@ struct mapping_context {
 static void hold_memory(struct heap_target *target, struct held_files *files,
                         struct mapped_file *file) {
   uint32_t id = runtimes_guess_from_path(file->path);
-  if (!runtimes[id]->copy || !runtimes[id]->reads_memory_later) return;
+  if (runtimes[id]->allocator.name) target->unseen.allocator = &runtimes[id]->allocator;
+  if (!runtimes[id]->reads_memory_later) return;
   uint64_t key = hash_mix(target->space->owner.serial);
   file->memory_runtime = id;
   file->memory =
@@ -76,11 +79,13 @@ static void hold_memory(struct heap_target *target, struct held_files *files,
                             -1);
 }
 
-static void add_mapping(void *untyped, const struct mapping_report *report) {
+static void add_mapping(void *untyped, const struct mapping_report *given) {
   const struct mapping_context *context = untyped;
   struct heap_target *target = context->target;
-  if (!address_space_map(&target->space, report, process_next_serial(), context->time_ns)) return;
-  const struct mapping *mapping = address_space_find(target->space, report->start);
+  struct mapping_report report = *given;
+  carried_library_stand_in(&report);
+  if (!address_space_map(&target->space, &report, process_next_serial(), context->time_ns)) return;
+  const struct mapping *mapping = address_space_find(target->space, report.start);
   struct held_files *files = &context->feed->queue->held_files;
   if (!mapping->file) return;
   mapping->file->pin = carried_library_hold(files, mapping->file);
@@ -123,8 +128,37 @@ static bool add_allocation(struct heap_target *target, struct unwind_feed *feed,
     return false;
   buffer_clear(&target->runtime_copy);
   target->runtime = RUNTIME_NONE;
-  return heap_feed_add(feed, (struct heap_entry){HEAP_ENTRY_ALLOCATION, target, record->sequence,
-                                                 .size = record->value});
+  struct heap_region region = target->next_region;
+  uint64_t size = region.start < region.end ? HEAP_SIZE_OF_REGION : MIN(record->value, INT64_MAX);
+  if (target->regions.count < MAX_REGION_PIECES)
+    region_map_add(&target->regions, region, record->sequence);
+  target->next_region = (struct heap_region){0};
+  return heap_feed_add(
+      feed, (struct heap_entry){HEAP_ENTRY_ALLOCATION, target, record->sequence, .size = size,
+                                .thinning = MIN(record->thinning, HEAP_MOST_THINNING)});
+}
+
+static void take_region(struct heap_target *target, const struct heap_record *record,
+                        const uint8_t *body) {
+  struct heap_region region;
+  memcpy(&region, body, sizeof region);
+  if (record->kind == HEAP_REGION_MAPPED) target->next_region = region;
+  if (record->kind == HEAP_REGION_UNMAPPED) region_map_remove(&target->regions, region);
+  if (record->kind == HEAP_REGION_MOVED) region_map_move(&target->regions, region, record->value);
+  if (record->kind == HEAP_REGION_MEASURED)
+    region_map_set_resident(&target->regions, region, record->value);
+}
+
+static void queue_region_changes(struct heap_target *target, struct unwind_feed *feed) {
+  bool has_room = !target->regions.is_out_of_memory && target->regions.count < MAX_REGION_PIECES;
+  VECTOR_EACH (change, &target->regions.changes) {
+    struct heap_entry entry = {HEAP_ENTRY_RESIZE, target, change->sequence, .size = change->bytes};
+    has_room &= heap_feed_add(feed, entry);
+    entry.kind = HEAP_ENTRY_FREE;
+    has_room &= !change->is_gone || heap_feed_add(feed, entry);
+  }
+  target->regions.changes.count = 0;
+  if (!has_room && !target->ending) heap_target_end(target, ENDED_BY_LIMIT);
 }
 
 static bool take_record(struct heap_target *target, struct unwind_feed *feed,
@@ -139,6 +173,8 @@ static bool take_record(struct heap_target *target, struct unwind_feed *feed,
     target->runtime = record->value;
     buffer_clear(&target->runtime_copy);
     buffer_append(&target->runtime_copy, body, record->body_bytes);
+  } else if (record->kind >= HEAP_REGION_MAPPED) {
+    take_region(target, record, body);
   } else if (record->kind != HEAP_PADDING) {
     read_mappings(target, feed, record, body);
   }
@@ -159,14 +195,41 @@ void heap_target_end(struct heap_target *target, enum heap_ending ending) {
 bool heap_target_read(struct heap_target *target, struct unwind_feed *feed) {
   struct ring_reader *reader = &target->channel.reader;
   if (channel_failure(&target->channel)) heap_target_end(target, NOT_ENDED);
+  uint32_t request = reader->control->wants_measure;
+  target->known_region_changes = reader->control->region_changes;
   if (!target->ending) ring_reader_begin_pass(reader);
   struct heap_record record;
   const uint8_t *body;
-  while ((body = ring_reader_peek(reader, &record)) && take_record(target, feed, &record, body))
+  while ((body = ring_reader_peek(reader, &record)) && take_record(target, feed, &record, body)) {
     ring_reader_advance(reader, &record);
+    if (UNLIKELY(target->regions.changes.count)) queue_region_changes(target, feed);
+  }
   if (reader->is_corrupted) heap_target_end(target, ENDED_BY_CORRUPTION);
   if (!target->ending) ring_reader_end_pass(reader);
+  if (!body && request != reader->control->measured) {
+    heap_target_measure(target, feed, true);
+    reader->control->measured = request;
+    heap_futex_wake(&reader->control->measured);
+  }
   return !body;
+}
+
+// Our ring is no part of the program's growth.
+void heap_target_measure(struct heap_target *target, struct unwind_feed *feed, bool is_last) {
+  const struct ring_reader *reader = &target->channel.reader;
+  uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+  if (target->ending || (!is_last && start_ns < target->may_measure_at_ns)) return;
+  residence_measure_regions(&target->proc, target->pid, &target->regions,
+                            &reader->control->region_changes, target->known_region_changes);
+  queue_region_changes(target, feed);
+  struct residence now = residence_of_process(&target->proc, target->pid);
+  now.own_bytes -= MIN(MIN(reader->head, reader->ring_bytes), now.own_bytes);
+  if (now.own_bytes) {
+    unseen_memory_take(&target->unseen, now);
+    heap_feed_add(feed, (struct heap_entry){HEAP_ENTRY_MEASURE, target, .size = now.own_bytes});
+  }
+  uint64_t end_ns = clock_ns(CLOCK_MONOTONIC);
+  target->may_measure_at_ns = end_ns + RESTS_PER_MEASURE * (end_ns - start_ns);
 }
 
 void heap_target_ask_for_mappings(struct heap_target *target, uint64_t now_ms) {
@@ -186,6 +249,7 @@ void heap_target_destroy(struct heap_target *target) {
   address_space_release(target->space);
   address_space_release(target->previous_space);
   heap_usage_deinit(&target->usage);
+  region_map_deinit(&target->regions);
   buffer_deinit(&target->name_packet);
   buffer_deinit(&target->runtime_copy);
   free(target);

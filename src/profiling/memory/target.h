@@ -16,12 +16,16 @@ struct heap_target {
   struct unseen_memory unseen;
   enum heap_ending ending;
   uint64_t ended_at_ns;  // On the coarse monotonic clock, as are the times of dumps.
-  bool is_drained;       // Whether its last entry is in the queue.
+  uint32_t known_region_changes;
+  bool is_drained;  // Whether its last entry is in the queue.
   struct channel channel;
   struct address_space *space;
   struct address_space *previous_space;  // Holds the files that `space` will need again.
   struct buffer runtime_copy;            // The runtime's frames at the next allocation.
   uint32_t runtime;
+  struct region_map regions;
+  struct heap_region next_region;  // That of the next allocation, or empty.
+  uint64_t may_measure_at_ns;
   uint64_t mapping_reads;
   uint64_t asked_at_ms;  // When we last asked for its mappings.
 
@@ -39,6 +43,8 @@ struct heap_target {
 enum heap_entry_kind {
   HEAP_ENTRY_ALLOCATION,  // The only kind that has a job for the unwinder.
   HEAP_ENTRY_FREE,
+  HEAP_ENTRY_RESIZE,   // Of a region. Its size is the difference.
+  HEAP_ENTRY_MEASURE,  // Its size is the process's own resident memory.
   HEAP_ENTRY_DUMP,
   HEAP_ENTRY_WHOLE_DUMP,
   HEAP_ENTRY_END,
@@ -51,6 +57,7 @@ struct heap_entry {
   uint64_t size;
   uint64_t time_ns;   // Of a dump.
   bool is_temporary;  // Of a free.
+  uint8_t thinning;   // Of an allocation.
 };
 
 // False when out of memory.
@@ -63,6 +70,10 @@ int heap_target_attach(struct heap_target *target, struct unwind_feed *feed,
 
 // Queues what the ring holds. False if the queue is full, and some is left.
 bool heap_target_read(struct heap_target *target, struct unwind_feed *feed);
+
+// Queues what is resident now, unless that would take over a twentieth of our time. The ring must
+// just have been read to its end.
+void heap_target_measure(struct heap_target *target, struct unwind_feed *feed, bool is_last);
 
 // Makes the library idle. The first reason stands, unless only the new one means loss.
 void heap_target_end(struct heap_target *target, enum heap_ending ending);

@@ -52,7 +52,7 @@ static int start_target(struct heap_target *target, const struct proc_stat *stat
   if (failure) return failure;
   memcpy(target->unseen.program, stat->name, sizeof target->unseen.program);
   target->unseen.first_malloc = target->channel.reader.control->first_malloc;
-  unseen_memory_measure(&target->unseen, target->pid);
+  unseen_memory_take(&target->unseen, residence_of_process(&target->proc, target->pid));
   return 0;
 }
 
@@ -174,13 +174,14 @@ void heap_target_set_offer(struct heap_target_set *set, struct heap_introduction
         heap_config_names(set->config, introduction.pid, program_of(cmdline))))
     return;
   if (introduction.process) {
-    add_target(set, introduction.process, cmdline, true);
+    add_target(set, introduction.process, cmdline, !introduction.was_running);
   } else {
     explain_obstacle(set, introduction.pid, program_of(cmdline), introduction.obstacle);
   }
 }
 
 void heap_target_set_explain_unseen(struct heap_target_set *set, const struct heap_target *target) {
+  heap_growth_add(&set->counts.growth, &target->unseen, &target->usage);
   const char *program = target->unseen.program;
   struct error advice;
   if (target->ending < ENDED_BY_OVERRUN &&

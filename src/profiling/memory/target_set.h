@@ -8,6 +8,7 @@ struct heap_process_counts {
   uint64_t processes;
   uint64_t cut_short;    // Those of `processes` whose profile ended early.
   uint64_t turned_away;  // Other processes, which were wanted but had an obstacle.
+  struct heap_growth growth;
 };
 
 struct heap_target_set {

@@ -47,7 +47,9 @@ struct heap_usage {
   struct hash_map blocks;  // By sequence number. A value packs a site's number and the size.
   uint64_t live_bytes;
   uint64_t peak_bytes;
-  uint64_t peak_number;  // Rises with each new peak.
+  uint64_t region_bytes;       // The part of the live bytes that is of regions.
+  uint64_t peak_malloc_bytes;  // The most that the other part has been.
+  uint64_t peak_number;        // Rises with each new peak.
 };
 
 void heap_usage_deinit(struct heap_usage *usage);
@@ -55,10 +57,16 @@ void heap_usage_deinit(struct heap_usage *usage);
 // The bytes that a sampled block stands for: its size over the chance that it was sampled.
 uint64_t heap_usage_weigh(uint64_t size, uint64_t interval_bytes);
 
-// Takes at least one frame, the outermost first. The site lasts until the next call. Null past a
-// limit, or when out of memory.
+// Takes at least one frame, the outermost first, and a level as in client/thinning.h. The site
+// lasts until the next call. Null past a limit, or when out of memory.
 struct heap_site *heap_usage_allocate(struct heap_usage *usage, const uint32_t *frames,
-                                      size_t depth, uint64_t sequence, uint64_t size);
+                                      size_t depth, uint64_t sequence, uint64_t size,
+                                      uint32_t thinning);
+
+// A region starts as an allocation of this size. It counts as a block while a page of it is
+// resident.
+#define HEAP_SIZE_OF_REGION UINT64_MAX
+void heap_usage_resize(struct heap_usage *usage, uint64_t sequence, int64_t added_bytes);
 
 // A block that is not live is ignored.
 void heap_usage_free(struct heap_usage *usage, uint64_t sequence, bool is_temporary);

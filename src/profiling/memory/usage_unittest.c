@@ -15,7 +15,7 @@ TEST(totals_and_the_peak_agree_with_a_naive_model_whatever_the_order_of_frees) {
     blocks[sequence].site = site;
     blocks[sequence].bytes = 1 + random_below(&seed, sequence < BLOCKS / 2 ? 1000 : 10);
     assert_non_null(heap_usage_allocate(&usage, (uint32_t[]){1, 2 + site}, 2, sequence,
-                                        blocks[sequence].bytes));
+                                        blocks[sequence].bytes, 0));
     live[site] += blocks[sequence].bytes;
     sum += blocks[sequence].bytes;
     if (sum > peak) memcpy(at_peak, live, sizeof live);

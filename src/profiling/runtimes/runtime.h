@@ -56,9 +56,11 @@ struct loaded_library {
 
 // An allocator that a program has linked in, and that takes nothing from malloc.
 struct own_allocator {
-  const char *symbol;  // How the name of one of its functions ends. Programs add prefixes.
   const char *name;
-  const char *remedy;
+  const char *remedy;  // Completes "For single blocks, ...".
+  // A program's file shows it by one of these. With neither, a runtime's library does.
+  const char *symbol;  // How the name of one of its functions ends. Programs add prefixes.
+  const char *section;
 };
 
 struct runtime {

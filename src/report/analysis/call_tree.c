@@ -337,15 +337,20 @@ static void add_total(struct builder *builder, const struct profile_total *total
   if (total->key.reason) part->of[side] += view_weight(builder->view, total);
 }
 
-bool call_tree_add(struct call_tree *tree, const struct profile *profile, const struct view *view,
-                   enum side side) {
-  struct builder builder = {tree, profile, .view = view};
+void call_tree_take_unit(struct call_tree *tree, const struct profile *profile,
+                         const struct view *view) {
   const struct profile_event *event =
       view->event && !view->counts_samples ? profile_event(profile, view->event) : NULL;
   snprintf(tree->unit, sizeof tree->unit, "%s",
            event ? profile_text(profile, event->name) : "samples");
   tree->is_time = event && event->is_time;
   tree->is_bytes = event && event->is_bytes;
+}
+
+bool call_tree_add(struct call_tree *tree, const struct profile *profile, const struct view *view,
+                   enum side side) {
+  struct builder builder = {tree, profile, .view = view};
+  call_tree_take_unit(tree, profile, view);
   tree->has_old |= side == SIDE_OLD;
   tree->group_depth = (view->group != GROUP_NONE) + (view->group == GROUP_THREAD);
   tree->folds_runtimes = view->frames == FRAMES_LANGUAGE;

@@ -69,6 +69,9 @@ void call_tree_deinit(struct call_tree *tree);  // Leaves an empty tree.
 // Add each profile, and then finish the tree, which sums and sorts it. False when out of memory.
 bool call_tree_add(struct call_tree *tree, const struct profile *profile, const struct view *view,
                    enum side side);
+// That has done this for its own view.
+void call_tree_take_unit(struct call_tree *tree, const struct profile *profile,
+                         const struct view *view);
 bool call_tree_finish(struct call_tree *tree);
 
 // The function of a frame, in a tree that was made with this view and no lines. Zero if it has

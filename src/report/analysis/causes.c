@@ -10,7 +10,9 @@ static void add_total(struct causes *causes, struct places *places, enum place_k
   for (size_t i = is_of_heap ? ALLOCATION_FRAMES : 1; i < MAX_PLACE_FRAMES; i++)
     place.frames[i] = (struct place_frame){0};
   if (is_of_heap) place.call = 0;
-  uint32_t id = VECTOR_RESERVE(&causes->list, causes->list.count + 1)
+  size_t total_id = total - places->profile->totals.items + 1;
+  uint32_t id = VECTOR_RESERVE(&causes->list, causes->list.count + 1) &&
+                        VECTOR_RESERVE(&causes->ids, total_id + 1)
                     ? interner_keep(&causes->keys, &place, sizeof place)
                     : 0;
   places->is_out_of_memory |= !id;
@@ -18,6 +20,7 @@ static void add_total(struct causes *causes, struct places *places, enum place_k
   struct cause *cause = &causes->list.items[id - 1];
   causes->list.count = MAX(causes->list.count, id);
   cause->place = place;
+  cause->id = causes->ids.items[total_id] = id;
   cause->weight += view_weight(places->view, total);
   causes->weight += view_weight(places->view, total);
   for (int measure = 0; is_of_heap && measure < HEAP_MEASURE_COUNT; measure++) {
@@ -33,9 +36,11 @@ static int compare_heaviest_first(const void *left, const void *right) {
 }
 
 void causes_find(struct causes *causes, struct places *places, enum place_kind kind) {
+  // What was freed by the end has been a part of its place's growth.
+  bool needs_freed = kind == PLACE_OF_ALLOCATION && places->profile->timeline.cells.count;
   VECTOR_EACH (total, &places->profile->totals) {
     if (!total->key.reason && view_shows(places->view, places->profile, total) &&
-        view_weight(places->view, total))
+        (view_weight(places->view, total) || needs_freed))
       add_total(causes, places, kind, total);
   }
   VECTOR_SORT(&causes->list, compare_heaviest_first);
@@ -44,4 +49,5 @@ void causes_find(struct causes *causes, struct places *places, enum place_kind k
 void causes_deinit(struct causes *causes) {
   interner_deinit(&causes->keys);
   VECTOR_FREE(&causes->list);
+  VECTOR_FREE(&causes->ids);
 }

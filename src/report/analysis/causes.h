@@ -5,6 +5,7 @@
 
 struct cause {
   struct place place;  // That of work has one frame, and that of an allocation three and no call.
+  uint32_t id;
   uint64_t weight;
   uint64_t heap[HEAP_MEASURE_COUNT];
 };
@@ -12,6 +13,7 @@ struct cause {
 struct causes {
   struct interner keys;
   VECTOR(struct cause) list;  // The heaviest first.
+  VECTOR(uint32_t) ids;       // By the id of a total. Zero for one that is not shown.
   uint64_t weight;
 };
 

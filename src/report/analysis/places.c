@@ -98,11 +98,11 @@ static struct judged_frame *frame_at(const struct places *places, size_t index) 
 
 // By the function's own name, and not its class's. Such a word must end there: run_allocator_test
 // and small_allocations are no wrappers.
-static bool wraps_allocator(const char *base_name) {
+bool places_wraps_allocator(const char *base_name) {
   const char *scope = strrchr(base_name, ':');
   return !fnmatch(
              "@(*@(malloc|calloc|realloc|strdup|strndup|memdup|_alloc)?(_*|[0-9]*|n)|operator "
-             "new*|?(x|z)alloc)",
+             "new*|?(x|z)alloc|mmap?(64)|mremap|?(s)brk)",
              scope ? scope + 1 : base_name, FNM_EXTMATCH | FNM_CASEFOLD) ||
          (scope && !strcmp(scope, ":allocate"));
 }
@@ -112,7 +112,7 @@ static bool is_wrapper(struct places *places, struct judged_frame *frame, enum p
   if (frame->wrapping == NOT_LOOKED_AT) {
     const char *base =
         short_name(places_text(places, frame->frame.function), NAME_BASE, places->scratch + 2);
-    frame->wrapping = wraps_allocator(base)           ? WRAPS_ALLOCATOR
+    frame->wrapping = places_wraps_allocator(base)    ? WRAPS_ALLOCATOR
                       : wait_signs_is_primitive(base) ? WRAPS_WAIT
                                                       : WRAPS_NOTHING;
   }

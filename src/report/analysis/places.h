@@ -45,6 +45,9 @@ void places_deinit(struct places *places);
 // All zeros if the view shows none of the stack.
 struct place places_find(struct places *places, uint32_t stack, enum place_kind kind);
 
+// Takes a function's NAME_BASE.
+bool places_wraps_allocator(const char *base_name);
+
 // Whether an event loop is running one of its tasks in the stack.
 bool places_is_in_task(struct places *places, uint32_t stack);
 

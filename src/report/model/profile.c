@@ -116,13 +116,18 @@ struct profile_total *profile_take_totals(struct profile *profile) {
   return totals;
 }
 
-uint64_t profile_weight_at(const struct profile *profile, struct profile_key key) {
+uint32_t profile_find_total(const struct profile *profile, struct profile_key key) {
   uint32_t id =
       key.stack < profile->first_totals.capacity ? profile->first_totals.items[key.stack] : 0;
   if (id && !is_total_of(profile, id, key)) {
     uint32_t later = interner_find(&profile->later_keys, &key, sizeof key);
     id = later ? profile->later_totals.items[later] : 0;
   }
+  return id;
+}
+
+uint64_t profile_weight_at(const struct profile *profile, struct profile_key key) {
+  uint32_t id = profile_find_total(profile, key);
   return id ? profile_weight(&profile->totals.items[id - 1]) : 0;
 }
 

@@ -186,6 +186,7 @@ struct profile {
   uint64_t lost;                  // By the kernel.
   uint64_t skipped;               // By the producer, or for lack of what came before in the trace.
   uint64_t cut_short;       // Heap profiles that ended before their process and their session.
+  uint64_t heap_step_ns;    // The longest time between two states of a heap.
   bool has_sampled_counts;  // Whether some counts of objects are not estimates of the true ones.
   bool lacks_heap_dumps;    // Some were lost, as when a buffer wraps.
   // Of the part of the trace that was asked for. The start is real time, or zero if unknown.
@@ -213,7 +214,8 @@ struct profile_total *profile_take_totals(struct profile *profile);
 void profile_set_lines(struct profile *profile, struct profile_place place,
                        const struct profile_line *lines, size_t count);
 
-// Zero if the key has none.
+// Each is zero if the key has none.
+uint32_t profile_find_total(const struct profile *profile, struct profile_key key);
 uint64_t profile_weight_at(const struct profile *profile, struct profile_key key);
 
 // Zero if no event has samples.

@@ -58,15 +58,14 @@ bool timeline_add(struct timeline *timeline, uint32_t total, uint16_t samples, u
   timeline->interval_ns = timeline->interval_ns ?: NS_PER_MS;
   while (time_ns / timeline->interval_ns >= timeline->max_intervals)
     if (!widen(timeline)) return false;
-  uint64_t overlapping = length_ns ? weight / length_ns : 0;  // Tasks wait side by side.
   uint64_t start_ns = time_ns - MIN(length_ns, time_ns),
            interval = start_ns / timeline->interval_ns;
   for (uint64_t end_ns; (end_ns = (interval + 1) * timeline->interval_ns) < time_ns &&
                         interval + 1 < timeline->max_intervals;
        start_ns = end_ns, interval++) {
-    uint64_t part = MIN((end_ns - start_ns) * overlapping, weight);
+    uint64_t part = (__int128)(int64_t)weight * (end_ns - start_ns) / (time_ns - start_ns);
     weight -= part;
-    if (!add_cell(timeline, (struct timeline_cell){total, interval, 0, part})) return false;
+    if (part && !add_cell(timeline, (struct timeline_cell){total, interval, 0, part})) return false;
   }
   return add_cell(timeline, (struct timeline_cell){total, interval, samples, weight});
 }

@@ -14,7 +14,7 @@ struct timeline_cell {
   uint32_t total;  // An id among the profile's totals.
   uint16_t interval;
   uint16_t samples;
-  uint64_t weight;
+  uint64_t weight;  // Of a heap's measure it is a change, and may be negative.
 };
 
 struct timeline {

@@ -42,6 +42,8 @@
  * @property {number[]} stackSides
  * @property {number[]} stackReasons Indexes into REASONS.
  * @property {number[]} stackTasks Whether each is of tasks, whose time is no thread's.
+ * @property {number[]} stackMeasures Indexes into HEAP_MEASURES for one heap, and otherwise zeros.
+ * @property {Record<string, number>} leftOutByMeasure
  * @property {[string, string][]} threads The labels of each one's process, and its own.
  * @property {number[]} cellStackSteps
  * @property {number[]} cellIntervals

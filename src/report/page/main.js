@@ -1,10 +1,7 @@
 // Says what the page shows, connects the controls, and draws the view that the state names.
 'use strict';
 
-/** @type {Record<string, string>} */
-const HEAP_MEASURES = {space: 'bytes not freed', objects: 'blocks not freed', alloc_space: 'bytes allocated',
-  alloc_objects: 'blocks allocated', temporary_objects: 'blocks that were freed at once'};
-const SELECTS = /** @type {const} */ (['frames', 'activity', 'widths']);
+const SELECTS = /** @type {const} */ (['frames', 'activity', 'widths', 'measure']);
 
 /** @param {Trace} trace */
 function describeTrace(trace) {
@@ -34,7 +31,7 @@ function drawShown() {
   // A wait's sample is at its end, so the page cannot count those that reach out of a range.
   const hasCounts = !(state.range && (waiting || ofTasks)) || data.unit === 'samples';
   byId('shown').textContent = [
-    data.isHeap ? `Heap, ${HEAP_MEASURES[data.unit]} (${data.unit}): ${amounts}` : hasCounts && `${counts} samples`,
+    data.isHeap ? describeHeap(amounts) : hasCounts && `${counts} samples`,
     !data.isHeap && data.unit !== 'samples' && `${amounts} of ${data.unit}`,
     !isDiff() && data.unit === 'wall-clock' && `${amount(byReason[0])} running and ${amount(waiting)} waiting`,
     !isDiff() && ofTasks && `${amount(ofTasks)} of tasks`,
@@ -45,10 +42,10 @@ function drawShown() {
 
 function explainEmptiness() {
   if (!cellStacks.length && data.filters) return `Nothing passed the filters with which this page was made: ${data.filters}.`;
-  if (!cellStacks.length) {
-    return data.isHeap ? `There are no ${HEAP_MEASURES[data.unit]}. tperf report -e alloc_space shows all that was allocated.`
-      : 'The trace has no samples with stacks. If the target was idle, record it with --wall.';
+  if (data.isHeap && !describeFilters() && !weights().whole.some(Boolean)) {
+    return `There are no ${HEAP_MEASURES[unitShown()]}. The measure alloc_space shows all that was allocated.`;
   }
+  if (!cellStacks.length) return 'The trace has no samples with stacks. If the target was idle, record it with --wall.';
   if (!weights().whole.some(Boolean)) return `No samples pass these filters: ${describeFilters()}. Clear them to see all.`;
   return state.view === 'flame' && !sizeOf(callGraph().root) ? 'No samples are within the zoom, at these widths. Reset it to see all.' : '';
 }
@@ -76,6 +73,7 @@ function draw() {
   const focusedId = document.activeElement?.id, choice = `${state.view} ${state.view === 'flame' ? '' : state.chosen}`;
   byId('empty').hidden = !(byId('empty').textContent = explainEmptiness());
   drawShown();
+  if (hasMeasures()) drawLeaders();
   drawControls();
   drawThreads();
   if (data.intervalNs) drawTracks();
@@ -115,6 +113,8 @@ function startControls() {
   byId('frames-label').hidden = data.modes === 1;
   byId('activity').append(...presentReasons().filter(Boolean).map(reason => element('option', '', REASONS[reason][0])));
   byId('activity-label').hidden = presentReasons().length < 2;
+  byId('measure').append(...Object.entries(HEAP_MEASURES).map(([value, text]) => Object.assign(element('option', '', text), {value})));
+  byId('measure-label').hidden = byId('leaders').hidden = !hasMeasures();
   byId('invert').onchange = () => changeGraph({invert: byId('invert').checked ? '1' : ''});
   byId('reset').onclick = resetZoom;
   byId('clear').onclick = () => change({threads: '', range: '', activity: 'both'});

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "src/base/text.h"
+#include "src/profiling/frames/short_name.h"
 #include "src/report/page/page.h"
 
 enum { FRAME_MODES = FRAMES_NATIVE + 1 };
@@ -10,7 +11,8 @@ struct page_stack {
   uint32_t leaves[FRAME_MODES];
   uint32_t thread;
   uint32_t side;
-  uint16_t reason, is_task;
+  uint8_t reason, is_task;
+  uint16_t measure;  // Of one heap, whose page has them all.
 };
 
 struct page_thread {
@@ -38,12 +40,12 @@ struct writer {
   bool failed;
 };
 
-#define PRINT_NUMBERS(writer, name, count, value)                              \
-  do {                                                                         \
-    fputs(",\"" name "\":[", (writer)->out);                                   \
-    for (size_t i = 0; i < (count); i++)                                       \
-      fprintf((writer)->out, i ? ",%" PRIu64 : "%" PRIu64, (uint64_t)(value)); \
-    fputc(']', (writer)->out);                                                 \
+#define PRINT_NUMBERS(writer, name, count, value)                             \
+  do {                                                                        \
+    fputs(",\"" name "\":[", (writer)->out);                                  \
+    for (size_t i = 0; i < (count); i++)                                      \
+      fprintf((writer)->out, i ? ",%" PRId64 : "%" PRId64, (int64_t)(value)); \
+    fputc(']', (writer)->out);                                                \
   } while (0)
 
 // Two runs have their names in common, but not their ids.
@@ -57,32 +59,66 @@ static uint32_t add_thread(struct writer *writer, const struct profile *profile,
   return key.failed ? 0 : interner_keep(&writer->threads, key.data, key.size);
 }
 
-// Fills in the leaves of each total, by its id.
+static bool has_measures(const struct report *report) {
+  return !report_is_diff(report) && view_is_of_heap(report->views, report->profiles);
+}
+
+// What is hidden as no leak has still been allocated.
+static struct view view_of_measure(const struct report *report, uint32_t event) {
+  struct view view = *report->views;
+  view.event = event;
+  if (view_is_of_unfreed(report->views, report->profiles) &&
+      !view_is_of_unfreed(&view, report->profiles))
+    view.hidden_stacks = NULL;
+  return view;
+}
+
+// Fills in the leaves of each total, by its id. Those of a heap's other measures are the same.
 static void add_leaves(struct writer *writer, enum side side, struct page_stack *stacks) {
   const struct profile *profile = &writer->report->profiles[side];
   struct view view = writer->report->views[side];
   view.links_lines = !view.by_line;
   view.by_line = true;
+  if (has_measures(writer->report)) {
+    view.hidden_stacks = NULL;
+    view.event = profile->heap_events[HEAP_ALLOC_SPACE];
+  }
   for (int mode = 0; mode < writer->modes && !writer->failed; mode++) {
     view.frames = mode;
     writer->failed |= !call_tree_add(writer->tree, profile, &view, side);
-    for (size_t id = 1; !writer->failed && id <= profile->totals.count; id++)
-      stacks[id].leaves[mode] = writer->tree->leaves.items[id];
+    for (size_t id = 1; !writer->failed && id <= profile->totals.count; id++) {
+      struct profile_key key = profile->totals.items[id - 1].key;
+      key.event = view.event;
+      stacks[id].leaves[mode] =
+          writer->tree->leaves
+              .items[has_measures(writer->report) ? profile_find_total(profile, key) : id];
+    }
   }
 }
 
 static void add_side(struct writer *writer, enum side side) {
   struct profile *profile = &writer->report->profiles[side];
-  const struct view *view = &writer->report->views[side];
+  AUTO_FREE bool *has_changed = calloc(profile->totals.count + 1, sizeof *has_changed);
   AUTO_FREE struct page_stack *stacks = calloc(profile->totals.count + 1, sizeof *stacks);
   AUTO_FREE uint32_t *threads = calloc(profile->tasks.count + 1, sizeof *threads);
   AUTO_FREE uint32_t *ids = calloc(profile->totals.count + 1, sizeof *ids);
-  writer->failed |= !stacks || !ids || !threads;
+  writer->failed |= !stacks || !ids || !threads || !has_changed;
   if (writer->failed) return;
+  VECTOR_EACH (cell, &profile->timeline.cells)
+    has_changed[cell->total] = has_measures(writer->report);
   add_leaves(writer, side, stacks);
   for (size_t id = 1; !writer->failed && id <= profile->totals.count; id++) {
     const struct profile_total *total = &profile->totals.items[id - 1];
-    if (!view_shows(view, profile, total) || !view_weight(view, total)) continue;
+    const struct view shown = has_measures(writer->report)
+                                  ? view_of_measure(writer->report, total->key.event)
+                                  : writer->report->views[side],
+                      *view = &shown;
+    if (!view_shows(view, profile, total) || !(view_weight(view, total) || has_changed[id]) ||
+        view_is_of_heap(view, profile) !=
+            view_is_of_heap(writer->report->views, writer->report->profiles))
+      continue;
+    for (int measure = 0; has_measures(writer->report) && measure < HEAP_MEASURE_COUNT; measure++)
+      if (profile->heap_events[measure] == total->key.event) stacks[id].measure = measure;
     stacks[id].thread = threads[total->key.thread] =
         threads[total->key.thread] ?: add_thread(writer, profile, total->key.thread);
     stacks[id].side = side;
@@ -137,6 +173,7 @@ static void print_stacks(struct writer *writer) {
   PRINT_NUMBERS(writer, "stackSides", count, stack_at(writer, i)->side);
   PRINT_NUMBERS(writer, "stackReasons", count, stack_at(writer, i)->reason);
   PRINT_NUMBERS(writer, "stackTasks", count, stack_at(writer, i)->is_task);
+  PRINT_NUMBERS(writer, "stackMeasures", count, stack_at(writer, i)->measure);
   fputs(",\"threads\":[", writer->out);
   for (size_t i = 0; i < writer->threads.ids.highest; i++) {
     text_print_json(writer->out, i ? ",[" : "[", thread_at(writer, i).process);
@@ -156,6 +193,16 @@ static int kind_of(const struct call_tree *tree, const struct call_function *fun
   return function->owner == OWNER_USER ? OWN : function->owner == OWNER_LIBRARY ? LIBRARY : SYSTEM;
 }
 
+// No wrapper of malloc is the place of an allocation.
+static int owner_of(const struct writer *writer, uint32_t id) {
+  const struct call_function *function = &writer->tree->functions.items[id];
+  AUTO_BUFFER struct buffer scratch = {0};
+  bool is_wrapper =
+      has_measures(writer->report) && function->owner && !function->is_language &&
+      places_wraps_allocator(short_name(call_tree_name(writer->tree, id), NAME_BASE, &scratch));
+  return is_wrapper ? OWNER_SYSTEM : function->owner;
+}
+
 static void print_frames(struct writer *writer, const tree_names *names) {
   const struct call_tree *tree = writer->tree;
   const struct call_function *frames = tree->functions.items;
@@ -173,7 +220,7 @@ static void print_frames(struct writer *writer, const tree_names *names) {
   fputc(']', writer->out);
   PRINT_NUMBERS(writer, "modules", count, frames[i].base ? 0 : frames[i].module);
   PRINT_NUMBERS(writer, "kinds", count, frames[i].base ? 0 : kind_of(tree, &frames[i]));
-  PRINT_NUMBERS(writer, "owners", count, frames[i].base ? 0 : frames[i].owner);
+  PRINT_NUMBERS(writer, "owners", count, frames[i].base ? 0 : owner_of(writer, i));
   PRINT_NUMBERS(writer, "bases", count, frames[i].base);
   PRINT_NUMBERS(writer, "files", count, frames[i].file);
   PRINT_NUMBERS(writer, "lines", count, frames[i].line);
@@ -272,17 +319,30 @@ static void print_trace(struct writer *writer, enum side side) {
                       ? buffer_format(&command, "%s %s", profile_text(profile, first->name),
                                       profile_text(profile, first->command))
                       : "");
-  fprintf(writer->out,
-          ",\"lost\":%" PRIu64 ",\"unfinished\":%" PRIu64
-          ",\"isCutShort\":%d,\"startedAtMs\":%" PRIu64 ",\"durationNs\":%" PRIu64
-          ",\"leftOut\":%" PRIu64 "}",
-          profile->lost + profile->skipped, profile->unfinished,
-          profile->cut_short || profile->lacks_heap_dumps, profile->started_at_ns / 1000000,
-          profile->duration_ns, view_hidden_weight(&writer->report->views[side], profile));
+  fprintf(
+      writer->out,
+      ",\"lost\":%" PRIu64 ",\"unfinished\":%" PRIu64 ",\"isCutShort\":%d,\"startedAtMs\":%" PRIu64
+      ",\"durationNs\":%" PRIu64 ",\"leftOut\":%" PRIu64 "}",
+      profile->lost + profile->skipped, profile->unfinished,
+      profile->cut_short || profile->lacks_heap_dumps, profile->started_at_ns / 1000000,
+      profile->duration_ns,
+      has_measures(writer->report) ? 0 : view_hidden_weight(&writer->report->views[side], profile));
+}
+
+static void print_left_out(const struct report *report, FILE *out) {
+  fputs(",\"leftOutByMeasure\":{", out);
+  for (int measure = 0; has_measures(report) && measure < HEAP_MEASURE_COUNT; measure++) {
+    struct view view = view_of_measure(report, report->profiles->heap_events[measure]);
+    fprintf(out, "%s\"%s\":%" PRIu64, measure ? "," : "",
+            profile_text(report->profiles, profile_event(report->profiles, view.event)->name),
+            view_hidden_weight(&view, report->profiles));
+  }
+  fputc('}', out);
 }
 
 static void print_head(struct writer *writer) {
   const struct report *report = writer->report;
+  const struct profile *profile = report->profiles;
   bool is_heap = view_is_of_heap(report->views, report->profiles);
   fputs("{\"traces\":[", writer->out);
   for (int side = 0; side <= report_is_diff(report); side++) print_trace(writer, side);
@@ -293,16 +353,24 @@ static void print_head(struct writer *writer) {
           "%d,\"fromNs\":%" PRIu64 ",\"intervalNs\":%" PRIu64,
           writer->tree->is_time, writer->tree->is_bytes, is_heap, report->options.embeds_source,
           writer->modes, writer->first_mode, report->options.reading.from_ns,
-          is_heap ? 0 : report->profiles->timeline.interval_ns);
+          is_heap && profile->duration_ns < 2 * profile->heap_step_ns
+              ? 0
+              : profile->timeline.interval_ns);
+  print_left_out(report, writer->out);
 }
 
 // Until now, the tree has had the weights of every side and mode.
 static bool keep_first_view(struct writer *writer) {
+  const struct report *report = writer->report;
   struct call_tree *tree = writer->tree;
   VECTOR_EACH (node, &tree->nodes) node->self = (struct weights){0};
-  for (size_t i = 0; i < writer->sums.count && stack_at(writer, i)->side == SIDE_NEW; i++)
+  for (size_t i = 0; i < writer->sums.count && stack_at(writer, i)->side == SIDE_NEW; i++) {
+    if (has_measures(report) &&
+        report->profiles->heap_events[stack_at(writer, i)->measure] != report->views->event)
+      continue;
     tree->nodes.items[stack_at(writer, i)->leaves[writer->first_mode]].self.of[SIDE_NEW] +=
         writer->sums.items[i].weight;
+  }
   tree->has_old = false;
   return call_tree_finish(tree);
 }
@@ -313,6 +381,7 @@ bool page_data_print(struct report *report, struct text_report *text, FILE *out)
   struct writer writer = {report, &text->tree, out, has_modes ? FRAME_MODES : 1,
                           .first_mode = has_modes ? (int)report->views->frames : 0};
   for (int side = 0; side <= report_is_diff(report); side++) add_side(&writer, side);
+  call_tree_take_unit(&text->tree, report->profiles, report->views);
   hash_map_deinit(&text->tree.children);
   writer.failed =
       writer.failed ||

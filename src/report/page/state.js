@@ -13,6 +13,7 @@ function firstState() {
     frames: FRAME_MODES[data.firstMode],
     activity: 'both',
     widths: 'both',
+    measure: data.unit,
     threads: '', // "only.1.2" or "but.3", by index.
     range: '', // "FIRST.END", in intervals.
     zooms: '', // As zoom.js says.
@@ -32,7 +33,7 @@ const numbersOf = text => text.split('.').filter(part => /^\d+$/.test(part)).map
 function readState() {
   const given = new URLSearchParams(location.hash.slice(1));
   /** @type {Record<string, string[]>} */
-  const choices = {view: views(), frames: FRAME_MODES,
+  const choices = {view: views(), frames: FRAME_MODES, measure: Object.keys(HEAP_MEASURES),
     activity: ['both', 'waiting', ...REASONS.map(([name]) => name)], widths: ['both', 'new', 'old'], sort: ['self', 'total', 'function'].flatMap(key => [key, `-${key}`])};
   state = firstState();
   for (const key of /** @type {(keyof State)[]} */ (Object.keys(state))) {

@@ -23,7 +23,8 @@ function addThreadRow(label, threads, kind) {
 // The rows keep the order of the whole trace, so that a track stays under the pointer.
 function startThreads() {
   const sums = new Float64Array(data.threads.length);
-  cellStacks.forEach((stack, cell) => { sums[data.stackThreads[stack]] += data.cellWeights[cell]; });
+  const isOfMeasure = measuredBy(data.unit);
+  cellStacks.forEach((stack, cell) => { if (isOfMeasure(stack)) sums[data.stackThreads[stack]] += data.cellWeights[cell]; });
   /** @param {number[]} threads */
   const weigh = threads => threads.reduce((sum, thread) => sum + sums[thread], 0);
   const all = [...sums.keys()].sort((a, b) => sums[b] - sums[a]);

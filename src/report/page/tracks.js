@@ -27,11 +27,11 @@ const shownLeaves = cached(() => [state.frames], () => leavesOf(frameMode()));
  * @param {number[]} threads @param {(stack: number, column: number, weight: number) => void} visit
  */
 function visitCells(threads, visit) {
-  const merged = intervalsInColumn();
+  const merged = intervalsInColumn(), isChosen = chosenStacks();
   for (const thread of threads) {
     for (const cell of cellsByThread[thread]) {
       const stack = cellStacks[cell];
-      if (!isOfChosenActivity(stack) || (data.stackTasks[stack] && threads.length > 1)) continue;
+      if (!isChosen(stack) || (data.stackTasks[stack] && threads.length > 1)) continue;
       visit(stack, Math.floor(data.cellIntervals[cell] / merged), data.cellWeights[cell]);
     }
   }
@@ -42,6 +42,7 @@ function paintTrack({track, threads}) {
   const canvas = /** @type {HTMLCanvasElement} */ (track.firstChild), context = canvas.getContext('2d'), merged = intervalsInColumn();
   const sums = LAYERS.map(() => new Float64Array(columnCount())), isMatch = matches() && underMatch(), leaves = shownLeaves();
   visitCells(threads, (stack, column, weight) => { sums[isMatch?.[leaves[stack]] ? MATCH_LAYER : data.stackReasons[stack]][column] += weight; });
+  for (const layer of isOfLiveMemory() ? sums : []) layer.reduce((level, change, column) => (layer[column] = level + change));
   const highest = Math.max(data.isTime ? merged * data.intervalNs : 1,
     ...sums[0].map((_, column) => sums.reduce((sum, layer) => sum + layer[column], 0)));
   Object.assign(canvas, {width: intervalCount(), height: 40});
@@ -72,15 +73,20 @@ function describeCursor() {
   const {label, threads} = tracks[cursor.track], [first, end] = rangeOfColumns(cursor.column, cursor.column), sums = [0, 0];
   /** @type {Map<number, Pair>} */
   const functions = new Map();
+  let level = 0;
   visitCells(threads, (stack, column, weight) => {
+    if (column <= cursor.column) level += weight;
     if (column !== cursor.column) return;
     sums[+(data.stackReasons[stack] > 0)] += weight;
     addTo(functions, topFunctionOf(stack), [weight, 0]);
   });
   const [top] = [...functions].sort((a, b) => b[1][0] - a[1][0]);
+  const times = `${secondsAt(first)} to ${secondsAt(end)} s`;
+  if (isOfLiveMemory()) {
+    return [times, `${amount(Math.max(level, 0))} live`, top?.[1][0] > 0 && `${nameOf(top[0])} grew most, by ${amount(top[1][0])}`, label].filter(Boolean).join(' · ');
+  }
   const weight = sums[1] ? `${amount(sums[0])} running and ${amount(sums[1])} waiting` : amount(sums[0]);
-  return [`${secondsAt(first)} to ${secondsAt(end)} s`,
-    top ? `${weight} · ${percent(top[1][0], sums[0] + sums[1])} in ${nameOf(top[0])}` : 'no samples', label].join(' · ');
+  return [times, top ? `${weight} · ${percent(top[1][0], sums[0] + sums[1])} in ${nameOf(top[0])}` : 'no samples', label].join(' · ');
 }
 
 /** @param {number} index @param {number} column */
@@ -171,12 +177,12 @@ function startTracks() {
   cellStacks.forEach((stack, cell) => cellsByThread[data.stackThreads[stack]].push(cell));
   tracks = threadRows.map(addTrack);
   for (const track of tracks) tracksByRow.set(track.row, track);
-  byId('readout').textContent = 'Point at a track, or use the arrows on it, to see what ran when.';
+  byId('readout').textContent = `Point at a track, or use the arrows on it, to see what ${data.isHeap ? 'grew' : 'ran'} when.`;
   startRange();
 }
 
 // Only those in sight are painted.
-const repaintTracks = cached(() => [matches(), state.frames, state.activity], () => {
+const repaintTracks = cached(() => [matches(), state.frames, chosenStacks()], () => {
   for (const {row} of tracks) trackWatcher.observe(row);
   drawLegend(byId('track-legend'), LAYERS.filter((_, layer) =>
     layer === MATCH_LAYER ? matches() : presentReasons().some(Boolean) && presentReasons().includes(layer)));

@@ -22,8 +22,8 @@ function addUp(self, stopAt = -1) {
   });
 }
 
-// By stack, within the range and of the chosen activity.
-const stackWeights = cached(() => [state.activity, state.range], () => {
+/** @param {(stack: number) => boolean} isChosen By stack, within the range. A heap's stack that has shrunk there has nothing. */
+function sumCells(isChosen) {
   const {cellIntervals, cellSamples, cellWeights} = data, [first = 0, end = Infinity] = numbersOf(state.range);
   const sums = new Float64Array(data.stackThreads.length), samples = new Float64Array(sums.length);
   for (let cell = 0; cell < cellStacks.length; cell++) {
@@ -31,9 +31,15 @@ const stackWeights = cached(() => [state.activity, state.range], () => {
     sums[cellStacks[cell]] += cellWeights[cell];
     samples[cellStacks[cell]] += cellSamples[cell];
   }
-  for (let stack = 0; stack < sums.length; stack++) if (!isOfChosenActivity(stack)) sums[stack] = samples[stack] = 0;
+  for (let stack = 0; stack < sums.length; stack++) if (!isChosen(stack) || sums[stack] < 0) sums[stack] = samples[stack] = 0;
   return {sums, samples};
+}
+
+const chosenStacks = cached(() => [state.activity, state.measure], () => {
+  const isOfMeasure = measuredBy(state.measure);
+  return (/** @type {number} */ stack) => isOfChosenActivity(stack) && isOfMeasure(stack);
 });
+const stackWeights = cached(() => [chosenStacks(), state.range], () => sumCells(chosenStacks()));
 
 /** @typedef {ReturnType<typeof nodeWeights>} NodeWeights */
 

@@ -49,15 +49,33 @@ void heap_dumps_add(struct heap_dumps *dumps, struct profile *profile, const Pb_
     uint32_t id = profile_intern(profile, &dumps->sites, site, sizeof site);
     profile->is_out_of_memory |= !VECTOR_RESERVE(&dumps->totals, id + (size_t)1);
     if (profile->is_out_of_memory) return;
-    profile->is_out_of_memory |= !VECTOR_PUSH(
-        &dumps->pending, (struct heap_pending_sample){dump->samples[i]->callstack_iid, id, thread,
-                                                      is_wanted, totals_of(dump->samples[i])});
+    uint64_t length_ns = dump->samples[i]->has_peak_bytes
+                             ? 0
+                             : MAX(dump->end_ns - MIN(dump->start_ns, dump->end_ns), 1);
+    profile->is_out_of_memory |=
+        !VECTOR_PUSH(&dumps->pending, (struct heap_pending_sample){dump->samples[i]->callstack_iid,
+                                                                   id, thread, is_wanted, length_ns,
+                                                                   totals_of(dump->samples[i])});
   }
+}
+
+// A change counts as spread over the time since the state before.
+static void add_change(struct profile *profile, const struct heap_pending_sample *sample,
+                       struct profile_key key, uint64_t blocks, uint64_t change,
+                       struct heap_moment moment) {
+  uint32_t total = profile_add_sample(profile, key, blocks, change);
+  if (!total || !change || !sample->length_ns || !profile->timeline.max_intervals ||
+      (moment.measure &&
+       strcmp(moment.measure, profile_text(profile, profile_event(profile, key.event)->name)) != 0))
+    return;
+  profile->heap_step_ns = MAX(profile->heap_step_ns, sample->length_ns);
+  profile->is_out_of_memory |=
+      !timeline_add(&profile->timeline, total, 0, moment.time_ns, sample->length_ns, change);
 }
 
 uint64_t heap_dumps_commit(struct heap_dumps *dumps, struct profile *profile,
                            const struct iid_table *own_stacks,
-                           const struct iid_table *interned_stacks) {
+                           const struct iid_table *interned_stacks, struct heap_moment moment) {
   uint64_t left_out = 0;
   VECTOR_EACH (sample, &dumps->pending) {
     uint32_t stack =
@@ -67,10 +85,10 @@ uint64_t heap_dumps_commit(struct heap_dumps *dumps, struct profile *profile,
     if (sample->is_wanted) *(stack ? &profile->samples : &left_out) += blocks;
     if (!stack) continue;
     for (int measure = 0; sample->is_wanted && measure < HEAP_MEASURE_COUNT; measure++) {
-      profile_add_sample(
-          profile,
+      add_change(
+          profile, sample,
           (struct profile_key){stack, sample->thread, .event = profile->heap_events[measure]},
-          blocks, sample->totals.of[measure] - last->of[measure]);
+          blocks, sample->totals.of[measure] - last->of[measure], moment);
     }
     *last = sample->totals;
   }

@@ -16,6 +16,7 @@ struct heap_pending_sample {
   uint32_t site;
   uint32_t thread;
   bool is_wanted;
+  uint64_t length_ns;  // Since the state before. Zero for a peak, which has no time.
   struct heap_measures totals;
 };
 
@@ -32,9 +33,15 @@ void heap_dumps_deinit(struct heap_dumps *dumps);
 void heap_dumps_add(struct heap_dumps *dumps, struct profile *profile, const Pb__HeapDump *dump,
                     uint32_t thread, bool is_wanted);
 
+// Where a dump's changes go on the profile's timeline, if that has a `max_intervals`.
+struct heap_moment {
+  uint64_t time_ns;
+  const char *measure;  // The name of the only one to keep, or null for all.
+};
+
 // Call it after the last part. The maps give the profile's stacks by iid: those that the dump
 // itself defines, and those of its sequence. Returns how many sampled blocks were left out for lack
 // of a stack. A later dump that has the stack makes up for them.
 uint64_t heap_dumps_commit(struct heap_dumps *dumps, struct profile *profile,
                            const struct iid_table *own_stacks,
-                           const struct iid_table *interned_stacks);
+                           const struct iid_table *interned_stacks, struct heap_moment moment);

@@ -9,7 +9,7 @@
 #include "src/tracing/trace_fields.h"
 #include "src/tracing/wire_reader.h"
 
-enum { KERNEL_MODE = 1, MAX_LINES = 256 };
+enum { KERNEL_MODE = 1, MAX_LINES = 256, MAX_HEAP_INTERVALS = 100 };
 
 void packet_reader_next_file(struct packet_reader *reader, bool is_continued, uint64_t offset_ns) {
   struct sequence *sequence;
@@ -303,9 +303,15 @@ static void read_heap(struct packet_reader *reader, struct sequence *sequence,
   sequence_define(sequence, SCOPE_DUMP, reader->profile, packet->heap);
   reader->profile->lacks_heap_dumps |= !sequence->has_state && part->index;
   if (part->is_continued) return;
+  const struct read_options *options = &reader->options;
+  uint32_t *intervals = &reader->profile->timeline.max_intervals;
+  *intervals =
+      *intervals ?: MIN(options->timeline_intervals ?: options->heap_intervals, MAX_HEAP_INTERVALS);
+  struct heap_moment moment = {MIN(time_ns - MIN(options->from_ns, time_ns), reader->profile->duration_ns),
+                               options->times_all_measures ? NULL : options->event ?: "space"};
   uint64_t left_out = heap_dumps_commit(&sequence->heap, reader->profile,
                                         &sequence->tables[SCOPE_DUMP][TABLE_STACKS],
-                                        &sequence->tables[SCOPE_SEQUENCE][TABLE_STACKS]);
+                                        &sequence->tables[SCOPE_SEQUENCE][TABLE_STACKS], moment);
   if (sequence->has_state) reader->profile->skipped += left_out;
   sequence_forget(sequence, SCOPE_DUMP);
 }

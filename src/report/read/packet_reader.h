@@ -6,12 +6,17 @@
 #include "src/report/read/trace_stream.h"
 #include "src/report/read/wait_reader.h"
 
+// Enough to tell a leak from a cache.
+enum { TREND_INTERVALS = 50 };
+
 struct read_options {
   const char *event;            // A timebase or a follower. Null for every timebase.
   bool by_thread;               // Whether totals are kept apart by thread.
   uint64_t from_ns;             // Since the start of the recording. A wait is cut to the range.
   uint64_t to_ns;               // Zero for its end.
   uint32_t timeline_intervals;  // At most so many. Zero for no timeline.
+  uint32_t heap_intervals;      // The same, for a heap alone.
+  bool times_all_measures;      // Of a heap. Otherwise the timeline has only the event's.
   bool keeps_samples;           // Whether to fill the profile's `timed_samples`.
   size_t most_spans;            // As in a wait_reader.
 };

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
 #include "src/base/text.h"
-#include "src/report/analysis/causes.h"
+#include "src/report/analysis/growth.h"
 #include "src/report/text/text.h"
 
 enum { WORK_ROWS = 6, ALLOCATION_ROWS = 5 };
@@ -53,10 +53,32 @@ static void print_work(const struct table *table) {
   fputc('\n', table->out);
 }
 
+// A few samples say nothing of a trend, and nor do a few states of the heap.
+static void print_trend(const struct table *table, const struct growth *growth,
+                        const struct cause *cause) {
+  enum { LEAST_SAMPLES = 24, LEAST_STATES = 6 };
+  const struct profile *profile = table->places->profile;
+  if (!growth->changes || profile->duration_ns < LEAST_STATES * profile->heap_step_ns ||
+      cause->heap[HEAP_SPACE] <
+          LEAST_SAMPLES * profile_event(profile, profile->heap_events[HEAP_SPACE])->period)
+    return;
+  struct growth_trend trend = growth_judge(growth_of(growth, cause - table->causes.list.items),
+                                           growth->step_count, growth->step_ns);
+  if (trend.kind == TREND_STEADY)
+    fprintf(table->out, ", growing steadily by %s a second",
+            format_weight(&table->report->tree, (uint64_t)trend.per_second).text);
+  if (trend.kind == TREND_FILLED_ONCE)
+    fprintf(table->out, ", filled once, within %s", format_time(trend.settled_ns).text);
+  if (trend.kind == TREND_UNEVEN) fputs(", grown unevenly", table->out);
+}
+
 static void print_allocations(const struct table *table, const struct profile *profile,
                               const struct view *view) {
   bool is_of_kept = view_is_of_unfreed(view, profile);
   size_t count = count_rows(table, ALLOCATION_ROWS);
+  AUTO_GROWTH struct growth growth = {0};
+  if (view->event == profile->heap_events[HEAP_SPACE] && profile->timeline.cells.count)
+    growth_find(&growth, &table->causes, profile, profile->timeline.interval_ns, NULL);
   for (const struct cause *cause = table->causes.list.items; count--; cause++) {
     uint64_t blocks = cause->heap[is_of_kept ? HEAP_OBJECTS : HEAP_ALLOC_OBJECTS];
     text_set_color(&table->report->style, "1");
@@ -66,6 +88,7 @@ static void print_allocations(const struct table *table, const struct profile *p
         blocks, blocks == 1 ? "" : "s");
     if (!is_of_kept && !profile->has_sampled_counts)
       fprintf(table->out, ", %.0f%% temporary", percent_of(cause->heap[HEAP_TEMPORARY], blocks));
+    print_trend(table, &growth, cause);
     text_set_color(&table->report->style, "0");
     for (size_t i = 0; i < MAX_PLACE_FRAMES && cause->place.frames[i].function; i++)
       text_print_frame(table->report, table->places, i ? "\n          from " : "\n            at ",

@@ -57,6 +57,13 @@ void text_mention_slowest(const struct text_report *report, struct places *place
 // timeline.c. `is_wanted` is by id. If it is not null, only stacks with such a function count.
 bool text_print_timeline(const struct text_report *report, const struct profile *profile,
                          const struct view *view, uint64_t from_ns, const bool *is_wanted);
+// One, two or five times a power of ten, which is a multiple of the timeline's own interval.
+uint64_t text_choose_row_length(uint64_t interval_ns, uint64_t duration_ns, size_t max_rows);
+void text_print_times(FILE *out, uint64_t from_ns, uint64_t length_ns, size_t row);
+
+// growth.c: the timeline of a heap. `function` may be null.
+bool text_print_growth(const struct text_report *report, const struct profile *profile,
+                       const struct view *view, uint64_t from_ns, const char *function);
 
 // text.c has what those share.
 struct weight_text {

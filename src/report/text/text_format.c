@@ -66,6 +66,9 @@ static bool print_report(struct text_report *text, const struct report *report,
   struct diff_basis basis = {0};
   if (text->tree.has_old && !diff_basis_find(&basis, report->profiles, report->views)) return false;
   print_headline(text, report, &basis);
+  if (options->shows_timeline && view_is_of_heap(view, report->profiles))
+    return text_print_growth(text, report->profiles, view, options->reading.from_ns,
+                             options->function);
   if (options->shows_timeline)
     return text_print_timeline(text, report->profiles, view, options->reading.from_ns, is_found);
   if (options->shows_slowest) return text_print_slowest(text, report->profiles, view);
@@ -89,10 +92,10 @@ static bool needs_only_sums(const struct report *report) {
 bool write_text(struct report *report, struct error *error) {
   if (report->options.wants_wakers) report->options.function = NULL;  // It has chosen the waits.
   const char *function = report->options.function;
-  if (report->options.shows_timeline && view_is_of_heap(report->views, report->profiles))
-    return error_set(
-        error,
-        "a heap profile has no timeline; record it with --every, and choose a moment with --to");
+  if (report->options.shows_timeline && view_is_of_heap(report->views, report->profiles) &&
+      report->profiles->samples && !report->profiles->timeline.cells.count &&
+      view_total_weight(report->views, report->profiles))
+    return error_set(error, "the profile has only the heap's peak; record it without --peak");
   report->views->wants_only_sums = needs_only_sums(report);
   // Thousands of tasks would bury the threads. They have a table of their own.
   report->views->hides_tasks |= (report->views->wants_only_sums && !report->options.order) ||

@@ -10,8 +10,7 @@ struct row {
   uint32_t top;  // The function with the most weight of its own.
 };
 
-// One, two or five times a power of ten, which is a multiple of the timeline's own.
-static uint64_t choose_length(uint64_t interval_ns, uint64_t duration_ns, size_t max_rows) {
+uint64_t text_choose_row_length(uint64_t interval_ns, uint64_t duration_ns, size_t max_rows) {
   static const int digits[] = {1, 2, 5};
   for (uint64_t power = NS_PER_MS;; power *= 10) {
     for (size_t i = 0; i < COUNT_OF(digits); i++) {
@@ -19,6 +18,15 @@ static uint64_t choose_length(uint64_t interval_ns, uint64_t duration_ns, size_t
       if (length_ns % interval_ns == 0 && duration_ns / length_ns < max_rows) return length_ns;
     }
   }
+}
+
+void text_print_times(FILE *out, uint64_t from_ns, uint64_t length_ns, size_t row) {
+  int decimals = 3;
+  for (uint64_t unit = 10 * NS_PER_MS; decimals && length_ns % unit == 0 && from_ns % unit == 0;
+       unit *= 10)
+    decimals--;
+  fprintf(out, "%8.*fs %8.*fs", decimals, (double)(from_ns + row * length_ns) / 1e9, decimals,
+          (double)(from_ns + (row + 1) * length_ns) / 1e9);
 }
 
 // The innermost of those that are most likely the user's. Zero unless the stack is wanted.
@@ -77,21 +85,16 @@ bool text_print_timeline(const struct text_report *report, const struct profile 
   uint64_t last_ns = 0, heaviest = 0;
   VECTOR_EACH (cell, &timeline->cells)
     last_ns = MAX(last_ns, cell->interval * timeline->interval_ns);
-  uint64_t length_ns =
-      choose_length(timeline->interval_ns, last_ns, report->style.max_rows ?: MAX_INTERVALS);
+  uint64_t length_ns = text_choose_row_length(timeline->interval_ns, last_ns,
+                                              report->style.max_rows ?: MAX_INTERVALS);
   size_t count = last_ns / length_ns + 1;
   AUTO_FREE struct row *rows = calloc(count, sizeof *rows);
   if (!rows || !sum_rows(&report->tree, profile, view, is_wanted, length_ns, rows)) return false;
   for (size_t i = 0; i < count; i++) heaviest = MAX(heaviest, rows[i].weight);
-  int decimals = 3;
-  for (uint64_t unit = 10 * NS_PER_MS; decimals && length_ns % unit == 0 && from_ns % unit == 0;
-       unit *= 10)
-    decimals--;
   text_print_heading(&report->style, "%9s %9s %9s  %-*s %6s  %s", "--from", "--to", "Total",
                      BAR_COLUMNS, "", "Share", "Top function");
   for (size_t i = 0; i < count; i++) {
-    fprintf(report->style.out, "%8.*fs %8.*fs", decimals, (double)(from_ns + i * length_ns) / 1e9,
-            decimals, (double)(from_ns + (i + 1) * length_ns) / 1e9);
+    text_print_times(report->style.out, from_ns, length_ns, i);
     print_row(report, &rows[i], heaviest);
   }
   return true;

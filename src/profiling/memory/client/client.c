@@ -9,7 +9,7 @@
 #include "src/profiling/memory/client/sandbox.h"
 
 struct client client;
-__thread struct client_thread client_thread __attribute__((tls_model("initial-exec")));
+__thread struct client_thread client_own_thread __attribute__((tls_model("initial-exec")));
 
 // What a child keeps from its parent.
 static struct {
@@ -33,7 +33,7 @@ enum heap_obstacle client_find_obstacle(void) {
 
 static void configure(void) {
   process.stage = CONFIGURED;
-  stack_copy_find_layout();
+  stack_copy_find_layout((uintptr_t)pthread_self());
   // Calls that went round the wrappers would be missed, and the blocks that they free seem leaked.
   bool is_wrapped = operator_new_wrap() && malloc_wrap_next();
   runtime_frames_find();
@@ -42,6 +42,12 @@ static void configure(void) {
                          is_wrapped ? HEAP_NO_OBSTACLE : HEAP_ALLOCATOR_PROTECTED);
   // A child would start at its first allocation anyway, but by then it may be in a sandbox.
   register_at_fork(NULL, NULL, client_start, NULL);
+}
+
+void client_start_attached(struct heap_control *control) {
+  process.stage = CONFIGURED;
+  client.loader = at(attachment.loader);
+  client.control = control;
 }
 
 // The process has one thread here: making another allocates.
@@ -57,6 +63,8 @@ void client_start(void) {
     client.loader = &resting_loader;
     client.control = &process.unreachable;
   }
+  // The child of a process that tperf has attached to is idle until tperf attaches to it too.
+  if (!client.control && attachment.loader) return client_start_attached(&process.unreachable);
   // The loader may allocate before libc has its environment.
   if (!client.control && (environ || process.stage == CONFIGURED)) {
     process.loader = process.loader ?: loaded_file_find_next("_r_debug");
@@ -69,7 +77,7 @@ void client_start(void) {
       if (process.stage == LINKED) configure();
       client.control = connection_open() ?: &process.unreachable;
     }
-    client_thread.generation = 0;
+    client_thread()->generation = 0;
   }
 }
 
@@ -84,40 +92,43 @@ __attribute__((constructor)) static void start_with_program(void) {
 }
 
 void client_start_sampler(uint32_t generation) {
-  client_thread.generation = generation;
-  sampler_init(&client_thread.sampler, client.control->interval_bytes,
-               hash_mix(clock_ns(CLOCK_MONOTONIC)) ^ (uintptr_t)&client_thread);
+  client_thread()->generation = generation;
+  sampler_init(&client_thread()->sampler, client.control->interval_bytes,
+               hash_mix(clock_ns(CLOCK_MONOTONIC)) ^ (uintptr_t)client_thread());
 }
 
-static void unlock(void) {
+void client_unlock(void) {
   pthread_mutex_unlock(&client.lock);
-  client_thread.is_inside = false;
+  client_thread()->is_inside = false;
 }
 
-// False if the generation has ended since the call began, which then belongs to no other.
-static bool lock(uint32_t generation) {
-  if (client_thread.is_inside || !generation) return false;
-  client_thread.is_inside = true;
+bool client_lock(uint32_t generation) {
+  if (client_thread()->is_inside || !generation) return false;
+  client_thread()->is_inside = true;
   pthread_mutex_lock(&client.lock);
   if (client.control->generation != generation) {
-    unlock();
+    client_unlock();
     return false;
   }
   if (client.writer.generation != generation) {
     sampled_blocks_clear(&client.blocks);
+    memset(client.kinds, 0, sizeof client.kinds);
+    client.pid = getpid();
     ring_writer_start(&client.writer, client.control, generation);
     client.are_mappings_sent = false;
+    client.region_count = 0;
   }
+  if (!heap_control_has_daemon(client.control)) ring_writer_fail(&client.writer, ENDED_BY_TIMEOUT);
   return true;
 }
 
 void client_give_up(enum heap_ending failure) {
   KEEP_ERRNO;
   if (!client.control) return;
-  bool is_profiled = lock(client_generation());
+  bool is_profiled = client_lock(client_generation());
   if (is_profiled) ring_writer_fail(&client.writer, failure);
   client.control = &process.unreachable;
-  if (is_profiled) unlock();
+  if (is_profiled) client_unlock();
 }
 
 static void send_if_executable(const char *line, size_t length, uint64_t time_ns) {
@@ -154,71 +165,68 @@ static void send_mappings(void) {
   ring_writer_wake_reader(&client.writer);
 }
 
-static struct { __typeof__(mremap) *mremap; } next;
-
-__attribute__((constructor)) static void find_next(void) { (void)NEXT(mremap); }
-
-// Code may now lie where the daemon sees a file's. glibc's realloc does not come through here.
-EXPORTED void *mremap(void *old, size_t old_bytes, size_t bytes, int flags, ...) {
-  va_list list;
-  va_start(list, flags);
-  void *moved = NEXT(mremap)(old, old_bytes, bytes, flags, va_arg(list, void *));
-  va_end(list);
-  if (moved != old) client.are_mappings_sent = false;
-  return moved;
-}
-
-static void add_block(const void *block, uint64_t sequence) {
-  if (!sampled_blocks_add(&client.blocks, (struct sampled_block){(uintptr_t)block, sequence}))
+// A block's ticket is its allocation's sequence number, and below that its kind for thinning.
+static void add_block(const void *block, uint64_t ticket) {
+  if (!sampled_blocks_add(&client.blocks, (struct sampled_block){(uintptr_t)block, ticket}))
     ring_writer_fail(&client.writer, ENDED_BY_CLIENT_MEMORY);
 }
 
-static uint64_t remove_block(const void *block, bool is_freed) {
-  uint64_t sequence = sampled_blocks_remove(&client.blocks, (uintptr_t)block);
-  bool is_temporary = client_thread.last_block == (uintptr_t)block;
-  if (sequence && is_freed)
-    ring_writer_put(&client.writer, is_temporary ? HEAP_TEMPORARY_FREE : HEAP_FREE, sequence, NULL,
-                    0);
-  return sequence;
+static void send_free(enum heap_record_kind kind, uint64_t ticket) {
+  thinning_note_free(&client.kinds[ticket % THINNING_KINDS], client.control->most_thinning);
+  ring_writer_put(&client.writer, kind, ticket / THINNING_KINDS, NULL, 0);
 }
 
-void client_sample(uint32_t generation, const void *block, size_t size) {
-  KEEP_ERRNO;
-  if (!lock(generation)) return;
+static uint64_t remove_block(const void *block, bool is_freed) {
+  uint64_t ticket = sampled_blocks_remove(&client.blocks, (uintptr_t)block);
+  bool is_temporary = client_thread()->last_block == (uintptr_t)block;
+  if (ticket && is_freed) send_free(is_temporary ? HEAP_TEMPORARY_FREE : HEAP_FREE, ticket);
+  return ticket;
+}
+
+uint64_t client_send_stack(size_t size, uint32_t thinning) {
   if (!client.are_mappings_sent || client.control->wants_mappings) send_mappings();
-  // A block at this address was freed by a function that we do not see, such as sdallocx.
-  if (client_may_be_sampled(block)) remove_block(block, true);
   runtime_frames_send(&client.writer);
   uint64_t registers[HEAP_REGISTER_COUNT] = {0};
   struct stack_range range = stack_copy_plan(
       stack_copy_registers(registers), MIN(client.writer.ring_bytes / 4, HEAP_MAX_STACK_BYTES));
   uint8_t *body = ring_writer_reserve(&client.writer, sizeof registers + range.size);
-  if (body) {
-    size_t copied = stack_copy_take(range, mempcpy(body, registers, sizeof registers));
-    struct heap_record record = {HEAP_ALLOCATION, sizeof registers + copied,
-                                 .is_copy_full = copied == range.size && !range.reaches_top,
-                                 .value = size};
-    add_block(block, ring_writer_send(&client.writer, record));
-  }
-  unlock();
+  if (!body) return 0;
+  size_t copied = stack_copy_take(range, mempcpy(body, registers, sizeof registers));
+  struct heap_record record = {HEAP_ALLOCATION, sizeof registers + copied,
+                               .is_copy_full = copied == range.size && !range.reaches_top, thinning,
+                               .value = size};
+  return ring_writer_send(&client.writer, record);
+}
+
+void client_sample(uint32_t generation, const void *block, size_t size, const void *caller) {
+  uint32_t kind = thinning_kind_of(caller, size);
+  uint32_t level = client.writer.generation == generation ? client.kinds[kind].level : 0;
+  if (!thinning_keeps(&client_thread()->sampler, size, level)) return;
+  KEEP_ERRNO;
+  if (!client_lock(generation)) return;
+  // A block at this address was freed by a function that we do not see, such as sdallocx.
+  if (client_may_be_sampled(block)) remove_block(block, true);
+  uint64_t sequence = client_send_stack(size, level);
+  if (sequence) add_block(block, sequence * THINNING_KINDS + kind);
+  if (sequence) thinning_note_sample(&client.kinds[kind]);
+  client_unlock();
 }
 
 uint64_t client_remove_block(uint32_t generation, const void *block, bool is_freed) {
   KEEP_ERRNO;
-  if (!lock(generation)) return 0;
-  uint64_t sequence = remove_block(block, is_freed);
-  unlock();
-  return sequence;
+  if (!client_lock(generation)) return 0;
+  uint64_t ticket = remove_block(block, is_freed);
+  client_unlock();
+  return ticket;
 }
 
-void client_finish_realloc(uint32_t generation, const void *block, uint64_t sequence,
-                           bool is_freed) {
+void client_finish_realloc(uint32_t generation, const void *block, uint64_t ticket, bool is_freed) {
   KEEP_ERRNO;
-  if (!lock(generation)) return;
+  if (!client_lock(generation)) return;
   if (is_freed) {
-    ring_writer_put(&client.writer, HEAP_FREE, sequence, NULL, 0);
+    send_free(HEAP_FREE, ticket);
   } else {
-    add_block(block, sequence);
+    add_block(block, ticket);
   }
-  unlock();
+  client_unlock();
 }

@@ -7,11 +7,13 @@
 #include <pthread.h>
 
 #include "src/base/macros.h"
+#include "src/profiling/memory/client/attached.h"
 #include "src/profiling/memory/client/loaded_file.h"
 #include "src/profiling/memory/client/ring_writer.h"
 #include "src/profiling/memory/client/sampled_blocks.h"
 #include "src/profiling/memory/client/sampler.h"
 #include "src/profiling/memory/client/stack_copy.h"
+#include "src/profiling/memory/client/thinning.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 // The definition that one of ours hides, which its file keeps in `next`. A constructor finds them
@@ -40,8 +42,12 @@ struct client {
   const struct r_debug *loader;
   _Atomic bool are_mappings_sent;
   struct sampled_blocks blocks;
+  struct thinning kinds[THINNING_KINDS];
+  pid_t pid;
   pthread_mutex_t lock;
   struct ring_writer writer;
+  struct heap_region recent_regions[16];
+  size_t region_count;
   char maps_text[2 * HEAP_MAX_LINE_BYTES];  // A coroutine's stack may have no room for this.
 };
 
@@ -54,7 +60,14 @@ struct client_thread {
 };
 
 extern struct client client;
-extern __thread struct client_thread client_thread __attribute__((tls_model("initial-exec")));
+extern __thread struct client_thread client_own_thread __attribute__((tls_model("initial-exec")));
+
+// A library that no loader knows has no thread-local storage.
+struct client_thread *attached_find_thread(void);
+
+static inline struct client_thread *client_thread(void) {
+  return UNLIKELY(attachment.loader) ? attached_find_thread() : &client_own_thread;
+}
 
 // The next allocator is the one that the program would use without this library. Each of these is
 // called once: to find its C functions, to count the calls that the loader binds straight to those,
@@ -64,6 +77,20 @@ bool malloc_wrap_next(void);
 bool operator_new_wrap(void);
 
 enum heap_first_malloc malloc_find_first(void);
+bool malloc_is_next_at(const void *address);  // Whether that is in the next allocator's file.
+// Makes later look-ups of a function that a file exports give the wrapper.
+bool malloc_redirect(const char *name, const void *function, const void *wrapper);
+
+// Each finds the functions that its file hides. In an attached library it also redirects them.
+void regions_link(void);
+void sandbox_link(void);
+
+// Gives one of our exported functions a second name, which no other file can take over.
+#define DEFINE_OWN(name)                                                \
+  extern const char own_##name[] __attribute__((visibility("hidden"))); \
+  __asm__(".set own_" #name ", " #name);
+#define LINK_NEXT(name) \
+  if (NEXT(name) && attachment.loader) malloc_redirect(#name, (void *)next.name, own_##name);
 
 // The first looks for a language's runtime among the files that the program starts with. The second
 // sends its frames, if there is one, without ever faulting. Its caller holds the lock.
@@ -78,6 +105,7 @@ void client_give_up(enum heap_ending failure);
 
 // Sets the library up in a new program or fork.
 void client_start(void);
+void client_start_attached(struct heap_control *control);
 
 static inline bool client_is_idle(void) {
   return __builtin_expect(
@@ -96,31 +124,38 @@ static inline uint32_t client_generation(void) {
 
 // Comes before the next allocator makes a block. Returns the generation.
 static inline uint32_t client_begin(void) {
-  client_thread.last_block = client_thread.last_size = 0;
+  struct client_thread *thread = client_thread();
+  thread->last_block = thread->last_size = 0;
   return client_generation();
 }
 
 void client_start_sampler(uint32_t generation);
-void client_sample(uint32_t generation, const void *block, size_t size);
+void client_sample(uint32_t generation, const void *block, size_t size, const void *caller);
+
+// False if the generation has ended since the call began, or if this thread has the lock already.
+bool client_lock(uint32_t generation);
+void client_unlock(void);
+// For the holder of the lock. Returns the record's sequence number, or zero.
+uint64_t client_send_stack(size_t size, uint32_t thinning);
 
 // Counts a new block, unless the next allocator got it from another of our functions.
 static inline __attribute__((always_inline)) void *client_count(uint32_t generation, void *block,
                                                                 size_t size) {
-  struct client_thread *thread = &client_thread;
+  struct client_thread *thread = client_thread();
   if (!generation || !block || (uintptr_t)block - thread->last_block <= thread->last_size)
     return block;
   if (UNLIKELY(thread->generation != generation)) client_start_sampler(generation);
-  if (UNLIKELY(sampler_chooses(&thread->sampler, size))) client_sample(generation, block, size);
+  if (UNLIKELY(sampler_chooses(&thread->sampler, size)))
+    client_sample(generation, block, size, __builtin_return_address(0));
   thread->last_block = (uintptr_t)block;
   thread->last_size = size;
   return block;
 }
 
 // Takes a block out of those sampled, before another thread can be given its address. Returns its
-// sequence number, or zero. Unless `is_freed`, the caller follows with client_finish_realloc.
+// ticket, or zero. Unless `is_freed`, the caller follows with client_finish_realloc.
 uint64_t client_remove_block(uint32_t generation, const void *block, bool is_freed);
-void client_finish_realloc(uint32_t generation, const void *block, uint64_t sequence,
-                           bool is_freed);
+void client_finish_realloc(uint32_t generation, const void *block, uint64_t ticket, bool is_freed);
 
 static inline bool client_may_be_sampled(const void *block) {
   return UNLIKELY(sampled_blocks_may_have(&client.blocks, (uintptr_t)block));

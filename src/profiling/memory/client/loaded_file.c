@@ -6,16 +6,8 @@
 #include <unistd.h>
 
 #include "src/base/macros.h"
-
-#if defined(__x86_64__)
-enum { CALL_SLOT = R_X86_64_JUMP_SLOT, ADDRESS_SLOT = R_X86_64_GLOB_DAT, POINTER = R_X86_64_64 };
-#else
-enum {
-  CALL_SLOT = R_AARCH64_JUMP_SLOT,
-  ADDRESS_SLOT = R_AARCH64_GLOB_DAT,
-  POINTER = R_AARCH64_ABS64
-};
-#endif
+#include "src/profiling/memory/client/attached.h"
+#include "src/profiling/memory/relocations.h"
 
 static const ElfW(Phdr) *
     find_segment(const struct loaded_file *file, uint32_t type, uintptr_t address) {
@@ -85,6 +77,11 @@ const ElfW(Sym) * loaded_file_find_export(const struct loaded_file *file, const 
   return found;
 }
 
+// Hidden symbols need no relocation.
+extern const char own_header[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-redundant-declaration)
+extern ElfW(Dyn) _DYNAMIC[] __attribute__((visibility("hidden")));
+
 // Each loader keeps a list of its files for debuggers. The second name is musl's.
 #pragma weak _r_debug
 extern struct r_debug *musl_debug __asm__("_dl_debug_addr") __attribute__((weak));
@@ -97,17 +94,92 @@ static const struct link_map *find_own_link(void) {
 
 const char *loaded_file_own_path(void) { return find_own_link()->l_name; }
 
-// An indirect function returns the address of the one that suits the CPU.
+// An attached library may not take the loader's lock. So it keeps to the files up to the C library
+// and the loader, which came with the program.
+struct lasting_walk {
+  const struct link_map *link;
+  bool has_libc, has_loader;
+};
+
+static const struct link_map *next_lasting(struct lasting_walk *walk) {
+  const struct r_debug *loader = at(attachment.loader);
+  if (walk->has_libc && walk->has_loader) return NULL;
+  const struct link_map *link = walk->link = walk->link ? walk->link->l_next : loader->r_map;
+  if (!link) return NULL;
+  walk->has_loader |= link->l_addr == loader->r_ldbase;
+  walk->has_libc |= !!loaded_file_find_export(
+      &(struct loaded_file){link->l_addr, .dynamic = link->l_ld}, "gnu_get_libc_version");
+  return link;
+}
+
+static uint64_t hardware_abilities;
+
+// An indirect function returns the address of the one that suits the CPU. The vDSO has namesakes
+// of the C library's functions, and no path.
+static void *find_in(const struct link_map *link, const char *name) {
+  const ElfW(Sym) *symbol =
+      loaded_file_find_export(&(struct loaded_file){link->l_addr, .dynamic = link->l_ld}, name);
+  if (!symbol || (link->l_name[0] == 'l' && is_same_name(link->l_name, "linux-vdso.so.1")))
+    return NULL;
+  void *address = at(link->l_addr + symbol->st_value);
+  if (ELF64_ST_TYPE(symbol->st_info) != STT_GNU_IFUNC) return address;
+  return ((void *(*)(uint64_t))address)(attachment.loader ? hardware_abilities
+                                                          : getauxval(AT_HWCAP));
+}
+
 void *loaded_file_find_next(const char *name) {
-  for (const struct link_map *link = find_own_link(); (link = link->l_next);) {
-    const ElfW(Sym) *symbol =
-        loaded_file_find_export(&(struct loaded_file){link->l_addr, .dynamic = link->l_ld}, name);
-    if (!symbol) continue;
-    void *address = at(link->l_addr + symbol->st_value);
-    bool is_indirect = ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC;
-    return is_indirect ? ((void *(*)(uint64_t))address)(getauxval(AT_HWCAP)) : address;
+  struct lasting_walk walk = {0};
+  void *address = NULL;
+  const struct link_map *link = attachment.loader ? NULL : find_own_link();
+  while (!address && (link = attachment.loader ? next_lasting(&walk) : link->l_next))
+    address = find_in(link, name);
+  return address;
+}
+
+// The offset of our thread-local storage is left out, since an attached library uses none.
+static bool relocate_table(const struct loaded_file *own, int64_t table_tag, int64_t size_tag) {
+  const ElfW(Sym) *symbols = dynamic_table(own, DT_SYMTAB);
+  const char *names = dynamic_table(own, DT_STRTAB);
+  const ElfW(Rela) *entry = dynamic_table(own, table_tag);
+  for (size_t count = dynamic_value(own, size_tag) / sizeof *entry; count--; entry++) {
+    const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(entry->r_info)];
+    uint32_t type = ELF64_R_TYPE(entry->r_info);
+    if (type != RELOCATION(RELATIVE) && !relocation_holds_symbol(type)) continue;
+    uintptr_t address = type == RELOCATION(RELATIVE) || symbol->st_shndx != SHN_UNDEF
+                            ? own->base + symbol->st_value
+                            : (uintptr_t)loaded_file_find_next(names + symbol->st_name);
+    if (!address && ELF64_ST_BIND(symbol->st_info) != STB_WEAK) return false;
+    *(uintptr_t *)at(own->base + entry->r_offset) = address + entry->r_addend;
   }
-  return NULL;
+  return true;
+}
+
+bool loaded_file_relocate_own(void) {
+  struct loaded_file own = {(uintptr_t)own_header, .dynamic = _DYNAMIC};
+  unsigned long (*get_auxiliary)(unsigned long) =
+      (unsigned long (*)(unsigned long))loaded_file_find_next("getauxval");
+  if (!get_auxiliary) return false;
+  hardware_abilities = get_auxiliary(AT_HWCAP);
+  return relocate_table(&own, DT_RELA, DT_RELASZ) && relocate_table(&own, DT_JMPREL, DT_PLTRELSZ);
+}
+
+typedef int file_visitor(struct dl_phdr_info *info, size_t size, void *context);
+
+// A library's header lies at its base.
+static int visit_files(file_visitor *visit, void *context) {
+  if (!attachment.loader) return dl_iterate_phdr(visit, context);
+  struct lasting_walk walk = {0};
+  int result = 0;
+  for (const struct link_map *link; !result && (link = next_lasting(&walk));) {
+    const ElfW(Ehdr) *header = at(link->l_addr);
+    struct dl_phdr_info info = {link->l_addr, .dlpi_phdr = at(getauxval(AT_PHDR)),
+                                getauxval(AT_PHNUM)};
+    if (link->l_prev && !header) continue;
+    if (link->l_prev) info.dlpi_phdr = at(link->l_addr + header->e_phoff);
+    if (link->l_prev) info.dlpi_phnum = header->e_phnum;
+    result = visit(&info, sizeof info, context);
+  }
+  return result;
 }
 
 struct search {
@@ -128,11 +200,11 @@ static int stop_at_match(struct dl_phdr_info *info, size_t size UNUSED, void *un
 }
 
 bool loaded_file_find_exporter(const char *name, struct loaded_file *file) {
-  return dl_iterate_phdr(stop_at_match, &(struct search){name, .file = file});
+  return visit_files(stop_at_match, &(struct search){name, .file = file});
 }
 
 bool loaded_file_find_holder(const void *address, struct loaded_file *file) {
-  return dl_iterate_phdr(stop_at_match, &(struct search){.address = address, file});
+  return visit_files(stop_at_match, &(struct search){.address = address, file});
 }
 
 void *loaded_file_find_function(const struct loaded_file *file, const char *name) {
@@ -167,6 +239,11 @@ static bool overwrite(const struct loaded_file *file, const void *place, const v
 
 bool loaded_file_replace_export(const struct loaded_file *file, const ElfW(Sym) * symbol,
                                 const void *replacement) {
+  if (attachment.loader) {
+    return ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
+           attached_add_hook(at(file->base + symbol->st_value), replacement, &symbol->st_value,
+                             file->base);
+  }
   ElfW(Addr) value = (uintptr_t)replacement - file->base;
   // The symbol may have been an indirect function, whose value the loader would call to get the
   // address.
@@ -184,9 +261,7 @@ static void rebind_table(const struct loaded_file *file, int64_t table_tag, int6
   for (size_t i = first; i < count; i++) {
     uint32_t type = ELF64_R_TYPE(table[i].r_info);
     void **slot = at(file->base + table[i].r_offset);
-    if ((type != CALL_SLOT && type != ADDRESS_SLOT && type != POINTER) ||
-        (uintptr_t)slot % sizeof *slot)
-      continue;
+    if (!relocation_holds_symbol(type) || (uintptr_t)slot % sizeof *slot) continue;
     void *chosen = choose(names + symbols[ELF64_R_SYM(table[i].r_info)].st_name, *slot);
     if (chosen != *slot) overwrite(file, slot, &chosen, sizeof chosen);
   }
@@ -201,5 +276,5 @@ static int rebind_file(struct dl_phdr_info *info, size_t size UNUSED, void *choo
 }
 
 void loaded_file_rebind_all(void *(*choose)(const char *name, void *address)) {
-  dl_iterate_phdr(rebind_file, choose);
+  if (!attachment.loader) dl_iterate_phdr(rebind_file, choose);
 }

@@ -1,5 +1,6 @@
 // Reads and changes the dynamic symbols of the files that the loader has mapped into this process.
-// The functions are for the start of a program, while that has one thread, and allocate nothing.
+// The functions are for the start of a program, while that has one thread, and allocate nothing. In
+// an attached library they change nothing, and see only files that are never unloaded.
 #pragma once
 
 #include <link.h>
@@ -20,6 +21,9 @@ struct loaded_file {
 // The definition that one of ours hides, or null. dlsym would do, but before glibc 2.34 it is in a
 // library that the program may lack.
 void *loaded_file_find_next(const char *name);
+
+// For an attached library, before any other code. False if a function is missing.
+bool loaded_file_relocate_own(void);
 
 // As the loader was given it.
 const char *loaded_file_own_path(void);

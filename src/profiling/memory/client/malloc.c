@@ -11,13 +11,18 @@
 #define AS_FIELD(name) __typeof__(name) *name;  // NOLINT(bugprone-macro-parentheses)
 static struct { FUNCTIONS(AS_FIELD) } next;
 
+static struct loaded_file next_file;
+
 #define FIND(name) (void)NEXT(name);
 void malloc_find_next(void) { FUNCTIONS(FIND) }
+
+bool malloc_is_next_at(const void *address) { return loaded_file_contains(&next_file, address); }
 
 enum heap_first_malloc malloc_find_first(void) {
   struct loaded_file file = {0};
   if (!loaded_file_find_exporter("malloc", &file) || loaded_file_contains(&file, &next))
     return HEAP_MALLOC_IS_OURS;
+  if (attachment.loader && file.rank > 1) return HEAP_MALLOC_IS_OURS;
   return file.rank == 1 ? HEAP_MALLOC_IN_PROGRAM : HEAP_MALLOC_IN_LIBRARY;
 }
 
@@ -52,9 +57,9 @@ EXPORTED int posix_memalign(void **block, size_t alignment, size_t size) {
 static inline __attribute__((always_inline)) void *count_realloc_by(__typeof__(realloc) *function,
                                                                     void *old, size_t size) {
   uint32_t generation = client_begin();
-  uint64_t sequence = client_may_be_sampled(old) ? client_remove_block(generation, old, false) : 0;
+  uint64_t ticket = client_may_be_sampled(old) ? client_remove_block(generation, old, false) : 0;
   void *block = function(old, size);
-  if (sequence) client_finish_realloc(generation, old, sequence, block || !size);
+  if (ticket) client_finish_realloc(generation, old, ticket, block || !size);
   return client_count(generation, block, size);
 }
 
@@ -94,9 +99,6 @@ EXPORTED void free(void *block) {
 // A plug-in that is loaded with RTLD_DEEPBIND looks in its own libraries first, and so does dlsym
 // with a library's handle. Neither would find us. So the next allocator's symbols are pointed at
 // our functions, under names that a program's own malloc cannot take over.
-#define DEFINE_OWN(name)                                                \
-  extern const char own_##name[] __attribute__((visibility("hidden"))); \
-  __asm__(".set own_" #name ", " #name);
 FUNCTIONS(DEFINE_OWN)
 
 // Where the next allocator is not libc's, it may still get its blocks there, and such a plug-in
@@ -119,7 +121,7 @@ static void *realloc_in_libc(void *old, size_t size) {
 }
 
 // Does nothing unless a file exports the function at that address.
-static bool redirect(const char *name, const void *function, const void *wrapper) {
+bool malloc_redirect(const char *name, const void *function, const void *wrapper) {
   struct loaded_file file = {0};
   return !loaded_file_find_holder(function, &file) ||
          loaded_file_find_function(&file, name) != function ||
@@ -129,14 +131,16 @@ static bool redirect(const char *name, const void *function, const void *wrapper
 bool malloc_wrap_next(void) {
   bool is_whole = true;
   struct loaded_file file = {0};
+  loaded_file_find_holder((void *)next.malloc, &next_file);
   if (loaded_file_find_exporter("gnu_get_libc_version", &file)) {
     libc.free = (__typeof__(libc.free))loaded_file_find_function(&file, "free");
     libc.realloc = (__typeof__(libc.realloc))loaded_file_find_function(&file, "realloc");
   }
-#define REDIRECT(name) is_whole &= redirect(#name, (void *)next.name, own_##name);
+#define REDIRECT(name) is_whole &= malloc_redirect(#name, (void *)next.name, own_##name);
   FUNCTIONS(REDIRECT)
-  if (libc.free != next.free) is_whole &= redirect("free", (void *)libc.free, (void *)free_in_libc);
+  if (libc.free != next.free)
+    is_whole &= malloc_redirect("free", (void *)libc.free, (void *)free_in_libc);
   if (libc.realloc != next.realloc)
-    is_whole &= redirect("realloc", (void *)libc.realloc, (void *)realloc_in_libc);
+    is_whole &= malloc_redirect("realloc", (void *)libc.realloc, (void *)realloc_in_libc);
   return is_whole;
 }

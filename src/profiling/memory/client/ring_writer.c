@@ -63,7 +63,7 @@ static bool make_room(struct ring_writer *writer, size_t bytes) {
     writer->tail = control->tail;
     if (control->generation != writer->generation) return false;
     if (has_room(writer, bytes)) return true;
-    if (!control->waits_for_room ||
+    if (!control->waits_for_room || !heap_control_has_daemon(control) ||
         (control->timeout_us ? waited_us >= control->timeout_us : silent_us >= MAX_SILENCE_US)) {
       ring_writer_fail(writer, control->waits_for_room ? ENDED_BY_TIMEOUT : ENDED_BY_OVERRUN);
       return false;

@@ -10,6 +10,15 @@ enum { PAGE_BYTES = 4096, TESTED_SLOTS = 64 };
 static const struct heap_copier *const copiers[RUNTIME_ID_LIMIT] = {EACH_RUNTIME_COPIER(BY_ID)};
 
 static struct runtime_layout own_layout;
+// It came with the program, so what it has loaded stays readable. Much of a runtime's state is
+// there.
+static struct loaded_file own_file;
+static uint64_t largest_symbol_bytes;  // Of those that were asked for. That file has it.
+
+static bool is_in_own_file(uint64_t address, size_t bytes) {
+  return bytes <= PAGE_BYTES && loaded_file_contains(&own_file, at(address)) &&
+         loaded_file_contains(&own_file, at(address + bytes - 1));
+}
 
 // What the present copy has learned.
 static struct {
@@ -28,6 +37,7 @@ bool heap_copier_may_read(uint64_t address, size_t bytes) {
 }
 
 bool heap_copier_read_shared(uint64_t address, void *out, size_t bytes) {
+  if (is_in_own_file(address, bytes)) return memcpy(out, at(address), bytes);
   return stack_copy_by_kernel(&learned.tid, address, out, bytes) == (ssize_t)bytes;
 }
 
@@ -35,9 +45,11 @@ bool heap_copier_read_shared(uint64_t address, void *out, size_t bytes) {
 // first file that exports the name has that.
 static uint64_t find_symbol(const struct runtime_file *process UNUSED, const char *name) {
   struct loaded_file file = {0};
-  return loaded_file_find_exporter(name, &file)
-             ? file.base + loaded_file_find_export(&file, name)->st_value
-             : 0;
+  if (!loaded_file_find_exporter(name, &file)) return 0;
+  const ElfW(Sym) *symbol = loaded_file_find_export(&file, name);
+  if (symbol->st_size > largest_symbol_bytes) own_file = file;
+  largest_symbol_bytes = MAX(largest_symbol_bytes, symbol->st_size);
+  return file.base + symbol->st_value;
 }
 
 static bool has_function(const struct runtime_file *process, const char *name) {
@@ -72,7 +84,7 @@ static bool copy_by(const struct runtime_layout *layout, uint32_t generation,
   if (!copier) return false;
   memset(&learned, 0, sizeof learned);
   // A child has another control page, and its parent's memory of what was described.
-  return copier->copy(layout, hash_mix(getpid()) + generation, copy);
+  return copier->copy(layout, hash_mix(client.pid) + generation, copy);
 }
 
 void runtime_frames_send(struct ring_writer *writer) {

@@ -17,9 +17,13 @@ static uint64_t negative_log2(uint64_t number) {
   return ((uint64_t)(zeros + 1) << FRACTION_BITS) - fraction;
 }
 
+uint64_t sampler_random(struct sampler *sampler) {
+  return hash_mix(hash_mix(sampler->random += 0xa0761d6478bd642f));
+}
+
 void sampler_draw(struct sampler *sampler) {
   const uint64_t ln2 = 2977044472;  // Times 2^32.
-  uint64_t uniform = hash_mix(hash_mix(sampler->random += 0xa0761d6478bd642f));
+  uint64_t uniform = sampler_random(sampler);
   __uint128_t distance = (__uint128_t)(negative_log2(uniform) * ln2) * sampler->interval_bytes;
   sampler->bytes_left = (uint64_t)(distance >> (32 + FRACTION_BITS));
 }

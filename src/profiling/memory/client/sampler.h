@@ -14,6 +14,7 @@ struct sampler {
 };
 
 void sampler_init(struct sampler *sampler, uint64_t interval_bytes, uint64_t seed);
+uint64_t sampler_random(struct sampler *sampler);
 void sampler_draw(struct sampler *sampler);
 
 static inline bool sampler_chooses(struct sampler *sampler, size_t size) {

@@ -18,6 +18,11 @@ int sandbox_count_known_filters(void) {
   return known_filters;
 }
 
+void sandbox_trust(int filters, unsigned forbidden_purposes) {
+  known_filters = filters;
+  forbidden = forbidden_purposes;
+}
+
 bool sandbox_forbids(unsigned purposes) {
   return atomic_load_explicit(&forbidden, memory_order_relaxed) & purposes;
 }
@@ -56,7 +61,13 @@ __attribute__((used)) static struct {
   int (*prctl)(int option, ...);
 } next __asm__("next_functions");
 
-__attribute__((constructor)) static void find_next(void) { (void)(NEXT(syscall) && NEXT(prctl)); }
+DEFINE_OWN(syscall)
+DEFINE_OWN(prctl)
+
+__attribute__((constructor)) void sandbox_link(void) {
+  LINK_NEXT(syscall)
+  LINK_NEXT(prctl)
+}
 
 enum { MAX_ARGUMENTS = 6 };
 

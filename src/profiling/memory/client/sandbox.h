@@ -10,5 +10,8 @@
 // the environment, and must precede the library's other system calls.
 int sandbox_count_known_filters(void);
 
+// In place of that count, in an attached library: tperf has read the filters.
+void sandbox_trust(int filters, unsigned forbidden_purposes);
+
 // Whether a filter may punish the calls for any of these purposes. A fork keeps the answer.
 bool sandbox_forbids(unsigned purposes);

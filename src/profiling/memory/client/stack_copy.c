@@ -35,17 +35,17 @@ static size_t find_bounds_word(const uintptr_t *descriptor, size_t bytes, uintpt
   return 0;
 }
 
-void stack_copy_find_layout(void) {
+void stack_copy_find_layout(uintptr_t main_descriptor) {
   uintptr_t stack_end = *(uintptr_t *)loaded_file_find_next("__libc_stack_end");
   struct rlimit limit = {0};
   getrlimit(RLIMIT_STACK, &limit);
-  layout.main_descriptor = (uintptr_t)pthread_self();
+  layout.main_descriptor = main_descriptor;
   layout.main_top = stack_end + MARGIN_BYTES;
   layout.main_bytes = MIN(limit.rlim_cur, MAX_MAIN_STACK_BYTES);
   layout.page_bytes = getpagesize();
   // glibc exports this size for debuggers, and the next function for the sanitizers.
   const uint32_t *descriptor_bytes = loaded_file_find_next("_thread_db_sizeof_pthread");
-  if (!descriptor_bytes) return;
+  if (!descriptor_bytes || !main_descriptor) return;
   layout.bounds_word = find_bounds_word(at(layout.main_descriptor), *descriptor_bytes, stack_end);
 #if defined(__x86_64__)
   // A thread's descriptor is at the top of its stack, and here its static TLS lies below that. It

@@ -5,8 +5,9 @@
 
 #include "src/profiling/memory/protocol.h"
 
-// Learns where threads have their stacks. Must run on the main thread, before any copy.
-void stack_copy_find_layout(void);
+// Learns where threads have their stacks. It takes the main thread's pthread_t, or zero, and must
+// precede any copy.
+void stack_copy_find_layout(uintptr_t main_descriptor);
 
 struct stack_range {
   uintptr_t start;

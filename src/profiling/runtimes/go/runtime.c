@@ -103,5 +103,5 @@ const struct runtime go_runtime = {
     .find_stack = go_find_stack,
     .list_tasks = go_goroutines_list,
     .task_marker = "[goroutine]",
-    .allocator = {"runtime.mallocgc", "Go's", "use its runtime/pprof package for those"},
+    .allocator = {"Go's", "use its runtime/pprof package", .section = ".go.buildinfo"},
 };

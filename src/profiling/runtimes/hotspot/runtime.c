@@ -50,5 +50,6 @@ const struct runtime hotspot_runtime = {
     .file_glob = "libjvm.so",
     .reads_memory_later = true,
     .list_threads = hotspot_threads_list,
+    .allocator = {.name = "Java's", .remedy = "run `jcmd PID GC.class_histogram`"},
     .find_switch = find_switch,
 };

@@ -1,0 +1,10 @@
+// Puts the heap library into a running process, or finds it there, and gives it a new control page.
+// This blocks, and a process's threads must be traced by one thread of ours.
+#pragma once
+
+#include "src/profiling/attach/library_image.h"
+
+// Returns the memory file of the control page, or -1. The error then says why, and what to do, but
+// is empty if the process has ended or `is_cancelled` was set.
+int attach_to_process(const struct library_image *image, pid_t pid,
+                      const _Atomic bool *is_cancelled, struct error *error);

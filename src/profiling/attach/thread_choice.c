@@ -1,0 +1,93 @@
+#include "src/profiling/attach/thread_choice.h"
+
+#include <sys/syscall.h>
+
+#include "src/base/file.h"
+#include "src/profiling/process/proc.h"
+
+enum { PAUSE_US = 2000, ARGUMENTS = 6 };
+
+// The last of three numbers.
+static uint64_t read_turns(pid_t tid, struct buffer *text) {
+  const char *last =
+      file_read(text, KIB, "/proc/%d/schedstat", tid) ? strrchr((char *)text->data, ' ') : NULL;
+  return last ? strtoull(last, NULL, 10) : 0;
+}
+
+// The kernel repeats these, and keeps the rest of a time-out. A transfer may be half done, and a
+// socket's time-out would start anew.
+static bool is_patient_call(pid_t tid, long number, const uint64_t *arguments) {
+  AUTO_BUFFER struct buffer path = {0};
+  char link[8] = "";
+  switch (number) {
+#if defined(__x86_64__)
+    case SYS_poll:
+    case SYS_select:
+    case SYS_pause:
+#endif
+    case SYS_futex:
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_restart_syscall:
+    case SYS_ppoll:
+    case SYS_pselect6:
+    case SYS_wait4:
+    case SYS_waitid:
+    case SYS_rt_sigsuspend:
+    case SYS_accept:  // Its time-out is only a server's way to look up now and then.
+    case SYS_accept4:
+      return true;
+#if defined(__x86_64__)
+    case SYS_epoll_wait:
+#endif
+    case SYS_epoll_pwait:
+      return (int)arguments[3] < 0;
+    case SYS_epoll_pwait2:
+      return !arguments[3];
+    case SYS_rt_sigtimedwait:
+      return !arguments[2];
+    case SYS_read:
+      return readlink(buffer_format(&path, "/proc/%d/fd/%d", tid, (int)arguments[0]), link,
+                      sizeof link - 1) > 0 &&
+             strcmp(link, "socket:") != 0;
+    default:
+      return false;
+  }
+}
+
+static bool is_patient(pid_t tid, struct buffer *text) {
+  uint64_t arguments[ARGUMENTS];
+  if (!file_read(text, KIB, "/proc/%d/syscall", tid)) return false;
+  char *next;
+  long number = strtol((char *)text->data, &next, 10);
+  if (next == (char *)text->data) return false;
+  for (size_t i = 0; i < ARGUMENTS; i++) arguments[i] = strtoull(next, &next, 16);
+  return is_patient_call(tid, number, arguments);
+}
+
+static int compare_ids(const void *left, const void *right) {
+  return COMPARE(((const struct thread_look *)left)->tid, ((const struct thread_look *)right)->tid);
+}
+
+bool thread_choice_look(pid_t pid, thread_looks *looks) {
+  AUTO_BUFFER struct buffer text = {0};
+  AUTO_VECTOR thread_looks before = {0};
+  bool has_memory = true;
+  looks->count = 0;
+  PROC_EACH (tid, &(struct proc){0}, pid)
+    has_memory &= VECTOR_PUSH(&before, (struct thread_look){tid, .turns = read_turns(tid, &text)});
+  VECTOR_SORT(&before, compare_ids);
+  usleep(PAUSE_US);
+  PROC_EACH (tid, &(struct proc){0}, pid) {
+    struct thread_look look = {tid, .turns = read_turns(tid, &text)};
+    const struct thread_look *earlier =
+        before.count ? bsearch(&look, before.items, before.count, sizeof look, compare_ids) : NULL;
+    struct proc_stat stat;
+    if (!proc_unguarded_stat(tid, &stat) || stat.is_zombie || stat.is_ending || stat.is_stopped)
+      continue;
+    look.is_restless = stat.is_running || !earlier || earlier->turns != look.turns;
+    look.is_patient = !look.is_restless && stat.is_interruptible && is_patient(tid, &text);
+    has_memory &= VECTOR_PUSH(looks, look);
+  }
+  return has_memory && before.count;
+}
