@@ -25,7 +25,7 @@ SUITES: dict[str, list[str]] = {
     **dict.fromkeys(("runtimes", "oldest-newest"), ["runtimes/test_*"]),
     "unit": [], "guest": ["guest/test_*"], "html": ["ui/test_html"], "ui": ["ui/test_*"], "package": ["package/test_*"],
     "seeds": ["fuzz/test_seeds"], "fuzz": ["fuzz/test_search"], "soak": ["soak/test_*"], "truth": ["truth/test_*"],
-    "portable": ["portable/test_*"],
+    "portable": ["portable/test_*"], "others": ["others/test_*"],
 }
 # These take only the tests that `cases.suites` puts into them.
 MARKED_SUITES = "default", "asan", "races", "without-bpf", "sweeps", "oldest-newest"

@@ -20,10 +20,10 @@ _tperf() {
       record:--unwind) choices='dwarf fp kernel-fp none' ;;
       record:--call-graph) choices='dwarf fp' ;;
       record:-F | record:--freq) choices='max' ;;
-      report:--by) choices='process pid thread module' ;;
+      report:--by) choices='process pid thread module host container unit label:' ;;
       report:-f | report:--format) choices=$("$1" report --help | sed -n '/^Formats/,/^$/s/^  \([a-z]*\) .*/\1/p') ;;
       report:--weight) choices='samples event' ;;
-      report:--group) choices='process thread state pid tid' ;;
+      report:--group) choices='process thread state pid tid reason host container unit label:' ;;
       report:--frames | script:--frames | stacks:--frames) choices='language native all' ;;
       report:--sort) choices='self total comm pid tid dso sym' ;;
       *) [[ $word != -* ]] || choices="--help $("$1" "$command" --help 2>/dev/null |

@@ -41,6 +41,7 @@ static const struct {
     {"diff", diff_main, "Show what changed between two traces"},
     {"script", script_main, "Print each sample in the layout of `perf script`"},
     {"open", open_main, "Show a trace in the Perfetto UI"},
+    {"push", push_main, "Send traces to an OpenTelemetry Collector or to Pyroscope"},
     {"symbolize", symbolize_main, "Name a trace's frames from debug files that were found later"},
     {"list", list_main, "List the events that work on this machine"},
     {"doctor", doctor_main, "Check permissions and limits, and say how to mend them"},

@@ -16,8 +16,11 @@ struct report_format {
   bool needs_threads;
   bool needs_timeline;  // A diff has none.
   bool needs_samples;
-  bool needs_file;           // Whether a terminal is refused.
-  bool has_tables;           // Whether it takes --tree, --function, --by and their like.
+  bool needs_file;  // Whether a terminal is refused.
+  bool has_tables;  // Whether it takes --tree, --function, --by and their like.
+  bool has_rows;    // Whether it takes --by and the rows of --sort, if not the others.
+  bool lacks_groups;
+  bool needs_comparison;     // For a diff.
   bool has_source;           // Whether it takes --source.
   const char *diff_refusal;  // Why it cannot compare two profiles, and the remedy. Null if it can.
 };
@@ -25,8 +28,9 @@ struct report_format {
 // The first is the default, and the last has no name.
 extern const struct report_format report_formats[];
 
-// Each returns the default if no format fits.
+// The default if no format fits.
 const struct report_format *report_format_named(const char *name);
+// The default for a name with no extension, and null for an extension that no format has.
 const struct report_format *report_format_of_path(const char *path);
 
 // Makes the options read and show what the format needs.

@@ -23,11 +23,12 @@ static const char *event_name(const struct profile *profile, uint32_t event) {
   return event ? profile_text(profile, profile_event(profile, event)->name) : NULL;
 }
 
-// Perfetto's first producers wrote samples with no count.
+// Folded stacks have no count beside their samples, nor had Perfetto's first producers.
 static bool lacks_counts(const struct profile *profile, uint32_t event) {
   VECTOR_EACH (total, &profile->totals)
     if (total->key.event == event && total->weight) return false;
-  return profile_event(profile, event)->samples && !profile_event(profile, event)->has_waits;
+  const struct profile_event *counted = profile_event(profile, event);
+  return counted->samples && !counted->has_waits && !counted->is_heap;
 }
 
 // Samples of several events can be counted together, but their weights cannot be added.
@@ -120,16 +121,32 @@ static bool turn_to_wakers(struct profile *profile, struct view *view, const cha
          error_out_of_memory(error);
 }
 
+static const char *name_of(const struct report *report, enum side side) {
+  const trace_paths *paths = &report->options.traces[side];
+  return paths->count == 1 ? paths->items[0] : "the sum of the traces";
+}
+
 static bool read_side(struct report *report, enum side side, struct error *error) {
+  struct report_options *options = &report->options;
+  struct packet_reader reader = {&report->profiles[side], .options = options->reading};
+  const struct clock_range *range = &options->clock_range;
+  if (side == SIDE_OLD && options->is_by_rate) {
+    range = &options->old_clock_range;
+    reader.options.from_ns = options->old_from_ns;
+    reader.options.to_ns = options->old_to_ns;
+  }
+  bool is_read = trace_paths_expand(&options->traces[side], &report->names, error) &&
+                 trace_set_read(&options->traces[side], range, &reader, error);
+  packet_reader_deinit(&reader);
+  return is_read;
+}
+
+static bool prepare_view(struct report *report, enum side side, struct error *error) {
   const struct report_options *options = &report->options;
-  const trace_paths *paths = &options->traces[side];
   struct profile *profile = &report->profiles[side];
   struct view *view = &report->views[side];
-  struct packet_reader reader = {profile, .options = options->reading};
-  bool is_read = trace_set_read(paths, &reader, error);
-  packet_reader_deinit(&reader);
-  const char *name = paths->count == 1 ? paths->items[0] : "the sum of the traces";
-  if (!is_read || !choose_event(report, side, name, error)) return false;
+  const char *name = name_of(report, side);
+  if (!choose_event(report, side, name, error)) return false;
   warn_of_gaps(profile, view, name);
   struct suppressions suppressions = options->suppressions;
   suppressions.hides_runtimes &= view_is_of_unfreed(view, profile);
@@ -144,17 +161,88 @@ static bool read_side(struct report *report, enum side side, struct error *error
   return view->unfolded || error_out_of_memory(error);
 }
 
+// The smaller side is multiplied, since rounding would spoil small counts that were divided.
+static bool even_out(struct report *report, struct error *error) {
+  const struct report_options *options = &report->options;
+  double sizes[SIDE_COUNT];
+  for (int side = 0; side < SIDE_COUNT; side++) {
+    const struct profile *profile = &report->profiles[side];
+    sizes[side] = options->is_by_rate ? (double)profile->covered_ns : profile->run_count;
+    if (!(sizes[side] > 0))
+      return error_set(error, "the %s period has no recorded time; give one inside the traces",
+                       side ? "old" : "new");
+  }
+  for (int side = 0; side < SIDE_COUNT; side++) {
+    double factor = MAX(sizes[!side] / sizes[side], 1);
+    if (options->is_by_rate) report->comparison.factors[side] = factor;
+    if (factor == 1) continue;
+    report->factors[side] = factor;
+    profile_scale(&report->profiles[side], factor, report->views[side].counts_samples);
+  }
+  return true;
+}
+
+// A gate that passed a recording of nothing would hide that the recording is broken.
+static bool compare(struct report *report, struct error *error) {
+  const struct report_options *options = &report->options;
+  struct comparison *comparison = &report->comparison;
+  for (int side = 0; options->has_gate && side < SIDE_COUNT; side++) {
+    const struct view *view = &report->views[side];
+    const struct profile *profile = &report->profiles[side];
+    bool may_be_empty = view->event && (view_is_of_heap(view, profile) ||
+                                        profile_event(profile, view->event)->has_waits);
+    if (!view_total_weight(view, profile) && !(may_be_empty && profile->samples && !view->process &&
+                                               !view->thread && !view->labels->key))
+      return error_set(error,
+                       "the %s traces have no samples for the gate to judge; check the recording "
+                       "and the filters",
+                       side ? "old" : "new");
+  }
+  comparison->has_gate = options->has_gate;
+  comparison->gate.limit = options->gate_limit;
+  comparison->gate_function = options->has_gate ? options->function : NULL;
+  return comparison_find(comparison, report->profiles, report->views, error);
+}
+
+// Folding a runtime's frames away on one side only would give their time to other functions there.
+static bool has_runtime_frames_of(const struct profile *imported, const struct profile *trace) {
+  for (uint32_t id = 1;
+       imported->is_imported && trace->has_language_frames && id <= trace->locations.ids.highest;
+       id++) {
+    const struct profile_location *location = profile_location(trace, id);
+    const char *name = profile_text(trace, location->name);
+    if (location->role == ROLE_RUNTIME && strcmp(name, "main") != 0 &&
+        interner_find(&imported->strings, name, strlen(name)))
+      return true;
+  }
+  return false;
+}
+
 bool report_read(struct report *report, struct error *error) {
+  struct report_options *options = &report->options;
   if (!read_side(report, SIDE_NEW, error)) return false;
-  if (!report_is_diff(report)) return true;
+  if (!report_is_diff(report)) return prepare_view(report, SIDE_NEW, error);
   if (!read_side(report, SIDE_OLD, error)) return false;
+  uint32_t old_event = profile_first_sampled_event(&report->profiles[SIDE_OLD]);
+  if (old_event && lacks_counts(&report->profiles[SIDE_OLD], old_event))
+    options->weight = WEIGHT_SAMPLES;
+  for (int side = 0; side < SIDE_COUNT && !options->has_frames; side++)
+    if (has_runtime_frames_of(&report->profiles[side], &report->profiles[!side]))
+      options->view.frames = FRAMES_ALL;
+  if (!prepare_view(report, SIDE_NEW, error) || !prepare_view(report, SIDE_OLD, error))
+    return false;
   for (int side = 0; side < SIDE_COUNT; side++)
     report->views[side].compared = &report->profiles[!side];
-  return true;
+  for (int side = 0; side < SIDE_COUNT && !options->has_runs && !options->is_by_rate; side++)
+    report->comparison.factors[side] = 1;
+  if ((options->has_runs || options->is_by_rate) && !even_out(report, error)) return false;
+  return !options->needs_comparison || compare(report, error);
 }
 
 void report_deinit(struct report *report) {
   suppressions_deinit(&report->options.suppressions);
+  arena_deinit(&report->names);
+  comparison_deinit(&report->comparison);
   for (int side = 0; side < SIDE_COUNT; side++) {
     VECTOR_FREE(&report->options.traces[side]);
     profile_deinit(&report->profiles[side]);

@@ -24,7 +24,8 @@ bool attachments_prepare(struct attachments *attachments, struct error *error) {
     if (kill(*pid, 0) && errno == ESRCH)
       return error_set(error, "there is no process %d; give the id of one that runs", *pid);
     if (!trace_access_check(*pid, error)) return false;
-    int file = attach_to_process(&attachments->image, *pid, &(_Atomic bool){false}, &cause);
+    _Atomic bool is_cancelled = false;
+    int file = attach_to_process(&attachments->image, *pid, &is_cancelled, &cause);
     if (file < 0)
       return error_set(
           error, "cannot profile the heap of process %d: %.400s", *pid,

@@ -24,6 +24,13 @@ struct rotation {
 bool rotation_init(struct rotation *rotation, const char *output, uint64_t keep);
 void rotation_deinit(struct rotation *rotation);
 
+// The numbers of the files that are there now, in order. A failure leaves errno set.
+typedef VECTOR(uint64_t) rotation_numbers;
+bool rotation_list(const struct rotation *rotation, rotation_numbers *numbers);
+
+// The caller frees the name, which is null when out of memory.
+char *rotation_name(const struct rotation *rotation, uint64_t number);
+
 // The name of the next file. The caller frees it. Null when out of memory.
 char *rotation_next_name(struct rotation *rotation);
 

@@ -1,6 +1,7 @@
 #include "src/session/session.h"
 
 #include <inttypes.h>
+#include <sys/file.h>
 
 #include "src/base/handle.h"
 #include "src/base/log.h"
@@ -104,7 +105,10 @@ static bool open_part(struct session *session, struct trace_part *part, struct e
                                           : strdup(options->output ?: "");
   if (!part->name) return error_out_of_memory(error);
   part->output = (struct output_file){part->name, .fd = -1, .exit_pipe = -1};
-  if (options->output && !output_file_open(&part->output, part->name, 0600, error)) return false;
+  mode_t mode = options->is_group_readable ? 0640 : 0600;
+  if (options->output && !output_file_open(&part->output, part->name, mode, error)) return false;
+  // The lock tells `tperf push --follow` that the file still grows.
+  part->is_locked = is_rotating_files(session) && !flock(part->output.fd, LOCK_EX | LOCK_NB);
   part->reader = (struct packet_reader){
       &part->profile, .options = {.by_thread = true, .heap_intervals = TREND_INTERVALS}};
   part->file = (struct trace_file){part->output.fd, keeps_profile ? on_written : NULL,
@@ -118,6 +122,7 @@ static void close_part(struct trace_part *part) {
   packet_reader_deinit(&part->reader);
   profile_deinit(&part->profile);
   trace_file_deinit(&part->file);
+  if (part->is_locked) flock(part->output.fd, LOCK_UN);  // A fork of ours may share the descriptor.
   output_file_deinit(&part->output);
   free(part->name);
   *part = (struct trace_part){0};

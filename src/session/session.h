@@ -21,6 +21,7 @@ struct session_options {
   uint64_t kill_after_ms;  // As in run_control.
   bool waits_for_descendants;
   bool is_quiet;
+  bool is_group_readable;
   bool keeps_terminal;  // Whether the sink draws on it, so that the command must not.
 };
 
@@ -28,6 +29,7 @@ struct session_options {
 struct trace_part {
   char *name;  // Null if the part is not open.
   struct output_file output;
+  bool is_locked;
   struct trace_file file;
   struct profile profile;  // Of what was written.
   struct packet_reader reader;

@@ -20,3 +20,12 @@ void wire_end_long(struct buffer *out, size_t start) {
   memcpy(out->data + start - 1, length, length_bytes);
   out->size += length_bytes - 1;
 }
+
+void wire_packed(struct buffer *out, uint32_t field, const uint32_t *numbers, size_t count) {
+  size_t start = wire_begin(out, field);
+  uint8_t *end = buffer_room(out, count * WIRE_MAX_VARINT_BYTES);
+  if (!end) return;
+  for (size_t i = 0; i < count; i++) end = wire_put_varint(end, numbers[i]);
+  out->size = end - out->data;
+  wire_end(out, start);
+}

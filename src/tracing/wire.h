@@ -60,6 +60,9 @@ static inline size_t wire_begin(struct buffer *out, uint32_t field) {
   return out->size;
 }
 
+// A repeated field of numbers.
+void wire_packed(struct buffer *out, uint32_t field, const uint32_t *numbers, size_t count);
+
 void wire_end_long(struct buffer *out, size_t start);
 
 static inline void wire_end(struct buffer *out, size_t start) {

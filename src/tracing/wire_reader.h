@@ -64,6 +64,14 @@ static inline bool wire_next_short(struct cursor *in, uint32_t number, struct wi
   return true;
 }
 
+// Takes the next number of a repeated field, whether that is packed or has just one.
+static inline bool wire_next_repeated(struct wire_field *field, uint64_t *number) {
+  if (field->bytes.failed || (field->bytes.at && !field->bytes.left)) return false;
+  *number = field->bytes.at ? wire_take_varint(&field->bytes) : field->value;
+  if (field->bytes.at) return !field->bytes.failed;
+  return field->bytes.failed = true;
+}
+
 // Declares `field`, and sets it to each field of a message in turn.
 #define WIRE_EACH(field, message)                                                       \
   for (struct cursor field##_rest = (message); field##_rest.at; field##_rest.at = NULL) \

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from test.bench.attach import attach
 from test.bench.capture import capture
+from test.bench.change import change
 from test.bench.command import command, dwarf
 from test.bench.daemon import daemon
 from test.bench.heap import heap
@@ -77,8 +78,9 @@ def growth(works: Works, options: argparse.Namespace) -> None:
 
 
 SECTIONS = {section.__name__: section
-            for section in (command, dwarf, daemon, capture, stop, runtimes, node, loss, growth, replay, report, page, waits,
-                            heap, attach)}
+            for section in \
+                (command, dwarf, daemon, capture, stop, runtimes, node, loss, growth, replay, report, page, change,
+                            waits, heap, attach)}
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 #include "src/profiling/capture/perf/cpu_choice.h"
 #include "src/profiling/memory/residence.h"
 #include "src/profiling/process/address_space.h"
+#include "src/profiling/process/cgroup_names.h"
 #include "src/profiling/symbols/kallsyms.h"
 #include "test/fuzz/fuzzer.h"
 
@@ -10,6 +11,7 @@ FUZZ() {
   AUTO_FREE char *text = fuzz_text(in);
   proc_parse_stat(text, &(struct proc_stat){0});
   proc_parse_owner(text, &(struct space_owner){0});
+  cgroup_names_parse(text);
   AUTO_FREE char *groups = fuzz_text(in);
   proc_parse_is_in_cgroup(groups, "*/a");
   AUTO_FREE char *maps = fuzz_text(in);

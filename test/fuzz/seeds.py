@@ -8,6 +8,7 @@ import struct
 import zlib
 from pathlib import Path
 
+from test.e2e.test_imports import FOLDED, PPROF, SCRIPT, stack_samples
 from test.e2e.test_record import CONFIG
 from test.e2e.test_report import stock_trace
 from test.rigs import paths
@@ -246,7 +247,13 @@ def traces(folder):
     run(paths.OUT / "tperf", "record", "-q", "--wall", "-o", folder / "wall", "--", "sh", "-c", "sleep 0.02 | cat")
     ours = [(folder / name).read_bytes() for name in ("seed", "heap", "wall")]
     return [*ours, *map(inflated, ours), stock_trace(), gzip.compress(stock_trace()),
-            field(1, field(50, zlib.compress(stock_trace())))]
+            field(1, field(50, zlib.compress(stock_trace()))), stack_samples(), PPROF, FOLDED.encode(), SCRIPT.encode()]
+
+
+def pprofs(folder):
+    traces(folder)
+    return [PPROF, *(gzip.decompress(run(paths.OUT / "tperf", "report", "-f", "pprof", folder / name, text=False).stdout)
+                     for name in ("seed", "heap"))]
 
 
 def cache_records():
@@ -283,6 +290,11 @@ SEEDS = {
     "python": lambda folder: pythons(),
     "v8": lambda folder: [v8_heap(major, kind) for major in (11, 13, 14) for kind in (3, 10, 11, 12)] + [v8_module()],
     "v8_builtins": lambda folder: v8_builtins(),
+    "pprof": pprofs,
+    "folded": lambda folder: [FOLDED.encode(), FOLDED.encode("utf-16"), b"a (b.py:1);c_[k] 1.5\r\n"],
+    "script": lambda folder: [SCRIPT.encode(), b"  a 7 1.5: 1 b:u: 11 c+0x1 (/d)\n", b"a 7\n\t11 b\n"],
+    "clock_time": lambda folder: [b"2027-01-02T14:30:00.5+01:00", b"Sat Jan 2 2:30 pm UTC 2027", b"5m ago", b"@17"],
+    "push": lambda folder: [b"http://a/b/?c\0a=b%20c, d = e\0" + inflated(trace) for trace in traces(folder)[:3]],
     "inspection": lambda folder: inspections(),
     "ipc": lambda folder: [conversation()],
     "jit_map": lambda folder: [b"100 40 _ZN1a1bIiEEvT_\n0x200 10 _RNvCs1234_4shop4sort\r\n120 400 \xff\n3",

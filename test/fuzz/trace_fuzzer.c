@@ -1,4 +1,4 @@
-// A trace file, into any format of report.
+// A trace or another tool's profile, into any format of report.
 #include <sys/mman.h>
 
 #include "src/base/file.h"
@@ -22,6 +22,7 @@ FUZZ() {
   AUTO_CLOSE int fd = memfd_create("trace", 0);
   if (pwrite(fd, in.at, in.left, 0) < 0) abort();
   packet_reader_peek_start(dup(fd));
+  trace_stream_peek_end(fd);
   char path[32];
   snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
   // The input's length makes the choices, so that each run reads it only once or twice.
@@ -39,6 +40,8 @@ FUZZ() {
                                     : GROUP_NONE,
                .own_globs = kind == 1 ? (const char *[]){"a*", NULL} : NULL},
       .function = kind == 2 ? "m*" : NULL,
+      .has_runs = kind == 4,
+      .has_gate = kind == 4 && format->is_for_people && in.left % 5,
       .wants_wakers = kind == 5,
       .style = {out, .max_rows = 5, .max_name_bytes = 20},
       .shows_tree = kind == 1,

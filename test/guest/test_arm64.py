@@ -21,7 +21,8 @@ SIGNING = "arm64-16k", "max,pauth-impdef=on"  # Its pages are 16 KiB, too.
 
 def test_units(folder):
     output = guest(*PLAIN).sh("for program in /opt/*_unittest; do $program; done")
-    assert output.count("[  PASSED  ]") == len(list(paths.ROOT.glob("src/**/*_unittest.c")))
+    assert output.count("[  PASSED  ]") == len(list(paths.ROOT.glob("src/**/*_unittest.c"))), \
+        [line for line in output.splitlines() if "RUN" not in line and " OK " not in line]
     return f"{output.count('[       OK ]')} tests"
 
 

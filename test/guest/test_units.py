@@ -37,7 +37,7 @@ def install(root):
         (units / f"{name}.service.d/test.conf").write_text(STRICTER)
     for name in "idle", "sysinit":
         (units / f"{name}.target").write_text("[Unit]\nDefaultDependencies=no\n")
-    (root / "etc/group").write_text("root:x:0:\nperfetto:x:500:\n")
+    (root / "etc/group").write_text("root:x:0:\nperfetto:x:500:\ntperf:x:501:\n")
     (root / "etc/passwd").write_text("root:x:0:0::/:/bin/sh\n")
     for name in "known", "heap":
         compile_c(root / "home/user" / name, "-g", source=f"{name}.c")
@@ -88,4 +88,5 @@ def test_the_daemons_work_under_their_units(folder, kernel):
                       until [ -s /var/lib/tperf/machine.000001.pftrace ]; do usleep 50000; done
                       /home/user/known chain 1000; systemctl stop tperf-record""")
         assert machine.trace("/var/lib/tperf/machine.000001.pftrace").count("_start", "...", *CHAIN) > 20
+        assert machine.sh("stat -c %a:%g /var/lib/tperf /var/lib/tperf/machine.*").split() == ["750:501", "640:501"]
         assert FILTERED not in (log := machine.sh("dmesg")), log[-3000:]

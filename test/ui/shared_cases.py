@@ -97,7 +97,8 @@ def answer_of_text(recipe, question, choices):
     if question in ("functions", "changes"):
         # With no limit at all, a heap's table would also have what a runtime keeps for itself.
         text = ask("-n", 10**6 if recipe is recipes.a_heap else 0, "--sort", "self")
-        return {"headline": text.partition("\n\n")[0].splitlines(), "rows": rows_of(text)}
+        headline = [line for line in text.partition("\n\n")[0].splitlines() if not line.strip().startswith("Recorded")]
+        return {"headline": headline, "rows": rows_of(text)}
     if question == "calls":
         return calls_in(ask("-n", 0, "--function", choices["function"]))
     if question == "lines":
@@ -109,7 +110,8 @@ def answer_of_text(recipe, question, choices):
     if question in ("graph", "inverted"):
         return tree_in(ask("--min-percent", 0, "--tree" if question == "graph" else "--callers"))
     if question == "threads":
-        return sorted([figures.split()[0], name] for figures, name, _ in rows_of(ask("--by", "thread")))
+        return sorted([figures.split()[0], name.removesuffix(" (main)")] for figures, name,
+                      _ in rows_of(ask("--by", "thread")))
     found = re.search(r"^ +[\d.]+s +[\d.]+s +(\S+ m?s) +#* +([\d.]+%)  (\S+)", ask("--timeline", "-n", 1), re.MULTILINE)
     return list(found.groups())
 

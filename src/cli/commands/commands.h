@@ -11,5 +11,6 @@ int diff_main(int argc, char **argv);
 int script_main(int argc, char **argv);
 int symbolize_main(int argc, char **argv);
 int open_main(int argc, char **argv);
+int push_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int list_main(int argc, char **argv);

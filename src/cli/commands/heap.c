@@ -17,7 +17,7 @@ static const char help[] =
     "  -o, --out FILE        The trace, or - for the standard output. Default: " DEFAULT_TRACE
     "\n"
     "  -t, --time TIME       Stop after a time such as 500ms, 10s or 2m, and end the "
-    "command.\n" ENDING_FLAGS_HELP
+    "command.\n" ENDING_FLAGS_HELP LABEL_HELP
     "  -q, --quiet           Print no progress and no summary.\n" OWN_GLOBS_HELP
     "      --peak            Show what each process held when it held most, not at its end.\n"
     "      --every TIME      Write the state of the heap this often. Default: ever more seldom\n"
@@ -60,6 +60,7 @@ static void parse_options(struct job *job, int argc, char **argv) {
     shared_flags_take_globs(&job->own_globs, &arguments);
     shared_flags_take_suppressions(&job->suppressions, &arguments);
     shared_flags_take_frames(&config->frames, &arguments);
+    shared_flags_take_labels(&config->labels, &arguments);
     if (arguments_is(&arguments, "interval"))
       config->interval_bytes = arguments_bytes(&arguments, 1, MAX_INTERVAL_BYTES);
     if (arguments_is(&arguments, "pid")) take_pids(&attachments->pids, &arguments);

@@ -120,7 +120,7 @@ static void announce(const struct server *server) {
 
 static bool serve(struct server *server, const char *file, struct error *error) {
   struct stat status;
-  AUTO_CLOSE int trace = server->trace = trace_stream_open(file, error);
+  AUTO_CLOSE int trace = server->trace = input_file_open(file, error);
   if (trace < 0) return false;
   if (fstat(trace, &status) || !S_ISREG(status.st_mode) || !status.st_size)
     return error_set(error, "%s is empty or no regular file; give the path of a trace", file);

@@ -2,13 +2,15 @@
 #include <errno.h>
 
 #include "src/base/log.h"
+#include "src/base/own_labels.h"
 #include "src/cli/commands/commands.h"
+#include "src/cli/options/diff_sides.h"
 #include "src/cli/options/input_options.h"
 #include "src/cli/options/shared_flags.h"
-#include "src/report/analysis/tree_names.h"
+#include "src/report/text/text.h"
 #include "src/session/output_file.h"
 
-static const char options_help[] =
+static const char options_help[] = DIFF_HELP
     "Output:\n"
     "  -f, --format FORMAT   See below. By default it follows the extension of -o, or is text.\n"
     "  -o, --out FILE        Default: the standard output\n"
@@ -17,7 +19,8 @@ static const char options_help[] =
     "      --group WHAT      Put each stack under the name of its process or thread, under its "
     "pid\n"
     "                        or tid, under its state, which is running or waiting, or under\n"
-    "                        its reason, such as lock, network or idle.\n"
+    "                        its reason, such as lock, network or idle. Or under its host,\n"
+    "                        container, unit or label:KEY.\n"
     "      --wakers          Replace each wait's stack with that of the thread which ended it.\n"
     "                        The filters and --function then choose the waits.\n"
     "      --frames WHICH    language, which folds a runtime's own frames away, native or all.\n"
@@ -31,7 +34,8 @@ static const char options_help[] =
     "      --sort WHAT       self (default) or total. Or rows of comm, pid, tid, dso and sym, "
     "such\n"
     "                        as comm,dso.\n"
-    "      --by WHAT         A row for each process (by name), pid, thread or module.\n"
+    "      --by WHAT         A row for each process (by name), pid, thread, module, host,\n"
+    "                        container, unit or label:KEY.\n"
     "  -n, --limit N         At most so many rows. 0 leaves nothing out. Default: 30\n"
     "      --tree            The call tree.\n"
     "      --callers         The tree upside down: the hottest functions, with their callers.\n"
@@ -65,6 +69,7 @@ static const char report_help[] =
     "functions.\n"
     "The default TRACE is " DEFAULT_TRACE
     ", and - is the standard input. It may be compressed.\n"
+    "It may also be a folder of traces, pprof, folded stacks or the text of `perf script`.\n"
     "\n"
     "      --diff OLD        Show what changed since another trace. May be repeated, or be a\n"
     "                        glob such as old*.pftrace.\n"
@@ -79,21 +84,24 @@ static const char report_examples[] =
 
 static const char diff_help[] =
     "Usage: tperf diff [OPTION]... OLD... [NEW]...\n"
+    "       tperf diff [OPTION]... --old TRACE... --new TRACE...\n"
     "\n"
     "Shows what changed between two traces. The default NEW is " DEFAULT_TRACE
     ".\n"
     "\n";
 static const char diff_examples[] =
     "\n"
-    "Example:\n"
-    "  tperf diff before.pftrace after.pftrace\n";
+    "Examples:\n"
+    "  tperf diff before.pftrace after.pftrace\n"
+    "  tperf diff --fail-above 5% --old base/ --new head/ -o changes.md\n"
+    "  tperf diff --old-from 9:00 --old-to 10:00 --from 14:30 --to 14:35 /var/lib/tperf\n";
 
 struct report_command {
   struct report report;
   const struct report_format *format;
   const char *output;
   own_globs own_globs;
-  bool has_guessed_sides;  // Whether some traces are old only by their names.
+  struct diff_sides sides;
 };
 
 static double take_percent(const struct arguments *arguments) {
@@ -119,12 +127,32 @@ static void take_sort(struct report_options *options, const struct arguments *ar
   }
 }
 
+// As arguments_choice. The last choices are the keys of labels, and any of those gives the first.
+#define LABEL_CHOICES HOST_LABEL, CONTAINER_LABEL, UNIT_LABEL, "label:KEY", NULL
+static int take_choice_or_label(struct view *view, const struct arguments *arguments,
+                                const char *const *choices) {
+  int first = 0;
+  while (strcmp(choices[first], HOST_LABEL) != 0) first++;
+  bool has_key = text_starts_with(optarg, "label:") && optarg[strlen("label:")];
+  int choice = has_key ? first : arguments_choice(arguments, choices);
+  if (choice < first) return choice;
+  if (view->label_key) arguments_fail(arguments, "--group and --by both name a label; give one");
+  view->label_key = optarg + (has_key ? strlen("label:") : 0);
+  return first;
+}
+
+static void take_rows(struct view *view, const struct arguments *arguments) {
+  static const char *const rows[] = {"process", "pid", "thread", "module", LABEL_CHOICES};
+  static const enum view_column columns[] = {COLUMN_PROCESS, COLUMN_PID, COLUMN_THREAD,
+                                             COLUMN_MODULE, COLUMN_LABEL};
+  *view->columns = columns[take_choice_or_label(view, arguments, rows)];
+}
+
 static void take_text_option(struct report_options *options, const struct arguments *arguments) {
-  static const char *const rows[] = {"process", "pid", "thread", "module", NULL};
   if (arguments_is(arguments, "sort")) take_sort(options, arguments);
   if (arguments_is(arguments, "no-children")) options->order = ORDER_BY_SELF;
-  if (arguments_is(arguments, "by"))
-    *options->view.columns = COLUMN_PROCESS + arguments_choice(arguments, rows);
+  if (arguments_is(arguments, "by")) take_rows(&options->view, arguments);
+  options->has_limit |= arguments_is(arguments, "limit");
   if (arguments_is(arguments, "limit"))
     options->style.max_rows = arguments_number(arguments, 0, UINT32_MAX);
   if (arguments_is(arguments, "tree")) options->shows_tree = true;
@@ -163,13 +191,14 @@ static const char *make_help(bool is_diff, struct buffer *help) {
 static void take_option(struct report_command *command, const struct arguments *arguments) {
   static const char *const weights[] = {"samples", "event", NULL};
   static const char *const groups[] = {"none", "process", "thread", "state",
-                                       "pid",  "tid",     "reason", NULL};
+                                       "pid",  "tid",     "reason", LABEL_CHOICES};
   struct report_options *options = &command->report.options;
   if (arguments_is(arguments, "format")) command->format = take_format(arguments);
   if (arguments_is(arguments, "out")) command->output = optarg;
   if (arguments_is(arguments, "weight")) options->weight = arguments_choice(arguments, weights);
   options->has_weight |= arguments_is(arguments, "weight");
-  if (arguments_is(arguments, "group")) options->view.group = arguments_choice(arguments, groups);
+  if (arguments_is(arguments, "group"))
+    options->view.group = take_choice_or_label(&options->view, arguments, groups);
   if (arguments_is(arguments, "wakers")) options->wants_wakers = true;
   if (arguments_is(arguments, "lines")) options->view.by_line = true;
   if (arguments_is(arguments, "source") || arguments_is(arguments, "source-dir"))
@@ -179,7 +208,10 @@ static void take_option(struct report_command *command, const struct arguments *
   if (arguments_is(arguments, "process") || arguments_is(arguments, "thread") ||
       arguments_is(arguments, "function") || arguments_is(arguments, "from") ||
       arguments_is(arguments, "to") || arguments_is(arguments, "suppress") ||
-      arguments_is(arguments, "suppressions")) {
+      arguments_is(arguments, "suppressions") || arguments_is(arguments, "label") ||
+      arguments_is(arguments, HOST_LABEL) || arguments_is(arguments, CONTAINER_LABEL) ||
+      arguments_is(arguments, UNIT_LABEL) || arguments_is(arguments, "old-from") ||
+      arguments_is(arguments, "old-to")) {
     size_t used = strlen(options->filters);
     snprintf(options->filters + used, sizeof options->filters - used, "%s%s %s", used ? " " : "",
              arguments->flag, optarg);
@@ -190,12 +222,29 @@ static void take_option(struct report_command *command, const struct arguments *
   input_options_take(options, arguments);
 }
 
+static const char *find_comparison_conflict(const struct report_options *options,
+                                            const struct report_format *format) {
+  if (options->has_gate && !format->is_for_people)
+    return "--fail-above judges what text shows; give -f text, json, markdown or html";
+  if (options->has_gate && (options->shows_tree || options->shows_callers))
+    return "--fail-above has a table of its own; remove --tree, --callers and --depth";
+  if (options->has_gate && options->function && *options->view.columns)
+    return "--by and the rows of --sort have no functions; remove them, or --function";
+  if (options->needs_comparison && (options->view.group || options->wants_wakers))
+    return "this diff takes neither --group nor --wakers; use --by or a filter, or a diff in text "
+           "with no gate";
+  if (format->lacks_groups && options->view.group)
+    return "this format has one table; use --by in place of --group";
+  return NULL;
+}
+
 static const char *find_conflict(const struct report_options *options,
                                  const struct report_format *format) {
-  bool has_subject = options->function && !options->wants_wakers && !options->shows_timeline;
+  bool has_subject =
+      options->function && !options->wants_wakers && !options->shows_timeline && !options->has_gate;
   bool has_rows = *options->view.columns,
        has_calls = options->shows_tree || options->shows_callers || has_subject;
-  if (!format->has_tables && (has_calls || has_rows))
+  if (!format->has_tables && (has_calls || (has_rows && !format->has_rows)))
     return "--tree, --callers, --depth, --function, --by and the rows of --sort are for text; "
            "remove them";
   if (options->embeds_source && !format->has_source)
@@ -219,95 +268,6 @@ static const char *find_conflict(const struct report_options *options,
   return options->traces[SIDE_OLD].count ? format->diff_refusal : NULL;
 }
 
-// Names that start alike for less than this may do so by chance.
-enum { LEAST_COMMON_BYTES = 3 };
-
-static size_t common_length(const char *left, const char *right) {
-  size_t length = 0;
-  while (left[length] && left[length] == right[length]) length++;
-  return length;
-}
-
-// Whether two names belong together, and the third to neither.
-static bool are_closer(const char *left, const char *right, const char *other) {
-  if (trace_paths_are_of_series(left, right)) return !trace_paths_are_of_series(left, other);
-  size_t inside = common_length(left, right), outside = common_length(left, other);
-  return inside >= outside + LEAST_COMMON_BYTES ||
-         (inside > outside && memchr(left + outside, '/', inside - outside));
-}
-
-// The shell turns `--diff old*.pftrace new*.pftrace` into one list, in which only the names show
-// where the old traces end. `words` starts with an old one. `new_trace` is named elsewhere, or is
-// null.
-static size_t count_old(char *const *words, size_t count, const char *new_trace) {
-  const char *other = new_trace ?: words[count - 1];
-  size_t old = 1;
-  // With the new side named already, even a file of its series is there for the flag's sake.
-  while (old < count && (are_closer(*words, words[old], other) ||
-                         (new_trace && trace_paths_are_of_series(*words, words[old]))))
-    old++;
-  return new_trace ? old : MIN(old, MAX(count - 1, 1));
-}
-
-static bool are_alike(char *const *words, size_t count, const char *other) {
-  for (size_t i = 1; i < count; i++)
-    if (!are_closer(*words, words[i], other)) return false;
-  return true;
-}
-
-// The value of each --diff and the traces that directly follow it, with a null after them.
-typedef trace_paths old_runs;
-
-static void take_old_run(old_runs *runs, const struct arguments *arguments) {
-  input_options_add_trace(runs, arguments, optarg);
-  for (; optind < arguments->count && *arguments->words[optind] != '-'; optind++)
-    input_options_add_trace(runs, arguments, arguments->words[optind]);
-  input_options_add_trace(runs, arguments, NULL);
-}
-
-static void take_sides(struct report_command *command, const struct arguments *arguments,
-                       char **words, size_t count, size_t old) {
-  command->has_guessed_sides |= old > 1;
-  for (size_t i = 0; i < count; i++)
-    input_options_add_trace(&command->report.options.traces[i < old ? SIDE_OLD : SIDE_NEW],
-                            arguments, words[i]);
-}
-
-// A new trace is an operand, or else the last that follows any --diff.
-static const char *find_new_trace(const struct report_options *options,
-                                  const struct arguments *arguments, const old_runs *runs,
-                                  size_t after) {
-  if (options->traces->count) return *options->traces->items;
-  if (optind < arguments->count) return arguments->words[optind];
-  for (size_t i = runs->count - 1; i > after + 1; i--)
-    if (runs->items[i] && runs->items[i - 1]) return runs->items[i];
-  return NULL;
-}
-
-static void sort_old_runs(struct report_command *command, const struct arguments *arguments,
-                          const old_runs *runs) {
-  for (size_t start = 0, count; start < runs->count; start += count + 1) {
-    char **words = runs->items + start;
-    for (count = 0; words[count];) count++;
-    const char *new_trace =
-        find_new_trace(&command->report.options, arguments, runs, start + count);
-    take_sides(command, arguments, words, count, count_old(words, count, new_trace));
-  }
-}
-
-static void take_operands_of_diff(struct report_command *command,
-                                  const struct arguments *arguments) {
-  char **words = arguments->words + optind;
-  size_t count = arguments->count - optind;
-  size_t old = count > 2 ? count_old(words, count, NULL) : 1;
-  if (!count || (old == 1 && count > 2 && !are_alike(words + 1, count - 1, *words)))
-    arguments_fail(arguments,
-                   "give the old trace, and then the new one; for several, use `tperf report "
-                   "NEW... --diff OLD --diff OLD`");
-  take_sides(command, arguments, words, count, old);
-  optind = arguments->count;
-}
-
 static void parse_options(struct report_command *command, int argc, char **argv, bool is_diff) {
   AUTO_BUFFER struct buffer help = {0};
   struct arguments arguments = {argc, argv, .help = make_help(is_diff, &help),
@@ -316,22 +276,27 @@ static void parse_options(struct report_command *command, int argc, char **argv,
   command->output = "-";
   options->style =
       (struct text_style){.max_rows = 30, .min_percent = 0.5, .max_name_bytes = USUAL_NAME_BYTES};
-  AUTO_VECTOR old_runs runs = {0};
+  command->sides.options = options;
   while (arguments_next(&arguments)) {
     take_option(command, &arguments);
-    if (arguments_is(&arguments, "diff")) take_old_run(&runs, &arguments);
+    diff_sides_take(&command->sides, &arguments);
   }
-  if (is_diff) take_operands_of_diff(command, &arguments);
-  sort_old_runs(command, &arguments, &runs);
+  diff_sides_finish(&command->sides, &arguments, is_diff);
   command->format = command->format ?: report_format_of_path(command->output);
-  input_options_finish(options, &arguments, command->format);
+  if (!command->format)
+    arguments_fail(&arguments,
+                   "no format has the extension of %s; give one of .txt, .html, .json, .md, "
+                   ".folded and .pb.gz, or choose with -f",
+                   command->output);
   if (options->style.max_depth && !options->shows_tree) options->shows_callers = true;
+  input_options_finish(options, &arguments, command->format);
   if (options->view.columns[0] == COLUMN_FUNCTION && !options->view.columns[1]) {
     options->view.columns[0] = COLUMN_NONE;
     options->order = options->order ?: ORDER_BY_SELF;
   }
   options->view.own_globs = own_globs_for_view(&command->own_globs);
-  const char *conflict = find_conflict(options, command->format);
+  const char *conflict =
+      find_conflict(options, command->format) ?: find_comparison_conflict(options, command->format);
   if (conflict) arguments_fail(&arguments, "%s", conflict);
 }
 
@@ -339,13 +304,13 @@ static bool run(struct report_command *command, struct error *error) {
   struct report_options *options = &command->report.options;
   AUTO_BUFFER struct buffer names = {0};
   // The formats for people name the traces themselves.
-  if (command->has_guessed_sides && !command->format->is_for_people)
+  if (command->sides.are_guessed && !command->format->is_for_people)
     log_line("by their names, the old traces are %s",
              trace_paths_describe(&options->traces[SIDE_OLD], true, &names));
   AUTO_OUTPUT_FILE struct output_file output = {0};
-  if (!trace_paths_check_output(&options->traces[SIDE_NEW], command->output, error) ||
+  if (!report_read(&command->report, error) ||
+      !trace_paths_check_output(&options->traces[SIDE_NEW], command->output, error) ||
       !trace_paths_check_output(&options->traces[SIDE_OLD], command->output, error) ||
-      !report_read(&command->report, error) ||
       !output_file_open(&output, command->output, 0666, error))
     return false;
   if (command->format->needs_file && isatty(output.fd))
@@ -366,8 +331,14 @@ static int run_command(int argc, char **argv, bool is_diff) {
   struct error error;
   parse_options(&command, argc, argv, is_diff);
   bool is_done = run(&command, &error);
+  const struct comparison *comparison = &command.report.comparison;
+  int status = exit_status_of(is_done, &error) ?: (int)comparison->gate.verdict;
+  AUTO_BUFFER struct buffer verdict = {0};
+  if (is_done && comparison->has_gate &&
+      (command.format != report_formats || strcmp(command.output, "-") != 0))
+    log_line("%s", text_of_verdict(comparison, &verdict));
   report_deinit(&command.report);
-  return exit_status_of(is_done, &error);
+  return status;
 }
 
 int report_main(int argc, char **argv) { return run_command(argc, argv, false); }

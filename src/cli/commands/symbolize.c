@@ -152,8 +152,9 @@ static bool run(struct job *job, const char *input, const char *output, struct e
   if (!output_file_open(&job->output, output ?: input, 0600, error)) return false;
   if (isatty(job->output.fd))
     return error_set(error, "a trace is binary, and this is a terminal; give -o FILE");
-  enum trace_state state =
-      trace_stream_read(trace_stream_open(input, error), input, copy_packet, job, error);
+  AUTO_INPUT_FILE struct input_file file;
+  if (!input_file_start(&file, input_file_open(input, error), input, error)) return false;
+  enum trace_state state = trace_stream_read(&file, copy_packet, job, error);
   if (state == TRACE_UNREADABLE) return false;
   if (state == TRACE_DAMAGED && !output)
     return error_set(error, "replacing %s would lose what follows the damage; give -o FILE", input);

@@ -133,11 +133,18 @@ uint64_t arguments_bytes(const struct arguments *arguments, uint64_t lowest, uin
                  arguments->flag, optarg, lowest, highest);
 }
 
-uint64_t arguments_time_ns(const struct arguments *arguments) {
+bool arguments_try_time_ns(uint64_t *time_ns) {
   static const struct unit units[] = {{"", 1e9},  {"us", 1e3}, {"ms", 1e6},
                                       {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}};
-  double time_ns = read_with_unit(units, COUNT_OF(units));
-  if (time_ns >= 0 && time_ns < 0x1p62) return (uint64_t)time_ns;
+  double number = read_with_unit(units, COUNT_OF(units));
+  if (!(number >= 0 && number < 0x1p62)) return false;
+  *time_ns = (uint64_t)number;
+  return true;
+}
+
+uint64_t arguments_time_ns(const struct arguments *arguments) {
+  uint64_t time_ns;
+  if (arguments_try_time_ns(&time_ns)) return time_ns;
   arguments_fail(arguments, "%s is '%s'; give a time such as 500ms, 10s, 2m or 1h", arguments->flag,
                  optarg);
 }

@@ -18,7 +18,7 @@ int exit_status_of(bool is_done, const struct error *error);
 
 #define DEFAULT_TRACE "tperf.pftrace"
 
-enum { MAX_FLAGS = 64, MAX_FLAG_BYTES = 32 };
+enum { MAX_FLAGS = 80, MAX_FLAG_BYTES = 32 };
 
 struct arguments {
   // The caller sets these, and zeroes the rest:
@@ -49,6 +49,7 @@ _Noreturn void arguments_fail(const struct arguments *arguments, const char *for
 uint64_t arguments_number(const struct arguments *arguments, uint64_t lowest, uint64_t highest);
 uint64_t arguments_bytes(const struct arguments *arguments, uint64_t lowest, uint64_t highest);
 uint64_t arguments_time_ns(const struct arguments *arguments);
+bool arguments_try_time_ns(uint64_t *time_ns);  // The same, but a mistake only returns false.
 uint64_t arguments_duration_ms(const struct arguments *arguments);  // Never zero.
 // Returns its index in a list that ends with null.
 int arguments_choice(const struct arguments *arguments, const char *const *choices);

@@ -76,6 +76,8 @@ static const char help[] =
     "command.\n" ENDING_FLAGS_HELP
     "      --rotate TIME     Start a new file this often, such as NAME.000002.pftrace.\n"
     "      --keep N          Remove all but the last N files of this recording.\n"
+    "      --group-readable  Let the files' group read them too, as `tperf push` may "
+    "need.\n" LABEL_HELP
     "  -q, --quiet           Print no progress and no summary.\n" OWN_GLOBS_HELP "\n" EVENTS_HELP
     "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
     "      --no-inline       Do not look up inlined functions and lines.\n"
@@ -233,6 +235,8 @@ static void take_other(struct record_options *options, const struct arguments *a
   shared_flags_take_session(session, arguments);
   shared_flags_take_globs(&options->own_globs, arguments);
   shared_flags_take_frames(&options->config.frames, arguments);
+  shared_flags_take_labels(&options->config.labels, arguments);
+  if (arguments_is(arguments, "group-readable")) session->is_group_readable = true;
   if (arguments_is(arguments, "inherit")) options->session.wants_inherit = true;
   if (arguments_is(arguments, "no-descendants")) options->leaves_out_descendants = true;
   if (arguments_is(arguments, "rotate")) session->part_ms = arguments_duration_ms(arguments);
@@ -342,7 +346,8 @@ void record_options_parse(struct record_options *options, int argc, char **argv,
   while (arguments_next(&arguments)) {
     uint64_t count;
     if (is_top && (arguments_is(&arguments, "out") || arguments_is(&arguments, "rotate") ||
-                   arguments_is(&arguments, "keep") || arguments_is(&arguments, "mine")))
+                   arguments_is(&arguments, "keep") || arguments_is(&arguments, "mine") ||
+                   arguments_is(&arguments, "label") || arguments_is(&arguments, "group-readable")))
       arguments_fail(&arguments, "%s is for the files of `tperf record`; remove it",
                      arguments.flag);
     if (arguments_is(&arguments, "config") && text_to_number(optarg, &count) &&

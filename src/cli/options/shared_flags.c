@@ -25,6 +25,12 @@ void shared_flags_take_session(struct session_options *options, const struct arg
   if (arguments_is(arguments, "quiet")) options->is_quiet = true;
 }
 
+void shared_flags_take_labels(struct labels *labels, const struct arguments *arguments) {
+  struct error error;
+  if (arguments_is(arguments, "label") && !labels_add(labels, optarg, &error))
+    arguments_fail(arguments, "%s", error.message);
+}
+
 void shared_flags_take_globs(own_globs *globs, const struct arguments *arguments) {
   if (!arguments_is(arguments, "mine")) return;
   size_t count = 0;

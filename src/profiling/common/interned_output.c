@@ -32,6 +32,7 @@ void interned_output_deinit(struct interned_output *output) {
     VECTOR_FREE(&output->sent[kind].ids);
   }
   buffer_deinit(&output->defaults);
+  buffer_deinit(&output->labels);
   buffer_deinit(&output->packet);
 }
 
@@ -61,6 +62,8 @@ static bool restart(struct interned_output *output, uint64_t time_ns) {
   wire_pack(&output->packet, &packet.base);
   if (output->defaults.size)
     wire_bytes(&output->packet, PACKET_DEFAULTS, output->defaults.data, output->defaults.size);
+  if (!output->labels.failed)
+    buffer_append(&output->packet, output->labels.data, output->labels.size);
   if (!write_packet(output)) return false;
   forget_sent(output);
   output->restarts++;

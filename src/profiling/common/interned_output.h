@@ -28,6 +28,7 @@ struct interned_output {
   struct trace_writer *writer;
   struct frame_table *table;
   struct buffer defaults;  // An encoded PacketDefaults, or nothing. The output frees it.
+  struct buffer labels;    // A field for each restart, or nothing. The output frees it.
   uint64_t restart_bytes;  // Zero for no restarts of our own accord.
   uint64_t restart_ns;
   bool keeps_state;  // Whether it never restarts, not even to bound its memory.

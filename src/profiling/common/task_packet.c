@@ -37,6 +37,10 @@ bool task_packet_pack(struct buffer *out, const struct thread *thread, enum task
   WIRE_SET(process_message, pid, process->pid);
   WIRE_SET(process_message, ppid, process->parent);
   if (process->title.is_corrected) WIRE_SET(process_message, corrects_title, true);
+  AUTO_FREE char *container = text_from_bytes(process->cgroup.container);
+  AUTO_FREE char *unit = text_from_bytes(process->cgroup.unit);
+  process_message.container = *process->cgroup.container ? container : NULL;
+  process_message.unit = *process->cgroup.unit ? unit : NULL;
   process_message.cmdline = arguments;
   size_t argument_count = has_process ? list_arguments(thread, arguments) : 0;
   process_message.n_cmdline = argument_count;

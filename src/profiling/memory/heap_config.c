@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "src/base/text.h"
+#include "src/base/words.h"
 
 enum {
   MIN_RING_BYTES = 8192,
@@ -65,6 +66,27 @@ static void parse_dumps(struct heap_config *config) {
   config->dump_interval_ms = MAX(dumps->dump_interval_ms, MIN_DUMP_INTERVAL_MS);
 }
 
+static bool parse_options(struct heap_config *config, const char *text, struct error *error) {
+  AUTO_FREE char *word = strdup(text);
+  if (!word) return error_out_of_memory(error);
+  bool has_others = false;
+  while (text && *(text += strspn(text, WHITE_SPACE))) {
+    text = words_copy(text, WHITE_SPACE, word);
+    if (text && text_starts_with(word, "label=")) {
+      if (!labels_add(&config->labels, word + strlen("label="), error)) return false;
+    } else if (!strcmp(word, "runtimes=off")) {
+      config->frames.hides_runtimes = true;
+    } else {
+      has_others |= strcmp(word, "runtimes=on") != 0;
+    }
+  }
+  if (has_others)
+    buffer_append_string(&config->warnings,
+                         "ignoring legacy_config, whose options are for linux.perf but for "
+                         "runtimes=off and label");
+  return true;
+}
+
 bool heap_config_parse(struct heap_config *config, const Pb__DataSourceConfig *source,
                        struct error *error) {
   const Pb__HeapprofdConfig *message = config->message = pb__heapprofd_config__unpack(
@@ -89,12 +111,7 @@ bool heap_config_parse(struct heap_config *config, const Pb__DataSourceConfig *s
   config->interval_bytes = message->sampling_interval_bytes ?: DEFAULT_INTERVAL_BYTES;
   if (config->interval_bytes > MAX_INTERVAL_BYTES)
     return error_set(error, "sampling_interval_bytes is over 2^40; lower it");
-  const char *options = source->legacy_config ?: "";
-  config->frames.hides_runtimes = !strcmp(options, "runtimes=off");
-  if (*options && !config->frames.hides_runtimes && strcmp(options, "runtimes=on") != 0)
-    buffer_append_string(&config->warnings,
-                         "ignoring legacy_config, whose options are for linux.perf but for "
-                         "runtimes=off");
+  if (!parse_options(config, source->legacy_config ?: "", error)) return false;
   warn_of_other_fields(config);
   parse_dumps(config);
   return parse_ring(config, error);

@@ -8,6 +8,7 @@
 #include "src/base/buffer.h"
 #include "src/base/error.h"
 #include "src/profiling/common/frame_options.h"
+#include "src/profiling/common/labels.h"
 #include "src/profiling/process/scope.h"
 
 #define MAX_INTERVAL_BYTES (UINT64_C(1) << 40)
@@ -33,6 +34,7 @@ struct heap_config {
   uint32_t dump_interval_ms;    // Zero for a dump at the end alone.
   bool dumps_ever_more_seldom;  // Whether that interval grows with the time since the start.
   struct frame_options frames;
+  struct labels labels;
   uint32_t max_memory_kb;  // Of the profiler. Zero for no limit, as in the next.
   uint64_t max_cpu_seconds;
   struct buffer warnings;        // Terminated strings, one after another.

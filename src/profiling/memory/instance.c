@@ -231,9 +231,9 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
   LIST_INSERT_HEAD(&context->instances, heap, link);
   heap->cpu_at_start_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
   if (given) *config = *(struct heap_config *)given;
-  if ((source && !heap_config_parse(config, source, error)) ||
-      !instance_connect(instance, &config->frames, &config->warnings, error))
-    return false;
+  if (source && !heap_config_parse(config, source, error)) return false;
+  labels_pack(&instance->output.labels, &config->labels);
+  if (!instance_connect(instance, &config->frames, &config->warnings, error)) return false;
   if (config->waits_for_room) instance->feed.limit_bytes = BLOCKING_QUEUE_BYTES;
   heap->writer = (struct dump_writer){&instance->notes, .config = config};
   if (instance->output.writer->may_wrap) instance->lookup.missing_build_id = STAND_IN_BUILD_ID;

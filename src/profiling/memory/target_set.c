@@ -11,6 +11,9 @@ enum { MAX_ADVICE = 100 };
 static struct buffer pack_name(pid_t pid, const struct buffer *cmdline,
                                const struct proc_stat *stat) {
   struct process process = {pid, stat->parent, .cmdline = *cmdline};
+  AUTO_BUFFER struct buffer cgroup = {0};
+  if (!proc_file_read(&(struct proc){0}, &cgroup, 64 * KIB, pid, "cgroup"))
+    process.cgroup = cgroup_names_parse((const char *)cgroup.data);
   struct thread thread = {pid, .process = &process};
   memcpy(thread.name, stat->name, sizeof thread.name);
   struct buffer packet = {0};

@@ -3,12 +3,14 @@
 #pragma once
 
 #include "src/profiling/common/frame_options.h"
+#include "src/profiling/common/labels.h"
 #include "src/profiling/perf/capture_plan.h"
 #include "src/profiling/process/family.h"
 
 struct event_config {
   struct capture_config capture;
   struct frame_options frames;
+  struct labels labels;
   struct scope scope;
   bool is_of_new_processes;  // Whether the scope's ancestors have no descendants yet.
   struct capture_plan plan;  // The host makes it, between the front end and the start.

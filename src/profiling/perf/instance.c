@@ -275,6 +275,7 @@ static bool open_instance(struct instance *instance, const Pb__DataSourceConfig 
   config->capture.spare_sampler = &context->spare_sampler;
   config->capture.needs_cgroup = config->scope.cgroup;
   find_traced_targets(&config->capture.traced, &config->scope);
+  labels_pack(&instance->output.labels, &config->labels);
   intake_init(&perf->intake, instance, config);
   perf->capture = perf->intake.capture =
       capture_plan_open(&config->plan, &config->capture, &perf->intake.sink, context->base.loop,

@@ -83,6 +83,8 @@ static void add_own_names(struct intake *intake, struct thread *thread, uint64_t
   bool has_process = thread->process->named_in_epoch != epoch;
   if (!has_process && thread->named_in_epoch == epoch) return;
   thread->named_in_epoch = thread->process->named_in_epoch = epoch;
+  if (has_process) process_name_cgroup(thread->process, &intake->processes.context);
+  thread->process->is_cgroup_fresh = false;
   add_name_packet(intake, thread, has_process ? TASK_PACKET_WITH_PROCESS : TASK_PACKET_OF_THREAD,
                   time_ns);
 }

@@ -79,6 +79,7 @@ static bool take_word(struct event_config *config, struct word word, struct erro
   uint64_t number = 0;
   if (!strcmp(word.key, "capture")) return take_capture(config, word.value, error);
   if (!strcmp(word.key, "cgroup")) return take_cgroup(config, word.value, error);
+  if (!strcmp(word.key, "label")) return labels_add(&config->labels, word.value, error);
   if (!strcmp(word.key, "symbol_dir")) return take_folder(config, word.value, error);
   if (!strcmp(word.key, "inline_frames"))
     return take_switch(word, false, &config->frames.hides_inlined, error);
@@ -106,7 +107,7 @@ static bool take_word(struct event_config *config, struct word word, struct erro
   }
   return error_set(error,
                    "legacy_config: there is no option '%.80s'; use capture, stack_bytes, cgroup, "
-                   "descendants_of, symbol_dir, inline_frames, runtimes, tasks, "
+                   "descendants_of, symbol_dir, label, inline_frames, runtimes, tasks, "
                    "restart_kb, restart_ms, off_cpu or wall",
                    word.key);
 }
@@ -136,5 +137,7 @@ bool legacy_config_override(struct event_config *config, const struct event_conf
   config->frames.hides_tasks |= overrides->frames.hides_tasks;
   config->capture.off_cpu |= overrides->capture.off_cpu;
   config->capture.wall |= overrides->capture.wall;
+  for (size_t i = 0; i < overrides->labels.count; i++)
+    if (!labels_add(&config->labels, overrides->labels.items[i], error)) return false;
   return add_folders(config, overrides->frames.symbol_folders, "", error);
 }

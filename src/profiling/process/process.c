@@ -51,15 +51,30 @@ bool process_read_cmdline(struct process *process, struct process_context *conte
   return process->is_cmdline_read = true;
 }
 
-void process_read_cgroup(struct process *process, struct process_context *context) {
+static void read_cgroup(struct process *process, struct process_context *context) {
   const char *pattern = context->scope->cgroup;
   AUTO_BUFFER struct buffer text = {0};
-  if (!pattern ||
-      proc_file_read(&context->proc, &text, 64 * KIB, process_live_tid(process), "cgroup"))
-    return;
+  if (proc_file_read(&context->proc, &text, 64 * KIB, process_live_tid(process), "cgroup")) return;
+  struct cgroup_names names = cgroup_names_parse((const char *)text.data);
+  // With cgroups of version 1, a process that exits shows the root.
+  if (*names.container || *names.unit) process->cgroup = names;
+  process->is_cgroup_fresh = true;
+  if (!pattern) return;
   process->target_reasons &= ~TARGET_BY_CGROUP;
   if (proc_parse_is_in_cgroup((char *)text.data, pattern))
     process->target_reasons |= TARGET_BY_CGROUP;
+}
+
+void process_read_cgroup(struct process *process, struct process_context *context) {
+  process->is_cgroup_fresh = false;
+  if (context->scope->cgroup) read_cgroup(process, context);
+}
+
+void process_name_cgroup(struct process *process, struct process_context *context) {
+  if (process->is_cgroup_fresh || !process_may_be_wanted(process)) return;
+  unsigned reasons = process->target_reasons;
+  read_cgroup(process, context);
+  process->target_reasons = reasons;
 }
 
 void process_count_sample(struct process *process, struct process_context *context) {

@@ -4,6 +4,7 @@
 
 #include <sys/queue.h>
 
+#include "src/profiling/process/cgroup_names.h"
 #include "src/profiling/process/proc.h"
 #include "src/profiling/process/process_title.h"
 #include "src/profiling/process/scope.h"
@@ -53,6 +54,8 @@ struct process {
   enum scope_verdict verdict;
   unsigned target_reasons;
   uint64_t cgroup_id;
+  struct cgroup_names cgroup;  // Its parent's, until it is read.
+  bool is_cgroup_fresh;        // Whether that was read since it was last written.
   struct buffer cmdline;
   bool is_cmdline_read;  // Otherwise it is the executable's path, or empty.
   struct process_title title;
@@ -107,7 +110,9 @@ static inline void process_end_exec(struct process *process) {
 
 // Reads the command line again. False if /proc no longer shows the one of this moment.
 bool process_read_cmdline(struct process *process, struct process_context *context);
+// The first reads only for a scope that has a cgroup, and the second unless the names are fresh.
 void process_read_cgroup(struct process *process, struct process_context *context);
+void process_name_cgroup(struct process *process, struct process_context *context);
 
 // Stores the scope's verdict. If the process may be wanted, this also takes hold of what its
 // samples will need, while it is still alive.

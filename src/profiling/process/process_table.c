@@ -162,6 +162,7 @@ static struct process *discover(struct process_table *table, pid_t pid) {
   judge(table, process);
   if (process_may_be_wanted(process) && !process->is_cmdline_read)
     process_read_cmdline(process, &table->context);
+  process_name_cgroup(process, &table->context);
   return process;
 }
 
@@ -198,6 +199,7 @@ static void on_fork(struct process_table *table, const struct task_change *chang
     child->target_reasons |= TARGET_BY_DESCENT;
   table->has_had_descendants |= child->target_reasons & TARGET_BY_DESCENT;
   mark_if_ancestor(table, child);
+  child->cgroup = parent->cgroup;
   child->is_cmdline_read = parent->is_cmdline_read;
   buffer_append(&child->cmdline, parent->cmdline.data, parent->cmdline.size);
   if (parent->space) child->space = address_space_retain(parent->space);
@@ -228,6 +230,7 @@ static void on_exec(struct process_table *table, struct process *process,
   process_begin_exec(process, &table->context, change->real_time_ns);
   mark_if_ancestor(table, process);
   judge(table, process);
+  process_name_cgroup(process, &table->context);
 }
 
 static void read_again(const struct process_table *table, struct process *process) {
@@ -349,6 +352,8 @@ void process_table_deinit(struct process_table *table) {
     buffer_deinit(&process->cmdline);
     process_title_reset(&process->title);
   }
+  struct thread *thread;
+  HASH_MAP_EACH (thread, &table->threads) free(thread->full_name);
   hash_map_free_all(&table->processes);
   hash_map_free_all(&table->threads);
   VECTOR_FREE(&table->unscanned);

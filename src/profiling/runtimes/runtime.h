@@ -64,7 +64,8 @@ struct own_allocator {
 };
 
 struct runtime {
-  const char *language;  // For messages.
+  const char *language;    // For messages.
+  const char *frame_type;  // What OpenTelemetry calls its frames.
 
   // Files.
   // The one rule for whether a 64-bit file holds this runtime. It fills in the layout's words.

@@ -187,6 +187,7 @@ static const char *column_text(struct builder *builder, const struct profile_tot
   uint32_t thread = total->key.thread, process = profile_task(profile, thread)->process;
   if (column == COLUMN_PROCESS || column == COLUMN_COMM)
     return view_task_name(profile, column == COLUMN_COMM ? thread : process, scratch);
+  if (column == COLUMN_LABEL) return view_label_value(builder->view, profile, process, scratch);
   if (column == COLUMN_PID || column == COLUMN_THREAD)
     return (builder->view->is_for_people ? view_task_title : view_task_label)(
         profile, column == COLUMN_PID ? process : thread, scratch);
@@ -205,9 +206,10 @@ static uint32_t descend_to_group(struct builder *builder, const struct profile_t
   if (group == GROUP_REASON)
     return descend_to_label(builder, 0, wait_reason_names[total->key.reason]);
   if (!group || !total->key.thread) return 0;
-  enum view_column column = group == GROUP_PID   ? COLUMN_PID
-                            : group == GROUP_TID ? COLUMN_THREAD
-                                                 : COLUMN_PROCESS;
+  enum view_column column = group == GROUP_PID     ? COLUMN_PID
+                            : group == GROUP_TID   ? COLUMN_THREAD
+                            : group == GROUP_LABEL ? COLUMN_LABEL
+                                                   : COLUMN_PROCESS;
   uint32_t node = descend_to_label(builder, 0, column_text(builder, total, column));
   if (group != GROUP_THREAD) return node;
   return descend_to_label(builder, node, column_text(builder, total, COLUMN_COMM));

@@ -203,7 +203,8 @@ bool diff_basis_find(struct diff_basis *basis, const struct profile *profiles,
     view.columns[0] = COLUMN_NONE;
     view.by_line = false;
     view.unfolded = NULL;
-    view.frames = FRAMES_LANGUAGE;
+    if (!profiles[SIDE_NEW].is_imported && !profiles[SIDE_OLD].is_imported)
+      view.frames = FRAMES_LANGUAGE;
     if (!call_tree_add(&tree, &profiles[side], &view, side)) return false;
   }
   if (!call_tree_finish(&tree)) return false;

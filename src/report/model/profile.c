@@ -23,6 +23,9 @@ void profile_deinit(struct profile *profile) {
   VECTOR_FREE(&profile->stretches.list);
   VECTOR_FREE(&profile->long_waits.list);
   VECTOR_FREE(&profile->locks);
+  interner_deinit(&profile->label_sets);
+  hash_map_deinit(&profile->recording_labels);
+  VECTOR_FREE(&profile->run_totals);
   VECTOR_FREE(&profile->tasks);
   VECTOR_FREE(&profile->events);
 }
@@ -48,6 +51,18 @@ uint32_t profile_add_text(struct profile *profile, struct cursor bytes) {
 
 uint32_t profile_add_name(struct profile *profile, const char *name) {
   return name ? profile_add_text(profile, cursor_over(name, strlen(name))) : 0;
+}
+
+uint32_t profile_add_location(struct profile *profile, struct profile_location location) {
+  profile->has_language_frames |= role_is_language(location.role);
+  profile->has_source_frames |= location.file != 0;
+  if (!location.place.module) {
+    location.place.module = profile_intern(profile, &profile->modules, &(struct profile_module){0},
+                                           sizeof(struct profile_module));
+  }
+  return location.place.module
+             ? profile_intern(profile, &profile->locations, &location, sizeof location)
+             : 0;
 }
 
 uint32_t profile_add_task(struct profile *profile, struct profile_task task) {
@@ -103,6 +118,22 @@ void profile_add_waking(struct profile *profile, struct waking_key key, uint64_t
   profile->has_wakers |= key.kind >= WAKER_THREAD;
 }
 
+// What one total loses by rounding goes to the next of its event, so that small counts add up.
+void profile_scale(struct profile *profile, double factor, bool scales_samples) {
+  for (uint32_t event = 1; event <= profile->events.count; event++) {
+    double rest = 0.5;
+    VECTOR_EACH (total, &profile->totals) {
+      if (total->key.event != event) continue;
+      uint64_t *amount = scales_samples ? &total->samples : &total->weight;
+      rest += factor * (double)(scales_samples ? total->samples : profile_weight(total));
+      *amount = (uint64_t)MIN(rest, 0x1p62);
+      rest -= (double)*amount;
+    }
+  }
+  if (scales_samples)
+    profile->repeats += (uint64_t)((factor - 1) * (double)(profile->samples + profile->repeats));
+}
+
 struct profile_total *profile_take_totals(struct profile *profile) {
   struct profile_total *totals = profile->totals.items;
   memset(&profile->totals, 0, sizeof profile->totals);
@@ -112,6 +143,7 @@ struct profile_total *profile_take_totals(struct profile *profile) {
   timeline_deinit(&profile->timeline);
   profile->later_keys = (struct interner){0};
   profile->timeline = (struct timeline){0};
+  profile->run_totals.count = 0;
   profile->wakings.count = profile->stretches.list.count = profile->long_waits.list.count = 0;
   return totals;
 }

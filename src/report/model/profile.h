@@ -53,6 +53,7 @@ struct profile_task {
   uint32_t process;  // Of a thread.
   uint32_t command;  // Of a process: its arguments after the first, with spaces between.
   uint32_t tasks;    // Of a process: the thread that stands for its tasks, if it has any.
+  uint32_t labels;   // Of a process: a set of label_sets.h.
 };
 
 struct profile_event {
@@ -144,6 +145,13 @@ struct profile_lock {
   bool holds_interpreter_lock;
 };
 
+// What one run has added to a total.
+struct run_total {
+  uint32_t run;  // From zero.
+  uint32_t total;
+  uint64_t samples, weight;
+};
+
 // Over a part of a heap profile, a stack may free more than it allocates. That is no growth.
 static inline uint64_t profile_weight(const struct profile_total *total) {
   return (int64_t)total->weight < 0 ? 0 : total->weight;
@@ -159,6 +167,7 @@ struct profile {
   struct hash_map lines;   // By place.
   VECTOR(bool) has_lines;  // By module.
   bool has_language_frames;
+  bool is_imported;        // From a format that does not say what is a runtime's frame.
   bool has_source_frames;  // Whether any location has a file of its own.
   // Most stacks have one total, which is then found with no search.
   VECTOR(uint32_t) first_totals;  // By stack.
@@ -174,8 +183,12 @@ struct profile {
   bool has_wakers;  // Whether the capture could see them.
   struct slow_spans stretches, long_waits;
   VECTOR(struct profile_lock) locks;
-  // These two are empty unless the read_options ask for them.
-  struct timeline timeline;  // From the start of the range that was read.
+  struct interner label_sets;
+  struct hash_map recording_labels;  // The sets that whole traces have.
+  uint32_t run_count;                // A run is a file, or the files of one rotation.
+  // These three are empty unless the read_options ask for them.
+  VECTOR(struct run_total) run_totals;  // In the order of the runs.
+  struct timeline timeline;             // From the start of the range that was read.
   VECTOR(struct timed_sample) timed_samples;
 
   uint64_t samples;  // With stacks.
@@ -192,6 +205,8 @@ struct profile {
   // Of the part of the trace that was asked for. The start is real time, or zero if unknown.
   uint64_t started_at_ns;
   uint64_t duration_ns;
+  uint64_t from_ns;     // Where that part starts in the recording.
+  uint64_t covered_ns;  // How much time its traces have recorded in all. Zero if unknown.
   bool is_out_of_memory;
 };
 
@@ -203,12 +218,16 @@ uint32_t profile_intern(struct profile *profile, struct interner *interner, cons
 // Bytes that are not UTF-8 are escaped. The empty string is zero.
 uint32_t profile_add_text(struct profile *profile, struct cursor bytes);
 uint32_t profile_add_name(struct profile *profile, const char *name);  // Takes null too.
+// With no module it gets the one that has no path.
+uint32_t profile_add_location(struct profile *profile, struct profile_location location);
 uint32_t profile_add_task(struct profile *profile, struct profile_task task);
 uint32_t profile_add_event(struct profile *profile, struct profile_event event);
 // Returns the id of its total.
 uint32_t profile_add_sample(struct profile *profile, struct profile_key key, uint64_t samples,
                             uint64_t weight);
 void profile_add_waking(struct profile *profile, struct waking_key key, uint64_t weight);
+// Multiplies the weights, or else the samples, by a factor over one.
+void profile_scale(struct profile *profile, double factor, bool scales_samples);
 // Forgets the totals, and all that refers to them. The caller frees the old ones.
 struct profile_total *profile_take_totals(struct profile *profile);
 void profile_set_lines(struct profile *profile, struct profile_place place,

@@ -5,6 +5,7 @@
 
 #include "src/base/text.h"
 #include "src/report/model/command_line.h"
+#include "src/report/model/label_sets.h"
 
 const char *const view_frames_names[] = {"language", "all", "native", NULL};
 
@@ -18,6 +19,20 @@ static bool matches(const char *pattern, const struct profile *profile,
          !fnmatch(pattern, command_line_program(name), 0);
 }
 
+static bool has_labels(const struct view *view, const struct profile *profile, uint32_t set) {
+  for (size_t i = 0; i < MAX_LABEL_FILTERS && view->labels[i].key; i++) {
+    struct label_filter filter = view->labels[i];
+    const char *value = label_set_value(profile, set, filter.key);
+    bool is_short_id = !strcmp(filter.key, CONTAINER_LABEL) && strlen(value) > SHORT_ID_DIGITS &&
+                       strlen(filter.glob) >= SHORT_ID_DIGITS &&
+                       text_starts_with(value, filter.glob);
+    if (!is_short_id && strcmp(filter.glob, value) != 0 &&
+        (!*value || fnmatch(filter.glob, value, 0)))
+      return false;
+  }
+  return true;
+}
+
 bool view_shows(const struct view *view, const struct profile *profile,
                 const struct profile_total *total) {
   if (view->event && view->event != total->key.event) return false;
@@ -27,8 +42,9 @@ bool view_shows(const struct view *view, const struct profile *profile,
   if (view->hidden_stacks && view->hidden_stacks[total->key.stack]) return false;
   if (!total->key.thread) return true;
   const struct profile_task *thread = profile_task(profile, total->key.thread);
-  return matches(view->thread, profile, thread) &&
-         matches(view->process, profile, profile_task(profile, thread->process));
+  const struct profile_task *process = profile_task(profile, thread->process);
+  return matches(view->thread, profile, thread) && matches(view->process, profile, process) &&
+         has_labels(view, profile, process->labels);
 }
 
 uint64_t view_total_weight(const struct view *view, const struct profile *profile) {
@@ -185,4 +201,12 @@ const char *view_task_title(const struct profile *profile, uint32_t id, struct b
   if (!task->process || !task->name || profile_task(profile, task->process)->id != task->id)
     return label;
   return buffer_format(scratch, "%s [%d] (main)", profile_text(profile, task->name), task->id);
+}
+
+const char *view_label_value(const struct view *view, const struct profile *profile,
+                             uint32_t process, struct buffer *scratch) {
+  const char *value =
+      label_set_value(profile, profile_task(profile, process)->labels, view->label_key);
+  if (!*value) return buffer_format(scratch, "[no %s]", view->label_key);
+  return strcmp(view->label_key, CONTAINER_LABEL) ? value : label_short_container(value, scratch);
 }

@@ -12,7 +12,8 @@ enum view_group {
   GROUP_STATE,
   GROUP_PID,
   GROUP_TID,
-  GROUP_REASON
+  GROUP_REASON,
+  GROUP_LABEL,
 };
 
 // What a table's rows may be of, in place of functions.
@@ -24,6 +25,7 @@ enum view_column {
   COLUMN_MODULE,
   COLUMN_COMM,
   COLUMN_FUNCTION,
+  COLUMN_LABEL,
   COLUMN_COUNT
 };
 
@@ -36,10 +38,19 @@ enum view_frames {
 
 extern const char *const view_frames_names[];  // In that order, and then a null.
 
+enum { MAX_LABEL_FILTERS = 16 };
+
+struct label_filter {
+  const char *key;
+  const char *glob;  // For the value. A container's id may also be cut short.
+};
+
 struct view {
   const char *process;  // An id, or a glob for the name. Null for all.
   const char *thread;
-  uint32_t event;  // Zero for all.
+  struct label_filter labels[MAX_LABEL_FILTERS];  // All must match. Zeros follow the last.
+  const char *label_key;                          // For GROUP_LABEL and COLUMN_LABEL.
+  uint32_t event;                                 // Zero for all.
   bool counts_samples;
   bool hides_inlined;
   bool hides_tasks;
@@ -128,3 +139,7 @@ const char *view_task_label(const struct profile *profile, uint32_t task, struct
 
 // The same for people, who also learn which thread is its process's main one.
 const char *view_task_title(const struct profile *profile, uint32_t task, struct buffer *scratch);
+
+// The value of the view's `label_key` for a process, or else such as "[no host]", in `scratch`.
+const char *view_label_value(const struct view *view, const struct profile *profile,
+                             uint32_t process, struct buffer *scratch);

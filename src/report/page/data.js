@@ -3,7 +3,7 @@
 
 /**
  * @typedef {{title: string, command: string, lost: number, unfinished: number, isCutShort: number,
- *            startedAtMs: number, durationNs: number, leftOut: number}} Trace
+ *            labels: string, scaling: string, startedAtMs: number, durationNs: number, leftOut: number}} Trace
  * @typedef {{samples: Pair, repeats: Pair, unread: Pair, scale: number, scaleVariance: number, isByShare: number,
  *            isAmbiguous: number, headline: string, process?: string, thread?: string}} DiffBasis
  * As in diff_verdict.h, for the whole or for the part that it names.

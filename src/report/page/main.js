@@ -6,7 +6,7 @@ const SELECTS = /** @type {const} */ (['frames', 'activity', 'widths', 'measure'
 /** @param {Trace} trace */
 function describeTrace(trace) {
   return [trace.command.trim().replace(/(?<=^.{200}).+/s, '…'), trace.startedAtMs && new Date(trace.startedAtMs).toLocaleString(),
-    `${(trace.durationNs / 1e9).toFixed(2)} s`, trace.lost ? `up to ${counted(trace.lost)} samples lost` : 'no samples lost',
+    trace.labels.trim(), trace.scaling, `${(trace.durationNs / 1e9).toFixed(2)} s`, trace.lost ? `up to ${counted(trace.lost)} samples lost` : 'no samples lost',
     trace.unfinished && `stacks not whole: ${counted(trace.unfinished)}`, trace.isCutShort && 'cut short',
     trace.leftOut && `left out: ${amount(trace.leftOut)} that is suppressed or that a runtime keeps for itself`].filter(Boolean).join(' · ');
 }

@@ -314,6 +314,9 @@ static void print_trace(struct writer *writer, enum side side) {
   AUTO_BUFFER struct buffer title = {0}, command = {0};
   text_print_json(writer->out, side ? ",{\"title\":" : "{\"title\":",
                   trace_paths_describe(&traces[side], are_namesakes, &title));
+  text_print_json(writer->out, ",\"labels\":", text_of_labels(profile, &title));
+  text_print_json(writer->out,
+                  ",\"scaling\":", side ? "" : text_of_scaling(writer->report, &title));
   text_print_json(writer->out, ",\"command\":",
                   profile->tasks.count
                       ? buffer_format(&command, "%s %s", profile_text(profile, first->name),
@@ -352,7 +355,7 @@ static void print_head(struct writer *writer) {
           ",\"isTime\":%d,\"isBytes\":%d,\"isHeap\":%d,\"hasSource\":%d,\"modes\":%d,\"firstMode\":"
           "%d,\"fromNs\":%" PRIu64 ",\"intervalNs\":%" PRIu64,
           writer->tree->is_time, writer->tree->is_bytes, is_heap, report->options.embeds_source,
-          writer->modes, writer->first_mode, report->options.reading.from_ns,
+          writer->modes, writer->first_mode, profile->from_ns,
           is_heap && profile->duration_ns < 2 * profile->heap_step_ns
               ? 0
               : profile->timeline.interval_ns);

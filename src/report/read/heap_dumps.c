@@ -6,13 +6,14 @@ void heap_dumps_deinit(struct heap_dumps *dumps) {
   VECTOR_FREE(&dumps->pending);
 }
 
+const char *const heap_measure_names[] = {"objects", "alloc_objects", "alloc_space", "space",
+                                          "temporary_objects"};
+
 // The first that is added is the one that a report shows by default.
-static void add_events(struct profile *profile) {
-  static const char *const names[] = {"objects", "alloc_objects", "alloc_space", "space",
-                                      "temporary_objects"};
+void heap_dumps_add_events(struct profile *profile) {
   for (int i = 0; i < HEAP_MEASURE_COUNT; i++) {
     int measure = i == HEAP_TEMPORARY ? i : HEAP_SPACE - i;
-    uint32_t name = profile_add_name(profile, names[measure]);
+    uint32_t name = profile_add_name(profile, heap_measure_names[measure]);
     profile->heap_events[measure] = profile_add_event(
         profile,
         (struct profile_event){name, .is_heap = true,
@@ -35,7 +36,7 @@ static struct heap_measures totals_of(const Pb__HeapSample *sample) {
 
 void heap_dumps_add(struct heap_dumps *dumps, struct profile *profile, const Pb__HeapDump *dump,
                     uint32_t thread, bool is_wanted) {
-  add_events(profile);
+  heap_dumps_add_events(profile);
   if (profile->heap_events[HEAP_SPACE] && dump->interval_bytes)
     profile_event(profile, profile->heap_events[HEAP_SPACE])->period = dump->interval_bytes;
   profile->cut_short += dump->has_overrun || dump->is_corrupted || dump->has_hit_guardrail ||

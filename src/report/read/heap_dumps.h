@@ -27,6 +27,9 @@ struct heap_dumps {
   VECTOR(struct heap_pending_sample) pending;
 };
 
+extern const char *const heap_measure_names[HEAP_MEASURE_COUNT];
+void heap_dumps_add_events(struct profile *profile);
+
 void heap_dumps_deinit(struct heap_dumps *dumps);
 
 // Takes one part of a dump. Unless `is_wanted`, its totals only become the base of later ones.

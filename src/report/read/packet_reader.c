@@ -1,15 +1,27 @@
 #include "src/report/read/packet_reader.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "protos/trace.pb-c.h"
 #include "src/base/clock.h"
 #include "src/profiling/symbols/demangle.h"
 #include "src/profiling/waits/time_counters.h"
+#include "src/report/model/label_sets.h"
 #include "src/report/read/event_fields.h"
+#include "src/report/read/read_range.h"
 #include "src/report/read/sequence.h"
 #include "src/tracing/trace_fields.h"
 #include "src/tracing/wire_reader.h"
 
 enum { KERNEL_MODE = 1, MAX_LINES = 256, MAX_HEAP_INTERVALS = 100 };
+
+static void forget_tasks(struct packet_reader *reader, uint32_t labels) {
+  task_names_deinit(&reader->tasks);
+  reader->tasks.labels = labels;
+  wait_reader_reset(&reader->waits);
+  reader->waits.most_spans = reader->options.most_spans;
+}
 
 void packet_reader_next_file(struct packet_reader *reader, bool is_continued, uint64_t offset_ns) {
   struct sequence *sequence;
@@ -17,11 +29,10 @@ void packet_reader_next_file(struct packet_reader *reader, bool is_continued, ui
   hash_map_free_all(&reader->sequences);
   memset(reader->starts_ns, 0, sizeof reader->starts_ns);
   reader->offset_ns = offset_ns;
-  reader->file_length_ns = 0;
-  if (is_continued) return;
-  task_names_deinit(&reader->tasks);
-  wait_reader_reset(&reader->waits);
-  reader->waits.most_spans = reader->options.most_spans;
+  reader->file_length_ns = reader->latest_ns = 0;
+  if (reader->labels) label_set_note_recording(reader->profile, reader->labels);
+  reader->labels = 0;
+  if (!is_continued) forget_tasks(reader, 0);
 }
 
 void packet_reader_deinit(struct packet_reader *reader) {
@@ -50,6 +61,27 @@ struct trace_start packet_reader_peek_start(int fd) {
   trace_stream_peek(fd, find_clocks, &reader);
   return (struct trace_start){reader.starts_ns[PB__TRACE_CLOCK__BOOTTIME],
                               reader.starts_ns[PB__TRACE_CLOCK__REALTIME]};
+}
+
+// Each sequence repeats its labels. Two hosts' files may overlap in time, and share no process.
+static void read_attributes(struct packet_reader *reader, struct cursor attributes) {
+  struct profile *profile = reader->profile;
+  WIRE_EACH (item, attributes) {
+    struct wire_field fields[ATTRIBUTE_TEXT + 1];
+    wire_collect(item.bytes, fields, COUNT_OF(fields));
+    char number[24];
+    snprintf(number, sizeof number, "%" PRId64, (int64_t)fields[ATTRIBUTE_NUMBER].value);
+    struct label label = {.key = profile_add_text(profile, fields[ATTRIBUTE_KEY].bytes)};
+    label.value = fields[ATTRIBUTE_NUMBER].number
+                      ? profile_add_name(profile, number)
+                      : profile_add_text(profile, fields[ATTRIBUTE_TEXT].bytes);
+    reader->labels = label_set_with(profile, reader->labels, label);
+  }
+  if (strcmp(label_set_value(profile, reader->labels, HOST_LABEL),
+             label_set_value(profile, reader->tasks.labels, HOST_LABEL)) != 0 &&
+      reader->tasks.labels)
+    forget_tasks(reader, 0);
+  reader->tasks.labels = reader->labels;
 }
 
 static void read_symbols(struct profile *profile, struct cursor bytes) {
@@ -85,42 +117,15 @@ struct packet {
   struct cursor defaults;
   struct cursor interned;
   struct cursor sample;
+  struct cursor stack_sample;
   struct cursor heap;
   struct cursor names;
   struct cursor event;
   bool is_service_event;
 };
 
-// Since the start of the recording. A file's first samples may be older than its clocks.
-static uint64_t time_of(struct packet_reader *reader, const struct sequence *sequence,
-                        const struct packet *packet) {
-  uint32_t clock = packet->clock ?: sequence->clock ?: PB__TRACE_CLOCK__BOOTTIME;
-  uint64_t *start_ns = &reader->starts_ns[clock < COUNT_OF(reader->starts_ns) ? clock : 0];
-  if (!*start_ns) *start_ns = packet->timestamp;
-  uint64_t time_ns = packet->timestamp + reader->offset_ns;
-  return time_ns - MIN(*start_ns, time_ns);
-}
-
-// Takes a time since the start of the recording, and extends the profile's duration to it.
-static bool is_in_range(struct packet_reader *reader, uint64_t time_ns) {
-  struct profile *profile = reader->profile;
-  uint64_t from_ns = reader->options.from_ns, to_ns = reader->options.to_ns ?: UINT64_MAX;
-  uint64_t epoch_ns = reader->starts_ns[PB__TRACE_CLOCK__REALTIME];
-  if (epoch_ns && !profile->started_at_ns)
-    profile->started_at_ns = epoch_ns - reader->offset_ns + from_ns;
-  profile->duration_ns = MAX(profile->duration_ns, MAX(from_ns, MIN(time_ns, to_ns)) - from_ns);
-  return time_ns >= from_ns && time_ns < to_ns;
-}
-
-// Cuts a wait, given by its end and its length, to the range. False if none of it is inside.
-static bool cut_to_range(struct packet_reader *reader, uint64_t *end_ns, uint64_t *length_ns) {
-  uint64_t from_ns = reader->options.from_ns, to_ns = reader->options.to_ns ?: UINT64_MAX;
-  bool ends_inside = is_in_range(reader, *end_ns);
-  if (*end_ns < from_ns) return false;
-  *length_ns -= MIN(*end_ns - MIN(*end_ns, to_ns), *length_ns);
-  *end_ns = MIN(*end_ns, to_ns);
-  if (from_ns) *length_ns = MIN(*length_ns, *end_ns - from_ns);
-  return ends_inside || *length_ns;
+static uint32_t clock_of(const struct sequence *sequence, const struct packet *packet) {
+  return packet->clock ?: sequence->clock ?: PB__TRACE_CLOCK__BOOTTIME;
 }
 
 static uint32_t find_thread(struct packet_reader *reader, const struct packet *packet, uint64_t pid,
@@ -145,18 +150,6 @@ static void count_repeats(struct packet_reader *reader, uint64_t tid, uint64_t t
   reader->profile->copies_of_rare_stops += ++run->count > MANY_COPIES && is_whole;
 }
 
-// Adds a sample, or the part of a wait that ends at that time. Returns the id of its total.
-static uint32_t add_weight(struct packet_reader *reader, struct profile_key key, uint64_t samples,
-                           uint64_t time_ns, uint64_t length_ns, uint64_t weight) {
-  struct profile *profile = reader->profile;
-  uint32_t total = profile_add_sample(profile, key, samples, weight);
-  if (!total || !reader->options.timeline_intervals) return total;
-  profile->timeline.max_intervals = reader->options.timeline_intervals;
-  profile->is_out_of_memory |= !timeline_add(&profile->timeline, total, samples,
-                                             time_ns - reader->options.from_ns, length_ns, weight);
-  return total;
-}
-
 // Its time in the run queue has a total of its own. Returns the weight that is in the range.
 static uint64_t add_wait(struct packet_reader *reader, const struct wait_sample *sample) {
   uint64_t queued_ns = MIN(sample->own.queued_ns, sample->weight), added_ns = 0, samples = 1;
@@ -164,9 +157,9 @@ static uint64_t add_wait(struct packet_reader *reader, const struct wait_sample 
     struct profile_key key = sample->key;
     uint64_t end_ns = sample->time_ns - (is_tail ? 0 : MIN(queued_ns, sample->time_ns));
     uint64_t length_ns = is_tail ? queued_ns : sample->weight - queued_ns;
-    if (!cut_to_range(reader, &end_ns, &length_ns)) continue;
+    if (!read_range_cut(reader, &end_ns, &length_ns)) continue;
     if (is_tail) key.reason = REASON_RUN_QUEUE;
-    uint32_t total = add_weight(reader, key, samples, end_ns, length_ns, length_ns);
+    uint32_t total = read_range_add(reader, key, samples, end_ns, length_ns, length_ns);
     if (total) wait_reader_take_part(&reader->waits, reader->profile, sample, total, length_ns);
     added_ns += length_ns;
     samples = 0;
@@ -178,8 +171,8 @@ static uint64_t add_wait(struct packet_reader *reader, const struct wait_sample 
 static uint64_t add_tasks(struct packet_reader *reader, const struct wait_sample *sample) {
   uint64_t count = sample->own.task_count, end_ns = sample->time_ns;
   uint64_t length_ns = sample->weight / count;
-  cut_to_range(reader, &end_ns, &length_ns);
-  uint32_t id = add_weight(reader, sample->key, 1, end_ns, length_ns, count * length_ns);
+  read_range_cut(reader, &end_ns, &length_ns);
+  uint32_t id = read_range_add(reader, sample->key, 1, end_ns, length_ns, count * length_ns);
   struct profile_total *total = id ? &reader->profile->totals.items[id - 1] : NULL;
   if (total) total->longest = MAX(total->longest, count);
   return count * length_ns;
@@ -192,9 +185,11 @@ static void add_sample(struct packet_reader *reader, const struct sequence *sequ
   struct profile_key *key = &sample->key;
   uint64_t skip_reason = values[SAMPLE_SKIP_REASON], weight = sample->weight;
   if (skip_reason == PB__SKIP_REASON__OUT_OF_SCOPE) return;
-  uint64_t time_ns = sample->time_ns = time_of(reader, sequence, packet);
+  uint64_t time_ns = sample->time_ns =
+      read_range_time(reader, clock_of(sequence, packet), packet->timestamp);
   uint64_t length_ns = weight / MAX(sample->own.task_count, 1);
-  if (key->reason ? !cut_to_range(reader, &time_ns, &length_ns) : !is_in_range(reader, time_ns))
+  if (key->reason ? !read_range_cut(reader, &time_ns, &length_ns)
+                  : !read_range_has(reader, time_ns))
     return;
   profile->skipped += skip_reason || (values[SAMPLE_CALLSTACK] && !key->stack);
   if (skip_reason || !key->stack) return;
@@ -205,14 +200,12 @@ static void add_sample(struct packet_reader *reader, const struct sequence *sequ
   if (key->reason) {
     weight = key->is_task ? add_tasks(reader, sample) : add_wait(reader, sample);
   } else {
-    add_weight(reader, *key, 1, time_ns, 0, weight);
+    read_range_add(reader, *key, 1, time_ns, 0, weight);
     count_repeats(reader, sample->tid, packet->timestamp, !values[SAMPLE_UNWIND_ERROR]);
   }
   struct timed_sample timed = {*key, values[SAMPLE_CPU], sequence->fields,
                                packet->timestamp - (sample->time_ns - time_ns), weight};
-  if (reader->options.keeps_samples)
-    profile->is_out_of_memory |= !VECTOR_PUSH(&profile->timed_samples, timed);
-  profile->samples++;
+  read_range_count(reader, timed);
   profile->kernel_samples += values[SAMPLE_CPU_MODE] == KERNEL_MODE;
   profile->unfinished += values[SAMPLE_UNWIND_ERROR] != 0;
 }
@@ -292,9 +285,9 @@ static void read_heap(struct packet_reader *reader, struct sequence *sequence,
       pb__heap_packet__unpack(NULL, packet->heap.left, packet->heap.at);
   if (!part) return;
   // A dump comes a little after its time, and users ask for that round time.
-  uint64_t time_ns = time_of(reader, sequence, packet);
-  is_in_range(reader, time_ns);  // For the duration.
-  bool is_wanted = is_in_range(reader, time_ns - MIN(time_ns / 20, 50 * NS_PER_MS));
+  uint64_t time_ns = read_range_time(reader, clock_of(sequence, packet), packet->timestamp);
+  read_range_has(reader, time_ns);  // For the duration.
+  bool is_wanted = read_range_has(reader, time_ns - MIN(time_ns / 20, 50 * NS_PER_MS));
   for (size_t i = 0; i < part->n_dumps; i++) {
     uint64_t pid = part->dumps[i]->pid;
     heap_dumps_add(&sequence->heap, reader->profile, part->dumps[i],
@@ -339,7 +332,7 @@ static void apply_to_sequence(struct packet_reader *reader, struct sequence *seq
   if (packet->defaults.at)
     sequence_read_defaults(sequence, reader->profile, packet->defaults, reader->options.event);
   if (!sequence->has_state && (packet->flags & PB__SEQUENCE_FLAG__NEEDS_STATE)) {
-    reader->profile->skipped += packet->sample.at != NULL;
+    reader->profile->skipped += packet->sample.at || packet->stack_sample.at;
     reader->profile->lacks_heap_dumps |= packet->heap.at != NULL;
     sequence_note_gap(sequence);
     return;
@@ -349,6 +342,11 @@ static void apply_to_sequence(struct packet_reader *reader, struct sequence *seq
   if (packet->event.at && reader->options.keeps_samples)
     sequence->fields = event_fields_read(reader->profile, packet->event);
   if (packet->sample.at) read_sample(reader, sequence, packet);
+  if (packet->stack_sample.at)
+    stack_samples_read(
+        &sequence->stack_samples, reader,
+        (struct stack_sample){packet->stack_sample, &sequence->tables[SCOPE_SEQUENCE][TABLE_STACKS],
+                              packet->sequence_id, clock_of(sequence, packet), packet->timestamp});
   if (packet->heap.at) read_heap(reader, sequence, packet);
 }
 
@@ -375,6 +373,8 @@ bool packet_reader_visit(void *context, struct cursor bytes) {
     if (field.number == PACKET_INTERNED_DATA) packet.interned = field.bytes;
     if (field.number == PACKET_TRACK_EVENT) packet.event = field.bytes;
     if (field.number == PACKET_HEAP) packet.heap = field.bytes;
+    if (field.number == PACKET_STACK_SAMPLE) packet.stack_sample = field.bytes;
+    if (field.number == PACKET_ATTRIBUTES) read_attributes(reader, field.bytes);
     if (field.number == PACKET_CLOCK_SNAPSHOT) read_clocks(reader, field.bytes);
     if (field.number == PACKET_MODULE_SYMBOLS) read_symbols(reader->profile, field.bytes);
     if (field.number == PACKET_PROCESS_TREE) packet.names = field.bytes;

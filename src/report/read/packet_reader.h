@@ -19,6 +19,9 @@ struct read_options {
   bool times_all_measures;      // Of a heap. Otherwise the timeline has only the event's.
   bool keeps_samples;           // Whether to fill the profile's `timed_samples`.
   size_t most_spans;            // As in a wait_reader.
+  bool keeps_runs;              // Whether to fill the profile's `run_totals`.
+  bool needs_times;             // Whether a file that has only sums is refused.
+  bool hides_inlined;  // For other tools' files, whose inlined functions are frames like any other.
 };
 
 // Samples of one thread that follow each other with one time.
@@ -41,6 +44,8 @@ struct packet_reader {
   uint64_t starts_ns[8];    // By clock. Zero until known.
   uint64_t offset_ns;       // Of its start, from that of the recording.
   uint64_t file_length_ns;  // Up to the last event that says that tracing has started or ended.
+  uint64_t latest_ns;       // Of its samples, since the start of the recording.
+  uint32_t labels;
 };
 
 void packet_reader_deinit(struct packet_reader *reader);

@@ -35,6 +35,7 @@ struct reading {
 
 void sequence_forget(struct sequence *sequence, enum sequence_scope scope) {
   for (size_t i = 0; i < TABLE_COUNT; i++) iid_table_deinit(&sequence->tables[scope][i]);
+  if (scope == SCOPE_SEQUENCE) stack_samples_deinit(&sequence->stack_samples);
 }
 
 void sequence_deinit(struct sequence *sequence) {
@@ -107,15 +108,7 @@ static uint32_t read_frame(struct reading *reading, struct cursor item) {
     if (field.number == FRAME_KIND) location.role = field.value;
     if (field.number == FRAME_FUNCTION_OFFSET) location.function_offset_plus_one = field.value + 1;
   }
-  profile->has_language_frames |= role_is_language(location.role);
-  profile->has_source_frames |= location.file != 0;
-  if (!location.place.module) {
-    location.place.module = profile_intern(profile, &profile->modules, &(struct profile_module){0},
-                                           sizeof(struct profile_module));
-  }
-  return location.place.module
-             ? profile_intern(profile, &profile->locations, &location, sizeof location)
-             : 0;
+  return profile_add_location(profile, location);
 }
 
 static uint32_t read_stack(struct reading *reading, struct cursor item) {
@@ -125,20 +118,19 @@ static uint32_t read_stack(struct reading *reading, struct cursor item) {
   for (struct wire_field field; is_complete && (wire_next_short(&item, CALLSTACK_FRAMES, &field) ||
                                                 wire_next(&item, &field));) {
     if (field.number == IID) reading->iid = field.value;
-    if (field.number == CALLSTACK_FRAMES)
-      is_complete = (locations[depth++] = id_of(reading, TABLE_FRAMES, field.value)) != 0;
+    for (uint64_t iid; field.number == CALLSTACK_FRAMES && wire_next_repeated(&field, &iid);)
+      is_complete &= (locations[depth++] = id_of(reading, TABLE_FRAMES, iid)) != 0;
   }
   if (!is_complete || !depth) return 0;
   return profile_intern(reading->profile, &reading->profile->stacks, locations,
                         depth * sizeof *locations);
 }
 
-// By field number: the bytes from the first such item to the last.
+// By field number: the bytes from the first such item to the last. Zero has all higher numbers.
 static void find_spans(struct cursor data, struct cursor *spans) {
   const uint8_t *start = data.at;
   for (struct wire_field item; wire_next(&data, &item); start = data.at) {
-    if (item.number >= FIELD_LIMIT) continue;
-    struct cursor *span = &spans[item.number];
+    struct cursor *span = &spans[item.number < FIELD_LIMIT ? item.number : 0];
     span->at = span->at ?: start;
     span->left = data.at - span->at;
   }
@@ -151,6 +143,7 @@ void sequence_define(struct sequence *sequence, enum sequence_scope scope, struc
   struct reading reading = {sequence->tables[scope], .profile = profile};
   struct cursor spans[FIELD_LIMIT] = {0};
   find_spans(data, spans);
+  if (scope == SCOPE_SEQUENCE) stack_samples_define(&sequence->stack_samples, profile, *spans);
   for (enum sequence_table table = 0; table < TABLE_COUNT; table++) {
     WIRE_EACH (item, spans[fields[table]]) {
       if (item.number != fields[table]) continue;
@@ -244,6 +237,8 @@ void sequence_read_defaults(struct sequence *sequence, struct profile *profile,
                             struct cursor defaults, const char *wanted_event) {
   WIRE_EACH (field, defaults) {
     if (field.number == DEFAULTS_CLOCK) sequence->clock = field.value;
+    if (field.number == DEFAULTS_STACK_SAMPLE)
+      stack_samples_read_defaults(&sequence->stack_samples, profile, field.bytes);
     if (field.number != DEFAULTS_SAMPLE) continue;
     AUTO_MESSAGE Pb__PerfSampleDefaults *sample =
         pb__perf_sample_defaults__unpack(NULL, field.bytes.left, field.bytes.at);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "src/report/read/heap_dumps.h"
+#include "src/report/read/stack_samples.h"
 
 enum sequence_table {
   TABLE_NAMES,
@@ -33,6 +34,7 @@ struct sequence {
   struct hash_map counts;  // The last running totals, by CPU.
   uint32_t fields;         // Those of a tracepoint, which belong to the next sample.
   struct heap_dumps heap;
+  struct stack_samples stack_samples;
 };
 
 void sequence_deinit(struct sequence *sequence);

@@ -1,6 +1,7 @@
 #include "src/report/read/task_names.h"
 
 #include "protos/trace.pb-c.h"
+#include "src/report/model/label_sets.h"
 #include "src/tracing/wire_reader.h"
 
 struct lookup {
@@ -36,6 +37,13 @@ static bool may_take_name(const struct profile_task *task, uint32_t name) {
   return !name || !task->name || task->name == name;
 }
 
+static uint32_t add_label(struct profile *profile, uint32_t set, const char *key,
+                          const char *value) {
+  if (!value) return set;
+  uint32_t key_id = profile_add_name(profile, key);
+  return label_set_with(profile, set, (struct label){key_id, profile_add_name(profile, value)});
+}
+
 static void read_process(const struct lookup *lookup, const Pb__Process *message) {
   struct profile *profile = lookup->profile;
   struct hash_map *present = &lookup->names->processes;
@@ -45,12 +53,14 @@ static void read_process(const struct lookup *lookup, const Pb__Process *message
   struct profile_task task = {
       message->pid, profile_add_name(profile, message->cmdline[0]),
       .command = profile_add_text(profile, cursor_over(arguments.data, arguments.size))};
+  task.labels = add_label(profile, lookup->names->labels, CONTAINER_LABEL, message->container);
+  task.labels = add_label(profile, task.labels, UNIT_LABEL, message->unit);
   uint32_t id = present_task(present, lookup->sequence, task.id);
   const struct profile_task *old = id ? profile_task(profile, id) : NULL;
   // Another name or other arguments mean that it ran another program.
-  bool is_same =
-      old && (message->corrects_title || !old->name ||
-              (may_take_name(old, task.name) && (!old->command || old->command == task.command)));
+  bool is_same = old && (message->corrects_title || !old->name ||
+                         (may_take_name(old, task.name) && old->labels == task.labels &&
+                          (!old->command || old->command == task.command)));
   if (is_same) {
     task.name = task.name ?: old->name;
     task.tasks = old->tasks;
@@ -62,8 +72,10 @@ static void read_process(const struct lookup *lookup, const Pb__Process *message
 static uint32_t find_process(const struct lookup *lookup, int32_t pid) {
   struct hash_map *present = &lookup->names->processes;
   return present_task(present, lookup->sequence, pid)
-             ?: make_present(&(struct lookup){.profile = lookup->profile}, present, pid,
-                             profile_add_task(lookup->profile, (struct profile_task){.id = pid}));
+             ?: make_present(
+                    &(struct lookup){.profile = lookup->profile}, present, pid,
+                    profile_add_task(lookup->profile,
+                                     (struct profile_task){pid, .labels = lookup->names->labels}));
 }
 
 // The threads of a pool may take the name of each job.
@@ -120,6 +132,12 @@ void task_names_read(struct task_names *names, struct profile *profile, uint32_t
 uint32_t task_names_find(struct task_names *names, struct profile *profile, uint32_t sequence,
                          int32_t pid, int32_t tid) {
   return find_thread(&(struct lookup){names, profile, sequence}, pid, tid, 0);
+}
+
+int32_t task_names_pid_of(const struct task_names *names, const struct profile *profile,
+                          int32_t tid) {
+  uint32_t thread = present_task(&names->threads, 0, tid);
+  return thread ? profile_task(profile, profile_task(profile, thread)->process)->id : tid;
 }
 
 uint32_t task_names_find_tasks(struct task_names *names, struct profile *profile, uint32_t sequence,

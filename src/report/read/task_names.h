@@ -10,6 +10,7 @@ struct task_names {
   struct hash_map processes;
   struct hash_map threads;
   struct hash_map earlier_threads;  // By a hash of the task, for one that takes a name again.
+  uint32_t labels;                  // Of the trace, which each process gets.
 };
 
 void task_names_deinit(struct task_names *names);
@@ -24,3 +25,7 @@ uint32_t task_names_find(struct task_names *names, struct profile *profile, uint
 // The same for the thread that stands for a process's tasks.
 uint32_t task_names_find_tasks(struct task_names *names, struct profile *profile, uint32_t sequence,
                                int32_t pid);
+
+// The process of a thread that has been named, or else the tid itself.
+int32_t task_names_pid_of(const struct task_names *names, const struct profile *profile,
+                          int32_t tid);

@@ -1,7 +1,5 @@
 #include "src/report/read/trace_stream.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <libdeflate.h>
 #include <zlib.h>
 #include <zstd.h>
@@ -130,44 +128,49 @@ void trace_stream_peek(int fd, trace_stream_visitor *visit, void *context) {
   buffer_deinit(&stream.inflated);
 }
 
-int trace_stream_open(const char *path, struct error *error) {
-  int fd = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
-  if (fd < 0)
-    error_set(error,
-              "cannot read %s: %s; give the path of a trace, or make one with `tperf record`", path,
-              strerror(errno));
-  return fd;
+static bool find_end(void *end_ns, struct cursor packet) {
+  struct wire_field fields[PACKET_SERVICE_EVENT + 1], event[SERVICE_EVENT_DISABLED + 1];
+  wire_collect(packet, fields, COUNT_OF(fields));
+  wire_collect(fields[PACKET_SERVICE_EVENT].bytes, event, COUNT_OF(event));
+  bool is_end = event[SERVICE_EVENT_DISABLED].value &&
+                fields[PACKET_SEQUENCE_ID].value == FILE_EVENTS_SEQUENCE_ID;
+  *(uint64_t *)end_ns = is_end ? fields[PACKET_TIMESTAMP].value : 0;
+  return true;
 }
 
-const char *trace_stream_name(const char *path) { return strcmp(path, "-") ? path : "the input"; }
-
-enum trace_state trace_stream_read(int fd, const char *path, trace_stream_visitor *visit,
-                                   void *context, struct error *error) {
-  if (fd < 0) return TRACE_UNREADABLE;
-  const char *name = trace_stream_name(path);
-  gzFile file = gzdopen(fd, "rb");
-  if (!file) return error_out_of_memory(error);
-  struct stream stream = {.visit = visit, .context = context};
-  AUTO_BUFFER struct buffer pending = {0};
-  bool is_sound = true;
-  int got = 0, status;
-  for (uint8_t *room; is_sound && (room = buffer_room(&pending, READ_BYTES)) &&
-                      (got = gzread(file, room, READ_BYTES)) > 0;) {
-    pending.size += got;
-    is_sound = take_packets(&stream, &pending);
+uint64_t trace_stream_peek_end(int fd) {
+  enum { MAX_SKIPS = 100 * 1000, MAX_LAST_BYTES = 4 * MIB };
+  uint8_t header[WIRE_MAX_FIELD_BYTES];
+  uint64_t next = 0, size = 0, end_ns = 0;
+  ssize_t got;
+  for (int skips = 0; (got = pread(fd, header, sizeof header, (off_t)next)) > 0; skips++) {
+    struct cursor rest = cursor_over(header, got);
+    bool is_packet = cursor_u8(&rest) == PACKET_TAG;
+    size = cursor_varint(&rest);
+    if (!is_packet || rest.failed || size > MAX_PACKET_BYTES || skips == MAX_SKIPS) return 0;
+    next += got - rest.left + size;
   }
-  int failure = errno;
-  gzerror(file, &status);
-  gzclose(file);
+  AUTO_FREE uint8_t *last = !got && size && size <= MAX_LAST_BYTES ? malloc(size) : NULL;
+  struct stream stream = {.visit = find_end, .context = &end_ns};
+  if (last && pread(fd, last, size, (off_t)(next - size)) == (ssize_t)size)
+    take_packet(&stream, cursor_over(last, size));
   buffer_deinit(&stream.inflated);
-  if (pending.failed) {
-    error_out_of_memory(error);
-  } else if (status == Z_ERRNO) {
-    error_set(error, "cannot read %s: %s; give the path of a trace file", name, strerror(failure));
-  } else if (!stream.packets) {
+  return end_ns;
+}
+
+enum trace_state trace_stream_read(struct input_file *input, trace_stream_visitor *visit,
+                                   void *context, struct error *error) {
+  const char *name = input->name;
+  struct stream stream = {.visit = visit, .context = context};
+  bool is_empty = !input->pending.size, is_sound;
+  while ((is_sound = take_packets(&stream, &input->pending)) && input_file_read_more(input))
+    continue;
+  buffer_deinit(&stream.inflated);
+  if (!input_file_check(input, error)) return TRACE_UNREADABLE;
+  if (!stream.packets) {
     error_set(error, "%s is %s; give a file from `tperf record` or `perfetto`", name,
-              pending.size || got ? "not a Perfetto trace" : "empty");
-  } else if (!is_sound || pending.size || status != Z_OK) {
+              is_empty ? "empty" : "not a Perfetto trace");
+  } else if (!is_sound || input->pending.size || input->is_cut_off) {
     log_line("warning: %s is %s after %llu packets; using those", name,
              is_sound ? "cut off" : "damaged", (unsigned long long)stream.packets);
     return is_sound ? TRACE_CUT_OFF : TRACE_DAMAGED;

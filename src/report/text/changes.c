@@ -35,8 +35,7 @@ static void print_row(const struct text_report *report, const struct diff_basis 
   if (basis->is_by_share) {
     snprintf(text, sizeof text, "%+.1f pt", change);
   } else {
-    snprintf(text, sizeof text, "%s%s", change < 0 ? "-" : "+",
-             format_weight(&report->tree, (uint64_t)fabs(change)).text);
+    snprintf(text, sizeof text, "%s", text_of_change(&report->tree, change).text);
   }
   text_set_color(&report->style, verdict ? "2" : row->change.excess > 0 ? "31" : "32");
   fprintf(report->style.out, "%10s", text);

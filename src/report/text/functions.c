@@ -54,7 +54,7 @@ void text_print_rows(const struct text_report *report, const struct view *view) 
       "", "Process", "Process [pid]", "Thread [tid]", "Module", "Command", "Function"};
   AUTO_BUFFER struct buffer title = {0};
   for (const enum view_column *column = view->columns; *column; column++)
-    buffer_append_format(&title, title.size ? " | %s" : "%s", titles[*column]);
+    buffer_append_format(&title, title.size ? " | %s" : "%s", titles[*column] ?: view->label_key);
   const struct call_node *nodes = report->tree.nodes.items;
   size_t limit = report->style.max_rows;
   TEXT_EACH_GROUP (group, report) {

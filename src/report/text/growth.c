@@ -37,21 +37,22 @@ static void print_place(const struct text_report *report, const struct places *p
 }
 
 static void print_rows(const struct text_report *report, const struct places *places,
-                       const struct causes *causes, const struct growth *growth, uint64_t from_ns) {
+                       const struct causes *causes, const struct growth *growth) {
   FILE *out = report->style.out;
   int64_t so_far = 0, most = 0;
   for (size_t step = 0; step < growth->step_count; step++) {
     so_far += sum_row(growth, step).change;
     most = MAX(most, so_far);
   }
-  text_print_heading(
-      &report->style, "%9s %9s %10s %10s  %-*s %10s  %s", "--from", "--to",
-      view_is_of_unfreed(places->view, places->profile) && !from_ns ? "Live" : "So far", "Change",
-      BAR_COLUMNS, "", "", "Grew most");
+  text_print_heading(&report->style, "%9s %9s %10s %10s  %-*s %10s  %s", "--from", "--to",
+                     view_is_of_unfreed(places->view, places->profile) && !places->profile->from_ns
+                         ? "Live"
+                         : "So far",
+                     "Change", BAR_COLUMNS, "", "", "Grew most");
   so_far = 0;
   for (size_t step = 0; step < growth->step_count; step++) {
     struct row row = sum_row(growth, step);
-    text_print_times(out, from_ns, growth->step_ns, step);
+    text_print_times(out, places->profile, growth->step_ns, step);
     print_signed(report, so_far += row.change, "");
     print_signed(report, row.change, "+");
     int filled = (int)(percent_of(MAX(so_far, 0), most) * BAR_COLUMNS / 100 + 0.5);
@@ -65,7 +66,7 @@ static void print_rows(const struct text_report *report, const struct places *pl
 
 // A row that is much shorter than the time between two states would only repeat its neighbour.
 bool text_print_growth(const struct text_report *report, const struct profile *profile,
-                       const struct view *view, uint64_t from_ns, const char *function) {
+                       const struct view *view, const char *function) {
   if (!profile->timeline.cells.count) return true;
   AUTO_FREE bool *is_wanted = function ? tree_names_find_locations(profile, view, function) : NULL;
   AUTO_PLACES struct places places;
@@ -80,7 +81,7 @@ bool text_print_growth(const struct text_report *report, const struct profile *p
       growth_find(&growth, &causes, profile,
                   text_choose_row_length(profile->timeline.interval_ns, profile->duration_ns, rows),
                   is_wanted);
-  if (is_found) print_rows(report, &places, &causes, &growth, from_ns);
+  if (is_found) print_rows(report, &places, &causes, &growth);
   causes_deinit(&causes);
   return is_found;
 }

@@ -33,7 +33,7 @@ struct weight_text text_of_weight(bool is_time, bool is_bytes, uint64_t weight) 
     snprintf(result.text, sizeof result.text, "%.*f %s", power ? 1 : 0, amount, units[power]);
   } else if (!is_time) {
     snprintf(result.text, sizeof result.text, "%" PRIu64, weight);
-  } else if (weight >= 1000000000) {
+  } else if (weight >= 999500000) {
     snprintf(result.text, sizeof result.text, "%.2f s", (double)weight / 1e9);
   } else {
     snprintf(result.text, sizeof result.text, "%.*f ms", weight >= 100000000 ? 0 : 1,

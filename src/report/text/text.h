@@ -7,6 +7,10 @@
 #include "src/report/analysis/tree_names.h"
 #include "src/report/report.h"
 
+struct weight_text {
+  char text[32];  // Such as "1.25 s".
+};
+
 // A call tree, and how to show it. All zeros is an empty one.
 struct text_report {
   struct text_style style;
@@ -41,6 +45,21 @@ extern const char *const text_verdict_marks[];  // By verdict: nothing, or such 
 // Says in `out` how the totals differ, and what the functions are judged against.
 const char *text_of_basis(const struct diff_basis *basis, struct buffer *out);
 
+// runs.c, for a report that has a comparison. Each text is in `out`.
+bool text_print_runs(const struct report *report);
+const char *text_of_verdict(const struct comparison *comparison, struct buffer *out);
+const char *text_of_runs(const struct report *report, enum side side, struct buffer *out);
+// How a side has been multiplied, or nothing. The report need not have a comparison.
+const char *text_of_scaling(const struct report *report, struct buffer *out);
+size_t text_count_compared(const struct report *report);  // How many functions are worth a row.
+struct weight_text text_of_change(const struct call_tree *tree, double change);  // With its sign.
+
+// origin.c. Each is in `out`, and may be empty.
+const char *text_of_labels(const struct profile *profile,
+                           struct buffer *out);  // " on HOST with KEY=VALUE"
+const char *text_of_origin(const struct profile *profile,
+                           struct buffer *out);  // "Recorded DATE on ..."
+
 // causes.c: the places in the user's code that the view's event comes from, or nothing if they
 // would say no more than the hottest functions. An empty line follows them.
 bool text_print_causes(const struct text_report *report, const struct profile *profile,
@@ -56,19 +75,17 @@ void text_mention_slowest(const struct text_report *report, struct places *place
 
 // timeline.c. `is_wanted` is by id. If it is not null, only stacks with such a function count.
 bool text_print_timeline(const struct text_report *report, const struct profile *profile,
-                         const struct view *view, uint64_t from_ns, const bool *is_wanted);
+                         const struct view *view, const bool *is_wanted);
 // One, two or five times a power of ten, which is a multiple of the timeline's own interval.
 uint64_t text_choose_row_length(uint64_t interval_ns, uint64_t duration_ns, size_t max_rows);
-void text_print_times(FILE *out, uint64_t from_ns, uint64_t length_ns, size_t row);
+// The values of --from and --to for a row. Rows of a minute or more have clock times.
+void text_print_times(FILE *out, const struct profile *profile, uint64_t length_ns, size_t row);
 
 // growth.c: the timeline of a heap. `function` may be null.
 bool text_print_growth(const struct text_report *report, const struct profile *profile,
-                       const struct view *view, uint64_t from_ns, const char *function);
+                       const struct view *view, const char *function);
 
 // text.c has what those share.
-struct weight_text {
-  char text[32];  // Such as "1.25 s".
-};
 struct weight_text text_of_weight(bool is_time, bool is_bytes, uint64_t weight);
 
 static inline struct weight_text format_weight(const struct call_tree *tree, uint64_t weight) {

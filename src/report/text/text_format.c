@@ -25,7 +25,11 @@ static void print_headline(const struct text_report *text, const struct report *
       text_print(out, ", in ", trace_paths_describe(&report->options.traces[side], true, &scratch),
                  "");
     fputc('\n', out);
+    if (*text_of_origin(&report->profiles[side], &scratch))
+      text_print(out, tree->has_old ? "     " : "", (const char *)scratch.data, "\n");
   }
+  const char *scaling = text_of_scaling(report, &scratch);
+  if (*scaling) fprintf(out, "%s\n", scaling);
   uint64_t hidden = view_hidden_weight(view, report->profiles);
   if (hidden)
     fprintf(out, "Left out: %s that is suppressed or that a runtime keeps for itself.\n",
@@ -67,10 +71,8 @@ static bool print_report(struct text_report *text, const struct report *report,
   if (text->tree.has_old && !diff_basis_find(&basis, report->profiles, report->views)) return false;
   print_headline(text, report, &basis);
   if (options->shows_timeline && view_is_of_heap(view, report->profiles))
-    return text_print_growth(text, report->profiles, view, options->reading.from_ns,
-                             options->function);
-  if (options->shows_timeline)
-    return text_print_timeline(text, report->profiles, view, options->reading.from_ns, is_found);
+    return text_print_growth(text, report->profiles, view, options->function);
+  if (options->shows_timeline) return text_print_timeline(text, report->profiles, view, is_found);
   if (options->shows_slowest) return text_print_slowest(text, report->profiles, view);
   if (options->shows_callers) return text_print_callers(text, is_found);
   if (is_found && view->by_line)
@@ -90,6 +92,8 @@ static bool needs_only_sums(const struct report *report) {
 }
 
 bool write_text(struct report *report, struct error *error) {
+  if (report->comparison.has_gate || comparison_has_spread(&report->comparison))
+    return text_print_runs(report) || error_out_of_memory(error);
   if (report->options.wants_wakers) report->options.function = NULL;  // It has chosen the waits.
   const char *function = report->options.function;
   if (report->options.shows_timeline && view_is_of_heap(report->views, report->profiles) &&

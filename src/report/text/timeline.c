@@ -20,7 +20,18 @@ uint64_t text_choose_row_length(uint64_t interval_ns, uint64_t duration_ns, size
   }
 }
 
-void text_print_times(FILE *out, uint64_t from_ns, uint64_t length_ns, size_t row) {
+void text_print_times(FILE *out, const struct profile *profile, uint64_t length_ns, size_t row) {
+  uint64_t from_ns = profile->from_ns;
+  if (profile->started_at_ns && length_ns >= 60 * NS_PER_S) {
+    // A line before the row tells of a new date or zone.
+    uint64_t start_ns = profile->started_at_ns + row * length_ns;
+    struct clock_text day = clock_time_format("%F %Z", start_ns);
+    if (row && strcmp(day.text, clock_time_format("%F %Z", start_ns - length_ns).text) != 0)
+      fprintf(out, "%s\n", day.text);
+    fprintf(out, "%9s %9s", clock_time_format("%T", start_ns).text,
+            clock_time_format("%T", start_ns + length_ns).text);
+    return;
+  }
   int decimals = 3;
   for (uint64_t unit = 10 * NS_PER_MS; decimals && length_ns % unit == 0 && from_ns % unit == 0;
        unit *= 10)
@@ -79,7 +90,7 @@ static void print_row(const struct text_report *report, const struct row *row, u
 }
 
 bool text_print_timeline(const struct text_report *report, const struct profile *profile,
-                         const struct view *view, uint64_t from_ns, const bool *is_wanted) {
+                         const struct view *view, const bool *is_wanted) {
   const struct timeline *timeline = &profile->timeline;
   if (!timeline->cells.count) return true;
   uint64_t last_ns = 0, heaviest = 0;
@@ -94,7 +105,7 @@ bool text_print_timeline(const struct text_report *report, const struct profile 
   text_print_heading(&report->style, "%9s %9s %9s  %-*s %6s  %s", "--from", "--to", "Total",
                      BAR_COLUMNS, "", "Share", "Top function");
   for (size_t i = 0; i < count; i++) {
-    text_print_times(report->style.out, from_ns, length_ns, i);
+    text_print_times(report->style.out, profile, length_ns, i);
     print_row(report, &rows[i], heaviest);
   }
   return true;

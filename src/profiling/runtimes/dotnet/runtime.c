@@ -25,6 +25,7 @@ static void remove_files(const struct launched_process *process) {
 
 const struct runtime dotnet_runtime = {
     .language = ".NET",
+    .frame_type = "dotnet",
     .names = &dotnet_names,
     .file_glob = "@(libcoreclr.so|memfd:doublemapper)",
     .precompiled_suffix = ".dll",

@@ -96,6 +96,7 @@ static void read_lines(const struct runtime_file *file, struct line_sink *sink) 
 
 const struct runtime go_runtime = {
     .language = "Go",
+    .frame_type = "go",
     .names = &go_names,
     .recognize = recognize,
     .read_functions = read_functions,

@@ -45,6 +45,7 @@ static bool find_switch(const struct loaded_library *library, uint64_t *address)
 
 const struct runtime hotspot_runtime = {
     .language = "Java",
+    .frame_type = "jvm",
     .names = &hotspot_names,
     .recognize = recognize,
     .file_glob = "libjvm.so",

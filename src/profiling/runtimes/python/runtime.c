@@ -70,6 +70,7 @@ static bool split_jit_name(char *name, struct jit_name *split, struct buffer *sc
 
 const struct runtime python_runtime = {
     .language = "Python",
+    .frame_type = "cpython",
     .recognize = python_build_recognize,
     .names = &python_names,
     .file_glob = PYTHON_FILE_GLOB,

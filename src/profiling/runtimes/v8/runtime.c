@@ -74,6 +74,7 @@ static bool recognize(const struct runtime_file *file, struct runtime_layout *la
 
 const struct runtime v8_runtime = {
     .language = "JavaScript",
+    .frame_type = "v8js",
     .names = &v8_names,
     .recognize = recognize,
     .file_glob = "@(node|nodejs|libnode.so*)",

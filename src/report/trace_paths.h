@@ -1,19 +1,20 @@
-// The traces that one side of a report adds up: in which order they are read, and which of them are
-// files of one recording and so share a clock.
+// The names of the traces that a user gives.
 #pragma once
 
+#include "src/base/arena.h"
 #include "src/base/buffer.h"
 #include "src/base/error.h"
 #include "src/base/vector.h"
-#include "src/report/read/packet_reader.h"
 
 typedef VECTOR(char *) trace_paths;
 
-// Adds the traces up in the reader's profile. Fails unless they all have the same events.
-bool trace_set_read(const trace_paths *paths, struct packet_reader *reader, struct error *error);
+// Replaces each folder by the profiles that lie directly in it. Their names are in the arena.
+bool trace_paths_expand(trace_paths *paths, struct arena *names, struct error *error);
 
 // Whether two names differ only in their last number.
 bool trace_paths_are_of_series(const char *left, const char *right);
+// Whether they are also such as one --rotate gives.
+bool trace_paths_are_of_rotation(const char *left, const char *right);
 
 // Names the files for a headline, and a long series by its ends. The result is in `out`.
 const char *trace_paths_describe(const trace_paths *paths, bool has_folders, struct buffer *out);

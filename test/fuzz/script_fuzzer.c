@@ -1,0 +1,4 @@
+// The text of `perf script`.
+#include "test/fuzz/imports.h"
+
+FUZZ() { fuzz_import(in, script_import); }
