@@ -16,4 +16,4 @@ for run in $(seq 20); do
 done
 
 tperf diff --old profiles/old --new profiles/new -o profiles/changes.html
-exit $status
+exit "$status"

@@ -5,6 +5,7 @@ python3 -m test.run --suite-for GLOB... tells tools/test whether those tests nee
 import fnmatch
 import functools
 import importlib
+import itertools
 import os
 import re
 import subprocess
@@ -112,6 +113,12 @@ def matches(test: Test, glob: str) -> bool:
     return fnmatch.fnmatch(test.name, f"*{glob}*")
 
 
+def keep_outer_variants(tests: list[Test]) -> list[Test]:
+    """The first and the last of each test."""
+    groups = [list(group) for _, group in itertools.groupby(tests, lambda test: test.name.partition("[")[0])]
+    return [test for group in groups for test in group[:1] + group[1:][-1:]]
+
+
 def choose_tests(suite: str, globs: tuple[str, ...]) -> list[Test]:
     """A glob also finds the tests of the suite's modules that are marked for other suites, or for none."""
     tests = [test for pattern in SUITES[suite] for test in list_functions(pattern)
@@ -126,7 +133,8 @@ def choose_tests(suite: str, globs: tuple[str, ...]) -> list[Test]:
     if globs:
         return [test for test in tests if any(matches(test, glob) for glob in globs)]
     if suite == "all":
-        return [test for test in tests if "default" not in test.suites]
+        tests = [test for test in tests if "default" not in test.suites]
+        return keep_outer_variants(tests) if os.environ.get("TWO_VARIANTS") else tests
     return [test for test in tests if suite in test.suites or suite not in MARKED_SUITES]
 
 

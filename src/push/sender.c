@@ -24,11 +24,11 @@ enum {
 };
 
 // Loading libcurl and its thirty libraries at the start would slow every other command.
-#define EACH_FUNCTION(DO)                                                               \
-  DO(easy_init)                                                                         \
-  DO(easy_setopt)                                                                       \
-  DO(easy_perform) DO(easy_getinfo) DO(easy_cleanup) DO(easy_strerror) DO(slist_append) \
-      DO(slist_free_all) DO(url) DO(url_set) DO(url_get) DO(url_cleanup) DO(free)
+// clang-format off
+#define EACH_FUNCTION(DO)                                                                          \
+  DO(easy_init) DO(easy_setopt) DO(easy_perform) DO(easy_getinfo) DO(easy_cleanup) DO(easy_strerror) \
+  DO(slist_append) DO(slist_free_all) DO(url) DO(url_set) DO(url_get) DO(url_cleanup) DO(free)
+// clang-format on
 #define DECLARE(name) __typeof__(curl_##name) *(name);
 #define LOAD(name) has_all &= (curl->name = FIND_FUNCTION(library, curl_##name)) != NULL;
 struct libcurl {
@@ -47,19 +47,21 @@ struct sender {
 };
 
 static bool load_libcurl(struct libcurl *curl, struct error *error) {
-  if (is_one_file())
-    return error_set(error,
-                     "the static tperf cannot send profiles, since it lacks libcurl; copy the "
-                     "traces to a machine with the packaged tperf, and push them there");
+  if (is_one_file()) {
+    error_set(error,
+              "the static tperf cannot send profiles, since it lacks libcurl; copy the "
+              "traces to a machine with the packaged tperf, and push them there");
+    return false;
+  }
   void *library = dlopen("libcurl.so.4", RTLD_LAZY);
   bool has_all = library;
   if (library) {
     EACH_FUNCTION(LOAD)
   }
-  return has_all ||
-         error_set(
-             error,
-             "cannot load libcurl 7.66 or later; install it, as with `apt-get install libcurl4`");
+  if (!has_all)
+    error_set(error,
+              "cannot load libcurl 7.66 or later; install it, as with `apt-get install libcurl4`");
+  return has_all;
 }
 
 static size_t on_reply(const char *bytes, size_t size, size_t count, void *reply) {
@@ -121,12 +123,12 @@ static bool configure(struct sender *sender) {
 }
 
 struct sender *sender_create(const struct push_settings *settings, struct error *error) {
-  struct libcurl curl;
-  if (!load_libcurl(&curl, error)) return NULL;
   struct sender *sender = calloc(1, sizeof *sender);
   if (!sender) return error_out_of_memory(error), NULL;
-  *sender = (struct sender){settings, curl, curl.easy_init(),
-                            .compressor = libdeflate_alloc_compressor(1)};
+  if (!load_libcurl(&sender->curl, error)) return free(sender), NULL;
+  sender->settings = settings;
+  sender->handle = sender->curl.easy_init();
+  sender->compressor = libdeflate_alloc_compressor(1);
   if (find_address(sender, error) &&
       ((sender->handle && sender->compressor && add_headers(sender) && configure(sender)) ||
        error_out_of_memory(error)))

@@ -69,7 +69,7 @@ static bool find_runs(trace_files *files, bool needs_lengths) {
     while (file->run < latest.count &&
            !trace_paths_are_of_rotation(latest.items[file->run]->path, file->path))
       file->run++;
-    if (file->run == latest.count && !VECTOR_PUSH(&latest, file)) return false;
+    if (file->run >= latest.count && !VECTOR_PUSH(&latest, file)) return false;
     struct trace_file_times *before = latest.items[file->run];
     if (before->start_ns && needs_lengths) before->length_ns = file->start_ns - before->start_ns;
     latest.items[file->run] = file;

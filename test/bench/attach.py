@@ -94,6 +94,7 @@ def attach(works: dict[str, Work], options: argparse.Namespace) -> None:
     worst = max(figures["ms"] for figures in paused.all)
     row("The longest pause of a busy thread in 20 attaches, ms", f"{worst:.1f}", target(worst, at_most=20))
     row("The same with no attach", f"{max(figures['ms'] for figures in plain.all):.1f}", "")
-    for name, leak in {**LEAKS, "a C++ server": (program(folder, source="leaky_server.cc"),)}.items():
+    server: Command = (program(folder, source="leaky_server.cc"),)
+    for name, leak in {**LEAKS, "a C++ server": server}.items():
         percent = explained(folder, leak)["percent"]
         row(f"Explained % of the growth, {name}", f"{percent:.0f}", target(percent, at_least=90))

@@ -82,7 +82,7 @@ def test_leaks(folder):
 @suites("default")
 def test_what_the_runtimes_keep_is_left_out(folder):
     assert "Not freed by the end: 0 B" in heap(folder, "none", "-i", 1)
-    assert re.search(r"0 B of space not freed\nLeft out: 7\d\.\d KiB", report(folder))
+    assert re.search(r"0 B of space not freed\nRecorded .*\nLeft out: 7\d\.\d KiB", report(folder))
     assert folded(folder / "tperf.pftrace").total() > 70000
 
 

@@ -108,13 +108,13 @@ def test_the_headline_names_the_files_of_each_side(folder, command, old, new):
 
     write_parts(folder, rotated("old") + rotated("new") + ["old-a", "old-b", "new-a"])
     lines = tperf(*names(command), cwd=folder).stdout.splitlines()
-    for line, side, files in zip(lines, ("Old", "New"), (names(old), names(new))):
+    for line, side, files in zip(lines[::2], ("Old", "New"), (names(old), names(new))):
         assert re.fullmatch(rf"{side}: {len(files)} samples, .*, in {', '.join(files)}", line), lines
 
 
 @suites("default")
 def test_a_diff_of_three_unlike_names_is_refused(folder):
-    assert "--diff OLD" in tperf("diff", *write_parts(folder, ["a", "b", "c"]), status=2).stderr
+    assert "use --old and --new" in tperf("diff", *write_parts(folder, ["a", "b", "c"]), status=2).stderr
 
 
 @suites("default")

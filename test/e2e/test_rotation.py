@@ -119,7 +119,7 @@ def test_mistakes(folder, flags, remedy):
 
 
 def timeline(path, *flags):
-    rows = [line.split() for line in tperf("report", "--timeline", *flags, path).stdout.splitlines()[3:]]
+    rows = [line.split() for line in tperf("report", "--timeline", *flags, path).stdout.splitlines()[4:]]
     return [(row[0], row[1], row[-2] if row[2:] else None) for row in rows]
 
 

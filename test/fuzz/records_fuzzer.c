@@ -98,7 +98,8 @@ FUZZ() {
   decoder_release(&decoder);
 
   struct sample_totals totals = instance.queued_totals;
-  writer = (struct sample_writer){&instance.output, .totals = &totals};
+  writer = (struct sample_writer){.packets = {&instance.output, .totals = &totals},
+                                  .notes = &instance.notes};
   if (instance.feed.open) write_open_batch(instance.feed.open);
   sample_writer_deinit(&writer);
   if (totals.read != totals.written + totals.skipped + totals.out_of_scope) abort();

@@ -20,7 +20,7 @@ static const char help[] =
     "Headers come from OTEL_EXPORTER_OTLP_HEADERS, such as 'Authorization=Bearer%20TOKEN'.\n"
     "\n"
     "      --to URL          The server. Default: OTEL_EXPORTER_OTLP_ENDPOINT\n"
-    "      --follow NAME     Send each finished file of `tperf record --rotate` with this -o.\n"
+    "      --follow NAME     Send each finished file of a rotating recording with this -o.\n"
     "      --state FILE      Where --follow notes what it has sent. Default: in XDG_STATE_HOME\n"
     "      --label KEY=VALUE Say this of every process, such as service.name=shop. May be "
     "repeated.\n"

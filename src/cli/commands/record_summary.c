@@ -433,8 +433,8 @@ void record_summary_print(const struct perf_session *perf, const char *const *mi
       fputs(". `tperf report -e on-cpu` or `-e off-cpu` shows either.\n", stderr);
     }
     fputc('\n', stderr);
-    if (view.event && event->has_waits) print_hottest_beside_waits(profile, view);
-    if (view.event && !event->has_waits) print_hottest(&tables, profile, &view);
+    if (view.event && event && event->has_waits) print_hottest_beside_waits(profile, view);
+    if (view.event && event && !event->has_waits) print_hottest(&tables, profile, &view);
     print_gaps_in_stacks(profile, tree, print_unread_runtimes(&shares));
   }
   print_other_events(profile, view.event);

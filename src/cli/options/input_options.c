@@ -35,10 +35,10 @@ void input_options_check_range(const struct arguments *arguments, const char *fr
 }
 
 static void take_label(struct view *view, const struct arguments *arguments) {
-  static const char *const keys[] = {HOST_LABEL, CONTAINER_LABEL, UNIT_LABEL};
   struct label_filter filter = {.glob = optarg};
-  for (size_t i = 0; i < COUNT_OF(keys); i++)
-    if (arguments_is(arguments, keys[i])) filter.key = keys[i];
+  if (arguments_is(arguments, "host")) filter.key = HOST_LABEL;
+  if (arguments_is(arguments, "container")) filter.key = CONTAINER_LABEL;
+  if (arguments_is(arguments, "unit")) filter.key = UNIT_LABEL;
   if (arguments_is(arguments, "label")) {
     char *equals = strchr(optarg, '=');
     if (!equals || equals == optarg)

@@ -72,7 +72,7 @@ static enum wait_call refine(size_t row, const uint64_t *arguments) {
   if (calls[row].kind == WAIT_IN_FUTEX) return kind_of_futex(arguments[1], arguments[2]);
   if (calls[row].kind != WAIT_IN_POLL) return calls[row].kind;
   if (strstr(name, "select")) return (uint32_t)arguments[0] ? WAIT_IN_POLL : WAIT_IN_SLEEP;
-  uint32_t descriptors = strcmp(name, "poll") && strcmp(name, "ppoll") ? 2 : arguments[1];
+  uint32_t descriptors = !strcmp(name, "poll") || !strcmp(name, "ppoll") ? arguments[1] : 2;
   return !descriptors ? WAIT_IN_SLEEP : descriptors == 1 ? WAIT_IN_POLL_OF_ONE : WAIT_IN_POLL;
 }
 

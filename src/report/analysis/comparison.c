@@ -51,10 +51,9 @@ static bool find_watched(struct table *table, struct error *error) {
   tree_names_deinit(&names);
   return table->is_watched &&
          (strpbrk(wanted, "*?[") || tree_names_are_one(&comparison->tree, table->is_watched) ||
-          error_set(
-              error,
-              "'%.200s' names several functions or overloads; `tperf report --function` lists them",
-              wanted));
+          error_set(error,
+                    "'%.200s' names several functions or overloads; `tperf report -n 0` lists them",
+                    wanted));
 }
 
 static void add_to_column(struct table *table, enum side side, size_t column, size_t mark,

@@ -86,7 +86,7 @@ bool view_stack(const struct view *view, const struct profile *profile, uint32_t
        i++)
     has_language = role_is_language(profile_location(profile, all[i])->role);
   locations->count = has_language ? 0 : depth;
-  if (!has_language) memcpy(locations->items, all, depth * sizeof *all);
+  if (!has_language && depth) memcpy(locations->items, all, depth * sizeof *all);
   for (size_t i = 0; has_language && i < depth; i++) {
     enum frame_role role = profile_location(profile, all[i])->role;
     if ((view->frames == FRAMES_NATIVE ? !role_is_language(role) : role != ROLE_RUNTIME) ||

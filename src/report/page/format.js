@@ -59,7 +59,7 @@ const percent = (part, whole) => `${fixed(100 * part / (whole || 1), 1)}%`;
 
 /** @param {number} weight As text_of_weight() has it. */
 function amount(weight, isTime = Boolean(data.isTime)) {
-  if (isTime) return weight >= 1e9 ? `${fixed(weight / 1e9, 2)} s` : `${fixed(weight / 1e6, weight >= 1e8 ? 0 : 1)} ms`;
+  if (isTime) return weight >= 999.5e6 ? `${fixed(weight / 1e9, 2)} s` : `${fixed(weight / 1e6, weight >= 1e8 ? 0 : 1)} ms`;
   if (!isOfBytes()) return counted(weight);
   const power = [1, 2, 3, 4].filter(step => weight >= 1000 * 1024 ** (step - 1)).length;
   return `${fixed(weight / 1024 ** power, power && 1)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;

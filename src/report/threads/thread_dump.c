@@ -63,7 +63,7 @@ static void print_state(const struct dump *dump, const struct thread_wait *threa
     fprintf(dump->out, ", on the mutex at 0x%" PRIx64 ", which thread %d holds%s", thread->address,
             owner, thread->owner ? "" : "; that thread has ended, or is in another process");
   }
-  if (thread->awaits == AWAITS_LOCK_OF_RUNTIME) {
+  if (thread->awaits == AWAITS_LOCK_OF_RUNTIME && thread->owner) {
     text_print(dump->out, ", for ", thread->lock, "");
     fprintf(dump->out, ", which thread %d", owner);
     text_print(dump->out, " (", name_of(dump, thread->owner), ") holds");

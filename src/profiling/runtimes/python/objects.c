@@ -93,7 +93,7 @@ static uint64_t find_item(const struct python_objects *objects, struct python_it
     if (python_word(objects, items.key + objects->build.layout.text_length) != length) continue;
     buffer_clear(&text);
     python_append_text(objects, items.key, length, &text);
-    if (text.size == length && !memcmp(text.data, name, length)) return items.value;
+    if (text.data && text.size == length && !memcmp(text.data, name, length)) return items.value;
   }
   return 0;
 }

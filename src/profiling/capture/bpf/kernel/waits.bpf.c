@@ -97,6 +97,7 @@ VERIFIED_ONCE long describe_call(struct wait_note *note) {
   note->arguments[0] = first;
   note->arguments[1] = registers->general[SECOND];
   note->arguments[2] = registers->general[THIRD];
+  // NOLINTNEXTLINE(misc-redundant-expression): arm64 has only one of these calls.
   if ((note->call == POLL || note->call == TIMED_POLL) && note->arguments[1] == 1)
     first = (__u32)read_user_word(first);
   note->descriptor_mode = first >> 31 ? 0 : mode_of_descriptor(first);
