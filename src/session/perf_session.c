@@ -1,6 +1,7 @@
 #include "src/session/perf_session.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 
@@ -8,6 +9,8 @@
 #include "src/base/log.h"
 #include "src/config/config_file.h"
 #include "src/profiling/capture/perf/access.h"
+#include "src/profiling/memory/program_check.h"
+#include "src/profiling/runtimes/runtimes.h"
 #include "src/tracing/wire.h"
 
 struct event_config *perf_session_add_config(struct perf_session *perf, struct event_config config,
@@ -57,13 +60,30 @@ static bool stops_threads(const struct perf_session *perf) {
   return perf->configs.count == 1 && perf->configs.items->plan.method == CAPTURE_STOP;
 }
 
+// By the words of a command, or of the first line of its script.
+static uint32_t guess_runtime(char *const *command) {
+  uint32_t guess = RUNTIME_NONE;
+  for (char *const *word = command; *word && !guess; word++)
+    guess = runtimes_guess_from_path(*word);
+  char line[256] = "", *rest;
+  AUTO_CLOSE int program = guess ? -1 : program_check_open(AT_FDCWD, *command, true);
+  if (program < 0 || read(program, line, sizeof line - 1) < 0 || !text_starts_with(line, "#!"))
+    return guess;
+  line[strcspn(line, "\r\n")] = '\0';
+  for (char *word = strtok_r(line, " \t", &rest); word && !guess;
+       word = strtok_r(NULL, " \t", &rest))
+    guess = runtimes_guess_from_path(word);
+  return guess;
+}
+
 static bool prepare(struct session *session, struct child_options *child, struct error *error) {
   struct perf_session *perf = (struct perf_session *)session;
   VECTOR_EACH (config, &perf->configs) {
     struct capture_targets targets = {
         perf->configs.count == 1 && can_follow_tasks(perf) && !perf->wants_inherit,
         !config->frames.hides_runtimes, pid_list_of(&perf->targets.pids),
-        pid_list_of(&perf->targets.parents), is_of_command(perf) ? child->command : NULL};
+        pid_list_of(&perf->targets.parents),
+        is_of_command(perf) ? guess_runtime(child->command) : RUNTIME_NONE};
     if (!capture_plan_make(&config->plan, &config->capture, &targets, error)) return false;
     perf->wants_jit_names |=
         targets.wants_runtimes && config->capture.user_frames != PB__UNWIND_MODE__UNWIND_SKIP;

@@ -19,6 +19,7 @@ from test.bench.measure import Work, make_works, timed, under_producer
 from test.bench.node import node
 from test.bench.reports import page, report
 from test.bench.runtimes import runtimes
+from test.bench.scripts import scripts
 from test.bench.stop import stop
 from test.bench.table import Figures, heading, in_turn, list_missed_targets, put_into, row
 from test.bench.waits import waits
@@ -78,9 +79,8 @@ def growth(works: Works, options: argparse.Namespace) -> None:
 
 
 SECTIONS = {section.__name__: section
-            for section in \
-                (command, dwarf, daemon, capture, stop, runtimes, node, loss, growth, replay, report, page, change,
-                            waits, heap, attach)}
+            for section in (command, dwarf, daemon, capture, stop, runtimes, node, scripts, loss, growth, replay, report,
+                            page, change, waits, heap, attach)}
 
 
 def main() -> None:

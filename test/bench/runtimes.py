@@ -34,15 +34,16 @@ def spied(folder: Path) -> Counter[str]:
     return Counter({stack: int(count) for stack, _, count in lines})
 
 
-def held_up(*wrapper: object) -> Figures:
-    """The percentage of a spinning Python's time."""
-    printed = run(*wrapper, PYTHON, paths.WORKLOADS / "pauses.py", 1, status=None).stdout
+def held_up(*command: object) -> Figures:
+    """The percentage of a spinning program's time."""
+    printed = run(*command, 1, status=None).stdout
     return {"share": 100 * float(re.findall(r"^[\d.e-]+$", printed, re.MULTILINE)[0])}
 
 
-def slowdowns(runs: int, **wrappers: Command) -> dict[str, float]:
-    results = in_turn(runs, alone=held_up, **{name: functools.partial(held_up, *wrapper, "--")
-                                              for name, wrapper in wrappers.items()})
+def slowdowns(runs: int, program: Command = (PYTHON, paths.WORKLOADS / "pauses.py"), **wrappers: Command) -> dict[str,
+                                                                                                                  float]:
+    results = in_turn(runs, alone=functools.partial(held_up, *program),
+                      **{name: functools.partial(held_up, *wrapper, "--", *program) for name, wrapper in wrappers.items()})
     return {name: results[name].median("share") - results["alone"].median("share") for name in wrappers}
 
 

@@ -201,6 +201,16 @@ def pythons():
             for memory in (struct.pack("<Q", 0x1000), *(pointers(dice, 4) for _ in range(30)))]
 
 
+def scripts():
+    dice = random.Random(1)
+    chain = (struct.pack("<QiI", 7, 1, 7) + struct.pack("<QiI8s", 0, 3, 8, b"a#b") * 4
+             + b"".join(struct.pack("<QiI", 7, 3, kind) for kind in (1, 2, 3, 4, 5, 1, 4, 6)))
+    versions = [b"3.1.2", b"3.2.0", b"3.3.8", b"4.0.6", b"X-Powered-By: PHP/8.2.1\0API20220829,NTS\0"]
+    # With one word everywhere, each pointer leads back to itself, as between Ruby's VM and its thread.
+    return [bytes([version.startswith(b"X")]) + parts(version, memory) + chain for version in versions
+            for memory in (struct.pack("<Q", 0x1000), struct.pack("<Q", 0x1002), *(pointers(dice, 4) for _ in range(30)))]
+
+
 def jvms():
     dice = random.Random(1)
     name = int.from_bytes(b"nmethod", "little")
@@ -288,6 +298,7 @@ SEEDS = {
     "hotspot": lambda folder: jvms(),
     "jit_dump": lambda folder: jit_dumps(),
     "python": lambda folder: pythons(),
+    "script_runtimes": lambda folder: scripts(),
     "v8": lambda folder: [v8_heap(major, kind) for major in (11, 13, 14) for kind in (3, 10, 11, 12)] + [v8_module()],
     "v8_builtins": lambda folder: v8_builtins(),
     "pprof": pprofs,

@@ -49,7 +49,7 @@ static void add_interpreted(struct v8_frames *frames, struct unwinder *unwinder,
                       .view.context = &unwinder->cache.context};
   registers_set(&walk.registers, REGISTER_SP, START);
   registers_set(&walk.registers, REGISTER_FP, FRAME);
-  unwinder->runtime_copy = (struct runtime_copy){RUNTIME_ID(v8), copy.size, copy.bytes};
+  unwinder->runtime_copy = (struct runtime_copy){RUNTIME_ID(v8), copy.size, .bytes = copy.bytes};
   v8_frames_add_at_frame_pointer(frames, &walk, true);
 }
 

@@ -101,6 +101,31 @@ def test_v8s_copier(folder, kernel):
         assert trace.count("_start", "...", "outer", "...", "inner") > 20, trace.describe()
 
 
+def add_scripts(root):
+    for program in "ruby", "php":
+        add_with_libraries(root, shutil.which(program))
+    (root / "loop.rb").write_text("""def inner = (1..20_000).sum { _1 % 7 }
+def outer = (inner while Process.times.utime < 3)
+outer
+""")
+    (root / "loop.php").write_text("""<?php
+function inner() { for ($i = 0; $i < 20000; $i++); }
+function outer() { while (getrusage()['ru_utime.tv_sec'] < 3) inner(); }
+outer();
+""")
+
+
+@each_kernel
+def test_the_copiers_of_scripts(folder, kernel):
+    machine = Guest(kernel, fill_more=add_scripts)
+    with machine.owned:
+        assert "verifier" not in (report := machine.sh("tperf doctor")), report
+        for command, scope in ("ruby --disable-gems /loop.rb", "Object#"), ("php -n /loop.php", ""):
+            trace = machine.record(f"-- {command}")
+            assert trace.captures == ["bpf"], trace.log
+            assert trace.count("_start", "...", f"{scope}outer", f"{scope}inner") > 200, (trace.log, trace.describe())
+
+
 def test_gos_system_stack_on_arm64(folder):
     return check_system_stacks(guest(*PLAIN).record("--capture bpf -F 400 -- system_stack 4s"), 3)
 

@@ -85,5 +85,22 @@ def compiler_command(folder: Path, stages: int = 250) -> list[str]:
             str(folder / "templates.ii"), "-o", "/dev/null"]
 
 
+def rubocop_command(folder: Path, files: str = "net") -> list[str]:
+    """It checks a part of Ruby's own library, and exits with 0 whatever it finds."""
+    if not (folder / files).exists():
+        shutil.copytree(next(Path("/usr/lib/ruby").glob(f"[0-9]*/{files}")), folder / files, ignore_dangling_symlinks=True)
+    return ["/usr/bin/ruby", "/usr/bin/rubocop", "--cache", "false", "--no-parallel", "--fail-level", "F", "-o", "/dev/null",
+            str(folder / files)]
+
+
+def composer_command(folder: Path, copies: int = 10) -> list[str]:
+    """It lists the classes in copies of its own source."""
+    for number in range(0 if (folder / "src").exists() else copies):
+        shutil.copytree("/usr/share/php/Composer", folder / f"src/{number}", ignore_dangling_symlinks=True)
+    (folder / "composer.json").write_text('{"name": "a/b", "version": "1.0", "autoload": {"classmap": ["src"]}}')
+    return ["/usr/bin/php", "/usr/bin/composer", "dump-autoload", "--quiet", "--no-interaction", "--no-plugins", "-d",
+            str(folder)]
+
+
 def python_command(seconds: float) -> list[str]:
     return ["/usr/bin/python3", str(WORKLOADS / "interpreter.py"), str(seconds)]

@@ -15,9 +15,7 @@ ERLANG = "erl", "-noshell", "-eval", "lists:sort([rand:uniform() || _ <- lists:s
       Lua=("Lua", "lua5.4", "-e", LUA),
       LuaJIT=("LuaJIT", "luajit", "-e", LUA),
       PyPy=("PyPy", "pypy3", "-c", "import time\nwhile time.process_time() < 0.5: sum(i % 7 for i in range(10**6))"),
-      Erlang=("Erlang's VM", *ERLANG),
-      Ruby=("Ruby", "ruby", "-e", "100000.times { |i| i % 7 } while Process.times.utime < 0.5"),
-      PHP=("PHP", "php", "-r", "for ($i = $sum = 0; $i < 5e7; $i++) $sum += $i % 7;"))
+      Erlang=("Erlang's VM", *ERLANG))
 def test_the_summary_names_it(folder, name, *command):
     log = record(folder, *command).log
     lines = re.findall(r"(\d+)% of this is in (.*?),", log)

@@ -27,7 +27,7 @@ static const char help[] =
     "                        The same for each line of a file, such as leak:cache_fill.\n"
     "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
     "      --no-inline       Do not look up inlined functions and lines.\n"
-    "      --no-runtimes     Leave out the frames of Python, Java and JavaScript.\n"
+    "      --no-runtimes     Leave out the frames of languages such as Python and Java.\n"
     "\n"
     "Examples:\n"
     "  tperf heap -- ./server\n"

@@ -18,7 +18,8 @@ static const char help[] =
     "                        Default: language\n"
     "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
     "      --no-inline       Do not look up inlined functions and lines.\n"
-    "      --no-runtimes     Leave out the frames of Python, Java and JavaScript.\n" NO_TASKS_HELP
+    "      --no-runtimes     Leave out the frames of languages such as Python and "
+    "Java.\n" NO_TASKS_HELP
     "\n"
     "Example:\n"
     "  tperf stacks $(pidof my-server)\n";

@@ -57,7 +57,7 @@ static const char top_help[] =
     "  -t, --time TIME       Stop after a time such as 10s, and end the "
     "command.\n" ENDING_FLAGS_HELP "\n" EVENTS_HELP
     "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
-    "      --no-runtimes     Leave out the frames of Python, Java and JavaScript.\n"
+    "      --no-runtimes     Leave out the frames of languages such as Python and Java.\n"
     "\n"
     "Examples:\n"
     "  tperf top -p 1234\n"
@@ -81,7 +81,8 @@ static const char help[] =
     "  -q, --quiet           Print no progress and no summary.\n" OWN_GLOBS_HELP "\n" EVENTS_HELP
     "      --symbol-dir DIR  Also look here for debug files. May be repeated.\n"
     "      --no-inline       Do not look up inlined functions and lines.\n"
-    "      --no-runtimes     Leave out the frames of Python, Java and JavaScript.\n" NO_TASKS_HELP
+    "      --no-runtimes     Leave out the frames of languages such as Python and "
+    "Java.\n" NO_TASKS_HELP
     "\n"
     "Examples:\n"
     "  tperf record -- make -j8\n"

@@ -18,8 +18,9 @@ struct cpu_facts {
   uint8_t call_bytes;          // Taken from a return address, this gives an address in the call.
   uint8_t result_slot;         // Where a system call leaves its result.
   uint8_t argument_slot;       // Where a function has its first argument.
-  uint8_t return_slot;   // The link register, or REGISTER_PC if a call pushes its return address.
-  uint8_t context_slot;  // Where a runtime may keep its state for the thread: r14, or x28.
+  uint8_t return_slot;    // The link register, or REGISTER_PC if a call pushes its return address.
+  uint8_t context_slot;   // Where a runtime may keep its state for the thread: r14, or x28.
+  uint8_t bytecode_slot;  // Where an interpreter may keep its place: r15, or x28.
   uint8_t dwarf_numbers[REGISTER_SLOTS];  // By slot. libunwind uses the same numbers.
 };
 

@@ -23,6 +23,7 @@ const struct cpu_facts cpu = {
     .argument_slot = X0,
     .return_slot = LR,
     .context_slot = X19 + 9,
+    .bytecode_slot = X19 + 9,
     .dwarf_numbers = {32, 31, 29, 30, 0, 11, 15, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28},
 };
 

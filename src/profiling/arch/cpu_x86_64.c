@@ -20,6 +20,7 @@ const struct cpu_facts cpu = {
     .argument_slot = RDI,
     .return_slot = RIP,
     .context_slot = R14,
+    .bytecode_slot = R15,
     .dwarf_numbers = {16, 7, 6, 0, 1, 2, 3, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15},
 };
 

@@ -248,7 +248,8 @@ bool unwind_queue_add_sample(struct unwind_feed *feed, const struct sample *samp
       {space, sample->registers, put_stack((uint8_t *)job + head_bytes, &stack, is_lent),
        sample->is_copy_full, sample->is_32_bit},
       sample->copies_runtimes && method == UNWIND_BY_CFI,
-      {sample->runtime_copy.runtime, copy_bytes, job->addresses + kernel_count + user_count}};
+      {sample->runtime_copy.runtime, copy_bytes,
+       .bytes = job->addresses + kernel_count + user_count}};
   if (copy_bytes)
     memcpy(job->addresses + kernel_count + user_count, sample->runtime_copy.bytes, copy_bytes);
   if (kernel_count)

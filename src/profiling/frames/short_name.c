@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "src/base/text.h"
+#include "src/profiling/runtimes/runtimes.h"
 
 #define ELLIPSIS "…"
 
@@ -134,6 +135,9 @@ const char *short_name(const char *name, enum name_detail detail, struct buffer 
   bool is_long_kind =
       memmem(name, end - name, "::", 2) ||
       (is_word(*name) && memchr(name, '(', end - name) && !memmem(name, end - name, ".(", 2));
+  RUNTIMES_EACH (runtime)
+    is_long_kind =
+        is_long_kind && !(runtime->names->is_own_name && runtime->names->is_own_name(name));
   buffer_clear(out);
   for (const char *at = name; is_long_kind && at < end;) at = take(&job, at, end);
   if (!out->size) buffer_append(out, name, end - name);

@@ -23,6 +23,9 @@ TEST(each_kind_of_name) {
       {"core::ptr::drop_in_place<fn(u8) -> u8>::h0123456789abcdef", "core::ptr::drop_in_place<…>"},
       {"shop::main::{{closure}}", "shop::main::{{closure}}"},
       {"Parser.parse.<locals>.<lambda>", "Parser.parse.<locals>.<lambda>"},
+      {"block (2 levels) in Shop::Cart.open", "block (2 levels) in Shop::Cart.open"},
+      {"block in <top (required)>", "block in <top (required)>"},
+      {"Shop::Cart#<<", "Shop::Cart#<<"},
       {"(anonymous)", "(anonymous)"},
       {"main.(*Server).Serve", "main.(*Server).Serve"},
       {"[unwind failed: no mapping]", "[unwind failed: no mapping]"}};

@@ -94,6 +94,7 @@ static bool add_site(struct dump_writer *writer, struct heap_site *site, const u
     if (!interned_output_end(output)) return false;
   }
   site->iid = ++writer->last_iid;
+  site->has_changed = true;  // The importer wants a sample for each frame that gets a late name.
   return true;
 }
 

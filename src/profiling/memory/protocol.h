@@ -36,7 +36,7 @@
 #define HEAP_FILE_NAME "tperf-heap"
 
 enum {
-  HEAP_PROTOCOL_VERSION = 4,
+  HEAP_PROTOCOL_VERSION = 5,
   HEAP_RING_OFFSET = 64 * 1024,  // A whole page on any machine.
   HEAP_MAX_STACK_BYTES = 256 * 1024,
   HEAP_MAX_LINE_BYTES = 4096 + 256,

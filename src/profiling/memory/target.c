@@ -121,8 +121,8 @@ static bool add_allocation(struct heap_target *target, struct unwind_feed *feed,
                            REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(cpu.return_slot);
   sample.stack = (struct stack_copy){stack, sample.registers.values[REGISTER_SP],
                                      .size = body + record->body_bytes - stack};
-  sample.runtime_copy =
-      (struct runtime_copy){target->runtime, target->runtime_copy.size, target->runtime_copy.data};
+  sample.runtime_copy = (struct runtime_copy){target->runtime, target->runtime_copy.size,
+                                              .bytes = target->runtime_copy.data};
   sample.copies_runtimes = true;
   if (!unwind_queue_add_sample(feed, &sample, target->space, UNWIND_BY_CFI, STACK_WHOLE))
     return false;

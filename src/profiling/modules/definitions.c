@@ -33,9 +33,13 @@ uint32_t definitions_add_name(struct definition_writer *writer, const char *name
 
 uint32_t definitions_add_location(struct definition_writer *writer,
                                   struct location_definition location) {
-  if (!VECTOR_RESERVE(&writer->roles, writer->ids.highest + (size_t)2)) return 0;
+  size_t count = writer->ids.highest + (size_t)2;
+  if (!VECTOR_RESERVE(&writer->roles, count) || !VECTOR_RESERVE(&writer->function_starts, count))
+    return 0;
   uint32_t id = add(writer, DEFINES_LOCATION, &location, sizeof location, NULL);
-  if (id) writer->roles.items[id] = location.role;
+  if (!id) return 0;
+  writer->roles.items[id] = location.role;
+  writer->function_starts.items[id] = location.function_start;
   return id;
 }
 
@@ -68,6 +72,7 @@ void definitions_begin(struct definition_writer *writer, struct buffer *out) {
 void definition_writer_deinit(struct definition_writer *writer) {
   hash_map_deinit(&writer->markers);
   VECTOR_FREE(&writer->roles);
+  VECTOR_FREE(&writer->function_starts);
   VECTOR_FREE(&writer->retired);
   id_pool_deinit(&writer->ids);
 }

@@ -39,6 +39,7 @@ struct location_definition {
   uint32_t file;
   uint32_t line;
   enum frame_role role;
+  uint32_t function_start;  // In the file of a runtime, by its CFI. Otherwise zero.
 };
 
 struct definition {
@@ -54,7 +55,8 @@ struct definition_writer {
   struct buffer *out;
   struct id_pool ids;
   VECTOR(uint32_t) retired;
-  VECTOR(uint8_t) roles;    // By location.
+  VECTOR(uint8_t) roles;  // By location, as is the next.
+  VECTOR(uint32_t) function_starts;
   struct hash_map markers;  // Locations, by the address of their name.
 };
 
@@ -72,6 +74,11 @@ uint32_t definitions_add_location(struct definition_writer *writer,
 static inline enum frame_role definitions_role(const struct definition_writer *writer,
                                                uint32_t location) {
   return location < writer->roles.capacity ? writer->roles.items[location] : ROLE_PLAIN;
+}
+
+static inline uint32_t definitions_function_start(const struct definition_writer *writer,
+                                                  uint32_t location) {
+  return location < writer->function_starts.capacity ? writer->function_starts.items[location] : 0;
 }
 
 // Ends an id when the next batch starts. Zero is ignored.

@@ -82,8 +82,7 @@ bool capture_plan_make(struct capture_plan *plan, struct capture_config *config,
   }
   bool is_auto = config->method <= CAPTURE_AUTO;
   *plan = (struct capture_plan){.method = is_auto ? CAPTURE_BPF : config->method};
-  for (char *const *word = targets->command; targets->wants_runtimes && word && *word; word++)
-    plan->expected_runtime = plan->expected_runtime ?: runtimes_guess_from_path(*word);
+  plan->expected_runtime = targets->wants_runtimes ? targets->expected_runtime : RUNTIME_NONE;
   if (is_auto && targets->may_stop && !config->ring_pages && !stop_capture_find_obstacle(config)) {
     if (!stop_if_needed(plan, config, targets, error)) return false;
     if (plan->method != CAPTURE_STOP) plan_mixing(plan, config, targets, has_rate);

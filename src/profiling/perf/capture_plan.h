@@ -10,7 +10,7 @@ struct capture_plan {
   enum capture_method method;  // CAPTURE_BPF becomes CAPTURE_PERF if its program cannot be used.
   enum stop_reason stop_reason;
   struct error obstacle;  // Why a lighter capture does not serve, as a clause that follows "since".
-  uint32_t expected_runtime;  // Guessed from the command's words, to load its copier early.
+  uint32_t expected_runtime;  // Its copier is loaded early.
   struct mixed_plan mixed;    // All zeros unless single processes are stopped beside perf's copy.
   bool needs_parent_tracer;   // Whether a command must be forked under a tracer.
 };
@@ -20,8 +20,8 @@ struct capture_targets {
   bool may_stop;  // Whether they are `pids`, or else a command, and no option needs perf events.
   bool wants_runtimes;
   struct pid_list pids;
-  struct pid_list parents;  // Those among `pids` whose descendants are targets too.
-  char *const *command;     // May be null.
+  struct pid_list parents;    // Those among `pids` whose descendants are targets too.
+  uint32_t expected_runtime;  // A guess, or none.
 };
 
 // Gives a config that has no rate the default of its capture. It fails if no capture can serve.

@@ -21,9 +21,13 @@ struct user_registers {
 };
 
 #ifdef FOR_X86_64
-enum { USER_FRAME_POINTER = 4, USER_FIRST_ARGUMENT = 14 };  // Among the general ones.
+enum {
+  USER_FRAME_POINTER = 4,
+  USER_FIRST_ARGUMENT = 14,
+  USER_BYTECODE = 0
+};  // Among the general ones.
 #else
-enum { USER_FRAME_POINTER = 29, USER_FIRST_ARGUMENT = 0 };
+enum { USER_FRAME_POINTER = 29, USER_FIRST_ARGUMENT = 0, USER_BYTECODE = 28 };
 #endif
 
 // The loader sets the number of entries.

@@ -11,7 +11,7 @@
 struct copier_scratch {
   // The sampler sets these, which are as in a still_thread:
   struct runtime_layout layout;
-  __u64 thread_pointer, pc, sp, fp, first_argument, process_serial, lost_copies;
+  __u64 thread_pointer, pc, sp, fp, first_argument, bytecode_register, process_serial, lost_copies;
   // Always RUNTIME_NONE. A constant would make the kernel patch running code at each load.
   __u64 sampler_index;
   // The copier sets these:

@@ -20,4 +20,7 @@ EACH_RUNTIME_COPIER(HEAP_COPIER_DECLARATION)
 // The library defines these. The first is for memory that no other thread can unmap meanwhile.
 bool heap_copier_may_read(uint64_t address, size_t bytes);
 bool heap_copier_read_shared(uint64_t address, void *out, size_t bytes);
+// For `recognize`: the one file that exports a function, with its own addresses, or null. Its
+// segments stand for .text, .rodata and .data.
+const struct runtime_file *heap_copier_find_file(const char *function, uint64_t *bias);
 #pragma GCC visibility pop

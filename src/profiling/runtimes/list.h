@@ -16,7 +16,9 @@
   RUNTIME(hotspot) READER(hotspot)                \
   RUNTIME(v8)      READER(v8)      COPIER(v8)     \
   RUNTIME(dotnet)                                 \
-  RUNTIME(go)      READER(go)
+  RUNTIME(go)      READER(go)                     \
+  RUNTIME(ruby)    READER(ruby)    COPIER(ruby)   \
+  RUNTIME(php)     READER(php)     COPIER(php)
 // clang-format on
 
 // Each macro expands DO(name) for each runtime that has the part.

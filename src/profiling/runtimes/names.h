@@ -63,6 +63,8 @@ struct runtime_names {
   bool (*runs_task)(const struct named_frame *frame);
   const struct runtime_duties *duties;
 
+  // Whether a name is this language's, although its colons or brackets could be those of C++.
+  bool (*is_own_name)(const char *function);
   // The length of a name without the number that its compiler has counted it by, or zero. Two
   // builds may count differently.
   size_t (*unnumbered_length)(const char *function);

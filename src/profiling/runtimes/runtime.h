@@ -36,9 +36,11 @@ struct still_thread {
   uint64_t pc, sp;          // Zero if unknown.
   uint64_t process_serial;
   uint64_t time_ns;
-  uint64_t lost_copies;         // A copy may refer to an earlier one, unless this has risen since.
-  pid_t inner_tid;              // As the thread itself knows it. Only if `thread_pointer` is zero.
-  uint64_t fp, first_argument;  // Registers, or zero if unknown.
+  uint64_t lost_copies;  // A copy may refer to an earlier one, unless this has risen since.
+  pid_t inner_tid;       // As the thread itself knows it. Only if `thread_pointer` is zero.
+  // Registers, or zero if unknown. The last is where an interpreter may keep its place: r15, or
+  // x28.
+  uint64_t fp, first_argument, bytecode_register;
 };
 
 // A process that a command of ours has started, and that generates code.

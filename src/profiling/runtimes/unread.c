@@ -15,8 +15,6 @@ const struct unread_runtime unread_runtimes[] = {
     {"LuaJIT", PROGRAM("luajit"), "`luajit -jp` profiles its functions"},
     {"Erlang's VM", "?(*/)beam.smp",
      "ERL_FLAGS='+JPperf true' has it write a map, which names its functions"},
-    {"Ruby", PROGRAM("ruby"), "the gem stackprof profiles its methods"},
-    {"PHP", PROGRAM("php?(-fpm|-cgi)"), "Xdebug, with xdebug.mode=profile, profiles its functions"},
 };
 
 const struct unread_runtime *unread_runtime_of_module(const char *path) {

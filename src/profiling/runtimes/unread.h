@@ -7,7 +7,7 @@ struct unread_runtime {
   const char *remedy;
 };
 
-enum { UNREAD_RUNTIME_COUNT = 8 };
+enum { UNREAD_RUNTIME_COUNT = 6 };
 extern const struct unread_runtime unread_runtimes[UNREAD_RUNTIME_COUNT];
 
 // Null for any other file.

@@ -20,7 +20,8 @@ static struct unwound find_frames(const struct inspection_job *job, struct runti
     unwinder_walk(unwinder, &sample, &stack);
   } else if (reader->operations->name_task) {
     reader->operations->name_task(
-        reader, job->space, (struct runtime_copy){reader->runtime, task->bytes, bytes}, &stack);
+        reader, job->space, (struct runtime_copy){reader->runtime, task->bytes, .bytes = bytes},
+        &stack);
   }
   stack.depth = MIN(stack.depth, MAX_USER_FRAMES - 1);
   stack.frames[stack.depth++].location =

@@ -181,6 +181,7 @@ static uint32_t locate(struct runtime_reader *readers, const struct code_site *s
   const struct runtime_reader *reader =
       site->image ? runtime_reader_find(readers, site->image->runtime.runtime) : NULL;
   if (reader && reader->operations->find_role) location.role = reader->operations->find_role(site);
+  if (reader && site->fde) location.function_start = site->fde->start;
   if (site->image && site->symbol) {
     location.name = hash_map_get_id(&module->names, site->symbol->start);
     if (!location.name) {

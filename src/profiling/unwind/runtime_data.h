@@ -18,9 +18,19 @@ struct runtime_layout {
   __u64 words[RUNTIME_LAYOUT_BYTES / 8];
 };
 
+// For layouts. A program that names a library's variable may get its own copy of it, which the
+// library then uses too. So where a library has a slot for the variable's address, only that slot
+// is true.
+struct runtime_variable {
+  __u64 address;  // Zero in a file that does not name it.
+  __u64 is_slot;
+};
+
 // The frames that a copier has taken from a thread at a sample. All zeros if there are none.
 struct runtime_copy {
   __u32 runtime;
   __u32 size;
   const void *bytes;
+  // For the source of samples, or zero. The machine's stack has no frame of interest from here up.
+  __u64 stack_end;
 };

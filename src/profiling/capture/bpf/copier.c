@@ -176,7 +176,7 @@ static void take_sample(struct stack_copier *base, struct cpu_events *events,
     hand_over_dropped(copier, cpu, events, sample);
     sample->stack = scattered_stack_as_copy((const struct scattered_stack *)receipt->stack.data);
     sample->runtime_copy = (struct runtime_copy){receipt->head.runtime, receipt->runtime_bytes.size,
-                                                 receipt->runtime_bytes.data};
+                                                 .bytes = receipt->runtime_bytes.data};
     sample->copies_runtimes = true;
     // The unwinder may be slow, and the program must not wait for it.
     if (lent_blocks(copier) <= spare_blocks(copier) / 2)

@@ -130,7 +130,7 @@ static void take_sample(struct stop_capture *stop, const struct tracer_report *r
       .counts = &stop->cpu_time_ns.items[cpu_number],
       .registers = taken->registers,
       stack_of(taken, text, room),
-      .runtime_copy = {taken->runtime, report->text_bytes - both_bytes, text + both_bytes},
+      .runtime_copy = {taken->runtime, report->text_bytes - both_bytes, .bytes = text + both_bytes},
       .copies_runtimes = true,
       .is_copy_full = taken->is_copy_full,
       .is_32_bit = taken->is_32_bit,

@@ -185,10 +185,11 @@ static uint64_t remove_block(const void *block, bool is_freed) {
 
 uint64_t client_send_stack(size_t size, uint32_t thinning) {
   if (!client.are_mappings_sent || client.control->wants_mappings) send_mappings();
-  runtime_frames_send(&client.writer);
+  uint64_t runtimes_end = runtime_frames_send(&client.writer);
   uint64_t registers[HEAP_REGISTER_COUNT] = {0};
-  struct stack_range range = stack_copy_plan(
-      stack_copy_registers(registers), MIN(client.writer.ring_bytes / 4, HEAP_MAX_STACK_BYTES));
+  uintptr_t sp = stack_copy_registers(registers);
+  size_t limit_bytes = MIN(client.writer.ring_bytes / 4, HEAP_MAX_STACK_BYTES);
+  struct stack_range range = stack_copy_plan(sp, MIN(limit_bytes, runtimes_end - sp));
   uint8_t *body = ring_writer_reserve(&client.writer, sizeof registers + range.size);
   if (!body) return 0;
   size_t copied = stack_copy_take(range, mempcpy(body, registers, sizeof registers));

@@ -93,9 +93,10 @@ void sandbox_link(void);
   if (NEXT(name) && attachment.loader) malloc_redirect(#name, (void *)next.name, own_##name);
 
 // The first looks for a language's runtime among the files that the program starts with. The second
-// sends its frames, if there is one, without ever faulting. Its caller holds the lock.
+// sends its frames, if there is one, without ever faulting. Its caller holds the lock. It returns
+// the copy's `stack_end`.
 void runtime_frames_find(void);
-void runtime_frames_send(struct ring_writer *writer);
+uint64_t runtime_frames_send(struct ring_writer *writer);
 
 // Why the library only passes calls on in this process, if it does.
 enum heap_obstacle client_find_obstacle(void);

@@ -70,6 +70,41 @@ static const void *read_loaded(const struct runtime_file *process UNUSED, uint64
              : NULL;
 }
 
+static struct loaded_file single_file;
+
+// Zero also for a variable of which the program has its own copy.
+static uint64_t find_in_single_file(const struct runtime_file *file, const char *name) {
+  uint64_t address = find_symbol(file, name);
+  return loaded_file_contains(&single_file, at(address)) ? address - single_file.base : 0;
+}
+
+// A file may have its constants in the segment of its code.
+static struct file_section find_segment(const struct runtime_file *file UNUSED, const char *name) {
+  uint32_t mask = !strcmp(name, ".text") ? PF_X : PF_W, flags = !strcmp(name, ".rodata") ? 0 : mask;
+  struct file_section found = {0};
+  if (flags == PF_W && strcmp(name, ".data") != 0) return found;
+  for (size_t i = 0; i < single_file.segment_count; i++) {
+    const ElfW(Phdr) *segment = &single_file.segments[i];
+    if (segment->p_type == PT_LOAD && (segment->p_flags & mask) == flags)
+      found = (struct file_section){segment->p_vaddr, segment->p_filesz};
+  }
+  return found;
+}
+
+static const void *read_single_file(const struct runtime_file *file, uint64_t address,
+                                    size_t bytes) {
+  return read_loaded(file, single_file.base + address, bytes);
+}
+
+const struct runtime_file *heap_copier_find_file(const char *function, uint64_t *bias) {
+  static const struct runtime_file file = {has_function, find_in_single_file, find_segment,
+                                           read_single_file};
+  single_file = (struct loaded_file){0};
+  if (!loaded_file_find_exporter(function, &single_file)) return NULL;
+  *bias = single_file.base;
+  return &file;
+}
+
 void runtime_frames_find(void) {
   static const struct runtime_file process = {has_function, find_symbol, find_no_section,
                                               read_loaded};
@@ -87,12 +122,13 @@ static bool copy_by(const struct runtime_layout *layout, uint32_t generation,
   return copier->copy(layout, hash_mix(client.pid) + generation, copy);
 }
 
-void runtime_frames_send(struct ring_writer *writer) {
+uint64_t runtime_frames_send(struct ring_writer *writer) {
   const struct heap_control *control = writer->control;
-  struct runtime_copy copy;
+  struct runtime_copy copy = {0};
   if (control->wants_runtimes &&
       (copy_by(&own_layout, writer->generation, &copy) ||
        (control->has_layout && copy_by(&control->layout, writer->generation, &copy))) &&
       copy.size <= writer->ring_bytes / 4)
     ring_writer_put(writer, HEAP_RUNTIME_COPY, copy.runtime, copy.bytes, copy.size);
+  return copy.stack_end;
 }

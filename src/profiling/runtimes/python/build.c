@@ -1,7 +1,6 @@
 #include "src/profiling/runtimes/python/build.h"
 
 #include <ctype.h>
-#include <elf.h>
 #include <string.h>
 
 #include "src/base/macros.h"
@@ -99,23 +98,6 @@ static bool fits_walk(const struct python_layout *layout) {
   return true;
 }
 
-static struct python_variable find_variable(const struct runtime_file *file, uint64_t address) {
-  struct file_section table = file->find_section(file, ".rela.dyn");
-  uint64_t symbols = file->find_section(file, ".dynsym").address;
-  const uint8_t *relocations = table.size ? file->read(file, table.address, table.size) : NULL;
-  for (size_t i = 0; address && relocations && i < table.size / sizeof(Elf64_Rela); i++) {
-    Elf64_Rela relocation;
-    memcpy(&relocation, relocations + i * sizeof relocation, sizeof relocation);
-    uint64_t type = ELF64_R_TYPE(relocation.r_info);
-    if (type != R_X86_64_GLOB_DAT && type != R_AARCH64_GLOB_DAT) continue;
-    uint64_t symbol = symbols + ELF64_R_SYM(relocation.r_info) * sizeof(Elf64_Sym);
-    const void *value = file->read(file, symbol + offsetof(Elf64_Sym, st_value), sizeof address);
-    if (value && !memcmp(value, &address, sizeof address))
-      return (struct python_variable){relocation.r_offset, .is_slot = true};
-  }
-  return (struct python_variable){.address = address};
-}
-
 static struct python_build find_build(const struct runtime_file *file, __u64 runtime) {
   if (!runtime) return (struct python_build){.minor = find_tagged_minor(file)};
   struct published_offsets table = {0};
@@ -131,8 +113,8 @@ static struct python_build find_build(const struct runtime_file *file, __u64 run
       build.is_known = i + 1;
   }
   if (!build.is_known) return (struct python_build){.minor = build.minor};
-  build.runtime = find_variable(file, runtime);
-  build.code_type = find_variable(file, file->find_symbol(file, "PyCode_Type"));
+  build.runtime = runtime_file_find_variable(file, runtime);
+  build.code_type = runtime_file_find_variable(file, file->find_symbol(file, "PyCode_Type"));
   build.loop = file->find_symbol(file, "_PyEval_EvalFrameDefault");
   if (build.minor >= PYTHON_FIRST_WITH_JIT)
     build.jit_entry = file->find_symbol(file, "_PyJIT_Entry");

@@ -30,7 +30,8 @@ static __always_inline bool copy_chain(struct copier_scratch *scratch) {
   walk->epoch = (bpf_ktime_get_ns() >> PYTHON_EPOCH_SHIFT) + scratch->lost_copies;
   python_walk_begin(walk);
   bpf_loop(PYTHON_MAX_STEPS, take_step, &(struct python_walk *){walk}, 0);
-  scratch->copy = (struct runtime_copy){RUNTIME_ID(python), walk->chain_bytes, walk->chain};
+  scratch->copy =
+      (struct runtime_copy){RUNTIME_ID(python), walk->chain_bytes, .bytes = walk->chain};
   return walk->chain_bytes > sizeof(struct python_record);
 }
 

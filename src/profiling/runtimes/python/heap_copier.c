@@ -35,7 +35,7 @@ static bool copy_chain(const struct runtime_layout *layout, uint64_t serial,
   walk.epoch = clock_ns(CLOCK_MONOTONIC_COARSE) >> PYTHON_EPOCH_SHIFT;
   python_walk_begin(&walk);
   for (int i = 0; i < PYTHON_MAX_STEPS && !python_walk_step(&walk); i++) continue;
-  *copy = (struct runtime_copy){RUNTIME_ID(python), walk.chain_bytes, walk.chain};
+  *copy = (struct runtime_copy){RUNTIME_ID(python), walk.chain_bytes, .bytes = walk.chain};
   return true;
 }
 

@@ -33,21 +33,14 @@ struct python_layout {
   __u16 bytes_length, bytes_data;
 };
 
-// A program that names a library's variable may get its own copy of it, which the library then uses
-// too. So where a library has a slot for the variable's address, only that slot is true.
-struct python_variable {
-  __u64 address;  // Zero in a file that does not name it.
-  __u64 is_slot;
-};
-
 // Addresses are a file's own in a build, and a process's once they are placed.
 struct python_build {
   __u32 minor;     // Zero if this is not CPython 3.
   __u32 is_known;  // The number of its row among the known ones. Otherwise the rest is zeros.
-  struct python_variable runtime;    // _PyRuntime.
-  struct python_variable code_type;  // PyCode_Type.
-  __u64 loop;                        // _PyEval_EvalFrameDefault, or zero.
-  __u64 jit_entry;                   // _PyJIT_Entry, or zero. It stays the file's own.
+  struct runtime_variable runtime;    // _PyRuntime.
+  struct runtime_variable code_type;  // PyCode_Type.
+  __u64 loop;                         // _PyEval_EvalFrameDefault, or zero.
+  __u64 jit_entry;                    // _PyJIT_Entry, or zero. It stays the file's own.
   struct python_layout layout;
 };
 

@@ -251,7 +251,7 @@ WALK_STEP long python_try_thread(struct python_walk *walk, __u64 thread) {
   return true;
 }
 
-WALK_INLINE __u64 address_of(struct python_walk *walk, struct python_variable variable) {
+WALK_INLINE __u64 address_of(struct python_walk *walk, struct runtime_variable variable) {
   return variable.is_slot ? python_read_pointer(walk, variable.address) : variable.address;
 }
 

@@ -4,8 +4,8 @@
 //
 // 1. It hashes all that a scope depends on, and drops the sample if that identity is known to be
 //    out of scope. A new identity is sampled and judged in user space, so a fork loses nothing.
-// 2. It finds where the stack ends (stack_end.h), and copies it into the pool (copy.h).
-// 3. If the process has a runtime with a copier, it calls that (runtimes/bpf_copier.h).
+// 2. If the process has a runtime with a copier, it calls that (runtimes/bpf_copier.h).
+// 3. It copies the stack into the pool (copy.h), as far as it has found its end (stack_end.h).
 // 4. It sends a receipt (shared.h).
 //
 // A fault here can freeze a machine, so first load a changed program with `tools/test guest`.
@@ -15,20 +15,29 @@
 
 // A copy of megabytes can take longer than the period, and the program would hardly run. So long
 // copies get half of a CPU's time at most, after a burst.
-VERIFIED_ONCE long copy_stacks(struct shared_state *state, struct cpu_state *cpu, __u32 verdict) {
+VERIFIED_ONCE long copy_stacks(struct shared_state *state, struct cpu_state *cpu,
+                               __u64 runtimes_end) {
   enum { BURST_NS = 50 * 1000 * 1000 };
   if (!state || !cpu) return 0;
   struct receipt_range *ranges = cpu->receipt.ranges;
   __u64 max_bytes = state->max_copy_bytes, began_ns = 0;
-  if (ranges[0].end - ranges[0].start > SHORT_COPY_BYTES ||
-      ranges[1].end - ranges[1].start > SHORT_COPY_BYTES) {
+  if (runtimes_end && runtimes_end - ranges[0].start < max_bytes) {
+    max_bytes = runtimes_end - ranges[0].start;
+    ranges[0].end = ranges[0].end ?: runtimes_end;
+  }
+  // A stack that must be cut anyway gives way to other samples when the pool runs low.
+  if (max_bytes > SHORT_COPY_BYTES && ranges[0].end > ranges[0].start + max_bytes &&
+      state->taken - state->returned > state->block_count / 2)
+    max_bytes = SHORT_COPY_BYTES;
+  if (max_bytes > SHORT_COPY_BYTES && (ranges[0].end - ranges[0].start > SHORT_COPY_BYTES ||
+                                       ranges[1].end - ranges[1].start > SHORT_COPY_BYTES)) {
     began_ns = bpf_ktime_get_ns();
-    if (cpu->budget_used_until_ns > began_ns + BURST_NS && max_bytes > SHORT_COPY_BYTES) {
+    if (cpu->budget_used_until_ns > began_ns + BURST_NS) {
       cpu->receipt.flags |= RECEIPT_OVER_BUDGET;
       max_bytes = SHORT_COPY_BYTES;
     }
   }
-  __u64 guessed_bytes = (__u64)(verdict ?: INITIAL_COPY_STEPS) * COPY_STEP_BYTES;
+  __u64 guessed_bytes = (__u64)(cpu->verdict ?: INITIAL_COPY_STEPS) * COPY_STEP_BYTES;
   max_bytes -= copy_range(state, cpu, &ranges[0], max_bytes, guessed_bytes);
   if (ranges[1].start) copy_range(state, cpu, &ranges[1], max_bytes, guessed_bytes);
   if (!began_ns || (cpu->receipt.flags & RECEIPT_OVER_BUDGET)) return 0;
@@ -61,7 +70,7 @@ static __always_inline void count_lost(const struct run *run, __u64 identity) {
   __sync_fetch_and_add(&lost->count, 1);
 }
 
-// False if the process is out of scope. Otherwise its stack is then in the pool.
+// False if the process is out of scope.
 static __always_inline bool begin_sample(const struct run *run, struct copier_scratch *scratch) {
   struct cpu_state *cpu = run->cpu;
   __u64 identity = current_identity(run->shared->hashes_cgroups);
@@ -70,10 +79,9 @@ static __always_inline bool begin_sample(const struct run *run, struct copier_sc
   cpu->first_place = cpu->place;
   begin_receipt(cpu, identity, 0);
   find_ranges(run->shared, cpu);
-  copy_stacks(run->shared, cpu, cpu->verdict);
-  cpu->receipt.stack_piece_count = cpu->receipt.piece_count;
-  cpu->next_way = run->shared->layouts.added_count && cpu->receipt.piece_count ? 0 : LAYOUT_WAYS;
-  scratch->has_frames = scratch->copy.size = 0;
+  cpu->next_way =
+      run->shared->layouts.added_count && cpu->receipt.ranges[0].start ? 0 : LAYOUT_WAYS;
+  scratch->has_frames = scratch->copy.stack_end = scratch->copy.size = 0;
   return true;
 }
 
@@ -99,6 +107,7 @@ VERIFIED_ONCE long prepare_copier(const struct shared_state *state, struct cpu_s
   scratch->sp = registers_of(task)->sp;
   scratch->fp = registers_of(task)->general[USER_FRAME_POINTER];
   scratch->first_argument = registers_of(task)->general[USER_FIRST_ARGUMENT];
+  scratch->bytecode_register = registers_of(task)->general[USER_BYTECODE];
   scratch->process_serial = cpu->receipt.identity;
   return scratch->layout.runtime != RUNTIME_NONE;
 }
@@ -110,6 +119,8 @@ static __always_inline bool finish_sample(void *context, const struct run *run,
   struct shared_state *state = run->shared;
   if (prepare_copier(state, cpu, scratch))
     bpf_tail_call(context, &programs, scratch->layout.runtime);
+  copy_stacks(state, cpu, scratch->copy.stack_end);
+  cpu->receipt.stack_piece_count = cpu->receipt.piece_count;
   if (scratch->copy.size) copy_runtime_bytes(state, cpu, &scratch->copy);
   __u64 identity = cpu->receipt.identity;
   bool is_sent = !(cpu->receipt.flags & RECEIPT_NO_ROOM) && send_receipt(context, cpu);

@@ -29,8 +29,9 @@ static uint64_t find_thread_block(const struct traced_thread *thread) {
   return address;
 }
 
-static void append_runtime_copy(struct tracer *tracer, const struct traced_thread *thread,
-                                struct reported_sample *sample, uint64_t thread_pointer) {
+static struct runtime_copy copy_runtime(struct tracer *tracer, const struct traced_thread *thread,
+                                        const struct reported_sample *sample,
+                                        uint64_t thread_pointer) {
   const struct traced_process *process = thread->process;
   const uint64_t *values = sample->registers.values;
   struct traced_memory memory = {{{.fetch = fetch},
@@ -41,15 +42,14 @@ static void append_runtime_copy(struct tracer *tracer, const struct traced_threa
                                   tracer->now_ns,
                                   tracer->undone_copies,
                                   .fp = values[REGISTER_FP],
-                                  values[cpu.argument_slot]},
+                                  values[cpu.argument_slot],
+                                  values[cpu.bytecode_slot]},
                                  process->memory};
   AUTO_BUFFER struct buffer status = {0};
   if (!thread_pointer && runtime_copier_knows(&tracer->copier, process->vdso) &&
       file_read(&status, MIB, "/proc/%d/status", thread->tid))
     memory.thread.inner_tid = proc_parse_inner_tid(&status);
-  struct runtime_copy copy = runtime_copier_copy(&tracer->copier, process->vdso, &memory.thread);
-  sample->runtime = copy.runtime;
-  buffer_append(&tracer->scratch, copy.bytes, copy.size);
+  return runtime_copier_copy(&tracer->copier, process->vdso, &memory.thread);
 }
 
 // The main thread's frames end at its first stack pointer, and another's at the block that the C
@@ -109,14 +109,18 @@ static uint32_t append_stack(struct tracer *tracer, const struct traced_thread *
 }
 
 static void append_stacks(struct tracer *tracer, const struct traced_thread *thread,
-                          struct reported_sample *sample, uint64_t thread_pointer) {
+                          struct reported_sample *sample, uint64_t thread_pointer,
+                          uint64_t runtimes_end) {
   uint64_t sp = sample->registers.values[REGISTER_SP];
   uint64_t whole = bytes_to_end(thread, sp, thread_pointer);
   struct runtime_stack found = {0};
   if (!sample->is_32_bit) found = find_runtime_stack(thread, &sample->registers, whole);
   if (found.end || (!whole && found.guessed_end)) whole = (found.end ?: found.guessed_end) - sp;
+  bool is_shortened = runtimes_end && (!whole || runtimes_end - sp < whole);
+  if (is_shortened) whole = runtimes_end - sp;
   sample->stack_bytes =
       append_stack(tracer, thread, sp, whole, sample->is_32_bit, &sample->is_copy_full);
+  sample->is_copy_full |= is_shortened;
   if (!(sp = found.parked_sp)) return;
   whole = found.parked_end ? found.parked_end - sp
                            : bytes_to_end(thread, sp, thread_pointer) ?: found.guessed_end - sp;
@@ -132,8 +136,11 @@ void copying_report(struct tracer *tracer, const struct traced_thread *thread,
   buffer_clear(text);
   if (sample.registers.valid) {
     uint64_t thread_pointer = thread->thread_pointer ?: find_thread_block(thread);
-    append_stacks(tracer, thread, &sample, thread_pointer);
-    if (!sample.is_32_bit) append_runtime_copy(tracer, thread, &sample, thread_pointer);
+    struct runtime_copy copy = {0};
+    if (!sample.is_32_bit) copy = copy_runtime(tracer, thread, &sample, thread_pointer);
+    append_stacks(tracer, thread, &sample, thread_pointer, copy.stack_end);
+    sample.runtime = copy.runtime;
+    buffer_append(text, copy.bytes, copy.size);
   }
   tracer_report(tracer,
                 (struct tracer_report){REPORT_SAMPLE, text->size, .pid = thread->process->pid,
