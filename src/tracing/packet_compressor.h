@@ -7,12 +7,9 @@
 // When a run is long enough. Longer ones hardly shrink further, and a full disk costs a whole run.
 #define PACKET_RUN_BYTES (256 * KIB)
 
-enum packet_effort { EFFORT_FAST, EFFORT_THOROUGH, EFFORT_COUNT };
-
 struct packet_compressor {
-  struct libdeflate_compressor *deflaters[EFFORT_COUNT];
+  struct libdeflate_compressor *deflater;
   struct buffer deflated;
-  bool was_run_full;
 };
 
 void packet_compressor_deinit(struct packet_compressor *compressor);

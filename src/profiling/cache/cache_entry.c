@@ -95,10 +95,14 @@ void cache_entry_close(struct cache_entry *entry) {
 }
 
 bool cache_entry_reserve(struct cache_entry *entry, uint64_t bytes) {
+  enum { USED_ENTRY_BYTES = 4096, MINOR_SHARE = 128 };
   if (!entry->is_open) return false;
   WAITING_FOR_CACHE;
   AUTO_CACHE_FOLDER struct cache_folder folder = {.fd = -1};
-  if (!open_folder(&folder) || !cache_folder_make_room(&folder, bytes)) return false;
+  if (!open_folder(&folder)) return false;
+  // Most runs add little or nothing to an entry with records, and making room takes a look at all.
+  bool is_minor = entry->size > USED_ENTRY_BYTES && bytes <= folder.limit_bytes / MINOR_SHARE;
+  if (!is_minor && !cache_folder_make_room(&folder, bytes)) return false;
   entry->room_bytes = bytes;
   return true;
 }

@@ -16,13 +16,12 @@ struct summary {
 };
 
 static struct summary summarize(struct run_values values) {
-  size_t count = values.count, cut = count / 5, kept = count - 2 * cut;
+  size_t count = values.count, cut = count / 5, kept = count - cut;
   qsort(values.items, count, sizeof *values.items, compare_values);
-  double low = values.items[cut], high = values.items[count - 1 - cut], sum = 0, squares = 0;
-  for (size_t i = cut; i < count - cut; i++) sum += values.items[i];
-  double clamped_mean = (sum + (double)cut * (low + high)) / (double)count;
-  for (size_t i = 0; i < count; i++)
-    squares += pow(MIN(MAX(values.items[i], low), high) - clamped_mean, 2);
+  double high = values.items[kept - 1], sum = 0, squares = 0;
+  for (size_t i = 0; i < kept; i++) sum += values.items[i];
+  double clamped_mean = (sum + (double)cut * high) / (double)count;
+  for (size_t i = 0; i < count; i++) squares += pow(MIN(values.items[i], high) - clamped_mean, 2);
   double variance = kept > 1 ? squares / (double)(kept * (kept - 1)) : 0;
   return (struct summary){sum / (double)kept, MAX(variance, values.least_variance / (double)count),
                           (double)kept - 1};

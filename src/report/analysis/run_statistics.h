@@ -1,6 +1,6 @@
 // Tells a change between two sets of runs from their noise, by Yuen's test. That is Welch's on the
-// runs without the highest and the lowest fifth, so that one run that met a busy machine spoils
-// nothing.
+// runs without the highest fifth, so that one run that met a busy machine spoils nothing. The
+// lowest stay, since such noise only adds.
 #pragma once
 
 #include "src/report/analysis/call_tree.h"
