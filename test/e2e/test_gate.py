@@ -8,7 +8,8 @@ from test.rigs.cases import each, suites
 from test.rigs.tperf import record, tperf
 from test.rigs.workloads import program
 
-QUIET, NOISY = (1, 1.01, 0.99, 1.02, 0.98), (1, 1.3, 0.7, 1.15, 0.85)
+# A typical run is the mean without the highest, which for the first is exactly 1.
+QUIET, NOISY = (1, 1.01, 0.99, 1.02, 1), (1, 1.3, 0.7, 1.15, 0.85)
 
 
 def write_runs(folder, name, amounts, factors=QUIET, event=b"cpu-clock"):

@@ -13,12 +13,13 @@ const struct wait_rule ruby_wait_rules[] = {
      RUBY_FILE_GLOB, .reason = REASON_INTERPRETER_LOCK},
     // A thread that waits of its own accord is in one of the methods below. Any other wait for a
     // condition is one for the lock, which is all that a stripped file shows.
-    {"Kernel?sleep", NATIVE, "", .reason = REASON_SLEEP},
     {"@(Thread::Mutex|Monitor)#@(lock|synchronize|enter|mon_enter|mon_synchronize)", "<*>", "", .reason = REASON_LOCK},
     {"@(Thread::Mutex#sleep|Thread#join|Thread#value|Thread.stop|Thread::*Queue#@(pop|shift|deq)|Ractor[.#]*)", "<*>", "", .reason = REASON_IDLE, WEAK},
     {"Thread::SizedQueue#@(push|enq|<<)", "<*>", "", .reason = REASON_OTHER},
     {"*Server#@(accept|sysaccept)", NATIVE, "", .reason = REASON_IDLE},
-    {"Puma::@(Server#handle_servers|Cluster#run|Reactor#select_loop|ThreadPool::*#start!)", "*", .reason = REASON_IDLE},
+    {"?(block in )Puma::@(Server#handle_servers|Cluster*#run|Reactor#select_loop|ThreadPool::*#start!)", "*",
+     "@(Kernel?sleep|IO.select|IO#wait*|NIO::Selector#select|Thread#join)", .reason = REASON_IDLE},
+    {"*", "*", "Kernel?sleep", .reason = REASON_SLEEP},
     {"*", RUBY_FILE_GLOB, "?(_*)pthread_cond_*wait*", .reason = REASON_INTERPRETER_LOCK, WEAK},
     {0},
 };
