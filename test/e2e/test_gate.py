@@ -78,7 +78,8 @@ def test_sides_may_have_unlike_counts_of_runs_or_be_folders(folder):
     answer = gate([folder / "old"], [folder / "new"], status=0)
     assert [(answer[side]["runs"], answer[side]["total"]) for side in ("old", "new")] == [(10, 2000 * MS), (5, 2000 * MS)]
     lines = tperf("diff", "-f", "folded", "--old", folder / "old", "--new", folder / "new").stdout.splitlines()
-    assert sorted(lines) == sorted(f"{name} {10 * amount} {10 * amount}" for name, amount in BASE.items())
+    sums = {name: 2 * sum(round(amount * factor) for factor in QUIET) for name, amount in BASE.items()}
+    assert sorted(lines) == sorted(f"{name} {total} {total}" for name, total in sums.items())
 
 
 @suites("default")
