@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import signal
+from pathlib import Path
 
 from test.rigs import paths
 from test.rigs.cases import each, suites
@@ -109,3 +110,16 @@ def test_ctrl_z_gives_the_terminal_back_until_fg(folder):
 def test_the_terminal_is_left_as_it_was(folder, number):
     with top_in_a_terminal(folder) as terminal:
         os.killpg(*children(int(terminal.ask("#{pane_pid}"))), number)
+
+
+@suites("default")
+def test_the_shell_outlives_a_crash_though_it_reads_before_the_terminal_is_restored(folder):
+    with top_in_a_terminal(folder) as terminal:
+        top, = children(int(terminal.ask("#{pane_pid}")))
+        restorer, = (child for child in children(top) if b"\0top\0" in Path(f"/proc/{child}/cmdline").read_bytes())
+        # A stopped process would get a hangup as an orphan. One that waits for its pipe's last writer gets none.
+        with open(f"/proc/{restorer}/fd/2", "wb"):
+            os.killpg(top, signal.SIGKILL)
+            terminal.wait_for("status 137")
+            terminal.press("echo $((6 * 7)) lives", "Enter")
+            terminal.wait_for("42 lives")

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -31,12 +32,14 @@ bool terminal_is_usable(void) {
          *kind && strcmp(kind, "dumb") != 0;
 }
 
-// With these modes a read does not wait, though the descriptor, which our shell shares, may block.
+// If we are killed, our shell may read before the restorer has run. It would take a read that does
+// not wait for the end of its input, and exit.
 static void enter(void) {
   struct termios modes = usual_modes;
   modes.c_lflag &= ~(ICANON | ECHO);
   modes.c_iflag |= ICRNL;
-  modes.c_cc[VMIN] = modes.c_cc[VTIME] = 0;
+  modes.c_cc[VMIN] = 1;
+  modes.c_cc[VTIME] = 0;
   tcsetattr(STDIN_FILENO, TCSANOW, &modes);
   file_write_all(STDOUT_FILENO, ENTER, strlen(ENTER));
 }
@@ -165,7 +168,9 @@ static int take_sequence(const char *input, size_t *length) {
 int terminal_read_key(struct terminal *terminal) {
   char *input = terminal->input;
   size_t held = strlen(input);
-  ssize_t added = read(STDIN_FILENO, input + held, sizeof terminal->input - 1 - held);
+  bool is_ready = poll(&(struct pollfd){STDIN_FILENO, .events = POLLIN}, 1, 0) > 0;
+  ssize_t added =
+      is_ready ? read(STDIN_FILENO, input + held, sizeof terminal->input - 1 - held) : 0;
   input[held + MAX(added, 0)] = '\0';
   size_t length = *input != '\0';
   bool is_sequence = *input == KEY_ESCAPE && (input[1] == '[' || input[1] == 'O');
