@@ -20,13 +20,12 @@ void range_index_init(struct range_index *index, const void *untyped, size_t cou
   *index = (struct range_index){counts, stretch_count, bits};
 }
 
-const void *range_index_find(const struct range_index *index, const void *untyped, size_t count,
-                             uint64_t address) {
+size_t range_index_count_up_to(const struct range_index *index, const void *untyped, size_t count,
+                               uint64_t address) {
   const struct address_range *ranges = untyped;
-  if (!index->counts) return ranges_find(ranges, count, address);
+  if (!index->counts) return ranges_count_up_to(ranges, count, address);
   uint64_t stretch = (address - ranges->start) >> index->stretch_bits;
-  if (stretch >= index->stretch_count) return ranges_find(ranges, count, address);
+  if (stretch >= index->stretch_count) return ranges_count_up_to(ranges, count, address);
   size_t first = index->counts[stretch];
-  count = first + ranges_count_up_to(ranges + first, index->counts[stretch + 1] - first, address);
-  return ranges_find_among_last(ranges, count, address);
+  return first + ranges_count_up_to(ranges + first, index->counts[stretch + 1] - first, address);
 }

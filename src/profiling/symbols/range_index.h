@@ -14,6 +14,6 @@ struct range_index {
 // Does nothing for a small table, or when out of memory.
 void range_index_init(struct range_index *index, const void *ranges, size_t count);
 
-// As ranges_find, for the table of which the index was made.
-const void *range_index_find(const struct range_index *index, const void *ranges, size_t count,
-                             uint64_t address);
+// As ranges_count_up_to, for the table of which the index was made.
+size_t range_index_count_up_to(const struct range_index *index, const void *ranges, size_t count,
+                               uint64_t address);

@@ -16,8 +16,8 @@ TEST(an_index_finds_what_a_search_of_the_whole_table_does) {
     assert_present(index.counts);
     for (size_t i = 0; i < COUNT; i++) {
       for (uint64_t address = ranges[i].start - 2; address < ranges[i].start + 400; address += 2)
-        assert_ptr_equal(range_index_find(&index, ranges, COUNT, address),
-                         ranges_find(ranges, COUNT, address));
+        assert_int_equal(range_index_count_up_to(&index, ranges, COUNT, address),
+                         ranges_count_up_to(ranges, COUNT, address));
     }
     free(index.counts);
   }

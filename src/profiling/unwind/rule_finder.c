@@ -15,22 +15,40 @@ static void set_symbol(struct code_site *site, const struct symbol *symbol) {
   site->name = symbol ? (const char *)image_part(site->image, IMAGE_NAMES) + symbol->name : "";
 }
 
-static const void *find_range(const struct code_site *site, enum image_part part,
-                              struct range_index *index) {
+// How many of a table's ranges start at or before the site.
+static size_t count_ranges(const struct code_site *site, enum image_part part,
+                           struct range_index *index) {
   enum { LEAST_RULES = 128 };
   const struct rule_cache *rules = site->view->module->rules;
   const void *ranges = image_part(site->image, part);
   size_t count = site->image->parts[part].size / sizeof(struct address_range);
   if (!index->counts && rules[0].count + rules[1].count >= LEAST_RULES)
     range_index_init(index, ranges, count);
-  return range_index_find(index, ranges, count, site->address);
+  return range_index_count_up_to(index, ranges, count, site->address);
 }
 
+static const void *find_range(const struct code_site *site, enum image_part part,
+                              struct range_index *index) {
+  return ranges_find_among_last(image_part(site->image, part), count_ranges(site, part, index),
+                                site->address);
+}
+
+// Most of the time of a new address is spent waiting for memory, so those waits are made to
+// overlap.
 static void look_up(struct code_site *site) {
   struct module *module = site->view->module;
-  site->fde = find_range(site, IMAGE_EH_FDES, &module->fde_index)
-                  ?: image_find(site->image, IMAGE_DEBUG_FDES, site->address);
+  site->fde = find_range(site, IMAGE_EH_FDES, &module->fde_index);
+  if (site->fde) {
+    const uint8_t *entry =
+        (const uint8_t *)image_part(site->image, IMAGE_EH_FRAME) + site->fde->offset;
+    __builtin_prefetch(entry);
+    __builtin_prefetch(entry + 64);
+  } else {
+    site->fde = image_find(site->image, IMAGE_DEBUG_FDES, site->address);
+  }
   set_symbol(site, find_range(site, IMAGE_SYMBOLS, &module->symbol_index));
+  __builtin_prefetch(site->name);
+  if (site->symbol) hash_map_prefetch(&module->names, site->symbol->start);
 }
 
 static bool is_at_entry(const struct code_site *site) {
@@ -167,8 +185,7 @@ static void find_function_start(struct code_site *site) {
   site->function_start =
       site->fde ? site->fde->start : derived_rules_find(site->view, site->address).function_start;
   const struct symbol *symbols = image_part(site->image, IMAGE_SYMBOLS);
-  size_t count = site->image->parts[IMAGE_SYMBOLS].size / sizeof *symbols;
-  size_t before = ranges_count_up_to(symbols, count, site->address);
+  size_t before = count_ranges(site, IMAGE_SYMBOLS, &site->view->module->symbol_index);
   if (before && !symbols[before - 1].size && site->function_start &&
       symbols[before - 1].start == site->function_start)
     set_symbol(site, &symbols[before - 1]);

@@ -85,6 +85,9 @@ static uint32_t add_function(struct builder *builder, const char *name,
   if (builder->failed) return 0;
   struct call_function *function = &tree->functions.items[id];
   if (!function->is_known) {
+    // Of a view that wants only sums, just the trunk's functions are asked for their owners.
+    bool needs_owner = builder->view->is_for_people && !builder->view->is_flat &&
+                       builder->added_weight <= builder->off_trunk_weight;
     *function = (struct call_function){
         module,
         frame && frame->is_unnamed,
@@ -92,9 +95,7 @@ static uint32_t add_function(struct builder *builder, const char *name,
         .is_language = frame && frame->is_language,
         .is_runtime = frame && frame->is_runtime,
         .is_start_up = frame && frame_is_start_up(frame),
-        .owner = frame && builder->view->is_for_people && !builder->view->is_flat
-                     ? frame_owners_judge(&builder->owners, frame)
-                     : OWNER_USER,
+        .owner = frame && needs_owner ? frame_owners_judge(&builder->owners, frame) : OWNER_USER,
         .is_label = !frame};
   }
   if (function->module != module) function->module = 0;

@@ -4,11 +4,10 @@ enum { ALLOCATION_FRAMES = 3 };
 
 static void add_total(struct causes *causes, struct places *places, enum place_kind kind,
                       const struct profile_total *total) {
-  struct place place = places_find(places, total->key.stack, kind);
   bool is_of_heap = kind == PLACE_OF_ALLOCATION;
+  struct place place =
+      places_find(places, total->key.stack, kind, is_of_heap ? ALLOCATION_FRAMES : 1);
   if (!place.frames->function) return;
-  for (size_t i = is_of_heap ? ALLOCATION_FRAMES : 1; i < MAX_PLACE_FRAMES; i++)
-    place.frames[i] = (struct place_frame){0};
   if (is_of_heap) place.call = 0;
   size_t total_id = total - places->profile->totals.items + 1;
   uint32_t id = VECTOR_RESERVE(&causes->list, causes->list.count + 1) &&

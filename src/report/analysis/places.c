@@ -165,13 +165,14 @@ static uint32_t find_call(const struct places *places, size_t user_frame, enum p
   return user_frame ? frame_at(places, user_frame - 1)->frame.function : 0;
 }
 
-struct place places_find(struct places *places, uint32_t stack, enum place_kind kind) {
+struct place places_find(struct places *places, uint32_t stack, enum place_kind kind,
+                         size_t max_frames) {
   if (!start_stack(places, stack)) return (struct place){0};
   size_t user_frame = find_user_frame(places, kind), count = 1;
   struct place place = {{frame_at(places, user_frame)->frame},
                         find_call(places, user_frame, kind),
                         frame_at(places, user_frame)->owner};
-  for (size_t i = user_frame + 1; count < MAX_PLACE_FRAMES && reaches(places, i); i++) {
+  for (size_t i = user_frame + 1; count < max_frames && reaches(places, i); i++) {
     if (!place.owner || (frame_at(places, i)->owner && !is_skipped(places, i, kind)))
       place.frames[count++] = frame_at(places, i)->frame;
   }

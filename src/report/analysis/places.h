@@ -42,8 +42,9 @@ void places_init(struct places *places, const struct profile *profile, const str
 void places_deinit(struct places *places);
 #define AUTO_PLACES __attribute__((cleanup(places_deinit)))
 
-// All zeros if the view shows none of the stack.
-struct place places_find(struct places *places, uint32_t stack, enum place_kind kind);
+// All zeros if the view shows none of the stack. `max_frames` is from 1 to MAX_PLACE_FRAMES.
+struct place places_find(struct places *places, uint32_t stack, enum place_kind kind,
+                         size_t max_frames);
 
 // Takes a function's NAME_BASE.
 bool places_wraps_allocator(const char *base_name);

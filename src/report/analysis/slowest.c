@@ -15,7 +15,7 @@ static void find_place_of_stretch(struct places *places, struct slow_row *row) {
   struct place found[SPAN_STACKS];
   size_t count = 0, most_votes = 0;
   for (; count < SPAN_STACKS && row->span.stacks[count]; count++)
-    found[count] = places_find(places, row->span.stacks[count], PLACE_OF_WORK);
+    found[count] = places_find(places, row->span.stacks[count], PLACE_OF_WORK, MAX_PLACE_FRAMES);
   for (size_t i = 0; i < count; i++) {
     size_t votes = 0;
     for (size_t j = 0; j < count; j++)
@@ -27,7 +27,8 @@ static void find_place_of_stretch(struct places *places, struct slow_row *row) {
     row->blocks_loop = places_is_in_task(places, row->span.stacks[i]);
   }
   row->is_place_of_end = !count && row->span.key.stack;
-  if (row->is_place_of_end) row->place = places_find(places, row->span.key.stack, PLACE_OF_WAIT);
+  if (row->is_place_of_end)
+    row->place = places_find(places, row->span.key.stack, PLACE_OF_WAIT, MAX_PLACE_FRAMES);
 }
 
 // A compiler may make several calls of one line, so stacks can differ where their lines do not.
@@ -42,9 +43,10 @@ static uint64_t find_usual(struct places *places, const struct slow_row *row) {
   VECTOR_EACH (total, &places->profile->totals) {
     struct profile_key key = total->key;
     if (key.thread != span->key.thread || key.is_task) continue;
-    bool is_alike =
-        key.reason == span->key.reason &&
-        (!key.reason || have_same_lines(places_find(places, key.stack, PLACE_OF_WAIT), row->place));
+    bool is_alike = key.reason == span->key.reason &&
+                    (!key.reason || have_same_lines(places_find(places, key.stack, PLACE_OF_WAIT,
+                                                                MAX_PLACE_FRAMES),
+                                                    row->place));
     if (is_alike) time_ns += total->weight;
     if (span->key.reason ? is_alike : key.reason > REASON_RUN_QUEUE)
       count += total->samples + total->unseen_waits;
@@ -71,7 +73,7 @@ void slowest_find(slow_rows *rows, struct places *places, const struct slow_span
   VECTOR_EACH (span, &shown) {
     struct slow_row row = {.span = *span};
     if (span->key.reason) {
-      row.place = places_find(places, span->key.stack, PLACE_OF_WAIT);
+      row.place = places_find(places, span->key.stack, PLACE_OF_WAIT, MAX_PLACE_FRAMES);
       row.blocks_loop = span->key.reason != REASON_RUN_QUEUE &&
                         span->key.reason != REASON_INTERPRETER_LOCK &&
                         places_is_in_task(places, span->key.stack);

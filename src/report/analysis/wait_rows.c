@@ -31,7 +31,8 @@ static struct wait_row_key key_of(struct places *places, struct profile_key tota
 
 static uint32_t add_total(struct search *search, const struct profile_total *total) {
   struct wait_rows *rows = search->rows;
-  struct place place = places_find(search->places, total->key.stack, PLACE_OF_WAIT);
+  struct place place =
+      places_find(search->places, total->key.stack, PLACE_OF_WAIT, MAX_PLACE_FRAMES);
   struct wait_row_key key = key_of(search->places, total->key, &place);
   // A line is one place, also where a runtime waits there in two ways.
   struct wait_row_key shared = key;
@@ -69,7 +70,7 @@ static void add_waking(struct search *search, const struct profile_waking *wakin
   if (!id || waking->key.kind == WAKER_UNSEEN) return;
   struct row_part waker = {.waker = waking->key.kind, waking->weight};
   if (waking->key.stack)
-    *waker.frames = *places_find(search->places, waking->key.stack, PLACE_OF_WAIT).frames;
+    *waker.frames = *places_find(search->places, waking->key.stack, PLACE_OF_WAIT, 1).frames;
   push_part(search->places, &search->rows->list.items[id - 1].wakers, waker);
 }
 
@@ -124,7 +125,7 @@ static struct place_frame find_likely_holder(struct places *places) {
     if (total->key.reason || !total->key.thread ||
         !hash_map_get(&waiting, profile_task(profile, total->key.thread)->process))
       continue;
-    struct place place = places_find(places, total->key.stack, PLACE_OF_WORK);
+    struct place place = places_find(places, total->key.stack, PLACE_OF_WORK, MAX_PLACE_FRAMES);
     place.frames->line = 0;
     push_part(places, &running, (struct row_part){{*place.frames}, .weight = total->weight});
   }
