@@ -83,6 +83,14 @@ def test_lines_are_the_same_with_no_cache_cold_and_warm(folder, source, compiler
     assert symbolized(bare) == expected
 
 
+def test_the_c_librarys_lines_are_the_same_when_only_their_units_are_read(folder):
+    bare = without_lines(folder, "sh", "-c", "for i in $(seq 30); do sort /usr/include/*.h; done >/dev/null")
+    expected = symbolized(bare)
+    files = "select count(distinct source_file) from stack_profile_symbol where source_file glob '*.c'"
+    assert Trace(folder / "named").value(files) >= 5
+    assert symbolized(bare) == expected
+
+
 def test_a_file_that_is_too_large_to_stay_mapped(folder):
     os.truncate(program(folder, "-g"), 100 << 20)
     sample(folder, "./known", "inlines").check(*INLINED)

@@ -3,6 +3,7 @@
 
 #include "src/base/file.h"
 #include "src/profiling/cache/cache_entry.h"
+#include "src/profiling/dwarf/chosen_units.h"
 #include "src/profiling/dwarf/unit_table.h"
 #include "src/profiling/helper/image.h"
 #include "src/profiling/helper/image_check.h"
@@ -55,6 +56,7 @@ FUZZ() {
     records[id] = fuzz_part(&in);
     use_as_table(records[id]);
     use_as_image(records[id]);
+    chosen_units_stands_alone(records[id]);
     cache_entry_add(&entry, id, records[id].at, records[id].left);
   }
   bool is_damaged = !in.failed && in.left >= 3;

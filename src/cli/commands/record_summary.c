@@ -286,8 +286,11 @@ static struct text_style style_of(size_t rows) {
 // Only if a second one has a hundredth of the weight, or there are many.
 static void print_processes(const struct profile *profile, uint32_t event) {
   AUTO_TEXT_REPORT struct text_report tables = {0};
-  struct view view = {
-      .event = event, .hides_tasks = true, 1 << REASON_IDLE, .columns = {COLUMN_PID}};
+  struct view view = {.event = event,
+                      .hides_tasks = true,
+                      1 << REASON_IDLE,
+                      .frames = FRAMES_ALL,
+                      .columns = {COLUMN_PID}};
   if (!text_report_init(&tables, profile, &view, style_of(PROCESS_ROWS))) return;
   const struct call_node *nodes = tables.tree.nodes.items;
   if (nodes->child_count < 2 ||

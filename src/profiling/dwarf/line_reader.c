@@ -3,6 +3,8 @@
 #include <dwarf.h>
 #include <errno.h>
 
+#include "src/profiling/dwarf/chosen_units.h"
+
 enum {
   MAX_NESTING = 128,
   MAX_KEPT_ROWS = 300 * 1000,  // About 15 MB.
@@ -13,17 +15,43 @@ static void keep_if_whole(struct line_reader *reader, uint64_t id, const struct 
   if (cache_entry_may_keep()) cache_entry_add(reader->cache, id, record->data, record->size);
 }
 
-void line_reader_start(struct line_reader *reader) {
+static const struct entry_range *find_unit(const struct line_reader *reader, uint64_t address) {
+  return entry_ranges_find((const void *)reader->units.data,
+                           reader->units.size / sizeof(struct entry_range), address);
+}
+
+static int compare_offsets(const void *left, const void *right) {
+  return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+static void choose_units(struct line_reader *reader, const uint64_t *addresses, size_t count) {
+  enum { BYTES_WORTH_A_UNIT = 1024 };  // Copying so many takes less time than setting one up.
+  AUTO_VECTOR VECTOR(uint64_t) starts = {0};
+  for (size_t i = 0; i < count; i++) {
+    const struct entry_range *unit = find_unit(reader, addresses[i]);
+    if (unit && !VECTOR_PUSH(&starts, (uint64_t)unit->offset)) return;
+  }
+  VECTOR_SORT(&starts, compare_offsets);
+  size_t distinct = 0;
+  VECTOR_EACH (start, &starts)
+    if (!distinct || *start != starts.items[distinct - 1]) starts.items[distinct++] = *start;
+  chosen_units_keep_only(reader->file, reader->dwarf, starts.items, distinct,
+                         reader->units.size / sizeof(struct entry_range) * BYTES_WORTH_A_UNIT);
+}
+
+void line_reader_start(struct line_reader *reader, const uint64_t *addresses, size_t count) {
   reader->names.symbols.file = reader->file;
   reader->has_unit = cache_entry_read(reader->cache, UNIT_LIST_ID, &reader->units);
-  if (reader->has_unit) return;
+  if (reader->has_unit) return choose_units(reader, addresses, count);
   errno = 0;
   AUTO_VECTOR entry_ranges ranges = {0};
   Dwarf_Die entry;
   for (Dwarf_CU *unit = NULL;
        !dwarf_get_units(reader->dwarf, unit, &unit, NULL, NULL, &entry, NULL);) {
     reader->has_unit = true;
+    size_t first = ranges.count;
     entry_ranges_add(&ranges, entry);
+    for (size_t i = first; i < ranges.count; i++) ranges.items[i].offset -= dwarf_cuoffset(&entry);
   }
   if (!SORT_BY_START(&ranges)) return;
   buffer_append(&reader->units, ranges.items, ranges.count * sizeof *ranges.items);
@@ -67,10 +95,15 @@ static bool find_function(struct line_reader *reader, const struct entry_range *
   return range && dwarf_offdie(dwarf_cu_getdwarf(reader->full_unit.cu), range->offset, function);
 }
 
-static bool move_to_unit(struct line_reader *reader, uint64_t offset) {
-  if (reader->unit.addr && dwarf_dieoffset(&reader->unit) == offset) return true;
+static bool move_to_unit(struct line_reader *reader, uint64_t start) {
+  if (reader->unit.addr && dwarf_dieoffset(&reader->unit) - dwarf_cuoffset(&reader->unit) == start)
+    return true;
   Dwarf_Die unit, split = {0}, function;
-  if (!dwarf_offdie(reader->dwarf, offset, &unit)) return false;
+  Dwarf_Off end;
+  size_t header_bytes;
+  if (dwarf_nextcu(reader->dwarf, start, &end, &header_bytes, NULL, NULL, NULL) ||
+      !dwarf_offdie(reader->dwarf, start + header_bytes, &unit))
+    return false;
   uint8_t type = 0;
   dwarf_cu_info(unit.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
   bool is_split = type == DW_UT_skeleton;
@@ -109,8 +142,7 @@ static void locate_call(const struct unit_table *table, Dwarf_Die *call, struct 
 
 size_t line_reader_find(struct line_reader *reader, uint64_t address,
                         struct source_line lines[MAX_INLINE_DEPTH]) {
-  const struct entry_range *unit = entry_ranges_find((const void *)reader->units.data,
-                                                     reader->units.size / sizeof *unit, address);
+  const struct entry_range *unit = find_unit(reader, address);
   if (!unit || !move_to_unit(reader, unit->offset)) return 0;
   const struct unit_table *table = &reader->table;
   Dwarf_Die chain[MAX_INLINE_DEPTH], scope = reader->unit;

@@ -17,7 +17,7 @@ struct line_reader {
   struct cache_entry *cache;    // For the list of units and their tables. It may be closed.
 
   // libdw finds units by address only through .debug_aranges, which clang omits.
-  struct buffer units;  // Of struct entry_range.
+  struct buffer units;  // Of struct entry_range, with the offsets of their headers.
   Dwarf_Die unit;       // The last one asked about. The next two fields describe it.
   Dwarf_Die full_unit;  // The same, or its part in a .dwo file.
   struct unit_table table;
@@ -30,7 +30,8 @@ struct line_reader {
   bool lacks_split_unit;  // Whether a .dwo file was not found.
 };
 
-void line_reader_start(struct line_reader *reader);
+// Only these addresses may be asked about.
+void line_reader_start(struct line_reader *reader, const uint64_t *addresses, size_t count);
 void line_reader_deinit(struct line_reader *reader);
 
 // Lists the functions at an address, the innermost first, and returns their number. The files'

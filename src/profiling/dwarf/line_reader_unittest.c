@@ -21,7 +21,7 @@ TEST(an_inlined_call_has_the_line_of_each_function) {
   Dwarf *dwarf = dwarf_begin_elf(file.elf, DWARF_C_READ, NULL);
   struct line_reader reader = {&file, dwarf, .cache = &(struct cache_entry){0}};
   struct source_line lines[MAX_INLINE_DEPTH];
-  line_reader_start(&reader);
+  line_reader_start(&reader, (uint64_t[]){address, 0}, 2);
   assert_int_equal(line_reader_find(&reader, address, lines), 2);
   assert_true(!strcmp(lines[0].function, "inlined") && lines[0].line == inner_line);
   assert_true(!strcmp(lines[1].function, __func__) && lines[1].line == outer_line);

@@ -162,7 +162,7 @@ static Dwarf *open_dwarf(const struct elf_file *file, struct cached_sections *se
 
 // Nothing frees libdw's memory: the process ends next, which does it faster.
 static void start_reader(struct line_reader *reader, struct sources *sources,
-                         struct file_reply *reply) {
+                         const struct answers *answers, struct file_reply *reply) {
   Dwarf *dwarf = open_dwarf(sources->debug, sources->debug_sections, reply);
   if (!dwarf) return;
   Dwarf *shared =
@@ -175,7 +175,7 @@ static void start_reader(struct line_reader *reader, struct sources *sources,
   }
   if (shared) dwarf_setalt(dwarf, shared);
   *reader = (struct line_reader){sources->debug, dwarf, shared, .cache = &sources->units};
-  line_reader_start(reader);
+  line_reader_start(reader, answers->addresses, answers->count);
   if (!reader->has_unit) file_reply_fail(reply, FILE_BAD, "libdw finds no unit in its DWARF");
 }
 
@@ -204,7 +204,7 @@ static void answer_from_files(struct sources *sources, struct answers *answers,
   runtime_finder_read_lines(&sources->binary, &given.sink);
   struct line_reader reader = {0};
   if (given.count < answers->count && elf_file_has_dwarf(sources->debug))
-    start_reader(&reader, sources, reply);
+    start_reader(&reader, sources, answers, reply);
   const struct symbol_collector *table = &sources->symbols;
   for (size_t i = 0; i < answers->count; i++) {
     if (is_given[i]) continue;
