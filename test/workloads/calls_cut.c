@@ -166,8 +166,11 @@ static void pass_batch(bool sends) {
     spans[i] = (struct iovec){&numbers[i], sizeof *numbers};
     batch[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &spans[i], .msg_iovlen = 1}};
   }
-  broken += (sends ? sendmmsg(ends[1], batch, BATCH, 0)
-                   : recvmmsg(ends[0], batch, BATCH, 0, NULL)) != BATCH;
+  // On arm64 a count takes the register of the descriptor, and now and then they are to be equal.
+  int end = fcntl(ends[sends], F_DUPFD, (int)(now_us() % BATCH));
+  broken +=
+      (sends ? sendmmsg(end, batch, BATCH, 0) : recvmmsg(end, batch, BATCH, 0, NULL)) != BATCH;
+  close(end);
   for (int i = 0; i < BATCH; i++) broken += numbers[i] != i;
 }
 

@@ -74,19 +74,37 @@ void machine_replace_call(pid_t tid, const struct machine *machine,
 // The result has replaced the first argument. The kernel still has that, but tells it only at some
 // kinds of stop, so for a moment we label this one as seccomp's. Giving the thread its call's
 // number back, for /proc to show the argument, makes newer kernels overwrite it with the result.
-bool machine_find_call(pid_t tid, const struct machine *machine, struct system_call *call) {
-  const unsigned long long *x = machine->registers.regs;
+static bool read_first_argument(pid_t tid, uint64_t *argument) {
   siginfo_t own, label = {.si_signo = SIGTRAP, .si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8};
   struct __ptrace_syscall_info info = {0};
   if (ptrace(PTRACE_GETSIGINFO, tid, 0, &own) || ptrace(PTRACE_SETSIGINFO, tid, 0, &label))
     return false;
   ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof info, &info);
   ptrace(PTRACE_SETSIGINFO, tid, 0, &own);
-  *call = (struct system_call){(int64_t)x[NUMBER_REGISTER],
-                               {info.seccomp.args[0], x[1], x[2], x[3], x[4], x[5]},
-                               (int64_t)x[0]};
-  // A kernel that no longer keeps the argument would give the result.
-  return info.op == PTRACE_SYSCALL_INFO_SECCOMP && call->arguments[0] != x[0];
+  *argument = info.seccomp.args[0];
+  return info.op == PTRACE_SYSCALL_INFO_SECCOMP;
+}
+
+// A kernel that no longer kept the argument would give the result. But a count of datagrams may
+// well equal its descriptor, and then the argument must stay while the result is another.
+static bool is_argument_kept(pid_t tid, const struct machine *machine, uint64_t argument) {
+  static bool is_proven;
+  if (is_proven || argument != machine->registers.regs[0]) return is_proven = true;
+  struct machine changed = *machine;
+  uint64_t again;
+  changed.registers.regs[0]--;
+  machine_write(tid, &changed);
+  is_proven = read_first_argument(tid, &again) && again == argument;
+  machine_write(tid, machine);
+  return is_proven;
+}
+
+bool machine_find_call(pid_t tid, const struct machine *machine, struct system_call *call) {
+  const unsigned long long *x = machine->registers.regs;
+  *call = (struct system_call){
+      (int64_t)x[NUMBER_REGISTER], {0, x[1], x[2], x[3], x[4], x[5]}, (int64_t)x[0]};
+  return read_first_argument(tid, call->arguments) &&
+         is_argument_kept(tid, machine, call->arguments[0]);
 }
 
 // Whether a handler's frame under `top` would restore just these registers. It begins with x29 and
