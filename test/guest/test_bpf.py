@@ -133,7 +133,8 @@ def test_gos_system_stack_on_arm64(folder):
 def test_a_goroutine_keeps_its_callers_on_arm64(folder):
     machine = Guest(*PLAIN, fill_more=lambda root: compile_go(root / "opt/crossings", source="crossings.go", cpu="arm64"))
     with machine.owned:
-        return [check_crossings(machine.record(f"--capture {capture} -- crossings 2s")) for capture in ("bpf", "stop")]
+        by_stopping = machine.trace(log=machine.sh(f"tperf record -F {RATE} --capture stop -- crossings 2s"))
+        return [check_crossings(trace) for trace in (by_stopping, machine.record("--capture bpf -- crossings 2s"))]
 
 
 @each_kernel

@@ -67,9 +67,11 @@ def test_the_daemons_work_under_their_units(folder, kernel):
         machine.sh(f"""sysctl -qw kernel.perf_event_paranoid=3 kernel.kptr_restrict=1
                        chown -R 65534 /home/user; chmod 700 /home/user
                        until systemctl is-active -q idle.target 2>/dev/null; do :; done
-                       systemctl start {" ".join(UNITS)}; systemctl start traced""")
+                       systemctl start {" ".join(UNITS)}""")
+        # One sandbox is set up at a time.
         for name in UNITS:
-            assert "Seccomp:\t2" in machine.sh(f"cat /proc/$(systemctl show -P MainPID {name})/status")
+            machine.sh(f"until grep -q 'Seccomp:.2' /proc/$(systemctl show -P MainPID {name})/status; do :; done")
+        machine.sh("systemctl start traced || { systemctl show -P ExecStart traced; dmesg | tail; false; }")
         trace = session(machine, slowly('target_cmdline: "known*"', "kernel_frames: true"),
                         "/home/user/known kernel 600; /split/known inlines 400; "
                         "/home/user/known-musl chain 400; /home/user/known-32 vdso 400")
@@ -87,6 +89,6 @@ def test_the_daemons_work_under_their_units(folder, kernel):
         machine.sh("""systemctl start tperf-record
                       until [ -s /var/lib/tperf/machine.000001.pftrace ]; do usleep 50000; done
                       /home/user/known chain 1000; systemctl stop tperf-record""")
-        assert machine.trace("/var/lib/tperf/machine.000001.pftrace").count("_start", "...", *CHAIN) > 20
         assert machine.sh("stat -c %a:%g /var/lib/tperf /var/lib/tperf/machine.*").split() == ["750:501", "640:501"]
+        assert machine.trace("/var/lib/tperf/machine.000001.pftrace").count("_start", "...", *CHAIN) > 20
         assert FILTERED not in (log := machine.sh("dmesg")), log[-3000:]

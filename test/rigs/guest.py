@@ -116,7 +116,8 @@ def fill_arm64(root: Path) -> None:
                   "-funwind-tables", *flags, source="each_instruction.c", compiler="clang")
     compile_go(root / "opt/system_stack", source="system_stack.go", cpu="arm64")
     for program in (root / "opt").iterdir():
-        if program.is_file() and program.name != "line_reader_unittest":  # That one reads its own DWARF.
+        reads_own_dwarf = program.name in ("line_reader_unittest", "chosen_units_unittest")
+        if program.is_file() and not reads_own_dwarf:
             run("aarch64-linux-gnu-strip", "-g", program)
 
 
