@@ -76,6 +76,15 @@ static uint32_t guess_runtime(char *const *command) {
   return guess;
 }
 
+static uint32_t guess_runtime_of_running(const struct perf_targets *targets) {
+  uint32_t guess = RUNTIME_NONE;
+  VECTOR_EACH (pid, &targets->pids) {
+    AUTO_FREE char *program = guess ? NULL : proc_file_read_link(&(struct proc){0}, *pid, "exe");
+    if (program) guess = runtimes_guess_from_path(program);
+  }
+  return guess;
+}
+
 static bool prepare(struct session *session, struct child_options *child, struct error *error) {
   struct perf_session *perf = (struct perf_session *)session;
   VECTOR_EACH (config, &perf->configs) {
@@ -83,7 +92,8 @@ static bool prepare(struct session *session, struct child_options *child, struct
         perf->configs.count == 1 && can_follow_tasks(perf) && !perf->wants_inherit,
         !config->frames.hides_runtimes, pid_list_of(&perf->targets.pids),
         pid_list_of(&perf->targets.parents),
-        is_of_command(perf) ? guess_runtime(child->command) : RUNTIME_NONE};
+        is_of_command(perf) ? guess_runtime(child->command)
+                            : guess_runtime_of_running(&perf->targets)};
     if (!capture_plan_make(&config->plan, &config->capture, &targets, error)) return false;
     perf->wants_jit_names |=
         targets.wants_runtimes && config->capture.user_frames != PB__UNWIND_MODE__UNWIND_SKIP;
