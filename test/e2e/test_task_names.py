@@ -46,7 +46,8 @@ def test_a_process_is_called_by_what_its_titles_share(folder, *flags):
 
 def test_the_work_of_a_process_that_is_seldom_busy_is_not_called_idle(folder):
     names = labels(record_titles(folder, "seldom").path, "heavy_job", "process")
-    assert names["shop: worker"] and set(names) <= {"shop: worker", "titles"}, names
+    # If each of the few reads meets it at work, it has the title that all these samples truly had.
+    assert set(names) - {"titles"} in ({"shop: worker"}, {"shop: worker busy"}), names
 
 
 def test_titles_that_share_nothing_give_way_to_the_programs_name(folder):
