@@ -109,6 +109,21 @@ def check_php_jit(folder, php, kind, capture="auto"):
     return check_scenes(trace, trace.log)
 
 
+def check_leaving_traces(folder, php, capture="auto"):
+    *command, script = with_jit(php, "tracing")
+    trace = record_with(TPERF, folder, "--capture", capture, "-F", 5000, "--", *command, "-dopcache.jit_hot_side_exit=0", script,
+                        0.4, "leaves_traces")
+    inside = trace.count("Shop\\leaves_traces")
+    whole = sum(trace.count("_start", "...", "zend_execute", loop, "...", "{main}", "Shop\\leaves_traces")
+                for loop in ("execute_ex", "[php jit]"))
+    assert whole == inside > 0.5 * trace.samples, (whole, inside, trace.describe())
+
+
+@each_capture
+def test_php_keeps_its_native_callers_while_it_leaves_a_trace(folder, capture):
+    check_leaving_traces(folder, PHP, capture)
+
+
 def check_short_calls(folder, command, capture="auto"):
     trace = record_with(TPERF, folder, "--capture", capture, "-F", 5000, "--", *command, 0.6, "short_calls")
     callees = {"root": {"calls"}, "calls": {"leaf", "yields", "defined", "items", "calls"}, "yields": {"calls"},

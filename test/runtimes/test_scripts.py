@@ -2,9 +2,9 @@
 
 import shutil
 
-from test.e2e.test_scripts import (PHP_SCENES, RUBY_SCENES, check_callers, check_churn, check_heap, check_php_jit,
-                                   check_ractors,
-                                   check_rubys_waits, check_scenes, check_short_calls, record_scenes, with_jit)
+from test.e2e.test_scripts import (PHP_SCENES, RUBY_SCENES, check_callers, check_churn, check_heap, check_leaving_traces,
+                                   check_php_jit, check_ractors, check_rubys_waits, check_scenes, check_short_calls,
+                                   record_scenes, with_jit)
 from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.guest import Guest
@@ -59,6 +59,7 @@ def test_yjit(folder, ruby):
 
 @each_of(PHPS)
 def test_phps_jit(folder, php):
+    check_leaving_traces(folder, php)
     return [(check_php_jit(folder, php, kind), check_short_calls(folder, with_jit(php, kind)))
             for kind in ("function", "tracing")]
 

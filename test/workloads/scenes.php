@@ -111,6 +111,18 @@ function short_calls() {
     for ($i = 0; $i < 1000; $i++) red_root() + blue_root();
 }
 
+// The tracing JIT leaves its code at nearly each item.
+function mixed_sum($items) {
+  $sum = 0;
+  foreach ($items as $item) $sum += $item;
+  return $sum;
+}
+
+function leaves_traces() {
+  for ($finish = now() + SECONDS; now() < $finish;)
+    for ($i = 0; $i < 1000; $i++) mixed_sum([1, 2.5, 3, '4', true, null, 7]);
+}
+
 function naps() { usleep((int)(SECONDS * 1e6)); }
 function waits() {
   echo "waiting\n";

@@ -71,7 +71,7 @@ static void take_runs(struct module_cache *cache, struct moved_code *moved,
   for (struct moved_run run; cursor_read(&runs, &run, sizeof run);) {
     const char *path = cursor_string(&runs);
     struct mapping piece = {run.start, run.end, run.offset, MAPPING_FILE,
-                            run.start < run.end ? create_file(&run, path) : NULL};
+                            .file = run.start < run.end ? create_file(&run, path) : NULL};
     if (piece.file && leave_out_changed_functions(cache, space, &run, &piece) &&
         VECTOR_PUSH(&moved->pieces, piece)) {
       moved->bytes += sizeof piece + sizeof *piece.file + strlen(path);
@@ -119,8 +119,9 @@ void moved_code_look_early(struct module_cache *cache, struct moved_code *moved,
 
 static void narrow(struct module_view *view, struct mapping mapping, uint64_t start, uint64_t end) {
   start = MAX(start, mapping.start);
-  view->part = (struct mapping){start, MIN(end, mapping.end),
-                                mapping.offset + start - mapping.start, mapping.kind, mapping.file};
+  view->part =
+      (struct mapping){start, MIN(end, mapping.end), mapping.offset + start - mapping.start,
+                       mapping.kind, .file = mapping.file};
   view->mapping = &view->part;
 }
 

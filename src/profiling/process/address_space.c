@@ -175,11 +175,12 @@ static void note_generated(struct address_space *space, bool covers_file) {
 
 bool address_space_map(struct address_space **space, const struct mapping_report *report,
                        uint64_t serial, uint64_t mapped_at_ns) {
-  struct mapping mapping = {report->start, report->end, report->offset, kind_of(report), NULL};
+  struct mapping mapping = {report->start, report->end, report->offset, kind_of(report),
+                            .is_shared = report->identity.inode};
   // A JIT compiler makes the same pages executable again and again.
   const struct mapping *old = address_space_find(*space, mapping.start);
   if (old && old->kind == MAPPING_ANONYMOUS && mapping.kind == MAPPING_ANONYMOUS &&
-      old->end >= mapping.end) {
+      old->is_shared == mapping.is_shared && old->end >= mapping.end) {
     return true;
   }
   bool is_generated = mapping.kind == MAPPING_ANONYMOUS

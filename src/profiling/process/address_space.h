@@ -31,6 +31,7 @@ struct mapping {
   uint64_t end;
   uint64_t offset;
   enum mapping_kind kind;
+  bool is_shared;            // For MAPPING_ANONYMOUS.
   struct mapped_file *file;  // For MAPPING_FILE.
 };
 

@@ -56,18 +56,14 @@ static enum frame_role find_role(const struct code_site *site) {
   return is_own ? ROLE_RUNTIME : ROLE_PLAIN;
 }
 
-// Some of the JIT's code has pushed a little more. Other generated code, such as PCRE's, has no
-// return address into PHP at any of these places.
-static enum runtime_step step(struct runtime_reader *reader, struct walk *walk) {
-  static const uint8_t pushed_bytes[] = {0, 8, 16, 24, 32, 40};
-  const struct script_process *process = script_reader_find_jit(reader, walk);
-  if (!process ||
-      (process->jit_rule.kind != RULE_FROM_SP && process->jit_rule.kind != RULE_FROM_FP))
-    return STEP_NOT_OURS;
+// The list has the bytes that the code may have pushed beyond the loop's frame.
+static enum runtime_step step_past(struct runtime_reader *reader, struct walk *walk,
+                                   const struct script_process *process,
+                                   const uint16_t *pushed_bytes, size_t count) {
   bool is_from_sp = process->jit_rule.kind == RULE_FROM_SP;
-  for (size_t i = 0; i < (is_from_sp ? COUNT_OF(pushed_bytes) : 1); i++) {
+  for (size_t i = 0; i < (is_from_sp ? count : 1); i++) {
     struct rule rule = process->jit_rule;
-    rule.base_offset += pushed_bytes[i];
+    rule.base_offset += is_from_sp * pushed_bytes[i];
     uint64_t word,
         base = walk->registers.values[is_from_sp ? REGISTER_SP : REGISTER_FP] + rule.base_offset;
     if (stack_read(&walk->sample->stack, base + rule.return_offset, &word) &&
@@ -75,6 +71,26 @@ static enum runtime_step step(struct runtime_reader *reader, struct walk *walk) 
       return script_reader_step(&language, reader, walk, rule);
   }
   return STEP_NOT_OURS;
+}
+
+// The JIT's code lies in opcache's shared memory, unlike PCRE's, and starts with its stubs. The one
+// that leaves a trace makes room for all registers. An old return address in that room leads to no
+// root, so only the walk that follows a failed one need look above the room.
+static enum runtime_step step(struct runtime_reader *reader, struct walk *walk) {
+  enum { STUB_BYTES = 16 * KIB };
+  static const uint16_t few_words[] = {0, 8, 16, 24, 32, 40};
+  static const uint16_t all_registers[] = {256, 272,
+                                           512};       // x86-64 before and from 8.4, and arm64.
+  const struct mapping *mapping = walk->view.mapping;  // A heap profile may not know it yet.
+  const struct script_process *process = script_reader_find_jit(reader, walk);
+  if (!process || (mapping && !mapping->is_shared) ||
+      (process->jit_rule.kind != RULE_FROM_SP && process->jit_rule.kind != RULE_FROM_FP))
+    return STEP_NOT_OURS;
+  bool may_leave_trace = walk->checks_calls && mapping &&
+                         walk->registers.values[REGISTER_PC] - mapping->start < STUB_BYTES;
+  return (may_leave_trace ? step_past(reader, walk, process, all_registers, COUNT_OF(all_registers))
+                          : STEP_NOT_OURS)
+             ?: step_past(reader, walk, process, few_words, COUNT_OF(few_words));
 }
 
 SCRIPT_READER(php)
