@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdlib.h>
 
 #include "src/base/macros.h"
@@ -49,3 +50,8 @@ void vector_shrink(void *items, size_t *capacity, size_t count, size_t item_size
 #define AUTO_VECTOR AUTO_FREE
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+// For a vector of addresses, or of other 64-bit numbers.
+static inline int vector_compare_words(const void *left, const void *right) {
+  return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}

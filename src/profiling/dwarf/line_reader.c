@@ -20,10 +20,6 @@ static const struct entry_range *find_unit(const struct line_reader *reader, uin
                            reader->units.size / sizeof(struct entry_range), address);
 }
 
-static int compare_offsets(const void *left, const void *right) {
-  return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 static void choose_units(struct line_reader *reader, const uint64_t *addresses, size_t count) {
   enum { BYTES_WORTH_A_UNIT = 1024 };  // Copying so many takes less time than setting one up.
   AUTO_VECTOR VECTOR(uint64_t) starts = {0};
@@ -31,7 +27,7 @@ static void choose_units(struct line_reader *reader, const uint64_t *addresses, 
     const struct entry_range *unit = find_unit(reader, addresses[i]);
     if (unit && !VECTOR_PUSH(&starts, (uint64_t)unit->offset)) return;
   }
-  VECTOR_SORT(&starts, compare_offsets);
+  VECTOR_SORT(&starts, vector_compare_words);
   size_t distinct = 0;
   VECTOR_EACH (start, &starts)
     if (!distinct || *start != starts.items[distinct - 1]) starts.items[distinct++] = *start;

@@ -136,15 +136,11 @@ static void place_in_source(struct reader *reader, struct code_row *row,
         profile_add_name(reader->profile, answer->lines->file), .number = answer->lines->line};
 }
 
-static int compare_addresses(const void *left, const void *right) {
-  return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 static void look_up(struct reader *reader) {
   code_rows *rows = &reader->annotation->instructions;
   AUTO_BUFFER struct buffer addresses = {0}, answers = {0};
   struct hash_map names = {0};
-  VECTOR_SORT(&reader->addresses, compare_addresses);
+  VECTOR_SORT(&reader->addresses, vector_compare_words);
   VECTOR_EACH (address, &reader->addresses)
     if (address == reader->addresses.items || address[-1] != *address)
       buffer_append(&addresses, address, sizeof *address);

@@ -163,10 +163,6 @@ static bool take_task(struct listing *listing, uint64_t task) {
   return is_true;
 }
 
-static int compare_addresses(const void *left, const void *right) {
-  return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 // In the order of their addresses, neighbours share the pages that were read.
 void python_tasks_list(struct inspection *inspection) {
   AUTO_FREE struct listing *listing = calloc(1, sizeof *listing);
@@ -176,7 +172,7 @@ void python_tasks_list(struct inspection *inspection) {
   listing->walk.build = listing->objects.build;
   bool has_lists = listing->objects.layout->thread_tasks;
   (has_lists ? find_in_lists : find_in_set)(listing);
-  VECTOR_SORT(&listing->tasks, compare_addresses);
+  VECTOR_SORT(&listing->tasks, vector_compare_words);
   VECTOR_EACH (each, &listing->tasks) {
     uint64_t task = has_lists ? *each : python_first_field(&listing->objects, *each);
     if (take_task(listing, task)) continue;
