@@ -23,13 +23,13 @@ bool attachments_prepare(struct attachments *attachments, struct error *error) {
     struct error cause;
     if (kill(*pid, 0) && errno == ESRCH)
       return error_set(error, "there is no process %d; give the id of one that runs", *pid);
-    if (!trace_access_check(*pid, error)) return false;
     _Atomic bool is_cancelled = false;
     int file = attach_to_process(&attachments->image, *pid, &is_cancelled, &cause);
     if (file < 0)
-      return error_set(
-          error, "cannot profile the heap of process %d: %.400s", *pid,
-          *cause.message ? cause.message : "it has ended, or has run another program; try again");
+      return trace_access_check(*pid, error) &&
+             error_set(error, "cannot profile the heap of process %d: %.400s", *pid,
+                       *cause.message ? cause.message
+                                      : "it has ended, or has run another program; try again");
     if (!VECTOR_PUSH(&attachments->files, file)) return close(file), error_out_of_memory(error);
   }
   return true;

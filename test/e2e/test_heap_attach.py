@@ -92,6 +92,15 @@ def test_churn_is_sampled_less_often_and_with_no_bias(folder):
     assert 6 < mib_of(path, "keeps_block") < 26 and 3.3 < mib_of(path, "leaks_alone") < 4.7, log
 
 
+@each(**ALLOCATORS)
+def test_pointers_that_the_program_has_stored_lead_to_us_too(folder, allocator):
+    with ready(grows(folder), "stores_pointers", env=under(allocator)) as target, attached(folder, target.pid) as profiler:
+        assert target.communicate("\n")[0] == "right\n"
+        log = profiler.communicate()[1]
+    path = folder / "tperf.pftrace"
+    assert not mib_of(path, "replaces_item") and 17 < mib_of(path, "leaks_by_pointer") < 22, log
+
+
 def test_as_a_confined_user(folder):
     """The two have the same seccomp filter, as in a container."""
     shutil.copy(paths.OUT / "libtperf_heap.so", folder)
@@ -151,12 +160,12 @@ def test_one_long_sleep_keeps_its_length(folder):
         assert 1500 <= int(target.communicate()[0]) < 1950
 
 
-def check_many_attaches(folder, mode, count, kills):
+def check_many_attaches(folder, mode, count):
     """A kill falls anywhere in the time that an attach takes. Each third attach must give a whole profile."""
     dice, lasted = random.Random(count), 0.03
     with ready(grows(folder), mode) as target:
         for turn in range(count):
-            if kills and turn % 3:
+            if turn % 3:
                 with running(*TPERF, "heap", "-p", target.pid, cwd=folder):
                     time.sleep(dice.uniform(0, lasted))
                 continue
@@ -168,14 +177,14 @@ def check_many_attaches(folder, mode, count, kills):
                 stacks = folded(folder / "tperf.pftrace", "-e", "alloc_space")
                 assert all({"uses_malloc", "uses_dlopen", "uses_fork"} & set(stack) or stack[0].startswith("[")
                            for stack in stacks), stacks
-        if mode != "naps":
+        if "naps" not in mode:
             target.send_signal(signal.SIGTERM)
         assert target.communicate("\n", timeout=20) == ("right\n", None) and not target.returncode
 
 
-@each(busy=("busy", True), alone=("alone", True), naps=("naps", False))
-def test_a_process_is_right_after_many_attaches(folder, mode, kills):
-    check_many_attaches(folder, mode, 24, kills)
+@each(busy="busy", alone="alone", naps="naps", short_naps="short_naps")
+def test_a_process_is_right_after_many_attaches(folder, mode):
+    check_many_attaches(folder, mode, 24)
 
 
 def check_kills_in_first_attaches(folder, count):

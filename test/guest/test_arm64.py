@@ -153,7 +153,8 @@ def test_attaching_the_heap_profiler(folder, *machine):
     assert amounts(trace, "steadily", "keeps_mapping").kept > 1 << 20, trace.log
     for mode in "alone", "busy":
         assert machine.sh(script.format(mode, "kill $pid")).endswith("right\n"), mode
-    assert machine.sh("sleep 8 | " + script.format("naps", ":")).endswith("right\n")
+    for mode in "naps", "short_naps":
+        assert machine.sh("sleep 8 | " + script.format(mode, ":")).endswith("right\n"), mode
     assert 7000 <= int(machine.sh(script.format("one_sleep 7000", ":")).split()[-1]) < 7900
 
 

@@ -154,33 +154,35 @@ FRAME static void alone(void) {
   puts("right");
 }
 
-enum { NAP_MS = 40 };
-#define CHECK_NAP(condition)                            \
-  do {                                                  \
-    long start_us = now_us();                           \
-    CHECK(condition);                                   \
-    CHECK(now_us() - start_us >= NAP_MS * 1000 - 4000); \
-    keeps_blocks();                                     \
+#define CHECK_NAP(condition)                             \
+  do {                                                   \
+    long start_us = now_us();                            \
+    CHECK(condition);                                    \
+    CHECK(now_us() - start_us >= nap_ms * 1000L - 4000); \
+    keeps_blocks();                                      \
   } while (0)
 
 // One thread, which is nearly always in a wait that a signal would cut.
-FRAME static void naps(void) {
-  struct timespec nap = {0, NAP_MS * 1000000};
+FRAME static void take_naps(int nap_ms) {
+  struct timespec nap = {0, nap_ms * 1000000L};
   int pair[2], events = epoll_create1(0);
   sigset_t none;
   sigemptyset(&none);
   CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
-  setsockopt(*pair, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, NAP_MS * 1000},
+  setsockopt(*pair, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, nap_ms * 1000L},
              sizeof(struct timeval));
   for (say_ready(); !has_input(0);) {
     CHECK_NAP(!nanosleep(&nap, NULL));
-    CHECK_NAP(!epoll_wait(events, &(struct epoll_event){0}, 1, NAP_MS));
-    CHECK_NAP(!poll(NULL, 0, NAP_MS));
+    CHECK_NAP(!epoll_wait(events, &(struct epoll_event){0}, 1, nap_ms));
+    CHECK_NAP(!poll(NULL, 0, nap_ms));
     CHECK_NAP(read(*pair, &(char){0}, 1) < 0 && errno == EAGAIN);
     CHECK_NAP(sigtimedwait(&none, NULL, &nap) < 0 && errno == EAGAIN);
   }
   puts("right");
 }
+
+CALLER(naps, take_naps(40))
+CALLER(short_naps, take_naps(1))  // Each has only just begun, so any of them may be stopped.
 
 // It prints how long its one sleep has taken, in milliseconds.
 FRAME static void one_sleep(void) {
@@ -211,6 +213,36 @@ FRAME static void workers(void) {
   has_input(-1);
   if (!fork()) second_worker();
   pause();
+}
+
+// Each table has stored malloc and free before any attach. Its blocks have many sizes, so an
+// address seldom comes again.
+enum { TABLES = 5000 };
+static struct table {
+  void *(*volatile make)(size_t);
+  void (*volatile drop)(void *);
+  void *item;
+} * tables[TABLES];
+
+FRAME static void replaces_item(struct table *table) {
+  table->drop(table->item);
+  table->item = malloc(16 + random() % (4 * KIB));
+}
+
+CALLER(leaks_by_pointer, kept = tables[0]->make(4 * KIB))
+
+FRAME static void stores_pointers(void) {
+  for (int i = 0; i < TABLES; i++)
+    *(tables[i] = malloc(sizeof **tables)) = (struct table){malloc, free, NULL};
+  say_ready();
+  has_input(-1);
+  for (int i = 0; i < 40 * TABLES; i++) replaces_item(tables[random() % TABLES]);
+  for (int i = 0; i < TABLES; i++) {
+    CHECK(tables[i]->drop == free);
+    tables[i]->drop(tables[i]->item);
+    leaks_by_pointer();
+  }
+  puts("right");
 }
 
 // It prints the longest time for which it did not run, in microseconds.
@@ -261,4 +293,5 @@ FRAME static void timed(void) {
 }
 
 MAIN(MODE(timed), MODE(leaks_among_churn), MODE(steadily), MODE(regions), MODE(busy), MODE(alone),
-     MODE(naps), MODE(one_sleep), MODE(in_coroutine), MODE(workers), MODE(watches_clock))
+     MODE(naps), MODE(stores_pointers), MODE(short_naps), MODE(one_sleep), MODE(in_coroutine),
+     MODE(workers), MODE(watches_clock))

@@ -1,5 +1,6 @@
 // Puts the heap library into a running process, or finds it there, and gives it a new control page.
-// This blocks, and a process's threads must be traced by one thread of ours.
+// This blocks. A helper process does the work, and finishes what it has begun if tperf is killed or
+// suspended: a wait that a stop has cut stays cut unless the tracer mends it.
 #pragma once
 
 #include "src/profiling/attach/library_image.h"

@@ -124,8 +124,9 @@ void borrowed_thread_run(struct borrowed_thread *thread, uint64_t function) {
 
 // rt_sigreturn would make the kernel forget the rest of a time-out, and a signal that has come
 // meanwhile would not cut the call. So the thread enters its call at once.
-void borrowed_thread_give_back(struct borrowed_thread *thread) {
-  if (thread->has_call && !thread->is_lost) {
+bool borrowed_thread_give_back(struct borrowed_thread *thread) {
+  bool enters_call = thread->has_call && !thread->is_lost;
+  if (enters_call) {
     struct machine machine = thread->original;
     struct system_call call = thread->call;
     if (signal_frame_enter_call(&machine, &call) && (thread->was_blocked || call.result))
@@ -135,4 +136,5 @@ void borrowed_thread_give_back(struct borrowed_thread *thread) {
     machine_replace_call(thread->tid, &machine, &call);
   }
   buffer_deinit(&thread->state.bytes);
+  return enters_call;
 }

@@ -31,5 +31,5 @@ bool borrowed_thread_take(struct borrowed_thread *thread);
 int64_t borrowed_thread_call(struct borrowed_thread *thread, struct system_call call);
 void borrowed_thread_run(struct borrowed_thread *thread, uint64_t function);
 
-// It will go on as before once it is let go.
-void borrowed_thread_give_back(struct borrowed_thread *thread);
+// It will go on as before. Returns whether it is left at the entry of its own call.
+bool borrowed_thread_give_back(struct borrowed_thread *thread);

@@ -18,6 +18,12 @@ bool held_threads_ask(struct held_threads *threads, pid_t tid) {
   return true;
 }
 
+void held_threads_ask_again(struct held_thread *thread) {
+  ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
+  ptrace(PTRACE_CONT, thread->tid, 0, 0);
+  thread->state = THREAD_ASKED;
+}
+
 static void take_first_stop(struct held_thread *thread, const struct stopped_thread *stopped,
                             int status) {
   struct machine machine;

@@ -23,6 +23,10 @@ struct held_threads {
 // False, with errno set, if the kernel refuses.
 bool held_threads_ask(struct held_threads *threads, pid_t tid);
 
+// For a thread that is held at the entry of a call. To be let go there would cut the call, as a
+// signal does, with nobody to mend it. So the thread enters it, and owes us another stop.
+void held_threads_ask_again(struct held_thread *thread);
+
 // Waits until all have stopped, or for so long. One that has not stopped by then has no CPU or is
 // in the kernel, and will stop before it runs any of its own code.
 void held_threads_await(struct held_threads *threads, uint64_t patience_ns);

@@ -40,6 +40,7 @@ bool process_view_read_areas(struct process_view *view) {
     area.end = strtoull(line + 1, &line, 16);
     area.is_readable = line[1] == 'r';
     area.is_code = line[3] == 'x';
+    area.is_own_data = line[2] == 'w' && line[4] == 'p';
     area.offset = strtoull(line + strlen(" rwxp"), &line, 16);
     area.path = line + strcspn(line, "/[");
     if (!VECTOR_PUSH(&view->areas, area)) return false;

@@ -9,6 +9,7 @@
 struct mapped_area {
   uint64_t start, end, offset;
   bool is_readable, is_code;
+  bool is_own_data;  // Whether it may be written, and no other process sees that.
   const char *path;
 };
 

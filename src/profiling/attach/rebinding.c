@@ -2,6 +2,7 @@
 
 #include <link.h>
 
+#include "src/profiling/capture/ptrace/tracer/machine.h"
 #include "src/profiling/memory/relocations.h"
 
 enum { MAX_FILES = 64 * KIB, MAX_TABLE_BYTES = 256 * MIB, PAGE_BYTES = 4096 };
@@ -23,16 +24,10 @@ static uint64_t word_at(struct plan *plan, uint64_t address) {
   return plan->page[(address - start) / sizeof(uint64_t)];
 }
 
-// Functions that share an address are one function, so any of their wrappers will do.
 static void plan_slot(struct plan *plan, uint64_t address) {
   uint64_t value = address % sizeof value ? 0 : word_at(plan, address);
-  for (size_t i = 0; value && i < plan->attachment->hook_count; i++) {
-    const struct heap_hook *hook = &plan->attachment->hooks[i];
-    if (hook->original != value) continue;
-    plan->has_memory &=
-        VECTOR_PUSH(plan->changes, (struct word_change){address, value, hook->wrapper});
-    return;
-  }
+  struct word_change change = {address, value, heap_wrapper_of(plan->attachment, value)};
+  if (change.new_value) plan->has_memory &= VECTOR_PUSH(plan->changes, change);
 }
 
 // glibc has added the file's base to the table's address, unless that is read-only.
@@ -86,4 +81,17 @@ bool rebinding_apply(const struct process_view *process, const word_changes *cha
       return false;
   }
   return true;
+}
+
+// A thread that is about to enter an original goes to its wrapper, which is as good.
+void rebinding_apply_to_registers(pid_t tid, const struct heap_attachment *attachment) {
+  struct machine machine;
+  uint64_t words[sizeof machine.registers / sizeof(uint64_t)];
+  if (!machine_read(tid, &machine)) return;
+  memcpy(words, &machine.registers, sizeof words);
+  for (size_t i = 0; i < COUNT_OF(words); i++)
+    words[i] = heap_wrapper_of(attachment, words[i]) ?: words[i];
+  if (!memcmp(words, &machine.registers, sizeof words)) return;
+  memcpy(&machine.registers, words, sizeof words);
+  machine_write(tid, &machine);
 }

@@ -17,3 +17,6 @@ bool rebinding_plan(const struct process_view *process, const struct heap_attach
 // The kernel need not write a word at once, so the threads that may read one must be held. False if
 // it refuses.
 bool rebinding_apply(const struct process_view *process, const word_changes *changes);
+
+// For a thread that is held.
+void rebinding_apply_to_registers(pid_t tid, const struct heap_attachment *attachment);

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #define HEAP_ATTACH_SECTION ".tperf_attach"
-enum { HEAP_MAX_HOOKS = 64 };
+enum { HEAP_MAX_HOOKS = 64, HEAP_MAX_STORED = 2048 };
 
 struct heap_hook {
   uint64_t original, wrapper;
@@ -35,4 +35,21 @@ struct heap_attachment {
   uint32_t first_malloc;
   uint32_t hook_count;
   struct heap_hook hooks[HEAP_MAX_HOOKS];
+
+  // For a further call: where the program has stored an original's address. The library replaces
+  // each, since only it can do that atomically while the program's other threads run.
+  struct heap_stored_pointers {
+    uint64_t count;
+    uint64_t places[HEAP_MAX_STORED];
+  } stored;
+  bool has_replaced_stored;  // For tperf, which need not search again.
 };
+
+// Zero if the function has none. Functions that share an address are one function, so any of their
+// wrappers will do.
+static inline uint64_t heap_wrapper_of(const struct heap_attachment *attachment,
+                                       uint64_t function) {
+  for (uint32_t i = 0; function && i < attachment->hook_count; i++)
+    if (attachment->hooks[i].original == function) return attachment->hooks[i].wrapper;
+  return 0;
+}

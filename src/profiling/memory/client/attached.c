@@ -57,7 +57,16 @@ static enum heap_link_state link_once(void) {
   return HEAP_LINKED;
 }
 
+static void replace_stored_pointers(void) {
+  while (attachment.stored.count) {
+    _Atomic uint64_t *place = at(attachment.stored.places[--attachment.stored.count]);
+    uint64_t function = *place, wrapper = heap_wrapper_of(&attachment, function);
+    if (wrapper) atomic_compare_exchange_strong(place, &function, wrapper);
+  }
+}
+
 void attach_start(void) {
+  replace_stored_pointers();
   enum heap_link_state state = attachment.state ?: link_once();
   if (state == HEAP_LINKED) client_start_attached(at(attachment.control));
   attachment.state = state;
