@@ -43,11 +43,6 @@ static inline void *hash_map_get(const struct hash_map *map, uint64_t key) {
   return map->count ? hash_map_slot(map, key)->value : NULL;
 }
 
-// Starts to fetch the key's slot from memory, for a search that will follow.
-static inline void hash_map_prefetch(const struct hash_map *map, uint64_t key) {
-  if (map->count) __builtin_prefetch(&map->slots[hash_mix(key) & (map->capacity - 1)]);
-}
-
 // Adds or replaces. False when out of memory, which replacing never is.
 bool hash_map_put(struct hash_map *map, uint64_t key, void *value);
 

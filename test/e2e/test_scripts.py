@@ -111,8 +111,8 @@ def check_php_jit(folder, php, kind, capture="auto"):
 
 def check_leaving_traces(folder, php, capture="auto"):
     *command, script = with_jit(php, "tracing")
-    trace = record_with(TPERF, folder, "--capture", capture, "-F", 5000, "--", *command, "-dopcache.jit_hot_side_exit=0", script,
-                        0.4, "leaves_traces")
+    trace = record_with(TPERF, folder, "--capture", capture, "-F", 5000, "--", *command, "-dopcache.jit_hot_side_exit=0",
+                        script, 0.4, "leaves_traces")
     inside = trace.count("Shop\\leaves_traces")
     whole = sum(trace.count("_start", "...", "zend_execute", loop, "...", "{main}", "Shop\\leaves_traces")
                 for loop in ("execute_ex", "[php jit]"))

@@ -27,28 +27,17 @@ static size_t count_ranges(const struct code_site *site, enum image_part part,
   return range_index_count_up_to(index, ranges, count, site->address);
 }
 
-static const void *find_range(const struct code_site *site, enum image_part part,
-                              struct range_index *index) {
-  return ranges_find_among_last(image_part(site->image, part), count_ranges(site, part, index),
-                                site->address);
-}
-
-// Most of the time of a new address is spent waiting for memory, so those waits are made to
-// overlap.
-static void look_up(struct code_site *site) {
+// Returns the last symbol that starts at or before the site, whatever its size, or null.
+static const struct symbol *look_up(struct code_site *site) {
   struct module *module = site->view->module;
-  site->fde = find_range(site, IMAGE_EH_FDES, &module->fde_index);
-  if (site->fde) {
-    const uint8_t *entry =
-        (const uint8_t *)image_part(site->image, IMAGE_EH_FRAME) + site->fde->offset;
-    __builtin_prefetch(entry);
-    __builtin_prefetch(entry + 64);
-  } else {
-    site->fde = image_find(site->image, IMAGE_DEBUG_FDES, site->address);
-  }
-  set_symbol(site, find_range(site, IMAGE_SYMBOLS, &module->symbol_index));
-  __builtin_prefetch(site->name);
-  if (site->symbol) hash_map_prefetch(&module->names, site->symbol->start);
+  const struct symbol *symbols = image_part(site->image, IMAGE_SYMBOLS);
+  size_t fdes_before = count_ranges(site, IMAGE_EH_FDES, &module->fde_index),
+         symbols_before = count_ranges(site, IMAGE_SYMBOLS, &module->symbol_index);
+  site->fde =
+      ranges_find_among_last(image_part(site->image, IMAGE_EH_FDES), fdes_before, site->address)
+          ?: image_find(site->image, IMAGE_DEBUG_FDES, site->address);
+  set_symbol(site, ranges_find_among_last(symbols, symbols_before, site->address));
+  return symbols_before ? &symbols[symbols_before - 1] : NULL;
 }
 
 static bool is_at_entry(const struct code_site *site) {
@@ -181,14 +170,11 @@ static struct rule rule_at(struct runtime_reader *readers, struct code_site *sit
 
 // Assembly often gives its symbols no size, as musl does for memcpy. The function that its
 // instructions show to start at such a symbol gets the name.
-static void find_function_start(struct code_site *site) {
+static void find_function_start(struct code_site *site, const struct symbol *nearest) {
   site->function_start =
       site->fde ? site->fde->start : derived_rules_find(site->view, site->address).function_start;
-  const struct symbol *symbols = image_part(site->image, IMAGE_SYMBOLS);
-  size_t before = count_ranges(site, IMAGE_SYMBOLS, &site->view->module->symbol_index);
-  if (before && !symbols[before - 1].size && site->function_start &&
-      symbols[before - 1].start == site->function_start)
-    set_symbol(site, &symbols[before - 1]);
+  if (nearest && !nearest->size && site->function_start && nearest->start == site->function_start)
+    set_symbol(site, nearest);
 }
 
 static uint32_t locate(struct runtime_reader *readers, const struct code_site *site) {
@@ -242,10 +228,10 @@ struct rule rule_finder_find(struct runtime_reader *readers, const struct module
       .name = ""};
   struct rule rule = {.kind = module->image ? RULE_NO_DATA : RULE_UNREADABLE_FILE};
   if (module_address_of(module, site.address, &site.address)) {
-    look_up(&site);
+    const struct symbol *nearest = look_up(&site);
     rule = rule_at(readers, &site);
     set_symbol(&site, image_find(site.image, IMAGE_STUBS, site.address) ?: site.symbol);
-    if (!site.symbol) find_function_start(&site);
+    if (!site.symbol) find_function_start(&site, nearest);
   }
   rule.key = rule_key(offset);
   rule.location = locate(readers, &site);

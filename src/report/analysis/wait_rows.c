@@ -125,7 +125,7 @@ static struct place_frame find_likely_holder(struct places *places) {
     if (total->key.reason || !total->key.thread ||
         !hash_map_get(&waiting, profile_task(profile, total->key.thread)->process))
       continue;
-    struct place place = places_find(places, total->key.stack, PLACE_OF_WORK, MAX_PLACE_FRAMES);
+    struct place place = places_find(places, total->key.stack, PLACE_OF_WORK, 1);
     place.frames->line = 0;
     push_part(places, &running, (struct row_part){{*place.frames}, .weight = total->weight});
   }
