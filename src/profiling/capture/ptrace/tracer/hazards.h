@@ -2,7 +2,8 @@
 //
 // - A thread can have only one tracer. LeakSanitizer and some crash handlers start their own.
 //   LeakSanitizer reports false leaks if another thread starts its check while we hold one. So in
-//   its process a stop has companions: the main thread, and every thread that runs.
+//   its process a stop has companions: the main thread, and every thread that runs. A tracer
+//   that has started between our last look and the stop is held too, until all are free again.
 // - A signal for a process goes to another thread while we hold the one that it is meant for, even
 //   if the program ignores it, and that thread's wait may then end with EINTR. The signal that we
 //   can see coming is SIGCHLD.

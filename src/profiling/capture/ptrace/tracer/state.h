@@ -177,7 +177,8 @@ struct visits {
 
 // For stops.c: the threads of one process that are let go together.
 struct joint_stop {
-  pid_t pid;  // Zero if there is none.
+  pid_t pid;         // Zero if there is none.
+  pid_t own_tracer;  // One that it started as the stop began, or zero.
   uint64_t began_at_ns;
   VECTOR(pid_t) held;
 };

@@ -18,6 +18,7 @@
 enum { MAX_EVENTS = 4096, CALL_STOP = SIGTRAP | 0x80, FIRST_SPARED_PERIODS = 4 };
 
 static stop_listener *on_stopped;
+static void (*find_new_tasks)(struct tracer *tracer);
 
 // The handler of SIGCHLD fills these too. It runs only inside our waits.
 static struct {
@@ -37,7 +38,8 @@ static void collect(int signal UNUSED) {
   errno = old_errno;
 }
 
-void stops_init(stop_listener *listener) {
+void stops_init(stop_listener *listener, void (*find_new)(struct tracer *tracer)) {
+  find_new_tasks = find_new;
   on_stopped = listener;
   sigaction(SIGCHLD, &(struct sigaction){.sa_handler = collect}, NULL);
 }
@@ -68,17 +70,41 @@ static void set_followed(struct tracer *tracer, struct traced_thread *thread, bo
   thread->stop.is_inside_call = false;
 }
 
-static void request_companions(struct tracer *tracer, struct traced_process *process) {
+static void begin_joint_stop(struct tracer *tracer, const struct traced_process *process) {
   tracer->joint_stop.pid = process->pid;
   tracer->joint_stop.began_at_ns = tracer_clock_ns(tracer);
-  VECTOR_EACH (thread, &process->threads) {
-    if (!(*thread)->stop.is_companion || !seize(tracer, (*thread)->tid)) continue;
-    set_awaited(tracer, *thread, true);
-    (*thread)->stop.meeting = NOT_MET;
-  }
 }
 
-// The main thread goes last, since the check mostly comes at its exit.
+// Returns whether the process has started a tracer since our last look. That one is then held too.
+static bool catch_own_tracer(struct tracer *tracer, const struct traced_process *process) {
+  find_new_tasks(tracer);
+  if (!process->own_tracer) return false;
+  if (!tracer->joint_stop.pid) begin_joint_stop(tracer, process);
+  if (tracer->joint_stop.pid == process->pid && seize(tracer, process->own_tracer))
+    tracer->joint_stop.own_tracer = process->own_tracer;
+  return true;
+}
+
+// The main thread is the first, since it could start the check meanwhile. Returns whether we have
+// the sampled one.
+static bool seize_with_companions(struct tracer *tracer, const struct traced_thread *sampled) {
+  const struct traced_process *process = sampled->process;
+  int failure = EAGAIN;
+  if (stops_are_joint(process)) begin_joint_stop(tracer, process);
+  for (size_t i = 0; i < process->threads.count; i++) {
+    struct traced_thread *thread = process->threads.items[i];
+    if (thread != sampled && !thread->stop.is_companion) continue;
+    bool is_seized = seize(tracer, thread->tid);
+    if (thread == sampled) failure = is_seized ? 0 : errno;
+    if (is_seized) set_awaited(tracer, thread, true);
+    thread->stop.meeting = NOT_MET;
+    if (catch_own_tracer(tracer, process)) break;
+  }
+  errno = failure;
+  return !failure;
+}
+
+// The main thread is the last to go, since the check mostly comes at its exit.
 static void end_joint_stop_if_due(struct tracer *tracer) {
   struct joint_stop *joint = &tracer->joint_stop;
   const struct traced_process *process = hash_map_get(&tracer->processes_by_pid, joint->pid);
@@ -91,15 +117,18 @@ static void end_joint_stop_if_due(struct tracer *tracer) {
       return;
   }
   VECTOR_EACH (tid, &joint->held)
-    if (*tid != joint->pid) ptrace(PTRACE_DETACH, *tid, 0, 0);
+    if (*tid != joint->pid && *tid != joint->own_tracer) ptrace(PTRACE_DETACH, *tid, 0, 0);
   VECTOR_EACH (tid, &joint->held)
     if (*tid == joint->pid) ptrace(PTRACE_DETACH, *tid, 0, 0);
-  joint->held.count = joint->pid = 0;
+  VECTOR_EACH (tid, &joint->held)
+    if (*tid == joint->own_tracer) ptrace(PTRACE_DETACH, *tid, 0, 0);
+  joint->held.count = joint->pid = joint->own_tracer = 0;
 }
 
 bool stops_request(struct tracer *tracer, struct traced_thread *thread, enum meeting meeting) {
-  if (stops_are_joint(thread->process)) request_companions(tracer, thread->process);
-  if (!seize(tracer, thread->tid)) return false;
+  if (!(thread->process->may_check_for_leaks ? seize_with_companions(tracer, thread)
+                                             : seize(tracer, thread->tid)))
+    return false;
   set_awaited(tracer, thread, true);
   thread->stop.meeting = meeting;
   thread->stop.asked_at_ns = tracer_clock_ns(tracer);
@@ -256,9 +285,9 @@ static void take_event(struct tracer *tracer, pid_t tid, int status) {
                         status};
   if (thread) thread->waits.stops++;
   int request = take_stop(tracer, &event);
-  if (request == PTRACE_DETACH && !signal && thread &&
-      thread->process->pid == tracer->joint_stop.pid && VECTOR_PUSH(&tracer->joint_stop.held, tid))
-    return;
+  struct joint_stop *joint = &tracer->joint_stop;
+  bool is_joint = (thread && thread->process->pid == joint->pid) || tid == joint->own_tracer;
+  if (request == PTRACE_DETACH && !signal && is_joint && VECTOR_PUSH(&joint->held, tid)) return;
   // A thread that has just been killed stays ours until it has ended.
   if (ptrace(request, tid, 0, signal) && thread) set_awaited(tracer, thread, true);
   // The stop at a call's entry clears a pending interruption, so a call that must end needs

@@ -12,8 +12,9 @@
 typedef void stop_listener(struct tracer *tracer, struct traced_thread *thread,
                            const struct machine *machine, bool is_in_call);
 
-// SIGCHLD must be blocked, but for waits. It then ends such a wait.
-void stops_init(stop_listener *listener);
+// SIGCHLD must be blocked, but for waits. It then ends such a wait. `find_new` looks for tasks
+// that have started.
+void stops_init(stop_listener *listener, void (*find_new)(struct tracer *tracer));
 
 static inline bool stops_are_joint(const struct traced_process *process) {
   return process->may_check_for_leaks && process->threads.count > 1;

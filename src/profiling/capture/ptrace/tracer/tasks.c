@@ -88,10 +88,16 @@ static void consider_range(struct tracer *tracer, int64_t first, int64_t last) {
                         (struct unseen_pid){(pid_t)tid, tracer->tick, tracer_clock_ns(tracer)});
 }
 
+// The newest may belong to a clone() that has lost its CPU.
+static bool may_still_come(const struct tracer *tracer, const struct unseen_pid *unseen) {
+  return tracer->tick < unseen->since_tick + UNSEEN_TICKS ||
+         (unseen->pid == tracer->last_pid && tracer->now_ns < unseen->since_ns + 100 * NS_PER_MS);
+}
+
 static void look_for_unseen(struct tracer *tracer) {
   size_t kept = 0;
   VECTOR_EACH (unseen, &tracer->unseen_pids)
-    if (!consider(tracer, unseen->pid) && tracer->tick < unseen->since_tick + UNSEEN_TICKS)
+    if (!consider(tracer, unseen->pid) && may_still_come(tracer, unseen))
       tracer->unseen_pids.items[kept++] = *unseen;
   tracer->unseen_pids.count = kept;
 }

@@ -187,7 +187,7 @@ void tracer_run(pid_t command, bool awaits_all, int *command_status) {
   setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
   tracer->command = command;
   tracer->command_status = command_status;
-  stops_init(on_stopped);
+  stops_init(on_stopped, tasks_find_new);
   for (;;) {
     tick(&run);
     bool has_anybody = stops_serve(tracer);
