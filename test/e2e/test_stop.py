@@ -50,11 +50,13 @@ def test_auto_falls_back_and_says_so(folder):
     return check_total(trace)
 
 
-@suites("races")
-def test_forks_execs_and_threads(folder):
+@suites("races", only=["lasting"])
+@each(brief=50, lasting=200)
+def test_forks_execs_and_threads(folder, thread_ms):
+    """Under TSan the tracer is seldom in time to meet a thread, so a brief one may end with most of its samples owed."""
     known = program(folder)
     trace = sample(folder, "-F", 1000, "--wait", "--", "sh", "-c",
-                   f"({known} deep 200 &); {program(folder, source='lives.c')} many_threads 50 4; "
+                   f"({known} deep 200 &); {program(folder, source='lives.c')} many_threads {thread_ms} 4; "
                    f"exec {known} chain 200")
     trace.check("main", "deep", "caller_a", *["wide"] * 101, "leaf_a")
     trace.check_count("_start", "...", *CHAIN, at_least=150)
