@@ -6,7 +6,7 @@
 
 // A younger process is likely to run another program, or to end.
 #define LEAST_AGE_NS (100 * NS_PER_MS)
-enum { TICK_MS = 100, TICKS_PER_CHECK = 10 };
+enum { TICK_MS = 100, TICKS_PER_CHECK = 10, MOST_TRIES = 4 };
 
 struct later_attachment {
   uv_thread_t thread;
@@ -20,11 +20,14 @@ struct later_attachment {
 bool attachments_prepare(struct attachments *attachments, struct error *error) {
   if (!library_image_open(&attachments->image, error)) return false;
   VECTOR_EACH (pid, &attachments->pids) {
-    struct error cause;
+    struct error cause = {0};
     if (kill(*pid, 0) && errno == ESRCH)
       return error_set(error, "there is no process %d; give the id of one that runs", *pid);
     _Atomic bool is_cancelled = false;
-    int file = attach_to_process(&attachments->image, *pid, &is_cancelled, &cause);
+    int file = -1;
+    // A failure with no cause may be due to an exec, and the new program is the one to profile.
+    for (int i = 0; i < MOST_TRIES && file < 0 && !*cause.message; i++)
+      file = attach_to_process(&attachments->image, *pid, &is_cancelled, &cause);
     if (file < 0)
       return trace_access_check(*pid, error) &&
              error_set(error, "cannot profile the heap of process %d: %.400s", *pid,

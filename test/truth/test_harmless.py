@@ -110,7 +110,12 @@ ATTACHING = """mkfifo ../go; (read go <../go; exec "$@") & pid=$!
 until grep -q tperf-heap /proc/$pid/maps; do sleep 0.01; done; echo >../go; wait $pid; status=$?; wait; exit $status"""
 
 
-@each(**{name: ROWS[name] for name in ("make", "xz", "sort", "python", "node", "javac")})
+# These two would have all their memory before a descendant is old enough for an attach, so their input comes late.
+LATE_INPUT = {"xz": ("xz", 0, "(sleep 1; cat numbers) | xz -2 -T2 --block-size=200000 >numbers.xz"),
+              "sort": ("sort", 0, "(sleep 1; cat numbers) | sort --parallel=2 -S 1M -T . -n >sorted")}
+
+
+@each(**{name: ROWS[name] for name in ("make", "python", "node", "javac")}, **LATE_INPUT)
 def test_heap_of_running_processes(folder, process, status, script):
     plain, _ = outcome_of(folder / "place", (), script, False)
     launcher = "sh", "-c", ATTACHING.format(f"{paths.OUT}/tperf heap"), "sh"

@@ -24,6 +24,7 @@ static bool is_patient_call(pid_t tid, long number, const uint64_t *arguments) {
     case SYS_poll:
     case SYS_select:
     case SYS_pause:
+    case SYS_open:
 #endif
     case SYS_futex:
     case SYS_nanosleep:
@@ -34,6 +35,12 @@ static bool is_patient_call(pid_t tid, long number, const uint64_t *arguments) {
     case SYS_wait4:
     case SYS_waitid:
     case SYS_rt_sigsuspend:
+    case SYS_openat:  // Of a named pipe.
+    case SYS_flock:
+    case SYS_fcntl:
+    case SYS_msgrcv:
+    case SYS_mq_timedreceive:
+    case SYS_semop:
     case SYS_accept:  // Its time-out is only a server's way to look up now and then.
     case SYS_accept4:
       return true;
@@ -43,6 +50,7 @@ static bool is_patient_call(pid_t tid, long number, const uint64_t *arguments) {
     case SYS_epoll_pwait:
       return (int)arguments[3] < 0;
     case SYS_epoll_pwait2:
+    case SYS_semtimedop:
       return !arguments[3];
     case SYS_rt_sigtimedwait:
       return !arguments[2];
