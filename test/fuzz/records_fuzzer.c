@@ -100,7 +100,10 @@ FUZZ() {
   struct sample_totals totals = instance.queued_totals;
   writer = (struct sample_writer){.packets = {&instance.output, .totals = &totals},
                                   .notes = &instance.notes};
+  if (capture_config_has_waits(&config.capture))
+    writer.waits = (struct wait_writer){&writer.packets, .proc = &intake.processes.context.proc};
   if (instance.feed.open) write_open_batch(instance.feed.open);
+  wait_writer_end_all(&writer.waits, 0);
   sample_writer_deinit(&writer);
   if (totals.read != totals.written + totals.skipped + totals.out_of_scope) abort();
 
