@@ -103,6 +103,10 @@ def test_phps_opcache_and_jit(folder, kind):
     return check_php_jit(folder, PHP, kind)
 
 
+def test_phps_jit_beside_code_that_opcache_has_moved_to_huge_pages(folder):
+    return check_php_jit(folder, (PHP[0], "-dopcache.huge_code_pages=1", PHP[1]), "tracing")
+
+
 def check_php_jit(folder, php, kind, capture="auto"):
     trace = record_scenes(folder, with_jit(php, kind), capture, 0.04)
     assert (trace.count("[php jit]") > 0.3 * trace.samples) == (kind != "off"), trace.describe()

@@ -118,10 +118,10 @@ void moved_code_look_early(struct module_cache *cache, struct moved_code *moved,
 }
 
 static void narrow(struct module_view *view, struct mapping mapping, uint64_t start, uint64_t end) {
-  start = MAX(start, mapping.start);
-  view->part =
-      (struct mapping){start, MIN(end, mapping.end), mapping.offset + start - mapping.start,
-                       mapping.kind, .file = mapping.file};
+  view->part = mapping;
+  view->part.start = MAX(start, mapping.start);
+  view->part.end = MIN(end, mapping.end);
+  view->part.offset += view->part.start - mapping.start;
   view->mapping = &view->part;
 }
 
