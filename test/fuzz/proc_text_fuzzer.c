@@ -11,6 +11,7 @@ FUZZ() {
   AUTO_FREE char *text = fuzz_text(in);
   proc_parse_stat(text, &(struct proc_stat){0});
   proc_parse_owner(text, &(struct space_owner){0});
+  proc_parse_blocked_call(text, &(struct proc_blocked_call){0});
   cgroup_names_parse(text);
   AUTO_FREE char *groups = fuzz_text(in);
   proc_parse_is_in_cgroup(groups, "*/a");

@@ -34,6 +34,10 @@ struct job {
 #define PLACE_OF(job, field) \
   ((job)->base + (job)->image->attachment + offsetof(struct heap_attachment, field))
 
+static bool is_given_up(const struct job *job) {
+  return poll(&(struct pollfd){job->lifeline, .events = POLLIN}, 1, 0);
+}
+
 static bool fail_for_call(struct job *job, int64_t failure) {
   if (failure == -ESRCH) return false;
   return error_set(job->error, "it cannot take our library (%s); %s", strerror((int)-failure),
@@ -132,15 +136,16 @@ static bool link_library(struct job *job, struct borrowed_thread *thread) {
 }
 
 // If a place has been unmapped meanwhile, the thread gives up, and the next run goes on after it.
+// After a few such runs the thread is let go, and the job keeps the places that are left.
 static bool replace_stored_pointers(struct job *job, struct borrowed_thread *thread) {
   enum { MAX_FAULTS = 4 };
   struct heap_stored_pointers *stored = &job->attachment.stored;
   uint64_t place = PLACE_OF(job, stored);
   process_view_write(&job->process, place, stored, sizeof *stored);
-  for (int i = 0; i <= MAX_FAULTS && !thread->is_lost && process_view_word(&job->process, place);
-       i++) {
+  for (int i = 0; i <= MAX_FAULTS && !thread->is_lost && stored->count; i++) {
     thread->has_faulted = false;
     borrowed_thread_run(thread, job->base + job->image->entry);
+    stored->count = MIN(stored->count, process_view_word(&job->process, place));
   }
   return process_view_write(&job->process, place, &(uint64_t){0}, sizeof stored->count);
 }
@@ -175,8 +180,7 @@ static bool borrow_any_thread(struct job *job, thread_work *work) {
   AUTO_VECTOR thread_looks looks = {0};
   uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_S * NS_PER_S;
   for (size_t turn = 0; clock_ns(CLOCK_MONOTONIC) < end_ns; turn++) {
-    if (poll(&(struct pollfd){job->lifeline, .events = POLLIN}, 1, 0) ||
-        !thread_choice_look(job->process.pid, &looks) ||
+    if (is_given_up(job) || !thread_choice_look(job->process.pid, &looks) ||
         !process_view_word(&job->process, job->process.loader) ||
         !process_view_read_areas(&job->process))
       return false;
@@ -244,14 +248,16 @@ static bool rebind_stored_pointers(struct job *job) {
   if (job->attachment.has_replaced_stored) return true;
   rebind_registers(job);
   if (!process_view_read_areas(&job->process)) return false;
-  if (!stored_pointers_find(&job->process, job->image, job->base, &job->attachment, &places))
-    return error_out_of_memory(job->error);
+  if (!stored_pointers_find(&job->process, job->image, job->base, &job->attachment, job->lifeline,
+                            &places))
+    return !is_given_up(job) && error_out_of_memory(job->error);
   struct heap_stored_pointers *stored = &job->attachment.stored;
-  while (places.count) {
-    stored->count = MIN(places.count, HEAP_MAX_STORED);
-    places.count -= stored->count;
-    memcpy(stored->places, places.items + places.count, stored->count * sizeof *places.items);
-    if (!borrow_any_thread(job, replace_stored_pointers)) return false;
+  for (stored->count = 0; places.count || stored->count;) {
+    while (places.count && stored->count < HEAP_MAX_STORED) {
+      uint64_t place = places.items[--places.count];
+      if (process_view_word(&job->process, place)) stored->places[stored->count++] = place;
+    }
+    if (stored->count && !borrow_any_thread(job, replace_stored_pointers)) return false;
   }
   rebind_registers(job);
   return process_view_write(&job->process, PLACE_OF(job, has_replaced_stored), &(bool){true},

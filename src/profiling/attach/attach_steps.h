@@ -4,7 +4,7 @@
 
 #include "src/profiling/attach/library_image.h"
 
-// Returns as attach_to_process does. It gives up its search for a thread when the socket `lifeline`
+// Returns as attach_to_process does. It gives up its searches when the socket `lifeline`
 // can be read.
 int attach_steps_take(const struct library_image *image, pid_t pid, int lifeline,
                       struct error *error);

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-enum { RED_ZONE_BYTES = 128, NEEDED_STACK_BYTES = 48 * KIB };
+enum { NEEDED_STACK_BYTES = 48 * KIB };
 
 // The kernel would restart such a sequence, but not once we have moved the thread out of it.
 static bool is_in_restartable_sequence(const struct borrowed_thread *thread) {

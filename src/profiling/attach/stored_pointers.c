@@ -1,11 +1,13 @@
 #include "src/profiling/attach/stored_pointers.h"
 
 #include <fcntl.h>
+#include <poll.h>
 
-#include "src/base/clock.h"
 #include "src/base/file.h"
+#include "src/profiling/capture/ptrace/tracer/machine.h"
+#include "src/profiling/process/proc_text.h"
 
-enum { PATIENCE_S = 3, PAGES_AT_ONCE = 64, RED_ZONE_BYTES = 128 };
+enum { PAGES_AT_ONCE = 64 };
 
 struct search {
   const struct process_view *process;
@@ -48,33 +50,21 @@ static bool search_written_pages(const struct search *search, uint64_t start, si
 }
 
 // What is left below the stack pointer is not worth waiting for a lone thread's next safe point.
-// The last two words of this file are that and the thread's address, unless it is running.
 static uint64_t find_start(pid_t pid, const struct mapped_area *area) {
-  AUTO_BUFFER struct buffer text = {0};
-  if (strcmp(area->path, "[stack]") != 0 || !file_read(&text, KIB, "/proc/%d/syscall", pid))
-    return area->start;
-  uint64_t sp = 0, last = 0;
-  for (char *word = (char *)text.data; (word = strchr(word, ' '));
-       last = strtoull(++word, NULL, 16))
-    sp = last;
-  return sp > area->start && sp < area->end ? sp - RED_ZONE_BYTES : area->start;
-}
-
-static int compare_sizes(const void *left, const void *right) {
-  const struct mapped_area *a = left, *b = right;
-  return COMPARE(a->end - a->start, b->end - b->start);
+  struct proc_blocked_call call;
+  return !strcmp(area->path, "[stack]") && proc_unguarded_blocked_call(pid, &call) &&
+                 call.sp > area->start && call.sp < area->end
+             ? call.sp - RED_ZONE_BYTES
+             : area->start;
 }
 
 bool stored_pointers_find(const struct process_view *process, const struct library_image *image,
-                          uint64_t base, const struct heap_attachment *attachment,
+                          uint64_t base, const struct heap_attachment *attachment, int lifeline,
                           word_addresses *found) {
   size_t page_bytes = getpagesize(), step = PAGES_AT_ONCE * page_bytes;
   AUTO_CLOSE int page_map = file_open(O_RDONLY, "/proc/%d/pagemap", process->pid);
   AUTO_FREE uint64_t *words = malloc(step);
-  AUTO_VECTOR VECTOR(struct mapped_area) areas = {0};
-  VECTOR_EACH (area, &process->areas)
-    if (area->is_own_data && !VECTOR_PUSH(&areas, *area)) return false;
-  VECTOR_SORT(&areas, compare_sizes);
+  if (!words) return false;
   uint64_t lowest = UINT64_MAX, highest = 0;
   for (size_t i = 0; i < attachment->hook_count; i++) {
     lowest = MIN(lowest, attachment->hooks[i].original);
@@ -82,12 +72,12 @@ bool stored_pointers_find(const struct process_view *process, const struct libra
   }
   struct search search = {process, attachment,       found,      base,     image->span,
                           lowest,  highest - lowest, page_bytes, page_map, .words = words};
-  uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_S * NS_PER_S;
-  VECTOR_EACH (area, &areas) {
+  VECTOR_EACH (area, &process->areas) {
+    if (!area->is_own_data) continue;
     search.start = find_start(process->pid, area);
-    for (uint64_t at = search.start & -page_bytes;
-         at < area->end && clock_ns(CLOCK_MONOTONIC) < end_ns; at += step)
-      if (!words || !search_written_pages(&search, at, MIN(step, area->end - at) / page_bytes))
+    for (uint64_t at = search.start & -page_bytes; at < area->end; at += step)
+      if (poll(&(struct pollfd){lifeline, .events = POLLIN}, 1, 0) ||
+          !search_written_pages(&search, at, MIN(step, area->end - at) / page_bytes))
         return false;
   }
   return true;

@@ -7,8 +7,8 @@
 
 typedef VECTOR(uint64_t) word_addresses;
 
-// Reads the process's own written pages while it runs, but for those of the library at `base`. It
-// takes the smallest mappings first, and stops after a few seconds. False when out of memory.
+// Reads the process's own written pages while it runs, but for those of the library at `base`.
+// False when out of memory, or as soon as the socket `lifeline` can be read.
 bool stored_pointers_find(const struct process_view *process, const struct library_image *image,
-                          uint64_t base, const struct heap_attachment *attachment,
+                          uint64_t base, const struct heap_attachment *attachment, int lifeline,
                           word_addresses *found);

@@ -5,7 +5,7 @@
 #include "src/base/file.h"
 #include "src/profiling/process/proc.h"
 
-enum { PAUSE_US = 2000, ARGUMENTS = 6 };
+enum { PAUSE_US = 2000 };
 
 // The last of three numbers.
 static uint64_t read_turns(pid_t tid, struct buffer *text) {
@@ -16,10 +16,12 @@ static uint64_t read_turns(pid_t tid, struct buffer *text) {
 
 // The kernel repeats these, and keeps the rest of a time-out. A transfer may be half done, and a
 // socket's time-out would start anew.
-static bool is_patient_call(pid_t tid, long number, const uint64_t *arguments) {
+static bool is_in_patient_call(pid_t tid) {
+  struct proc_blocked_call call;
+  if (!proc_unguarded_blocked_call(tid, &call)) return false;
   AUTO_BUFFER struct buffer path = {0};
   char link[8] = "";
-  switch (number) {
+  switch (call.number) {
 #if defined(__x86_64__)
     case SYS_poll:
     case SYS_select:
@@ -48,29 +50,19 @@ static bool is_patient_call(pid_t tid, long number, const uint64_t *arguments) {
     case SYS_epoll_wait:
 #endif
     case SYS_epoll_pwait:
-      return (int)arguments[3] < 0;
+      return (int)call.arguments[3] < 0;
     case SYS_epoll_pwait2:
     case SYS_semtimedop:
-      return !arguments[3];
+      return !call.arguments[3];
     case SYS_rt_sigtimedwait:
-      return !arguments[2];
+      return !call.arguments[2];
     case SYS_read:
-      return readlink(buffer_format(&path, "/proc/%d/fd/%d", tid, (int)arguments[0]), link,
+      return readlink(buffer_format(&path, "/proc/%d/fd/%d", tid, (int)call.arguments[0]), link,
                       sizeof link - 1) > 0 &&
              strcmp(link, "socket:") != 0;
     default:
       return false;
   }
-}
-
-static bool is_patient(pid_t tid, struct buffer *text) {
-  uint64_t arguments[ARGUMENTS];
-  if (!file_read(text, KIB, "/proc/%d/syscall", tid)) return false;
-  char *next;
-  long number = strtol((char *)text->data, &next, 10);
-  if (next == (char *)text->data) return false;
-  for (size_t i = 0; i < ARGUMENTS; i++) arguments[i] = strtoull(next, &next, 16);
-  return is_patient_call(tid, number, arguments);
 }
 
 static int compare_ids(const void *left, const void *right) {
@@ -94,7 +86,7 @@ bool thread_choice_look(pid_t pid, thread_looks *looks) {
     if (!proc_unguarded_stat(tid, &stat) || stat.is_zombie || stat.is_ending || stat.is_stopped)
       continue;
     look.is_restless = stat.is_running || !earlier || earlier->turns != look.turns;
-    look.is_patient = !look.is_restless && stat.is_interruptible && is_patient(tid, &text);
+    look.is_patient = !look.is_restless && stat.is_interruptible && is_in_patient_call(tid);
     has_memory &= VECTOR_PUSH(looks, look);
   }
   return has_memory && before.count;

@@ -168,11 +168,14 @@ void proc_parse_mappings(char *text, const char *root, proc_mapping_visitor *vis
   }
 }
 
-bool proc_parse_blocked_place(const char *text, uint64_t *sp, uint64_t *pc) {
-  const char *last = strrchr(text, ' '), *before = last ? memrchr(text, ' ', last - text) : NULL;
-  if (!before) return false;
-  *sp = strtoull(before, NULL, 16);
-  *pc = strtoull(last, NULL, 16);
+bool proc_parse_blocked_call(const char *text, struct proc_blocked_call *call) {
+  char *next;
+  *call = (struct proc_blocked_call){.number = strtoll(text, &next, 10)};
+  if (next == text) return false;
+  for (size_t i = 0; call->number >= 0 && i < COUNT_OF(call->arguments); i++)
+    call->arguments[i] = strtoull(next, &next, 16);
+  call->sp = strtoull(next, &next, 16);
+  call->pc = strtoull(next, NULL, 16);
   return true;
 }
 
@@ -193,6 +196,12 @@ bool proc_unguarded_stat(pid_t tid, struct proc_stat *stat) {
   char text[1536] = "";
   AUTO_CLOSE int fd = file_open(O_RDONLY, "/proc/%d/stat", tid);
   return fd >= 0 && read(fd, text, sizeof text - 1) > 0 && proc_parse_stat(text, stat);
+}
+
+bool proc_unguarded_blocked_call(pid_t tid, struct proc_blocked_call *call) {
+  char text[256] = "";
+  AUTO_CLOSE int fd = file_open(O_RDONLY, "/proc/%d/syscall", tid);
+  return fd >= 0 && read(fd, text, sizeof text - 1) > 0 && proc_parse_blocked_call(text, call);
 }
 
 uint64_t proc_unguarded_status(pid_t tid, const char *key) {

@@ -110,8 +110,14 @@ struct proc_region {
 typedef VECTOR(struct proc_region) proc_regions;
 proc_regions proc_parse_regions(char *text);
 
+// Where a thread is blocked. Outside any system call, the number is -1 and the arguments are zero.
+struct proc_blocked_call {
+  int64_t number;
+  uint64_t arguments[6], sp, pc;
+};
+
 // From /proc/PID/syscall, which reads "running" unless the thread is blocked.
-bool proc_parse_blocked_place(const char *text, uint64_t *sp, uint64_t *pc);
+bool proc_parse_blocked_call(const char *text, struct proc_blocked_call *call);
 
 // A value of /proc/PID/auxv, or zero. The words are of the process's own size.
 uint64_t proc_parse_auxv(const void *pairs, size_t size, size_t word_bytes, uint64_t type);
@@ -122,6 +128,7 @@ pid_t proc_parse_last_pid(const char *text);
 // These read the file too, with no guard against a stall, and so are safe after a fork. They are
 // for a process that may wait or be abandoned, as the tracer and a helper are. The loop has proc.h.
 bool proc_unguarded_stat(pid_t tid, struct proc_stat *stat);
+bool proc_unguarded_blocked_call(pid_t tid, struct proc_blocked_call *call);
 uint64_t proc_unguarded_status(pid_t tid, const char *key);  // A decimal number, or zero.
 uint64_t proc_unguarded_auxv(pid_t pid, size_t word_bytes, uint64_t type);
 bool proc_unguarded_mappings(pid_t tid, struct buffer *scratch, proc_mapping_visitor *visit,

@@ -85,15 +85,6 @@ struct wait_facts wait_facts_of_call(int64_t number, const uint64_t arguments[WA
   return (struct wait_facts){.call = WAIT_IN_OTHER_CALL};
 }
 
-struct wait_facts wait_facts_parse(const char *text) {
-  char *next;
-  int64_t number = strtoll(text, &next, 10);
-  uint64_t arguments[WAIT_ARGUMENTS];
-  if (next == text) return (struct wait_facts){0};
-  for (size_t i = 0; i < WAIT_ARGUMENTS; i++) arguments[i] = strtoull(next, &next, 16);
-  return wait_facts_of_call(number, arguments);
-}
-
 enum wait_call wait_call_of_function(const char *name) {
   size_t length = strcspn(name, "@");  // A version may follow.
   for (size_t row = 0; length && row < COUNT_OF(calls); row++)

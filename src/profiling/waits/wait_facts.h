@@ -36,8 +36,6 @@ enum { WAIT_ARGUMENTS = 3 };
 
 // For a call of a 64-bit program. The number is -1 outside any.
 struct wait_facts wait_facts_of_call(int64_t number, const uint64_t arguments[WAIT_ARGUMENTS]);
-// The same from /proc/PID/syscall.
-struct wait_facts wait_facts_parse(const char *text);
 
 // The call that a function of the C library makes, by its public name.
 enum wait_call wait_call_of_function(const char *name);

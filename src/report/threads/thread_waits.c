@@ -43,23 +43,19 @@ static bool takes_descriptor(const char *call) {
 
 static void read_call(struct thread_wait *thread) {
   AUTO_BUFFER struct buffer text = {0};
-  uint64_t arguments[3], sp, pc;
+  struct proc_blocked_call call;
   if (proc_file_read(&(struct proc){0}, &text, KIB, thread->tid, "syscall") ||
-      !proc_parse_blocked_place((char *)text.data, &sp, &pc))
+      !proc_parse_blocked_call((char *)text.data, &call) || call.number < 0)
     return;
-  char *next;
-  long number = strtol((char *)text.data, &next, 10);
-  for (size_t i = 0; i < COUNT_OF(arguments); i++) arguments[i] = strtoull(next, &next, 16);
   uint32_t own = seccomp_arch_native(),
            narrow = own == SCMP_ARCH_X86_64 ? SCMP_ARCH_X86 : SCMP_ARCH_ARM;
   thread->call =
-      number < 0 ? NULL
-                 : seccomp_syscall_resolve_num_arch(sp <= UINT32_MAX ? narrow : own, (int)number);
+      seccomp_syscall_resolve_num_arch(call.sp <= UINT32_MAX ? narrow : own, (int)call.number);
   if (!thread->call) return;
-  if (!strcmp(thread->call, "futex")) read_futex(thread, arguments);
+  if (!strcmp(thread->call, "futex")) read_futex(thread, call.arguments);
   if (takes_descriptor(thread->call))
     thread->file = proc_file_read_link(&(struct proc){0}, thread->tid,
-                                       buffer_format(&text, "fd/%d", (int)arguments[0]));
+                                       buffer_format(&text, "fd/%d", (int)call.arguments[0]));
 }
 
 // Returns whether the thread is in a pid namespace below ours.

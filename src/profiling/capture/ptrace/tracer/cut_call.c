@@ -15,9 +15,7 @@ static void make_call(const struct cut_call *cut, pid_t tid, const struct system
   machine_write(tid, &machine);
 }
 
-// Like a signal handler, we may use the stack below what code keeps under its stack pointer.
 static uint64_t free_top(const struct cut_call *cut) {
-  enum { RED_ZONE_BYTES = 128 };
   return machine_stack_pointer(&cut->original) - RED_ZONE_BYTES;
 }
 

@@ -61,11 +61,9 @@ static void expose(struct traced_thread *thread) {
 }
 
 // Negative unless the thread is blocked in a call.
-static int64_t read_call_number(struct tracer *tracer, pid_t tid) {
-  if (!file_read(&tracer->scratch, KIB, "/proc/%d/syscall", tid)) return -1;
-  char *text = (char *)tracer->scratch.data, *end;
-  int64_t number = strtol(text, &end, 10);
-  return end == text ? -1 : number;
+static int64_t read_call_number(pid_t tid) {
+  struct proc_blocked_call call;
+  return proc_unguarded_blocked_call(tid, &call) ? call.number : -1;
 }
 
 // False if the stop must wait. A main thread whose wait a stop would disturb is no companion, and
@@ -80,7 +78,7 @@ static bool mark_companions(struct tracer *tracer, struct traced_thread *sampled
                                 task_files_read_stat(tracer, thread, &stat) && !stat.is_ending;
     if (!thread->stop.is_companion || stat.is_running) continue;
     bool is_main = thread->tid == thread->process->pid;
-    int64_t call = is_main ? read_call_number(tracer, thread->tid) : -1;
+    int64_t call = is_main ? read_call_number(thread->tid) : -1;
     thread->stop.is_companion =
         is_main && (call < 0 || (call_kinds_keeps_time_out(call) &&
                                  !thread_status_read(thread->tid).is_sandboxed));
@@ -94,8 +92,7 @@ static bool has_fragile_wait(struct tracer *tracer, struct traced_process *proce
     return process->has_had_fragile_wait;
   process->searched_at_ns = tracer->now_ns;
   VECTOR_EACH (thread, &process->threads)
-    process->has_had_fragile_wait |=
-        call_kinds_is_fragile_wait(read_call_number(tracer, (*thread)->tid));
+    process->has_had_fragile_wait |= call_kinds_is_fragile_wait(read_call_number((*thread)->tid));
   return process->has_had_fragile_wait;
 }
 

@@ -12,6 +12,10 @@
 // The first and the last of the results that the kernel uses within itself to repeat a call.
 enum { ERESTARTSYS = 512, ERESTART_RESTARTBLOCK = 516 };
 
+// What code may keep below its stack pointer. Like a signal handler, we use only what is further
+// down.
+enum { RED_ZONE_BYTES = 128 };
+
 struct machine {
   struct user_regs_struct registers;
   uint64_t thread_pointer;

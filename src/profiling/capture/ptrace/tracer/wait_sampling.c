@@ -41,18 +41,18 @@ static enum wait_descriptor read_descriptor(const struct traced_thread *thread,
 static bool read_place(struct traced_thread *thread, int file, const struct proc_stat *stat,
                        struct reported_sample *sample) {
   char text[256] = "";
-  uint64_t sp, pc;
+  struct proc_blocked_call call;
   if (file < 0 || pread(file, text, sizeof text - 1, 0) < 0) {
     if ((errno == EPERM || errno == EACCES) && !stat->is_running)
       sample->why_no_stack = STACK_REFUSED;
     return sample->why_no_stack == STACK_REFUSED;
   }
-  if (!proc_parse_blocked_place(text, &sp, &pc)) return false;
-  thread->waits.has_had_fragile_wait |= call_kinds_is_fragile_wait(strtol(text, NULL, 10));
-  registers_set(&sample->registers, REGISTER_SP, sp);
-  registers_set(&sample->registers, REGISTER_PC, pc);
-  sample->is_32_bit = sp <= UINT32_MAX;
-  if (!sample->is_32_bit) sample->wait = wait_facts_parse(text);
+  if (!proc_parse_blocked_call(text, &call)) return false;
+  thread->waits.has_had_fragile_wait |= call_kinds_is_fragile_wait(call.number);
+  registers_set(&sample->registers, REGISTER_SP, call.sp);
+  registers_set(&sample->registers, REGISTER_PC, call.pc);
+  sample->is_32_bit = call.sp <= UINT32_MAX;
+  if (!sample->is_32_bit) sample->wait = wait_facts_of_call(call.number, call.arguments);
   sample->wait.descriptor = read_descriptor(thread, sample->wait);
   sample->wait.is_interruptible = stat->is_interruptible;
   return true;
