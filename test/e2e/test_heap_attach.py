@@ -101,6 +101,18 @@ def test_pointers_that_the_program_has_stored_lead_to_us_too(folder, allocator):
     assert not mib_of(path, "replaces_item") and 17 < mib_of(path, "leaks_by_pointer") < 22, log
 
 
+def test_pointers_that_we_cannot_write_do_not_cost_the_others(folder):
+    with ready(grows(folder), "loses_pointers") as target, attached(folder, target.pid):
+        assert target.communicate("\n")[0] == "right\n"
+
+
+def test_growth_in_an_older_block_is_not_just_blamed_on_an_allocator(folder):
+    with ready(grows(folder), "fills_old_block") as target, attached(folder, target.pid) as profiler:
+        target.communicate("\n")
+        log = profiler.communicate()[1]
+    assert "filling blocks that it made before the profile" in log, log
+
+
 def test_as_a_confined_user(folder):
     """The two have the same seccomp filter, as in a container."""
     shutil.copy(paths.OUT / "libtperf_heap.so", folder)

@@ -231,6 +231,30 @@ FRAME static void replaces_item(struct table *table) {
 
 CALLER(leaks_by_pointer, kept = tables[0]->make(4 * KIB))
 
+// tperf replaces the last of these first. Then most of those that it has found can no longer be
+// written, and those before them still can.
+enum { PAGE_POINTERS = 64 * KIB / sizeof(void *), WRITABLE = 100 };
+static void *volatile *pointers;
+
+static void *protects_pointers(void *unused) {
+  volatile uintptr_t hidden = ~(uintptr_t)pointers[3 * PAGE_POINTERS - 1];
+  while (~(uintptr_t)pointers[3 * PAGE_POINTERS - 1] == hidden) continue;
+  CHECK(!mprotect((void *)(pointers + PAGE_POINTERS), PAGE_POINTERS * sizeof *pointers, PROT_READ));
+  return unused;
+}
+
+FRAME static void loses_pointers(void) {
+  pointers = (void *)MAP(3 * PAGE_POINTERS * sizeof *pointers, 0, MAP_PRIVATE);
+  for (int i = 0; i < 3 * PAGE_POINTERS; i++)
+    if (i < WRITABLE || i >= 2 * PAGE_POINTERS - WRITABLE) pointers[i] = (void *)free;
+  pthread_t thread;
+  pthread_create(&thread, NULL, protects_pointers, NULL);
+  say_ready();
+  has_input(-1);
+  for (int i = 0; i < WRITABLE; i++) CHECK(pointers[i] == (void *)free);
+  puts("right");
+}
+
 FRAME static void stores_pointers(void) {
   for (int i = 0; i < TABLES; i++)
     *(tables[i] = malloc(sizeof **tables)) = (struct table){malloc, free, NULL};
@@ -243,6 +267,14 @@ FRAME static void stores_pointers(void) {
     leaks_by_pointer();
   }
   puts("right");
+}
+
+FRAME static void fills_old_block(void) {
+  kept = malloc(256 * MIB);
+  say_ready();
+  has_input(-1);
+  memset(kept, 1, 256 * MIB);
+  sleep(1);
 }
 
 // It prints the longest time for which it did not run, in microseconds.
@@ -293,5 +325,5 @@ FRAME static void timed(void) {
 }
 
 MAIN(MODE(timed), MODE(leaks_among_churn), MODE(steadily), MODE(regions), MODE(busy), MODE(alone),
-     MODE(naps), MODE(stores_pointers), MODE(short_naps), MODE(one_sleep), MODE(in_coroutine),
-     MODE(workers), MODE(watches_clock))
+     MODE(naps), MODE(stores_pointers), MODE(loses_pointers), MODE(fills_old_block),
+     MODE(short_naps), MODE(one_sleep), MODE(in_coroutine), MODE(workers), MODE(watches_clock))

@@ -140,7 +140,7 @@ void heap_growth_add(struct heap_growth *growth, const struct unseen_memory *uns
 }
 
 bool unseen_memory_explain(const struct unseen_memory *unseen, const struct heap_usage *usage,
-                           uint64_t interval_bytes, struct error *advice) {
+                           uint64_t interval_bytes, bool is_from_startup, struct error *advice) {
   uint64_t grown_bytes = unseen->most_bytes - unseen->first.own_bytes;
   uint64_t seen_bytes =
       usage->peak_malloc_bytes + interval_bytes + usage->blocks.capacity * BYTES_PER_SAMPLED_BLOCK;
@@ -159,9 +159,10 @@ bool unseen_memory_explain(const struct unseen_memory *unseen, const struct heap
   } else if (grown_bytes > USUAL_OTHER_BYTES + USUAL_WASTE_FACTOR * seen_bytes) {
     error_set(advice,
               "grew by %" PRIu64 " MiB, but held at most %" PRIu64
-              " MiB from malloc. If it has its own allocator, " HEAP_ONLY_MAPPINGS
+              " MiB from malloc. %sIf it has its own allocator, " HEAP_ONLY_MAPPINGS
               ". For single blocks, turn that off",
-              grown_bytes / MIB, howmany(usage->peak_malloc_bytes, MIB));
+              grown_bytes / MIB, howmany(usage->peak_malloc_bytes, MIB),
+              is_from_startup ? "" : "It may be filling blocks that it made before the profile. ");
     RUNTIMES_EACH (runtime) {
       struct error start = *advice;
       if (runtime->malloc_setting)

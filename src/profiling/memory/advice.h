@@ -60,4 +60,4 @@ void heap_growth_add(struct heap_growth *growth, const struct unseen_memory *uns
 
 // True if the finished profile misses most of the memory.
 bool unseen_memory_explain(const struct unseen_memory *unseen, const struct heap_usage *usage,
-                           uint64_t interval_bytes, struct error *advice);
+                           uint64_t interval_bytes, bool is_from_startup, struct error *advice);

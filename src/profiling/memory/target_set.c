@@ -189,7 +189,7 @@ void heap_target_set_explain_unseen(struct heap_target_set *set, const struct he
   struct error advice;
   if (target->ending < ENDED_BY_OVERRUN &&
       unseen_memory_explain(&target->unseen, &target->usage, set->config->interval_bytes,
-                            &advice) &&
+                            target->is_from_startup, &advice) &&
       may_advise(set, hash_bytes(program, strlen(program))))
     trace_notes_say(set->writer->notes, "process %d (%s) %s", target->pid, program, advice.message);
 }
