@@ -74,7 +74,10 @@ function generators() {
   foreach (outer_generator() as $item);
 }
 
-function in_fiber() { leaf(); \Fiber::suspend(); leaf(); }
+// The JIT compiler has frames of many pages. On a new fiber's stack, the first copy of one ends at
+// a page that was never used.
+function use_native_stack() { unserialize(str_repeat('a:1:{i:0;', 400) . 'N;' . str_repeat('}', 400)); }
+function in_fiber() { use_native_stack(); leaf(); \Fiber::suspend(); leaf(); }
 function fibers() {
   $fiber = new \Fiber('Shop\in_fiber');
   $fiber->start();

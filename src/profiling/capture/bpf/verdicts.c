@@ -36,7 +36,8 @@ void verdicts_track_copy_size(struct verdicts *verdicts, pid_t pid, uint64_t ide
 }
 
 // A walk that is cut gets the process the longest copy at once. After a series that were not,
-// it gets twice what the deepest has needed.
+// it gets twice what the deepest has needed, or what was too short, so that a rare deep stack is
+// not cut each time.
 void verdicts_adapt_copy_size(struct verdicts *verdicts, pid_t pid, uint32_t bytes, bool was_cut) {
   enum { ENOUGH_WALKS = 32, SPARE_STEPS = 2 };
   struct walk_history *history = history_of(verdicts, pid);
@@ -46,12 +47,14 @@ void verdicts_adapt_copy_size(struct verdicts *verdicts, pid_t pid, uint32_t byt
   history->is_never_whole |= was_cut && bytes >= verdicts->max_copy_bytes;
   if (was_cut && !history->is_never_whole) {
     history->walks = 0;
+    history->longest_cut_bytes = MAX(history->longest_cut_bytes, bytes);
     return set(verdicts, history->identity, most_steps);
   }
   if (!was_cut) history->deepest_bytes = MAX(history->deepest_bytes, bytes);
   history->walks += history->walks < ENOUGH_WALKS;
   if (history->walks == ENOUGH_WALKS) {
-    set(verdicts, history->identity,
-        MIN(history->deepest_bytes / (COPY_STEP_BYTES / 2) + SPARE_STEPS, most_steps));
+    uint32_t needed =
+        MAX(history->deepest_bytes, history->is_never_whole ? 0 : history->longest_cut_bytes);
+    set(verdicts, history->identity, MIN(needed / (COPY_STEP_BYTES / 2) + SPARE_STEPS, most_steps));
   }
 }

@@ -14,6 +14,7 @@ struct walk_history {
   pid_t pid;
   uint64_t identity;
   uint32_t deepest_bytes;
+  uint32_t longest_cut_bytes;
   uint32_t walks;       // Since the last that was cut.
   bool is_never_whole;  // A walk was cut even with the longest copy.
 };

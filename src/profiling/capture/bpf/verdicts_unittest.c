@@ -47,6 +47,13 @@ TEST(the_copy_size_follows_the_deepest_walk) {
   assert_in_range(copy_size_after(&verdicts, 100, 1000, false), 600 * KIB, 616 * KIB);
 }
 
+TEST(a_size_that_was_too_short_does_not_come_back) {
+  struct verdicts verdicts = fresh();
+  size_t too_short = copy_size_after(&verdicts, 100, 1000, false);
+  copy_size_after(&verdicts, 1, too_short, true);
+  assert_in_range(copy_size_after(&verdicts, 100, 1000, false), 2 * too_short, 4 * too_short);
+}
+
 TEST(walks_that_no_copy_completes_do_not_keep_it_long) {
   struct verdicts verdicts = fresh();
   assert_int_equal(copy_size_after(&verdicts, 1, 256 * KIB, true), MIB);
