@@ -8,7 +8,9 @@
 #define MIN_RECHECK_NS (20 * NS_PER_MS)
 #define MAX_RECHECK_NS (2 * NS_PER_S)
 // How many times as long as a check took we wait before the next: always, and if nothing was
-// mapped.
+// mapped. The first pause can be saved up, since a check may come while the process is still
+// moving.
+#define MAX_SAVED_NS NS_PER_S
 enum { MIN_PAUSE_FACTOR = 4, USUAL_PAUSE_FACTOR = 50 };
 
 void moved_code_deinit(struct moved_code *moved) {
@@ -104,7 +106,8 @@ static void check(struct module_cache *cache, struct moved_code *moved,
   uint64_t pause_ns = MIN(MAX(now_ns - moved->first_checked_at_ns, MIN_RECHECK_NS), MAX_RECHECK_NS);
   bool may_change = has_runs || reply.status == FILE_HUNG || reply.status == FILE_MISSING;
   moved->due_at_ns = may_change ? now_ns + MAX(pause_ns, USUAL_PAUSE_FACTOR * took_ns) : UINT64_MAX;
-  moved->no_check_before_ns = now_ns + MIN_PAUSE_FACTOR * took_ns;
+  moved->no_check_before_ns =
+      MAX(moved->no_check_before_ns, now_ns - MAX_SAVED_NS) + MIN_PAUSE_FACTOR * took_ns;
   moved->covered_files = space->covered_files;
 }
 
