@@ -14,6 +14,7 @@ from test.rigs.processes import run, running
 from test.rigs.service import Service, sampling
 from test.rigs.tperf import confined, folded, record_with, tperf
 from test.rigs.trace import is_marker
+from test.rigs.workloads import with_moved_code
 
 RUBY_SCENES, PHP_SCENES = paths.WORKLOADS / "scenes.rb", paths.WORKLOADS / "scenes.php"
 RUBY, PHP = ("/usr/bin/ruby", RUBY_SCENES), ("/usr/bin/php", PHP_SCENES)
@@ -25,6 +26,10 @@ each_language_and_capture = each(ruby=(RUBY, "auto"), ruby_by_stopping=(RUBY, "s
 
 def with_jit(php, kind):
     return *php[:-1], *OPCACHE, f"-dopcache.jit={kind}", "-dopcache.jit_buffer_size=32M", php[-1]
+
+
+def with_yjit(ruby):
+    return *ruby[:-1], "--yjit-call-threshold=1", ruby[-1]
 
 
 def script_frames(stack):
@@ -105,6 +110,21 @@ def test_phps_opcache_and_jit(folder, kind):
 
 def test_phps_jit_beside_code_that_opcache_has_moved_to_huge_pages(folder):
     return check_php_jit(folder, (PHP[0], "-dopcache.huge_code_pages=1", PHP[1]), "tracing")
+
+
+def test_phps_jit_under_a_loop_that_was_moved(folder):
+    """Whether opcache moves the loop depends on where PHP was loaded."""
+    return check_php_jit(folder, (*with_moved_code(folder), *PHP), "tracing")
+
+
+def test_yjit_under_a_loop_that_was_moved(folder):
+    return check_yjit(folder, (*with_moved_code(folder), *with_yjit(RUBY)))
+
+
+def check_yjit(folder, command, capture="auto"):
+    trace = record_scenes(folder, command, capture, 0.04)
+    assert trace.count("[ruby jit]") > 0.3 * trace.samples, trace.describe()
+    return check_scenes(trace, trace.log)
 
 
 def check_php_jit(folder, php, kind, capture="auto"):

@@ -67,6 +67,11 @@ def program(folder: Path, *flags: str, source: str = "known.c", name: str = "") 
     return Path(shutil.copy(built_once(source, flags), folder / (name or Path(source).stem)))
 
 
+def with_moved_code(folder: Path) -> tuple[object, ...]:
+    """Words before a command that make it move the code of all its files as it starts."""
+    return "env", f"LD_PRELOAD={program(folder, '-shared', '-fPIC', '-Wl,-init,move_libraries', source='moves_code.c')}"
+
+
 def as_traceable_nobody(folder: Path) -> tuple[object, ...]:
     """A launcher for a target to which a profiler with no privileges can attach, also where the host has Yama."""
     return *AS_PLAIN_USER, "env", f"LD_PRELOAD={program(folder, '-shared', '-fPIC', source='allows_tracing.c')}"

@@ -12,6 +12,7 @@ from test.rigs.cases import each, suites
 from test.rigs.processes import run
 from test.rigs.tperf import folded, record, record_with
 from test.rigs.trace import is_marker
+from test.rigs.workloads import with_moved_code
 
 PYTHONS = "3.8", "3.9", "3.10", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"
 CAPTURES = "bpf", "stop"
@@ -108,6 +109,13 @@ def check_jit(trace, printed, at_least=0.99):
 @each(**{f"{version}-{capture}": (version, capture) for version in ("3.13", "3.14", "3.15") for capture in CAPTURES})
 def test_its_jit(folder, version, capture):
     trace = record_with(TPERF, folder, "--capture", capture, "-F", 1000, "--", "env", "PYTHON_JIT=1", python(version),
+                        SCENES, 0.04, *JIT_SCENES)
+    return check_jit(trace, trace.log)
+
+
+@each(**{version: version for version in ("3.14", "3.15")})
+def test_its_jit_under_a_loop_that_was_moved(folder, version):
+    trace = record_with(TPERF, folder, "-F", 1000, "--", *with_moved_code(folder), "PYTHON_JIT=1", python(version),
                         SCENES, 0.04, *JIT_SCENES)
     return check_jit(trace, trace.log)
 

@@ -4,11 +4,12 @@ import shutil
 
 from test.e2e.test_scripts import (PHP_SCENES, RUBY_SCENES, check_callers, check_churn, check_heap, check_leaving_traces,
                                    check_php_jit, check_ractors, check_rubys_waits, check_scenes, check_short_calls,
-                                   record_scenes, with_jit)
+                                   check_yjit, with_jit, with_yjit)
 from test.rigs import paths
 from test.rigs.cases import each
 from test.rigs.guest import Guest
 from test.rigs.processes import run
+from test.rigs.workloads import with_moved_code
 
 CAPTURES = "auto", "stop"
 RUBIES = {f"ruby{version}": (paths.RIGS / f"ruby{version}/bin/ruby", RUBY_SCENES)
@@ -49,11 +50,10 @@ def test_rubys_threads(folder, ruby):
 
 @each_of({name: RUBIES[name] for name in ("ruby3.3", "ruby3.4", "ruby4.0")})  # The others are built without it.
 def test_yjit(folder, ruby):
-    command = *ruby[:-1], "--yjit-call-threshold=1", ruby[-1]
+    command = with_yjit(ruby)
     for capture in CAPTURES:
-        trace = record_scenes(folder, command, capture, 0.04)
-        assert trace.count("[ruby jit]") > 0.3 * trace.samples, trace.describe()
-        check_scenes(trace, trace.log)
+        check_yjit(folder, command, capture)
+    check_yjit(folder, (*with_moved_code(folder), *command))
     return [check(folder, command, capture) for check in (check_short_calls, check_churn) for capture in CAPTURES]
 
 

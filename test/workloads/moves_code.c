@@ -42,6 +42,9 @@ static int move_segments(struct dl_phdr_info *file, size_t size, void *argument)
   return way != LIBRARIES;
 }
 
+// For a build as a library that is preloaded.
+void move_libraries(void) { dl_iterate_phdr(move_segments, &(enum way){LIBRARIES}); }
+
 // The instruction that is patched never runs.
 extern char patched_place[];
 FRAME static void patched(void) {

@@ -119,6 +119,26 @@ enum call_kind walk_call_before(struct walk *walk, uint64_t pc, uint64_t *target
   return is_landing ? CALL_INDIRECT : CALL_NONE;
 }
 
+static bool enter_file(struct walk *walk, struct module_view *view, uint64_t word) {
+  *view = (struct module_view){walk->view.context, .space = walk->view.space};
+  return enter(walk, view, word) && view->mapping->file;
+}
+
+bool walk_is_in_file(struct walk *walk, uint64_t word) {
+  struct module_view view;
+  return enter_file(walk, &view, word);
+}
+
+enum call_kind walk_call_in_runtime(struct walk *walk, uint64_t word, uint32_t runtime,
+                                    struct module_view *view) {
+  struct code_window code;
+  return enter_file(walk, view, word) && view->module->image &&
+                 view->module->image->runtime.runtime == runtime &&
+                 module_read_window(view, word, &code)
+             ? cpu_call_before(&code, &(int64_t){0})
+             : CALL_NONE;
+}
+
 // Whether the present frame's address lies in code and, as far as we can see, after a call.
 static bool is_after_call(struct walk *walk) {
   uint64_t pc = walk->registers.values[REGISTER_PC], target;

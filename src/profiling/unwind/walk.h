@@ -49,6 +49,13 @@ bool walk_stop_outside_copy(struct walk *walk, uint64_t address);
 // code that we cannot read, and for a landing.
 enum call_kind walk_call_before(struct walk *walk, uint64_t pc, uint64_t *target);
 
+// For a word that may be a return address. Code that was moved out of a file counts as the file's,
+// which the address space alone does not show.
+bool walk_is_in_file(struct walk *walk, uint64_t word);
+// What comes before it, if it lies in a file of that runtime. Then `view` shows the file.
+enum call_kind walk_call_in_runtime(struct walk *walk, uint64_t word, uint32_t runtime,
+                                    struct module_view *view);
+
 // Each moves the registers to the caller, or sets `end` and returns false.
 bool walk_step(struct walk *walk, struct rule rule);
 // The same, and the step must lead to an address after a call. Hand-written assembly often has CFI

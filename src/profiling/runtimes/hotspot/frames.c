@@ -22,8 +22,8 @@ static bool read_source(struct frame *frame, struct step_source source, uint64_t
 static bool is_valid_caller(const struct frame *frame, const struct choice *choice, uint64_t pc) {
   const struct site *callee = frame->site;
   if (!code_cache_contains(frame->jvm, pc)) {
-    const struct mapping *mapping = address_space_find(frame->walk->view.space, pc - 1);
-    return mapping && mapping->file && callee->steps.may_have_native_caller && !choice->is_guess;
+    return callee->steps.may_have_native_caller && !choice->is_guess &&
+           walk_is_in_file(frame->walk, pc - 1);
   }
   const struct site *caller = code_cache_find(frame->jvm, pc, !choice->step.is_jump);
   if (!caller && callee->steps.count == 1) return true;  // The next step says why the stack ends.

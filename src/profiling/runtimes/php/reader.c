@@ -67,7 +67,7 @@ static enum runtime_step step_past(struct runtime_reader *reader, struct walk *w
     uint64_t word,
         base = walk->registers.values[is_from_sp ? REGISTER_SP : REGISTER_FP] + rule.base_offset;
     if (stack_read(&walk->sample->stack, base + rule.return_offset, &word) &&
-        script_reader_is_return(process, walk, word & cpu.code_address_mask))
+        script_reader_is_return(reader, walk, word & cpu.code_address_mask))
       return script_reader_step(&language, reader, walk, rule);
   }
   return STEP_NOT_OURS;

@@ -3,13 +3,13 @@
 #include "src/base/text.h"
 #include "src/profiling/jit/jit_code.h"
 #include "src/profiling/modules/source_function.h"
+#include "src/profiling/runtimes/list.h"
 #include "src/profiling/unwind/walk.h"
 
 // As Python itself calls it in a JIT map.
 #define CODE_NAME "py::jit"
 
 enum {
-  MAX_FILES = 4096,
   MAX_CODE_FRAME_BYTES = 256,
   MAX_ENTRY_CODE_BYTES = 128,
   MAX_LOOP_FRAME_BYTES = 4096,
@@ -22,9 +22,8 @@ struct caller {
 };
 
 struct search {
-  const struct python_jit *jit;
   struct walk *walk;
-  struct walk inside;  // Shows the interpreter's code that was found last.
+  struct module_view inside;  // Shows the interpreter's code that was found last.
 };
 
 static bool has_link_register(void) { return cpu.return_slot != REGISTER_PC; }
@@ -46,18 +45,19 @@ static uint64_t link_register(const struct walk *walk) {
              : 0;
 }
 
+static bool may_have_jit(const struct module_view *view) {
+  struct python_build build = python_build_of(&view->module->image->runtime);
+  return build.is_known && build.minor >= PYTHON_FIRST_WITH_JIT;
+}
+
 static bool follows_indirect_call_by_python(struct search *search, uint64_t address) {
-  const struct mapping *mapping = address_space_find(search->walk->view.space, address);
-  struct code_window code;
-  return mapping && mapping->file &&
-         hash_map_get(&search->jit->files, mapping->file->identity_hash) &&
-         walk_enter(&search->inside, address) && search->inside.view.module->image &&
-         module_read_window(&search->inside.view, address, &code) &&
-         cpu_call_before(&code, &(int64_t){0}) == CALL_INDIRECT;
+  return walk_call_in_runtime(search->walk, address, RUNTIME_ID(python), &search->inside) ==
+             CALL_INDIRECT &&
+         may_have_jit(&search->inside);
 }
 
 static bool returns_to_entry_function(struct search *search, uint64_t address) {
-  const struct module_view *view = &search->inside.view;
+  const struct module_view *view = &search->inside;
   if (!follows_indirect_call_by_python(search, address)) return false;
   uint64_t entry = python_build_of(&view->module->image->runtime).jit_entry;
   return entry && module_address_of(view->module, module_offset_of(view, address), &address) &&
@@ -85,7 +85,7 @@ static bool may_be_generated_entry(const struct search *search, uint64_t address
   if (address < SMALLEST_PAGE_BYTES || address % SMALLEST_PAGE_BYTES >= MAX_ENTRY_CODE_BYTES)
     return false;
   const struct mapping *mapping = address_space_find(search->walk->view.space, address);
-  return mapping ? !mapping->file && mapping->kind != MAPPING_VDSO
+  return mapping ? mapping->kind == MAPPING_ANONYMOUS && !walk_is_in_file(search->walk, address)
                  : has_link_register() || address % 8 > MAX_TAG;
 }
 
@@ -93,7 +93,7 @@ static bool may_be_generated_entry(const struct search *search, uint64_t address
 static uint64_t find_entry_return(struct search *search, uint64_t first, uint64_t bytes) {
   for (uint64_t slot = first; slot <= first + bytes; slot += 8) {
     if (follows_indirect_call_by_python(search, code_address_at(search, slot)) &&
-        !python_build_of(&search->inside.view.module->image->runtime).jit_entry)
+        !python_build_of(&search->inside.module->image->runtime).jit_entry)
       return slot;
   }
   return 0;
@@ -194,8 +194,8 @@ static bool find_caller(struct search *search, struct caller *caller) {
 }
 
 enum runtime_step python_jit_step(struct python_jit *jit, struct walk *walk) {
-  if (!jit->files.count || walk->sample->is_32_bit) return STEP_NOT_OURS;
-  struct search search = {jit, walk, {.unwinder = walk->unwinder, .view = walk->view}};
+  if (!jit->may_exist || walk->sample->is_32_bit) return STEP_NOT_OURS;
+  struct search search = {.walk = walk};
   struct caller caller;
   if (!find_caller(&search, &caller) || has_other_name(walk)) return STEP_NOT_OURS;
   if (!add_frame(jit, walk)) return STEP_ENDS_STACK;
@@ -209,13 +209,10 @@ enum runtime_step python_jit_step(struct python_jit *jit, struct walk *walk) {
 }
 
 void python_jit_add_file(struct python_jit *jit, const struct module_view *view) {
-  struct python_build build = python_build_of(&view->module->image->runtime);
-  if (build.is_known && build.minor >= PYTHON_FIRST_WITH_JIT && jit->files.count < MAX_FILES)
-    hash_map_put(&jit->files, view->mapping->file->identity_hash, jit);
+  jit->may_exist |= may_have_jit(view);
 }
 
 void python_jit_clear(struct python_jit *jit, struct module_context *context) {
   definitions_retire(&context->definitions, jit->location);
-  hash_map_deinit(&jit->files);
   *jit = (struct python_jit){0};
 }

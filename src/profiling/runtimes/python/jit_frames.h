@@ -12,8 +12,8 @@
 
 // It belongs to the unwinder's thread, and all zeros is a fresh one.
 struct python_jit {
-  struct hash_map files;  // The interpreters that may have a JIT, by the hash of their identity.
-  uint32_t location;      // Of all its code. Zero until it is needed.
+  bool may_exist;     // Whether we have met an interpreter that may have a JIT.
+  uint32_t location;  // Of all its code. Zero until it is needed.
 };
 
 // Notes an interpreter's file, which the view shows.

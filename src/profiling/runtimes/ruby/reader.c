@@ -42,13 +42,12 @@ static enum frame_role find_role(const struct code_site *site) {
 // address.
 static enum runtime_step step(struct runtime_reader *reader, struct walk *walk) {
   enum { MOST_WORDS = 32 };
-  const struct script_process *process = script_reader_find_jit(reader, walk);
   uint64_t sp = walk->registers.values[REGISTER_SP], fp = walk->registers.values[REGISTER_FP],
            word = 0;
-  if (!process) return STEP_NOT_OURS;
+  if (!script_reader_find_jit(reader, walk)) return STEP_NOT_OURS;
   if (cpu.return_slot != REGISTER_PC) {
     if (!stack_read(&walk->sample->stack, fp + 8, &word) ||
-        !script_reader_is_return(process, walk, word & cpu.code_address_mask))
+        !script_reader_is_return(reader, walk, word & cpu.code_address_mask))
       return STEP_NOT_OURS;
     walk->is_sp_too_low = true;
     return script_reader_step(
@@ -58,9 +57,8 @@ static enum runtime_step step(struct runtime_reader *reader, struct walk *walk) 
   }
   for (uint64_t slot = sp;
        slot < sp + MOST_WORDS * 8ULL && stack_read(&walk->sample->stack, slot, &word); slot += 8) {
-    const struct mapping *mapping = address_space_find(walk->view.space, word);
-    if (!mapping || !mapping->file) continue;
-    if (!script_reader_is_return(process, walk, word)) break;
+    if (!walk_is_in_file(walk, word)) continue;
+    if (!script_reader_is_return(reader, walk, word)) break;
     struct rule rule = cpu_rule_after_pushing(slot - sp, false);
     if (fp == slot - 8) rule.fp_words = -2;
     return script_reader_step(&language, reader, walk, rule);

@@ -61,15 +61,10 @@ const struct script_process *script_reader_find_jit(struct runtime_reader *reade
   return hash_map_get(processes, address_space_find_vdso(walk->view.space));
 }
 
-bool script_reader_is_return(const struct script_process *process, const struct walk *walk,
+bool script_reader_is_return(const struct runtime_reader *reader, struct walk *walk,
                              uint64_t address) {
-  const struct mapping *mapping = address_space_find(walk->view.space, address);
-  struct walk inside = {.unwinder = walk->unwinder, .view = walk->view};
-  struct code_window code;
-  return mapping && mapping->file && mapping->file->identity_hash == process->file &&
-         walk_enter(&inside, address) && inside.view.module->image &&
-         module_read_window(&inside.view, address, &code) &&
-         cpu_call_before(&code, &(int64_t){0}) != CALL_NONE;
+  struct module_view view;
+  return walk_call_in_runtime(walk, address, reader->runtime, &view) != CALL_NONE;
 }
 
 enum runtime_step script_reader_step(const struct script_language *language,

@@ -42,7 +42,7 @@ void script_reader_clear(struct runtime_reader *reader, bool is_all);
 const struct script_process *script_reader_find_jit(struct runtime_reader *reader,
                                                     const struct walk *walk);
 // Whether the address follows a call in the runtime's file.
-bool script_reader_is_return(const struct script_process *process, const struct walk *walk,
+bool script_reader_is_return(const struct runtime_reader *reader, struct walk *walk,
                              uint64_t address);
 // Adds the frame of that code, and steps by the rule.
 enum runtime_step script_reader_step(const struct script_language *language,
