@@ -211,6 +211,15 @@ def test_why_rubys_threads_wait(folder, capture):
     check_rubys_waits(folder, RUBY, capture)
 
 
+def test_without_its_frames_no_wait_of_ruby_passes_for_one_for_its_lock(folder):
+    script = "queue = Queue.new; thread = Thread.new { queue.pop }; sleep 0.5; queue << 1; thread.join"
+    trace = record_with(TPERF, folder, "--capture", "perf", "--wall", "--", RUBY[0], "-e", script)
+    reasons = Counter()
+    for stack, weight in folded(trace.path, "--group", "reason").items():
+        reasons[stack[0]] += weight * any("pthread_cond_wait" in frame for frame in stack)
+    assert reasons["other"] > 0.25e9 and not reasons["interpreter lock"], reasons
+
+
 @each_language
 def test_the_stacks_of_a_process_that_waits(folder, command):
     with running(*command, 600, "waits", stdout=subprocess.PIPE) as process:

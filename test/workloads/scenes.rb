@@ -124,6 +124,7 @@ def naps = sleep(SECONDS)
 def waits_for(mutex) = mutex.synchronize {}
 
 def waits
+  sleep 0.1  # A wait that begins before the interpreter is found has no Ruby frames.
   mutex = Mutex.new
   others = [Thread.new { wants_the_lock }, Thread.new { wants_the_lock }]
   mutex.synchronize do

@@ -47,6 +47,9 @@ struct wait_rule {
   bool is_weak;
   const char *awaited;  // What a task is blocked on, in the language's terms. May be null.
   bool is_own_task;     // Whether the runtime has started the task for itself.
+  // Whether it is a guess that holds only if the language's innermost frame was read, and has no
+  // rule.
+  bool needs_language;
 };
 
 // The lists are patterns for names_match.

@@ -45,6 +45,7 @@ static const struct wait_rule program_rules[] = {
 };
 
 static const struct wait_rule lock_name_rule = {LOCK_NAMES, .reason = REASON_LOCK, .is_weak = true};
+static const struct wait_rule unknown_rule = {"*", .reason = REASON_OTHER, .is_weak = true};
 
 struct search {
   struct wait_signs signs;
@@ -54,6 +55,7 @@ struct search {
   bool has_left_first_module;
   bool has_passed_user;
   bool has_user_side;
+  bool has_innermost_of_language;
   struct buffer scratch;
 };
 
@@ -131,6 +133,7 @@ static void take_frame(struct search *search, const struct named_frame *frame) {
   search->own_frames += owner != OWNER_SYSTEM;
   search->has_passed_user |= owner == OWNER_USER;
   search->signs.has_language |= frame->is_language;
+  search->has_innermost_of_language |= frame->is_language && !search->markers;
   search->callees[frame->is_language] = name;
 }
 
@@ -144,6 +147,8 @@ struct wait_signs wait_signs_find(wait_frame_source *next_frame, void *context, 
   for (struct named_frame frame; !is_settled(&search) && next_frame(context, &frame);)
     take_frame(&search, &frame);
   buffer_deinit(&search.scratch);
+  if (search.signs.rule && search.signs.rule->needs_language && !search.has_innermost_of_language)
+    search.signs.rule = &unknown_rule;
   bool is_whole = search.has_user_side && search.markers == is_task;  // A task's root is a marker.
   search.signs.is_shallow = is_whole && search.own_frames <= MOST_SHALLOW_FRAMES;
   search.signs.has_only_system_code = is_whole && !search.own_frames;

@@ -20,7 +20,7 @@ const struct wait_rule ruby_wait_rules[] = {
     {"?(block in )Puma::@(Server#handle_servers|Cluster*#run|Reactor#select_loop|ThreadPool::*#start!)", "*",
      "@(Kernel?sleep|IO.select|IO#wait*|NIO::Selector#select|Thread#join)", .reason = REASON_IDLE},
     {"*", "*", "Kernel?sleep", .reason = REASON_SLEEP},
-    {"*", RUBY_FILE_GLOB, "?(_*)pthread_cond_*wait*", .reason = REASON_INTERPRETER_LOCK, WEAK},
+    {"*", RUBY_FILE_GLOB, "?(_*)pthread_cond_*wait*", .reason = REASON_INTERPRETER_LOCK, WEAK, .needs_language = true},
     {0},
 };
 // clang-format on
