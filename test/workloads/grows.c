@@ -244,7 +244,7 @@ static void *protects_pointers(void *unused) {
 }
 
 FRAME static void loses_pointers(void) {
-  pointers = (void *)MAP(3 * PAGE_POINTERS * sizeof *pointers, 0, MAP_PRIVATE);
+  pointers = (void *)MAP(3 * PAGE_POINTERS * sizeof *pointers, 1, MAP_PRIVATE);
   for (int i = 0; i < 3 * PAGE_POINTERS; i++)
     if (i < WRITABLE || i >= 2 * PAGE_POINTERS - WRITABLE) pointers[i] = (void *)free;
   pthread_t thread;
