@@ -318,7 +318,7 @@ def test_a_timer_that_falls_behind_is_no_overflow(folder, is_inherited):
     if not is_inherited:
         weighed = folded(trace.path, "--weight", "event").total() * hz / 1e9
         assert 0.85 * due < weighed < 1.25 * due, (weighed, trace.totals)
-    elif KERNEL >= (7, 3):  # It counts the missed periods, and among a task's own events all are that task's.
+    elif missed or KERNEL >= (7, 3):  # Those count the missed periods, as do some updates of older ones.
         assert 0.85 * due < written + missed < 1.25 * due, trace.totals
     else:
         assert not missed and written < 1.25 * due, trace.totals
