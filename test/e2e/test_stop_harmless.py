@@ -20,14 +20,17 @@ from test.rigs.workloads import CHAIN, M32, program
 @each(allocations="allocations", loads="loads", allocations_among_signals="pestered_allocations",
       loads_among_signals="pestered_loads")
 def test_a_call_that_starts_anew_is_not_starved(folder, mode):
-    """Each call outlasts several periods."""
-    trace = record_with((paths.OUT / "tperf",), folder, *STOP, "-F", 10000, "--",
-                        program(folder, source="calls_cut.c"), mode, 500, timeout=20)
+    """Each call outlasts several periods. The time for which a thread is left alone to finish one has no stack."""
+    command = program(folder, source="calls_cut.c"), mode, 500
+    usual_calls = int(run(*command).stdout.split()[-1])
+    trace = record_with((paths.OUT / "tperf",), folder, *STOP, "-F", 10000, "--", *command, timeout=20)
     broken, calls = printed_counts(trace)
-    assert not broken and calls, trace.log
+    assert not broken and calls > usual_calls / 5, (usual_calls, trace.log)
     used = float(re.search(r"the command used (\S+) s", trace.log)[1])
-    check_enough(trace.count(mode) / 10000, 0.8 * used - 0.01, trace.describe())
-    return f"{calls} calls"
+    spared = trace.count("[unwind failed: runs too briefly]") * mode.startswith("pestered")
+    assert trace.count(mode), trace.describe()
+    check_enough((trace.count(mode) + spared) / 10000, 0.8 * used - 0.01, trace.describe())
+    return f"{calls} of {usual_calls} calls"
 
 
 @each(set_uid=(0o4755,), set_gid=(0o2755,), unreadable=(0o4711,), of_32_bits=(0o4755, *M32))

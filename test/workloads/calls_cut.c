@@ -200,7 +200,7 @@ FRAME static void allocations(void) { repeat(allocate); }
 
 // The verifier fails with EAGAIN at a signal. It takes root.
 static void load_program(void) {
-  enum { LENGTH = 4000 };
+  enum { LENGTH = 40000 };
   static struct bpf_insn code[LENGTH];
   for (int i = 0; i < LENGTH; i++) code[i].code = BPF_ALU64 | BPF_MOV | BPF_K;
   code[LENGTH - 1].code = BPF_JMP | BPF_EXIT;

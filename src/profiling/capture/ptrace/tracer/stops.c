@@ -157,22 +157,32 @@ static bool is_group_stop(const struct event *event) {
   return event->status >> 16 == PTRACE_EVENT_STOP && WSTOPSIG(event->status) != SIGTRAP;
 }
 
+// For a call that has lost its work, and that we cannot follow to its end. We leave the thread
+// alone for twice as long as the last time, so that the call gets through however long it takes.
+static int spare(const struct tracer *tracer, struct traced_thread *thread) {
+  struct stop_state *stop = &thread->stop;
+  stop->spared_ns = MAX(2 * stop->spared_ns, FIRST_SPARED_PERIODS * tracer->settings.period_ns);
+  stop->spared_until_cpu_ns = thread->schedule.cpu_ns + stop->spared_ns;
+  return PTRACE_DETACH;
+}
+
 // Each function that takes a stop returns the request by which the thread is to go on.
 static int follow_or_let_go(struct tracer *tracer, const struct event *event) {
   struct traced_thread *thread = event->thread;
   struct system_call call;
-  if (!thread || event->stopped.signal || is_group_stop(event) ||
+  if (!thread || is_group_stop(event) ||
       thread->schedule.cpu_ns < thread->stop.spared_until_cpu_ns ||
       !machine_read(thread->tid, &thread->stop.followed) ||
       !machine_find_next_call(&thread->stop.followed, thread->process->memory, &call) ||
       !call_kinds_may_lose_work(thread->tid, &call))
     return PTRACE_DETACH;
+  if (event->stopped.signal) return spare(tracer, thread);
   set_followed(tracer, thread, true);
   return PTRACE_SYSCALL;
 }
 
-// While we trace a thread, even a signal that it ignores cuts its call. We then mend the call at
-// one more stop, and leave the thread alone for twice as long as the last time.
+// While we trace a thread, even a signal that it ignores stops it or cuts its call. We mend such a
+// call at one more stop.
 static int take_followed_stop(struct tracer *tracer, const struct event *event) {
   struct traced_thread *thread = event->thread;
   struct stop_state *stop = &thread->stop;
@@ -183,15 +193,15 @@ static int take_followed_stop(struct tracer *tracer, const struct event *event) 
     return PTRACE_SYSCALL;
   }
   set_followed(tracer, thread, false);
-  if (!is_at_call || !machine_read(thread->tid, &machine)) return PTRACE_DETACH;
+  if (!is_at_call || !machine_read(thread->tid, &machine)) return spare(tracer, thread);
   struct thread_status status =
       machine_result(&machine) < 0 ? thread_status_read(thread->tid) : (struct thread_status){0};
   bool is_cut_by_us = status.pending && !(status.pending & status.cutting);
-  stop->spared_ns =
-      is_cut_by_us ? MAX(2 * stop->spared_ns, FIRST_SPARED_PERIODS * tracer->settings.period_ns)
-                   : 0;
-  if (!is_cut_by_us) return PTRACE_DETACH;
-  stop->spared_until_cpu_ns = thread->schedule.cpu_ns + stop->spared_ns;
+  if (!is_cut_by_us) {
+    stop->spared_ns = 0;
+    return PTRACE_DETACH;
+  }
+  spare(tracer, thread);
   stop->meeting = NOT_MET;
   set_awaited(tracer, thread, true);
   ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
