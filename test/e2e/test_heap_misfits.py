@@ -136,9 +136,16 @@ def test_a_filter_from_a_static_parent(folder, call):
     assert run_under_heap(folder, *under_unread_filter(folder, call), "sh", "-c", f"{child} && echo done")[0] == "done\n"
 
 
-def test_a_process_under_such_a_filter_is_named(folder):
+def after_pid(pid):
+    """Words before a command, in a PID namespace of its own, that give it the next id."""
+    return "sh", "-c", f'echo {pid} >/proc/sys/kernel/ns_last_pid; "$@"; :', "sh"
+
+
+@each(with_a_higher_pid=30000, after_pids_wrapped=400)
+def test_a_process_under_such_a_filter_is_named(folder, pid):
     with open(folder / "log", "w") as log, running(
-            paths.OUT / "tperf", "heap", "-q", "sh", "-c", '"$@"; :', "sh", *under_unread_filter(folder, "socket"), "cat",
+            "unshare", "--pid", "--fork", "--mount-proc", *after_pid(20000), paths.OUT / "tperf", "heap", "-q",
+            *after_pid(pid), *under_unread_filter(folder, "socket"), "cat",
             cwd=folder, stdin=subprocess.PIPE, stderr=log) as process:
         wait_until(lambda: "(cat)" in (folder / "log").read_text())
         process.communicate()

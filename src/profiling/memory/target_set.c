@@ -5,6 +5,7 @@
 
 #include "src/base/clock.h"
 #include "src/profiling/common/task_packet.h"
+#include "src/profiling/process/family.h"
 
 enum { MAX_ADVICE = 100 };
 
@@ -150,19 +151,25 @@ static void look_at_process(struct heap_target_set *set, pid_t pid) {
   if (is_wanted_by_name) explain_absence(set, pid, presence, &cmdline);
 }
 
-// Testing the pid first keeps this cheap on a machine with many processes.
 static void look_for_sandbox(struct heap_target_set *set, pid_t pid) {
   pid_t family = set->registry->family;
   struct heap_process *process;
   AUTO_BUFFER struct buffer cmdline = {0};
-  if ((!family || (pid > family && proc_descends_from(&(struct proc){0}, pid, family))) &&
+  if ((!family || proc_descends_from(&(struct proc){0}, pid, family)) &&
       heap_advice_count_unsafe_filters(pid) && proc_read_cmdline(&(struct proc){0}, pid, &cmdline))
     explain_absence(set, pid, heap_registry_find(set->registry, pid, &process), &cmdline);
 }
 
+// Taking only the pids that came after the family's keeps this cheap on a machine with many
+// processes. They may have wrapped.
+static void look_for_sandboxes(struct heap_target_set *set) {
+  pid_t family = set->registry->family, last = family_read_last_pid();
+  PROC_EACH (pid, &(struct proc){0}, 0)
+    if (pid > family || (last < family && pid <= last)) look_for_sandbox(set, pid);
+}
+
 void heap_target_set_explain_sandboxed(struct heap_target_set *set) {
-  if (set->registry->family)
-    PROC_EACH (pid, &(struct proc){0}, 0) look_for_sandbox(set, pid);
+  if (set->registry->family) look_for_sandboxes(set);
 }
 
 void heap_target_set_add_running(struct heap_target_set *set) {
@@ -197,8 +204,7 @@ void heap_target_set_explain_unseen(struct heap_target_set *set, const struct he
 void heap_target_set_explain_missing(struct heap_target_set *set) {
   if (!set->config->skips_new)
     PROC_EACH (pid, &(struct proc){0}, 0) look_at_process(set, pid);
-  if (set->config->wants_all)
-    PROC_EACH (pid, &(struct proc){0}, 0) look_for_sandbox(set, pid);
+  if (set->config->wants_all) look_for_sandboxes(set);
   if (set->counts.processes || set->advised.count) return;
   struct error how;
   heap_advice_on_starting(set->registry, &how);
