@@ -79,6 +79,14 @@ def test_leaks(folder):
         assert "not freed" in text.lower() and "leak" not in text.lower()
 
 
+def test_a_few_states_show_no_trend_however_long_the_recording(folder):
+    run("gcc", "-static", "-xc", "-", "-o", folder / "late",
+        input="#include <unistd.h>\nint main(int count, char **words) { sleep(1); execv(words[1], words + 1); }")
+    script = f"{faults(folder)} leak; exec ./late /bin/true"
+    text = tperf("heap", "--every", "1h", "--", "sh", "-c", script, cwd=folder).stderr
+    assert re.search(r"in \d+ blocks\n +at remember", text), text
+
+
 @suites("default")
 def test_what_the_runtimes_keep_is_left_out(folder):
     assert "Not freed by the end: 0 B" in heap(folder, "none", "-i", 1)

@@ -199,6 +199,7 @@ struct profile {
   uint64_t lost;                  // By the kernel.
   uint64_t skipped;               // By the producer, or for lack of what came before in the trace.
   uint64_t cut_short;       // Heap profiles that ended before their process and their session.
+  uint64_t heap_states;     // Of all processes.
   uint64_t heap_step_ns;    // The longest time between two states of a heap.
   bool has_sampled_counts;  // Whether some counts of objects are not estimates of the true ones.
   bool lacks_heap_dumps;    // Some were lost, as when a buffer wraps.

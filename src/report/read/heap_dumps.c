@@ -78,6 +78,7 @@ uint64_t heap_dumps_commit(struct heap_dumps *dumps, struct profile *profile,
                            const struct iid_table *own_stacks,
                            const struct iid_table *interned_stacks, struct heap_moment moment) {
   uint64_t left_out = 0;
+  profile->heap_states++;
   VECTOR_EACH (sample, &dumps->pending) {
     uint32_t stack =
         iid_table_get(own_stacks, sample->iid) ?: iid_table_get(interned_stacks, sample->iid);

@@ -58,7 +58,8 @@ static void print_trend(const struct table *table, const struct growth *growth,
                         const struct cause *cause) {
   enum { LEAST_SAMPLES = 24, LEAST_STATES = 6 };
   const struct profile *profile = table->places->profile;
-  if (!growth->changes || profile->duration_ns < LEAST_STATES * profile->heap_step_ns ||
+  if (!growth->changes || profile->heap_states < LEAST_STATES ||
+      profile->duration_ns < LEAST_STATES * profile->heap_step_ns ||
       cause->heap[HEAP_SPACE] <
           LEAST_SAMPLES * profile_event(profile, profile->heap_events[HEAP_SPACE])->period)
     return;
