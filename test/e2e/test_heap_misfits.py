@@ -26,6 +26,13 @@ def misfit(folder, compiler, flags):
     return compile_c(folder / "misfit", *flags, source="starts.c", compiler=compiler)
 
 
+def install(place):
+    """Root's static programs get the library only if all users can read it, which the checkout may not allow."""
+    shutil.copytree(paths.OUT / "by-cpu", place / "by-cpu", symlinks=True)
+    shutil.copy(paths.OUT / "libtperf_heap.so", place)
+    return shutil.copy(paths.OUT / "tperf", place)
+
+
 def run_under_heap(folder, *command, launcher=paths.OUT / "tperf", **environment):
     """Returns all that the command printed, and what we did."""
     result = run(*FIXED_ADDRESSES, launcher, "heap", "-q", "--", "sh", "-c", '"$@" 2>&1', "sh", *command, cwd=folder,
@@ -48,11 +55,8 @@ def test_so_is_one_that_is_started_without_libc(folder, compiler, flags, words):
 
 
 def test_and_a_32_bit_one_where_our_folder_has_a_space(folder):
-    place = folder / "my tools"
-    shutil.copytree(paths.OUT / "by-cpu", place / "by-cpu", symlinks=True)
-    shutil.copy(paths.OUT / "libtperf_heap.so", place)
     output, _ = run_under_heap(folder, program(folder, source="starts.c"), "syscall", misfit(folder, "gcc", M32),
-                               launcher=shutil.copy(paths.OUT / "tperf", place))
+                               launcher=install(folder / "my tools"))
     assert output == "done\n", output
 
 
@@ -133,7 +137,8 @@ def under_unread_filter(folder, call):
 @each(on_sockets="socket", on_reading_memory="process_vm_readv", on_what_sampling_needs="madvise")
 def test_a_filter_from_a_static_parent(folder, call):
     child = program(folder, source="sandboxed.c")
-    assert run_under_heap(folder, *under_unread_filter(folder, call), "sh", "-c", f"{child} && echo done")[0] == "done\n"
+    assert run_under_heap(folder, *under_unread_filter(folder, call), "sh", "-c", f"{child} && echo done",
+                          launcher=install(folder))[0] == "done\n"
 
 
 def after_pid(pid):
@@ -144,7 +149,7 @@ def after_pid(pid):
 @each(with_a_higher_pid=30000, after_pids_wrapped=400)
 def test_a_process_under_such_a_filter_is_named(folder, pid):
     with open(folder / "log", "w") as log, running(
-            "unshare", "--pid", "--fork", "--mount-proc", *after_pid(20000), paths.OUT / "tperf", "heap", "-q",
+            "unshare", "--pid", "--fork", "--mount-proc", *after_pid(20000), install(folder), "heap", "-q",
             *after_pid(pid), *under_unread_filter(folder, "socket"), "cat",
             cwd=folder, stdin=subprocess.PIPE, stderr=log) as process:
         wait_until(lambda: "(cat)" in (folder / "log").read_text())
