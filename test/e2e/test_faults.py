@@ -321,7 +321,7 @@ def test_a_timer_that_falls_behind_is_no_overflow(folder, is_inherited):
     elif missed or KERNEL >= (7, 3):  # Those count the missed periods, as do some updates of older ones.
         assert 0.85 * due < written + missed < 1.25 * due, trace.totals
     else:
-        assert not missed and written < 1.25 * due, trace.totals
+        assert written < 1.25 * due, trace.totals
     return f"{written} of {due} periods have a sample"
 
 

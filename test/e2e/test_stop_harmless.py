@@ -27,7 +27,7 @@ def test_a_call_that_starts_anew_is_not_starved(folder, mode):
     broken, calls = printed_counts(trace)
     assert not broken and calls > usual_calls / 5, (usual_calls, trace.log)
     used = float(re.search(r"the command used (\S+) s", trace.log)[1])
-    spared = trace.count("[unwind failed: runs too briefly]") * mode.startswith("pestered")
+    spared = trace.count("[unwind failed: runs too briefly]") * (mode == "pestered_loads")
     assert trace.count(mode), trace.describe()
     check_enough((trace.count(mode) + spared) / 10000, 0.8 * used - 0.01, trace.describe())
     return f"{calls} of {usual_calls} calls"
